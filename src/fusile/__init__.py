@@ -1,0 +1,1 @@
+"""Fusile compiles NumPy functions to fused, vectorised, multi-threaded machine code."""

@@ -1,0 +1,1 @@
+"""Per-kernel work: strategies, transforms, microkernels and vector math."""

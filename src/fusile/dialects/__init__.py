@@ -1,0 +1,1 @@
+"""Fusile's xDSL dialects."""

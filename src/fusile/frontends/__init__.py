@@ -1,0 +1,1 @@
+"""Front ends: each builds the `array` dialect from a source language."""

@@ -1,0 +1,1 @@
+"""The front end for Python functions that use NumPy and SciPy."""

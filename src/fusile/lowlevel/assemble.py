@@ -1,0 +1,61 @@
+"""LLVM IR to object code or assembly."""
+
+import enum
+import functools
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from fusile.lowlevel.machines import Machine, host_machine
+
+
+class Effort(enum.Enum):
+    """How hard LLVM works. Compile time is the price, so ask for what the code needs."""
+
+    GLUE = enum.auto()  # calls and branches
+    TUNED = enum.auto()  # loops that we have already vectorised and unrolled
+    FULL = enum.auto()  # users' scalar loops
+
+
+@functools.cache
+def _target_machine(machine: Machine, level: int) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    features = [f"+{name}" for name in sorted(machine.features)]
+    if machine == host_machine() and machine.architecture == "x86_64":
+        # A virtual machine may hide features that the CPU's name implies.
+        features = llvm.get_host_cpu_features().flatten().split(",")
+    return llvm.Target.from_triple(machine.triple).create_target_machine(
+        cpu=machine.cpu, features=",".join(features), opt=level, reloc="pic", codemodel="small"
+    )
+
+
+def _optimised(source: str, machine: Machine, effort: Effort) -> tuple[Any, Any]:
+    target = _target_machine(machine, 1 if effort is Effort.GLUE else 2)
+    module = llvm.parse_assembly(source, llvm.create_context())
+    module.triple, module.data_layout = machine.triple, str(target.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    builder = llvm.create_pass_builder(target, tuning)
+    if effort is Effort.FULL:
+        passes = builder.getModulePassManager()
+    else:
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        if effort is Effort.TUNED:
+            passes.add_instruction_combine_pass()
+            passes.add_loop_rotate_pass()
+        passes.add_simplify_cfg_pass()
+    passes.run(module, builder)
+    return module, target
+
+
+def object_code(source: str, machine: Machine, effort: Effort) -> bytes:
+    module, target = _optimised(source, machine, effort)
+    return bytes(target.emit_object(module))
+
+
+def assembly(source: str, machine: Machine, effort: Effort) -> str:
+    module, target = _optimised(source, machine, effort)
+    return str(target.emit_assembly(module))

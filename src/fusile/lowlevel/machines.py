@@ -1,0 +1,93 @@
+"""One description per CPU family, and the choice of the one that fits the host."""
+
+import functools
+import os
+import platform
+from dataclasses import dataclass, replace
+
+import llvmlite.binding as llvm
+
+KIB = 1024
+
+
+@dataclass(frozen=True)
+class Machine:
+    name: str
+    architecture: str  # "x86_64" or "aarch64"
+    cpu: str  # LLVM's name for the processor
+    features: frozenset[str]  # LLVM's names for the instruction set extensions
+    vector_bytes: int
+    vector_registers: int
+    l1_bytes: int
+    l2_bytes: int
+
+    @property
+    def triple(self) -> str:
+        if self.architecture == host_architecture():
+            return str(llvm.get_process_triple())
+        return f"{self.architecture}-unknown-linux-gnu"
+
+    @property
+    def identity(self) -> str:
+        """Everything that machine code for this description depends on."""
+        return " ".join([self.name, self.triple, self.cpu, *sorted(self.features)])
+
+    @property
+    def has_fma(self) -> bool:
+        return self.architecture == "aarch64" or "fma" in self.features
+
+
+_AVX2 = frozenset({"sse4.2", "avx", "avx2", "fma", "f16c", "bmi", "bmi2"})
+_AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+
+# Within an architecture, the most capable first.
+MACHINES = {
+    machine.name: machine
+    for machine in (
+        Machine("vnni", "x86_64", "cascadelake", _AVX512 | {"avx512vnni"}, 64, 32, 32 * KIB, 1024 * KIB),
+        Machine("avx512", "x86_64", "skylake-avx512", _AVX512, 64, 32, 32 * KIB, 1024 * KIB),
+        Machine("avx2", "x86_64", "haswell", _AVX2, 32, 16, 32 * KIB, 512 * KIB),
+        Machine("sse2", "x86_64", "x86-64", frozenset(), 16, 16, 32 * KIB, 256 * KIB),
+        Machine(
+            "dotprod", "aarch64", "generic", frozenset({"neon", "dotprod"}), 16, 32, 64 * KIB, 1024 * KIB
+        ),
+        Machine("neon", "aarch64", "generic", frozenset({"neon"}), 16, 32, 32 * KIB, 512 * KIB),
+    )
+}
+
+
+def host_architecture() -> str:
+    name = platform.machine().lower()
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
+
+
+@functools.cache
+def _host_features() -> frozenset[str]:
+    try:
+        found = {name for name, present in llvm.get_host_cpu_features().items() if present}
+    except RuntimeError:  # LLVM cannot ask on every operating system
+        found = set()
+    return frozenset(found | {"neon"} if host_architecture() == "aarch64" else found)
+
+
+def runs_here(machine: Machine) -> bool:
+    return machine.architecture == host_architecture() and machine.features <= _host_features()
+
+
+@functools.cache
+def host_machine() -> Machine | None:
+    """The best description that this CPU can run, tuned for it; None on an unsupported CPU."""
+    for machine in MACHINES.values():
+        if runs_here(machine):
+            return replace(machine, cpu=llvm.get_host_cpu_name(), features=_host_features())
+    return None
+
+
+def current_machine() -> Machine | None:
+    """The description that `FUSILE_CPU` names, or else the host's."""
+    name = os.environ.get("FUSILE_CPU")
+    if not name:
+        return host_machine()
+    if name not in MACHINES:
+        raise ValueError(f"FUSILE_CPU is {name!r}; choose from {', '.join(MACHINES)}")
+    return MACHINES[name]

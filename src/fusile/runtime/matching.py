@@ -1,0 +1,189 @@
+"""Reads sources and checks guards in Python. The native dispatcher does the same, faster."""
+
+import hashlib
+import inspect
+import marshal
+import sys
+import types
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusile.runtime import signature as sig
+
+MISSING: Any = object()
+PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {
+    bool: np.dtype(np.bool_),
+    int: np.dtype(np.int64),
+    float: np.dtype(np.float64),
+    complex: np.dtype(np.complex128),
+}
+DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()))
+_LIBRARIES = ("numpy", "builtins", "math", "scipy.special", "operator")
+
+
+def code_fingerprint(code: types.CodeType) -> str:
+    """Covers positions too, because errors are raised at the user's line."""
+    return hashlib.blake2b(marshal.dumps(code, 2), digest_size=16).hexdigest()
+
+
+def library_name(thing: Any) -> str | None:
+    """The dotted name that finds this very object in any process, if it has one."""
+    if isinstance(thing, types.ModuleType):
+        return thing.__name__ if sys.modules.get(thing.__name__) is thing else None
+    if not isinstance(thing, type | np.ufunc | types.BuiltinFunctionType | types.FunctionType | type(np.sum)):
+        return next((f"numpy.{name}" for name in ("mgrid", "ogrid") if getattr(np, name) is thing), None)
+    for module in (getattr(thing, "__module__", None), *_LIBRARIES):
+        if module in sys.modules and vars(sys.modules[module]).get(thing.__name__) is thing:
+            return f"{module}.{thing.__name__}"
+    return None
+
+
+def type_fingerprint(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}"
+
+
+def plain_attribute(owner: Any, name: str) -> Any:
+    """The attribute, or MISSING if it is absent or reading it could run the user's code."""
+    if isinstance(owner, types.ModuleType):
+        return vars(owner).get(name, MISSING)
+    if isinstance(inspect.getattr_static(type(owner), "__getattribute__"), types.FunctionType):
+        return MISSING
+    found = inspect.getattr_static(owner, name, MISSING)
+    harmless = types.FunctionType | types.MemberDescriptorType | types.GetSetDescriptorType
+    if isinstance(found, harmless | staticmethod | classmethod) or type(found).__name__ == "_tuplegetter":
+        return getattr(owner, name, MISSING)
+    return MISSING if hasattr(type(found), "__get__") and not _in_instance(owner, name) else found
+
+
+def _in_instance(owner: Any, name: str) -> bool:
+    return name in getattr(owner, "__dict__", ()) and not hasattr(type(owner), name)
+
+
+def read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Sequence[Any]) -> Any:
+    """The object that `source` names, given those of the earlier slots; or MISSING."""
+    match source:
+        case sig.Callee():
+            return callee
+        case sig.Argument(position):
+            return arguments[position]
+        case sig.Global(parent, name):
+            function = objects[parent]
+            return function.__globals__.get(name, function.__builtins__.get(name, MISSING))
+        case sig.Attribute(parent, name):
+            return plain_attribute(objects[parent], name)
+    try:
+        if isinstance(source, sig.Cell):
+            return objects[source.parent][source.position].cell_contents
+        return objects[source.parent][source.key]
+    except (LookupError, TypeError, ValueError):
+        return MISSING
+
+
+def is_compilable(array: NDArray[Any]) -> bool:
+    # The type test keeps out `longlong`, which equals int64 but has scalars of another class.
+    dtype = array.dtype
+    return (
+        dtype in DTYPES
+        and dtype.type is np.dtype(dtype.name).type
+        and dtype.metadata is None
+        and array.flags.aligned
+        and all(stride % array.itemsize == 0 for stride, n in zip(array.strides, array.shape) if n > 1)
+    )
+
+
+def layout_of(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[sig.Stride, ...]]:
+    """The `order` and `strides` of the narrowest guard that accepts this array."""
+    axes = range(array.ndim)
+    if array.flags.c_contiguous:
+        return tuple(axes), (sig.Stride.DENSE,) * array.ndim
+    stepping = [axis for axis in axes if array.shape[axis] > 1 and array.strides[axis]]
+    by_stride = iter(sorted(stepping, key=lambda axis: -abs(array.strides[axis])))
+    order = tuple(next(by_stride) if axis in stepping else axis for axis in axes)
+    if array.flags.f_contiguous:
+        order = tuple(reversed(axes))
+    kinds, dense = [sig.Stride.DENSE] * array.ndim, array.itemsize
+    for axis in reversed(order):
+        if axis in stepping:
+            kinds[axis] = sig.Stride.DENSE if array.strides[axis] == dense else sig.Stride.FREE
+            dense = array.strides[axis] * array.shape[axis]
+        elif array.shape[axis] > 1:
+            kinds[axis] = sig.Stride.ZERO
+    return order, tuple(kinds)
+
+
+def checked_strides(guard: sig.Array, array: NDArray[Any]) -> list[int] | None:
+    """The strides that the program is given, in elements; None if they fail the guard."""
+    strides, inner, dense = [0] * array.ndim, 1, 1
+    for axis in reversed(guard.order):
+        kind, extent, stride = guard.strides[axis], array.shape[axis], array.strides[axis] // array.itemsize
+        if extent == 1 or array.size == 0:
+            stride = 0 if kind is sig.Stride.ZERO else dense
+        elif kind is sig.Stride.ZERO:
+            if stride or guard.written:
+                return None
+        elif stride != dense and (
+            kind is sig.Stride.DENSE or abs(stride) < abs(dense if guard.written else inner)
+        ):
+            # A step such as [:, ::2] of an odd width ends short of `dense`, yet overlaps nothing.
+            if kind is sig.Stride.DENSE or not guard.written or abs(stride) <= abs(dense) - abs(inner):
+                return None
+        strides[axis] = stride
+        if kind is not sig.Stride.ZERO:
+            inner, dense = (inner if extent == 1 else stride), stride * extent
+    return strides
+
+
+def passes(guard: sig.Guard, thing: Any) -> bool:
+    if thing is MISSING or isinstance(guard, sig.Missing):
+        return thing is MISSING and isinstance(guard, sig.Missing)
+    match guard:
+        case sig.Same(fingerprint):
+            return library_name(thing) == fingerprint
+        case sig.Equal(value):
+            return type(thing) is type(value) and repr(thing) == repr(value)
+        case sig.Instance(fingerprint, length):
+            return type_fingerprint(type(thing)) == fingerprint and (length is None or len(thing) == length)
+        case sig.Function(fingerprint):
+            return type(thing) is types.FunctionType and code_fingerprint(thing.__code__) == fingerprint
+        case sig.Number(dtype, python=True):
+            return PYTHON_NUMBERS.get(type(thing)) is np.dtype(dtype.name) and (
+                type(thing) is not int or -(2**63) <= thing < 2**63
+            )
+        case sig.Number(dtype):
+            return type(thing) is dtype.type
+        case sig.Array():
+            return (
+                type(thing) is np.ndarray
+                and (thing.dtype, thing.ndim) == (guard.dtype, len(guard.order))
+                and is_compilable(thing)
+                and (thing.flags.writeable or not guard.written)
+                and checked_strides(guard, thing) is not None
+            )
+        case sig.Foreign():
+            return type(thing) is np.ndarray and not is_compilable(thing)
+    return True
+
+
+def match(
+    signature: sig.Signature, callee: Any, args: Sequence[Any], kwargs: dict[str, Any]
+) -> list[Any] | None:
+    """The objects of all slots, if this call passes every guard."""
+    if (len(args), tuple(kwargs)) != (signature.positional, signature.keywords):
+        return None
+    arguments, objects = [*args, *kwargs.values()], list[Any]()
+    for slot in signature.slots:
+        objects.append(read(slot.source, objects, callee, arguments))
+        if not passes(slot.guard, objects[-1]):
+            return None
+    arrays = [
+        (slot.guard, thing)
+        for slot, thing in zip(signature.slots, objects)
+        if isinstance(slot.guard, sig.Array)
+    ]
+    for guard, array in arrays:
+        if guard.written and any(g.group != guard.group and np.may_share_memory(array, a) for g, a in arrays):
+            return None
+    return objects

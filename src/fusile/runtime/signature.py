@@ -1,0 +1,224 @@
+"""What a compiled program assumes of a call, and how its results become Python objects.
+
+All of this is plain data, so it is stored in the code cache beside the machine code.
+
+A program's inputs form a list of *slots*. Each slot names where its object comes from and a guard
+that the object must pass. Numbers and arrays are then flattened, in slot order, into 64-bit *words*.
+Results come back as words too, and an `Exit` says how to box them.
+"""
+
+import enum
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+# Sources. `parent` is an earlier slot.
+
+
+@dataclass(frozen=True)
+class Callee:
+    """The function that was decorated."""
+
+
+@dataclass(frozen=True)
+class Argument:
+    """Positional arguments come first, then the values of the keywords."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Global:
+    """A global of the function in `parent`, or else a built-in."""
+
+    parent: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Attribute:
+    """Only where reading it runs no user code: see `plain_attribute`."""
+
+    parent: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Item:
+    """An item of an exact tuple, list or dict."""
+
+    parent: int
+    key: int | str
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The contents of a cell, in the tuple of cells in `parent`."""
+
+    parent: int
+    position: int
+
+
+Source: TypeAlias = Callee | Argument | Global | Attribute | Item | Cell
+
+# Guards. A source that cannot be read fails every guard but `Missing`.
+
+
+@dataclass(frozen=True)
+class Anything:
+    pass
+
+
+@dataclass(frozen=True)
+class Missing:
+    pass
+
+
+@dataclass(frozen=True)
+class Same:
+    """The very object that had this `fingerprint` when the program was loaded."""
+
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Equal:
+    """An immutable value of exactly this type that equals this one; floats and complex bit for bit."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Instance:
+    """An object of exactly the type with this `fingerprint`, and for containers, of this length."""
+
+    fingerprint: str
+    length: int | None = None
+
+
+@dataclass(frozen=True)
+class Function:
+    """A plain Python function whose code has this `fingerprint`."""
+
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Number:
+    """A NumPy scalar of this dtype or, if `python`, exactly a bool, int (within int64), float or complex.
+
+    Takes one word, or two for complex128, with the value's bytes at the start.
+    """
+
+    dtype: np.dtype[Any]
+    python: bool
+
+
+class Stride(enum.IntEnum):
+    DENSE = 0  # the next inner axis's stride times its extent; the item size if innermost
+    FREE = 1  # a non-zero multiple of the item size, no smaller in magnitude than the next inner one
+    ZERO = 2  # broadcast; skipped when looking for the next inner axis
+
+
+@dataclass(frozen=True)
+class Array:
+    """An exact, aligned ndarray of this dtype. Strides are not checked where they cannot matter.
+
+    Takes a word for the data pointer, one per extent, and one per stride, counted in elements.
+    An axis of extent 1 passes any check, and counts as having the stride that DENSE would give it.
+    """
+
+    dtype: np.dtype[Any]
+    order: tuple[int, ...]  # the axes, outermost first
+    strides: tuple[Stride, ...]  # by axis
+    group: int = 0  # arrays of different groups do not overlap, if either is written
+    written: bool = False  # must be writeable, and must not overlap itself
+    undo: bool = False  # copied before the call, and restored if the program restarts
+
+
+@dataclass(frozen=True)
+class Foreign:
+    """An exact ndarray that no `Array` guard accepts: unaligned, byte-swapped or not numeric."""
+
+
+Guard: TypeAlias = Anything | Missing | Same | Equal | Instance | Function | Number | Array | Foreign
+
+
+@dataclass(frozen=True)
+class Slot:
+    source: Source
+    guard: Guard
+
+
+@dataclass(frozen=True)
+class Signature:
+    positional: int
+    keywords: tuple[str, ...]
+    slots: tuple[Slot, ...]
+
+
+# Leaves of a result. They read the result words in order; `Number` is one of them.
+
+
+@dataclass(frozen=True)
+class Passed:
+    """The object in an input slot. Takes no words."""
+
+    slot: int
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Takes no words."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class ArrayResult:
+    """Takes the words: owner, whole, data pointer, extents, strides in elements.
+
+    The owner is `2 * slot + 1` for an input's memory, or the address that `fusile_alloc` returned.
+    With `whole` set the result is the input object itself, or the array that owns the allocation;
+    otherwise it is a view of that. An owner of 0 gives None.
+    """
+
+    dtype: np.dtype[Any]
+    rank: int
+    writeable: bool = True
+
+
+Leaf: TypeAlias = Passed | Constant | Number | ArrayResult
+
+
+@dataclass(frozen=True)
+class Exit:
+    """One way out of a program. The call returns `finish(*leaves)`, which may raise.
+
+    Without `finish` it returns the only leaf or, if `as_tuple`, a tuple of the leaves.
+    """
+
+    leaves: tuple[Leaf, ...]
+    as_tuple: bool = False
+    finish: Any = None
+
+
+class Status(enum.IntEnum):
+    """What `int32 main(Call *, int64 *inputs, int64 *results)` returns, if not the index of an exit."""
+
+    MISS = -1  # an assumption about the inputs is false, and nothing has been done
+    RAISED = -2  # a Python exception is set
+    NO_MEMORY = -3
+    RESTART = -4  # undo the writes, and let Python run the region
+
+
+def word_count(item: Guard | Leaf) -> int:
+    match item:
+        case Number():
+            return max(1, item.dtype.itemsize // 8)
+        case Array():
+            return 1 + 2 * len(item.order)
+        case ArrayResult():
+            return 3 + 2 * item.rank
+    return 0

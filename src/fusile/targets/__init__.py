@@ -1,0 +1,1 @@
+"""Back ends: each turns a finished program into something that runs."""
