@@ -51,6 +51,17 @@ def _literal(element: Type, number: int | float) -> str:
     return "0x" + struct.pack(">d", number).hex()
 
 
+class _Text(ir.Value):  # type: ignore[misc]
+    """An operand that is already spelled out. llvmlite's constants are slow, and lack `splat`."""
+
+    def __init__(self, type: Type, text: str) -> None:
+        self.type, self.text = type, text
+        self.function_type: Type = None
+
+    def get_reference(self) -> str:
+        return self.text
+
+
 class Value:
     """An SSA value of the function that `code` is writing."""
 
@@ -260,19 +271,17 @@ class Code:
     def const(self, type: Type, number: int | float) -> Value:
         element = element_of(type)
         text = _literal(element, number)
-        return Value(
-            self, ir.FormattedConstant(type, text if type is element else f"splat ({element} {text})")
-        )
+        return Value(self, _Text(type, text if type is element else f"splat ({element} {text})"))
 
     def word(self, number: Value | int) -> Value:
         return number if isinstance(number, Value) else self.const(I64, number)
 
     def undefined(self, type: Type) -> Value:
-        return Value(self, ir.FormattedConstant(type, "undef"))
+        return Value(self, _Text(type, "undef"))
 
     def address_of(self, symbol: Any) -> Value:
         """A function or global variable of this module, as a plain pointer."""
-        return Value(self, ir.FormattedConstant(PTR, symbol.get_reference()))
+        return Value(self, _Text(PTR, symbol.get_reference()))
 
     def stack(self, type: Type, count: int = 1, align: int | None = None) -> Value:
         """Memory that lasts until the function returns."""
@@ -292,7 +301,7 @@ class Code:
 
     def call_pointer(self, pointer: Value, result: Type, *arguments: Value) -> Value:
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        callee = ir.FormattedConstant(signature.as_pointer(), pointer.raw.get_reference())
+        callee = _Text(signature.as_pointer(), pointer.raw.get_reference())
         callee.function_type = signature
         return Value(self, self.builder.call(callee, [argument.raw for argument in arguments]))
 
