@@ -1,0 +1,114 @@
+"""Links object code into this process."""
+
+import ctypes
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+from numpy._core import multiarray
+
+from fusile.lowlevel.machines import MACHINES, host_architecture
+from fusile.runtime import cache, system
+from fusile.runtime.layouts import SETTINGS
+from fusile.runtime.threads import default_threads
+
+_CORE = "core"
+_CORE_EXPORTS = "fusile_settings", "fusile_after_fork", "fusile_drop_capsule"
+_MAX_POOL_BYTES = 1 << 30
+
+# llvmlite holds this re-entrant lock around every call into LLVM. Holding it across a fork keeps the
+# child from inheriting another thread's half-finished compilation.
+_lock = llvm.ffi.lib._lock._lock
+system.around_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+_library_numbers = itertools.count()  # ORC never takes a name twice
+
+new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCapsule_New", ctypes.pythonapi))
+leak = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+
+
+class Library:
+    """Linked machine code, which is unmapped when this object is freed."""
+
+    def __init__(self, tracker: Any, exports: Sequence[str]) -> None:
+        self._addresses = {name: int(tracker[name]) for name in exports}
+        # The garbage collector runs the finalizers of a cycle in any order, and one of them may still
+        # call this code. It cannot see into a capsule, so the tracker lasts until this object is gone.
+        leak(tracker)
+        self._tracker = new_capsule(id(tracker), None, _core()["fusile_drop_capsule"])
+
+    def __getitem__(self, name: str) -> int:
+        return self._addresses[name]
+
+
+def load(objects: Sequence[bytes], exports: Sequence[str]) -> Library:
+    """Link objects with each other, the native run time, CPython and the C library.
+
+    Raises RuntimeError if a symbol is missing.
+    """
+    with _lock:
+        _core()
+        name = f"library{next(_library_numbers)}"
+        return Library(
+            _link(name, objects, exports, llvm.JITLibraryBuilder().add_jit_library(_CORE)), exports
+        )
+
+
+def native_object(part: str) -> bytes:
+    """The object code of one part of the native run time."""
+    machine = MACHINES[{"x86_64": "sse2", "aarch64": "neon"}[host_architecture()]]
+
+    def build() -> bytes:
+        from fusile.runtime.native import parts
+
+        return parts.compile_part(part, machine)
+
+    return cache.remember(cache.key("native", part, machine.identity), build)
+
+
+def store(address: int, data: bytes) -> None:
+    ctypes.memmove(address, data, len(data))
+
+
+@functools.cache
+def _jit() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    jit = llvm.create_lljit_compiler(use_jit_link=system.current().jit_link, suppress_errors=True)
+    leak(jit)
+    return jit
+
+
+def _link(name: str, objects: Sequence[bytes], exports: Sequence[str], builder: Any) -> Any:
+    for image in objects:
+        builder.add_object_img(image)
+    for symbol in exports:
+        builder.export_symbol(symbol)
+    return builder.add_current_process().link(_jit(), name)
+
+
+@functools.cache
+def _core() -> Any:
+    """Threads and memory. Never unloaded: workers run its code, and so do arrays when they are freed."""
+    settings = _settings()
+    core = _link(_CORE, [native_object(_CORE)], _CORE_EXPORTS, llvm.JITLibraryBuilder())
+    leak(core)
+    store(core["fusile_settings"], settings)
+
+    def restart() -> None:
+        ctypes.PYFUNCTYPE(None)(core["fusile_after_fork"])()
+        store(core["fusile_settings"], _settings())
+
+    system.around_fork(after_in_child=restart)
+    return core
+
+
+def _settings() -> bytes:
+    memory = system.memory_bytes()
+    return SETTINGS.pack(
+        default_threads=default_threads(),
+        pool_limit=min(memory // 8, _MAX_POOL_BYTES) if memory else _MAX_POOL_BYTES,
+        use_huge_pages=multiarray._get_madvise_hugepage(),  # type: ignore[attr-defined]
+    )

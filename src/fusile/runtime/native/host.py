@@ -1,0 +1,73 @@
+"""Emits the calls and instructions that depend on the operating system or the CPU."""
+
+from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
+from fusile.lowlevel.machines import host_architecture
+from fusile.runtime import system
+from fusile.runtime.native.records import as_word, null
+
+_STACK_BYTES = 8 << 20
+_LARGEST_PAGE = 64 << 10
+_DEFAULT_MXCSR = 0x1F80
+_RESERVE_STACK_ONLY = 0x10000
+
+
+def nanoseconds(code: Code) -> Value:
+    if not system.CLOCK_TAKES_POINTER:
+        return code.call(system.CLOCK_FUNCTION, I64)
+    reading = code.stack(I64)
+    code.call(system.CLOCK_FUNCTION, I32, reading)
+    return reading.load(I64)
+
+
+def thread_identity(code: Code) -> Value:
+    if system.current().posix_threads:
+        return code.call("PyThread_get_thread_ident", I64)
+    return code.call("PyThread_get_thread_ident", I32).cast("zext", I64)
+
+
+def start_thread(code: Code, function: Value, argument: Value) -> Value:
+    """Whether it started.
+
+    PyThread_start_new_thread will not do: in Python 3.11 it reads the state of whichever thread holds
+    the GIL, and it uses the stack size that the user chose for Python's threads.
+    """
+    stack_bytes = code.word(_STACK_BYTES)
+    if not system.current().posix_threads:
+        flags = code.const(I32, _RESERVE_STACK_ONLY)
+        return code.call(
+            "CreateThread", PTR, null(code), stack_bytes, function, argument, flags, null(code)
+        ).ne(0)
+    attributes = code.stack(I64, 16)
+    code.call("pthread_attr_init", I32, attributes)
+    code.call("pthread_attr_setstacksize", I32, attributes, stack_bytes)
+    error = code.call("pthread_create", I32, code.stack(I64), attributes, function, argument)
+    code.call("pthread_attr_destroy", I32, attributes)
+    return error.eq(0)
+
+
+def yield_cpu(code: Code) -> None:
+    code.call(system.current().yield_function, I32)
+
+
+def pause(code: Code) -> None:
+    """One step of a spin loop."""
+    if host_architecture() == "x86_64":
+        code.call("llvm.x86.sse2.pause", VOID)
+    else:
+        code.call("llvm.aarch64.isb", VOID, code.const(I32, 15))
+
+
+def reset_floating_point_mode(code: Code) -> None:
+    """A new thread inherits its creator's rounding mode and flush-to-zero setting."""
+    if host_architecture() == "x86_64":
+        mode = code.variable(code.const(I32, _DEFAULT_MXCSR))
+        code.call("llvm.x86.sse.ldmxcsr", VOID, mode.address)
+    else:
+        code.call("llvm.aarch64.set.fpcr", VOID, code.word(0))
+
+
+def advise_huge_pages(code: Code, start: Value, size: Value) -> None:
+    advice = system.current().huge_page_advice
+    if advice is not None:
+        skipped = -as_word(start) & (_LARGEST_PAGE - 1)
+        code.call("madvise", I32, start.at(skipped), size - skipped, code.const(I32, advice))

@@ -1,0 +1,225 @@
+"""Array and scratch memory.
+
+Small blocks come straight from malloc. Large ones wait in a bounded pool between uses, because
+faulting in fresh pages can cost more than filling them.
+"""
+
+from typing import Any
+
+from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
+from fusile.runtime.layouts import POINTER, WORD, Layout
+from fusile.runtime.native import host
+from fusile.runtime.native.records import (
+    Record,
+    as_pointer,
+    as_word,
+    atomically,
+    global_memory,
+    leave_if,
+    null,
+    release_store,
+    return_if,
+    try_change,
+)
+from fusile.runtime.native.structs import (
+    BLOCK,
+    CALL,
+    block_of,
+    blocks_of,
+    data_of,
+    link_after,
+    make_ring,
+    settings,
+    unlink,
+)
+
+_ALIGNMENT = 64
+_LARGE_BYTES = 32 << 10
+_HUGE_BYTES = 4 << 20  # where NumPy starts to ask for huge pages
+_ABSURD_BYTES = 1 << 56
+_POOL_BLOCKS = 64
+_LOCK_ATTEMPTS = 2000
+
+# A load stalls behind a store whose address is nearly the same modulo 4096. So large blocks start at
+# different offsets, away from each other and from offset 16, where malloc puts NumPy's large arrays.
+_ALIAS_PERIOD, _OFFSET_STEP, _OFFSETS = 4096, 512, 7
+
+# Heads a ring of free blocks, the most recently used first.
+_POOL = Layout(next=POINTER, previous=POINTER, lock=WORD, blocks=WORD, size=WORD, fresh_blocks=WORD)
+
+
+def define(module: Any) -> None:
+    for step in (_lock_pool, _trim_pool, _reuse, _large_block, _alloc, _free, _owners, _numpy_allocator):
+        step(module)
+
+
+def after_fork(code: Code) -> None:
+    """If another thread was changing the pool, its contents cannot be trusted."""
+    pool = _pool(code)
+    with code.when(pool.lock.ne(0)):
+        pool.next = pool.lock = pool.blocks = pool.size = 0
+
+
+def _pool(code: Code) -> Record:
+    return Record(_POOL, global_memory(code, "free_blocks", _POOL.size))
+
+
+def _lock_pool(module: Any) -> None:
+    """Gives up if the holder has lost its CPU: malloc and free can always stand in for the pool."""
+    code = Code(module, "lock_pool", I1, [], exported=False)
+    pool = _pool(code)
+    with code.range(0, _LOCK_ATTEMPTS):
+        with code.when(try_change(pool.address("lock"), 0, 1)):
+            with code.when(pool.next.eq(0)):
+                make_ring(pool)
+            code.ret(1)
+        host.pause(code)
+    code.ret(0)
+
+
+def _leave_pool(pool: Record, block: Record) -> None:
+    unlink(block)
+    pool.blocks -= 1
+    pool.size -= block.capacity
+
+
+def _trim_pool(module: Any) -> None:
+    """Frees the oldest blocks until the pool is within a limit, and unlocks it."""
+    code = Code(module, "trim_and_unlock_pool", VOID, [I64], exported=False)
+    (limit,), pool = code.arguments, _pool(code)
+    with code.forever() as done:
+        leave_if((pool.size <= limit) & (pool.blocks <= _POOL_BLOCKS), done)
+        oldest = Record(BLOCK, pool.previous)
+        _leave_pool(pool, oldest)
+        code.call("free", VOID, oldest.allocation)
+    release_store(pool.address("lock"), 0)
+    code.ret()
+
+
+def _reuse(module: Any) -> None:
+    """The most recently used block that is at most a quarter too large, or null."""
+    code = Code(module, "reuse_block", PTR, [I64], exported=False)
+    (size,), pool = code.arguments, _pool(code)
+    return_if(~code.call("lock_pool", I1), 0)
+    cursor = code.variable(pool.next)
+    with code.forever() as exhausted:
+        block = Record(BLOCK, cursor.get())
+        leave_if(block.pointer.eq(pool.pointer), exhausted)
+        with code.when((block.capacity - size).compare("<=", size >> 2, unsigned=True)):
+            _leave_pool(pool, block)
+            release_store(pool.address("lock"), 0)
+            code.ret(block.pointer)
+        cursor.set(block.next)
+    release_store(pool.address("lock"), 0)
+    code.ret(0)
+
+
+def _place_block(allocation: Value, capacity: Value, offset: Value | int, period: int) -> Record:
+    """The first block in this allocation whose data starts at `offset` modulo `period`."""
+    block = Record(BLOCK, allocation.at((offset - (as_word(allocation) + BLOCK.size)) & (period - 1)))
+    block.allocation, block.capacity = allocation, capacity
+    return block
+
+
+def _large_block(module: Any) -> None:
+    code = Code(module, "large_block", PTR, [I64], exported=False)
+    (size,) = code.arguments
+    return_if(size.compare(">", _ABSURD_BYTES, unsigned=True), 0)
+    reused = code.call("reuse_block", PTR, size)
+    return_if(reused.ne(0), reused)
+
+    # Rounding up lets the block serve a slightly larger request next time.
+    capacity = size + (size >> 5)
+    total = capacity + (BLOCK.size + _ALIAS_PERIOD)
+    allocation = code.variable(code.call("malloc", PTR, total))
+    with code.when(allocation.get().eq(0)):
+        with code.when(code.call("lock_pool", I1)):
+            code.call("trim_and_unlock_pool", VOID, code.word(0))
+        allocation.set(code.call("malloc", PTR, total))
+        return_if(allocation.get().eq(0), 0)
+    with code.when((size >= _HUGE_BYTES) & settings(code).use_huge_pages.ne(0)):
+        host.advise_huge_pages(code, allocation.get(), total)
+    turn = atomically("add", _pool(code).address("fresh_blocks"), 3).op("urem", _OFFSETS)
+    code.ret(_place_block(allocation.get(), capacity, (turn + 1) * _OFFSET_STEP, _ALIAS_PERIOD).pointer)
+
+
+def _alloc(module: Any) -> None:
+    code = Code(module, "fusile_alloc", PTR, [PTR, I64])
+    call, size = code.arguments
+    found = code.variable(null(code))
+    with code.either(size.compare("<", _LARGE_BYTES, unsigned=True)) as (small, large):
+        with small:
+            allocation = code.call("malloc", PTR, size + (BLOCK.size + _ALIGNMENT))
+            return_if(allocation.eq(0), 0)
+            found.set(_place_block(allocation, size, 0, _ALIGNMENT).pointer)
+        with large:
+            found.set(code.call("large_block", PTR, size))
+            return_if(found.get().eq(0), 0)
+    block = Record(BLOCK, found.get())
+    block.references, block.size, block.array = 1, size, 0
+    make_ring(block)
+    with code.when(call.ne(0)):
+        link_after(blocks_of(Record(CALL, call)), block)
+    code.ret(data_of(block))
+
+    code = Code(module, "fusile_scratch", PTR, [I64])
+    code.ret(code.call("fusile_alloc", PTR, null(code), *code.arguments))
+
+
+def _free(module: Any) -> None:
+    code = Code(module, "fusile_free_scratch", VOID, [PTR])
+    (data,) = code.arguments
+    return_if(data.eq(0))
+    block, pool = block_of(data), _pool(code)
+    unlink(block)
+    capacity, limit = block.capacity, settings(code).pool_limit
+    with code.when((capacity >= _LARGE_BYTES) & (capacity <= limit)), code.when(code.call("lock_pool", I1)):
+        link_after(pool, block)
+        pool.blocks += 1
+        pool.size += capacity
+        code.call("trim_and_unlock_pool", VOID, limit)
+        code.ret()
+    code.call("free", VOID, block.allocation)
+    code.ret()
+
+
+def _owners(module: Any) -> None:
+    def counted_block(owner: Value) -> Record:
+        return_if(owner.eq(0) | (owner & 1).ne(0))
+        return block_of(as_pointer(owner))
+
+    code = Code(module, "fusile_retain", VOID, [I64])
+    counted_block(code.arguments[0]).references += 1
+    code.ret()
+
+    code = Code(module, "fusile_release", VOID, [PTR, I64])
+    block = counted_block(code.arguments[1])
+    block.references = remaining = block.references - 1
+    with code.when(remaining.eq(0)):
+        code.call("fusile_free_scratch", VOID, data_of(block))
+    code.ret()
+
+
+def _numpy_allocator(module: Any) -> None:
+    """The four functions of a NEP 49 handler. Each takes an unused context first."""
+    code = Code(module, "fusile_numpy_malloc", PTR, [PTR, I64])
+    code.ret(code.call("fusile_scratch", PTR, code.arguments[1]))
+
+    code = Code(module, "fusile_numpy_calloc", PTR, [PTR, I64, I64])
+    size = code.arguments[1] * code.arguments[2]  # NumPy has checked that an array's size fits
+    data = code.call("fusile_scratch", PTR, size)
+    with code.when(data.ne(0)):
+        code.call("memset", PTR, data, code.const(I32, 0), size)
+    code.ret(data)
+
+    code = Code(module, "fusile_numpy_realloc", PTR, [PTR, PTR, I64])
+    _, old, size = code.arguments
+    new = code.call("fusile_scratch", PTR, size)
+    with code.when(new.ne(0) & old.ne(0)):
+        code.call("memcpy", PTR, new, old, size.min(block_of(old).size))
+        code.call("fusile_free_scratch", VOID, old)
+    code.ret(new)
+
+    code = Code(module, "fusile_numpy_free", VOID, [PTR, PTR, I64])
+    code.call("fusile_free_scratch", VOID, code.arguments[1])
+    code.ret()

@@ -1,0 +1,59 @@
+"""The records that several parts of the native run time share."""
+
+from fusile.lowlevel.code import Code, Value
+from fusile.runtime.layouts import POINTER, SETTINGS, WORD, Layout, padding
+from fusile.runtime.native.records import Record, global_memory
+
+# The header before every allocation. It is a link in one ring: its call's, the pool's or its own.
+BLOCK = Layout(
+    next=POINTER,
+    previous=POINTER,
+    references=WORD,
+    size=WORD,
+    capacity=WORD,
+    allocation=POINTER,  # what malloc returned
+    array=POINTER,  # the ndarray that owns the block, once it is a result
+    unused=padding(8),
+)
+
+CALL = Layout(
+    threads=WORD,
+    thread=WORD,  # the calling thread's identity
+    thread_state=POINTER,  # null while the call holds the GIL
+    raised=WORD,
+    deadline=WORD,  # when polling next has work to do; 0 before the first poll
+    callbacks=POINTER,
+    next=POINTER,  # these two head the ring of the call's blocks
+    previous=POINTER,
+)
+
+
+def settings(code: Code) -> Record:
+    return Record(SETTINGS, global_memory(code, "fusile_settings", SETTINGS.size, exported=True))
+
+
+def block_of(data: Value) -> Record:
+    return Record(BLOCK, data, -1)
+
+
+def data_of(block: Record) -> Value:
+    return block.pointer.at(BLOCK.size)
+
+
+def blocks_of(call: Record) -> Record:
+    return Record(BLOCK, call.address("next"))
+
+
+def make_ring(link: Record) -> None:
+    link.next = link.previous = link.pointer
+
+
+def link_after(head: Record, block: Record) -> None:
+    following = head.next
+    block.next, block.previous = following, head.pointer
+    head.next = Record(BLOCK, following).previous = block.pointer
+
+
+def unlink(block: Record) -> None:
+    following, preceding = block.next, block.previous
+    Record(BLOCK, preceding).next, Record(BLOCK, following).previous = following, preceding

@@ -1,0 +1,96 @@
+"""Everything that differs between operating systems and between versions of CPython.
+
+Generated code blocks on CPython's own locks and reads CPython's own clock. The C library and libm
+are the ones that the interpreter has loaded.
+"""
+
+import ctypes
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+
+from fusile.lowlevel.machines import host_machine
+
+
+class System(NamedTuple):
+    cache_variable: str | None  # names the user's folder for caches
+    cache_default: str
+    posix_threads: bool  # or else Windows threads
+    yield_function: str
+    huge_page_advice: int | None  # for madvise
+    jit_link: bool  # LLVM's newer linker, which is incomplete for COFF
+
+
+SYSTEMS = {
+    "linux": System("XDG_CACHE_HOME", "~/.cache", True, "sched_yield", 14, True),
+    "darwin": System(None, "~/Library/Caches", True, "sched_yield", None, True),
+    "win32": System("LOCALAPPDATA", "~/AppData/Local", False, "SwitchToThread", None, False),
+}
+
+# Nanosecond clocks that need no GIL. The newer one returns its reading through a pointer.
+CLOCK_TAKES_POINTER = sys.version_info >= (3, 13)
+CLOCK_FUNCTION = "PyTime_PerfCounterRaw" if CLOCK_TAKES_POINTER else "_PyTime_GetPerfCounter"
+
+
+def current() -> System:
+    return SYSTEMS[sys.platform]
+
+
+@functools.cache
+def supported() -> bool:
+    """Whether generated code can run in this process. If not, NumPy runs."""
+    return (
+        sys.platform in SYSTEMS
+        and sys.implementation.name == "cpython"
+        and sys.maxsize == 2**63 - 1
+        and sys.byteorder == "little"
+        and object.__basicsize__ == 16  # free-threaded and reference-tracing builds have larger headers
+        and _functions_start_with_their_namespaces()
+        and host_machine() is not None
+    )
+
+
+def _functions_start_with_their_namespaces() -> bool:
+    """The one layout that generated code reads and CPython does not promise to keep."""
+    function = _functions_start_with_their_namespaces
+    fields = (ctypes.c_void_p.from_address(id(function) + offset).value for offset in (16, 24))
+    return tuple(fields) == (id(function.__globals__), id(function.__builtins__))
+
+
+def usable_cpus() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def memory_bytes() -> int | None:
+    """How much memory this process may use, where that is known."""
+    if sys.platform == "win32":
+        return None
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    try:
+        with open("/sys/fs/cgroup/memory.max", "rb") as container_limit:
+            return min(installed, int(container_limit.read()))
+    except (OSError, ValueError):
+        return installed
+
+
+def cache_folder() -> str:
+    system = SYSTEMS.get(sys.platform, SYSTEMS["linux"])
+    named = os.environ.get(system.cache_variable, "") if system.cache_variable else ""
+    return os.path.join(named if os.path.isabs(named) else os.path.expanduser(system.cache_default), "fusile")
+
+
+def is_private(status: os.stat_result) -> bool:
+    """Whether only this user can write there. Windows relies on the access lists of the user's profile."""
+    if sys.platform == "win32":
+        return True
+    return status.st_uid == os.geteuid() and not status.st_mode & 0o022
+
+
+def around_fork(**hooks: Callable[[], object]) -> None:
+    """`os.register_at_fork`, where there is a fork."""
+    if sys.platform != "win32":
+        os.register_at_fork(**hooks)
