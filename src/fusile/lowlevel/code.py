@@ -57,6 +57,7 @@ class _Text(ir.Value):  # type: ignore[misc]
     def __init__(self, type: Type, text: str) -> None:
         self.type, self.text = type, text
         self.function_type: Type = None
+        self.number: int | float | None = None
 
     def get_reference(self) -> str:
         return self.text
@@ -85,6 +86,11 @@ class Value:
     @property
     def is_float(self) -> bool:
         return isinstance(self.element, ir.FloatType | ir.DoubleType | ir.HalfType)
+
+    @property
+    def known(self) -> int | float | None:
+        """The number that `Code.const` was given, if that is where this value comes from."""
+        return self.raw.number if isinstance(self.raw, _Text) else None
 
     def like(self, other: Operand) -> Value:
         return other if isinstance(other, Value) else self.code.const(self.type, other)
@@ -271,7 +277,16 @@ class Code:
     def const(self, type: Type, number: int | float) -> Value:
         element = element_of(type)
         text = _literal(element, number)
-        return Value(self, _Text(type, text if type is element else f"splat ({element} {text})"))
+        raw = _Text(type, text if type is element else f"splat ({element} {text})")
+        raw.number = number
+        return Value(self, raw)
+
+    def constants(self, element: Type, numbers: Sequence[int | float]) -> Value:
+        """A vector with a number of its own in each lane."""
+        if len(numbers) == 1:
+            return self.const(element, numbers[0])
+        lanes = ", ".join(f"{element} {_literal(element, number)}" for number in numbers)
+        return Value(self, _Text(vector(element, len(numbers)), f"<{lanes}>"))
 
     def word(self, number: Value | int) -> Value:
         return number if isinstance(number, Value) else self.const(I64, number)

@@ -11,6 +11,17 @@ KIB = 1024
 
 
 @dataclass(frozen=True)
+class ProductTile:
+    """The part of a matrix product that is summed in registers."""
+
+    rows: int
+    vectors: int  # per row; a power of two
+    few_rows: int  # the height of the narrow tile: still enough sums to hide the latency of one
+    byte_depth: int  # how many 8-bit products one instruction adds into a 32-bit lane
+    k_block: int = 256  # terms summed before the tile goes back to memory
+
+
+@dataclass(frozen=True)
 class Machine:
     name: str
     architecture: str  # "x86_64" or "aarch64"
@@ -20,6 +31,7 @@ class Machine:
     vector_registers: int
     l1_bytes: int
     l2_bytes: int
+    product_tile: ProductTile
 
     @property
     def triple(self) -> str:
@@ -39,19 +51,26 @@ class Machine:
 
 _AVX2 = frozenset({"sse4.2", "avx", "avx2", "fma", "f16c", "bmi", "bmi2"})
 _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512dq", "avx512vl"}
+_VNNI = _AVX512 | {"avx512vnni"}
+_NEON = frozenset({"neon"})
+_DOTPROD = _NEON | {"dotprod"}
+
+_SSE2_TILE = ProductTile(rows=4, vectors=2, few_rows=2, byte_depth=2)
+_AVX2_TILE = ProductTile(rows=6, vectors=2, few_rows=4, byte_depth=2)
+_AVX512_TILE = ProductTile(rows=6, vectors=4, few_rows=3, byte_depth=2)
+_NEON_TILE = ProductTile(rows=6, vectors=4, few_rows=3, byte_depth=1)
+_DOTPROD_TILE = replace(_NEON_TILE, byte_depth=4)
 
 # Within an architecture, the most capable first.
 MACHINES = {
     machine.name: machine
     for machine in (
-        Machine("vnni", "x86_64", "cascadelake", _AVX512 | {"avx512vnni"}, 64, 32, 32 * KIB, 1024 * KIB),
-        Machine("avx512", "x86_64", "skylake-avx512", _AVX512, 64, 32, 32 * KIB, 1024 * KIB),
-        Machine("avx2", "x86_64", "haswell", _AVX2, 32, 16, 32 * KIB, 512 * KIB),
-        Machine("sse2", "x86_64", "x86-64", frozenset(), 16, 16, 32 * KIB, 256 * KIB),
-        Machine(
-            "dotprod", "aarch64", "generic", frozenset({"neon", "dotprod"}), 16, 32, 64 * KIB, 1024 * KIB
-        ),
-        Machine("neon", "aarch64", "generic", frozenset({"neon"}), 16, 32, 32 * KIB, 512 * KIB),
+        Machine("vnni", "x86_64", "cascadelake", _VNNI, 64, 32, 32 * KIB, 1024 * KIB, _AVX512_TILE),
+        Machine("avx512", "x86_64", "skylake-avx512", _AVX512, 64, 32, 32 * KIB, 1024 * KIB, _AVX512_TILE),
+        Machine("avx2", "x86_64", "haswell", _AVX2, 32, 16, 32 * KIB, 512 * KIB, _AVX2_TILE),
+        Machine("sse2", "x86_64", "x86-64", frozenset(), 16, 16, 32 * KIB, 256 * KIB, _SSE2_TILE),
+        Machine("dotprod", "aarch64", "generic", _DOTPROD, 16, 32, 64 * KIB, 1024 * KIB, _DOTPROD_TILE),
+        Machine("neon", "aarch64", "generic", _NEON, 16, 32, 32 * KIB, 512 * KIB, _NEON_TILE),
     )
 }
 
