@@ -1,8 +1,11 @@
 """The records that Python code fills in and generated code reads."""
 
+import functools
+import itertools
 import struct
 
 BYTE, INT, WORD, POINTER = "b", "i", "q", "P"
+BYTES_DATA_OFFSET = bytes.__basicsize__ - 1
 
 
 def padding(size: int) -> str:
@@ -17,9 +20,13 @@ class Layout:
         self._struct = struct.Struct("".join(fields.values()))
         self.size = self._struct.size
 
-    def offset(self, name: str) -> int:
-        codes = list(self.fields.values())[: list(self.fields).index(name) + 1]
-        return struct.calcsize("".join(codes)) - struct.calcsize(codes[-1])
+    @functools.cached_property
+    def offsets(self) -> dict[str, int]:
+        prefixes = itertools.accumulate(self.fields.values())
+        return {
+            name: struct.calcsize(prefix) - struct.calcsize(code)
+            for (name, code), prefix in zip(self.fields.items(), prefixes)
+        }
 
     def pack(self, **values: int) -> bytes:
         """Fields that are left out are zero."""
@@ -28,3 +35,94 @@ class Layout:
 
 
 SETTINGS = Layout(default_threads=WORD, pool_limit=WORD, use_huge_pages=WORD)
+
+# The objects and NumPy functions that the dispatcher uses. Their addresses differ in every process.
+ENVIRONMENT = Layout(
+    missing=POINTER,
+    none=POINTER,
+    true=POINTER,
+    array_type=POINTER,
+    bool_type=POINTER,
+    cell_type=POINTER,
+    dict_type=POINTER,
+    float_type=POINTER,
+    function_type=POINTER,
+    getset_type=POINTER,
+    int_type=POINTER,
+    list_type=POINTER,
+    member_type=POINTER,
+    method_type=POINTER,
+    module_type=POINTER,
+    named_field_type=POINTER,
+    str_type=POINTER,
+    tuple_type=POINTER,
+    type_type=POINTER,
+    generic_getattr=POINTER,
+    error_state=POINTER,  # NumPy's context variable
+    judged_error_states=POINTER,  # a list: the last value under which programs run, and the last other
+    judge_error_state=POINTER,
+    reject_status=POINTER,
+    memory_handler=POINTER,
+    copy_into=POINTER,
+    new_array=POINTER,
+    new_copy=POINTER,
+    new_scalar=POINTER,
+    set_base=POINTER,
+)
+
+# A call's frame has two parts. Its objects are those of the slots, the snapshots, then the leaves.
+# Its words are the inputs, two bounds per slot, then the results.
+VARIANT = Layout(
+    positional=WORD,
+    keywords=POINTER,
+    slots=POINTER,
+    slot_count=WORD,
+    disjoint=POINTER,
+    disjoint_count=WORD,
+    undo=POINTER,  # words: the slots to take snapshots of
+    undo_count=WORD,
+    exits=POINTER,
+    exit_count=WORD,
+    object_count=WORD,
+    frame_bytes=WORD,
+    first_result=WORD,
+    main=POINTER,
+    callbacks=POINTER,
+    threads=WORD,
+    fallback=POINTER,
+)
+
+CALLEE = -1  # as the `parent` of a slot without `read`; any other is the position of an argument
+
+SLOT = Layout(
+    read=POINTER,  # see native/sources.py
+    parent=WORD,
+    key=POINTER,
+    position=WORD,
+    read_in_python=POINTER,
+    must_be_missing=WORD,
+    check=POINTER,  # see native/guards.py; null if any object passes
+    expected=POINTER,
+    check_in_python=POINTER,
+    first_word=WORD,
+    size=WORD,  # a container's length, a number's bytes or an array's rank
+    dtypes=WORD,  # a bit for each type number
+    item_shift=WORD,
+    written=WORD,
+    axes=POINTER,  # innermost first
+    first_bound=WORD,
+)
+AXIS = Layout(axis=WORD, kind=WORD)
+BOUNDS = Layout(low=WORD, high=WORD)
+DISJOINT = Layout(first=WORD, second=WORD)  # the `first_bound` of two slots
+
+EXIT = Layout(leaves=POINTER, leaf_count=WORD, as_tuple=WORD, finish=POINTER)
+LEAF = Layout(
+    box=POINTER,  # see native/boxing.py
+    first_word=WORD,
+    value=POINTER,  # a constant or a dtype
+    slot=WORD,
+    is_array=WORD,
+    rank=WORD,
+    writeable=WORD,
+)

@@ -15,7 +15,8 @@ from fusile.runtime.layouts import SETTINGS
 from fusile.runtime.threads import default_threads
 
 _CORE = "core"
-_CORE_EXPORTS = "fusile_settings", "fusile_after_fork", "fusile_drop_capsule"
+ALLOCATOR = tuple(f"fusile_numpy_{name}" for name in ("malloc", "calloc", "realloc", "free"))
+_CORE_EXPORTS = "fusile_settings", "fusile_after_fork", "fusile_drop_capsule", *ALLOCATOR
 _MAX_POOL_BYTES = 1 << 30
 
 # llvmlite holds this re-entrant lock around every call into LLVM. Holding it across a fork keeps the
@@ -66,6 +67,11 @@ def native_object(part: str) -> bytes:
         return parts.compile_part(part, machine)
 
     return cache.remember(cache.key("native", part, machine.identity), build)
+
+
+def core_address(name: str) -> int:
+    with _lock:
+        return int(_core()[name])
 
 
 def store(address: int, data: bytes) -> None:

@@ -117,6 +117,7 @@ def layout_of(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[sig.Stride, .
 def checked_strides(guard: sig.Array, array: NDArray[Any]) -> list[int] | None:
     """The strides that the program is given, in elements; None if they fail the guard."""
     strides, inner, dense = [0] * array.ndim, 1, 1
+    reach = 0  # how far the inner axes lead from their first element
     for axis in reversed(guard.order):
         kind, extent, stride = guard.strides[axis], array.shape[axis], array.strides[axis] // array.itemsize
         if extent == 1 or array.size == 0:
@@ -125,12 +126,11 @@ def checked_strides(guard: sig.Array, array: NDArray[Any]) -> list[int] | None:
             if stride or guard.written:
                 return None
         elif stride != dense and (
-            kind is sig.Stride.DENSE or abs(stride) < abs(dense if guard.written else inner)
+            kind is sig.Stride.DENSE or abs(stride) < abs(inner) or (guard.written and abs(stride) <= reach)
         ):
-            # A step such as [:, ::2] of an odd width ends short of `dense`, yet overlaps nothing.
-            if kind is sig.Stride.DENSE or not guard.written or abs(stride) <= abs(dense) - abs(inner):
-                return None
+            return None
         strides[axis] = stride
+        reach += abs(stride) * (extent - 1)
         if kind is not sig.Stride.ZERO:
             inner, dense = (inner if extent == 1 else stride), stride * extent
     return strides

@@ -1,13 +1,17 @@
 """Emits uses of CPython's and NumPy's objects."""
 
-from fusile.lowlevel.code import I64, PTR, VOID, Value
-from fusile.runtime.layouts import BYTE, INT, POINTER, WORD, Layout, padding
-from fusile.runtime.native.records import Record, null
+import functools
+import operator
+
+from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
+from fusile.runtime.layouts import BYTE, ENVIRONMENT, INT, POINTER, WORD, Layout, padding
+from fusile.runtime.native.records import Record, global_memory, null
 
 _HEADER = padding(object.__basicsize__)
 
 OBJECT = Layout(references=WORD, type=POINTER, payload=WORD)
 SEQUENCE = Layout(header=_HEADER, length=WORD, list_items=POINTER)
+TYPE = Layout(head=padding(144), getattr=POINTER, middle=padding(120), descriptor_get=POINTER)
 CELL = Layout(header=_HEADER, contents=POINTER)
 FUNCTION = Layout(header=_HEADER, globals=POINTER, builtins=POINTER)
 ARRAY = Layout(
@@ -42,6 +46,16 @@ DTYPE = Layout(
 OWNS_DATA, ALIGNED, WRITEABLE, WARNS_ON_WRITE = 0x4, 0x100, 0x400, 1 << 31
 
 
+def environment(code: Code) -> Record:
+    return Record(ENVIRONMENT, global_memory(code, "environment", ENVIRONMENT.size, exported=True))
+
+
+def is_one_of(kind: Value, *names: str) -> Value:
+    """Whether this type is exactly one of those that the environment has under these names."""
+    types = environment(kind.code)
+    return functools.reduce(operator.or_, (kind.eq(getattr(types, f"{name}_type")) for name in names))
+
+
 def type_of(thing: Value) -> Value:
     return Record(OBJECT, thing).type
 
@@ -57,6 +71,10 @@ def length(sequence: Value) -> Value:
 
 def tuple_items(thing: Value) -> Value:
     return thing.at(tuple.__basicsize__)
+
+
+def list_items(thing: Value) -> Value:
+    return Record(SEQUENCE, thing).list_items
 
 
 def item(pointers: Value, index: Value | int) -> Value:
@@ -83,3 +101,10 @@ def call_python(function: Value, *arguments: Value) -> Value:
     for position, argument in enumerate(arguments):
         vector.at(position, PTR).store(argument)
     return code.call("PyObject_Vectorcall", PTR, function, vector, code.word(len(arguments)), null(code))
+
+
+def ask_python(predicate: Value, *arguments: Value) -> Value:
+    """Calls a function that returns a bool. Gives 1 or 0, or -1 if it raised."""
+    answer = call_python(predicate, *arguments)
+    decref(answer)  # the two bools never die
+    return answer.eq(0).select(-1, answer.eq(environment(answer.code).true).cast("zext", I32))

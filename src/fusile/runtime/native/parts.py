@@ -5,7 +5,7 @@ from typing import Any
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.code import PTR, VOID, Code, new_module
 from fusile.lowlevel.machines import Machine
-from fusile.runtime.native import calls, cpython, memory, pool
+from fusile.runtime.native import boxing, calls, cpython, entry, guards, memory, pool, sources
 from fusile.runtime.native.records import null
 
 
@@ -21,7 +21,10 @@ def _lifetime_hooks(module: Any) -> None:
     code.ret()
 
 
-PARTS = {"core": (memory.define, calls.define, pool.define, _lifetime_hooks)}
+PARTS = {
+    "core": (memory.define, calls.define, pool.define, _lifetime_hooks),
+    "dispatch": (sources.define, guards.define, boxing.define, entry.define),
+}
 
 
 def source_of(part: str) -> str:

@@ -23,7 +23,7 @@ class Record:
         vars(self).update(pointer=pointer, layout=layout)
 
     def address(self, name: str) -> Value:
-        offset = self.layout.offset(name)
+        offset = self.layout.offsets[name]
         return self.pointer.at(offset) if offset else self.pointer
 
     def __getattr__(self, name: str) -> Value:

@@ -1,0 +1,144 @@
+"""Turns result words into objects: `ptr box(ptr leaf, ptr words, ptr objects)`.
+
+Each gives a new reference, or null with an exception set. `words` are the leaf's own.
+"""
+
+from typing import Any
+
+from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, Code, Value
+from fusile.runtime.layouts import EXIT, LEAF, POINTER, WORD, Layout
+from fusile.runtime.native import cpython as py
+from fusile.runtime.native.records import Record, as_pointer, null, return_if
+from fusile.runtime.native.structs import block_of, make_ring, unlink
+
+_ARRAY_RESULT = Layout(owner=WORD, whole=WORD, data=POINTER, shape=WORD)
+_NUMPY_TRACE_DOMAIN = 389047
+
+
+def define(module: Any) -> None:
+    _new_array(module)
+    _adopt(module)
+    for box in (box_passed, box_constant, box_scalar, box_bool, box_int, box_float, box_complex, box_array):
+        code = Code(module, box.__name__, PTR, [PTR, PTR, PTR])
+        leaf, words, objects = code.arguments
+        code.ret(box(code, Record(LEAF, leaf), words, objects))
+    _box_leaves(module)
+
+
+def box_passed(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    return py.incref(py.item(objects, leaf.slot))
+
+
+def box_constant(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    return py.incref(leaf.value)
+
+
+def box_scalar(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    return code.call_pointer(py.environment(code).new_scalar, PTR, words, leaf.value, null(code))
+
+
+def box_bool(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    return code.call("PyBool_FromLong", PTR, words.load(I8).cast("zext", I64))
+
+
+def box_int(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    return code.call("PyLong_FromLongLong", PTR, words.load(I64))
+
+
+def box_float(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    return code.call("PyFloat_FromDouble", PTR, words.load(F64))
+
+
+def box_complex(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    return code.call("PyComplex_FromDoubles", PTR, words.load(F64), words.at(1, F64).load(F64))
+
+
+def _new_array(module: Any) -> None:
+    """An array over given memory. Takes the dtype, rank, shape, strides (or null), data and flags."""
+    code = Code(module, "new_array", PTR, [PTR, I64, PTR, PTR, PTR, I32], exported=False)
+    dtype, rank, *rest = code.arguments
+    numpy = py.environment(code)
+    stolen = py.incref(dtype)
+    code.ret(
+        code.call_pointer(
+            numpy.new_array, PTR, numpy.array_type, stolen, rank.cast("trunc", I32), *rest, null(code)
+        )
+    )
+
+
+def _adopt(module: Any) -> None:
+    """Makes a new array the owner of the block at its data pointer. Passes null through."""
+    code = Code(module, "adopt", PTR, [PTR], exported=False)
+    array = Record(py.ARRAY, code.arguments[0])
+    return_if(array.pointer.eq(0), 0)
+    block = block_of(array.data)
+    unlink(block)
+    make_ring(block)
+    block.array = array.pointer
+    array.flags |= py.OWNS_DATA
+    array.memory_handler = py.incref(py.environment(code).memory_handler)
+    code.call("PyTraceMalloc_Track", I32, code.const(I32, _NUMPY_TRACE_DOMAIN), array.data, block.size)
+    code.ret(array.pointer)
+
+
+def box_array(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    result, dtype, rank = Record(_ARRAY_RESULT, words), leaf.value, leaf.rank
+    owner, is_whole = result.owner, result.whole.ne(0)
+    with code.when(owner.eq(0)):
+        code.ret(py.incref(py.environment(code).none))
+    base = code.variable(null(code))
+    with code.either((owner & 1).ne(0)) as (of_input, of_block):
+        with of_input:
+            base.set(py.item(objects, owner >> 1))
+        with of_block:
+            base.set(block_of(as_pointer(owner)).array)
+    py.incref(base.get())
+    return_if(is_whole & base.get().ne(0), base.get())
+
+    item_size, shape = Record(py.DTYPE, dtype).item_size, result.address("shape")
+    strides = shape.at(rank, I64)
+    with code.range(0, rank) as axis:
+        strides.at(axis, I64).store(py.word(strides, axis) * item_size)
+    writeable = code.const(I32, py.WRITEABLE)
+    flags = leaf.writeable.ne(0).select(writeable, 0)
+    with code.when(base.get().eq(0)):
+        with code.when(is_whole & result.data.eq(as_pointer(owner))):
+            code.ret(
+                code.call(
+                    "adopt", PTR, code.call("new_array", PTR, dtype, rank, shape, strides, result.data, flags)
+                )
+            )
+        # No result is the whole block, so a flat array owns it behind the views.
+        count = code.variable(block_of(as_pointer(owner)).size / item_size)
+        flat = code.call(
+            "new_array", PTR, dtype, code.word(1), count.address, null(code), as_pointer(owner), writeable
+        )
+        base.set(code.call("adopt", PTR, flat))
+        return_if(base.get().eq(0), 0)
+
+    inherited = Record(py.ARRAY, base.get()).flags & leaf.writeable.ne(0).select(
+        writeable | py.WARNS_ON_WRITE, 0
+    )
+    view = code.call("new_array", PTR, dtype, rank, shape, strides, result.data, inherited)
+    with code.when(view.eq(0)):
+        py.decref(base.get())
+        code.ret(0)
+    code.call_pointer(py.environment(code).set_base, I32, view, base.get())  # cannot fail for a new array
+    return view
+
+
+def _box_leaves(module: Any) -> None:
+    """Fills in `leaves`, the whole arrays first so that views find their owners. False on an error."""
+    code = Code(module, "box_leaves", I1, [PTR, PTR, PTR, PTR], exported=False)
+    pointer, results, objects, leaves = code.arguments
+    exit = Record(EXIT, pointer)
+    with code.range(0, 2) as turn, code.range(0, exit.leaf_count) as index:
+        leaf = Record(LEAF, exit.leaves, index)
+        words, is_due = results.at(leaf.first_word, I64), code.variable(turn.eq(1))
+        with code.when(leaf.is_array.ne(0)):
+            is_due.set(turn.eq(1) ^ Record(_ARRAY_RESULT, words).whole.ne(0))
+        with code.when(is_due.get()):
+            boxed = code.call_pointer(leaf.box, PTR, leaf.pointer, words, objects)
+            return_if(boxed.eq(0), 0)
+            leaves.at(index, PTR).store(boxed)
+    code.ret(1)

@@ -1,0 +1,77 @@
+"""Readers of sources: `ptr read(ptr slot, ptr parent)`.
+
+Each gives a new reference in the common cases. In all others it gives null, perhaps with an
+exception set, and `matching.read` decides.
+"""
+
+from typing import Any
+
+from fusile.lowlevel.code import PTR, Code, Value
+from fusile.runtime.layouts import SLOT
+from fusile.runtime.native import cpython as py
+from fusile.runtime.native.records import Record, return_if
+
+
+def define(module: Any) -> None:
+    for reader in (read_global, read_module_attribute, read_attribute, read_item, read_cell):
+        code = Code(module, reader.__name__, PTR, [PTR, PTR])
+        reader(code, Record(SLOT, code.arguments[0]), code.arguments[1])
+
+
+def _require(thing: Value, *types: str) -> None:
+    return_if(~py.is_one_of(py.type_of(thing), *types), 0)
+
+
+def _look_up(code: Code, dictionary: Value, key: Value) -> Value:
+    return code.call("PyDict_GetItemWithError", PTR, dictionary, key)
+
+
+def read_global(code: Code, slot: Record, parent: Value) -> None:
+    _require(parent, "function")
+    function = Record(py.FUNCTION, parent)
+    for namespace in (function.globals, function.builtins):
+        _require(namespace, "dict")
+        found = _look_up(code, namespace, slot.key)
+        with code.when(found.ne(0)):
+            code.ret(py.incref(found))
+        return_if(code.call("PyErr_Occurred", PTR).ne(0), 0)
+    code.ret(py.incref(py.environment(code).missing))
+
+
+def read_module_attribute(code: Code, slot: Record, parent: Value) -> None:
+    _require(parent, "module")
+    code.ret(py.incref(_look_up(code, code.call("PyModule_GetDict", PTR, parent), slot.key)))
+
+
+def read_attribute(code: Code, slot: Record, parent: Value) -> None:
+    def is_descriptor(thing: Value) -> Value:
+        return Record(py.TYPE, py.type_of(thing)).descriptor_get.ne(0)
+
+    kind, name = py.type_of(parent), slot.key
+    in_class = code.call("_PyType_Lookup", PTR, kind, name)
+    with code.when(py.is_one_of(kind, "type") & in_class.eq(0)):
+        constant = code.call("_PyType_Lookup", PTR, parent, name)
+        return_if(constant.eq(0), 0)
+        return_if(is_descriptor(constant), 0)
+        code.ret(py.incref(constant))
+
+    is_generic = Record(py.TYPE, kind).getattr.eq(py.environment(code).generic_getattr)
+    return_if(~(is_generic | (py.is_one_of(kind, "method") & in_class.ne(0))), 0)
+    with code.when(in_class.ne(0)):
+        harmless = py.is_one_of(py.type_of(in_class), "function", "member", "getset", "named_field")
+        return_if(is_descriptor(in_class) & ~harmless, 0)
+    code.ret(code.call("PyObject_GenericGetAttr", PTR, parent, name))
+
+
+def read_item(code: Code, slot: Record, parent: Value) -> None:
+    _require(parent, "tuple", "list", "dict")
+    code.ret(code.call("PyObject_GetItem", PTR, parent, slot.key))
+
+
+def read_cell(code: Code, slot: Record, parent: Value) -> None:
+    _require(parent, "tuple")
+    position = slot.position
+    return_if(position.compare(">=", py.length(parent), unsigned=True), 0)
+    cell = py.item(py.tuple_items(parent), position)
+    _require(cell, "cell")
+    code.ret(py.incref(Record(py.CELL, cell).contents))

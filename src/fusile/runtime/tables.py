@@ -1,0 +1,195 @@
+"""Turns a signature and a program's exits into the tables that the native dispatcher walks."""
+
+import functools
+import itertools
+import struct
+import sys
+import types
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fusile.runtime import layouts, matching
+from fusile.runtime import signature as sig
+from fusile.runtime.loader import Library
+
+_PYTHON_TYPES = {dtype: kind for kind, dtype in matching.PYTHON_NUMBERS.items()}
+_COMPILABLE_DTYPES = sum(1 << dtype.num for dtype in matching.DTYPES)
+
+# The native functions that the tables point to.
+STEPS = (
+    *(f"read_{name}" for name in ("global", "module_attribute", "attribute", "item", "cell")),
+    *(f"check_{name}" for name in ("same", "equal", "instance", "function", "array", "foreign")),
+    *(f"check_{name}" for name in ("bool", "int", "scalar")),
+    *(f"box_{name}" for name in ("passed", "constant", "array", "scalar", "bool", "int", "float", "complex")),
+)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A program that is ready to run."""
+
+    library: Library
+    main: int
+    exits: tuple[sig.Exit, ...]
+    callbacks: tuple[Callable[[int], object], ...] = ()
+    threads: int = 0
+
+
+class Tables:
+    """The tables of one variant, and every object whose address is in them."""
+
+    def __init__(self, steps: Library) -> None:
+        self._steps = steps
+        self._pinned: list[Any] = []
+
+    def variant(
+        self, signature: sig.Signature, objects: Sequence[Any], program: Loaded | None, fallback: Any
+    ) -> bytes:
+        slots, exits = signature.slots, program.exits if program else ()
+        *first_words, input_words = _offsets(slot.guard for slot in slots)
+        bounds = range(input_words, input_words + 2 * len(slots) + 1, 2)
+        arrays = {i: slot.guard for i, slot in enumerate(slots) if isinstance(slot.guard, sig.Array)}
+        disjoint = [
+            layouts.DISJOINT.pack(first=bounds[i], second=bounds[j])
+            for i, first in arrays.items()
+            for j, second in arrays.items()
+            if i < j and first.group != second.group and (first.written or second.written)
+        ]
+        undo = [struct.pack("q", i) for i, guard in arrays.items() if guard.undo]
+        # An exit without leaves gets one, for None.
+        object_count = len(slots) + len(undo) + max([1, *(len(exit.leaves) for exit in exits)])
+        word_count = bounds[-1] + max((_offsets(exit.leaves)[-1] for exit in exits), default=0)
+        slot_rows = [
+            layouts.SLOT.pack(
+                **self._source(slot, objects),
+                **self._guard(slot.guard, thing),
+                first_word=first_word,
+                first_bound=first_bound,
+            )
+            for slot, thing, first_word, first_bound in zip(slots, objects, first_words, bounds)
+        ]
+        self._pin(program)
+        return layouts.VARIANT.pack(
+            positional=signature.positional,
+            keywords=self._pin(tuple(map(sys.intern, map(str, signature.keywords)))),
+            slots=self._table(slot_rows),
+            slot_count=len(slots),
+            disjoint=self._table(disjoint),
+            disjoint_count=len(disjoint),
+            undo=self._table(undo),
+            undo_count=len(undo),
+            exits=self._table(map(self._exit, exits)),
+            exit_count=len(exits),
+            object_count=object_count,
+            frame_bytes=8 * (object_count + word_count),
+            first_result=bounds[-1],
+            main=program.main if program else 0,
+            callbacks=self._pin(tuple(program.callbacks)) if program else 0,
+            threads=program.threads if program else 0,
+            fallback=0 if fallback is None else self._pin(fallback),
+        )
+
+    def _pin(self, thing: Any) -> int:
+        self._pinned.append(thing)
+        return id(thing)
+
+    def _table(self, rows: Iterable[bytes]) -> int:
+        return self._pin(b"".join(rows)) + layouts.BYTES_DATA_OFFSET
+
+    def _source(self, slot: sig.Slot, objects: Sequence[Any]) -> dict[str, int]:
+        match source := slot.source:
+            case sig.Callee():
+                return {"parent": layouts.CALLEE}
+            case sig.Argument(position):
+                return {"parent": position}
+            case sig.Global(_, name):
+                read, fields = "read_global", {"key": self._pin(sys.intern(name))}
+            case sig.Attribute(parent, name):
+                # `read_attribute` finds a few attributes that `plain_attribute` gives up on. That is
+                # harmless, unless giving up is what the guard expects.
+                in_module = type(objects[parent]) is types.ModuleType or isinstance(slot.guard, sig.Missing)
+                read = "read_module_attribute" if in_module else "read_attribute"
+                fields = {"key": self._pin(sys.intern(name))}
+            case sig.Item(_, key):
+                read, fields = "read_item", {"key": self._pin(key)}
+            case sig.Cell(_, position):
+                read, fields = "read_cell", {"position": position}
+        in_python = self._pin(functools.partial(_read_in_python, source))
+        return {"read": self._steps[read], "parent": source.parent, "read_in_python": in_python, **fields}
+
+    def _guard(self, guard: sig.Guard, thing: Any) -> dict[str, int]:
+        def check(name: str, expected: Any = None, **fields: int) -> dict[str, int]:
+            return {"check": self._steps[f"check_{name}"], "expected": self._pin(expected), **fields}
+
+        match guard:
+            case sig.Anything():
+                return {}
+            case sig.Missing():
+                return {"must_be_missing": 1}
+            case sig.Same():
+                return check("same", thing)
+            case sig.Equal():
+                # The live object, not the guard's copy, is the one that later calls are likely to pass.
+                in_python = self._pin(functools.partial(matching.passes, guard))
+                return check("equal", thing, check_in_python=in_python)
+            case sig.Instance(_, length):
+                return check("instance", type(thing), size=-1 if length is None else length)
+            case sig.Function():
+                return check("function", thing.__code__)
+            case sig.Number(dtype, python):
+                kind = _PYTHON_TYPES[dtype] if python else dtype.type
+                return check(kind.__name__ if kind in (bool, int) else "scalar", kind, size=dtype.itemsize)
+            case sig.Array(dtype, order, strides):
+                axes = (layouts.AXIS.pack(axis=axis, kind=strides[axis]) for axis in reversed(order))
+                return check(
+                    "array",
+                    size=len(order),
+                    dtypes=1 << np.dtype(dtype.name).num,
+                    item_shift=dtype.itemsize.bit_length() - 1,
+                    written=guard.written,
+                    axes=self._table(axes),
+                )
+            case sig.Foreign():
+                return check("foreign", dtypes=_COMPILABLE_DTYPES)
+
+    def _exit(self, exit: sig.Exit) -> bytes:
+        leaves = exit.leaves
+        if not leaves and not exit.as_tuple and exit.finish is None:
+            leaves = (sig.Constant(None),)
+        return layouts.EXIT.pack(
+            leaves=self._table(map(self._leaf, leaves, _offsets(leaves))),
+            leaf_count=len(leaves),
+            as_tuple=exit.as_tuple,
+            finish=0 if exit.finish is None else self._pin(exit.finish),
+        )
+
+    def _leaf(self, leaf: sig.Leaf, first_word: int) -> bytes:
+        def box(name: str, **fields: int) -> bytes:
+            return layouts.LEAF.pack(box=self._steps[f"box_{name}"], first_word=first_word, **fields)
+
+        # A dtype from the disk cache is a copy; results get NumPy's own, as `is` tests expect.
+        match leaf:
+            case sig.Passed(slot):
+                return box("passed", slot=slot)
+            case sig.Constant(value):
+                return box("constant", value=self._pin(value))
+            case sig.Number(dtype, python):
+                name = _PYTHON_TYPES[dtype].__name__ if python else "scalar"
+                return box(name, value=self._pin(np.dtype(dtype.type)))
+            case sig.ArrayResult(dtype, rank, writeable):
+                return box(
+                    "array", value=self._pin(np.dtype(dtype.type)), is_array=1, rank=rank, writeable=writeable
+                )
+
+
+def _offsets(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:
+    """Where the words of each item start, and then where they end."""
+    return list(itertools.accumulate(map(sig.word_count, items), initial=0))
+
+
+def _read_in_python(source: sig.Global | sig.Attribute | sig.Item | sig.Cell, parent: Any) -> Any:
+    objects: Any = {source.parent: parent}
+    return matching.read(source, objects, None, ())
