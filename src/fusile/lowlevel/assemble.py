@@ -12,6 +12,7 @@ from fusile.lowlevel.machines import Machine, host_machine
 class Effort(enum.Enum):
     """How hard LLVM works. Compile time is the price, so ask for what the code needs."""
 
+    LEAST = enum.auto()  # compiles five times as fast as GLUE, but keeps few values in registers
     GLUE = enum.auto()  # calls and branches
     TUNED = enum.auto()  # loops that we have already vectorised and unrolled
     FULL = enum.auto()  # users' scalar loops
@@ -31,7 +32,7 @@ def _target_machine(machine: Machine, level: int) -> Any:
 
 
 def _optimised(source: str, machine: Machine, effort: Effort) -> tuple[Any, Any]:
-    target = _target_machine(machine, 1 if effort is Effort.GLUE else 2)
+    target = _target_machine(machine, {Effort.LEAST: 0, Effort.GLUE: 1}.get(effort, 2))
     module = llvm.parse_assembly(source, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     module.verify()
@@ -48,6 +49,9 @@ def _optimised(source: str, machine: Machine, effort: Effort) -> tuple[Any, Any]
             passes.add_loop_rotate_pass()
         passes.add_simplify_cfg_pass()
     passes.run(module, builder)
+    # llvmlite's own clean-up never reaches this method, and so leaks 60 KB per full pipeline.
+    llvm.newpassmanagers.NewPassManager._dispose(passes)
+    passes.detach()
     return module, target
 
 

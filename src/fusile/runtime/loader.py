@@ -47,7 +47,7 @@ class Library:
 def load(objects: Sequence[bytes], exports: Sequence[str]) -> Library:
     """Link objects with each other, the native run time, CPython and the C library.
 
-    Raises RuntimeError if a symbol is missing.
+    Raises RuntimeError if a symbol is missing. LLVM names it on standard error.
     """
     with _lock:
         _core()
@@ -82,7 +82,7 @@ def store(address: int, data: bytes) -> None:
 def _jit() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    jit = llvm.create_lljit_compiler(use_jit_link=system.current().jit_link, suppress_errors=True)
+    jit = llvm.create_lljit_compiler(use_jit_link=system.current().jit_link)
     leak(jit)
     return jit
 

@@ -9,7 +9,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fusile.lowlevel.machines import host_machine
 
@@ -54,7 +54,7 @@ def supported() -> bool:
 
 def _functions_start_with_their_namespaces() -> bool:
     """The one layout that generated code reads and CPython does not promise to keep."""
-    function = _functions_start_with_their_namespaces
+    function: Any = _functions_start_with_their_namespaces
     fields = (ctypes.c_void_p.from_address(id(function) + offset).value for offset in (16, 24))
     return tuple(fields) == (id(function.__globals__), id(function.__builtins__))
 

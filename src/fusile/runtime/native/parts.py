@@ -35,4 +35,5 @@ def source_of(part: str) -> str:
 
 
 def compile_part(part: str, machine: Machine) -> bytes:
-    return object_code(source_of(part), machine, Effort.GLUE)
+    # Every first call waits for this. Optimising would double the wait to save 0.1 µs a call.
+    return object_code(source_of(part), machine, Effort.LEAST)
