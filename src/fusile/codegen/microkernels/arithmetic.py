@@ -65,6 +65,11 @@ class Arithmetic:
     def needs_conversion(self) -> bool:
         return self.depth > 1 or self.stored != self.word
 
+    @property
+    def is_native(self) -> bool:
+        """Whether an element of an operand is a word already."""
+        return self.parts == 1 and not self.needs_conversion
+
     def steps(self, k: Value) -> Value:
         """How many steps cover `k` elements."""
         return (k + (self.depth - 1)).op("udiv", self.depth) * self.parts

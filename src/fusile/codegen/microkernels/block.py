@@ -1,6 +1,7 @@
 """Register tiles, and the loops that cover one cache block with them.
 
-    void block(a, b, c, m, n, steps, a_row, a_step, a_strip, b_step, b_strip, c_row, accumulate, diagonal)
+    void block(a, b, c, ahead, m, n, steps, a_row, a_step, a_strip, b_step, b_strip, c_row,
+               accumulate, diagonal, ahead_step, ahead_tile)
 
 Everything is counted in words. A is cut into strips of a tile's height and B into strips of its
 width, each `*_strip` after the last, so that one kernel reads packed and unpacked operands alike. B
@@ -8,8 +9,12 @@ must be readable in whole vectors. Tiles that lie wholly left of column `row + d
 
 A strip of A stays in L1 while B streams past it from L2. Unlike the opposite order, that walks C
 along its rows and lets a row-major A be read where it lies.
+
+Each step prefetches one address. It starts at `ahead` and moves on by `ahead_step` bytes a step and
+`ahead_tile` bytes a tile. If `ahead` is null, the next strip of A is prefetched.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
@@ -23,62 +28,104 @@ from fusile.codegen.microkernels.writing import (
     round_down,
     while_,
 )
-from fusile.lowlevel.code import VOID, Code, Value, vector
+from fusile.lowlevel.code import F32, F64, I1, VOID, Code, Value, Variable, vector
 
-NO_DIAGONAL = -(1 << 60)
+UNROLLING = 4
 
 
 def _halvings(number: int) -> list[int]:
     return [number >> shift for shift in range(number.bit_length())]
 
 
-def _write_tiles(module: Any, math: Arithmetic, height: int, vectors: int) -> Any:
+class _Tiles:
     """A function that computes a run of `count` tiles, side by side."""
-    code = function(module, f"tiles_{height}x{vectors * math.lanes}", VOID, 3, 9, exported=False)
-    a, b, c, rows, count, steps, a_row, a_step, b_step, b_strip, c_row, accumulate = code.arguments
-    words, totals = vector(math.word, math.lanes), vector(math.total, math.lanes)
-    total_bytes = size_of(math.total)
 
-    # Rows past the end repeat the last one, which needs neither a branch nor a variant per height.
-    row_numbers = [code.word(0), *((rows - 1).min(row) for row in range(1, height))]
-    a_rows = [a.at(row * a_row, math.word) for row in row_numbers]
-    c_offsets = [row * c_row for row in row_numbers]
+    def __init__(self, module: Any, math: Arithmetic, height: int, vectors: int) -> None:
+        self.math, self.height, self.vectors = math, height, vectors
+        self.code = code = function(
+            module, f"tiles_{height}x{vectors * math.lanes}", VOID, 4, 11, exported=False
+        )
+        self.a, self.b, self.c, self.ahead, self.rows, self.count, self.steps, *rest = code.arguments
+        self.a_row, self.a_step, self.b_step, self.b_strip, self.c_row, *rest = rest
+        self.accumulate, self.ahead_step, self.ahead_tile = rest
+        totals = vector(math.total, math.lanes)
+        self.sums = [[Variable(code, totals) for _ in range(vectors)] for _ in range(height)]
 
-    with code.range(0, count) as tile:
-        b_tile = b.at(tile * b_strip, math.word)
-        c_tile = c.at(tile * math.tile_words, math.total)
-        c_rows = [c_tile.at(offset, math.total) for offset in c_offsets]
-        for c_start in c_rows:
-            last_byte = vectors * math.machine.vector_bytes - 1
-            for offset in range(last_byte, 0, -CACHE_LINE):
-                prefetch(c_start.at(offset))
-        sums = [[code.variable(code.const(totals, 0)) for _ in range(vectors)] for _ in range(height)]
+    def write(self) -> Any:
+        code, math = self.code, self.math
+        # Rows past the end repeat the last one, which needs neither a branch nor a variant per height.
+        rows = [code.word(0), *((self.rows - 1).min(row) for row in range(1, self.height))]
+        a_offsets, c_offsets = [row * self.a_row for row in rows], [row * self.c_row for row in rows]
+        with code.range(0, self.count) as tile:
+            c_tile = self.c.at(tile * math.tile_words, math.total)
+            c_rows = [c_tile.at(offset, math.total) for offset in c_offsets]
+            for c_start, sums in zip(c_rows, self.sums):
+                for offset in range(self.vectors * math.machine.vector_bytes - 1, 0, -CACHE_LINE):
+                    prefetch(c_start.at(offset))
+                for total in sums:
+                    total.set(0)
+            self._sum(
+                self.b.at(tile * self.b_strip, math.word), a_offsets, self.ahead.at(tile * self.ahead_tile)
+            )
+            self._store(c_rows)
+        code.ret()
+        return code.function
 
-        with code.range(0, steps) as step:
-            b_start = b_tile.at(step * b_step, math.word)
-            b_vectors = [
-                b_start.at(column * math.lanes, math.word).load(words, math.word_bytes)
-                for column in range(vectors)
-            ]
-            a_offset = step * a_step
-            for a_start, row_sums in zip(a_rows, sums):
-                a_vector = a_start.at(a_offset, math.word).load(math.word).splat(math.lanes)
-                for b_vector, total in zip(b_vectors, row_sums):
-                    total.set(math.multiply_add(total.get(), a_vector, b_vector))
+    def _sum(self, b: Value, a_offsets: list[Value], ahead: Value) -> None:
+        """Loops with constant strides for the usual layouts, then one for any layout and for what is left."""
+        code, math = self.code, self.math
+        done = code.variable(code.word(0))
 
+        def unrolled(applies: Value, a_step: int, offsets: Sequence[Value | int]) -> None:
+            with code.when(applies & self.a_step.eq(a_step) & self.b_step.eq(math.tile_words)):
+                done.set(self.steps & -UNROLLING)
+                with code.range(0, done.get(), UNROLLING) as step:
+                    prefetch(ahead.at(step * self.ahead_step), near=False)
+                    a_start, b_start = (
+                        self.a.at(step * a_step, math.word),
+                        b.at(step * math.tile_words, math.word),
+                    )
+                    a_rows = [a_start.at(offset, math.word) for offset in offsets]
+                    for later in range(UNROLLING):
+                        self._step(a_rows, later * a_step, b_start, later * math.tile_words)
+
+        # LLVM regroups unrolled integer sums until they no longer fit the registers.
+        is_full = (self.height, self.vectors * math.lanes) == (math.tile_rows, math.tile_words)
+        if is_full and math.total in (F32, F64):
+            unrolled(self.a_row.eq(1) & self.rows.eq(self.height), self.height, range(self.height))
+            unrolled(code.const(I1, 1), 1, a_offsets)
+        with code.range(done.get(), self.steps) as step:
+            prefetch(ahead.at(step * self.ahead_step), near=False)
+            a_start = self.a.at(step * self.a_step, math.word)
+            a_rows = [a_start.at(offset, math.word) for offset in a_offsets]
+            self._step(a_rows, 0, b.at(step * self.b_step, math.word), 0)
+
+    def _step(self, a_rows: list[Value], a_offset: int, b: Value, b_offset: int) -> None:
+        math = self.math
+        b_vectors = [
+            b.at(b_offset + column * math.lanes, math.word).load(
+                vector(math.word, math.lanes), math.word_bytes
+            )
+            for column in range(self.vectors)
+        ]
+        for a_start, sums in zip(a_rows, self.sums):
+            a_vector = a_start.at(a_offset, math.word).load(math.word).splat(math.lanes)
+            for b_vector, total in zip(b_vectors, sums):
+                total.set(math.multiply_add(total.get(), a_vector, b_vector))
+
+    def _store(self, c_rows: list[Value]) -> None:
+        math, align = self.math, size_of(self.math.total)
         targets = [
             (c_start.at(column * math.lanes, math.total), total)
-            for c_start, row_sums in zip(c_rows, sums)
-            for column, total in enumerate(row_sums)
+            for c_start, sums in zip(c_rows, self.sums)
+            for column, total in enumerate(sums)
         ]
         # Every load comes before any store, or a repeated row would be added twice.
-        with code.when(accumulate.ne(0)):
+        with self.code.when(self.accumulate.ne(0)):
             for address, total in targets:
-                total.set(total.get() + address.load(totals, total_bytes))
+                total.set(total.get() + address.load(total.type, align))
         for address, total in targets:
-            address.store(total.get(), total_bytes)
-    code.ret()
-    return code.function
+            address.store(total.get(), align)
 
 
 def _copy_ragged_tile(
@@ -101,10 +148,9 @@ def _choose_tiles(
 ) -> tuple[Value, Value]:
     """The function for the widest tile whose every vector holds some of `columns`, and its width."""
     shape = math.machine.product_tile
-    tiles = (rows <= shape.few_rows).select(
-        code.address_of(variants[shape.few_rows, shape.vectors]),
-        code.address_of(variants[shape.rows, shape.vectors]),
-    )
+    tiles = code.address_of(variants[shape.rows, shape.vectors])
+    for height in (shape.few_rows, 1):
+        tiles = (rows <= height).select(code.address_of(variants[height, shape.vectors]), tiles)
     width = code.word(math.tile_words)
     for vectors in _halvings(shape.vectors // 2):
         narrower = columns <= (2 * vectors - 1) * math.lanes
@@ -115,21 +161,26 @@ def _choose_tiles(
 
 def write_block(module: Any, math: Arithmetic) -> None:
     shape = math.machine.product_tile
-    shapes = [(shape.few_rows, shape.vectors), *((shape.rows, count) for count in _halvings(shape.vectors))]
-    variants = {tile: _write_tiles(module, math, *tile) for tile in shapes}
+    shapes = [(height, shape.vectors) for height in (1, shape.few_rows)]
+    shapes += [(shape.rows, vectors) for vectors in _halvings(shape.vectors)]
+    variants = {tile: _Tiles(module, math, *tile).write() for tile in shapes}
 
-    code = function(module, math.routine.symbol, VOID, 3, 11)
-    a, b, c, m, n, steps, a_row, a_step, a_strip, b_step, b_strip, c_row, accumulate, diagonal = (
-        code.arguments
-    )
+    code = function(module, math.routine.symbol, VOID, 4, 13)
+    a, b, c, ahead, m, n, steps, a_row, a_step, a_strip, b_step, b_strip, *rest = code.arguments
+    c_row, accumulate, diagonal, ahead_step, ahead_tile = rest
+    follows_a = ahead.eq(0)
+    ahead_step = follows_a.select(math.word_bytes, ahead_step)
+    ahead_tile = follows_a.select(choose(a_step.eq(1), a_row, steps) * math.word_bytes, ahead_tile)
     staged = code.stack(math.total, shape.rows * math.tile_words, CACHE_LINE)
     evenly_spaced = a_strip.eq(a_row * shape.rows)
 
-    row, strip = code.variable(code.word(0)), code.variable(a)
+    row, strip, upcoming = code.variable(code.word(0)), code.variable(a), code.variable(ahead)
     with while_(code, lambda: row.get() < m):
         left = m - row.get()
         two_narrow = evenly_spaced & (left > shape.rows) & (left <= 2 * shape.few_rows)
         rows = choose(two_narrow, shape.few_rows, left.min(shape.rows))
+        next_strip = strip.get().at(choose(two_narrow, rows * a_row, a_strip), math.word)
+        upcoming.set(follows_a.select(next_strip, upcoming.get()))
         column = code.variable(round_down((row.get() + diagonal).max(0), math.lanes))
         with while_(code, lambda: column.get() < n):
             first = column.get()
@@ -141,13 +192,14 @@ def write_block(module: Any, math: Arithmetic) -> None:
             b_tile = b.at(quotient(first, math.tile_words) * b_strip + within, math.word)
             c_tile = c.at(row.get() * c_row + first, math.total)
             code.call_pointer(
-                tiles, VOID, strip.get(), b_tile, ragged.select(staged, c_tile), rows, count, steps,
-                a_row, a_step, b_step, b_strip,
-                choose(ragged, math.tile_words, c_row), choose(ragged, 0, accumulate),
+                tiles, VOID, strip.get(), b_tile, ragged.select(staged, c_tile), upcoming.get(),
+                rows, count, steps, a_row, a_step, b_step, b_strip,
+                choose(ragged, math.tile_words, c_row), choose(ragged, 0, accumulate), ahead_step, ahead_tile,
             )  # fmt: skip
             with code.when(ragged):
                 _copy_ragged_tile(math, staged, c_tile, rows, columns, c_row, accumulate)
             column.set(first + count * width)
+            upcoming.set(upcoming.get().at(count * ahead_tile))
         row.set(row.get() + rows)
-        strip.set(strip.get().at(choose(two_narrow, rows * a_row, a_strip), math.word))
+        strip.set(next_strip)
     code.ret()

@@ -11,7 +11,7 @@ import enum
 from typing import Any
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic
-from fusile.codegen.microkernels.block import NO_DIAGONAL
+from fusile.codegen.microkernels.strips import NO_DIAGONAL
 from fusile.codegen.microkernels.writing import call, choose, even_share, function, zero_rows
 from fusile.lowlevel.code import I32, PTR
 

@@ -11,14 +11,17 @@ from typing import Any
 
 from fusile.codegen.microkernels import plan as model
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
-from fusile.codegen.microkernels.block import NO_DIAGONAL
+from fusile.codegen.microkernels.dots import write_dots
 from fusile.codegen.microkernels.plan import Plan, Product
-from fusile.codegen.microkernels.serial import Strips, call_block, unpacked_lhs
+from fusile.codegen.microkernels.strips import NO_DIAGONAL, call_block, packed_rhs, unpacked_lhs, unpacked_rhs
 from fusile.codegen.microkernels.writing import (
+    CACHE_LINE,
     call,
     ceiling_quotient,
     choose,
+    compile_hastily,
     function,
+    prefetch,
     quotient,
     remainder,
     round_down,
@@ -40,20 +43,50 @@ def _matrices(math: Arithmetic, p: Product, index: Value) -> tuple[Value, Value,
 
 def _multiply_if_small(math: Arithmetic, p: Product, first: Value, last: Value) -> None:
     """Return 0 after going straight to the register tiles, if that is all these products need."""
-    if math.needs_conversion or math.parts == 2:
+    if not math.is_native:
         return
     code = first.code
-    small = (p.m.max(p.n).max(p.k) <= SMALL_EXTENT) & p.b_col.eq(1) & remainder(p.n, math.lanes).eq(0)
-    with code.when(small):
+    with code.when((p.m.max(p.n).max(p.k) <= SMALL_EXTENT) & ~model.suits_dots(p)):
+        pack_b = p.b_col.ne(1) | remainder(p.n, math.lanes).ne(0)
+        packed = code.stack(math.word, SMALL_EXTENT * max(SMALL_EXTENT, math.tile_words), CACHE_LINE)
         with code.range(first, last) as index:
             a, b, c = _matrices(math, p, index)
-            lhs, rhs = unpacked_lhs(math, a, p.a_row, p.a_col), Strips(b, 1, p.b_row, math.tile_words)
-            call_block(math, lhs, rhs, c, (p.m, p.n, p.k), p.c_row, code.word(0), NO_DIAGONAL)
+            with code.when(pack_b):
+                code.call(
+                    math.routine.sibling("pack_rhs").symbol, VOID, b, packed, p.k, p.n, p.b_row, p.b_col
+                )
+            rhs = unpacked_rhs(math, b, p.b_row).unless(pack_b, packed_rhs(math, packed, p.k))
+            lhs = unpacked_lhs(math, a, p.a_row, p.a_col)
+            call_block(math, lhs, rhs, c, p.c_row, (p.m, p.n, p.k), accumulate=0)
         code.ret(0)
+
+
+def _multiply_by_dots(module: Any, math: Arithmetic, p: Product) -> None:
+    """The operand with more lines is read once, and the other one many times."""
+    tall = p.m >= p.n
+
+    def ordered(of_a: Value, of_b: Value) -> tuple[Value, Value]:
+        return tall.select(of_a, of_b), tall.select(of_b, of_a)
+
+    p.c.code.call(
+        write_dots(module, math).name, VOID, *ordered(p.a, p.b), p.c, *ordered(p.m, p.n), p.k,
+        *ordered(p.a_row, p.b_col), *ordered(p.c_row, p.c_row.like(1)),
+    )  # fmt: skip
+
+
+def _multiply_by_tiles(math: Arithmetic, p: Plan, diagonal: Value) -> None:
+    code = diagonal.code
+    status = call(
+        code, math.routine.sibling("serial").symbol, I32, p.a, p.b, p.c, p.m, p.n, p.k,
+        p.a_row, p.a_col, p.b_row, p.b_col, p.c_row, p.k_block, 0, diagonal,
+    )  # fmt: skip
+    with code.when(status.ne(0), likely=False):
+        code.ret(status)
 
 
 def _write_multiply_task(module: Any, math: Arithmetic) -> Any:
     code = function(module, "multiply", I32, 1, 2, exported=False)
+    compile_hastily(code)
     slots, first, last = code.arguments
     p = Plan.load(slots)
     with code.when((p.row_parts * p.column_parts).eq(1) & (p.k <= p.k_block)):
@@ -68,17 +101,25 @@ def _write_multiply_task(module: Any, math: Arithmetic) -> Any:
         split = p.splits > 1
         c = split.select(p.partials.at(layer * p.m * p.n * math.result_bytes), c)
         c_row = split.select(p.n, p.c_row)
-        status = code.call(
-            math.routine.sibling("serial").symbol, I32,
-            a.at((row * p.a_row + first_k * p.a_col) * math.operand_bytes),
-            b.at((first_k * p.b_row + column * p.b_col) * math.operand_bytes),
-            c.at((row * c_row + column) * math.result_bytes),
-            p.unit_rows.min(p.m - row), p.unit_columns.min(p.n - column), p.unit_k.min(p.k - first_k),
-            p.a_row, p.a_col, p.b_row, p.b_col, c_row,
-            p.k_block, code.word(0), choose(p.symmetric.ne(0), row - column, NO_DIAGONAL),
-        )  # fmt: skip
-        with code.when(status.ne(0), likely=False):
-            code.ret(status)
+        part = replace(
+            p,
+            a=a.at((row * p.a_row + first_k * p.a_col) * math.operand_bytes),
+            b=b.at((first_k * p.b_row + column * p.b_col) * math.operand_bytes),
+            c=c.at((row * c_row + column) * math.result_bytes),
+            m=p.unit_rows.min(p.m - row),
+            n=p.unit_columns.min(p.n - column),
+            k=p.unit_k.min(p.k - first_k),
+            c_row=c_row,
+        )
+        diagonal = choose(p.symmetric.ne(0), row - column, NO_DIAGONAL)
+        if math.is_native:
+            with code.either(model.suits_dots(p)) as (thin, otherwise):
+                with thin:
+                    _multiply_by_dots(module, math, part)
+                with otherwise:
+                    _multiply_by_tiles(math, part, diagonal)
+        else:
+            _multiply_by_tiles(math, part, diagonal)
     code.ret(0)
     return code.function
 
@@ -98,12 +139,24 @@ def _add_partials(math: Arithmetic, p: Plan, partials: Value, target: Value, fir
             target.at(word, math.total).store(total.get(), align)
 
 
+def _mirror(math: Arithmetic, p: Plan, c: Value, top: Value, bottom: Value) -> None:
+    """Copy some rows of the upper triangle into the columns of the lower one."""
+    code, element, align = c.code, vector(math.total, math.parts), size_of(math.total)
+    with code.range(top + 1, p.n) as column:
+        upcoming = c.at((column + FINISHED_ROWS) * p.c_row + top, element)
+        for offset in range(0, FINISHED_ROWS * math.result_bytes + 1, CACHE_LINE):
+            prefetch(upcoming.at(offset))
+        with code.range(top, bottom.min(column)) as row:
+            above = c.at(row * p.c_row + column, element).load(element, align)
+            c.at(column * p.c_row + row, element).store(above, align)
+
+
 def _write_finish_task(module: Any, math: Arithmetic) -> Any:
     """Add up the splits of K for some rows, then mirror those rows."""
     code = function(module, "finish", I32, 1, 2, exported=False)
     slots, first, last = code.arguments
     p = Plan.load(slots)
-    bands, element = ceiling_quotient(p.m, FINISHED_ROWS), vector(math.total, math.parts)
+    bands = ceiling_quotient(p.m, FINISHED_ROWS)
     with code.range(first, last) as unit:
         index, top = quotient(unit, bands), remainder(unit, bands) * FINISHED_ROWS
         bottom = (top + FINISHED_ROWS).min(p.m)
@@ -112,13 +165,8 @@ def _write_finish_task(module: Any, math: Arithmetic) -> Any:
             partials = p.partials.at((index * p.splits * p.m + row) * p.n * math.result_bytes)
             target = c.at(row * p.c_row * math.result_bytes)
             _add_partials(math, p, partials, target, row * p.symmetric * math.parts)
-        with (
-            code.when(p.symmetric.ne(0)),
-            code.range(top + 1, p.n) as column,
-            code.range(top, bottom.min(column)) as row,
-        ):
-            above = c.at(row * p.c_row + column, element).load(element, size_of(math.total))
-            c.at(column * p.c_row + row, element).store(above, size_of(math.total))
+        with code.when(p.symmetric.ne(0)):
+            _mirror(math, p, c, top, bottom)
     code.ret(0)
     return code.function
 
@@ -146,6 +194,7 @@ def _column_as_row(p: Product) -> Product:
 def write_gemm(module: Any, math: Arithmetic) -> None:
     multiply, finish = _write_multiply_task(module, math), _write_finish_task(module, math)
     code = function(module, math.routine.symbol, I32, 3, 13)
+    compile_hastily(code)
     *arguments, threads = code.arguments
     p = Product(*arguments)
     with code.when(p.batch.min(p.m).min(p.n) <= 0, likely=False):

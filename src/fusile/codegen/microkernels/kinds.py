@@ -23,7 +23,7 @@ class _Kind:
 
 
 _KINDS = {
-    "gemm": _Kind(write_gemm, ("serial", "block")),
+    "gemm": _Kind(write_gemm, ("serial", "pack_rhs", "block")),
     "brgemm": _Kind(write_brgemm, ("serial",)),
     "panel": _Kind(write_panel, ("pack_lhs", "block")),
     "mmt4d": _Kind(write_mmt4d, ("block",)),

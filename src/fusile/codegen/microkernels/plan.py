@@ -8,11 +8,12 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic
-from fusile.codegen.microkernels.serial import streams_rhs
+from fusile.codegen.microkernels.serial import has_few_rows
 from fusile.codegen.microkernels.writing import (
     ceiling_quotient,
     choose,
     even_share,
+    magnitude,
     quotient,
     round_up,
 )
@@ -29,7 +30,11 @@ MOST_ROWS = 3072  # bounds the scratch for packed A
 LEAST_SPLIT_K = 1024
 MOST_SPLITS = 64
 MOST_PARTIAL_ELEMENTS = 1 << 18
-STREAMING_K_BLOCK = 32  # so few rows of an unpacked B at a time that the prefetcher follows them all
+STREAMING_K_BLOCK = 8  # so few rows of an unpacked B at a time that the prefetcher follows them all
+LEAST_STREAMED_ROW_BYTES = 512
+MOST_STREAMED_RESULT_BYTES = 1 << 16  # every block updates this part of C, so it must stay in cache
+MOST_DOT_COLUMNS = 3
+LEAST_DOT_K = 16
 LEAST_SYMMETRIC_EXTENT = 32  # below this, in M or K, mirroring costs more than it saves
 
 
@@ -95,6 +100,17 @@ def is_symmetric(math: Arithmetic, p: Product) -> Value:
     return transposed if math.parts == 2 else transposed & (p.m.min(p.k) >= LEAST_SYMMETRIC_EXTENT)
 
 
+def streams_rhs(math: Arithmetic, p: Product) -> Value:
+    """Whether the time goes into reading a large B once, where it lies, because A has so few rows."""
+    long_rows = magnitude(p.b_row) * math.operand_bytes > LEAST_STREAMED_ROW_BYTES
+    large = p.n * p.k * math.operand_bytes > math.machine.l2_bytes
+    return has_few_rows(math, p.m) & p.b_col.eq(1) & long_rows & large & int(math.is_native)
+
+
+def suits_dots(p: Product) -> Value:
+    return (p.m.min(p.n) <= MOST_DOT_COLUMNS) & (p.k >= LEAST_DOT_K) & p.a_col.eq(1) & p.b_row.eq(1)
+
+
 def work_of(math: Arithmetic, p: Product) -> Value:
     vectors = ceiling_quotient(p.n * math.parts, math.lanes)
     return p.batch * ((p.m + PACKING_COST // 2) * vectors * math.steps(p.k) + WORK_PER_PRODUCT)
@@ -109,8 +125,9 @@ def cut_k(math: Arithmetic, p: Product) -> tuple[Value, Value]:
     room = quotient(p.k.like(MOST_PARTIAL_ELEMENTS), p.batch * p.m * p.n)
     splits = quotient(p.k, LEAST_SPLIT_K).min(room).min(MOST_SPLITS).max(1)
     unit_k = ceiling_quotient(p.k, splits)
-    streaming = streams_rhs(math, p.m, p.k, p.b_row, p.b_col)
-    return unit_k, even_share(unit_k, choose(streaming, STREAMING_K_BLOCK, math.k_block), math.depth)
+    # However short the blocks, adding them up must not make a longer chain than a whole block is.
+    short = ceiling_quotient(unit_k, math.k_block).max(STREAMING_K_BLOCK).min(math.k_block)
+    return unit_k, even_share(unit_k, choose(streams_rhs(math, p), short, math.k_block), math.depth)
 
 
 def cut_result(
@@ -123,7 +140,9 @@ def cut_result(
     code = p.m.code
     parts = ceiling_quotient(wanted, layers)
     best_time, best_rows, best_columns = (code.variable(value) for value in (code.word(-1), p.m, p.n))
-    with code.range(1, parts + 1) as column_parts:
+    cached_parts = ceiling_quotient(p.m * p.n * math.result_bytes, MOST_STREAMED_RESULT_BYTES)
+    least = choose(streams_rhs(math, p), cached_parts, 1)
+    with code.range(least, least + parts) as column_parts:
         row_parts = ceiling_quotient(parts, column_parts).max(ceiling_quotient(p.m, MOST_ROWS))
         rows = round_up(ceiling_quotient(p.m, row_parts), math.tile_rows)
         columns = round_up(ceiling_quotient(p.n, column_parts), math.tile_columns)

@@ -1,4 +1,4 @@
-"""A product on one thread: cache blocking, and the choice of what to pack.
+"""A product on one thread: cache blocking, and the choice of what to pack and prefetch.
 
     i32 serial(a, b, c, m, n, k, a_row, a_col, b_row, b_col, c_row, k_block, accumulate, diagonal)
 
@@ -7,175 +7,164 @@ order within blocks of `k_block`, and the blocks are added in order. Nothing els
 changes a bit of the result, so callers may cut M and N as they please.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
+from fusile.codegen.microkernels import strips
 from fusile.codegen.microkernels.arithmetic import Arithmetic
+from fusile.codegen.microkernels.strips import NO_DIAGONAL, Lookahead, Strips
 from fusile.codegen.microkernels.writing import (
     CACHE_LINE,
-    call,
+    ceiling_quotient,
     choose,
+    compile_hastily,
     even_share,
     function,
-    magnitude,
     quotient,
     remainder,
     round_down,
     round_up,
     while_,
 )
-from fusile.lowlevel.code import I1, I8, I32, PTR, VOID, Value
+from fusile.lowlevel.code import I8, I32, PTR, VOID, Value
 
 STACK_BYTES = 32 * 1024  # scratch up to this size spares small products the pool's lock
 STRIPS_AT_ONCE = 16  # of A, packed just before they are used
 FEW_STRIPS = 3  # so few passes over B do not repay packing it
+STREAM_AHEAD_BYTES = 256
+ALIASING_BYTES = 4096  # addresses this far apart compete for one set of L1
+
+Pair = tuple[Value, Value]  # rows, then columns
 
 
-@dataclass(frozen=True)
-class Strips:
-    """An operand of "block": where it starts, and the words between its rows, steps and strips."""
+def has_few_rows(math: Arithmetic, m: Value) -> Value:
+    return m <= FEW_STRIPS * math.tile_rows
 
-    data: Value
-    row: Value | int
-    step: Value | int
-    strip: Value | int
 
-    def unless(self, condition: Value, other: "Strips") -> "Strips":
-        return Strips(
-            condition.select(other.data, self.data),
-            choose(condition, other.row, self.row),
-            choose(condition, other.step, self.step),
-            choose(condition, other.strip, self.strip),
+class _Serial:
+    def __init__(self, module: Any, math: Arithmetic) -> None:
+        self.math, self.code = math, function(module, math.routine.symbol, I32, 3, 11)
+        self.a, self.b, self.c, self.m, self.n, self.k, *rest = self.code.arguments
+        self.a_row, self.a_col, self.b_row, self.b_col, self.c_row, *rest = rest
+        self.k_block, self.accumulate, self.diagonal = rest
+
+        most_k = self.k_block.min(self.k)
+        self.most_steps = math.steps(most_k)
+        self.most_columns = even_share(self.n, strips.columns_in_l2(math, self.most_steps), math.tile_columns)
+        self.most_rows = STRIPS_AT_ONCE * math.tile_rows
+
+        ragged = remainder(self.n, math.lanes).ne(0)
+        awkward = ragged | strips.spans_l1(math, self.b_row, most_k)
+        self.pack_b = self.b_col.ne(1) | (awkward & ~has_few_rows(math, self.m)) | int(not math.is_native)
+        aliased = remainder(self.a_row * math.operand_bytes, ALIASING_BYTES).eq(0) & (self.a_row.ne(0))
+        reused = (self.n > 2 * self.most_columns) & ~has_few_rows(math, self.m)
+        self.pack_a = strips.should_pack_lhs(math, self.a_col, most_k) | (aliased & reused)
+        # Packed rows of A are kept only if further blocks of B will need them.
+        self.keep_a = (self.n > self.most_columns) | (ragged & ~self.pack_b)
+
+    def write(self) -> None:
+        code, math = self.code, self.math
+        compile_hastily(code)
+        a_rows = round_up(choose(self.keep_a, self.m, self.m.min(self.most_rows)), math.tile_rows)
+        b_words = choose(self.pack_b, self.most_columns * math.parts, math.tile_words)
+        step_bytes = self.most_steps * math.word_bytes
+        b_bytes = round_up(b_words * step_bytes, CACHE_LINE)
+        scratch_bytes = b_bytes + choose(self.pack_a, a_rows * step_bytes, 0)
+        scratch = code.variable(code.stack(I8, STACK_BYTES, CACHE_LINE))
+        with code.when(scratch_bytes > STACK_BYTES):
+            scratch.set(code.call("fusile_scratch", PTR, scratch_bytes))
+            with code.when(scratch.get().eq(0), likely=False):
+                code.ret(1)
+        with code.range(0, self.k, self.k_block) as first_k:
+            self._multiply_k_block(first_k, scratch.get().at(b_bytes), scratch.get())
+        with code.when(scratch_bytes > STACK_BYTES):
+            code.call("fusile_free_scratch", VOID, scratch.get())
+        code.ret(0)
+
+    def _multiply_k_block(self, first_k: Value, a_scratch: Value, b_scratch: Value) -> None:
+        code, math = self.code, self.math
+        depth = (self.k - first_k).min(self.k_block)
+        following = code.variable(code.word(0))
+        with while_(code, lambda: following.get() < self.n):
+            column = following.get()
+            columns = (self.n - column).min(self.most_columns)
+            # Vector loads would overrun an unpacked B in its last strip, so that strip goes apart, packed.
+            overruns = ~self.pack_b & remainder(columns, math.lanes).ne(0) & (columns > math.tile_words)
+            columns = choose(overruns, round_down(columns, math.tile_words), columns)
+            following.set(column + columns)
+            rhs = self._rhs(first_k, depth, column, columns, b_scratch)
+            with code.range(0, self.m, self.most_rows) as row:
+                rows = (self.m - row).min(self.most_rows)
+                lhs = self._lhs(row, rows, first_k, depth, a_scratch, fresh=column.eq(0))
+                ahead = self._ahead(row, column, columns, first_k, depth)
+                c = self.c.at((row * self.c_row + column) * math.result_bytes)
+                shape, diagonal = (rows, columns, math.steps(depth)), self.diagonal + row - column
+                accumulate = self.accumulate | first_k
+                strips.call_block(math, lhs, rhs, c, self.c_row, shape, accumulate, diagonal, ahead)
+
+    def _lhs_at(self, row: Value, k: Value) -> Value:
+        return self.a.at((row * self.a_row + k * self.a_col) * self.math.operand_bytes)
+
+    def _rhs_at(self, k: Value, column: Value) -> Value:
+        return self.b.at((k * self.b_row + column * self.b_col) * self.math.operand_bytes)
+
+    def _rhs(self, first_k: Value, depth: Value, column: Value, columns: Value, scratch: Value) -> Strips:
+        math, block = self.math, self._rhs_at(first_k, column)
+        pack = self.pack_b | remainder(columns, math.lanes).ne(0)
+        with self.code.when(pack):
+            name = math.routine.sibling("pack_rhs").symbol
+            self.code.call(name, VOID, block, scratch, depth, columns, self.b_row, self.b_col)
+        packed = strips.packed_rhs(math, scratch, math.steps(depth))
+        return strips.unpacked_rhs(math, block, self.b_row).unless(pack, packed)
+
+    def _lhs(
+        self, row: Value, rows: Value, first_k: Value, depth: Value, scratch: Value, fresh: Value
+    ) -> Strips:
+        math, steps = self.math, self.math.steps(depth)
+        block = self._lhs_at(row, first_k)
+        packed = scratch.at(choose(self.keep_a, row * steps, 0), math.word)
+        with self.code.when(self.pack_a & fresh):
+            name = math.routine.sibling("pack_lhs").symbol
+            self.code.call(name, VOID, block, packed, rows, depth, self.a_row, self.a_col)
+        unpacked = strips.unpacked_lhs(math, block, self.a_row, self.a_col)
+        return unpacked.unless(self.pack_a, strips.packed_lhs(math, packed, steps))
+
+    def _lines_ahead(
+        self, start: Value, strides: Pair, extents: Pair, steps: Value, tiles: Value
+    ) -> Lookahead:
+        """Have each of `tiles` tiles fetch a contiguous line of a block, or several if they are adjacent."""
+        by_rows, size = strides[1].eq(1), self.math.operand_bytes
+        stride, length = by_rows.select(*strides), by_rows.select(extents[1], extents[0])
+        each = choose(stride.eq(length), ceiling_quotient(by_rows.select(*extents), tiles), 1)
+        step = ceiling_quotient(each * length * size, steps)
+        return Lookahead(start, step.min(CACHE_LINE), each * stride * size)
+
+    def _ahead(self, row: Value, column: Value, columns: Value, first_k: Value, depth: Value) -> Lookahead:
+        """What to fetch behind these rows' multiplications, so that the next packing need not wait for it."""
+        math, steps = self.math, self.math.steps(depth)
+        passes = ceiling_quotient(self.m.min(self.most_rows), math.tile_rows)
+        tiles = passes * ceiling_quotient(columns, math.tile_columns)
+        tiles = choose(self.diagonal > NO_DIAGONAL, ceiling_quotient(tiles, 2), tiles)
+
+        wraps = column + columns >= self.n
+        next_b = self._rhs_at(choose(wraps, first_k + depth, first_k), choose(wraps, 0, column + columns))
+        next_a = self._lhs_at(row + self.most_rows, first_k)
+        fetch_b = row + 2 * self.most_rows > self.m
+        fetch_a = self.pack_a & column.eq(0)
+        lines = self._lines_ahead(
+            fetch_b.select(next_b, fetch_a.select(next_a, 0)),
+            (fetch_b.select(self.b_row, self.a_row), fetch_b.select(self.b_col, self.a_col)),
+            (fetch_b.select(depth, self.most_rows), fetch_b.select(columns, depth)),
+            steps,
+            tiles,
+        )
+        # A large unpacked B is not fetched a block ahead but a few tiles ahead, along all of its rows.
+        streamed = ~self.pack_b & strips.spans_l1(math, self.b_row, self.k) & has_few_rows(math, self.m)
+        return Lookahead(
+            streamed.select(self._rhs_at(first_k, column).at(STREAM_AHEAD_BYTES), lines.data),
+            choose(streamed, self.b_row * math.operand_bytes, lines.step),
+            choose(streamed, math.tile_columns * math.operand_bytes, lines.tile),
         )
 
 
-def packed_lhs(math: Arithmetic, data: Value, steps: Value) -> Strips:
-    return Strips(data, 1, math.tile_rows, steps * math.tile_rows)
-
-
-def packed_rhs(math: Arithmetic, data: Value, steps: Value) -> Strips:
-    return Strips(data, 1, math.tile_words, steps * math.tile_words)
-
-
-def unpacked_lhs(math: Arithmetic, data: Value, a_row: Value, a_col: Value) -> Strips:
-    return Strips(data, a_row * math.parts, a_col, a_row * (math.parts * math.tile_rows))
-
-
-def lhs_unreadable(math: Arithmetic, a_col: Value) -> Value:
-    """Whether the register tiles cannot read A where it lies."""
-    if math.parts == 2:
-        return a_col.ne(1)
-    return a_col.code.const(I1, math.needs_conversion)
-
-
-def spans_l1(math: Arithmetic, stride: Value, count: Value) -> Value:
-    """Whether so many strided reads may evict each other from L1."""
-    return magnitude(stride) * count * math.operand_bytes > math.machine.l1_bytes
-
-
-def streams_rhs(math: Arithmetic, m: Value, k: Value, b_row: Value, b_col: Value) -> Value:
-    """Whether a large B is read where it lies, because A has so few rows."""
-    if math.needs_conversion or math.parts == 2:
-        return m.code.const(I1, 0)
-    large = magnitude(b_row) * k.min(math.k_block) * math.operand_bytes > 2 * math.machine.l1_bytes
-    return (m <= FEW_STRIPS * math.tile_rows) & b_col.eq(1) & large
-
-
-def call_block(
-    math: Arithmetic,
-    a: Strips,
-    b: Strips,
-    c: Value,
-    shape: tuple[Value | int, Value | int, Value],
-    c_row: Value | int,
-    accumulate: Value,
-    diagonal: Value | int,
-) -> None:
-    """`shape` is rows, columns and steps. Columns and `c_row` are in elements."""
-    rows, columns, steps = shape
-    call(
-        c.code, math.routine.sibling("block").symbol, VOID, a.data, b.data, c,
-        rows, columns * math.parts, steps, a.row, a.step, a.strip, b.step, b.strip,
-        c_row * math.parts, accumulate, diagonal * math.parts,
-    )  # fmt: skip
-
-
-def columns_in_l2(math: Arithmetic, steps: Value) -> Value:
-    """How many packed columns of B fill half of L2."""
-    strip_bytes = steps * (math.tile_words * math.word_bytes)
-    return quotient(steps.like(math.machine.l2_bytes // 2), strip_bytes).max(1) * math.tile_columns
-
-
 def write_serial(module: Any, math: Arithmetic) -> None:
-    code = function(module, math.routine.symbol, I32, 3, 11)
-    a, b, c, m, n, k, a_row, a_col, b_row, b_col, c_row, k_block, accumulate, diagonal = code.arguments
-    routine = math.routine
-    most_k = k_block.min(k)
-    most_steps = math.steps(most_k)
-    most_columns = even_share(n, columns_in_l2(math, most_steps), math.tile_columns)
-    rows_at_once = STRIPS_AT_ONCE * math.tile_rows
-
-    pack_a = lhs_unreadable(math, a_col) | (a_col.ne(1) & spans_l1(math, a_col, most_k))
-    few_rows = m <= FEW_STRIPS * math.tile_rows
-    ragged = remainder(n, math.lanes).ne(0)
-    pack_b = b_col.ne(1) | (~few_rows & (ragged | spans_l1(math, b_row, most_k)))
-    if math.needs_conversion or math.parts == 2:
-        pack_b = pack_b.like(1)
-
-    # Packed rows of A are kept only if further blocks of B will need them.
-    keep_a = pack_a & ((n > most_columns) | (ragged & ~pack_b))
-    a_words = choose(pack_a, round_up(choose(keep_a, m, m.min(rows_at_once)), math.tile_rows), 0) * most_steps
-    b_words = choose(pack_b, most_columns * math.parts, math.tile_words) * most_steps
-    b_bytes = round_up(b_words * math.word_bytes, CACHE_LINE)
-    scratch_bytes = b_bytes + a_words * math.word_bytes
-    pooled = scratch_bytes > STACK_BYTES
-    scratch = code.variable(code.stack(I8, STACK_BYTES, CACHE_LINE))
-    with code.when(pooled):
-        scratch.set(code.call("fusile_scratch", PTR, scratch_bytes))
-        with code.when(scratch.get().eq(0), likely=False):
-            code.ret(1)
-    b_scratch, a_scratch = scratch.get(), scratch.get().at(b_bytes)
-
-    with code.range(0, k, k_block) as first_k:
-        depth = (k - first_k).min(k_block)
-        steps = math.steps(depth)
-        column = code.variable(code.word(0))
-        with while_(code, lambda: column.get() < n):
-            first_column = column.get()
-            columns = (n - first_column).min(most_columns)
-            # Vector loads would overrun an unpacked B in its last strip, so that strip is packed.
-            overruns = ~pack_b & remainder(columns, math.lanes).ne(0)
-            columns = choose(
-                overruns & (columns > math.tile_words), round_down(columns, math.tile_words), columns
-            )
-            packing = pack_b | remainder(columns, math.lanes).ne(0)
-            b_block = b.at((first_k * b_row + first_column * b_col) * math.operand_bytes)
-            with code.when(packing):
-                code.call(
-                    routine.sibling("pack_rhs").symbol, VOID, b_block, b_scratch, depth, columns, b_row, b_col
-                )
-            rhs = Strips(b_block, 1, b_row, math.tile_words).unless(
-                packing, packed_rhs(math, b_scratch, steps)
-            )
-
-            with code.range(0, m, rows_at_once) as first_row:
-                rows = (m - first_row).min(rows_at_once)
-                a_block = a.at((first_row * a_row + first_k * a_col) * math.operand_bytes)
-                a_packed = a_scratch.at(choose(keep_a, first_row * steps, 0), math.word)
-                with code.when(pack_a & first_column.eq(0)):
-                    code.call(
-                        routine.sibling("pack_lhs").symbol, VOID, a_block, a_packed, rows, depth, a_row, a_col
-                    )
-                lhs = unpacked_lhs(math, a_block, a_row, a_col).unless(
-                    pack_a, packed_lhs(math, a_packed, steps)
-                )
-                c_block = c.at((first_row * c_row + first_column) * math.result_bytes)
-                shift = diagonal + first_row - first_column
-                call_block(
-                    math, lhs, rhs, c_block, (rows, columns, steps), c_row, accumulate | first_k, shift
-                )
-            column.set(first_column + columns)
-
-    with code.when(pooled):
-        code.call("fusile_free_scratch", VOID, b_scratch)
-    code.ret(0)
+    _Serial(module, math).write()

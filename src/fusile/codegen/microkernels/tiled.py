@@ -12,14 +12,12 @@ All run on the calling thread and allocate nothing.
 from typing import Any
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
-from fusile.codegen.microkernels.block import NO_DIAGONAL
-from fusile.codegen.microkernels.serial import (
+from fusile.codegen.microkernels.strips import (
     call_block,
     columns_in_l2,
-    lhs_unreadable,
     packed_lhs,
     packed_rhs,
-    spans_l1,
+    should_pack_lhs,
     unpacked_lhs,
 )
 from fusile.codegen.microkernels.writing import (
@@ -40,7 +38,6 @@ def write_mmt4d(module: Any, math: Arithmetic) -> None:
     code = function(module, math.routine.symbol, VOID, 3, 4)
     lhs, rhs, out, m1, n1, k1, accumulate = code.arguments
     steps, most_steps = k1 * math.parts, math.machine.product_tile.k_block
-    tile = math.tile_rows, math.tile_columns
     # An empty K still makes one pass, to store its zeros.
     with code.range(0, steps.max(1), most_steps) as step, code.range(0, m1) as i, code.range(0, n1) as j:
         call_block(
@@ -48,10 +45,9 @@ def write_mmt4d(module: Any, math: Arithmetic) -> None:
             packed_lhs(math, lhs.at((i * steps + step) * math.tile_rows, math.word), steps),
             packed_rhs(math, rhs.at((j * steps + step) * math.tile_words, math.word), steps),
             out.at((i * n1 + j) * (math.tile_rows * math.tile_words), math.total),
-            (*tile, (steps - step).min(most_steps)),
             math.tile_columns,
+            (math.tile_rows, math.tile_columns, (steps - step).min(most_steps)),
             accumulate | step,
-            NO_DIAGONAL,
         )
     code.ret()
 
@@ -83,7 +79,7 @@ def write_panel(module: Any, math: Arithmetic) -> None:
         code.ret()
     k_block = even_share(k, math.k_block, math.depth)
     all_steps = math.steps(k)
-    pack_a = lhs_unreadable(math, a_col) | (a_col.ne(1) & spans_l1(math, a_col, k_block))
+    pack_a = should_pack_lhs(math, a_col, k_block)
     packed_rows = PANEL_STRIPS * math.tile_rows
     a_packed = code.stack(math.word, packed_rows * math.machine.product_tile.k_block, CACHE_LINE)
     most_rows = choose(pack_a, packed_rows, m)
@@ -104,14 +100,6 @@ def write_panel(module: Any, math: Arithmetic) -> None:
         lhs = unpacked_lhs(math, a_block, a_row, a_col).unless(pack_a, packed_lhs(math, a_packed, steps))
         b_block = rhs.at(column * math.parts * all_steps + math.steps(first_k) * math.tile_words, math.word)
         c_block = c.at((row * c_row + column) * math.result_bytes)
-        call_block(
-            math,
-            lhs,
-            packed_rhs(math, b_block, all_steps),
-            c_block,
-            (rows, columns, steps),
-            c_row,
-            first_k,
-            NO_DIAGONAL,
-        )
+        b_strips = packed_rhs(math, b_block, all_steps)
+        call_block(math, lhs, b_strips, c_block, c_row, (rows, columns, steps), first_k)
     code.ret()

@@ -16,6 +16,12 @@ def function(
     return Code(module, name, result, [PTR] * pointers + [I64] * integers, exported=exported)
 
 
+def compile_hastily(code: Code) -> None:
+    """Spare LLVM most of its time on a function that only does the bookkeeping around loops elsewhere."""
+    code.function.attributes.add("noinline")
+    code.function.attributes.add("optnone")
+
+
 def call(code: Code, name: str, result: Type, *arguments: Value | int) -> Value:
     return code.call(name, result, *map(code.word, arguments))
 
@@ -49,7 +55,7 @@ def round_up(value: Value, multiple: Value | int) -> Value:
 
 
 def even_share(extent: Value, limit: Value | int, multiple: Value | int) -> Value:
-    """The size of the fewest equal blocks of at most `limit` that cover `extent`, so that none is a sliver."""
+    """The size of the fewest equal blocks of at most `limit` that cover `extent`: none is a sliver."""
     return round_up(ceiling_quotient(extent, ceiling_quotient(extent, limit)), multiple)
 
 
