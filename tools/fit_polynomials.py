@@ -46,7 +46,7 @@ def odd(function):
 
 def sine_below_one(bits):
     """Aims a fraction of an ULP low at the peak, so that rounding errors never carry it past 1."""
-    dip = {32: 0.1 * 2.0**-24, 64: 0.1 * 2.0**-53}[bits]
+    dip = {32: 0.15 * 2.0**-24, 64: 0.25 * 2.0**-53}[bits]
     return lambda x: mp.sin(x) * (1 - dip * mp.sin(x) ** 2)
 
 

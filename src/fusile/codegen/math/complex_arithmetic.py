@@ -24,6 +24,14 @@ def multiply_add(m: Floats, a: Complex, b: Complex, c: Complex) -> Complex:
     return Complex(m.fma(-a.im, b.im, m.fma(a.re, b.re, c.re)), m.fma(a.im, b.re, m.fma(a.re, b.im, c.im)))
 
 
+def _moderated(m: Floats, z: Complex) -> tuple[Complex, Value, Value]:
+    """(z * factor, factor, 1 / factor), so that sums neither overflow nor fall among the subnormals."""
+    size, limit, lift = m.abs(z.re) + m.abs(z.im), 2.0 ** (m.bias - m.width), 2.0**m.width
+    is_large, is_small = size > limit, size < 1 / limit
+    factor = is_large.select(0.5, m.choose(is_small, lift, 1))
+    return Complex(z.re * factor, z.im * factor), factor, is_large.select(2, m.choose(is_small, 1 / lift, 1))
+
+
 def _by_larger_part(m: Floats, z: Complex) -> tuple[Value, Value, Value]:
     """Smith's method: (whether the real part is the larger, smaller / larger, |z|**2 / larger)."""
     is_flat = m.abs(z.re) >= m.abs(z.im)
@@ -33,24 +41,24 @@ def _by_larger_part(m: Floats, z: Complex) -> tuple[Value, Value, Value]:
 
 
 def divide(m: Floats, a: Complex, b: Complex) -> Complex:
+    (a, _, a_inverse), (b, b_factor, _) = _moderated(m, a), _moderated(m, b)
     is_flat, ratio, divisor = _by_larger_part(m, b)
     cosine, sine = is_flat.select(1, ratio), is_flat.select(ratio, 1)
     turned = Complex(m.fma(a.re, cosine, a.im * sine), m.fma(a.im, cosine, -(a.re * sine)))
     by_zero = b.re.eq(0) & b.im.eq(0)
     dividend, divisor = choose(by_zero, a, turned), by_zero.select(0, divisor)
-    return Complex(dividend.re / divisor, dividend.im / divisor)
+    factor = a_inverse * b_factor
+    return Complex(dividend.re / divisor * factor, dividend.im / divisor * factor)
 
 
 def reciprocal(m: Floats, z: Complex) -> Complex:
+    z, factor, _ = _moderated(m, z)
     is_flat, ratio, divisor = _by_larger_part(m, z)
-    return Complex(is_flat.select(1, ratio) / divisor, -is_flat.select(ratio, 1) / divisor)
+    return Complex(is_flat.select(1, ratio) * factor / divisor, -is_flat.select(ratio, 1) * factor / divisor)
 
 
 def sign(m: Floats, z: Complex) -> Complex:
-    # The length must neither overflow nor lose bits among the subnormals.
-    size = m.abs(z.re) + m.abs(z.im)
-    factor = (size > 2.0**100).select(0.5, m.choose(size < 2.0**-100, 2.0**64, 1))
-    z = Complex(z.re * factor, z.im * factor)
+    z = _moderated(m, z)[0]
     length = hypot(m, *z)
     re_is_infinite, im_is_infinite = m.isinf(z.re), m.isinf(z.im)
     axis = choose(

@@ -103,7 +103,8 @@ def expm1(m: Floats, z: Complex) -> Complex:
 
 def _log_length(m: Floats, z: Complex, square_minus_one: Value) -> Value:
     scaled, is_large, is_small = _rescaled(m, z)
-    far = logarithm.log(m, hypot(m, *scaled)) + is_large.select(600 * LN2, m.choose(is_small, -600 * LN2, 0))
+    square = isinf(m, z).select(math.inf, m.fma(scaled.re, scaled.re, scaled.im * scaled.im))
+    far = m.fma(logarithm.log(m, square), 0.5, is_large.select(600 * LN2, m.choose(is_small, -600 * LN2, 0)))
     is_near = (square_minus_one > -0.5) & (square_minus_one < 8)
     return is_near.select(logarithm.log1p(m, is_near.select(square_minus_one, 0)) * 0.5, far)
 
@@ -154,17 +155,29 @@ def cos(m: Floats, z: Complex) -> Complex:
 def tanh(m: Floats, z: Complex) -> Complex:
     sinh, cosh, factor = exponential.sinh_cosh(m, z.re)
     sine, cosine = sin_cos(m, z.im)
-    divisor = m.fma(sinh, sinh, cosine * cosine)
+    # The divisor is sinh**2 + cos**2. Its roundings and the products' would add up to over 4 ULP.
+    (first, first_low), (second, second_low) = m.exact_product(sinh, sinh), m.exact_product(cosine, cosine)
+    divisor, divisor_low = m.exact_sum(first.max(second), first.min(second))
+    divisor_low = divisor_low + first_low + second_low
+
+    def over_divisor(a: Value, b: Value) -> Value:
+        product, low = m.exact_product(a, b)
+        ratio = product / divisor
+        return ratio + m.fma(-ratio, divisor_low, m.fma(-ratio, divisor, product) + low) / divisor
+
     is_saturated = m.abs(z.re) > 20
     has_limit = is_saturated & (m.isfinite(z.im) | m.isinf(z.re))
-    re = has_limit.select(m.copysign(1, z.re), z.re.eq(0).select(z.re, sinh * cosh / divisor))
+    # Away from the imaginary axis, the distance from 1 carries the rounding errors.
+    beyond_one = m.fma(-cosine, cosine, m.abs(sinh) / (cosh + m.abs(sinh))) / divisor
+    re = (m.abs(z.re) > 0.75).select(m.copysign(1 + beyond_one, z.re), over_divisor(sinh, cosh))
+    re = has_limit.select(m.copysign(1, z.re), z.re.eq(0).select(z.re, re))
     fading = sine * cosine / cosh / factor / cosh / factor
-    im = z.im.eq(0).select(z.im, is_saturated.select(fading, sine * cosine / divisor))
+    im = z.im.eq(0).select(z.im, is_saturated.select(fading, over_divisor(sine, cosine)))
     return Complex(re, (m.isinf(z.re) & ~m.isfinite(z.im)).select(m.copysign(0, z.im), im))
 
 
 def _arc_parts(m: Floats, z: Complex) -> tuple[Value, Value]:
-    """(Re sqrt(1 - z**2) / cosh(v), v), where asin(z) = u + i v and v is not negative."""
+    """(cos(u) cosh(v), |v|), where asin(z) = u + i v; by Kahan's products of two square roots."""
     x, y = m.abs(z.re), m.abs(z.im)
     minus, plus = sqrt(m, Complex(1 - x, y)), sqrt(m, Complex(1 + x, y))
     is_huge = _size(m, z) > _HUGE
@@ -193,7 +206,7 @@ def arctanh(m: Floats, z: Complex) -> Complex:
     x, y = m.abs(z.re), z.im
     gap = 1 - x
     # On the line through the pole, y**2 may underflow: there the ratio is taken before squaring.
-    near_pole = gap.eq(0) & (m.abs(y) < 2.0**-100)
+    near_pole = gap.eq(0) & (m.abs(y) < 2.0**-200)
     ratio = near_pole.select(2.0**-59 / m.abs(y), 4 * x / m.fma(gap, gap, y * y))
     logged = logarithm.log1p(m, ratio)
     re = near_pole.select(m.fma(logged, 0.5, 30 * LN2), logged * 0.25)

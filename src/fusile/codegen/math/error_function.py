@@ -37,9 +37,10 @@ def erfc(m: Floats, x: Value) -> Value:
     return (a < m.by_width(2.0**-10, 2.0**-20)).select(near_zero, (x < 0).select(2 - result, result))
 
 
-def _inverse(m: Floats, x: Value, one_minus_square: Value) -> Value:
+def _inverse(m: Floats, x: Value, one_minus_square: Value, x_low: Value | None = None) -> Value:
     w = -log(m, one_minus_square)
-    centre = x * m.polynomial(w - 2, coefficients.ERFINV_CENTRE)
+    ratio = m.polynomial(w - 2, coefficients.ERFINV_CENTRE)
+    centre = x * ratio if x_low is None else m.fma(x, ratio, x_low * ratio)
     in_tail = w > 5
 
     def with_tails() -> Value:
@@ -60,4 +61,5 @@ def erfinv(m: Floats, x: Value) -> Value:
 
 def erfcinv(m: Floats, q: Value) -> Value:
     folded = q.min(2 - q)
-    return _inverse(m, 1 - q, m.fma(-folded, folded, folded + folded))
+    x, x_low = m.exact_sum(1, -q)
+    return _inverse(m, x, m.fma(-folded, folded, folded + folded), x_low)

@@ -14,7 +14,7 @@ def _is_a_number(x: Value) -> bool:
 
 
 def maximum(m: Floats, a: Value, b: Value) -> Value:
-    if m.machine.architecture == "aarch64":
+    if m.has_nan_maximum:
         return a.intrinsic("maximum", b)
     if _is_a_number(b):
         return (a <= b).select(b, a)
@@ -22,7 +22,7 @@ def maximum(m: Floats, a: Value, b: Value) -> Value:
 
 
 def minimum(m: Floats, a: Value, b: Value) -> Value:
-    if m.machine.architecture == "aarch64":
+    if m.has_nan_maximum:
         return a.intrinsic("minimum", b)
     if _is_a_number(b):
         return (a >= b).select(b, a)
@@ -38,7 +38,7 @@ def reduce_minimum(m: Floats, a: Value, b: Value) -> Value:
 
 
 def _blends_cheaply(m: Floats) -> bool:
-    return m.lanes == 1 or m.machine.architecture == "aarch64" or "avx512f" in m.machine.features
+    return m.lanes == 1 or m.has_nan_maximum or "avx512f" in m.machine.features
 
 
 def _or_nan(m: Floats, result: Value, x: Value) -> Value:
@@ -55,8 +55,8 @@ def fmin(m: Floats, a: Value, b: Value) -> Value:
 
 
 def clip(m: Floats, x: Value, low: Value, high: Value) -> Value:
-    raised = m.isnan(low).select(low, m.at_least(x, low))
-    return m.isnan(high).select(high, m.at_most(raised, high))
+    raised = m.isnan(low).select(low, low.max(x))
+    return m.isnan(high).select(high, high.min(raised))
 
 
 def sign(m: Floats, x: Value) -> Value:

@@ -21,6 +21,7 @@ class Floats:
         self.fraction_bits, self.bias = (23, 127) if self.width == 32 else (52, 1023)
         self.sign_bit = 1 << (self.width - 1)
         self.smallest_normal = 2.0 ** (1 - self.bias)
+        self.has_nan_maximum = machine.architecture == "aarch64"  # one instruction that propagates NaN
         # Adding this rounds to an integer, and leaves that integer in the low bits of the sum.
         self.rounder = 1.5 * 2.0**self.fraction_bits
 
@@ -66,10 +67,10 @@ class Floats:
 
     def at_most(self, x: Value, limit: Operand) -> Value:
         """A NaN in `x` passes through, here and in `at_least`."""
-        return self.value(limit).min(x)
+        return x.intrinsic("minimum", limit) if self.has_nan_maximum else self.value(limit).min(x)
 
     def at_least(self, x: Value, limit: Operand) -> Value:
-        return self.value(limit).max(x)
+        return x.intrinsic("maximum", limit) if self.has_nan_maximum else self.value(limit).max(x)
 
     def choose(self, mask: Value, if_true: Operand, if_false: Operand) -> Value:
         return mask.select(self.value(if_true), if_false)

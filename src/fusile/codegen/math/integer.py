@@ -166,8 +166,10 @@ _SHARED: dict[str, Callable[..., Value]] = {
 # A boolean is an unsigned integer of one bit, except that it saturates.
 BOOLEAN: dict[str, Callable[..., Value]] = {
     **_SHARED,
-    **dict.fromkeys(["add", "maximum", "fmax", "reduce_maximum"], _either),
-    **dict.fromkeys(["multiply", "minimum", "fmin", "reduce_minimum"], _both),
+    "add": _either,
+    "multiply": _both,
+    **dict.fromkeys(["maximum", "fmax", "reduce_maximum"], _either),
+    **dict.fromkeys(["minimum", "fmin", "reduce_minimum"], _both),
     "clip": lambda m, x, low, high: (x | low) & high,
     "fma": lambda m, a, b, c: (a & b) | c,
 }

@@ -46,7 +46,8 @@ def sin(m: Floats, x: Value) -> Value:
 
 @libm.for_scalars("cos", and_without_fma=True)
 def cos(m: Floats, x: Value) -> Value:
-    a = m.abs(x)
+    # At its peak the polynomial wavers by one bit. Tiny angles move to a point where it gives 1.
+    a = m.at_least(m.abs(x), m.by_width(3 * 2.0**-14, 21 * 2.0**-31))
     shifted = m.fma(a, 1 / math.pi, 0.5) + m.rounder
     half_turns = shifted - m.rounder - 0.5
     return _patch_large(m, x, cos=_sine_after_half_turns(m, a, half_turns, m.bits(shifted)))[0]
