@@ -58,7 +58,7 @@ _DOTPROD = _NEON | {"dotprod"}
 _SSE2_TILE = ProductTile(rows=4, vectors=2, few_rows=2, byte_depth=2)
 _AVX2_TILE = ProductTile(rows=6, vectors=2, few_rows=4, byte_depth=2)
 _AVX512_TILE = ProductTile(rows=6, vectors=4, few_rows=3, byte_depth=2)
-_NEON_TILE = ProductTile(rows=6, vectors=4, few_rows=3, byte_depth=1)
+_NEON_TILE = ProductTile(rows=5, vectors=4, few_rows=3, byte_depth=1)  # with six rows, LLVM spills
 _DOTPROD_TILE = replace(_NEON_TILE, byte_depth=4)
 
 # Within an architecture, the most capable first.

@@ -30,9 +30,13 @@ MOST_ROWS = 3072  # bounds the scratch for packed A
 LEAST_SPLIT_K = 1024
 MOST_SPLITS = 64
 MOST_PARTIAL_ELEMENTS = 1 << 18
-STREAMING_K_BLOCK = 8  # so few rows of an unpacked B at a time that the prefetcher follows them all
+
+STREAMED_K_BLOCK = 8  # so few rows of an unpacked B at a time that the prefetcher follows them all
+MOST_STREAMED_BLOCKS = 64  # in a split: a longer chain of such short blocks would round worse than BLAS
+MOST_STREAMED_PARTIAL_ELEMENTS = 1 << 22
 LEAST_STREAMED_ROW_BYTES = 512
 MOST_STREAMED_RESULT_BYTES = 1 << 16  # every block updates this part of C, so it must stay in cache
+
 MOST_DOT_COLUMNS = 3
 LEAST_DOT_K = 16
 LEAST_SYMMETRIC_EXTENT = 32  # below this, in M or K, mirroring costs more than it saves
@@ -122,12 +126,17 @@ def cut_k(math: Arithmetic, p: Product) -> tuple[Value, Value]:
     A small C gives threads too little to share, so there K is split. That also shortens the chain of
     additions.
     """
-    room = quotient(p.k.like(MOST_PARTIAL_ELEMENTS), p.batch * p.m * p.n)
-    splits = quotient(p.k, LEAST_SPLIT_K).min(room).min(MOST_SPLITS).max(1)
+    streaming = streams_rhs(math, p)
+    room = choose(streaming, MOST_STREAMED_PARTIAL_ELEMENTS, MOST_PARTIAL_ELEMENTS)
+    wanted = choose(
+        streaming,
+        ceiling_quotient(p.k, STREAMED_K_BLOCK * MOST_STREAMED_BLOCKS),
+        quotient(p.k, LEAST_SPLIT_K),
+    )
+    splits = wanted.min(quotient(room, p.batch * p.m * p.n)).min(MOST_SPLITS).max(1)
     unit_k = ceiling_quotient(p.k, splits)
-    # However short the blocks, adding them up must not make a longer chain than a whole block is.
-    short = ceiling_quotient(unit_k, math.k_block).max(STREAMING_K_BLOCK).min(math.k_block)
-    return unit_k, even_share(unit_k, choose(streams_rhs(math, p), short, math.k_block), math.depth)
+    short = ceiling_quotient(unit_k, MOST_STREAMED_BLOCKS).max(STREAMED_K_BLOCK).min(math.k_block)
+    return unit_k, even_share(unit_k, choose(streaming, short, math.k_block), math.depth)
 
 
 def cut_result(

@@ -19,7 +19,6 @@ from fusile.codegen.microkernels.writing import (
     compile_hastily,
     even_share,
     function,
-    quotient,
     remainder,
     round_down,
     round_up,
@@ -29,7 +28,6 @@ from fusile.lowlevel.code import I8, I32, PTR, VOID, Value
 
 STACK_BYTES = 32 * 1024  # scratch up to this size spares small products the pool's lock
 STRIPS_AT_ONCE = 16  # of A, packed just before they are used
-FEW_STRIPS = 3  # so few passes over B do not repay packing it
 STREAM_AHEAD_BYTES = 256
 ALIASING_BYTES = 4096  # addresses this far apart compete for one set of L1
 
@@ -37,7 +35,8 @@ Pair = tuple[Value, Value]  # rows, then columns
 
 
 def has_few_rows(math: Arithmetic, m: Value) -> Value:
-    return m <= FEW_STRIPS * math.tile_rows
+    """Whether there are too few passes over B to repay packing it."""
+    return m < 2 * math.tile_rows
 
 
 class _Serial:
