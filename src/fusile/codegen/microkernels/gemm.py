@@ -84,6 +84,33 @@ def _multiply_by_tiles(math: Arithmetic, p: Plan, diagonal: Value) -> None:
         code.ret(status)
 
 
+def _part_of(math: Arithmetic, p: Plan, unit: Value) -> tuple[Plan, Value]:
+    """The product that a unit of work computes, and where the diagonal of C crosses it."""
+    band = quotient(unit, p.column_parts)
+    layer = quotient(band, p.row_parts)
+    left, top = remainder(unit, p.column_parts) * p.unit_columns, remainder(band, p.row_parts) * p.unit_rows
+    right, bottom = (left + p.unit_columns).min(p.n), (top + p.unit_rows).min(p.m)
+    first_k = remainder(layer, p.splits) * p.unit_k
+    symmetric, split = p.symmetric.ne(0), p.splits > 1
+    left = symmetric.select(left.max(round_down(top, math.tile_columns)), left)
+    bottom = symmetric.select(bottom.min(right), bottom)
+
+    a, b, c = _matrices(math, p, quotient(layer, p.splits))
+    c = split.select(p.partials.at(layer * p.m * p.n * math.result_bytes), c)
+    c_row = split.select(p.n, p.c_row)
+    part = replace(
+        p,
+        a=a.at((top * p.a_row + first_k * p.a_col) * math.operand_bytes),
+        b=b.at((first_k * p.b_row + left * p.b_col) * math.operand_bytes),
+        c=c.at((top * c_row + left) * math.result_bytes),
+        m=bottom - top,
+        n=right - left,
+        k=p.unit_k.min(p.k - first_k),
+        c_row=c_row,
+    )
+    return part, choose(symmetric, top - left, NO_DIAGONAL)
+
+
 def _write_multiply_task(module: Any, math: Arithmetic) -> Any:
     code = function(module, "multiply", I32, 1, 2, exported=False)
     compile_hastily(code)
@@ -92,33 +119,13 @@ def _write_multiply_task(module: Any, math: Arithmetic) -> Any:
     with code.when((p.row_parts * p.column_parts).eq(1) & (p.k <= p.k_block)):
         _multiply_if_small(math, p, first, last)
     with code.range(first, last) as unit:
-        band = quotient(unit, p.column_parts)
-        layer = quotient(band, p.row_parts)
-        column = remainder(unit, p.column_parts) * p.unit_columns
-        row = remainder(band, p.row_parts) * p.unit_rows
-        first_k = remainder(layer, p.splits) * p.unit_k
-        a, b, c = _matrices(math, p, quotient(layer, p.splits))
-        split = p.splits > 1
-        c = split.select(p.partials.at(layer * p.m * p.n * math.result_bytes), c)
-        c_row = split.select(p.n, p.c_row)
-        part = replace(
-            p,
-            a=a.at((row * p.a_row + first_k * p.a_col) * math.operand_bytes),
-            b=b.at((first_k * p.b_row + column * p.b_col) * math.operand_bytes),
-            c=c.at((row * c_row + column) * math.result_bytes),
-            m=p.unit_rows.min(p.m - row),
-            n=p.unit_columns.min(p.n - column),
-            k=p.unit_k.min(p.k - first_k),
-            c_row=c_row,
-        )
-        diagonal = choose(p.symmetric.ne(0), row - column, NO_DIAGONAL)
+        part, diagonal = _part_of(math, p, unit)
+        by_tiles = part.m > 0  # else it lies below the diagonal
         if math.is_native:
-            with code.either(model.suits_dots(p)) as (thin, otherwise):
-                with thin:
-                    _multiply_by_dots(module, math, part)
-                with otherwise:
-                    _multiply_by_tiles(math, part, diagonal)
-        else:
+            by_tiles &= ~model.suits_dots(p)
+            with code.when(model.suits_dots(p)):
+                _multiply_by_dots(module, math, part)
+        with code.when(by_tiles):
             _multiply_by_tiles(math, part, diagonal)
     code.ret(0)
     return code.function

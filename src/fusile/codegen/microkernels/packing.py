@@ -23,7 +23,8 @@ from fusile.codegen.microkernels.writing import (
 )
 from fusile.lowlevel.code import I32, VOID, Value, suffix, vector
 
-ROWS_AT_ONCE = 8  # streams that a hardware prefetcher follows with ease
+ROWS_AT_ONCE = 4  # with the prefetched rows, few enough to share a set of L1 without much harm
+ROWS_AHEAD = 8
 SHUFFLE_BYTES = 16  # shuffles that stay within this many bytes are the cheap ones
 
 
@@ -135,7 +136,7 @@ class _Packer:
 
         def load_whole(first: Value, k: Value) -> Value:
             address = self._address(first, k)
-            ahead = address.at(self.k_stride * (ROWS_AT_ONCE * math.depth * math.operand_bytes))
+            ahead = address.at(self.k_stride * (ROWS_AHEAD * math.depth * math.operand_bytes))
             for offset in range(0, places * math.operand_bytes, CACHE_LINE):
                 prefetch(ahead.at(offset))
             return self._load(address, places)

@@ -22,7 +22,8 @@ from fusile.lowlevel.code import I64, PTR, Code, Value
 # Work is counted in vector multiply-adds, of which a core does about two a cycle.
 WORK_PER_THREAD = 1 << 15  # less does not repay a launch
 WORK_PER_SPARE_UNIT = 1 << 21  # units beyond one a thread even out the load, but pack more
-MOST_UNITS_PER_THREAD = 4
+MOST_UNITS_PER_THREAD = 2
+TRIANGLE_UNITS_PER_THREAD = 4
 WORK_PER_PRODUCT = 128  # calls and set-up, which is most of the time in a batch of tiny products
 PACKING_COST = 16  # packing a row of A or a column of B costs about as much as multiplying it this often
 MOST_ROWS = 3072  # bounds the scratch for packed A
@@ -167,4 +168,4 @@ def cut_result(
 def units_wanted(work: Value, workers: Value, symmetric: Value) -> Value:
     """Parts of a triangle differ in size, so it always gets spare units."""
     each = quotient(work, workers * WORK_PER_SPARE_UNIT).min(MOST_UNITS_PER_THREAD).max(1)
-    return choose(workers.eq(1), 1, workers * choose(symmetric, MOST_UNITS_PER_THREAD, each))
+    return choose(workers.eq(1), 1, workers * choose(symmetric, TRIANGLE_UNITS_PER_THREAD, each))

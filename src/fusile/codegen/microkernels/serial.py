@@ -27,7 +27,7 @@ from fusile.codegen.microkernels.writing import (
 from fusile.lowlevel.code import I8, I32, PTR, VOID, Value
 
 STACK_BYTES = 32 * 1024  # scratch up to this size spares small products the pool's lock
-STRIPS_AT_ONCE = 16  # of A, packed just before they are used
+STRIPS_AT_ONCE = 32  # of A, packed just before they are used
 STREAM_AHEAD_BYTES = 256
 ALIASING_BYTES = 4096  # addresses this far apart compete for one set of L1
 

@@ -64,9 +64,9 @@ def should_pack_lhs(math: Arithmetic, a_col: Value, k: Value) -> Value:
 
 
 def columns_in_l2(math: Arithmetic, steps: Value) -> Value:
-    """How many packed columns of B fill half of L2."""
+    """How many packed columns of B fit in L2, beside what streams through it."""
     strip_bytes = steps * (math.tile_words * math.word_bytes)
-    return quotient(steps.like(math.machine.l2_bytes // 2), strip_bytes).max(1) * math.tile_columns
+    return quotient(steps.like(math.machine.l2_bytes * 3 // 8), strip_bytes).max(1) * math.tile_columns
 
 
 def call_block(
