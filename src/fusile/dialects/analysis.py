@@ -1,0 +1,233 @@
+"""Questions that passes ask of `array` programs: effects, aliasing, overlap and likely sizes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, IntegerAttr, ModuleOp
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
+
+from fusile.dialects import array
+from fusile.dialects.array import Access, Table, View, accesses_in
+from fusile.dialects.poly import Atom, Axis, Poly, axis_atom
+
+UNKNOWN_EXTENT = 256
+LINES = "lines"  # on a launch: the "file:line" of every statement that its kernel computes
+
+
+def host_function(module: ModuleOp) -> func.FuncOp:
+    return next(op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_name.data == "main")
+
+
+def source_line(op: Operation) -> tuple[str, int] | None:
+    location = op.location
+    return (location.filename.data, location.line.data) if isinstance(location, FileLineColLoc) else None
+
+
+def blocks_in(op: Operation) -> Iterator[Block]:
+    """Innermost first, so that a pass may rewrite each block as it gets it."""
+    for region in op.regions:
+        for child in list(region.block.ops):
+            yield from blocks_in(child)
+        yield region.block
+
+
+def is_inside(value: SSAValue, op: Operation) -> bool:
+    return value.owner is not op and op.is_ancestor(value.owner)
+
+
+class Effects(NamedTuple):
+    writes: list[Access]
+    reads: list[Access]
+
+
+def effects(op: Operation) -> Effects:
+    """The memory that the operation, and everything nested in it, touches."""
+    match op:
+        case array.StoreOp() | array.MapOp() | array.ReduceOp() | array.MatmulOp() | array.CallOp():
+            return Effects(accesses_in(op.form[0]), accesses_in(op.form[1:]))
+        case array.ScatterOp():
+            return Effects([op.form.target], accesses_in(tuple(op.form)))
+        case array.LoadOp():
+            return Effects([], [op.form.source])
+        case array.LaunchOp():
+            return Effects(list(op.form.writes), list(op.form.reads))
+    nested = [effects(child) for region in op.regions for child in region.block.ops]
+    return Effects([a for each in nested for a in each.writes], [a for each in nested for a in each.reads])
+
+
+def memory_of(buffer: SSAValue) -> SSAValue:
+    """The allocation, argument or merged value that a buffer points into."""
+    while isinstance(op := buffer.owner, array.StridedOp):
+        buffer = op.form.memory
+    return buffer
+
+
+def escapes(buffer: SSAValue) -> bool:
+    """Whether the buffer, or another shape of it, is returned or carried by control flow."""
+    return any(
+        escapes(op.results[0]) if isinstance(op, array.StridedOp) else isinstance(op, _CARRIERS)
+        for op in (use.operation for use in buffer.uses)
+    )
+
+
+_CARRIERS = (array.JumpOp, array.LeaveOp, array.LoopOp)
+
+
+def argument_note(argument: SSAValue, name: str) -> int | None:
+    """A number that the front end noted on an argument of the host function."""
+    if isinstance(argument, BlockArgument) and isinstance(owner := argument.block.parent_op(), func.FuncOp):
+        notes = owner.properties.get("arg_attrs")
+        if isinstance(notes, ArrayAttr) and isinstance(note := notes.data[argument.index], DictionaryAttr):
+            return _number(note.data.get(name))
+    return None
+
+
+def _number(attribute: Attribute | None) -> int | None:
+    return attribute.value.data if isinstance(attribute, IntegerAttr) else None
+
+
+class Aliases:
+    """Which buffers of one function may share memory."""
+
+    def __init__(self, function: func.FuncOp) -> None:
+        self.entry = function.body.block
+        self._jumps: dict[int, list[array.JumpOp]] = {}
+        self._answers: dict[tuple[SSAValue, SSAValue], bool] = {}
+        self._origins: dict[SSAValue, frozenset[SSAValue]] = {}
+        for op in function.walk():
+            if isinstance(op, array.JumpOp):
+                self._jumps.setdefault(op.form.label, []).append(op)
+
+    def _merge(self, memory: SSAValue) -> array.ScopeOp | array.LoopOp | None:
+        op = memory.owner.parent_op() if isinstance(memory.owner, Block) else memory.owner
+        return op if isinstance(op, array.ScopeOp | array.LoopOp) else None
+
+    def incoming(self, memory: SSAValue) -> list[SSAValue | None]:
+        """What each edge passes to a merged value; None where it passes no buffer."""
+        op = self._merge(memory)
+        assert op is not None and isinstance(memory, OpResult | BlockArgument)
+        edges = [jump.form.values for jump in self._jumps.get(op.form.label, [])]
+        edges += [op.form.initial] if isinstance(op, array.LoopOp) else []
+        passed = [edge[memory.index - isinstance(memory, BlockArgument)] for edge in edges]
+        return [memory_of(value) if isinstance(value, SSAValue) else None for value in passed]
+
+    def origins(self, buffer: SSAValue) -> frozenset[SSAValue]:
+        """The allocations and arguments that may hold the buffer."""
+        start = memory_of(buffer)
+        if start not in self._origins:
+            seen, pending = {start}, [start]
+            while pending:
+                if self._merge(memory := pending.pop()) is not None:
+                    fresh = {value for value in self.incoming(memory) if value is not None} - seen
+                    seen |= fresh
+                    pending += fresh
+            self._origins[start] = frozenset(memory for memory in seen if self._merge(memory) is None)
+        return self._origins[start]
+
+    def classes(self, buffer: SSAValue) -> set[SSAValue | int | None]:
+        """Buffers with no class in common never alias."""
+        return {
+            argument_note(origin, "group") if origin.owner is self.entry else origin
+            for origin in self.origins(buffer)
+        }
+
+    def is_visible(self, buffer: SSAValue) -> bool:
+        """Whether the caller may see writes to the buffer even if the program fails."""
+        return any(origin.owner is self.entry for origin in self.origins(buffer))
+
+    def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
+        first, second = memory_of(first), memory_of(second)
+        if (first, second) not in self._answers:
+            self._answers[first, second] = self._may_alias(first, second, set())
+        return self._answers[first, second]
+
+    def _may_alias(self, first: SSAValue, second: SSAValue, assumed: set[tuple[SSAValue, SSAValue]]) -> bool:
+        if first is second:
+            return True
+        if (first, second) in assumed or not self.classes(first) & self.classes(second):
+            return False
+        merge = self._merge(first)
+        if merge is not None and merge is self._merge(second) and type(first) is type(second):
+            # By induction over the edges, so that two buffers that swap places stay apart.
+            assumed.add((first, second))
+            pairs = zip(self.incoming(first), self.incoming(second))
+            return any(a is not None and b is not None and self._may_alias(a, b, assumed) for a, b in pairs)
+        return not (_allocated_after(first, second) or _allocated_after(second, first))
+
+    def may_overlap(self, first: Access, second: Access) -> bool:
+        if first.buffer is not second.buffer:
+            return self.may_alias(first.buffer, second.buffer)
+        if isinstance(first, Table) or isinstance(second, Table):
+            return True
+        for a, b in zip(first.indices, second.indices):
+            span_a, span_b = index_span(a, first), index_span(b, second)
+            if (
+                span_a
+                and span_b
+                and (is_nonnegative(span_b[0] - span_a[1] - 1) or is_nonnegative(span_a[0] - span_b[1] - 1))
+            ):
+                return False
+        return True
+
+
+def _allocated_after(fresh: SSAValue, older: SSAValue) -> bool:
+    """An allocation is distinct from every buffer that exists when it is made."""
+    if not isinstance(op := fresh.owner, array.AllocOp):
+        return False
+    if isinstance(older.owner, Block):
+        return older.owner.is_ancestor(op)
+    assert older.owner.parent is not None
+    holder = older.owner.parent.find_ancestor_op_in_block(op)
+    return holder is not None and holder is not older.owner and older.owner.is_before_in_block(holder)
+
+
+def index_span(index: Poly, view: View) -> tuple[Poly, Poly] | None:
+    """The least and the greatest value of an index over a view that is not empty."""
+    low = high = index.origin()
+    for number in index.axes():
+        step = index.split(axis_atom(number))[0].constant
+        if step is None:
+            return None
+        reach = (view.shape[number] - 1) * step
+        low, high = (low, high + reach) if step > 0 else (low + reach, high)
+    return low, high
+
+
+def counted_loop(atom: Atom) -> array.LoopOp | None:
+    """The loop whose counter this is."""
+    if (
+        isinstance(atom, BlockArgument)
+        and atom.index == 0
+        and isinstance(op := atom.block.parent_op(), array.LoopOp)
+    ):
+        return op
+    return None
+
+
+def is_nonnegative(value: Poly) -> bool:
+    """True only if that is plain from the loops' counters."""
+    return all(factor > 0 and all(map(counted_loop, monomial)) for monomial, factor in value.terms.items())
+
+
+def estimate(value: Poly) -> int:
+    """A likely value, from the sizes of the first call. Only ever a matter of speed."""
+    return value.evaluate(_estimate_atom)
+
+
+def _estimate_atom(atom: Atom) -> int:
+    if isinstance(atom, Axis):
+        return 0
+    if (loop := counted_loop(atom)) and loop.form.trips is not None:
+        return estimate(loop.form.trips) // 2
+    assert isinstance(atom, OpResult | BlockArgument)
+    op = atom.op if isinstance(atom, OpResult) else atom.block.parent_op()
+    if isinstance(op, func.FuncOp):
+        hint = argument_note(atom, "hint")
+    else:
+        hint = (
+            None
+            if op is None
+            else _number(op.attributes.get(f"hint{atom.index - isinstance(atom, BlockArgument)}"))
+        )
+    return UNKNOWN_EXTENT if hint is None else hint

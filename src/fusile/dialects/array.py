@@ -1,0 +1,405 @@
+"""The `array` dialect: whole programs over buffers, views and scalars.
+
+Every array lives in a buffer, as in NumPy, and each *statement* (`map`, `reduce`, `scatter`, `matmul`)
+writes one view from others. A temporary is just a buffer that is written once and does not escape;
+fusion removes it. No statement reads memory that it writes, except at the element being written.
+
+Control flow is structured, with labelled exits that may leave several levels at once, so that `break`,
+`continue` and an early `return` need no flags.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from xdsl.ir import Data, Dialect, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, traits_def
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.traits import IsTerminator, Pure
+from xdsl.utils.exceptions import VerifyException
+
+from fusile.dialects.forms import FormAttr, FormOp, Literal, record
+from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, axis
+from fusile.operations import INT64, DType
+
+
+class _OfDType(Data[DType], TypeAttribute):
+    @classmethod
+    @functools.cache
+    def of(cls, dtype: DType) -> Self:
+        return cls(dtype)
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> DType:
+        with parser.in_angle_brackets():
+            return np.dtype(parser.parse_identifier())
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+@irdl_attr_definition
+class ScalarType(_OfDType):
+    name = "array.scalar"
+
+
+@irdl_attr_definition
+class BufferType(_OfDType):
+    """A pointer into reference-counted memory. `alloc` and `strided` give it a shape."""
+
+    name = "array.buffer"
+
+
+STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
+
+Shape: TypeAlias = tuple[Poly, ...]
+Scalar: TypeAlias = SSAValue | Literal | Poly  # a polynomial is an int64
+
+
+@record
+class View(NamedTuple):
+    """Element (d0, d1, ...) of the view is `buffer[indices]`, which are linear in the axes."""
+
+    buffer: SSAValue
+    shape: Shape
+    indices: Shape
+
+    @staticmethod
+    def whole(buffer: SSAValue) -> View:
+        shape = layout(buffer).shape
+        return View(buffer, shape, tuple(map(axis, range(len(shape)))))
+
+    def through(self, shape: Iterable[Poly], positions: Iterable[Poly]) -> View:
+        """A view of this view: `positions` gives each old axis in terms of the new ones."""
+        places = at_axes(positions)
+        return View(self.buffer, tuple(shape), tuple(index.substitute(places) for index in self.indices))
+
+    def address(self) -> Poly:
+        """The distance from the buffer's pointer, in elements."""
+        return sum((index * stride for index, stride in zip(self.indices, layout(self.buffer).strides)), ZERO)
+
+    def strides(self) -> Shape:
+        address = self.address()
+        return tuple(address.slope(number) for number in range(len(self.shape)))
+
+
+@record
+class Table(NamedTuple):
+    """Any elements of a buffer, addressed by their distance from its pointer."""
+
+    buffer: SSAValue
+
+
+Access: TypeAlias = View | Table
+Operand: TypeAlias = Scalar | View | Table  # in a statement, a polynomial may use the axes
+
+
+def dtype_of(operand: Operand) -> DType:
+    if isinstance(operand, Poly):
+        return INT64
+    if isinstance(operand, Literal):
+        return operand.dtype
+    kind = (operand if isinstance(operand, SSAValue) else operand.buffer).type
+    assert isinstance(kind, _OfDType)
+    return kind.data
+
+
+def accesses_in(form: Any) -> list[Access]:
+    if isinstance(form, View | Table):
+        return [form]
+    return [access for part in form for access in accesses_in(part)] if isinstance(form, tuple) else []
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Shape
+
+
+def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
+    strides, stride = [ZERO] * len(shape), ONE
+    for number in reversed(order):
+        strides[number], stride = stride, stride * shape[number]
+    return tuple(strides)
+
+
+@functools.lru_cache(maxsize=256)
+def _dense_layout(shape: Shape, order: tuple[int, ...]) -> Layout:
+    return Layout(shape, dense_strides(shape, order))
+
+
+def layout(buffer: SSAValue) -> Layout:
+    op = buffer.owner
+    if isinstance(op, AllocOp):
+        return _dense_layout(*op.form)
+    assert isinstance(op, StridedOp), "a buffer needs a shape before it is indexed"
+    return Layout(op.form.shape, op.form.strides)
+
+
+# Buffers
+
+
+class Alloc(NamedTuple):
+    shape: Shape
+    order: tuple[int, ...]  # the axes, outermost first
+
+
+@irdl_op_definition
+class AllocOp(FormOp[Alloc]):
+    """With the attribute `stack`, the buffer is tiny, does not escape and is not counted."""
+
+    name = "array.alloc"
+    traits = traits_def(Pure())
+
+
+class Strided(NamedTuple):
+    memory: SSAValue
+    offset: Poly
+    shape: Shape
+    strides: Shape
+    same_array: bool  # the Python object is `memory`'s own, not a view of it
+
+
+@irdl_op_definition
+class StridedOp(FormOp[Strided]):
+    name = "array.strided"
+    traits = traits_def(Pure())
+
+
+class Counted(NamedTuple):
+    buffer: SSAValue
+
+
+@irdl_op_definition
+class RetainOp(FormOp[Counted]):
+    name = "array.retain"
+
+
+@irdl_op_definition
+class ReleaseOp(FormOp[Counted]):
+    name = "array.release"
+
+
+# Scalars
+
+
+class Apply(NamedTuple):
+    operation: str
+    operands: tuple[Scalar, ...]
+
+
+@irdl_op_definition
+class ApplyOp(FormOp[Apply]):
+    """One row of `fusile.operations`, or "convert", on scalars. It never traps."""
+
+    name = "array.apply"
+    traits = traits_def(Pure())
+
+
+class Load(NamedTuple):
+    source: View
+
+
+@irdl_op_definition
+class LoadOp(FormOp[Load]):
+    name = "array.load"
+
+
+class Store(NamedTuple):
+    target: View
+    value: Scalar
+
+
+@irdl_op_definition
+class StoreOp(FormOp[Store]):
+    name = "array.store"
+
+
+# Statements. Their views all have the statement's shape, so broadcasting is explicit.
+
+
+class Map(NamedTuple):
+    target: View
+    operation: str  # as for `apply`, or "gather" of a table and offsets
+    operands: tuple[Operand, ...]
+
+
+@irdl_op_definition
+class MapOp(FormOp[Map]):
+    name = "array.map"
+
+    def verify_(self) -> None:
+        target, _, operands = self.form
+        if any(isinstance(operand, View) and len(operand.shape) != len(target.shape) for operand in operands):
+            raise VerifyException("operands must be broadcast to the target's shape")
+
+
+class Reduce(NamedTuple):
+    target: View  # does not move along `axes`
+    operation: str
+    source: View
+    axes: tuple[int, ...]
+
+
+@irdl_op_definition
+class ReduceOp(FormOp[Reduce]):
+    """Overwrites the target, and may combine in any order."""
+
+    name = "array.reduce"
+
+    def verify_(self) -> None:
+        if any(index.axes() & set(self.form.axes) for index in self.form.target.indices):
+            raise VerifyException("the target must not move along a reduced axis")
+
+
+class Scatter(NamedTuple):
+    target: Table
+    operation: str | None  # combines the old element with the value; None overwrites it
+    offsets: View
+    values: Operand
+
+
+@irdl_op_definition
+class ScatterOp(FormOp[Scatter]):
+    """Visits the offsets in C order."""
+
+    name = "array.scatter"
+
+
+class Matmul(NamedTuple):
+    target: View  # [batch..., m, n], with contiguous rows
+    left: View  # [batch..., m, k]
+    right: View  # [batch..., k, n]
+
+
+@irdl_op_definition
+class MatmulOp(FormOp[Matmul]):
+    name = "array.matmul"
+
+
+class Call(NamedTuple):
+    targets: tuple[View, ...]
+    routine: str
+    operands: tuple[View | Scalar, ...]
+    options: str  # the other arguments, as the text of a dict
+
+
+@irdl_op_definition
+class CallOp(FormOp[Call]):
+    """A routine of the kernel catalog. It may raise."""
+
+    name = "array.call"
+
+
+@record
+class Pointer(NamedTuple):
+    buffer: SSAValue
+    offset: Poly
+
+
+class Launch(NamedTuple):
+    kernel: str
+    arguments: tuple[Scalar | Pointer, ...]
+    writes: tuple[Access, ...]
+    reads: tuple[Access, ...]
+    points: Poly  # how many elements the kernel visits
+
+
+@irdl_op_definition
+class LaunchOp(FormOp[Launch]):
+    name = "array.launch"
+
+
+# Control flow
+
+
+UNREACHABLE = -9  # as an exit: only there to end a block that control never gets to the end of
+
+
+class Check(NamedTuple):
+    condition: Scalar
+    exit: int  # an index into the program's exits, or a negative `Status`
+    words: tuple[Scalar, ...]
+
+
+@irdl_op_definition
+class CheckOp(FormOp[Check]):
+    """Leaves the program unless the condition holds."""
+
+    name = "array.check"
+
+
+class Leave(NamedTuple):
+    exit: int
+    words: tuple[Scalar, ...]  # a buffer gives three: owner, whole, pointer
+
+
+@irdl_op_definition
+class LeaveOp(FormOp[Leave]):
+    name = "array.leave"
+    traits = traits_def(IsTerminator())
+
+
+class Scope(NamedTuple):
+    label: int
+
+
+@irdl_op_definition
+class ScopeOp(FormOp[Scope]):
+    """Runs its body, which ends by a `jump`; its values are the results."""
+
+    name = "array.scope"
+
+
+class If(NamedTuple):
+    condition: Scalar
+
+
+@irdl_op_definition
+class IfOp(FormOp[If]):
+    """The body never falls through, so what follows the operation is the else branch."""
+
+    name = "array.if"
+
+
+class Loop(NamedTuple):
+    label: int
+    trips: Poly | None  # None repeats until an exit
+    initial: tuple[Scalar | None, ...]
+
+
+@irdl_op_definition
+class LoopOp(FormOp[Loop]):
+    """The body takes a counter from zero and the carried values; the last of those are the results.
+
+    With the attribute `parallel`, the trips are independent and cannot fail.
+    """
+
+    name = "array.loop"
+
+
+class Jump(NamedTuple):
+    label: int
+    values: tuple[Scalar | None, ...]  # None where the target will not look
+
+
+@irdl_op_definition
+class JumpOp(FormOp[Jump]):
+    """Ends the enclosing scope, or the current trip of the enclosing loop, that has this label."""
+
+    name = "array.jump"
+    traits = traits_def(IsTerminator())
+
+
+Array = Dialect(
+    "array",
+    [
+        *(AllocOp, StridedOp, RetainOp, ReleaseOp, ApplyOp, LoadOp, StoreOp),
+        *(MapOp, ReduceOp, ScatterOp, MatmulOp, CallOp, LaunchOp),
+        *(CheckOp, LeaveOp, ScopeOp, IfOp, LoopOp, JumpOp),
+    ],
+    [ScalarType, BufferType, FormAttr],
+)

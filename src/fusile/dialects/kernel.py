@@ -1,0 +1,317 @@
+"""Builds and reads the upstream operations that kernels are made of.
+
+A kernel is a `func.func` of pointers, sizes and scalars. It gives each pointer a shape with
+`memref.reinterpret_cast`, keeps intermediates in `memref.alloca`, and computes with `linalg.generic`
+and `linalg.fill`, whose indexing maps only permute and drop axes. Two of its memrefs never overlap if
+either is written.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from xdsl.dialects import func, memref
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    AffineMapAttr,
+    ArrayAttr,
+    DenseArrayBase,
+    MemRefType,
+    ModuleOp,
+    NoneAttr,
+    StridedLayoutAttr,
+    i32,
+    i64,
+)
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
+
+from fusile.dialects import scalar
+from fusile.dialects.scalar import INDEX, Meaning
+from fusile.operations import REDUCTIONS, DType
+
+Size: TypeAlias = int | SSAValue
+Axes: TypeAlias = tuple[int, ...]  # for each dimension of an operand, the loop axis that indexes it
+O = TypeVar("O", bound=Operation)  # noqa: E741
+
+LIKELY_SIZES = "fusile.likely_sizes"  # on a kernel: a rough size for each argument that is an extent
+
+
+def kernels_of(module: ModuleOp) -> list[func.FuncOp]:
+    functions = (op for op in module.ops if isinstance(op, func.FuncOp))
+    return [op for op in functions if op.sym_name.data != "main" and not op.is_declaration]
+
+
+def function_around(op: Operation) -> func.FuncOp:
+    while not isinstance(op, func.FuncOp):
+        parent = op.parent_op()
+        assert parent is not None
+        op = parent
+    return op
+
+
+@functools.lru_cache(maxsize=512)
+def integers(*values: int) -> DenseArrayBase[Any]:
+    return DenseArrayBase.from_list(i64, values)
+
+
+@functools.cache
+def segments(*counts: int) -> dict[str, Attribute]:
+    return {"operandSegmentSizes": DenseArrayBase.from_list(i32, counts)}
+
+
+@functools.cache
+def axes_map(rank: int, axes: Axes) -> AffineMapAttr:
+    return AffineMapAttr(AffineMap(rank, 0, tuple(map(AffineExpr.dimension, axes))))
+
+
+@functools.lru_cache(maxsize=512)
+def memref_type(
+    dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None, offset: int | None = 0
+) -> Any:
+    if strides is None:
+        return MemRefType(scalar.type_of(dtype), shape)
+    layout = StridedLayoutAttr([None if stride == DYNAMIC_INDEX else stride for stride in strides], offset)
+    return MemRefType(scalar.type_of(dtype), shape, layout)
+
+
+def _static(sizes: Sequence[Size]) -> tuple[int, ...]:
+    return tuple(size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes)
+
+
+def _mixed(static: Sequence[int], dynamic: Sequence[SSAValue]) -> list[Size]:
+    values = iter(dynamic)
+    return [next(values) if size == DYNAMIC_INDEX else size for size in static]
+
+
+def window_of(op: memref.SubviewOp | memref.ReinterpretCastOp) -> tuple[list[Size], list[Size], list[Size]]:
+    """The offsets, sizes and strides."""
+    return (
+        _mixed(op.static_offsets.get_values(), op.offsets),
+        _mixed(op.static_sizes.get_values(), op.sizes),
+        _mixed(op.static_strides.get_values(), op.strides),
+    )
+
+
+def kept_dimensions(op: memref.SubviewOp) -> list[int]:
+    """A subview may drop dimensions of size one."""
+    sizes = op.static_sizes.get_values()
+    units = [dimension for dimension, size in enumerate(sizes) if size == 1]
+    dropped = units[: len(sizes) - len(op.result.type.shape.data)]
+    return [dimension for dimension in range(len(sizes)) if dimension not in dropped]
+
+
+def sizes_of(buffer: SSAValue) -> list[Size]:
+    op, kind = buffer.owner, buffer.type
+    assert isinstance(kind, MemRefType)
+    if isinstance(op, memref.SubviewOp):
+        sizes = window_of(op)[1]
+        return [sizes[dimension] for dimension in kept_dimensions(op)]
+    if isinstance(op, memref.ReinterpretCastOp):
+        return window_of(op)[1]
+    if isinstance(op, memref.AllocaOp):
+        return _mixed(kind.get_shape(), op.dynamic_sizes)
+    if DYNAMIC_INDEX in kind.get_shape():
+        raise ValueError("a memref of dynamic shape must come from reinterpret_cast, alloca or subview")
+    return list(kind.get_shape())
+
+
+def static_strides(buffer: SSAValue) -> list[int]:
+    """DYNAMIC_INDEX where the type does not say."""
+    kind = buffer.type
+    assert isinstance(kind, MemRefType)
+    if isinstance(kind.layout, StridedLayoutAttr):
+        return [DYNAMIC_INDEX if isinstance(each, NoneAttr) else each.data for each in kind.layout.strides]
+    strides, stride = list[int](), 1
+    for size in reversed(kind.get_shape()):
+        strides.insert(0, stride)
+        stride = DYNAMIC_INDEX if DYNAMIC_INDEX in (size, stride) else stride * size
+    return strides
+
+
+class Writer:
+    """Adds operations to a block: before a given one, or else at its end."""
+
+    def __init__(self, block: Block, before: Operation | None = None) -> None:
+        self.block, self.before = block, before
+
+    @staticmethod
+    def at(op: Operation) -> Writer:
+        assert op.parent is not None
+        return Writer(op.parent, op)
+
+    @staticmethod
+    def after(op: Operation) -> Writer:
+        assert op.parent is not None
+        return Writer(op.parent, op.next_op)
+
+    def add(self, op: O) -> O:
+        if self.before is None:
+            self.block.add_op(op)
+        else:
+            self.block.insert_op_before(op, self.before)
+        return op
+
+    def value(
+        self, kind: type[Operation], operands: Sequence[SSAValue], result: Attribute, **properties: Attribute
+    ) -> SSAValue:
+        return self.add(kind.create(operands=operands, result_types=[result], properties=properties)).results[
+            0
+        ]
+
+    def index(self, size: Size) -> SSAValue:
+        return self.add(scalar.index_constant(size)).results[0] if isinstance(size, int) else size
+
+    def arithmetic(self, kind: type[Operation], left: Size, right: Size) -> SSAValue:
+        return self.value(kind, [self.index(left), self.index(right)], INDEX)
+
+    def constant(self, value: np.generic) -> SSAValue:
+        return [self.add(op) for op in scalar.constant(value)][-1].results[0]
+
+    def apply(self, meaning: Meaning, operands: Sequence[SSAValue], lanes: int = 1) -> SSAValue:
+        return self.add(scalar.spell(meaning, operands, lanes)).results[0]
+
+    def _window(
+        self, kind: type[Operation], source: SSAValue, result: Attribute, *lists: Sequence[Size]
+    ) -> SSAValue:
+        dynamic = [[size for size in sizes if not isinstance(size, int)] for sizes in lists]
+        names = ("static_offsets", "static_sizes", "static_strides")
+        properties = {name: integers(*_static(sizes)) for name, sizes in zip(names, lists)}
+        operands = [source, *(value for values in dynamic for value in values)]
+        return self.value(kind, operands, result, **properties, **segments(1, *map(len, dynamic)))
+
+    def shaped(self, pointer: SSAValue, sizes: Sequence[Size], strides: Sequence[Size]) -> SSAValue:
+        kind = memref_type(scalar.dtype_of(pointer.type), _static(sizes), _static(strides))
+        return self._window(memref.ReinterpretCastOp, pointer, kind, [0], sizes, strides)
+
+    def slice(
+        self, source: SSAValue, dimension: int, offset: Size, size: Size, *, drop: bool = False
+    ) -> SSAValue:
+        """A subview that narrows one dimension; with `drop`, to a single position that is no longer indexed."""
+        sizes, strides = sizes_of(source), static_strides(source)
+        offsets: list[Size] = [0] * len(sizes)
+        offsets[dimension], sizes[dimension] = self.index(offset), size
+        kept = [each for each in range(len(sizes)) if not (drop and each == dimension)]
+        kind = memref_type(
+            scalar.dtype_of(source.type),
+            _static([sizes[k] for k in kept]),
+            tuple(strides[k] for k in kept),
+            None,
+        )
+        return self._window(memref.SubviewOp, source, kind, offsets, sizes, [1] * len(sizes))
+
+    def scratch(self, dtype: DType, sizes: Sequence[Size]) -> SSAValue:
+        dynamic = [size for size in sizes if not isinstance(size, int)]
+        return self.value(
+            memref.AllocaOp, dynamic, memref_type(dtype, _static(sizes)), **segments(len(dynamic), 0)
+        )
+
+    def fill(self, value: SSAValue, target: SSAValue) -> Operation:
+        return self.add(linalg.FillOp([value], [target], []))
+
+    def generic(
+        self,
+        inputs: Sequence[tuple[SSAValue, Axes]],
+        outputs: Sequence[tuple[SSAValue, Axes]],
+        reduced: Sequence[bool],
+        body: Block,
+    ) -> linalg.GenericOp:
+        operands = [*inputs, *outputs]
+        properties = {
+            "indexing_maps": ArrayAttr(axes_map(len(reduced), axes) for _, axes in operands),
+            "iterator_types": _iterators(tuple(reduced)),
+            **segments(len(inputs), len(outputs)),
+        }
+        return self.add(
+            linalg.GenericOp.create(
+                operands=[each for each, _ in operands], properties=properties, regions=[Region(body)]
+            )
+        )
+
+
+@functools.cache
+def _iterators(reduced: tuple[bool, ...]) -> Attribute:
+    return ArrayAttr(
+        IteratorTypeAttr(IteratorType.REDUCTION if each else IteratorType.PARALLEL) for each in reduced
+    )
+
+
+@dataclass
+class Structured:
+    """A `linalg.generic` or a `linalg.fill`, seen as a loop nest."""
+
+    op: linalg.GenericOp | linalg.FillOp
+    maps: list[Axes]
+    reduced: list[bool]
+    first_output: int
+
+    @staticmethod
+    def of(op: Operation) -> Structured | None:
+        if isinstance(op, linalg.FillOp):
+            rank = len(sizes_of(op.operands[1]))
+            return Structured(op, [(), tuple(range(rank))], [False] * rank, 1)
+        if not isinstance(op, linalg.GenericOp):
+            return None
+        results = [each.data.results for each in op.indexing_maps]
+        if not all(isinstance(result, AffineDimExpr) for row in results for result in row):
+            raise ValueError("indexing maps may only permute and drop axes")
+        maps = [
+            tuple(result.position for result in row if isinstance(result, AffineDimExpr)) for row in results
+        ]
+        return Structured(
+            op, maps, [each.data != IteratorType.PARALLEL for each in op.iterator_types], len(op.inputs)
+        )
+
+    @property
+    def rank(self) -> int:
+        return len(self.reduced)
+
+    @property
+    def body(self) -> Block:
+        return self.op.regions[0].block
+
+    @property
+    def outputs(self) -> range:
+        return range(self.first_output, len(self.maps))
+
+    @property
+    def accumulators(self) -> list[int]:
+        """The outputs that do not move along the reduced axes."""
+        return [place for place in self.outputs if len(self.maps[place]) < self.rank]
+
+    @property
+    def is_ordered(self) -> bool:
+        """It stores at computed addresses, so it must visit its points one by one."""
+        return any(isinstance(op, memref.StoreOp) for op in self.body.ops)
+
+    def extent(self, axis: int) -> Size:
+        operand, axes = next(pair for pair in zip(self.op.operands, self.maps) if axis in pair[1])
+        return sizes_of(operand)[axes.index(axis)]
+
+    def combiner(self, place: int) -> tuple[Meaning, Operation]:
+        """The operation that folds a new value into this accumulator."""
+        terminator = self.body.last_op
+        assert terminator is not None
+        op = terminator.operands[place - self.first_output].owner
+        meaning = scalar.meaning_of(op) if isinstance(op, Operation) else None
+        if (
+            not isinstance(op, Operation)
+            or not meaning
+            or meaning.name not in REDUCTIONS
+            or self.body.args[place] not in op.operands
+        ):
+            raise ValueError("a reduction must yield its accumulator combined with one value")
+        return meaning, op
+
+    def initialiser(self, place: int) -> linalg.FillOp | None:
+        """The fill that sets this accumulator, if nothing else uses the buffer before this operation."""
+        buffer, earlier = self.op.operands[place], self.op.prev_op
+        while earlier is not None and not any(buffer in each.operands for each in earlier.walk()):
+            earlier = earlier.prev_op
+        return earlier if isinstance(earlier, linalg.FillOp) else None

@@ -1,0 +1,203 @@
+"""The `transform` dialect as Fusile interprets it: xDSL's operations, and those that xDSL lacks."""
+
+from typing import Self
+
+from xdsl.dialects import transform
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, StringAttr, i64
+from xdsl.dialects.transform import AnyOpType, MatchOp, NamedSequenceOp, YieldOp
+from xdsl.ir import Dialect
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_attr_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import NoTerminator
+
+HANDLE = AnyOpType()
+_TYPES = "attr-dict `:` functional-type(operands, results)"
+
+
+@irdl_op_definition
+class SplitHandleOp(IRDLOperation):
+    name = "transform.split_handle"
+    handle = operand_def(AnyOpType)
+    parts = var_result_def(AnyOpType)
+    assembly_format = f"$handle {_TYPES}"
+
+
+@irdl_op_definition
+class MergeHandlesOp(IRDLOperation):
+    name = "transform.merge_handles"
+    handles = var_operand_def(AnyOpType)
+    merged = result_def(AnyOpType)
+    assembly_format = "$handles attr-dict `:` type($merged)"
+
+
+class _Tiling(IRDLOperation):
+    """`min_points` and `max_tiles` make the size a granule: a tile takes as many as it needs to meet both."""
+
+    target = operand_def(AnyOpType)
+    tile_sizes = opt_prop_def(DenseArrayBase.constr(i64))
+    num_threads = opt_prop_def(DenseArrayBase.constr(i64))
+    min_points = opt_attr_def(IntegerAttr)
+    max_tiles = opt_attr_def(IntegerAttr)
+
+
+_SIZES = f"$target (`tile_sizes` $tile_sizes^)? (`num_threads` $num_threads^)? {_TYPES}"
+
+
+@irdl_op_definition
+class TileUsingForallOp(_Tiling):
+    name = "transform.structured.tile_using_forall"
+    tiled = result_def(AnyOpType)
+    loop = result_def(AnyOpType)
+    assembly_format = _SIZES
+
+
+@irdl_op_definition
+class TileUsingForOp(_Tiling):
+    name = "transform.structured.tile_using_for"
+    tiled = result_def(AnyOpType)
+    loop = result_def(AnyOpType)
+    assembly_format = _SIZES
+
+
+@irdl_op_definition
+class SplitReductionOp(_Tiling):
+    """Tiles a reduced axis to a parallel loop over partial results, which `combiners` then fold."""
+
+    name = "transform.structured.split_reduction"
+    tiled = result_def(AnyOpType)
+    loop = result_def(AnyOpType)
+    combiners = result_def(AnyOpType)
+    assembly_format = _SIZES
+
+
+@irdl_op_definition
+class FuseIntoContainingOp(IRDLOperation):
+    name = "transform.structured.fuse_into_containing_op"
+    producers = operand_def(AnyOpType)
+    container = operand_def(AnyOpType)
+    fused = result_def(AnyOpType)
+    loop = result_def(AnyOpType)
+    assembly_format = f"$producers `into` $container {_TYPES}"
+
+
+@irdl_op_definition
+class VectorizeOp(IRDLOperation):
+    """Without sizes, the axis and the width follow from the strides and the machine."""
+
+    name = "transform.structured.vectorize"
+    target = operand_def(AnyOpType)
+    vector_sizes = opt_prop_def(DenseArrayBase.constr(i64))
+    unroll = opt_attr_def(IntegerAttr)
+    assembly_format = "$target (`vector_sizes` $vector_sizes^)? attr-dict `:` type($target)"
+
+
+@irdl_op_definition
+class BufferizeOp(IRDLOperation):
+    """Gives each intermediate its final memory: a tile's worth, in the loop that uses it."""
+
+    name = "transform.bufferization.one_shot_bufferize"
+    target = operand_def(AnyOpType)
+    result = result_def(AnyOpType)
+    assembly_format = f"$target {_TYPES}"
+
+
+@irdl_op_definition
+class ApplyPatternsOp(IRDLOperation):
+    name = "transform.apply_patterns"
+    target = operand_def(AnyOpType)
+    patterns = region_def("single_block")
+    traits = traits_def(NoTerminator())
+    assembly_format = "`to` $target $patterns attr-dict `:` type($target)"
+
+
+@irdl_op_definition
+class CanonicalizationOp(IRDLOperation):
+    name = "transform.apply_patterns.canonicalization"
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class FoldUnitExtentDimsOp(IRDLOperation):
+    name = "transform.apply_patterns.linalg.fold_unit_extent_dims_via_slices"
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class BubbleUpReshapesOp(IRDLOperation):
+    name = "transform.apply_patterns.linalg.bubble_up_reshapes"
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class PrintOp(IRDLOperation):
+    name = "transform.print"
+    target = opt_operand_def(AnyOpType)
+    title = opt_attr_def(StringAttr, attr_name="name")
+    assembly_format = "$target attr-dict (`:` type($target)^)?"
+
+
+@irdl_op_definition
+class SequenceOp(IRDLOperation):
+    """`failures(suppress)` skips a step that declines. With `canonicalize`, each step is followed by that."""
+
+    name = "transform.sequence"
+    root = operand_def(AnyOpType)
+    failures = prop_def(StringAttr)
+    body = region_def("single_block")
+    traits = traits_def(NoTerminator())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_operand(self.root)
+        printer.print_string(f" : {HANDLE} failures({self.failures.data})")
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        printer.print_string(" ")
+        printer.print_region(self.body)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        root = parser.parse_operand()
+        parser.parse_punctuation(":")
+        parser.parse_type()
+        parser.parse_keyword("failures")
+        with parser.in_parens():
+            mode = parser.parse_optional_keyword("propagate") or parser.parse_keyword("suppress")
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        return cls.create(
+            operands=[root],
+            properties={"failures": StringAttr(mode)},
+            attributes=attributes.data if attributes else {},
+            regions=[parser.parse_region()],
+        )
+
+
+Transform = Dialect(
+    "transform",
+    [
+        *(NamedSequenceOp, SequenceOp, YieldOp, MatchOp, SplitHandleOp, MergeHandlesOp, PrintOp),
+        *(
+            TileUsingForallOp,
+            TileUsingForOp,
+            SplitReductionOp,
+            FuseIntoContainingOp,
+            VectorizeOp,
+            BufferizeOp,
+        ),
+        *(ApplyPatternsOp, CanonicalizationOp, FoldUnitExtentDimsOp, BubbleUpReshapesOp),
+    ],
+    list(transform.Transform.attributes),
+)

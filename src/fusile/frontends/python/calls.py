@@ -1,0 +1,187 @@
+"""Calls: rules for library functions, and inlining for everything written in Python."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fusile.frontends.python import registry
+from fusile.frontends.python.flow import Target
+from fusile.frontends.python.objects import (
+    Closure,
+    DictValue,
+    Frame,
+    LiveFunction,
+    Method,
+    Opaque,
+    Union,
+    Unread,
+)
+from fusile.frontends.python.registry import Rule
+from fusile.frontends.python.selection import settled
+from fusile.frontends.python.source import NoSource, Source, source_of
+from fusile.frontends.values import Raises, Unsupported, Value
+from fusile.runtime import signature as sig
+from fusile.runtime.finish import UNBOUND
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
+
+_DEEPEST_INLINING = 24
+
+
+class UnknownCallee(Unsupported):
+    """The caller knows the name that the user wrote."""
+
+
+def call(t: Tracer, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+    if isinstance(function, Union):
+        return t.split(function, lambda each: call(t, each, arguments, keywords))
+    if isinstance(function, Method):
+        return call(t, function.function, (function.receiver, *arguments), keywords)
+    if isinstance(function, Closure) or (isinstance(function, LiveFunction) and function.slot is not None):
+        return _inline(t, function, arguments, keywords)
+    if isinstance(function, Opaque):
+        return call(t, _callable_in(t, function), arguments, keywords)
+    if isinstance(function, np.ufunc):
+        return call(t, registry.prelude_function("ufunc"), (function, *arguments), keywords)
+    if isinstance(function, type) and issubclass(function, np.generic) and function.__module__ == "numpy":
+        return call(t, registry.prelude_function("scalar_type"), (function, *arguments), keywords)
+    known = function if isinstance(function, Rule | LiveFunction) else registry.function_rule(function)
+    if known is None:
+        raise UnknownCallee("is not a function that Fusile compiles")
+
+    def apply(*values: Value) -> Value:
+        if not (isinstance(known, Rule) and known.lazy):
+            values = settled(values)
+        positional, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :]))
+        if isinstance(known, LiveFunction):
+            return _inline(t, known, positional, named)
+        try:
+            known.signature.bind(t, *positional, **named)
+        except TypeError:
+            raise UnknownCallee("is not compiled with these arguments") from None
+        return known.build(t, *positional, **named)
+
+    return t.each_type(apply, *arguments, *keywords.values())
+
+
+def _callable_in(t: Tracer, holder: Opaque) -> Value:
+    """The function behind a decorated function or a callable object."""
+    ours = type(holder.thing).__module__ == "fusile.jit"
+    found = (
+        t.inputs.read(sig.Attribute(holder.slot, "__wrapped__" if ours else "__call__"))
+        if ours or _has_call(holder)
+        else UNBOUND
+    )
+    if not isinstance(found, LiveFunction | Method):
+        raise UnknownCallee("is not a function that Fusile compiles")
+    return found
+
+
+def _has_call(holder: Opaque) -> bool:
+    method = next(
+        (vars(kind)["__call__"] for kind in type(holder.thing).__mro__ if "__call__" in vars(kind)), None
+    )
+    return isinstance(method, types.FunctionType) and "__call__" not in getattr(holder.thing, "__dict__", ())
+
+
+def _default(t: Tracer, function: LiveFunction | Closure, name: str, from_end: int | None) -> Value:
+    """The default of a keyword-only parameter, or of the positional one this far from the end."""
+    if isinstance(function, Closure) or function.slot is None:
+        live = function.function if isinstance(function, LiveFunction) else None
+        positional = (live.__defaults__ if live else function.defaults) or ()  # type: ignore[union-attr]
+        named = (live.__kwdefaults__ if live else function.keyword_defaults) or {}  # type: ignore[union-attr]
+        if from_end is None:
+            return named.get(name, UNBOUND)
+        return positional[-from_end] if from_end <= len(positional) else UNBOUND
+    slot = t.inputs.container(
+        sig.Attribute(function.slot, "__kwdefaults__" if from_end is None else "__defaults__")
+    )
+    defaults = t.inputs.objects[slot] or ()
+    if from_end is None:
+        return Unread(sig.Item(slot, name), name) if name in defaults else UNBOUND
+    return Unread(sig.Item(slot, len(defaults) - from_end), name) if from_end <= len(defaults) else UNBOUND
+
+
+def bind_parameters(
+    t: Tracer,
+    function: LiveFunction | Closure,
+    source: Source,
+    arguments: Sequence[Value],
+    keywords: dict[str, Value],
+) -> dict[str, Value]:
+    spec = source.node.args
+    positional = [parameter.arg for parameter in spec.posonlyargs + spec.args]
+    by_name = {parameter.arg for parameter in spec.args + spec.kwonlyargs}
+    variables = dict(zip(positional, arguments))
+    extra = {name: value for name, value in keywords.items() if name not in by_name}
+    too_many = len(arguments) > len(positional) and not spec.vararg
+    if (
+        too_many
+        or (extra and not spec.kwarg)
+        or any(name in variables for name in keywords if name not in extra)
+    ):
+        raise Raises
+    variables |= {name: value for name, value in keywords.items() if name not in extra}
+    places = {name: len(positional) - place for place, name in enumerate(positional)}
+    for name in (*positional, *(parameter.arg for parameter in spec.kwonlyargs)):
+        if name not in variables:
+            variables[name] = _default(t, function, name, places.get(name))
+            if variables[name] is UNBOUND:
+                raise Raises
+
+    def read(value: Value) -> Value:
+        return t.inputs.read(value.source) if isinstance(value, Unread) else value
+
+    if spec.vararg:
+        variables[spec.vararg.arg] = tuple(map(read, arguments[len(positional) :]))
+    if spec.kwarg:
+        variables[spec.kwarg.arg] = DictValue({name: read(value) for name, value in extra.items()})
+    return variables
+
+
+def _inline(
+    t: Tracer, function: LiveFunction | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> Value:
+    if isinstance(function, Closure):
+        source, owner, parent = function.source, function.frame.owner, function.frame
+    else:
+        try:
+            source, owner, parent = (
+                source_of(function.function, trusted=function.slot is None),
+                function,
+                None,
+            )
+        except NoSource as reason:
+            raise UnknownCallee(f"cannot be inlined: {reason}") from None
+    if len(t.callers) >= _DEEPEST_INLINING or sum(frame.source is source for frame in t.callers) > 8:
+        raise UnknownCallee("is recursive, or its calls nest too deeply to inline")
+    try:
+        frame = Frame(source, owner, bind_parameters(t, function, source, arguments, keywords), parent)
+    except Raises:
+        if owner.slot is None:
+            raise UnknownCallee("is not compiled with these arguments") from None
+        raise
+
+    def body(target: Target) -> None:
+        frame.on_return = target
+        t.run(source.body)
+
+    place = t.b.place
+    t.callers.append(t.frame)
+    t.frame = frame
+    try:
+        return t.scope(body)
+    finally:
+        t.frame, t.b.place = t.callers.pop(), place
+
+
+def prelude_global(function: types.FunctionType, name: str) -> Value:
+    found = function.__globals__.get(name, function.__builtins__.get(name))  # type: ignore[attr-defined]
+    if isinstance(found, types.FunctionType) and registry.function_rule(found) is None:
+        return LiveFunction(found, None)
+    return found

@@ -1,0 +1,293 @@
+"""Evaluates expressions to values, adding the operations that compute them."""
+
+from __future__ import annotations
+
+import ast
+import types
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from fusile.dialects.array import Scalar
+from fusile.dialects.poly import Poly
+from fusile.frontends.builder import literal
+from fusile.frontends.python import arithmetic, calls, iteration, operators
+from fusile.frontends.python.liveness import assigned
+from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue, Union
+from fusile.frontends.python.source import Definition, NoSource, nested_source
+from fusile.frontends.values import Raises, Unsupported, Value
+from fusile.operations import BOOL
+from fusile.runtime import signature as sig
+from fusile.runtime.finish import UNBOUND
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
+
+UFUNC_NAMES: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.MatMult: "matmul",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "invert",
+}
+_CONSTRUCTS = {
+    ast.JoinedStr: "an f-string",
+    ast.NamedExpr: "`:=`",
+    ast.Set: "a set",
+    ast.SetComp: "a set",
+    ast.DictComp: "a dict comprehension",
+}
+
+
+def evaluate(t: Tracer, node: ast.expr) -> Value:
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Name(name):
+            return _name(t, name)
+        case ast.BinOp():
+            return _chain(t, node)
+        case ast.UnaryOp(ast.Not()):
+            return arithmetic.python_number(t.b, condition(t, node))
+        case ast.UnaryOp(op, operand):
+            return t.each_type(
+                lambda value: operators.unary(t, UFUNC_NAMES[type(op)], value), evaluate(t, operand)
+            )
+        case ast.Compare(left, ops, rest):
+            return _compare(t, evaluate(t, left), list(zip(ops, rest)))
+        case ast.BoolOp(op, operands):
+            return _short_circuit(t, isinstance(op, ast.And), operands)
+        case ast.IfExp(test, then, otherwise):
+            return t.choose(condition(t, test), lambda: evaluate(t, then), lambda: evaluate(t, otherwise))
+        case ast.Attribute(owner, name):
+            return t.each_type(lambda value: operators.get_attribute(t, value, name), evaluate(t, owner))
+        case ast.Subscript(source, key):
+            return t.each_type(
+                lambda *pair: operators.get_item(t, *pair), evaluate(t, source), evaluate(t, key)
+            )
+        case ast.Slice(start, stop, step):
+            return slice(*(None if part is None else evaluate(t, part) for part in (start, stop, step)))
+        case ast.Tuple(items):
+            return _items(t, items)
+        case ast.List(items):
+            return ListValue(_items(t, items))
+        case ast.Dict(keys, values) if all(isinstance(key, ast.Constant) for key in keys):
+            return DictValue(
+                {evaluate(t, key): evaluate(t, value) for key, value in zip(keys, values) if key}
+            )
+        case ast.Call():
+            return _call(t, node)
+        case ast.Lambda():
+            return define(t, node)
+        case ast.ListComp(element, generators):
+            return ListValue(_comprehension(t, element, generators))
+        case ast.GeneratorExp(element, generators):
+            return iteration.over_items(_comprehension(t, element, generators))
+    raise Unsupported(f"{_CONSTRUCTS.get(type(node), 'this kind of expression')} is not compiled")
+
+
+def _chain(t: Tracer, node: ast.BinOp) -> Value:
+    """Without recursion, because a long sum nests deeply on its left."""
+    chain = [node]
+    while isinstance(chain[-1].left, ast.BinOp):
+        chain.append(chain[-1].left)
+    value = evaluate(t, chain[-1].left)
+    for link in reversed(chain):
+        value = binary(t, link.op, value, evaluate(t, link.right))
+    return value
+
+
+def binary(t: Tracer, op: ast.AST, left: Value, right: Value) -> Value:
+    return t.each_type(lambda *pair: operators.binary(t, UFUNC_NAMES[type(op)], *pair), left, right)
+
+
+def truth(t: Tracer, value: Value) -> Scalar:
+    if isinstance(value, Union):
+        value = t.split(value, lambda each: arithmetic.python_number(t.b, operators.truth(t, each)))
+    return operators.truth(t, value)
+
+
+def condition(t: Tracer, node: ast.expr) -> Scalar:
+    """The truth of an expression, with what each outcome implies about integers."""
+    b = t.b
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        inner = condition(t, node.operand)
+        result = b.test("logical_not", inner)
+        for outcome in (True, False):
+            b.implied[result, outcome] = b.implied.get((inner, not outcome), [])
+        return result
+    if not isinstance(node, ast.BoolOp):
+        return truth(t, evaluate(t, node))
+    goes_on, (first, *rest) = isinstance(node.op, ast.And), node.values
+    parts = [condition(t, first)]
+    since = len(b.facts.births)
+
+    def others() -> Value:
+        parts.append(condition(t, rest[0] if len(rest) == 1 else ast.BoolOp(node.op, rest)))
+        return arithmetic.python_number(b, parts[-1])
+
+    paths: list[Callable[[], Value]] = [others, lambda: not goes_on]
+    result = truth(t, t.choose(parts[0], *(paths if goes_on else paths[::-1])))
+    if result not in parts and b.hint(result) is None:
+        facts = (fact for part in parts for fact in b.implied.get((part, goes_on), []))
+        b.implied[result, goes_on] = [
+            f
+            for f in facts
+            if all(b.facts.births[atom] < since or atom in b.facts.hints for atom in f.atoms())
+        ]
+    return result
+
+
+def _short_circuit(t: Tracer, goes_on: bool, operands: Sequence[ast.expr]) -> Value:
+    first = evaluate(t, operands[0])
+    if len(operands) == 1:
+        return first
+    paths: list[Callable[[], Value]] = [lambda: _short_circuit(t, goes_on, operands[1:]), lambda: first]
+    return t.choose(truth(t, first), *(paths if goes_on else paths[::-1]))
+
+
+def _compare(t: Tracer, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
+    (op, node), *rest = links
+    right = evaluate(t, node)
+    if isinstance(op, ast.Is | ast.IsNot):
+        result = t.each_type(
+            lambda *pair: operators.is_identical(*pair) == isinstance(op, ast.Is), left, right, deep=False
+        )
+    elif isinstance(op, ast.In | ast.NotIn):
+        found = _contains(t, right, left)
+        result = arithmetic.python_number(
+            t.b, found if isinstance(op, ast.In) else t.b.test("logical_not", found)
+        )
+    else:
+        result = binary(t, op, left, right)
+    return t.choose(truth(t, result), lambda: _compare(t, right, rest), lambda: result) if rest else result
+
+
+def _contains(t: Tracer, container: Value, item: Value) -> Scalar:
+    if operators.is_constant(container) and operators.is_constant(item):
+        return literal(operators.fold(lambda: item in container), BOOL)
+    items = container.items if isinstance(container, ListValue) else container
+    if not isinstance(items, tuple) or not (operators.is_constant(items) or operators.is_constant(item)):
+        raise Unsupported("`in` is only compiled for a tuple or a list of constants")
+    found: Scalar = literal(False, BOOL)
+    for each in items:
+        found = t.b.test("logical_or", found, truth(t, binary(t, ast.Eq(), item, each)))
+    return found
+
+
+def _name(t: Tracer, name: str) -> Value:
+    frame: Frame | None = t.frame
+    while frame is not None and not frame.owns(name):
+        frame = frame.parent
+    owner = t.frame.owner
+    if frame is not None:
+        value = t.variable(frame, name)
+    elif owner.slot is None:
+        return calls.prelude_global(owner.function, name)
+    elif name in (free := owner.function.__code__.co_freevars):
+        cells = t.inputs.container(sig.Attribute(owner.slot, "__closure__"))
+        value = t.inputs.read(sig.Cell(cells, free.index(name)), name)
+    else:
+        value = t.inputs.read(sig.Global(owner.slot, name), name)
+    if isinstance(value, Union) and any(each is UNBOUND for each in value.alternatives.values()):
+        bound = {tag: each for tag, each in value.alternatives.items() if each is not UNBOUND}
+        (missing,) = value.alternatives.keys() - bound.keys()
+        message = f"cannot access local variable '{name}' where it is not associated with a value"
+        t.b.require(t.b.test("not_equal", value.tag, Poly.of(missing)), UnboundLocalError, message)
+        return Union(value.tag, bound) if len(bound) > 1 else next(iter(bound.values()))
+    if value is UNBOUND:
+        raise Raises
+    return value
+
+
+def _items(t: Tracer, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
+    items: list[Value] = []
+    for node in nodes:
+        items += (
+            iteration.unpack(t, evaluate(t, node.value))
+            if isinstance(node, ast.Starred)
+            else [evaluate(t, node)]
+        )
+    return tuple(items)
+
+
+def _call(t: Tracer, node: ast.Call) -> Value:
+    function = evaluate(t, node.func)
+    arguments, keywords = _items(t, node.args), dict[str, Value]()
+    for keyword in node.keywords:
+        value = evaluate(t, keyword.value)
+        if keyword.arg is None and not isinstance(value, DictValue):
+            raise Unsupported("`**` of a dict that Python made is not compiled")
+        named = value.entries if keyword.arg is None else {keyword.arg: value}
+        if named.keys() & keywords.keys():
+            raise Raises
+        keywords |= named
+    if any(isinstance(each, ast.GeneratorExp) for each in node.args) and not _consumes_all(t, function):
+        raise Unsupported(
+            "a generator expression is only compiled as the argument of `sum`, `min`, `max`, `tuple` or `list`"
+        )
+    try:
+        return calls.call(t, function, arguments, keywords)
+    except calls.UnknownCallee as refusal:
+        if t.frame.is_prelude:
+            raise
+        raise Unsupported(f"`{ast.unparse(node.func)}` {refusal}") from None
+
+
+def _consumes_all(t: Tracer, function: Value) -> bool:
+    """Generators are evaluated at once, which is only right if every item would be."""
+    return t.frame.is_prelude or (
+        isinstance(function, type | types.BuiltinFunctionType) and function in (sum, min, max, tuple, list)
+    )
+
+
+def define(t: Tracer, node: Definition) -> Closure:
+    try:
+        source = nested_source(node, t.frame.source.filename)
+    except NoSource as reason:
+        raise Unsupported(f"an inner function cannot be inlined: {reason}") from None
+    spec = node.args
+    defaults = tuple(evaluate(t, default) for default in spec.defaults)
+    named = {
+        name.arg: evaluate(t, default) for name, default in zip(spec.kwonlyargs, spec.kw_defaults) if default
+    }
+    return Closure(source, t.frame, defaults, named, t.b.facts.tick())
+
+
+def _comprehension(
+    t: Tracer, element: ast.expr, generators: Sequence[ast.comprehension]
+) -> tuple[Value, ...]:
+    """Unrolled, so the number of items must be a small constant."""
+    first, *rest = generators
+    items, outer, results = iteration.unpack(t, evaluate(t, first.iter)), t.frame, list[Value]()
+    t.frame = Frame(outer.source, outer.owner, {}, outer, names=assigned(first.target))
+    try:
+        for item in items:
+            t.assign(first.target, item)
+            if all(_static_condition(t, test) for test in first.ifs):
+                results += _comprehension(t, element, rest) if rest else [evaluate(t, element)]
+    finally:
+        t.frame = outer
+    return tuple(results)
+
+
+def _static_condition(t: Tracer, node: ast.expr) -> bool:
+    if (known := t.decide(condition(t, node))) is None:
+        raise Unsupported("a comprehension whose length depends on the data is not compiled")
+    return known

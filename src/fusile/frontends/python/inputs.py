@@ -1,0 +1,181 @@
+"""Turns the live objects that a region reads into values, noting the guard that each one needs."""
+
+import types
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusile.dialects.array import BufferType, ScalarType
+from fusile.dialects.poly import ONE, ZERO, Poly
+from fusile.frontends.builder import Builder
+from fusile.frontends.facts import CHECKED, LARGEST_EXTENT, Bounds
+from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque
+from fusile.frontends.python.source import is_library_function
+from fusile.frontends.values import Array, Number, Unsupported, Value
+from fusile.operations import INT64
+from fusile.runtime import matching
+from fusile.runtime import signature as sig
+from fusile.runtime.finish import UNBOUND
+
+TINY_EXTENT = 8
+_ORDINARY = 2**30  # products of two such numbers cannot overflow
+_LONGEST_SEQUENCE = 64
+
+
+def _is_constant(thing: Any) -> bool:
+    if type(thing) is slice:
+        return all(part is None or type(part) is int for part in (thing.start, thing.stop, thing.step))
+    return thing is None or thing is Ellipsis or type(thing) in (bool, str) or isinstance(thing, np.dtype)
+
+
+class Inputs:
+    def __init__(
+        self, b: Builder, callee: Any, arguments: Sequence[Any], earlier: Sequence[dict[str, Any]]
+    ) -> None:
+        self.b, self.callee, self.arguments = b, callee, arguments
+        self.earlier = earlier  # the shapes that this code has been compiled for before
+        self.shapes: dict[str, Any] = {}
+        self.slots: list[sig.Slot] = []
+        self.objects: list[Any] = []
+        self.buffers: dict[Any, int] = {}  # the slot of each array argument
+        self._values: dict[sig.Source, Value] = {}
+        self._slot_of: dict[int, int] = {}
+        self._words = 0
+
+    def guard(self, source: sig.Source, guard: sig.Guard) -> int:
+        self.objects.append(self.peek(source))
+        self.slots.append(sig.Slot(source, guard))
+        self._words += sig.word_count(guard)
+        return len(self.slots) - 1
+
+    def peek(self, source: sig.Source) -> Any:
+        return matching.read(source, self.objects, self.callee, self.arguments)
+
+    def slot_of(self, thing: Any) -> int | None:
+        """The slot of a module or a library object that was read as itself."""
+        return self._slot_of.get(id(thing))
+
+    def container(self, source: sig.Source) -> int:
+        """The slot of a tuple, dict or None that only leads to other inputs."""
+        for number, slot in enumerate(self.slots):
+            if slot.source == source:
+                return number
+        thing = self.peek(source)
+        return self.guard(
+            source,
+            sig.Instance(
+                matching.type_fingerprint(type(thing)), len(thing) if type(thing) is tuple else None
+            ),
+        )
+
+    def read(self, source: sig.Source, name: str = "", *, constant: bool = False) -> Value:
+        if source not in self._values:
+            self._values[source] = self._classify(source, self.peek(source), name, constant)
+        return self._values[source]
+
+    def _classify(self, source: sig.Source, thing: Any, name: str, constant: bool) -> Value:
+        kind = type(thing)
+        if thing is matching.MISSING:
+            if not isinstance(source, sig.Attribute):  # reading that natively could run a property
+                self.guard(source, sig.Missing())
+            return UNBOUND
+        if _is_constant(thing) or (constant and kind in matching.PYTHON_NUMBERS):
+            self.guard(source, sig.Equal(thing))
+            return thing
+        if kind is np.ndarray:
+            if matching.is_compilable(thing):
+                return self._array(source, thing, name)
+            return Opaque(self.guard(source, sig.Foreign()), thing)
+        if kind in matching.PYTHON_NUMBERS and (kind is not int or abs(thing) < CHECKED):
+            return self._number(source, matching.PYTHON_NUMBERS[kind].type(thing), name, python=True)
+        if (
+            isinstance(thing, np.generic)
+            and matching.is_compilable(np.asarray(thing))
+            and kind is thing.dtype.type
+        ):
+            return self._number(source, thing, name, python=False)
+        if kind is int:
+            self.guard(source, sig.Equal(thing))
+            return thing
+        if kind is types.FunctionType and not is_library_function(thing):
+            return LiveFunction(
+                thing, self.guard(source, sig.Function(matching.code_fingerprint(thing.__code__)))
+            )
+        if (library_name := matching.library_name(thing)) is not None:
+            self._slot_of[id(thing)] = self.guard(source, sig.Same(library_name))
+            return thing
+        sized = kind in (tuple, list) and len(thing) <= _LONGEST_SEQUENCE
+        slot = self.guard(
+            source, sig.Instance(matching.type_fingerprint(kind), len(thing) if sized else None)
+        )
+        if sized and self._depth(source) < 8:  # a list may hold itself
+            items = tuple(self.read(sig.Item(slot, place), name) for place in range(len(thing)))
+            return items if kind is tuple else ListValue(items, slot)
+        if kind is types.MethodType:
+            return Method(
+                self.read(sig.Attribute(slot, "__func__")), self.read(sig.Attribute(slot, "__self__")), slot
+            )
+        return Opaque(slot, thing)
+
+    def _depth(self, source: sig.Source) -> int:
+        return 1 + self._depth(self.slots[source.parent].source) if isinstance(source, sig.Item) else 0
+
+    def _integer(self, value: int, name: str, word: int, limits: Bounds) -> Poly:
+        argument = self.b.argument(ScalarType.of(INT64), np.int64(value), name, word=word)
+        facts, poly = self.b.facts, Poly.of(argument)
+        facts.bounds[argument] = limits
+        bound = _ORDINARY if abs(value) < _ORDINARY else CHECKED
+        if facts.within(poly, -bound, bound):
+            facts.bounds[argument] = Bounds(max(limits.low, -bound), min(limits.high, bound))
+        return poly
+
+    def _number(self, source: sig.Source, value: np.generic, name: str, *, python: bool) -> Number:
+        word = self._words
+        self.guard(source, sig.Number(value.dtype, python))
+        if python and value.dtype == INT64:
+            return Number(self._integer(int(value.item()), name, word, Bounds()), python=True)
+        return Number(self.b.argument(ScalarType.of(value.dtype), value, name, word=word), python)
+
+    def _array(self, source: sig.Source, thing: NDArray[Any], name: str) -> Array:
+        order, kinds = matching.layout_of(thing)
+        arrays = [
+            (slot.guard, other)
+            for slot, other in zip(self.slots, self.objects)
+            if isinstance(slot.guard, sig.Array)
+        ]
+        groups = {guard.group for guard, other in arrays if np.may_share_memory(thing, other)}
+        word, group = self._words, min(groups, default=len(self.slots))
+        for place, each in enumerate(self.slots):
+            if isinstance(each.guard, sig.Array) and each.guard.group in groups:
+                self.slots[place] = replace(each, guard=replace(each.guard, group=group))
+        guard = sig.Array(thing.dtype, order, kinds, group)
+        slot = self.guard(source, guard)
+        memory = self.b.argument(BufferType.of(thing.dtype), thing.dtype, name, word=word, slot=slot)
+        self.buffers[memory] = slot
+        key = f"{name} {source} {guard.dtype} {thing.ndim}"
+        self.shapes[key] = thing.shape
+        shape = []
+        for number, extent in enumerate(thing.shape):
+            size = self._integer(
+                extent, f"{name}_extent{number}", word + 1 + number, Bounds(0, LARGEST_EXTENT)
+            )
+            unchanged = all(shapes.get(key, thing.shape)[number] == extent for shapes in self.earlier)
+            if 0 < extent <= TINY_EXTENT and unchanged:
+                self.b.facts.specialise(size)
+            shape.append(self.b.facts.simplify(size))
+        actual = matching.checked_strides(guard, thing)
+        if actual is None:
+            raise Unsupported("an array has strides that overlap in an irregular way")
+        strides, dense = [ZERO] * thing.ndim, ONE
+        for number in reversed(order):
+            if kinds[number] is sig.Stride.FREE:
+                at = word + 1 + thing.ndim + number
+                dense = self._integer(
+                    actual[number], f"{name}_stride{number}", at, Bounds(-LARGEST_EXTENT, LARGEST_EXTENT)
+                )
+            if kinds[number] is not sig.Stride.ZERO:
+                strides[number], dense = dense, dense * shape[number]
+        return Array.of(self.b.strided(memory, ZERO, tuple(shape), tuple(strides), same_array=True))

@@ -1,0 +1,72 @@
+"""Everything that can be looped over, as a length and a way to get the item at a position."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from fusile.dialects.poly import Poly, axis
+from fusile.frontends import integers, reductions, views
+from fusile.frontends.facts import Bounds
+from fusile.frontends.python import operators
+from fusile.frontends.python.objects import Iteration, Range, items_of
+from fusile.frontends.python.selection import settled
+from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.operations import INT64
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
+
+MOST_UNROLLED = 64
+
+
+def over_items(items: Sequence[Value]) -> Iteration:
+    return Iteration(Poly.of(len(items)), lambda position: items[position.constant or 0], unrolled=True)
+
+
+def iterate(t: Tracer, value: Value) -> Iteration:
+    value = settled(value)
+    if isinstance(value, Iteration):
+        return value
+    if (items := items_of(value)) is not None or type(value) is str:
+        return over_items(value if items is None else items)
+    if isinstance(value, Range):
+        length = integers.range_length(t.b, value.start, value.stop, value.step, clamped=False)
+        return Iteration(length, lambda position: python_int(_range_item(t, value, position)))
+    if isinstance(value, Array) and value.ndim:
+
+        def row(position: Poly) -> Value:
+            view = value.view.through(value.shape[1:], [position, *map(axis, range(value.ndim - 1))])
+            return reductions.as_result(t.b, value.viewed(view))
+
+        return Iteration(value.shape[0], row)
+    if isinstance(value, Array) or is_number(value) or value is None:
+        raise Raises
+    raise Unsupported(f"looping over {operators.describe(value)} is not compiled")
+
+
+def _range_item(t: Tracer, values: Range, position: Poly) -> Poly:
+    item = values.start + position * values.step
+    size = max(t.b.facts.magnitude(values.start), t.b.facts.magnitude(values.stop))
+    if t.b.facts.magnitude(item) <= max(4 * size, 2**40) and values.step in (1, -1):
+        return item
+    if values.step.constant is not None and t.b.facts.hint(values.stop - values.start) is not None:
+        return item
+    # The polynomial hides that the item lies between the ends.
+    ends = [values.start], [values.stop - 1]
+    lower, upper = ends if t.b.facts.nonnegative(values.step) else ([], [])
+    return integers.bounded(t.b, t.b.apply("positive", [item], INT64), Bounds(-size, size, lower, upper))
+
+
+def unpack(t: Tracer, value: Value, count: int | None = None) -> tuple[Value, ...]:
+    """All the items, of which there must be `count` or, if that is None, a small constant number."""
+    items = iterate(t, value)
+    if count is not None:
+        views.same_extent(t.b, items.length, Poly.of(count), ValueError, "cannot unpack {} values into {}")
+    elif (hint := t.b.facts.hint(items.length)) is not None and hint <= MOST_UNROLLED:
+        count = t.b.facts.specialise(items.length)
+    if count is None:
+        raise Unsupported(
+            "a sequence that is long, or whose length depends on the data, is not unrolled; use an array"
+        )
+    return tuple(items.item(Poly.of(position)) for position in range(count))

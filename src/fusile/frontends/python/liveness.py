@@ -1,0 +1,127 @@
+"""Which local variables each statement assigns, and which are still needed after it."""
+
+import ast
+import functools
+from typing import NamedTuple, TypeAlias
+
+Names: TypeAlias = frozenset[str]
+
+_OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_NOTHING: Names = frozenset()
+
+
+@functools.lru_cache(maxsize=4096)
+def assigned(node: ast.AST) -> Names:
+    """Every name that the node may bind or delete in its own function."""
+    if isinstance(node, ast.Name):
+        return _NOTHING if isinstance(node.ctx, ast.Load) else frozenset([node.id])
+    if isinstance(node, ast.alias):
+        return frozenset([node.asname or node.name.partition(".")[0]])
+    own = getattr(node, "name", None) or getattr(node, "rest", None)
+    names = frozenset([own]) if isinstance(own, str) else _NOTHING
+    if isinstance(node, _OWN_SCOPE):
+        return names
+    children = [node.iter, *node.ifs] if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
+    return names.union(*map(assigned, children))
+
+
+def used(node: ast.AST) -> Names:
+    names = {
+        child.id
+        for child in ast.walk(node)
+        if isinstance(child, ast.Name) and not isinstance(child.ctx, ast.Store)
+    }
+    updates = (child.target for child in ast.walk(node) if isinstance(child, ast.AugAssign))
+    return frozenset(names | {target.id for target in updates if isinstance(target, ast.Name)})
+
+
+def _overwritten(target: ast.expr) -> Names:
+    if isinstance(target, ast.Tuple | ast.List):
+        return _NOTHING.union(*map(_overwritten, target.elts))
+    return frozenset([target.id]) if isinstance(target, ast.Name) else _NOTHING
+
+
+def _captured(body: list[ast.stmt]) -> Names:
+    """What inner functions may read at any later time."""
+    names: set[str] = set()
+    for node in (node for statement in body for node in ast.walk(statement)):
+        if isinstance(node, (*_OWN_SCOPE, ast.GeneratorExp)):
+            own = {
+                arg.arg
+                for arg in ast.iter_child_nodes(getattr(node, "args", node))
+                if isinstance(arg, ast.arg)
+            }
+            defaults = used(node.args) if isinstance(node, ast.FunctionDef | ast.Lambda) else _NOTHING
+            names |= used(node) - own | defaults
+    return frozenset(names)
+
+
+class _Loop(NamedTuple):
+    on_break: Names
+    on_continue: Names
+
+
+class Liveness:
+    def __init__(self, body: list[ast.stmt]) -> None:
+        self.after: dict[ast.stmt, Names] = {}
+        self.at_head: dict[ast.stmt, Names] = {}  # before each trip of a loop
+        self._exposed: dict[ast.stmt, Names] = {}
+        self._always = _captured(body)
+        self._everything = _NOTHING.union(*map(used, body))
+        self._block(body, _NOTHING, _Loop(_NOTHING, _NOTHING))
+
+    def on_return(self, handled: bool) -> Names:
+        """What may be read after a `return`; `handled` says that a `finally` or a `with` may follow it."""
+        return self._everything if handled else self._always
+
+    def _block(self, body: list[ast.stmt], live: Names, loop: _Loop) -> Names:
+        for statement in reversed(body):
+            self.after[statement] = live | self._always
+            live = self._before(statement, live, loop)
+        return live
+
+    def _before(self, node: ast.stmt, live: Names, loop: _Loop) -> Names:
+        match node:
+            case ast.Assign(targets):
+                return live.difference(*map(_overwritten, targets)) | used(node)
+            case ast.Return() | ast.Raise():
+                return used(node)
+            case ast.Break():
+                return loop.on_break
+            case ast.Continue():
+                return loop.on_continue
+            case ast.If(test, body, orelse):
+                return used(test) | self._block(body, live, loop) | self._block(orelse, live, loop)
+            case ast.For() | ast.While():
+                if node not in self._exposed:
+                    self._exposed[node] = self._trip(node, _Loop(_NOTHING, _NOTHING))
+                head = self._exposed[node] | self._block(node.orelse, live, loop) | live
+                self._trip(node, _Loop(live, head))
+                self.at_head[node] = head | self._always
+                return head | used(node.iter) if isinstance(node, ast.For) else head
+        if blocks := inner_blocks(node):  # an exception may lead anywhere
+            outer, self._always = self._always, self._always | self._everything
+            for block in blocks:
+                self._block(block, live, loop)
+            self._always = outer
+            return live | used(node) | loop.on_break | loop.on_continue
+        return live | used(node)
+
+    def _trip(self, node: ast.For | ast.While, loop: _Loop) -> Names:
+        live = self._block(node.body, loop.on_continue, loop)
+        if isinstance(node, ast.For):
+            return live - _overwritten(node.target) | used(node.target)
+        return live | used(node.test)
+
+
+def inner_blocks(node: ast.stmt) -> list[list[ast.stmt]]:
+    """The statement lists directly inside a compound statement of the same function."""
+    if isinstance(node, _OWN_SCOPE):
+        return []
+    parts = [node, *getattr(node, "handlers", []), *getattr(node, "cases", [])]
+    return [
+        block
+        for part in parts
+        for key in ("body", "orelse", "finalbody")
+        if (block := getattr(part, key, None))
+    ]

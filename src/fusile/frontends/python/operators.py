@@ -1,0 +1,377 @@
+"""What operators, subscripts and attributes mean for each kind of value."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fusile.dialects.array import Scalar
+from fusile.dialects.poly import ONE, ZERO, Poly
+from fusile.frontends import elementwise, gathering, integers, reductions, views
+from fusile.frontends.builder import literal
+from fusile.frontends.python import arithmetic, masks, registry
+from fusile.frontends.python.objects import DictValue, ListValue, Method, Opaque, Range, items_of
+from fusile.frontends.python.selection import Selection, is_lazy, settled
+from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
+from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
+from fusile.runtime import signature as sig
+from fusile.runtime.finish import UNBOUND
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
+
+ON_CONSTANTS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "matmul": operator.matmul,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "invert": operator.invert,
+    "absolute": abs,
+}
+_CONSTANT_TYPES = (bool, int, float, complex, str, type(None), type(Ellipsis))
+
+
+def is_constant(value: Value) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    builtin_class = isinstance(value, type) and value.__module__ in ("builtins", "numpy")
+    return type(value) in _CONSTANT_TYPES or isinstance(value, np.dtype) or builtin_class
+
+
+def fold(function: Callable[..., Any], *operands: Any, **keywords: Any) -> Value:
+    try:
+        return function(*operands, **keywords)
+    except Exception:
+        raise Raises from None
+
+
+def describe(value: Value) -> str:
+    if isinstance(value, Opaque):
+        if type(value.thing) is np.ndarray:
+            return f"an array of dtype {value.thing.dtype}" + (
+                "" if value.thing.flags.aligned else " that is unaligned"
+            )
+        return f"a {type(value.thing).__name__}"
+    names = {Array: "an array", Number: "a number", ListValue: "a list", DictValue: "a dict"}
+    return names.get(type(value), f"a {type(value).__name__}")
+
+
+def numeric(t: Tracer, value: Value) -> Value:
+    """A number or an array, from anything that NumPy would take for one."""
+    value = settled(value)
+    if items_of(value) is not None or isinstance(value, Range):
+        return t.call(np.array, value)
+    if not (is_number(value) or isinstance(value, Array)):
+        raise Unsupported(f"{describe(value)} is used as an array; only plain numeric arrays are compiled")
+    return value
+
+
+def as_array(t: Tracer, value: Value) -> Array:
+    return elementwise.as_array(t.b, numeric(t, value))
+
+
+def truth(t: Tracer, value: Value) -> Scalar:
+    value = settled(value)
+    if isinstance(value, Array):
+        if not t.b.facts.equal(value.size, 1):
+            t.b.require(
+                t.b.test("equal", value.size, ONE),
+                ValueError,
+                "The truth value of an array of {} elements is ambiguous",
+                value.size,
+            )
+        value = views.load(t.b, value)
+    if isinstance(value, Number):
+        if value.python and value.dtype == INT64:
+            return arithmetic.compare_integers(t.b, "not_equal", views.as_index(t.b, value), ZERO)
+        return t.b.convert(value.scalar, BOOL)
+    if (items := items_of(value)) is not None:
+        return literal(len(items) > 0, BOOL)
+    if is_constant(value) or isinstance(value, registry.CALLABLES):
+        return literal(bool(value), BOOL)
+    raise Unsupported(f"the truth value of {describe(value)} is not compiled")
+
+
+def unary(t: Tracer, name: str, value: Value) -> Value:
+    if is_constant(value):
+        return fold(ON_CONSTANTS[name], value)
+    if isinstance(value, Number) and value.python:
+        return arithmetic.unary(t.b, name, value)
+    if items_of(value) is not None:
+        raise Raises
+    return masks.ufunc(t, name, value)
+
+
+def _on_sequences(t: Tracer, name: str, left: Value, right: Value) -> Value:
+    first, second = items_of(left), items_of(right)
+    if name in ("equal", "not_equal"):
+        same: Value = type(left) is type(right) and len(first or ()) == len(second or ())
+        for pair in zip(first or (), second or ()) if same else ():
+            if not all(
+                is_constant(each) or (is_number(each) and elementwise.dtype_of(each).kind in "biu")
+                for each in pair
+            ):
+                raise Unsupported("only sequences of integers can be compared")
+            same = arithmetic.python_number(
+                t.b, t.b.both(truth(t, same), truth(t, binary(t, "equal", *pair)))
+            )
+        return (
+            same
+            if name == "equal"
+            else arithmetic.python_number(t.b, t.b.test("logical_not", truth(t, same)))
+        )
+    sequence = left if first is not None else right
+    if name == "add" and first is not None and second is not None and type(left) is type(right):
+        items = first + second
+    elif name == "multiply" and (first is None) != (second is None):
+        count = views.static_int(t.b, right if first is not None else left, "the length of a sequence")
+        if count > 64:
+            raise Unsupported("a long list is not compiled; use an array")
+        items = (first or second or ()) * count
+    else:
+        raise Unsupported("this operation on a tuple or a list is not compiled")
+    return items if isinstance(sequence, tuple) else ListValue(items)
+
+
+def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
+    if is_constant(left) and is_constant(right):
+        return fold(ON_CONSTANTS[name], left, right)
+    if not isinstance(left, Array | Selection) and not isinstance(right, Array | Selection):
+        if items_of(left) is not None or items_of(right) is not None:
+            return _on_sequences(t, name, left, right)
+        if name in ("equal", "not_equal") and any(
+            each is None or type(each) is str for each in (left, right)
+        ):
+            numeric(t, right if is_constant(left) else left)
+            return name == "not_equal"
+        left, right = numeric(t, left), numeric(t, right)
+        if elementwise.is_python(left):
+            # np.float64 is a float, so a Python complex on its left does the work.
+            taken = elementwise.dtype_of(left) == COMPLEX128 and elementwise.dtype_of(right) == FLOAT64
+            if elementwise.is_python(right) or (
+                taken and name in ("add", "subtract", "multiply", "divide", "power")
+            ):
+                return arithmetic.binary(t.b, name, left, right)
+    if name == "matmul":
+        return reductions.matmul(t.b, as_array(t, left), as_array(t, right))
+    if (
+        name == "power"
+        and isinstance(left, Array | Selection)
+        and is_number(right)
+        and elementwise.is_python(right)
+    ):
+        kind = (left.values if isinstance(left, Selection) else left).dtype.kind
+        if kind == "b" and elementwise.dtype_of(right) == INT64:
+            right = views.static_int(t.b, right, "the exponent of a boolean array")
+        shortcuts = {(int, 2): "square"} | (
+            {(int, -1): "reciprocal", (float, 0.5): "sqrt"} if kind in "fc" else {}
+        )
+        if shortcut := shortcuts.get((type(right), right)):
+            return masks.ufunc(t, shortcut, left)
+    return masks.ufunc(t, name, left, right)
+
+
+def in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
+    left = settled(left)
+    if isinstance(left, ListValue):
+        raise Unsupported("it changes a list")
+    result = binary(t, name, left, right)
+    return elementwise.write_result(t.b, left, settled(result)) if isinstance(left, Array) else result
+
+
+def update_item(t: Tracer, name: str, old: Value, right: Value) -> Value:
+    """`in_place` for an item that is stored back at once, so that `x[mask] += 1` stays lazy."""
+    if not (is_lazy(old) and (is_number(right) or is_lazy(right))):
+        return in_place(t, name, old, right)
+    result = binary(t, name, old, right)
+    if not is_lazy(result):
+        return elementwise.write_result(t.b, settled(old), result)
+    if not np.can_cast(result.values.dtype, old.values.dtype, "same_kind"):
+        raise Raises
+    return result
+
+
+def is_identical(left: Value, right: Value) -> bool:
+    if isinstance(left, Opaque | ListValue) and isinstance(right, Opaque | ListValue) and left is not right:
+        raise Unsupported("`is` between two objects is not compiled")
+    for one, other in ((left, right), (right, left)):
+        singleton = one is None or one is Ellipsis or isinstance(one, type | np.ufunc)
+        if singleton or (type(one) is bool and not (isinstance(other, Number) and other.python)):
+            return one is other
+    if left is right and isinstance(left, Array | Opaque | ListValue):
+        return True
+    raise Unsupported("`is` is only compiled for None, True, False and types")
+
+
+def length(t: Tracer, value: Value) -> Value:
+    if is_lazy(value):
+        return masks.count(t, value)
+    value = settled(value)
+    if isinstance(value, Array) and value.ndim:
+        return python_int(value.shape[0])
+    if isinstance(value, Range):
+        return python_int(integers.range_length(t.b, value.start, value.stop, value.step))
+    if (items := items_of(value)) is not None or type(value) is str:
+        return len(value if items is None else items)
+    if isinstance(value, Array) or is_number(value):
+        raise Raises
+    raise Unsupported(f"the length of {describe(value)} is not compiled")
+
+
+def index_key(t: Tracer, key: Value) -> list[Value]:
+    def item(each: Value) -> Value:
+        each = settled(each)
+        if items_of(each) is not None or isinstance(each, Range):
+            return numeric(t, each) if items_of(each) != () else t.call(np.zeros, 0, INT64)
+        scalar = is_number(each) or (isinstance(each, Array) and not each.ndim)
+        if scalar and elementwise.dtype_of(each) == BOOL:
+            raise Unsupported("indexing by a single boolean is not compiled")
+        return each
+
+    return [item(each) for each in (key if isinstance(key, tuple) else (key,))]
+
+
+def _is_basic(key: Sequence[Value]) -> bool:
+    return not any(isinstance(item, Array) for item in key)
+
+
+def get_item(t: Tracer, source: Value, key: Value) -> Value:
+    source, key = settled(source), settled(key)
+    if isinstance(source, Array):
+        parts = index_key(t, key)
+        if _is_basic(parts):
+            result = views.basic_index(t.b, source, parts)
+            return (
+                result if result.ndim or any(part is Ellipsis for part in parts) else views.load(t.b, result)
+            )
+        if len(parts) == 1 and parts[0].dtype == BOOL:
+            return masks.select(t, source, parts[0])
+        offsets = gathering.offsets_of(t.b, source, masks.as_positions(t, source, parts))
+        return reductions.as_result(t.b, gathering.gather(t.b, source, offsets))
+    if (items := items_of(source)) is not None or type(source) is str:
+        return _item_of_sequence(t, source, source if items is None else items, key)
+    if isinstance(source, DictValue) and is_constant(key):
+        return fold(source.entries.__getitem__, key)
+    if isinstance(source, Opaque) and type(source.thing) is dict:
+        key = key if type(key) is str else views.static_int(t.b, key, "the key of a dict")
+        if (found := t.inputs.read(sig.Item(source.slot, key), str(key))) is UNBOUND:
+            raise Raises
+        return found
+    if rule := registry.subscript_rule(source):
+        return t.call(rule, key)
+    raise Unsupported(f"indexing {describe(source)} is not compiled")
+
+
+def _item_of_sequence(t: Tracer, source: Value, items: Any, key: Value) -> Value:
+    if isinstance(key, slice):
+        bounds = (
+            None if part is None else views.static_int(t.b, part, "a slice of a tuple")
+            for part in (key.start, key.stop, key.step)
+        )
+        part = fold(items.__getitem__, slice(*bounds))
+        return ListValue(part) if isinstance(source, ListValue) else part
+    index = views.as_index(t.b, key)
+    if (constant := t.b.facts.specialise(index)) is not None:
+        return fold(items.__getitem__, constant)
+    position = views.checked_index(t.b, index, Poly.of(len(items)), 0)
+
+    def from_place(place: int) -> Value:
+        if place >= len(items) - 1:
+            return fold(items.__getitem__, place)
+        return t.choose(
+            t.b.test("equal", position, Poly.of(place)), lambda: items[place], lambda: from_place(place + 1)
+        )
+
+    return from_place(0)
+
+
+def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
+    target = settled(target)
+    if not isinstance(target, Array):
+        raise Unsupported(f"it changes {describe(target)}; only arrays are written by compiled code")
+    parts = index_key(t, settled(key))
+    if (
+        len(parts) == 1
+        and isinstance(parts[0], Array)
+        and parts[0].dtype == BOOL
+        and masks.assign(t, target, parts[0], value)
+    ):
+        return
+    value = t.call(np.array, value, target.dtype) if items_of(value) is not None else numeric(t, value)
+    if _is_basic(parts):
+        window = views.basic_index(t.b, target, parts)
+        if not window.ndim and isinstance(value, Array) and value.ndim:
+            raise Raises
+        elementwise.assign(t.b, window, value)
+    else:
+        gathering.scatter(
+            t.b, target, gathering.offsets_of(t.b, target, masks.as_positions(t, target, parts)), value
+        )
+
+
+def get_attribute(t: Tracer, owner: Value, name: str) -> Value:
+    if isinstance(owner, Array | Selection) or is_number(owner):
+        if (rule := registry.attribute_rule(name)) is not None:
+            return t.call(rule, owner)
+        of_python = is_number(owner) and elementwise.is_python(owner)
+        if (rule := registry.method_rule(name)) is not None and (not of_python or name == "conjugate"):
+            return Method(rule, owner)
+    elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
+        found = getattr(owner, name)
+        if isinstance(found, np.generic):
+            return Number(literal(found, elementwise.supported(found.dtype)))
+        if is_constant(found):
+            return found
+    elif isinstance(owner, np.ufunc) and (rule := registry.method_rule(f"ufunc.{name}")) is not None:
+        return Method(rule, owner)
+    elif isinstance(owner, slice) and name in ("start", "stop", "step"):
+        return getattr(owner, name)
+    elif isinstance(owner, Opaque) and type(owner.thing) is dict:
+        if (rule := registry.method_rule(f"dict.{name}")) is not None:
+            return Method(rule, owner)
+    elif isinstance(owner, types.ModuleType | type | Opaque):
+        return _live_attribute(t, owner, name)
+    raise Unsupported(f"`.{name}` of {describe(owner)} is not compiled")
+
+
+def _live_attribute(t: Tracer, owner: Any, name: str) -> Value:
+    if t.frame.is_prelude and not isinstance(owner, Opaque):
+        return getattr(owner, name)
+    slot = owner.slot if isinstance(owner, Opaque) else t.inputs.slot_of(owner)
+    is_library = isinstance(owner, types.ModuleType) and owner.__name__.partition(".")[0] in (
+        "numpy",
+        "scipy",
+        "math",
+    )
+    if is_library:
+        hasattr(owner, name)  # loads a lazy submodule
+    foreign = isinstance(owner, Opaque) and isinstance(owner.thing, np.ndarray | np.generic)
+    found = (
+        UNBOUND
+        if slot is None or foreign
+        else t.inputs.read(sig.Attribute(slot, name), name, constant=is_library)
+    )
+    if found is UNBOUND:
+        raise Unsupported(f"`.{name}` of {describe(owner)} is not a plain attribute")
+    return found

@@ -1,0 +1,98 @@
+"""Maps NumPy's, SciPy's and Python's functions to the rules that compile them.
+
+A rule either builds IR itself (`rules/`), or is written in the NumPy that we already compile and is
+inlined like a user's helper (`prelude/`).
+"""
+
+import functools
+import importlib
+import inspect
+import pkgutil
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fusile.frontends.python.objects import Closure, LiveFunction, Method
+from fusile.frontends.values import Value
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+NEUTRAL: Any = object()  # as a reduction's `initial`: whatever changes nothing
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    build: Callable[..., Value]  # takes the tracer, then the call's arguments
+    lazy: bool = False  # it handles selections itself
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.build)
+
+
+CALLABLES = (Rule, LiveFunction, Closure, Method, np.ufunc)
+
+# Names are "numpy.sum" for a function, ".sum" for a method of arrays, "@T" for an attribute of arrays,
+# "numpy.mgrid[]" for a subscript, and a bare name for a part of the prelude that the front end uses.
+_RULES: dict[str, Rule | LiveFunction] = {}
+
+
+def rule(*names: str, lazy: bool = False) -> Callable[[Function], Function]:
+    def register(build: Function) -> Function:
+        _RULES.update(dict.fromkeys(names, Rule(build, lazy)))
+        return build
+
+    return register
+
+
+def written_in_numpy(*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        assert isinstance(function, types.FunctionType)
+        _RULES.update(dict.fromkeys(names, LiveFunction(function, None)))
+        return function
+
+    return register
+
+
+@functools.cache
+def all_rules() -> dict[str, Rule | LiveFunction]:
+    for name in ("rules", "prelude"):
+        package = importlib.import_module(f"{__package__}.{name}")
+        for module in pkgutil.iter_modules(package.__path__):
+            importlib.import_module(f"{package.__name__}.{module.name}")
+    return _RULES
+
+
+@functools.lru_cache(maxsize=1)
+def _by_identity(loaded_modules: int) -> dict[int, Rule | LiveFunction]:
+    found = {}
+    for name, each in all_rules().items():
+        module, _, leaf = name.rpartition(".")
+        if module in sys.modules and (function := vars(sys.modules[module]).get(leaf)) is not None:
+            found[id(function)] = each
+    return found
+
+
+def function_rule(function: Any) -> Rule | LiveFunction | None:
+    return _by_identity(len(sys.modules)).get(id(function))
+
+
+def method_rule(name: str) -> Rule | LiveFunction | None:
+    return all_rules().get(f".{name}")
+
+
+def attribute_rule(name: str) -> Rule | LiveFunction | None:
+    return all_rules().get(f"@{name}")
+
+
+def subscript_rule(thing: Any) -> Rule | LiveFunction | None:
+    name = next((name for name in ("mgrid", "ogrid") if getattr(np, name) is thing), None)
+    return all_rules().get(f"numpy.{name}[]")
+
+
+def prelude_function(name: str) -> Rule | LiveFunction:
+    return all_rules()[name]

@@ -1,0 +1,1 @@
+"""Library functions whose rules build IR directly."""

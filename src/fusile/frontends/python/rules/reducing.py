@@ -1,0 +1,146 @@
+"""`sum`, `max`, `argmin` and their kind."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fusile.dialects.forms import Literal
+from fusile.frontends import elementwise, reductions, views
+from fusile.frontends.python import masks, operators
+from fusile.frontends.python.registry import NEUTRAL, prelude_function, rule
+from fusile.frontends.python.rules.arguments import dtype_argument, flag
+from fusile.frontends.python.rules.ufuncs import operation_name
+from fusile.frontends.python.selection import is_lazy, settled
+from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.values import Array, Number, Raises, Unsupported, Value
+from fusile.operations import BOOL, REDUCTIONS, identity
+
+_ABSENT: Value = object()
+
+
+def deliver(t: Tracer, result: Array, out: Value) -> Value:
+    if out is None:
+        return reductions.as_result(t.b, result)
+    if not isinstance(out, Array) or out.dtype != result.dtype or out.ndim != result.ndim:
+        raise Unsupported("a reduction's `out` is only compiled where it has the result's dtype and rank")
+    for given, wanted in zip(out.shape, result.shape):
+        views.same_extent(t.b, given, wanted, ValueError, "output parameter has an extent of {}, not {}")
+    return elementwise.write_result(t.b, out, result)
+
+
+def _reduce(
+    t: Tracer,
+    operation: str,
+    a: Value,
+    axis: Value,
+    dtype: Value,
+    out: Value,
+    keepdims: Value,
+    initial: Value,
+    where: Value,
+) -> Value:
+    b, ufunc = t.b, REDUCTIONS[operation]
+    plain = dtype is None and out is None and keepdims is False and initial is _ABSENT and where is True
+    if is_lazy(a) and plain:
+        return masks.reduce(
+            t, prelude_function(f"reduce {operation}"), a, axis, nonempty=ufunc.identity is None
+        )
+    source = operators.as_array(t, a)
+    axes = views.normal_axes(b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
+    dtype = operators.fold(ufunc.reduce, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
+    terms = elementwise.as_array(b, elementwise.cast(b, source, elementwise.supported(np.dtype(dtype.name))))
+    if ufunc.identity is None and initial is _ABSENT:
+        if where is not True:
+            raise Raises
+        message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
+        reductions.require_elements(b, source, axes, message)
+    if where is not True:
+        mask = operators.as_array(t, where)
+        if mask.dtype != BOOL:
+            raise Raises
+        spread = Array(views.broadcast_to(b, mask, terms.shape))
+        terms = elementwise.as_array(
+            b, elementwise.where(b, spread, terms, Number(Literal(identity(operation, dtype))))
+        )
+    result = reductions.reduce(b, operation, terms, axes, flag(t, keepdims, "keepdims"))
+    if initial is not _ABSENT and initial is not NEUTRAL:
+        first = Number(elementwise.stored_scalar(b, operators.numeric(t, initial), dtype))
+        result = elementwise.as_array(
+            b, elementwise.mapped(b, ufunc.__name__, [first, result], [dtype, dtype], dtype)
+        )
+    return deliver(t, result, settled(out))
+
+
+def _accumulating(operation: str) -> Callable[..., Value]:
+    def build(
+        t: Tracer,
+        a: Value,
+        axis: Value = None,
+        dtype: Value = None,
+        out: Value = None,
+        keepdims: Value = False,
+        initial: Value = _ABSENT,
+        where: Value = True,
+    ) -> Value:
+        return _reduce(t, operation, a, axis, dtype, out, keepdims, initial, where)
+
+    return build
+
+
+def _selecting(operation: str) -> Callable[..., Value]:
+    def build(
+        t: Tracer,
+        a: Value,
+        axis: Value = None,
+        out: Value = None,
+        keepdims: Value = False,
+        initial: Value = _ABSENT,
+        where: Value = True,
+    ) -> Value:
+        return _reduce(t, operation, a, axis, None, out, keepdims, initial, where)
+
+    return build
+
+
+def _locating(operation: str) -> Callable[..., Value]:
+    def build(
+        t: Tracer, a: Value, axis: Value = None, out: Value = None, *, keepdims: Value = False
+    ) -> Value:
+        source = operators.as_array(t, a)
+        if isinstance(axis, tuple):
+            raise Raises
+        axes = views.normal_axes(t.b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
+        return deliver(
+            t, reductions.arg_extreme(t.b, operation, source, axes, flag(t, keepdims, "keepdims")), out
+        )
+
+    return build
+
+
+for _operation in REDUCTIONS:
+    rule(f"reduce {_operation}", lazy=True)(_accumulating(_operation))
+rule("numpy.sum", ".sum", lazy=True)(_accumulating("add"))
+rule("numpy.prod", ".prod", lazy=True)(_accumulating("multiply"))
+rule("numpy.max", "numpy.amax", ".max", lazy=True)(_selecting("reduce_maximum"))
+rule("numpy.min", "numpy.amin", ".min", lazy=True)(_selecting("reduce_minimum"))
+rule("numpy.any", ".any", lazy=True)(_selecting("logical_or"))
+rule("numpy.all", ".all", lazy=True)(_selecting("logical_and"))
+rule("numpy.argmax", ".argmax")(_locating("reduce_maximum"))
+rule("numpy.argmin", ".argmin")(_locating("reduce_minimum"))
+
+
+@rule(".ufunc.reduce")
+def _ufunc_reduce(
+    t: Tracer, ufunc: np.ufunc, array: Value, axis: Value = 0, *arguments: Value, **keywords: Value
+) -> Value:
+    operation = next((name for name, each in REDUCTIONS.items() if each is ufunc), None)
+    if operation is None:
+        raise Unsupported(f"`{operation_name(ufunc)}.reduce` is not compiled")
+    return t.call(prelude_function(f"reduce {operation}"), array, axis, *arguments, **keywords)
+
+
+@rule("numpy.mean", ".mean", lazy=True)
+def _mean(t: Tracer, a: Value, axis: Value = None, *arguments: Value, **keywords: Value) -> Value:
+    if is_lazy(a) and not arguments and not keywords:
+        return masks.reduce(t, prelude_function("mean"), a, axis, nonempty=False)
+    return t.call(prelude_function("mean"), operators.as_array(t, a), axis, *arguments, **keywords)

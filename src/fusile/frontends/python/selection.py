@@ -1,0 +1,73 @@
+"""`x[mask]`, kept as the pair of both for as long as its length does not matter."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.ir import Block
+
+from fusile.dialects.array import View
+from fusile.dialects.poly import axis
+from fusile.frontends.builder import Builder
+from fusile.frontends.python.objects import ListValue
+from fusile.frontends.values import Array, Value
+
+
+def mask_key(b: Builder, view: View, depth: int = 4) -> Any:
+    """Masks with equal keys hold equal values, even if the program computes them twice."""
+    version, recipe = b.recipes.get(view.buffer, (None, None))
+    if recipe is None or version != b.version or not depth:
+        return view, b.version
+    operands = tuple(
+        mask_key(b, each, depth - 1) if isinstance(each, View) else each for each in recipe.operands
+    )
+    return recipe.operation, recipe.target.shape, view.buffer.type, operands, view[1:], version
+
+
+class Selection:
+    """`values` and `mask` are private copies. Fusion removes them, and all else that ends up unused."""
+
+    def __init__(
+        self, b: Builder, values: Array, mask: Array, key: Any, compress: Callable[[], Array]
+    ) -> None:
+        self.b, self.values, self.mask, self.key = b, values, mask, key
+        self.array: Array | None = None
+        self._compress = compress
+        self._anchor, self._place = b.anchor(), b.place
+
+    @property
+    def ndim(self) -> int:
+        return self.values.ndim - self.mask.ndim + 1
+
+    def spread_mask(self) -> Array:
+        """The mask in the shape of `values`."""
+        return Array(self.mask.view.through(self.values.shape, map(axis, range(self.mask.ndim))))
+
+    def settle(self) -> Array:
+        """The real array, built where the selection was made, so that every later use can see it."""
+        if self.array is None:
+            b, block, anchor = self.b, Block(), self._anchor
+            assert anchor is not None and anchor.parent is not None
+            place, b.place = b.place, self._place
+            b.version += 1
+            with b.inside(block, isolated=True):
+                self.array = self._compress()
+            b.place = place
+            b.version += 1
+            anchor.parent.insert_ops_after([block.detach_op(op) for op in list(block.ops)], anchor)
+        return self.array
+
+
+def settled(value: Value) -> Value:
+    if isinstance(value, Selection):
+        return value.settle()
+    items = value if type(value) is tuple else value.items if isinstance(value, ListValue) else ()
+    built = tuple(map(settled, items))
+    if all(new is old for new, old in zip(built, items)):
+        return value
+    return built if type(value) is tuple else ListValue(built)
+
+
+def is_lazy(value: Value) -> bool:
+    return isinstance(value, Selection) and value.array is None

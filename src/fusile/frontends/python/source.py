@@ -1,0 +1,178 @@
+"""Finds the syntax tree of a live function, and only if that text still compiles to its bytecode."""
+
+import __future__
+
+import ast
+import functools
+import linecache
+import os
+import sysconfig
+import types
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from fusile.frontends.python.liveness import Liveness, assigned
+
+Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+
+_FUTURE_FLAGS = __future__.annotations.compiler_flag
+_SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
+_FRAME_INSPECTORS = frozenset(
+    {"locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe", "breakpoint"}
+)
+
+
+class NoSource(Exception):
+    """The message says why the function can only run as it is."""
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    node: Definition
+    filename: str
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "<lambda>")
+
+    @functools.cached_property
+    def body(self) -> list[ast.stmt]:
+        if isinstance(self.node, ast.Lambda):
+            return [ast.copy_location(ast.Return(self.node.body), self.node.body)]
+        return self.node.body
+
+    @functools.cached_property
+    def parameters(self) -> list[str]:
+        return [node.arg for node in ast.iter_child_nodes(self.node.args) if isinstance(node, ast.arg)]
+
+    @functools.cached_property
+    def locals(self) -> frozenset[str]:
+        shared = {
+            name
+            for node in own_nodes(self.body)
+            if isinstance(node, ast.Global | ast.Nonlocal)
+            for name in node.names
+        }
+        return frozenset(self.parameters).union(*map(assigned, self.body)) - shared
+
+    @functools.cached_property
+    def liveness(self) -> Liveness:
+        return Liveness(self.body)
+
+
+def own_nodes(body: list[ast.stmt]) -> Iterator[ast.AST]:
+    """The nodes of a function, without the insides of the functions and classes that it defines."""
+    pending: list[ast.AST] = list(body)
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
+            pending += ast.iter_child_nodes(node)
+
+
+@functools.lru_cache(maxsize=256)
+def nested_source(node: Definition, filename: str) -> Source:
+    source = Source(node, filename)
+    for child in own_nodes(source.body):
+        if isinstance(child, _SUSPENDS):
+            raise NoSource("it is a generator or a coroutine")
+        name = getattr(child, "id", None) or getattr(child, "attr", "")
+        if name in _FRAME_INSPECTORS and isinstance(
+            child, ast.Name if name[0] not in "_c" else ast.Attribute
+        ):
+            if name not in source.locals:
+                raise NoSource(f"it looks at its own frame with `{name}`")
+        elif name.startswith("__") and not name.endswith("__"):
+            raise NoSource(f"it uses the private name `{name}`")
+    return source
+
+
+@functools.lru_cache(maxsize=32)
+def _parse(text: str, filename: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(text, filename)
+
+
+def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from _nested_code(constant)
+
+
+def _compiles_to(statements: list[ast.stmt], code: types.CodeType) -> bool:
+    flags = code.co_flags & _FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        module = compile(ast.Module(statements, []), code.co_filename, "exec", flags, dont_inherit=True)
+    return any(candidate == code for candidate in _nested_code(module))
+
+
+def _first_line(node: ast.stmt | ast.expr) -> int:
+    return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))])
+
+
+def _defines(node: ast.AST, code: types.CodeType) -> bool:
+    if isinstance(node, ast.FunctionDef):
+        return (node.name, _first_line(node)) == (code.co_name, code.co_firstlineno)
+    if not isinstance(node, ast.Lambda) or (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
+        return False
+    # Several lambdas may share a line. One instruction computes, or returns, exactly this one's body.
+    body = node.body
+    spans = {span for span in code.co_positions() if span[2] or span[3]}
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    inside = [start <= (a or 0, c or 0) and (b or 0, d or 0) <= end for a, b, c, d in spans]
+    own = (node.lineno, node.end_lineno, node.col_offset, node.end_col_offset)
+    return bool(inside) and all(ok or span == own for ok, span in zip(inside, spans))
+
+
+def _find(code: types.CodeType, module_globals: dict[str, Any], *, trusted: bool) -> Source:
+    try:
+        tree = _parse("".join(linecache.getlines(code.co_filename, module_globals)), code.co_filename)
+    except (SyntaxError, ValueError):
+        raise NoSource("its file no longer parses") from None
+    around = [top for top in tree.body if _first_line(top) <= code.co_firstlineno <= (top.end_lineno or 0)]
+    found = [node for top in around for node in ast.walk(top) if _defines(node, code)]
+    if not found:
+        raise NoSource("its source is not available; define it in a file or a notebook")
+    # Imports change the bytecode for method calls, and a notebook compiles each statement by itself.
+    imports: list[ast.stmt] = [top for top in tree.body if isinstance(top, ast.Import | ast.ImportFrom)]
+    if not trusted and not any(_compiles_to(part, code) for part in (imports + around, around, tree.body)):
+        raise NoSource("its source has changed since it was loaded, or a tool has rewritten its bytecode")
+    innermost = found[-1]
+    assert isinstance(innermost, ast.FunctionDef | ast.Lambda)
+    return nested_source(innermost, code.co_filename)
+
+
+def source_of(function: types.FunctionType, *, trusted: bool = False) -> Source:
+    code = function.__code__
+    key = (code, code.co_filename)
+    if key not in _FOUND:
+        if len(_FOUND) > 1024:
+            _FOUND.clear()
+        try:
+            _FOUND[key] = _find(code, function.__globals__, trusted=trusted)
+        except NoSource:
+            linecache.checkcache(code.co_filename)  # a module that was reloaded
+            _FOUND[key] = _find(code, function.__globals__, trusted=trusted)
+    return _FOUND[key]
+
+
+_FOUND: dict[tuple[types.CodeType, str], Source] = {}
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    import numpy
+
+    installed = os.path.dirname(os.path.dirname(numpy.__file__))
+    return (*(os.path.join(installed, name, "") for name in ("numpy", "scipy", "pandas")), "<frozen")
+
+
+def is_library_function(function: types.FunctionType) -> bool:
+    """Whether it belongs to Python, NumPy, SciPy or pandas, whose insides are not worth looking into."""
+    filename = function.__code__.co_filename
+    in_standard_library = filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in filename
+    return in_standard_library or filename.startswith(_library_folders())

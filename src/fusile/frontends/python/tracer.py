@@ -1,0 +1,281 @@
+"""Runs a function's statements on values that stand for run-time data, building the program as it goes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+from fusile.dialects.array import UNREACHABLE
+from fusile.dialects.poly import Poly
+from fusile.frontends.builder import FALSE, Builder, Place
+from fusile.frontends.python import calls, iteration, operators
+from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate
+from fusile.frontends.python.flow import Flow, Target
+from fusile.frontends.python.inputs import Inputs
+from fusile.frontends.python.liveness import assigned
+from fusile.frontends.python.objects import Frame, Iteration, ListValue, Opaque, Union, items_of
+from fusile.frontends.values import Array, PathEnds, Raises, Unsupported, Value
+from fusile.runtime.finish import UNBOUND
+
+_STATEMENTS = {
+    ast.Try: "`try`",
+    ast.With: "`with`",
+    ast.Import: "`import`",
+    ast.ImportFrom: "`import`",
+    ast.Match: "`match`",
+    ast.ClassDef: "`class`",
+}
+
+
+def _first_union(value: Value, deep: bool) -> tuple[Union, Callable[[Value], Value]] | None:
+    """A union in the value, and a way to rebuild the value with something else in its place."""
+    if isinstance(value, Union):
+        return value, lambda each: each
+    parts = (value.start, value.stop, value.step) if isinstance(value, slice) else items_of(value)
+    for place, part in enumerate(parts or ()):
+        if (deep or isinstance(part, Union)) and (found := _first_union(part, deep)):
+            union, rebuild = found
+
+            def around(each: Value, place: int = place, rebuild: Callable[[Value], Value] = rebuild) -> Value:
+                assert parts is not None
+                new = (*parts[:place], rebuild(each), *parts[place + 1 :])
+                return (
+                    slice(*new)
+                    if isinstance(value, slice)
+                    else ListValue(new)
+                    if isinstance(value, ListValue)
+                    else new
+                )
+
+            return union, around
+    return None
+
+
+class Tracer(Flow):
+    def __init__(
+        self, b: Builder, inputs: Inputs, frame: Frame, on_return: Callable[[Value], NoReturn]
+    ) -> None:
+        super().__init__(b, inputs, frame)
+        self.callers: list[Frame] = []
+        self.lines: set[tuple[str, int]] = set()
+        self._on_return = on_return
+
+    def call(self, function: Value, *arguments: Value, **keywords: Value) -> Value:
+        return calls.call(self, function, arguments, keywords)
+
+    def binary(self, name: str, left: Value, right: Value) -> Value:
+        return operators.binary(self, name, left, right)
+
+    def each_type(self, use: Callable[..., Value], *values: Value, deep: bool = True) -> Value:
+        """`use(*values)`, built once for each combination of types that the values may have."""
+        found = _first_union(values, deep)
+        if found is None:
+            return use(*values)
+        union, rebuild = found
+        return self.split(union, lambda each: self.each_type(use, *rebuild(each), deep=deep))
+
+    def run(self, statements: Sequence[ast.stmt]) -> None:
+        for statement in statements:
+            source = self.frame.source
+            if not self.frame.is_prelude:
+                self.b.place = Place(source.filename, source.name, statement.lineno)
+                self.lines.add((source.filename, statement.lineno))
+            try:
+                self._statement(statement)
+            except Unsupported as refusal:
+                if refusal.place is None and not self.frame.is_prelude:
+                    refusal.place = source.filename, statement.lineno
+                raise
+
+    def _statement(self, node: ast.stmt) -> None:
+        match node:
+            case ast.Assign(targets, value):
+                result = self._assigned_value(targets, value)
+                for target in targets:
+                    self.assign(target, result)
+            case ast.AnnAssign(target, _, value):
+                if value is not None:
+                    self.assign(target, evaluate(self, value))
+            case ast.AugAssign():
+                self._update(node)
+            case ast.Expr(value):
+                evaluate(self, value)
+            case ast.Return(value):
+                result = None if value is None else evaluate(self, value)
+                if self.frame.on_return is None:
+                    self._on_return(result)
+                self.jump(self.frame.on_return, result)
+            case ast.If(test, body, orelse):
+                live = self.frame.source.liveness.after[node]
+                self.choose(
+                    condition(self, test),
+                    lambda: self.run(body),
+                    lambda: self.run(orelse),
+                    assigned(node),
+                    live,
+                )
+            case ast.For() | ast.While():
+                self.scope(
+                    lambda done: self._loop(node, done),
+                    assigned(node),
+                    self.frame.source.liveness.after[node],
+                )
+            case ast.Break() | ast.Continue():
+                if not self.frame.loops:
+                    raise Unsupported("it leaves a loop that Python runs")
+                self.jump(self.frame.loops[-1][isinstance(node, ast.Continue)])
+            case ast.FunctionDef(name, decorator_list=[]):
+                self._bind_name(name, define(self, node))
+            case ast.Raise(error):
+                self._raise(error)
+            case ast.Assert(test, message):
+                if __debug__:
+                    failure = ast.Call(ast.Constant(AssertionError), [message] if message else [], [])  # type: ignore[arg-type]
+                    self.choose(condition(self, test), lambda: None, lambda: self._raise(failure))
+            case ast.Delete(targets) if self.callers and all(
+                isinstance(target, ast.Name) for target in targets
+            ):
+                for target in targets:
+                    evaluate(self, target)
+                    self.assign(target, UNBOUND)
+            case ast.Pass() | ast.Global() | ast.Nonlocal():
+                pass
+            case _:
+                raise Unsupported(f"{_STATEMENTS.get(type(node), 'this kind of statement')} runs in Python")
+
+    def _assigned_value(self, targets: Sequence[ast.expr], node: ast.expr) -> Value:
+        value = evaluate(self, node)
+        if isinstance(value, Iteration) and not (
+            len(targets) == 1 and isinstance(targets[0], ast.Tuple | ast.List)
+        ):
+            raise Unsupported("an iterator is kept in a variable; loop over it directly")
+        return value
+
+    def _bind_name(self, name: str, value: Value) -> None:
+        if not self.frame.owns(name):
+            raise Unsupported(f"it assigns `{name}`, which is global or nonlocal")
+        self.frame.variables[name] = value
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        match target:
+            case ast.Name(name):
+                self._bind_name(name, value)
+            case ast.Subscript(owner, key):
+                self._set_item(evaluate(self, owner), evaluate(self, key), value)
+            case ast.Tuple(parts) | ast.List(parts):
+                stars = [place for place, part in enumerate(parts) if isinstance(part, ast.Starred)]
+                items = self.each_type(
+                    lambda each: iteration.unpack(self, each, None if stars else len(parts)),
+                    value,
+                    deep=False,
+                )
+                if stars:
+                    first, end = stars[0], len(items) - (len(parts) - stars[0] - 1)
+                    if end < first:
+                        raise Raises
+                    items = (*items[:first], ListValue(items[first:end]), *items[end:])
+                for part, item in zip(parts, items):
+                    self.assign(part.value if isinstance(part, ast.Starred) else part, item)
+            case _:
+                raise Unsupported("it assigns an attribute")
+
+    def _set_item(self, owner: Value, key: Value, value: Value) -> None:
+        self.each_type(lambda *parts: operators.set_item(self, *parts), owner, key, value)
+
+    def _update(self, node: ast.AugAssign) -> None:
+        target, name = node.target, UFUNC_NAMES[type(node.op)]
+
+        def updated(old: Value, operate: Callable[..., Value] = operators.in_place) -> Value:
+            return self.each_type(lambda *pair: operate(self, name, *pair), old, evaluate(self, node.value))
+
+        if isinstance(target, ast.Subscript):
+            owner, key = evaluate(self, target.value), evaluate(self, target.slice)
+            old = self.each_type(lambda *pair: operators.get_item(self, *pair), owner, key)
+            self._set_item(owner, key, updated(old, operators.update_item))
+        elif isinstance(target, ast.Name):
+            self._bind_name(target.id, updated(evaluate(self, target)))
+        else:  # the attribute keeps its object only if that is an array
+            old = evaluate(self, target)
+            if not isinstance(old, Array):
+                raise Unsupported("it assigns an attribute")
+            self._require_settable(target)
+            updated(old)
+
+    def _require_settable(self, target: ast.Attribute) -> None:
+        owner = evaluate(self, target.value)
+        if (
+            not isinstance(owner, Opaque)
+            or type(owner.thing).__setattr__ is not object.__setattr__
+            or target.attr not in getattr(owner.thing, "__dict__", ())
+        ):
+            raise Unsupported("it assigns an attribute")
+
+    def _loop(self, node: ast.For | ast.While, done: Target) -> None:
+        frame, changed = self.frame, assigned(node)
+        live = frame.source.liveness.at_head[node]
+
+        def trip(next_trip: Target, item: Value) -> None:
+            if isinstance(node, ast.For):
+                self.assign(node.target, item)
+            frame.loops.append((done, next_trip))
+            try:
+                self.run(node.body)
+            finally:
+                frame.loops.pop()
+
+        if isinstance(node, ast.While):
+
+            def repeat(ended: Target) -> None:
+                def body(_: Poly, next_trip: Target) -> None:
+                    self.choose(condition(self, node.test), lambda: None, lambda: self.jump(ended))
+                    trip(next_trip, None)
+
+                self.loop(None, body, changed, live)
+                self.b.leave(UNREACHABLE)
+
+            self.scope(repeat, changed, live)
+        else:
+            self._for(iteration.iterate(self, evaluate(self, node.iter)), trip, changed, live)
+        self.run(node.orelse)
+
+    def _for(
+        self,
+        items: Iteration,
+        trip: Callable[[Target, Value], None],
+        changed: frozenset[str],
+        live: frozenset[str],
+    ) -> None:
+        if not items.unrolled:
+            self.loop(
+                items.length, lambda position, next_trip: trip(next_trip, items.item(position)), changed, live
+            )
+            return
+        count = self.b.facts.specialise(items.length)
+        if count is None:
+            raise Unsupported("a tuple is zipped with something whose length depends on the data")
+        for position in range(count):
+            self.scope(lambda next_trip: trip(next_trip, items.item(Poly.of(position))), changed, live)  # noqa: B023
+
+    def _raise(self, node: ast.expr | None) -> NoReturn:
+        """A built-in exception with a fixed message is raised natively; Python words any other."""
+        called = node if isinstance(node, ast.Call) else ast.Call(node or ast.Constant(None), [], [])
+        plain = all(
+            isinstance(argument, ast.Constant) and type(argument.value) is str for argument in called.args
+        )
+        if (
+            plain
+            and len(called.args) <= 1
+            and not called.keywords
+            and isinstance(called.func, ast.Name | ast.Constant | ast.Attribute)
+        ):
+            kind = evaluate(self, called.func)
+            if (
+                isinstance(kind, type)
+                and issubclass(kind, Exception)
+                and kind.__module__ in ("builtins", "numpy.linalg")
+            ):
+                message = "".join(evaluate(self, argument) for argument in called.args)
+                self.b.require(FALSE, kind, message.replace("{", "{{").replace("}", "}}"))
+                raise PathEnds
+        raise Raises

@@ -1,0 +1,353 @@
+"""Operations that give another view of the same memory, and the memory order of new arrays."""
+
+import math
+from collections.abc import Sequence
+
+from fusile.dialects import array
+from fusile.dialects.array import Shape, View, dense_strides
+from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
+from fusile.frontends import integers
+from fusile.frontends.builder import Builder
+from fusile.frontends.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.values import Array, Number, Raises, Unsupported, Value
+from fusile.operations import INT64, DType
+
+
+def as_index(b: Builder, value: Value) -> Poly:
+    """What `operator.index` gives."""
+    if isinstance(value, Array) and value.ndim == 0 and value.dtype.kind in "iu":
+        value = load(b, value)
+    if type(value) in (int, bool):
+        if abs(value) >= 2**62:
+            raise Unsupported("an integer this large does not fit a machine word")
+        return Poly.of(int(value))
+    if isinstance(value, Number) and (value.dtype.kind in "iu" or (value.python and value.dtype.kind == "b")):
+        index = b.poly(value.scalar)
+        if not value.python and value.dtype.itemsize == 8:
+            low = 0 if value.dtype.kind == "u" else -LARGEST_EXTENT
+            if not b.facts.within(index, low, LARGEST_EXTENT):
+                # Saturating keeps it out of range, and keeps later arithmetic from wrapping.
+                if low == 0:
+                    index = integers.select(b, b.at_least(index, 0), index, Poly.of(2**60))
+                clipped = b.apply("clip", [index, Poly.of(-(2**60)), Poly.of(2**60)], INT64)
+                return integers.bounded(b, clipped, Bounds(-(2**60), 2**60))
+        return index
+    if isinstance(value, Number | Array | float | complex | str | tuple) or value is None:
+        raise Raises
+    raise Unsupported("this value is not a plain integer")
+
+
+def static_int(b: Builder, value: Value, role: str) -> int:
+    constant = b.facts.specialise(as_index(b, value))
+    if constant is None:
+        raise Unsupported(f"{role} is computed at run time; make it a constant or an argument")
+    return constant
+
+
+def normal_axis(b: Builder, value: Value, rank: int) -> int:
+    if type(value) is bool:
+        raise Raises
+    number = static_int(b, value, "the axis")
+    if not -rank <= number < rank:
+        raise Raises
+    return number % rank
+
+
+def normal_axes(b: Builder, value: Value, rank: int) -> tuple[int, ...]:
+    if value is None:
+        return tuple(range(rank))
+    axes = tuple(normal_axis(b, each, rank) for each in (value if isinstance(value, tuple) else [value]))
+    if len(set(axes)) < len(axes):
+        raise Raises
+    return axes
+
+
+def load(b: Builder, source: Array) -> Number:
+    """The element of an array that has only one."""
+    view = source.view.through((), [ZERO] * source.ndim)
+    return Number(b.add(array.LoadOp.of(view, results=[array.ScalarType.of(source.dtype)])).results[0])
+
+
+def checked_index(b: Builder, index: Poly, extent: Poly, number: int) -> Poly:
+    if b.facts.nonnegative(index):
+        position = index
+    elif b.facts.nonnegative(-index - 1):
+        position = index + extent
+    else:
+        position = integers.select(b, b.at_least(index, 0), index, index + extent)
+    low = b.facts.nonnegative(position)
+    high = b.facts.nonnegative(extent - 1 - position)
+    if not (low and high):
+        inside = [b.at_least(position, 0)] * (not low) + [b.at_least(extent - 1, position)] * (not high)
+        condition = inside[0] if len(inside) == 1 else b.both(*inside)
+        b.require(
+            condition,
+            IndexError,
+            f"index {{}} is out of bounds for axis {number} with size {{}}",
+            index,
+            extent,
+        )
+    return position
+
+
+def _slice_bound(b: Builder, value: Poly, extent: Poly, low: Poly, high: Poly) -> Poly:
+    if b.facts.nonnegative(value):
+        return integers.minimum(b, value, high)
+    if b.facts.nonnegative(-value - 1):
+        return integers.maximum(b, value + extent, low)
+    wrapped = integers.select(b, b.at_least(value, 0), value, value + extent)
+    return integers.minimum(b, integers.maximum(b, wrapped, low), high)
+
+
+def slice_of(b: Builder, key: slice, extent: Poly) -> tuple[Poly, Poly, Poly]:
+    """The first position, the step and the length."""
+    step = ONE if key.step is None else as_index(b, key.step)
+    if (constant := b.facts.specialise(step)) is not None:
+        step = Poly.of(constant)
+    if step == 0:
+        raise Raises
+    upward = b.facts.nonnegative(step - 1)
+    if not upward and not b.facts.nonnegative(-step - 1):
+        b.restart_unless(b.at_least(step, 1))
+        upward = True
+    low, high = (ZERO, extent) if upward else (-ONE, extent - 1)
+    start, stop = (
+        default if bound is None else _slice_bound(b, as_index(b, bound), extent, low, high)
+        for bound, default in zip((key.start, key.stop), (low, high) if upward else (high, low))
+    )
+    whole = key.start is None and key.stop is None and step in (1, -1)
+    return start, step, extent if whole else integers.range_length(b, start, stop, step)
+
+
+def expand_ellipsis(key: Sequence[Value], used: int, rank: int) -> list[Value]:
+    places = [place for place, item in enumerate(key) if item is Ellipsis]
+    if len(places) > 1 or used > rank:
+        raise Raises
+    place = places[0] if places else len(key)
+    return [*key[:place], *[slice(None)] * (rank - used), *key[place + 1 :]]
+
+
+def basic_index(b: Builder, source: Array, key: Sequence[Value]) -> Array:
+    """Index by integers, slices, None and an ellipsis."""
+    shape: list[Poly] = []
+    positions: list[Poly] = []
+    for item in expand_ellipsis(
+        key, sum(item is not None and item is not Ellipsis for item in key), source.ndim
+    ):
+        if item is None:
+            shape.append(ONE)
+        elif isinstance(item, slice):
+            start, step, length = slice_of(b, item, source.shape[len(positions)])
+            positions.append(start + step * axis(len(shape)))
+            shape.append(length)
+        else:
+            positions.append(
+                checked_index(b, as_index(b, item), source.shape[len(positions)], len(positions))
+            )
+    return source.viewed(source.view.through(shape, positions))
+
+
+def transpose(source: Array, axes: Sequence[int]) -> Array:
+    positions = [axis(axes.index(number)) for number in range(source.ndim)]
+    return source.viewed(source.view.through([source.shape[number] for number in axes], positions))
+
+
+def same_extent(b: Builder, left: Poly, right: Poly, error: type[Exception], message: str) -> None:
+    """Fail unless the extents are equal. The message is formatted with both."""
+    if not b.facts.equal(left, right):
+        b.require(b.test("equal", left, right), error, message, left, right)
+
+
+def broadcast_to(
+    b: Builder,
+    source: Array,
+    shape: Shape,
+    message: str = "could not broadcast {} to {}",
+    error: type[Exception] = ValueError,
+) -> View:
+    lead = len(shape) - source.ndim
+    if lead < 0:
+        raise Raises
+    positions = []
+    for number, extent in enumerate(source.shape, lead):
+        if b.facts.simplify(extent) == 1:
+            positions.append(ZERO)
+        elif b.facts.equal(extent, shape[number]):
+            positions.append(axis(number))
+        elif b.facts.equal(extent, 1):
+            positions.append(ZERO)
+        else:  # undecided until run time, so the stride may be zero
+            moves = b.test("equal", extent, shape[number])
+            b.require(
+                b.test("logical_or", moves, b.test("equal", extent, ONE)),
+                error,
+                message,
+                extent,
+                shape[number],
+            )
+            positions.append(axis(number) * b.poly(moves))
+    return source.view.through(shape, positions)
+
+
+def broadcast_shape(b: Builder, shapes: Sequence[Shape]) -> Shape:
+    """`broadcast_to` then checks that each operand fits."""
+    result = [ONE] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for number, extent in enumerate(map(b.facts.simplify, shape), len(result) - len(shape)):
+            so_far = result[number]
+            if so_far == 1:
+                result[number] = extent
+            elif extent == 1 or b.facts.equal(so_far, extent) or b.facts.equal(extent, 1):
+                pass
+            elif b.facts.equal(so_far, 1) or extent.constant is not None:
+                result[number] = extent
+            elif not b.facts.nonnegative(so_far - 2):
+                result[number] = integers.select(b, b.test("equal", so_far, ONE), extent, so_far)
+    return tuple(result)
+
+
+def stride_sizes(b: Builder, view: View) -> list[int]:
+    """Numbers that compare as the magnitudes of the strides do; zero where the view does not move."""
+
+    def size(stride: Poly) -> int:
+        return abs(stride.evaluate(lambda atom: max(2, abs(b.estimate(Poly.of(atom))))))
+
+    strides = (b.facts.simplify(stride) for stride in view.strides())
+    return [
+        0 if b.facts.simplify(extent) == 1 else size(stride) for extent, stride in zip(view.shape, strides)
+    ]
+
+
+def result_order(b: Builder, views: Sequence[View], rank: int) -> tuple[int, ...]:
+    """The memory order that a ufunc gives its result, outermost axis first. C order wins any conflict."""
+    if rank < 2:
+        return tuple(range(rank))
+    operands = [stride_sizes(b, view) for view in views]
+    inner_first: list[int] = []
+    for new in reversed(range(rank)):
+        place = len(inner_first)
+        for candidate in reversed(range(place)):
+            old = inner_first[candidate]
+            votes = [strides[old] > strides[new] for strides in operands if strides[old] and strides[new]]
+            if not all(votes):
+                break
+            if votes:
+                place = candidate
+        inner_first.insert(place, new)
+    return tuple(reversed(inner_first))
+
+
+def is_dense(b: Builder, source: Array, order: Sequence[int]) -> bool:
+    """Whether the array is plainly contiguous in this order."""
+    wanted = dense_strides(source.shape, order)
+    return all(
+        b.facts.simplify(extent) == 1 or not b.facts.simplify(actual - dense).terms
+        for extent, actual, dense in zip(source.shape, source.view.strides(), wanted)
+    )
+
+
+def kept_order(b: Builder, source: Array) -> tuple[int, ...]:
+    """The memory order of a copy with `order="K"`."""
+    axes = range(source.ndim)
+    for order in (axes, axes[::-1]):
+        if is_dense(b, source, order):
+            return tuple(order)
+    sizes = stride_sizes(b, source.view)
+    return tuple(sorted(axes, key=lambda number: -sizes[number]))
+
+
+def named_order(b: Builder, order: Value, source: Array | None, rank: int) -> tuple[int, ...]:
+    if order == "K" and source is not None and source.ndim == rank:
+        return kept_order(b, source)
+    if order not in ("C", "F", "K", None):
+        raise Unsupported('the order must be "C", "F" or "K"')
+    return tuple(range(rank))[:: -1 if order == "F" else 1]
+
+
+def _matching_runs(b: Builder, old: Shape, new: Shape) -> list[tuple[range, range]] | None:
+    """Cut both shapes into the shortest runs of axes that hold the same number of elements."""
+    runs, i, j = [], 0, 0
+    while i < len(old) and j < len(new):
+        ends = ((p, q) for p in range(i + 1, len(old) + 1) for q in range(j + 1, len(new) + 1))
+        for p, q in sorted(ends, key=sum):
+            if (p, q) == (len(old), len(new)) or (
+                p < len(old) and q < len(new) and _plainly_equal(b, product(old[i:p]), product(new[j:q]))
+            ):
+                runs.append((range(i, p), range(j, q)))
+                i, j = p, q
+                break
+    return runs if i == len(old) or not new else None
+
+
+def _plainly_equal(b: Builder, left: Poly, right: Poly) -> bool:
+    return bool(b.facts.hint(left) != 0 and b.facts.equal(left, right))
+
+
+def reshaped_view(b: Builder, source: Array, shape: Shape) -> Array | None:
+    """The array in a shape of the same size, or None where NumPy would have to copy."""
+    old = [number for number, extent in enumerate(source.shape) if b.facts.simplify(extent) != 1]
+    new = [number for number, extent in enumerate(shape) if b.facts.simplify(extent) != 1]
+    runs = _matching_runs(b, tuple(source.shape[n] for n in old), tuple(shape[n] for n in new)) or []
+    old_strides, strides = source.view.strides(), [ZERO] * len(shape)
+    positions = [ZERO] * source.ndim
+    for old_run, new_run in runs:
+        merged = [old[place] for place in old_run]
+        for outer, inner in zip(merged, merged[1:], strict=False):  # noqa: RUF007
+            gap = old_strides[outer] - old_strides[inner] * source.shape[inner]
+            if not b.facts.equal(gap, 0):
+                # With one row after all, or no gap, NumPy would give a view.
+                extents = [source.shape[outer] - 2, source.shape[inner] - 2]
+                if not (
+                    all(map(b.facts.nonnegative, extents))
+                    and (b.facts.nonnegative(gap - 1) or b.facts.nonnegative(-gap - 1))
+                ):
+                    b.restart_unless(
+                        b.both(b.test("not_equal", gap, ZERO), b.both(*(b.at_least(e, 0) for e in extents)))
+                    )
+                return None
+        weight = ONE
+        for number in (new[place] for place in reversed(new_run)):
+            positions[merged[-1]] += axis(number) * weight
+            strides[number] = old_strides[merged[-1]] * weight
+            weight *= shape[number]
+    if all(len(old_run) == 1 for old_run, _ in runs):
+        return source.viewed(source.view.through(shape, positions))
+    buffer = b.strided(source.view.buffer, source.view.address().origin(), shape, tuple(strides))
+    return source.viewed(View.whole(buffer))
+
+
+def resolve_shape(b: Builder, source: Array, wanted: Sequence[Poly]) -> Shape:
+    """A reshape's target with its -1 filled in, checked against the size."""
+    unknown = [number for number, extent in enumerate(wanted) if not b.facts.nonnegative(extent)]
+    for number in list(unknown):
+        if not b.facts.nonnegative(-wanted[number] - 1):
+            b.restart_unless(b.at_least(wanted[number], 0))
+            unknown.remove(number)
+    shape = list(wanted)
+    if len(unknown) > 1:
+        raise Raises
+    if unknown:
+        known = product(extent for number, extent in enumerate(shape) if number != unknown[0])
+        if not b.facts.nonnegative(known - 1):
+            b.require(
+                b.test("not_equal", known, ZERO),
+                ValueError,
+                "cannot reshape array: the other extents are zero",
+            )
+        shape[unknown[0]] = integers.floor_divide(b, source.size, known)
+    if (
+        math.prod(b.facts.magnitude(extent) for extent in shape) >= 2**63
+        and (b.facts.hint(product(shape)) or 0) >= 2**62
+    ):
+        raise Raises
+    same_extent(
+        b, source.size, product(shape), ValueError, "cannot reshape array of size {} into a shape of size {}"
+    )
+    return tuple(shape)
+
+
+def complex_part(b: Builder, source: Array, part: int, dtype: DType) -> Array:
+    """`.real` or `.imag` of a complex array, which is a view."""
+    shape, strides = array.layout(source.view.buffer)
+    buffer = b.strided(source.view.buffer, Poly.of(part), shape, tuple(2 * s for s in strides), dtype=dtype)
+    return source.viewed(source.view._replace(buffer=buffer))

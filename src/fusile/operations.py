@@ -1,0 +1,151 @@
+"""The table of elementwise operations and of reductions.
+
+One row gives an operation's NumPy function, which is also its type rule and its test oracle, and the
+MLIR operation that spells it in a kernel. `fusile.codegen.math` holds machine code and cost by the same name.
+"""
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+DType: TypeAlias = np.dtype[Any]
+
+BOOL, INT32, INT64 = np.dtype(np.bool_), np.dtype(np.int32), np.dtype(np.int64)
+FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
+COMPLEX128 = np.dtype(np.complex128)
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    on_floats: str | None = None  # float32 and float64; anything unnamed becomes a call
+    on_integers: str | None = None
+    keeps_zeros: bool = False  # zero operands give zero
+    module: str = "numpy"
+    part_of: tuple[str, int] | None = None  # one output of a ufunc that has two
+
+    @functools.cached_property
+    def ufunc(self) -> np.ufunc:
+        # Lazy, because importing scipy.special is slow.
+        found: np.ufunc = getattr(
+            importlib.import_module(self.module), self.part_of[0] if self.part_of else self.name
+        )
+        return found
+
+
+def _rows(names: str, **columns: Any) -> list[Operation]:
+    return [Operation(name, **columns) for name in names.split()]
+
+
+UFUNCS = {
+    row.name: row
+    for row in [
+        Operation("add", "arith.addf", "arith.addi", keeps_zeros=True),
+        Operation("subtract", "arith.subf", "arith.subi", keeps_zeros=True),
+        Operation("multiply", "arith.mulf", "arith.muli", keeps_zeros=True),
+        Operation("divide", "arith.divf"),
+        Operation("negative", "arith.negf", keeps_zeros=True),
+        Operation("bitwise_and", None, "arith.andi", keeps_zeros=True),
+        Operation("bitwise_or", None, "arith.ori", keeps_zeros=True),
+        Operation("bitwise_xor", None, "arith.xori", keeps_zeros=True),
+        Operation("absolute", "math.absf", keeps_zeros=True),
+        Operation("sqrt", "math.sqrt", keeps_zeros=True),
+        Operation("floor", "math.floor", keeps_zeros=True),
+        Operation("ceil", "math.ceil", keeps_zeros=True),
+        Operation("sin", "math.sin", keeps_zeros=True),
+        Operation("tan", "math.tan", keeps_zeros=True),
+        Operation("tanh", "math.tanh", keeps_zeros=True),
+        Operation("expm1", "math.expm1", keeps_zeros=True),
+        Operation("log1p", "math.log1p", keeps_zeros=True),
+        Operation("cos", "math.cos"),
+        Operation("exp", "math.exp"),
+        Operation("log", "math.log"),
+        Operation("power", "math.powf"),
+        *_rows(
+            "arcsin arcsinh arctan arctan2 arctanh bitwise_count cbrt conjugate copysign deg2rad degrees fabs fmax "
+            "fmin gcd greater hypot isinf isnan lcm ldexp left_shift less logical_and logical_or logical_xor "
+            "maximum minimum nextafter not_equal positive rad2deg radians right_shift rint sign signbit sinh square trunc",
+            keeps_zeros=True,
+        ),
+        *_rows(
+            "arccos arccosh cosh equal exp2 float_power floor_divide fmod greater_equal heaviside invert isfinite "
+            "less_equal log10 log2 logaddexp logaddexp2 logical_not reciprocal remainder spacing"
+        ),
+        Operation("modf_fraction", keeps_zeros=True, part_of=("modf", 0)),
+        Operation("modf_whole", keeps_zeros=True, part_of=("modf", 1)),
+        Operation("frexp_mantissa", keeps_zeros=True, part_of=("frexp", 0)),
+        Operation("frexp_exponent", keeps_zeros=True, part_of=("frexp", 1)),
+        Operation("clip", keeps_zeros=True, module="numpy._core.umath"),
+        *_rows("erf erfinv", keeps_zeros=True, module="scipy.special"),
+        *_rows("erfc erfcinv expit", module="scipy.special"),
+    ]
+}
+
+
+def _make_complex(real: Any, imaginary: Any) -> Any:
+    result = np.empty(np.broadcast(real, imaginary).shape, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imaginary
+    return result
+
+
+# What kernels need beyond the ufuncs, apart from "convert". Their operands are never promoted.
+_INTERNAL: dict[str, Callable[..., Any]] = {
+    "where": np.where,
+    "real": np.real,
+    "imag": np.imag,
+    "make_complex": _make_complex,
+    "reduce_maximum": np.maximum,
+    "reduce_minimum": np.minimum,
+}
+
+
+def evaluate(name: str, operands: Sequence[Any], result: DType) -> Any:
+    """What the operation gives for NumPy scalars or arrays that already have its loop's types."""
+    with np.errstate(all="ignore"):
+        if name == "convert":
+            value = operands[0].real if result.kind in "iuf" else operands[0]
+        elif name in _INTERNAL:
+            value = _INTERNAL[name](*operands)
+        else:
+            row = UFUNCS[name]
+            if name == "power" and result.kind == "i":  # a check before it raises the error
+                operands = [operands[0], np.maximum(operands[1], 0)]
+            value = row.ufunc(*operands)
+            value = value[row.part_of[1]] if row.part_of else value
+        return np.asarray(value).astype(result, copy=False)[()]
+
+
+# The operation that combines two partial results, with the ufunc that reduces the same way.
+REDUCTIONS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "multiply": np.multiply,
+    "reduce_maximum": np.maximum,
+    "reduce_minimum": np.minimum,
+    "fmax": np.fmax,
+    "fmin": np.fmin,
+    "logical_or": np.logical_or,
+    "logical_and": np.logical_and,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_and": np.bitwise_and,
+    "bitwise_xor": np.bitwise_xor,
+}
+
+
+def identity(reduction: str, dtype: DType) -> np.generic:
+    """The value that changes nothing when it is combined in."""
+    value: Any = REDUCTIONS[reduction].identity
+    if value is None:
+        lowest = reduction in ("reduce_maximum", "fmax")
+        if dtype.kind == "b":
+            value = not lowest
+        elif dtype.kind in "iu":
+            value = np.iinfo(dtype).min if lowest else np.iinfo(dtype).max
+        else:
+            value = np.nan if reduction in ("fmax", "fmin") else -np.inf if lowest else np.inf
+            value = complex(value, value) if dtype.kind == "c" else value
+    scalar: np.generic = np.asarray(value).astype(dtype)[()]
+    return scalar

@@ -1,0 +1,1 @@
+"""Turns array statements into kernels: inlining, loop order, pipelines, outlining."""

@@ -1,0 +1,107 @@
+"""The `fuse` stage: replaces every block's statements by launches of kernels."""
+
+from collections.abc import Iterable
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from fusile.dialects import array
+from fusile.dialects.analysis import LINES, Aliases, blocks_in, host_function
+from fusile.dialects.poly import Poly
+from fusile.dialects.scalar import declare_callees
+from fusile.passes.fusion.expressions import Graph, Statement
+from fusile.passes.fusion.inlining import STATEMENTS, Inliner
+from fusile.passes.fusion.nests import AxisNames, nest_of, packed
+from fusile.passes.fusion.outlining import Outliner
+from fusile.passes.fusion.pipelines import Grouper, Pipeline
+from fusile.passes.fusion.scalarising import scalarised
+
+
+def fuse(module: ModuleOp) -> None:
+    main = host_function(module)
+    aliases, kernels = Aliases(main), dict[str, func.FuncOp]()
+    for block in blocks_in(main):
+        if any(isinstance(op, STATEMENTS) for op in block.ops):
+            _fuse_block(block, aliases, kernels)
+    module.body.block.add_ops(kernels.values())
+    declare_callees(module)
+
+
+def _fuse_block(block: Block, aliases: Aliases, kernels: dict[str, func.FuncOp]) -> None:
+    graph, names = Graph(), AxisNames()
+    items: list[Statement | Operation] = []
+    for item in Inliner(graph, aliases).run(block):
+        if isinstance(item, Statement):
+            ops = scalarised(graph, item)
+            items += packed(graph, item) if ops is None else ops
+        else:
+            items.append(item)
+    # New operations join the block, so that the alias analysis can tell where they stand.
+    following: Operation | None = None
+    for item in reversed(items):
+        if isinstance(item, Operation) and item.parent is None:
+            assert following is not None
+            block.insert_op_before(item, following)
+        following = item if isinstance(item, Operation) else item.origin
+    grouper = Grouper(graph, aliases)
+    for item in items:
+        if isinstance(item, Statement):
+            grouper.add_nest(nest_of(graph, item, names))
+        else:
+            grouper.add_operation(item)
+    for op in list(block.ops):
+        if isinstance(op, STATEMENTS):
+            block.erase_op(op)
+    private = _private_buffers(block, grouper.pipelines)
+    ordered = list(grouper.gaps[0])
+    for pipeline, gap in zip(grouper.pipelines, grouper.gaps[1:]):
+        ordered += [*_launch(pipeline, names.extents, private, kernels), *gap]
+    _arrange(block, ordered)
+
+
+def _private_buffers(block: Block, pipelines: list[Pipeline]) -> set[SSAValue]:
+    """Those that a single pipeline uses, always at the same address: they never need to exist whole."""
+    uses: dict[SSAValue, set[tuple[Pipeline, Poly | None]]] = {}
+    for pipeline in pipelines:
+        for access, address in (touch for nest in pipeline.nests for touch in (nest.write, *nest.reads)):
+            uses.setdefault(access.buffer, set()).add((pipeline, address))
+    return {
+        buffer
+        for buffer, places in uses.items()
+        if isinstance(buffer.owner, array.AllocOp) and buffer.owner.parent is block and not buffer.uses
+        if len(places) == 1 and next(iter(places))[1] is not None
+    }
+
+
+def _launch(
+    pipeline: Pipeline, extents: list[Poly], private: set[SSAValue], kernels: dict[str, func.FuncOp]
+) -> list[Operation]:
+    if all(nest.write[0].buffer in private for nest in pipeline.nests):
+        return []
+    kernel, launch = Outliner(pipeline, extents, private).outline()
+    kernels.setdefault(launch.form.kernel, kernel)
+    lines = sorted({line for nest in pipeline.nests for line in nest.statement.lines})
+    launch.attributes[LINES] = ArrayAttr(StringAttr(f"{filename}:{line}") for filename, line in lines)
+    launch.location = pipeline.nests[-1].statement.origin.location
+    return [launch]
+
+
+def _arrange(block: Block, ordered: Iterable[Operation]) -> None:
+    """Refill the block. Buffers are made as late as possible, and not at all if they are unused."""
+    unplaced = dict.fromkeys(block.ops)
+    for op in unplaced:
+        op.detach()
+
+    def place(op: Operation) -> None:
+        unplaced.pop(op, None)
+        for operand in (operand for nested in op.walk() for operand in nested.operands):
+            if operand.owner in unplaced:
+                assert isinstance(operand.owner, Operation)
+                place(operand.owner)
+        block.add_op(op)
+
+    for op in ordered:
+        place(op)
+    for op in reversed(unplaced):
+        op.erase()

@@ -1,0 +1,236 @@
+"""Decides, for each temporary, between recomputing it inside its readers and storing it."""
+
+import functools
+import itertools
+import math
+from dataclasses import dataclass
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from fusile.dialects import array
+from fusile.dialects.analysis import Aliases, effects, source_line
+from fusile.dialects.array import Access, Operand, Shape, Table, View, accesses_in
+from fusile.dialects.forms import Literal
+from fusile.dialects.poly import ONE, ZERO, Atom, Poly, at_axes, axis_atom
+from fusile.operations import identity
+from fusile.passes.fusion.expressions import (
+    Element,
+    Graph,
+    Node,
+    Statement,
+    cost_of,
+    moved_element,
+    nodes_of,
+    reads_of,
+)
+
+STATEMENTS = (array.MapOp, array.ReduceOp, array.ScatterOp)
+
+_CHEAP = 6  # instructions that cost less than a store and a load
+_CHEAP_READS = 2
+_LARGEST_EXPRESSION = 300  # nodes; keeps compile time linear
+_LONGEST_UNROLLED = 16
+_UNROLLED_COST = 160
+
+
+@dataclass
+class _Temporary:
+    statement: Statement
+    reads: list[Access]
+    size: int
+    cost: int
+    uses: int  # distinct views of it, over all its readers
+    readers: set[Operation]  # still to come
+    stored: bool
+
+
+def _unit_axes(shape: Shape) -> dict[Atom, Poly]:
+    return {axis_atom(number): ZERO for number, extent in enumerate(shape) if extent == 1}
+
+
+class Inliner:
+    def __init__(self, graph: Graph, aliases: Aliases) -> None:
+        self.graph, self.aliases = graph, aliases
+        self._temporaries: list[_Temporary] = []
+        self._available: dict[SSAValue, _Temporary] = {}
+        self._by_buffer: dict[SSAValue, _Temporary] = {}
+
+    def run(self, block: Block) -> list[Statement | Operation]:
+        """The block's operations, with statements in place of those that remain after inlining."""
+        items: list[Statement | Operation] = []
+        for op in block.ops:
+            items.append(self._statement(op) if isinstance(op, STATEMENTS) else op)
+            if not (isinstance(item := items[-1], Statement) and self._note_temporary(item, block)):
+                self._invalidate(effects(op).writes if self._available else [])
+        dropped = {each.statement for each in self._temporaries if not each.stored}
+        return [item for item in items if item not in dropped]
+
+    def _invalidate(self, writes: list[Access]) -> None:
+        for buffer, temporary in list(self._available.items()):
+            if any(self.aliases.may_overlap(write, read) for write in writes for read in temporary.reads):
+                del self._available[buffer]
+
+    def _statement(self, op: array.MapOp | array.ReduceOp | array.ScatterOp) -> Statement:
+        target = op.form.target
+        shape = op.form.offsets.shape if isinstance(op, array.ScatterOp) else op.form[0].shape  # type: ignore[union-attr]
+        place = Element(target.buffer, target.indices) if isinstance(target, View) else target
+        if isinstance(place, Element):
+            place = moved_element(place, _unit_axes(shape))
+        statement = Statement(
+            op, shape, place, self.graph.value(ZERO), lines=set(filter(None, [source_line(op)]))
+        )
+        if isinstance(op, array.MapOp):
+            _, name, operands = op.form
+            table = operands[0].buffer if isinstance(operands[0], Table) else None
+            nodes = tuple(self._operand(each, statement) for each in operands if not isinstance(each, Table))
+            statement.value = self.graph.node(name, array.dtype_of(target), nodes, table)
+        elif isinstance(op, array.ReduceOp):
+            statement.value, statement.combine = self._operand(op.form.source, statement), op.form.operation
+            statement.reduced = frozenset(op.form.axes)
+            self._unroll_short_axes(statement)
+        else:
+            statement.offset, statement.combine = self._operand(op.form.offsets, statement), op.form.operation
+            statement.value = self._operand(op.form.values, statement)
+        for access in accesses_in(op.form[1:]):
+            if temporary := self._available.get(access.buffer):
+                temporary.readers.discard(op)
+                if not temporary.readers:
+                    del self._available[access.buffer]
+        return statement
+
+    def _operand(self, operand: Operand, reader: Statement) -> Node:
+        if not isinstance(operand, View):
+            assert not isinstance(operand, Table)
+            return self.graph.value(
+                operand.substitute(_unit_axes(reader.shape)) if isinstance(operand, Poly) else operand
+            )
+        element = moved_element(Element(operand.buffer, operand.indices), _unit_axes(reader.shape))
+        temporary = self._available.get(operand.buffer)
+        if temporary is not None and self._worth_inlining(temporary, element, reader):
+            written = temporary.statement.target
+            assert isinstance(written, Element)
+            places = {
+                mine.atom: theirs for mine, theirs in zip(written.indices, element.indices) if mine.atom
+            }
+            inlined = self.graph.moved(temporary.statement.value, places)
+            if not self._reads_own_target(inlined, reader):
+                reader.lines |= temporary.statement.lines
+                return inlined
+        if operand.buffer in self._by_buffer:
+            self._by_buffer[operand.buffer].stored = True
+        return self.graph.read(element)
+
+    def _worth_inlining(self, temporary: _Temporary, element: Element, reader: Statement) -> bool:
+        if temporary.cost == 0 and not (temporary.stored and temporary.reads):
+            return True
+        moving = set[int]().union(*(index.axes() for index in element.indices))
+        repeats = math.prod(e.constant or 1000 for n, e in enumerate(reader.shape) if n not in moving)
+        if (
+            temporary.stored
+            or temporary.size > _LARGEST_EXPRESSION
+            or (repeats > 1 and temporary.cost * repeats > _CHEAP)
+        ):
+            return False
+        if isinstance(reader.target, Table) and temporary.cost > 2 * _CHEAP:  # a scatter is not vectorised
+            return False
+        rank = sum(extent != 1 for extent in temporary.statement.shape)
+        streams = sum(
+            isinstance(read, Table)
+            or len(set[int]().union(*(index.axes() for index in read.indices))) == rank
+            for read in temporary.reads
+        )
+        return temporary.uses == 1 or (temporary.cost <= _CHEAP and streams <= _CHEAP_READS)
+
+    def _reads_own_target(self, value: Node, reader: Statement) -> bool:
+        """Whether the reader would see an element that it has already overwritten."""
+        write = reader.write
+        if isinstance(write.buffer.owner, array.AllocOp) and is_only_writer(reader.origin, write.buffer):
+            return False
+        reads = reads_of(nodes_of([value]), reader.shape)
+        return any(
+            (read != write or isinstance(write, Table)) and self.aliases.may_overlap(write, read)
+            for read in reads
+        )
+
+    def _unroll_short_axes(self, statement: Statement) -> None:
+        """A reduction over a few elements is an expression, and fuses as one."""
+        cost, count, short = cost_of(nodes_of([statement.value])) + 1, 1, {}
+        for number in sorted(statement.reduced, reverse=True):
+            extent = statement.shape[number].constant
+            if extent is not None and (
+                extent <= 1 or count * extent <= min(_LONGEST_UNROLLED, _UNROLLED_COST // cost)
+            ):
+                short[number], count = extent, count * extent
+        combine, dtype = statement.combine, statement.value.dtype
+        assert combine is not None
+        numbers = sorted(short)
+        terms = [
+            self.graph.moved(statement.value, {axis_atom(n): Poly.of(i) for n, i in zip(numbers, point)})
+            for point in itertools.product(*(range(short[n]) for n in numbers))
+        ]
+        statement.reduced -= short.keys()
+        if not terms or (
+            not statement.reduced and combine == "add" and dtype.kind in "fc"
+        ):  # a sum is never -0.0
+            terms.insert(0, self.graph.value(Literal(identity(combine, dtype))))
+        statement.value = functools.reduce(lambda *pair: self.graph.node(combine, dtype, pair), terms)
+        statement.shape = tuple(ONE if n in short else extent for n, extent in enumerate(statement.shape))
+        statement.combine = combine if statement.reduced else None
+
+    def _note_temporary(self, statement: Statement, block: Block) -> bool:
+        """Offer the statement for inlining if it alone writes a whole new buffer."""
+        target, op = statement.target, statement.origin
+        allocation = target.buffer.owner
+        if (
+            not isinstance(target, Element)
+            or not isinstance(allocation, array.AllocOp)
+            or allocation.parent is not block
+        ):
+            return False
+        extents = at_axes(statement.shape)
+        covers = all(
+            extent == 1 or (index.atom in extents and extents[index.atom] == extent)
+            for index, extent in zip(target.indices, allocation.form.shape)
+        )
+        distinct = len({index for index in target.indices if index.terms}) == sum(
+            e != 1 for e in statement.shape
+        )
+        if statement.combine or not (covers and distinct and is_only_writer(op, target.buffer)):
+            return False
+        users = {use.operation for use in target.buffer.uses} - {op}
+        readers = {user for user in users if isinstance(user, STATEMENTS) and user.parent is block}
+        accesses = [
+            {each for each in accesses_in(reader.form[1:]) if each.buffer is target.buffer}
+            for reader in readers
+        ]
+        stored = readers != users or any(isinstance(each, Table) for views in accesses for each in views)
+        nodes = nodes_of([statement.value])
+        reads = reads_of(nodes, statement.shape)
+        temporary = _Temporary(
+            statement, reads, len(nodes), cost_of(nodes), sum(map(len, accesses)), set(readers), stored
+        )
+        self._temporaries.append(temporary)
+        self._by_buffer[target.buffer] = temporary
+        if readers:
+            self._available[target.buffer] = temporary
+        return True
+
+
+def is_only_writer(op: Operation, buffer: SSAValue) -> bool:
+    """Whether nothing else can write to the buffer, and nothing reads it before `op` has."""
+    for user in (use.operation for use in buffer.uses):
+        if isinstance(user, array.StridedOp):
+            if not is_only_writer(op, user.results[0]):
+                return False
+        elif isinstance(user, array.JumpOp | array.LoopOp) or (
+            user is not op and any(write.buffer is buffer for write in effects(user).writes)
+        ):
+            return False
+    return _is_first_user(op, buffer)
+
+
+def _is_first_user(op: Operation, buffer: SSAValue) -> bool:
+    """A temporary is written right after it is allocated; `np.empty` and a later assignment is not that."""
+    return not isinstance(buffer.owner, array.AllocOp) or (
+        buffer.owner.next_op is op and not any(read.buffer is buffer for read in effects(op).reads)
+    )

@@ -1,0 +1,135 @@
+"""Gives a statement its loop order, and names its axes so that they line up with other statements'.
+
+An axis is named by its extent and by how many outer loops have the same one. Indices become flat addresses.
+"""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from fusile.dialects import array
+from fusile.dialects.analysis import estimate
+from fusile.dialects.array import Access, BufferType, View
+from fusile.dialects.poly import ONE, Atom, Poly, axis, axis_atom
+from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, nodes_of, reads_of
+
+_REUSE_WORTH_PACKING = 8
+
+
+@dataclass(eq=False)
+class Nest:
+    statement: Statement
+    axes: tuple[int, ...]  # outermost first
+    reduced: frozenset[int]
+    value: Node
+    offset: Node | None
+    write: tuple[Access, Poly | None]  # with its flat address; a table has none
+    reads: list[tuple[Access, Poly | None]]
+
+
+def _address(element: Element | View) -> Poly:
+    return View(element.buffer, (), element.indices).address()
+
+
+def loop_order(statement: Statement) -> list[int]:
+    """Axes with the largest strides go outermost. Larger operands have more say, and a write twice as much."""
+    moving = [number for number, extent in enumerate(statement.shape) if extent != 1]
+    if len(moving) < 2 or not isinstance(statement.target, Element):
+        return moving
+    voters = []
+    for access in [statement.write] * 2 + reads_of(nodes_of(statement.roots), statement.shape):
+        if isinstance(access, View):
+            strides = [
+                abs(stride.evaluate(lambda atom: max(2, abs(estimate(Poly.of(atom))))))
+                for stride in access.strides()
+            ]
+            size = 1
+            for extent, stride in zip(statement.shape, strides):
+                size *= max(2, estimate(extent)) if stride else 1
+            voters.append((size, strides))
+
+    def outside(first: int, second: int) -> int:
+        return sum(
+            size * ((strides[first] > strides[second]) - (strides[first] < strides[second]))
+            for size, strides in voters
+            if strides[first] and strides[second]
+        )
+
+    order: list[int] = []
+    for number in moving:
+        place = len(order)
+        for candidate in reversed(range(place)):
+            if (vote := outside(number, order[candidate])) < 0:
+                break
+            place = candidate if vote else place
+        order.insert(place, number)
+    return order
+
+
+def packed(graph: Graph, statement: Statement) -> list[array.AllocOp | Statement]:
+    """Copy operands that are strided along the inner loop, if the outer loops read them again and again."""
+    order, shape = loop_order(statement), statement.shape
+    before: list[array.AllocOp | Statement] = []
+    if len(order) < 2 or statement.offset is not None or estimate(shape[order[-1]]) < _REUSE_WORTH_PACKING:
+        return [*before, statement]
+
+    def pack(leaf: Node) -> Node:
+        address = _address(leaf.leaf) if leaf.name == "read" else ONE
+        own = [number for number in order if number in address.axes()]
+        reused = any(
+            number not in own and estimate(shape[number]) >= 4 * _REUSE_WORTH_PACKING for number in order
+        )
+        if not reused or address.slope(order[-1]) in (0, 1, -1):
+            return leaf
+        allocation = array.AllocOp.of(
+            tuple(shape[n] for n in own), tuple(range(len(own))), results=[BufferType.of(leaf.dtype)]
+        )
+        copy = Element(allocation.results[0], tuple(map(axis, own)))
+        domain = tuple(extent if number in own else ONE for number, extent in enumerate(shape))
+        before.extend([allocation, Statement(statement.origin, domain, copy, leaf, lines=statement.lines)])
+        return graph.read(copy)
+
+    statement.value = graph.rebuilt(statement.value, pack)
+    return [*before, statement]
+
+
+class AxisNames:
+    def __init__(self) -> None:
+        self.extents: list[Poly] = []
+        self._numbers: dict[tuple[Poly, int], int] = {}
+
+    def of(self, extents: Iterable[Poly]) -> list[int]:
+        seen, numbers = Counter[Poly](), []
+        for extent in extents:
+            if (extent, seen[extent]) not in self._numbers:
+                self._numbers[extent, seen[extent]] = len(self.extents)
+                self.extents.append(extent)
+            numbers.append(self._numbers[extent, seen[extent]])
+            seen[extent] += 1
+        return numbers
+
+
+def nest_of(graph: Graph, statement: Statement, names: AxisNames) -> Nest:
+    order = loop_order(statement)
+    axes = names.of([statement.shape[number] for number in order] or [ONE])
+    places: dict[Atom, Poly] = {axis_atom(old): axis(new) for old, new in zip(order, axes)}
+
+    def flat(access: Access) -> tuple[Access, Poly | None]:
+        return access, access.address().substitute(places) if isinstance(access, View) else None
+
+    def flatten(leaf: Node) -> Node:
+        if leaf.name == "read":
+            return graph.read(Element(leaf.leaf.buffer, (_address(leaf.leaf).substitute(places),)))
+        return graph.value(leaf.leaf.substitute(places)) if isinstance(leaf.leaf, Poly) else leaf
+
+    return Nest(
+        statement,
+        tuple(axes),
+        frozenset(
+            new for old, new in zip(order, axes) if old in statement.reduced or statement.offset is not None
+        ),
+        graph.rebuilt(statement.value, flatten),
+        statement.offset and graph.rebuilt(statement.offset, flatten),
+        flat(statement.write),
+        [flat(read) for read in reads_of(nodes_of(statement.roots), statement.shape)],
+    )

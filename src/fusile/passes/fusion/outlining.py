@@ -1,0 +1,262 @@
+"""Writes a pipeline as a kernel of `linalg` operations, named by a hash of its content."""
+
+import hashlib
+import itertools
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from xdsl.dialects import arith, func, memref
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Attribute, Block, Region, SSAValue
+
+from fusile.dialects import array, kernel, scalar
+from fusile.dialects.analysis import estimate
+from fusile.dialects.array import Pointer, Scalar
+from fusile.dialects.forms import Literal
+from fusile.dialects.kernel import Axes, Size, Writer
+from fusile.dialects.poly import ZERO, Atom, Poly, axis_atom, product
+from fusile.dialects.scalar import INDEX, Meaning
+from fusile.operations import INT64, DType, identity
+from fusile.passes.fusion.expressions import Element, Node, nodes_of
+from fusile.passes.fusion.pipelines import Pipeline, Stage
+
+# Kernels know only which of these is nearest to each extent, so that most sizes share one kernel.
+_SIZE_CLASSES = (2, 6, 24, 256, 8192)
+
+
+def _size_class(extent: Poly) -> int:
+    likely = max(1, estimate(extent))
+    return min(_SIZE_CLASSES, key=lambda size: max(size / likely, likely / size))
+
+
+def _formulas(stage: Stage) -> list[Poly]:
+    """Every polynomial that moves along the stage's axes."""
+    leaves = [node.leaf for node in nodes_of(stage.roots) if node.name in ("read", "value")] + list(
+        stage.outputs
+    )
+    return [
+        leaf.indices[0] if isinstance(leaf, Element) else leaf
+        for leaf in leaves
+        if isinstance(leaf, Element | Poly)
+    ]
+
+
+class Outliner:
+    def __init__(self, pipeline: Pipeline, extents: list[Poly], private: Collection[SSAValue]) -> None:
+        """`private` are the buffers that nothing outside the pipeline uses."""
+        self.pipeline, self.private = pipeline, private
+        self.extents = {number: extents[number] for stage in pipeline.stages for number in stage.axes}
+        self.removed: dict[Atom, Poly] = {}
+        self.block = Block()
+        self.arguments: list[Scalar | Pointer] = []
+        self.likely_sizes: list[int] = []
+        self._parameters: dict[tuple[Any, Attribute], SSAValue] = {}
+        self._memrefs: dict[Element, tuple[SSAValue, list[int]]] = {}
+        self._content: list[Any] = []
+
+    def outline(self) -> tuple[func.FuncOp, array.LaunchOp]:
+        self._drop_unread_outputs()
+        self._collapse_axes()
+        for stage in self.pipeline.stages:
+            self._stage(stage)
+        self.block.add_op(func.ReturnOp())
+        content = repr((self._content, self.likely_sizes)).encode()
+        name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
+        function = func.FuncOp(name, (self.block.arg_types, ()), Region(self.block))
+        function.attributes[kernel.LIKELY_SIZES] = kernel.integers(*self.likely_sizes)
+        nests = self.pipeline.nests
+        writes, reads = (
+            tuple(dict.fromkeys(access for access, _ in touches if access.buffer not in self.private))
+            for touches in ([nest.write for nest in nests], [read for nest in nests for read in nest.reads])
+        )
+        points = sum(
+            (product(self.extents[n] for n in self._axes(stage)) for stage in self.pipeline.stages), ZERO
+        )
+        return function, array.LaunchOp.of(name, tuple(self.arguments), writes, reads, points)
+
+    def _drop_unread_outputs(self) -> None:
+        read: set[SSAValue] = set()
+        for stage in reversed(self.pipeline.stages):
+            stage.outputs = {
+                element: output
+                for element, output in stage.outputs.items()
+                if element.buffer not in self.private or element.buffer in read
+            }
+            read |= {node.leaf.buffer for node in nodes_of(stage.roots) if node.name == "read"}
+        self.pipeline.stages = [stage for stage in self.pipeline.stages if stage.roots]
+
+    def _axes(self, stage: Stage) -> list[int]:
+        return [number for number in stage.axes if axis_atom(number) not in self.removed]
+
+    def _collapse_axes(self) -> None:
+        """Make one loop of two wherever every stage walks them as one run of memory."""
+        stages, extents = self.pipeline.stages, dict(self.extents)
+        formulas = [formula for stage in stages for formula in _formulas(stage)]
+        merged: dict[int, int] = {}
+        for outer, inner in dict.fromkeys(
+            pair for stage in stages for pair in itertools.pairwise(stage.axes)
+        ):
+            together = all(
+                (outer, inner) in itertools.pairwise(stage.axes)
+                and (outer in stage.reduced) == (inner in stage.reduced)
+                for stage in stages
+                if outer in stage.axes or inner in stage.axes
+            )
+            if together and all(each.slope(outer) == each.slope(inner) * extents[inner] for each in formulas):
+                self.removed[axis_atom(outer)] = ZERO
+                merged[outer] = inner
+        for outer in merged:
+            survivor = outer
+            while survivor in merged:
+                survivor = merged[survivor]
+            self.extents[survivor] *= extents[outer]
+
+    def _parameter(self, argument: Scalar | Pointer, kind: Attribute) -> SSAValue:
+        if (argument, kind) not in self._parameters:
+            self._parameters[argument, kind] = self.block.insert_arg(kind, len(self.arguments))
+            self.arguments.append(argument)
+            self.likely_sizes.append(0)
+        return self._parameters[argument, kind]
+
+    def _size(self, value: Poly, *, is_extent: bool = False) -> Size:
+        if value.constant is not None and (value.constant > 0 or is_extent):
+            return value.constant
+        if value.constant is not None:  # memref types have no negative or zero strides
+            return Writer(self.block).index(value.constant)
+        parameter = self._parameter(value, INDEX)
+        if is_extent:
+            self.likely_sizes[self._number(parameter)] = _size_class(value)
+        return parameter
+
+    def _number(self, parameter: SSAValue) -> int:
+        return self.block.args.index(parameter)
+
+    def _pointer(self, buffer: SSAValue, offset: Poly) -> SSAValue:
+        return self._parameter(
+            Pointer(buffer, offset), kernel.memref_type(array.dtype_of(buffer), (DYNAMIC_INDEX,))
+        )
+
+    def _describe(self, value: Size | Poly) -> Any:
+        if isinstance(value, SSAValue):
+            return (
+                ("argument", self._number(value))
+                if value.owner is self.block
+                else scalar.constant_value(value)
+            )
+        return value
+
+    def _operand(
+        self, element: Element, axes: list[int], own: list[int] | None = None
+    ) -> tuple[SSAValue, Axes]:
+        if element not in self._memrefs:
+            address, dtype = element.indices[0].substitute(self.removed), array.dtype_of(element.buffer)
+            own = own or [number for number in axes if number in address.axes()]
+            sizes = [self._size(self.extents[number], is_extent=True) for number in own]
+            if element.buffer in self.private:
+                buffer, layout = Writer(self.block).scratch(dtype, sizes), []
+            else:
+                layout = [
+                    self._pointer(element.buffer, address.origin()),
+                    *(self._size(address.slope(n)) for n in own),
+                ]
+                buffer = Writer(self.block).shaped(layout[0], sizes, layout[1:])  # type: ignore[arg-type]
+            self._memrefs[element] = buffer, own
+            self._content.append((dtype, len(sizes), *map(self._describe, sizes + layout)))
+        buffer, own = self._memrefs[element]
+        mapping = tuple(map(axes.index, own))
+        self._content.append((list(self._memrefs).index(element), mapping))
+        return buffer, mapping
+
+    def _stage(self, stage: Stage) -> None:
+        axes, nodes = self._axes(stage), nodes_of(stage.roots)
+        reads = [node for node in nodes if node.name == "read"]
+        inputs = [self._operand(node.leaf, axes) for node in reads]
+        outputs = [self._operand(element, axes) for element in stage.outputs]
+        dtypes = [node.dtype for node in reads]
+        if len({number for _, mapping in inputs + outputs for number in mapping}) < len(axes):
+            # Loop bounds come from operands, so one that is never read supplies the rest.
+            anchor = next(
+                n.write[0].buffer for n in self.pipeline.nests[::-1] if n.write[0].buffer not in self.private
+            )
+            inputs.append(self._operand(Element(anchor, (ZERO, *map(Poly.of, axes))), axes, axes))
+            dtypes.append(array.dtype_of(anchor))
+        body = Block(
+            arg_types=[
+                scalar.type_of(dtype) for dtype in dtypes + [v.dtype for v, _ in stage.outputs.values()]
+            ]
+        )
+        writer, values = Writer(body), dict(zip(reads, body.args))
+        for node in nodes:
+            if node not in values:
+                values[node] = self._node(writer, node, [values[operand] for operand in node.operands], axes)
+        numbers = {node: number for number, node in enumerate(nodes)}
+        self._content += [
+            (node.name, node.dtype, *(numbers[each] for each in node.operands)) for node in nodes
+        ]
+        self._content.append([(numbers[value], combine) for value, combine in stage.outputs.values()])
+        results = []
+        for (value, combine), old, (buffer, _) in zip(
+            stage.outputs.values(), body.args[len(inputs) :], outputs
+        ):
+            results.append(_combined(writer, combine, old, values[value], value.dtype))
+            if combine is not None:
+                Writer(self.block).fill(Writer(self.block).constant(identity(combine, value.dtype)), buffer)
+        if (nest := stage.scatter) and nest.offset:
+            table, combine = self._pointer(nest.write[0].buffer, ZERO), nest.statement.combine
+            place = writer.value(arith.IndexCastOp, [values[nest.offset]], INDEX)
+            old = writer.value(memref.LoadOp, [table, place], values[nest.value].type) if combine else place
+            new = _combined(writer, combine, old, values[nest.value], nest.value.dtype)
+            writer.add(memref.StoreOp.create(operands=[new, table, place]))
+            self._content.append((self._describe(table), combine, numbers[nest.value], numbers[nest.offset]))
+        writer.add(linalg.YieldOp(*results))
+        reduced = [number in stage.reduced for number in axes]
+        self._content.append(reduced)
+        Writer(self.block).generic(inputs, outputs, reduced, body)
+
+    def _node(self, writer: Writer, node: Node, operands: list[SSAValue], axes: list[int]) -> SSAValue:
+        if node.name == "gather":
+            table = self._pointer(node.leaf, ZERO)
+            self._content.append(self._describe(table))
+            place = writer.value(arith.IndexCastOp, operands, INDEX)
+            return writer.value(memref.LoadOp, [table, place], scalar.type_of(node.dtype))
+        if operands:
+            return writer.apply(
+                Meaning(node.name, tuple(each.dtype for each in node.operands), node.dtype), operands
+            )
+        if not isinstance(node.leaf, Poly):
+            return self._scalar(writer, node.leaf)
+        formula, wide = node.leaf.substitute(self.removed), scalar.type_of(INT64)
+        terms = (
+            [self._scalar(writer, formula.origin())] if formula.origin().terms or not formula.axes() else []
+        )
+        for place, number in enumerate(axes):
+            if (slope := formula.slope(number)).terms:
+                self._content.append(("index", place))
+                position = writer.value(linalg.IndexOp, [], INDEX, dim=IntegerAttr(place, 64))
+                term = writer.value(arith.IndexCastOp, [position], wide)
+                terms.append(
+                    term
+                    if slope == 1
+                    else writer.value(arith.MuliOp, [term, self._scalar(writer, slope)], wide)
+                )
+        self._content.append("end of formula")
+        total = terms[0]
+        for term in terms[1:]:
+            total = writer.value(arith.AddiOp, [total, term], wide)
+        return total
+
+    def _scalar(self, writer: Writer, value: Scalar) -> SSAValue:
+        if isinstance(value, Poly) and value.constant is not None:
+            value = Literal(np.int64(value.constant))
+        if isinstance(value, Literal):
+            self._content.append((value.dtype, value.value.tobytes()))
+            return writer.constant(value.value)
+        parameter = self._parameter(value, scalar.type_of(array.dtype_of(value)))
+        self._content.append(self._describe(parameter))
+        return parameter
+
+
+def _combined(writer: Writer, combine: str | None, old: SSAValue, new: SSAValue, dtype: DType) -> SSAValue:
+    return new if combine is None else writer.apply(Meaning(combine, (dtype, dtype), dtype), [old, new])

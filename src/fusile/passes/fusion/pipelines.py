@@ -1,0 +1,198 @@
+"""Groups loop nests into pipelines: runs of nests that can be cut into tiles along their outer axis.
+
+A nest joins the earliest pipeline that it shares data with and that its dependences allow. Within a
+pipeline, nests over the same axes become one *stage*, and pass values in registers.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from xdsl.ir import Operation, SSAValue
+
+from fusile.dialects import array
+from fusile.dialects.analysis import Aliases, effects, memory_of
+from fusile.dialects.array import Access, View
+from fusile.dialects.forms import values_in
+from fusile.dialects.poly import Poly
+from fusile.passes.fusion.expressions import Element, Graph, Node, nodes_of
+from fusile.passes.fusion.nests import Nest
+
+_MOST_NESTS = 32
+_LARGEST_STAGE = 400  # nodes
+_MOST_STREAMS = 20  # beyond this the pointers spill and the prefetchers lose track
+_LOOK_BACK = 16  # pipelines
+_FLOATING = (array.AllocOp, array.StridedOp)  # placed just before their first use
+_ORDINARY = (array.ApplyOp, array.LoadOp, array.StoreOp, array.CheckOp, array.MatmulOp)
+
+Touch: TypeAlias = tuple[Access, Poly | None]
+
+
+@dataclass
+class Stage:
+    axes: tuple[int, ...]
+    reduced: frozenset[int]
+    nests: list[Nest] = field(default_factory=list)
+    outputs: dict[Element, tuple[Node, str | None]] = field(
+        default_factory=dict
+    )  # value, and how it is combined
+    scatter: Nest | None = None
+
+    @property
+    def roots(self) -> list[Node]:
+        extra = [self.scatter.value, self.scatter.offset] if self.scatter else []
+        return [*(value for value, _ in self.outputs.values()), *filter(None, extra)]
+
+
+@dataclass(eq=False)
+class Pipeline:
+    lead: int
+    nests: list[Nest] = field(default_factory=list)
+    stages: list[Stage] = field(default_factory=list)
+
+
+class Grouper:
+    """Pipelines are numbered from 1. Any other operation runs in the gap after some number of them."""
+
+    def __init__(self, graph: Graph, aliases: Aliases) -> None:
+        self.graph, self.aliases = graph, aliases
+        self.pipelines: list[Pipeline] = []
+        self.gaps: list[list[Operation]] = [[]]
+        self._gap_of: dict[SSAValue, int] = {}
+        self._floor = 0  # no nest may move above the gap of the last check, or of control flow
+        self._last_visible_write = 0
+        self._touches: dict[
+            object, list[tuple[Access, bool, int, bool]]
+        ] = {}  # written?, position, by a nest?
+
+    def _earlier(self, access: Access, writes: bool) -> Iterable[tuple[int, bool]]:
+        for key in self.aliases.classes(access.buffer):
+            for other, written, position, by_nest in reversed(self._touches.get(key, [])):
+                if (writes or written) and self.aliases.may_overlap(access, other):
+                    yield position, by_nest
+                    if written and other == access:  # it already follows everything before it
+                        break
+
+    def _record(
+        self, writes: Sequence[Access], reads: Sequence[Access], position: int, by_nest: bool
+    ) -> None:
+        for written, accesses in ((False, reads), (True, writes)):
+            for access in accesses:
+                for key in self.aliases.classes(access.buffer):
+                    self._touches.setdefault(key, []).append((access, written, position, by_nest))
+        if any(self.aliases.is_visible(write.buffer) for write in writes):
+            self._last_visible_write = max(self._last_visible_write, position)
+
+    def _dependences(self, writes: Sequence[Access], reads: Sequence[Access]) -> list[tuple[int, bool]]:
+        return [
+            each
+            for written, accesses in ((True, writes), (False, reads))
+            for a in accesses
+            for each in self._earlier(a, written)
+        ]
+
+    def _ready(self, values: Iterable[SSAValue]) -> int:
+        return max([self._floor, *(self._gap_of.get(value, 0) for value in values)])
+
+    def add_operation(self, op: Operation) -> None:
+        gap = self._ready(op.operands)
+        if isinstance(op, _ORDINARY):
+            writes, reads = effects(op)
+            gap = max([gap, *(position for position, _ in self._dependences(writes, reads))])
+            if isinstance(op, array.CheckOp):
+                gap = self._floor = max(gap, self._last_visible_write)
+            self._record(writes, reads, gap, by_nest=False)
+        elif not isinstance(op, _FLOATING):
+            gap = self._floor = len(self.pipelines)
+            self._touches.clear()
+        self._gap_of.update(dict.fromkeys(op.results, gap))
+        if not isinstance(op, _FLOATING):
+            self.gaps[gap].append(op)
+
+    def add_nest(self, nest: Nest) -> None:
+        writes, reads = [nest.write[0]], [access for access, _ in nest.reads]
+        scalars = tuple(node.leaf for node in nodes_of(nest.statement.roots) if node.name == "value")
+        first = self._ready(values_in((nest.statement.shape, *writes, *reads, scalars), {})) + 1
+        first = max(
+            [first, *(position + (not by_nest) for position, by_nest in self._dependences(writes, reads))]
+        )
+        candidates = range(max(first, len(self.pipelines) - _LOOK_BACK), len(self.pipelines) + 1)
+        position = next(
+            (number for number in candidates if self._can_join(self.pipelines[number - 1], nest)), None
+        )
+        if position is None:
+            self.pipelines.append(Pipeline(nest.axes[0]))
+            self.gaps.append([])
+            position = len(self.pipelines)
+        self._join(self.pipelines[position - 1], nest)
+        self._record(writes, reads, position, by_nest=True)
+
+    def _conflicts(self, earlier: Nest, later: Nest) -> list[tuple[Touch, Touch]]:
+        pairs = [(earlier.write, touch) for touch in (later.write, *later.reads)]
+        pairs += [(touch, later.write) for touch in earlier.reads]
+        return [(a, b) for a, b in pairs if self.aliases.may_overlap(a[0], b[0])]
+
+    def _can_join(self, pipeline: Pipeline, nest: Nest) -> bool:
+        if pipeline.lead != nest.axes[0] or len(pipeline.nests) >= _MOST_NESTS or pipeline.stages[-1].scatter:
+            return False
+        if nest.offset is not None and any(
+            member.reduced or not _feeds(member, nest) for member in pipeline.nests
+        ):
+            return False  # a scatter makes its whole pipeline sequential
+        for (a, address), (b, other) in (
+            pair for member in pipeline.nests for pair in self._conflicts(member, nest)
+        ):
+            if (
+                a.buffer is not b.buffer
+                or address is None
+                or address != other
+                or pipeline.lead not in address.axes()
+            ):
+                return False
+        memory = {
+            memory_of(access.buffer)
+            for member in pipeline.nests
+            for access, _ in (member.write, *member.reads)
+        }
+        return any(memory_of(access.buffer) in memory for access, _ in (nest.write, *nest.reads))
+
+    def _join(self, pipeline: Pipeline, nest: Nest) -> None:
+        pipeline.nests.append(nest)
+        chosen = None
+        for stage in reversed(pipeline.stages):
+            conflicting = [member for member in stage.nests if self._conflicts(member, nest)]
+            if _can_merge(stage, nest) and not any(member.reduced for member in conflicting):
+                chosen = stage
+            if conflicting:
+                break
+        if chosen is None:
+            pipeline.stages.append(chosen := Stage(nest.axes, frozenset()))
+        chosen.nests.append(nest)
+        chosen.reduced |= nest.reduced
+        target, address = nest.write
+        if address is None:
+            chosen.scatter = nest
+            return
+        outputs = chosen.outputs
+        value = self.graph.rebuilt(
+            nest.value,
+            lambda leaf: outputs[leaf.leaf][0] if leaf.name == "read" and leaf.leaf in outputs else leaf,
+        )
+        outputs[Element(target.buffer, (address,))] = value, nest.statement.combine
+
+
+def _feeds(producer: Nest, consumer: Nest) -> bool:
+    return any(
+        isinstance(access, View) and access.buffer is producer.write[0].buffer for access, _ in consumer.reads
+    )
+
+
+def _can_merge(stage: Stage, nest: Nest) -> bool:
+    if (
+        stage.axes != nest.axes
+        or nest.offset is not None
+        or (stage.reduced and nest.reduced and stage.reduced != nest.reduced)
+    ):
+        return False
+    nodes = nodes_of([*stage.roots, nest.value])
+    return len(nodes) <= _LARGEST_STAGE and sum(node.name == "read" for node in nodes) <= _MOST_STREAMS
