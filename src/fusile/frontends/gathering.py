@@ -28,8 +28,11 @@ def _checked_positions(b: Builder, indices: Array, extent: Poly, number: int) ->
     return elementwise.where(b, elementwise.ufunc(b, "less", wide, 0), wrapped, wide)
 
 
-def offsets_of(b: Builder, source: Array, key: Sequence[Value]) -> Array:
-    """Where each element of `source[key]` lies in the buffer, with that result's shape and memory order."""
+def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool = False) -> Array:
+    """Where each element of `source[key]` lies in the buffer, with that result's shape and memory order.
+
+    If `trusted`, the index arrays are int64, in range and not negative.
+    """
     advanced = [place for place, item in enumerate(key) if isinstance(item, Array) or is_number(item)]
     adjacent = advanced == list(range(advanced[0], advanced[-1] + 1))
     key = views.expand_ellipsis(
@@ -51,7 +54,7 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value]) -> Array:
             views.broadcast_to(
                 b, item, shape, "shape mismatch: indexing arrays have extents {} and {}", IndexError
             )
-            position = _checked_positions(b, item, sliced.shape[place], number)
+            position = item if trusted else _checked_positions(b, item, sliced.shape[place], number)
         else:
             position = python_int(
                 views.checked_index(b, views.as_index(b, item), sliced.shape[place], number)

@@ -1,0 +1,84 @@
+"""What the prelude needs that NumPy has no words for."""
+
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, cast
+
+import numpy as np
+
+from fusile.dialects.poly import ONE, ZERO, Poly
+from fusile.frontends import gathering, integers, regrouping, views
+from fusile.frontends.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.python import operators
+from fusile.frontends.python.objects import items_of
+from fusile.frontends.python.registry import Rule
+from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.values import Array, Number, Raises, Value, python_int
+from fusile.operations import INT64
+
+P = ParamSpec("P")
+
+
+def primitive(build: Callable[Concatenate[Tracer, P], Value]) -> Callable[P, Any]:
+    """A rule that the prelude calls by its own name, without the tracer."""
+    return cast(Callable[P, Any], Rule(build))
+
+
+@primitive
+def leave_to_numpy(t: Tracer) -> Value:
+    """For input that is wrong or very rare: NumPy runs the call, and words any error."""
+    raise Raises
+
+
+@primitive
+def within(t: Tracer, index: Value, extent: Value) -> Value:
+    """The index, as a Python int that the caller knows to be in `range(extent)`. It is not checked."""
+    position = t.b.poly(index.scalar) if isinstance(index, Number) else Poly.of(index)
+    if t.b.facts.hint(position) is not None:
+        return python_int(position)
+    bounds = Bounds(0, LARGEST_EXTENT, upper=[views.as_index(t.b, extent) - 1])
+    return python_int(integers.bounded(t.b, t.b.apply("positive", [position], INT64), bounds))
+
+
+@primitive
+def count_true(t: Tracer, mask: Array) -> Value:
+    total = t.b.apply("positive", [t.call(np.sum, mask).scalar], INT64)
+    return python_int(integers.bounded(t.b, total, Bounds(0, LARGEST_EXTENT)))
+
+
+@primitive
+def picked(t: Tracer, source: Array, key: tuple[Value, ...]) -> Value:
+    """`source[key]`, for integer arrays that the caller knows to be in range and not negative."""
+    return gathering.gather(t.b, source, gathering.offsets_of(t.b, source, key, trusted=True))
+
+
+@primitive
+def flat(t: Tracer, source: Value) -> Value:
+    """The elements in C order, only to be read: it may or may not be a view."""
+    return regrouping.flattened(t.b, operators.as_array(t, source))
+
+
+@primitive
+def as_words(t: Tracer, mask: Array) -> Value:
+    """A boolean vector as words of eight elements, or None if it is strided or known to be short."""
+    b, length = t.b, t.b.facts.simplify(mask.shape[0])
+    if length.constant is not None or not views.is_dense(b, mask, [0]):
+        return None
+    first = b.strided(mask.view.buffer, mask.view.address().origin(), (), ())
+    return Array.of(
+        b.strided(first, ZERO, (integers.floor_divide(b, length, Poly.of(8)),), (ONE,), dtype=INT64)
+    )
+
+
+@primitive
+def static(t: Tracer, value: Value, role: str) -> Value:
+    return views.static_int(t.b, value, role)
+
+
+@primitive
+def axis_number(t: Tracer, axis: Value, rank: int) -> Value:
+    return views.normal_axis(t.b, axis, rank)
+
+
+@primitive
+def axis_numbers(t: Tracer, axes: Value, rank: int) -> Value:
+    return views.normal_axes(t.b, axes if items_of(axes) is None else items_of(axes), rank)
