@@ -1,15 +1,20 @@
 """Reads the arguments that many NumPy functions share."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from fusile.dialects.array import Shape
+from fusile.dialects.array import Scalar, Shape
 from fusile.frontends import elementwise, views
+from fusile.frontends.builder import literal
+from fusile.frontends.facts import LARGEST_EXTENT
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Unsupported, Value, is_number
-from fusile.operations import DType
+from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number
+from fusile.operations import FLOAT64, DType
+
+_LARGEST_SIZE = 2**58
 
 
 def dtype_argument(value: Value, default: Any = None) -> Any:
@@ -31,7 +36,22 @@ def new_shape(t: Tracer, value: Value) -> Shape:
     for extent in shape:
         if not t.b.facts.nonnegative(extent):
             t.b.require(t.b.at_least(extent, 0), ValueError, "negative dimensions are not allowed")
+    _require_addressable(t, shape)
     return shape
+
+
+def _require_addressable(t: Tracer, shape: Shape) -> None:
+    """A size in bytes must not wrap. Python words the error for one that no machine has."""
+    b, varying = t.b, [extent for extent in shape if extent.constant is None]
+    room = _LARGEST_SIZE // math.prod(extent.constant or 1 for extent in shape)
+    if not room:
+        raise Raises
+    share = min(int(room ** (1 / max(len(varying), 1))), LARGEST_EXTENT)
+    if not all(b.facts.nonnegative(share - extent) for extent in varying):
+        size: Scalar = literal(1, FLOAT64)
+        for extent in varying:
+            size = b.apply("multiply", [size, b.convert(extent + 1, FLOAT64)], FLOAT64)
+        b.restart_unless(b.test("less", size, literal(min(room, LARGEST_EXTENT), FLOAT64)))
 
 
 def flag(t: Tracer, value: Value, name: str) -> bool:

@@ -1,0 +1,174 @@
+"""Means, variances and other summaries that are made of plain reductions."""
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from fusile.frontends.python.registry import written_in_numpy
+from fusile.frontends.python.rules.arguments import unsupported
+from fusile.frontends.python.rules.intrinsics import constant, into
+from fusile.frontends.values import Value
+
+
+def _with_axes_kept(reduced: Value, a: Value, axis: Value) -> Value:
+    """Sums are taken without `keepdims` and then viewed, so that every form of a mean shares one."""
+    if not a.ndim:
+        return reduced
+    return np.expand_dims(reduced, tuple(range(a.ndim)) if axis is None else axis)
+
+
+def _count(a: Value, axis: Value, where: Value) -> Value:
+    if where is True:
+        return np.intp(np.size(a, axis))
+    return np.sum(np.broadcast_to(where, a.shape), axis, np.intp)
+
+
+def _ratio(total: Value, count: Value, a: Value, axis: Value, keepdims: Value) -> Value:
+    if constant(keepdims, "keepdims"):
+        total = _with_axes_kept(total, a, axis)
+        count = _with_axes_kept(count, a, axis) if count.ndim else count
+    return (total / count).astype(total.dtype, copy=False)
+
+
+@written_in_numpy("mean")
+def mean(
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    keepdims: Value = False,
+    *,
+    where: Value = True,
+) -> Value:
+    halves = dtype is None and a.dtype == np.float16
+    if dtype is None and (halves or a.dtype.kind in "biu"):
+        dtype = np.float32 if halves else np.float64
+    result = _ratio(np.sum(a, axis, dtype, where=where), _count(a, axis, where), a, axis, keepdims)
+    return into(out, result.astype(np.float16) if halves else result)
+
+
+@written_in_numpy("numpy.var", ".var")
+def var(
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    ddof: Value = 0,
+    keepdims: Value = False,
+    *,
+    where: Value = True,
+    mean: Value = None,
+) -> Value:
+    a = np.asarray(a)
+    if dtype is None and a.dtype.kind in "biu":
+        dtype = np.float64
+    count = _count(a, axis, where)
+    if mean is None:
+        mean = _ratio(np.sum(a, axis, dtype, where=where), count, a, axis, False)
+        mean = _with_axes_kept(mean, a, axis) if mean.ndim else mean
+    total = np.sum(_squared_magnitude(a - mean), axis, dtype, where=where)
+    return into(out, _ratio(total, np.maximum(count - ddof, 0), a, axis, keepdims))
+
+
+@written_in_numpy("numpy.std", ".std")
+def std(
+    a: Value,
+    axis: Value = None,
+    dtype: Value = None,
+    out: Value = None,
+    ddof: Value = 0,
+    keepdims: Value = False,
+    *,
+    where: Value = True,
+    mean: Value = None,
+) -> Value:
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean)
+    if variance.dtype.kind not in "fc":
+        unsupported("`std` is not compiled for an integer `dtype`")
+    return into(out, np.sqrt(variance))
+
+
+def _squared_magnitude(x: Value) -> Value:
+    return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
+
+
+@written_in_numpy("numpy.count_nonzero")
+def count_nonzero(a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
+    return np.sum(np.asarray(a, bool), axis, np.intp, keepdims=keepdims)
+
+
+@written_in_numpy("numpy.ptp")
+def ptp(a: Value, axis: Value = None, out: Value = None, keepdims: Value = False) -> Value:
+    return into(out, np.subtract(np.max(a, axis, None, keepdims), np.min(a, axis, None, keepdims)))
+
+
+@written_in_numpy("numpy.average")
+def average(
+    a: Value, axis: Value = None, weights: Value = None, returned: Value = False, *, keepdims: Value = False
+) -> Value:
+    a = np.asarray(a)
+    axis = None if axis is None else normalize_axis_tuple(axis, a.ndim)
+    if weights is None:
+        result = np.mean(a, axis, keepdims=keepdims)
+        scale = result.dtype.type(a.size / result.size)
+    else:
+        weights = _along(np.asarray(weights), a, axis)
+        dtype = np.result_type(a, weights, np.float64 if a.dtype.kind in "biu" else a.dtype)
+        scale = np.sum(weights, axis, dtype, keepdims=keepdims)
+        if np.any(scale == 0):
+            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        result = np.sum(np.multiply(a, weights, dtype=dtype), axis, keepdims=keepdims) / scale
+    if not constant(returned, "returned"):
+        return result
+    return result, scale if scale.shape == result.shape else np.broadcast_to(scale, result.shape).copy()
+
+
+def _along(weights: Value, a: Value, axes: Value) -> Value:
+    """The weights with as many axes as `a`."""
+    if weights.shape == a.shape:
+        return weights
+    if axes is None:
+        raise TypeError("Axis must be specified when shapes of a and weights differ.")
+    if weights.shape != tuple([a.shape[axis] for axis in axes]):
+        raise ValueError("Shape of weights must be consistent with shape of a along specified axis.")
+    leading = tuple(range(len(axes)))
+    return np.moveaxis(np.expand_dims(weights, tuple(range(len(axes), a.ndim))), leading, axes)
+
+
+@written_in_numpy("numpy.linalg.norm")
+def norm(x: Value, ord: Value = None, axis: Value = None, keepdims: Value = False) -> Value:
+    x, ord = np.asarray(x), constant(ord, "ord")
+    if x.dtype.kind not in "fc":
+        x = x.astype(np.float64)
+    axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
+    if axis is None and (ord is None or (ord, x.ndim) in (("fro", 2), ("f", 2), (2, 1))):
+        # NumPy takes a dot product here, which does not round the squares of halves.
+        wide = x.astype(np.float32) if x.dtype == np.float16 else x
+        total = np.sum(_squared_magnitude(wide), keepdims=keepdims)
+        return np.sqrt(total.astype(x.real.dtype, copy=False))
+    if len(axes) == 1:
+        return _vector_norm(x, ord, axes, keepdims)
+    if len(axes) != 2:
+        raise ValueError("Improper number of dimensions to norm.")
+    if ord in (None, "fro", "f"):
+        return _vector_norm(x, 2, axes, keepdims)
+    if ord in (2, -2, "nuc"):
+        unsupported("this norm of a matrix is not compiled; take it from `np.linalg.svd`")
+    if ord not in (1, -1, np.inf, -np.inf):
+        raise ValueError("Invalid norm order for matrices.")
+    sums = np.sum(np.abs(x), axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
+    return _vector_norm(sums, ord * np.inf, axes, keepdims)
+
+
+def _vector_norm(x: Value, ord: Value, axes: Value, keepdims: Value) -> Value:
+    if ord is None or ord == 2:
+        return np.sqrt(np.sum(_squared_magnitude(x), axes, keepdims=keepdims))
+    if isinstance(ord, str):
+        raise ValueError("Invalid norm order for vectors")
+    if ord == np.inf:
+        return np.max(np.abs(x), axes, keepdims=keepdims, initial=0)
+    if ord == -np.inf:
+        return np.min(np.abs(x), axes, keepdims=keepdims)
+    if ord == 0:
+        return np.sum((x != 0).astype(x.real.dtype), axes, keepdims=keepdims)
+    total = np.sum(np.abs(x) if ord == 1 else np.abs(x) ** ord, axes, keepdims=keepdims)
+    return total if ord == 1 else total ** np.reciprocal(total.dtype.type(ord))

@@ -1,0 +1,50 @@
+"""Evenly spaced numbers."""
+
+import operator
+
+import numpy as np
+
+from fusile.frontends.python.registry import written_in_numpy
+from fusile.frontends.python.rules.intrinsics import constant
+from fusile.frontends.values import Value
+
+
+def _operand(value: Value) -> Value:
+    return value if np.isscalar(value) else np.asarray(value)
+
+
+@written_in_numpy("numpy.linspace")
+def linspace(
+    start: Value,
+    stop: Value,
+    num: Value = 50,
+    endpoint: Value = True,
+    retstep: Value = False,
+    dtype: Value = None,
+    axis: Value = 0,
+) -> Value:
+    """Every rounding is NumPy's, so the result has the same bits."""
+    num, start, stop = operator.index(num), _operand(start), _operand(stop)
+    if num < 0:
+        raise ValueError("Number of samples must be non-negative.")
+    working = np.result_type(start, stop, 1.0)
+    start, stop = working.type(start), working.type(stop)
+    span, intervals = stop - start, num - 1 if endpoint else num
+    counter = np.arange(num)
+    if span.ndim:
+        counter = np.expand_dims(counter, tuple(range(1, span.ndim + 1)))
+    places = counter.astype(working)
+    step = span / max(intervals, 1)
+    underflows = (step == 0).any() if span.ndim else step == 0
+    samples = (places / max(intervals, 1) * span if underflows else places * step) + start
+    if endpoint:
+        samples = np.where(counter == max(num - 1, 1), stop, samples)
+    if constant(axis, "axis") != 0:
+        samples = np.moveaxis(samples, 0, axis)
+    if dtype is not None:
+        samples = (np.floor(samples) if np.issubdtype(dtype, np.integer) else samples).astype(
+            dtype, copy=False
+        )
+    if constant(retstep, "retstep"):
+        return samples, step if intervals > 0 else np.nan
+    return samples

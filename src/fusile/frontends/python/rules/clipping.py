@@ -1,0 +1,56 @@
+"""`np.clip`, which picks a ufunc by the limits that it is given."""
+
+import numpy as np
+
+from fusile.frontends import elementwise, views
+from fusile.frontends.python import operators
+from fusile.frontends.python.registry import rule
+from fusile.frontends.python.rules.layouts import either
+from fusile.frontends.python.selection import is_lazy
+from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.values import Number, Raises, Value, is_number
+from fusile.operations import INT64, UFUNCS, DType
+
+_ABSENT: Value = object()
+
+
+def _unless_idle(t: Tracer, limit: Value, dtype: DType, sign: int) -> Value:
+    """None for a Python int that no element can pass. `sign` is 1 for the upper limit and -1 for the lower."""
+    if dtype.kind not in "iu":
+        return limit
+    end = np.iinfo(dtype).max if sign > 0 else -np.iinfo(dtype).min
+    if type(limit) is int:
+        return None if sign * limit >= end else limit
+    if not (isinstance(limit, Number) and limit.python and limit.dtype == INT64) or end >= 2**62:
+        return limit
+    reach = views.as_index(t.b, limit) * sign
+    if t.b.facts.nonnegative(end - reach):
+        return limit
+    return either(t, t.b.at_least(reach, end + 1), lambda: None, lambda: limit)
+
+
+@rule(".clip", lazy=True)
+def _clip_method(
+    t: Tracer, a: Value, /, min: Value = None, max: Value = None, out: Value = None, **keywords: Value
+) -> Value:
+    if not is_lazy(a):
+        a = elementwise.number(t.b, a) if is_number(a) else operators.numeric(t, a)
+    dtype = operators.get_attribute(t, a, "dtype")
+
+    def clip(low: Value, high: Value) -> Value:
+        limits = [limit for limit in (low, high) if limit is not None]
+        name = ("positive", "minimum" if low is None else "maximum", "clip")[len(limits)]
+        return t.call(UFUNCS[name].ufunc, a, *limits, out=out, **keywords)
+
+    return t.each_type(clip, _unless_idle(t, min, dtype, -1), _unless_idle(t, max, dtype, 1))
+
+
+@rule("numpy.clip", lazy=True)
+def _clip(
+    t: Tracer, a: Value, a_min: Value = _ABSENT, a_max: Value = _ABSENT, out: Value = None, **keywords: Value
+) -> Value:
+    if a_min is _ABSENT and a_max is _ABSENT:
+        return _clip_method(t, a, out=out, **keywords)
+    if a_min is _ABSENT or a_max is _ABSENT or keywords.keys() & {"min", "max"}:
+        raise Raises
+    return _clip_method(t, a, a_min, a_max, out, **keywords)
