@@ -5,7 +5,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.intrinsics import constant, into
+from fusile.frontends.python.rules.primitives import constant, into
 from fusile.frontends.values import Value
 
 

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.python.rules.intrinsics import constant
+from fusile.frontends.python.rules.primitives import constant
 from fusile.frontends.values import Value
 
 

@@ -15,7 +15,7 @@ _ABSENT: Value = object()
 
 
 def _unless_idle(t: Tracer, limit: Value, dtype: DType, sign: int) -> Value:
-    """None for a Python int that no element can pass. `sign` is 1 for the upper limit and -1 for the lower."""
+    """None for a Python int that no element can pass. `sign` is 1 for the upper limit, -1 for the lower."""
     if dtype.kind not in "iu":
         return limit
     end = np.iinfo(dtype).max if sign > 0 else -np.iinfo(dtype).min

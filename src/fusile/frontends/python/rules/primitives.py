@@ -5,14 +5,16 @@ from typing import Any, Concatenate, ParamSpec, cast
 
 import numpy as np
 
+from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends import gathering, integers, regrouping, views
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.python import operators
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import Rule
+from fusile.frontends.python.rules.reducing import deliver
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Value, python_int
+from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, python_int
 from fusile.operations import INT64
 
 P = ParamSpec("P")
@@ -82,3 +84,23 @@ def axis_number(t: Tracer, axis: Value, rank: int) -> Value:
 @primitive
 def axis_numbers(t: Tracer, axes: Value, rank: int) -> Value:
     return views.normal_axes(t.b, axes if items_of(axes) is None else items_of(axes), rank)
+
+
+@primitive
+def constant(t: Tracer, value: Value, name: str) -> Value:
+    """The argument `name` as a Python constant, so that tests of it choose what is compiled."""
+    if operators.is_constant(value):
+        return value
+    if isinstance(value, Number):
+        if value.dtype.kind in "iu":
+            return views.static_int(t.b, value, f"`{name}`")
+        hint = t.b.hint(value.scalar)
+        if hint is not None and t.b.assume(t.b.test("equal", value.scalar, Literal(hint))):
+            return hint.item()
+    raise Unsupported(f"`{name}` is computed at run time; make it a constant or an argument")
+
+
+@primitive
+def into(t: Tracer, out: Value, result: Value) -> Value:
+    """The result, through `out` unless that is None."""
+    return result if out is None else deliver(t, operators.as_array(t, result), out)

@@ -1,0 +1,123 @@
+"""Functions that are a short formula of ufuncs."""
+
+import numpy as np
+
+from fusile.frontends.python.registry import written_in_numpy
+from fusile.frontends.python.rules.arguments import unsupported
+from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
+from fusile.frontends.values import Value
+
+
+def _diagonals_up_to(m: Value, k: Value) -> Value:
+    if not m.ndim:
+        leave_to_numpy()
+    return np.tri(*m.shape[-2:], k=k, dtype=bool)  # type: ignore[misc]
+
+
+@written_in_numpy("numpy.tril")
+def tril(m: Value, k: Value = 0) -> Value:
+    m = np.asarray(m)
+    return np.where(_diagonals_up_to(m, k), m, m.dtype.type(0))
+
+
+@written_in_numpy("numpy.triu")
+def triu(m: Value, k: Value = 0) -> Value:
+    m = np.asarray(m)
+    return np.where(_diagonals_up_to(m, k - 1), m.dtype.type(0), m)
+
+
+@written_in_numpy("numpy.angle")
+def angle(z: Value, deg: Value = False) -> Value:
+    z = np.asarray(z)
+    radians = np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
+    return radians * (180 / np.pi) if deg else radians
+
+
+def _power_of_ten(exponent: int) -> float:
+    """By repeated multiplication, as NumPy does: beyond 1e22 that is not the nearest float."""
+    power = 10.0 ** min(exponent, 22)
+    for _ in tuple(range(22, exponent)):
+        power *= 10
+    return power
+
+
+def _rounded(x: Value, decimals: int) -> Value:
+    if decimals == 0:
+        return np.rint(x)
+    scale = _power_of_ten(abs(decimals))
+    return np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale
+
+
+@written_in_numpy("numpy.round", "numpy.around", ".round")
+def round_to(a: Value, decimals: Value = 0, out: Value = None) -> Value:
+    a, decimals = np.asarray(a), constant(decimals, "decimals")
+    if not isinstance(decimals, int) or (a.dtype.kind == "b" and decimals != 0):
+        leave_to_numpy()
+    if abs(decimals) > 64:
+        unsupported("rounding to more than 64 digits is not compiled")
+    if a.dtype.kind in "iu" and decimals >= 0:
+        result = np.copy(a)
+    elif a.dtype.kind == "c":
+        result = a.copy()
+        result.real[...], result.imag[...] = _rounded(a.real, decimals), _rounded(a.imag, decimals)
+    elif decimals == 0:
+        result = np.rint(a)
+    else:
+        result = np.empty_like(a, order="A")
+        result[...] = np.asarray(_rounded(a, decimals))
+    return into(out, result if result.ndim else np.asarray(result)[()])
+
+
+def _comparable(value: Value) -> Value:
+    """Python's numbers stay as they are, so that they adopt the precision of the others."""
+    return value if np.isscalar(value) else np.asarray(value)
+
+
+@written_in_numpy("numpy.isclose")
+def isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: Value = False) -> Value:
+    a, b, rtol, atol = _comparable(a), _comparable(b), _comparable(rtol), _comparable(atol)
+    if isinstance(b, np.ndarray | np.generic):
+        b = b.astype(np.result_type(b, 1.0), copy=False)
+    elif isinstance(b, int):
+        b = float(b)
+    close = np.less_equal(abs(a - b), atol + rtol * abs(b)) & np.isfinite(b) | (a == b)
+    return close | np.isnan(a) & np.isnan(b) if equal_nan else close
+
+
+@written_in_numpy("numpy.allclose")
+def allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: Value = False) -> bool:
+    return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
+
+
+@written_in_numpy("numpy.array_equal")
+def array_equal(a1: Value, a2: Value, equal_nan: Value = False) -> bool:
+    a1, a2 = np.asarray(a1), np.asarray(a2)
+    if a1.shape != a2.shape:
+        return False
+    return bool(np.all((a1 == a2) | np.isnan(a1) & np.isnan(a2) if equal_nan else a1 == a2))
+
+
+def _made_finite(x: Value, nan: Value, posinf: Value, neginf: Value) -> Value:
+    for replacement in (nan, posinf, neginf):
+        if replacement is not None and (np.ndim(replacement) or np.iscomplexobj(replacement)):
+            unsupported("`np.nan_to_num` is only compiled with real numbers as replacements")
+    limits, kind = np.finfo(x.dtype), x.dtype.type
+    result = np.where(np.isnan(x), kind(nan), x)
+    result = np.where(x == np.inf, kind(limits.max if posinf is None else posinf), result)
+    return np.where(x == -np.inf, kind(limits.min if neginf is None else neginf), result)
+
+
+@written_in_numpy("numpy.nan_to_num")
+def nan_to_num(
+    x: Value, copy: Value = True, nan: Value = 0.0, posinf: Value = None, neginf: Value = None
+) -> Value:
+    copy = constant(copy, "copy")
+    x = np.asarray(x, copy=None if copy else copy)
+    result = np.empty_like(x) if copy else x
+    if x.dtype.kind in "fc":
+        result.real[...] = _made_finite(x.real, nan, posinf, neginf)
+        if x.dtype.kind == "c":
+            result.imag[...] = _made_finite(x.imag, nan, posinf, neginf)
+    elif copy:
+        result[...] = x
+    return result if result.ndim else result[()]

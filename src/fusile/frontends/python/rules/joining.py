@@ -1,0 +1,112 @@
+"""`concatenate`, and the stacking functions that are made of it."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from fusile.dialects import poly
+from fusile.dialects.poly import ZERO
+from fusile.frontends import elementwise, views
+from fusile.frontends.python import iteration, operators
+from fusile.frontends.python.objects import Iteration
+from fusile.frontends.python.registry import rule
+from fusile.frontends.python.rules.arguments import dtype_argument
+from fusile.frontends.python.rules.converting import require_castable
+from fusile.frontends.python.rules.layouts import joined_order
+from fusile.frontends.python.rules.primitives import flat, into
+from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.values import Array, Raises, Unsupported, Value
+
+_MISMATCH = "all the input array dimensions except for the concatenation axis must match: {} and {}"
+
+
+def _operands(t: Tracer, sequence: Value) -> tuple[Value, ...]:
+    items = () if isinstance(sequence, Iteration) else iteration.unpack(t, sequence)
+    if not items:
+        raise Raises
+    return items
+
+
+def _join(t: Tracer, parts: Sequence[Array], axis: Value, out: Value, dtype: Value, casting: Value) -> Value:
+    b, first = t.b, parts[0]
+    if any(part.ndim != first.ndim for part in parts) or (out is not None and dtype is not None):
+        raise Raises
+    along = views.normal_axis(b, axis, first.ndim)
+    for part in parts[1:]:
+        for number, pair in enumerate(zip(first.shape, part.shape)):
+            if number != along:
+                views.same_extent(b, *pair, ValueError, _MISMATCH)
+    dtype = dtype_argument(dtype, np.result_type(*(part.dtype for part in parts)))
+    for part in parts:
+        require_castable(part.dtype, dtype, casting)
+
+    def with_extent(extent: poly.Poly) -> tuple[poly.Poly, ...]:
+        return (*first.shape[:along], extent, *first.shape[along + 1 :])
+
+    total = sum((part.shape[along] for part in parts), ZERO)
+    result, start = Array.of(b.allocate(with_extent(total), dtype, joined_order(b, parts))), ZERO
+    for part in parts:
+        shape = with_extent(part.shape[along])
+        positions = [poly.axis(n) + (start if n == along else 0) for n in range(first.ndim)]
+        window = result.viewed(result.view.through(shape, positions))
+        elementwise.assign(b, window, part.viewed(part.view._replace(shape=shape)))
+        start += part.shape[along]
+    return t.call(into, out, result)
+
+
+@rule("numpy.concatenate")
+def _concatenate(
+    t: Tracer,
+    arrays: Value,
+    /,
+    axis: Value = 0,
+    out: Value = None,
+    *,
+    dtype: Value = None,
+    casting: Value = "same_kind",
+) -> Value:
+    items = _operands(t, arrays)
+    if axis is not None:
+        return _join(t, [operators.as_array(t, item) for item in items], axis, out, dtype, casting)
+    if any(map(elementwise.is_python, items)):
+        raise Unsupported("a Python number is concatenated; put it in a list")
+    return _join(t, [t.call(flat, item) for item in items], 0, out, dtype, casting)
+
+
+@rule("numpy.stack")
+def _stack(
+    t: Tracer,
+    arrays: Value,
+    axis: Value = 0,
+    out: Value = None,
+    *,
+    dtype: Value = None,
+    casting: Value = "same_kind",
+) -> Value:
+    items = [operators.as_array(t, item) for item in _operands(t, arrays)]
+    along = views.normal_axis(t.b, axis, items[0].ndim + 1)
+    return _join(t, [t.call(np.expand_dims, item, along) for item in items], along, out, dtype, casting)
+
+
+def _stacking(widen: Callable[..., Value], axis: int) -> Callable[..., Value]:
+    def build(t: Tracer, tup: Value, *, dtype: Value = None, casting: Value = "same_kind") -> Value:
+        parts = [t.call(widen, item) for item in _operands(t, tup)]
+        return _join(t, parts, min(axis, parts[0].ndim - 1), None, dtype, casting)
+
+    return build
+
+
+rule("numpy.vstack")(_stacking(np.atleast_2d, 0))
+rule("numpy.hstack")(_stacking(np.atleast_1d, 1))
+
+
+@rule("numpy.column_stack")
+def _column_stack(t: Tracer, tup: Value) -> Value:
+    parts = [t.call(np.atleast_1d, item) for item in _operands(t, tup)]
+    columns = [views.basic_index(t.b, part, [..., None]) if part.ndim == 1 else part for part in parts]
+    return _join(t, columns, 1, None, None, "same_kind")
+
+
+@rule("numpy.dstack")
+def _dstack(t: Tracer, tup: Value) -> Value:
+    return _join(t, [t.call(np.atleast_3d, item) for item in _operands(t, tup)], 2, None, None, "same_kind")
