@@ -38,19 +38,9 @@ class Contraction:
         positions = (axis(domain.index(label)) if label in domain else ZERO for label in factor.labels)
         return factor.array.view.through((self.extents[label] for label in domain), positions)
 
-    def result(self, order: Sequence[int], *, reassociate: bool = True) -> Array:
+    def result(self, order: Sequence[int]) -> Array:
         """A new array with the output's axes, in this memory order."""
-        count = len(self.factors)
-        tree: Tree = 0
-        if reassociate:
-            tree = (
-                self._cheapest_tree(frozenset(range(count)))
-                if count <= _MOST_SEARCHED
-                else self._greedy_tree()
-            )
-        else:
-            for number in range(1, count):
-                tree = (tree, number)
+        tree = self._cheapest_tree() if len(self.factors) <= _MOST_SEARCHED else self._greedy_tree()
         last = self._evaluate(tree, [self.output[number] for number in order])
         result = views.transpose(last.array, [last.labels.index(label) for label in self.output])
         if last.labels == self.output:
@@ -71,7 +61,7 @@ class Contraction:
             (inside if number in members else outside).update(factor.labels)
         return inside & outside
 
-    def _cheapest_tree(self, everything: frozenset[int]) -> Tree:
+    def _cheapest_tree(self) -> Tree:
         kept = functools.cache(self._kept)
 
         @functools.cache
@@ -86,7 +76,7 @@ class Contraction:
                     options.append((left_cost + right_cost + work, (left_tree, right_tree)))
             return min(options, key=lambda option: option[0], default=(0, first))
 
-        return best(everything)[1]
+        return best(frozenset(range(len(self.factors))))[1]
 
     def _greedy_tree(self) -> Tree:
         trees: dict[frozenset[int], Tree] = {frozenset([n]): n for n in range(len(self.factors))}

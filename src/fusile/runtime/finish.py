@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 UNBOUND: Any = object()
+NAMED_TUPLES = ("EighResult", "QRResult", "SlogdetResult", "SVDResult")  # what `numpy.linalg` returns
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Failure:
 class Part:
     """A container, or a choice by a tag, whose members are earlier parts. The leaves are the first parts."""
 
-    kind: str  # "tuple", "list", "dict", "slice", "choice" or "unbound"
+    kind: str  # "tuple", "list", "dict", "slice", "choice", "unbound" or a named tuple
     members: tuple[int, ...]
 
 
@@ -68,4 +69,5 @@ _BUILDERS: dict[str, Any] = {
     "slice": lambda members: slice(*members),
     "choice": lambda members: members[1 + members[0]],
     "unbound": lambda members: UNBOUND,
+    **{name: getattr(np.linalg._linalg, name)._make for name in NAMED_TUPLES},  # type: ignore[attr-defined]
 }

@@ -56,7 +56,7 @@ class _Results:
             case Opaque() | ListValue() | LiveFunction() | Method() if value.slot is not None:
                 return self.leaf(sig.Passed(value.slot))
             case tuple():
-                return self._part("tuple", *map(self.add, value))
+                return self._part(type(value).__name__, *map(self.add, value))
             case ListValue(items):
                 return self._part("list", *map(self.add, items))
             case DictValue(entries):

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly
-from fusile.frontends import gathering, integers, regrouping, views
+from fusile.frontends import elementwise, gathering, integers, regrouping, views
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.python import operators
 from fusile.frontends.python.objects import items_of
@@ -104,3 +104,20 @@ def constant(t: Tracer, value: Value, name: str) -> Value:
 def into(t: Tracer, out: Value, result: Value) -> Value:
     """The result, through `out` unless that is None."""
     return result if out is None else deliver(t, operators.as_array(t, result), out)
+
+
+@primitive
+def either(t: Tracer, condition: Value, if_true: Value, if_false: Value) -> Value:
+    """`np.where`, but numbers give a number."""
+    return elementwise.where(t.b, condition, if_true, if_false)
+
+
+@primitive
+def is_python_number(t: Tracer, value: Value) -> Value:
+    return elementwise.is_python(value)
+
+
+@primitive
+def as_lanes(t: Tracer, source: Array, axes: tuple[int, ...]) -> Value:
+    """The axes, merged into one last axis. Only to be read: it may or may not be a view."""
+    return regrouping.merged(t.b, source, [*([n] for n in range(source.ndim) if n not in axes), sorted(axes)])

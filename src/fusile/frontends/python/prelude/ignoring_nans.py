@@ -1,0 +1,101 @@
+"""The `nan*` reductions, as plain reductions of masked values. Like ours, their warnings are not issued."""
+
+from typing import Any
+
+import numpy as np
+
+from fusile.frontends.python.registry import written_in_numpy
+from fusile.frontends.python.rules.arguments import unsupported
+from fusile.frontends.python.rules.primitives import leave_to_numpy
+
+
+def _replaced(a: Any, value: Any) -> Any:
+    a = np.asarray(a)
+    return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
+
+
+@written_in_numpy("numpy.nansum")
+def nansum(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    return np.sum(_replaced(a, 0), *arguments, **keywords)
+
+
+@written_in_numpy("numpy.nanprod")
+def nanprod(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    return np.prod(_replaced(a, 1), *arguments, **keywords)
+
+
+@written_in_numpy("numpy.nancumsum")
+def nancumsum(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    return np.cumsum(_replaced(a, 0), *arguments, **keywords)
+
+
+@written_in_numpy("numpy.nancumprod")
+def nancumprod(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    return np.cumprod(_replaced(a, 1), *arguments, **keywords)
+
+
+@written_in_numpy("numpy.nanmax")
+def nanmax(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, **keywords: Any) -> Any:
+    return np.fmax.reduce(a, axis, out=out, keepdims=keepdims, **keywords)
+
+
+@written_in_numpy("numpy.nanmin")
+def nanmin(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, **keywords: Any) -> Any:
+    return np.fmin.reduce(a, axis, out=out, keepdims=keepdims, **keywords)
+
+
+def _with_a_number_in_each_slice(a: Any, axis: Any) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind in "fc" and np.any(np.all(np.isnan(a), axis)):
+        leave_to_numpy()
+    return a
+
+
+@written_in_numpy("numpy.nanargmax")
+def nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return np.argmax(_replaced(_with_a_number_in_each_slice(a, axis), -np.inf), axis, out, keepdims=keepdims)
+
+
+@written_in_numpy("numpy.nanargmin")
+def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    return np.argmin(_replaced(_with_a_number_in_each_slice(a, axis), np.inf), axis, out, keepdims=keepdims)
+
+
+def _count(a: Any, axis: Any, keepdims: Any) -> Any:
+    return np.sum(~np.isnan(a), axis, keepdims=keepdims)
+
+
+def _check_options(dtype: Any, out: Any) -> None:
+    if out is not None:
+        unsupported("the `nan` means and variances are not compiled with `out`; assign the result")
+    if dtype is not None and np.dtype(dtype).kind not in "fc":
+        leave_to_numpy()
+
+
+@written_in_numpy("numpy.nanmean")
+def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind not in "fc":
+        return np.mean(a, axis, dtype, out, keepdims)
+    _check_options(dtype, out)
+    total = np.sum(_replaced(a, 0), axis, dtype, keepdims=keepdims)
+    return (total / _count(a, axis, keepdims)).astype(total.dtype)
+
+
+@written_in_numpy("numpy.nanvar")
+def nanvar(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False
+) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind not in "fc":
+        return np.var(a, axis, dtype, out, ddof, keepdims)
+    _check_options(dtype, out)
+    deviation = np.where(np.isnan(a), 0, (a - nanmean(a, axis, dtype, keepdims=True)).astype(a.dtype))
+    squares = (deviation * np.conjugate(deviation)).real if a.dtype.kind == "c" else deviation * deviation
+    total, freedom = np.sum(squares, axis, dtype, keepdims=keepdims), _count(a, axis, keepdims) - ddof
+    return (total / np.where(freedom > 0, freedom, np.nan)).astype(total.dtype)
+
+
+@written_in_numpy("numpy.nanstd")
+def nanstd(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    return np.sqrt(nanvar(a, *arguments, **keywords))

@@ -1,0 +1,110 @@
+"""Searches in sorted tables."""
+
+from typing import Any
+
+import numpy as np
+
+from fusile.frontends.python.registry import written_in_numpy
+from fusile.frontends.python.rules.arguments import unsupported
+from fusile.frontends.python.rules.primitives import flat, leave_to_numpy, within
+
+
+def sorts_before(first: Any, second: Any) -> Any:
+    """The order of `np.sort` on real numbers: NaN is last."""
+    return (first == first) & ~(first >= second) if first.dtype.kind == "f" else first < second
+
+
+def count_leading(table: Any, holds: Any) -> Any:
+    """For how many elements `holds` is true, given that they all come first. No branch depends on them."""
+    length = table.shape[0]
+    passed, remaining = np.int64(0), np.int64(length)
+    while remaining > 0:
+        half = (remaining + 1) >> 1
+        passed += half * holds(table[within(passed + half - 1, length)])
+        remaining -= half
+    return passed
+
+
+@written_in_numpy("numpy.searchsorted", ".searchsorted")
+def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
+    table, v = np.asarray(a), np.asarray(v)
+    dtype = np.result_type(table.dtype, v.dtype)
+    if table.ndim != 1 or side not in ("left", "right"):
+        leave_to_numpy()
+    if dtype.kind == "c" or sorter is not None:
+        unsupported("`searchsorted` is only compiled for real numbers, and without `sorter`")
+
+    def place_of(key: Any) -> Any:
+        if side == "left":
+            return count_leading(table, lambda entry: sorts_before(dtype.type(entry), dtype.type(key)))
+        return count_leading(table, lambda entry: ~sorts_before(dtype.type(key), dtype.type(entry)))
+
+    if v.ndim == 0:
+        return place_of(v[()])
+    result = np.empty(v.shape, np.int64)
+    keys, places = flat(v), result.reshape(-1)
+    for number in range(keys.shape[0]):
+        places[number] = place_of(keys[number])
+    return result
+
+
+@written_in_numpy("numpy.digitize")
+def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+    x, bins = np.asarray(x), np.asarray(bins)
+    if bins.ndim != 1 or x.dtype.kind == "c" or bins.dtype.kind == "c":
+        leave_to_numpy()
+    rising = np.all(bins[:-1] <= bins[1:])
+    if not rising and not np.all(bins[:-1] >= bins[1:]):
+        leave_to_numpy()
+    places = np.searchsorted(np.where(rising, bins, bins[::-1]), x, "left" if right else "right")
+    return np.where(rising, places, bins.shape[0] - places)[()]
+
+
+def _between(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
+    slope = (y1 - y0) / (x1 - x0)
+    y = slope * (x - x0) + y0
+    if y != y:  # an infinity; from the other end there may be an answer
+        y = slope * (x - x1) + y1
+        if y != y and y0 == y1:
+            y = y0
+    return y0 if x == x0 else y
+
+
+@written_in_numpy("numpy.interp")
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
+    x, xp, fp = np.asarray(x), np.asarray(xp), np.asarray(fp)
+    if period is not None or fp.dtype.kind == "c":
+        unsupported("`interp` is only compiled for real values, and without `period`")
+    if xp.ndim != 1 or fp.ndim != 1 or x.dtype.kind == "c" or xp.dtype.kind == "c":
+        leave_to_numpy()
+    length = xp.shape[0]
+    if length == 0 or fp.shape[0] != length:
+        leave_to_numpy()
+
+    def knot(number: Any) -> Any:
+        return np.float64(xp[within(number, length)])
+
+    def height(number: Any) -> Any:
+        return np.float64(fp[within(number, length)])
+
+    first, last = knot(0), knot(length - 1)
+    below = height(0) if left is None else np.float64(left)
+    above = height(length - 1) if right is None else np.float64(right)
+    result = np.empty(x.shape, np.float64)
+    points, values = flat(x), result.reshape(-1)
+    span = np.int64(0)
+    for number in range(points.shape[0]):
+        point = np.float64(points[number])
+        if (first <= point) & (point < last):
+            if not (knot(span) <= point) & (point < knot(span + 1)):  # neighbours often share a span
+                following = np.minimum(span + 1, length - 2)
+                if (knot(following) <= point) & (point < knot(following + 1)):
+                    span = following
+                else:
+                    span = count_leading(xp[1:-1], lambda entry: np.float64(entry) <= point)  # noqa: B023
+            values[number] = _between(point, knot(span), knot(span + 1), height(span), height(span + 1))
+        elif point != point and length > 1:
+            values[number] = point
+        else:
+            values[number] = above if point > last else below if point < first else height(length - 1)
+    return result if x.ndim else result[()]
