@@ -9,6 +9,8 @@ either is written.
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -20,6 +22,7 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
+    IntegerAttr,
     MemRefType,
     ModuleOp,
     NoneAttr,
@@ -32,7 +35,7 @@ from xdsl.dialects.linalg.attrs import IteratorType, IteratorTypeAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
-from fusile.dialects import scalar
+from fusile.dialects import scalar, upstream
 from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import REDUCTIONS, DType
 
@@ -41,6 +44,29 @@ Axes: TypeAlias = tuple[int, ...]  # for each dimension of an operand, the loop 
 O = TypeVar("O", bound=Operation)  # noqa: E741
 
 LIKELY_SIZES = "fusile.likely_sizes"  # on a kernel: a rough size for each argument that is an extent
+LANES, UNROLL = "fusile.lanes", "fusile.unroll"  # on the `scf.for` that steps by vectors
+COMBINERS = "fusile.combiners"  # on an `scf.for`: how each carried value folds, in any grouping
+
+# The kinds of `vector.reduction`; where there are three, for floats, signed and unsigned integers.
+REDUCTION_KINDS: dict[str, str | tuple[str, str, str]] = {
+    "add": "add",
+    "multiply": "mul",
+    "reduce_maximum": ("maximumf", "maxsi", "maxui"),
+    "reduce_minimum": ("minimumf", "minsi", "minui"),
+    "fmax": ("maxnumf", "maxsi", "maxui"),
+    "fmin": ("minnumf", "minsi", "minui"),
+    "bitwise_or": "or",
+    "bitwise_and": "and",
+    "bitwise_xor": "xor",
+    "logical_or": "or",
+    "logical_and": "and",
+}
+
+
+def reduction_of(kind: str, dtype: DType) -> tuple[str, DType]:
+    """The operation and the dtype that a kind of `vector.reduction` means."""
+    name = next(name for name, kinds in REDUCTION_KINDS.items() if kind in ([kinds] if isinstance(kinds, str) else kinds))
+    return name, np.dtype(f"u{dtype.itemsize}") if kind.endswith("ui") and dtype.kind == "i" else dtype
 
 
 def kernels_of(module: ModuleOp) -> list[func.FuncOp]:
@@ -115,6 +141,8 @@ def sizes_of(buffer: SSAValue) -> list[Size]:
         return [sizes[dimension] for dimension in kept_dimensions(op)]
     if isinstance(op, memref.ReinterpretCastOp):
         return window_of(op)[1]
+    if isinstance(op, memref.ExpandShapeOp):
+        return _mixed(op.static_output_shape.get_values(), op.output_shape)
     if isinstance(op, memref.AllocaOp):
         return _mixed(kind.get_shape(), op.dynamic_sizes)
     if DYNAMIC_INDEX in kind.get_shape():
@@ -133,6 +161,23 @@ def static_strides(buffer: SSAValue) -> list[int]:
         strides.insert(0, stride)
         stride = DYNAMIC_INDEX if DYNAMIC_INDEX in (size, stride) else stride * size
     return strides
+
+
+def known_strides(buffer: SSAValue) -> list[int | None]:
+    """Also those that a type cannot hold: zero and negative ones."""
+    op = buffer.owner
+    if isinstance(op, memref.ReinterpretCastOp):
+        values = [each if isinstance(each, int) else scalar.constant_value(each) for each in window_of(op)[2]]
+        return [None if value is None else int(value) for value in values]
+    if isinstance(op, memref.SubviewOp) and set(op.static_strides.get_values()) <= {1}:
+        strides = known_strides(op.source)
+        return [strides[dimension] for dimension in kept_dimensions(op)]
+    return [None if stride == DYNAMIC_INDEX else stride for stride in static_strides(buffer)]
+
+
+def groups_of(op: memref.ExpandShapeOp) -> list[list[int]]:
+    """The new dimensions that each old one becomes."""
+    return [[each.value.data for each in group] for group in op.reassociation]
 
 
 class Writer:
@@ -159,7 +204,7 @@ class Writer:
         return op
 
     def value(
-        self, kind: type[Operation], operands: Sequence[SSAValue], result: Attribute, **properties: Attribute
+        self, kind: type[Operation], operands: Sequence[SSAValue], result: Attribute, /, **properties: Attribute
     ) -> SSAValue:
         return self.add(kind.create(operands=operands, result_types=[result], properties=properties)).results[
             0
@@ -206,6 +251,21 @@ class Writer:
         )
         return self._window(memref.SubviewOp, source, kind, offsets, sizes, [1] * len(sizes))
 
+    def expanded(self, source: SSAValue, parts: Sequence[Sequence[Size]]) -> SSAValue:
+        """A view that splits each dimension into the given sizes."""
+        sizes, numbers = [size for group in parts for size in group], itertools.count()
+        strides = []
+        for group, stride in zip(parts, static_strides(source)):
+            inner = [stride, *_static(group)[:0:-1]]
+            strides += [DYNAMIC_INDEX if DYNAMIC_INDEX in inner[:n] else math.prod(inner[:n]) for n in range(len(inner), 0, -1)]
+        old = source.type
+        assert isinstance(old, MemRefType)
+        dtype, shape = scalar.dtype_of(old), _static(sizes)
+        kind = memref_type(dtype, shape, tuple(strides), old.layout.get_offset()) if isinstance(old.layout, StridedLayoutAttr) else memref_type(dtype, shape)
+        groups = ArrayAttr(ArrayAttr(IntegerAttr(next(numbers), 64) for _ in group) for group in parts)
+        dynamic = [size for size in sizes if not isinstance(size, int)]
+        return self.value(memref.ExpandShapeOp, [source, *dynamic], kind, reassociation=groups, static_output_shape=integers(*shape))
+
     def scratch(self, dtype: DType, sizes: Sequence[Size]) -> SSAValue:
         dynamic = [size for size in sizes if not isinstance(size, int)]
         return self.value(
@@ -213,7 +273,7 @@ class Writer:
         )
 
     def fill(self, value: SSAValue, target: SSAValue) -> Operation:
-        return self.add(linalg.FillOp([value], [target], []))
+        return self.add(upstream.FillOp([value], [target], []))
 
     def generic(
         self,

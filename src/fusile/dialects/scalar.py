@@ -12,6 +12,7 @@ from xdsl.dialects import arith, builtin, func, math
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, ModuleOp, SymbolRefAttr, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from fusile.dialects import upstream
 from fusile.operations import BOOL, FLOAT32, FLOAT64, INT64, UFUNCS, DType
 
 INDEX = builtin.IndexType()
@@ -73,9 +74,9 @@ def _spelling(meaning: Meaning, lanes: int) -> tuple[type[Operation], dict[str, 
     kind: type[Operation] = func.CallOp
     properties: dict[str, Attribute] = {}
     if name == "where":
-        kind = arith.SelectOp
+        kind = upstream.SelectOp
     elif name in _PREDICATES and (is_float or is_integer) and first == dtypes[1]:
-        kind = arith.CmpfOp if is_float else arith.CmpiOp
+        kind = upstream.CmpfOp if is_float else upstream.CmpiOp
         properties["predicate"] = IntegerAttr(_PREDICATES[name]["fiu".index(first.kind)], 64)
     elif row and (spelling := row.on_floats if is_float else row.on_integers if is_integer else None):
         kind = _OPS[spelling]
@@ -104,12 +105,12 @@ def _called(symbol: str) -> Meaning | None:
 def meaning_of(op: Operation) -> Meaning | None:
     if isinstance(op, func.CallOp):
         return _called(op.callee.root_reference.data)
-    name = "where" if isinstance(op, arith.SelectOp) else _NAMES.get(op.name)
-    if name is None and not isinstance(op, arith.CmpfOp | arith.CmpiOp):
+    name = "where" if isinstance(op, upstream.SelectOp) else _NAMES.get(op.name)
+    if name is None and not isinstance(op, upstream.CmpfOp | upstream.CmpiOp):
         return None
     dtypes = tuple(dtype_of(operand.type) for operand in op.operands)
-    if isinstance(op, arith.CmpfOp | arith.CmpiOp):
-        columns = (0,) if isinstance(op, arith.CmpfOp) else (1, 2)
+    if isinstance(op, upstream.CmpfOp | upstream.CmpiOp):
+        columns = (0,) if isinstance(op, upstream.CmpfOp) else (1, 2)
         matches = [
             (key, c)
             for key, codes in _PREDICATES.items()

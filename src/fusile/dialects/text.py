@@ -3,7 +3,7 @@
 import functools
 
 from xdsl.context import Context
-from xdsl.dialects import arith, builtin, func, linalg, math, memref
+from xdsl.dialects import builtin, func, math, memref
 from xdsl.parser import Parser
 
 from fusile.dialects import array, transform, upstream
@@ -12,7 +12,7 @@ from fusile.dialects import array, transform, upstream
 @functools.cache
 def context() -> Context:
     found = Context()
-    standard = (builtin.Builtin, arith.Arith, func.Func, linalg.Linalg, math.Math, memref.MemRef)
+    standard = (builtin.Builtin, upstream.Arith, func.Func, upstream.Linalg, math.Math, memref.MemRef)
     for dialect in (*standard, upstream.Scf, upstream.Vector, transform.Transform, array.Array):
         found.load_dialect(dialect)
     return found

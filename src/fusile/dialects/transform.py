@@ -44,7 +44,7 @@ class MergeHandlesOp(IRDLOperation):
     assembly_format = "$handles attr-dict `:` type($merged)"
 
 
-class _Tiling(IRDLOperation):
+class Tiling(IRDLOperation):
     """`min_points` and `max_tiles` make the size a granule: a tile takes as many as it needs to meet both."""
 
     target = operand_def(AnyOpType)
@@ -58,7 +58,7 @@ _SIZES = f"$target (`tile_sizes` $tile_sizes^)? (`num_threads` $num_threads^)? {
 
 
 @irdl_op_definition
-class TileUsingForallOp(_Tiling):
+class TileUsingForallOp(Tiling):
     name = "transform.structured.tile_using_forall"
     tiled = result_def(AnyOpType)
     loop = result_def(AnyOpType)
@@ -66,7 +66,7 @@ class TileUsingForallOp(_Tiling):
 
 
 @irdl_op_definition
-class TileUsingForOp(_Tiling):
+class TileUsingForOp(Tiling):
     name = "transform.structured.tile_using_for"
     tiled = result_def(AnyOpType)
     loop = result_def(AnyOpType)
@@ -74,7 +74,7 @@ class TileUsingForOp(_Tiling):
 
 
 @irdl_op_definition
-class SplitReductionOp(_Tiling):
+class SplitReductionOp(Tiling):
     """Tiles a reduced axis to a parallel loop over partial results, which `combiners` then fold."""
 
     name = "transform.structured.split_reduction"

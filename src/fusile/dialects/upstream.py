@@ -1,11 +1,16 @@
-"""Operations of upstream MLIR that xDSL lacks, under upstream's names and syntax."""
+"""Operations of upstream MLIR that xDSL lacks or restricts, under upstream's names and syntax."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import ClassVar, Self
 
-from xdsl.dialects import scf, vector
-from xdsl.dialects.builtin import IndexType, MemRefType, VectorType
-from xdsl.ir import Block, Dialect, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, region_def, result_def, traits_def
+from xdsl.dialects import arith, scf, vector
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, VectorType, i1
+from xdsl.dialects.linalg import Linalg as _Linalg
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.ir import Block, Dialect, Operation, Region, SSAValue
+from xdsl.dialects.linalg import Linalg as _Linalg
+from xdsl.dialects.linalg import ops as linalg
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, region_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, Pure
@@ -68,5 +73,92 @@ class StepOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($result)"
 
 
-Scf = Dialect("scf", [*scf.Scf.operations, ForallOp], list(scf.Scf.attributes))
-Vector = Dialect("vector", [*vector.Vector.operations, GatherOp, StepOp], list(vector.Vector.attributes))
+class FillOp(linalg.FillOp):
+    """xDSL's refuses a complex value."""
+
+    def verify_(self) -> None:
+        pass
+
+
+@irdl_op_definition
+class SelectOp(IRDLOperation):
+    """Unlike xDSL's, this and the comparisons also take vectors."""
+
+    name = "arith.select"
+    condition = operand_def()
+    if_true = operand_def()
+    if_false = operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_list(self.operands, printer.print_operand)
+        mask = f"{self.condition.type}, " if isinstance(self.condition.type, VectorType) else ""
+        printer.print_string(f" : {mask}{self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        parser.parse_punctuation(":")
+        types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
+        return cls.create(operands=operands, result_types=types[-1:])
+
+
+class Comparison(IRDLOperation):
+    PREDICATES: ClassVar[Sequence[str]]
+
+    left = operand_def()
+    right = operand_def()
+    result = result_def()
+    predicate = prop_def(IntegerAttr)
+    traits = traits_def(Pure())
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.PREDICATES[self.predicate.value.data]}, ")
+        printer.print_list(self.operands, printer.print_operand)
+        printer.print_string(f" : {self.left.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if (predicate := parser.parse_identifier()) not in cls.PREDICATES:
+            parser.raise_error(f"`{predicate}` is not a predicate of {cls.name}")
+        parser.parse_punctuation(",")
+        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        parser.parse_punctuation(":")
+        kind = parser.parse_type()
+        result = VectorType(i1, kind.shape) if isinstance(kind, VectorType) else i1
+        properties = {"predicate": IntegerAttr(cls.PREDICATES.index(predicate), 64)}
+        return cls.create(operands=operands, result_types=[result], properties=properties)
+
+
+@irdl_op_definition
+class CmpiOp(Comparison):
+    name = "arith.cmpi"
+    PREDICATES: ClassVar[Sequence[str]] = arith.CMPI_COMPARISON_OPERATIONS
+
+
+@irdl_op_definition
+class CmpfOp(Comparison):
+    name = "arith.cmpf"
+    PREDICATES: ClassVar[Sequence[str]] = arith.CMPF_COMPARISON_OPERATIONS
+
+
+@irdl_op_definition
+class IndexCastOp(IRDLOperation):
+    name = "arith.index_cast"
+    source = operand_def()
+    result = result_def()
+    traits = traits_def(Pure())
+    assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
+
+
+def _extended(dialect: Dialect, *ours: type[Operation]) -> Dialect:
+    by_name = {op.name: op for op in (*dialect.operations, *ours)}
+    return Dialect(dialect.name, list(by_name.values()), list(dialect.attributes))
+
+
+Arith = _extended(arith.Arith, SelectOp, CmpiOp, CmpfOp, IndexCastOp)
+Linalg = _extended(_Linalg, FillOp)
+Scf = _extended(scf.Scf, ForallOp)
+Vector = _extended(vector.Vector, GatherOp, StepOp)

@@ -62,7 +62,8 @@ def constant_of(scalar: Scalar) -> Any:
 
 
 class Builder:
-    def __init__(self, *, restart_on_error: bool = False) -> None:
+    def __init__(self, *, restart_on_error: bool = False, reassociate: bool = True) -> None:
+        self.reassociate = reassociate
         self.restart_on_error = restart_on_error  # a handler could see the variables, so Python must raise
         self.facts = Facts()
         self.entry = self.block = Block()

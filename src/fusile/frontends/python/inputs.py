@@ -21,6 +21,7 @@ from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 
 TINY_EXTENT = 8
+_SMALL_EXTENT = 96  # code that is scheduled for a small array is not reused for a large one
 _ORDINARY = 2**30  # products of two such numbers cannot overflow
 _LONGEST_SEQUENCE = 64
 
@@ -70,6 +71,10 @@ class Inputs:
                 matching.type_fingerprint(type(thing)), len(thing) if type(thing) is tuple else None
             ),
         )
+
+    def guard_type(self, source: sig.Source) -> None:
+        if source not in self._values:
+            self.guard(source, sig.Instance(matching.type_fingerprint(type(self.peek(source)))))
 
     def read(self, source: sig.Source, name: str = "", *, constant: bool = False) -> Value:
         if source not in self._values:
@@ -165,6 +170,8 @@ class Inputs:
             unchanged = all(shapes.get(key, thing.shape)[number] == extent for shapes in self.earlier)
             if 0 < extent <= TINY_EXTENT and unchanged:
                 self.b.facts.specialise(size)
+            elif extent < _SMALL_EXTENT and len(self.earlier) < 2:
+                self.b.facts.nonnegative(_SMALL_EXTENT - 1 - size)
             shape.append(self.b.facts.simplify(size))
         actual = matching.checked_strides(guard, thing)
         if actual is None:

@@ -58,10 +58,9 @@ class _Tracing:
         args: Sequence[Any],
         kwargs: dict[str, Any],
         earlier: Sequence[Shapes],
-        *,
-        restart_on_error: bool = False,
+        b: Builder,
     ) -> None:
-        self.b = Builder(restart_on_error=restart_on_error)
+        self.b = b
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier)
         self.call = len(args), tuple(kwargs)
         code = function.__code__
@@ -142,9 +141,8 @@ class _Tracing:
 
 
 def trace_function(
-    function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], earlier: Sequence[Shapes]
-) -> Trace:
-    tracing = _Tracing(function, args, kwargs, earlier)
+    function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], earlier: Sequence[Shapes], *, reassociate: bool = True) -> Trace:
+    tracing = _Tracing(function, args, kwargs, earlier, Builder(reassociate=reassociate))
 
     def on_return(value: Value) -> NoReturn:
         outputs.leave(tracing.b, tracing.inputs, value)
@@ -164,16 +162,18 @@ def trace_function(
     except NoSource as reason:
         raise tracing.refusal(str(reason)) from None
     except Unsupported as refusal:
+        # Python's sites remember what they decline, so other kinds of argument need sites of their own.
+        for position in range(len(args) + len(kwargs)):
+            tracing.inputs.guard_type(sig.Argument(position))
         raise tracing.refusal(str(refusal), refusal.place) from None
 
 
 def trace_region(
-    function: types.FunctionType, site: Site, cells: tuple[Any, ...], earlier: Sequence[Shapes]
-) -> Trace:
+    function: types.FunctionType, site: Site, cells: tuple[Any, ...], earlier: Sequence[Shapes], *, reassociate: bool = True) -> Trace:
     """The program takes the frame's cells, and returns the position of the next statement to run."""
     end = len(site.block)
     while True:
-        tracing = _Tracing(function, [cells], {}, earlier, restart_on_error=site.handled)
+        tracing = _Tracing(function, [cells], {}, earlier, Builder(restart_on_error=site.handled, reassociate=reassociate))
         progress = [site.position]
         try:
             return _trace_statements(tracing, site, end, progress)

@@ -1,15 +1,18 @@
 """The places in a function where a compiled region may start."""
 
-import ast
-from dataclasses import dataclass
+from __future__ import annotations
 
-from fusile.frontends.python.source import Source
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import ast
+
+    from fusile.frontends.python.source import Source
 
 RETURNED = 2**30  # as the position of the next statement: the region has returned from the function
 
 
-@dataclass(frozen=True, eq=False)
-class Site:
+class Site(NamedTuple):
     number: int
     source: Source
     block: list[ast.stmt]
@@ -17,4 +20,8 @@ class Site:
     cells: tuple[str, ...]  # the variables, in the order of the frame's cells
     result: str  # the variable among them that takes a returned value
     handled: bool  # inside `try` or `with`
-    in_loop: bool
+
+    @property
+    def identity(self) -> str:
+        """Tells this site from the function's others, in any process."""
+        return f"{self.number} {self.cells}"

@@ -17,7 +17,7 @@ from fusile.frontends.python.liveness import Liveness, assigned
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
-_FUTURE_FLAGS = __future__.annotations.compiler_flag
+FUTURE_FLAGS = __future__.annotations.compiler_flag
 _SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
 _FRAME_INSPECTORS = frozenset(
     {"locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe", "breakpoint"}
@@ -103,7 +103,7 @@ def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
 
 
 def _compiles_to(statements: list[ast.stmt], code: types.CodeType) -> bool:
-    flags = code.co_flags & _FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    flags = code.co_flags & FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         module = compile(ast.Module(statements, []), code.co_filename, "exec", flags, dont_inherit=True)

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from fusile.dialects import array, kernel, scalar
+from fusile.dialects import array, kernel, scalar, upstream
 from fusile.dialects.analysis import estimate
 from fusile.dialects.array import Pointer, Scalar
 from fusile.dialects.forms import Literal
@@ -205,7 +205,7 @@ class Outliner:
                 Writer(self.block).fill(Writer(self.block).constant(identity(combine, value.dtype)), buffer)
         if (nest := stage.scatter) and nest.offset:
             table, combine = self._pointer(nest.write[0].buffer, ZERO), nest.statement.combine
-            place = writer.value(arith.IndexCastOp, [values[nest.offset]], INDEX)
+            place = writer.value(upstream.IndexCastOp, [values[nest.offset]], INDEX)
             old = writer.value(memref.LoadOp, [table, place], values[nest.value].type) if combine else place
             new = _combined(writer, combine, old, values[nest.value], nest.value.dtype)
             writer.add(memref.StoreOp.create(operands=[new, table, place]))
@@ -219,7 +219,7 @@ class Outliner:
         if node.name == "gather":
             table = self._pointer(node.leaf, ZERO)
             self._content.append(self._describe(table))
-            place = writer.value(arith.IndexCastOp, operands, INDEX)
+            place = writer.value(upstream.IndexCastOp, operands, INDEX)
             return writer.value(memref.LoadOp, [table, place], scalar.type_of(node.dtype))
         if operands:
             return writer.apply(
@@ -235,7 +235,7 @@ class Outliner:
             if (slope := formula.slope(number)).terms:
                 self._content.append(("index", place))
                 position = writer.value(linalg.IndexOp, [], INDEX, dim=IntegerAttr(place, 64))
-                term = writer.value(arith.IndexCastOp, [position], wide)
+                term = writer.value(upstream.IndexCastOp, [position], wide)
                 terms.append(
                     term
                     if slope == 1

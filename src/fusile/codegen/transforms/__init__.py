@@ -1,0 +1,1 @@
+"""The transformations that `transform` scripts apply to kernels, and their interpreter."""

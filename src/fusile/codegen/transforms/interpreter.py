@@ -1,0 +1,172 @@
+"""Applies a `transform` script to a kernel.
+
+A handle is a list of the kernel's operations. A step that changes them consumes the handle, and every
+other handle to them goes stale. A step either succeeds, or *declines* and leaves the kernel as it was.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from xdsl.dialects import func
+from xdsl.dialects.transform import MatchOp, NamedSequenceOp, YieldOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from fusile.codegen import vector_choice
+from fusile.codegen.transforms import bufferizing, patterns, tiling, vectorizing
+from fusile.codegen.transforms.tiling import Declined, Tiles, TileSize
+from fusile.codegen.transforms.vectorizing import Vectors
+from fusile.dialects import transform
+from fusile.dialects.kernel import Structured
+from fusile.errors import ScheduleError
+from fusile.lowlevel.machines import Machine
+
+Payload = list[Operation]
+
+_LARGEST_TILE, _MOST_LANES, _MOST_UNROLL = 2**40, 64, 8
+_PATTERNS: dict[type[Operation], Callable[[Operation], dict[Operation, Operation] | None]] = {
+    transform.CanonicalizationOp: patterns.canonicalize,
+    transform.FoldUnitExtentDimsOp: patterns.fold_unit_extent_dims,
+    transform.BubbleUpReshapesOp: patterns.bubble_up_reshapes,
+}
+
+
+def apply_script(script: NamedSequenceOp, kernel: func.FuncOp, machine: Machine) -> None:
+    """Whatever the script leaves in `linalg` form becomes scalar loops."""
+    if len(script.body.blocks) != 1 or len(script.body.block.args) != 1:
+        raise ScheduleError(f"@{script.sym_name.data} must take one handle, the kernel")
+    try:
+        _Interpreter(kernel, machine).run(script.body.block, [kernel])
+    except Declined as reason:
+        raise ScheduleError(f"in @{script.sym_name.data}: {reason}") from None
+    for op in reversed(list(kernel.walk())):
+        if op.parent is not None and (nest := Structured.of(op)) is not None:
+            vectorizing.lower(nest, Vectors())
+
+
+def _nests(payload: Iterable[Operation]) -> list[Structured]:
+    nests = [Structured.of(op) for op in payload]
+    if None in nests:
+        raise Declined("the handle holds something other than linalg.generic and linalg.fill")
+    return [nest for nest in nests if nest is not None]
+
+
+class _Interpreter:
+    def __init__(self, kernel: func.FuncOp, machine: Machine) -> None:
+        self.kernel, self.machine = kernel, machine
+        self.handles: dict[SSAValue, Payload] = {}
+        self.stale: dict[SSAValue, str] = {}
+
+    def run(self, block: Block, root: Payload, *, suppress: bool = False, tidy: bool = False) -> None:
+        self.handles.update(dict.fromkeys(block.args, root))
+        for step in block.ops:
+            if culprit := next((self.stale[handle] for handle in step.operands if handle in self.stale), None):
+                raise ScheduleError(f"`{step.name}` uses a stale handle: `{culprit}` consumed its operations")
+            try:
+                results = self._step(step, *(self.handles[handle] for handle in step.operands))
+            except Declined as reason:
+                if not suppress:
+                    raise Declined(reason if isinstance(step, transform.SequenceOp) else f"`{step.name}`: {reason}") from None
+                results = [[] for _ in step.results]
+            self.handles.update(zip(step.results, results))
+            if tidy:
+                patterns.canonicalize(self.kernel)
+
+    def _consume(self, step: Operation, payload: Payload) -> None:
+        consumed = set(payload)
+        self.stale |= {handle: step.name for handle, held in self.handles.items() if not consumed.isdisjoint(held)}
+
+    def _step(self, step: Operation, *operands: Payload) -> Sequence[Payload]:
+        # Some operations go away with others, as a fill does with its reduction.
+        operands = tuple([op for op in payload if self.kernel.is_ancestor(op)] for payload in operands)
+        match step:
+            case MatchOp():
+                if step.interface or step.filter_result_type or step.filter_operand_types or step.op_attrs:
+                    raise ScheduleError("`transform.structured.match` selects by `ops` alone")
+                names = None if step.ops is None else {name.data for name in step.ops}
+                return [[op for root in operands[0] for op in root.walk() if names is None or op.name in names]]
+            case transform.SplitHandleOp():
+                if operands[0] and len(operands[0]) != len(step.results):
+                    raise Declined(f"the handle holds {len(operands[0])} operations, not {len(step.results)}")
+                return [operands[0][place : place + 1] for place in range(len(step.results))]
+            case transform.MergeHandlesOp():
+                return [list(dict.fromkeys(op for payload in operands for op in payload))]
+            case transform.TileUsingForallOp() | transform.TileUsingForOp() | transform.SplitReductionOp():
+                return self._tile(step, operands[0])
+            case transform.FuseIntoContainingOp():
+                return self._fuse(step, *operands)
+            case transform.VectorizeOp():
+                self._vectorize(step, operands[0])
+            case transform.BufferizeOp():
+                for op in operands[0]:
+                    bufferizing.bufferize(op)
+                return operands
+            case transform.ApplyPatternsOp():
+                self._apply_patterns(step, operands[0])
+            case transform.SequenceOp():
+                self.run(step.body.block, operands[0], suppress=step.failures.data == "suppress", tidy="canonicalize" in step.attributes)
+            case transform.PrintOp():
+                title = f"// {step.title.data}\n" if step.title else ""
+                print(title + "\n".join(map(str, operands[0] if operands else [self.kernel])))
+            case YieldOp():
+                pass
+            case _:
+                raise ScheduleError(f"`{step.name}` is not a step that Fusile interprets")
+        return []
+
+    def _tile(self, step: transform.Tiling, payload: Payload) -> Sequence[Payload]:
+        if (given := step.tile_sizes or step.num_threads) is None or (step.tile_sizes and step.num_threads):
+            raise ScheduleError(f"`{step.name}` needs either `tile_sizes` or `num_threads`")
+        numbers = {axis: number for axis, number in enumerate(given.get_values()) if number}
+        min_points, max_tiles = (each.value.data if each else 0 for each in (step.min_points, step.max_tiles))
+        if not all(0 <= number < _LARGEST_TILE for number in (*numbers.values(), min_points, max_tiles)):
+            raise ScheduleError(f"`{step.name}` has a size that is negative or too large")
+        nests, splits = _nests(payload), isinstance(step, transform.SplitReductionOp)
+        parallel = not isinstance(step, transform.TileUsingForOp)
+        for nest in nests:
+            if not numbers or max(numbers) >= nest.rank:
+                raise Declined(f"the sizes must name at least one of the operation's {nest.rank} axes, and no others")
+            if parallel and (nest.is_ordered or any(nest.reduced[axis] for axis in numbers) != splits):
+                raise Declined("no reduced axis is named" if splits else "a reduced axis needs `split_reduction`, and a scatter `tile_using_for`")
+        self._consume(step, payload)
+        loops, combiners = Payload(), Payload()
+        for nest in nests:
+            for axis, number in numbers.items():
+                size = TileSize(number, min_points, max_tiles) if step.tile_sizes else TileSize(max_tiles=number)
+                tiles, made = tiling.tile(nest, axis, size, parallel=parallel)
+                combiners += made
+                loops += [tiles.loop] if axis == min(numbers) else []
+        return [payload, loops, combiners]
+
+    def _fuse(self, step: Operation, producers: Payload, loops: Payload) -> Sequence[Payload]:
+        if len(loops) != 1:
+            raise Declined(f"the handle holds {len(loops)} loops, not one")
+        tiles, place = Tiles.of(loops[0]), {op: number for number, op in enumerate(self.kernel.walk())}
+        fused = Payload()
+        # The last first, so that each producer's readers are in the loop before it is.
+        for nest in _nests(sorted(producers, key=place.__getitem__, reverse=True)):
+            if not tiles.loop.is_ancestor(nest.op):
+                tiling.fuse(nest, tiles)
+            self._consume(step, [nest.op])
+            fused.insert(0, nest.op)
+        return [fused, loops]
+
+    def _vectorize(self, step: transform.VectorizeOp, payload: Payload) -> None:
+        unroll = step.unroll.value.data if step.unroll else 1
+        wide = {axis: lanes for axis, lanes in enumerate(step.vector_sizes.get_values()) if lanes > 1} if step.vector_sizes else {}
+        if len(wide) > 1 or not 1 <= unroll <= _MOST_UNROLL or any(n & (n - 1) or n > _MOST_LANES for n in (unroll, *wide.values())):
+            raise ScheduleError(f"`{step.name}` takes one vector size, up to {_MOST_LANES}, and `unroll` up to {_MOST_UNROLL}; both powers of two")
+        nests = _nests(payload)
+        if any(nest.is_ordered or max(wide) >= nest.rank for nest in nests if wide):
+            raise Declined("the operation scatters, or has no such axis")
+        self._consume(step, payload)
+        for nest in reversed(nests):  # a reduction takes its fill with it
+            if nest.op.parent is not None:
+                given = next((Vectors(axis, lanes, unroll) for axis, lanes in wide.items()), Vectors())
+                vectorizing.lower(nest, given if step.vector_sizes else vector_choice.choose(nest, self.machine))
+
+    def _apply_patterns(self, step: transform.ApplyPatternsOp, payload: Payload) -> None:
+        for pattern in step.patterns.block.ops:
+            if type(pattern) not in _PATTERNS:
+                raise ScheduleError(f"`{pattern.name}` is not a pattern")
+            for root in payload:
+                if replaced := _PATTERNS[type(pattern)](root):
+                    self.handles = {handle: [replaced.get(op, op) for op in held] for handle, held in self.handles.items()}

@@ -1,0 +1,110 @@
+"""From a Python function and a call's values to a program. The run time imports this only on a cache miss."""
+
+import os
+import tempfile
+import traceback
+import types
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusile import pipeline
+from fusile.dialects import array
+from fusile.dialects.analysis import host_function
+from fusile.errors import CompilerBugWarning, ScheduleError
+from fusile.frontends.python import regions
+from fusile.frontends.python.regions import Refusal, Trace, WillRaise
+from fusile.frontends.python.sites import Site
+from fusile.lowlevel.machines import current_machine
+from fusile.options import Options
+from fusile.report import line_notes
+from fusile.runtime import signature as sig
+from fusile.runtime.program import Declined, Program
+from fusile.targets.cpu import linking
+from fusile.version import __version__
+
+_WORK = (array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.CallOp, array.LoopOp)
+_reported: set[tuple[str, int, str]] = set()
+
+
+class Outcome(Exception):
+    """Why there is no program. If `raises`, this call ends in an exception, and others may compile."""
+
+    def __init__(self, declined: Declined, objects: list[Any], *, raises: bool = False) -> None:
+        super().__init__(declined.reason)
+        self.declined, self.objects, self.raises = declined, objects, raises
+
+
+def settings_for(options: Options) -> pipeline.Settings:
+    machine = current_machine()
+    assert machine is not None
+    return pipeline.Settings(machine, options)
+
+
+def trace(
+    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Sequence[dict[str, Any]],
+    options: Options,
+) -> Trace:
+    if site is None:
+        return regions.trace_function(function, args, kwargs, earlier, reassociate=options.reassociate)
+    return regions.trace_region(function, site, args[0], earlier, reassociate=options.reassociate)
+
+
+def compile_call(
+    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Sequence[dict[str, Any]],
+    options: Options,
+) -> tuple[Program, list[Any]]:
+    """The program for the function, or for the region that starts at `site`, with its slots' objects."""
+
+    def traced() -> Trace:
+        return trace(function, site, args, kwargs, earlier, options)
+
+    place = function.__code__.co_filename, function.__code__.co_firstlineno
+    try:
+        result = traced()
+        if site is not None and not _has_work(result.module):
+            raise Refusal("it does no array work, so Python is as fast", (place[0], site.block[site.position].lineno), result.signature, result.objects)
+        settings = settings_for(options)
+        pipeline.run(result.module, settings)
+        code = linking.machine_code(result.module, settings.machine, options.schedule)
+        notes = line_notes(result.module, result.lines)
+        return Program(result.signature, result.exits, *code, result.shapes, notes), result.objects
+    except Refusal as refusal:
+        declined = Declined(refusal.signature, str(refusal), refusal.place)
+        raise Outcome(declined, refusal.objects, raises=isinstance(refusal, WillRaise)) from None
+    except (ScheduleError, MemoryError):
+        raise
+    except Exception as error:
+        reason = report_failure(error, function, traced, options)
+        raise Outcome(Declined(sig.Signature(len(args), tuple(kwargs), ()), reason, place), [], raises=False) from error
+
+
+def _has_work(module: ModuleOp) -> bool:
+    return any(isinstance(op, _WORK) for op in host_function(module).walk())
+
+
+def report_failure(error: Exception, function: types.FunctionType, traced: Callable[[], Trace], options: Options) -> str:
+    """Write a file that `fusile opt` fails on in the same way, and warn once."""
+    reason = f"the compiler failed ({type(error).__name__}: {str(error).partition(chr(10))[0][:200]})"
+    code = function.__code__
+    if (key := (code.co_filename, code.co_firstlineno, reason)) in _reported:
+        return reason
+    _reported.add(key)
+    try:
+        program = str(traced().module)
+    except Exception:
+        program = "// The failure is in the front end, so there is no IR."
+    passes = ",".join([*pipeline.STAGES, "llvm"])
+    header = [f"Fusile {__version__}, compiling {code.co_qualname} with {options}", f"RUN: fusile opt %s -p {passes}"]
+    header += "".join(traceback.format_exception(error)).splitlines()
+    try:
+        handle, path = tempfile.mkstemp(prefix="fusile-reproducer-", suffix=".mlir")
+        with os.fdopen(handle, "w", encoding="utf-8") as file:
+            file.write("".join(f"// {line}\n" for line in header) + program + "\n")
+        reason += f"; a reproducer is in {path}"
+    except OSError:
+        pass
+    warnings.warn(f"NumPy runs {code.co_qualname}, because {reason}", CompilerBugWarning, stacklevel=2)
+    return reason

@@ -1,0 +1,159 @@
+"""The decorator. Until a call misses the code cache, nothing here imports the compiler."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
+
+from fusile.errors import CompileError
+from fusile.frontends.python.sites import Site
+from fusile.lowlevel.machines import current_machine, runs_here
+from fusile.options import Options
+from fusile.runtime import system
+from fusile.runtime.program import Declined
+from fusile.specialiser import Specialiser
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Jitted(Generic[P, R]):
+    """A function that compiles itself for the arguments that it is called with."""
+
+    # A slot, so that a call goes from the interpreter straight to the native dispatcher.
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+
+    if TYPE_CHECKING:
+        __wrapped__: Any
+        __qualname__: str
+
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
+    def __init__(self, function: Callable[P, R], options: Options) -> None:
+        functools.update_wrapper(self, function)
+        self._options = options
+        self._specialisers: list[Specialiser] = []  # the function's own, then its regions'
+        self._use(self._first_call)
+
+    def _use(self, entry: Callable[..., Any]) -> None:
+        self.__call__ = entry  # type: ignore[method-assign]
+
+    def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self.__call__ == self._first_call:
+            self._use(self._entry())
+        return self(*args, **kwargs)
+
+    def _entry(self) -> Callable[..., Any]:
+        function, options = self.__wrapped__, self._options
+        if os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
+            return function  # type: ignore[no-any-return]
+        if isinstance(function, types.MethodType):
+            return types.MethodType(Jitted(function.__func__, options), function.__self__)
+        machine = current_machine() if system.supported() else None
+        if not isinstance(function, types.FunctionType) or machine is None or not runs_here(machine):
+            if options.strict:
+                plain = isinstance(function, types.FunctionType)
+                raise CompileError("this platform cannot run Fusile's code" if plain else f"{function!r} is not a Python function")
+            return function  # type: ignore[no-any-return]
+        if options.target == "reference":
+            from fusile.interpreted import interpreted
+
+            return interpreted(function, options)
+        self._specialisers.insert(0, Specialiser(function, options, function, self._in_regions))
+        return self._specialisers[0].entry
+
+    def _in_regions(self, declined: Declined) -> Callable[..., Any]:
+        """The function with Python running only what does not compile."""
+        from fusile.frontends.python.driver import make_driver
+        from fusile.frontends.python.source import NoSource, source_of
+
+        function = self.__wrapped__
+        try:
+            driver = make_driver(function, source_of(function), self._site)
+        except (NoSource, SyntaxError, RecursionError):
+            return function  # type: ignore[no-any-return]
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            driver.__defaults__, driver.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
+            return driver(*args, **kwargs)
+
+        return run if function.__defaults__ or function.__kwdefaults__ else driver
+
+    def _site(self, site: Site, on_compile: Callable[[], None], on_decline: Callable[[], None]) -> Callable[..., int]:
+        def stay(cells: Any) -> int:
+            return site.position
+
+        def declined(_: Declined) -> Callable[..., int]:
+            on_decline()
+            return stay
+
+        specialiser = Specialiser(self.__wrapped__, self._options, stay, declined, site, on_compile)
+        self._specialisers.append(specialiser)
+        return specialiser.entry
+
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
+        """For each source line: which kernel, library call or Python runs it, and why. Runs nothing."""
+        from fusile.inspection import explain
+
+        return explain(self.__wrapped__, args, kwargs, self._options, self._specialisers)
+
+    def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> str:
+        """The program for these arguments after a stage of the compiler, as text. Runs nothing."""
+        from fusile.inspection import ir
+
+        return ir(self.__wrapped__, args, kwargs, self._options, stage)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        """By name, as a function is; a function that was wrapped without being rebound, with its options."""
+        found: Any = sys.modules.get(self.__module__)
+        for name in getattr(self, "__qualname__", "").split("."):
+            found = getattr(found, name, None)
+        return self.__qualname__ if found is self else (Jitted, (self.__wrapped__, self._options))
+
+    def __repr__(self) -> str:
+        return f"<fusile.jit of {self.__wrapped__!r}>"
+
+
+@overload
+def jit(
+    function: Callable[P, R], /, *, strict: bool = ..., target: str | None = ..., threads: int | None = ..., schedule: str | None = ...,
+    reassociate: bool = ...,
+) -> Jitted[P, R]: ...
+
+
+@overload
+def jit(
+    *, strict: bool = ..., target: str | None = ..., threads: int | None = ..., schedule: str | None = ..., reassociate: bool = ...
+) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
+
+
+def jit(
+    function: Any = None, /, *, strict: bool = False, target: str | None = None, threads: int | None = None, schedule: str | None = None,
+    reassociate: bool = True,
+) -> Any:
+    """Compile a NumPy function on its first call, and again for each new kind of argument.
+
+    strict: raise `CompileError` rather than let Python run any part.
+    target: "cpu", or "reference" to interpret the IR with NumPy.
+    threads: the most threads to use; by default `FUSILE_NUM_THREADS`, or all that the process may use.
+    schedule: `transform` scripts, as `ir(stage="schedule")` shows them.
+    reassociate: whether a chain of matrix products may be regrouped.
+    """
+    options = Options(strict, target, threads, schedule, reassociate)
+    options.check()
+
+    def decorate(function: Any) -> Any:
+        if isinstance(function, staticmethod | classmethod):
+            return type(function)(decorate(function.__func__))
+        if not callable(function):
+            raise TypeError(f"fusile.jit takes a function, not {type(function).__name__}")
+        return Jitted(function.__wrapped__ if isinstance(function, Jitted) else function, options)
+
+    return decorate if function is None else decorate(function)

@@ -1,0 +1,48 @@
+"""The `schedule` stage: gives each kernel a `transform` script, the user's or our own, and applies it."""
+
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.transform import NamedSequenceOp
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from fusile.codegen.strategy import write_script
+from fusile.codegen.transforms.interpreter import apply_script
+from fusile.dialects.kernel import kernels_of
+from fusile.dialects.scalar import declare_callees
+from fusile.errors import ScheduleError
+from fusile.lowlevel.machines import Machine
+
+ANY_KERNEL = "__transform_main"
+
+
+def scripts_in(module: ModuleOp) -> dict[str, NamedSequenceOp]:
+    return {op.sym_name.data: op for op in module.walk() if isinstance(op, NamedSequenceOp)}
+
+
+def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
+    from fusile.dialects.text import parse_module
+
+    try:
+        scripts = scripts_in(parse_module(text, "schedule"))
+    except (ParseError, DiagnosticException) as error:
+        raise ScheduleError(f"the schedule cannot be read: {error}") from None
+    if not scripts:
+        raise ScheduleError("the schedule has no `transform.named_sequence`")
+    return scripts
+
+
+def schedule(module: ModuleOp, machine: Machine, text: str | None = None) -> None:
+    """Scripts that are in the module already count as the user's. Those applied end up in a nested module."""
+    given = scripts_in(module) | (read_scripts(text) if text is not None else {})
+    for op in list(module.ops):
+        if isinstance(op, ModuleOp | NamedSequenceOp):
+            op.detach()
+    applied = []
+    for kernel in kernels_of(module):
+        name = kernel.sym_name.data
+        script = given.get(name) or given.get(ANY_KERNEL) or write_script(kernel, machine)
+        apply_script(script, kernel, machine)
+        applied.append(script)
+    scripts = [script if script.parent is None else script.clone() for script in dict.fromkeys(applied)]
+    if scripts and module.ops.first is not None:
+        module.body.block.insert_op_before(ModuleOp(scripts, {"transform.with_named_sequence": UnitAttr()}), module.ops.first)
+    declare_callees(module)

@@ -1,0 +1,54 @@
+"""The stages of compilation, in order. A front end has built the module, which is the stage `parse`."""
+
+import os
+from collections.abc import Callable
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusile.lowlevel.machines import Machine
+from fusile.options import Options
+from fusile.passes.algebra import remove_dead_code, simplify
+from fusile.passes.buffers import place_buffers
+from fusile.passes.fusion.fuse import fuse
+from fusile.passes.parallel import parallelise
+from fusile.passes.schedule import schedule
+from fusile.targets.cpu import linking
+
+
+class Settings(NamedTuple):
+    machine: Machine
+    options: Options = Options()
+
+
+STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
+    "parse": lambda module, _: None,
+    "infer": lambda module, _: remove_dead_code(module),  # tracing has inferred every type already
+    "algebra": lambda module, _: simplify(module),
+    "fuse": lambda module, _: fuse(module),
+    "place": lambda module, _: parallelise(module),
+    "schedule": lambda module, settings: schedule(module, settings.machine, settings.options.schedule),
+    "buffers": lambda module, _: place_buffers(module),
+}
+EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {"llvm": linking.llvm_text, "asm": linking.assembly_text}
+
+
+def check_stage(name: str) -> None:
+    if name not in STAGES and name not in EMITTERS:
+        raise ValueError(f"there is no stage {name!r}; choose from {', '.join([*STAGES, *EMITTERS])}")
+
+
+def run(module: ModuleOp, settings: Settings, until: str | None = None) -> None:
+    """Run the stages up to and including `until`. With `FUSILE_VERIFY` set, check the IR after each."""
+    for name, stage in STAGES.items():
+        stage(module, settings)
+        if os.environ.get("FUSILE_VERIFY"):
+            module.verify()
+        if name == until:
+            break
+
+
+def text_after(module: ModuleOp, settings: Settings, stage: str) -> str:
+    check_stage(stage)
+    run(module, settings, stage)
+    return EMITTERS[stage](module, settings.machine) if stage in EMITTERS else str(module)

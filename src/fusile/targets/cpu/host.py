@@ -1,0 +1,336 @@
+"""Emits a host program as LLVM IR: `int32_t main(Call *, const int64_t *inputs, int64_t *results)`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation, SSAValue
+
+from fusile.codegen import math, microkernels
+from fusile.codegen.math import Number
+from fusile.dialects import array
+from fusile.dialects.analysis import argument_note, effects
+from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
+from fusile.dialects.forms import Literal
+from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, Variable, new_module
+from fusile.lowlevel.machines import Machine
+from fusile.operations import INT64
+from fusile.passes.parallel import WORTH_THREADS, work
+
+from fusile.runtime.signature import Status
+from fusile.targets.cpu import memory
+from fusile.targets.cpu.emitter import Emitter, Slot
+
+_POLL_WORK = 1 << 18  # trips and points between looks at the clock
+_UNLOCK_WORK = 1 << 19  # shorter work keeps the GIL: getting it back can cost more than the work
+_CALL, _THREADS = "call", "threads"
+
+
+class Buffer(NamedTuple):
+    owner: Value
+    whole: Value
+    pointer: Value
+
+
+@dataclass
+class HostSource:
+    text: str = ""
+    routines: dict[microkernels.Routine, None] = field(default_factory=dict)
+    callbacks: list[Any] = field(default_factory=list)
+    has_scalar_loops: bool = False
+
+
+class _Merge:
+    """Where jumps to one label go, and the variables through which they pass values."""
+
+    def __init__(self, code: Code, results: Sequence[SSAValue]) -> None:
+        self.code, self.block = code, code.block()
+        self.slots = [
+            [Variable(code, kind) for kind in (I64, I64, PTR)] if isinstance(each.type, BufferType) else Slot(code, dtype_of(each)).parts
+            for each in results
+        ]
+        self.results = results
+
+    def set(self, items: Sequence[Any]) -> None:
+        for slot, item in zip(self.slots, items):
+            for variable, part in zip(slot, [0] * 3 if item is None else item if isinstance(item, tuple) else [item]):
+                variable.set(part)
+
+    def get(self) -> list[Any]:
+        parts = [[variable.get() for variable in slot] for slot in self.slots]
+        return [Buffer(*each) if len(each) == 3 else memory.from_parts(each) for each in parts]
+
+
+def host_source(function: func.FuncOp, machine: Machine) -> HostSource:
+    module = new_module()
+    code = Code(module, "main", I32, [PTR, PTR, PTR])
+    call, inputs, results = code.arguments
+    emitter = HostEmitter(code, machine)
+    emitter.results, emitter.tracker = results, call
+    emitter.values |= {_CALL: call, _THREADS: call.load(I64)}
+    for argument in function.body.block.args:
+        if argument.uses:
+            word, slot = inputs.at(argument_note(argument, "word") or 0, I64), argument_note(argument, "slot")
+            emitter.values[argument] = (
+                memory.load(word, dtype_of(argument)) if slot is None else Buffer(code.word(2 * slot + 1), code.word(1), word.load(PTR))
+            )
+    emitter.block(function.body.block)
+    emitter.source.text = str(module)
+    return emitter.source
+
+
+class HostEmitter(Emitter):
+    def __init__(self, code: Code, machine: Machine) -> None:
+        super().__init__(code, machine)
+        self.source = HostSource()
+        self.results = self.tracker = code.const(PTR, 0)  # a task has no results, and tracks no memory
+        self.budget = code.variable(code.word(_POLL_WORK))
+        self._merges: dict[int, _Merge] = {}
+        self._words = code.stack(I64, 2)
+        self._most_words = 2
+        self._loop_depth = 0
+
+    # Values
+
+    def integer(self, value: Poly) -> Value:
+        total: Value | None = None
+        for monomial, factor in sorted(value.terms.items(), key=lambda term: not term[0]):
+            term = self.values[monomial[0]] if monomial else self.code.word(factor)
+            for atom in monomial[1:]:
+                term *= self.values[atom]
+            if monomial and factor != 1:
+                term *= factor
+            total = term if total is None else total + term
+        return self.code.word(0) if total is None else total
+
+    def item(self, value: Scalar) -> Any:
+        if isinstance(value, Literal):
+            return math.constant(self.code, value.dtype, value.value, 1)
+        if isinstance(value, Poly):
+            constant = value.constant
+            return self.integer(value) if constant is None else math.constant(self.code, INT64, constant, 1)
+        return self.values[value]
+
+    def pointer(self, buffer: SSAValue, offset: Poly) -> Value:
+        pointer: Value = self.values[buffer].pointer
+        return memory.element_at(pointer, self.integer(offset), dtype_of(buffer)) if offset.terms else pointer
+
+    def needed(self, operands: Iterator[SSAValue]) -> Iterator[SSAValue]:
+        for operand in operands:  # indexing a buffer takes the values in its layout
+            yield operand
+            if isinstance(operand.owner, array.AllocOp | array.StridedOp):
+                yield from (each for each in operand.owner.operands if not isinstance(each.type, BufferType))
+
+    def _store_words(self, target: Value, items: Iterable[Scalar | Pointer | View]) -> int:
+        """A buffer is its three words, and a view its pointer, extents and strides. Gives the count."""
+        count = 0
+        for item in items:
+            if isinstance(item, View):
+                count += self._store_words(target.at(count, I64), [Pointer(item.buffer, item.address().origin()), *item.shape, *item.strides()])
+            elif isinstance(item, Pointer) or isinstance(self.values.get(item), Buffer):
+                for word in [self.pointer(*item)] if isinstance(item, Pointer) else self.values[item]:
+                    target.at(count, I64).store(word)
+                    count += 1
+            else:
+                memory.store(target.at(count, I64), self.item(item), dtype_of(item))
+                count += max(1, dtype_of(item).itemsize // 8)
+        return count
+
+    def _arguments(self, items: Sequence[Scalar | Pointer | View]) -> Value:
+        """All calls share one array of words, which grows to the longest."""
+        most = sum(1 + 2 * len(item.shape) if isinstance(item, View) else 2 for item in items)
+        if most > self._most_words:
+            self._words, self._most_words = self.code.stack(I64, 2 * most), 2 * most
+        self._store_words(self._words, items)
+        return self._words
+
+    def _leave_if(self, condition: Value, status: int) -> None:
+        with self.code.when(condition, likely=False):
+            self.code.ret(status)
+
+    # Operations
+
+    def block(self, block: Block) -> None:
+        for op in block.ops:
+            if (result := self._operation(op)) is not None:
+                self.values[op.results[0]] = result
+
+    def _operation(self, op: Operation) -> Any:
+        code = self.code
+        match op:
+            case array.ApplyOp():
+                name, operands = op.form
+                return self.apply(name, list(map(dtype_of, operands)), dtype_of(op.results[0]), list(map(self.item, operands)))
+            case array.LoadOp():
+                self.source.has_scalar_loops |= self._loop_depth > 0
+                return memory.load(self.pointer(op.form.source.buffer, op.form.source.address()), dtype_of(op.form.source))
+            case array.StoreOp():
+                target, value = op.form
+                self.source.has_scalar_loops |= self._loop_depth > 0
+                memory.store(self.pointer(target.buffer, target.address()), self.item(value), dtype_of(target))
+            case array.StridedOp():
+                owner, whole, pointer = self.values[op.form.memory]
+                pointer = memory.element_at(pointer, self.integer(op.form.offset), dtype_of(op.results[0])) if op.form.offset.terms else pointer
+                return Buffer(owner, whole if op.form.same_array else code.word(0), pointer)
+            case array.AllocOp():
+                return self._allocate(op)
+            case array.RetainOp():
+                code.call("fusile_retain", VOID, self.values[op.form.buffer].owner)
+            case array.ReleaseOp():
+                code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
+            case array.LaunchOp():
+                self._spend(op.form.points)
+                status = code.call(op.form.kernel, I32, self._arguments(op.form.arguments), self.values[_THREADS])
+                self._leave_if(status.ne(0), Status.NO_MEMORY)
+            case array.MatmulOp():
+                self._multiply(*op.form)
+            case array.CallOp():
+                self._call(op.form)
+            case _:
+                self._control(op)
+        return None
+
+    def _allocate(self, op: array.AllocOp) -> Buffer:
+        code, shape, itemsize = self.code, op.form.shape, dtype_of(op.results[0]).itemsize
+        size = product(shape) * itemsize
+        if STACK in op.attributes:
+            return Buffer(code.word(0), code.word(1), code.stack(I8, max(2, size.constant or 0), 16))
+        rough = code.const(F64, itemsize)
+        for extent in shape:
+            rough *= self.integer(extent).cast("sitofp", F64)
+        pointer = code.call("fusile_alloc", PTR, self.tracker, (rough < 2.0**62).select(self.integer(size), -1))
+        owner = pointer.cast("ptrtoint", I64)
+        self._leave_if(owner.eq(0), Status.NO_MEMORY)
+        return Buffer(owner, code.word(1), pointer)
+
+    def _spend(self, amount: Poly) -> None:
+        """Before work of this size: let other Python threads run, and count it towards the next poll."""
+        size = self.integer(amount)
+        if self._loop_depth:
+            self.budget.set(self.budget.get() - size)
+        if amount.constant is None or amount.constant > _UNLOCK_WORK:
+            with self.code.when(size > _UNLOCK_WORK):
+                self.code.call("fusile_unlock", VOID, self.values[_CALL])
+
+    def _multiply(self, target: View, left: View, right: View) -> None:
+        routine = microkernels.Routine("gemm", dtype_of(left), dtype_of(target))
+        self.source.routines[routine] = None
+        views = (left, right, target)
+        *batch, rows, columns = target.shape
+        strides = [view.strides() for view in views]
+        # The routine takes one batch axis: the innermost ones, as far as they are evenly spaced.
+        count, steps, outer = ONE, [ZERO] * 3, list(range(len(batch)))
+        while outer and (count == 1 or batch[outer[-1]] == 1 or all(each[outer[-1]] == step * count for each, step in zip(strides, steps))):
+            number = outer.pop()
+            steps = [each[number] for each in strides] if count == 1 else steps
+            count *= batch[number]
+        sizes = (count, rows, columns, left.shape[-1], steps[0], *strides[0][-2:], steps[1], *strides[1][-2:], steps[2], strides[2][-2])
+
+        def loops(axes: Sequence[int], pointers: list[Value]) -> None:
+            if not axes:
+                status = self.code.call(routine.symbol, I32, *pointers, *map(self.integer, sizes), self.values[_THREADS])
+                return self._leave_if(status.ne(0), Status.NO_MEMORY)
+            with self.code.range(0, self.integer(batch[axes[0]])) as position:
+                offsets = (position * self.integer(each[axes[0]]) for each in strides)
+                return loops(axes[1:], list(map(memory.element_at, pointers, offsets, map(dtype_of, views))))
+
+        self._spend(product(target.shape) * left.shape[-1])
+        loops(outer, [self.pointer(view.buffer, view.address().origin()) for view in views])
+
+    def _call(self, form: array.Call) -> None:
+        def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:
+            return tuple((dtype_of(item), len(item.shape) if isinstance(item, View) else None) for item in items)
+
+        from fusile.runtime import catalog
+
+        callbacks = self.source.callbacks
+        callbacks.append(catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands)))
+        words = self._arguments([*form.targets, *form.operands])
+        self._leave_if(self.code.call("fusile_callback", I32, self.values[_CALL], self.code.word(len(callbacks) - 1), words).ne(0), Status.RAISED)
+
+    # Control flow
+
+    def _leave(self, way_out: int, words: Sequence[Scalar]) -> None:
+        self._store_words(self.results, words)
+        self.code.ret(way_out)
+
+    def _control(self, op: Operation) -> None:
+        code = self.code
+        match op:
+            case array.CheckOp():
+                with code.when(~self.item(op.form.condition), likely=False):
+                    self._leave(*op.form[1:])
+            case array.LeaveOp():
+                self._leave(*op.form)
+            case array.IfOp():
+                with code.when(self.item(op.form.condition)):
+                    self.block(op.body)
+            case array.JumpOp():
+                merge = self._merges[op.form.label]
+                merge.set([None if value is None else self.item(value) for value in op.form.values])
+                code.jump(merge.block)
+            case array.ScopeOp():
+                merge = self._merges[op.form.label] = _Merge(code, op.results)
+                self.block(op.body)
+                code.continue_at(merge.block)
+                self.values.update(zip(op.results, merge.get()))
+            case array.LoopOp() if PARALLEL in op.attributes:
+                self._parallel_loop(op)
+            case array.LoopOp():
+                self._loop(op, code.word(0), None if op.form.trips is None else self.integer(op.form.trips))
+            case _:
+                raise ValueError(f"`{op.name}` cannot be emitted")
+
+    def _loop(self, op: array.LoopOp, start: Value, stop: Value | None) -> None:
+        code, merge = self.code, _Merge(self.code, op.results)
+        self._merges[op.form.label] = merge
+        merge.set([None if value is None else self.item(value) for value in op.form.initial])
+        quiet = stop is not None and _is_bounded_by_memory(op)
+        self._loop_depth += 1
+        with code.range(start, code.word(2**63 - 1) if stop is None else stop) as counter:
+            if not quiet:
+                self._poll()
+            self.values.update(zip(op.body.args, [counter, *merge.get()]))
+            self.block(op.body)
+            code.continue_at(merge.block)
+        self._loop_depth -= 1
+        if quiet and stop is not None and self._loop_depth:
+            self.budget.set(self.budget.get() - (stop - start).max(0))
+        self.values.update(zip(op.results, merge.get()))
+
+    def _poll(self) -> None:
+        """Now and then, look for Ctrl-C."""
+        left = self.budget.get() - 8
+        self.budget.set(left)
+        with self.code.when(left < 0, likely=False):
+            self.budget.set(_POLL_WORK)
+            self._leave_if(self.code.call("fusile_poll", I32, self.values[_CALL]).ne(0), Status.RAISED)
+
+    def _parallel_loop(self, op: array.LoopOp) -> None:
+        assert op.form.trips is not None
+        code, count = self.code, self.integer(op.form.trips)
+        task, inner = self.task(op, [_CALL, _THREADS])
+        inner.source = self.source
+        inner._loop(op, *task.code.arguments[1:])
+        task.code.ret(0)
+        status, amount = code.variable(code.const(I32, 0)), work(op)
+        self._spend(amount)
+        with code.either((self.integer(amount) < WORTH_THREADS) | (count < 2)) as (little, much):
+            with little:
+                status.set(task.run_here(count))
+            with much:
+                status.set(task.run_in_pool(count, self.values[_THREADS]))
+        with code.when(status.get().ne(0), likely=False):
+            code.ret(status.get())
+
+
+def _is_bounded_by_memory(loop: array.LoopOp) -> bool:
+    """An innermost loop that walks through an array ends soon enough, and a poll would stop it vectorising."""
+    if any(isinstance(op, array.LoopOp | array.LaunchOp | array.MatmulOp | array.CallOp) for op in loop.body.walk()):
+        return False
+    counter, (writes, reads) = loop.body.args[0], effects(loop)
+    return any(isinstance(access, View) and counter in access.address().atoms() for access in writes + reads)

@@ -1,0 +1,319 @@
+"""Emits a scheduled kernel as LLVM IR: `int32_t name(const int64_t *arguments, int64_t threads)`.
+
+Each argument of the kernel takes one word, and a complex128 two. The result is 0, or 1 if scratch
+memory ran out.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects import arith, func, memref, scf, vector
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, VectorType
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir.affine import AffineDimExpr
+
+from fusile.codegen import math
+from fusile.codegen.math import Number
+from fusile.dialects import kernel, scalar, upstream
+from fusile.dialects.kernel import Size
+from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value, new_module
+from fusile.lowlevel.code import vector as vector_type
+from fusile.lowlevel.machines import Machine
+from fusile.operations import DType
+from fusile.targets.cpu import folding, memory
+from fusile.targets.cpu.emitter import Emitter, Slot
+from fusile.targets.cpu.memory import Word
+
+LEAST_SHARED_TILES = 3  # waking a thread costs about as much as a tile
+_STACK_SCRATCH = 1024  # bytes
+_THREADS = "threads"
+
+
+class Memory(NamedTuple):
+    pointer: Value
+    strides: tuple[Word, ...]
+
+
+def _ceiling(left: Any, right: Any) -> Any:
+    if isinstance(left, int) and isinstance(right, int):
+        return -(-left // right)
+    total = left + right - 1
+    return total.op("udiv", right)
+
+
+def _extreme(name: str) -> Callable[[Any, Any], Any]:
+    def choose(left: Any, right: Any) -> Any:
+        if isinstance(left, int):
+            left, right = right, left
+        return {"min": min, "max": max}[name](left, right) if isinstance(left, int) else getattr(left, name)(right)
+
+    return choose
+
+
+_ON_INDICES: dict[type[Operation], Callable[[Any, Any], Any]] = {
+    arith.AddiOp: operator.add,
+    arith.SubiOp: operator.sub,
+    arith.MuliOp: operator.mul,
+    arith.CeilDivUIOp: _ceiling,
+    arith.MinSIOp: _extreme("min"),
+    arith.MaxSIOp: _extreme("max"),
+}
+
+
+def _times(left: Word, right: Word) -> Word:
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, int) and one in (0, 1):
+            return other if one else 0
+    return left * right
+
+
+def kernel_source(function: func.FuncOp, machine: Machine) -> str:
+    module = new_module()
+    code = Code(module, function.sym_name.data, I32, [PTR, I64])
+    emitter, word = KernelEmitter(code, machine), 0
+    words, emitter.values[_THREADS] = code.arguments
+    for argument in function.body.block.args:
+        if isinstance(argument.type, MemRefType):
+            strides = tuple(kernel.static_strides(argument))
+            emitter.values[argument], size = Memory(words.at(word, I64).load(PTR), strides), 1
+        else:
+            dtype = scalar.dtype_of(argument.type)
+            emitter.values[argument], size = memory.load(words.at(word, I64), dtype), max(1, dtype.itemsize // 8)
+        word += size
+    emitter.block(function.body.block)
+    code.ret(0)
+    return str(module)
+
+
+class KernelEmitter(Emitter):
+    """A vector that is the same in every lane stays a scalar until an operation needs it."""
+
+    def __init__(self, code: Code, machine: Machine) -> None:
+        super().__init__(code, machine)
+        self.vectors: memory.Vectors | None = None  # inside a vector loop
+        self._scratch: list[Value] = []
+
+    # Values
+
+    def index(self, size: Size) -> Word:
+        value = size if isinstance(size, int) else self.values[size]
+        return int(value) if isinstance(value, np.generic) else value
+
+    def lanes(self, value: SSAValue) -> int:
+        if not isinstance(value.type, VectorType):
+            return 1
+        return self.vectors.lanes if self.vectors else scalar.lanes_of(value.type)
+
+    def number(self, value: SSAValue, dtype: DType | None = None) -> Number:
+        item, lanes = self.values[value], self.lanes(value)
+        if isinstance(item, np.generic | int):
+            dtype = scalar.dtype_of(value.type) if dtype is None else dtype
+            return math.constant(self.code, dtype, np.asarray(item).astype(dtype)[()], lanes)
+        return memory.from_parts([part.splat(lanes) for part in memory.parts_of(item)])
+
+    def address(self, buffer: SSAValue, indices: Iterable[Size]) -> Value:
+        pointer, strides = self.values[buffer]
+        for index, stride in zip(indices, strides):
+            offset = _times(self.index(index), stride)
+            if not (isinstance(offset, int) and offset == 0):
+                pointer = memory.element_at(pointer, offset, scalar.dtype_of(buffer.type))
+        return pointer  # type: ignore[no-any-return]
+
+    # Blocks
+
+    @contextmanager
+    def _scratch_scope(self) -> Iterator[None]:
+        held = len(self._scratch)
+        yield
+        self._free(self._scratch[held:])
+        del self._scratch[held:]
+
+    def _free(self, blocks: Sequence[Value]) -> None:
+        for block in blocks:
+            with self.code.when(block.cast("ptrtoint", I64).ne(0)):
+                self.code.call("fusile_free_scratch", VOID, block)
+
+    def _fail_if(self, condition: Value) -> None:
+        with self.code.when(condition, likely=False):
+            for block in self._scratch:
+                self.code.call("fusile_free_scratch", VOID, block)
+            self.code.ret(1)
+
+    def block(self, block: Block, skip: Sequence[Operation] = ()) -> None:
+        with self._scratch_scope():
+            for op in block.ops:
+                if op not in skip and (result := self._operation(op)) is not None:
+                    self.values[op.results[0]] = result
+
+    def _operation(self, op: Operation) -> Any:
+        if op.results and (constant := scalar.constant_value(op.results[0])) is not None:
+            return constant
+        if type(op) in _ON_INDICES and op.results[0].type == scalar.INDEX:
+            return _ON_INDICES[type(op)](*map(self.index, op.operands))
+        if (meaning := scalar.meaning_of(op)) is not None:
+            if meaning.name == "where" and self.values[op.operands[0]] is np.True_:
+                return self.values[op.operands[1]]
+            return self.apply(meaning.name, meaning.operands, meaning.result, list(map(self.number, op.operands, meaning.operands)))
+        match op:
+            case vector.BroadcastOp() | upstream.IndexCastOp():
+                return self.values[op.operands[0]]
+            case memref.ReinterpretCastOp() | memref.SubviewOp() | memref.ExpandShapeOp() | memref.AllocaOp():
+                return self._buffer(op)
+            case memref.LoadOp():
+                return memory.load(self.address(op.memref, op.indices), scalar.dtype_of(op.res.type))
+            case memref.StoreOp():
+                memory.store(self.address(op.memref, op.indices), self.number(op.value), scalar.dtype_of(op.value.type))
+            case vector.ReductionOp():
+                name, dtype = kernel.reduction_of(op.kind.data.value, scalar.dtype_of(op.dest.type))
+                return folding.narrowed(self, name, dtype, self.number(op.vector, dtype), 1)
+            case scf.ForOp():
+                self._loop(op)
+            case upstream.ForallOp():
+                self._parallel_loop(op)
+            case scf.YieldOp() | func.ReturnOp():
+                pass
+            case _:
+                return self._on_vectors(op)
+        return None
+
+    def _on_vectors(self, op: Operation) -> Any:
+        if (vectors := self.vectors) is None:
+            raise ValueError(f"`{op.name}` cannot be emitted here")
+        match op:
+            case vector.CreateMaskOp():
+                return np.True_ if vectors.active is None else memory.first_lanes(vectors.active, vectors.lanes)
+            case upstream.StepOp():
+                return memory.lane_numbers(self.code, vectors.lanes)
+            case upstream.GatherOp():
+                offsets = self.number(op.offsets)
+                assert isinstance(offsets, Value)
+                return vectors.gather(self.address(op.base, [op.start]), offsets, scalar.dtype_of(op.result.type))
+            case vector.TransferReadOp() | vector.TransferWriteOp():
+                (dimension,) = op.permutation_map.data.results
+                assert isinstance(dimension, AffineDimExpr)
+                pointer, dtype = self.address(op.source, op.indices), scalar.dtype_of(op.source.type)
+                stride = self.values[op.source].strides[dimension.position]
+                if isinstance(op, vector.TransferReadOp):
+                    return vectors.load(pointer, stride, dtype)
+                return vectors.store(pointer, stride, self.number(op.vector), dtype)
+        raise ValueError(f"`{op.name}` cannot be emitted")
+
+    def _dense(self, sizes: Sequence[Size], innermost: Word = 1) -> list[Word]:
+        """The strides, after the size of the whole."""
+        strides = [innermost]
+        for size in reversed(sizes):
+            strides.insert(0, _times(strides[0], self.index(size)))
+        return strides
+
+    def _buffer(self, op: memref.ReinterpretCastOp | memref.SubviewOp | memref.ExpandShapeOp | memref.AllocaOp) -> Memory:
+        if isinstance(op, memref.AllocaOp):
+            size, *strides = self._dense(kernel.sizes_of(op.results[0]))
+            return Memory(self._allocate(_times(size, scalar.dtype_of(op.results[0].type).itemsize)), tuple(strides))
+        source = op.operands[0]
+        pointer, old = self.values[source]
+        if isinstance(op, memref.ExpandShapeOp):
+            sizes = kernel.sizes_of(op.results[0])
+            groups = zip(kernel.groups_of(op), old)
+            return Memory(pointer, tuple(each for group, stride in groups for each in self._dense([sizes[n] for n in group], stride)[1:]))
+        offsets, _, steps = kernel.window_of(op)
+        if isinstance(op, memref.ReinterpretCastOp):
+            return Memory(self.address(source, offsets), tuple(map(self.index, steps)))
+        return Memory(self.address(source, offsets), tuple(_times(old[n], self.index(steps[n])) for n in kernel.kept_dimensions(op)))
+
+    def _allocate(self, size: Word) -> Value:
+        code = self.code
+        pointer = code.variable(code.stack(I64, _STACK_SCRATCH // 8, 64))
+        if isinstance(size, Value) or size > _STACK_SCRATCH:
+            heap = code.variable(code.const(PTR, 0))
+            with code.when(code.word(size) > _STACK_SCRATCH):
+                block = code.call("fusile_scratch", PTR, code.word(size))
+                self._fail_if(block.cast("ptrtoint", I64).eq(0))
+                heap.set(block)
+                pointer.set(block)
+            self._scratch.append(heap.get())
+        return pointer.get()
+
+    # Loops
+
+    def _trip(self, op: scf.ForOp, position: Value, carried: Sequence[Slot]) -> None:
+        body = op.body.block
+        self.values.update(zip(body.args, [position, *(slot.get() for slot in carried)]))
+        self.block(body)
+        assert body.last_op is not None
+        for slot, value in zip(carried, body.last_op.operands):
+            slot.set(self.number(value))
+
+    def _loop(self, op: scf.ForOp) -> None:
+        """A vector loop runs unrolled over whole vectors, then masked over what is left."""
+        code, outer = self.code, self.vectors
+        start, stop, step = code.word(self.index(op.lb)), code.word(self.index(op.ub)), self.index(op.step)
+        descriptions = [each.data for each in op.attributes[kernel.COMBINERS]] if op.iter_args else []  # type: ignore[attr-defined]
+        lanes, unroll = (each.value.data if isinstance(each := op.attributes.get(key), IntegerAttr) else 0 for key in (kernel.LANES, kernel.UNROLL))
+        short = _most_trips(op) <= 2 * folding.BLOCK_TRIPS * max(1, lanes * unroll)
+        blocked = not short and any(map(folding.is_inexact_sum, descriptions))
+        totals = [folding.Accumulator(self, text, self.number(value), compensated=blocked) for text, value in zip(descriptions, op.iter_args)]
+        end = stop
+        if lanes:
+            step = lanes * unroll
+            end, self.vectors = stop - ((stop - start) & (step - 1)), memory.Vectors(code, self.machine, step, None)
+        if blocked:
+            with code.when(start < end):
+                with code.range(start, end, step * folding.BLOCK_TRIPS) as first:
+                    self._fold(op, first, end.min(first + step * folding.BLOCK_TRIPS), step, totals, lanes and step)
+                for total in totals:
+                    total.settle()
+        elif totals and unroll > 1:
+            with code.when(start < end):
+                self._fold(op, start, end, step, totals, step)
+        else:
+            with code.range(start, end, step) as position:
+                self._trip(op, position, [total.total for total in totals])
+        if lanes:
+            with code.range(end, stop, lanes) if unroll > 1 else _once_if(end < stop, end) as position:
+                self.vectors = memory.Vectors(code, self.machine, lanes, (stop - position).min(lanes))
+                self._trip(op, position, [total.total for total in totals])
+        self.vectors = outer
+        self.values.update(zip(op.results, (total.total.get() for total in totals)))
+
+    def _fold(self, op: scf.ForOp, start: Value, stop: Value, step: Word, totals: Sequence[folding.Accumulator], lanes: Word) -> None:
+        partials = [total.fresh(lanes if isinstance(lanes, int) and lanes else total.lanes) for total in totals]
+        with self.code.range(start, stop, step) as position:
+            self._trip(op, position, partials)
+        for total, partial in zip(totals, partials):
+            total.add_block(partial.get())
+
+    def _parallel_loop(self, op: upstream.ForallOp) -> None:
+        code, body, count = self.code, op.body.block, self.code.word(self.index(op.count))
+        task, inner = self.task(op, [_THREADS])
+        # Scratch whose size does not depend on the tile is made once for all of a thread's tiles.
+        shared = [each for each in body.ops if isinstance(each, memref.AllocaOp) and all(size in inner.values for size in each.operands)]
+        with inner._scratch_scope():
+            inner.values.update((each.results[0], inner._buffer(each)) for each in shared)
+            with task.code.range(*task.code.arguments[1:]) as inner.values[body.args[0]]:
+                inner.block(body, shared)
+        task.code.ret(0)
+        status = code.variable(code.const(I32, 0))
+        with code.either(count < LEAST_SHARED_TILES) as (few, many):
+            with few:
+                status.set(task.run_here(count))
+            with many:
+                status.set(task.run_in_pool(count, self.values[_THREADS]))
+        self._fail_if(status.get().ne(0))
+
+
+@contextmanager
+def _once_if(condition: Value, position: Value) -> Iterator[Value]:
+    with condition.code.when(condition):
+        yield position
+
+
+def _most_trips(op: scf.ForOp) -> float:
+    """A bound on the loop's extent, where it is plain."""
+    bound = op.ub.owner.lhs if isinstance(op.ub.owner, arith.MinSIOp) else op.ub
+    constant = scalar.constant_value(bound)
+    return float("inf") if constant is None else int(constant)

@@ -1,0 +1,68 @@
+"""Compiles a finished module's host program, kernels and microkernels to object code."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusile.codegen import microkernels
+from fusile.dialects.analysis import host_function
+from fusile.dialects.kernel import kernels_of
+from fusile.lowlevel.assemble import Effort, assembly, object_code
+from fusile.lowlevel.machines import Machine
+from fusile.runtime import cache
+from fusile.targets.cpu.host import HostSource, host_source
+from fusile.targets.cpu.kernels import kernel_source
+
+
+class MachineCode(NamedTuple):
+    objects: tuple[bytes, ...]
+    callbacks: tuple[Any, ...]
+
+
+def _effort(host: HostSource) -> Effort:
+    return Effort.FULL if host.has_scalar_loops else Effort.GLUE
+
+
+def kernel_objects(module: ModuleOp, machine: Machine, schedule: str | None) -> list[bytes]:
+    """A kernel's name is a hash of its content, so equal kernels compile once, in any program."""
+    return [
+        cache.remember(
+            cache.key("kernel", kernel.sym_name.data, machine.identity, schedule or ""),
+            lambda: object_code(kernel_source(kernel, machine), machine, Effort.TUNED),  # noqa: B023
+        )
+        for kernel in kernels_of(module)
+    ]
+
+
+def routine_objects(routines: list[microkernels.Routine], machine: Machine) -> list[bytes]:
+    needed = dict.fromkeys(each for routine in routines for each in (routine, *microkernels.dependencies(routine)))
+    return [
+        cache.remember(
+            cache.key("routine", routine.symbol, machine.identity),
+            lambda: object_code(microkernels.source(routine, machine), machine, Effort.TUNED),  # noqa: B023
+        )
+        for routine in needed
+    ]
+
+
+def machine_code(module: ModuleOp, machine: Machine, schedule: str | None) -> MachineCode:
+    host = host_source(host_function(module), machine)
+    objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine, schedule)]
+    return MachineCode((*objects, *routine_objects(list(host.routines), machine)), tuple(host.callbacks))
+
+
+def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]:
+    for kernel in kernels_of(module):
+        yield kernel_source(kernel, machine), Effort.TUNED
+    if any(getattr(op, "sym_name", None) and op.sym_name.data == "main" for op in module.ops):  # type: ignore[attr-defined]
+        host = host_source(host_function(module), machine)
+        yield host.text, _effort(host)
+
+
+def llvm_text(module: ModuleOp, machine: Machine) -> str:
+    return "\n".join(source for source, _ in _sources(module, machine))
+
+
+def assembly_text(module: ModuleOp, machine: Machine) -> str:
+    return "\n".join(assembly(source, machine, effort) for source, effort in _sources(module, machine))

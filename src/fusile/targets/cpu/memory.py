@@ -1,0 +1,137 @@
+"""Loads and stores of scalars and vectors: contiguous, reversed, strided, gathered, and cut short."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+from fusile.codegen import math
+from fusile.codegen.math import Complex, Number
+from fusile.lowlevel.code import I8, I32, I64, VOID, Code, Type, Value, suffix, vector
+from fusile.lowlevel.machines import Machine
+from fusile.operations import BOOL, DType
+
+Word: TypeAlias = Value | int
+
+
+def stored_type(dtype: DType) -> Type:
+    """Of one element in memory, or of one part of a complex element."""
+    return I8 if dtype == BOOL else math.register_type(dtype)
+
+
+def parts_of(number: Number) -> list[Value]:
+    return list(number) if isinstance(number, Complex) else [number]
+
+
+def from_parts(parts: list[Value]) -> Number:
+    return Complex(*parts) if len(parts) == 2 else parts[0]
+
+
+def part_count(dtype: DType) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def element_at(pointer: Value, offset: Word, dtype: DType) -> Value:
+    return pointer.at(offset * part_count(dtype) if dtype.kind == "c" else offset, stored_type(dtype))
+
+
+def lane_numbers(code: Code, lanes: int, element: Type = I64) -> Value:
+    return code.constants(element, range(lanes))
+
+
+def first_lanes(count: Value, lanes: int, element: Type = I32) -> Value:
+    """A mask of `count` lanes. Comparing in the data's own width saves converting it."""
+    narrow = count if element == I64 else count.cast("trunc", element)
+    return lane_numbers(count.code, lanes, element) < narrow.splat(lanes)
+
+
+def _registers(parts: list[Value], dtype: DType) -> Number:
+    return parts[0].ne(0) if dtype == BOOL else from_parts(parts)
+
+
+def _stored(number: Number, dtype: DType) -> list[Value]:
+    return [part.cast("zext", I8) if dtype == BOOL else part for part in parts_of(number)]
+
+
+def load(pointer: Value, dtype: DType) -> Number:
+    kind = stored_type(dtype)
+    return _registers([(pointer.at(part, kind) if part else pointer).load(kind) for part in range(part_count(dtype))], dtype)
+
+
+def store(pointer: Value, number: Number, dtype: DType) -> None:
+    for place, part in enumerate(_stored(number, dtype)):
+        (pointer.at(place, part.type) if place else pointer).store(part)
+
+
+class Vectors:
+    """Moves vectors of `lanes` elements. With `active`, only that many lanes touch memory."""
+
+    def __init__(self, code: Code, machine: Machine, lanes: int, active: Value | None) -> None:
+        self.code, self.machine, self.lanes, self.active = code, machine, lanes, active
+
+    def _has_masks(self, dtype: DType) -> bool:
+        wide = dtype.itemsize // part_count(dtype) >= 4
+        return "avx512bw" in self.machine.features or (wide and "avx" in self.machine.features)
+
+    def _mask(self, dtype: DType) -> Value:
+        assert self.active is not None
+        parts = part_count(dtype)
+        return first_lanes(self.active * parts, self.lanes * parts, I64 if dtype.itemsize == 8 * parts else I32)
+
+    def load(self, pointer: Value, stride: Word, dtype: DType) -> Number:
+        code, lanes, parts = self.code, self.lanes, part_count(dtype)
+        kind, align = vector(stored_type(dtype), lanes * parts), dtype.itemsize // parts
+        order = range(lanes)
+        if stride == 1 and self.active is None:
+            run = pointer.load(kind, align)
+        elif stride == 1 and self._has_masks(dtype):
+            run = code.call(f"llvm.masked.load.{suffix(kind)}.p0", kind, pointer, code.const(I32, align), self._mask(dtype), code.const(kind, 0))
+        elif stride == -1 and self.active is None:
+            run, order = element_at(pointer, 1 - lanes, dtype).load(kind, align), order[::-1]
+        else:
+            return self._by_lane(lambda lane: element_at(pointer, lane * stride, dtype), dtype)
+        if parts == 1 and order.step == 1:
+            return _registers([run], dtype)
+        return _registers([run.shuffle([parts * lane + part for lane in order]) for part in range(parts)], dtype)
+
+    def gather(self, table: Value, offsets: Value, dtype: DType) -> Number:
+        """Lane by lane: on most CPUs that is no slower than the gather instruction."""
+        return self._by_lane(lambda lane: element_at(table, offsets.lane(lane), dtype), dtype)
+
+    def _by_lane(self, address: Callable[[Value], Value], dtype: DType) -> Number:
+        code, kind = self.code, stored_type(dtype)
+        if self.active is not None and self.lanes > 8:
+            slots = [code.stack(kind, self.lanes, 64) for _ in range(part_count(dtype))]
+            for slot in slots:
+                slot.store(code.const(vector(kind, self.lanes), 0))
+            with code.range(0, self.active) as lane:
+                for part, slot in enumerate(slots):
+                    slot.at(lane, kind).store(address(lane).at(part, kind).load(kind))
+            return _registers([slot.load(vector(kind, self.lanes)) for slot in slots], dtype)
+        parts = [code.undefined(vector(kind, self.lanes))] * part_count(dtype)
+        for number in range(self.lanes):
+            # An idle lane repeats the last active one, which needs no branch.
+            pointer = address(code.word(number) if self.active is None or not number else (self.active - 1).min(number))
+            parts = [each.with_lane(number, pointer.at(part, kind).load(kind)) for part, each in enumerate(parts)]
+        return _registers(parts, dtype)
+
+    def store(self, pointer: Value, stride: Word, number: Number, dtype: DType) -> None:
+        code, lanes, parts = self.code, self.lanes, _stored(number, dtype)
+        kind, align = stored_type(dtype), dtype.itemsize // len(parts)
+        if stride == 1 and (self.active is None or self._has_masks(dtype)):
+            run = parts[0] if len(parts) == 1 else parts[0].shuffle([lane + half for lane in range(lanes) for half in (0, lanes)], parts[1])
+            if self.active is None:
+                pointer.store(run, align)
+            else:
+                code.call(f"llvm.masked.store.{suffix(run.type)}.p0", VOID, run, pointer, code.const(I32, align), self._mask(dtype))
+        elif self.active is None:
+            for lane in range(lanes):
+                for place, part in enumerate(parts):
+                    element_at(pointer, stride * lane, dtype).at(place, kind).store(part.lane(lane))
+        else:
+            slots = [code.stack(kind, lanes, 64) for _ in parts]
+            for slot, part in zip(slots, parts):
+                slot.store(part)
+            with code.range(0, self.active) as position:
+                for place, slot in enumerate(slots):
+                    element_at(pointer, position * stride, dtype).at(place, kind).store(slot.at(position, kind).load(kind))
+
+

@@ -1,0 +1,139 @@
+"""Judges a compiled function against the same function under NumPy."""
+
+import itertools
+import warnings
+
+import numpy as np
+import pytest
+
+import fusile
+
+ELEMENTWISE_ULPS = 8
+SUMMED_ULPS = 32  # of the largest element
+
+
+def fresh(value, roots):
+    """A copy that keeps strides, flags, and which arrays share memory."""
+    if type(value) is np.ndarray and value.dtype != object:
+        root = value
+        while isinstance(root.base, np.ndarray):
+            root = root.base
+        if not (root.flags.c_contiguous or root.flags.f_contiguous) or not value.size:
+            root = value
+        if id(root) not in roots:
+            roots[id(root)] = root.copy("K")
+        if id(value) not in roots:
+            memory = roots[id(root)].ravel("K").view(np.uint8)
+            roots[id(value)] = np.ndarray(value.shape, value.dtype, memory, value.ctypes.data - root.ctypes.data, value.strides)
+        if not value.flags.writeable:
+            roots[id(value)] = roots[id(value)].view()
+            roots[id(value)].flags.writeable = False
+        return roots[id(value)]
+    if type(value) in (tuple, list):
+        return type(value)(fresh(item, roots) for item in value)
+    if type(value) is dict:
+        return {key: fresh(item, roots) for key, item in value.items()}
+    return value
+
+
+def assert_same_numbers(want, got, summed, where):
+    want, got = np.ravel(want), np.ravel(got)
+    if want.dtype.kind not in "fc":
+        wrong = want != got
+    else:
+        finite, info = np.isfinite(want), np.finfo(want.dtype)
+        size = np.where(finite, np.abs(want), 0)
+        ulp = np.maximum((size.max(initial=0) if summed else size) * info.eps, info.smallest_subnormal)
+        close = finite & (np.abs(got - want) <= ulp * (SUMMED_ULPS if summed else ELEMENTWISE_ULPS))
+        wrong = np.zeros(want.shape, bool)
+        for w, g in (want.real, got.real), (want.imag, got.imag):
+            wrong |= ~(close | (w == g) | (np.isnan(w) & np.isnan(g)))
+            wrong |= (not summed) & (w == 0) & (g == 0) & (np.signbit(w) != np.signbit(g))
+    first = wrong.argmax() if wrong.size else 0
+    assert not wrong.any(), f"{where}: {got[first]!r} for {want[first]!r} at {first}; {wrong.sum()} of {wrong.size} differ"
+
+
+def memory_order(array):
+    moving = [axis for axis in range(array.ndim) if array.shape[axis] > 1] if array.size else []
+    return sorted(moving, key=lambda axis: -abs(array.strides[axis]))
+
+
+def assert_same(want, got, summed=False, where="result"):
+    if isinstance(want, tuple) and hasattr(want, "_fields"):
+        assert getattr(got, "_fields", None) == want._fields, where
+    else:
+        assert type(got) is type(want), f"{where}: {type(got).__name__} for {type(want).__name__}"
+    if isinstance(want, dict):
+        assert_same(list(want.items()), list(got.items()), summed, where)
+    elif isinstance(want, tuple | list):
+        assert len(got) == len(want), where
+        for place, pair in enumerate(zip(want, got)):
+            assert_same(*pair, summed, f"{where}[{place}]")
+    elif isinstance(want, np.ndarray):
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{where}: {got.dtype}{got.shape} for {want.dtype}{want.shape}"
+        assert memory_order(got) == memory_order(want), f"{where}: strides {got.strides} for {want.strides}"
+        assert got.flags.writeable == want.flags.writeable, f"{where}: writeable is {got.flags.writeable}"
+        assert_same_numbers(want, got, summed, where)
+    elif isinstance(want, float | complex | np.inexact):
+        assert_same_numbers(want, got, summed, where)
+    else:
+        assert got == want, f"{where}: {got!r} for {want!r}"
+
+
+def arrays_in(value):
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [array for item in value for array in arrays_in(item)]
+    return [value] if isinstance(value, np.ndarray) else []
+
+
+def sharing(result, args):
+    """Which results are, or overlap, an argument or another result."""
+    results = arrays_in(result)
+    pairs = itertools.combinations(enumerate(results + arrays_in(args)), 2)
+    return {(i, j, a is b) for (i, a), (j, b) in pairs if i < len(results) and (a is b or np.shares_memory(a, b))}
+
+
+def outcome(function, args, kwargs):
+    args, kwargs = fresh((args, kwargs), {})
+    try:
+        return function(*args, **kwargs), None, (args, kwargs)
+    except (fusile.CompileError, Warning):
+        raise
+    except Exception as error:
+        return None, error, (args, kwargs)
+
+
+def assert_agrees(function, *args, summed=False, strict=True, options=None, **kwargs):
+    """Results, errors, writes to arguments and aliasing are all NumPy's. Gives the compiled function.
+
+    `function` may be compiled already. With `summed`, floating-point terms may be added in any accurate order.
+    """
+    compiled = function if hasattr(function, "explain") else fusile.jit(function, strict=strict, **options or {})
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", fusile.errors.CompilerBugWarning)
+        want, wanted_error, wanted_args = outcome(compiled.__wrapped__, args, kwargs)
+        got, error, got_args = outcome(compiled, args, kwargs)
+        if error is not None and type(error) is not type(wanted_error):
+            raise AssertionError(f"NumPy {'raises ' + repr(wanted_error) if wanted_error else 'returns'}") from error
+        assert error is not None or wanted_error is None, f"NumPy raises {wanted_error!r}"
+        assert_same(want, got, summed)
+        assert_same(wanted_args, got_args, summed, "arguments")
+        assert sharing(got, got_args) == sharing(want, wanted_args)
+    return compiled
+
+
+def assert_raises(error, function, *args):
+    """NumPy raises this error, and the compiled function does the same."""
+    with warnings.catch_warnings(action="ignore"):
+        assert isinstance(outcome(function, args, {})[1], error)
+    assert_agrees(function, *args)
+
+
+def assert_refused(advice, function, *args):
+    """The function is not compiled whole, for a reason that holds `advice`, and still gives NumPy's answer."""
+    with pytest.raises(fusile.CompileError, match=advice):
+        fusile.jit(function, strict=True)(*args)
+    assert_agrees(function, *args, strict=False)
