@@ -112,7 +112,7 @@ class Facts:
 
     def _is_offset(self, value: Poly) -> bool:
         varying = value - value.terms.get((), 0)
-        return varying.atom is not None and abs(value.terms.get((), 0)) < WORD
+        return (varying.atom or (-varying).atom) is not None and abs(value.terms.get((), 0)) < WORD
 
     def _prove(self, value: Poly, assume: bool, usable_facts: int) -> bool:
         self._budget -= 1

@@ -11,7 +11,7 @@ from fusile.frontends.values import Value
 def _diagonals_up_to(m: Value, k: Value) -> Value:
     if not m.ndim:
         leave_to_numpy()
-    return np.tri(*m.shape[-2:], k=k, dtype=bool)  # type: ignore[misc]
+    return np.tri(m.shape[-2:][0], m.shape[-1], k, bool)
 
 
 @written_in_numpy("numpy.tril")
