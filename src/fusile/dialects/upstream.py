@@ -1,15 +1,13 @@
 """Operations of upstream MLIR that xDSL lacks or restricts, under upstream's names and syntax."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects import arith, scf, vector
-from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, VectorType, i1
+from xdsl.dialects.builtin import ComplexType, IndexType, IntegerAttr, MemRefType, VectorType, i1
 from xdsl.dialects.linalg import Linalg as _Linalg
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Dialect, Operation, Region, SSAValue
-from xdsl.dialects.linalg import Linalg as _Linalg
-from xdsl.dialects.linalg import ops as linalg
 from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, region_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -78,6 +76,24 @@ class FillOp(linalg.FillOp):
 
     def verify_(self) -> None:
         pass
+
+    @classmethod
+    def body_arg_types(cls, operands: Sequence[SSAValue]) -> Sequence[Any]:
+        return [operands[0].type] * len(operands)
+
+
+class TransferReadOp(vector.TransferReadOp):
+    """xDSL's transfers refuse complex elements."""
+
+    def verify_(self) -> None:
+        if not isinstance(self.result.type.element_type, ComplexType):
+            super().verify_()
+
+
+class TransferWriteOp(vector.TransferWriteOp):
+    def verify_(self) -> None:
+        if not isinstance(getattr(self.vector.type, "element_type", None), ComplexType):
+            super().verify_()
 
 
 @irdl_op_definition
@@ -161,4 +177,4 @@ def _extended(dialect: Dialect, *ours: type[Operation]) -> Dialect:
 Arith = _extended(arith.Arith, SelectOp, CmpiOp, CmpfOp, IndexCastOp)
 Linalg = _extended(_Linalg, FillOp)
 Scf = _extended(scf.Scf, ForallOp)
-Vector = _extended(vector.Vector, GatherOp, StepOp)
+Vector = _extended(vector.Vector, GatherOp, StepOp, TransferReadOp, TransferWriteOp)

@@ -296,6 +296,7 @@ class Builder:
         for name, *operands in tests:
             op = array.ApplyOp.of(name, tuple(operands), results=[ScalarType.of(BOOL)])
             self._assumed[self.add(op, on_entry=True).results[0]] = None
+            facts.hints[op.results[0]] = np.True_  # or the equalities below would simplify their own tests
         for condition in self._assumed:
             self.add(array.CheckOp.of(condition, int(Status.MISS), ()), on_entry=True)
         self.entry.erase_op(self._entry_end)

@@ -280,7 +280,8 @@ def _matching_runs(b: Builder, old: Shape, new: Shape) -> list[tuple[range, rang
 
 
 def _plainly_equal(b: Builder, left: Poly, right: Poly) -> bool:
-    return bool(b.facts.hint(left) != 0 and b.facts.equal(left, right))
+    # Both count elements of one array, so the test is right even where no bound shows that they fit a word.
+    return b.facts.hint(left) != 0 and (b.facts.equal(left, right) or b.assume(b.test("equal", left, right)))
 
 
 def reshaped_view(b: Builder, source: Array, shape: Shape) -> Array | None:
@@ -304,6 +305,10 @@ def reshaped_view(b: Builder, source: Array, shape: Shape) -> Array | None:
                     b.restart_unless(
                         b.both(b.test("not_equal", gap, ZERO), b.both(*(b.at_least(e, 0) for e in extents)))
                     )
+                before_gap = product(source.shape[n] for n in merged[: merged.index(outer) + 1])
+                for end in new_run[1:]:  # nor must the new shape turn out to split at the gap
+                    leading = product(shape[n] for n in new[new_run[0] : end])
+                    b.restart_unless(b.test("not_equal", before_gap, leading))
                 return None
         weight = ONE
         for number in (new[place] for place in reversed(new_run)):

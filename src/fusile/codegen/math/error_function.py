@@ -56,10 +56,11 @@ def _inverse(m: Floats, x: Value, one_minus_square: Value, x_low: Value | None =
 
 
 def erfinv(m: Floats, x: Value) -> Value:
-    return _inverse(m, x, m.fma(-x, x, 1) if m.machine.has_fma else (1 - x) * (1 + x))
+    # Here and in erfcinv, a zero has the sign that SciPy gives it.
+    return _inverse(m, x + 0.0, m.fma(-x, x, 1) if m.machine.has_fma else (1 - x) * (1 + x))
 
 
 def erfcinv(m: Floats, q: Value) -> Value:
     folded = q.min(2 - q)
     x, x_low = m.exact_sum(1, -q)
-    return _inverse(m, x, m.fma(-folded, folded, folded + folded), x_low)
+    return -(0.0 - _inverse(m, x, m.fma(-folded, folded, folded + folded), x_low))

@@ -154,7 +154,7 @@ class _Lowering:
             return _Item(writer.value(memref.LoadOp, operands, scalar.type_of(dtype)), depth)
         properties |= kernel.segments(1, len(operands) - 1, 1, 1)
         operands += [self._zero(dtype), self.mask]
-        return _Item(writer.value(vector.TransferReadOp, operands, scalar.type_of(dtype, self.lanes), **properties), depth)
+        return _Item(writer.value(upstream.TransferReadOp, operands, scalar.type_of(dtype, self.lanes), **properties), depth)
 
     def _zero(self, dtype: DType) -> SSAValue:
         if dtype not in self.zeros:
@@ -167,7 +167,7 @@ class _Lowering:
             writer.add(memref.StoreOp.create(operands=[item.value, *operands]))
         else:
             properties |= kernel.segments(1, 1, len(operands) - 1, 1)
-            writer.add(vector.TransferWriteOp.create(operands=[self._vector(writer, item), *operands, self.mask], properties=properties))
+            writer.add(upstream.TransferWriteOp.create(operands=[self._vector(writer, item), *operands, self.mask], properties=properties))
 
     def _vector(self, writer: Writer, item: _Item) -> SSAValue:
         if self.lanes == 1 or isinstance(item.value.type, VectorType):
@@ -209,6 +209,6 @@ class _Lowering:
         kind, padding = scalar.type_of(dtype, self.lanes), self._zero(dtype)
         if offsets.counts:  # neighbours, as in a gather of whole rows
             properties = {"in_bounds": _MASKED, "permutation_map": kernel.axes_map(1, (0,)), **kernel.segments(1, 1, 1, 1)}
-            return writer.value(vector.TransferReadOp, [table.value, offsets.value, padding, self.mask], kind, **properties)
+            return writer.value(upstream.TransferReadOp, [table.value, offsets.value, padding, self.mask], kind, **properties)
         operands = [table.value, self.zero, offsets.value, self.mask, self._vector(writer, _Item(padding, 0))]
         return writer.value(upstream.GatherOp, operands, kind)
