@@ -114,6 +114,8 @@ class Flow:
         inner = Block()
         while (moved := last.next_op if last else b.block.first_op) is not None:
             inner.add_op(b.block.detach_op(moved))
+        # If the body's last path leaves for a target further out, its jump belongs in the new block.
+        self._edges = [edge._replace(block=inner) if edge.block is b.block else edge for edge in self._edges]
         b.forget_since(mark)
         op = b.add(
             array.ScopeOp.of(target.label, results=[each.type for each in generaliser.parameters], body=inner)

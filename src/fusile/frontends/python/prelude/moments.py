@@ -46,7 +46,7 @@ def mean(
     return into(out, result.astype(np.float16) if halves else result)
 
 
-@written_in_numpy("numpy.var", ".var")
+@written_in_numpy("var")
 def var(
     a: Value,
     axis: Value = None,
@@ -58,7 +58,6 @@ def var(
     where: Value = True,
     mean: Value = None,
 ) -> Value:
-    a = np.asarray(a)
     if dtype is None and a.dtype.kind in "biu":
         dtype = np.float64
     count = _count(a, axis, where)
@@ -69,7 +68,7 @@ def var(
     return into(out, _ratio(total, np.maximum(count - ddof, 0), a, axis, keepdims))
 
 
-@written_in_numpy("numpy.std", ".std")
+@written_in_numpy("std")
 def std(
     a: Value,
     axis: Value = None,

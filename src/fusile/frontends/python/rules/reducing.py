@@ -139,8 +139,14 @@ def _ufunc_reduce(
     return t.call(prelude_function(f"reduce {operation}"), array, axis, *arguments, **keywords)
 
 
-@rule("numpy.mean", ".mean", lazy=True)
-def _mean(t: Tracer, a: Value, axis: Value = None, *arguments: Value, **keywords: Value) -> Value:
-    if is_lazy(a) and not arguments and not keywords:
-        return masks.reduce(t, prelude_function("mean"), a, axis, nonempty=False)
-    return t.call(prelude_function("mean"), operators.as_array(t, a), axis, *arguments, **keywords)
+def _moment(name: str) -> Callable[..., Value]:
+    def build(t: Tracer, a: Value, axis: Value = None, *arguments: Value, **keywords: Value) -> Value:
+        if is_lazy(a) and not arguments and not keywords:
+            return masks.reduce(t, prelude_function(name), a, axis, nonempty=False)
+        return t.call(prelude_function(name), operators.as_array(t, a), axis, *arguments, **keywords)
+
+    return build
+
+
+for _name in ("mean", "var", "std"):
+    rule(f"numpy.{_name}", f".{_name}", lazy=True)(_moment(_name))
