@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fusile.dialects import array
 from fusile.dialects.array import Table
-from fusile.dialects.poly import ZERO, Poly, axis
+from fusile.dialects.poly import ZERO, Poly, axis, product
 from fusile.frontends import elementwise, views
 from fusile.frontends.builder import Builder
 from fusile.frontends.reductions import positions, reduce
@@ -12,7 +12,8 @@ from fusile.frontends.values import Array, Number, Raises, Value, is_number, pyt
 from fusile.operations import INT64
 
 
-def _checked_positions(b: Builder, indices: Array, extent: Poly, number: int) -> Array | Number:
+def _checked_positions(b: Builder, indices: Array, extent: Poly, number: int, uses: Poly) -> Array | Number:
+    """`uses` counts the indices after broadcasting. Where there are none, NumPy looks at none."""
     if indices.dtype.kind not in "iu":
         raise Raises
     wide = elementwise.as_array(b, elementwise.cast(b, indices, INT64))
@@ -20,8 +21,11 @@ def _checked_positions(b: Builder, indices: Array, extent: Poly, number: int) ->
     every = range(indices.ndim)
     high, low = (reduce(b, name, wide, every) for name in ("reduce_maximum", "reduce_minimum"))
     greatest, least = (Poly.of(views.load(b, each).scalar) for each in (high, low))  # type: ignore[arg-type]
-    b.require(b.test("less", greatest, extent), IndexError, message, greatest, extent)
-    b.require(b.test("greater_equal", least, -extent), IndexError, message, least, extent)
+    for name, index, limit in (("less", greatest, extent), ("greater_equal", least, -extent)):
+        inside = b.test(name, index, limit)
+        if uses != indices.size:
+            inside = b.test("logical_or", inside, b.test("equal", uses, ZERO))
+        b.require(inside, IndexError, message, index, extent)
     if indices.dtype.kind == "u" and indices.dtype.itemsize < 8:
         return wide
     wrapped = elementwise.ufunc(b, "add", wide, python_int(extent))
@@ -54,7 +58,9 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool
             views.broadcast_to(
                 b, item, shape, "shape mismatch: indexing arrays have extents {} and {}", IndexError
             )
-            position = item if trusted else _checked_positions(b, item, sliced.shape[place], number)
+            position = (
+                item if trusted else _checked_positions(b, item, sliced.shape[place], number, product(shape))
+            )
         else:
             position = python_int(
                 views.checked_index(b, views.as_index(b, item), sliced.shape[place], number)
@@ -64,29 +70,28 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool
         total = (
             position if type(total) is int and total == 0 else elementwise.ufunc(b, "add", total, position)
         )
-    total = elementwise.as_array(b, total)
+    leading = elementwise.as_array(b, total)
     rest = [place for place in range(len(key)) if place not in advanced]
     if not rest:
-        return total
+        return leading
     start = advanced[0] if adjacent else 0
-    axes = [n if n < start else n + total.ndim for n in range(len(rest))]
-    picked = range(start, start + total.ndim)
+    axes = [n if n < start else n + leading.ndim for n in range(len(rest))]
+    picked = range(start, start + leading.ndim)
     extents = [sliced.shape[place] for place in rest]
-    full = (*extents[:start], *total.shape, *extents[start:])
+    full = (*extents[:start], *leading.shape, *extents[start:])
     # NumPy lays the indexed axes outermost, and the others as they are in the source.
     sizes = views.stride_sizes(b, sliced.view)
     order = [*picked, *(axes[n] for n in sorted(range(len(rest)), key=lambda n: -sizes[rest[n]]))]
     within = positions(b, full, sum((axis(n) * strides[place] for n, place in zip(axes, rest)), ZERO), order)
     return elementwise.statement(
-        b, "add", [total.view.through(full, map(axis, picked)), within.view], full, INT64, order
+        b, "add", [leading.view.through(full, map(axis, picked)), within.view], full, INT64, order
     )
 
 
 def gather(b: Builder, source: Array, offsets: Array) -> Array:
-    operands = [Table(source.view.buffer), offsets.view]
-    return elementwise.statement(
-        b, "gather", operands, offsets.shape, source.dtype, views.kept_order(b, offsets)
-    )  # type: ignore[arg-type]
+    operands: list[array.Operand] = [Table(source.view.buffer), offsets.view]
+    order = views.kept_order(b, offsets)
+    return elementwise.statement(b, "gather", operands, offsets.shape, source.dtype, order)
 
 
 def scatter(b: Builder, target: Array, offsets: Array, value: Value, operation: str | None = None) -> None:

@@ -76,8 +76,10 @@ def arg_extreme(b: Builder, operation: str, source: Array, axes: Sequence[int], 
     return elementwise.copy(b, least, INT64, range(least.ndim))
 
 
-def contract(b: Builder, operands: Sequence[View], summed: Sequence[int], dtype: DType) -> Array:
-    """The sum, over some axes, of the product of views that have one shape. The result is in C order."""
+def contract(
+    b: Builder, operands: Sequence[View], summed: Sequence[int], dtype: DType, order: Sequence[int] | None = None
+) -> Array:
+    """The sum, over some axes, of the product of views that have one shape."""
     shape = operands[0].shape
     wide = FLOAT32 if dtype == FLOAT16 else dtype
     factors = [elementwise.cast(b, Array(view), wide) for view in operands]
@@ -85,7 +87,7 @@ def contract(b: Builder, operands: Sequence[View], summed: Sequence[int], dtype:
     for factor in factors[1:]:
         terms = elementwise.mapped(b, "multiply", [terms, factor], [wide, wide], wide)
     kept = [number for number in range(len(shape)) if number not in summed]
-    result = Array.of(b.allocate(tuple(shape[number] for number in kept), wide))
+    result = Array.of(b.allocate(tuple(shape[number] for number in kept), wide, order))
     target = result.view.through(shape, map(axis, kept))
     operation = "logical_or" if dtype == BOOL else "add"
     b.add(array.ReduceOp.of(target, operation, elementwise.as_array(b, terms).view, tuple(summed)))
@@ -104,10 +106,9 @@ def matmul(b: Builder, left: Array, right: Array) -> Array | Number:
     a = views.broadcast_to(b, left, (*batch, *rows, depth))
     c = views.broadcast_to(b, right, (*batch, depth, *columns))
     shape = (*batch, *rows, *columns)
+    order = [*views.result_order(b, [a, c], len(batch)), *range(len(batch), len(shape))]
     if _wants_microkernels(b, rows, columns, depth, dtype):
-        order = views.result_order(b, [a, c], len(shape))
-        batch_order = [number for number in order if number < len(batch)]
-        result = Array.of(b.allocate(shape, dtype, [*batch_order, len(batch), len(batch) + 1]))
+        result = Array.of(b.allocate(shape, dtype, order))
         operands = (
             views.broadcast_to(
                 b, each if each.dtype == dtype else elementwise.copy(b, each, dtype), view.shape
@@ -123,7 +124,7 @@ def matmul(b: Builder, left: Array, right: Array) -> Array | Number:
         a.through(domain, [*outer[:split], along]),
         c.through(domain, [*outer[: len(batch)], along, *outer[split:]]),
     ]
-    return as_result(b, contract(b, spread, [len(shape)], dtype))
+    return as_result(b, contract(b, spread, [len(shape)], dtype, order))
 
 
 def _wants_microkernels(b: Builder, rows: Shape, columns: Shape, depth: Poly, dtype: DType) -> bool:

@@ -33,7 +33,8 @@ def library_name(thing: Any) -> str | None:
     """The dotted name that finds this very object in any process, if it has one."""
     if isinstance(thing, types.ModuleType):
         return thing.__name__ if sys.modules.get(thing.__name__) is thing else None
-    if not isinstance(thing, type | np.ufunc | types.BuiltinFunctionType | types.FunctionType | type(np.sum)):
+    named = isinstance(thing, type | np.ufunc | types.BuiltinFunctionType | types.FunctionType | type(np.sum))
+    if not named and type_fingerprint(type(thing)) != "uarray._Function":  # the functions of `scipy.fft`
         return next((f"numpy.{name}" for name in ("mgrid", "ogrid") if getattr(np, name) is thing), None)
     for module in (getattr(thing, "__module__", None), *_LIBRARIES):
         if module in sys.modules and vars(sys.modules[module]).get(thing.__name__) is thing:

@@ -20,6 +20,7 @@ from fusile.frontends.python.rules.primitives import (
 from fusile.frontends.python.rules.sorting import sort_by_library
 
 _LONGEST_INSERTION_SORT = 40  # beyond this, NumPy's sort makes up for the cost of calling it
+_LONGEST_MASKED_MEDIAN = 600  # from here on, NumPy's `nanmedian` is in C order and not the input's
 
 
 def _is_short(a: Any) -> Any:
@@ -91,14 +92,15 @@ def median(
     a = np.asarray(a)
     axes = axis_numbers(axis, a.ndim)
     lanes = np.copy(_lanes(a, axes, out, overwrite_input), order="K")
-    result = _middle(*_neighbours(lanes, (lanes.shape[-1] - 1) // 2), lanes.shape[-1])
+    lower, upper = _neighbours(lanes, (lanes.shape[-1] - 1) // 2)
+    result = _middle(lower, upper, lanes.shape[-1])
     return _with_kept_axes(result, a, axes) if keepdims else result
 
 
 def _at_ranks(ordered: Any, ranks: Any) -> Any:
     """`ranks` broadcasts against the lanes."""
     rank = ordered.ndim - 1
-    every = (np.arange(ordered.shape[n])[(slice(None),) + (None,) * (rank - 1 - n)] for n in range(rank))
+    every = [np.arange(ordered.shape[n])[(slice(None),) + (None,) * (rank - 1 - n)] for n in range(rank)]
     return picked(ordered, (*every, np.asarray(ranks)))
 
 
@@ -116,6 +118,10 @@ def nanmedian(
     ordered = sort(_lanes(a, axes, out, overwrite_input))
     count = _count_of_numbers(ordered)
     result = _middle(_at_ranks(ordered, (count - 1) // 2), _at_ranks(ordered, count // 2), count)
+    if result.ndim > 1 and ordered.shape[-1] < _LONGEST_MASKED_MEDIAN:
+        like_input = np.empty_like(ordered[..., 0], result.dtype)
+        like_input[...] = result
+        result = like_input
     return _with_kept_axes(result, a, axes) if keepdims else result
 
 
@@ -168,10 +174,7 @@ def _quantile(
     axes = axis_numbers(axis, a.ndim)
     lanes = np.copy(_lanes(a, axes, out, overwrite_input), order="C")
     result = np.asarray(_quantiles(lanes, q, method, weak, skip_nans))
-    if skip_nans and q.ndim:
-        result = np.moveaxis(np.moveaxis(result, 0, -1).copy(), -1, 0)
-    else:
-        result = result.copy()
+    result = np.moveaxis(np.moveaxis(result, 0, -1).copy(), -1, 0) if skip_nans and q.ndim else result.copy()
     return _with_kept_axes(result, a, axes) if keepdims else result[()]
 
 

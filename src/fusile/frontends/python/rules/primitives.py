@@ -48,7 +48,7 @@ def count_true(t: Tracer, mask: Array) -> Value:
 
 
 @primitive
-def picked(t: Tracer, source: Array, key: tuple[Value, ...]) -> Value:
+def picked(t: Tracer, source: Value, key: tuple[Value, ...]) -> Value:
     """`source[key]`, for integer arrays that the caller knows to be in range and not negative."""
     return gathering.gather(t.b, source, gathering.offsets_of(t.b, source, key, trusted=True))
 

@@ -12,7 +12,7 @@ from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number
+from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
 
 _MISMATCH = "shapes not aligned: the summed extents are {} and {}"
 
@@ -145,6 +145,4 @@ def _kron(t: Tracer, a: Value, b: Value) -> Value:
         for side, each in enumerate((left, right))
     )
     terms = elementwise.ufunc(t.b, "multiply", *spread)
-    result = Array.of(t.b.allocate(tuple(outer * inner for outer, inner in groups), terms.dtype))
-    elementwise.assign(t.b, regrouping.split(result, groups), terms)
-    return result
+    return t.call(np.reshape, terms, tuple(python_int(outer * inner) for outer, inner in groups))
