@@ -54,8 +54,11 @@ def axis_order(t: Tracer, order: Value, default: str, source: Array) -> tuple[in
 
 def joined_order(b: Builder, parts: Sequence[Array]) -> tuple[int, ...]:
     """The memory order that `concatenate` gives: that of the parts, or C order where they disagree."""
+    if all(views.is_dense(b, part, range(part.ndim)) for part in parts):
+        return tuple(range(parts[0].ndim))
+    # An axis of one element has no say, so a program for longer ones must not take it.
+    long = [[b.facts.nonnegative(n - 2) or not b.facts.equal(n, 1) for n in part.shape] for part in parts]
     strides = [views.stride_sizes(b, part.view) for part in parts]
-    long = [[b.facts.simplify(extent) != 1 for extent in part.shape] for part in parts]
     order: list[int] = []
     for new in range(parts[0].ndim):
         place = len(order)
