@@ -2,7 +2,8 @@
 
 import numpy as np
 
-DTYPES = [np.dtype(code) for code in ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]]
+DTYPES = [np.dtype(code) for code in ("?", *(kind + size for kind in "iu" for size in "1248"))]
+DTYPES += map(np.dtype, ("f2", "f4", "f8", "c8", "c16"))
 SPECIAL = np.array([0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1.5, np.inf, -np.inf, np.nan])
 
 

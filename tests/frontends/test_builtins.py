@@ -143,18 +143,24 @@ def assert_same_outcomes(function, cases):
         )
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["sqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "cbrt", "fabs", "degrees", "radians", "floor", "ceil", "trunc", "isnan", "isinf", "isfinite", "modf", "frexp"],
-)
+OF_ONE_NUMBER = """sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh asinh
+    acosh atanh erf erfc cbrt fabs degrees radians floor ceil trunc isnan isinf isfinite modf frexp"""
+
+
+@pytest.mark.parametrize("name", OF_ONE_NUMBER.split())
 def test_math_of_one_number(name):
     assert_same_outcomes(getattr(math, name), [(x,) for x in (*SPECIAL.tolist(), 2000.0, -2000.0)])
 
 
-@pytest.mark.parametrize("name", ["pow", "atan2", "hypot", "fmod", "copysign", "nextafter", "log"])
+@pytest.mark.parametrize("name", ["pow", "atan2", "hypot", "fmod", "copysign", "nextafter", "log", "isclose"])
 def test_math_of_two_numbers(name):
     values = [*SPECIAL.tolist(), 2000.0, -2000.0]
     assert_same_outcomes(getattr(math, name), [(x, y) for x in values for y in values])
+
+
+def test_integer_square_root():
+    large = 2**29 + 1
+    assert_same_outcomes(math.isqrt, [(n,) for n in (-1, 0, 15, 16, large**2 - 1, large**2)])
 
 
 def test_math_of_integers():

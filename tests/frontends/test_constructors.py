@@ -121,6 +121,8 @@ def test_copyto():
     [
         (lambda a: np.zeros(a[0]), ValueError),
         (lambda a: np.zeros(2.5), TypeError),
+        (lambda a: np.zeros((2, True)), TypeError),
+        (lambda a: np.arange(start=3), TypeError),
         (lambda a: np.zeros((a[2], a[2], 4)), ValueError),
         (lambda a: np.empty(a[2] * 2**20), MemoryError),
         (lambda a: np.full(3, int(a[2]), np.int8), OverflowError),

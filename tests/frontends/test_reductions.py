@@ -88,6 +88,11 @@ def test_options_of_moments():
     assert_agrees(moments, sample((12, 17), "f4"), 1, np.zeros(17, "f4"), summed=True)
 
 
+def test_mean_and_variance_share_their_sum():
+    compiled = fusile.jit(lambda a: (a.mean(1), (a - a.mean(1, keepdims=True)) / a.std(1, keepdims=True)))
+    assert compiled.ir(sample((20, 30)), stage="algebra").count("array.reduce") == 2
+
+
 def test_variance_does_not_cancel():
     assert_agrees(lambda a: np.var(a), 1e9 + sample(1024, "i8"), summed=True)
 
@@ -134,6 +139,7 @@ def test_running_totals_in_place_and_of_other_ufuncs():
         (lambda a: np.ptp(a[:0]), ValueError),
         (lambda a: np.linalg.norm(a[0], "fro"), ValueError),
         (lambda a: np.linalg.norm(a, 3), ValueError),
+        (lambda a: np.linalg.norm(a, axis=[0]), TypeError),
         (lambda a: np.average(a, weights=a[0]), TypeError),
         (lambda a: np.average(a, 0, a[0]), ValueError),
         (lambda a: np.average(a, weights=a * 0), ZeroDivisionError),

@@ -5,7 +5,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import constant, into
+from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
 from fusile.frontends.values import Value
 
 
@@ -138,6 +138,8 @@ def norm(x: Value, ord: Value = None, axis: Value = None, keepdims: Value = Fals
     x, ord = np.asarray(x), constant(ord, "ord")
     if x.dtype.kind not in "fc":
         x = x.astype(np.float64)
+    if isinstance(axis, list | range):
+        leave_to_numpy()
     axes = normalize_axis_tuple(range(x.ndim) if axis is None else axis, x.ndim)
     if axis is None and (ord is None or (ord, x.ndim) in (("fro", 2), ("f", 2), (2, 1))):
         # NumPy takes a dot product here, which does not round the squares of halves.

@@ -1,4 +1,7 @@
-"""Python's built-in functions that are loops."""
+"""Functions of Python's own library that are loops, or that branch."""
+
+import math
+import operator
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.values import Value
@@ -42,3 +45,23 @@ def all_of(items: Value, /) -> bool:
         if not item:
             return False
     return True
+
+
+@written_in_numpy("math.isqrt")
+def isqrt(n: Value, /) -> Value:
+    n = operator.index(n)
+    if n < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = int(math.sqrt(n))  # within one of the truth, for any number that fits a word
+    return root - (root * root > n) + ((root + 1) * (root + 1) <= n)
+
+
+@written_in_numpy("math.isclose")
+def isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Value:
+    a, b, rel_tol, abs_tol = [math.copysign(x, x) for x in (a, b, rel_tol, abs_tol)]  # as Python floats
+    if rel_tol < 0 or abs_tol < 0:
+        raise ValueError("tolerances must be non-negative")
+    if a == b or math.isinf(a) or math.isinf(b):
+        return a == b
+    gap = abs(b - a)
+    return gap <= abs(rel_tol * b) or gap <= abs(rel_tol * a) or gap <= abs_tol

@@ -28,7 +28,10 @@ def dtype_argument(value: Value, default: Any = None) -> Any:
 
 def shape_argument(t: Tracer, value: Value) -> Shape:
     scalar = is_number(value) or (isinstance(value, Array) and not value.ndim)
-    return tuple(views.as_index(t.b, each) for each in ([value] if scalar else iteration.unpack(t, value)))
+    extents = [value] if scalar else iteration.unpack(t, value)
+    if any(is_number(each) and elementwise.dtype_of(each).kind == "b" for each in extents):
+        raise Raises
+    return tuple(views.as_index(t.b, each) for each in extents)
 
 
 def new_shape(t: Tracer, value: Value) -> Shape:

@@ -10,12 +10,12 @@ from fusile.dialects.poly import ZERO, Poly, axis
 from fusile.frontends import elementwise, integers, reductions, views
 from fusile.frontends.builder import Builder, literal
 from fusile.frontends.python import arithmetic, operators
-from fusile.frontends.python.registry import rule
+from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.rules.arguments import dtype_argument, new_shape
 from fusile.frontends.python.rules.layouts import order_letter
 from fusile.frontends.python.rules.python_numbers import exact_index, single_number
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Unsupported, Value, python_int
+from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, python_int
 from fusile.operations import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 
 
@@ -121,12 +121,20 @@ def _identity(t: Tracer, n: Value, dtype: Value = None) -> Value:
 
 @rule("numpy.tri")
 def _tri(t: Tracer, N: Value, M: Value = None, k: Value = 0, dtype: Value = None) -> Value:
+    if isinstance(k, Number | Array) and (k.dtype.kind != "i" or k.dtype.itemsize < 4):
+        raise Unsupported("NumPy's arithmetic on a `k` of this type may wrap; pass `int(k)`")
     rows, columns = (t.call(max, exact_index(t, each), 0) for each in (N, N if M is None else M))
     return _by_diagonal(t, "less_equal", rows, columns, k, dtype, "C")
 
 
 @rule("numpy.arange")
-def _arange(
+def _arange(t: Tracer, *arguments: Value, **keywords: Value) -> Value:
+    if not arguments and keywords.get("stop") is None:
+        raise Raises
+    return t.call(Rule(_progression), *arguments, **keywords)
+
+
+def _progression(
     t: Tracer, start: Value = None, stop: Value = None, step: Value = None, dtype: Value = None
 ) -> Value:
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)

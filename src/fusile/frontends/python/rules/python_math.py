@@ -26,7 +26,7 @@ _OUTSIDE = {
     **dict.fromkeys(("asin", "acos"), ("greater", 1, True)),
     **dict.fromkeys(("sin", "cos", "tan"), ("equal", math.inf, True)),
 }
-_ON_CONSTANTS_ONLY = ("factorial", "comb", "perm", "isqrt", "gamma", "lgamma")
+_ON_CONSTANTS_ONLY = ("factorial", "comb", "perm", "gamma", "lgamma")
 
 
 def _register(name: str, build: Callable[..., Value] | None) -> None:

@@ -22,7 +22,7 @@ def deliver(t: Tracer, result: Array, out: Value) -> Value:
     if out is None:
         return reductions.as_result(t.b, result)
     if not isinstance(out, Array) or out.dtype != result.dtype or out.ndim != result.ndim:
-        raise Unsupported("a reduction's `out` is only compiled where it has the result's dtype and rank")
+        raise Unsupported("`out` is only compiled where it has the result's dtype and rank")
     for given, wanted in zip(out.shape, result.shape):
         views.same_extent(t.b, given, wanted, ValueError, "output parameter has an extent of {}, not {}")
     return elementwise.write_result(t.b, out, result)
