@@ -1,5 +1,6 @@
 """Questions that passes ask of `array` programs: effects, aliasing, overlap and likely sizes."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -63,15 +64,20 @@ def memory_of(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
+def carriers(buffer: SSAValue) -> list[Operation]:
+    """The jumps, loops and exits that the buffer, in any shape, is passed to."""
+    users = [use.operation for use in buffer.uses]
+    found: list[Operation] = [op for op in users if isinstance(op, array.JumpOp | array.LoopOp | array.LeaveOp)]
+    return found + [each for op in users if isinstance(op, array.StridedOp) for each in carriers(op.results[0])]
+
+
 def escapes(buffer: SSAValue) -> bool:
-    """Whether the buffer, or another shape of it, is returned or carried by control flow."""
-    return any(
-        escapes(op.results[0]) if isinstance(op, array.StridedOp) else isinstance(op, _CARRIERS)
-        for op in (use.operation for use in buffer.uses)
-    )
+    return bool(carriers(buffer))
 
 
-_CARRIERS = (array.JumpOp, array.LeaveOp, array.LoopOp)
+def new_labels(function: func.FuncOp) -> Iterator[int]:
+    used = (op.form.label for op in function.walk() if isinstance(op, array.ScopeOp | array.LoopOp))
+    return itertools.count(max(used, default=0) + 1)
 
 
 def argument_note(argument: SSAValue, name: str) -> int | None:

@@ -10,6 +10,7 @@ from fusile.dialects.analysis import Aliases, blocks_in, effects, escapes, host_
 from fusile.dialects.array import Access, BufferType, Operand, View
 from fusile.dialects.poly import Poly, product
 from fusile.passes.fusion.inlining import is_only_writer
+from fusile.passes.loops import optimise_loops
 
 _COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp)
 
@@ -21,6 +22,8 @@ def simplify(module: ModuleOp) -> None:
     for block in blocks_in(main):
         _share_temporaries(block, aliases)
         _move_reshapes_up(block)
+    remove_dead_code(module)
+    optimise_loops(module)
     remove_dead_code(module)
 
 

@@ -5,10 +5,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.codegen import math
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, estimate, host_function, index_span, is_inside
-from fusile.dialects.array import PARALLEL, Access, BufferType, View
-from fusile.dialects.forms import values_in
+from fusile.dialects.analysis import Aliases, effects, estimate, host_function, is_inside
+from fusile.dialects.array import PARALLEL, BufferType
 from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.passes.dependence import runs_to_its_end, trips_never_meet
 
 WORTH_THREADS = 60_000  # units of `work`: some tens of microseconds
 _LAUNCH_WORK = 60
@@ -22,7 +22,7 @@ def parallelise(module: ModuleOp) -> None:
 
 
 def _visit(block: Block, aliases: Aliases, *, nested: bool) -> None:
-    for op in block.ops:
+    for op in (op for op in block.ops if PARALLEL not in op.attributes):
         if isinstance(op, array.LoopOp) and _is_worthwhile(op, nested) and _is_independent(op, aliases):
             op.attributes[PARALLEL] = UnitAttr()
         else:
@@ -64,62 +64,12 @@ def _is_worthwhile(loop: array.LoopOp, nested: bool) -> bool:
 
 
 def _is_independent(loop: array.LoopOp, aliases: Aliases) -> bool:
-    ops = list(loop.walk())
-    labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
-    for op in ops:
-        if isinstance(op, array.CheckOp | array.CallOp) or (
-            isinstance(op, array.LeaveOp) and op.form.exit != array.UNREACHABLE
-        ):
-            return False
-        if isinstance(op, array.JumpOp) and op.form.label not in labels:
-            return False
-        merges = isinstance(op, array.ScopeOp | array.LoopOp)
-        if merges and any(isinstance(result.type, BufferType) for result in op.results):
-            shared = (
-                origin
-                for result in op.results
-                if isinstance(result.type, BufferType)
-                for origin in aliases.origins(result)
-            )
-            if not all(is_inside(origin, loop) for origin in shared):
-                return False  # reference counts are not atomic
-    writes, reads = (
-        [
-            access
-            for access in dict.fromkeys(accesses)
-            if not all(is_inside(origin, loop) for origin in aliases.origins(access.buffer))
-        ]
-        for accesses in effects(loop)
-    )
-    return bool(writes) and all(
-        _never_meet(loop, write, other, aliases) for write in writes for other in writes + reads
-    )
+    def is_shared(buffer: SSAValue) -> bool:
+        return not all(is_inside(origin, loop) for origin in aliases.origins(buffer))
 
-
-def _never_meet(loop: array.LoopOp, write: Access, other: Access, aliases: Aliases) -> bool:
-    """Whether no trip touches, through `other`, what a different trip writes."""
-    if not aliases.may_alias(write.buffer, other.buffer):
-        return True
-    if (
-        write.buffer is not other.buffer
-        or not isinstance(write, View)
-        or not isinstance(other, View)
-        or is_inside(write.buffer, loop)
-    ):
+    merges = (op for op in loop.walk() if isinstance(op, array.ScopeOp | array.LoopOp))
+    counted = (result for op in merges for result in op.results if isinstance(result.type, BufferType))
+    if not runs_to_its_end(loop) or any(map(is_shared, counted)):  # reference counts are not atomic
         return False
-    counter = loop.body.args[0]
-
-    def is_fixed(form: object) -> bool:
-        return not any(is_inside(value, loop) for value in values_in(form, {}))
-
-    for mine, theirs in zip(write.indices, other.indices):
-        step, rest = mine.split(counter)
-        other_step, other_rest = theirs.split(counter)
-        if step.constant and step == other_step:
-            spans = [index_span(each, view) for each, view in ((rest, write), (other_rest, other))]
-            if all(span and is_fixed(span) for span in spans):
-                # Both stay within one window that is no wider than the step.
-                widths = [(a[1] - b[0]).constant for a in spans for b in spans if a and b]
-                if all(width is not None and width < abs(step.constant) for width in widths):
-                    return True
-    return is_fixed(other) and not aliases.may_overlap(write, other)
+    writes, reads = ([each for each in dict.fromkeys(accesses) if is_shared(each.buffer)] for accesses in effects(loop))
+    return bool(writes) and all(trips_never_meet([loop], write, other, aliases) for write in writes for other in writes + reads)

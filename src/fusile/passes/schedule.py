@@ -1,14 +1,14 @@
 """The `schedule` stage: gives each kernel a `transform` script, the user's or our own, and applies it."""
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.transform import NamedSequenceOp
-from xdsl.utils.exceptions import DiagnosticException, ParseError
 
 from fusile.codegen.strategy import write_script
 from fusile.codegen.transforms.interpreter import apply_script
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.scalar import declare_callees
-from fusile.errors import ScheduleError
+from fusile.errors import CompileError, ScheduleError
 from fusile.lowlevel.machines import Machine
 
 ANY_KERNEL = "__transform_main"
@@ -23,7 +23,7 @@ def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
 
     try:
         scripts = scripts_in(parse_module(text, "schedule"))
-    except (ParseError, DiagnosticException) as error:
+    except CompileError as error:
         raise ScheduleError(f"the schedule cannot be read: {error}") from None
     if not scripts:
         raise ScheduleError("the schedule has no `transform.named_sequence`")
@@ -32,6 +32,8 @@ def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
 
 def schedule(module: ModuleOp, machine: Machine, text: str | None = None) -> None:
     """Scripts that are in the module already count as the user's. Those applied end up in a nested module."""
+    if not any(isinstance(op, linalg.GenericOp | linalg.FillOp) for op in module.walk()) and text is None:
+        return  # there are no kernels, or they have been scheduled already
     given = scripts_in(module) | (read_scripts(text) if text is not None else {})
     for op in list(module.ops):
         if isinstance(op, ModuleOp | NamedSequenceOp):

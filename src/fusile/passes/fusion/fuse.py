@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array
-from fusile.dialects.analysis import LINES, Aliases, blocks_in, host_function
+from fusile.dialects.analysis import LINES, Aliases, blocks_in, host_function, new_labels
 from fusile.dialects.poly import Poly
 from fusile.dialects.scalar import declare_callees
 from fusile.passes.fusion.expressions import Graph, Statement
@@ -16,34 +16,36 @@ from fusile.passes.fusion.nests import AxisNames, nest_of, packed
 from fusile.passes.fusion.outlining import Outliner
 from fusile.passes.fusion.pipelines import Grouper, Pipeline
 from fusile.passes.fusion.scalarising import scalarised
+from fusile.passes.fusion.stencils import Item, roll_stencils
 
 
 def fuse(module: ModuleOp) -> None:
     main = host_function(module)
-    aliases, kernels = Aliases(main), dict[str, func.FuncOp]()
+    aliases, labels, kernels = Aliases(main), new_labels(main), dict[str, func.FuncOp]()
     for block in blocks_in(main):
         if any(isinstance(op, STATEMENTS) for op in block.ops):
-            _fuse_block(block, aliases, kernels)
+            graph = Graph()
+            items, bodies = roll_stencils(graph, aliases, Inliner(graph, aliases).run(block), labels)
+            for each in (*bodies, (block, items)):
+                _fuse_block(*each, graph, aliases, kernels)
     module.body.block.add_ops(kernels.values())
     declare_callees(module)
 
 
-def _fuse_block(block: Block, aliases: Aliases, kernels: dict[str, func.FuncOp]) -> None:
-    graph, names = Graph(), AxisNames()
-    items: list[Statement | Operation] = []
-    for item in Inliner(graph, aliases).run(block):
+def _fuse_block(block: Block, inlined: list[Item], graph: Graph, aliases: Aliases, kernels: dict[str, func.FuncOp]) -> None:
+    names, items = AxisNames(), list[Item]()
+    for item in inlined:
         if isinstance(item, Statement):
             ops = scalarised(graph, item)
             items += packed(graph, item) if ops is None else ops
         else:
             items.append(item)
     # New operations join the block, so that the alias analysis can tell where they stand.
-    following: Operation | None = None
-    for item in reversed(items):
-        if isinstance(item, Operation) and item.parent is None:
-            assert following is not None
-            block.insert_op_before(item, following)
-        following = item if isinstance(item, Operation) else item.origin
+    following = block.last_op
+    for op in reversed([item for item in items if isinstance(item, Operation)]):
+        if op.parent is None and following is not None:
+            block.insert_op_before(op, following)
+        following = op
     grouper = Grouper(graph, aliases)
     for item in items:
         if isinstance(item, Statement):

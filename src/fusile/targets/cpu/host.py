@@ -10,7 +10,6 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.codegen import math, microkernels
-from fusile.codegen.math import Number
 from fusile.dialects import array
 from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
@@ -20,7 +19,8 @@ from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, Vari
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
 from fusile.passes.parallel import WORTH_THREADS, work
-
+from fusile.runtime import lapack
+from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory
 from fusile.targets.cpu.emitter import Emitter, Slot
@@ -188,6 +188,8 @@ class HostEmitter(Emitter):
                 self._leave_if(status.ne(0), Status.NO_MEMORY)
             case array.MatmulOp():
                 self._multiply(*op.form)
+            case array.CallOp() if op.form.routine.startswith(lapack.PREFIX):
+                self._call_lapack(op.form)
             case array.CallOp():
                 self._call(op.form)
             case _:
@@ -251,6 +253,20 @@ class HostEmitter(Emitter):
         callbacks.append(catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands)))
         words = self._arguments([*form.targets, *form.operands])
         self._leave_if(self.code.call("fusile_callback", I32, self.values[_CALL], self.code.word(len(callbacks) - 1), words).ne(0), Status.RAISED)
+
+    def _call_lapack(self, form: array.Call) -> None:
+        code, callbacks = self.code, self.source.callbacks
+        callbacks.append(lapack.Lookup(form.routine))
+        routine = global_memory(code, form.routine, 8)
+        with code.when(routine.load(PTR).eq(0), likely=False):
+            status = code.call("fusile_callback", I32, self.values[_CALL], code.word(len(callbacks) - 1), routine)
+            self._leave_if(status.ne(0), Status.RAISED)
+        words = self._arguments([Poly.of(0) if isinstance(each, View) else each for each in form.operands])
+        references = (
+            self.pointer(each.buffer, each.address().origin()) if isinstance(each, View) else words.at(place, I64)
+            for place, each in enumerate(form.operands)
+        )
+        code.call_pointer(routine.load(PTR), VOID, *references)
 
     # Control flow
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith, func, memref, scf, vector
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, MemRefType, VectorType
+from xdsl.dialects.builtin import IntegerAttr, MemRefType, VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
@@ -21,8 +21,7 @@ from fusile.codegen import math
 from fusile.codegen.math import Number
 from fusile.dialects import kernel, scalar, upstream
 from fusile.dialects.kernel import Size
-from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value, new_module
-from fusile.lowlevel.code import vector as vector_type
+from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import DType
 from fusile.targets.cpu import folding, memory

@@ -61,6 +61,20 @@ def store(pointer: Value, number: Number, dtype: DType) -> None:
         (pointer.at(place, part.type) if place else pointer).store(part)
 
 
+def _store_prefix(pointer: Value, run: Value, count: Value, least: int, align: int) -> None:
+    """One binary digit of the count at a time: masked stores are slow on AMD's CPUs, and absent on Arm's."""
+    code = pointer.code
+    with code.either(count.eq(run.lanes)) as (whole, part):
+        with whole:
+            pointer.store(run, align)
+        with part:
+            while (half := run.lanes // 2) >= least:
+                low, high, taken = run.shuffle(range(half)), run.shuffle(range(half, 2 * half)), count & half
+                with code.when(taken.ne(0)):
+                    pointer.store(low, align)
+                pointer, run = pointer.at(taken, run.element), taken.ne(0).select(high, low)
+
+
 class Vectors:
     """Moves vectors of `lanes` elements. With `active`, only that many lanes touch memory."""
 
@@ -116,12 +130,15 @@ class Vectors:
     def store(self, pointer: Value, stride: Word, number: Number, dtype: DType) -> None:
         code, lanes, parts = self.code, self.lanes, _stored(number, dtype)
         kind, align = stored_type(dtype), dtype.itemsize // len(parts)
-        if stride == 1 and (self.active is None or self._has_masks(dtype)):
-            run = parts[0] if len(parts) == 1 else parts[0].shuffle([lane + half for lane in range(lanes) for half in (0, lanes)], parts[1])
+        if stride == 1:
+            interleaved = [lane + half for lane in range(lanes) for half in (0, lanes)]
+            run = parts[0] if len(parts) == 1 else parts[0].shuffle(interleaved, parts[1])
             if self.active is None:
                 pointer.store(run, align)
-            else:
+            elif "avx512bw" in self.machine.features:
                 code.call(f"llvm.masked.store.{suffix(run.type)}.p0", VOID, run, pointer, code.const(I32, align), self._mask(dtype))
+            else:
+                _store_prefix(pointer, run, self.active * len(parts), len(parts), align)
         elif self.active is None:
             for lane in range(lanes):
                 for place, part in enumerate(parts):

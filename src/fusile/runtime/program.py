@@ -1,0 +1,23 @@
+"""What compiling one piece of code for one kind of call gives. Both forms are stored in the code cache."""
+
+from typing import Any, NamedTuple
+
+from fusile.runtime.signature import Exit, Signature
+
+
+class Program(NamedTuple):
+    signature: Signature
+    exits: tuple[Exit, ...]
+    objects: tuple[bytes, ...]
+    callbacks: tuple[Any, ...]
+    shapes: dict[str, Any]  # of the arrays that it was compiled for
+    notes: dict[tuple[str, int], list[str]]  # for `explain`: what runs each source line
+
+
+class Declined(NamedTuple):
+    """Python runs the code, for every call that passes the signature."""
+
+    signature: Signature
+    reason: str
+    place: tuple[str, int]
+    elements: int | None = None  # in the input arrays, if the work was too small to be worth compiling
