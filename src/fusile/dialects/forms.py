@@ -7,9 +7,10 @@ compare it, instead of a trail of arithmetic operations that each cost xDSL tens
 from __future__ import annotations
 
 import ast
+import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 from xdsl.ir import Attribute, Block, Data, Region, SSAValue
@@ -112,7 +113,9 @@ def _parse_poly(parser: Parser) -> Poly:
             if (value := parser.parse_optional_operand()) is not None:
                 term *= Poly.of(value)
             elif (name := parser.parse_optional_identifier()) is not None:
-                term *= axis(int(name.removeprefix("d")))
+                if not (name[0] == "d" and name[1:].isdecimal()):
+                    parser.raise_error(f"`{name}` is not an axis such as d0")
+                term *= axis(int(name[1:]))
             else:
                 term *= parser.parse_integer()
             if not parser.parse_optional_punctuation("*"):
@@ -136,13 +139,29 @@ def _parse_form(parser: Parser) -> Any:
     ):
         if (found := parse()) is not None:
             return found
-    name = parser.parse_identifier(" or another part of a form")
+    name = parser.expect(parser.parse_optional_identifier, "expected a value, a number, a list or a record")
     if name in ("None", "True", "False"):
         return ast.literal_eval(name)
     parts = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_part)
-    if name in _RECORDS:
-        return _RECORDS[name](*parts)
-    return Literal(np.bool_(parts[0] == "True") if name == "bool" else np.dtype(name).type(parts[0]))
+    try:
+        if name in _RECORDS:
+            return _RECORDS[name](*parts)
+        (text,) = parts
+        return Literal(np.bool_(ast.literal_eval(text)) if name == "bool" else np.dtype(name).type(text))
+    except (TypeError, ValueError, OverflowError, SyntaxError):
+        parser.raise_error(f"`{name}(...)` is not a valid record or constant")
+
+
+def _is_a(form: Any, kind: Any) -> bool:
+    """Whether a parsed form fits the annotation of a record's field."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin in (Union, types.UnionType):
+        return any(_is_a(form, part) for part in parts)
+    if origin is tuple:
+        return type(form) is tuple and all(_is_a(item, parts[0]) for item in form)
+    if isinstance(form, tuple) and type(form) is kind:
+        return all(map(_is_a, form, get_type_hints(kind).values()))
+    return isinstance(form, origin or kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -247,7 +266,10 @@ class FormOp(IRDLOperation, _WithForm[F]):
             parser.parse_optional_punctuation(",")
             parser.parse_keyword(key)
             parser.parse_punctuation("=")
+            start = parser.pos
             fields.append(_parse_form(parser))
+            if not _is_a(fields[-1], get_type_hints(cls.FORM)[key]):
+                parser.raise_error(f"this is not the kind of value that `{key}` takes", start)
         arrow = parser.parse_optional_punctuation("->")
         op = cls.of(
             *fields,

@@ -71,6 +71,16 @@ class StepOp(IRDLOperation):
     assembly_format = "attr-dict `:` type($result)"
 
 
+class _Relaxed(Operation):
+    """For subclasses of xDSL's operations, whose parsers build the base class."""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        op = super().parse(parser)
+        op.__class__ = cls
+        return op
+
+
 class FillOp(linalg.FillOp):
     """xDSL's refuses a complex value."""
 
@@ -82,7 +92,7 @@ class FillOp(linalg.FillOp):
         return [operands[0].type] * len(operands)
 
 
-class TransferReadOp(vector.TransferReadOp):
+class TransferReadOp(_Relaxed, vector.TransferReadOp):
     """xDSL's transfers refuse complex elements."""
 
     def verify_(self) -> None:
@@ -90,7 +100,7 @@ class TransferReadOp(vector.TransferReadOp):
             super().verify_()
 
 
-class TransferWriteOp(vector.TransferWriteOp):
+class TransferWriteOp(_Relaxed, vector.TransferWriteOp):
     def verify_(self) -> None:
         if not isinstance(getattr(self.vector.type, "element_type", None), ComplexType):
             super().verify_()

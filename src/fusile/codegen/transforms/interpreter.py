@@ -35,7 +35,7 @@ def apply_script(script: NamedSequenceOp, kernel: func.FuncOp, machine: Machine)
         raise ScheduleError(f"@{script.sym_name.data} must take one handle, the kernel")
     try:
         _Interpreter(kernel, machine).run(script.body.block, [kernel])
-    except Declined as reason:
+    except (Declined, ScheduleError) as reason:
         raise ScheduleError(f"in @{script.sym_name.data}: {reason}") from None
     for op in reversed(list(kernel.walk())):
         if op.parent is not None and (nest := Structured.of(op)) is not None:
@@ -56,8 +56,12 @@ class _Interpreter:
         self.stale: dict[SSAValue, str] = {}
 
     def run(self, block: Block, root: Payload, *, suppress: bool = False, tidy: bool = False) -> None:
-        self.handles.update(dict.fromkeys(block.args, root))
+        if len(block.args) != 1:
+            raise ScheduleError("the body of a sequence must take one handle")
+        self.handles[block.args[0]] = root
         for step in block.ops:
+            if not all(handle in self.handles for handle in step.operands):
+                raise ScheduleError(f"`{step.name}` uses a handle before the step that makes it")
             if culprit := next((self.stale[handle] for handle in step.operands if handle in self.stale), None):
                 raise ScheduleError(f"`{step.name}` uses a stale handle: `{culprit}` consumed its operations")
             try:
@@ -81,8 +85,9 @@ class _Interpreter:
             case MatchOp():
                 if step.interface or step.filter_result_type or step.filter_operand_types or step.op_attrs:
                     raise ScheduleError("`transform.structured.match` selects by `ops` alone")
+                found = dict.fromkeys(op for root in operands[0] for op in root.walk())
                 names = None if step.ops is None else {name.data for name in step.ops}
-                return [[op for root in operands[0] for op in root.walk() if names is None or op.name in names]]
+                return [[op for op in found if names is None or op.name in names]]
             case transform.SplitHandleOp():
                 if operands[0] and len(operands[0]) != len(step.results):
                     raise Declined(f"the handle holds {len(operands[0])} operations, not {len(step.results)}")
@@ -124,8 +129,10 @@ class _Interpreter:
         for nest in nests:
             if not numbers or max(numbers) >= nest.rank:
                 raise Declined(f"the sizes must name at least one of the operation's {nest.rank} axes, and no others")
-            if parallel and (nest.is_ordered or any(nest.reduced[axis] for axis in numbers) != splits):
-                raise Declined("no reduced axis is named" if splits else "a reduced axis needs `split_reduction`, and a scatter `tile_using_for`")
+            if nest.is_ordered and (parallel or any(nest.extent(axis) != 1 for axis in range(max(numbers)))):
+                raise Declined("a scatter must visit its points in order, so only `tile_using_for` can cut it, along its first axis")
+            if parallel and any(nest.reduced[axis] for axis in numbers) != splits:
+                raise Declined("no reduced axis is named" if splits else "a reduced axis needs `split_reduction` or `tile_using_for`")
         self._consume(step, payload)
         loops, combiners = Payload(), Payload()
         for nest in nests:
@@ -151,7 +158,7 @@ class _Interpreter:
 
     def _vectorize(self, step: transform.VectorizeOp, payload: Payload) -> None:
         unroll = step.unroll.value.data if step.unroll else 1
-        wide = {axis: lanes for axis, lanes in enumerate(step.vector_sizes.get_values()) if lanes > 1} if step.vector_sizes else {}
+        wide = {axis: lanes for axis, lanes in enumerate(step.vector_sizes.get_values()) if lanes not in (0, 1)} if step.vector_sizes else {}
         if len(wide) > 1 or not 1 <= unroll <= _MOST_UNROLL or any(n & (n - 1) or n > _MOST_LANES for n in (unroll, *wide.values())):
             raise ScheduleError(f"`{step.name}` takes one vector size, up to {_MOST_LANES}, and `unroll` up to {_MOST_UNROLL}; both powers of two")
         nests = _nests(payload)

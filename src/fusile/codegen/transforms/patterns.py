@@ -14,7 +14,9 @@ def canonicalize(root: Operation) -> None:
     """Share equal values and drop unused ones. xDSL's `arith` folds are left out: some flush or reassociate."""
     cse(root)
     for op in reversed(list(root.walk())):
-        if op.results and not op.regions and not any(result.uses for result in op.results) and op.parent:
+        # A tile's size stays, because later steps recognise its loop by it.
+        kept = op.regions or isinstance(op, arith.MinSIOp)
+        if op.results and not kept and not any(result.uses for result in op.results) and op.parent:
             op.parent.erase_op(op)
 
 

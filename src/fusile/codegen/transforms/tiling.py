@@ -51,7 +51,8 @@ class Tiles:
 
     def start(self) -> Writer:
         """Writes before the first computation in the body."""
-        first = next((op for op in self.body.ops if op.regions or isinstance(op, scf.YieldOp)), None)
+        computations = (scf.YieldOp, memref.LoadOp, memref.StoreOp)  # besides those with regions
+        first = next((op for op in self.body.ops if op.regions or isinstance(op, computations)), None)
         return Writer(self.body, first)
 
     def slices(self) -> list[tuple[memref.SubviewOp, int]]:
