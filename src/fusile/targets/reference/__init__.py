@@ -1,0 +1,1 @@
+"""Runs the IR with NumPy, so that a wrong result can be pinned on a stage."""
