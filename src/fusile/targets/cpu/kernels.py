@@ -29,6 +29,7 @@ from fusile.targets.cpu.emitter import Emitter, Slot
 from fusile.targets.cpu.memory import Word
 
 LEAST_SHARED_TILES = 3  # waking a thread costs about as much as a tile
+_LEAST_ALIGNED = 192  # elements; in a shorter loop the extra masked trip costs more than it saves
 _STACK_SCRATCH = 1024  # bytes
 _THREADS = "threads"
 
@@ -36,6 +37,7 @@ _THREADS = "threads"
 class Memory(NamedTuple):
     pointer: Value
     strides: tuple[Word, ...]
+    too_large_to_cache: Value | None = None  # known only for a result that the kernel never reads
 
 
 def _ceiling(left: Any, right: Any) -> Any:
@@ -96,6 +98,7 @@ class KernelEmitter(Emitter):
         super().__init__(code, machine)
         self.vectors: memory.Vectors | None = None  # inside a vector loop
         self._scratch: list[Value] = []
+        self._streaming: dict[Operation, tuple[Value | None, int]] = {}  # whether a store skips the cache; its alignment
 
     # Values
 
@@ -116,7 +119,7 @@ class KernelEmitter(Emitter):
         return memory.from_parts([part.splat(lanes) for part in memory.parts_of(item)])
 
     def address(self, buffer: SSAValue, indices: Iterable[Size]) -> Value:
-        pointer, strides = self.values[buffer]
+        pointer, strides, _ = self.values[buffer]
         for index, stride in zip(indices, strides):
             offset = _times(self.index(index), stride)
             if not (isinstance(offset, int) and offset == 0):
@@ -199,7 +202,10 @@ class KernelEmitter(Emitter):
                 stride = self.values[op.source].strides[dimension.position]
                 if isinstance(op, vector.TransferReadOp):
                     return vectors.load(pointer, stride, dtype)
-                return vectors.store(pointer, stride, self.number(op.vector), dtype)
+                streams, alignment = self._streaming.get(op, (None, 0))
+                if streams is None:
+                    return vectors.store(pointer, stride, self.number(op.vector), dtype)
+                return memory.store_or_stream(pointer, self.number(op.vector), dtype, streams, alignment)
         raise ValueError(f"`{op.name}` cannot be emitted")
 
     def _dense(self, sizes: Sequence[Size], innermost: Word = 1) -> list[Word]:
@@ -214,15 +220,18 @@ class KernelEmitter(Emitter):
             size, *strides = self._dense(kernel.sizes_of(op.results[0]))
             return Memory(self._allocate(_times(size, scalar.dtype_of(op.results[0].type).itemsize)), tuple(strides))
         source = op.operands[0]
-        pointer, old = self.values[source]
+        pointer, old, large = self.values[source]
         if isinstance(op, memref.ExpandShapeOp):
             sizes = kernel.sizes_of(op.results[0])
             groups = zip(kernel.groups_of(op), old)
             return Memory(pointer, tuple(each for group, stride in groups for each in self._dense([sizes[n] for n in group], stride)[1:]))
         offsets, _, steps = kernel.window_of(op)
         if isinstance(op, memref.ReinterpretCastOp):
-            return Memory(self.address(source, offsets), tuple(map(self.index, steps)))
-        return Memory(self.address(source, offsets), tuple(_times(old[n], self.index(steps[n])) for n in kernel.kept_dimensions(op)))
+            size = _times(self._dense(kernel.sizes_of(op.result))[0], scalar.dtype_of(source.type).itemsize)
+            may_stream = self.machine.streaming_bytes and _is_only_written(op.result)
+            large = self.code.word(size) >= self.machine.streaming_bytes if may_stream else None
+            return Memory(self.address(source, offsets), tuple(map(self.index, steps)), large)
+        return Memory(self.address(source, offsets), tuple(_times(old[n], self.index(steps[n])) for n in kernel.kept_dimensions(op)), large)
 
     def _allocate(self, size: Word) -> Value:
         code = self.code
@@ -256,6 +265,10 @@ class KernelEmitter(Emitter):
         short = _most_trips(op) <= 2 * folding.BLOCK_TRIPS * max(1, lanes * unroll)
         blocked = not short and any(map(folding.is_inexact_sum, descriptions))
         totals = [folding.Accumulator(self, text, self.number(value), compensated=blocked) for text, value in zip(descriptions, op.iter_args)]
+        if lanes and (store := self._leading_store(op)) is not None:
+            self._aligned_loop(op, store, lanes, unroll)
+            self.vectors = outer
+            return
         end = stop
         if lanes:
             step = lanes * unroll
@@ -278,6 +291,43 @@ class KernelEmitter(Emitter):
                 self._trip(op, position, [total.total for total in totals])
         self.vectors = outer
         self.values.update(zip(op.results, (total.total.get() for total in totals)))
+
+    def _leading_store(self, op: scf.ForOp) -> vector.TransferWriteOp | None:
+        """The store to align, if the loop is long and its order cannot show in the result."""
+        stores = [each for each in op.body.block.ops if isinstance(each, vector.TransferWriteOp)]
+        if op.iter_args or not stores or _most_trips(op) < _LEAST_ALIGNED or any(each.regions for each in op.body.block.ops):
+            return None
+        chosen = max(stores, key=lambda store: self.values[store.source].too_large_to_cache is not None)
+        stride = self.values[chosen.source].strides[chosen.permutation_map.data.results[0].position]  # type: ignore[attr-defined]
+        return chosen if stride == 1 and scalar.dtype_of(chosen.source.type).kind != "c" else None
+
+    def _aligned_loop(self, op: scf.ForOp, store: vector.TransferWriteOp, lanes: int, unroll: int) -> None:
+        """Masked up to a vector boundary, then whole vectors, then masked again, by the same code."""
+        code, step, size = self.code, lanes * unroll, scalar.dtype_of(store.source.type).itemsize
+        start, stop = code.word(self.index(op.lb)), code.word(self.index(op.ub))
+        self.values[op.body.block.args[0]] = start
+        is_long = stop - start >= _LEAST_ALIGNED
+        head = (-self.address(store.source, store.indices).cast("ptrtoint", I64) >> size.bit_length() - 1) & (lanes - 1)
+        large = self.values[store.source].too_large_to_cache if lanes * size >= 16 else None
+        position, count = code.variable(start), code.variable(is_long.select(head, 0))
+        streams = None if large is None else large & is_long
+        with code.forever() as done:
+            with code.when(count.get() > 0):
+                self.vectors = memory.Vectors(code, self.machine, lanes, count.get())
+                self._trip(op, position.get(), [])
+            first = position.get() + count.get()
+            end = stop - ((stop - first).max(0) & (step - 1))
+            self.vectors, self._streaming = memory.Vectors(code, self.machine, step, None), {store: (streams, lanes * size)}
+            with code.range(first, end, step) as whole:
+                self._trip(op, whole, [])
+            self._streaming = {}
+            position.set(end)
+            count.set((stop - end).min(lanes))
+            with code.when(end >= stop):
+                code.jump(done)
+        if streams is not None:
+            with code.when(streams):
+                code.call("llvm.x86.sse.sfence", VOID)
 
     def _fold(self, op: scf.ForOp, start: Value, stop: Value, step: Word, totals: Sequence[folding.Accumulator], lanes: Word) -> None:
         partials = [total.fresh(lanes if isinstance(lanes, int) and lanes else total.lanes) for total in totals]
@@ -309,6 +359,13 @@ class KernelEmitter(Emitter):
 def _once_if(condition: Value, position: Value) -> Iterator[Value]:
     with condition.code.when(condition):
         yield position
+
+
+def _is_only_written(buffer: SSAValue) -> bool:
+    return all(
+        _is_only_written(op.result) if isinstance(op, memref.SubviewOp) else isinstance(op, vector.TransferWriteOp)
+        for op in (use.operation for use in buffer.uses)
+    )
 
 
 def _most_trips(op: scf.ForOp) -> float:

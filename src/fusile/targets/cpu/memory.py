@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from llvmlite import ir
+
 from fusile.codegen import math
 from fusile.codegen.math import Complex, Number
 from fusile.lowlevel.code import I8, I32, I64, VOID, Code, Type, Value, suffix, vector
@@ -59,6 +61,17 @@ def load(pointer: Value, dtype: DType) -> Number:
 def store(pointer: Value, number: Number, dtype: DType) -> None:
     for place, part in enumerate(_stored(number, dtype)):
         (pointer.at(place, part.type) if place else pointer).store(part)
+
+
+def store_or_stream(pointer: Value, number: Number, dtype: DType, streams: Value, alignment: int) -> None:
+    """A streaming store skips the cache, and so does not first read the line that it overwrites."""
+    code, (run,) = pointer.code, _stored(number, dtype)
+    with code.either(streams) as (past_the_cache, through_it):
+        with past_the_cache:
+            instruction = code.builder.store(run.raw, pointer.raw, align=alignment)
+            instruction.set_metadata("nontemporal", code.module.add_metadata([ir.Constant(I32, 1)]))
+        with through_it:
+            pointer.store(run, dtype.itemsize)
 
 
 def _store_prefix(pointer: Value, run: Value, count: Value, least: int, align: int) -> None:
