@@ -8,24 +8,20 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
-
 from fusile import pipeline
-from fusile.dialects import array
-from fusile.dialects.analysis import host_function
 from fusile.errors import CompilerBugWarning, ScheduleError
-from fusile.frontends.python import regions
+from fusile.frontends.python import profit, regions
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.sites import Site
 from fusile.lowlevel.machines import current_machine
 from fusile.options import Options
 from fusile.report import line_notes
+from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.program import Declined, Program
 from fusile.targets.cpu import linking
 from fusile.version import __version__
 
-_WORK = (array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.CallOp, array.LoopOp)
 _reported: set[tuple[str, int, str]] = set()
 
 
@@ -64,8 +60,10 @@ def compile_call(
     place = function.__code__.co_filename, function.__code__.co_firstlineno
     try:
         result = traced()
-        if site is not None and not _has_work(result.module):
-            raise Refusal("it does no array work, so Python is as fast", (place[0], site.block[site.position].lineno), result.signature, result.objects)
+        if not options.strict and (reason := profit.loss(result, whole=site is None)):
+            line = place[1] if site is None else site.block[site.position].lineno
+            declined = Declined(result.signature, reason, (place[0], line), matching.element_count(result.objects))
+            raise Outcome(declined, result.objects)
         settings = settings_for(options)
         pipeline.run(result.module, settings)
         code = linking.machine_code(result.module, settings.machine, options.schedule)
@@ -74,15 +72,11 @@ def compile_call(
     except Refusal as refusal:
         declined = Declined(refusal.signature, str(refusal), refusal.place)
         raise Outcome(declined, refusal.objects, raises=isinstance(refusal, WillRaise)) from None
-    except (ScheduleError, MemoryError):
+    except (Outcome, ScheduleError, MemoryError):
         raise
     except Exception as error:
         reason = report_failure(error, function, traced, options)
         raise Outcome(Declined(sig.Signature(len(args), tuple(kwargs), ()), reason, place), [], raises=False) from error
-
-
-def _has_work(module: ModuleOp) -> bool:
-    return any(isinstance(op, _WORK) for op in host_function(module).walk())
 
 
 def report_failure(error: Exception, function: types.FunctionType, traced: Callable[[], Trace], options: Options) -> str:

@@ -10,11 +10,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from fusile.errors import CompileError
-from fusile.frontends.python.sites import Site
+from fusile.family import Family
 from fusile.lowlevel.machines import current_machine, runs_here
 from fusile.options import Options
 from fusile.runtime import system
-from fusile.runtime.program import Declined
 from fusile.specialiser import Specialiser
 
 P = ParamSpec("P")
@@ -36,7 +35,7 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         functools.update_wrapper(self, function)
         self._options = options
-        self._specialisers: list[Specialiser] = []  # the function's own, then its regions'
+        self._specialisers: list[Specialiser] = []  # the function's own, then its regions' and helpers'
         self._use(self._first_call)
 
     def _use(self, entry: Callable[..., Any]) -> None:
@@ -57,43 +56,17 @@ class Jitted(Generic[P, R]):
         if not isinstance(function, types.FunctionType) or machine is None or not runs_here(machine):
             if options.strict:
                 plain = isinstance(function, types.FunctionType)
-                raise CompileError("this platform cannot run Fusile's code" if plain else f"{function!r} is not a Python function")
+                raise CompileError(
+                    "this platform cannot run Fusile's code"
+                    if plain
+                    else f"{function!r} is not a Python function"
+                )
             return function  # type: ignore[no-any-return]
         if options.target == "reference":
             from fusile.interpreted import interpreted
 
             return interpreted(function, options)
-        self._specialisers.insert(0, Specialiser(function, options, function, self._in_regions))
-        return self._specialisers[0].entry
-
-    def _in_regions(self, declined: Declined) -> Callable[..., Any]:
-        """The function with Python running only what does not compile."""
-        from fusile.frontends.python.driver import make_driver
-        from fusile.frontends.python.source import NoSource, source_of
-
-        function = self.__wrapped__
-        try:
-            driver = make_driver(function, source_of(function), self._site)
-        except (NoSource, SyntaxError, RecursionError):
-            return function  # type: ignore[no-any-return]
-
-        def run(*args: Any, **kwargs: Any) -> Any:
-            driver.__defaults__, driver.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-            return driver(*args, **kwargs)
-
-        return run if function.__defaults__ or function.__kwdefaults__ else driver
-
-    def _site(self, site: Site, on_compile: Callable[[], None], on_decline: Callable[[], None]) -> Callable[..., int]:
-        def stay(cells: Any) -> int:
-            return site.position
-
-        def declined(_: Declined) -> Callable[..., int]:
-            on_decline()
-            return stay
-
-        specialiser = Specialiser(self.__wrapped__, self._options, stay, declined, site, on_compile)
-        self._specialisers.append(specialiser)
-        return specialiser.entry
+        return Family(function, options, self._specialisers).entry
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """For each source line: which kernel, library call or Python runs it, and why. Runs nothing."""
@@ -123,19 +96,36 @@ class Jitted(Generic[P, R]):
 
 @overload
 def jit(
-    function: Callable[P, R], /, *, strict: bool = ..., target: str | None = ..., threads: int | None = ..., schedule: str | None = ...,
+    function: Callable[P, R],
+    /,
+    *,
+    strict: bool = ...,
+    target: str | None = ...,
+    threads: int | None = ...,
+    schedule: str | None = ...,
     reassociate: bool = ...,
 ) -> Jitted[P, R]: ...
 
 
 @overload
 def jit(
-    *, strict: bool = ..., target: str | None = ..., threads: int | None = ..., schedule: str | None = ..., reassociate: bool = ...
+    *,
+    strict: bool = ...,
+    target: str | None = ...,
+    threads: int | None = ...,
+    schedule: str | None = ...,
+    reassociate: bool = ...,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 
 
 def jit(
-    function: Any = None, /, *, strict: bool = False, target: str | None = None, threads: int | None = None, schedule: str | None = None,
+    function: Any = None,
+    /,
+    *,
+    strict: bool = False,
+    target: str | None = None,
+    threads: int | None = None,
+    schedule: str | None = None,
     reassociate: bool = True,
 ) -> Any:
     """Compile a NumPy function on its first call, and again for each new kind of argument.

@@ -1,5 +1,6 @@
 """Keeps the programs for one function or region, and finds or compiles one when none fits a call."""
 
+import dataclasses
 import pickle
 import threading
 import types
@@ -14,6 +15,10 @@ from fusile.runtime import signature as sig
 from fusile.runtime.program import Declined, Program
 
 MOST_VARIANTS = 32
+_MOST_VARIANTS_IN_A_LOOP = 8
+_MOST_TRACED_ERRORS = 3  # tracing a call that raises costs far more than running it
+_MOST_NARROW_REFUSALS = 2
+_WORTH_ANOTHER_LOOK = 8  # times the size at which the code was too small to compile
 
 _compiling = threading.RLock()
 
@@ -30,15 +35,20 @@ class Specialiser:
     """`plain` runs the code in Python. `on_decline` gives what to call where it does not compile."""
 
     def __init__(
-        self, function: types.FunctionType, options: Options, plain: Callable[..., Any], on_decline: Callable[[Declined], Callable[..., Any]],
-        site: Site | None = None, on_program: Callable[[], None] = lambda: None,
+        self,
+        function: types.FunctionType,
+        options: Options,
+        plain: Callable[..., Any],
+        on_decline: Callable[[Declined], Callable[..., Any]],
+        site: Site | None = None,
+        on_program: Callable[[], None] = lambda: None,
     ) -> None:
         self.function, self.options, self.site = function, options, site
         self.records: list[Program | Declined] = []
         self._plain, self._on_decline, self._on_program = plain, on_decline, on_program
         self._variants: list[dispatch.Variant] = []
         self._stored: dict[str, list[Program | Declined]] = {}
-        self._surprises = 0
+        self._errors = 0
         self._dispatcher = dispatch.Dispatcher(function, self._miss, plain)
         self.entry = self._dispatcher.entry
 
@@ -57,32 +67,43 @@ class Specialiser:
             if not isinstance(variant, dispatch.Variant):
                 return variant(*args, **kwargs)
             result = self._dispatcher.attempt(variant, args, kwargs)
-            return self._plain(*args, **kwargs) if result is dispatch.MISSED else result  # another thread changed an input
+            return (
+                self._plain(*args, **kwargs) if result is dispatch.MISSED else result
+            )  # another thread changed an input
 
     def _key(self) -> str:
         where = "" if self.site is None else self.site.identity
-        return cache.key("program", matching.code_fingerprint(self.function.__code__), where, self.options.code_key)
+        return cache.key(
+            "program", matching.code_fingerprint(self.function.__code__), where, self.options.code_key
+        )
 
     def _load_stored(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
         if (key := self._key()) not in self._stored:
-            self._stored[key] = [pickle.loads(entry) for entry in cache.read_all(key)]
+            records = map(pickle.loads, cache.read_all(key))
+            self._stored[key] = sorted(records, key=lambda record: isinstance(record, Declined))
         for place, record in enumerate(self._stored[key]):
-            if (objects := matching.match(record.signature, self.function, args, kwargs)) is not None:
+            objects = matching.match(record.signature, self.function, args, kwargs)
+            if objects is not None and not _is_outgrown(record, objects):
                 self._add(self._stored[key].pop(place), objects)
                 return True
         return False
 
-    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dispatch.Variant | Callable[..., Any]:
+    def _compile(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> dispatch.Variant | Callable[..., Any]:
         """A new variant, or else what to call this once."""
-        from fusile import compiler
-
-        if len(self._variants) >= MOST_VARIANTS and not self.options.strict:
+        most = _MOST_VARIANTS_IN_A_LOOP if self.site and self.site.repeated else MOST_VARIANTS
+        if len(self._variants) >= most and not self.options.strict:
             everything = sig.Signature(len(args), tuple(kwargs), ())
             return self._dispatcher.add(everything, [], fallback=self._plain)
+        from fusile import compiler
+
         earlier = [record.shapes for record in self.records if isinstance(record, Program)]
         record: Program | Declined
         try:
-            record, objects = compiler.compile_call(self.function, self.site, args, kwargs, earlier, self.options)
+            record, objects = compiler.compile_call(
+                self.function, self.site, args, kwargs, earlier, self.options
+            )
         except compiler.Outcome as outcome:
             record, objects = outcome.declined, outcome.objects
             if outcome.raises:
@@ -91,20 +112,37 @@ class Specialiser:
                 raise _compile_error(record) from outcome.__cause__
             if outcome.__cause__ is not None:  # a later version may not fail, so this is not stored
                 return self._dispatcher.add(record.signature, objects, fallback=self._plain)
+            if self.site is None and len(self.records) - len(earlier) >= _MOST_NARROW_REFUSALS:
+                record, objects = self._by_types(record, [*args, *kwargs.values()])
         cache.append(self._key(), pickle.dumps(record))
         return self._add(record, objects)
 
+    def _by_types(self, record: Declined, arguments: list[Any]) -> tuple[Declined, list[Any]]:
+        """The refusal for all arguments of these types, so that a label or a growing list is not traced anew."""
+        slots = [
+            sig.Slot(sig.Argument(position), matching.type_guard(each))
+            for position, each in enumerate(arguments)
+        ]
+        callee = record.signature.slots[0]
+        signature = dataclasses.replace(record.signature, slots=(callee, *slots))
+        return record._replace(signature=signature), [self.function, *arguments]
+
     def _expecting_error(self, record: Declined, objects: list[Any]) -> Callable[..., Any]:
+        """Python words the error. If it keeps coming, or does not come, such calls are left to Python."""
+        self._errors += 1
+        if self._errors >= _MOST_TRACED_ERRORS and not self.options.strict:
+            self._add(record, objects)
+            return self._plain
+        if self.site is not None:
+            return self._plain
+
         def run(*args: Any, **kwargs: Any) -> Any:
             result = self._plain(*args, **kwargs)
-            if self.site is None:  # it did not raise after all
-                if self.options.strict:
-                    raise _compile_error(record._replace(reason="Fusile does not compile this use of an operation"))
-                self._dispatcher.add(record.signature, objects, fallback=self._plain)
-            else:
-                self._surprises += 1
-                if self._surprises > 2:
-                    self._add(record, objects)
+            declined = record._replace(reason="Fusile does not compile this use of an operation")
+            if self.options.strict:
+                raise _compile_error(declined)
+            cache.append(self._key(), pickle.dumps(declined))
+            self._add(declined, objects)
             return result
 
         return run
@@ -114,13 +152,21 @@ class Specialiser:
             variant = self._dispatcher.add(record.signature, objects, fallback=self._on_decline(record))
         else:
             library = loader.load(record.objects, ["main"])
-            loaded = dispatch.Loaded(library, library["main"], record.exits, record.callbacks, self.options.threads or 0)
+            loaded = dispatch.Loaded(
+                library, library["main"], record.exits, record.callbacks, self.options.threads or 0
+            )
             variant = self._dispatcher.add(record.signature, objects, program=loaded)
             record = record._replace(objects=())
             self._on_program()
         self.records.append(record)
         self._variants.append(variant)
         return variant
+
+
+def _is_outgrown(record: Program | Declined, objects: list[Any]) -> bool:
+    if isinstance(record, Program) or record.elements is None:
+        return False
+    return matching.element_count(objects) > _WORTH_ANOTHER_LOOK * record.elements
 
 
 def _compile_error(record: Declined) -> CompileError:

@@ -195,6 +195,12 @@ class Builder:
     def test(self, name: str, *operands: Scalar) -> Scalar:
         return self.apply(name, operands, BOOL)
 
+    def negation(self, condition: Scalar) -> Scalar:
+        result = self.test("logical_not", condition)
+        for outcome in (True, False):
+            self.implied[result, outcome] = self.implied.get((condition, not outcome), [])
+        return result
+
     def both(self, first: Scalar, second: Scalar) -> Scalar:
         return (
             second if first == TRUE else first if second == TRUE else self.test("logical_and", first, second)

@@ -33,6 +33,13 @@ class Failure:
         raise AssertionError
 
 
+def store_variables(places: tuple[tuple[int, int], ...], *leaves: Any) -> Any:
+    """An `Assembly` without parts, in a quarter of the time. The result is first, and the frame last."""
+    for cell, leaf in places:
+        leaves[-1][cell].cell_contents = leaves[leaf]
+    return leaves[0]
+
+
 @dataclass(frozen=True)
 class Part:
     """A container, or a choice by a tag, whose members are earlier parts. The leaves are the first parts."""
@@ -57,7 +64,9 @@ class Assembly:
         if self.frame is not None:
             cells = built[self.frame]
             for cell, member in self.stores:
-                if built[member] is not UNBOUND:
+                if built[member] is UNBOUND:
+                    del cells[cell].cell_contents
+                else:
                     cells[cell].cell_contents = built[member]
         return built[self.result]
 

@@ -95,6 +95,10 @@ def is_compilable(array: NDArray[Any]) -> bool:
     )
 
 
+def element_count(objects: Sequence[Any]) -> int:
+    return sum(thing.size for thing in objects if type(thing) is np.ndarray)
+
+
 def layout_of(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[sig.Stride, ...]]:
     """The `order` and `strides` of the narrowest guard that accepts this array."""
     axes = range(array.ndim)
@@ -166,6 +170,10 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
         case sig.Foreign():
             return type(thing) is np.ndarray and not is_compilable(thing)
     return True
+
+
+def type_guard(thing: Any) -> sig.Guard:
+    return sig.Foreign() if passes(sig.Foreign(), thing) else sig.Instance(type_fingerprint(type(thing)))
 
 
 def match(

@@ -158,6 +158,8 @@ def _inline(
             )
         except NoSource as reason:
             raise UnknownCallee(f"cannot be inlined: {reason}") from None
+    if source.is_generator:
+        raise UnknownCallee("is a generator")
     if len(t.callers) >= _DEEPEST_INLINING or sum(frame.source is source for frame in t.callers) > 8:
         raise UnknownCallee("is recursive, or its calls nest too deeply to inline")
     try:

@@ -14,6 +14,7 @@ from fusile.frontends.python import arithmetic, calls, iteration, operators
 from fusile.frontends.python.liveness import assigned
 from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue, Union
 from fusile.frontends.python.source import Definition, NoSource, nested_source
+from fusile.frontends.python.splitting import callee_text
 from fusile.frontends.values import Raises, Unsupported, Value
 from fusile.operations import BOOL
 from fusile.runtime import signature as sig
@@ -49,6 +50,8 @@ UFUNC_NAMES: dict[type[ast.AST], str] = {
 _CONSTRUCTS = {
     ast.JoinedStr: "an f-string",
     ast.NamedExpr: "`:=`",
+    ast.Yield: "`yield`",
+    ast.YieldFrom: "`yield`",
     ast.Set: "a set",
     ast.SetComp: "a set",
     ast.DictComp: "a dict comprehension",
@@ -78,9 +81,7 @@ def evaluate(t: Tracer, node: ast.expr) -> Value:
         case ast.Attribute(owner, name):
             return t.each_type(lambda value: operators.get_attribute(t, value, name), evaluate(t, owner))
         case ast.Subscript(source, key):
-            return t.each_type(
-                lambda *pair: operators.get_item(t, *pair), evaluate(t, source), evaluate(t, key)
-            )
+            return get_item(t, evaluate(t, source), evaluate(t, key))
         case ast.Slice(start, stop, step):
             return slice(*(None if part is None else evaluate(t, part) for part in (start, stop, step)))
         case ast.Tuple(items):
@@ -100,6 +101,12 @@ def evaluate(t: Tracer, node: ast.expr) -> Value:
         case ast.GeneratorExp(element, generators):
             return iteration.over_items(_comprehension(t, element, generators))
     raise Unsupported(f"{_CONSTRUCTS.get(type(node), 'this kind of expression')} is not compiled")
+
+
+def get_item(t: Tracer, source: Value, key: Value) -> Value:
+    if t.inputs.picks_anew(source, key):
+        raise Unsupported("Python picks this item, since its list or its key may change on every trip")
+    return t.each_type(lambda *pair: operators.get_item(t, *pair), source, key)
 
 
 def _chain(t: Tracer, node: ast.BinOp) -> Value:
@@ -127,11 +134,7 @@ def condition(t: Tracer, node: ast.expr) -> Scalar:
     """The truth of an expression, with what each outcome implies about integers."""
     b = t.b
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-        inner = condition(t, node.operand)
-        result = b.test("logical_not", inner)
-        for outcome in (True, False):
-            b.implied[result, outcome] = b.implied.get((inner, not outcome), [])
-        return result
+        return b.negation(condition(t, node.operand))
     if not isinstance(node, ast.BoolOp):
         return truth(t, evaluate(t, node))
     goes_on, (first, *rest) = isinstance(node.op, ast.And), node.values
@@ -165,7 +168,10 @@ def _short_circuit(t: Tracer, goes_on: bool, operands: Sequence[ast.expr]) -> Va
 def _compare(t: Tracer, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
     (op, node), *rest = links
     right = evaluate(t, node)
-    if isinstance(op, ast.Is | ast.IsNot):
+    if isinstance(op, ast.Is | ast.IsNot) and isinstance(left, Union) and right is None:
+        found = t.is_none(left)
+        result = arithmetic.python_number(t.b, found if isinstance(op, ast.Is) else t.b.negation(found))
+    elif isinstance(op, ast.Is | ast.IsNot):
         result = t.each_type(
             lambda *pair: operators.is_identical(*pair) == isinstance(op, ast.Is), left, right, deep=False
         )
@@ -201,6 +207,8 @@ def _name(t: Tracer, name: str) -> Value:
     elif owner.slot is None:
         return calls.prelude_global(owner.function, name)
     elif name in (free := owner.function.__code__.co_freevars):
+        if name in t.inputs.rebound:
+            raise Unsupported(f"`{name}` is read by a function that Python made, and assigned just before")
         cells = t.inputs.container(sig.Attribute(owner.slot, "__closure__"))
         value = t.inputs.read(sig.Cell(cells, free.index(name)), name)
     else:
@@ -247,7 +255,7 @@ def _call(t: Tracer, node: ast.Call) -> Value:
     except calls.UnknownCallee as refusal:
         if t.frame.is_prelude:
             raise
-        raise Unsupported(f"`{ast.unparse(node.func)}` {refusal}") from None
+        raise Unsupported(f"`{callee_text(node)}` {refusal}") from None
 
 
 def _consumes_all(t: Tracer, function: Value) -> bool:

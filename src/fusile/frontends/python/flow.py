@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends.builder import Builder, constant_of
+from fusile.frontends.builder import FALSE, Builder, constant_of
 from fusile.frontends.facts import CARRIED, Bounds
 from fusile.frontends.python import merging
 from fusile.frontends.python.inputs import Inputs
@@ -39,14 +39,44 @@ class Edge(NamedTuple):
     values: tuple[Value, ...]  # the target's variables, then the value of the expression
 
 
+def _ruled_out(value: Union, tag: int) -> Poly:
+    """Non-negative exactly when the value is not this alternative."""
+    return (value.tag - tag) * (value.tag - tag) - 1
+
+
 class Flow:
     def __init__(self, b: Builder, inputs: Inputs, frame: Frame) -> None:
         self.b, self.inputs, self.frame = b, inputs, frame
+        self.scope_start = 0  # the first birth in the innermost branch, trip or inlined call
         self._edges: list[Edge] = []
 
     def variable(self, frame: Frame, name: str) -> Value:
         value = frame.variables.get(name, UNBOUND)
+        if isinstance(value, Union):
+            return self._narrowed(value)
         return self.inputs.read(value.source, value.name) if isinstance(value, Unread) else value
+
+    def is_none(self, value: Union) -> Scalar:
+        """Code that depends on the outcome sees only the types that remain."""
+        tag = next((tag for tag, each in value.alternatives.items() if each is None), None)
+        if tag is None:
+            return FALSE
+        condition = self.b.test("equal", value.tag, Poly.of(tag))
+        self.b.implied[condition, True] = [
+            _ruled_out(value, other) for other in value.alternatives if other != tag
+        ]
+        self.b.implied[condition, False] = [_ruled_out(value, tag)]
+        return condition
+
+    def _narrowed(self, value: Union) -> Value:
+        left = {
+            tag: each
+            for tag, each in value.alternatives.items()
+            if _ruled_out(value, tag) not in self.b.facts.path
+        }
+        if len(left) in (0, len(value.alternatives)):
+            return value
+        return Union(value.tag, left) if len(left) > 1 else next(iter(left.values()))
 
     def follow(self, path: Callable[[], object]) -> None:
         """Build code that ends by leaving the current block."""
@@ -98,7 +128,9 @@ class Flow:
         target = Target(next(b.labels), frame, sorted(changed.intersection(live)))
         before, mark, since = dict(frame.variables), b.mark(), len(b.facts.births)
         last: Operation | None = b.anchor()
+        outer_start, self.scope_start = self.scope_start, since
         self.follow(lambda: self.jump(target, body(target)))
+        self.scope_start = outer_start
         edges = self._take_edges(target)
         if not edges:
             raise PathEnds
@@ -222,7 +254,9 @@ class Flow:
         for edge, bindings in zip(edges, bound):
             self._finish_edge(edge, parameters, bindings or {})
         values = self._arrive(parameters, op.results)
-        ran = bool(edges) and trips is not None and b.facts.nonnegative(trips - 1)
+        # Knowing that the loop ran only ever narrows a union, which is not worth an entry test otherwise.
+        narrows = any(isinstance(each, merging.UnionPattern | merging.SequencePattern) for each in patterns)
+        ran = bool(edges) and trips is not None and b.facts.nonnegative(trips - 1, assume=narrows)
         frame.variables = unchanged | {
             name: merging.instantiate(b, pattern, values, repeated=ran)
             for name, pattern in zip(target.names, patterns)

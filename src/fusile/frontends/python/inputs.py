@@ -1,5 +1,6 @@
 """Turns the live objects that a region reads into values, noting the guard that each one needs."""
 
+import math
 import types
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +25,8 @@ TINY_EXTENT = 8
 _SMALL_EXTENT = 96  # code that is scheduled for a small array is not reused for a large one
 _ORDINARY = 2**30  # products of two such numbers cannot overflow
 _LONGEST_SEQUENCE = 64
+# In a loop that Python runs, a list may grow and a string or slice may change on every trip.
+_VARIANTS_BEFORE_GIVING_UP: dict[type, int] = {list: 1, slice: 2, str: 3}
 
 
 def _is_constant(thing: Any) -> bool:
@@ -42,6 +45,8 @@ class Inputs:
         self.slots: list[sig.Slot] = []
         self.objects: list[Any] = []
         self.buffers: dict[Any, int] = {}  # the slot of each array argument
+        self.repeated = False  # a loop that Python runs calls this code on every trip
+        self.rebound: set[str] = set()  # variables whose cells are out of date until the region ends
         self._values: dict[sig.Source, Value] = {}
         self._slot_of: dict[int, int] = {}
         self._words = 0
@@ -74,7 +79,26 @@ class Inputs:
 
     def guard_type(self, source: sig.Source) -> None:
         if source not in self._values:
-            self.guard(source, sig.Instance(matching.type_fingerprint(type(self.peek(source)))))
+            self.guard(source, matching.type_guard(self.peek(source)))
+
+    def holds(self, container: Value, key: Value, value: Value) -> bool:
+        """Whether `container[key]` is an item of a list or dict that was read as this very array."""
+        if not isinstance(value, Array) or type(key) not in (int, str):
+            return False
+        if isinstance(container, Opaque):
+            return self._values.get(sig.Item(container.slot, key)) is value
+        items = container.items if isinstance(container, ListValue) and type(key) is int else ()
+        return bool(items) and -len(items) <= key < len(items) and items[key] is value
+
+    def picks_anew(self, container: Value, key: Value) -> bool:
+        """Whether `container[key]` would need another program for each trip of the caller's loop."""
+        if not self.repeated or not isinstance(container, ListValue | Opaque | tuple):
+            return False
+        if isinstance(container, ListValue) and container.slot is not None:
+            return True
+        if isinstance(key, Number):
+            return self.b.hint(key.scalar) is not None
+        return type(key) is str and any(slot.guard == sig.Equal(key) for slot in self.slots)
 
     def read(self, source: sig.Source, name: str = "", *, constant: bool = False) -> Value:
         if source not in self._values:
@@ -87,6 +111,8 @@ class Inputs:
             if not isinstance(source, sig.Attribute):  # reading that natively could run a property
                 self.guard(source, sig.Missing())
             return UNBOUND
+        if self.repeated and len(self.earlier) >= _VARIANTS_BEFORE_GIVING_UP.get(kind, math.inf):
+            return Opaque(self.guard(source, sig.Instance(matching.type_fingerprint(kind))), thing)
         if _is_constant(thing) or (constant and kind in matching.PYTHON_NUMBERS):
             self.guard(source, sig.Equal(thing))
             return thing

@@ -2,11 +2,13 @@
 
 import ast
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 Names: TypeAlias = frozenset[str]
 
-_OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+TEMPORARY = "_fusile_t"  # begins the names that hold part of one statement
+OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _NOTHING: Names = frozenset()
 
 
@@ -19,7 +21,7 @@ def assigned(node: ast.AST) -> Names:
         return frozenset([node.asname or node.name.partition(".")[0]])
     own = getattr(node, "name", None) or getattr(node, "rest", None)
     names = frozenset([own]) if isinstance(own, str) else _NOTHING
-    if isinstance(node, _OWN_SCOPE):
+    if isinstance(node, OWN_SCOPE):
         return names
     children = [node.iter, *node.ifs] if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
     return names.union(*map(assigned, children))
@@ -45,7 +47,7 @@ def _captured(body: list[ast.stmt]) -> Names:
     """What inner functions may read at any later time."""
     names: set[str] = set()
     for node in (node for statement in body for node in ast.walk(statement)):
-        if isinstance(node, (*_OWN_SCOPE, ast.GeneratorExp)):
+        if isinstance(node, (*OWN_SCOPE, ast.GeneratorExp)):
             own = {
                 arg.arg
                 for arg in ast.iter_child_nodes(getattr(node, "args", node))
@@ -54,6 +56,19 @@ def _captured(body: list[ast.stmt]) -> Names:
             defaults = used(node.args) if isinstance(node, ast.FunctionDef | ast.Lambda) else _NOTHING
             names |= used(node) - own | defaults
     return frozenset(names)
+
+
+def rebound_elsewhere(body: list[ast.stmt]) -> Names:
+    """What inner functions and generator expressions may assign."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    declared = (node.names for node in nodes if isinstance(node, ast.Nonlocal))
+    return _NOTHING.union(
+        *declared, *(assigned(node) for node in nodes if isinstance(node, ast.GeneratorExp))
+    )
+
+
+def _used_across_statements(nodes: Iterable[ast.AST]) -> Names:
+    return frozenset(name for node in nodes for name in used(node) if not name.startswith(TEMPORARY))
 
 
 class _Loop(NamedTuple):
@@ -66,8 +81,8 @@ class Liveness:
         self.after: dict[ast.stmt, Names] = {}
         self.at_head: dict[ast.stmt, Names] = {}  # before each trip of a loop
         self._exposed: dict[ast.stmt, Names] = {}
-        self._always = _captured(body)
-        self._everything = _NOTHING.union(*map(used, body))
+        self.captured = self._always = _captured(body)
+        self._everything = _used_across_statements(body)
         self._block(body, _NOTHING, _Loop(_NOTHING, _NOTHING))
 
     def on_return(self, handled: bool) -> Names:
@@ -99,12 +114,18 @@ class Liveness:
                 self._trip(node, _Loop(live, head))
                 self.at_head[node] = head | self._always
                 return head | used(node.iter) if isinstance(node, ast.For) else head
-        if blocks := inner_blocks(node):  # an exception may lead anywhere
-            outer, self._always = self._always, self._always | self._everything
+        if blocks := inner_blocks(node):  # an exception may lead to any later part, or past them all
+            later = [
+                *getattr(node, "handlers", []),
+                *getattr(node, "orelse", []),
+                *getattr(node, "finalbody", []),
+            ]
+            live |= loop.on_break | loop.on_continue | _used_across_statements(later)
+            outer, self._always = self._always, self._always | live
             for block in blocks:
                 self._block(block, live, loop)
             self._always = outer
-            return live | used(node) | loop.on_break | loop.on_continue
+            return live | _used_across_statements([node])
         return live | used(node)
 
     def _trip(self, node: ast.For | ast.While, loop: _Loop) -> Names:
@@ -114,9 +135,9 @@ class Liveness:
         return live | used(node.test)
 
 
-def inner_blocks(node: ast.stmt) -> list[list[ast.stmt]]:
+def inner_blocks(node: ast.AST) -> list[list[ast.stmt]]:
     """The statement lists directly inside a compound statement of the same function."""
-    if isinstance(node, _OWN_SCOPE):
+    if isinstance(node, OWN_SCOPE):
         return []
     parts = [node, *getattr(node, "handlers", []), *getattr(node, "cases", [])]
     return [

@@ -1,5 +1,6 @@
 """Ends a program: lays its results out as words, and says how to make Python objects of them."""
 
+import functools
 from collections.abc import Mapping
 from typing import NoReturn
 
@@ -12,7 +13,7 @@ from fusile.frontends.python.selection import settled
 from fusile.frontends.values import Array, Number, Unsupported, Value
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
-from fusile.runtime.finish import UNBOUND, Assembly, Part
+from fusile.runtime.finish import UNBOUND, Assembly, Part, store_variables
 
 
 class Unboxable(Unsupported):
@@ -99,6 +100,8 @@ def leave(
 
     if not parts and len(leaves) == 1:
         way_out = sig.Exit(leaves)
+    elif not parts:
+        way_out = sig.Exit(leaves, finish=functools.partial(store_variables, tuple(stored)))
     elif parts == [Part("tuple", tuple(range(len(leaves))))] and top < 0:
         way_out = sig.Exit(leaves, as_tuple=True)
     else:

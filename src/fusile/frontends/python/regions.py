@@ -22,7 +22,7 @@ from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Unsupported, Value
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
-from fusile.runtime.finish import Failure
+from fusile.runtime.finish import UNBOUND, Failure
 
 Shapes = dict[str, Any]
 
@@ -141,7 +141,13 @@ class _Tracing:
 
 
 def trace_function(
-    function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], earlier: Sequence[Shapes], *, reassociate: bool = True) -> Trace:
+    function: types.FunctionType,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    earlier: Sequence[Shapes],
+    *,
+    reassociate: bool = True,
+) -> Trace:
     tracing = _Tracing(function, args, kwargs, earlier, Builder(reassociate=reassociate))
 
     def on_return(value: Value) -> NoReturn:
@@ -157,7 +163,8 @@ def trace_function(
         on_return(None)
 
     try:
-        source = source_of(function)
+        if (source := source_of(function)).is_generator:
+            raise NoSource("it is a generator")
         return tracing.trace(source, body, on_return)
     except NoSource as reason:
         raise tracing.refusal(str(reason)) from None
@@ -169,11 +176,21 @@ def trace_function(
 
 
 def trace_region(
-    function: types.FunctionType, site: Site, cells: tuple[Any, ...], earlier: Sequence[Shapes], *, reassociate: bool = True) -> Trace:
+    function: types.FunctionType,
+    site: Site,
+    cells: tuple[Any, ...],
+    earlier: Sequence[Shapes],
+    *,
+    reassociate: bool = True,
+) -> Trace:
     """The program takes the frame's cells, and returns the position of the next statement to run."""
-    end = len(site.block)
+    end, captured = len(site.block), site.source.liveness.captured
     while True:
-        tracing = _Tracing(function, [cells], {}, earlier, Builder(restart_on_error=site.handled, reassociate=reassociate))
+        # A handler or a closure could look at the variables after an error, so only Python may raise it.
+        watched = site.handled or any(assigned(each) & captured for each in site.block[site.position : end])
+        builder = Builder(restart_on_error=watched, reassociate=reassociate)
+        tracing = _Tracing(function, [cells], {}, earlier, builder)
+        tracing.inputs.repeated = site.repeated
         progress = [site.position]
         try:
             return _trace_statements(tracing, site, end, progress)
@@ -197,7 +214,8 @@ def _trace_statements(tracing: _Tracing, site: Site, end: int, progress: list[in
 
     def leave(position: int, live: frozenset[str], extra: dict[str, Value]) -> NoReturn:
         variables = tracers[0].frame.variables
-        known = (name for name in sorted(changed & live) if name in variables)
+        deleted = {name for name in changed if variables.get(name) is UNBOUND}
+        known = (name for name in sorted(changed & live | deleted) if name in variables)
         values = {name: variables[name] for name in known if not isinstance(variables[name], Unread)}
         stores = {site.cells.index(name): (name, value) for name, value in (values | extra).items()}
         outputs.leave(tracing.b, inputs, position, frame, stores)
@@ -212,6 +230,7 @@ def _trace_statements(tracing: _Tracing, site: Site, end: int, progress: list[in
         }
         for position, statement in enumerate(statements, site.position):
             progress[0] = position
+            inputs.rebound |= assigned(statement) & source.liveness.captured
             t.run([statement])
         leave(end, source.liveness.after[statements[-1]], {})
 

@@ -20,6 +20,7 @@ class Site(NamedTuple):
     cells: tuple[str, ...]  # the variables, in the order of the frame's cells
     result: str  # the variable among them that takes a returned value
     handled: bool  # inside `try` or `with`
+    repeated: bool  # inside a loop that Python runs
 
     @property
     def identity(self) -> str:

@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import functools
+import inspect
 import linecache
 import os
 import sysconfig
@@ -18,10 +19,9 @@ from fusile.frontends.python.liveness import Liveness, assigned
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
-_SUSPENDS = (ast.Yield, ast.YieldFrom, ast.Await)
-_FRAME_INSPECTORS = frozenset(
-    {"locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe", "breakpoint"}
-)
+_FRAME_FUNCTIONS = ("locals", "vars", "eval", "exec", "dir", "breakpoint")
+_FRAME_ATTRIBUTES = ("_getframe", "currentframe")
+_TEXT_EVALUATORS = ("query", "eval", "evaluate")  # of pandas and numexpr, which read their caller's variables
 
 
 class NoSource(Exception):
@@ -58,6 +58,10 @@ class Source:
         return frozenset(self.parameters).union(*map(assigned, self.body)) - shared
 
     @functools.cached_property
+    def is_generator(self) -> bool:
+        return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(self.body))
+
+    @functools.cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.body)
 
@@ -75,17 +79,26 @@ def own_nodes(body: list[ast.stmt]) -> Iterator[ast.AST]:
 def nested_source(node: Definition, filename: str) -> Source:
     source = Source(node, filename)
     for child in own_nodes(source.body):
-        if isinstance(child, _SUSPENDS):
-            raise NoSource("it is a generator or a coroutine")
-        name = getattr(child, "id", None) or getattr(child, "attr", "")
-        if name in _FRAME_INSPECTORS and isinstance(
-            child, ast.Name if name[0] not in "_c" else ast.Attribute
-        ):
-            if name not in source.locals:
-                raise NoSource(f"it looks at its own frame with `{name}`")
-        elif name.startswith("__") and not name.endswith("__"):
+        if (inspector := _frame_inspector(child, source)) is not None:
+            raise NoSource(f"it looks at its own frame with `{inspector}`")
+    for child in ast.walk(node):  # in a class, Python would have changed such a name
+        name = getattr(child, "id", None) or getattr(child, "attr", None) or getattr(child, "arg", None) or ""
+        if name.startswith("__") and not name.endswith("__"):
             raise NoSource(f"it uses the private name `{name}`")
     return source
+
+
+def _frame_inspector(node: ast.AST, source: Source) -> str | None:
+    match node:
+        case ast.Name(name) if name in _FRAME_FUNCTIONS and name not in source.locals:
+            return name
+        case ast.Attribute(_, name) if name in _FRAME_ATTRIBUTES:
+            return name
+        case ast.Call(ast.Attribute(_, name), [ast.Constant(str()) | ast.JoinedStr(), *_]) if (
+            name in _TEXT_EVALUATORS
+        ):
+            return name
+    return None
 
 
 @functools.lru_cache(maxsize=32)
@@ -129,6 +142,8 @@ def _defines(node: ast.AST, code: types.CodeType) -> bool:
 
 
 def _find(code: types.CodeType, module_globals: dict[str, Any], *, trusted: bool) -> Source:
+    if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
+        raise NoSource("it is a coroutine")
     try:
         tree = _parse("".join(linecache.getlines(code.co_filename, module_globals)), code.co_filename)
     except (SyntaxError, ValueError):
@@ -169,6 +184,16 @@ def _library_folders() -> tuple[str, ...]:
 
     installed = os.path.dirname(os.path.dirname(numpy.__file__))
     return (*(os.path.join(installed, name, "") for name in ("numpy", "scipy", "pandas")), "<frozen")
+
+
+def is_users_helper(function: Any, caller: types.FunctionType) -> bool:
+    """Whether it is worth compiling though nobody decorated it. Other people's packages are not."""
+    if type(function) is not types.FunctionType or is_library_function(function):
+        return False
+    package, callers_package = ((each.__module__ or "").partition(".")[0] for each in (function, caller))
+    return package == callers_package or (
+        package != "fusile" and "-packages" not in function.__code__.co_filename
+    )
 
 
 def is_library_function(function: types.FunctionType) -> bool:

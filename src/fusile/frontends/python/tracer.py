@@ -9,8 +9,8 @@ from typing import NoReturn
 from fusile.dialects.array import UNREACHABLE
 from fusile.dialects.poly import Poly
 from fusile.frontends.builder import FALSE, Builder, Place
-from fusile.frontends.python import calls, iteration, operators
-from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate
+from fusile.frontends.python import attributes, calls, iteration, operators
+from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate, get_item
 from fusile.frontends.python.flow import Flow, Target
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned
@@ -93,7 +93,10 @@ class Tracer(Flow):
             case ast.Assign(targets, value):
                 result = self._assigned_value(targets, value)
                 for target in targets:
-                    self.assign(target, result)
+                    if isinstance(target, ast.Attribute):
+                        attributes.assign(self, evaluate(self, target.value), target.attr, result)
+                    else:
+                        self.assign(target, result)
             case ast.AnnAssign(target, _, value):
                 if value is not None:
                     self.assign(target, evaluate(self, value))
@@ -133,11 +136,10 @@ class Tracer(Flow):
                 if __debug__:
                     failure = ast.Call(ast.Constant(AssertionError), [message] if message else [], [])  # type: ignore[arg-type]
                     self.choose(condition(self, test), lambda: None, lambda: self._raise(failure))
-            case ast.Delete(targets) if self.callers and all(
-                isinstance(target, ast.Name) for target in targets
-            ):
+            case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
                 for target in targets:
-                    evaluate(self, target)
+                    if isinstance(evaluate(self, target), Opaque) and not self.callers:
+                        raise Unsupported("it deletes an object, which may have a finaliser")
                     self.assign(target, UNBOUND)
             case ast.Pass() | ast.Global() | ast.Nonlocal():
                 pass
@@ -181,6 +183,8 @@ class Tracer(Flow):
                 raise Unsupported("it assigns an attribute")
 
     def _set_item(self, owner: Value, key: Value, value: Value) -> None:
+        if self.inputs.holds(owner, key, value):  # `layers[0] += 1` stores what is there already
+            return
         self.each_type(lambda *parts: operators.set_item(self, *parts), owner, key, value)
 
     def _update(self, node: ast.AugAssign) -> None:
@@ -191,25 +195,13 @@ class Tracer(Flow):
 
         if isinstance(target, ast.Subscript):
             owner, key = evaluate(self, target.value), evaluate(self, target.slice)
-            old = self.each_type(lambda *pair: operators.get_item(self, *pair), owner, key)
-            self._set_item(owner, key, updated(old, operators.update_item))
+            self._set_item(owner, key, updated(get_item(self, owner, key), operators.update_item))
         elif isinstance(target, ast.Name):
             self._bind_name(target.id, updated(evaluate(self, target)))
-        else:  # the attribute keeps its object only if that is an array
-            old = evaluate(self, target)
-            if not isinstance(old, Array):
-                raise Unsupported("it assigns an attribute")
-            self._require_settable(target)
-            updated(old)
-
-    def _require_settable(self, target: ast.Attribute) -> None:
-        owner = evaluate(self, target.value)
-        if (
-            not isinstance(owner, Opaque)
-            or type(owner.thing).__setattr__ is not object.__setattr__
-            or target.attr not in getattr(owner.thing, "__dict__", ())
-        ):
-            raise Unsupported("it assigns an attribute")
+        else:
+            owner = evaluate(self, target.value)
+            old = self.each_type(lambda each: operators.get_attribute(self, each, target.attr), owner)
+            attributes.assign(self, owner, target.attr, updated(old))
 
     def _loop(self, node: ast.For | ast.While, done: Target) -> None:
         frame, changed = self.frame, assigned(node)

@@ -1,0 +1,81 @@
+"""The assignments to attributes that compiled code can make: those that no Python object can notice."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from fusile.dialects import array
+from fusile.dialects.analysis import escapes, memory_of
+from fusile.frontends import views
+from fusile.frontends.python import objects
+from fusile.frontends.python.objects import Opaque
+from fusile.frontends.python.selection import Selection, settled
+from fusile.frontends.values import Array, Raises, Unsupported, Value
+from fusile.runtime import signature as sig
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
+
+
+def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:
+    owner = settled(owner)
+    if isinstance(owner, Array) and name == "shape":
+        _set_shape(t, owner, value)
+    elif not _holds_already(t, owner, name, value):
+        raise Unsupported("it assigns an attribute")
+
+
+def _holds_already(t: Tracer, owner: Value, name: str, value: Value) -> bool:
+    """As after `self.weights -= step`."""
+    return (
+        isinstance(owner, Opaque)
+        and isinstance(value, Array)
+        and type(owner.thing).__setattr__ is object.__setattr__
+        and name in getattr(owner.thing, "__dict__", ())
+        and t.inputs.read(sig.Attribute(owner.slot, name), name) is value
+    )
+
+
+def _set_shape(t: Tracer, old: Array, shape: Value) -> None:
+    """Rebinds the variables that name the array, which is right if nothing else can refer to it."""
+    memory, variables = memory_of(old.view.buffer), t.frame.variables
+    made_here = (
+        isinstance(memory.owner, array.AllocOp)
+        and memory.owner.parent is t.b.block
+        and t.b.facts.births[memory] >= t.scope_start
+        and not escapes(memory)
+    )
+    names = [name for name, each in variables.items() if _unwrapped(each) is old]
+    if not made_here or any(_may_hold(each, old) for name, each in variables.items() if name not in names):
+        raise Unsupported("it assigns the shape of an array that may have other names; use `reshape`")
+    wanted = [views.as_index(t.b, extent) for extent in _extents(shape)]
+    new = views.reshaped_view(t.b, old, views.resolve_shape(t.b, old, wanted))
+    if new is None:
+        raise Raises
+    variables.update(dict.fromkeys(names, new))
+
+
+def _extents(shape: Value) -> tuple[Value, ...]:
+    if isinstance(shape, Array | Selection):
+        raise Unsupported("a shape is given as an array; use a tuple")
+    items = objects.items_of(shape)
+    return (shape,) if items is None else items
+
+
+def _unwrapped(value: Value) -> Value:
+    return value.array if isinstance(value, Selection) else value
+
+
+def _may_hold(value: Value, wanted: Array) -> bool:
+    match value := _unwrapped(value):
+        case Array(view):
+            return view == wanted.view
+        case objects.DictValue(parts) | objects.Union(_, parts):
+            return any(_may_hold(each, wanted) for each in parts.values())
+        case objects.Method(_, receiver):
+            return _may_hold(receiver, wanted)
+        case objects.Closure():
+            return _may_hold((*value.defaults, *value.keyword_defaults.values()), wanted) or bool(
+                value.frame.parent or value.frame.on_return
+            )
+    return any(_may_hold(each, wanted) for each in objects.items_of(value) or ())
