@@ -6,8 +6,6 @@ Both sides get the same number of threads and allocate their result; packing is 
 """
 
 import argparse
-import ctypes
-import functools
 import os
 import statistics
 import time
@@ -46,35 +44,6 @@ CASES = [
     Case("transposed", 8, LONG, LONG, "CF"),
     Case("transposed", LONG, 8, LONG, "FC"),
 ]
-
-
-def fusile_product(threads: int) -> Callable:
-    """`product(a, b)`: the "gemm" routine, called through ctypes, which costs some microseconds."""
-    import numpy as np
-
-    from fusile.codegen.microkernels import Routine, dependencies, source
-    from fusile.lowlevel import assemble, machines
-    from fusile.runtime.loader import load
-
-    @functools.cache
-    def compiled(dtype):
-        routine, machine = Routine("gemm", dtype, dtype), machines.current_machine()
-        sources = [source(each, machine) for each in (routine, *dependencies(routine))]
-        objects = [assemble.object_code(text, machine, assemble.Effort.TUNED) for text in sources]
-        library = load(objects, [routine.symbol])
-        return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 16)(library[routine.symbol]), library
-
-    def product(a, b):
-        (m, k), n = a.shape, b.shape[1]
-        c = np.empty((m, n), a.dtype)
-        strides = [stride // a.itemsize for stride in (0, *a.strides, 0, *b.strides)]
-        if compiled(a.dtype)[0](
-            a.ctypes.data, b.ctypes.data, c.ctypes.data, 1, m, n, k, *strides, 0, n, threads
-        ):
-            raise MemoryError
-        return c
-
-    return product
 
 
 def best_time(product: Callable, a, b, seconds: float) -> float:
@@ -137,7 +106,9 @@ def main() -> None:
     options = parser.parse_args()
     os.environ["OPENBLAS_NUM_THREADS"] = str(options.threads)  # read when NumPy is first imported
 
-    product, speedups = fusile_product(options.threads), {}
+    import fusile
+
+    product, speedups = fusile.jit(lambda a, b: a @ b, strict=True, threads=options.threads), {}
     for dtype in options.dtypes:
         print(f"{dtype:31}{'Fusile µs':>12}{'GFLOP/s':>9}{'NumPy µs':>12}{'GFLOP/s':>9}{'speed-up':>10}")
         ratios, slow = speedups.setdefault(dtype, []), []

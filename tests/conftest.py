@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 
@@ -12,3 +13,10 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUSILE_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"))
         yield
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        if missing := [program for program in mark.args if not shutil.which(program)]:
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop(f"needs {', '.join(missing)}; .ci/run names the Debian packages")

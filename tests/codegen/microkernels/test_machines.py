@@ -1,7 +1,6 @@
 """The variants for machines other than the host."""
 
 import re
-import shutil
 import subprocess
 
 import numpy as np
@@ -138,10 +137,7 @@ def _link(routine, machine, folder):
     return folder / "program"
 
 
-@pytest.mark.skipif(
-    not all(map(shutil.which, _TOOLS)),
-    reason="needs the Debian packages qemu-user-static and binutils-aarch64-linux-gnu",
-)
+@pytest.mark.needs(*_TOOLS)
 @pytest.mark.parametrize(
     ("name", "dtypes"),
     [*(("neon", dtypes) for dtypes in (FLOAT32, FLOAT64, COMPLEX64, HALF, BYTES)), ("dotprod", BYTES)],
