@@ -94,6 +94,7 @@ def test_bad_keys_raise():
     assert_raises(IndexError, lambda a, m: a[m], a, sample(11, bool))
     assert_raises(ValueError, write, a, INDEX, sample((9, 10)))
     assert_raises(ValueError, write, a, a > 0, sample(99))
+    assert_raises(TypeError, write, a, a > 0, sample((1, 1)))
     assert_raises(ValueError, write, np.broadcast_to(a, (2, 10, 10)), INDEX[2:3], 1.0)
 
 
@@ -156,6 +157,8 @@ def test_masks_write(dtype):
         b[:, mask[0]] *= 2
         a[mask] = np.arange(mask.sum())
         b[mask] = b[mask][::-1]
+        b[~mask] = a[0, :1]
+        mask[mask] = mask.ravel()[: mask.sum()].copy()
 
     assert_agrees(write, sample((11, 13), dtype), sample((11, 13), dtype, 1), sample((11, 13), bool, 2))
 

@@ -62,6 +62,19 @@ def test_decompositions(layout, dtype):
     assert_agrees(decompose, layouts((2, 12, 9), dtype)[layout])
 
 
+def test_the_reference_interpreter_makes_the_same_calls():
+    def call(a):
+        return (
+            np.linalg.solve(a, a[0]),
+            np.linalg.cholesky(a),
+            np.linalg.eigh(a),
+            np.fft.rfft(a, 7),
+            np.sort(a),
+        )
+
+    assert_agrees(call, positive_definite((9, 9)), summed=True, options={"target": "reference"})
+
+
 def test_solving_in_a_loop():
     def iterate(a, x, history):
         for step in range(len(history)):

@@ -106,7 +106,11 @@ def test_einsum(layout):
             *(np.einsum("bij,jk", a, m), np.einsum("bij,bjk->bik", a, a), np.einsum("bij,bkj->kib", a, a)),
             *(np.einsum("...j,j", a, v), np.einsum("i,j->ji", v, m[0]), np.einsum("bij,bij->", a, a)),
             *(np.einsum("i,bij,jk,k->b", v, a, m, m[0]), np.einsum("bij,bij->bij", a, a[:1, :, :1])),
-            *(np.einsum(a, [0, 1, 2], m, [2, 3], [3, ..., 0]), np.einsum(",i->i", 2, v)),
+            *(
+                np.einsum(a, [0, 1, 2], m, [2, 3], [3, ..., 0]),
+                np.einsum(",i->i", 2, v),
+                np.einsum("i,i", v, v, optimize=True),
+            ),
             *(np.einsum("bij,jk->bik", a, m, optimize=True), np.einsum("bij,jk->kbi", a, m, order="F")),
         )
 
@@ -193,7 +197,7 @@ def test_covariance(dtype):
     def measure(x):
         return (
             *(np.cov(x), np.cov(x, rowvar=False, bias=True), np.cov(x[0], x[1], ddof=3), np.cov(x[0])),
-            *(np.corrcoef(x.T), np.corrcoef(x[0], x[1])),
+            *(np.cov(x[:, :1]), np.corrcoef(x.T), np.corrcoef(x[0], x[1])),
         )
 
     assert_agrees(measure, sample((9, 30), dtype), summed=True)

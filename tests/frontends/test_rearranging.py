@@ -125,6 +125,7 @@ def test_sliding_windows_are_read_only_views():
         )
 
     assert_agrees(windows, sample((12, 10)), 4)
+    assert_agrees(lambda a: sliding_window_view(a, 2, 1).sum(-1), layouts((9, 10), "u1")["broadcast"])
 
 
 @pytest.mark.parametrize("layout", ["c", "fortran"])

@@ -36,6 +36,7 @@ def test_histogram_decides_as_numpy_does_at_the_edges(dtype):
         edges = np.clip([np.nextafter(edges, -9), edges, np.nextafter(edges, 9)], -3, 4).ravel()
     compiled = assert_agrees(count, edges, 70)
     assert_agrees(compiled, np.full(20, 2, dtype), 70)
+    assert_agrees(compiled, np.zeros(0, dtype), 70)
     assert_agrees(compiled, sample(140_000, dtype), 70)
 
 
@@ -67,6 +68,13 @@ def test_searches(dtype):
 
     values = np.append(sample(27, "i4"), SPECIAL if dtype == "f8" else []).astype(dtype)
     assert_agrees(search, np.sort(values), np.append(SPECIAL, np.arange(-10, 10)).reshape(3, 10))
+
+
+def test_searching_for_many_keys():
+    table, keys = np.sort(sample(3000)), sample(40_000, seed=1)
+    keys[::7001] = np.nan
+    search = assert_agrees(lambda table, keys: np.searchsorted(table, keys), table, keys)
+    assert_agrees(search, table, np.sort(keys))
 
 
 def test_interp():

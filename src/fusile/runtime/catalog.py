@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fusile.runtime import lapack
+
 Kind: TypeAlias = tuple[np.dtype[Any], int | None]  # a dtype, and a rank or None for a scalar
 Routine: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], object]  # takes the targets and the operands
 
@@ -29,13 +31,11 @@ def _copying(function: Callable[..., Any], options: dict[str, Any]) -> Routine:
 
 
 def _transform(function: Callable[..., Any], options: dict[str, Any], *, takes_out: bool) -> Routine:
-    earlier_axes = options.get("axes", ())[:-1]
-
     def routine(targets: Sequence[Any], operands: Sequence[Any]) -> None:
         (target,), (source, *lengths) = targets, operands
-        sizes = {"s": lengths} if "axes" in options else {"n": lengths[0]}
-        # NumPy gives `out` to every step of a transform along several axes, so each must fit it.
-        if takes_out and all(source.shape[number] == target.shape[number] for number in earlier_axes):
+        sizes = {} if not lengths else {"s": lengths} if "axes" in options else {"n": lengths[0]}
+        # NumPy gives `out` to every step of a transform along several axes, and with `s` not all fit it.
+        if takes_out and not (lengths and "axes" in options):
             sizes["out"] = target
         if (result := function(source, **sizes, **options)) is not target:
             target[...] = result
@@ -45,6 +45,8 @@ def _transform(function: Callable[..., Any], options: dict[str, Any], *, takes_o
 
 @functools.cache
 def _prepared(routine: str, options: str) -> Routine:
+    if routine.startswith(lapack.PREFIX):
+        return lambda targets, operands: lapack.run(routine, operands)
     module, _, name = routine.rpartition(".")
     keywords = ast.literal_eval(options)
     owner = np.ndarray if module == "numpy.ndarray" else importlib.import_module(module)
@@ -98,10 +100,17 @@ class Callback:
             length += (dtype.itemsize + 7) // 8 if rank is None else 1 + 2 * rank
         unpack, routine = struct.Struct(f"{length}q").unpack_from, _prepared(self.routine, self.options)
 
+        latest: tuple[Any, Any, Any] = None, (), ()
+
         def run_at(address: int) -> None:
-            words = unpack(_MEMORY, address - 1)
-            values = [read(address, words) for read in readers]
-            routine(values[:count], values[count:])
+            nonlocal latest
+            words, known = unpack(_MEMORY, address - 1), latest
+            if (
+                words != known[0]
+            ):  # pooled memory makes the words repeat, and wrapping them costs microseconds
+                values = [read(address, words) for read in readers]
+                latest = known = words, values[:count], values[count:]
+            routine(known[1], known[2])
 
         return run_at
 

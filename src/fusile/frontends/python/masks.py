@@ -80,12 +80,21 @@ def reduce(t: Tracer, function: Value, selection: Selection, axis: Value, *, non
 
 
 def assign(t: Tracer, target: Array, mask: Array, value: Value) -> bool:
-    """`target[mask] = value` as one pass over the target, if the value needs no index list."""
+    """`target[mask] = value` as one pass over the target, unless it needs an index list."""
     key, fitted = mask_key(t.b, mask.view), _fitted(t, mask, target, 0)
     if is_lazy(value) and value.key == key and value.values.shape == target.shape:
         new: Value = value.values
     elif is_number(value):
         new = Number(elementwise.stored_scalar(t.b, value, target.dtype))
+    elif mask.ndim == target.ndim and isinstance(value := settled(value), Array) and value.ndim:
+        if value.ndim > 1 or not target.writeable:
+            raise Raises
+        apart = (
+            each if elementwise.is_separate(t.b, each, target) else elementwise.copy(t.b, each)
+            for each in (fitted, value)
+        )
+        t.call(registry.prelude_function("expand_into"), target, *apart)
+        return True
     else:
         return False
     spread = Array(fitted.view.through(target.shape, map(poly.axis, range(mask.ndim))))

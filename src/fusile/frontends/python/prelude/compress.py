@@ -6,13 +6,16 @@ import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import (
+    as_extent,
     as_words,
-    count_true,
+    either,
     flat,
     leave_to_numpy,
     picked,
     within,
 )
+
+_LOW_BITS = 0x7F7F7F7F7F7F7F7F
 
 
 def _scan(mask: Any, outer: Any, found: Any, count: Any, store: Any) -> Any:
@@ -22,33 +25,46 @@ def _scan(mask: Any, outer: Any, found: Any, count: Any, store: Any) -> Any:
             found = _scan(mask[row], (*outer, row), found, count, store)
         return found
     length, words = mask.shape[0], as_words(mask)
+
+    def visit(position: Any, slot: Any) -> Any:
+        place = within(position, length)
+        store(within(slot, count), (*outer, place))
+        return slot + int(mask[place])
+
+    def visit_until_done(start: Any, stop: Any, slot: Any) -> Any:
+        for position in range(start, stop):
+            if slot == count:
+                break
+            slot = visit(position, slot)
+        return slot
+
     if words is None:
-        return _scan_range(mask, 0, length, outer, found, count, store)
-    word = 0
-    while word * 8 < length:
-        while word < words.shape[0] and words[within(word, words.shape[0])] == 0:
-            word += 1
-        start = within(word, length) * 8
-        while word < words.shape[0] and words[within(word, words.shape[0])] != 0:
-            word += 1
-        word += 1
-        found = _scan_range(mask, start, min(within(word, length) * 8, length), outer, found, count, store)
-    return found
+        return visit_until_done(0, length, found)
+    for word in range(words.shape[0]):
+        if words[word] == 0:
+            continue
+        if found + 8 > count:
+            found = visit_until_done(8 * word, 8 * word + 8, found)
+        else:
+            for offset in range(8):
+                found = visit(8 * word + offset, found)
+    return visit_until_done(8 * words.shape[0], length, found)
 
 
-def _scan_range(mask: Any, start: Any, stop: Any, outer: Any, found: Any, count: Any, store: Any) -> Any:
-    for position in range(start, stop):
-        if found == count:
-            break
-        place = within(position, mask.shape[0])
-        store(within(found, count), (*outer, place))
-        found += int(mask[place])
-    return found
+def _count_true(mask: Any) -> Any:
+    words = as_words(mask)
+    if words is None:
+        return as_extent(np.sum(mask))
+    ones = (((words & _LOW_BITS) + _LOW_BITS) | words) >> 7 & 0x0101010101010101  # any byte but zero is true
+    count, elements = np.sum(np.bitwise_count(ones), dtype=np.int64), flat(mask)
+    for offset in range(mask.size & 7):
+        count += elements[within(np.int64(words.shape[0]) * 8 + offset, mask.size)]
+    return as_extent(count)
 
 
 def _as_mask(a: Any) -> Any:
     a = np.asarray(a)
-    return a if a.dtype.kind == "b" else a != 0
+    return a if a.dtype.kind == "b" else np.asarray(a != 0)
 
 
 def _fill_positions(mask: Any, table: Any) -> None:
@@ -64,7 +80,7 @@ def nonzero(a: Any) -> Any:
     mask = _as_mask(a)
     if mask.ndim == 0:
         leave_to_numpy()
-    table = np.empty((count_true(mask), mask.ndim), np.int64)
+    table = np.empty((_count_true(mask), mask.ndim), np.int64)
     _fill_positions(mask, table)
     return tuple(table[:, number] for number in range(mask.ndim))
 
@@ -77,7 +93,7 @@ def flatnonzero(a: Any) -> Any:
 @written_in_numpy("numpy.argwhere")
 def argwhere(a: Any) -> Any:
     mask = _as_mask(a)
-    table = np.empty((count_true(mask), mask.ndim), np.int64, order="F")
+    table = np.empty((_count_true(mask), mask.ndim), np.int64, order="F")
     if mask.ndim:
         _fill_positions(mask, table)
     return table
@@ -87,10 +103,25 @@ def argwhere(a: Any) -> Any:
 def compress_leading(source: Any, mask: Any) -> Any:
     if mask.ndim < source.ndim:
         return picked(source, nonzero(mask))
-    result = np.empty(count_true(mask), source.dtype)
+    result = np.empty(_count_true(mask), source.dtype)
 
     def store(slot: Any, index: Any) -> None:
         result[slot] = source[index]
 
     _scan(mask, (), 0, result.shape[0], store)
     return result
+
+
+@written_in_numpy("expand_into")
+def expand_into(target: Any, mask: Any, values: Any) -> None:
+    """`target[mask] = values`, for a mask over every axis and a vector. Neither overlaps the target."""
+    count = _count_true(mask)
+    if values.shape[0] != count and values.shape[0] != 1:
+        leave_to_numpy()
+    step = int(values.shape[0] == count)
+
+    def store(slot: Any, index: Any) -> None:
+        value = values[within(np.int64(slot) * step, values.shape[0])].astype(target.dtype)
+        target[index] = either(mask[index], value, target[index])
+
+    _scan(mask, (), 0, count, store)

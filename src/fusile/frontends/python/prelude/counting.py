@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.python.prelude.searching import count_leading
+from fusile.frontends.python.prelude.searching import places_of
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
+    chunk_of,
     either,
     flat,
     is_python_number,
@@ -52,7 +53,7 @@ def _tally(a: Any, weights: Any, bins: Any, slots_of: Any, dtype: Any) -> Any:
         start = within(np.int64(row) * block, length)
         for offset in range(0, min(block, length - start), _CHUNK):
             first = within(start + offset, length)
-            slots = slots_of(a[first : first + _CHUNK])
+            slots = slots_of(chunk_of(a, first, _CHUNK))
             for number in range(slots.shape[0]):
                 weight = 1 if weights is None else dtype(weights[within(first + number, weights.shape[0])])
                 partial[row, within(slots[number], bins + 1)] += weight
@@ -63,7 +64,7 @@ def _outer_edges(a: Any, limits: Any) -> Any:
     if limits is not None:
         first, last = limits
     elif a.shape[0] == 0:
-        leave_to_numpy()
+        first, last = a.dtype.type(0), a.dtype.type(1)
     else:
         first, last = np.min(a), np.max(a)
     if not (np.isfinite(first) and np.isfinite(last) and first <= last):
@@ -110,15 +111,12 @@ def _given_bins(a: Any, edges: Any, weights: Any) -> Any:
     count = edges.shape[0] - 1
     if edges.ndim != 1 or count < 1 or not np.all(edges[:-1] <= edges[1:]):
         leave_to_numpy()
-    common = np.result_type(a.dtype, edges.dtype).type
+    common = np.result_type(a.dtype, edges.dtype)
 
     def slots_of(values: Any) -> Any:
-        slots = np.empty(values.shape[0], np.int64)
-        for number in range(values.shape[0]):
-            x = common(values[number])
-            slot = count_leading(edges[1:-1], lambda edge: common(edge) <= x)  # noqa: B023
-            slots[number] = either((x >= common(edges[0])) & (x <= common(edges[count])), slot, count)
-        return slots
+        x = values.astype(common)
+        inside = (x >= common.type(edges[0])) & (x <= common.type(edges[count]))
+        return np.where(inside, places_of(edges[1:-1], x, "right"), count)
 
     if weights is None:
         return np.sum(_tally(a, None, count, slots_of, np.int64), 0)

@@ -40,11 +40,11 @@ def cov(
     rows = _variables(m, y, rowvar, dtype)
     if ddof is None:
         ddof = 0 if bias else 1
-    if ddof != int(ddof) or rows.shape[1] <= ddof:
+    if ddof != int(ddof):
         leave_to_numpy()
     rows = rows - np.mean(rows, 1, keepdims=True)
     products = rows @ (np.conjugate(rows) if rows.dtype.kind == "c" else rows).T
-    products *= np.true_divide(1, rows.shape[1] - ddof)
+    products *= np.true_divide(1, np.maximum(rows.shape[1] - ddof, 0))
     return np.squeeze(products)
 
 

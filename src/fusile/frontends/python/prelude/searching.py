@@ -6,7 +6,9 @@ import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import flat, leave_to_numpy, within
+from fusile.frontends.python.rules.primitives import chunk_of, flat, in_rows, leave_to_numpy, picked, within
+
+_CHUNK = 512  # keys
 
 
 def sorts_before(first: Any, second: Any) -> Any:
@@ -14,7 +16,7 @@ def sorts_before(first: Any, second: Any) -> Any:
     return (first == first) & ~(first >= second) if first.dtype.kind == "f" else first < second
 
 
-def count_leading(table: Any, holds: Any) -> Any:
+def _count_leading(table: Any, holds: Any) -> Any:
     """For how many elements `holds` is true, given that they all come first. No branch depends on them."""
     length = table.shape[0]
     passed, remaining = np.int64(0), np.int64(length)
@@ -25,26 +27,46 @@ def count_leading(table: Any, holds: Any) -> Any:
     return passed
 
 
+def _precedes(entry: Any, key: Any, side: Any) -> Any:
+    common = np.result_type(entry.dtype, key.dtype).type
+    entry, key = common(entry), common(key)
+    return sorts_before(entry, key) if side == "left" else ~sorts_before(key, entry)
+
+
+def _place_of(table: Any, key: Any, side: Any) -> Any:
+    return _count_leading(table, lambda entry: _precedes(entry, key, side))
+
+
+def places_of(table: Any, keys: Any, side: Any) -> Any:
+    """`searchsorted` for one or more keys that fit in cache.
+
+    All take each step together, so that their loads overlap. Keys that are close skip the first steps.
+    """
+    first = _place_of(table, np.fmin.reduce(keys), side)
+    remaining = _place_of(table, np.max(keys), side) - first
+    places = np.full(keys.shape[0], first)
+    while remaining > 0:
+        half = (remaining + 1) >> 1
+        places += np.where(_precedes(picked(table, (places + (half - 1),)), keys, side), half, 0)
+        remaining -= half
+    return places
+
+
 @written_in_numpy("numpy.searchsorted", ".searchsorted")
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     table, v = np.asarray(a), np.asarray(v)
-    dtype = np.result_type(table.dtype, v.dtype)
     if table.ndim != 1 or side not in ("left", "right"):
         leave_to_numpy()
-    if dtype.kind == "c" or sorter is not None:
+    if table.dtype.kind == "c" or v.dtype.kind == "c" or sorter is not None:
         unsupported("`searchsorted` is only compiled for real numbers, and without `sorter`")
-
-    def place_of(key: Any) -> Any:
-        if side == "left":
-            return count_leading(table, lambda entry: sorts_before(dtype.type(entry), dtype.type(key)))
-        return count_leading(table, lambda entry: ~sorts_before(dtype.type(key), dtype.type(entry)))
-
     if v.ndim == 0:
-        return place_of(v[()])
+        return _place_of(table, v[()], side)
     result = np.empty(v.shape, np.int64)
-    keys, places = flat(v), result.reshape(-1)
-    for number in range(keys.shape[0]):
-        places[number] = place_of(keys[number])
+    keys, rows = flat(v), in_rows(result, _CHUNK)
+    for row in range(rows.shape[0]):
+        places = places_of(table, chunk_of(keys, row * _CHUNK, _CHUNK), side)
+        for number in range(places.shape[0]):
+            rows[row, within(number, _CHUNK)] = places[number]
     return result
 
 
@@ -101,7 +123,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
                 if (knot(following) <= point) & (point < knot(following + 1)):
                     span = following
                 else:
-                    span = count_leading(xp[1:-1], lambda entry: np.float64(entry) <= point)  # noqa: B023
+                    span = _count_leading(xp[1:-1], lambda entry: np.float64(entry) <= point)  # noqa: B023
             values[number] = _between(point, knot(span), knot(span + 1), height(span), height(span + 1))
         elif point != point and length > 1:
             values[number] = point

@@ -5,15 +5,34 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusile.dialects import array
-from fusile.dialects.array import Shape
+from fusile.dialects.array import Scalar, Shape
 from fusile.dialects.poly import Poly
 from fusile.frontends import integers, reductions, views
+from fusile.frontends.builder import FALSE
 from fusile.frontends.python import operators
-from fusile.frontends.python.registry import rule
+from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import flag
+from fusile.frontends.python.rules.layouts import either
+from fusile.frontends.python.rules.primitives import primitive
 from fusile.frontends.python.rules.probing import allocated_like, stand_in
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Raises, Unsupported, Value
+from fusile.runtime import lapack
+
+# Beyond this, going through NumPy costs little, and SciPy's BLAS would start threads of its own.
+_LARGEST_DIRECT = Poly.of(63)
+
+
+@primitive
+def call_lapack(t: Tracer, name: str, *arguments: Value) -> None:
+    """The arguments are integers, and contiguous arrays that may all be written. The first sets the type."""
+    operands = tuple(
+        each.view if isinstance(each, Array) else views.as_index(t.b, each) for each in arguments
+    )
+    targets = tuple(each for each in operands if isinstance(each, array.View))
+    letter = "z" if array.dtype_of(targets[0]).kind == "c" else "d"
+    t.b.version += 1
+    t.b.add(array.CallOp.of(targets, f"{lapack.PREFIX}{letter}{name}", operands, "{}"))
 
 
 def _matrices(t: Tracer, a: Value) -> tuple[Array, Shape, Poly, Poly]:
@@ -41,10 +60,20 @@ def _call(
     example = operators.fold(getattr(np.linalg, name), *stand_ins, **options)
     several = isinstance(example, tuple)
     targets = [allocated_like(t.b, *pair) for pair in zip(example if several else [example], shapes)]
-    given = tuple(each.view for each in operands)
-    t.b.add(
-        array.CallOp.of(tuple(each.view for each in targets), f"numpy.linalg.{name}", given, repr(options))
-    )
+
+    def through_numpy() -> None:
+        written, given = (tuple(each.view for each in arrays) for arrays in (targets, operands))
+        t.b.add(array.CallOp.of(written, f"numpy.linalg.{name}", given, repr(options)))
+
+    def directly() -> None:
+        t.call(prelude_function(f"small {name}"), *targets, *operands, **options)
+
+    small: Scalar = FALSE
+    if name in ("solve", "inv", "cholesky"):
+        side, columns = operands[0].shape[-1], shapes[0][-1]
+        small = t.b.both(t.b.at_least(side, 1), t.b.at_least(_LARGEST_DIRECT, side))
+        small = t.b.both(small, t.b.at_least(2 * _LARGEST_DIRECT, columns))
+    either(t, small, directly, through_numpy)
     results = [reductions.as_result(t.b, each) for each in targets]
     return type(example)(*results) if several else results[0]
 

@@ -91,8 +91,8 @@ def _broadcast(b: Builder, factors: Sequence[Factor]) -> list[Factor]:
     return result
 
 
-def _optimised_order(b: Builder, text: str, arrays: Sequence[Array], optimize: Value) -> list[int]:
-    """NumPy's result is laid out as its last product leaves it."""
+def _optimised_example(b: Builder, text: str, arrays: Sequence[Array], optimize: Value) -> Value:
+    """NumPy's last product decides the result's layout, and whether it is a scalar or a 0-d array."""
     if optimize not in (True, "greedy", "optimal"):
         raise Unsupported('`optimize` must be True, False, "greedy" or "optimal"; Fusile finds its own path')
     shapes = [[max(1, b.estimate(extent)) for extent in each.shape] for each in arrays]
@@ -101,7 +101,7 @@ def _optimised_order(b: Builder, text: str, arrays: Sequence[Array], optimize: V
         path = np.einsum_path(text, *sized, optimize=optimize)[0]
     except ValueError:  # the sizes are only estimates
         path = optimize
-    return order_of(operators.fold(np.einsum, text, *(stand_in(b, each) for each in arrays), optimize=path))
+    return operators.fold(np.einsum, text, *(stand_in(b, each) for each in arrays), optimize=path)
 
 
 @rule("numpy.einsum")
@@ -129,17 +129,18 @@ def _einsum(
     if not all(np.can_cast(each, dtype) for each in dtypes):
         raise Raises
     contraction = Contraction(b, _broadcast(b, factors), output, elementwise.supported(dtype))
+    example = None if optimize is False or optimize is None else _optimised_example(b, text, arrays, optimize)
     layout: Sequence[int]
     if order != "K":
         layout = views.named_order(b, order, None, len(output))
-    elif optimize is not False and optimize is not None:
-        layout = _optimised_order(b, text, arrays, optimize)
+    elif example is not None:
+        layout = order_of(example)
     else:
         spread = [contraction.spread(factor, output + summed) for factor in contraction.factors]
         layout = [n for n in views.result_order(b, spread, len(output + summed)) if n < len(output)]
     result = contraction.result(layout)
     if out is None:
-        return reductions.as_result(b, result)
+        return result if isinstance(example, np.ndarray) else reductions.as_result(b, result)
     if out.dtype != dtype or out.ndim != result.ndim:
         raise Unsupported("`out` of `einsum` is only compiled where it has the result's dtype and rank")
     return elementwise.write_result(b, out, result)

@@ -26,13 +26,14 @@ def _transform(
     axes: Sequence[int],
     options: dict[str, Any],
 ) -> Array:
-    """The catalog gets the array, then the length of the transform along each axis."""
+    """The catalog gets the array, then the length of the transform along each axis, if those are given."""
     b, (module, _, name) = t.b, routine.rpartition(".")
     family, one_axis = name.rstrip("2n"), name[-1] not in "2n"
     if not operators.is_constant(tuple(options.values())):
         raise Unsupported("the options of a transform must be constants")
     if not axes or len(set(axes)) < len(axes):
         raise Unsupported("a transform is only compiled along one or more different axes")
+    given = lengths or ()
     if lengths is None:
         lengths = [source.shape[number] for number in axes]
         if family in _FROM_HALF:
@@ -51,7 +52,7 @@ def _transform(
     result = allocated_like(
         b, operators.fold(function, stand_in(b, source), **sizes, **options), tuple(shape)
     )
-    b.add(array.CallOp.of((result.view,), routine, (source.view, *lengths), repr(options)))
+    b.add(array.CallOp.of((result.view,), routine, (source.view, *given), repr(options)))
     return result
 
 

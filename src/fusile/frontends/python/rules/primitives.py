@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, cast
 
-import numpy as np
-
 from fusile.dialects.forms import Literal
-from fusile.dialects.poly import ONE, ZERO, Poly
+from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends import elementwise, gathering, integers, regrouping, views
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.python import operators
@@ -42,9 +40,29 @@ def within(t: Tracer, index: Value, extent: Value) -> Value:
 
 
 @primitive
-def count_true(t: Tracer, mask: Array) -> Value:
-    total = t.b.apply("positive", [t.call(np.sum, mask).scalar], INT64)
-    return python_int(integers.bounded(t.b, total, Bounds(0, LARGEST_EXTENT)))
+def as_extent(t: Tracer, count: Value) -> Value:
+    """A count of elements, as a Python int that needs no check."""
+    return python_int(
+        integers.bounded(t.b, t.b.apply("positive", [count.scalar], INT64), Bounds(0, LARGEST_EXTENT))
+    )
+
+
+@primitive
+def in_rows(t: Tracer, dense: Value, width: int) -> Value:
+    """A C-contiguous array as rows, which loops can fill in parallel. The last may overhang its end."""
+    rows = integers.floor_divide(t.b, dense.size + width - 1, Poly.of(width))
+    origin = dense.view.address().origin()
+    return Array.of(t.b.strided(dense.view.buffer, origin, (rows, Poly.of(width)), (Poly.of(width), ONE)))
+
+
+@primitive
+def chunk_of(t: Tracer, vector: Value, start: Value, length: int) -> Value:
+    """`vector[start : start + length]`, where the caller knows that `start` is in range."""
+    first = t.b.poly(start.scalar) if isinstance(start, Number) else Poly.of(start)
+    size = t.b.apply("minimum", [vector.shape[0] - first, Poly.of(length)], INT64)
+    return vector.viewed(
+        vector.view.through([integers.bounded(t.b, size, Bounds(1, length))], [axis(0) + first])
+    )
 
 
 @primitive
@@ -61,9 +79,9 @@ def flat(t: Tracer, source: Value) -> Value:
 
 @primitive
 def as_words(t: Tracer, mask: Array) -> Value:
-    """A boolean vector as words of eight elements, or None if it is strided or known to be short."""
-    b, length = t.b, t.b.facts.simplify(mask.shape[0])
-    if length.constant is not None or not views.is_dense(b, mask, [0]):
+    """A mask as words of eight elements, or None unless it is C-contiguous and may be long."""
+    b, length = t.b, t.b.facts.simplify(mask.size)
+    if length.constant is not None or not views.is_dense(b, mask, range(mask.ndim)):
         return None
     first = b.strided(mask.view.buffer, mask.view.address().origin(), (), ())
     return Array.of(

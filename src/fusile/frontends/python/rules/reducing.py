@@ -48,7 +48,10 @@ def _reduce(
     source = operators.as_array(t, a)
     axes = views.normal_axes(b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
     dtype = operators.fold(ufunc.reduce, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
-    terms = elementwise.as_array(b, elementwise.cast(b, source, elementwise.supported(np.dtype(dtype.name))))
+    terms = source
+    if dtype != source.dtype:  # not in a copy's order, which would put a broadcast axis innermost
+        order = views.result_order(b, [source.view], source.ndim)
+        terms = elementwise.copy(b, source, elementwise.supported(np.dtype(dtype.name)), order)
     if ufunc.identity is None and initial is _ABSENT:
         if where is not True:
             raise Raises
