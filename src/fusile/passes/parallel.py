@@ -1,18 +1,14 @@
 """The `place` stage on a CPU: finds the user's loops whose trips may run on different threads."""
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
-from fusile.codegen import math
+from fusile.codegen.work import WORTH_THREADS, own_work, work
 from fusile.dialects import array
 from fusile.dialects.analysis import Aliases, effects, estimate, host_function, is_inside
 from fusile.dialects.array import PARALLEL, BufferType
-from fusile.dialects.poly import ONE, ZERO, Poly, product
 from fusile.passes.dependence import runs_to_its_end, trips_never_meet
 
-WORTH_THREADS = 60_000  # units of `work`: some tens of microseconds
-_LAUNCH_WORK = 60
-_UNKNOWN_TRIPS = 32
 _THREADS_ITSELF = 200_000  # points of a kernel
 
 
@@ -30,33 +26,12 @@ def _visit(block: Block, aliases: Aliases, *, nested: bool) -> None:
                 _visit(region.block, aliases, nested=nested or isinstance(op, array.LoopOp))
 
 
-def _own_work(op: Operation) -> Poly:
-    match op:
-        case array.LaunchOp():
-            return op.form.points + _LAUNCH_WORK
-        case array.MatmulOp():
-            return product(op.form.target.shape) * op.form.left.shape[-1]
-        case array.ApplyOp():
-            return Poly.of(math.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
-    inner = sum((_own_work(child) for region in op.regions for child in region.block.ops), ZERO)
-    if isinstance(op, array.LoopOp):
-        return inner * (_UNKNOWN_TRIPS if op.form.trips is None else op.form.trips)
-    return inner + ONE
-
-
-def work(loop: array.LoopOp) -> Poly:
-    """Roughly the cycles that the loop takes, in terms of values that exist before it starts."""
-    total = _own_work(loop)
-    inner = [atom for atom in total.atoms() if isinstance(atom, SSAValue) and is_inside(atom, loop)]
-    return total.substitute({atom: Poly.of(estimate(Poly.of(atom))) for atom in inner})
-
-
 def _is_worthwhile(loop: array.LoopOp, nested: bool) -> bool:
     trips = loop.form.trips
     if trips is None or loop.form.initial or (trips.constant is not None and trips.constant < 2):
         return False
     if any(
-        isinstance(op, array.LaunchOp | array.MatmulOp) and estimate(_own_work(op)) > _THREADS_ITSELF
+        isinstance(op, array.LaunchOp | array.MatmulOp) and estimate(own_work(op)) > _THREADS_ITSELF
         for op in loop.walk()
     ):
         return False

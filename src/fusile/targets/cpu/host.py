@@ -10,6 +10,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.codegen import math, microkernels
+from fusile.codegen.work import WORTH_THREADS, work
 from fusile.dialects import array
 from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
@@ -18,7 +19,6 @@ from fusile.dialects.poly import ONE, ZERO, Poly, product
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, Variable, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
-from fusile.passes.parallel import WORTH_THREADS, work
 from fusile.runtime import lapack
 from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status

@@ -1,0 +1,33 @@
+"""Estimates how long a piece of a host program takes, to judge whether threads pay."""
+
+from xdsl.ir import Operation, SSAValue
+
+from fusile.codegen import math
+from fusile.dialects import array
+from fusile.dialects.analysis import estimate, is_inside
+from fusile.dialects.poly import ONE, ZERO, Poly, product
+
+WORTH_THREADS = 60_000  # units of `work`: some tens of microseconds
+_LAUNCH_WORK = 60
+_UNKNOWN_TRIPS = 32
+
+
+def own_work(op: Operation) -> Poly:
+    match op:
+        case array.LaunchOp():
+            return op.form.points + _LAUNCH_WORK
+        case array.MatmulOp():
+            return product(op.form.target.shape) * op.form.left.shape[-1]
+        case array.ApplyOp():
+            return Poly.of(math.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
+    inner = sum((own_work(child) for region in op.regions for child in region.block.ops), ZERO)
+    if isinstance(op, array.LoopOp):
+        return inner * (_UNKNOWN_TRIPS if op.form.trips is None else op.form.trips)
+    return inner + ONE
+
+
+def work(loop: array.LoopOp) -> Poly:
+    """Roughly the cycles that the loop takes, in terms of values that exist before it starts."""
+    total = own_work(loop)
+    inner = [atom for atom in total.atoms() if isinstance(atom, SSAValue) and is_inside(atom, loop)]
+    return total.substitute({atom: Poly.of(estimate(Poly.of(atom))) for atom in inner})
