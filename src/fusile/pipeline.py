@@ -25,7 +25,7 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "parse": lambda module, _: None,
     "infer": lambda module, _: remove_dead_code(module),  # tracing has inferred every type already
     "algebra": lambda module, _: simplify(module),
-    "fuse": lambda module, _: fuse(module),
+    "fuse": lambda module, settings: fuse(module, settings.machine),
     "place": lambda module, _: parallelise(module),
     "schedule": lambda module, settings: schedule(module, settings.machine, settings.options.schedule),
     "buffers": lambda module, _: place_buffers(module),

@@ -4,7 +4,8 @@ The last stage is cut into tiles along its outer axis, and every other stage joi
 depend on extents alone, so results do not depend on the number of threads.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr
@@ -13,7 +14,6 @@ from xdsl.dialects.transform import MatchOp, NamedSequenceOp, YieldOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from fusile.codegen import vector_choice
-from fusile.codegen.transforms.vectorizing import Vectors
 from fusile.codegen.vector_choice import likely_size
 from fusile.dialects import kernel, transform
 from fusile.dialects.kernel import Structured
@@ -25,6 +25,8 @@ _SMALLEST_TILE = 512  # points
 _ROWS_PER_ACCUMULATION = 8  # rows that a column reduction folds in registers, each a stream of its own
 _MOST_PARTIAL_ROWS = 64
 _LEAST_ROWS_PER_PARTIAL = 32
+_LEAST_POSITIONS = 16  # of an axis, for threads to share it evenly
+_PANEL_STRIPS = 4  # register tiles of rows that share each strip of a packed operand
 _WIDE = 4096  # columns: enough to share among threads instead of the rows
 
 
@@ -62,64 +64,113 @@ class _Script:
         return [*self.split(fused, len(stages) - 1), last]
 
 
-def _one_axis(nest: Structured, axis: int, size: int) -> list[int]:
-    return [size if each == axis else 0 for each in range(nest.rank)]
-
-
-def _tile_points(nests: list[Structured], machine: Machine) -> int:
-    """Enough work for a thread, yet few enough bytes that the stages find each other's data in cache."""
-    item = max(map(vector_choice.item_size, nests))
-    widest = [nest for nest in nests if nest.rank == max(each.rank for each in nests)]
-    instructions = sum(sum(vector_choice.costs(nest)) + 2 * len(nest.maps) for nest in widest)
-    points = _TILE_WORK * (machine.vector_bytes // item) // instructions
-    return max(_SMALLEST_TILE, min(points, machine.l1_bytes // (2 * item) if len(nests) > 1 else points))
-
-
-def _folds_rows(nest: Structured, vectors: Vectors) -> bool:
-    """Whether its vectors run across a reduced outer axis, as in a sum of columns."""
-    return nest.reduced[0] and vectors.axis is not None and not nest.reduced[vectors.axis]
-
-
 def write_script(function: func.FuncOp, machine: Machine) -> NamedSequenceOp:
-    nests = [nest for op in function.body.block.ops if isinstance(op, linalg.GenericOp) and (nest := Structured.of(op))]
-    vectors = [vector_choice.choose(nest, machine) for nest in nests]
-    script, last, points = _Script(), nests[-1], _tile_points(nests, machine)
-    stages = script.split(script.match("stages", linalg.GenericOp), len(nests))
-    # Tiles of a vectorised axis hold whole vectors, so that only the last has a masked tail.
-    granule = max(each.lanes * each.unroll if each.axis == 0 and nest.rank == max(n.rank for n in nests) else 1 for nest, each in zip(nests, vectors))
-    row_partials = any(nest.reduced[0] and not all(nest.reduced) for nest in nests)
-    free = next((axis for axis in range(last.rank) if not last.reduced[axis]), 0)
-    if last.is_ordered:
-        if len(nests) > 1:
-            stages = script.tile(transform.TileUsingForOp, stages, _one_axis(last, 0, granule), min_points=points)
-    elif len(nests) == 1 and row_partials and _shares_columns(last, free):
-        width = 16 * vectors[0].lanes * vectors[0].unroll if vectors[0].axis == free else 1
-        stages = script.tile(transform.TileUsingForallOp, stages, _one_axis(last, free, width), min_points=points, max_tiles=_MOST_PARTIAL_ROWS)
-    else:
-        kind = transform.SplitReductionOp if last.reduced[0] else transform.TileUsingForallOp
-        rows = max(granule, _LEAST_ROWS_PER_PARTIAL) if row_partials else granule
-        stages = script.tile(kind, stages, _one_axis(last, 0, rows), min_points=points, max_tiles=_MOST_PARTIAL_ROWS * row_partials)
-    for nest, choice in zip(nests, vectors):
-        if _folds_rows(nest, choice):
-            stages = script.tile(transform.TileUsingForOp, stages, _one_axis(last, 0, _ROWS_PER_ACCUMULATION))
-            break
-    else:
-        if row_partials and len(nests) > 1 and not last.is_ordered:
-            stages = script.tile(transform.TileUsingForOp, stages, _one_axis(last, 0, granule), min_points=points)
-    if len(nests) > 1:
-        script.step(transform.BufferizeOp, [script.root], ["bufferized"])
-    for stage, nest, (axis, lanes, unroll) in zip(stages, nests, vectors):
-        sizes = kernel.integers(*(lanes if each == axis else 1 for each in range(nest.rank)))
-        script.step(transform.VectorizeOp, [stage], numbers={"unroll": unroll * (unroll > 1)}, vector_sizes=sizes)
-    if any(nest.reduced[0] for nest in nests):
-        script.step(transform.VectorizeOp, [script.match("rest", linalg.GenericOp, linalg.FillOp)])
+    script = _Script()
+    generics = (op for op in function.body.block.ops if isinstance(op, linalg.GenericOp))
+    if nests := [nest for op in generics if (nest := Structured.of(op))]:
+        _Strategy(script, nests, machine).write()
     script.block.add_op(YieldOp())
     return NamedSequenceOp(function.sym_name.data, ([HANDLE], []), Region(script.block))
 
 
-def _shares_columns(nest: Structured, axis: int) -> bool:
-    """With few rows to fold, or a result too wide to stay in cache, threads take columns instead."""
-    columns = 1
-    for each in range(nest.rank):
-        columns *= 1 if nest.reduced[each] else likely_size(nest.extent(each))
-    return likely_size(nest.extent(0)) < 2 * _LEAST_ROWS_PER_PARTIAL or (columns >= _WIDE and likely_size(nest.extent(axis)) >= 256)
+def _likely_points(nest: Structured, axes: Iterable[int]) -> int:
+    return math.prod(likely_size(nest.extent(axis)) for axis in axes)
+
+
+class _Strategy:
+    def __init__(self, script: _Script, nests: list[Structured], machine: Machine) -> None:
+        self.script, self.nests, self.last, self.machine = script, nests, nests[-1], machine
+        self.vectors = [vector_choice.choose(nest, machine) for nest in nests]
+        self.has_products = any(nest.routine for nest in nests)
+        self.points = self._tile_points()
+        self.stages = script.split(script.match("stages", linalg.GenericOp), len(nests))
+
+    def write(self) -> None:
+        script, nests = self.script, self.nests
+        if self.last.is_ordered:
+            if len(nests) > 1:
+                self._tile(transform.TileUsingForOp, 0, self._granule(0), min_points=self.points)
+        elif any(nest.reduced[0] and not all(nest.reduced) for nest in nests):
+            self._fold_rows()
+        else:
+            self._share_rows()
+        if len(nests) > 1:
+            script.step(transform.BufferizeOp, [script.root], ["bufferized"])
+        for stage, nest, (axis, lanes, unroll) in zip(self.stages, nests, self.vectors):
+            sizes = kernel.integers(*(lanes if each == axis else 1 for each in range(nest.rank)))
+            script.step(transform.VectorizeOp, [stage], numbers={"unroll": unroll * (unroll > 1)}, vector_sizes=sizes)
+        if any(nest.reduced[0] for nest in nests):
+            script.step(transform.VectorizeOp, [script.match("rest", linalg.GenericOp, linalg.FillOp)])
+
+    def _tile(self, kind: type[Operation], axis: int, size: int, **numbers: int) -> None:
+        sizes = [size if each == axis else 0 for each in range(self.last.rank)]
+        self.stages = self.script.tile(kind, self.stages, sizes, **numbers)
+
+    def _tile_points(self) -> int:
+        """Enough work for a thread, yet few enough bytes that the stages find each other's data in cache."""
+        item, rank = max(map(vector_choice.item_size, self.nests)), max(nest.rank for nest in self.nests)
+        widest = (nest for nest in self.nests if nest.rank == rank)
+        instructions = sum(sum(vector_choice.costs(nest)) + 2 * len(nest.maps) for nest in widest)
+        points = _TILE_WORK * (self.machine.vector_bytes // item) // instructions
+        if self.has_products:
+            return 8 * points  # its points are fused multiply-adds in registers
+        return max(_SMALLEST_TILE, min(points, self.machine.l1_bytes // (2 * item)) if len(self.nests) > 1 else points)
+
+    def _granule(self, axis: int) -> int:
+        """Tiles hold whole vectors, so that only the last has a masked tail; or whole strips of a product."""
+        if any(nest.routine and axis == nest.rank - 3 for nest in self.nests):
+            return _PANEL_STRIPS * self.machine.product_tile.rows
+        rank = max(nest.rank for nest in self.nests)
+        widths = (each.lanes * each.unroll for nest, each in zip(self.nests, self.vectors) if each.axis == axis and nest.rank == rank)
+        return max(widths, default=1)
+
+    def _share_rows(self) -> None:
+        """Threads take tiles of the outer axis or, where one position of it is too large, of the next as well."""
+        axis = 0
+        while self._is_shared(axis + 1) and self._too_large(axis):
+            self._tile(transform.TileUsingForallOp, axis, 1)
+            axis += 1
+        kind = transform.SplitReductionOp if self.last.reduced[axis] else transform.TileUsingForallOp
+        self._tile(kind, axis, self._granule(axis), min_points=self.points)
+
+    def _too_large(self, axis: int) -> bool:
+        largest = max(_likely_points(nest, range(axis + 1, nest.rank)) for nest in self.nests)
+        few = likely_size(self.last.extent(axis)) < _LEAST_POSITIONS
+        return largest > 8 * self.points and (few or len(self.nests) > 1)
+
+    def _is_shared(self, axis: int) -> bool:
+        """Whether every stage has this parallel axis, and they all mean the same by it."""
+        nests = self.nests
+        if any(axis >= nest.rank - 2 * bool(nest.routine) or any(nest.reduced[: axis + 1]) for nest in nests):
+            return False
+        written = {nest.op.operands[place] for nest in nests for place in nest.outputs}
+        dimensions = {
+            (buffer, axes.index(axis) if axis in axes else None)
+            for nest in nests
+            for buffer, axes in zip(nest.op.operands, nest.maps)
+            if buffer in written
+        }
+        return len({nest.extent(axis) for nest in nests}) == 1 and len(dimensions) == len(written)
+
+    def _fold_rows(self) -> None:
+        """Some stage folds the outer axis into a row, as a sum of columns does."""
+        last, (first, *_) = self.last, self.vectors
+        free = next((axis for axis in range(last.rank) if not last.reduced[axis]), 0)
+        numbers = {"min_points": self.points, "max_tiles": _MOST_PARTIAL_ROWS}
+        if len(self.nests) == 1 and self._shares_columns(free):
+            self._tile(transform.TileUsingForallOp, free, 16 * first.lanes * first.unroll if first.axis == free else 1, **numbers)
+        else:
+            kind = transform.SplitReductionOp if last.reduced[0] else transform.TileUsingForallOp
+            self._tile(kind, 0, max(self._granule(0), _LEAST_ROWS_PER_PARTIAL), **numbers)
+        across = (nest.reduced[0] and each.axis is not None and not nest.reduced[each.axis] for nest, each in zip(self.nests, self.vectors))
+        if any(across) and not self.has_products:
+            self._tile(transform.TileUsingForOp, 0, _ROWS_PER_ACCUMULATION)
+        elif len(self.nests) > 1:
+            self._tile(transform.TileUsingForOp, 0, self._granule(0), min_points=self.points)
+
+    def _shares_columns(self, axis: int) -> bool:
+        """With few rows to fold, or a result too wide to stay in cache, threads take columns instead."""
+        last = self.last
+        columns = _likely_points(last, (each for each in range(last.rank) if not last.reduced[each]))
+        few_rows = likely_size(last.extent(0)) < 2 * _LEAST_ROWS_PER_PARTIAL
+        return few_rows or (columns >= _WIDE and likely_size(last.extent(axis)) >= 256)

@@ -48,7 +48,7 @@ def _streams(nest: Structured, axis: int) -> tuple[int, int]:
 
 
 def choose(nest: Structured, machine: Machine) -> Vectors:
-    if nest.is_ordered or not nest.rank:
+    if nest.is_ordered or nest.routine or not nest.rank:
         return Vectors()
     lanes, body = machine.vector_bytes // item_size(nest), costs(nest)
 

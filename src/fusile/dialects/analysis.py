@@ -47,6 +47,8 @@ def effects(op: Operation) -> Effects:
     match op:
         case array.StoreOp() | array.MapOp() | array.ReduceOp() | array.MatmulOp() | array.CallOp():
             return Effects(accesses_in(op.form[0]), accesses_in(op.form[1:]))
+        case array.PackOp() | array.PanelsOp():
+            return Effects([op.form.target], accesses_in(op.form[1:]))
         case array.ScatterOp():
             return Effects([op.form.target], accesses_in(tuple(op.form)))
         case array.LoadOp():

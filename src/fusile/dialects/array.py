@@ -280,6 +280,32 @@ class MatmulOp(FormOp[Matmul]):
     name = "array.matmul"
 
 
+class Pack(NamedTuple):
+    target: View  # [batch..., elements]
+    source: View  # [batch..., k, n]
+
+
+@irdl_op_definition
+class PackOp(FormOp[Pack]):
+    """Lays out the right operand of a product as the microkernels read it. Only `fuse` makes and removes this."""
+
+    name = "array.pack"
+
+
+class Panels(NamedTuple):
+    target: View
+    left: View
+    right: View
+    packed: View
+
+
+@irdl_op_definition
+class PanelsOp(FormOp[Panels]):
+    """A `matmul` that can be computed a few rows at a time. Only `fuse` makes and removes this."""
+
+    name = "array.panels"
+
+
 class Call(NamedTuple):
     targets: tuple[View, ...]
     routine: str
@@ -398,7 +424,7 @@ Array = Dialect(
     "array",
     [
         *(AllocOp, StridedOp, RetainOp, ReleaseOp, ApplyOp, LoadOp, StoreOp),
-        *(MapOp, ReduceOp, ScatterOp, MatmulOp, CallOp, LaunchOp),
+        *(MapOp, ReduceOp, ScatterOp, MatmulOp, PackOp, PanelsOp, CallOp, LaunchOp),
         *(CheckOp, LeaveOp, ScopeOp, IfOp, LoopOp, JumpOp),
     ],
     [ScalarType, BufferType, FormAttr],

@@ -27,6 +27,7 @@ from xdsl.dialects.builtin import (
     ModuleOp,
     NoneAttr,
     StridedLayoutAttr,
+    StringAttr,
     i32,
     i64,
 )
@@ -349,6 +350,12 @@ class Structured:
     def is_ordered(self) -> bool:
         """It stores at computed addresses, so it must visit its points one by one."""
         return any(isinstance(op, memref.StoreOp) for op in self.body.ops)
+
+    @property
+    def routine(self) -> str | None:
+        """The microkernel that can compute it, as long as tiles take whole rows."""
+        name = self.op.properties.get("library_call")
+        return name.data if isinstance(name, StringAttr) else None
 
     def extent(self, axis: int) -> Size:
         operand, axes = next(pair for pair in zip(self.op.operands, self.maps) if axis in pair[1])

@@ -7,7 +7,7 @@ from xdsl.dialects import builtin, func, math, memref
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
-from fusile.dialects import array, transform, upstream
+from fusile.dialects import array, routine, transform, upstream
 from fusile.dialects.kernel import kernels_of
 from fusile.errors import CompileError
 
@@ -16,7 +16,7 @@ from fusile.errors import CompileError
 def context() -> Context:
     found = Context()
     standard = (builtin.Builtin, upstream.Arith, func.Func, upstream.Linalg, math.Math, memref.MemRef)
-    for dialect in (*standard, upstream.Scf, upstream.Vector, transform.Transform, array.Array):
+    for dialect in (*standard, upstream.Scf, upstream.Vector, transform.Transform, routine.Routine, array.Array):
         found.load_dialect(dialect)
     return found
 

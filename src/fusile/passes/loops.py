@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import TypeVar
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
 
@@ -34,15 +35,21 @@ _WORTH_STORING = 8  # instructions per element; a cheaper invariant is better re
 
 def optimise_loops(module: ModuleOp) -> None:
     main = host_function(module)
+    hoist_invariants(main)
     aliases, labels = Aliases(main), new_labels(main)
     for block in blocks_in(main):
         _join_neighbours(block, aliases)
-        for loop in [op for op in block.ops if isinstance(op, array.LoopOp)]:
-            _hoist_invariants(loop, aliases)
     for loop in [op for op in main.walk() if isinstance(op, array.LoopOp)]:
         for place in reversed(range(len(loop.results))):
             if _carry_by_value(loop, place, aliases, next(labels)):
                 aliases = Aliases(main)
+
+
+def hoist_invariants(function: func.FuncOp) -> None:
+    aliases = Aliases(function)
+    for block in blocks_in(function):
+        for loop in [op for op in block.ops if isinstance(op, array.LoopOp)]:
+            _hoist_invariants(loop, aliases)
 
 
 def _join_neighbours(block: Block, aliases: Aliases) -> None:
@@ -86,7 +93,7 @@ def _hoist_invariants(loop: array.LoopOp, aliases: Aliases) -> None:
         steady = all(read.buffer in written_by or not any(aliases.may_overlap(write, read) for write in writes) for read in reads)
         if isinstance(op, array.ApplyOp | array.AllocOp) or (isinstance(op, array.LoadOp) and steady):
             invariant[op] = None
-        elif isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp) and steady:
+        elif isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp | array.PackOp) and steady:
             buffer = own_writes[0].buffer
             if buffer.owner in invariant and is_only_writer(op, buffer) and not escapes(buffer):
                 invariant[op], written_by[buffer] = None, op

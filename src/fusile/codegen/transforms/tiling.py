@@ -9,7 +9,7 @@ from xdsl.dialects import arith, memref, scf
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from fusile.dialects import kernel, scalar
+from fusile.dialects import kernel, routine, scalar
 from fusile.dialects.kernel import Size, Structured, Writer
 from fusile.dialects.scalar import INDEX
 from fusile.dialects.upstream import ForallOp
@@ -51,7 +51,7 @@ class Tiles:
 
     def start(self) -> Writer:
         """Writes before the first computation in the body."""
-        computations = (scf.YieldOp, memref.LoadOp, memref.StoreOp)  # besides those with regions
+        computations = (scf.YieldOp, routine.CallOp, memref.LoadOp, memref.StoreOp)  # besides those with regions
         first = next((op for op in self.body.ops if op.regions or isinstance(op, computations)), None)
         return Writer(self.body, first)
 
@@ -79,9 +79,9 @@ def _points_per_position(writer: Writer, nest: Structured, axis: int) -> SSAValu
     siblings = [each for op in nest.op.parent.ops if (each := Structured.of(op)) and each.rank and op is not nest.op]
     rows = [[nest.extent(other) for other in range(nest.rank) if other != axis]]
     rows += [
-        [each.extent(other) for other in range(1, each.rank)]
+        [each.extent(other) for other in range(each.rank) if other != axis]
         for each in siblings
-        if _same_size(each.extent(0), nest.extent(axis)) and each.op.is_before_in_block(nest.op)
+        if axis < each.rank and _same_size(each.extent(axis), nest.extent(axis)) and each.op.is_before_in_block(nest.op)
     ]
     widest = writer.index(1)
     for extents in dict.fromkeys(tuple(row) for row in rows if row):
@@ -136,6 +136,8 @@ def _move_into(nest: Structured, axis: int, tiles: Tiles, fills: dict[int, linal
                 moved.append(fill)
         elif place in fills and isinstance(tiles.loop, ForallOp):
             combiners.append(_split(nest, place, tiles.loop, tiles))
+    if axis >= nest.rank - 2:
+        op.properties.pop("library_call", None)  # the packed operand holds all the columns, to their full depth
     _shift_indices(nest, axis, tiles.offset)
     op.detach()
     # After the fills that `_split` made, which are the first computations so far.

@@ -13,7 +13,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from fusile.codegen.transforms.tiling import Declined
-from fusile.dialects import kernel, scalar, upstream
+from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.kernel import COMBINERS, LANES, REDUCTION_KINDS, UNROLL, Structured, Writer
 from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import BOOL, INT64, DType, identity
@@ -38,7 +38,24 @@ class _Item(NamedTuple):
 def lower(nest: Structured, vectors: Vectors) -> None:
     if vectors.axis is not None and nest.is_ordered:
         raise Declined("a scatter must visit its points in order")
+    if nest.routine == routine.PANEL and _call_panel(nest):
+        return
     _Lowering(nest, vectors).run()
+
+
+def _call_panel(nest: Structured) -> bool:
+    """Replace a product, and the zero fill before it, by its microkernel."""
+    *batch, m, n, k = range(nest.rank)
+    if nest.maps != [(*batch, m, k), (*batch, k, n), tuple(batch), (*batch, m, n)] or (fill := nest.initialiser(3)) is None:
+        return False
+    left, _, packed, result = nest.op.operands
+    if scalar.constant_value(fill.operands[0]) != 0 or kernel.known_strides(result)[-1] != 1:
+        return False
+    Writer.at(nest.op).add(routine.CallOp.of(routine.PANEL, [left, packed, result]))
+    for op in (nest.op, fill):
+        assert op.parent is not None
+        op.parent.erase_op(op)
+    return True
 
 
 @functools.cache

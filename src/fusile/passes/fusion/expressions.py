@@ -113,6 +113,7 @@ class Statement:
     combine: str | None = None
     reduced: frozenset[int] = frozenset()
     offset: Node | None = None  # where in a table
+    packed: Element | None = None  # for a product on microkernels: the packed right operand
     lines: set[tuple[str, int]] = field(default_factory=set)
 
     @property

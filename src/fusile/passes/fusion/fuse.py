@@ -7,23 +7,28 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array
-from fusile.dialects.analysis import LINES, Aliases, blocks_in, host_function, new_labels
+from fusile.dialects.analysis import LINES, Aliases, blocks_in, host_function, new_labels, source_line
 from fusile.dialects.poly import Poly
 from fusile.dialects.scalar import declare_callees
+from fusile.lowlevel.machines import Machine
 from fusile.passes.fusion.expressions import Graph, Statement
-from fusile.passes.fusion.inlining import STATEMENTS, Inliner
+from fusile.passes.fusion.inlining import FUSED, Inliner
 from fusile.passes.fusion.nests import AxisNames, nest_of, packed
 from fusile.passes.fusion.outlining import Outliner
+from fusile.passes.fusion.panels import choose_panels
 from fusile.passes.fusion.pipelines import Grouper, Pipeline
 from fusile.passes.fusion.scalarising import scalarised
 from fusile.passes.fusion.stencils import Item, roll_stencils
+from fusile.passes.loops import hoist_invariants
 
 
-def fuse(module: ModuleOp) -> None:
+def fuse(module: ModuleOp, machine: Machine) -> None:
     main = host_function(module)
+    if choose_panels(main, machine):
+        hoist_invariants(main)
     aliases, labels, kernels = Aliases(main), new_labels(main), dict[str, func.FuncOp]()
     for block in blocks_in(main):
-        if any(isinstance(op, STATEMENTS) for op in block.ops):
+        if any(isinstance(op, FUSED) for op in block.ops):
             graph = Graph()
             items, bodies = roll_stencils(graph, aliases, Inliner(graph, aliases).run(block), labels)
             for each in (*bodies, (block, items)):
@@ -53,13 +58,17 @@ def _fuse_block(block: Block, inlined: list[Item], graph: Graph, aliases: Aliase
         else:
             grouper.add_operation(item)
     for op in list(block.ops):
-        if isinstance(op, STATEMENTS):
+        if isinstance(op, FUSED) and not isinstance(op, array.PackOp):
             block.erase_op(op)
     private = _private_buffers(block, grouper.pipelines)
     ordered = list(grouper.gaps[0])
     for pipeline, gap in zip(grouper.pipelines, grouper.gaps[1:]):
         ordered += [*_launch(pipeline, names.extents, private, kernels), *gap]
     _arrange(block, ordered)
+    for op in [op for op in block.ops if isinstance(op, array.PackOp)]:
+        kernel, launch = Outliner(Pipeline(0), [], ()).outline_pack(op)
+        block.insert_op_before(_register(kernel, launch, op, filter(None, [source_line(op)]), kernels), op)
+        block.erase_op(op)
 
 
 def _private_buffers(block: Block, pipelines: list[Pipeline]) -> set[SSAValue]:
@@ -82,11 +91,17 @@ def _launch(
     if all(nest.write[0].buffer in private for nest in pipeline.nests):
         return []
     kernel, launch = Outliner(pipeline, extents, private).outline()
+    lines = (line for nest in pipeline.nests for line in nest.statement.lines)
+    return [_register(kernel, launch, pipeline.nests[-1].statement.origin, lines, kernels)]
+
+
+def _register(
+    kernel: func.FuncOp, launch: array.LaunchOp, origin: Operation, lines: Iterable[tuple[str, int]], kernels: dict[str, func.FuncOp]
+) -> Operation:
     kernels.setdefault(launch.form.kernel, kernel)
-    lines = sorted({line for nest in pipeline.nests for line in nest.statement.lines})
-    launch.attributes[LINES] = ArrayAttr(StringAttr(f"{filename}:{line}") for filename, line in lines)
-    launch.location = pipeline.nests[-1].statement.origin.location
-    return [launch]
+    launch.attributes[LINES] = ArrayAttr(StringAttr(f"{filename}:{line}") for filename, line in sorted(set(lines)))
+    launch.location = origin.location
+    return launch
 
 
 def _arrange(block: Block, ordered: Iterable[Operation]) -> None:

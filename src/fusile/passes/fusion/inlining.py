@@ -11,7 +11,7 @@ from fusile.dialects import array
 from fusile.dialects.analysis import Aliases, effects, source_line
 from fusile.dialects.array import Access, Operand, Shape, Table, View, accesses_in
 from fusile.dialects.forms import Literal
-from fusile.dialects.poly import ONE, ZERO, Atom, Poly, at_axes, axis_atom
+from fusile.dialects.poly import ONE, ZERO, Atom, Poly, at_axes, axis, axis_atom
 from fusile.operations import identity
 from fusile.passes.fusion.expressions import (
     Element,
@@ -25,6 +25,7 @@ from fusile.passes.fusion.expressions import (
 )
 
 STATEMENTS = (array.MapOp, array.ReduceOp, array.ScatterOp)
+FUSED = (*STATEMENTS, array.PanelsOp, array.PackOp)
 
 _CHEAP = 6  # instructions that cost less than a store and a load
 _CHEAP_READS = 2
@@ -59,7 +60,10 @@ class Inliner:
         """The block's operations, with statements in place of those that remain after inlining."""
         items: list[Statement | Operation] = []
         for op in block.ops:
-            items.append(self._statement(op) if isinstance(op, STATEMENTS) else op)
+            if isinstance(op, array.PanelsOp):
+                items.append(self._product(op))
+            else:
+                items.append(self._statement(op) if isinstance(op, STATEMENTS) else op)
             if not (isinstance(item := items[-1], Statement) and self._note_temporary(item, block)):
                 self._invalidate(effects(op).writes if self._available else [])
         dropped = {each.statement for each in self._temporaries if not each.stored}
@@ -97,6 +101,21 @@ class Inliner:
                 if not temporary.readers:
                     del self._available[access.buffer]
         return statement
+
+    def _product(self, op: array.PanelsOp) -> Statement:
+        """Over the axes (batch..., m, n, k). Its operands are always in memory, if only a tile of them."""
+        target, left, right, packed = op.form
+        shape = (*target.shape, left.shape[-1])
+        *batch, m, n, k = map(axis, range(len(shape)))
+
+        def element(view: View, *positions: Poly) -> Element:
+            moved = view.through(shape, [*batch, *positions])
+            return moved_element(Element(view.buffer, moved.indices), _unit_axes(shape))
+
+        factors = self.graph.read(element(left, m, k)), self.graph.read(element(right, k, n))
+        value, lines = self.graph.node("multiply", factors[0].dtype, factors), set(filter(None, [source_line(op)]))
+        reduced = frozenset([len(shape) - 1])
+        return Statement(op, shape, element(target, m, n), value, "add", reduced, packed=element(packed, ZERO), lines=lines)
 
     def _operand(self, operand: Operand, reader: Statement) -> Node:
         if not isinstance(operand, View):

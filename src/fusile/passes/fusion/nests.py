@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from fusile.dialects import array
 from fusile.dialects.analysis import estimate
-from fusile.dialects.array import Access, BufferType, View
+from fusile.dialects.array import Access, BufferType, Table, View
 from fusile.dialects.poly import ONE, Atom, Poly, axis, axis_atom
 from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, nodes_of, reads_of
 
@@ -25,6 +25,8 @@ class Nest:
     offset: Node | None
     write: tuple[Access, Poly | None]  # with its flat address; a table has none
     reads: list[tuple[Access, Poly | None]]
+    packed: Element | None = None
+    depth: int | None = None  # in a product, the name of the summed axis as the left operand's producer knows it
 
 
 def _address(element: Element | View) -> Poly:
@@ -34,7 +36,7 @@ def _address(element: Element | View) -> Poly:
 def loop_order(statement: Statement) -> list[int]:
     """Axes with the largest strides go outermost. Larger operands have more say, and a write twice as much."""
     moving = [number for number, extent in enumerate(statement.shape) if extent != 1]
-    if len(moving) < 2 or not isinstance(statement.target, Element):
+    if len(moving) < 2 or statement.packed or not isinstance(statement.target, Element):
         return moving
     voters = []
     for access in [statement.write] * 2 + reads_of(nodes_of(statement.roots), statement.shape):
@@ -70,7 +72,7 @@ def packed(graph: Graph, statement: Statement) -> list[array.AllocOp | Statement
     """Copy operands that are strided along the inner loop, if the outer loops read them again and again."""
     order, shape = loop_order(statement), statement.shape
     before: list[array.AllocOp | Statement] = []
-    if len(order) < 2 or statement.offset is not None or estimate(shape[order[-1]]) < _REUSE_WORTH_PACKING:
+    if len(order) < 2 or statement.packed or statement.offset is not None or estimate(shape[order[-1]]) < _REUSE_WORTH_PACKING:
         return [*before, statement]
 
     def pack(leaf: Node) -> Node:
@@ -122,7 +124,7 @@ def nest_of(graph: Graph, statement: Statement, names: AxisNames) -> Nest:
             return graph.read(Element(leaf.leaf.buffer, (_address(leaf.leaf).substitute(places),)))
         return graph.value(leaf.leaf.substitute(places)) if isinstance(leaf.leaf, Poly) else leaf
 
-    return Nest(
+    nest = Nest(
         statement,
         tuple(axes),
         frozenset(
@@ -133,3 +135,12 @@ def nest_of(graph: Graph, statement: Statement, names: AxisNames) -> Nest:
         flat(statement.write),
         [flat(read) for read in reads_of(nodes_of(statement.roots), statement.shape)],
     )
+    if statement.packed is not None:
+        (left, right), (view, address) = nest.value.operands, nest.reads[0]
+        nest.depth = names.of([names.extents[number] for number in (*axes[:-2], axes[-1])])[-1]
+        assert address is not None
+        address = address.substitute({axis_atom(axes[-1]): axis(nest.depth)})
+        nest.value = graph.node("multiply", left.dtype, (graph.read(Element(view.buffer, (address,))), right))
+        nest.packed = flatten(graph.read(statement.packed)).leaf
+        nest.reads[:1] = [(view, address), (Table(statement.packed.buffer), None)]
+    return nest

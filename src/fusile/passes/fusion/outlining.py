@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 from xdsl.dialects import arith, func, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, StringAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from fusile.dialects import array, kernel, scalar, upstream
+from fusile.dialects import array, kernel, routine, scalar, upstream
 from fusile.dialects.analysis import estimate
-from fusile.dialects.array import Pointer, Scalar
+from fusile.dialects.array import Access, Pointer, Scalar
 from fusile.dialects.forms import Literal
 from fusile.dialects.kernel import Axes, Size, Writer
-from fusile.dialects.poly import ZERO, Atom, Poly, axis_atom, product
+from fusile.dialects.poly import ZERO, Atom, Poly, axis, axis_atom, product
 from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import INT64, DType, identity
 from fusile.passes.fusion.expressions import Element, Node, nodes_of
+from fusile.passes.fusion.nests import Nest
 from fusile.passes.fusion.pipelines import Pipeline, Stage
 
 # Kernels know only which of these is nearest to each extent, so that most sizes share one kernel.
@@ -48,6 +49,7 @@ class Outliner:
         """`private` are the buffers that nothing outside the pipeline uses."""
         self.pipeline, self.private = pipeline, private
         self.extents = {number: extents[number] for stage in pipeline.stages for number in stage.axes}
+        self.extents |= {nest.depth: extents[nest.depth] for nest in pipeline.nests if nest.depth is not None}
         self.removed: dict[Atom, Poly] = {}
         self.block = Block()
         self.arguments: list[Scalar | Pointer] = []
@@ -60,12 +62,7 @@ class Outliner:
         self._drop_unread_outputs()
         self._collapse_axes()
         for stage in self.pipeline.stages:
-            self._stage(stage)
-        self.block.add_op(func.ReturnOp())
-        content = repr((self._content, self.likely_sizes)).encode()
-        name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
-        function = func.FuncOp(name, (self.block.arg_types, ()), Region(self.block))
-        function.attributes[kernel.LIKELY_SIZES] = kernel.integers(*self.likely_sizes)
+            self._product(stage, stage.product) if stage.product else self._stage(stage)
         nests = self.pipeline.nests
         writes, reads = (
             tuple(dict.fromkeys(access for access, _ in touches if access.buffer not in self.private))
@@ -74,6 +71,24 @@ class Outliner:
         points = sum(
             (product(self.extents[n] for n in self._axes(stage)) for stage in self.pipeline.stages), ZERO
         )
+        return self._finish(writes, reads, points)
+
+    def outline_pack(self, op: array.PackOp) -> tuple[func.FuncOp, array.LaunchOp]:
+        target, source = op.form
+        self.extents = dict(enumerate(source.shape))
+        axes = list(self.extents)
+        start = target.through(source.shape, [*map(axis, axes[:-2]), ZERO])
+        operands = [self._operand(Element(view.buffer, (view.address(),)), own, own)[0] for view, own in ((source, axes), (start, axes[:-2]))]
+        self.block.add_op(routine.CallOp.of(routine.PACK, operands))
+        self._content.append(routine.PACK)
+        return self._finish((target,), (source,), product(source.shape))
+
+    def _finish(self, writes: tuple[Access, ...], reads: tuple[Access, ...], points: Poly) -> tuple[func.FuncOp, array.LaunchOp]:
+        self.block.add_op(func.ReturnOp())
+        content = repr((self._content, self.likely_sizes)).encode()
+        name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
+        function = func.FuncOp(name, (self.block.arg_types, ()), Region(self.block))
+        function.attributes[kernel.LIKELY_SIZES] = kernel.integers(*self.likely_sizes)
         return function, array.LaunchOp.of(name, tuple(self.arguments), writes, reads, points)
 
     def _drop_unread_outputs(self) -> None:
@@ -94,11 +109,14 @@ class Outliner:
         """Make one loop of two wherever every stage walks them as one run of memory."""
         stages, extents = self.pipeline.stages, dict(self.extents)
         formulas = [formula for stage in stages for formula in _formulas(stage)]
+        products = [stage.product for stage in stages if stage.product]
+        formulas += [nest.packed.indices[0] for nest in products if nest.packed]
+        fixed = {number for nest in products for number in (*nest.axes[-2:], nest.depth)}
         merged: dict[int, int] = {}
         for outer, inner in dict.fromkeys(
             pair for stage in stages for pair in itertools.pairwise(stage.axes)
         ):
-            together = all(
+            together = fixed.isdisjoint((outer, inner)) and all(
                 (outer, inner) in itertools.pairwise(stage.axes)
                 and (outer in stage.reduced) == (inner in stage.reduced)
                 for stage in stages
@@ -150,9 +168,11 @@ class Outliner:
     def _operand(
         self, element: Element, axes: list[int], own: list[int] | None = None
     ) -> tuple[SSAValue, Axes]:
+        if own is not None and all(nest.write[0].buffer is not element.buffer for nest in self.pipeline.nests):
+            element = Element(element.buffer, (*element.indices, *map(Poly.of, own)))  # a memref with just these axes
         if element not in self._memrefs:
             address, dtype = element.indices[0].substitute(self.removed), array.dtype_of(element.buffer)
-            own = own or [number for number in axes if number in address.axes()]
+            own = [number for number in axes if number in address.axes()] if own is None else own
             sizes = [self._size(self.extents[number], is_extent=True) for number in own]
             if element.buffer in self.private:
                 buffer, layout = Writer(self.block).scratch(dtype, sizes), []
@@ -214,6 +234,28 @@ class Outliner:
         reduced = [number in stage.reduced for number in axes]
         self._content.append(reduced)
         Writer(self.block).generic(inputs, outputs, reduced, body)
+
+    def _product(self, stage: Stage, nest: Nest) -> None:
+        """An ordinary contraction, with the packed operand beside it for the microkernel that it names."""
+        assert nest.packed is not None and nest.depth is not None
+        axes, ((target, (value, _)),) = self._axes(stage), stage.outputs.items()
+        *batch, m, n, k = axes
+        left, right = (factor.leaf for factor in value.operands)
+        rows, mapping = self._operand(left, [*batch, m, nest.depth], [*batch, m, nest.depth])
+        inputs = [
+            (rows, tuple(place + (place == len(batch) + 1) for place in mapping)),
+            self._operand(right, axes, [*batch, k, n]),
+            self._operand(nest.packed, axes, batch),
+        ]
+        output, dtype = self._operand(target, axes, [*batch, m, n]), value.dtype
+        body = Block(arg_types=[scalar.type_of(dtype)] * 4)
+        term = Writer(body).apply(Meaning("multiply", (dtype, dtype), dtype), body.args[:2])
+        body.add_op(linalg.YieldOp(_combined(Writer(body), "add", body.args[3], term, dtype)))
+        writer = Writer(self.block)
+        writer.fill(writer.constant(dtype.type(0)), output[0])
+        generic = writer.generic(inputs, [output], [number == k for number in axes], body)
+        generic.properties["library_call"] = StringAttr(routine.PANEL)
+        self._content.append(routine.PANEL)
 
     def _node(self, writer: Writer, node: Node, operands: list[SSAValue], axes: list[int]) -> SSAValue:
         if node.name == "gather":

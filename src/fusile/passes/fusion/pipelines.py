@@ -23,7 +23,7 @@ _LARGEST_STAGE = 400  # nodes
 _MOST_STREAMS = 20  # beyond this the pointers spill and the prefetchers lose track
 _LOOK_BACK = 16  # pipelines
 _FLOATING = (array.AllocOp, array.StridedOp)  # placed just before their first use
-_ORDINARY = (array.ApplyOp, array.LoadOp, array.StoreOp, array.CheckOp, array.MatmulOp)
+_ORDINARY = (array.ApplyOp, array.LoadOp, array.StoreOp, array.CheckOp, array.MatmulOp, array.PackOp)
 
 Touch: TypeAlias = tuple[Access, Poly | None]
 
@@ -37,6 +37,10 @@ class Stage:
         default_factory=dict
     )  # value, and how it is combined
     scatter: Nest | None = None
+
+    @property
+    def product(self) -> Nest | None:
+        return self.nests[0] if self.nests and self.nests[0].packed else None
 
     @property
     def roots(self) -> list[Node]:
@@ -188,6 +192,8 @@ def _feeds(producer: Nest, consumer: Nest) -> bool:
 
 
 def _can_merge(stage: Stage, nest: Nest) -> bool:
+    if nest.packed or stage.product:
+        return False
     if (
         stage.axes != nest.axes
         or nest.offset is not None

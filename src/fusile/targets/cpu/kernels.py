@@ -17,9 +17,9 @@ from xdsl.dialects.builtin import IntegerAttr, MemRefType, VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
-from fusile.codegen import math
+from fusile.codegen import math, microkernels
 from fusile.codegen.math import Number
-from fusile.dialects import kernel, scalar, upstream
+from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.kernel import Size
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
@@ -73,6 +73,11 @@ def _times(left: Word, right: Word) -> Word:
     return left * right
 
 
+def routine_of(op: routine.CallOp) -> microkernels.Routine:
+    dtype = scalar.dtype_of(op.buffers[0].type)
+    return microkernels.Routine(op.kind.data, dtype, dtype)
+
+
 def kernel_source(function: func.FuncOp, machine: Machine) -> str:
     module = new_module()
     code = Code(module, function.sym_name.data, I32, [PTR, I64])
@@ -102,8 +107,8 @@ class KernelEmitter(Emitter):
 
     # Values
 
-    def index(self, size: Size) -> Word:
-        value = size if isinstance(size, int) else self.values[size]
+    def index(self, size: Size | Value) -> Word:
+        value = self.values[size] if isinstance(size, SSAValue) else size
         return int(value) if isinstance(value, np.generic) else value
 
     def lanes(self, value: SSAValue) -> int:
@@ -118,7 +123,7 @@ class KernelEmitter(Emitter):
             return math.constant(self.code, dtype, np.asarray(item).astype(dtype)[()], lanes)
         return memory.from_parts([part.splat(lanes) for part in memory.parts_of(item)])
 
-    def address(self, buffer: SSAValue, indices: Iterable[Size]) -> Value:
+    def address(self, buffer: SSAValue, indices: Iterable[Size | Value]) -> Value:
         pointer, strides, _ = self.values[buffer]
         for index, stride in zip(indices, strides):
             offset = _times(self.index(index), stride)
@@ -173,6 +178,8 @@ class KernelEmitter(Emitter):
             case vector.ReductionOp():
                 name, dtype = kernel.reduction_of(op.kind.data.value, scalar.dtype_of(op.dest.type))
                 return folding.narrowed(self, name, dtype, self.number(op.vector, dtype), 1)
+            case routine.CallOp():
+                self._call_routine(op, [])
             case scf.ForOp():
                 self._loop(op)
             case upstream.ForallOp():
@@ -245,6 +252,19 @@ class KernelEmitter(Emitter):
                 pointer.set(block)
             self._scratch.append(heap.get())
         return pointer.get()
+
+    def _call_routine(self, op: routine.CallOp, position: list[Value]) -> None:
+        first, packed = op.buffers[:2]
+        batch = kernel.sizes_of(packed)
+        if len(position) < len(batch):
+            with self.code.range(0, self.index(batch[len(position)])) as index:
+                return self._call_routine(op, [*position, index])
+        pointers = [self.address(buffer, position) for buffer in op.buffers]
+        numbers: list[Size | Value] = [*kernel.sizes_of(first)[-2:], *self.values[first].strides[-2:]]
+        if op.kind.data == routine.PANEL:
+            result = op.buffers[2]
+            numbers = [numbers[0], kernel.sizes_of(result)[-1], *numbers[1:], self.values[result].strides[-2]]
+        self.code.call(routine_of(op).symbol, VOID, *pointers, *(self.code.word(self.index(each)) for each in numbers))
 
     # Loops
 

@@ -8,11 +8,12 @@ from xdsl.dialects.builtin import ModuleOp
 from fusile.codegen import microkernels
 from fusile.dialects.analysis import host_function
 from fusile.dialects.kernel import kernels_of
+from fusile.dialects.routine import CallOp
 from fusile.lowlevel.assemble import Effort, assembly, object_code
 from fusile.lowlevel.machines import Machine
 from fusile.runtime import cache
 from fusile.targets.cpu.host import HostSource, host_source
-from fusile.targets.cpu.kernels import kernel_source
+from fusile.targets.cpu.kernels import kernel_source, routine_of
 
 
 class MachineCode(NamedTuple):
@@ -26,7 +27,8 @@ def _effort(host: HostSource) -> Effort:
 
 def kernel_objects(module: ModuleOp, machine: Machine, schedule: str | None) -> list[bytes]:
     """A kernel's name is a hash of its content, so equal kernels compile once, in any program."""
-    return [
+    called = [routine_of(op) for kernel in kernels_of(module) for op in kernel.walk() if isinstance(op, CallOp)]
+    return routine_objects(called, machine) + [
         cache.remember(
             cache.key("kernel", kernel.sym_name.data, machine.identity, schedule or ""),
             lambda: object_code(kernel_source(kernel, machine), machine, Effort.TUNED),  # noqa: B023
@@ -49,7 +51,7 @@ def routine_objects(routines: list[microkernels.Routine], machine: Machine) -> l
 def machine_code(module: ModuleOp, machine: Machine, schedule: str | None) -> MachineCode:
     host = host_source(host_function(module), machine)
     objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine, schedule)]
-    return MachineCode((*objects, *routine_objects(list(host.routines), machine)), tuple(host.callbacks))
+    return MachineCode(tuple(dict.fromkeys([*objects, *routine_objects(list(host.routines), machine)])), tuple(host.callbacks))
 
 
 def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]:
