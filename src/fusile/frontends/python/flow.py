@@ -222,8 +222,9 @@ class Flow:
         start = Edge(target, b.block, (*(self.variable(frame, name) for name in target.names), None))
         unchanged = {name: old for name, old in frame.variables.items() if name not in changed}
         samples, since, pending = [start], len(b.facts.births), len(self._edges)
+        header = b.place
         for _ in range(_MOST_ATTEMPTS):
-            generaliser = Generaliser(b, since, loop=True)
+            b.place, generaliser = header, Generaliser(b, since, loop=True)
             patterns = [generaliser.pattern(column) for column in zip(*(edge.values for edge in samples))]
             parameters, initial = generaliser.parameters, self._bind(patterns, start)
             assert initial is not None
