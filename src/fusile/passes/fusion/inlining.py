@@ -76,10 +76,14 @@ class Inliner:
 
     def _statement(self, op: array.MapOp | array.ReduceOp | array.ScatterOp) -> Statement:
         target = op.form.target
-        shape = op.form.offsets.shape if isinstance(op, array.ScatterOp) else op.form[0].shape  # type: ignore[union-attr]
+        shape = op.form.offsets.shape if isinstance(op, array.ScatterOp) else op.form[0].shape
         place = Element(target.buffer, target.indices) if isinstance(target, View) else target
         if isinstance(place, Element):
             place = moved_element(place, _unit_axes(shape))
+        if isinstance(place, Element) and isinstance(op, array.MapOp) and place.indices:
+            # A slice of a new axis has no stride, yet may be empty. It never gets past 0, so any stride will do.
+            idle = (axis(n) for n, extent in enumerate(shape) if extent != 1 and all(n not in i.axes() for i in place.indices))
+            place = Element(place.buffer, (*place.indices[:-1], sum(idle, place.indices[-1])))
         statement = Statement(
             op, shape, place, self.graph.value(ZERO), lines=set(filter(None, [source_line(op)]))
         )
@@ -113,9 +117,14 @@ class Inliner:
             return moved_element(Element(view.buffer, moved.indices), _unit_axes(shape))
 
         factors = self.graph.read(element(left, m, k)), self.graph.read(element(right, k, n))
-        value, lines = self.graph.node("multiply", factors[0].dtype, factors), set(filter(None, [source_line(op)]))
+        value, lines = (
+            self.graph.node("multiply", factors[0].dtype, factors),
+            set(filter(None, [source_line(op)])),
+        )
         reduced = frozenset([len(shape) - 1])
-        return Statement(op, shape, element(target, m, n), value, "add", reduced, packed=element(packed, ZERO), lines=lines)
+        return Statement(
+            op, shape, element(target, m, n), value, "add", reduced, packed=element(packed, ZERO), lines=lines
+        )
 
     def _operand(self, operand: Operand, reader: Statement) -> Node:
         if not isinstance(operand, View):

@@ -78,12 +78,17 @@ class Outliner:
         self.extents = dict(enumerate(source.shape))
         axes = list(self.extents)
         start = target.through(source.shape, [*map(axis, axes[:-2]), ZERO])
-        operands = [self._operand(Element(view.buffer, (view.address(),)), own, own)[0] for view, own in ((source, axes), (start, axes[:-2]))]
+        operands = [
+            self._operand(Element(view.buffer, (view.address(),)), own, own)[0]
+            for view, own in ((source, axes), (start, axes[:-2]))
+        ]
         self.block.add_op(routine.CallOp.of(routine.PACK, operands))
         self._content.append(routine.PACK)
         return self._finish((target,), (source,), product(source.shape))
 
-    def _finish(self, writes: tuple[Access, ...], reads: tuple[Access, ...], points: Poly) -> tuple[func.FuncOp, array.LaunchOp]:
+    def _finish(
+        self, writes: tuple[Access, ...], reads: tuple[Access, ...], points: Poly
+    ) -> tuple[func.FuncOp, array.LaunchOp]:
         self.block.add_op(func.ReturnOp())
         content = repr((self._content, self.likely_sizes)).encode()
         name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
@@ -168,8 +173,12 @@ class Outliner:
     def _operand(
         self, element: Element, axes: list[int], own: list[int] | None = None
     ) -> tuple[SSAValue, Axes]:
-        if own is not None and all(nest.write[0].buffer is not element.buffer for nest in self.pipeline.nests):
-            element = Element(element.buffer, (*element.indices, *map(Poly.of, own)))  # a memref with just these axes
+        if own is not None and all(
+            nest.write[0].buffer is not element.buffer for nest in self.pipeline.nests
+        ):
+            element = Element(
+                element.buffer, (*element.indices, *map(Poly.of, own))
+            )  # a memref with just these axes
         if element not in self._memrefs:
             address, dtype = element.indices[0].substitute(self.removed), array.dtype_of(element.buffer)
             own = [number for number in axes if number in address.axes()] if own is None else own
@@ -207,7 +216,7 @@ class Outliner:
                 scalar.type_of(dtype) for dtype in dtypes + [v.dtype for v, _ in stage.outputs.values()]
             ]
         )
-        writer, values = Writer(body), dict(zip(reads, body.args))
+        writer, values = Writer(body), dict[Node, SSAValue](zip(reads, body.args))
         for node in nodes:
             if node not in values:
                 values[node] = self._node(writer, node, [values[operand] for operand in node.operands], axes)
@@ -225,10 +234,10 @@ class Outliner:
                 Writer(self.block).fill(Writer(self.block).constant(identity(combine, value.dtype)), buffer)
         if (nest := stage.scatter) and nest.offset:
             table, combine = self._pointer(nest.write[0].buffer, ZERO), nest.statement.combine
-            place = writer.value(upstream.IndexCastOp, [values[nest.offset]], INDEX)
-            old = writer.value(memref.LoadOp, [table, place], values[nest.value].type) if combine else place
+            offset = writer.value(upstream.IndexCastOp, [values[nest.offset]], INDEX)
+            old = writer.value(memref.LoadOp, [table, offset], values[nest.value].type) if combine else offset
             new = _combined(writer, combine, old, values[nest.value], nest.value.dtype)
-            writer.add(memref.StoreOp.create(operands=[new, table, place]))
+            writer.add(memref.StoreOp.create(operands=[new, table, offset]))
             self._content.append((self._describe(table), combine, numbers[nest.value], numbers[nest.offset]))
         writer.add(linalg.YieldOp(*results))
         reduced = [number in stage.reduced for number in axes]
@@ -261,8 +270,8 @@ class Outliner:
         if node.name == "gather":
             table = self._pointer(node.leaf, ZERO)
             self._content.append(self._describe(table))
-            place = writer.value(upstream.IndexCastOp, operands, INDEX)
-            return writer.value(memref.LoadOp, [table, place], scalar.type_of(node.dtype))
+            offset = writer.value(upstream.IndexCastOp, operands, INDEX)
+            return writer.value(memref.LoadOp, [table, offset], scalar.type_of(node.dtype))
         if operands:
             return writer.apply(
                 Meaning(node.name, tuple(each.dtype for each in node.operands), node.dtype), operands

@@ -22,7 +22,9 @@ _LOPSIDED = 4  # the intermediate is then large for the arithmetic that makes or
 def choose_panels(function: func.FuncOp, machine: Machine) -> bool:
     """Whether there are any."""
     aliases = Aliases(function)
-    chosen = [op for op in function.walk() if isinstance(op, array.MatmulOp) and _is_worth_it(op, machine, aliases)]
+    chosen = [
+        op for op in function.walk() if isinstance(op, array.MatmulOp) and _is_worth_it(op, machine, aliases)
+    ]
     for op in chosen:
         _pack(op, machine)
     return bool(chosen)
@@ -31,7 +33,11 @@ def choose_panels(function: func.FuncOp, machine: Machine) -> bool:
 def _is_worth_it(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool:
     target, left, right = op.form[:3]
     dtype = array.dtype_of(target)
-    if dtype not in (FLOAT32, FLOAT64) or array.dtype_of(left) != dtype or ONE in (*left.shape[-2:], target.shape[-1]):
+    if (
+        dtype not in (FLOAT32, FLOAT64)
+        or array.dtype_of(left) != dtype
+        or ONE in (*left.shape[-2:], target.shape[-1])
+    ):
         return False
     rows, (depth, columns) = estimate(left.shape[-2]), map(estimate, right.shape[-2:])
     lopsided = max(depth, columns) >= _LOPSIDED * min(depth, columns)
@@ -54,40 +60,64 @@ def _is_invariant(right: View, op: Operation, aliases: Aliases) -> bool:
 def _is_read_by_rows(op: array.MatmulOp) -> bool:
     buffer = op.form.target.buffer
     readers = [use.operation for use in buffer.uses if use.operation is not op]
-    return bool(readers) and not escapes(buffer) and all(
-        each.parent is op.parent
-        and (isinstance(each, array.MapOp | array.ReduceOp) or (isinstance(each, array.MatmulOp) and each.form.right.buffer is not buffer))
-        for each in readers
+    return (
+        bool(readers)
+        and not escapes(buffer)
+        and all(
+            each.parent is op.parent
+            and (
+                isinstance(each, array.MapOp | array.ReduceOp)
+                or (isinstance(each, array.MatmulOp) and each.form.right.buffer is not buffer)
+            )
+            for each in readers
+        )
     )
 
 
 def _is_computed_here(left: View, op: array.MatmulOp) -> bool:
     """Whether its rows come from an elementwise statement, and nothing else needs them."""
     allocation = left.buffer.owner
-    if not isinstance(allocation, array.AllocOp) or allocation.parent is not op.parent or left != View.whole(left.buffer):
+    if (
+        not isinstance(allocation, array.AllocOp)
+        or allocation.parent is not op.parent
+        or left != View.whole(left.buffer)
+    ):
         return False
     users = {use.operation for use in left.buffer.uses}
-    return isinstance(allocation.next_op, array.MapOp) and users == {allocation.next_op, op} and op.form.right.buffer is not left.buffer
+    return (
+        isinstance(allocation.next_op, array.MapOp)
+        and users == {allocation.next_op, op}
+        and op.form.right.buffer is not left.buffer
+    )
 
 
 def _packed_batch(right: View, *, broadcast: bool = False) -> array.Shape:
     """The batch extents along which the operand moves or, with `broadcast`, stays; 1 elsewhere."""
     moving = right.address().axes()
-    return tuple(extent if (number in moving) != broadcast else ONE for number, extent in enumerate(right.shape[:-2]))
+    return tuple(
+        extent if (number in moving) != broadcast else ONE for number, extent in enumerate(right.shape[:-2])
+    )
 
 
 def _pack(op: array.MatmulOp, machine: Machine) -> None:
     target, left, right = op.form[:3]
     dtype, (depth, columns), batch = array.dtype_of(right), right.shape[-2:], _packed_batch(right)
-    width = microkernels.tile(microkernels.Routine(PACK, dtype, dtype), machine)[1]
-    strips = array.ApplyOp.of("floor_divide", (columns + width - 1, Poly.of(width)), results=[ScalarType.of(INT64)])
+    width = microkernels.tile(microkernels.Routine(PACK, dtype.name, dtype.name), machine)[1]
+    strips = array.ApplyOp.of(
+        "floor_divide", (columns + width - 1, Poly.of(width)), results=[ScalarType.of(INT64)]
+    )
     strips.attributes["hint0"] = IntegerAttr(-(-estimate(columns) // width), 64)
     size = Poly.of(strips.results[0]) * width * depth
     buffer = array.AllocOp.of((*batch, size), tuple(range(len(batch) + 1)), results=[right.buffer.type])
     positions = [ZERO if extent == 1 else axis(number) for number, extent in enumerate(batch)]
     packed = View(buffer.results[0], (*batch, size), (*positions, axis(len(batch))))
     source = right.through((*batch, depth, columns), [*positions, axis(len(batch)), axis(len(batch) + 1)])
-    new = [strips, buffer, array.PackOp.of(packed, source), array.PanelsOp.of(target, left, right, packed)]
+    new: list[Operation] = [
+        strips,
+        buffer,
+        array.PackOp.of(packed, source),
+        array.PanelsOp.of(target, left, right, packed),
+    ]
     for each in new:
         each.location = op.location
     assert op.parent is not None

@@ -28,15 +28,26 @@ _FARTHEST = 16  # rows
 _BLOCK_BYTES = 1 << 13
 _CHUNK_BYTES = 1 << 18
 _MOST_CHUNKS = 256
-_FOLDS = {"minimum": min, "maximum": max, "floor_divide": int.__floordiv__, "bitwise_and": int.__and__}
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    "minimum": min,
+    "maximum": max,
+    "floor_divide": int.__floordiv__,
+    "bitwise_and": int.__and__,
+}
 
 
-def roll_stencils(graph: Graph, aliases: Aliases, items: list[Item], labels: Iterator[int]) -> tuple[list[Item], list[Body]]:
+def roll_stencils(
+    graph: Graph, aliases: Aliases, items: list[Item], labels: Iterator[int]
+) -> tuple[list[Item], list[Body]]:
     result: list[Item] = []
     bodies: list[Body] = []
     for item in items:
         before = result[-1] if result else None
-        reach = _reach(before, item, aliases) if isinstance(before, Statement) and isinstance(item, Statement) else None
+        reach = (
+            _reach(before, item, aliases)
+            if isinstance(before, Statement) and isinstance(item, Statement)
+            else None
+        )
         if reach is None:
             result.append(item)
         else:
@@ -53,12 +64,22 @@ def _reach(compute: Statement, store: Statement, aliases: Aliases) -> int | None
     if not isinstance(write, View) or compute.combine or store.combine or compute.shape != store.shape:
         return None
     users = {use.operation for use in temporary.buffer.uses}
-    is_copy = store.value.name == "read" and store.value.leaf == temporary and users == {compute.origin, store.origin}
-    if not is_copy or not isinstance(temporary.buffer.owner, array.AllocOp) or not (order := loop_order(store)):
+    is_copy = (
+        store.value.name == "read"
+        and store.value.leaf == temporary
+        and users == {compute.origin, store.origin}
+    )
+    if (
+        not is_copy
+        or not isinstance(temporary.buffer.owner, array.AllocOp)
+        or not (order := loop_order(store))
+    ):
         return None
     if estimate(product(store.shape)) * store.value.dtype.itemsize < _SMALLEST:
         return None
-    rows = [dimension for dimension, index in enumerate(write.indices) if index - index.origin() == axis(order[0])]
+    rows = [
+        dimension for dimension, index in enumerate(write.indices) if index - index.origin() == axis(order[0])
+    ]
     reach = 1
     for read in reads_of(nodes_of([compute.value]), compute.shape):
         if aliases.may_overlap(write, read):
@@ -72,15 +93,23 @@ def _reach(compute: Statement, store: Statement, aliases: Aliases) -> int | None
 
 
 class _Roller:
-    def __init__(self, graph: Graph, compute: Statement, store: Statement, reach: int, labels: Iterator[int]) -> None:
+    def __init__(
+        self, graph: Graph, compute: Statement, store: Statement, reach: int, labels: Iterator[int]
+    ) -> None:
         self.graph, self.compute, self.store, self.labels = graph, compute, store, labels
         self.order = loop_order(store)
         self.items: list[Item] = []
         self.bodies: list[Body] = []
         self.reach, self.rows = Poly.of(reach), store.shape[self.order[0]]
-        row_bytes = self._fold("maximum", product(store.shape[n] for n in self.order[1:]) * store.value.dtype.itemsize, ONE)
-        self.block = self._fold("maximum", self._fold("floor_divide", Poly.of(_BLOCK_BYTES), row_bytes), self.reach)
-        least = self._fold("maximum", self._fold("floor_divide", Poly.of(_CHUNK_BYTES), row_bytes), 16 * self.reach)
+        row_bytes = self._fold(
+            "maximum", product(store.shape[n] for n in self.order[1:]) * store.value.dtype.itemsize, ONE
+        )
+        self.block = self._fold(
+            "maximum", self._fold("floor_divide", Poly.of(_BLOCK_BYTES), row_bytes), self.reach
+        )
+        least = self._fold(
+            "maximum", self._fold("floor_divide", Poly.of(_CHUNK_BYTES), row_bytes), 16 * self.reach
+        )
         self.chunks = self._clamp(self._fold("floor_divide", self.rows, least), ONE, Poly.of(_MOST_CHUNKS))
         self.edges = self._allocate(2 * self.reach * self.chunks)
         for build in (self._compute_edges, self._update_chunk):
@@ -104,7 +133,9 @@ class _Roller:
 
     def _allocate(self, rows: Poly) -> SSAValue:
         shape = (rows, *(self.store.shape[number] for number in self.order[1:]))
-        return self._add(array.AllocOp.of(shape, tuple(range(len(shape))), results=[BufferType.of(self.store.value.dtype)])).results[0]
+        return self._add(
+            array.AllocOp.of(shape, tuple(range(len(shape))), results=[BufferType.of(self.store.value.dtype)])
+        ).results[0]
 
     def _loop(self, trips: Poly, build: Callable[[Poly], None]) -> Operation:
         label, block = next(self.labels), Block(arg_types=[ScalarType.of(INT64)])
@@ -124,9 +155,20 @@ class _Roller:
         held = Element(buffer, (axis(lead) + place, *map(axis, self.order[1:])))
         if write_back:
             assert isinstance(self.store.target, Element)
-            self.items.append(replace(self.store, shape=shape, target=moved_element(self.store.target, shift), value=self.graph.read(held)))
+            self.items.append(
+                replace(
+                    self.store,
+                    shape=shape,
+                    target=moved_element(self.store.target, shift),
+                    value=self.graph.read(held),
+                )
+            )
         else:
-            self.items.append(replace(self.compute, shape=shape, target=held, value=self.graph.moved(self.compute.value, shift)))
+            self.items.append(
+                replace(
+                    self.compute, shape=shape, target=held, value=self.graph.moved(self.compute.value, shift)
+                )
+            )
 
     def _edges(self, chunk: Poly, *, write_back: bool) -> tuple[Poly, Poly]:
         """Also gives the first of the chunk's inner rows, and their number."""
