@@ -62,7 +62,9 @@ Event: TypeAlias = Trace | InPython | Unprofitable | Undecided
 Variables: TypeAlias = dict[str, Any]
 
 
-def forecast(function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], options: Options) -> Iterator[Event]:
+def forecast(
+    function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], options: Options
+) -> Iterator[Event]:
     """The events come in the order of the statements. A `Trace` is a region that compiles."""
     return _Forecast(function, options, [function]).call(args, kwargs)
 
@@ -93,12 +95,14 @@ def _first_item(statement: ast.stmt, variables: Variables) -> Variables:
         case ast.For(ast.Name(name), ast.Name(items)):
             found: Any = variables.get(items)
             if type(found) in (list, tuple) or (type(found) is np.ndarray and found.ndim):
-                return {name: item for item in found[:1]}
+                return {name: found[0]} if len(found) else {}
     return {}
 
 
 class _Forecast:
-    def __init__(self, function: types.FunctionType, options: Options, seen: list[types.FunctionType]) -> None:
+    def __init__(
+        self, function: types.FunctionType, options: Options, seen: list[types.FunctionType]
+    ) -> None:
         """`seen` starts with the decorated function, and gains each helper that is looked into."""
         self.function, self.options, self.seen = function, options, seen
         self.source = Split(source_of(function)).source
@@ -125,7 +129,9 @@ class _Forecast:
                 verdict = self._guess(site, variables, used(statement) & unknown)
             else:
                 try:
-                    site = site._replace(position=(yield from self._region(site._replace(block=block[:end]), variables)))
+                    site = site._replace(
+                        position=(yield from self._region(site._replace(block=block[:end]), variables))
+                    )
                     continue
                 except Refusal as refusal:
                     reason = "it raises an exception" if isinstance(refusal, WillRaise) else str(refusal)
@@ -140,17 +146,25 @@ class _Forecast:
         return site.position != RETURNED
 
     def _trace(self, site: Site, variables: Variables) -> tuple[Trace, tuple[types.CellType, ...]]:
-        cells = tuple(types.CellType(variables[name]) if name in variables else types.CellType() for name in self.names)
+        cells = tuple(
+            types.CellType(variables[name]) if name in variables else types.CellType() for name in self.names
+        )
         read = frozenset[str]().union(*map(used, site.block[site.position :])) & variables.keys()
         invented = any(
-            isinstance(variables[name], int | float | np.generic) and variables[name] is not self.arguments.get(name) for name in read
+            isinstance(variables[name], int | float | np.generic)
+            and variables[name] is not self.arguments.get(name)
+            for name in read
         )
         try:
-            return compiler.trace(self.function, site, [cells], {}, _ASSUMING_NOTHING if invented else [], self.options), cells
+            return compiler.trace(
+                self.function, site, [cells], {}, _ASSUMING_NOTHING if invented else [], self.options
+            ), cells
         except WillRaise:
             if len(site.block) == site.position + 1:
                 raise
-            return self._trace(site._replace(block=site.block[:-1]), variables)  # a later statement may be the cause
+            return self._trace(
+                site._replace(block=site.block[:-1]), variables
+            )  # a later statement may be the cause
 
     def _region(self, site: Site, variables: Variables) -> Generator[Event, None, int]:
         region, cells = self._trace(site, variables)
@@ -171,14 +185,21 @@ class _Forecast:
         undecided = Undecided((self.source.filename, statement.lineno), origins, None)
         for guess in _guesses():
             try:
-                self._trace(site._replace(block=site.block[: site.position + 1]), variables | dict.fromkeys(unknown, guess))
+                self._trace(
+                    site._replace(block=site.block[: site.position + 1]),
+                    variables | dict.fromkeys(unknown, guess),
+                )
             except WillRaise:
                 continue
             except Refusal as refusal:
                 refusals.append(refusal)
             else:
                 return undecided._replace(outlook="it compiles")
-        callees = {node.func.id for node in ast.walk(statement) if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
+        callees = {
+            node.func.id
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+        }
         reasons = {str(refusal) for refusal in refusals}
         quoted = {name for reason in reasons for name in re.findall(r"`(\w+)", reason)}
         if not refusals or unknown & callees:
@@ -198,7 +219,11 @@ class _Forecast:
             return self.function.__globals__.get(node.id, unknown)
 
         call = getattr(statement, "value", None)
-        if not isinstance(call, ast.Call) or not is_users_helper(callee := value_of(call.func), self.seen[0]) or callee in self.seen:
+        if (
+            not isinstance(call, ast.Call)
+            or not is_users_helper(callee := value_of(call.func), self.seen[0])
+            or callee in self.seen
+        ):
             return
         self.seen.append(callee)
         named = {keyword.arg or "**": value_of(keyword.value) for keyword in call.keywords}
@@ -212,7 +237,9 @@ class _Forecast:
         statement = site.block[site.position]
         blocks, item = inner_blocks(statement), _first_item(statement, variables)
         inside = frozenset[str]().union(*(assigned(each) for block in blocks for each in block))
-        changed = {name for name in _header_names(statement) if isinstance(variables.get(name), list | dict | set)}
+        changed = {
+            name for name in _header_names(statement) if isinstance(variables.get(name), list | dict | set)
+        }
         own = assigned(statement.target) if isinstance(statement, ast.For) else frozenset()
         variables.update(dict.fromkeys((assigned(statement) - inside) | own | changed, unknown), **item)
         inner = site._replace(
@@ -230,7 +257,9 @@ class _Forecast:
                 outcomes.append(branch)
         for name in {name for outcome in outcomes for name in outcome}:
             values = [outcome[name] for outcome in outcomes if name in outcome]
-            variables[name] = values[-1] if all(_kind(each) == _kind(values[0]) for each in values) else unknown
+            variables[name] = (
+                values[-1] if all(_kind(each) == _kind(values[0]) for each in values) else unknown
+            )
         return bool(outcomes)
 
 

@@ -147,5 +147,5 @@ def identity(reduction: str, dtype: DType) -> np.generic:
         else:
             value = np.nan if reduction in ("fmax", "fmin") else -np.inf if lowest else np.inf
             value = complex(value, value) if dtype.kind == "c" else value
-    scalar: np.generic = np.asarray(value).astype(dtype)[()]
+    scalar: np.generic = np.asarray(value).astype(dtype).flat[0]
     return scalar

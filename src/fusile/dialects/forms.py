@@ -7,10 +7,22 @@ compare it, instead of a trail of arithmetic operations that each cost xDSL tens
 from __future__ import annotations
 
 import ast
+import io
 import types
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Self,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 from xdsl.ir import Attribute, Block, Data, Region, SSAValue
@@ -244,7 +256,7 @@ class FormOp(IRDLOperation, _WithForm[F]):
 
     def print(self, printer: Printer) -> None:
         fields = zip(self.FORM._fields, self.form)
-        stream, printer.stream = printer.stream, _Discard()
+        stream, printer.stream = printer.stream, io.StringIO()  # xDSL names a value only while printing it
         text = ", ".join(
             f"{key} = {form_text(part, lambda v: '%' + printer.print_ssa_value(v))}" for key, part in fields
         )
@@ -282,10 +294,3 @@ class FormOp(IRDLOperation, _WithForm[F]):
         if region := parser.parse_optional_region():
             op.add_region(region)
         return op
-
-
-class _Discard:
-    """xDSL's printer names a value only while printing it."""
-
-    def write(self, text: str) -> None:
-        pass

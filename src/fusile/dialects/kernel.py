@@ -42,7 +42,7 @@ from fusile.operations import REDUCTIONS, DType
 
 Size: TypeAlias = int | SSAValue
 Axes: TypeAlias = tuple[int, ...]  # for each dimension of an operand, the loop axis that indexes it
-O = TypeVar("O", bound=Operation)  # noqa: E741
+Op = TypeVar("Op", bound=Operation)
 
 LIKELY_SIZES = "fusile.likely_sizes"  # on a kernel: a rough size for each argument that is an extent
 LANES, UNROLL = "fusile.lanes", "fusile.unroll"  # on the `scf.for` that steps by vectors
@@ -66,7 +66,11 @@ REDUCTION_KINDS: dict[str, str | tuple[str, str, str]] = {
 
 def reduction_of(kind: str, dtype: DType) -> tuple[str, DType]:
     """The operation and the dtype that a kind of `vector.reduction` means."""
-    name = next(name for name, kinds in REDUCTION_KINDS.items() if kind in ([kinds] if isinstance(kinds, str) else kinds))
+    name = next(
+        name
+        for name, kinds in REDUCTION_KINDS.items()
+        if kind in ([kinds] if isinstance(kinds, str) else kinds)
+    )
     return name, np.dtype(f"u{dtype.itemsize}") if kind.endswith("ui") and dtype.kind == "i" else dtype
 
 
@@ -197,7 +201,7 @@ class Writer:
         assert op.parent is not None
         return Writer(op.parent, op.next_op)
 
-    def add(self, op: O) -> O:
+    def add(self, op: Op) -> Op:
         if self.before is None:
             self.block.add_op(op)
         else:
@@ -205,7 +209,12 @@ class Writer:
         return op
 
     def value(
-        self, kind: type[Operation], operands: Sequence[SSAValue], result: Attribute, /, **properties: Attribute
+        self,
+        kind: type[Operation],
+        operands: Sequence[SSAValue],
+        result: Attribute,
+        /,
+        **properties: Attribute,
     ) -> SSAValue:
         return self.add(kind.create(operands=operands, result_types=[result], properties=properties)).results[
             0
@@ -258,14 +267,27 @@ class Writer:
         strides = []
         for group, stride in zip(parts, static_strides(source)):
             inner = [stride, *_static(group)[:0:-1]]
-            strides += [DYNAMIC_INDEX if DYNAMIC_INDEX in inner[:n] else math.prod(inner[:n]) for n in range(len(inner), 0, -1)]
+            strides += [
+                DYNAMIC_INDEX if DYNAMIC_INDEX in inner[:n] else math.prod(inner[:n])
+                for n in range(len(inner), 0, -1)
+            ]
         old = source.type
         assert isinstance(old, MemRefType)
         dtype, shape = scalar.dtype_of(old), _static(sizes)
-        kind = memref_type(dtype, shape, tuple(strides), old.layout.get_offset()) if isinstance(old.layout, StridedLayoutAttr) else memref_type(dtype, shape)
+        kind = (
+            memref_type(dtype, shape, tuple(strides), old.layout.get_offset())
+            if isinstance(old.layout, StridedLayoutAttr)
+            else memref_type(dtype, shape)
+        )
         groups = ArrayAttr(ArrayAttr(IntegerAttr(next(numbers), 64) for _ in group) for group in parts)
         dynamic = [size for size in sizes if not isinstance(size, int)]
-        return self.value(memref.ExpandShapeOp, [source, *dynamic], kind, reassociation=groups, static_output_shape=integers(*shape))
+        return self.value(
+            memref.ExpandShapeOp,
+            [source, *dynamic],
+            kind,
+            reassociation=groups,
+            static_output_shape=integers(*shape),
+        )
 
     def scratch(self, dtype: DType, sizes: Sequence[Size]) -> SSAValue:
         dynamic = [size for size in sizes if not isinstance(size, int)]

@@ -8,7 +8,15 @@ from xdsl.dialects.builtin import ComplexType, IndexType, IntegerAttr, MemRefTyp
 from xdsl.dialects.linalg import Linalg as _Linalg
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Dialect, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, prop_def, region_def, result_def, traits_def
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, Pure
@@ -97,13 +105,13 @@ class TransferReadOp(_Relaxed, vector.TransferReadOp):
 
     def verify_(self) -> None:
         if not isinstance(self.result.type.element_type, ComplexType):
-            super().verify_()
+            super().verify_()  # type: ignore[no-untyped-call]
 
 
 class TransferWriteOp(_Relaxed, vector.TransferWriteOp):
     def verify_(self) -> None:
         if not isinstance(getattr(self.vector.type, "element_type", None), ComplexType):
-            super().verify_()
+            super().verify_()  # type: ignore[no-untyped-call]
 
 
 @irdl_op_definition

@@ -34,7 +34,7 @@ from fusile.runtime.finish import Failure
 from fusile.runtime.signature import Status
 
 TRUE, FALSE = Literal(np.True_), Literal(np.False_)
-O = TypeVar("O", bound=Operation)  # noqa: E741
+Op = TypeVar("Op", bound=Operation)
 
 
 class Place(NamedTuple):
@@ -86,7 +86,7 @@ class Builder:
 
     # Placement
 
-    def add(self, op: O, *, on_entry: bool = False) -> O:
+    def add(self, op: Op, *, on_entry: bool = False) -> Op:
         op.location = _location(self.place)
         if on_entry:
             self.entry.insert_op_before(op, self._entry_end)
@@ -169,7 +169,7 @@ class Builder:
             return operands[1] if operands[0].value else operands[2]
         hints = [self.hint(operand) for operand in operands]
         on_entry = all(hint is not None for hint in hints)
-        hint = operations.evaluate(name, hints, dtype) if on_entry else None
+        hint: Any = operations.evaluate(name, hints, dtype) if on_entry else None
         if all(constant_of(operand) is not None for operand in operands):
             return Literal(hint)
         shared = self._shared_on_entry if on_entry else self._shared

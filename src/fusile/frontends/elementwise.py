@@ -157,9 +157,11 @@ def loop_of(name: str, operands: Sequence[Value], dtype: DType | None = None) ->
         if any(type(operand) is int and not -(2**63) <= operand < 2**63 for operand in operands):
             raise Unsupported("an integer this large does not fit a machine word")
         kinds = [dtype_of(operand) for operand in operands]
-    options = {} if dtype is None else {"signature": (None,) * len(kinds) + (dtype,) * row.ufunc.nout}
+    options: dict[str, Any] = (
+        {} if dtype is None else {"signature": (None,) * len(kinds) + (dtype,) * row.ufunc.nout}
+    )
     try:
-        loop = row.ufunc.resolve_dtypes((*kinds, *[None] * row.ufunc.nout), **options)  # type: ignore[call-overload]
+        loop = row.ufunc.resolve_dtypes((*kinds, *[None] * row.ufunc.nout), **options)
     except (TypeError, ValueError):
         raise Raises from None
     if row.module == "scipy.special" and loop[0].kind == "c":

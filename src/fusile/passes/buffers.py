@@ -35,7 +35,8 @@ def _choose_storage(block: Block) -> None:
         if size.constant is not None and 0 <= size.constant <= _LARGEST_ON_STACK:
             op.attributes[STACK] = UnitAttr()
         elif hoisting and loop and loop.parent and estimate(size) <= _LARGEST_HOISTED:
-            if not any(is_inside(operand, loop) for operand in op.operands):
+            invariant = not any(is_inside(operand, loop) for operand in op.operands)
+            if invariant:
                 loop.parent.insert_op_before(block.detach_op(op), loop)
 
 

@@ -37,7 +37,7 @@ def schedule(module: ModuleOp, machine: Machine, text: str | None = None) -> Non
     given = scripts_in(module) | (read_scripts(text) if text is not None else {})
     for op in list(module.ops):
         if isinstance(op, ModuleOp | NamedSequenceOp):
-            op.detach()
+            module.body.block.detach_op(op)
     applied = []
     for kernel in kernels_of(module):
         name = kernel.sym_name.data
@@ -46,5 +46,7 @@ def schedule(module: ModuleOp, machine: Machine, text: str | None = None) -> Non
         applied.append(script)
     scripts = [script if script.parent is None else script.clone() for script in dict.fromkeys(applied)]
     if scripts and module.ops.first is not None:
-        module.body.block.insert_op_before(ModuleOp(scripts, {"transform.with_named_sequence": UnitAttr()}), module.ops.first)
+        module.body.block.insert_op_before(
+            ModuleOp(scripts, {"transform.with_named_sequence": UnitAttr()}), module.ops.first
+        )
     declare_callees(module)

@@ -78,5 +78,5 @@ _BUILDERS: dict[str, Any] = {
     "slice": lambda members: slice(*members),
     "choice": lambda members: members[1 + members[0]],
     "unbound": lambda members: UNBOUND,
-    **{name: getattr(np.linalg._linalg, name)._make for name in NAMED_TUPLES},  # type: ignore[attr-defined]
+    **{name: getattr(np.linalg._linalg, name)._make for name in NAMED_TUPLES},
 }

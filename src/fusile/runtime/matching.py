@@ -20,7 +20,9 @@ PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {
     float: np.dtype(np.float64),
     complex: np.dtype(np.complex128),
 }
-DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8 c16".split()))
+DTYPES = frozenset(
+    map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"])
+)
 _LIBRARIES = ("numpy", "builtins", "math", "scipy.special", "operator")
 
 
@@ -36,9 +38,10 @@ def library_name(thing: Any) -> str | None:
     named = isinstance(thing, type | np.ufunc | types.BuiltinFunctionType | types.FunctionType | type(np.sum))
     if not named and type_fingerprint(type(thing)) != "uarray._Function":  # the functions of `scipy.fft`
         return next((f"numpy.{name}" for name in ("mgrid", "ogrid") if getattr(np, name) is thing), None)
+    name = getattr(thing, "__name__", "")
     for module in (getattr(thing, "__module__", None), *_LIBRARIES):
-        if module in sys.modules and vars(sys.modules[module]).get(thing.__name__) is thing:
-            return f"{module}.{thing.__name__}"
+        if module in sys.modules and vars(sys.modules[module]).get(name) is thing:
+            return f"{module}.{name}"
     return None
 
 

@@ -38,7 +38,9 @@ def host_source(function: func.FuncOp) -> PythonSource:
         for argument in function.body.block.args:
             emitter.line(f"{emitter.name(argument)} = inputs[{argument_note(argument, 'word')}]")
         emitter.block(function.body.block)
-    return PythonSource("\n".join(emitter.lines) + "\n", {name: value for value, name in emitter.constants.values()})
+    return PythonSource(
+        "\n".join(emitter.lines) + "\n", {name: value for value, name in emitter.constants.values()}
+    )
 
 
 def load_host(function: func.FuncOp, kernels: Mapping[str, Callable[..., None]]) -> Host:
@@ -103,7 +105,11 @@ class _Emitter:
         return self.name(value)
 
     def _view(self, view: View) -> str:
-        layout = self._integer(view.address().origin()), self._integers(view.shape), self._integers(view.strides())
+        layout = (
+            self._integer(view.address().origin()),
+            self._integers(view.shape),
+            self._integers(view.strides()),
+        )
         return f"{self.name(view.buffer)}.view({', '.join(layout)})"
 
     def _operand(self, value: Operand | Pointer, shape: array.Shape = ()) -> str:
@@ -113,7 +119,9 @@ class _Emitter:
         if isinstance(value, Table):
             return self.name(value.buffer)
         if isinstance(value, Pointer):
-            return f"{self.name(value.buffer)}.moved({self._integer(value.offset)}, {self._dtype(value.buffer)})"
+            return (
+                f"{self.name(value.buffer)}.moved({self._integer(value.offset)}, {self._dtype(value.buffer)})"
+            )
         if isinstance(value, Poly) and value.axes():
             slopes = _tuple(self._operand(value.slope(number)) for number in range(len(shape)))
             return f"statements.ramp({self._integers(shape)}, {self._operand(value.origin())}, {slopes})"
@@ -126,7 +134,10 @@ class _Emitter:
             return self._item(Literal(dtype_of(target).type(0)))
 
         if targets:
-            items = (unused(target) if value is None else self._item(value) for target, value in zip(targets, values))
+            items = (
+                unused(target) if value is None else self._item(value)
+                for target, value in zip(targets, values)
+            )
             self.line(f"{_tuple(map(self.name, targets))} = {_tuple(items)}")
 
     # Operations
@@ -170,7 +181,7 @@ class _Emitter:
                 offset, dtype = self._integer(op.form.offset), self._dtype(op.results[0])
                 return f"{self.name(op.form.memory)}.moved({offset}, {dtype}, {op.form.same_array})"
             case array.RetainOp() | array.ReleaseOp():
-                return f"{self.name(op.form.buffer)}.count({1 if isinstance(op, array.RetainOp) else -1})"
+                return f"{self.name(op.form.buffer)}.count_reference({1 if isinstance(op, array.RetainOp) else -1})"
             case array.LaunchOp():
                 return f"kernels[{op.form.kernel!r}]{_tuple(map(self._operand, op.form.arguments))}"
         return self._statement(op)
@@ -187,13 +198,20 @@ class _Emitter:
                 return f"statements.reduce({self._view(target._replace(shape=kept))}, {name!r}, {self._view(source)}, {axes})"
             case array.ScatterOp():
                 table, operation, offsets, values = op.form
-                parts = self._operand(table), repr(operation), self._view(offsets), self._operand(values, offsets.shape)
+                parts = (
+                    self._operand(table),
+                    repr(operation),
+                    self._view(offsets),
+                    self._operand(values, offsets.shape),
+                )
                 return f"statements.scatter{_tuple(parts)}"
             case array.MatmulOp():
                 return f"statements.matmul{_tuple(map(self._view, op.form))}"
             case array.CallOp():
                 targets, routine, inputs, options = op.form
-                items = _tuple(self._view(each) if isinstance(each, View) else self._item(each) for each in inputs)
+                items = _tuple(
+                    self._view(each) if isinstance(each, View) else self._item(each) for each in inputs
+                )
                 return f"catalog.run({routine!r}, {options!r}, {_tuple(map(self._view, targets))}, {items})"
         return None
 
@@ -226,7 +244,9 @@ class _Emitter:
         counter, *carried = op.body.args
         self._merged[label] = carried
         self._assign(carried, initial)
-        with self.under(f"for {self.name(counter)} in range({2**63 - 1 if trips is None else self._item(trips)})"):
+        with self.under(
+            f"for {self.name(counter)} in range({2**63 - 1 if trips is None else self._item(trips)})"
+        ):
             self.block(op.body)
             self.line(f"if jump != {label}: break")
             self.line("jump = None")

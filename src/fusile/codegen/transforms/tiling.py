@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects import arith, memref, scf
+from xdsl.dialects.builtin import MemRefType
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -51,14 +52,23 @@ class Tiles:
 
     def start(self) -> Writer:
         """Writes before the first computation in the body."""
-        computations = (scf.YieldOp, routine.CallOp, memref.LoadOp, memref.StoreOp)  # besides those with regions
+        computations = (
+            scf.YieldOp,
+            routine.CallOp,
+            memref.LoadOp,
+            memref.StoreOp,
+        )  # besides those with regions
         first = next((op for op in self.body.ops if op.regions or isinstance(op, computations)), None)
         return Writer(self.body, first)
 
     def slices(self) -> list[tuple[memref.SubviewOp, int]]:
         """This loop's tiles of buffers, each with the dimension that is cut."""
         users = (use.operation for use in self.offset.uses)
-        return [(op, kernel.window_of(op)[0].index(self.offset)) for op in users if isinstance(op, memref.SubviewOp)]
+        return [
+            (op, kernel.window_of(op)[0].index(self.offset))
+            for op in users
+            if isinstance(op, memref.SubviewOp)
+        ]
 
     def slice(self, buffer: SSAValue, dimension: int) -> SSAValue:
         for op, cut in self.slices():
@@ -76,12 +86,16 @@ def _same_size(first: Size, second: Size) -> bool:
 def _points_per_position(writer: Writer, nest: Structured, axis: int) -> SSAValue:
     """The widest row among the operations that could share the loop."""
     assert nest.op.parent is not None
-    siblings = [each for op in nest.op.parent.ops if (each := Structured.of(op)) and each.rank and op is not nest.op]
+    siblings = [
+        each for op in nest.op.parent.ops if (each := Structured.of(op)) and each.rank and op is not nest.op
+    ]
     rows = [[nest.extent(other) for other in range(nest.rank) if other != axis]]
     rows += [
         [each.extent(other) for other in range(each.rank) if other != axis]
         for each in siblings
-        if axis < each.rank and _same_size(each.extent(axis), nest.extent(axis)) and each.op.is_before_in_block(nest.op)
+        if axis < each.rank
+        and _same_size(each.extent(axis), nest.extent(axis))
+        and each.op.is_before_in_block(nest.op)
     ]
     widest = writer.index(1)
     for extents in dict.fromkeys(tuple(row) for row in rows if row):
@@ -95,13 +109,17 @@ def _points_per_position(writer: Writer, nest: Structured, axis: int) -> SSAValu
 def _full_size(writer: Writer, nest: Structured, axis: int, size: TileSize) -> SSAValue:
     wanted = []
     if size.min_points:
-        wanted.append(writer.arithmetic(arith.CeilDivUIOp, size.min_points, _points_per_position(writer, nest, axis)))
+        wanted.append(
+            writer.arithmetic(arith.CeilDivUIOp, size.min_points, _points_per_position(writer, nest, axis))
+        )
     if size.max_tiles:
         least = writer.arithmetic(arith.CeilDivUIOp, nest.extent(axis), size.max_tiles)
         wanted = [writer.arithmetic(arith.MaxSIOp, least, wanted[0] if wanted else 1)]
     if not wanted or size.granule == 1:
         return wanted[0] if wanted else writer.index(size.granule)
-    return writer.arithmetic(arith.MuliOp, writer.arithmetic(arith.CeilDivUIOp, wanted[0], size.granule), size.granule)
+    return writer.arithmetic(
+        arith.MuliOp, writer.arithmetic(arith.CeilDivUIOp, wanted[0], size.granule), size.granule
+    )
 
 
 def tile(nest: Structured, axis: int, size: TileSize, *, parallel: bool) -> tuple[Tiles, list[Operation]]:
@@ -115,16 +133,26 @@ def tile(nest: Structured, axis: int, size: TileSize, *, parallel: bool) -> tupl
         loop = writer.add(ForallOp.over(writer.arithmetic(arith.CeilDivUIOp, extent, full)))
     else:
         bounds = [writer.index(0), extent, full]
-        loop = writer.add(scf.ForOp.create(operands=bounds, regions=[Region(Block([scf.YieldOp()], arg_types=[INDEX]))]))
+        loop = writer.add(
+            scf.ForOp.create(operands=bounds, regions=[Region(Block([scf.YieldOp()], arg_types=[INDEX]))])
+        )
     body = loop.regions[0].block
     inside = Writer(body, body.last_op)
     offset = inside.arithmetic(arith.MuliOp, body.args[0], full) if parallel else body.args[0]
-    tiles = Tiles(loop, extent, offset, inside.arithmetic(arith.MinSIOp, full, inside.arithmetic(arith.SubiOp, extent, offset)), full)
+    tiles = Tiles(
+        loop,
+        extent,
+        offset,
+        inside.arithmetic(arith.MinSIOp, full, inside.arithmetic(arith.SubiOp, extent, offset)),
+        full,
+    )
     fills = {place: nest.initialiser(place) for place in nest.accumulators}
     return tiles, _move_into(nest, axis, tiles, fills)
 
 
-def _move_into(nest: Structured, axis: int, tiles: Tiles, fills: dict[int, linalg.FillOp | None]) -> list[Operation]:
+def _move_into(
+    nest: Structured, axis: int, tiles: Tiles, fills: dict[int, linalg.FillOp | None]
+) -> list[Operation]:
     """An accumulator's fill comes along wherever the tile has an accumulator of its own."""
     op, combiners, moved = nest.op, list[Operation](), list[Operation]()
     for place, (buffer, axes) in enumerate(zip(list(op.operands), nest.maps)):
@@ -137,9 +165,11 @@ def _move_into(nest: Structured, axis: int, tiles: Tiles, fills: dict[int, linal
         elif place in fills and isinstance(tiles.loop, ForallOp):
             combiners.append(_split(nest, place, tiles.loop, tiles))
     if axis >= nest.rank - 2:
-        op.properties.pop("library_call", None)  # the packed operand holds all the columns, to their full depth
+        op.properties.pop(
+            "library_call", None
+        )  # the packed operand holds all the columns, to their full depth
     _shift_indices(nest, axis, tiles.offset)
-    op.detach()
+    op.detach()  # type: ignore[no-untyped-call]
     # After the fills that `_split` made, which are the first computations so far.
     writer = tiles.start()
     while isinstance(writer.before, linalg.FillOp) and writer.before.operands[1] in op.operands:
@@ -160,7 +190,9 @@ def _split(nest: Structured, place: int, loop: ForallOp, tiles: Tiles) -> Operat
     body = Block(arg_types=[neutral.type] * 2)
     body.add_op(linalg.YieldOp(Writer(body).apply(meaning, [body.args[1], body.args[0]])))
     every = tuple(range(len(sizes) + 1))
-    return Writer.after(loop).generic([(partials, every)], [(total, every[1:])], [True] + [False] * len(sizes), body)
+    return Writer.after(loop).generic(
+        [(partials, every)], [(total, every[1:])], [True] + [False] * len(sizes), body
+    )
 
 
 def _shift_indices(nest: Structured, axis: int, offset: SSAValue) -> None:
@@ -182,7 +214,7 @@ def touched(op: Operation) -> tuple[set[SSAValue], set[SSAValue]]:
     for each in op.walk():
         if isinstance(each, memref.SubviewOp | memref.ExpandShapeOp | memref.ReinterpretCastOp):
             continue
-        buffers = [_root(operand) for operand in each.operands if isinstance(operand.type, memref.MemRefType)]
+        buffers = [_root(operand) for operand in each.operands if isinstance(operand.type, MemRefType)]
         used.update(buffers)
         if isinstance(each, linalg.GenericOp | linalg.FillOp):
             written.update(map(_root, each.outputs))
@@ -200,10 +232,14 @@ def _shared_axis(nest: Structured, tiles: Tiles) -> int:
     def fits(axis: int) -> bool:
         for buffer, axes in zip(nest.op.operands, nest.maps):
             if _root(buffer) in dependent:
-                if axis not in axes or {cut for cut in cuts if _root(cut[0]) is _root(buffer)} != {(buffer, axes.index(axis))}:
+                if axis not in axes or {cut for cut in cuts if _root(cut[0]) is _root(buffer)} != {
+                    (buffer, axes.index(axis))
+                }:
                     return False
                 direct = (use.operation for use in buffer.uses if tiles.loop.is_ancestor(use.operation))
-                if not all(isinstance(user, memref.SubviewOp) and tiles.offset in user.operands for user in direct):
+                if not all(
+                    isinstance(user, memref.SubviewOp) and tiles.offset in user.operands for user in direct
+                ):
                     return False
         return _same_size(nest.extent(axis), tiles.extent) and dependent <= set(map(_root, nest.op.operands))
 

@@ -6,9 +6,8 @@ That loop has a single masked body. The emitter peels and unrolls it.
 import functools
 from typing import NamedTuple
 
-
 from xdsl.dialects import arith, memref, scf, vector
-from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntegerAttr, StringAttr, VectorType
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntegerAttr, MemRefType, StringAttr, VectorType
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
@@ -46,7 +45,10 @@ def lower(nest: Structured, vectors: Vectors) -> None:
 def _call_panel(nest: Structured) -> bool:
     """Replace a product, and the zero fill before it, by its microkernel."""
     *batch, m, n, k = range(nest.rank)
-    if nest.maps != [(*batch, m, k), (*batch, k, n), tuple(batch), (*batch, m, n)] or (fill := nest.initialiser(3)) is None:
+    if (
+        nest.maps != [(*batch, m, k), (*batch, k, n), tuple(batch), (*batch, m, n)]
+        or (fill := nest.initialiser(3)) is None
+    ):
         return False
     left, _, packed, result = nest.op.operands
     if scalar.constant_value(fill.operands[0]) != 0 or kernel.known_strides(result)[-1] != 1:
@@ -61,7 +63,11 @@ def _call_panel(nest: Structured) -> bool:
 @functools.cache
 def _reduction_kind(meaning: Meaning) -> Attribute:
     kinds = REDUCTION_KINDS[meaning.name]
-    name = kinds if isinstance(kinds, str) else kinds["fiu".index(meaning.result.kind.replace("c", "f").replace("b", "u"))]
+    name = (
+        kinds
+        if isinstance(kinds, str)
+        else kinds["fiu".index(meaning.result.kind.replace("c", "f").replace("b", "u"))]
+    )
     return vector.CombiningKindAttr(vector.CombiningKindFlag(name))
 
 
@@ -72,7 +78,9 @@ class _Lowering:
         self.parallel = nest.reduced.count(False)
         self.combiners = {place: nest.combiner(place) for place in nest.accumulators}
         carried = [scalar.type_of(meaning.result, self.lanes) for meaning, _ in self.combiners.values()]
-        self.blocks = [Block(arg_types=[INDEX, *(carried if nest.reduced[axis] else [])]) for axis in self.order]
+        self.blocks = [
+            Block(arg_types=[INDEX, *(carried if nest.reduced[axis] else [])]) for axis in self.order
+        ]
         self.writers = [Writer.at(nest.op), *map(Writer, self.blocks)]
         self.positions = {axis: block.args[0] for axis, block in zip(self.order, self.blocks)}
         self.extents = {axis: self.writers[0].index(nest.extent(axis)) for axis in self.order}
@@ -117,12 +125,24 @@ class _Lowering:
         if self.nest.reduced[axis] and self.combiners:
             meanings = [meaning for meaning, _ in self.combiners.values()]
             attributes[COMBINERS] = ArrayAttr(StringAttr(f"{each.name} {each.result}") for each in meanings)
-            initial = [self._neutral(writer, each) for each in meanings] if depth == self.parallel else list(self.blocks[depth - 1].args[1:])
+            initial = (
+                [self._neutral(writer, each) for each in meanings]
+                if depth == self.parallel
+                else list(self.blocks[depth - 1].args[1:])
+            )
         if axis == self.axis:
             attributes |= {LANES: IntegerAttr(self.lanes, 64), UNROLL: IntegerAttr(self.unroll, 64)}
-        operands = [self.zero, self.extents[axis], self.writers[0].index(self.lanes if axis == self.axis else 1), *initial]
+        operands = [
+            self.zero,
+            self.extents[axis],
+            self.writers[0].index(self.lanes if axis == self.axis else 1),
+            *initial,
+        ]
         loop = scf.ForOp.create(
-            operands=operands, result_types=[each.type for each in initial], attributes=attributes, regions=[Region(self.blocks[depth])]
+            operands=operands,
+            result_types=[each.type for each in initial],
+            attributes=attributes,
+            regions=[Region(self.blocks[depth])],
         )
         return list(writer.add(loop).results)
 
@@ -141,12 +161,16 @@ class _Lowering:
     def _finish(self, place: int, total: SSAValue, fill: linalg.FillOp | None) -> None:
         (meaning, _), writer = self.combiners[place], self.writers[self.parallel]
         if self.axis is not None and self.nest.reduced[self.axis]:
-            total = writer.value(vector.ReductionOp, [total], scalar.type_of(meaning.result), kind=_reduction_kind(meaning))
+            total = writer.value(
+                vector.ReductionOp, [total], scalar.type_of(meaning.result), kind=_reduction_kind(meaning)
+            )
         start = None if fill is None else scalar.constant_value(fill.operands[0])
         if start is None or start.tobytes() != identity(meaning.name, meaning.result).tobytes():
             old = self._read(writer, place) if fill is None else _Item(fill.operands[0], 0)
             lanes = scalar.lanes_of(total.type)
-            total = writer.apply(meaning, [self._vector(writer, old) if lanes > 1 else old.value, total], lanes)
+            total = writer.apply(
+                meaning, [self._vector(writer, old) if lanes > 1 else old.value, total], lanes
+            )
         self._write(writer, place, _Item(total, self.parallel))
 
     def _item(self, value: SSAValue) -> _Item:
@@ -160,18 +184,24 @@ class _Lowering:
         operands = [self.nest.op.operands[place], *(self.positions[axis] for axis in axes)]
         if self.axis is None or self.axis not in axes:
             return operands, None
-        return operands, {"in_bounds": _MASKED, "permutation_map": kernel.axes_map(len(axes), (axes.index(self.axis),))}
+        return operands, {
+            "in_bounds": _MASKED,
+            "permutation_map": kernel.axes_map(len(axes), (axes.index(self.axis),)),
+        }
 
     def _read(self, writer: Writer, place: int) -> _Item:
         (operands, properties), depth = self._transfer(place), self._depth(self.nest.maps[place])
-        if not isinstance(operands[0].type, memref.MemRefType):
+        if not isinstance(operands[0].type, MemRefType):
             return _Item(operands[0], 0)
         dtype = scalar.dtype_of(operands[0].type)
         if properties is None:
             return _Item(writer.value(memref.LoadOp, operands, scalar.type_of(dtype)), depth)
         properties |= kernel.segments(1, len(operands) - 1, 1, 1)
         operands += [self._zero(dtype), self.mask]
-        return _Item(writer.value(upstream.TransferReadOp, operands, scalar.type_of(dtype, self.lanes), **properties), depth)
+        return _Item(
+            writer.value(upstream.TransferReadOp, operands, scalar.type_of(dtype, self.lanes), **properties),
+            depth,
+        )
 
     def _zero(self, dtype: DType) -> SSAValue:
         if dtype not in self.zeros:
@@ -184,12 +214,20 @@ class _Lowering:
             writer.add(memref.StoreOp.create(operands=[item.value, *operands]))
         else:
             properties |= kernel.segments(1, 1, len(operands) - 1, 1)
-            writer.add(upstream.TransferWriteOp.create(operands=[self._vector(writer, item), *operands, self.mask], properties=properties))
+            writer.add(
+                upstream.TransferWriteOp.create(
+                    operands=[self._vector(writer, item), *operands, self.mask], properties=properties
+                )
+            )
 
     def _vector(self, writer: Writer, item: _Item) -> SSAValue:
         if self.lanes == 1 or isinstance(item.value.type, VectorType):
             return item.value
-        value = writer.value(upstream.IndexCastOp, [item.value], scalar.type_of(INT64)) if item.value.type == INDEX else item.value
+        value = (
+            writer.value(upstream.IndexCastOp, [item.value], scalar.type_of(INT64))
+            if item.value.type == INDEX
+            else item.value
+        )
         kind = scalar.type_of(scalar.dtype_of(value.type), self.lanes)
         spread = writer.value(vector.BroadcastOp, [value], kind)
         if not item.counts:
@@ -207,9 +245,18 @@ class _Lowering:
         depth = len(self.blocks) if in_order else max((item.depth for item in items), default=0)
         writer, counting = self.writers[depth], sum(item.counts for item in items)
         wide = any(isinstance(item.value.type, VectorType) for item in items)
-        if not wide and (not counting or (counting == 1 and isinstance(op, arith.AddiOp | upstream.IndexCastOp))):
-            copy = op.create(operands=[item.value for item in items], result_types=op.result_types, properties=op.properties)
-            self.items.update((old, _Item(new, depth, bool(counting))) for old, new in zip(op.results, writer.add(copy).results))
+        if not wide and (
+            not counting or (counting == 1 and isinstance(op, arith.AddiOp | upstream.IndexCastOp))
+        ):
+            copy = op.create(
+                operands=[item.value for item in items],
+                result_types=op.result_types,
+                properties=op.properties,
+            )
+            self.items.update(
+                (old, _Item(new, depth, bool(counting)))
+                for old, new in zip(op.results, writer.add(copy).results)
+            )
             return
         if isinstance(op, upstream.IndexCastOp):
             result = items[0].value  # vectors of offsets stay i64
@@ -225,7 +272,13 @@ class _Lowering:
         dtype = scalar.dtype_of(table.value.type)
         kind, padding = scalar.type_of(dtype, self.lanes), self._zero(dtype)
         if offsets.counts:  # neighbours, as in a gather of whole rows
-            properties = {"in_bounds": _MASKED, "permutation_map": kernel.axes_map(1, (0,)), **kernel.segments(1, 1, 1, 1)}
-            return writer.value(upstream.TransferReadOp, [table.value, offsets.value, padding, self.mask], kind, **properties)
+            properties = {
+                "in_bounds": _MASKED,
+                "permutation_map": kernel.axes_map(1, (0,)),
+                **kernel.segments(1, 1, 1, 1),
+            }
+            return writer.value(
+                upstream.TransferReadOp, [table.value, offsets.value, padding, self.mask], kind, **properties
+            )
         operands = [table.value, self.zero, offsets.value, self.mask, self._vector(writer, _Item(padding, 0))]
         return writer.value(upstream.GatherOp, operands, kind)

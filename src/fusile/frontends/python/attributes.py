@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import TYPE_CHECKING
 
 from fusile.dialects import array
@@ -30,7 +31,7 @@ def _holds_already(t: Tracer, owner: Value, name: str, value: Value) -> bool:
     return (
         isinstance(owner, Opaque)
         and isinstance(value, Array)
-        and type(owner.thing).__setattr__ is object.__setattr__
+        and inspect.getattr_static(type(owner.thing), "__setattr__") is object.__setattr__
         and name in getattr(owner.thing, "__dict__", ())
         and t.inputs.read(sig.Attribute(owner.slot, name), name) is value
     )

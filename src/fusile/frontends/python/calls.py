@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -183,7 +184,7 @@ def _inline(
 
 
 def prelude_global(function: types.FunctionType, name: str) -> Value:
-    found = function.__globals__.get(name, function.__builtins__.get(name))  # type: ignore[attr-defined]
+    found = function.__globals__.get(name, vars(builtins).get(name))
     if isinstance(found, types.FunctionType) and registry.function_rule(found) is None:
         return LiveFunction(found, None)
     return found

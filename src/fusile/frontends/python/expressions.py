@@ -146,7 +146,8 @@ def condition(t: Tracer, node: ast.expr) -> Scalar:
         return arithmetic.python_number(b, parts[-1])
 
     paths: list[Callable[[], Value]] = [others, lambda: not goes_on]
-    result = truth(t, t.choose(parts[0], *(paths if goes_on else paths[::-1])))
+    then, otherwise = paths if goes_on else paths[::-1]
+    result = truth(t, t.choose(parts[0], then, otherwise))
     if result not in parts and b.hint(result) is None:
         facts = (fact for part in parts for fact in b.implied.get((part, goes_on), []))
         b.implied[result, goes_on] = [
@@ -162,7 +163,8 @@ def _short_circuit(t: Tracer, goes_on: bool, operands: Sequence[ast.expr]) -> Va
     if len(operands) == 1:
         return first
     paths: list[Callable[[], Value]] = [lambda: _short_circuit(t, goes_on, operands[1:]), lambda: first]
-    return t.choose(truth(t, first), *(paths if goes_on else paths[::-1]))
+    then, otherwise = paths if goes_on else paths[::-1]
+    return t.choose(truth(t, first), then, otherwise)
 
 
 def _compare(t: Tracer, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:

@@ -345,9 +345,9 @@ def get_attribute(t: Tracer, owner: Value, name: str) -> Value:
             return found
     elif isinstance(owner, np.ufunc) and (rule := registry.method_rule(f"ufunc.{name}")) is not None:
         return Method(rule, owner)
-    elif isinstance(owner, tuple) and name in getattr(owner, "_fields", ()):
-        return getattr(owner, name)
-    elif isinstance(owner, slice) and name in ("start", "stop", "step"):
+    elif (isinstance(owner, tuple) and name in getattr(owner, "_fields", ())) or (
+        isinstance(owner, slice) and name in ("start", "stop", "step")
+    ):
         return getattr(owner, name)
     elif isinstance(owner, Opaque) and type(owner.thing) is dict:
         if (rule := registry.method_rule(f"dict.{name}")) is not None:

@@ -15,7 +15,7 @@ from fusile.frontends.python.flow import Flow, Target
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned
 from fusile.frontends.python.objects import Frame, Iteration, ListValue, Opaque, Union, items_of
-from fusile.frontends.values import Array, PathEnds, Raises, Unsupported, Value
+from fusile.frontends.values import PathEnds, Raises, Unsupported, Value
 from fusile.runtime.finish import UNBOUND
 
 _STATEMENTS = {
@@ -78,6 +78,8 @@ class Tracer(Flow):
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
             source = self.frame.source
+            if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
+                continue  # a docstring
             if not self.frame.is_prelude:
                 self.b.place = Place(source.filename, source.name, statement.lineno)
                 self.lines.add((source.filename, statement.lineno))

@@ -235,8 +235,10 @@ class Outliner:
         if (nest := stage.scatter) and nest.offset:
             table, combine = self._pointer(nest.write[0].buffer, ZERO), nest.statement.combine
             offset = writer.value(upstream.IndexCastOp, [values[nest.offset]], INDEX)
-            old = writer.value(memref.LoadOp, [table, offset], values[nest.value].type) if combine else offset
-            new = _combined(writer, combine, old, values[nest.value], nest.value.dtype)
+            kept = (
+                writer.value(memref.LoadOp, [table, offset], values[nest.value].type) if combine else offset
+            )
+            new = _combined(writer, combine, kept, values[nest.value], nest.value.dtype)
             writer.add(memref.StoreOp.create(operands=[new, table, offset]))
             self._content.append((self._describe(table), combine, numbers[nest.value], numbers[nest.offset]))
         writer.add(linalg.YieldOp(*results))

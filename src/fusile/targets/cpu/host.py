@@ -50,14 +50,18 @@ class _Merge:
     def __init__(self, code: Code, results: Sequence[SSAValue]) -> None:
         self.code, self.block = code, code.block()
         self.slots = [
-            [Variable(code, kind) for kind in (I64, I64, PTR)] if isinstance(each.type, BufferType) else Slot(code, dtype_of(each)).parts
+            [Variable(code, kind) for kind in (I64, I64, PTR)]
+            if isinstance(each.type, BufferType)
+            else Slot(code, dtype_of(each)).parts
             for each in results
         ]
         self.results = results
 
     def set(self, items: Sequence[Any]) -> None:
         for slot, item in zip(self.slots, items):
-            for variable, part in zip(slot, [0] * 3 if item is None else item if isinstance(item, tuple) else [item]):
+            for variable, part in zip(
+                slot, [0] * 3 if item is None else item if isinstance(item, tuple) else [item]
+            ):
                 variable.set(part)
 
     def get(self) -> list[Any]:
@@ -76,7 +80,9 @@ def host_source(function: func.FuncOp, machine: Machine) -> HostSource:
         if argument.uses:
             word, slot = inputs.at(argument_note(argument, "word") or 0, I64), argument_note(argument, "slot")
             emitter.values[argument] = (
-                memory.load(word, dtype_of(argument)) if slot is None else Buffer(code.word(2 * slot + 1), code.word(1), word.load(PTR))
+                memory.load(word, dtype_of(argument))
+                if slot is None
+                else Buffer(code.word(2 * slot + 1), code.word(1), word.load(PTR))
             )
     emitter.block(function.body.block)
     emitter.source.text = str(module)
@@ -130,7 +136,10 @@ class HostEmitter(Emitter):
         count = 0
         for item in items:
             if isinstance(item, View):
-                count += self._store_words(target.at(count, I64), [Pointer(item.buffer, item.address().origin()), *item.shape, *item.strides()])
+                count += self._store_words(
+                    target.at(count, I64),
+                    [Pointer(item.buffer, item.address().origin()), *item.shape, *item.strides()],
+                )
             elif isinstance(item, Pointer) or isinstance(self.values.get(item), Buffer):
                 for word in [self.pointer(*item)] if isinstance(item, Pointer) else self.values[item]:
                     target.at(count, I64).store(word)
@@ -164,17 +173,30 @@ class HostEmitter(Emitter):
         match op:
             case array.ApplyOp():
                 name, operands = op.form
-                return self.apply(name, list(map(dtype_of, operands)), dtype_of(op.results[0]), list(map(self.item, operands)))
+                return self.apply(
+                    name,
+                    list(map(dtype_of, operands)),
+                    dtype_of(op.results[0]),
+                    list(map(self.item, operands)),
+                )
             case array.LoadOp():
                 self.source.has_scalar_loops |= self._loop_depth > 0
-                return memory.load(self.pointer(op.form.source.buffer, op.form.source.address()), dtype_of(op.form.source))
+                return memory.load(
+                    self.pointer(op.form.source.buffer, op.form.source.address()), dtype_of(op.form.source)
+                )
             case array.StoreOp():
                 target, value = op.form
                 self.source.has_scalar_loops |= self._loop_depth > 0
-                memory.store(self.pointer(target.buffer, target.address()), self.item(value), dtype_of(target))
+                memory.store(
+                    self.pointer(target.buffer, target.address()), self.item(value), dtype_of(target)
+                )
             case array.StridedOp():
                 owner, whole, pointer = self.values[op.form.memory]
-                pointer = memory.element_at(pointer, self.integer(op.form.offset), dtype_of(op.results[0])) if op.form.offset.terms else pointer
+                pointer = (
+                    memory.element_at(pointer, self.integer(op.form.offset), dtype_of(op.results[0]))
+                    if op.form.offset.terms
+                    else pointer
+                )
                 return Buffer(owner, whole if op.form.same_array else code.word(0), pointer)
             case array.AllocOp():
                 return self._allocate(op)
@@ -184,7 +206,9 @@ class HostEmitter(Emitter):
                 code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
             case array.LaunchOp():
                 self._spend(op.form.points)
-                status = code.call(op.form.kernel, I32, self._arguments(op.form.arguments), self.values[_THREADS])
+                status = code.call(
+                    op.form.kernel, I32, self._arguments(op.form.arguments), self.values[_THREADS]
+                )
                 self._leave_if(status.ne(0), Status.NO_MEMORY)
             case array.MatmulOp():
                 self._multiply(*op.form)
@@ -204,7 +228,9 @@ class HostEmitter(Emitter):
         rough = code.const(F64, itemsize)
         for extent in shape:
             rough *= self.integer(extent).cast("sitofp", F64)
-        pointer = code.call("fusile_alloc", PTR, self.tracker, (rough < 2.0**62).select(self.integer(size), -1))
+        pointer = code.call(
+            "fusile_alloc", PTR, self.tracker, (rough < 2.0**62).select(self.integer(size), -1)
+        )
         owner = pointer.cast("ptrtoint", I64)
         self._leave_if(owner.eq(0), Status.NO_MEMORY)
         return Buffer(owner, code.word(1), pointer)
@@ -219,22 +245,39 @@ class HostEmitter(Emitter):
                 self.code.call("fusile_unlock", VOID, self.values[_CALL])
 
     def _multiply(self, target: View, left: View, right: View) -> None:
-        routine = microkernels.Routine("gemm", dtype_of(left), dtype_of(target))
+        routine = microkernels.Routine("gemm", dtype_of(left).name, dtype_of(target).name)
         self.source.routines[routine] = None
         views = (left, right, target)
         *batch, rows, columns = target.shape
         strides = [view.strides() for view in views]
         # The routine takes one batch axis: the innermost ones, as far as they are evenly spaced.
         count, steps, outer = ONE, [ZERO] * 3, list(range(len(batch)))
-        while outer and (count == 1 or batch[outer[-1]] == 1 or all(each[outer[-1]] == step * count for each, step in zip(strides, steps))):
+        while outer and (
+            count == 1
+            or batch[outer[-1]] == 1
+            or all(each[outer[-1]] == step * count for each, step in zip(strides, steps))
+        ):
             number = outer.pop()
             steps = [each[number] for each in strides] if count == 1 else steps
             count *= batch[number]
-        sizes = (count, rows, columns, left.shape[-1], steps[0], *strides[0][-2:], steps[1], *strides[1][-2:], steps[2], strides[2][-2])
+        sizes = (
+            count,
+            rows,
+            columns,
+            left.shape[-1],
+            steps[0],
+            *strides[0][-2:],
+            steps[1],
+            *strides[1][-2:],
+            steps[2],
+            strides[2][-2],
+        )
 
         def loops(axes: Sequence[int], pointers: list[Value]) -> None:
             if not axes:
-                status = self.code.call(routine.symbol, I32, *pointers, *map(self.integer, sizes), self.values[_THREADS])
+                status = self.code.call(
+                    routine.symbol, I32, *pointers, *map(self.integer, sizes), self.values[_THREADS]
+                )
                 return self._leave_if(status.ne(0), Status.NO_MEMORY)
             with self.code.range(0, self.integer(batch[axes[0]])) as position:
                 offsets = (position * self.integer(each[axes[0]]) for each in strides)
@@ -245,25 +288,38 @@ class HostEmitter(Emitter):
 
     def _call(self, form: array.Call) -> None:
         def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:
-            return tuple((dtype_of(item), len(item.shape) if isinstance(item, View) else None) for item in items)
+            return tuple(
+                (dtype_of(item), len(item.shape) if isinstance(item, View) else None) for item in items
+            )
 
         from fusile.runtime import catalog
 
         callbacks = self.source.callbacks
-        callbacks.append(catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands)))
+        callbacks.append(
+            catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands))
+        )
         words = self._arguments([*form.targets, *form.operands])
-        self._leave_if(self.code.call("fusile_callback", I32, self.values[_CALL], self.code.word(len(callbacks) - 1), words).ne(0), Status.RAISED)
+        self._leave_if(
+            self.code.call(
+                "fusile_callback", I32, self.values[_CALL], self.code.word(len(callbacks) - 1), words
+            ).ne(0),
+            Status.RAISED,
+        )
 
     def _call_lapack(self, form: array.Call) -> None:
         code, callbacks = self.code, self.source.callbacks
         callbacks.append(lapack.Lookup(form.routine))
         routine = global_memory(code, form.routine, 8)
         with code.when(routine.load(PTR).eq(0), likely=False):
-            status = code.call("fusile_callback", I32, self.values[_CALL], code.word(len(callbacks) - 1), routine)
+            status = code.call(
+                "fusile_callback", I32, self.values[_CALL], code.word(len(callbacks) - 1), routine
+            )
             self._leave_if(status.ne(0), Status.RAISED)
         words = self._arguments([Poly.of(0) if isinstance(each, View) else each for each in form.operands])
         references = (
-            self.pointer(each.buffer, each.address().origin()) if isinstance(each, View) else words.at(place, I64)
+            self.pointer(each.buffer, each.address().origin())
+            if isinstance(each, View)
+            else words.at(place, I64)
             for place, each in enumerate(form.operands)
         )
         code.call_pointer(routine.load(PTR), VOID, *references)
@@ -346,7 +402,10 @@ class HostEmitter(Emitter):
 
 def _is_bounded_by_memory(loop: array.LoopOp) -> bool:
     """An innermost loop that walks through an array ends soon enough, and a poll would stop it vectorising."""
-    if any(isinstance(op, array.LoopOp | array.LaunchOp | array.MatmulOp | array.CallOp) for op in loop.body.walk()):
+    if any(
+        isinstance(op, array.LoopOp | array.LaunchOp | array.MatmulOp | array.CallOp)
+        for op in loop.body.walk()
+    ):
         return False
     counter, (writes, reads) = loop.body.args[0], effects(loop)
     return any(isinstance(access, View) and counter in access.address().atoms() for access in writes + reads)

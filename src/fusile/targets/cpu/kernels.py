@@ -51,7 +51,11 @@ def _extreme(name: str) -> Callable[[Any, Any], Any]:
     def choose(left: Any, right: Any) -> Any:
         if isinstance(left, int):
             left, right = right, left
-        return {"min": min, "max": max}[name](left, right) if isinstance(left, int) else getattr(left, name)(right)
+        return (
+            {"min": min, "max": max}[name](left, right)
+            if isinstance(left, int)
+            else getattr(left, name)(right)
+        )
 
     return choose
 
@@ -75,7 +79,7 @@ def _times(left: Word, right: Word) -> Word:
 
 def routine_of(op: routine.CallOp) -> microkernels.Routine:
     dtype = scalar.dtype_of(op.buffers[0].type)
-    return microkernels.Routine(op.kind.data, dtype, dtype)
+    return microkernels.Routine(op.kind.data, dtype.name, dtype.name)
 
 
 def kernel_source(function: func.FuncOp, machine: Machine) -> str:
@@ -89,7 +93,10 @@ def kernel_source(function: func.FuncOp, machine: Machine) -> str:
             emitter.values[argument], size = Memory(words.at(word, I64).load(PTR), strides), 1
         else:
             dtype = scalar.dtype_of(argument.type)
-            emitter.values[argument], size = memory.load(words.at(word, I64), dtype), max(1, dtype.itemsize // 8)
+            emitter.values[argument], size = (
+                memory.load(words.at(word, I64), dtype),
+                max(1, dtype.itemsize // 8),
+            )
         word += size
     emitter.block(function.body.block)
     code.ret(0)
@@ -103,7 +110,9 @@ class KernelEmitter(Emitter):
         super().__init__(code, machine)
         self.vectors: memory.Vectors | None = None  # inside a vector loop
         self._scratch: list[Value] = []
-        self._streaming: dict[Operation, tuple[Value | None, int]] = {}  # whether a store skips the cache; its alignment
+        self._streaming: dict[
+            Operation, tuple[Value | None, int]
+        ] = {}  # whether a store skips the cache; its alignment
 
     # Values
 
@@ -120,7 +129,7 @@ class KernelEmitter(Emitter):
         item, lanes = self.values[value], self.lanes(value)
         if isinstance(item, np.generic | int):
             dtype = scalar.dtype_of(value.type) if dtype is None else dtype
-            return math.constant(self.code, dtype, np.asarray(item).astype(dtype)[()], lanes)
+            return math.constant(self.code, dtype, np.asarray(item).astype(dtype).flat[0], lanes)
         return memory.from_parts([part.splat(lanes) for part in memory.parts_of(item)])
 
     def address(self, buffer: SSAValue, indices: Iterable[Size | Value]) -> Value:
@@ -165,7 +174,12 @@ class KernelEmitter(Emitter):
         if (meaning := scalar.meaning_of(op)) is not None:
             if meaning.name == "where" and self.values[op.operands[0]] is np.True_:
                 return self.values[op.operands[1]]
-            return self.apply(meaning.name, meaning.operands, meaning.result, list(map(self.number, op.operands, meaning.operands)))
+            return self.apply(
+                meaning.name,
+                meaning.operands,
+                meaning.result,
+                list(map(self.number, op.operands, meaning.operands)),
+            )
         match op:
             case vector.BroadcastOp() | upstream.IndexCastOp():
                 return self.values[op.operands[0]]
@@ -174,7 +188,9 @@ class KernelEmitter(Emitter):
             case memref.LoadOp():
                 return memory.load(self.address(op.memref, op.indices), scalar.dtype_of(op.res.type))
             case memref.StoreOp():
-                memory.store(self.address(op.memref, op.indices), self.number(op.value), scalar.dtype_of(op.value.type))
+                memory.store(
+                    self.address(op.memref, op.indices), self.number(op.value), scalar.dtype_of(op.value.type)
+                )
             case vector.ReductionOp():
                 name, dtype = kernel.reduction_of(op.kind.data.value, scalar.dtype_of(op.dest.type))
                 return folding.narrowed(self, name, dtype, self.number(op.vector, dtype), 1)
@@ -195,13 +211,17 @@ class KernelEmitter(Emitter):
             raise ValueError(f"`{op.name}` cannot be emitted here")
         match op:
             case vector.CreateMaskOp():
-                return np.True_ if vectors.active is None else memory.first_lanes(vectors.active, vectors.lanes)
+                return (
+                    np.True_ if vectors.active is None else memory.first_lanes(vectors.active, vectors.lanes)
+                )
             case upstream.StepOp():
                 return memory.lane_numbers(self.code, vectors.lanes)
             case upstream.GatherOp():
                 offsets = self.number(op.offsets)
                 assert isinstance(offsets, Value)
-                return vectors.gather(self.address(op.base, [op.start]), offsets, scalar.dtype_of(op.result.type))
+                return vectors.gather(
+                    self.address(op.base, [op.start]), offsets, scalar.dtype_of(op.result.type)
+                )
             case vector.TransferReadOp() | vector.TransferWriteOp():
                 (dimension,) = op.permutation_map.data.results
                 assert isinstance(dimension, AffineDimExpr)
@@ -222,23 +242,38 @@ class KernelEmitter(Emitter):
             strides.insert(0, _times(strides[0], self.index(size)))
         return strides
 
-    def _buffer(self, op: memref.ReinterpretCastOp | memref.SubviewOp | memref.ExpandShapeOp | memref.AllocaOp) -> Memory:
+    def _buffer(
+        self, op: memref.ReinterpretCastOp | memref.SubviewOp | memref.ExpandShapeOp | memref.AllocaOp
+    ) -> Memory:
         if isinstance(op, memref.AllocaOp):
             size, *strides = self._dense(kernel.sizes_of(op.results[0]))
-            return Memory(self._allocate(_times(size, scalar.dtype_of(op.results[0].type).itemsize)), tuple(strides))
+            return Memory(
+                self._allocate(_times(size, scalar.dtype_of(op.results[0].type).itemsize)), tuple(strides)
+            )
         source = op.operands[0]
         pointer, old, large = self.values[source]
         if isinstance(op, memref.ExpandShapeOp):
             sizes = kernel.sizes_of(op.results[0])
             groups = zip(kernel.groups_of(op), old)
-            return Memory(pointer, tuple(each for group, stride in groups for each in self._dense([sizes[n] for n in group], stride)[1:]))
+            return Memory(
+                pointer,
+                tuple(
+                    each
+                    for group, stride in groups
+                    for each in self._dense([sizes[n] for n in group], stride)[1:]
+                ),
+            )
         offsets, _, steps = kernel.window_of(op)
         if isinstance(op, memref.ReinterpretCastOp):
             size = _times(self._dense(kernel.sizes_of(op.result))[0], scalar.dtype_of(source.type).itemsize)
             may_stream = self.machine.streaming_bytes and _is_only_written(op.result)
             large = self.code.word(size) >= self.machine.streaming_bytes if may_stream else None
             return Memory(self.address(source, offsets), tuple(map(self.index, steps)), large)
-        return Memory(self.address(source, offsets), tuple(_times(old[n], self.index(steps[n])) for n in kernel.kept_dimensions(op)), large)
+        return Memory(
+            self.address(source, offsets),
+            tuple(_times(old[n], self.index(steps[n])) for n in kernel.kept_dimensions(op)),
+            large,
+        )
 
     def _allocate(self, size: Word) -> Value:
         code = self.code
@@ -264,7 +299,9 @@ class KernelEmitter(Emitter):
         if op.kind.data == routine.PANEL:
             result = op.buffers[2]
             numbers = [numbers[0], kernel.sizes_of(result)[-1], *numbers[1:], self.values[result].strides[-2]]
-        self.code.call(routine_of(op).symbol, VOID, *pointers, *(self.code.word(self.index(each)) for each in numbers))
+        self.code.call(
+            routine_of(op).symbol, VOID, *pointers, *(self.code.word(self.index(each)) for each in numbers)
+        )
 
     # Loops
 
@@ -281,10 +318,16 @@ class KernelEmitter(Emitter):
         code, outer = self.code, self.vectors
         start, stop, step = code.word(self.index(op.lb)), code.word(self.index(op.ub)), self.index(op.step)
         descriptions = [each.data for each in op.attributes[kernel.COMBINERS]] if op.iter_args else []  # type: ignore[attr-defined]
-        lanes, unroll = (each.value.data if isinstance(each := op.attributes.get(key), IntegerAttr) else 0 for key in (kernel.LANES, kernel.UNROLL))
+        lanes, unroll = (
+            each.value.data if isinstance(each := op.attributes.get(key), IntegerAttr) else 0
+            for key in (kernel.LANES, kernel.UNROLL)
+        )
         short = _most_trips(op) <= 2 * folding.BLOCK_TRIPS * max(1, lanes * unroll)
         blocked = not short and any(map(folding.is_inexact_sum, descriptions))
-        totals = [folding.Accumulator(self, text, self.number(value), compensated=blocked) for text, value in zip(descriptions, op.iter_args)]
+        totals = [
+            folding.Accumulator(self, text, self.number(value), compensated=blocked)
+            for text, value in zip(descriptions, op.iter_args)
+        ]
         if lanes and (store := self._leading_store(op)) is not None:
             self._aligned_loop(op, store, lanes, unroll)
             self.vectors = outer
@@ -292,11 +335,16 @@ class KernelEmitter(Emitter):
         end = stop
         if lanes:
             step = lanes * unroll
-            end, self.vectors = stop - ((stop - start) & (step - 1)), memory.Vectors(code, self.machine, step, None)
+            end, self.vectors = (
+                stop - ((stop - start) & (step - 1)),
+                memory.Vectors(code, self.machine, step, None),
+            )
         if blocked:
             with code.when(start < end):
                 with code.range(start, end, step * folding.BLOCK_TRIPS) as first:
-                    self._fold(op, first, end.min(first + step * folding.BLOCK_TRIPS), step, totals, lanes and step)
+                    self._fold(
+                        op, first, end.min(first + step * folding.BLOCK_TRIPS), step, totals, lanes and step
+                    )
                 for total in totals:
                     total.settle()
         elif totals and unroll > 1:
@@ -315,7 +363,12 @@ class KernelEmitter(Emitter):
     def _leading_store(self, op: scf.ForOp) -> vector.TransferWriteOp | None:
         """The store to align, if the loop is long and its order cannot show in the result."""
         stores = [each for each in op.body.block.ops if isinstance(each, vector.TransferWriteOp)]
-        if op.iter_args or not stores or _most_trips(op) < _LEAST_ALIGNED or any(each.regions for each in op.body.block.ops):
+        if (
+            op.iter_args
+            or not stores
+            or _most_trips(op) < _LEAST_ALIGNED
+            or any(each.regions for each in op.body.block.ops)
+        ):
             return None
         chosen = max(stores, key=lambda store: self.values[store.source].too_large_to_cache is not None)
         stride = self.values[chosen.source].strides[chosen.permutation_map.data.results[0].position]  # type: ignore[attr-defined]
@@ -327,7 +380,9 @@ class KernelEmitter(Emitter):
         start, stop = code.word(self.index(op.lb)), code.word(self.index(op.ub))
         self.values[op.body.block.args[0]] = start
         is_long = stop - start >= _LEAST_ALIGNED
-        head = (-self.address(store.source, store.indices).cast("ptrtoint", I64) >> size.bit_length() - 1) & (lanes - 1)
+        head = (-self.address(store.source, store.indices).cast("ptrtoint", I64) >> size.bit_length() - 1) & (
+            lanes - 1
+        )
         large = self.values[store.source].too_large_to_cache if lanes * size >= 16 else None
         position, count = code.variable(start), code.variable(is_long.select(head, 0))
         streams = None if large is None else large & is_long
@@ -337,7 +392,10 @@ class KernelEmitter(Emitter):
                 self._trip(op, position.get(), [])
             first = position.get() + count.get()
             end = stop - ((stop - first).max(0) & (step - 1))
-            self.vectors, self._streaming = memory.Vectors(code, self.machine, step, None), {store: (streams, lanes * size)}
+            self.vectors, self._streaming = (
+                memory.Vectors(code, self.machine, step, None),
+                {store: (streams, lanes * size)},
+            )
             with code.range(first, end, step) as whole:
                 self._trip(op, whole, [])
             self._streaming = {}
@@ -349,8 +407,18 @@ class KernelEmitter(Emitter):
             with code.when(streams):
                 code.call("llvm.x86.sse.sfence", VOID)
 
-    def _fold(self, op: scf.ForOp, start: Value, stop: Value, step: Word, totals: Sequence[folding.Accumulator], lanes: Word) -> None:
-        partials = [total.fresh(lanes if isinstance(lanes, int) and lanes else total.lanes) for total in totals]
+    def _fold(
+        self,
+        op: scf.ForOp,
+        start: Value,
+        stop: Value,
+        step: Word,
+        totals: Sequence[folding.Accumulator],
+        lanes: Word,
+    ) -> None:
+        partials = [
+            total.fresh(lanes if isinstance(lanes, int) and lanes else total.lanes) for total in totals
+        ]
         with self.code.range(start, stop, step) as position:
             self._trip(op, position, partials)
         for total, partial in zip(totals, partials):
@@ -360,7 +428,11 @@ class KernelEmitter(Emitter):
         code, body, count = self.code, op.body.block, self.code.word(self.index(op.count))
         task, inner = self.task(op, [_THREADS])
         # Scratch whose size does not depend on the tile is made once for all of a thread's tiles.
-        shared = [each for each in body.ops if isinstance(each, memref.AllocaOp) and all(size in inner.values for size in each.operands)]
+        shared = [
+            each
+            for each in body.ops
+            if isinstance(each, memref.AllocaOp) and all(size in inner.values for size in each.operands)
+        ]
         with inner._scratch_scope():
             inner.values.update((each.results[0], inner._buffer(each)) for each in shared)
             with task.code.range(*task.code.arguments[1:]) as inner.values[body.args[0]]:
@@ -383,7 +455,9 @@ def _once_if(condition: Value, position: Value) -> Iterator[Value]:
 
 def _is_only_written(buffer: SSAValue) -> bool:
     return all(
-        _is_only_written(op.result) if isinstance(op, memref.SubviewOp) else isinstance(op, vector.TransferWriteOp)
+        _is_only_written(op.result)
+        if isinstance(op, memref.SubviewOp)
+        else isinstance(op, vector.TransferWriteOp)
         for op in (use.operation for use in buffer.uses)
     )
 

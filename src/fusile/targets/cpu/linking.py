@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 
 from fusile.codegen import microkernels
 from fusile.dialects.analysis import host_function
@@ -27,7 +28,9 @@ def _effort(host: HostSource) -> Effort:
 
 def kernel_objects(module: ModuleOp, machine: Machine, schedule: str | None) -> list[bytes]:
     """A kernel's name is a hash of its content, so equal kernels compile once, in any program."""
-    called = [routine_of(op) for kernel in kernels_of(module) for op in kernel.walk() if isinstance(op, CallOp)]
+    called = [
+        routine_of(op) for kernel in kernels_of(module) for op in kernel.walk() if isinstance(op, CallOp)
+    ]
     return routine_objects(called, machine) + [
         cache.remember(
             cache.key("kernel", kernel.sym_name.data, machine.identity, schedule or ""),
@@ -38,7 +41,9 @@ def kernel_objects(module: ModuleOp, machine: Machine, schedule: str | None) -> 
 
 
 def routine_objects(routines: list[microkernels.Routine], machine: Machine) -> list[bytes]:
-    needed = dict.fromkeys(each for routine in routines for each in (routine, *microkernels.dependencies(routine)))
+    needed = dict.fromkeys(
+        each for routine in routines for each in (routine, *microkernels.dependencies(routine))
+    )
     return [
         cache.remember(
             cache.key("routine", routine.symbol, machine.identity),
@@ -51,13 +56,16 @@ def routine_objects(routines: list[microkernels.Routine], machine: Machine) -> l
 def machine_code(module: ModuleOp, machine: Machine, schedule: str | None) -> MachineCode:
     host = host_source(host_function(module), machine)
     objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine, schedule)]
-    return MachineCode(tuple(dict.fromkeys([*objects, *routine_objects(list(host.routines), machine)])), tuple(host.callbacks))
+    return MachineCode(
+        tuple(dict.fromkeys([*objects, *routine_objects(list(host.routines), machine)])),
+        tuple(host.callbacks),
+    )
 
 
 def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]:
     for kernel in kernels_of(module):
         yield kernel_source(kernel, machine), Effort.TUNED
-    if any(getattr(op, "sym_name", None) and op.sym_name.data == "main" for op in module.ops):  # type: ignore[attr-defined]
+    if any(isinstance(op, FuncOp) and op.sym_name.data == "main" for op in module.ops):
         host = host_source(host_function(module), machine)
         yield host.text, _effort(host)
 

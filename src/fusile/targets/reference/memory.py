@@ -82,7 +82,7 @@ class Buffer(NamedTuple):
         low, high = int(np.min(offsets)), int(np.max(offsets))
         return self.view(low, [high - low + 1], [1]), offsets - low
 
-    def count(self, change: int) -> None:
+    def count_reference(self, change: int) -> None:
         if self.memory is not None and self.memory.counted:
             self._bytes()
             self.memory.references += change
