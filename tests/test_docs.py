@@ -1,0 +1,49 @@
+"""The manual's examples run, and what it lists is current."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def generic(text):
+    """Without what depends on the file that an example is in, or on a kernel's hash."""
+    text = re.sub(r"kernel_[0-9a-f]+", "kernel", text)
+    return re.sub(r" *\d+ \||line \d+|[^\s(]*\.py(:\d+)?", "", text)
+
+
+@pytest.mark.parametrize("name", ["README.md", "docs/guide.md"])
+def test_examples_run_and_print_what_the_page_shows(name, tmp_path):
+    script = tmp_path / "example.py"
+    script.write_text("\n".join(blocks(ROOT / name, "python")), encoding="utf-8")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "kernel_" in done.stdout
+    for shown in blocks(ROOT / name, "text"):
+        assert generic(shown) in generic(done.stdout)
+
+
+def test_the_list_of_operations_is_current():
+    tool = runpy.run_path(str(ROOT / "tools" / "list_operations.py"))
+    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run tools/list_operations.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

@@ -1,0 +1,83 @@
+"""Write docs/operations.md from the operation table and the front end's registry.
+
+Run `python tools/list_operations.py` after adding an operation.
+"""
+
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from fusile.codegen.math import supports
+from fusile.frontends.python.registry import all_rules
+from fusile.operations import REDUCTIONS, UFUNCS
+
+PAGE = Path(__file__).parents[1] / "docs" / "operations.md"
+
+INTRODUCTION = """\
+# Operations
+
+<!-- Written by tools/list_operations.py. Do not edit. -->
+
+These compile. Some do only for the usual arguments: `f.explain(...)` says when a call is left to Python,
+and why. [guide.md](guide.md) covers Python's own statements, and says which of these are library calls.
+
+Arrays may have any rank and strides, and hold bool, any integer, float16/32/64 or complex64/128. Indexing
+by integers, slices, `None`, `...`, integer arrays and boolean masks compiles, for reading and for writing."""
+
+UFUNC_NOTES = """\
+The table gives the kinds of number that each ufunc computes in. Other operands are promoted first, by
+NumPy's rules. The operators compile too, as do `numpy.divmod`, `numpy.matmul`, aliases such as `numpy.abs`,
+and the arguments `out`, `where` and `dtype`. [math.md](math.md) gives the accuracy."""
+
+KINDS = {"bool": "?", "integer": "bBhHiIlLqQ", "float": "efd", "complex": "FD"}
+MODULES = "numpy", "scipy", "math", "operator", "builtins"
+ROW_OWNERS = {".ufunc": "Methods of ufuncs", ".dict": "Methods of dicts", "": "Methods of arrays"}
+
+
+def listing(names):
+    return ", ".join(f"`{name}`" for name in sorted(set(names)))
+
+
+def kinds_of(row):
+    """Those for which NumPy has a loop and Fusile has code."""
+    loops = (loop.partition("->")[0] for loop in row.ufunc.types)
+    known = (loop for loop in loops if set(loop) <= set("".join(KINDS.values())))
+    compiled = {loop[0] for loop in known if supports(row.name, [np.dtype(code) for code in loop])}
+    return ", ".join(kind for kind, codes in KINDS.items() if compiled & set(codes))
+
+
+def ufunc_table():
+    groups = defaultdict(list)
+    for row in UFUNCS.values():
+        if "._" not in row.module:
+            prefix = "" if row.module == "numpy" else f"{row.module}."
+            groups[kinds_of(row)].append(prefix + row.ufunc.__name__)
+    rows = (f"| {kinds} | {listing(names)} |" for kinds, names in sorted(groups.items()))
+    return "\n".join(["| Kinds | Ufuncs |", "|---|---|", *rows])
+
+
+def rules_by_heading():
+    groups = defaultdict(list)
+    for name in all_rules():
+        owner, _, leaf = name.rpartition(".")
+        if name.startswith("@"):
+            groups["Attributes of arrays"].append(name[1:])
+        elif name.startswith("."):
+            groups[ROW_OWNERS[owner]].append(leaf)
+        elif owner.partition(".")[0] in MODULES:
+            groups[f"`{owner}`"].append(leaf)
+    return groups
+
+
+def page():
+    reductions = f"`ufunc.reduce` compiles for {listing(ufunc.__name__ for ufunc in REDUCTIONS.values())}."
+    parts = [INTRODUCTION, "## Ufuncs", UFUNC_NOTES, ufunc_table(), textwrap.fill(reductions, 110)]
+    for heading, names in sorted(rules_by_heading().items()):
+        parts += [f"## {heading}", textwrap.fill(listing(names), 110)]
+    return "\n\n".join(parts) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
