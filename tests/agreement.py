@@ -24,7 +24,9 @@ def fresh(value, roots):
             roots[id(root)] = root.copy("K")
         if id(value) not in roots:
             memory = roots[id(root)].ravel("K").view(np.uint8)
-            roots[id(value)] = np.ndarray(value.shape, value.dtype, memory, value.ctypes.data - root.ctypes.data, value.strides)
+            roots[id(value)] = np.ndarray(
+                value.shape, value.dtype, memory, value.ctypes.data - root.ctypes.data, value.strides
+            )
         if not value.flags.writeable:
             roots[id(value)] = roots[id(value)].view()
             roots[id(value)].flags.writeable = False
@@ -50,7 +52,9 @@ def assert_same_numbers(want, got, summed, where):
             wrong |= ~(close | (w == g) | (np.isnan(w) & np.isnan(g)))
             wrong |= (not summed) & (w == 0) & (g == 0) & (np.signbit(w) != np.signbit(g))
     first = wrong.argmax() if wrong.size else 0
-    assert not wrong.any(), f"{where}: {got[first]!r} for {want[first]!r} at {first}; {wrong.sum()} of {wrong.size} differ"
+    assert not wrong.any(), (
+        f"{where}: {got[first]!r} for {want[first]!r} at {first}; {wrong.sum()} of {wrong.size} differ"
+    )
 
 
 def memory_order(array):
@@ -70,7 +74,9 @@ def assert_same(want, got, summed=False, where="result"):
         for place, pair in enumerate(zip(want, got)):
             assert_same(*pair, summed, f"{where}[{place}]")
     elif isinstance(want, np.ndarray):
-        assert (got.dtype, got.shape) == (want.dtype, want.shape), f"{where}: {got.dtype}{got.shape} for {want.dtype}{want.shape}"
+        assert (got.dtype, got.shape) == (want.dtype, want.shape), (
+            f"{where}: {got.dtype}{got.shape} for {want.dtype}{want.shape}"
+        )
         assert memory_order(got) == memory_order(want), f"{where}: strides {got.strides} for {want.strides}"
         assert got.flags.writeable == want.flags.writeable, f"{where}: writeable is {got.flags.writeable}"
         assert_same_numbers(want, got, summed, where)
@@ -92,7 +98,9 @@ def sharing(result, args):
     """Which results are, or overlap, an argument or another result."""
     results = arrays_in(result)
     pairs = itertools.combinations(enumerate(results + arrays_in(args)), 2)
-    return {(i, j, a is b) for (i, a), (j, b) in pairs if i < len(results) and (a is b or np.shares_memory(a, b))}
+    return {
+        (i, j, a is b) for (i, a), (j, b) in pairs if i < len(results) and (a is b or np.shares_memory(a, b))
+    }
 
 
 def outcome(function, args, kwargs):
@@ -110,14 +118,18 @@ def assert_agrees(function, *args, summed=False, strict=True, options=None, **kw
 
     `function` may be compiled already. With `summed`, floating-point terms may be added in any accurate order.
     """
-    compiled = function if hasattr(function, "explain") else fusile.jit(function, strict=strict, **options or {})
+    compiled = (
+        function if hasattr(function, "explain") else fusile.jit(function, strict=strict, **options or {})
+    )
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", fusile.errors.CompilerBugWarning)
         want, wanted_error, wanted_args = outcome(compiled.__wrapped__, args, kwargs)
         got, error, got_args = outcome(compiled, args, kwargs)
         if error is not None and type(error) is not type(wanted_error):
-            raise AssertionError(f"NumPy {'raises ' + repr(wanted_error) if wanted_error else 'returns'}") from error
+            raise AssertionError(
+                f"NumPy {'raises ' + repr(wanted_error) if wanted_error else 'returns'}"
+            ) from error
         assert error is not None or wanted_error is None, f"NumPy raises {wanted_error!r}"
         assert_same(want, got, summed)
         assert_same(wanted_args, got_args, summed, "arguments")

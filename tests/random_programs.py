@@ -45,7 +45,9 @@ class Writer:
         for layout, kept in zip(self.layouts, self.kept):
             own = [extent if keep else 1 for extent, keep in zip(shape, kept)]
             wide = rng.integers(-3, 4, [*own[:-1], own[-1] * (2 if layout == "S" else 1)]).astype(self.dtype)
-            arrays.append({"C": wide, "F": np.asfortranarray(wide), "S": wide[..., ::2], "T": wide[::-1]}[layout])
+            arrays.append(
+                {"C": wide, "F": np.asfortranarray(wide), "S": wide[..., ::2], "T": wide[::-1]}[layout]
+            )
         return arrays
 
     def key(self, rank, index):
@@ -58,7 +60,11 @@ class Writer:
         if depth == 0:
             views = [f"{name}[{self.key(rank, index)}]", f"{name}.T"] if rank else []
             return pick([name, name, name, *views])
-        x, y, axis = self.expression(depth - 1, index), self.expression(pick(range(depth)), index), pick([0, -1, -1, 1, None, (0, -1)])
+        x, y, axis = (
+            self.expression(depth - 1, index),
+            self.expression(pick(range(depth)), index),
+            pick([0, -1, -1, 1, None, (0, -1)]),
+        )
         keep = pick(["", ", keepdims=True", ", keepdims=True"])
         return pick(
             [
@@ -85,9 +91,14 @@ class Writer:
         )
 
     def statement(self, index=()):
-        name, value = self.random.choice(list(self.variables)), self.expression(self.random.choice([1, 1, 2, 2, 3]), index)
+        name, value = (
+            self.random.choice(list(self.variables)),
+            self.expression(self.random.choice([1, 1, 2, 2, 3]), index),
+        )
         rank, operator = np.ndim(self.variables[name]), self.random.choice(["=", "+=", "-="])
-        first, second = self.random.choice([("1:", ":-1"), (":-1", "1:"), ("2:", ":-2"), ("..., 1:", "..., :-1"), (":", "::-1")])
+        first, second = self.random.choice(
+            [("1:", ":-1"), (":-1", "1:"), ("2:", ":-2"), ("..., 1:", "..., :-1"), (":", "::-1")]
+        )
         writes = [
             f"{name}[{self.key(rank, index)}] {operator} {value}",
             f"{name}[{first}] {operator} {name}[{second}] * 2 - 1",
@@ -100,8 +111,13 @@ class Writer:
     def attempt(self):
         text = self.statement()
         if self.random.random() < 0.25:
-            body = [self.statement(("i", "i:", ":i + 1", "i - 1")) for _ in range(self.random.choice([1, 1, 2]))]
-            text = f"for i in range({self.random.choice(['2', 'min(3, len(a))', '1, min(len(a), 40)'])}):\n    " + "\n    ".join(body)
+            body = [
+                self.statement(("i", "i:", ":i + 1", "i - 1")) for _ in range(self.random.choice([1, 1, 2]))
+            ]
+            text = (
+                f"for i in range({self.random.choice(['2', 'min(3, len(a))', '1, min(len(a), 40)'])}):\n    "
+                + "\n    ".join(body)
+            )
         if run(self.lines + [text], self.first, self.variables):
             self.lines.append(text)
 
@@ -122,8 +138,14 @@ def operate(name, left, right):
     """Refuses what would be too large, in size or in value."""
     shapes = np.shape(left), np.shape(right)
     product = name == "matmul"
-    size = np.size(left) * (shapes[1][-1] if shapes[1] else 1) // 64 if product else np.prod(np.broadcast_shapes(*shapes))
-    if size > MOST_ELEMENTS or (product and np.size(left) * np.size(right) > 64 * MOST_ELEMENTS * shapes[0][-1]):
+    size = (
+        np.size(left) * (shapes[1][-1] if shapes[1] else 1) // 64
+        if product
+        else np.prod(np.broadcast_shapes(*shapes))
+    )
+    if size > MOST_ELEMENTS or (
+        product and np.size(left) * np.size(right) > 64 * MOST_ELEMENTS * shapes[0][-1]
+    ):
         raise OverflowError
     result = getattr(np, name)(left, right)
     if np.size(result) > 4 * MOST_ELEMENTS or np.max(np.abs(result), initial=0) > LARGEST_VALUE:
@@ -132,11 +154,21 @@ def operate(name, left, right):
 
 
 class Bounded(ast.NodeTransformer):
-    NAMES = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.MatMult: "matmul", ast.Mod: "remainder"}  # noqa: RUF012
+    NAMES = {
+        ast.Add: "add",
+        ast.Sub: "subtract",
+        ast.Mult: "multiply",
+        ast.MatMult: "matmul",
+        ast.Mod: "remainder",
+    }  # noqa: RUF012
 
     def visit_BinOp(self, node):
         self.generic_visit(node)
-        return ast.Call(ast.Name("operate", ast.Load()), [ast.Constant(self.NAMES[type(node.op)]), node.left, node.right], [])
+        return ast.Call(
+            ast.Name("operate", ast.Load()),
+            [ast.Constant(self.NAMES[type(node.op)]), node.left, node.right],
+            [],
+        )
 
     def visit_Call(self, node):
         self.generic_visit(node)
@@ -176,7 +208,9 @@ def check(seed):
         except fusile.CompileError:  # such as a variable whose rank grows with each trip
             return False
         except Exception as error:
-            error.add_note(f"seed {seed}: {writer.dtype} {writer.layouts} {[each.shape for each in arguments]}\n{source}")
+            error.add_note(
+                f"seed {seed}: {writer.dtype} {writer.layouts} {[each.shape for each in arguments]}\n{source}"
+            )
             raise
     return True
 

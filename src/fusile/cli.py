@@ -38,8 +38,12 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(metavar="command", required=True)
 
     opt = commands.add_parser("opt", help="run stages of the compiler on IR, and print the result")
-    opt.add_argument("file", help="a program as `f.ir` prints it, a reproducer or kernels; - is standard input")
-    opt.add_argument("-p", "--passes", default="", metavar="PASS,...", help="names of stages; llvm or asm may come last")
+    opt.add_argument(
+        "file", help="a program as `f.ir` prints it, a reproducer or kernels; - is standard input"
+    )
+    opt.add_argument(
+        "-p", "--passes", default="", metavar="PASS,...", help="names of stages; llvm or asm may come last"
+    )
     opt.add_argument("--traceback", action="store_true", help="show where in the compiler an error arose")
     opt.set_defaults(run=_opt)
 
@@ -68,7 +72,9 @@ def _info(options: argparse.Namespace) -> str:
     rows |= {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "llvmlite", "xdsl")}
     rows["platform"] = f"{platform.system()} {platform.machine()}"
     if machine is not None:
-        rows["cpu"] = f"{machine.name} ({machine.cpu}), {machine.vector_registers} registers of {8 * machine.vector_bytes} bits"
+        rows["cpu"] = (
+            f"{machine.name} ({machine.cpu}), {machine.vector_registers} registers of {8 * machine.vector_bytes} bits"
+        )
     if os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
         rows["runs"] = "NumPy, because FUSILE_DISABLE is set"
     elif machine is None or not system.supported() or not runs_here(machine):

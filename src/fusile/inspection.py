@@ -46,7 +46,13 @@ def ir(function: Any, args: Sequence[Any], kwargs: dict[str, Any], options: Opti
     return pipeline.text_after(traced.module, compiler.settings_for(options), stage)
 
 
-def explain(function: Any, args: Sequence[Any], kwargs: dict[str, Any], options: Options, specialisers: Sequence[Specialiser]) -> str:
+def explain(
+    function: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    options: Options,
+    specialisers: Sequence[Specialiser],
+) -> str:
     try:
         function, args = _unbound(function, args)
     except CompileError as error:
@@ -61,7 +67,11 @@ def explain(function: Any, args: Sequence[Any], kwargs: dict[str, Any], options:
         if not _has_source(function):
             return f"{name}: Python runs all of it ({why}: {refusal})"
         notes = _partial_notes(forecast(function, args, kwargs, options), options, specialisers)
-        summary = "strict=True raises CompileError, because it does not compile whole" if options.strict else "does not compile whole"
+        summary = (
+            "strict=True raises CompileError, because it does not compile whole"
+            if options.strict
+            else "does not compile whole"
+        )
         return _render(f"{name}: {summary} ({why}: {refusal})", function, notes)
     if not options.strict and (reason := profit.loss(traced, whole=True)) is not None:
         return f"{name}: Python runs all of it, because {reason}; strict=True compiles it anyway"
@@ -110,7 +120,10 @@ def _python_notes(event: InPython) -> Notes:
         return {line: [f"Python: {reason}"]}
     if inside:
         return {line: [f"Python: {_name_of(place, line)} inside it does not compile"]}
-    return {line: [f"Python: it calls code that does not compile, at {_name_of(place, line)}"], place: [f"Python: {reason}"]}
+    return {
+        line: [f"Python: it calls code that does not compile, at {_name_of(place, line)}"],
+        place: [f"Python: {reason}"],
+    }
 
 
 def _undecided_note(event: Undecided) -> str:
@@ -136,7 +149,9 @@ def _partial_notes(events: Iterable[Event], options: Options, specialisers: Sequ
     notes = {line: found for line, found in notes.items() if line not in covered}
     for more in (*seen, {line: found for line, found in undecided.items() if line not in covered}):
         _merge(notes, more)
-    return slight | {line: [note for note in found if note != _NO_KERNEL] or found for line, found in notes.items()}
+    return slight | {
+        line: [note for note in found if note != _NO_KERNEL] or found for line, found in notes.items()
+    }
 
 
 def _recorded(specialisers: Sequence[Specialiser]) -> Iterator[Notes]:
@@ -146,7 +161,9 @@ def _recorded(specialisers: Sequence[Specialiser]) -> Iterator[Notes]:
             if isinstance(record, Program):
                 yield _described(record.notes)
             elif (site := specialiser.site) is not None:
-                yield _python_notes(InPython(site.block[site.position], site.source.filename, record.reason, record.place))
+                yield _python_notes(
+                    InPython(site.block[site.position], site.source.filename, record.reason, record.place)
+                )
 
 
 def _render(summary: str, function: types.FunctionType, notes: Notes) -> str:

@@ -33,7 +33,9 @@ def interpreted(function: types.FunctionType, options: Options, stage: str = "fu
     if stage not in pipeline.STAGES:
         raise ValueError(f"there is no IR to run after {stage!r}; choose from {', '.join(pipeline.STAGES)}")
 
-    def region(site: Site, on_compile: Callable[[], None], on_decline: Callable[[], None]) -> Callable[..., int]:
+    def region(
+        site: Site, on_compile: Callable[[], None], on_decline: Callable[[], None]
+    ) -> Callable[..., int]:
         def stay(cells: Any) -> int:
             return site.position
 
@@ -64,7 +66,12 @@ class _Interpreter:
     """`plain` runs the code in Python, and `refused` where it does not compile."""
 
     def __init__(
-        self, function: types.FunctionType, options: Options, stage: str, site: Site | None, plain: Callable[..., Any],
+        self,
+        function: types.FunctionType,
+        options: Options,
+        stage: str,
+        site: Site | None,
+        plain: Callable[..., Any],
         refused: Callable[..., Any],
     ) -> None:
         self._function, self._options, self._stage, self._site = function, options, stage, site
@@ -83,7 +90,9 @@ class _Interpreter:
         if (fresh := self._compile(args, kwargs)) is None:
             result = self._plain(*args, **kwargs)
             if self._options.strict:
-                raise CompileError(f"Fusile does not compile a use of an operation in {self._function.__qualname__}")
+                raise CompileError(
+                    f"Fusile does not compile a use of an operation in {self._function.__qualname__}"
+                )
             return result
         self._programs.append(fresh)
         result = self._attempt(fresh, args, kwargs)
@@ -114,7 +123,9 @@ class _Interpreter:
         if program.host is None:
             return self._refused(*args, **kwargs)
         guarded = [(slot.guard, thing) for slot, thing in zip(program.signature.slots, objects)]
-        saved = [(thing, thing.copy()) for guard, thing in guarded if isinstance(guard, sig.Array) and guard.undo]
+        saved = [
+            (thing, thing.copy()) for guard, thing in guarded if isinstance(guard, sig.Array) and guard.undo
+        ]
         with np.errstate(all="ignore"):
             status, results = program.host([word for pair in guarded for word in _words(*pair)])
         if status == sig.Status.MISS:

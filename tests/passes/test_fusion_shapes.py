@@ -42,7 +42,9 @@ def two_products(x):
     return x.T @ (x[:, 0] * (x @ x[0]))
 
 
-@pytest.mark.parametrize(("function", "results"), [(softmax, 1), (layer_norm, 1), (several_results, 2), (two_products, 1)])
+@pytest.mark.parametrize(
+    ("function", "results"), [(softmax, 1), (layer_norm, 1), (several_results, 2), (two_products, 1)]
+)
 def test_a_row_pipeline_is_one_pass_that_allocates_only_its_results(function, results):
     x = whole(700, 300)
     assert_agrees(function, x, summed=True)
@@ -176,10 +178,15 @@ def mlp(x, w1, b1, w2):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("rows", "inner", "hidden", "outer"), [(301, 40, 77, 19), (128, 128, 128, 128), (97, 300, 400, 9)])
+@pytest.mark.parametrize(
+    ("rows", "inner", "hidden", "outer"), [(301, 40, 77, 19), (128, 128, 128, 128), (97, 300, 400, 9)]
+)
 def test_products_and_what_lies_between_them_are_one_kernel(dtype, rows, inner, hidden, outer):
     def arguments(rows):
-        return [whole(*shape, dtype=dtype) for shape in [(rows, inner), (inner, hidden), (hidden,), (hidden, outer)]]
+        return [
+            whole(*shape, dtype=dtype)
+            for shape in [(rows, inner), (inner, hidden), (hidden,), (hidden, outer)]
+        ]
 
     compiled = assert_agrees(mlp, *arguments(rows))
     assert compiled.ir(*arguments(rows), stage="schedule").count('kind = "panel"') == 2
@@ -194,7 +201,9 @@ def attention(q, k, v):
 def test_attention_never_holds_the_whole_score_matrix():
     args = [RNG.standard_normal((3, 500, 24)) for _ in range(3)]
     assert_agrees(attention, *args, summed=True)
-    assert not any("q_extent1" in line and "k_extent1" in line for line in heap_allocations(host(attention, *args)))
+    assert not any(
+        "q_extent1" in line and "k_extent1" in line for line in heap_allocations(host(attention, *args))
+    )
     kernels = fusile.jit(attention).ir(*args, stage="schedule")
     assert kernels.rindex("scf.forall") < kernels.index("memref.alloca")
 
@@ -217,7 +226,9 @@ def test_padding_never_turns_an_infinity_into_nan():
     assert_agrees(lambda x, w: x @ w + 1, x, w)
 
 
-@pytest.mark.parametrize("function", [softmax, several_results, two_products, lambda x: x.sum(axis=0), lambda x: x.std()])
+@pytest.mark.parametrize(
+    "function", [softmax, several_results, two_products, lambda x: x.sum(axis=0), lambda x: x.std()]
+)
 def test_any_number_of_threads_gives_the_same_bits(function):
     x = RNG.standard_normal((3001, 257), dtype=np.float32)
     first, *others = (fusile.jit(function, strict=True, threads=threads)(x) for threads in (1, 2, 5))

@@ -37,29 +37,48 @@ class _Script:
         self.root.name_hint = "kernel"
 
     def step(
-        self, kind: type[Operation], operands: Sequence[SSAValue], names: Sequence[str] = (), numbers: dict[str, int] | None = None,
+        self,
+        kind: type[Operation],
+        operands: Sequence[SSAValue],
+        names: Sequence[str] = (),
+        numbers: dict[str, int] | None = None,
         **properties: Attribute,
     ) -> list[SSAValue]:
-        attributes: dict[str, Attribute] = {key: IntegerAttr(number, 64) for key, number in (numbers or {}).items() if number}
-        op = kind.create(operands=operands, result_types=[HANDLE] * len(names), properties=properties, attributes=attributes)
+        attributes: dict[str, Attribute] = {
+            key: IntegerAttr(number, 64) for key, number in (numbers or {}).items() if number
+        }
+        op = kind.create(
+            operands=operands,
+            result_types=[HANDLE] * len(names),
+            properties=properties,
+            attributes=attributes,
+        )
         self.block.add_op(op)
         for result, name in zip(op.results, names):
             result.name_hint = name
         return list(op.results)
 
     def match(self, name: str, *kinds: type[Operation]) -> SSAValue:
-        return self.step(MatchOp, [self.root], [name], ops=ArrayAttr(StringAttr(kind.name) for kind in kinds))[0]
+        return self.step(
+            MatchOp, [self.root], [name], ops=ArrayAttr(StringAttr(kind.name) for kind in kinds)
+        )[0]
 
     def split(self, handle: SSAValue, count: int) -> list[SSAValue]:
         return [handle] if count == 1 else self.step(transform.SplitHandleOp, [handle], ["stage"] * count)
 
-    def tile(self, kind: type[Operation], stages: list[SSAValue], sizes: Sequence[int], **numbers: int) -> list[SSAValue]:
+    def tile(
+        self, kind: type[Operation], stages: list[SSAValue], sizes: Sequence[int], **numbers: int
+    ) -> list[SSAValue]:
         """Put one loop around all the stages."""
         names = ["tiled", "loop", "combiners"][: 3 if kind is transform.SplitReductionOp else 2]
         last, loop, *_ = self.step(kind, stages[-1:], names, numbers, tile_sizes=kernel.integers(*sizes))
         if len(stages) == 1:
             return [last]
-        (producers,) = stages[:1] if len(stages) == 2 else self.step(transform.MergeHandlesOp, stages[:-1], ["producers"])
+        (producers,) = (
+            stages[:1]
+            if len(stages) == 2
+            else self.step(transform.MergeHandlesOp, stages[:-1], ["producers"])
+        )
         fused, _ = self.step(transform.FuseIntoContainingOp, [producers, loop], ["fused", "loop"])
         return [*self.split(fused, len(stages) - 1), last]
 
@@ -98,7 +117,9 @@ class _Strategy:
             script.step(transform.BufferizeOp, [script.root], ["bufferized"])
         for stage, nest, (axis, lanes, unroll) in zip(self.stages, nests, self.vectors):
             sizes = kernel.integers(*(lanes if each == axis else 1 for each in range(nest.rank)))
-            script.step(transform.VectorizeOp, [stage], numbers={"unroll": unroll * (unroll > 1)}, vector_sizes=sizes)
+            script.step(
+                transform.VectorizeOp, [stage], numbers={"unroll": unroll * (unroll > 1)}, vector_sizes=sizes
+            )
         if any(nest.reduced[0] for nest in nests):
             script.step(transform.VectorizeOp, [script.match("rest", linalg.GenericOp, linalg.FillOp)])
 
@@ -114,14 +135,21 @@ class _Strategy:
         points = _TILE_WORK * (self.machine.vector_bytes // item) // instructions
         if self.has_products:
             return 8 * points  # its points are fused multiply-adds in registers
-        return max(_SMALLEST_TILE, min(points, self.machine.l1_bytes // (2 * item)) if len(self.nests) > 1 else points)
+        return max(
+            _SMALLEST_TILE,
+            min(points, self.machine.l1_bytes // (2 * item)) if len(self.nests) > 1 else points,
+        )
 
     def _granule(self, axis: int) -> int:
         """Tiles hold whole vectors, so that only the last has a masked tail; or whole strips of a product."""
         if any(nest.routine and axis == nest.rank - 3 for nest in self.nests):
             return _PANEL_STRIPS * self.machine.product_tile.rows
         rank = max(nest.rank for nest in self.nests)
-        widths = (each.lanes * each.unroll for nest, each in zip(self.nests, self.vectors) if each.axis == axis and nest.rank == rank)
+        widths = (
+            each.lanes * each.unroll
+            for nest, each in zip(self.nests, self.vectors)
+            if each.axis == axis and nest.rank == rank
+        )
         return max(widths, default=1)
 
     def _share_rows(self) -> None:
@@ -158,11 +186,19 @@ class _Strategy:
         free = next((axis for axis in range(last.rank) if not last.reduced[axis]), 0)
         numbers = {"min_points": self.points, "max_tiles": _MOST_PARTIAL_ROWS}
         if len(self.nests) == 1 and self._shares_columns(free):
-            self._tile(transform.TileUsingForallOp, free, 16 * first.lanes * first.unroll if first.axis == free else 1, **numbers)
+            self._tile(
+                transform.TileUsingForallOp,
+                free,
+                16 * first.lanes * first.unroll if first.axis == free else 1,
+                **numbers,
+            )
         else:
             kind = transform.SplitReductionOp if last.reduced[0] else transform.TileUsingForallOp
             self._tile(kind, 0, max(self._granule(0), _LEAST_ROWS_PER_PARTIAL), **numbers)
-        across = (nest.reduced[0] and each.axis is not None and not nest.reduced[each.axis] for nest, each in zip(self.nests, self.vectors))
+        across = (
+            nest.reduced[0] and each.axis is not None and not nest.reduced[each.axis]
+            for nest, each in zip(self.nests, self.vectors)
+        )
         if any(across) and not self.has_products:
             self._tile(transform.TileUsingForOp, 0, _ROWS_PER_ACCUMULATION)
         elif len(self.nests) > 1:

@@ -37,12 +37,18 @@ def item_size(nest: Structured) -> int:
     """Of the widest value, which sets how many lanes fit a register."""
     values = [*nest.body.args, *(result for op in nest.body.ops for result in op.results)]
     dtypes = [scalar.dtype_of(value.type) for value in values]
-    return max(4 if dtype == "float16" else dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes)
+    return max(
+        4 if dtype == "float16" else dtype.itemsize // (2 if dtype.kind == "c" else 1) for dtype in dtypes
+    )
 
 
 def _streams(nest: Structured, axis: int) -> tuple[int, int]:
     """How many operands are contiguous along the axis, and how many are strided."""
-    steps = [kernel.known_strides(buffer)[axes.index(axis)] for buffer, axes in zip(nest.op.operands, nest.maps) if axis in axes]
+    steps = [
+        kernel.known_strides(buffer)[axes.index(axis)]
+        for buffer, axes in zip(nest.op.operands, nest.maps)
+        if axis in axes
+    ]
     contiguous = sum(step in (1, -1, 0) for step in steps)
     return contiguous, len(steps) - contiguous
 
@@ -62,7 +68,10 @@ def choose(nest: Structured, machine: Machine) -> Vectors:
 
     axis = min(reversed(range(nest.rank)), key=time_per_point)
     contiguous, strided = _streams(nest, axis)
-    if time_per_point(axis) >= sum(body) + contiguous + strided + 2 * len(nest.accumulators) - 0.5 and max(body, default=0) < _LONG_CHAIN:
+    if (
+        time_per_point(axis) >= sum(body) + contiguous + strided + 2 * len(nest.accumulators) - 0.5
+        and max(body, default=0) < _LONG_CHAIN
+    ):
         return Vectors()
     return Vectors(axis, lanes, _unroll(nest, body, lanes, likely_size(nest.extent(axis)) // lanes, strided))
 
@@ -71,7 +80,13 @@ def _unroll(nest: Structured, body: list[int], lanes: int, vectors: int, strided
     is_complex = any(scalar.dtype_of(value.type).kind == "c" for value in nest.body.args)
     if strided or is_complex or sum(body) > 400:
         return 1
-    wanted = 4 if len(nest.accumulators) in (1, 2) or max(body, default=0) >= _LONG_CHAIN else 2 if nest.accumulators else 1
+    wanted = (
+        4
+        if len(nest.accumulators) in (1, 2) or max(body, default=0) >= _LONG_CHAIN
+        else 2
+        if nest.accumulators
+        else 1
+    )
     while wanted > 1 and (wanted > vectors or wanted * lanes > 128):
         wanted //= 2
     return wanted

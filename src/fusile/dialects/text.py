@@ -16,7 +16,14 @@ from fusile.errors import CompileError
 def context() -> Context:
     found = Context()
     standard = (builtin.Builtin, upstream.Arith, func.Func, upstream.Linalg, math.Math, memref.MemRef)
-    for dialect in (*standard, upstream.Scf, upstream.Vector, transform.Transform, routine.Routine, array.Array):
+    for dialect in (
+        *standard,
+        upstream.Scf,
+        upstream.Vector,
+        transform.Transform,
+        routine.Routine,
+        array.Array,
+    ):
         found.load_dialect(dialect)
     return found
 
@@ -46,7 +53,11 @@ def _check_references(module: builtin.ModuleOp) -> None:
                 raise VerifyException(f"there is no @{op.form.kernel} of {len(op.form.arguments)} arguments")
         elif isinstance(op, array.JumpOp):
             target = op.parent_op()
-            while target and not (isinstance(target, array.ScopeOp | array.LoopOp) and target.form.label == op.form.label):
+            while target and not (
+                isinstance(target, array.ScopeOp | array.LoopOp) and target.form.label == op.form.label
+            ):
                 target = target.parent_op()
             if target is None or len(target.results) != len(op.form.values):
-                raise VerifyException(f"no enclosing scope or loop has the label {op.form.label} and takes the jump's values")
+                raise VerifyException(
+                    f"no enclosing scope or loop has the label {op.form.label} and takes the jump's values"
+                )

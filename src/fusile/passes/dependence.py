@@ -33,12 +33,20 @@ def trips_never_meet(loops: Sequence[array.LoopOp], write: Access, other: Access
 
     if not aliases.may_alias(write.buffer, other.buffer):
         return True
-    if not (isinstance(write, View) and isinstance(other, View)) or write.buffer is not other.buffer or varies(write.buffer):
+    if (
+        not (isinstance(write, View) and isinstance(other, View))
+        or write.buffer is not other.buffer
+        or varies(write.buffer)
+    ):
         return False
     counter = loops[0].body.args[0]
     for mine, theirs in zip(write.indices, other.indices):
         (step, rest), (other_step, other_rest) = mine.split(counter), theirs.split(counter)
-        spans = [span for span in (index_span(rest, write), index_span(other_rest, other)) if span and is_fixed(span)]
+        spans = [
+            span
+            for span in (index_span(rest, write), index_span(other_rest, other))
+            if span and is_fixed(span)
+        ]
         if step.constant and step == other_step and len(spans) == 2:
             # Both stay within one window that is no wider than the step.
             widths = [(a[1] - b[0]).constant for a in spans for b in spans]

@@ -59,7 +59,9 @@ def _join_neighbours(block: Block, aliases: Aliases) -> None:
         if isinstance(op, array.LoopOp) and first is not None and _can_join(first, op, aliases):
             op.body.args[0].replace_all_uses_with(first.body.args[0])
             assert first.body.last_op is not None
-            first.body.insert_ops_before([op.body.detach_op(each) for each in list(op.body.ops)[:-1]], first.body.last_op)
+            first.body.insert_ops_before(
+                [op.body.detach_op(each) for each in list(op.body.ops)[:-1]], first.body.last_op
+            )
             block.erase_op(op)
             _join_neighbours(first.body, aliases)
         else:
@@ -68,13 +70,22 @@ def _join_neighbours(block: Block, aliases: Aliases) -> None:
 
 def _can_join(first: array.LoopOp, second: array.LoopOp, aliases: Aliases) -> bool:
     for loop in (first, second):
-        jumps = [op for op in loop.walk() if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
-        if loop.form.trips is None or loop.results or jumps != [loop.body.last_op] or not runs_to_its_end(loop):
+        jumps = [
+            op for op in loop.walk() if isinstance(op, array.JumpOp) and op.form.label == loop.form.label
+        ]
+        if (
+            loop.form.trips is None
+            or loop.results
+            or jumps != [loop.body.last_op]
+            or not runs_to_its_end(loop)
+        ):
             return False
     if first.form.trips != second.form.trips:
         return False
     writes, reads = effects(first)
-    later_writes, later_reads = (renamed(tuple(each), {second.body.args[0]: first.body.args[0]}) for each in effects(second))
+    later_writes, later_reads = (
+        renamed(tuple(each), {second.body.args[0]: first.body.args[0]}) for each in effects(second)
+    )
     pairs = [*itertools.product(writes, later_writes + later_reads), *itertools.product(later_writes, reads)]
     shares = any(a.buffer is b.buffer for a in writes + reads for b in later_writes + later_reads)
     return shares and all(trips_never_meet([first, second], *pair, aliases) for pair in pairs)
@@ -90,40 +101,72 @@ def _hoist_invariants(loop: array.LoopOp, aliases: Aliases) -> None:
         if any(is_inside(value, loop) and value.owner not in invariant for value in op.operands):
             continue
         own_writes, reads = effects(op)
-        steady = all(read.buffer in written_by or not any(aliases.may_overlap(write, read) for write in writes) for read in reads)
+        steady = all(
+            read.buffer in written_by or not any(aliases.may_overlap(write, read) for write in writes)
+            for read in reads
+        )
         if isinstance(op, array.ApplyOp | array.AllocOp) or (isinstance(op, array.LoadOp) and steady):
             invariant[op] = None
         elif isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp | array.PackOp) and steady:
             buffer = own_writes[0].buffer
             if buffer.owner in invariant and is_only_writer(op, buffer) and not escapes(buffer):
                 invariant[op], written_by[buffer] = None, op
-    needed = {op for op in written_by.values() if not isinstance(op, array.MapOp) or _cost(op) >= _WORTH_STORING}
+    needed = {
+        op for op in written_by.values() if not isinstance(op, array.MapOp) or _cost(op) >= _WORTH_STORING
+    }
     for op in reversed(invariant):
         if op in needed:
-            needed |= {each for value in op.operands for each in (value.owner, written_by.get(value)) if each in invariant}  # type: ignore[misc]
+            needed |= {
+                each
+                for value in op.operands
+                for each in (value.owner, written_by.get(value))
+                if each in invariant
+            }  # type: ignore[misc]
     assert loop.parent is not None
     loop.parent.insert_ops_before([loop.body.detach_op(op) for op in invariant if op in needed], loop)
 
 
 def _cost(op: array.MapOp) -> int:
-    return 0 if op.form.operation == "gather" else math.cost(op.form.operation, array.dtype_of(op.form.operands[-1]))
+    return (
+        0
+        if op.form.operation == "gather"
+        else math.cost(op.form.operation, array.dtype_of(op.form.operands[-1]))
+    )
 
 
 def _carry_by_value(loop: array.LoopOp, place: int, aliases: Aliases, label: int) -> bool:
     """A tiny array that each trip replaces lives in one stack buffer, which LLVM then keeps in registers."""
     carried, jump, trips = loop.body.args[place + 1], loop.body.last_op, loop.form.trips
     jumps = [op for op in loop.walk() if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
-    if not isinstance(carried.type, BufferType) or trips is None or jumps != [jump] or carried.uses.get_length() != 1:
+    if (
+        not isinstance(carried.type, BufferType)
+        or trips is None
+        or jumps != [jump]
+        or carried.uses.get_length() != 1
+    ):
         return False
-    shaped, new, initial = next(iter(carried.uses)).operation, jumps[0].form.values[place], loop.form.initial[place]
-    if not (isinstance(shaped, array.StridedOp) and isinstance(new, SSAValue) and isinstance(initial, SSAValue)):
+    shaped, new, initial = (
+        next(iter(carried.uses)).operation,
+        jumps[0].form.values[place],
+        loop.form.initial[place],
+    )
+    if not (
+        isinstance(shaped, array.StridedOp) and isinstance(new, SSAValue) and isinstance(initial, SSAValue)
+    ):
         return False
     allocation, points = new.owner, product(shaped.form.shape).constant
-    if not isinstance(allocation, array.AllocOp) or not is_inside(new, loop) or points is None or points > MOST_POINTS:
+    if (
+        not isinstance(allocation, array.AllocOp)
+        or not is_inside(new, loop)
+        or points is None
+        or points > MOST_POINTS
+    ):
         return False
     if jumps[0].form.values.count(new) != 1 or carriers(new) != [jump] or carriers(carried):
         return False
-    if array.layout(new) != array.layout(shaped.results[0]) or any(aliases.may_alias(write.buffer, carried) for write in effects(loop).writes):
+    if array.layout(new) != array.layout(shaped.results[0]) or any(
+        aliases.may_alias(write.buffer, carried) for write in effects(loop).writes
+    ):
         return False
 
     def copy(source: SSAValue, target: SSAValue) -> Operation:
@@ -139,7 +182,9 @@ def _carry_by_value(loop: array.LoopOp, place: int, aliases: Aliases, label: int
     # After no trips at all, the variable still holds the very array that it started with.
     none = array.ApplyOp.of("less_equal", (trips, Poly.of(0)), results=[ScalarType.of(BOOL)])
     skip = array.IfOp.of(none.results[0], body=Block([array.JumpOp.of(label, (initial,))]))
-    body = Block([skip, result, copy(home.results[0], result.results[0]), array.JumpOp.of(label, (result.results[0],))])
+    body = Block(
+        [skip, result, copy(home.results[0], result.results[0]), array.JumpOp.of(label, (result.results[0],))]
+    )
     scope = array.ScopeOp.of(label, results=[kind], body=body)
     loop.results[place].replace_all_uses_with(scope.results[0])
     outer.insert_ops_after([none, scope], loop)
@@ -157,6 +202,9 @@ def _stop_carrying(loop: array.LoopOp, jump: array.JumpOp, place: int) -> None:
     jump.form = jump.form._replace(values=others(jump.form.values))
     hints = others([loop.attributes.pop(f"hint{number}", None) for number in range(len(loop.results))])
     loop.attributes |= {f"hint{number}": hint for number, hint in enumerate(hints) if hint is not None}
-    old, loop.results = others(loop.results), SSAValues(OpResult(each.type, loop, n) for n, each in enumerate(others(loop.results)))
+    old, loop.results = (
+        others(loop.results),
+        SSAValues(OpResult(each.type, loop, n) for n, each in enumerate(others(loop.results))),
+    )
     for before, after in zip(old, loop.results):
         before.replace_all_uses_with(after)

@@ -46,5 +46,9 @@ def _is_independent(loop: array.LoopOp, aliases: Aliases) -> bool:
     counted = (result for op in merges for result in op.results if isinstance(result.type, BufferType))
     if not runs_to_its_end(loop) or any(map(is_shared, counted)):  # reference counts are not atomic
         return False
-    writes, reads = ([each for each in dict.fromkeys(accesses) if is_shared(each.buffer)] for accesses in effects(loop))
-    return bool(writes) and all(trips_never_meet([loop], write, other, aliases) for write in writes for other in writes + reads)
+    writes, reads = (
+        [each for each in dict.fromkeys(accesses) if is_shared(each.buffer)] for accesses in effects(loop)
+    )
+    return bool(writes) and all(
+        trips_never_meet([loop], write, other, aliases) for write in writes for other in writes + reads
+    )

@@ -17,7 +17,11 @@ def bufferize(root: Operation) -> None:
 def _only_tile(buffer: SSAValue) -> tuple[memref.SubviewOp, Tiles, int] | None:
     """The subview through which a tile loop uses the buffer, if there is no other use."""
     users = [use.operation for use in buffer.uses]
-    if len(users) != 1 or not isinstance(window := users[0], memref.SubviewOp) or (loop := window.parent_op()) is None:
+    if (
+        len(users) != 1
+        or not isinstance(window := users[0], memref.SubviewOp)
+        or (loop := window.parent_op()) is None
+    ):
         return None
     try:
         tiles = Tiles.of(loop)

@@ -62,13 +62,17 @@ class _Interpreter:
         for step in block.ops:
             if not all(handle in self.handles for handle in step.operands):
                 raise ScheduleError(f"`{step.name}` uses a handle before the step that makes it")
-            if culprit := next((self.stale[handle] for handle in step.operands if handle in self.stale), None):
+            if culprit := next(
+                (self.stale[handle] for handle in step.operands if handle in self.stale), None
+            ):
                 raise ScheduleError(f"`{step.name}` uses a stale handle: `{culprit}` consumed its operations")
             try:
                 results = self._step(step, *(self.handles[handle] for handle in step.operands))
             except Declined as reason:
                 if not suppress:
-                    raise Declined(reason if isinstance(step, transform.SequenceOp) else f"`{step.name}`: {reason}") from None
+                    raise Declined(
+                        reason if isinstance(step, transform.SequenceOp) else f"`{step.name}`: {reason}"
+                    ) from None
                 results = [[] for _ in step.results]
             self.handles.update(zip(step.results, results))
             if tidy:
@@ -76,7 +80,9 @@ class _Interpreter:
 
     def _consume(self, step: Operation, payload: Payload) -> None:
         consumed = set(payload)
-        self.stale |= {handle: step.name for handle, held in self.handles.items() if not consumed.isdisjoint(held)}
+        self.stale |= {
+            handle: step.name for handle, held in self.handles.items() if not consumed.isdisjoint(held)
+        }
 
     def _step(self, step: Operation, *operands: Payload) -> Sequence[Payload]:
         # Some operations go away with others, as a fill does with its reduction.
@@ -107,7 +113,12 @@ class _Interpreter:
             case transform.ApplyPatternsOp():
                 self._apply_patterns(step, operands[0])
             case transform.SequenceOp():
-                self.run(step.body.block, operands[0], suppress=step.failures.data == "suppress", tidy="canonicalize" in step.attributes)
+                self.run(
+                    step.body.block,
+                    operands[0],
+                    suppress=step.failures.data == "suppress",
+                    tidy="canonicalize" in step.attributes,
+                )
             case transform.PrintOp():
                 title = f"// {step.title.data}\n" if step.title else ""
                 print(title + "\n".join(map(str, operands[0] if operands else [self.kernel])))
@@ -128,16 +139,26 @@ class _Interpreter:
         parallel = not isinstance(step, transform.TileUsingForOp)
         for nest in nests:
             if not numbers or max(numbers) >= nest.rank:
-                raise Declined(f"the sizes must name at least one of the operation's {nest.rank} axes, and no others")
+                raise Declined(
+                    f"the sizes must name at least one of the operation's {nest.rank} axes, and no others"
+                )
             if nest.is_ordered and (parallel or any(nest.extent(axis) != 1 for axis in range(max(numbers)))):
-                raise Declined("a scatter must visit its points in order, so only `tile_using_for` can cut it, along its first axis")
+                raise Declined(
+                    "a scatter must visit its points in order, so only `tile_using_for` can cut it, along its first axis"
+                )
             if parallel and any(nest.reduced[axis] for axis in numbers) != splits:
-                raise Declined("no reduced axis is named" if splits else "a reduced axis needs `split_reduction` or `tile_using_for`")
+                raise Declined(
+                    "no reduced axis is named"
+                    if splits
+                    else "a reduced axis needs `split_reduction` or `tile_using_for`"
+                )
         self._consume(step, payload)
         loops, combiners = Payload(), Payload()
         for nest in nests:
             for axis, number in numbers.items():
-                size = TileSize(number, min_points, max_tiles) if step.tile_sizes else TileSize(max_tiles=number)
+                size = (
+                    TileSize(number, min_points, max_tiles) if step.tile_sizes else TileSize(max_tiles=number)
+                )
                 tiles, made = tiling.tile(nest, axis, size, parallel=parallel)
                 combiners += made
                 loops += [tiles.loop] if axis == min(numbers) else []
@@ -158,9 +179,19 @@ class _Interpreter:
 
     def _vectorize(self, step: transform.VectorizeOp, payload: Payload) -> None:
         unroll = step.unroll.value.data if step.unroll else 1
-        wide = {axis: lanes for axis, lanes in enumerate(step.vector_sizes.get_values()) if lanes not in (0, 1)} if step.vector_sizes else {}
-        if len(wide) > 1 or not 1 <= unroll <= _MOST_UNROLL or any(n & (n - 1) or n > _MOST_LANES for n in (unroll, *wide.values())):
-            raise ScheduleError(f"`{step.name}` takes one vector size, up to {_MOST_LANES}, and `unroll` up to {_MOST_UNROLL}; both powers of two")
+        wide = (
+            {axis: lanes for axis, lanes in enumerate(step.vector_sizes.get_values()) if lanes not in (0, 1)}
+            if step.vector_sizes
+            else {}
+        )
+        if (
+            len(wide) > 1
+            or not 1 <= unroll <= _MOST_UNROLL
+            or any(n & (n - 1) or n > _MOST_LANES for n in (unroll, *wide.values()))
+        ):
+            raise ScheduleError(
+                f"`{step.name}` takes one vector size, up to {_MOST_LANES}, and `unroll` up to {_MOST_UNROLL}; both powers of two"
+            )
         nests = _nests(payload)
         if any(nest.is_ordered or max(wide) >= nest.rank for nest in nests if wide):
             raise Declined("the operation scatters, or has no such axis")
@@ -168,7 +199,9 @@ class _Interpreter:
         for nest in reversed(nests):  # a reduction takes its fill with it
             if nest.op.parent is not None:
                 given = next((Vectors(axis, lanes, unroll) for axis, lanes in wide.items()), Vectors())
-                vectorizing.lower(nest, given if step.vector_sizes else vector_choice.choose(nest, self.machine))
+                vectorizing.lower(
+                    nest, given if step.vector_sizes else vector_choice.choose(nest, self.machine)
+                )
 
     def _apply_patterns(self, step: transform.ApplyPatternsOp, payload: Payload) -> None:
         for pattern in step.patterns.block.ops:
@@ -176,4 +209,6 @@ class _Interpreter:
                 raise ScheduleError(f"`{pattern.name}` is not a pattern")
             for root in payload:
                 if replaced := _PATTERNS[type(pattern)](root):
-                    self.handles = {handle: [replaced.get(op, op) for op in held] for handle, held in self.handles.items()}
+                    self.handles = {
+                        handle: [replaced.get(op, op) for op in held] for handle, held in self.handles.items()
+                    }

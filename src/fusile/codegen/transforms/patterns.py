@@ -26,7 +26,9 @@ def fold_unit_extent_dims(root: Operation) -> dict[Operation, Operation]:
     for original in [op for op in root.walk() if isinstance(op, linalg.GenericOp)]:
         nest = Structured.of(original)
         assert nest is not None
-        while nest.rank > 1 and (units := [a for a in range(nest.rank) if nest.extent(a) == 1 and not nest.reduced[a]]):
+        while nest.rank > 1 and (
+            units := [a for a in range(nest.rank) if nest.extent(a) == 1 and not nest.reduced[a]]
+        ):
             nest = _without_axis(nest, units[0])
             replaced[original] = nest.op
     return replaced
@@ -53,7 +55,9 @@ def _without_axis(nest: Structured, axis: int) -> Structured:
     return _rebuilt(nest, operands, reduced)
 
 
-def _rebuilt(nest: Structured, operands: list[tuple[SSAValue, kernel.Axes]], reduced: list[bool]) -> Structured:
+def _rebuilt(
+    nest: Structured, operands: list[tuple[SSAValue, kernel.Axes]], reduced: list[bool]
+) -> Structured:
     op, split = nest.op, nest.first_output
     new = Writer.at(op).generic(operands[:split], operands[split:], reduced, op.regions[0].detach_block(0))
     assert op.parent is not None
@@ -74,7 +78,11 @@ def bubble_up_reshapes(root: Operation) -> dict[Operation, Operation]:
         nest = Structured.of(users[0]) if len(users) == 1 and isinstance(users[0], linalg.GenericOp) else None
         if nest is None or nest.op.parent is not reshape.parent or not nest.op.is_before_in_block(reshape):
             continue
-        if any(nest.reduced) or source not in nest.op.outputs or any(isinstance(op, linalg.IndexOp) for op in nest.body.ops):
+        if (
+            any(nest.reduced)
+            or source not in nest.op.outputs
+            or any(isinstance(op, linalg.IndexOp) for op in nest.body.ops)
+        ):
             continue
         sizes, groups = kernel.sizes_of(reshape.results[0]), kernel.groups_of(reshape)
         if not all(isinstance(size, int) or _is_available(size, nest.op) for size in sizes):
@@ -83,7 +91,9 @@ def bubble_up_reshapes(root: Operation) -> dict[Operation, Operation]:
         operands = []
         for buffer, axes in zip(nest.op.operands, nest.maps):
             if axes:
-                buffer = Writer.at(nest.op).expanded(buffer, [[sizes[each] for each in new_axes[axis]] for axis in axes])
+                buffer = Writer.at(nest.op).expanded(
+                    buffer, [[sizes[each] for each in new_axes[axis]] for axis in axes]
+                )
                 if buffer.owner.operands[0] is source:  # type: ignore[union-attr]
                     reshape.results[0].replace_all_uses_with(buffer)
                 elif isinstance(buffer.owner, memref.ExpandShapeOp):

@@ -37,7 +37,9 @@ def fuse(module: ModuleOp, machine: Machine) -> None:
     declare_callees(module)
 
 
-def _fuse_block(block: Block, inlined: list[Item], graph: Graph, aliases: Aliases, kernels: dict[str, func.FuncOp]) -> None:
+def _fuse_block(
+    block: Block, inlined: list[Item], graph: Graph, aliases: Aliases, kernels: dict[str, func.FuncOp]
+) -> None:
     names, items = AxisNames(), list[Item]()
     for item in inlined:
         if isinstance(item, Statement):
@@ -96,10 +98,16 @@ def _launch(
 
 
 def _register(
-    kernel: func.FuncOp, launch: array.LaunchOp, origin: Operation, lines: Iterable[tuple[str, int]], kernels: dict[str, func.FuncOp]
+    kernel: func.FuncOp,
+    launch: array.LaunchOp,
+    origin: Operation,
+    lines: Iterable[tuple[str, int]],
+    kernels: dict[str, func.FuncOp],
 ) -> Operation:
     kernels.setdefault(launch.form.kernel, kernel)
-    launch.attributes[LINES] = ArrayAttr(StringAttr(f"{filename}:{line}") for filename, line in sorted(set(lines)))
+    launch.attributes[LINES] = ArrayAttr(
+        StringAttr(f"{filename}:{line}") for filename, line in sorted(set(lines))
+    )
     launch.location = origin.location
     return launch
 

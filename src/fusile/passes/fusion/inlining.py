@@ -82,7 +82,11 @@ class Inliner:
             place = moved_element(place, _unit_axes(shape))
         if isinstance(place, Element) and isinstance(op, array.MapOp) and place.indices:
             # A slice of a new axis has no stride, yet may be empty. It never gets past 0, so any stride will do.
-            idle = (axis(n) for n, extent in enumerate(shape) if extent != 1 and all(n not in i.axes() for i in place.indices))
+            idle = (
+                axis(n)
+                for n, extent in enumerate(shape)
+                if extent != 1 and all(n not in i.axes() for i in place.indices)
+            )
             place = Element(place.buffer, (*place.indices[:-1], sum(idle, place.indices[-1])))
         statement = Statement(
             op, shape, place, self.graph.value(ZERO), lines=set(filter(None, [source_line(op)]))

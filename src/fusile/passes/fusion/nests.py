@@ -26,7 +26,9 @@ class Nest:
     write: tuple[Access, Poly | None]  # with its flat address; a table has none
     reads: list[tuple[Access, Poly | None]]
     packed: Element | None = None
-    depth: int | None = None  # in a product, the name of the summed axis as the left operand's producer knows it
+    depth: int | None = (
+        None  # in a product, the name of the summed axis as the left operand's producer knows it
+    )
 
 
 def _address(element: Element | View) -> Poly:
@@ -72,7 +74,12 @@ def packed(graph: Graph, statement: Statement) -> list[array.AllocOp | Statement
     """Copy operands that are strided along the inner loop, if the outer loops read them again and again."""
     order, shape = loop_order(statement), statement.shape
     before: list[array.AllocOp | Statement] = []
-    if len(order) < 2 or statement.packed or statement.offset is not None or estimate(shape[order[-1]]) < _REUSE_WORTH_PACKING:
+    if (
+        len(order) < 2
+        or statement.packed
+        or statement.offset is not None
+        or estimate(shape[order[-1]]) < _REUSE_WORTH_PACKING
+    ):
         return [*before, statement]
 
     def pack(leaf: Node) -> Node:

@@ -61,7 +61,9 @@ class Task:
 
     def run_in_pool(self, count: Value, threads: Value) -> Value:
         outer = self.environment.code
-        return outer.call("fusile_parallel_for", I32, outer.address_of(self.code.function), self.environment, count, threads)
+        return outer.call(
+            "fusile_parallel_for", I32, outer.address_of(self.code.function), self.environment, count, threads
+        )
 
 
 class Emitter:
@@ -87,7 +89,11 @@ class Emitter:
         captured = [value for key in keys for value in _values_in(self.values[key])]
         distinct = {id(value.raw): value for value in captured}
         environment = self.code.stack(I64, max(2, len(distinct)))
-        name = next(name for number in itertools.count() if (name := f"{self.code.function.name}.task{number}") not in self.code.module.globals)
+        name = next(
+            name
+            for number in itertools.count()
+            if (name := f"{self.code.function.name}.task{number}") not in self.code.module.globals
+        )
         inner = Code(self.code.module, name, I32, [PTR, I64, I64], exported=False)
         inner.function.attributes.add("noinline")
         loaded = {}

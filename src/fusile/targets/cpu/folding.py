@@ -50,13 +50,17 @@ class Accumulator:
         self.total.set(new)
         if self.error is not None:  # Knuth's two-sum
             parts = zip(*map(memory.parts_of, (self.error.get(), old, block, new)))
-            self.error.set(memory.from_parts([e + ((a - (s - (s - a))) + (b - (s - a))) for e, a, b, s in parts]))
+            self.error.set(
+                memory.from_parts([e + ((a - (s - (s - a))) + (b - (s - a))) for e, a, b, s in parts])
+            )
 
     def settle(self) -> None:
         """Fold the error in, unless the sum is not finite and the error therefore NaN."""
         if self.error is not None:
             parts = zip(memory.parts_of(self.total.get()), memory.parts_of(self.error.get()))
-            self.total.set(memory.from_parts([error.eq(error).select(total + error, total) for total, error in parts]))
+            self.total.set(
+                memory.from_parts([error.eq(error).select(total + error, total) for total, error in parts])
+            )
 
 
 def is_inexact_sum(description: str) -> bool:

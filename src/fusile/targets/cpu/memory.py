@@ -55,7 +55,9 @@ def _stored(number: Number, dtype: DType) -> list[Value]:
 
 def load(pointer: Value, dtype: DType) -> Number:
     kind = stored_type(dtype)
-    return _registers([(pointer.at(part, kind) if part else pointer).load(kind) for part in range(part_count(dtype))], dtype)
+    return _registers(
+        [(pointer.at(part, kind) if part else pointer).load(kind) for part in range(part_count(dtype))], dtype
+    )
 
 
 def store(pointer: Value, number: Number, dtype: DType) -> None:
@@ -101,7 +103,9 @@ class Vectors:
     def _mask(self, dtype: DType) -> Value:
         assert self.active is not None
         parts = part_count(dtype)
-        return first_lanes(self.active * parts, self.lanes * parts, I64 if dtype.itemsize == 8 * parts else I32)
+        return first_lanes(
+            self.active * parts, self.lanes * parts, I64 if dtype.itemsize == 8 * parts else I32
+        )
 
     def load(self, pointer: Value, stride: Word, dtype: DType) -> Number:
         code, lanes, parts = self.code, self.lanes, part_count(dtype)
@@ -110,14 +114,23 @@ class Vectors:
         if stride == 1 and self.active is None:
             run = pointer.load(kind, align)
         elif stride == 1 and self._has_masks(dtype):
-            run = code.call(f"llvm.masked.load.{suffix(kind)}.p0", kind, pointer, code.const(I32, align), self._mask(dtype), code.const(kind, 0))
+            run = code.call(
+                f"llvm.masked.load.{suffix(kind)}.p0",
+                kind,
+                pointer,
+                code.const(I32, align),
+                self._mask(dtype),
+                code.const(kind, 0),
+            )
         elif stride == -1 and self.active is None:
             run, order = element_at(pointer, 1 - lanes, dtype).load(kind, align), order[::-1]
         else:
             return self._by_lane(lambda lane: element_at(pointer, lane * stride, dtype), dtype)
         if parts == 1 and order.step == 1:
             return _registers([run], dtype)
-        return _registers([run.shuffle([parts * lane + part for lane in order]) for part in range(parts)], dtype)
+        return _registers(
+            [run.shuffle([parts * lane + part for lane in order]) for part in range(parts)], dtype
+        )
 
     def gather(self, table: Value, offsets: Value, dtype: DType) -> Number:
         """Lane by lane: on most CPUs that is no slower than the gather instruction."""
@@ -136,8 +149,12 @@ class Vectors:
         parts = [code.undefined(vector(kind, self.lanes))] * part_count(dtype)
         for number in range(self.lanes):
             # An idle lane repeats the last active one, which needs no branch.
-            pointer = address(code.word(number) if self.active is None or not number else (self.active - 1).min(number))
-            parts = [each.with_lane(number, pointer.at(part, kind).load(kind)) for part, each in enumerate(parts)]
+            pointer = address(
+                code.word(number) if self.active is None or not number else (self.active - 1).min(number)
+            )
+            parts = [
+                each.with_lane(number, pointer.at(part, kind).load(kind)) for part, each in enumerate(parts)
+            ]
         return _registers(parts, dtype)
 
     def store(self, pointer: Value, stride: Word, number: Number, dtype: DType) -> None:
@@ -149,7 +166,14 @@ class Vectors:
             if self.active is None:
                 pointer.store(run, align)
             elif "avx512bw" in self.machine.features:
-                code.call(f"llvm.masked.store.{suffix(run.type)}.p0", VOID, run, pointer, code.const(I32, align), self._mask(dtype))
+                code.call(
+                    f"llvm.masked.store.{suffix(run.type)}.p0",
+                    VOID,
+                    run,
+                    pointer,
+                    code.const(I32, align),
+                    self._mask(dtype),
+                )
             else:
                 _store_prefix(pointer, run, self.active * len(parts), len(parts), align)
         elif self.active is None:
@@ -162,6 +186,6 @@ class Vectors:
                 slot.store(part)
             with code.range(0, self.active) as position:
                 for place, slot in enumerate(slots):
-                    element_at(pointer, position * stride, dtype).at(place, kind).store(slot.at(position, kind).load(kind))
-
-
+                    element_at(pointer, position * stride, dtype).at(place, kind).store(
+                        slot.at(position, kind).load(kind)
+                    )
