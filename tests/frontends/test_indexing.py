@@ -38,7 +38,7 @@ def test_lists_index_as_arrays():
 
 def test_index_arrays_of_different_layouts_decide_the_order():
     def read(a, i, j):
-        return a[i], a[i, i], a[i, j], a[0][i]
+        return a[i], a[i, i], a[i, j], a[0][i], a[None, i, i]
 
     i = sample((9, 11), "i8")
     assert_agrees(read, sample((10, 12)), np.asfortranarray(i), i)

@@ -117,6 +117,10 @@ def test_einsum(layout):
     assert_agrees(contract, layouts((3, 10, 10))[layout], layouts((10, 11))[layout], sample(10), summed=True)
 
 
+def test_a_reversed_axis_stays_innermost():
+    assert_agrees(lambda a: np.einsum("bed->de", a), layouts((3, 10, 2), "i8")["reversed"])
+
+
 def test_einsum_types_and_outputs():
     def contract(a, b, out):
         np.einsum("ii->i", a)[:] = 1

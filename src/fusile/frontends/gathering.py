@@ -81,7 +81,9 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool
     full = (*extents[:start], *leading.shape, *extents[start:])
     # NumPy lays the indexed axes outermost, and the others as they are in the source.
     sizes = views.stride_sizes(b, sliced.view)
-    order = [*picked, *(axes[n] for n in sorted(range(len(rest)), key=lambda n: -sizes[rest[n]]))]
+    # Where each index picks a single element, the indexed axes follow the index arrays.
+    outer = [picked[n] for n in views.kept_order(b, leading)] if product(extents) == 1 else picked
+    order = [*outer, *(axes[n] for n in sorted(range(len(rest)), key=lambda n: -sizes[rest[n]]))]
     within = positions(b, full, sum((axis(n) * strides[place] for n, place in zip(axes, rest)), ZERO), order)
     return elementwise.statement(
         b, "add", [leading.view.through(full, map(axis, picked)), within.view], full, INT64, order

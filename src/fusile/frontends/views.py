@@ -209,8 +209,13 @@ def broadcast_shape(b: Builder, shapes: Sequence[Shape]) -> Shape:
 def stride_sizes(b: Builder, view: View) -> list[int]:
     """Numbers that compare as the magnitudes of the strides do; zero where the view does not move."""
 
+    def factor(atom: Poly) -> int:
+        # An extent counts as two at least, which keeps the axes around it apart. A stride may well be -1.
+        estimate = b.estimate(atom)
+        return 1 if estimate == -1 else max(2, abs(estimate))
+
     def size(stride: Poly) -> int:
-        return abs(stride.evaluate(lambda atom: max(2, abs(b.estimate(Poly.of(atom))))))
+        return abs(stride.evaluate(lambda atom: factor(Poly.of(atom))))
 
     strides = (b.facts.simplify(stride) for stride in view.strides())
     return [
