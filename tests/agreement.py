@@ -116,7 +116,7 @@ def outcome(function, args, kwargs):
 def assert_agrees(function, *args, summed=False, strict=True, options=None, **kwargs):
     """Results, errors, writes to arguments and aliasing are all NumPy's. Gives the compiled function.
 
-    `function` may be compiled already. With `summed`, floating-point terms may be added in any accurate order.
+    `function` may be compiled already. With `summed`, floats may be added in any accurate order.
     """
     compiled = (
         function if hasattr(function, "explain") else fusile.jit(function, strict=strict, **options or {})
@@ -145,7 +145,7 @@ def assert_raises(error, function, *args):
 
 
 def assert_refused(advice, function, *args):
-    """The function is not compiled whole, for a reason that holds `advice`, and still gives NumPy's answer."""
+    """The function is not compiled whole, for a reason that holds `advice`, yet gives NumPy's answer."""
     with pytest.raises(fusile.CompileError, match=advice):
         fusile.jit(function, strict=True)(*args)
     assert_agrees(function, *args, strict=False)

@@ -118,7 +118,7 @@ class Writer:
                 f"for i in range({self.random.choice(['2', 'min(3, len(a))', '1, min(len(a), 40)'])}):\n    "
                 + "\n    ".join(body)
             )
-        if run(self.lines + [text], self.first, self.variables):
+        if run([*self.lines, text], self.first, self.variables):
             self.lines.append(text)
 
     def function(self):
@@ -154,13 +154,13 @@ def operate(name, left, right):
 
 
 class Bounded(ast.NodeTransformer):
-    NAMES = {
+    NAMES = {  # noqa: RUF012
         ast.Add: "add",
         ast.Sub: "subtract",
         ast.Mult: "multiply",
         ast.MatMult: "matmul",
         ast.Mod: "remainder",
-    }  # noqa: RUF012
+    }
 
     def visit_BinOp(self, node):
         self.generic_visit(node)

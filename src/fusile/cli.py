@@ -72,9 +72,8 @@ def _info(options: argparse.Namespace) -> str:
     rows |= {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "llvmlite", "xdsl")}
     rows["platform"] = f"{platform.system()} {platform.machine()}"
     if machine is not None:
-        rows["cpu"] = (
-            f"{machine.name} ({machine.cpu}), {machine.vector_registers} registers of {8 * machine.vector_bytes} bits"
-        )
+        registers = f"{machine.vector_registers} registers of {8 * machine.vector_bytes} bits"
+        rows["cpu"] = f"{machine.name} ({machine.cpu}), {registers}"
     if os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
         rows["runs"] = "NumPy, because FUSILE_DISABLE is set"
     elif machine is None or not system.supported() or not runs_here(machine):

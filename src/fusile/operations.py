@@ -66,14 +66,15 @@ UFUNCS = {
         Operation("log", "math.log"),
         Operation("power", "math.powf"),
         *_rows(
-            "arcsin arcsinh arctan arctan2 arctanh bitwise_count cbrt conjugate copysign deg2rad degrees fabs fmax "
-            "fmin gcd greater hypot isinf isnan lcm ldexp left_shift less logical_and logical_or logical_xor "
-            "maximum minimum nextafter not_equal positive rad2deg radians right_shift rint sign signbit sinh square trunc",
+            "arcsin arcsinh arctan arctan2 arctanh bitwise_count cbrt conjugate copysign deg2rad degrees "
+            "fabs fmax fmin gcd greater hypot isinf isnan lcm ldexp left_shift less logical_and logical_or "
+            "logical_xor maximum minimum nextafter not_equal positive rad2deg radians right_shift rint sign "
+            "signbit sinh square trunc",
             keeps_zeros=True,
         ),
         *_rows(
-            "arccos arccosh cosh equal exp2 float_power floor_divide fmod greater_equal heaviside invert isfinite "
-            "less_equal log10 log2 logaddexp logaddexp2 logical_not reciprocal remainder spacing"
+            "arccos arccosh cosh equal exp2 float_power floor_divide fmod greater_equal heaviside invert "
+            "isfinite less_equal log10 log2 logaddexp logaddexp2 logical_not reciprocal remainder spacing"
         ),
         Operation("modf_fraction", keeps_zeros=True, part_of=("modf", 0)),
         Operation("modf_whole", keeps_zeros=True, part_of=("modf", 1)),

@@ -153,7 +153,7 @@ class _Strategy:
         return max(widths, default=1)
 
     def _share_rows(self) -> None:
-        """Threads take tiles of the outer axis or, where one position of it is too large, of the next as well."""
+        """Threads take tiles of the outer axis or, where one position of it is too large, of the next too."""
         axis = 0
         while self._is_shared(axis + 1) and self._too_large(axis):
             self._tile(transform.TileUsingForallOp, axis, 1)

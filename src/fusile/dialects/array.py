@@ -287,7 +287,7 @@ class Pack(NamedTuple):
 
 @irdl_op_definition
 class PackOp(FormOp[Pack]):
-    """Lays out the right operand of a product as the microkernels read it. Only `fuse` makes and removes this."""
+    """Lays out a product's right operand as microkernels read it. Only `fuse` makes and removes this."""
 
     name = "array.pack"
 

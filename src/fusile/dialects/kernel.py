@@ -248,7 +248,7 @@ class Writer:
     def slice(
         self, source: SSAValue, dimension: int, offset: Size, size: Size, *, drop: bool = False
     ) -> SSAValue:
-        """A subview that narrows one dimension; with `drop`, to a single position that is no longer indexed."""
+        """A subview that narrows one dimension; with `drop`, to one position that is no longer indexed."""
         sizes, strides = sizes_of(source), static_strides(source)
         offsets: list[Size] = [0] * len(sizes)
         offsets[dimension], sizes[dimension] = self.index(offset), size

@@ -109,7 +109,7 @@ class Builder:
         return self.block.last_op
 
     def discard(self, op: Operation) -> None:
-        """Take an operation out. Its values stay intact until `finish`, so that they can still be compared."""
+        """Take an operation out. Its values stay intact until `finish`, so they can still be compared."""
         op.detach()
         self._discarded.append(op)
 

@@ -23,7 +23,7 @@ def runs_to_its_end(loop: array.LoopOp) -> bool:
 
 
 def trips_never_meet(loops: Sequence[array.LoopOp], write: Access, other: Access, aliases: Aliases) -> bool:
-    """Whether no trip touches, through `other`, what a different trip writes. Both use the first loop's counter."""
+    """Whether no trip touches, through `other`, what another writes. Both use the first loop's counter."""
 
     def varies(value: SSAValue) -> bool:
         return any(is_inside(value, loop) for loop in loops)

@@ -1,4 +1,4 @@
-"""Rewrites of the user's loops: joining neighbours, hoisting invariant work, and carrying tiny arrays by value."""
+"""Rewrites the user's loops: joins neighbours, hoists invariant work, and carries tiny arrays by value."""
 
 import itertools
 from collections.abc import Sequence

@@ -181,7 +181,8 @@ class _Emitter:
                 offset, dtype = self._integer(op.form.offset), self._dtype(op.results[0])
                 return f"{self.name(op.form.memory)}.moved({offset}, {dtype}, {op.form.same_array})"
             case array.RetainOp() | array.ReleaseOp():
-                return f"{self.name(op.form.buffer)}.count_reference({1 if isinstance(op, array.RetainOp) else -1})"
+                change = 1 if isinstance(op, array.RetainOp) else -1
+                return f"{self.name(op.form.buffer)}.count_reference({change})"
             case array.LaunchOp():
                 return f"kernels[{op.form.kernel!r}]{_tuple(map(self._operand, op.form.arguments))}"
         return self._statement(op)
@@ -195,7 +196,8 @@ class _Emitter:
             case array.ReduceOp():
                 target, name, source, axes = op.form
                 kept = tuple(ONE if number in axes else extent for number, extent in enumerate(target.shape))
-                return f"statements.reduce({self._view(target._replace(shape=kept))}, {name!r}, {self._view(source)}, {axes})"
+                result = self._view(target._replace(shape=kept))
+                return f"statements.reduce({result}, {name!r}, {self._view(source)}, {axes})"
             case array.ScatterOp():
                 table, operation, offsets, values = op.form
                 parts = (

@@ -144,7 +144,8 @@ class _Interpreter:
                 )
             if nest.is_ordered and (parallel or any(nest.extent(axis) != 1 for axis in range(max(numbers)))):
                 raise Declined(
-                    "a scatter must visit its points in order, so only `tile_using_for` can cut it, along its first axis"
+                    "a scatter must visit its points in order, "
+                    "so only `tile_using_for` can cut it, along its first axis"
                 )
             if parallel and any(nest.reduced[axis] for axis in numbers) != splits:
                 raise Declined(
@@ -190,7 +191,8 @@ class _Interpreter:
             or any(n & (n - 1) or n > _MOST_LANES for n in (unroll, *wide.values()))
         ):
             raise ScheduleError(
-                f"`{step.name}` takes one vector size, up to {_MOST_LANES}, and `unroll` up to {_MOST_UNROLL}; both powers of two"
+                f"`{step.name}` takes one vector size, up to {_MOST_LANES}, "
+                f"and `unroll` up to {_MOST_UNROLL}; both powers of two"
             )
         nests = _nests(payload)
         if any(nest.is_ordered or max(wide) >= nest.rank for nest in nests if wide):

@@ -11,7 +11,7 @@ from fusile.dialects.kernel import Structured, Writer
 
 
 def canonicalize(root: Operation) -> None:
-    """Share equal values and drop unused ones. xDSL's `arith` folds are left out: some flush or reassociate."""
+    """Share equal values and drop unused ones. Not xDSL's `arith` folds: some flush or reassociate."""
     cse(root)
     for op in reversed(list(root.walk())):
         # A tile's size stays, because later steps recognise its loop by it.

@@ -27,7 +27,7 @@ class Vectors(NamedTuple):
 
 
 class _Item(NamedTuple):
-    """A value of the body. If `counts`, it is a scalar that stands for the vector `value + (0, 1, 2, ...)`."""
+    """A value of the body. If `counts`, it is a scalar standing for the vector `value + (0, 1, 2, ...)`."""
 
     value: SSAValue
     depth: int  # the number of loops that it depends on

@@ -250,7 +250,8 @@ def _call(t: Tracer, node: ast.Call) -> Value:
         keywords |= named
     if any(isinstance(each, ast.GeneratorExp) for each in node.args) and not _consumes_all(t, function):
         raise Unsupported(
-            "a generator expression is only compiled as the argument of `sum`, `min`, `max`, `tuple` or `list`"
+            "a generator expression is only compiled as the argument of "
+            "`sum`, `min`, `max`, `tuple` or `list`"
         )
     try:
         return calls.call(t, function, arguments, keywords)

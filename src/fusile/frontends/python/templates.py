@@ -12,7 +12,7 @@ _OUTER, _INNER = "_fusile_outer", "_fusile_driver"
 
 
 def statements(text: str, where: ast.AST, **holes: list[ast.stmt] | ast.expr) -> list[ast.stmt]:
-    """The text's statements, on the line of `where`. A name in capitals is a hole, for an expression or a block."""
+    """The text's statements, on the line of `where`. A name in capitals stands for a node or a block."""
 
     class Filler(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> Any:

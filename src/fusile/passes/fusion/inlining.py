@@ -81,7 +81,7 @@ class Inliner:
         if isinstance(place, Element):
             place = moved_element(place, _unit_axes(shape))
         if isinstance(place, Element) and isinstance(op, array.MapOp) and place.indices:
-            # A slice of a new axis has no stride, yet may be empty. It never gets past 0, so any stride will do.
+            # A slice of a new axis has no stride, yet may be empty. It never passes 0, so any will do.
             idle = (
                 axis(n)
                 for n, extent in enumerate(shape)

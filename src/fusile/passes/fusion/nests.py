@@ -36,7 +36,7 @@ def _address(element: Element | View) -> Poly:
 
 
 def loop_order(statement: Statement) -> list[int]:
-    """Axes with the largest strides go outermost. Larger operands have more say, and a write twice as much."""
+    """The largest strides go outermost. Larger operands have more say, and a write twice as much."""
     moving = [number for number, extent in enumerate(statement.shape) if extent != 1]
     if len(moving) < 2 or statement.packed or not isinstance(statement.target, Element):
         return moving

@@ -1,4 +1,4 @@
-"""Chooses the matrix products that run inside pipelines, a few rows at a time, and packs their right operands."""
+"""Chooses the products that run inside pipelines, a few rows at a time, and packs their right operands."""
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr

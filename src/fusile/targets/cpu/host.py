@@ -401,7 +401,7 @@ class HostEmitter(Emitter):
 
 
 def _is_bounded_by_memory(loop: array.LoopOp) -> bool:
-    """An innermost loop that walks through an array ends soon enough, and a poll would stop it vectorising."""
+    """An innermost loop that walks an array ends soon enough, and a poll would stop it vectorising."""
     if any(
         isinstance(op, array.LoopOp | array.LaunchOp | array.MatmulOp | array.CallOp)
         for op in loop.body.walk()
