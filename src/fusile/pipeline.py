@@ -12,6 +12,7 @@ from fusile.passes.algebra import remove_dead_code, simplify
 from fusile.passes.buffers import place_buffers
 from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
+from fusile.passes.represent import represent
 from fusile.passes.schedule import schedule
 from fusile.targets.cpu import linking
 
@@ -25,6 +26,7 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "parse": lambda module, _: None,
     "infer": lambda module, _: remove_dead_code(module),  # tracing has inferred every type already
     "algebra": lambda module, _: simplify(module),
+    "represent": lambda module, settings: represent(module, reassociate=settings.options.reassociate),
     "fuse": lambda module, settings: fuse(module, settings.machine),
     "place": lambda module, _: parallelise(module),
     "schedule": lambda module, settings: schedule(module, settings.machine, settings.options.schedule),

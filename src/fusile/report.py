@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 
 from fusile.dialects import array
-from fusile.dialects.analysis import LINES, host_function, source_line
+from fusile.dialects.analysis import LINES, OPERATORS, host_function, source_line
 
 Line = tuple[str, int]
 
@@ -32,4 +32,7 @@ def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]
                 continue
         for place in places:
             notes.setdefault(place, {})[note] = None
+    operators = host_function(module).attributes.get(OPERATORS)
+    for location, name in operators if isinstance(operators, ArrayAttr) else ():
+        notes.setdefault((location.filename.data, location.line.data), {})[name.data] = None
     return {line: list(found) for line, found in notes.items()}

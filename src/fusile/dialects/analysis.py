@@ -14,6 +14,7 @@ from fusile.dialects.poly import Atom, Axis, Poly, axis_atom
 
 UNKNOWN_EXTENT = 256
 LINES = "lines"  # on a launch: the "file:line" of every statement that its kernel computes
+OPERATORS = "operators"  # on the host function: pairs of a location and the product that loops compute there
 
 
 def host_function(module: ModuleOp) -> func.FuncOp:

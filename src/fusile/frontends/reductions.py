@@ -108,15 +108,14 @@ def matmul(b: Builder, left: Array, right: Array) -> Array | Number:
     shape = (*batch, *rows, *columns)
     order = [*views.result_order(b, [a, c], len(batch)), *range(len(batch), len(shape))]
     if _wants_microkernels(b, rows, columns, depth, dtype):
-        result = Array.of(b.allocate(shape, dtype, order))
-        operands = (
-            views.broadcast_to(
-                b, each if each.dtype == dtype else elementwise.copy(b, each, dtype), view.shape
-            )
+        wide = FLOAT32 if dtype == FLOAT16 else dtype
+        operands = [
+            views.broadcast_to(b, each if each.dtype == wide else elementwise.copy(b, each, wide), view.shape)
             for each, view in ((left, a), (right, c))
-        )
+        ]
+        result = Array.of(b.allocate(shape, wide, order))
         b.add(array.MatmulOp.of(result.view, *operands))
-        return result
+        return result if wide == dtype else elementwise.copy(b, result, dtype, order)
     outer = [axis(number) for number in range(len(shape))]
     along, split = axis(len(shape)), len(batch) + len(rows)
     domain = (*shape, depth)
@@ -128,7 +127,7 @@ def matmul(b: Builder, left: Array, right: Array) -> Array | Number:
 
 
 def _wants_microkernels(b: Builder, rows: Shape, columns: Shape, depth: Poly, dtype: DType) -> bool:
-    if not rows or not columns or dtype.kind == "b" or dtype == FLOAT16:
+    if not rows or not columns or dtype == BOOL:
         return False
     extents = [b.facts.simplify(extent) for extent in (*rows, *columns, depth)]
     if extents[0] == 1 or extents[1] == 1:

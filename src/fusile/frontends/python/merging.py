@@ -218,7 +218,7 @@ def handle(b: Builder, value: Array) -> SSAValue:
     return (
         value.view.buffer
         if value.whole
-        else b.strided(value.view.buffer, value.view.address().origin(), (), ())
+        else b.strided(value.view.buffer, value.view.address().origin(), value.shape, value.view.strides())
     )
 
 

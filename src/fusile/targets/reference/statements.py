@@ -51,4 +51,4 @@ def elementwise(target: Elements, operation: str, *operands: Any) -> None:
 
 
 def matmul(target: Elements, left: Elements, right: Elements) -> None:
-    target[...] = np.matmul(left, right, dtype=target.dtype)
+    target[...] = left.astype(target.dtype, copy=False) @ right.astype(target.dtype, copy=False)

@@ -1,0 +1,38 @@
+"""Notes, for `explain`, the products that generated loops compute. Fusion leaves no other trace of them."""
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, StringAttr
+
+from fusile.dialects import array
+from fusile.dialects.analysis import OPERATORS, estimate, source_line
+from fusile.dialects.poly import product
+from fusile.operations import BOOL
+from fusile.passes.products.finding import moving_axes, terms_of
+
+_SMALL_RESULT = 128  # elements; the front ends leave no larger product to loops, unless it is of bools
+
+
+def name_generated_products(function: func.FuncOp) -> None:
+    notes = [
+        ArrayAttr([op.location, StringAttr(name)])
+        for op in function.walk()
+        if isinstance(op, array.ReduceOp) and source_line(op) and (name := _name(op))
+    ]
+    if notes:
+        function.attributes[OPERATORS] = ArrayAttr(notes)
+
+
+def _name(op: array.ReduceOp) -> str | None:
+    if (terms := terms_of(op)) is None:
+        return None
+    left, right, summed = moving_axes(terms.left), moving_axes(terms.right), set(op.form.axes)
+    rows, columns = left - right - summed, right - left - summed
+    if not (left & right & summed) or not (rows or columns):
+        return None
+    if not (rows and columns):
+        return "gemv in generated loops"
+    if array.dtype_of(op.form.target) == BOOL:
+        return "gemm in generated loops, because no microkernel multiplies bool"
+    if estimate(product(op.form.source.shape[number] for number in rows | columns)) <= _SMALL_RESULT:
+        return "gemm in generated loops, because it is too small to repay a microkernel call"
+    return "gemm in generated loops, because it is written as a multiplication and a sum"

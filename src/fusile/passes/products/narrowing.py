@@ -1,0 +1,30 @@
+"""Multiplies narrow operands where they lie, in place of their widened copies."""
+
+from xdsl.dialects import func
+
+from fusile.codegen import microkernels
+from fusile.dialects import array
+from fusile.dialects.analysis import Aliases
+from fusile.dialects.array import View, dtype_of
+from fusile.passes.products.finding import producer_of, stay_unchanged
+
+
+def use_narrow_operands(function: func.FuncOp, aliases: Aliases) -> None:
+    for op in function.walk():
+        if isinstance(op, array.MatmulOp):
+            target, *operands = op.form
+            left, right = (_before_conversion(operand, op, aliases) for operand in operands)
+            if left is None or right is None or dtype_of(left) != dtype_of(right):
+                continue
+            if dtype_of(left) != dtype_of(target) and microkernels.supports(dtype_of(left), dtype_of(target)):
+                op.form = array.Matmul(target, left, right)
+
+
+def _before_conversion(operand: View, reader: array.MatmulOp, aliases: Aliases) -> View | None:
+    copy = producer_of(operand.buffer)
+    if not isinstance(copy, array.MapOp) or copy.form[:2] != (View.whole(operand.buffer), "convert"):
+        return None
+    (source,) = copy.form.operands
+    if not isinstance(source, View) or not stay_unchanged([source], copy, reader, aliases):
+        return None
+    return source.through(operand.shape, operand.indices)

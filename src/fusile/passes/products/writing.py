@@ -1,0 +1,77 @@
+"""Builds the statements that replace a product."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Self
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from fusile.dialects import array
+from fusile.dialects.array import BufferType, Scalar, ScalarType, Shape, View
+from fusile.dialects.poly import ZERO, axis
+from fusile.operations import BOOL, DType
+
+
+def restricted(view: View, axes: Sequence[int]) -> View:
+    """The view along these axes alone, with the others at zero."""
+    positions = (axis(axes.index(n)) if n in axes else ZERO for n in range(len(view.shape)))
+    return view.through((view.shape[number] for number in axes), positions)
+
+
+class Writer:
+    """Collects operations of one dtype, all at the source line of `origin`."""
+
+    def __init__(self, origin: Operation, dtype: DType) -> None:
+        self.origin, self.dtype = origin, dtype
+        self.ops: list[Operation] = []
+
+    def branch(self) -> Self:
+        return type(self)(self.origin, self.dtype)
+
+    def add(self, op: Operation) -> Operation:
+        op.location = self.origin.location
+        self.ops.append(op)
+        return op
+
+    def allocate(self, shape: Shape) -> View:
+        op = array.AllocOp.of(shape, tuple(range(len(shape))), results=[BufferType.of(self.dtype)])
+        return View.whole(self.add(op).results[0])
+
+    def allocate_along(self, shape: Shape, axes: Iterable[int]) -> View:
+        """A new array that moves along these axes of `shape`, and is repeated along the others."""
+        axes = sorted(axes)
+        return self.allocate(tuple(shape[number] for number in axes)).through(shape, map(axis, axes))
+
+    def test(self, name: str, *operands: Scalar) -> SSAValue:
+        return self.add(array.ApplyOp.of(name, operands, results=[ScalarType.of(BOOL)])).results[0]
+
+    def multiplied(self, left: View, right: View) -> View:
+        terms = self.allocate(left.shape)
+        self.add(array.MapOp.of(terms, "multiply", (left, right)))
+        return terms
+
+    def sum_into(self, target: View, source: View, axes: Collection[int]) -> None:
+        self.add(array.ReduceOp.of(target, "add", source, tuple(sorted(axes))))
+
+    def summed(self, source: View, axes: Collection[int]) -> View:
+        target = self.allocate_along(source.shape, set(range(len(source.shape))) - set(axes))
+        self.sum_into(target, source, axes)
+        return target
+
+    def choose(self, label: int, condition: SSAValue, then: Self, otherwise: Self) -> None:
+        taken = array.IfOp.of(condition, body=Block([*then.ops, array.JumpOp.of(label, ())]))
+        taken.location = self.origin.location
+        self.add(array.ScopeOp.of(label, body=Block([taken, *otherwise.ops, array.JumpOp.of(label, ())])))
+
+    def insert_before(self, op: Operation) -> None:
+        assert op.parent is not None
+        op.parent.insert_ops_before(self.ops, op)
+
+    def replace(self, op: array.MatmulOp | array.ReduceOp) -> None:
+        """Take the place of `op`. A target that was allocated just before it stays just before its writer."""
+        block, buffer, previous = op.parent, op.form.target.buffer, op.prev_op
+        assert block is not None
+        self.insert_before(op)
+        block.erase_op(op)
+        if previous is not None and previous is buffer.owner:
+            first = next(new for new in self.ops if any(buffer in each.operands for each in new.walk()))
+            block.insert_op_before(block.detach_op(previous), first)

@@ -1,0 +1,25 @@
+"""The `represent` stage: chooses how each product is computed."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusile.dialects.analysis import Aliases, blocks_in, host_function, new_labels
+from fusile.passes.algebra import remove_dead_code
+from fusile.passes.products.chains import order_chains
+from fusile.passes.products.diagonals import compute_only_lines
+from fusile.passes.products.naming import name_generated_products
+from fusile.passes.products.narrowing import use_narrow_operands
+from fusile.passes.products.sums import sum_before_multiplying
+
+
+def represent(module: ModuleOp, *, reassociate: bool) -> None:
+    main = host_function(module)
+    aliases, labels = Aliases(main), new_labels(main)
+    for block in list(blocks_in(main)):
+        if reassociate:
+            order_chains(block, main, aliases, labels)
+        compute_only_lines(block, aliases)
+        if reassociate:
+            sum_before_multiplying(block, aliases, labels)
+    use_narrow_operands(main, aliases)  # last, so that the other rewrites see one dtype
+    remove_dead_code(module)
+    name_generated_products(main)
