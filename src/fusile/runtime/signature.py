@@ -8,27 +8,28 @@ Results come back as words too, and an `Exit` says how to box them.
 """
 
 import enum
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from fusile.runtime.frozen import frozen
+
 # Sources. `parent` is an earlier slot.
 
 
-@dataclass(frozen=True)
+@frozen
 class Callee:
     """The function that was decorated."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Argument:
     """Positional arguments come first, then the values of the keywords."""
 
     position: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Global:
     """A global of the function in `parent`, or else a built-in."""
 
@@ -36,7 +37,7 @@ class Global:
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Attribute:
     """Only where reading it runs no user code: see `plain_attribute`."""
 
@@ -44,7 +45,7 @@ class Attribute:
     name: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Item:
     """An item of an exact tuple, list or dict."""
 
@@ -52,7 +53,7 @@ class Item:
     key: int | str
 
 
-@dataclass(frozen=True)
+@frozen
 class Cell:
     """The contents of a cell, in the tuple of cells in `parent`."""
 
@@ -65,31 +66,31 @@ Source: TypeAlias = Callee | Argument | Global | Attribute | Item | Cell
 # Guards. A source that cannot be read fails every guard but `Missing`.
 
 
-@dataclass(frozen=True)
+@frozen
 class Anything:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Missing:
     pass
 
 
-@dataclass(frozen=True)
+@frozen
 class Same:
     """The very object that had this `fingerprint` when the program was loaded."""
 
     fingerprint: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Equal:
     """An immutable value of exactly this type that equals this one; floats and complex bit for bit."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@frozen
 class Instance:
     """An object of exactly the type with this `fingerprint`, and for containers, of this length."""
 
@@ -97,14 +98,14 @@ class Instance:
     length: int | None = None
 
 
-@dataclass(frozen=True)
+@frozen
 class Function:
     """A plain Python function whose code has this `fingerprint`."""
 
     fingerprint: str
 
 
-@dataclass(frozen=True)
+@frozen
 class Number:
     """A NumPy scalar of this dtype or, if `python`, exactly a bool, int (within int64), float or complex.
 
@@ -121,7 +122,7 @@ class Stride(enum.IntEnum):
     ZERO = 2  # broadcast; skipped when looking for the next inner axis
 
 
-@dataclass(frozen=True)
+@frozen
 class Array:
     """An exact, aligned ndarray of this dtype. Strides are not checked where they cannot matter.
 
@@ -137,7 +138,7 @@ class Array:
     undo: bool = False  # copied before the call, and restored if the program restarts
 
 
-@dataclass(frozen=True)
+@frozen
 class Foreign:
     """An exact ndarray that no `Array` guard accepts: unaligned, byte-swapped or not numeric."""
 
@@ -145,13 +146,13 @@ class Foreign:
 Guard: TypeAlias = Anything | Missing | Same | Equal | Instance | Function | Number | Array | Foreign
 
 
-@dataclass(frozen=True)
+@frozen
 class Slot:
     source: Source
     guard: Guard
 
 
-@dataclass(frozen=True)
+@frozen
 class Signature:
     positional: int
     keywords: tuple[str, ...]
@@ -161,21 +162,21 @@ class Signature:
 # Leaves of a result. They read the result words in order; `Number` is one of them.
 
 
-@dataclass(frozen=True)
+@frozen
 class Passed:
     """The object in an input slot. Takes no words."""
 
     slot: int
 
 
-@dataclass(frozen=True)
+@frozen
 class Constant:
     """Takes no words."""
 
     value: Any
 
 
-@dataclass(frozen=True)
+@frozen
 class ArrayResult:
     """Takes the words: owner, whole, data pointer, extents, strides in elements.
 
@@ -192,7 +193,7 @@ class ArrayResult:
 Leaf: TypeAlias = Passed | Constant | Number | ArrayResult
 
 
-@dataclass(frozen=True)
+@frozen
 class Exit:
     """One way out of a program. The call returns `finish(*leaves)`, which may raise.
 
