@@ -57,6 +57,20 @@ def explain(
         function, args = _unbound(function, args)
     except CompileError as error:
         return f"Python runs all of it: {error}"
+    try:
+        return _explanation(function, args, kwargs, options, specialisers)
+    except Exception as error:  # a call would warn, and write a reproducer
+        failure = f"{type(error).__name__}: {error}"
+        return f"{function.__qualname__}: the compiler fails on it ({failure}), so NumPy runs"
+
+
+def _explanation(
+    function: types.FunctionType,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    options: Options,
+    specialisers: Sequence[Specialiser],
+) -> str:
     name = function.__code__.co_qualname
     try:
         traced = compiler.trace(function, None, args, kwargs, [], options)

@@ -39,8 +39,7 @@ def interpreted(function: types.FunctionType, options: Options, stage: str = "fu
         def stay(cells: Any) -> int:
             return site.position
 
-        on_compile()  # keeps the driver offering every trip of a loop
-        return _Interpreter(function, options, stage, site, stay, stay)
+        return _Interpreter(function, options, stage, site, stay, stay, on_compile)
 
     @functools.cache
     def driver() -> types.FunctionType:
@@ -73,9 +72,10 @@ class _Interpreter:
         site: Site | None,
         plain: Callable[..., Any],
         refused: Callable[..., Any],
+        on_program: Callable[[], None] = lambda: None,
     ) -> None:
         self._function, self._options, self._stage, self._site = function, options, stage, site
-        self._plain, self._refused = plain, refused
+        self._plain, self._refused, self._on_program = plain, refused, on_program
         self._programs: list[_Program] = []
         self._shapes: list[dict[str, Any]] = []
 
@@ -115,6 +115,7 @@ class _Interpreter:
         else:
             kernels = native_kernels(module, settings.machine, self._options.threads or 0)
         self._shapes.append(traced.shapes)
+        self._on_program()
         return _Program(traced.signature, traced.exits, load_host(host_function(module), kernels))
 
     def _attempt(self, program: _Program, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:

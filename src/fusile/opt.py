@@ -16,6 +16,7 @@ from fusile.lowlevel.machines import Machine
 _LOWERED_BY = {
     "fuse": (array.MapOp, array.ReduceOp, array.ScatterOp),
     "schedule": (linalg.GenericOp, linalg.FillOp),
+    "ukernels": (array.MatmulOp, array.MatmulReduceOp),
 }
 
 

@@ -116,13 +116,27 @@ def form_text(form: Any, name_of: Callable[[SSAValue], str]) -> str:
     return name_of(form) if isinstance(form, SSAValue) else repr(form)
 
 
+def parse_optional_value(parser: Parser) -> SSAValue | None:
+    """An operand that is written without its type, and so must be defined already."""
+    if (operand := parser.parse_optional_unresolved_operand()) is None:
+        return None
+    defined = parser.ssa_values.get(operand.operand_name, ())
+    if operand.index >= len(defined):
+        parser.raise_error("this value is not defined before it is used", operand.span)
+    return defined[operand.index]
+
+
+def parse_value(parser: Parser) -> SSAValue:
+    return parser.expect(lambda: parse_optional_value(parser), "expected a value")
+
+
 def _parse_poly(parser: Parser) -> Poly:
     total = ZERO
     while not parser.parse_optional_punctuation(">"):
         parser.parse_optional_punctuation("+")
         term = Poly.of(-1 if parser.parse_optional_punctuation("-") else 1)
         while True:
-            if (value := parser.parse_optional_operand()) is not None:
+            if (value := parse_optional_value(parser)) is not None:
                 term *= Poly.of(value)
             elif (name := parser.parse_optional_identifier()) is not None:
                 if not (name[0] == "d" and name[1:].isdecimal()):
@@ -145,7 +159,7 @@ def _parse_form(parser: Parser) -> Any:
     if (items := parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parse_part)) is not None:
         return tuple(items)
     for parse in (
-        parser.parse_optional_operand,
+        lambda: parse_optional_value(parser),
         parser.parse_optional_str_literal,
         parser.parse_optional_number,
     ):

@@ -170,7 +170,7 @@ class SequenceOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        root = parser.parse_operand()
+        root = parser.parse_operand(HANDLE)
         parser.parse_punctuation(":")
         parser.parse_type()
         parser.parse_keyword("failures")

@@ -21,6 +21,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, Pure
 
+from fusile.dialects.forms import parse_value
+
 
 @irdl_op_definition
 class ForallOp(IRDLOperation):
@@ -49,7 +51,7 @@ class ForallOp(IRDLOperation):
             tile = parser.parse_argument(expect_type=False).resolve(IndexType())
         parser.parse_keyword("in")
         with parser.in_parens():
-            count = parser.parse_operand()
+            count = parser.parse_operand(IndexType())
         body = parser.parse_region([tile])
         return cls.create(operands=[count], regions=[body], attributes=parser.parse_optional_attr_dict())
 
@@ -133,7 +135,7 @@ class SelectOp(IRDLOperation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_value(parser))
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
         return cls.create(operands=operands, result_types=types[-1:])
@@ -158,7 +160,7 @@ class Comparison(IRDLOperation):
         if (predicate := parser.parse_identifier()) not in cls.PREDICATES:
             parser.raise_error(f"`{predicate}` is not a predicate of {cls.name}")
         parser.parse_punctuation(",")
-        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_operand)
+        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_value(parser))
         parser.parse_punctuation(":")
         kind = parser.parse_type()
         result = VectorType(i1, kind.shape) if isinstance(kind, VectorType) else i1

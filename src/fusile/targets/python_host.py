@@ -14,7 +14,7 @@ import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.analysis import argument_note
 from fusile.dialects.array import STACK, BufferType, Operand, Pointer, Scalar, Table, View, dtype_of
 from fusile.dialects.forms import Literal
@@ -209,6 +209,12 @@ class _Emitter:
                 return f"statements.scatter{_tuple(parts)}"
             case array.MatmulOp():
                 return f"statements.matmul{_tuple(map(self._view, op.form))}"
+            case array.MatmulReduceOp():
+                return f"statements.matmul({', '.join(map(self._view, op.form[:3]))}, {op.form.axes})"
+            case ukernel.ExecuteOp():
+                summed = (0,) if op.dispatch.kind == ukernel.BRGEMM else ()
+                views = ", ".join(map(self._view, op.form[:3]))
+                return f"statements.matmul({views}, {summed}, accumulate={not op.dispatch.beta_0})"
             case array.CallOp():
                 targets, routine, inputs, options = op.form
                 items = _tuple(

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import kernel, scalar, upstream
+from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.kernel import Size, Structured
 from fusile.operations import evaluate
 from fusile.targets.reference import statements
@@ -75,6 +75,8 @@ class _Interpreter:
                 return statements.gather(operands[0], np.broadcast_to(operands[1], self.shape))
             case memref.StoreOp():
                 self._scatter(op)
+            case routine.CallOp() if op.kind.data == routine.PACK:
+                pass  # a product's `linalg` form reads the operand that is not packed
             case func.ReturnOp() | linalg.YieldOp():
                 pass
             case _:
@@ -96,7 +98,10 @@ class _Interpreter:
             (term,) = [self.values[each] for each in op.operands if each is not nest.body.args[place]]
             terms = np.broadcast_to(term.astype(meaning.result, copy=False), self.shape)
             axes = [axis for axis in range(nest.rank) if axis not in nest.maps[place]]
-            pair = views[place].astype(meaning.result), statements.folded(meaning.name, terms, axes, meaning.result)
+            pair = (
+                views[place].astype(meaning.result),
+                statements.folded(meaning.name, terms, axes, meaning.result),
+            )
             results[place - nest.first_output] = evaluate(meaning.name, pair, meaning.result)
         # A result may be a view of an operand that another result overwrites.
         copies = [result.astype(views[place].dtype) for place, result in zip(nest.outputs, results)]

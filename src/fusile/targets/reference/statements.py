@@ -50,5 +50,11 @@ def elementwise(target: Elements, operation: str, *operands: Any) -> None:
         target[...] = gather(*operands) if gathers else evaluate(operation, operands, target.dtype)
 
 
-def matmul(target: Elements, left: Elements, right: Elements) -> None:
-    target[...] = left.astype(target.dtype, copy=False) @ right.astype(target.dtype, copy=False)
+def matmul(
+    target: Elements, left: Elements, right: Elements, summed: Sequence[int] = (), *, accumulate: bool = False
+) -> None:
+    """The target does not move along the batch axes that are `summed`."""
+    products = left.astype(target.dtype, copy=False) @ right.astype(target.dtype, copy=False)
+    if summed:
+        products = folded("add", products, summed, target.dtype)
+    target[...] = target + products if accumulate else products
