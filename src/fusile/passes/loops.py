@@ -107,7 +107,7 @@ def _hoist_invariants(loop: array.LoopOp, aliases: Aliases) -> None:
         )
         if isinstance(op, array.ApplyOp | array.AllocOp) or (isinstance(op, array.LoadOp) and steady):
             invariant[op] = None
-        elif isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp | array.PackOp) and steady:
+        elif isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp | array.MatmulReduceOp | array.PackOp) and steady:
             buffer = own_writes[0].buffer
             if buffer.owner in invariant and is_only_writer(op, buffer) and not escapes(buffer):
                 invariant[op], written_by[buffer] = None, op
@@ -116,12 +116,8 @@ def _hoist_invariants(loop: array.LoopOp, aliases: Aliases) -> None:
     }
     for op in reversed(invariant):
         if op in needed:
-            needed |= {
-                each
-                for value in op.operands
-                for each in (value.owner, written_by.get(value))
-                if each in invariant
-            }  # type: ignore[misc]
+            sources = (each for value in op.operands for each in (value.owner, written_by.get(value)))
+            needed |= {each for each in sources if isinstance(each, Operation) and each in invariant}
     assert loop.parent is not None
     loop.parent.insert_ops_before([loop.body.detach_op(op) for op in invariant if op in needed], loop)
 
