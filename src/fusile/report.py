@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.analysis import LINES, OPERATORS, host_function, source_line
+from fusile.passes.products.finding import are_same, transposed
 
 Line = tuple[str, int]
 
@@ -19,9 +20,11 @@ def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]
             case array.LaunchOp():
                 note, named = op.form.kernel, op.attributes[LINES]
                 assert isinstance(named, ArrayAttr)
-                places = [(name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)]
-            case array.MatmulOp():
-                note = f"microkernel gemm ({array.dtype_of(op.form.target)})"
+                places = [
+                    (name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)
+                ]
+            case ukernel.ExecuteOp():
+                note = _microkernel_note(op)
             case array.CallOp():
                 note = f"library call {op.form.routine}"
             case array.LoopOp():
@@ -36,3 +39,10 @@ def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]
     for location, name in operators if isinstance(operators, ArrayAttr) else ():
         notes.setdefault((location.filename.data, location.line.data), {})[name.data] = None
     return {line: list(found) for line, found in notes.items()}
+
+
+def _microkernel_note(op: ukernel.ExecuteOp) -> str:
+    _, kind, *dtypes, _ = op.dispatch
+    if kind == ukernel.GEMM and are_same(transposed(op.form.left), op.form.right):
+        kind = "syrk"  # the routine sees this too, and computes one triangle
+    return f"microkernel {kind} ({' to '.join(dict.fromkeys(dtypes))})"

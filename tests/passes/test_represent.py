@@ -1,12 +1,12 @@
 """The `represent` stage: narrow operands, the order of chains, and products that are never formed."""
 
 import re
-import subprocess
-import sys
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_raises
+from ir_checks import filecheck
 from samples import layouts, sample
 
 import fusile
@@ -21,7 +21,7 @@ def count_products(function, *args, **options):
 
 
 def matrices(*extents, dtype="i8"):
-    return [sample(shape, dtype, seed) for seed, shape in enumerate(zip(extents, extents[1:]))]
+    return [sample(shape, dtype, seed) for seed, shape in enumerate(pairwise(extents))]
 
 
 # Narrow operands
@@ -112,7 +112,7 @@ def test_batched_and_transposed_chains():
 
 def overflowing(*extents):
     """`(a @ b) @ c` is finite, and `a @ (b @ c)` is not."""
-    return [np.full(shape, value) for shape, value in zip(zip(extents, extents[1:]), (1e-200, 1e200, 1e200))]
+    return [np.full(shape, value) for shape, value in zip(pairwise(extents), (1e-200, 1e200, 1e200))]
 
 
 def is_regrouped(function, *args):
@@ -218,12 +218,11 @@ def test_sums_keep_infinities_and_nans_apart(dtype):
     assert_agrees(sums, a[:0], b, summed=True)
 
 
-def test_the_text_of_the_rewrites(tmp_path):
+def test_the_text_of_the_rewrites():
     def program(a, b, v, p):
         return a @ b @ v, (b.T @ b).sum(0), p.astype(np.int32) @ p.astype(np.int32)
 
-    checks = tmp_path / "checks"
-    checks.write_text("""
+    checks = """
         CHECK: %[[P:[0-9]+]] = array.strided memory = %p,
         CHECK: array.check condition = {{.*}}, exit = -1
         CHECK-NOT: array.matmul
@@ -235,9 +234,9 @@ def test_the_text_of_the_rewrites(tmp_path):
         CHECK: array.jump
         CHECK-NOT: "convert"
         CHECK: array.matmul {{.*}} left = view(%[[P]], {{.*}} right = view(%[[P]],
-    """)
+    """
     text = ir(program, *matrices(30, 40, 50, dtype="f8"), sample(50), sample((20, 20), "i1"))
-    subprocess.run([sys.executable, "-m", "filecheck", checks], input=text, text=True, check=True)
+    filecheck(text, checks)
 
 
 def test_explain_names_the_products_that_loops_compute():

@@ -3,7 +3,7 @@
 from xdsl.ir import Operation, SSAValue
 
 from fusile.codegen import math
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.analysis import estimate, is_inside
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 
@@ -16,7 +16,7 @@ def own_work(op: Operation) -> Poly:
     match op:
         case array.LaunchOp():
             return op.form.points + _LAUNCH_WORK
-        case array.MatmulOp():
+        case array.MatmulOp() | array.MatmulReduceOp() | ukernel.ExecuteOp():
             return product(op.form.target.shape) * op.form.left.shape[-1]
         case array.ApplyOp():
             return Poly.of(math.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))

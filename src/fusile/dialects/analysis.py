@@ -8,7 +8,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.array import Access, Table, View, accesses_in
 from fusile.dialects.poly import Atom, Axis, Poly, axis_atom
 
@@ -48,7 +48,7 @@ def effects(op: Operation) -> Effects:
     match op:
         case array.StoreOp() | array.MapOp() | array.ReduceOp() | array.MatmulOp() | array.CallOp():
             return Effects(accesses_in(op.form[0]), accesses_in(op.form[1:]))
-        case array.PackOp() | array.PanelsOp():
+        case array.PackOp() | array.PanelsOp() | array.MatmulReduceOp() | ukernel.ExecuteOp():
             return Effects([op.form.target], accesses_in(op.form[1:]))
         case array.ScatterOp():
             return Effects([op.form.target], accesses_in(tuple(op.form)))

@@ -280,6 +280,20 @@ class MatmulOp(FormOp[Matmul]):
     name = "array.matmul"
 
 
+class MatmulReduce(NamedTuple):
+    target: View  # as for `matmul`, but it does not move along `axes`
+    left: View  # with contiguous rows, like `right`
+    right: View
+    axes: tuple[int, ...]  # of the batch; none of them is empty
+
+
+@irdl_op_definition
+class MatmulReduceOp(FormOp[MatmulReduce]):
+    """Sums a batch of products. Unlike one long product, it needs no copy of axes that cannot be merged."""
+
+    name = "array.matmul_reduce"
+
+
 class Pack(NamedTuple):
     target: View  # [batch..., elements]
     source: View  # [batch..., k, n]
@@ -424,7 +438,7 @@ Array = Dialect(
     "array",
     [
         *(AllocOp, StridedOp, RetainOp, ReleaseOp, ApplyOp, LoadOp, StoreOp),
-        *(MapOp, ReduceOp, ScatterOp, MatmulOp, PackOp, PanelsOp, CallOp, LaunchOp),
+        *(MapOp, ReduceOp, ScatterOp, MatmulOp, MatmulReduceOp, PackOp, PanelsOp, CallOp, LaunchOp),
         *(CheckOp, LeaveOp, ScopeOp, IfOp, LoopOp, JumpOp),
     ],
     [ScalarType, BufferType, FormAttr],

@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from fusile.dialects import array
 from fusile.dialects.array import View
 from fusile.dialects.poly import ZERO, Poly, axis
 from fusile.frontends import elementwise, reductions, regrouping, views
@@ -18,6 +19,13 @@ Tree: TypeAlias = "int | tuple[Tree, Tree]"
 
 _MOST_SEARCHED = 8  # factors; the search for the best order takes 3**n steps
 _THINNEST_PRODUCT = 16  # rows times columns; under this a microkernel would compute mostly padding
+
+# Outside these limits, a copy and one long product are faster than a batch of short ones.
+_SHORTEST_RUN = 16  # contiguous terms of the sum
+_LEAST_BLOCK_ROWS = 12
+_LEAST_BLOCK_WORK = 4096  # multiplications
+_LEAST_BLOCKS = 8  # of the result; one thread computes each
+_MOST_REREAD_BYTES = 1 << 18  # of the right operand, which every block reads unpacked
 
 
 class Factor(NamedTuple):
@@ -127,6 +135,9 @@ class Contraction:
             return None
         larger = max(pair, key=lambda factor: self._size(factor.labels))  # the one that should not be copied
         depth = [label for label in self._outermost_first(larger) if label in summed]
+        smaller = right if larger is left else left
+        if (summed_batch := self._batch_reduce(larger, smaller, kept, depth)) is not None:
+            return summed_batch
 
         def as_matrices(factor: Factor, first: list[Label], second: list[Label]) -> Array:
             domain = [*batch, *first, *second]
@@ -148,6 +159,61 @@ class Contraction:
                 product, [tuple(self.extents[label] for label in group) for group in groups]
             )
         return Factor(product, (*batch, *rows, *columns))
+
+    def _batch_reduce(
+        self, left: Factor, right: Factor, kept: list[Label], depth: list[Label]
+    ) -> Factor | None:
+        """Where one product would need a copy of `left`, sum a batch of products of its blocks."""
+        b, strides = self.b, dict(zip(left.labels, map(self.b.facts.simplify, left.array.view.strides())))
+
+        def merges(labels: Sequence[Label]) -> bool:
+            return regrouping.is_evenly_spaced(b, self.spread(left, labels), range(len(labels)))
+
+        rows = [label for label in kept if label not in right.labels]
+        shared = all(label in left.labels and label in right.labels for label in depth)
+        if not shared or left.array.dtype != self.wide or (merges(depth) and merges(rows)):
+            return None
+        row = min(rows, key=lambda label: (self._size([label]) == 1, abs(b.estimate(strides[label]))))
+        column = max(
+            (label for label in kept if label not in left.labels), key=lambda each: self._size([each])
+        )
+        run = next(depth[start:] for start in range(len(depth)) if merges(depth[start:]))
+        outer, summed = [label for label in kept if label not in (row, column)], depth[: -len(run)]
+        if not (
+            strides[run[-1]] == 1
+            and self._size(run) >= _SHORTEST_RUN
+            and self._size([row]) >= _LEAST_BLOCK_ROWS
+            and self._size([row, column, *run]) >= _LEAST_BLOCK_WORK
+            and self._size(outer) >= _LEAST_BLOCKS
+            and self._size(right.labels) * self.wide.itemsize <= _MOST_REREAD_BYTES
+            and all(b.facts.nonnegative(self.extents[label] - 1) for label in summed)
+        ):
+            return None
+        batch = [*outer, *summed]
+
+        def blocks(factor: Factor, first: list[Label], second: list[Label]) -> View:
+            present = [label for label in batch if label in factor.labels]
+            domain = [*present, *first, *second]
+            source = Array(self.spread(factor, domain))
+            if source.dtype != self.wide or b.facts.simplify(source.view.strides()[-1]) != 1:
+                source = elementwise.copy(b, source, self.wide, range(len(domain)))
+            groups = [*([label] for label in present), first, second]
+            matrices = regrouping.merged(
+                b, source, [[domain.index(label) for label in group] for group in groups]
+            )
+            positions = map(axis, [*map(batch.index, present), len(batch), len(batch) + 1])
+            return matrices.view.through(
+                (*(self.extents[label] for label in batch), *matrices.shape[-2:]), positions
+            )
+
+        operands = blocks(left, [row], run), blocks(right, run, [column])
+        labels = (*(label for label in kept if label != column), column)
+        result = Factor(
+            Array.of(b.allocate(tuple(self.extents[label] for label in labels), self.wide)), labels
+        )
+        target = self.spread(result, [*batch, row, column])
+        b.add(array.MatmulReduceOp.of(target, *operands, tuple(range(len(outer), len(batch)))))
+        return result
 
 
 def _members(tree: Tree) -> frozenset[int]:

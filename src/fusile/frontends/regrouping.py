@@ -10,6 +10,15 @@ from fusile.frontends.builder import Builder
 from fusile.frontends.values import Array
 
 
+def is_evenly_spaced(b: Builder, view: View, axes: Sequence[int]) -> bool:
+    """Whether the axes can plainly be merged without a copy."""
+    strides, moving = view.strides(), [n for n in axes if b.facts.simplify(view.shape[n]) != 1]
+    return all(
+        b.facts.simplify(strides[outer] - strides[inner] * view.shape[inner]) == 0
+        for outer, inner in itertools.pairwise(moving)
+    )
+
+
 def merged(b: Builder, source: Array, groups: Sequence[Sequence[int]]) -> Array:
     """One axis for each group of axes. It is a view unless the strides do not plainly allow that."""
     shape = tuple(product(source.shape[number] for number in group) for group in groups)
@@ -18,11 +27,7 @@ def merged(b: Builder, source: Array, groups: Sequence[Sequence[int]]) -> Array:
         places = {group[0]: axis(place) for place, group in enumerate(moving) if group}
         return source.viewed(source.view.through(shape, (places.get(n, ZERO) for n in range(source.ndim))))
     strides = source.view.strides()
-    if any(
-        b.facts.simplify(strides[outer] - strides[inner] * source.shape[inner]) != 0
-        for group in moving
-        for outer, inner in itertools.pairwise(group)
-    ):
+    if not all(is_evenly_spaced(b, source.view, group) for group in moving):
         source = elementwise.copy(b, source, order=[number for group in groups for number in group])
         strides = source.view.strides()
     steps = tuple(strides[group[-1]] if group else ONE for group in moving)

@@ -12,7 +12,7 @@ from fusile.dialects.poly import Poly, product
 from fusile.passes.fusion.inlining import is_only_writer
 from fusile.passes.loops import optimise_loops
 
-_COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp)
+_COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp, array.MatmulReduceOp)
 
 
 def simplify(module: ModuleOp) -> None:

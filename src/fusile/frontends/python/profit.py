@@ -40,7 +40,7 @@ def _saving(block: Block) -> float:
     total = 0.0
     for op in block.ops:
         match op:
-            case array.MapOp() | array.MatmulOp():
+            case array.MapOp() | array.MatmulOp() | array.MatmulReduceOp():
                 total += _UFUNC_CALL + _PER_ELEMENT * _size(op.form.target)
             case array.ScatterOp():
                 total += _UFUNC_CALL + _PER_ELEMENT * _size(op.form.offsets)

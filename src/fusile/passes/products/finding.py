@@ -74,7 +74,7 @@ def terms_of(op: Operation) -> Terms | None:
 
 
 def factors_of(product: array.MatmulOp, elements: View) -> tuple[View, View]:
-    """Two views with one more axis, the last, over which their product sums to these elements of the result."""
+    """Two views whose product, summed over an added last axis, gives these elements of the result."""
     _, left, right = product.form
     *batch, row, column = elements.indices
     shape, depth = (*elements.shape, left.shape[-1]), axis(len(elements.shape))

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.codegen import math, microkernels
+from fusile.codegen import math
 from fusile.codegen.work import WORTH_THREADS, work
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
-from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.dialects.poly import Poly, product
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, Variable, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
 from fusile.runtime import lapack
 from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status
-from fusile.targets.cpu import memory
+from fusile.targets.cpu import memory, products
 from fusile.targets.cpu.emitter import Emitter, Slot
 
 _POLL_WORK = 1 << 18  # trips and points between looks at the clock
@@ -39,7 +39,6 @@ class Buffer(NamedTuple):
 @dataclass
 class HostSource:
     text: str = ""
-    routines: dict[microkernels.Routine, None] = field(default_factory=dict)
     callbacks: list[Any] = field(default_factory=list)
     has_scalar_loops: bool = False
 
@@ -210,8 +209,8 @@ class HostEmitter(Emitter):
                     op.form.kernel, I32, self._arguments(op.form.arguments), self.values[_THREADS]
                 )
                 self._leave_if(status.ne(0), Status.NO_MEMORY)
-            case array.MatmulOp():
-                self._multiply(*op.form)
+            case ukernel.ExecuteOp():
+                self._multiply(op)
             case array.CallOp() if op.form.routine.startswith(lapack.PREFIX):
                 self._call_lapack(op.form)
             case array.CallOp():
@@ -244,47 +243,13 @@ class HostEmitter(Emitter):
             with self.code.when(size > _UNLOCK_WORK):
                 self.code.call("fusile_unlock", VOID, self.values[_CALL])
 
-    def _multiply(self, target: View, left: View, right: View) -> None:
-        routine = microkernels.Routine("gemm", dtype_of(left).name, dtype_of(target).name)
-        self.source.routines[routine] = None
-        views = (left, right, target)
-        *batch, rows, columns = target.shape
-        strides = [view.strides() for view in views]
-        # The routine takes one batch axis: the innermost ones, as far as they are evenly spaced.
-        count, steps, outer = ONE, [ZERO] * 3, list(range(len(batch)))
-        while outer and (
-            count == 1
-            or batch[outer[-1]] == 1
-            or all(each[outer[-1]] == step * count for each, step in zip(strides, steps))
-        ):
-            number = outer.pop()
-            steps = [each[number] for each in strides] if count == 1 else steps
-            count *= batch[number]
-        sizes = (
-            count,
-            rows,
-            columns,
-            left.shape[-1],
-            steps[0],
-            *strides[0][-2:],
-            steps[1],
-            *strides[1][-2:],
-            steps[2],
-            strides[2][-2],
-        )
-
-        def loops(axes: Sequence[int], pointers: list[Value]) -> None:
-            if not axes:
-                status = self.code.call(
-                    routine.symbol, I32, *pointers, *map(self.integer, sizes), self.values[_THREADS]
-                )
-                return self._leave_if(status.ne(0), Status.NO_MEMORY)
-            with self.code.range(0, self.integer(batch[axes[0]])) as position:
-                offsets = (position * self.integer(each[axes[0]]) for each in strides)
-                return loops(axes[1:], list(map(memory.element_at, pointers, offsets, map(dtype_of, views))))
-
+    def _multiply(self, op: ukernel.ExecuteOp) -> None:
+        target, left, right, _ = op.form
         self._spend(product(target.shape) * left.shape[-1])
-        loops(outer, [self.pointer(view.buffer, view.address().origin()) for view in views])
+        pointers = [self.pointer(view.buffer, view.address().origin()) for view in (left, right, target)]
+        arguments = [*pointers, *map(self.integer, products.sizes_for(op))]
+        status = products.call(self.code, op.dispatch, arguments, self.values[_THREADS])
+        self._leave_if(status.ne(0), Status.NO_MEMORY)
 
     def _call(self, form: array.Call) -> None:
         def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:
@@ -403,7 +368,7 @@ class HostEmitter(Emitter):
 def _is_bounded_by_memory(loop: array.LoopOp) -> bool:
     """An innermost loop that walks an array ends soon enough, and a poll would stop it vectorising."""
     if any(
-        isinstance(op, array.LoopOp | array.LaunchOp | array.MatmulOp | array.CallOp)
+        isinstance(op, array.LoopOp | array.LaunchOp | ukernel.ExecuteOp | array.CallOp)
         for op in loop.body.walk()
     ):
         return False

@@ -10,11 +10,13 @@ from fusile.codegen import microkernels
 from fusile.dialects.analysis import host_function
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
+from fusile.dialects.ukernel import dispatches_in
 from fusile.lowlevel.assemble import Effort, assembly, object_code
 from fusile.lowlevel.machines import Machine
 from fusile.runtime import cache
 from fusile.targets.cpu.host import HostSource, host_source
 from fusile.targets.cpu.kernels import kernel_source, routine_of
+from fusile.targets.cpu.products import routine_for
 
 
 class MachineCode(NamedTuple):
@@ -55,9 +57,10 @@ def routine_objects(routines: list[microkernels.Routine], machine: Machine) -> l
 
 def machine_code(module: ModuleOp, machine: Machine, schedule: str | None) -> MachineCode:
     host = host_source(host_function(module), machine)
+    dispatched = list(map(routine_for, dispatches_in(module)))
     objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine, schedule)]
     return MachineCode(
-        tuple(dict.fromkeys([*objects, *routine_objects(list(host.routines), machine)])),
+        tuple(dict.fromkeys([*objects, *routine_objects(dispatched, machine)])),
         tuple(host.callbacks),
     )
 
