@@ -18,7 +18,7 @@ from fusile.options import Options
 from fusile.report import line_notes
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
-from fusile.runtime.program import Declined, Program
+from fusile.runtime.program import Declined, Earlier, Program
 from fusile.targets.cpu import linking
 from fusile.version import __version__
 
@@ -40,7 +40,7 @@ def settings_for(options: Options) -> pipeline.Settings:
 
 
 def trace(
-    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Sequence[dict[str, Any]],
+    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier,
     options: Options,
 ) -> Trace:
     if site is None:
@@ -49,8 +49,8 @@ def trace(
 
 
 def compile_call(
-    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Sequence[dict[str, Any]],
-    options: Options,
+    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier,
+    options: Options, *, helper: bool = False,
 ) -> tuple[Program, list[Any]]:
     """The program for the function, or for the region that starts at `site`, with its slots' objects."""
 
@@ -60,7 +60,7 @@ def compile_call(
     place = function.__code__.co_filename, function.__code__.co_firstlineno
     try:
         result = traced()
-        if not options.strict and (reason := profit.loss(result, whole=site is None)):
+        if not options.strict and (reason := profit.loss(result, whole=site is None and not helper)):
             line = place[1] if site is None else site.block[site.position].lineno
             declined = Declined(result.signature, reason, (place[0], line), matching.element_count(result.objects))
             raise Outcome(declined, result.objects)

@@ -24,7 +24,7 @@ class Family:
     ) -> None:
         self.options, self.specialisers = options, specialisers
         self._root = function
-        self._members = {function: _Member(self, function)}
+        self._members = {function: _Member(self, function, helper=False)}
         self.entry = self._members[function].entry
 
     def helper(self, callee: Any, on_compile: Listener) -> Callable[..., Any] | None:
@@ -35,17 +35,19 @@ class Family:
         if callee not in self._members:
             if len(self._members) > _MOST_HELPERS:
                 return None
-            self._members[callee] = _Member(self, callee)
+            self._members[callee] = _Member(self, callee, helper=True)
         self._members[callee].listen(on_compile)
         return self._members[callee].entry
 
 
 class _Member:
-    def __init__(self, family: Family, function: types.FunctionType) -> None:
+    def __init__(self, family: Family, function: types.FunctionType, *, helper: bool) -> None:
         self._family, self._function = family, function
         self._listeners: list[Listener] = []
         self._compiled = False
-        whole = Specialiser(function, family.options, function, self._in_regions, None, self._note_compiled)
+        whole = Specialiser(
+            function, family.options, function, self._in_regions, None, self._note_compiled, helper=helper
+        )
         family.specialisers.append(whole)
         self.entry = whole.entry
 
@@ -68,15 +70,9 @@ class _Member:
 
         function = self._function
         try:
-            driver = make_driver(function, source_of(function), self._site, self._helper)
+            return make_driver(function, source_of(function), self._site, self._helper)
         except (NoSource, RecursionError):
             return function
-
-        def with_defaults(*args: Any, **kwargs: Any) -> Any:
-            driver.__defaults__, driver.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
-            return driver(*args, **kwargs)
-
-        return with_defaults if function.__defaults__ or function.__kwdefaults__ else driver
 
     def _helper(self, callee: Any, on_compile: Listener) -> Callable[..., Any] | None:
         return self._family.helper(callee, functools.partial(self._note_compiled, on_compile))

@@ -2,12 +2,14 @@
 
 import dataclasses
 import pickle
+import sys
 import threading
 import types
 from collections.abc import Callable
 from typing import Any
 
 from fusile.errors import CompileError
+from fusile.frontends.python.hooks import is_deeper_than
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
 from fusile.runtime import cache, dispatch, loader, matching, system
@@ -18,6 +20,7 @@ MOST_VARIANTS = 32
 _MOST_VARIANTS_IN_A_LOOP = 8
 _MOST_TRACED_ERRORS = 3  # tracing a call that raises costs far more than running it
 _MOST_NARROW_REFUSALS = 2
+_FRAMES_TO_COMPILE = 300
 _WORTH_ANOTHER_LOOK = 8  # times the size at which the code was too small to compile
 
 _compiling = threading.RLock()
@@ -42,7 +45,10 @@ class Specialiser:
         on_decline: Callable[[Declined], Callable[..., Any]],
         site: Site | None = None,
         on_program: Callable[[], None] = lambda: None,
+        *,
+        helper: bool = False,  # nobody asked for it to be compiled, so it must pay for itself
     ) -> None:
+        self._helper = helper
         self.function, self.options, self.site = function, options, site
         self.records: list[Program | Declined] = []
         self._plain, self._on_decline, self._on_program = plain, on_decline, on_program
@@ -53,6 +59,8 @@ class Specialiser:
         self.entry = self._dispatcher.entry
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        if is_deeper_than(sys.getrecursionlimit() - _FRAMES_TO_COMPILE) and not self.options.strict:
+            return self._plain(*args, **kwargs)
         tried = 0
         while True:
             while tried < len(self._variants):  # another thread may just have added the one that fits
@@ -67,12 +75,11 @@ class Specialiser:
             if not isinstance(variant, dispatch.Variant):
                 return variant(*args, **kwargs)
             result = self._dispatcher.attempt(variant, args, kwargs)
-            return (
-                self._plain(*args, **kwargs) if result is dispatch.MISSED else result
-            )  # another thread changed an input
+            # It misses only if another thread has changed an input.
+            return self._plain(*args, **kwargs) if result is dispatch.MISSED else result
 
     def _key(self) -> str:
-        where = "" if self.site is None else self.site.identity
+        where = f"helper={self._helper}" if self.site is None else self.site.identity
         return cache.key(
             "program", matching.code_fingerprint(self.function.__code__), where, self.options.code_key
         )
@@ -98,11 +105,15 @@ class Specialiser:
             return self._dispatcher.add(everything, [], fallback=self._plain)
         from fusile import compiler
 
-        earlier = [record.shapes for record in self.records if isinstance(record, Program)]
+        earlier = [
+            None if matching.match(record.signature, self.function, args, kwargs) is None else record.shapes
+            for record in self.records
+            if isinstance(record, Program)
+        ]
         record: Program | Declined
         try:
             record, objects = compiler.compile_call(
-                self.function, self.site, args, kwargs, earlier, self.options
+                self.function, self.site, args, kwargs, earlier, self.options, helper=self._helper
             )
         except compiler.Outcome as outcome:
             record, objects = outcome.declined, outcome.objects
@@ -118,7 +129,7 @@ class Specialiser:
         return self._add(record, objects)
 
     def _by_types(self, record: Declined, arguments: list[Any]) -> tuple[Declined, list[Any]]:
-        """The refusal for all arguments of these types, so that a label or a growing list is not traced anew."""
+        """The refusal for any arguments of these types, so that each new label is not traced."""
         slots = [
             sig.Slot(sig.Argument(position), matching.type_guard(each))
             for position, each in enumerate(arguments)

@@ -257,6 +257,24 @@ def test_recursion():
     assert_agrees(power, X, 30)
 
 
+def test_a_helper_may_recurse_as_deeply_as_before():
+    def descend(x, depth, step=1):
+        note(np.sum(x * x))
+        return 0 if depth <= 0 else descend(x, depth - step) + 1
+
+    agrees(lambda x: descend(x, 700), X, compiles=["np.sum"])
+
+
+def test_a_list_with_two_names_stays_one_list():
+    def f(x):
+        first = []
+        second = first if np.sum(x * x) > 0 else []
+        second.append(np.sum(x + 1))
+        return first
+
+    agrees(f, X, compiles=["second.append"])
+
+
 def test_methods_and_super():
     class Base:
         def forward(self, x):
@@ -343,6 +361,17 @@ def test_a_loop_with_nothing_to_compile_ends_up_as_it_was_written():
     assert not programs(compiled)
     assert not code.co_cellvars
     assert len(code.co_code) < len(f.__code__.co_code) + 16
+
+
+def test_regions_still_find_their_variables_after_a_statement_is_put_together_again():
+    def f(x, late):
+        note(abs(len(x) + len(LOG) * 0) + int(x[0] % 5) + min(len(x) + 1, 2))
+        if late:
+            return np.sqrt(x * late + 1)
+        return None
+
+    compiled = agrees(f, X, 0)
+    assert_compiled(assert_agrees(compiled, X, 3), "np.sqrt")
 
 
 def test_a_small_write_to_a_large_array_is_not_worth_a_snapshot():

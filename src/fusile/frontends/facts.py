@@ -18,7 +18,9 @@ WORD = 2**63
 # A Python int may drift from CARRIED by small steps with no check: it would take months to reach SAFE.
 CHECKED, CARRIED, SAFE, SMALL_STEP = 2**60, 2**61, 2**62, 2**10
 LARGEST_EXTENT = 2**48
+SMALL_EXTENT = 96  # code that is scheduled for a small array is not reused for a large one
 _SEARCH_BUDGET = 48
+_MOST_MISSES = 3
 
 
 @dataclass
@@ -38,6 +40,7 @@ class Facts:
     equalities: dict[Atom, Poly] = field(default_factory=dict)
     assumed_zero: list[Poly] = field(default_factory=list)
     assumed_floors: dict[Poly, int] = field(default_factory=dict)
+    misses: int = 0  # programs for the same kind of call whose assumptions this call breaks
 
     def born(self, value: SSAValue) -> None:
         self.births.setdefault(value, len(self.births))
@@ -72,6 +75,16 @@ class Facts:
     def nonnegative(self, value: Poly, *, assume: bool = True) -> bool:
         self._budget = _SEARCH_BUDGET
         return self._prove(self.simplify(value), assume, len(self.path))
+
+    def evidently(self, value: Poly) -> bool:
+        """`nonnegative`, where the answer merely saves a little arithmetic on entry.
+
+        Each assumption may cost another compilation. So once one has, none is made of small numbers, which
+        often cross a slice's bounds and whose speed matters least.
+        """
+        value = self.simplify(value)
+        small = all(atom in self.hints and abs(self.hints[atom]) < SMALL_EXTENT for atom in value.atoms())
+        return self.nonnegative(value, assume=self.misses < (1 if small else _MOST_MISSES))
 
     def within(self, value: Poly, low: Poly | int, high: Poly | int) -> bool:
         return self.nonnegative(value - low) and self.nonnegative(high - value)

@@ -32,12 +32,12 @@ def _intervals(b: Builder, *values: Poly) -> tuple[tuple[int, ...], tuple[int, .
 
 
 def minimum(b: Builder, left: Poly, right: Poly) -> Poly:
-    if b.facts.nonnegative(right - left):
+    if b.facts.evidently(right - left):
         return left
-    if b.facts.nonnegative(left - right):
+    if b.facts.evidently(left - right):
         return right
     lows, highs = _intervals(b, left, right)
-    low = 0 if b.facts.nonnegative(left) and b.facts.nonnegative(right) else min(lows)
+    low = 0 if b.facts.evidently(left) and b.facts.evidently(right) else min(lows)
     return bounded(
         b,
         b.apply("minimum", [left, right], INT64),
@@ -46,9 +46,9 @@ def minimum(b: Builder, left: Poly, right: Poly) -> Poly:
 
 
 def maximum(b: Builder, left: Poly, right: Poly) -> Poly:
-    if b.facts.nonnegative(left - right):
+    if b.facts.evidently(left - right):
         return left
-    if b.facts.nonnegative(right - left):
+    if b.facts.evidently(right - left):
         return right
     lows, highs = _intervals(b, left, right)
     return bounded(
@@ -75,7 +75,7 @@ def floor_divide(b: Builder, value: Poly, divisor: Poly) -> Poly:
         return quotient
     size = b.facts.magnitude(value)
     bounds = Bounds(-size, size)
-    if b.facts.nonnegative(value) and b.facts.nonnegative(divisor):
+    if b.facts.evidently(value) and b.facts.nonnegative(divisor):
         if step and step & (step - 1) == 0:
             shifted = b.apply("right_shift", [value, Poly.of(step.bit_length() - 1)], INT64)
             return bounded(b, shifted, Bounds(0, size // step, upper=[value]))

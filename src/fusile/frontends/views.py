@@ -91,9 +91,9 @@ def checked_index(b: Builder, index: Poly, extent: Poly, number: int) -> Poly:
 
 
 def _slice_bound(b: Builder, value: Poly, extent: Poly, low: Poly, high: Poly) -> Poly:
-    if b.facts.nonnegative(value):
+    if b.facts.evidently(value):
         return integers.minimum(b, value, high)
-    if b.facts.nonnegative(-value - 1):
+    if b.facts.evidently(-value - 1):
         return integers.maximum(b, value + extent, low)
     wrapped = integers.select(b, b.at_least(value, 0), value, value + extent)
     return integers.minimum(b, integers.maximum(b, wrapped, low), high)

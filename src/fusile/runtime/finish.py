@@ -58,25 +58,34 @@ class Assembly:
     stores: tuple[tuple[int, int], ...] = ()  # (cell, part)
 
     def __call__(self, *leaves: Any) -> Any:
-        built = list(leaves)
-        for part in self.parts:
-            built.append(_BUILDERS[part.kind]([built[member] for member in part.members]))
-        if self.frame is not None:
-            cells = built[self.frame]
-            for cell, member in self.stores:
-                if built[member] is UNBOUND:
-                    del cells[cell].cell_contents
-                else:
-                    cells[cell].cell_contents = built[member]
-        return built[self.result]
+        if "_build" not in self.__dict__:
+            self.__dict__["_build"] = self._written_out(len(leaves))
+        return self.__dict__["_build"](*leaves)
+
+    def __reduce__(self) -> Any:
+        return Assembly, (self.parts, self.result, self.frame, self.stores)
+
+    def _written_out(self, leaves: int) -> Any:
+        """As straight-line Python, which is several times as fast as a walk over the parts."""
+        lines = [f"def build({', '.join(f'v{leaf}' for leaf in range(leaves))}):"]
+        for number, (kind, members) in enumerate(((part.kind, part.members) for part in self.parts), leaves):
+            lines.append(f"v{number} = {_expression(kind, [f'v{member}' for member in members])}")
+        for cell, member in self.stores:
+            place = f"v{self.frame}[{cell}].cell_contents"
+            lines += [f"if v{member} is UNBOUND: del {place}", f"else: {place} = v{member}"]
+        namespace = {"UNBOUND": UNBOUND, "linalg": np.linalg._linalg}
+        exec("\n ".join([*lines, f"return v{self.result}"]), namespace)
+        return namespace["build"]
 
 
-_BUILDERS: dict[str, Any] = {
-    "tuple": tuple,
-    "list": list,
-    "dict": lambda members: dict(zip(members[::2], members[1::2])),
-    "slice": lambda members: slice(*members),
-    "choice": lambda members: members[1 + members[0]],
-    "unbound": lambda members: UNBOUND,
-    **{name: getattr(np.linalg._linalg, name)._make for name in NAMED_TUPLES},
-}
+def _expression(kind: str, members: list[str]) -> str:
+    listed = "".join(f"{member}, " for member in members)
+    if kind == "dict":
+        return "{" + ", ".join(map("{}: {}".format, members[::2], members[1::2])) + "}"
+    if kind == "choice":
+        return f"({listed})[1 + {members[0]}]"
+    if kind in NAMED_TUPLES:
+        return f"linalg.{kind}({listed})"
+    return {"tuple": f"({listed})", "list": f"[{listed}]", "slice": f"slice({listed})", "unbound": "UNBOUND"}[
+        kind
+    ]

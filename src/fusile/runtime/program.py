@@ -1,8 +1,12 @@
 """What compiling one piece of code for one kind of call gives. Both forms are stored in the code cache."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from fusile.runtime.signature import Exit, Signature
+
+# The `shapes` of each program that some code has already; None where a call fails its guards.
+Earlier: TypeAlias = Sequence[dict[str, Any] | None]
 
 
 class Program(NamedTuple):

@@ -13,6 +13,7 @@ code in which nothing compiles ends up as the user wrote it.
 """
 
 import ast
+import contextlib
 import copy
 import types
 from collections.abc import Callable
@@ -37,6 +38,7 @@ _STARTS_A_REGION = (
     ast.While,
 )
 _WORK = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
+_OMITTED = object()
 
 SiteMaker: TypeAlias = Callable[[Site, Listener, Listener], Callable[..., int]]
 
@@ -47,7 +49,7 @@ def make_driver(
     make_site: SiteMaker,
     make_helper: HelperMaker = lambda callee, on_compile: None,
 ) -> types.FunctionType:
-    """It has no defaults. `make_site(site, on_compile, on_decline)` gives what takes a frame's cells."""
+    """`make_site(site, on_compile, on_decline)` gives what takes a frame's cells."""
     return _Driver(function, source, make_site, make_helper).function
 
 
@@ -71,7 +73,8 @@ class _Driver:
         self._original, self._source, self._split = original.__code__, source, Split(source)
         self._make_site, self._make_helper = make_site, make_helper
         self._cells = tuple(sorted({*self._split.source.locals, _RESULT}))  # the order of a closure
-        self._table: list[Any] = [self._refreshed]
+        self._table: list[Any] = [self._refreshed, original, _OMITTED]
+        self._defaults = self._default_lines(original)
         self._sites: dict[ast.stmt, SiteHook] = {}
         self._loops: dict[ast.stmt, LoopHook] = {}
         self._calls: dict[tuple[int | None, ...], CallHook] = {}
@@ -82,9 +85,21 @@ class _Driver:
         (stub,) = statements(f"def _(*_a, **_k): return {_HOOKS}[0]()(*_a, **_k)", source.node)
         assert isinstance(stub, ast.FunctionDef)
         self._stale_code = code_like(self._original, stub.args, stub.body, self._free)
-        code = self._code()
+        code = self._latest = self._code()
         cells = tuple(closure[name] for name in code.co_freevars)
-        self.function = types.FunctionType(code, original.__globals__, None, None, cells)
+        omitted = (_OMITTED,) * len(original.__defaults__ or ())
+        self.function = types.FunctionType(code, original.__globals__, None, omitted, cells)
+        self.function.__kwdefaults__ = dict.fromkeys(original.__kwdefaults__ or (), _OMITTED)
+
+    def _default_lines(self, original: types.FunctionType) -> str:
+        """Defaults are read from the original on each call, since they may be changed."""
+        code, count = self._original, len(original.__defaults__ or ())
+        last_first = code.co_varnames[: code.co_argcount][::-1][:count]
+        places = {name: f"__defaults__[{~place}]" for place, name in enumerate(last_first)}
+        places |= {name: f"__kwdefaults__[{name!r}]" for name in original.__kwdefaults__ or ()}
+        return "".join(
+            f"if {name} is {_HOOKS}[2]: {name} = {_HOOKS}[1].{place}\n" for name, place in places.items()
+        )
 
     def _place_hooks(self, block: list[ast.stmt], loops: list[LoopHook], handled: bool) -> None:
         for position, node in enumerate(block):
@@ -116,7 +131,9 @@ class _Driver:
         self.function.__code__ = self._stale_code
 
     def _refreshed(self) -> types.FunctionType:
-        code = self.function.__code__ = self._code()
+        with contextlib.suppress(RecursionError):  # the last code is only slower
+            self._latest = self._code()
+        code = self.function.__code__ = self._latest
         # Another thread may mark the function stale again before it is called.
         fresh = types.FunctionType(code, self.function.__globals__, None, None, self.function.__closure__)
         fresh.__defaults__, fresh.__kwdefaults__ = self.function.__defaults__, self.function.__kwdefaults__
@@ -125,9 +142,11 @@ class _Driver:
     def _code(self) -> types.CodeType:
         source = self._source
         body: list[ast.stmt] = [n for n in own_nodes(source.body) if isinstance(n, ast.Global | ast.Nonlocal)]
+        body += statements(self._defaults, source.node)
         if any(not hook.retired for hook in self._sites.values()):
             prologue = f"{_RESULT} = None\n{_CELLS} = (lambda: ({', '.join(self._cells)},)).__closure__"
-            body += statements(prologue, source.node)
+            # A temporary that no statement uses any more must stay local, to keep its place among the cells.
+            body += statements(f"if False:\n {' = '.join(self._cells)} = None\n{prologue}", source.node)
         body += self._block(self._split.source.body, 0)
         return code_like(self._original, source.node.args, body, self._free)
 

@@ -172,7 +172,7 @@ class Flow:
         """The condition's value, if it is constant or the first programs for this code may assume it."""
         if (known := constant_of(condition)) is not None:
             return bool(known)
-        if len(self.inputs.earlier) < 2 and (hint := self.b.hint(condition)) is not None:
+        if self.b.facts.misses < 2 and (hint := self.b.hint(condition)) is not None:
             self.b.assume(condition if hint else self.b.test("logical_not", condition))
             return bool(hint)
         return None
@@ -202,8 +202,8 @@ class Flow:
             for tag, each in others:
                 self.branch(
                     self.b.test("equal", value.tag, Poly.of(tag)),
-                    lambda each=each: self.jump(target, use(each)),
-                )  # type: ignore[misc]
+                    lambda: self.jump(target, use(each)),  # noqa: B023
+                )
             return use(last)
 
         return self.scope(body)
@@ -211,7 +211,7 @@ class Flow:
     def loop(
         self,
         trips: Poly | None,
-        body: Callable[[Poly, Target], None],
+        body: Callable[[Poly, Target], Value],
         changed: frozenset[str],
         live: frozenset[str],
     ) -> None:

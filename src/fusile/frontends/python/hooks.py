@@ -1,16 +1,36 @@
 """What a driver calls as it runs. Each hook retires once it is plain that nothing will compile there."""
 
 import itertools
+import sys
+import traceback
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 _PROBED_TRIPS = 3
 _PROBED_CALLS = 32  # enough for a recursion to reach its leaves
+_DEEPEST_HOOKED = 150  # frames; a call through a dispatcher counts twice towards the recursion limit
 
 Listener: TypeAlias = Callable[[], None]
 # Given a callee and what to call once any of it has compiled: what to call in its place, or None.
 HelperMaker: TypeAlias = Callable[[Any, Listener], Callable[..., Any] | None]
+
+
+def is_deeper_than(frames: int) -> bool:
+    try:
+        sys._getframe(max(frames, 0))
+    except ValueError:
+        return False
+    return True
+
+
+def _is_running(function: Callable[..., Any]) -> bool:
+    """Whether it, or a driver that stands for it, is on the stack."""
+    start = function.__code__.co_filename, function.__code__.co_qualname
+    return any(
+        (frame.f_code.co_filename, frame.f_code.co_qualname) == start
+        for frame, _ in traceback.walk_stack(sys._getframe())
+    )
 
 
 class Hook:
@@ -82,18 +102,18 @@ class CallHook(Hook):
         self._make_helper = make_helper
         # Only the first callee: a closure that is made anew for each call would be loaded anew as well.
         self._known: tuple[Any, Any] | None = None
-        self._calls = 0
+        self._calls, self._recursive = 0, False
         table[self.number] = self._swap
 
     def _swap(self, callee: Any) -> Any:
-        if self.retired:
+        if self.retired or (self._recursive and is_deeper_than(_DEEPEST_HOOKED)):
             return callee
         function = callee.__func__ if type(callee) is types.MethodType else callee
         if self._known is None:
             if (entry := self._make_helper(function, self.note_compiled)) is None:
                 self.retire()
                 return callee
-            self._known = function, entry
+            self._known, self._recursive = (function, entry), _is_running(function)
         known, entry = self._known
         if function is not known or not self.compiled:
             self._calls += 1

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fusile.dialects.array import BufferType, ScalarType
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends.builder import Builder
-from fusile.frontends.facts import CHECKED, LARGEST_EXTENT, Bounds
+from fusile.frontends.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.values import Array, Number, Unsupported, Value
@@ -20,9 +20,9 @@ from fusile.operations import INT64
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
+from fusile.runtime.program import Earlier
 
 TINY_EXTENT = 8
-_SMALL_EXTENT = 96  # code that is scheduled for a small array is not reused for a large one
 _ORDINARY = 2**30  # products of two such numbers cannot overflow
 _LONGEST_SEQUENCE = 64
 # In a loop that Python runs, a list may grow and a string or slice may change on every trip.
@@ -36,11 +36,10 @@ def _is_constant(thing: Any) -> bool:
 
 
 class Inputs:
-    def __init__(
-        self, b: Builder, callee: Any, arguments: Sequence[Any], earlier: Sequence[dict[str, Any]]
-    ) -> None:
+    def __init__(self, b: Builder, callee: Any, arguments: Sequence[Any], earlier: Earlier) -> None:
         self.b, self.callee, self.arguments = b, callee, arguments
-        self.earlier = earlier  # the shapes that this code has been compiled for before
+        self.earlier = earlier
+        b.facts.misses = sum(shapes is not None for shapes in earlier)
         self.shapes: dict[str, Any] = {}
         self.slots: list[sig.Slot] = []
         self.objects: list[Any] = []
@@ -193,11 +192,13 @@ class Inputs:
             size = self._integer(
                 extent, f"{name}_extent{number}", word + 1 + number, Bounds(0, LARGEST_EXTENT)
             )
-            unchanged = all(shapes.get(key, thing.shape)[number] == extent for shapes in self.earlier)
+            unchanged = all(
+                shapes.get(key, thing.shape)[number] == extent for shapes in self.earlier if shapes
+            )
             if 0 < extent <= TINY_EXTENT and unchanged:
                 self.b.facts.specialise(size)
-            elif extent < _SMALL_EXTENT and len(self.earlier) < 2:
-                self.b.facts.nonnegative(_SMALL_EXTENT - 1 - size)
+            elif extent < SMALL_EXTENT and self.b.facts.misses < 2:
+                self.b.facts.nonnegative(SMALL_EXTENT - 1 - size)
             shape.append(self.b.facts.simplify(size))
         actual = matching.checked_strides(guard, thing)
         if actual is None:

@@ -311,7 +311,7 @@ def instantiate(
             return Number(size(parameter) if python and dtype == INT64 else values[parameter], python)
         case SequencePattern(items, is_list):
             built = tuple(instantiate(b, item, values, repeated=repeated) for item in items)
-            return ListValue(built) if is_list else built
+            return ListValue(built, merged=True) if is_list else built
         case UnionPattern(tag, alternatives):
             possible = {
                 number: instantiate(b, each, values, repeated=repeated)

@@ -19,6 +19,7 @@ class ListValue:
 
     items: tuple[Value, ...]
     slot: int | None = None
+    merged: bool = False  # after a branch or a loop, so it may be the same object as another list
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from fusile.frontends.builder import Builder
 from fusile.frontends.python import merging, operators
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import DictValue, ListValue, LiveFunction, Method, Opaque, Union
-from fusile.frontends.python.selection import settled
+from fusile.frontends.python.selection import Selection
 from fusile.frontends.values import Array, Number, Unsupported, Value
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
@@ -30,6 +30,7 @@ class _Results:
         self.leaves: list[sig.Leaf] = []
         self.words: list[Scalar] = []
         self.parts: list[Part] = []
+        self._lists: list[ListValue] = []
         self._seen: dict[int, tuple[Value, int]] = {}
 
     def leaf(self, leaf: sig.Leaf, *words: Scalar) -> int:
@@ -42,7 +43,7 @@ class _Results:
         return -len(self.parts)
 
     def add(self, value: Value) -> int:
-        value = settled(value)
+        value = value.settle() if isinstance(value, Selection) else value
         if id(value) not in self._seen:
             self._seen[id(value)] = value, self._new(value)
         return self._seen[id(value)][1]
@@ -59,6 +60,10 @@ class _Results:
             case tuple():
                 return self._part(type(value).__name__, *map(self.add, value))
             case ListValue(items):
+                twins = [each for each in self._lists if len(each.items) == len(items)]
+                if any(value.merged or each.merged for each in twins):
+                    raise Unboxable("two lists that Python needs may be one and the same")
+                self._lists.append(value)
                 return self._part("list", *map(self.add, items))
             case DictValue(entries):
                 return self._part("dict", *(self.add(each) for entry in entries.items() for each in entry))

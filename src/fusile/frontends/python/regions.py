@@ -23,8 +23,7 @@ from fusile.frontends.values import Unsupported, Value
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND, Failure
-
-Shapes = dict[str, Any]
+from fusile.runtime.program import Earlier
 
 
 @dataclass
@@ -33,7 +32,7 @@ class Trace:
     signature: sig.Signature
     objects: list[Any]
     exits: tuple[sig.Exit, ...]
-    shapes: Shapes
+    shapes: dict[str, Any]
     lines: set[tuple[str, int]]
 
 
@@ -57,7 +56,7 @@ class _Tracing:
         function: types.FunctionType,
         args: Sequence[Any],
         kwargs: dict[str, Any],
-        earlier: Sequence[Shapes],
+        earlier: Earlier,
         b: Builder,
     ) -> None:
         self.b = b
@@ -144,7 +143,7 @@ def trace_function(
     function: types.FunctionType,
     args: Sequence[Any],
     kwargs: dict[str, Any],
-    earlier: Sequence[Shapes],
+    earlier: Earlier,
     *,
     reassociate: bool = True,
 ) -> Trace:
@@ -179,7 +178,7 @@ def trace_region(
     function: types.FunctionType,
     site: Site,
     cells: tuple[Any, ...],
-    earlier: Sequence[Shapes],
+    earlier: Earlier,
     *,
     reassociate: bool = True,
 ) -> Trace:
