@@ -101,7 +101,9 @@ def _has_source(function: types.FunctionType) -> bool:
 
 
 def _compiled_notes(traced: Trace, options: Options) -> Notes:
-    pipeline.run(traced.module, compiler.settings_for(options), until="place")
+    settings = compiler.settings_for(options)
+    pipeline.run(traced.module, settings, until="place")
+    pipeline.STAGES["ukernels"](traced.module, settings)  # the stages between change no note, and take long
     return line_notes(traced.module, traced.lines)
 
 

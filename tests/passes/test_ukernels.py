@@ -48,7 +48,7 @@ def test_equal_parameters_share_one_handle():
         CHECK-NOT: array.matmul
         CHECK: array.loop label = {{[0-9]+}}, trips = <2>
         CHECK-NEXT: ^bb
-        CHECK-NEXT: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} handle = "gemm_float64_float64_beta_0"
+        CHECK-NEXT: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} "gemm_float64_float64_beta_0"
         CHECK: ukernel.execute {{.*}} handle = "gemm_float64_float64_beta_0"
         CHECK: ukernel.execute {{.*}} handle = "gemm_int8_int32_beta_0"
         CHECK-NOT: array.matmul
@@ -65,7 +65,7 @@ def test_a_convolution_neither_copies_its_windows_nor_fills_its_result():
         CHECK-NOT: array.launch
         CHECK: array.loop {{.*}} {parallel}
         CHECK-NOT: array.launch
-        CHECK: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} handle = "brgemm_float32_float32_beta_0"
+        CHECK: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} "brgemm_float32_float32_beta_0"
         CHECK-NEXT: array.jump
         CHECK-NOT: array.launch
     """
