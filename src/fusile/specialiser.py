@@ -1,11 +1,13 @@
 """Keeps the programs for one function or region, and finds or compiles one when none fits a call."""
 
 import dataclasses
+import contextlib
+import gc
 import pickle
 import sys
 import threading
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from fusile.errors import CompileError
@@ -32,6 +34,18 @@ def _new_lock() -> None:
 
 
 system.around_fork(after_in_child=_new_lock)
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many long-lived objects, which the cycle collector would only scan again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Specialiser:
@@ -103,7 +117,8 @@ class Specialiser:
         if len(self._variants) >= most and not self.options.strict:
             everything = sig.Signature(len(args), tuple(kwargs), ())
             return self._dispatcher.add(everything, [], fallback=self._plain)
-        from fusile import compiler
+        with _collector_paused():
+            from fusile import compiler
 
         earlier = [
             None if matching.match(record.signature, self.function, args, kwargs) is None else record.shapes
@@ -112,9 +127,10 @@ class Specialiser:
         ]
         record: Program | Declined
         try:
-            record, objects = compiler.compile_call(
-                self.function, self.site, args, kwargs, earlier, self.options, helper=self._helper
-            )
+            with _collector_paused():
+                record, objects = compiler.compile_call(
+                    self.function, self.site, args, kwargs, earlier, self.options, helper=self._helper
+                )
         except compiler.Outcome as outcome:
             record, objects = outcome.declined, outcome.objects
             if outcome.raises:

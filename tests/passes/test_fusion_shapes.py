@@ -243,3 +243,21 @@ def test_a_large_result_is_right_at_any_alignment():
     x = whole(2**22 + 5)
     for offset in range(3):
         assert_agrees(scaled, np.zeros(len(x) + 8)[offset : offset + len(x)], x)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "u1", "?"])
+def test_long_searches_find_the_first_match(dtype):
+    def searches(x):
+        return x.argmax(), x.argmin(), x.any(), x.all()
+
+    compiled = fusile.jit(searches, strict=True)
+    for size in 300_000, 2048 * 100, 2049, 97, 0:
+        for background in 0, 1:
+            for places in [], [0], [size - 1], [size // 2, size // 2 + 1, size - 1]:
+                x = np.full(size, background, dtype)
+                x[places if size else []] = np.nan if dtype == "f8" and len(places) > 1 else 1 - background
+                assert_agrees(compiled, x)
+
+
+def test_transposes_are_blocked_along_any_axis():
+    assert_agrees(lambda x, y: (x.T.copy(), x + x.T, y.transpose(2, 1, 0).copy()), whole(517, 517), whole(300, 5, 41))

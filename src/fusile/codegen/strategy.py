@@ -26,6 +26,7 @@ _ROWS_PER_ACCUMULATION = 8  # rows that a column reduction folds in registers, e
 _MOST_PARTIAL_ROWS = 64
 _LEAST_ROWS_PER_PARTIAL = 32
 _LEAST_POSITIONS = 16  # of an axis, for threads to share it evenly
+_CROSSING_ROWS, _CROSSING_COLUMNS = 16, 256
 _PANEL_STRIPS = 4  # register tiles of rows that share each strip of a packed operand
 _WIDE = 4096  # columns: enough to share among threads instead of the rows
 
@@ -159,7 +160,21 @@ class _Strategy:
             self._tile(transform.TileUsingForallOp, axis, 1)
             axis += 1
         kind = transform.SplitReductionOp if self.last.reduced[axis] else transform.TileUsingForallOp
-        self._tile(kind, axis, self._granule(axis), min_points=self.points)
+        across = self._crossing_axis()
+        self._tile(kind, axis, _CROSSING_ROWS if across == axis else self._granule(axis), min_points=self.points)
+        if across is not None:
+            self._tile(transform.TileUsingForOp, self.last.rank - 1, _CROSSING_COLUMNS)
+
+    def _crossing_axis(self) -> int | None:
+        """Where an operand is contiguous along an outer loop, as in a transpose, blocks use its cache lines whole."""
+        last, inner = self.last, self.last.rank - 1
+        if len(self.nests) > 1 or any(last.reduced) or self.vectors[0].axis != inner or likely_size(last.extent(inner)) < 256:
+            return None
+        for buffer, axes in zip(last.op.operands, last.maps):
+            strides = kernel.known_strides(buffer)
+            if inner in axes and strides[axes.index(inner)] is None and 1 in strides:
+                return axes[strides.index(1)]
+        return None
 
     def _too_large(self, axis: int) -> bool:
         largest = max(_likely_points(nest, range(axis + 1, nest.rank)) for nest in self.nests)

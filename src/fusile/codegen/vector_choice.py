@@ -63,6 +63,8 @@ def choose(nest: Structured, machine: Machine) -> Vectors:
         contiguous, strided = _streams(nest, axis)
         trip = sum(body) + contiguous + strided * lanes
         ending = (4 + 3 * lanes.bit_length() * len(nest.accumulators)) if nest.reduced[axis] else 6
+        if any(nest.reduced) and not nest.reduced[axis]:
+            ending = 1  # the reduction's loops are inside the vector loop
         leaves_the_line = 0 if axis == nest.rank - 1 or likely_size(nest.extent(nest.rank - 1)) <= 8 else 4
         return (-(-extent // lanes) * trip + ending) / extent + leaves_the_line
 
@@ -80,13 +82,9 @@ def _unroll(nest: Structured, body: list[int], lanes: int, vectors: int, strided
     is_complex = any(scalar.dtype_of(value.type).kind == "c" for value in nest.body.args)
     if strided or is_complex or sum(body) > 400:
         return 1
-    wanted = (
-        4
-        if len(nest.accumulators) in (1, 2) or max(body, default=0) >= _LONG_CHAIN
-        else 2
-        if nest.accumulators
-        else 1
-    )
+    waits = len(nest.accumulators) in (1, 2) or max(body, default=0) >= _LONG_CHAIN
+    is_light = sum(body) <= 8 and vectors >= 64  # the loop's own instructions would weigh as much as its body
+    wanted = 4 if waits else 2 if nest.accumulators or is_light else 1
     while wanted > 1 and (wanted > vectors or wanted * lanes > 128):
         wanted //= 2
     return wanted

@@ -34,11 +34,12 @@ def reduce(b: Builder, operation: str, source: Array, axes: Iterable[int], keepd
         return elementwise.copy(
             b, reduce(b, operation, elementwise.copy(b, source, FLOAT32), axes, keepdims), FLOAT16
         )
-    if source.dtype == BOOL:
+    if source.dtype == BOOL:  # vectors of single bits fold slowly, so use integers as wide as what was compared
         ors = ("add", "reduce_maximum", "fmax", "logical_or", "bitwise_or")
-        operation = (
-            "logical_or" if operation in ors else operation if operation == "bitwise_xor" else "logical_and"
-        )
+        operation = "bitwise_or" if operation in ors else operation if operation == "bitwise_xor" else "bitwise_and"
+        order = views.result_order(b, [source.view], source.ndim)
+        flags = elementwise.copy(b, source, np.dtype(f"u{_compared_width(b, source.view)}"), order)
+        return elementwise.copy(b, reduce(b, operation, flags, axes, keepdims), BOOL)
     assert operation in REDUCTIONS
     kept = [number for number in range(source.ndim) if keepdims or number not in axes]
     order = [kept.index(n) for n in views.result_order(b, [source.view], source.ndim) if n in kept]
@@ -48,6 +49,15 @@ def reduce(b: Builder, operation: str, source: Array, axes: Iterable[int], keepd
     target = result.view.through(source.shape, [ZERO if n in axes else axis(n) for n in kept])
     b.add(array.ReduceOp.of(target, operation, source.view, axes))
     return result
+
+
+def _compared_width(b: Builder, view: View, depth: int = 3) -> int:
+    """The item size of the data that a boolean temporary comes from."""
+    dtype = array.dtype_of(view)
+    if dtype != BOOL or view.buffer not in b.recipes or not depth:
+        return min(dtype.itemsize, 8)
+    operands = b.recipes[view.buffer][1].operands
+    return max((_compared_width(b, each, depth - 1) for each in operands if isinstance(each, View)), default=1)
 
 
 def positions(b: Builder, shape: Shape, formula: Poly, order: Sequence[int] | None = None) -> Array:

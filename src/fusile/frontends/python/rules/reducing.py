@@ -16,6 +16,7 @@ from fusile.frontends.values import Array, Number, Raises, Unsupported, Value
 from fusile.operations import BOOL, REDUCTIONS, identity
 
 _ABSENT: Value = object()
+_LONG = 1 << 16
 
 
 def deliver(t: Tracer, result: Array, out: Value) -> Value:
@@ -26,6 +27,12 @@ def deliver(t: Tracer, result: Array, out: Value) -> Value:
     for given, wanted in zip(out.shape, result.shape):
         views.same_extent(t.b, given, wanted, ValueError, "output parameter has an extent of {}, not {}")
     return elementwise.write_result(t.b, out, result)
+
+
+def _is_long_search(t: Tracer, source: Array, axis: Value) -> bool:
+    """A temporary is better left to fusion, and so is a short array."""
+    whole = axis is None and source.view.buffer not in t.b.recipes and t.b.estimate(source.size) >= _LONG
+    return whole and views.is_dense(t.b, source, range(source.ndim))
 
 
 def _reduce(
@@ -47,6 +54,9 @@ def _reduce(
         )
     source = operators.as_array(t, a)
     axes = views.normal_axes(b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
+    if plain and operation in ("logical_or", "logical_and") and source.dtype == BOOL and _is_long_search(t, source, axis):
+        decisive = operation == "logical_or"
+        return t.call(prelude_function("decide_early"), source, np.any if decisive else np.all, decisive)
     dtype = operators.fold(ufunc.reduce, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
     terms = source
     if dtype != source.dtype:  # not in a copy's order, which would put a broadcast axis innermost
@@ -112,6 +122,9 @@ def _locating(operation: str) -> Callable[..., Value]:
         source = operators.as_array(t, a)
         if isinstance(axis, tuple):
             raise Raises
+        if out is None and keepdims is False and _is_long_search(t, source, axis):
+            functions = (np.max, np.argmax) if operation == "reduce_maximum" else (np.min, np.argmin)
+            return t.call(prelude_function("locate_in_blocks"), source, *functions)
         axes = views.normal_axes(t.b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
         return deliver(
             t, reductions.arg_extreme(t.b, operation, source, axes, flag(t, keepdims, "keepdims")), out
