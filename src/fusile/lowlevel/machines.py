@@ -47,7 +47,7 @@ class Machine:
     @property
     def streaming_bytes(self) -> int:
         """Results from this size on are written past the caches; 0 for never. Arm's CPUs do that unasked."""
-        return int(os.environ.get("STREAM", 24)) * KIB * KIB if self.architecture == "x86_64" else 0
+        return 24 * KIB * KIB if self.architecture == "x86_64" else 0
 
     @property
     def has_fma(self) -> bool:
