@@ -1,6 +1,5 @@
 import functools
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -12,7 +11,7 @@ from fusile import compiler, pipeline
 from fusile.dialects.text import parse_module
 from fusile.options import Options
 
-MLIR_OPT = shutil.which("mlir-opt-19") or shutil.which("mlir-opt", path="/usr/lib/llvm-19/bin")
+MLIR_OPT = "mlir-opt-19"
 
 
 @functools.cache
@@ -31,7 +30,7 @@ def test_every_stage_reads_back_as_it_was_printed(name):
         assert str(parse_module(text)) == text
 
 
-@pytest.mark.skipif(MLIR_OPT is None, reason="needs upstream's mlir-opt 19, as in Debian's mlir-19-tools")
+@pytest.mark.needs(MLIR_OPT)
 @pytest.mark.parametrize("stage", ["fuse", "schedule"])
 @pytest.mark.parametrize("name", [name for name in PROGRAMS if name != "first_large"])
 def test_upstream_reads_our_kernels(name, stage):
