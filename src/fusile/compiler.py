@@ -40,7 +40,11 @@ def settings_for(options: Options) -> pipeline.Settings:
 
 
 def trace(
-    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier,
+    function: types.FunctionType,
+    site: Site | None,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    earlier: Earlier,
     options: Options,
 ) -> Trace:
     if site is None:
@@ -49,8 +53,14 @@ def trace(
 
 
 def compile_call(
-    function: types.FunctionType, site: Site | None, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier,
-    options: Options, *, helper: bool = False,
+    function: types.FunctionType,
+    site: Site | None,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    earlier: Earlier,
+    options: Options,
+    *,
+    helper: bool = False,
 ) -> tuple[Program, list[Any]]:
     """The program for the function, or for the region that starts at `site`, with its slots' objects."""
 
@@ -62,7 +72,9 @@ def compile_call(
         result = traced()
         if not options.strict and (reason := profit.loss(result, whole=site is None and not helper)):
             line = place[1] if site is None else site.block[site.position].lineno
-            declined = Declined(result.signature, reason, (place[0], line), matching.element_count(result.objects))
+            declined = Declined(
+                result.signature, reason, (place[0], line), matching.element_count(result.objects)
+            )
             raise Outcome(declined, result.objects)
         settings = settings_for(options)
         pipeline.run(result.module, settings)
@@ -76,10 +88,14 @@ def compile_call(
         raise
     except Exception as error:
         reason = report_failure(error, function, traced, options)
-        raise Outcome(Declined(sig.Signature(len(args), tuple(kwargs), ()), reason, place), [], raises=False) from error
+        raise Outcome(
+            Declined(sig.Signature(len(args), tuple(kwargs), ()), reason, place), [], raises=False
+        ) from error
 
 
-def report_failure(error: Exception, function: types.FunctionType, traced: Callable[[], Trace], options: Options) -> str:
+def report_failure(
+    error: Exception, function: types.FunctionType, traced: Callable[[], Trace], options: Options
+) -> str:
     """Write a file that `fusile opt` fails on in the same way, and warn once."""
     reason = f"the compiler failed ({type(error).__name__}: {str(error).partition(chr(10))[0][:200]})"
     code = function.__code__
@@ -91,7 +107,10 @@ def report_failure(error: Exception, function: types.FunctionType, traced: Calla
     except Exception:
         program = "// The failure is in the front end, so there is no IR."
     passes = ",".join([*pipeline.STAGES, "llvm"])
-    header = [f"Fusile {__version__}, compiling {code.co_qualname} with {options}", f"RUN: fusile opt %s -p {passes}"]
+    header = [
+        f"Fusile {__version__}, compiling {code.co_qualname} with {options}",
+        f"RUN: fusile opt %s -p {passes}",
+    ]
     header += "".join(traceback.format_exception(error)).splitlines()
     try:
         handle, path = tempfile.mkstemp(prefix="fusile-reproducer-", suffix=".mlir")

@@ -34,7 +34,10 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "buffers": lambda module, _: place_buffers(module),
     "ukernels": lambda module, _: call_microkernels(module),
 }
-EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {"llvm": linking.llvm_text, "asm": linking.assembly_text}
+EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {
+    "llvm": linking.llvm_text,
+    "asm": linking.assembly_text,
+}
 
 
 def check_stage(name: str) -> None:

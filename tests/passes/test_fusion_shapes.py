@@ -260,4 +260,6 @@ def test_long_searches_find_the_first_match(dtype):
 
 
 def test_transposes_are_blocked_along_any_axis():
-    assert_agrees(lambda x, y: (x.T.copy(), x + x.T, y.transpose(2, 1, 0).copy()), whole(517, 517), whole(300, 5, 41))
+    assert_agrees(
+        lambda x, y: (x.T.copy(), x + x.T, y.transpose(2, 1, 0).copy()), whole(517, 517), whole(300, 5, 41)
+    )

@@ -161,14 +161,21 @@ class _Strategy:
             axis += 1
         kind = transform.SplitReductionOp if self.last.reduced[axis] else transform.TileUsingForallOp
         across = self._crossing_axis()
-        self._tile(kind, axis, _CROSSING_ROWS if across == axis else self._granule(axis), min_points=self.points)
+        self._tile(
+            kind, axis, _CROSSING_ROWS if across == axis else self._granule(axis), min_points=self.points
+        )
         if across is not None:
             self._tile(transform.TileUsingForOp, self.last.rank - 1, _CROSSING_COLUMNS)
 
     def _crossing_axis(self) -> int | None:
         """Where an operand is contiguous along an outer loop, as in a transpose, blocks use its cache lines whole."""
         last, inner = self.last, self.last.rank - 1
-        if len(self.nests) > 1 or any(last.reduced) or self.vectors[0].axis != inner or likely_size(last.extent(inner)) < 256:
+        if (
+            len(self.nests) > 1
+            or any(last.reduced)
+            or self.vectors[0].axis != inner
+            or likely_size(last.extent(inner)) < 256
+        ):
             return None
         for buffer, axes in zip(last.op.operands, last.maps):
             strides = kernel.known_strides(buffer)

@@ -70,8 +70,12 @@ def memory_of(buffer: SSAValue) -> SSAValue:
 def carriers(buffer: SSAValue) -> list[Operation]:
     """The jumps, loops and exits that the buffer, in any shape, is passed to."""
     users = [use.operation for use in buffer.uses]
-    found: list[Operation] = [op for op in users if isinstance(op, array.JumpOp | array.LoopOp | array.LeaveOp)]
-    return found + [each for op in users if isinstance(op, array.StridedOp) for each in carriers(op.results[0])]
+    found: list[Operation] = [
+        op for op in users if isinstance(op, array.JumpOp | array.LoopOp | array.LeaveOp)
+    ]
+    return found + [
+        each for op in users if isinstance(op, array.StridedOp) for each in carriers(op.results[0])
+    ]
 
 
 def escapes(buffer: SSAValue) -> bool:

@@ -34,9 +34,13 @@ def reduce(b: Builder, operation: str, source: Array, axes: Iterable[int], keepd
         return elementwise.copy(
             b, reduce(b, operation, elementwise.copy(b, source, FLOAT32), axes, keepdims), FLOAT16
         )
-    if source.dtype == BOOL:  # vectors of single bits fold slowly, so use integers as wide as what was compared
+    if (
+        source.dtype == BOOL
+    ):  # vectors of single bits fold slowly, so use integers as wide as what was compared
         ors = ("add", "reduce_maximum", "fmax", "logical_or", "bitwise_or")
-        operation = "bitwise_or" if operation in ors else operation if operation == "bitwise_xor" else "bitwise_and"
+        operation = (
+            "bitwise_or" if operation in ors else operation if operation == "bitwise_xor" else "bitwise_and"
+        )
         order = views.result_order(b, [source.view], source.ndim)
         flags = elementwise.copy(b, source, np.dtype(f"u{_compared_width(b, source.view)}"), order)
         return elementwise.copy(b, reduce(b, operation, flags, axes, keepdims), BOOL)
@@ -57,7 +61,9 @@ def _compared_width(b: Builder, view: View, depth: int = 3) -> int:
     if dtype != BOOL or view.buffer not in b.recipes or not depth:
         return min(dtype.itemsize, 8)
     operands = b.recipes[view.buffer][1].operands
-    return max((_compared_width(b, each, depth - 1) for each in operands if isinstance(each, View)), default=1)
+    return max(
+        (_compared_width(b, each, depth - 1) for each in operands if isinstance(each, View)), default=1
+    )
 
 
 def positions(b: Builder, shape: Shape, formula: Poly, order: Sequence[int] | None = None) -> Array:
@@ -87,7 +93,11 @@ def arg_extreme(b: Builder, operation: str, source: Array, axes: Sequence[int], 
 
 
 def contract(
-    b: Builder, operands: Sequence[View], summed: Sequence[int], dtype: DType, order: Sequence[int] | None = None
+    b: Builder,
+    operands: Sequence[View],
+    summed: Sequence[int],
+    dtype: DType,
+    order: Sequence[int] | None = None,
 ) -> Array:
     """The sum, over some axes, of the product of views that have one shape."""
     shape = operands[0].shape

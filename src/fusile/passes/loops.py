@@ -107,7 +107,12 @@ def _hoist_invariants(loop: array.LoopOp, aliases: Aliases) -> None:
         )
         if isinstance(op, array.ApplyOp | array.AllocOp) or (isinstance(op, array.LoadOp) and steady):
             invariant[op] = None
-        elif isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp | array.MatmulReduceOp | array.PackOp) and steady:
+        elif (
+            isinstance(
+                op, array.MapOp | array.ReduceOp | array.MatmulOp | array.MatmulReduceOp | array.PackOp
+            )
+            and steady
+        ):
             buffer = own_writes[0].buffer
             if buffer.owner in invariant and is_only_writer(op, buffer) and not escapes(buffer):
                 invariant[op], written_by[buffer] = None, op

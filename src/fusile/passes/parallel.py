@@ -31,7 +31,8 @@ def _is_worthwhile(loop: array.LoopOp, nested: bool) -> bool:
     if trips is None or loop.form.initial or (trips.constant is not None and trips.constant < 2):
         return False
     if any(
-        isinstance(op, array.LaunchOp | array.MatmulOp | array.MatmulReduceOp) and estimate(own_work(op)) > _THREADS_ITSELF
+        isinstance(op, array.LaunchOp | array.MatmulOp | array.MatmulReduceOp)
+        and estimate(own_work(op)) > _THREADS_ITSELF
         for op in loop.walk()
     ):
         return False

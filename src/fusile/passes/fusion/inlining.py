@@ -194,7 +194,9 @@ class Inliner:
             ):
                 short[number], count = extent, count * extent
         moving = {number for number, extent in enumerate(statement.shape) if extent != 1}
-        if moving <= statement.reduced and not moving <= short.keys():  # one long run is better than many short ones
+        if (
+            moving <= statement.reduced and not moving <= short.keys()
+        ):  # one long run is better than many short ones
             short = {number: extent for number, extent in short.items() if extent <= 1}
         combine, dtype = statement.combine, statement.value.dtype
         assert combine is not None

@@ -23,7 +23,15 @@ _LARGEST_STAGE = 400  # nodes
 _MOST_STREAMS = 20  # beyond this the pointers spill and the prefetchers lose track
 _LOOK_BACK = 16  # pipelines
 _FLOATING = (array.AllocOp, array.StridedOp)  # placed just before their first use
-_ORDINARY = (array.ApplyOp, array.LoadOp, array.StoreOp, array.CheckOp, array.MatmulOp, array.MatmulReduceOp, array.PackOp)
+_ORDINARY = (
+    array.ApplyOp,
+    array.LoadOp,
+    array.StoreOp,
+    array.CheckOp,
+    array.MatmulOp,
+    array.MatmulReduceOp,
+    array.PackOp,
+)
 
 Touch: TypeAlias = tuple[Access, Poly | None]
 

@@ -54,7 +54,12 @@ def _reduce(
         )
     source = operators.as_array(t, a)
     axes = views.normal_axes(b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
-    if plain and operation in ("logical_or", "logical_and") and source.dtype == BOOL and _is_long_search(t, source, axis):
+    if (
+        plain
+        and operation in ("logical_or", "logical_and")
+        and source.dtype == BOOL
+        and _is_long_search(t, source, axis)
+    ):
         decisive = operation == "logical_or"
         return t.call(prelude_function("decide_early"), source, np.any if decisive else np.all, decisive)
     dtype = operators.fold(ufunc.reduce, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
