@@ -14,7 +14,7 @@ from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
 from fusile.passes.represent import represent
 from fusile.passes.schedule import schedule
-from fusile.passes.ukernels import call_microkernels
+from fusile.passes.ukernels.stage import call_microkernels
 from fusile.targets.cpu import linking
 
 
@@ -32,7 +32,7 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "place": lambda module, _: parallelise(module),
     "schedule": lambda module, settings: schedule(module, settings.machine, settings.options.schedule),
     "buffers": lambda module, _: place_buffers(module),
-    "ukernels": lambda module, _: call_microkernels(module),
+    "ukernels": lambda module, settings: call_microkernels(module, settings.machine),
 }
 EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {
     "llvm": linking.llvm_text,

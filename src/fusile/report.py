@@ -43,6 +43,6 @@ def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]
 
 def _microkernel_note(op: ukernel.ExecuteOp) -> str:
     _, kind, *dtypes, _ = op.dispatch
-    if kind == ukernel.GEMM and are_same(transposed(op.form.left), op.form.right):
+    if kind == ukernel.GEMM and are_same(transposed(op.form.operands[0]), op.form.operands[1]):
         kind = "syrk"  # the routine sees this too, and computes one triangle
     return f"microkernel {kind} ({' to '.join(dict.fromkeys(dtypes))})"

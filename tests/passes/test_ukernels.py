@@ -42,15 +42,15 @@ def test_equal_parameters_share_one_handle():
     text = ir(multiply, sample((2, 3, 20, 30)), sample((3, 30, 10)), sample((20, 20), "i1"))
     checks = """
         CHECK: builtin.module
-        CHECK-NEXT: ukernel.dispatch handle = "gemm_float64_float64_beta_0", kind = "gemm"
-        CHECK-NEXT: ukernel.dispatch handle = "gemm_int8_int32_beta_0", kind = "gemm"
+        CHECK-NEXT: ukernel.dispatch handle = "gemm_float64_float64", kind = "gemm"
+        CHECK-NEXT: ukernel.dispatch handle = "gemm_int8_int32", kind = "gemm"
         CHECK-NEXT: func.func @main
         CHECK-NOT: array.matmul
         CHECK: array.loop label = {{[0-9]+}}, trips = <2>
         CHECK-NEXT: ^bb
-        CHECK-NEXT: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} "gemm_float64_float64_beta_0"
-        CHECK: ukernel.execute {{.*}} handle = "gemm_float64_float64_beta_0"
-        CHECK: ukernel.execute {{.*}} handle = "gemm_int8_int32_beta_0"
+        CHECK-NEXT: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} "gemm_float64_float64"
+        CHECK: ukernel.execute {{.*}} handle = "gemm_float64_float64"
+        CHECK: ukernel.execute {{.*}} handle = "gemm_int8_int32"
         CHECK-NOT: array.matmul
     """
     filecheck(text, checks)
@@ -65,7 +65,7 @@ def test_a_convolution_neither_copies_its_windows_nor_fills_its_result():
         CHECK-NOT: array.launch
         CHECK: array.loop {{.*}} {parallel}
         CHECK-NOT: array.launch
-        CHECK: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} "brgemm_float32_float32_beta_0"
+        CHECK: ukernel.execute target = view(%{{[0-9]+}}, [<3>, {{.*}} "brgemm_float32_float32"
         CHECK-NEXT: array.jump
         CHECK-NOT: array.launch
     """
@@ -74,10 +74,10 @@ def test_a_convolution_neither_copies_its_windows_nor_fills_its_result():
 
 def test_only_the_first_call_of_a_sum_overwrites():
     checks = """
-        CHECK: ukernel.execute {{.*}} handle = "brgemm_int64_int64_beta_0"
+        CHECK: ukernel.execute {{.*}} handle = "brgemm_int64_int64"
         CHECK-NEXT: array.loop
         CHECK-NEXT: ^bb
-        CHECK-NEXT: ukernel.execute {{.*}} handle = "brgemm_int64_int64"
+        CHECK-NEXT: ukernel.execute {{.*}} handle = "brgemm_int64_int64_accumulate"
     """
     filecheck(ir(convolve_with_steps, *stepped_arguments()), checks)
     assert_agrees(convolve_with_steps, *stepped_arguments())
@@ -126,6 +126,53 @@ def test_the_interpreter_runs_the_products(stage):
         np.testing.assert_array_equal(got, want)
 
 
+def recur(state, weights, steps):
+    for _ in range(steps):
+        state = np.tanh(state @ weights)
+    return state
+
+
+def state_and_weights():
+    return sample((17, 803)), sample((803, 803), seed=1) / 60
+
+
+def test_the_packing_of_a_large_invariant_operand_leaves_the_loop():
+    checks = """
+        CHECK: %[[PACKED:[0-9]+]] = array.alloc shape = [<%{{[0-9]+}}>, <%{{.*}}>, <{{[0-9]+}}>, <1>]
+        CHECK-NEXT: ukernel.execute {{.*}} "pack_rhs_float64_float64"
+        CHECK-NEXT: array.loop
+        CHECK: ukernel.execute {{.*}} "pack_lhs_float64_float64"
+        CHECK-NEXT: array.loop {{.*}} {parallel}
+        CHECK: ukernel.execute {{.*}} view(%[[PACKED]], {{.*}} "mmt4d_float64_float64"
+        CHECK-NEXT: ukernel.execute {{.*}} "unpack_float64_float64"
+        CHECK: array.release buffer = %[[PACKED]]
+    """
+    filecheck(ir(recur, *state_and_weights(), 16), checks)
+
+
+def test_tiled_data_gives_the_same_results():
+    state, weights = state_and_weights()
+    state[3, 5] = np.nan  # it must stay in its row
+    compiled = assert_agrees(recur, state, weights.T, 16, summed=True)
+    assert_agrees(compiled, state, weights.T, 0)
+    for threads in (1, 3):
+        again = fusile.jit(recur, strict=True, threads=threads)(state, weights.T, 16)
+        np.testing.assert_array_equal(again, compiled(state, weights.T, 16))
+    np.testing.assert_allclose(
+        interpreted(recur, Options(strict=True), "ukernels")(state, weights.T, 16),
+        recur(state, weights.T, 16),
+        atol=1e-15,
+    )
+
+
+def test_an_operand_that_the_loop_writes_is_packed_on_every_trip():
+    def learn(state, weights):
+        for i in range(16):
+            weights[i : i + 17] = np.tanh(state @ weights)
+
+    assert_agrees(learn, *state_and_weights(), summed=True)
+
+
 def test_any_number_of_threads_gives_the_same_bits():
     def multiply(images, weights, a, v):
         return convolve(images, weights), a.T @ a, a @ a.T @ v, (a @ a.T).sum(0), np.trace(a.T @ -a)
@@ -153,7 +200,9 @@ def test_explain_names_the_operator():
     ("old", "new", "complaint"),
     [
         ('dispatch handle = "gemm', 'dispatch handle = "other', "nothing dispatches"),
-        ("beta_0 = True", "beta_0 = False", "the kind must be"),
+        ("accumulate = False", "accumulate = True", "can accumulate"),
+        ('kind = "gemm"', 'kind = "other"', "the kind must be"),
+        ('kind = "gemm"', 'kind = "unpack"', "the ranks"),
         ('operand_dtype = "float64"', 'operand_dtype = "float32"', "the dtypes that the handle names"),
     ],
 )

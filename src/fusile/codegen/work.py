@@ -16,8 +16,10 @@ def own_work(op: Operation) -> Poly:
     match op:
         case array.LaunchOp():
             return op.form.points + _LAUNCH_WORK
-        case array.MatmulOp() | array.MatmulReduceOp() | ukernel.ExecuteOp():
+        case array.MatmulOp() | array.MatmulReduceOp():
             return product(op.form.target.shape) * op.form.left.shape[-1]
+        case ukernel.ExecuteOp():
+            return op.points
         case array.ApplyOp():
             return Poly.of(math.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
     inner = sum((own_work(child) for region in op.regions for child in region.block.ops), ZERO)

@@ -3,14 +3,25 @@
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Dialect, Operation
+from xdsl.ir import Dialect
 from xdsl.irdl import irdl_op_definition
 from xdsl.utils.exceptions import VerifyException
 
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.forms import FormOp
+from fusile.dialects.poly import Poly, product
 
-GEMM, BRGEMM = "gemm", "brgemm"
+GEMM, BRGEMM, MMT4D = "gemm", "brgemm", "mmt4d"
+PACK_LHS, PACK_RHS, UNPACK = "pack_lhs", "pack_rhs", "unpack"
+# Of the target, and then of each operand.
+_RANKS = {
+    GEMM: (3, 3, 3),
+    BRGEMM: (3, 3, 3),
+    MMT4D: (4, 4, 4),
+    PACK_LHS: (4, 2),
+    PACK_RHS: (4, 2),
+    UNPACK: (2, 4),
+}
 
 
 class Dispatch(NamedTuple):
@@ -18,12 +29,7 @@ class Dispatch(NamedTuple):
     kind: str
     operand_dtype: str
     result_dtype: str
-    beta_0: bool  # overwrites the target, where the default is to add to it
-
-    @staticmethod
-    def of(kind: str, operand_dtype: str, result_dtype: str, *, beta_0: bool) -> "Dispatch":
-        handle = f"{kind}_{operand_dtype}_{result_dtype}" + ("_beta_0" if beta_0 else "")
-        return Dispatch(handle, kind, operand_dtype, result_dtype, beta_0)
+    accumulate: bool  # adds to the target; without it, beta is 0 and the target needs no fill
 
 
 @irdl_op_definition
@@ -33,46 +39,59 @@ class DispatchOp(FormOp[Dispatch]):
     name = "ukernel.dispatch"
 
     def verify_(self) -> None:
-        if self.form.kind != BRGEMM and (self.form.kind, self.form.beta_0) != (GEMM, True):
-            raise VerifyException(f'the kind must be "{BRGEMM}", or "{GEMM}" with `beta_0`')
+        if self.form.kind not in _RANKS:
+            raise VerifyException(f"the kind must be one of {', '.join(_RANKS)}")
+        if self.form.accumulate and self.form.kind not in (BRGEMM, MMT4D):
+            raise VerifyException(f"only {BRGEMM} and {MMT4D} can accumulate")
 
 
 class Execute(NamedTuple):
-    target: View  # [batch, m, n], with contiguous rows
-    left: View  # [batch, m, k]
-    right: View  # [batch, k, n]
+    target: View
+    operands: tuple[View, ...]
     handle: str
 
 
 @irdl_op_definition
 class ExecuteOp(FormOp[Execute]):
-    """A "gemm" computes a product for each place in the batch, on any number of threads.
+    """Targets have contiguous rows, and tiled views are dense. Only "gemm" starts threads.
 
-    A "brgemm" sums those products into one matrix, on the calling thread. Its operands have contiguous rows.
+    gemm      [batch, m, n] from [batch, m, k] and [batch, k, n]
+    brgemm    the same, but summed into a target that does not move along the batch; all rows are contiguous
+    pack_lhs  [M1, K1, M0, K0] from [m, k], padded with zeros
+    pack_rhs  [N1, K1, N0, K0] from [k, n], padded with zeros
+    mmt4d     [M1, N1, M0, N0] from those two
+    unpack    [m, n] from that, without the padding
     """
 
     name = "ukernel.execute"
 
     @property
     def dispatch(self) -> Dispatch:
-        for each in dispatches_in(self.get_toplevel_object()):  # type: ignore[arg-type]
+        module = self.get_toplevel_object()
+        for each in dispatches_in(module) if isinstance(module, ModuleOp) else ():
             if each.handle == self.form.handle:
                 return each
         raise VerifyException(f"nothing dispatches the handle {self.form.handle}")
 
+    @property
+    def points(self) -> Poly:
+        """How many elements it copies, or how many multiplications it does."""
+        target, (first, *others), _ = self.form
+        depth = first.shape[1::2] if len(first.shape) == 4 else first.shape[-1:]
+        return product((*target.shape, *(depth if others else ())))
+
     def verify_(self) -> None:
-        views, (_, _, operand, result, _) = self.form[:3], self.dispatch
-        if [(len(view.shape), dtype_of(view).name) for view in views] != [
-            (3, result),
-            (3, operand),
-            (3, operand),
-        ]:
-            raise VerifyException("the views must have three axes, and the dtypes that the handle names")
+        (target, operands, _), (_, kind, operand_dtype, result_dtype, _) = self.form, self.dispatch
+        if tuple(len(view.shape) for view in (target, *operands)) != _RANKS.get(kind):
+            raise VerifyException(f"the views do not have the ranks that {kind} takes")
+        if dtype_of(target).name != result_dtype or any(
+            dtype_of(each).name != operand_dtype for each in operands
+        ):
+            raise VerifyException("the views must have the dtypes that the handle names")
 
 
-def dispatches_in(module: Operation) -> list[Dispatch]:
-    ops = module.ops if isinstance(module, ModuleOp) else ()
-    return [op.form for op in ops if isinstance(op, DispatchOp)]
+def dispatches_in(module: ModuleOp) -> list[Dispatch]:
+    return [op.form for op in module.ops if isinstance(op, DispatchOp)]
 
 
 Ukernel = Dialect("ukernel", [DispatchOp, ExecuteOp], [])

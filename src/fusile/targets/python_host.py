@@ -21,7 +21,7 @@ from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, Poly
 from fusile.operations import INT64, evaluate
 from fusile.runtime import catalog
-from fusile.targets.reference import memory, statements
+from fusile.targets.reference import memory, microkernels, statements
 
 Host: TypeAlias = Callable[[Sequence[Any]], tuple[int, tuple[Any, ...]]]
 
@@ -46,7 +46,14 @@ def host_source(function: func.FuncOp) -> PythonSource:
 def load_host(function: func.FuncOp, kernels: Mapping[str, Callable[..., None]]) -> Host:
     """A kernel is called with a `Buffer` for each pointer, and NumPy scalars."""
     source = host_source(function)
-    names = {"np": np, "memory": memory, "statements": statements, "catalog": catalog, "kernels": kernels}
+    names = {
+        "np": np,
+        "memory": memory,
+        "microkernels": microkernels,
+        "statements": statements,
+        "catalog": catalog,
+        "kernels": kernels,
+    }
     namespace: dict[str, Any] = {**names, **source.constants, "evaluate": evaluate, "wrap": _wrap}
     exec(compile(source.text, "<fusile host>", "exec"), namespace)
     main: Host = namespace["main"]
@@ -212,9 +219,8 @@ class _Emitter:
             case array.MatmulReduceOp():
                 return f"statements.matmul({', '.join(map(self._view, op.form[:3]))}, {op.form.axes})"
             case ukernel.ExecuteOp():
-                summed = (0,) if op.dispatch.kind == ukernel.BRGEMM else ()
-                views = ", ".join(map(self._view, op.form[:3]))
-                return f"statements.matmul({views}, {summed}, accumulate={not op.dispatch.beta_0})"
+                views = ", ".join(map(self._view, (op.form.target, *op.form.operands)))
+                return f"microkernels.execute({op.dispatch.kind!r}, {views}, accumulate={op.dispatch.accumulate})"
             case array.CallOp():
                 targets, routine, inputs, options = op.form
                 items = _tuple(

@@ -210,7 +210,7 @@ class HostEmitter(Emitter):
                 )
                 self._leave_if(status.ne(0), Status.NO_MEMORY)
             case ukernel.ExecuteOp():
-                self._multiply(op)
+                self._execute(op)
             case array.CallOp() if op.form.routine.startswith(lapack.PREFIX):
                 self._call_lapack(op.form)
             case array.CallOp():
@@ -243,13 +243,12 @@ class HostEmitter(Emitter):
             with self.code.when(size > _UNLOCK_WORK):
                 self.code.call("fusile_unlock", VOID, self.values[_CALL])
 
-    def _multiply(self, op: ukernel.ExecuteOp) -> None:
-        target, left, right, _ = op.form
-        self._spend(product(target.shape) * left.shape[-1])
-        pointers = [self.pointer(view.buffer, view.address().origin()) for view in (left, right, target)]
-        arguments = [*pointers, *map(self.integer, products.sizes_for(op))]
-        status = products.call(self.code, op.dispatch, arguments, self.values[_THREADS])
-        self._leave_if(status.ne(0), Status.NO_MEMORY)
+    def _execute(self, op: ukernel.ExecuteOp) -> None:
+        target, operands, _ = op.form
+        self._spend(op.points)
+        pointers = [self.pointer(view.buffer, view.address().origin()) for view in (*operands, target)]
+        integers = map(self.integer, products.integers_for(op))
+        products.call(self.code, op.dispatch, [*pointers, *integers], self.values[_THREADS])
 
     def _call(self, form: array.Call) -> None:
         def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:

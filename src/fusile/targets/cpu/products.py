@@ -3,24 +3,36 @@
 from fusile.codegen import microkernels
 from fusile.dialects import ukernel
 from fusile.dialects.poly import Poly
-from fusile.lowlevel.code import I32, Code, Value
+from fusile.lowlevel.code import I32, VOID, Code, Value
+from fusile.runtime.signature import Status
 
 
 def routine_for(dispatch: ukernel.Dispatch) -> microkernels.Routine:
     return microkernels.Routine(dispatch.kind, dispatch.operand_dtype, dispatch.result_dtype)
 
 
-def sizes_for(op: ukernel.ExecuteOp) -> list[Poly]:
-    """The routine's arguments between its three pointers and its last one."""
-    target, left, right, _ = op.form
-    a, b, c = (view.strides() for view in (left, right, target))
-    strides = (*a, *b, *c[:2]) if op.dispatch.kind == ukernel.GEMM else (a[1], b[1], c[1], a[0], b[0])
-    return [*target.shape, left.shape[-1], *strides]
+def integers_for(op: ukernel.ExecuteOp) -> list[Poly]:
+    """The routine's sizes, strides and flags. They follow pointers to the operands and to the target."""
+    (target, operands, _), dispatch = op.form, op.dispatch
+    first, a, b, c = operands[0], operands[0].strides(), operands[-1].strides(), target.strides()
+    match dispatch.kind:
+        case ukernel.GEMM:
+            return [*target.shape, first.shape[-1], *a, *b, *c[:2]]
+        case ukernel.BRGEMM:
+            flags = Poly.of(0 if dispatch.accumulate else microkernels.BrgemmFlag.BETA_0)
+            return [*target.shape, first.shape[-1], a[1], b[1], c[1], a[0], b[0], flags]
+        case ukernel.MMT4D:
+            return [*target.shape[:2], first.shape[1], Poly.of(dispatch.accumulate)]
+        case ukernel.UNPACK:
+            return [*target.shape, c[0]]
+    return [*first.shape, *a]
 
 
-def call(code: Code, dispatch: ukernel.Dispatch, arguments: list[Value], threads: Value) -> Value:
-    """Gives the status, which is not zero if memory ran out."""
-    flags = code.word(microkernels.BrgemmFlag.BETA_0 if dispatch.beta_0 else 0)
-    return code.call(
-        routine_for(dispatch).symbol, I32, *arguments, threads if dispatch.kind == ukernel.GEMM else flags
-    )
+def call(code: Code, dispatch: ukernel.Dispatch, arguments: list[Value], threads: Value) -> None:
+    symbol = routine_for(dispatch).symbol
+    if dispatch.kind not in (ukernel.GEMM, ukernel.BRGEMM):  # the others allocate nothing, so cannot fail
+        code.call(symbol, VOID, *arguments)
+        return
+    status = code.call(symbol, I32, *arguments, *([threads] if dispatch.kind == ukernel.GEMM else []))
+    with code.when(status.ne(0), likely=False):
+        code.ret(Status.NO_MEMORY)

@@ -50,11 +50,11 @@ def elementwise(target: Elements, operation: str, *operands: Any) -> None:
         target[...] = gather(*operands) if gathers else evaluate(operation, operands, target.dtype)
 
 
-def matmul(
-    target: Elements, left: Elements, right: Elements, summed: Sequence[int] = (), *, accumulate: bool = False
-) -> None:
+def products(left: Elements, right: Elements, dtype: DType, summed: Sequence[int] = ()) -> Any:
+    each = left.astype(dtype, copy=False) @ right.astype(dtype, copy=False)
+    return folded("add", each, summed, dtype) if summed else each
+
+
+def matmul(target: Elements, left: Elements, right: Elements, summed: Sequence[int] = ()) -> None:
     """The target does not move along the batch axes that are `summed`."""
-    products = left.astype(target.dtype, copy=False) @ right.astype(target.dtype, copy=False)
-    if summed:
-        products = folded("add", products, summed, target.dtype)
-    target[...] = target + products if accumulate else products
+    target[...] = products(left, right, target.dtype, summed)

@@ -1,0 +1,1 @@
+"""Lowers the products that fusion has left to the `ukernel` dialect."""

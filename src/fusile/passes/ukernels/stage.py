@@ -1,0 +1,27 @@
+"""The `ukernels` stage: turns each product outside a kernel into loops around microkernel calls."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusile.dialects import array, ukernel
+from fusile.dialects.analysis import Aliases, host_function
+from fusile.lowlevel.machines import Machine
+from fusile.passes.ukernels.batches import Batches
+from fusile.passes.ukernels.calls import Calls, insert_before
+from fusile.passes.ukernels.tiling import is_worth_tiling, tile_data
+
+
+def call_microkernels(module: ModuleOp, machine: Machine) -> None:
+    main = host_function(module)
+    calls, aliases = Calls(main), Aliases(main)
+    for op in [op for op in main.walk() if isinstance(op, array.MatmulOp | array.MatmulReduceOp)]:
+        if isinstance(op, array.MatmulReduceOp):
+            insert_before(op, Batches(op, calls).brgemm(op.form.axes), op)
+        elif is_worth_tiling(op, machine, aliases):
+            tile_data(op, machine, calls)
+        else:
+            insert_before(op, Batches(op, calls).gemm(), op)
+        op.detach()
+        op.erase()
+    known = ukernel.dispatches_in(module)
+    handles = [ukernel.DispatchOp.of(*each) for each in calls.dispatched if each not in known]
+    module.body.block.insert_ops_before(handles, main)

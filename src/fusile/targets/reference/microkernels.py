@@ -1,0 +1,37 @@
+"""What the calls of the `ukernel` dialect mean, in NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from fusile.dialects import ukernel
+from fusile.targets.reference.memory import Elements
+from fusile.targets.reference.statements import products
+
+
+def execute(kind: str, target: Elements, *operands: Elements, accumulate: bool) -> None:
+    result = _result(kind, target, operands[0], operands[-1])
+    target[...] = target + result if accumulate else result
+
+
+def _result(kind: str, target: Elements, first: Elements, last: Elements) -> Any:
+    match kind:
+        case ukernel.GEMM | ukernel.BRGEMM:
+            return products(first, last, target.dtype, (0,) if kind == ukernel.BRGEMM else ())
+        case ukernel.MMT4D:
+            return _tiled(products(_flat(first), _flat(last).T, target.dtype), target.shape)
+        case ukernel.UNPACK:
+            return _flat(first)[: target.shape[0], : target.shape[1]]
+    return _tiled(first if kind == ukernel.PACK_LHS else first.T, target.shape)
+
+
+def _tiled(matrix: Elements, shape: tuple[int, ...]) -> Elements:
+    down, across, height, width = shape
+    padded = np.zeros((down * height, across * width), matrix.dtype)
+    padded[: matrix.shape[0], : matrix.shape[1]] = matrix
+    return padded.reshape(down, height, across, width).swapaxes(1, 2)
+
+
+def _flat(tiles: Elements) -> Elements:
+    down, across, height, width = tiles.shape
+    return tiles.swapaxes(1, 2).reshape(down * height, across * width)
