@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from fusile import pipeline
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -36,6 +38,12 @@ def test_examples_run_and_print_what_the_page_shows(name, tmp_path):
 def test_the_list_of_operations_is_current():
     tool = runpy.run_path(str(ROOT / "tools" / "list_operations.py"))
     assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run tools/list_operations.py"
+
+
+@pytest.mark.parametrize("name", ["guide.md", "architecture.md"])
+def test_every_stage_is_described(name):
+    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
+    assert [stage for stage in (*pipeline.STAGES, *pipeline.EMITTERS) if f"`{stage}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -162,9 +162,8 @@ class _Forecast:
         except WillRaise:
             if len(site.block) == site.position + 1:
                 raise
-            return self._trace(
-                site._replace(block=site.block[:-1]), variables
-            )  # a later statement may be the cause
+            # A later statement may be the cause.
+            return self._trace(site._replace(block=site.block[:-1]), variables)
 
     def _region(self, site: Site, variables: Variables) -> Generator[Event, None, int]:
         region, cells = self._trace(site, variables)

@@ -168,7 +168,7 @@ class _Strategy:
             self._tile(transform.TileUsingForOp, self.last.rank - 1, _CROSSING_COLUMNS)
 
     def _crossing_axis(self) -> int | None:
-        """Where an operand is contiguous along an outer loop, as in a transpose, blocks use its cache lines whole."""
+        """Blocks use whole cache lines of an operand that is contiguous along an outer loop."""
         last, inner = self.last, self.last.rank - 1
         if (
             len(self.nests) > 1

@@ -70,13 +70,11 @@ class Builder:
         self.place = Place("", "", 0)
         self.exits: list[signature.Exit] = []
         self.version = 0  # moves on whenever an existing array may have changed
-        self.recipes: dict[
-            SSAValue, tuple[int, array.Map]
-        ] = {}  # how temporaries were made, and at which version
+        # How temporaries were made, and at which version.
+        self.recipes: dict[SSAValue, tuple[int, array.Map]] = {}
         self.labels = itertools.count()
-        self.implied: dict[
-            tuple[Scalar, bool], list[Poly]
-        ] = {}  # what is non-negative, by a condition's value
+        # What is non-negative, by a condition's value.
+        self.implied: dict[tuple[Scalar, bool], list[Poly]] = {}
         self._shared: dict[Any, Any] = {}
         self._shared_on_entry: dict[Any, SSAValue] = {}
         self._assumed: dict[Scalar, None] = {}

@@ -34,15 +34,14 @@ def reduce(b: Builder, operation: str, source: Array, axes: Iterable[int], keepd
         return elementwise.copy(
             b, reduce(b, operation, elementwise.copy(b, source, FLOAT32), axes, keepdims), FLOAT16
         )
-    if (
-        source.dtype == BOOL
-    ):  # vectors of single bits fold slowly, so use integers as wide as what was compared
+    # Vectors of single bits fold slowly, so use integers as wide as what was compared.
+    if source.dtype == BOOL:
         ors = ("add", "reduce_maximum", "fmax", "logical_or", "bitwise_or")
         operation = (
             "bitwise_or" if operation in ors else operation if operation == "bitwise_xor" else "bitwise_and"
         )
-        order = views.result_order(b, [source.view], source.ndim)
-        flags = elementwise.copy(b, source, np.dtype(f"u{_compared_width(b, source.view)}"), order)
+        wide = np.dtype(f"u{_compared_width(b, source.view)}")
+        flags = elementwise.copy(b, source, wide, views.result_order(b, [source.view], source.ndim))
         return elementwise.copy(b, reduce(b, operation, flags, axes, keepdims), BOOL)
     assert operation in REDUCTIONS
     kept = [number for number in range(source.ndim) if keepdims or number not in axes]

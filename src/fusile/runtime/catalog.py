@@ -105,9 +105,8 @@ class Callback:
         def run_at(address: int) -> None:
             nonlocal latest
             words, known = unpack(_MEMORY, address - 1), latest
-            if (
-                words != known[0]
-            ):  # pooled memory makes the words repeat, and wrapping them costs microseconds
+            # Pooled memory makes the words repeat, and wrapping them costs microseconds.
+            if words != known[0]:
                 values = [read(address, words) for read in readers]
                 latest = known = words, values[:count], values[count:]
             routine(known[1], known[2])

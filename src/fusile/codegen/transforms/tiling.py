@@ -52,12 +52,13 @@ class Tiles:
 
     def start(self) -> Writer:
         """Writes before the first computation in the body."""
+        # Besides those with regions.
         computations = (
             scf.YieldOp,
             routine.CallOp,
             memref.LoadOp,
             memref.StoreOp,
-        )  # besides those with regions
+        )
         first = next((op for op in self.body.ops if op.regions or isinstance(op, computations)), None)
         return Writer(self.body, first)
 
@@ -165,9 +166,8 @@ def _move_into(
         elif place in fills and isinstance(tiles.loop, ForallOp):
             combiners.append(_split(nest, place, tiles.loop, tiles))
     if axis >= nest.rank - 2:
-        op.properties.pop(
-            "library_call", None
-        )  # the packed operand holds all the columns, to their full depth
+        # The packed operand holds all the columns, to their full depth.
+        op.properties.pop("library_call", None)
     _shift_indices(nest, axis, tiles.offset)
     op.detach()  # type: ignore[no-untyped-call]
     # After the fills that `_split` made, which are the first computations so far.

@@ -194,9 +194,8 @@ class Inliner:
             ):
                 short[number], count = extent, count * extent
         moving = {number for number, extent in enumerate(statement.shape) if extent != 1}
-        if (
-            moving <= statement.reduced and not moving <= short.keys()
-        ):  # one long run is better than many short ones
+        # One long run is better than many short ones.
+        if moving <= statement.reduced and not moving <= short.keys():
             short = {number: extent for number, extent in short.items() if extent <= 1}
         combine, dtype = statement.combine, statement.value.dtype
         assert combine is not None
@@ -206,9 +205,8 @@ class Inliner:
             for point in itertools.product(*(range(short[n]) for n in numbers))
         ]
         statement.reduced -= short.keys()
-        if not terms or (
-            not statement.reduced and combine == "add" and dtype.kind in "fc"
-        ):  # a sum is never -0.0
+        # A sum is never -0.0.
+        if not terms or (not statement.reduced and combine == "add" and dtype.kind in "fc"):
             terms.insert(0, self.graph.value(Literal(identity(combine, dtype))))
         statement.value = functools.reduce(lambda *pair: self.graph.node(combine, dtype, pair), terms)
         statement.shape = tuple(ONE if n in short else extent for n, extent in enumerate(statement.shape))

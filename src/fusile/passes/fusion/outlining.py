@@ -176,9 +176,8 @@ class Outliner:
         if own is not None and all(
             nest.write[0].buffer is not element.buffer for nest in self.pipeline.nests
         ):
-            element = Element(
-                element.buffer, (*element.indices, *map(Poly.of, own))
-            )  # a memref with just these axes
+            # A memref with just these axes.
+            element = Element(element.buffer, (*element.indices, *map(Poly.of, own)))
         if element not in self._memrefs:
             address, dtype = element.indices[0].substitute(self.removed), array.dtype_of(element.buffer)
             own = [number for number in axes if number in address.axes()] if own is None else own

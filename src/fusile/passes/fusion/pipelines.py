@@ -41,9 +41,8 @@ class Stage:
     axes: tuple[int, ...]
     reduced: frozenset[int]
     nests: list[Nest] = field(default_factory=list)
-    outputs: dict[Element, tuple[Node, str | None]] = field(
-        default_factory=dict
-    )  # value, and how it is combined
+    # Value, and how it is combined.
+    outputs: dict[Element, tuple[Node, str | None]] = field(default_factory=dict)
     scatter: Nest | None = None
 
     @property
@@ -73,9 +72,8 @@ class Grouper:
         self._gap_of: dict[SSAValue, int] = {}
         self._floor = 0  # no nest may move above the gap of the last check, or of control flow
         self._last_visible_write = 0
-        self._touches: dict[
-            object, list[tuple[Access, bool, int, bool]]
-        ] = {}  # written?, position, by a nest?
+        # Written?, position, by a nest?
+        self._touches: dict[object, list[tuple[Access, bool, int, bool]]] = {}
 
     def _earlier(self, access: Access, writes: bool) -> Iterable[tuple[int, bool]]:
         for key in self.aliases.classes(access.buffer):

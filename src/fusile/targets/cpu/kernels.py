@@ -110,9 +110,8 @@ class KernelEmitter(Emitter):
         super().__init__(code, machine)
         self.vectors: memory.Vectors | None = None  # inside a vector loop
         self._scratch: list[Value] = []
-        self._streaming: dict[
-            Operation, tuple[Value | None, int]
-        ] = {}  # whether a store skips the cache; its alignment
+        # Whether a store skips the cache; its alignment.
+        self._streaming: dict[Operation, tuple[Value | None, int]] = {}
 
     # Values
 

@@ -1,4 +1,4 @@
-"""Whole-array searches of data that is already in memory, which need not look at all of it twice, or at all."""
+"""Whole-array searches of data already in memory, which need not look at all of it twice, or at all."""
 
 from typing import Any
 
