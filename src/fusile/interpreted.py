@@ -167,6 +167,8 @@ def _boxed(leaf: sig.Leaf, items: Iterator[Any], objects: Sequence[Any]) -> Any:
         return None
     view, owner = buffer.view(0, shape, strides), buffer.memory.owner
     if buffer.whole and owner.shape == shape:
+        if buffer.memory.counted:  # the program's own, not an argument
+            owner.flags.writeable = leaf.writeable
         return owner
     view.flags.writeable = leaf.writeable and owner.flags.writeable
     return view
