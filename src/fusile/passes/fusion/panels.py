@@ -40,8 +40,9 @@ def _is_worth_it(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool
     ):
         return False
     rows, (depth, columns) = estimate(left.shape[-2]), map(estimate, right.shape[-2:])
-    lopsided = max(depth, columns) >= _LOPSIDED * min(depth, columns)
-    if depth * columns * dtype.itemsize > machine.l2_bytes * (16 if lopsided else 2) or rows < _LEAST_ROWS:
+    aspect = max(depth, columns) // max(1, min(depth, columns))
+    room = machine.l2_bytes * (2 if aspect < _LOPSIDED else 4 * aspect)
+    if depth * columns * dtype.itemsize > room or rows < _LEAST_ROWS:
         return False
     if _is_invariant(right, op, aliases):
         return True
@@ -75,7 +76,7 @@ def _is_read_by_rows(op: array.MatmulOp) -> bool:
 
 
 def _is_computed_here(left: View, op: array.MatmulOp) -> bool:
-    """Whether its rows come from an elementwise statement, and nothing else needs them."""
+    """Whether its rows come from an elementwise statement, and need not exist whole."""
     allocation = left.buffer.owner
     if (
         not isinstance(allocation, array.AllocOp)
@@ -83,12 +84,9 @@ def _is_computed_here(left: View, op: array.MatmulOp) -> bool:
         or left != View.whole(left.buffer)
     ):
         return False
-    users = {use.operation for use in left.buffer.uses}
-    return (
-        isinstance(allocation.next_op, array.MapOp)
-        and users == {allocation.next_op, op}
-        and op.form.right.buffer is not left.buffer
-    )
+    others = {use.operation for use in left.buffer.uses} - {op}
+    fusable = all(isinstance(each, array.MapOp | array.ReduceOp) for each in others)
+    return isinstance(allocation.next_op, array.MapOp) and fusable and op.form.right.buffer is not left.buffer
 
 
 def _packed_batch(right: View, *, broadcast: bool = False) -> array.Shape:

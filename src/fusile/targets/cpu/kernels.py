@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import arith, func, memref, scf, vector
-from xdsl.dialects.builtin import IntegerAttr, MemRefType, VectorType
+from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
@@ -25,11 +25,11 @@ from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import DType
 from fusile.targets.cpu import folding, memory
-from fusile.targets.cpu.emitter import Emitter, Slot
+from fusile.targets.cpu.emitter import Emitter
+from fusile.targets.cpu.loops import Loop
 from fusile.targets.cpu.memory import Word
 
 LEAST_SHARED_TILES = 3  # waking a thread costs about as much as a tile
-_LEAST_ALIGNED = 192  # elements; in a shorter loop the extra masked trip costs more than it saves
 _STACK_SCRATCH = 1024  # bytes
 _THREADS = "threads"
 
@@ -111,7 +111,9 @@ class KernelEmitter(Emitter):
         self.vectors: memory.Vectors | None = None  # inside a vector loop
         self._scratch: list[Value] = []
         # Whether a store skips the cache; its alignment.
-        self._streaming: dict[Operation, tuple[Value | None, int]] = {}
+        self.streaming: dict[
+            Operation, tuple[Value, int]
+        ] = {}  # whether a store skips the cache; its alignment
 
     # Values
 
@@ -138,6 +140,12 @@ class KernelEmitter(Emitter):
             if not (isinstance(offset, int) and offset == 0):
                 pointer = memory.element_at(pointer, offset, scalar.dtype_of(buffer.type))
         return pointer  # type: ignore[no-any-return]
+
+    def vector_stride(self, op: vector.TransferReadOp | vector.TransferWriteOp) -> Word:
+        (dimension,) = op.permutation_map.data.results
+        assert isinstance(dimension, AffineDimExpr)
+        stride: Word = self.values[op.source].strides[dimension.position]
+        return stride
 
     # Blocks
 
@@ -196,7 +204,7 @@ class KernelEmitter(Emitter):
             case routine.CallOp():
                 self._call_routine(op, [])
             case scf.ForOp():
-                self._loop(op)
+                Loop(self, op).emit()
             case upstream.ForallOp():
                 self._parallel_loop(op)
             case scf.YieldOp() | func.ReturnOp():
@@ -222,16 +230,22 @@ class KernelEmitter(Emitter):
                     self.address(op.base, [op.start]), offsets, scalar.dtype_of(op.result.type)
                 )
             case vector.TransferReadOp() | vector.TransferWriteOp():
-                (dimension,) = op.permutation_map.data.results
-                assert isinstance(dimension, AffineDimExpr)
                 pointer, dtype = self.address(op.source, op.indices), scalar.dtype_of(op.source.type)
-                stride = self.values[op.source].strides[dimension.position]
+                stride = self.vector_stride(op)
                 if isinstance(op, vector.TransferReadOp):
+                    if vectors.active is None and stride == 1 and (tile := _next_tile(op)):
+                        window, cut = tile
+                        ahead = _times(
+                            self.index(kernel.window_of(window)[1][cut]),
+                            self.values[window.source].strides[cut],
+                        )
+                        memory.prefetch(
+                            memory.element_at(pointer, ahead, dtype), vectors.lanes * dtype.itemsize
+                        )
                     return vectors.load(pointer, stride, dtype)
-                streams, alignment = self._streaming.get(op, (None, 0))
-                if streams is None:
-                    return vectors.store(pointer, stride, self.number(op.vector), dtype)
-                return memory.store_or_stream(pointer, self.number(op.vector), dtype, streams, alignment)
+                if op in self.streaming:
+                    return memory.store_or_stream(pointer, self.number(op.vector), dtype, *self.streaming[op])
+                return vectors.store(pointer, stride, self.number(op.vector), dtype)
         raise ValueError(f"`{op.name}` cannot be emitted")
 
     def _dense(self, sizes: Sequence[Size], innermost: Word = 1) -> list[Word]:
@@ -302,127 +316,6 @@ class KernelEmitter(Emitter):
             routine_of(op).symbol, VOID, *pointers, *(self.code.word(self.index(each)) for each in numbers)
         )
 
-    # Loops
-
-    def _trip(self, op: scf.ForOp, position: Value, carried: Sequence[Slot]) -> None:
-        body = op.body.block
-        self.values.update(zip(body.args, [position, *(slot.get() for slot in carried)]))
-        self.block(body)
-        assert body.last_op is not None
-        for slot, value in zip(carried, body.last_op.operands):
-            slot.set(self.number(value))
-
-    def _loop(self, op: scf.ForOp) -> None:
-        """A vector loop runs unrolled over whole vectors, then masked over what is left."""
-        code, outer = self.code, self.vectors
-        start, stop, step = code.word(self.index(op.lb)), code.word(self.index(op.ub)), self.index(op.step)
-        descriptions = [each.data for each in op.attributes[kernel.COMBINERS]] if op.iter_args else []  # type: ignore[attr-defined]
-        lanes, unroll = (
-            each.value.data if isinstance(each := op.attributes.get(key), IntegerAttr) else 0
-            for key in (kernel.LANES, kernel.UNROLL)
-        )
-        short = _most_trips(op) <= 2 * folding.BLOCK_TRIPS * max(1, lanes * unroll)
-        blocked = not short and any(map(folding.is_inexact_sum, descriptions))
-        totals = [
-            folding.Accumulator(self, text, self.number(value), compensated=blocked)
-            for text, value in zip(descriptions, op.iter_args)
-        ]
-        if lanes and (store := self._leading_store(op)) is not None:
-            self._aligned_loop(op, store, lanes, unroll)
-            self.vectors = outer
-            return
-        end = stop
-        if lanes:
-            step = lanes * unroll
-            end, self.vectors = (
-                stop - ((stop - start) & (step - 1)),
-                memory.Vectors(code, self.machine, step, None),
-            )
-        if blocked:
-            with code.when(start < end):
-                with code.range(start, end, step * folding.BLOCK_TRIPS) as first:
-                    self._fold(
-                        op, first, end.min(first + step * folding.BLOCK_TRIPS), step, totals, lanes and step
-                    )
-                for total in totals:
-                    total.settle()
-        elif totals and unroll > 1:
-            with code.when(start < end):
-                self._fold(op, start, end, step, totals, step)
-        else:
-            with code.range(start, end, step) as position:
-                self._trip(op, position, [total.total for total in totals])
-        if lanes:
-            with code.range(end, stop, lanes) if unroll > 1 else _once_if(end < stop, end) as position:
-                self.vectors = memory.Vectors(code, self.machine, lanes, (stop - position).min(lanes))
-                self._trip(op, position, [total.total for total in totals])
-        self.vectors = outer
-        self.values.update(zip(op.results, (total.total.get() for total in totals)))
-
-    def _leading_store(self, op: scf.ForOp) -> vector.TransferWriteOp | None:
-        """The store to align, if the loop is long and its order cannot show in the result."""
-        stores = [each for each in op.body.block.ops if isinstance(each, vector.TransferWriteOp)]
-        if (
-            op.iter_args
-            or not stores
-            or _most_trips(op) < _LEAST_ALIGNED
-            or any(each.regions for each in op.body.block.ops)
-        ):
-            return None
-        chosen = max(stores, key=lambda store: self.values[store.source].too_large_to_cache is not None)
-        stride = self.values[chosen.source].strides[chosen.permutation_map.data.results[0].position]  # type: ignore[attr-defined]
-        return chosen if stride == 1 and scalar.dtype_of(chosen.source.type).kind != "c" else None
-
-    def _aligned_loop(self, op: scf.ForOp, store: vector.TransferWriteOp, lanes: int, unroll: int) -> None:
-        """Masked up to a vector boundary, then whole vectors, then masked again, by the same code."""
-        code, step, size = self.code, lanes * unroll, scalar.dtype_of(store.source.type).itemsize
-        start, stop = code.word(self.index(op.lb)), code.word(self.index(op.ub))
-        self.values[op.body.block.args[0]] = start
-        is_long = stop - start >= _LEAST_ALIGNED
-        head = (-self.address(store.source, store.indices).cast("ptrtoint", I64) >> size.bit_length() - 1) & (
-            lanes - 1
-        )
-        large = self.values[store.source].too_large_to_cache if lanes * size >= 16 else None
-        position, count = code.variable(start), code.variable(is_long.select(head, 0))
-        streams = None if large is None else large & is_long
-        with code.forever() as done:
-            with code.when(count.get() > 0):
-                self.vectors = memory.Vectors(code, self.machine, lanes, count.get())
-                self._trip(op, position.get(), [])
-            first = position.get() + count.get()
-            end = stop - ((stop - first).max(0) & (step - 1))
-            self.vectors, self._streaming = (
-                memory.Vectors(code, self.machine, step, None),
-                {store: (streams, lanes * size)},
-            )
-            with code.range(first, end, step) as whole:
-                self._trip(op, whole, [])
-            self._streaming = {}
-            position.set(end)
-            count.set((stop - end).min(lanes))
-            with code.when(end >= stop):
-                code.jump(done)
-        if streams is not None:
-            with code.when(streams):
-                code.call("llvm.x86.sse.sfence", VOID)
-
-    def _fold(
-        self,
-        op: scf.ForOp,
-        start: Value,
-        stop: Value,
-        step: Word,
-        totals: Sequence[folding.Accumulator],
-        lanes: Word,
-    ) -> None:
-        partials = [
-            total.fresh(lanes if isinstance(lanes, int) and lanes else total.lanes) for total in totals
-        ]
-        with self.code.range(start, stop, step) as position:
-            self._trip(op, position, partials)
-        for total, partial in zip(totals, partials):
-            total.add_block(partial.get())
-
     def _parallel_loop(self, op: upstream.ForallOp) -> None:
         code, body, count = self.code, op.body.block, self.code.word(self.index(op.count))
         task, inner = self.task(op, [_THREADS])
@@ -446,12 +339,6 @@ class KernelEmitter(Emitter):
         self._fail_if(status.get().ne(0))
 
 
-@contextmanager
-def _once_if(condition: Value, position: Value) -> Iterator[Value]:
-    with condition.code.when(condition):
-        yield position
-
-
 def _is_only_written(buffer: SSAValue) -> bool:
     return all(
         _is_only_written(op.result)
@@ -461,8 +348,26 @@ def _is_only_written(buffer: SSAValue) -> bool:
     )
 
 
-def _most_trips(op: scf.ForOp) -> float:
-    """A bound on the loop's extent, where it is plain."""
-    bound = op.ub.owner.lhs if isinstance(op.ub.owner, arith.MinSIOp) else op.ub
-    constant = scalar.constant_value(bound)
-    return float("inf") if constant is None else int(constant)
+def _next_tile(read: vector.TransferReadOp) -> tuple[memref.SubviewOp, int] | None:
+    """The tile, and the dimension along which another follows, if this is its second reading.
+
+    The first waits for memory. The second finds the tile in cache, so memory is free to fetch the next.
+    """
+    window, loop = read.source.owner, read.parent_op()
+    if (
+        loop is None or kernel.LANES not in loop.attributes
+    ):  # out of address order, it only upsets the hardware's own
+        return None
+    if not isinstance(window, memref.SubviewOp) or window.parent is None:
+        return None
+    root = window.source
+    while isinstance(root.owner, memref.SubviewOp):
+        root = root.owner.source
+    cut = [number for number, offset in enumerate(kernel.window_of(window)[0]) if not isinstance(offset, int)]
+    ops = (op for stage in window.parent.ops for op in stage.walk())
+    readers = [op for op in ops if isinstance(op, vector.TransferReadOp) and op.source is read.source]
+    return (
+        (window, cut[0])
+        if cut and readers[1:2] == [read] and isinstance(root.owner, memref.ReinterpretCastOp)
+        else None
+    )

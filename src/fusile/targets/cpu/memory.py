@@ -13,6 +13,8 @@ from fusile.operations import BOOL, DType
 
 Word: TypeAlias = Value | int
 
+_CACHE_LINE = 64
+
 
 def stored_type(dtype: DType) -> Type:
     """Of one element in memory, or of one part of a complex element."""
@@ -63,6 +65,15 @@ def load(pointer: Value, dtype: DType) -> Number:
 def store(pointer: Value, number: Number, dtype: DType) -> None:
     for place, part in enumerate(_stored(number, dtype)):
         (pointer.at(place, part.type) if place else pointer).store(part)
+
+
+def prefetch(pointer: Value, size: int) -> None:
+    """Into the second-level cache. It never faults."""
+    code = pointer.code
+    for offset in range(0, size, _CACHE_LINE):
+        code.call(
+            "llvm.prefetch.p0", VOID, pointer.at(offset), *(code.const(I32, each) for each in (0, 2, 1))
+        )
 
 
 def store_or_stream(pointer: Value, number: Number, dtype: DType, streams: Value, alignment: int) -> None:

@@ -1,0 +1,147 @@
+"""Emits a kernel's `scf.for`. One that steps by vectors runs unrolled over whole ones, and masked over the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from xdsl.dialects import arith, scf, vector
+from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
+
+from fusile.dialects import kernel, scalar
+from fusile.lowlevel.code import I64, VOID, Value
+from fusile.targets.cpu import folding, memory
+from fusile.targets.cpu.emitter import Slot
+
+if TYPE_CHECKING:
+    from fusile.targets.cpu.kernels import KernelEmitter
+
+_LEAST_ALIGNED = 192  # elements; in a shorter loop the extra masked trip costs more than it saves
+
+
+@contextmanager
+def _once_if(condition: Value, position: Value) -> Iterator[Value]:
+    with condition.code.when(condition):
+        yield position
+
+
+class Loop:
+    def __init__(self, emitter: KernelEmitter, op: scf.ForOp) -> None:
+        self.emitter, self.code, self.op, self.body = emitter, emitter.code, op, op.body.block
+        self.start, self.stop = (self.code.word(emitter.index(bound)) for bound in (op.lb, op.ub))
+        self.lanes, self.unroll = (
+            each.value.data if isinstance(each := op.attributes.get(key), IntegerAttr) else 0
+            for key in (kernel.LANES, kernel.UNROLL)
+        )
+        self.width = self.lanes * self.unroll  # 0 in a scalar loop
+        bound = scalar.constant_value(op.ub.owner.lhs if isinstance(op.ub.owner, arith.MinSIOp) else op.ub)
+        self.longest = float("inf") if bound is None else int(bound)
+
+    def emit(self) -> None:
+        outer = self.emitter.vectors
+        if self.lanes and (store := self._leading_store()) is not None:
+            self._aligned(store)
+        else:
+            self._folding()
+        self.emitter.vectors = outer
+
+    def _use_vectors(self, lanes: int, active: Value | None = None) -> None:
+        self.emitter.vectors = memory.Vectors(self.code, self.emitter.machine, lanes, active)
+
+    def _trip(self, position: Value, carried: Sequence[Slot] = ()) -> None:
+        self.emitter.values.update(zip(self.body.args, [position, *(slot.get() for slot in carried)]))
+        self.emitter.block(self.body)
+        assert self.body.last_op is not None
+        for slot, value in zip(carried, self.body.last_op.operands):
+            slot.set(self.emitter.number(value))
+
+    def _folding(self) -> None:
+        emitter, code, op, start, stop = self.emitter, self.code, self.op, self.start, self.stop
+        combiners = op.attributes.get(kernel.COMBINERS)
+        descriptions = [each.data for each in combiners] if isinstance(combiners, ArrayAttr) else []
+        is_long = self.longest > 2 * folding.BLOCK_TRIPS * max(1, self.width)
+        blocked = is_long and any(map(folding.is_inexact_sum, descriptions))
+        totals = [
+            folding.Accumulator(emitter, text, emitter.number(value), compensated=blocked)
+            for text, value in zip(descriptions, op.iter_args)
+        ]
+        step, end = self.width or emitter.index(op.step), stop
+        if self.lanes:
+            end = stop - ((stop - start) & (self.width - 1))
+            self._use_vectors(self.width)
+        if blocked:
+            with code.when(start < end):
+                with code.range(start, end, step * folding.BLOCK_TRIPS) as first:
+                    self._block(first, end.min(first + step * folding.BLOCK_TRIPS), step, totals)
+                for total in totals:
+                    total.settle()
+        elif totals and self.unroll > 1:
+            with code.when(start < end):
+                self._block(start, end, step, totals)
+        else:
+            with code.range(start, end, step) as position:
+                self._trip(position, [total.total for total in totals])
+        if self.lanes:
+            with (
+                code.range(end, stop, self.lanes)
+                if self.unroll > 1
+                else _once_if(end < stop, end) as position
+            ):
+                self._use_vectors(self.lanes, (stop - position).min(self.lanes))
+                self._trip(position, [total.total for total in totals])
+        emitter.values.update(zip(op.results, (total.total.get() for total in totals)))
+
+    def _block(
+        self, start: Value, stop: Value, step: memory.Word, totals: Sequence[folding.Accumulator]
+    ) -> None:
+        partials = [total.fresh(self.width or total.lanes) for total in totals]
+        with self.code.range(start, stop, step) as position:
+            self._trip(position, partials)
+        for total, partial in zip(totals, partials):
+            total.add_block(partial.get())
+
+    def _leading_store(self) -> vector.TransferWriteOp | None:
+        """The store to align, if the loop is long and its order cannot show in the result."""
+        stores = [each for each in self.body.ops if isinstance(each, vector.TransferWriteOp)]
+        if (
+            self.op.iter_args
+            or not stores
+            or self.longest < _LEAST_ALIGNED
+            or any(op.regions for op in self.body.ops)
+        ):
+            return None
+        chosen = max(
+            stores, key=lambda store: self.emitter.values[store.source].too_large_to_cache is not None
+        )
+        is_plain = self.emitter.vector_stride(chosen) == 1 and scalar.dtype_of(chosen.source.type).kind != "c"
+        return chosen if is_plain else None
+
+    def _aligned(self, store: vector.TransferWriteOp) -> None:
+        """Masked up to a vector boundary, then whole vectors, then masked again, by the same code."""
+        emitter, code, lanes, stop = self.emitter, self.code, self.lanes, self.stop
+        size, is_long = scalar.dtype_of(store.source.type).itemsize, stop - self.start >= _LEAST_ALIGNED
+        emitter.values[self.body.args[0]] = self.start
+        address = emitter.address(store.source, store.indices).cast("ptrtoint", I64)
+        head = (-address >> (size.bit_length() - 1)) & (lanes - 1)
+        large = emitter.values[store.source].too_large_to_cache if lanes * size >= 16 else None
+        streams = None if large is None else large & is_long
+        position, count = code.variable(self.start), code.variable(is_long.select(head, 0))
+        with code.forever() as done:
+            with code.when(count.get() > 0):
+                self._use_vectors(lanes, count.get())
+                self._trip(position.get())
+            first = position.get() + count.get()
+            end = stop - ((stop - first).max(0) & (self.width - 1))
+            self._use_vectors(self.width)
+            emitter.streaming = {} if streams is None else {store: (streams, lanes * size)}
+            with code.range(first, end, self.width) as whole:
+                self._trip(whole)
+            emitter.streaming = {}
+            position.set(end)
+            count.set((stop - end).min(lanes))
+            with code.when(end >= stop):
+                code.jump(done)
+        if streams is not None:
+            with code.when(streams):
+                code.call("llvm.x86.sse.sfence", VOID)
