@@ -1,7 +1,7 @@
 """Keeps the programs for one function or region, and finds or compiles one when none fits a call."""
 
-import dataclasses
 import contextlib
+import dataclasses
 import gc
 import pickle
 import sys

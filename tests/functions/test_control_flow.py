@@ -462,6 +462,26 @@ def selection_outlives_a_write(x):
     return chosen
 
 
+@case(*vector_and(5, 100))
+def assignment_expressions(x, limit):
+    i = 0
+    while (value := x[i]) < limit:
+        if (i := i + 2) > 10:
+            x[0] += (half := value / 2) * half
+    return i, value
+
+
+@case(*vector_and(0, 100))
+def none_until_the_first_hit(x, limit):
+    total = None
+    for value in x:
+        if value > limit:
+            total = x * value if total is None else total + x
+    if total is not None and total[0] > 1:
+        total[0] = 0
+    return total
+
+
 @case((3, 4), (10, 12), (0, 5))
 def shape_is_assigned(rows, columns):
     i, j = np.mgrid[0:rows, 0:columns]

@@ -2,11 +2,13 @@
 
 import asyncio
 import functools
+import gc
 import inspect
 import linecache
 import pickle
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -105,6 +107,27 @@ def test_a_function_that_reads_its_own_frame_is_left_alone():
         return locals()
 
     assert_refused("own frame", f, X)
+
+
+def test_an_array_can_be_resized_in_place():
+    def f(x):
+        y = x * 2 + x * x
+        y.resize(3)
+        return y
+
+    assert_refused("resize", f, X)
+
+
+def test_arguments_are_not_kept_alive():
+    def f(x):
+        return repr(np.sum(x * x)), x[1:] * 2
+
+    compiled, x = fusile.jit(f), X.copy()
+    compiled(x)
+    reference = weakref.ref(x)
+    del x
+    gc.collect()
+    assert reference() is None
 
 
 def test_other_callables_still_work():

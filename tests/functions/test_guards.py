@@ -171,6 +171,22 @@ def test_integers_beyond_a_word_are_left_to_python():
     assert_refused("does not fit", lambda x, n: x * 2 + (n + len(x)) % 7, ramp(20), 2**70)
 
 
+def sum_twice(pairs):
+    total = 0.0
+    for _ in range(2):
+        for i, value in pairs:
+            total += i * value
+    return total
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda x: sum_twice(enumerate(x)), lambda x: [sum_twice(each) for each in [enumerate(x)] * 2]],
+)
+def test_an_iterator_is_used_up(function):
+    assert_refused("iterator", function, ramp(20))
+
+
 def shape_of_argument(x):
     x.shape = (4, 5)
 

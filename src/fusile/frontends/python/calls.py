@@ -159,6 +159,8 @@ def _inline(
             )
         except NoSource as reason:
             raise UnknownCallee(f"cannot be inlined: {reason}") from None
+    if owner.slot is not None:
+        t.kept((*arguments, *keywords.values()))
     if source.is_generator:
         raise UnknownCallee("is a generator")
     if len(t.callers) >= _DEEPEST_INLINING or sum(frame.source is source for frame in t.callers) > 8:

@@ -49,7 +49,7 @@ UFUNC_NAMES: dict[type[ast.AST], str] = {
 }
 _CONSTRUCTS = {
     ast.JoinedStr: "an f-string",
-    ast.NamedExpr: "`:=`",
+    ast.NamedExpr: "`:=` inside a conditional expression or a comprehension",
     ast.Yield: "`yield`",
     ast.YieldFrom: "`yield`",
     ast.Set: "a set",
@@ -85,19 +85,20 @@ def evaluate(t: Tracer, node: ast.expr) -> Value:
         case ast.Slice(start, stop, step):
             return slice(*(None if part is None else evaluate(t, part) for part in (start, stop, step)))
         case ast.Tuple(items):
-            return _items(t, items)
+            return t.kept(_items(t, items))
         case ast.List(items):
-            return ListValue(_items(t, items))
+            return ListValue(t.kept(_items(t, items)))
         case ast.Dict(keys, values) if all(isinstance(key, ast.Constant) for key in keys):
-            return DictValue(
-                {evaluate(t, key): evaluate(t, value) for key, value in zip(keys, values) if key}
-            )
+            return DictValue(dict(zip(_items(t, [key for key in keys if key]), t.kept(_items(t, values)))))
+        case ast.NamedExpr(target, source) if node not in t.frame.source.conditional_bindings:
+            t.assign(target, named := evaluate(t, source))
+            return named
         case ast.Call():
             return _call(t, node)
         case ast.Lambda():
             return define(t, node)
         case ast.ListComp(element, generators):
-            return ListValue(_comprehension(t, element, generators))
+            return ListValue(t.kept(_comprehension(t, element, generators)))
         case ast.GeneratorExp(element, generators):
             return iteration.over_items(_comprehension(t, element, generators))
     raise Unsupported(f"{_CONSTRUCTS.get(type(node), 'this kind of expression')} is not compiled")
@@ -278,6 +279,7 @@ def define(t: Tracer, node: Definition) -> Closure:
     named = {
         name.arg: evaluate(t, default) for name, default in zip(spec.kwonlyargs, spec.kw_defaults) if default
     }
+    t.kept((*defaults, *named.values()))
     return Closure(source, t.frame, defaults, named, t.b.facts.tick())
 
 

@@ -19,6 +19,7 @@ from fusile.frontends.python.liveness import Liveness, assigned
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag
+_CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.ListComp, ast.GeneratorExp, ast.Assert)
 _FRAME_FUNCTIONS = ("locals", "vars", "eval", "exec", "dir", "breakpoint")
 _FRAME_ATTRIBUTES = ("_getframe", "currentframe")
 _TEXT_EVALUATORS = ("query", "eval", "evaluate")  # of pandas and numexpr, which read their caller's variables
@@ -62,6 +63,13 @@ class Source:
         return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(self.body))
 
     @functools.cached_property
+    def conditional_bindings(self) -> frozenset[ast.NamedExpr]:
+        """Each `:=` that its statement may skip or repeat."""
+        chains = (n for n in own_nodes(self.body) if isinstance(n, ast.Compare) and len(n.ops) > 1)
+        holders = [*chains, *(node for node in own_nodes(self.body) if isinstance(node, _CONDITIONAL))]
+        return frozenset(n for holder in holders for n in ast.walk(holder) if isinstance(n, ast.NamedExpr))
+
+    @functools.cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.body)
 
@@ -81,6 +89,9 @@ def nested_source(node: Definition, filename: str) -> Source:
     for child in own_nodes(source.body):
         if (inspector := _frame_inspector(child, source)) is not None:
             raise NoSource(f"it looks at its own frame with `{inspector}`")
+        match child:
+            case ast.Expr(ast.Call(ast.Attribute(_, "resize"))):
+                raise NoSource("`resize` in place counts an array's references; use `np.resize`")
     for child in ast.walk(node):  # in a class, Python would have changed such a name
         name = getattr(child, "id", None) or getattr(child, "attr", None) or getattr(child, "arg", None) or ""
         if name.startswith("__") and not name.endswith("__"):

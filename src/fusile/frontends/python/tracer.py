@@ -67,6 +67,12 @@ class Tracer(Flow):
     def binary(self, name: str, left: Value, right: Value) -> Value:
         return operators.binary(self, name, left, right)
 
+    def kept(self, values: tuple[Value, ...]) -> tuple[Value, ...]:
+        """Values that may be used twice. An `Iteration` would start afresh, where Python's is used up."""
+        if not self.frame.is_prelude and any(isinstance(value, Iteration) for value in values):
+            raise Unsupported("an iterator is kept in a variable or passed on; loop over it directly")
+        return values
+
     def each_type(self, use: Callable[..., Value], *values: Value, deep: bool = True) -> Value:
         """`use(*values)`, built once for each combination of types that the values may have."""
         found = _first_union(values, deep)
@@ -93,7 +99,9 @@ class Tracer(Flow):
     def _statement(self, node: ast.stmt) -> None:
         match node:
             case ast.Assign(targets, value):
-                result = self._assigned_value(targets, value)
+                result = evaluate(self, value)
+                if len(targets) > 1:
+                    self.kept((result,))
                 for target in targets:
                     if isinstance(target, ast.Attribute):
                         attributes.assign(self, evaluate(self, target.value), target.attr, result)
@@ -148,18 +156,10 @@ class Tracer(Flow):
             case _:
                 raise Unsupported(f"{_STATEMENTS.get(type(node), 'this kind of statement')} runs in Python")
 
-    def _assigned_value(self, targets: Sequence[ast.expr], node: ast.expr) -> Value:
-        value = evaluate(self, node)
-        if isinstance(value, Iteration) and not (
-            len(targets) == 1 and isinstance(targets[0], ast.Tuple | ast.List)
-        ):
-            raise Unsupported("an iterator is kept in a variable; loop over it directly")
-        return value
-
     def _bind_name(self, name: str, value: Value) -> None:
         if not self.frame.owns(name):
             raise Unsupported(f"it assigns `{name}`, which is global or nonlocal")
-        self.frame.variables[name] = value
+        (self.frame.variables[name],) = self.kept((value,))
 
     def assign(self, target: ast.expr, value: Value) -> None:
         match target:
