@@ -117,6 +117,9 @@ def evaluate(name: str, operands: Sequence[Any], result: DType) -> Any:
                 operands = [operands[0], np.maximum(operands[1], 0)]
             value = row.ufunc(*operands)
             value = value[row.part_of[1]] if row.part_of else value
+            if name == "power" and result.kind == "f":  # C's pow, where NumPy may take a square root
+                base, exponent = operands
+                value = np.where((exponent == 0.5) & ((base == 0) | (base == -np.inf)), abs(base), value)
         return np.asarray(value).astype(result, copy=False)[()]
 
 
