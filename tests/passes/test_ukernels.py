@@ -168,7 +168,7 @@ def test_tiled_data_gives_the_same_results():
 def test_an_operand_that_the_loop_writes_is_packed_on_every_trip():
     def learn(state, weights):
         for i in range(16):
-            weights[i : i + 17] = np.tanh(state @ weights)
+            weights[i : i + 17] = state @ weights / 64
 
     assert_agrees(learn, *state_and_weights(), summed=True)
 

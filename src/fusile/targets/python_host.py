@@ -220,7 +220,8 @@ class _Emitter:
                 return f"statements.matmul({', '.join(map(self._view, op.form[:3]))}, {op.form.axes})"
             case ukernel.ExecuteOp():
                 views = ", ".join(map(self._view, (op.form.target, *op.form.operands)))
-                return f"microkernels.execute({op.dispatch.kind!r}, {views}, accumulate={op.dispatch.accumulate})"
+                kind, accumulate = op.dispatch.kind, op.dispatch.accumulate
+                return f"microkernels.execute({kind!r}, {views}, accumulate={accumulate})"
             case array.CallOp():
                 targets, routine, inputs, options = op.form
                 items = _tuple(

@@ -20,8 +20,8 @@ def call_microkernels(module: ModuleOp, machine: Machine) -> None:
             tile_data(op, machine, calls)
         else:
             insert_before(op, Batches(op, calls).gemm(), op)
-        op.detach()
-        op.erase()
+        assert op.parent is not None
+        op.parent.erase_op(op)
     known = ukernel.dispatches_in(module)
     handles = [ukernel.DispatchOp.of(*each) for each in calls.dispatched if each not in known]
     module.body.block.insert_ops_before(handles, main)
