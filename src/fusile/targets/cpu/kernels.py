@@ -111,9 +111,8 @@ class KernelEmitter(Emitter):
         self.vectors: memory.Vectors | None = None  # inside a vector loop
         self._scratch: list[Value] = []
         # Whether a store skips the cache; its alignment.
-        self.streaming: dict[
-            Operation, tuple[Value, int]
-        ] = {}  # whether a store skips the cache; its alignment
+        # Whether a store skips the cache; its alignment.
+        self.streaming: dict[Operation, tuple[Value, int]] = {}
 
     # Values
 
@@ -354,9 +353,8 @@ def _next_tile(read: vector.TransferReadOp) -> tuple[memref.SubviewOp, int] | No
     The first waits for memory. The second finds the tile in cache, so memory is free to fetch the next.
     """
     window, loop = read.source.owner, read.parent_op()
-    if (
-        loop is None or kernel.LANES not in loop.attributes
-    ):  # out of address order, it only upsets the hardware's own
+    # Out of address order, it only upsets the hardware's own.
+    if loop is None or kernel.LANES not in loop.attributes:
         return None
     if not isinstance(window, memref.SubviewOp) or window.parent is None:
         return None

@@ -1,4 +1,4 @@
-"""Emits a kernel's `scf.for`. One that steps by vectors runs unrolled over whole ones, and masked over the rest."""
+"""Emits a kernel's `scf.for`. A vector loop is unrolled over whole vectors, and masked over the rest."""
 
 from __future__ import annotations
 
