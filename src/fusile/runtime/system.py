@@ -21,10 +21,11 @@ class System(NamedTuple):
     yield_function: str
     huge_page_advice: int | None  # for madvise
     jit_link: bool  # LLVM's newer linker, which is incomplete for COFF
+    has_affinity: bool = False  # sched_getcpu and sched_setaffinity
 
 
 SYSTEMS = {
-    "linux": System("XDG_CACHE_HOME", "~/.cache", True, "sched_yield", 14, True),
+    "linux": System("XDG_CACHE_HOME", "~/.cache", True, "sched_yield", 14, True, has_affinity=True),
     "darwin": System(None, "~/Library/Caches", True, "sched_yield", None, True),
     "win32": System("LOCALAPPDATA", "~/AppData/Local", False, "SwitchToThread", None, False),
 }

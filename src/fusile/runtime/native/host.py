@@ -7,6 +7,7 @@ from fusile.runtime.native.records import as_word, null
 
 _STACK_BYTES = 8 << 20
 _LARGEST_PAGE = 64 << 10
+_MASK_WORDS = 16  # of a cpu_set_t
 _DEFAULT_MXCSR = 0x1F80
 _RESERVE_STACK_ONLY = 0x10000
 
@@ -47,6 +48,28 @@ def start_thread(code: Code, function: Value, argument: Value) -> Value:
 
 def yield_cpu(code: Code) -> None:
     code.call(system.current().yield_function, I32)
+
+
+def current_cpu(code: Code) -> Value:
+    """Negative where the system does not say."""
+    return (
+        code.call("sched_getcpu", I32).cast("sext", I64) if system.current().has_affinity else code.word(-1)
+    )
+
+
+def leave_cpu(code: Code, cpu: Value) -> None:
+    """If this thread is on that CPU, move to another that it may use. Its affinity is left as it was."""
+    if not system.current().has_affinity:
+        return
+    with code.when(cpu.compare("<", 64 * _MASK_WORDS, unsigned=True) & current_cpu(code).eq(cpu)):
+        mask = code.stack(I64, _MASK_WORDS)
+        arguments = code.const(I32, 0), code.word(8 * _MASK_WORDS), mask
+        with code.when(code.call("sched_getaffinity", I32, *arguments).eq(0)):
+            word = mask.at(cpu >> 6, I64)
+            allowed = word.load(I64)
+            for bits in (allowed & ~(code.word(1) << (cpu & 63)), allowed):
+                word.store(bits)
+                code.call("sched_setaffinity", I32, *arguments)
 
 
 def pause(code: Code) -> None:

@@ -42,7 +42,8 @@ _SEAT = Layout(
     task=POINTER,
     env=POINTER,
     threads=WORD,
-    gap=padding(16),
+    waker_cpu=WORD,
+    gap=padding(8),
     state=WORD,
     alarm=POINTER,  # a lock that the worker blocks on, and the caller releases
     tail=padding(48),
@@ -128,6 +129,8 @@ def _worker(module: Any) -> None:
             leave_if(host.nanoseconds(code) > bedtime, tired)
         with code.when(try_change(state, _IDLE, _ASLEEP)):
             code.call("PyThread_acquire_lock", I32, seat.alarm, code.const(I32, 1))
+            # With no idle CPU, as while OpenBLAS's threads spin, a thread wakes on its waker's and stays there.
+            host.leave_cpu(code, seat.waker_cpu)
     code.ret(0)
 
 
@@ -185,6 +188,7 @@ def _parallel_for(module: Any) -> None:
     with code.range(1, threads) as index:
         seat = _seat(code, index)
         with code.when(atomically("xchg", seat.address("state"), _OFFERED).eq(_ASLEEP)):
+            seat.waker_cpu = host.current_cpu(code)
             code.call("PyThread_release_lock", VOID, seat.alarm)
     code.call("work", VOID, code.word(0))
     with code.range(1, threads) as index:
