@@ -1,6 +1,7 @@
 """Loops and branches compile whole, and one compiled function serves every call in its list."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -497,3 +498,17 @@ def test_agrees_on_every_call(function, calls):
     compiled = fusile.jit(function, strict=True)
     for arguments in calls:
         assert_agrees(compiled, *arguments)
+
+
+def test_the_largest_integer_works_as_a_starting_value():
+    def smallest_gap(x):
+        best, worst, at = sys.maxsize, -sys.maxsize, None
+        for i in range(1, len(x)):
+            gap = int(abs(x[i] - x[i - 1]))
+            worst = max(worst, gap)
+            if gap < best:
+                best, at = gap, i
+        return best, worst, at, min(sys.maxsize, len(x))
+
+    compiled = assert_agrees(smallest_gap, np.arange(200.0)[::-1] ** 2)
+    assert_agrees(compiled, np.ones(1))

@@ -74,9 +74,27 @@ class Array:
         return Array(view, writeable=self.writeable)
 
 
+@dataclass(frozen=True, eq=False)
+class Bfloat16Array:
+    """It is no `Array`, so that no rule can take its bits for numbers."""
+
+    bits: Array  # of uint16
+
+    @staticmethod
+    def of(bits: Value) -> Bfloat16Array:
+        if not isinstance(bits, Array):
+            raise Unsupported("a bfloat16 scalar is not compiled; convert with `astype(np.float32)` first")
+        return Bfloat16Array(bits)
+
+
 def python_int(value: Poly) -> int | Number:
     constant = value.constant
     return Number(value, python=True) if constant is None else constant
+
+
+def is_sentinel(value: Value) -> bool:
+    """An integer constant such as `sys.maxsize`, beyond any Python int that compiled code computes."""
+    return type(value) is int and abs(value) >= 2**62 + 2**61
 
 
 def is_number(value: Value) -> bool:

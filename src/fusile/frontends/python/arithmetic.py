@@ -5,7 +5,7 @@ from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends import elementwise, integers, views
 from fusile.frontends.builder import TRUE, Builder, constant_of, literal
 from fusile.frontends.facts import CHECKED, SAFE, Bounds
-from fusile.frontends.values import Number, Raises, Unsupported, Value, python_int
+from fusile.frontends.values import Number, Raises, Unsupported, Value, is_sentinel, python_int
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 
 _EXACT_IN_FLOAT = 2**53
@@ -164,6 +164,9 @@ def binary(b: Builder, name: str, left: Value, right: Value) -> Value:
         return python_number(
             b, b.test(name, *(elementwise.scalar_of(b, each, BOOL) for each in (left, right)))
         )
+    if kinds <= {"b", "i"} and name in elementwise.COMPARISONS and (is_sentinel(left) or is_sentinel(right)):
+        ranks = (Poly.of((1 if each > 0 else -1) if is_sentinel(each) else 0) for each in (left, right))
+        return python_number(b, compare_integers(b, name, *ranks))
     if kinds <= {"b", "i"}:
         return _on_integers(b, name, views.as_index(b, left), views.as_index(b, right))
     dtype = COMPLEX128 if "c" in kinds else FLOAT64

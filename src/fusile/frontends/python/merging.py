@@ -22,7 +22,7 @@ from fusile.frontends.facts import CARRIED, CHECKED, LARGEST_EXTENT, SMALL_STEP,
 from fusile.frontends.python import objects
 from fusile.frontends.python.objects import ListValue, Union
 from fusile.frontends.python.selection import settled
-from fusile.frontends.values import Array, Number, Unsupported, Value, is_number
+from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number, is_sentinel
 from fusile.operations import INT64, DType
 
 _MOST_ALTERNATIVES = 6
@@ -78,6 +78,8 @@ Pattern: TypeAlias = Fixed | NumberPattern | ArrayPattern | SequencePattern | Un
 
 def kind_of(b: Builder, value: Value) -> Any:
     """Values of one kind can share a pattern."""
+    if is_sentinel(value):
+        return "sentinel", value
     if is_number(value):
         return "number", elementwise.dtype_of(value), elementwise.is_python(value)
     if isinstance(value, Array):
@@ -121,8 +123,8 @@ class Generaliser:
         match value:
             case Number():
                 form = value.scalar
-            case Array():
-                form = value.view
+            case Array(view) | Bfloat16Array(Array(view)):
+                form = view
             case Union():
                 return self._in_sight((value.tag, *value.alternatives.values()))
             case ListValue():
@@ -179,6 +181,8 @@ class Generaliser:
             columns = zip(*(objects.items_of(sample) or () for sample in samples))
             return SequencePattern([self.pattern(column) for column in columns], kind[0] is ListValue)
         if not self._in_sight(samples[0]):
+            if isinstance(samples[0], Bfloat16Array):
+                raise Unsupported("a bfloat16 array that is made in a branch or a loop is used after it")
             raise Unsupported(
                 "a function, slice, range or dict that is made in a branch or a loop is used after it"
             )

@@ -11,7 +11,7 @@ from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import flag
 from fusile.frontends.python.rules.python_numbers import exact_index
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Number, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.values import Number, Raises, Unsupported, Value, is_number, is_sentinel, python_int
 from fusile.operations import INT64
 
 _ABSENT: Value = object()
@@ -95,12 +95,13 @@ def _is_python_int(value: Value) -> bool:
 def _better(t: Tracer, comparison: str, best: Value, candidate: Value) -> Value:
     """The candidate only if it compares as strictly better, which settles ties and NaNs as Python does."""
     b, pair = t.b, (best, candidate)
-    if all(map(_is_python_int, pair)) and not operators.is_constant(pair):
+    is_fixed = operators.is_constant(pair) or any(map(is_sentinel, pair))
+    if all(map(_is_python_int, pair)) and not is_fixed:
         pick = integers.minimum if comparison == "less" else integers.maximum
         return python_int(pick(b, *(views.as_index(b, each) for each in pair)))
     wins = operators.truth(t, t.binary(comparison, candidate, best))
     alike = all(map(is_number, pair)) and t.call(type, best) is t.call(type, candidate)
-    if not alike or operators.is_constant(pair):
+    if not alike or is_fixed:
         return t.choose(wins, lambda: candidate, lambda: best)
     dtype = elementwise.dtype_of(best)
     sides = (elementwise.scalar_of(b, each, dtype) for each in (candidate, best))
