@@ -166,7 +166,10 @@ def _boxed(leaf: sig.Leaf, items: Iterator[Any], objects: Sequence[Any]) -> Any:
     if buffer.memory is None:
         return None
     view, owner = buffer.view(0, shape, strides), buffer.memory.owner
-    if buffer.whole and owner.shape == shape:
+    dtype = matching.live_dtype(leaf)
+    if leaf.bfloat16:
+        view = view.view(dtype)
+    if buffer.whole and (owner.shape, owner.dtype) == (shape, dtype):
         if buffer.memory.counted:  # the program's own, not an argument
             owner.flags.writeable = leaf.writeable
         return owner

@@ -16,7 +16,7 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL, INT32, INT64 = np.dtype(np.bool_), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
-COMPLEX128 = np.dtype(np.complex128)
+UINT16, COMPLEX128 = np.dtype(np.uint16), np.dtype(np.complex128)
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,24 @@ def _make_complex(real: Any, imaginary: Any) -> Any:
     return result
 
 
+def from_bfloat16(bits: Any) -> Any:
+    """A bfloat16 is held as a uint16: the upper half of a float32."""
+    return (bits.astype(np.uint32) << 16).view(np.float32)
+
+
+def _to_bfloat16(x: Any) -> Any:
+    bits = x.view(np.uint32)
+    return np.where(np.isnan(x), (bits >> 16) | 0x40, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16)
+
+
 # What kernels need beyond the ufuncs, apart from "convert". Their operands are never promoted.
 _INTERNAL: dict[str, Callable[..., Any]] = {
     "where": np.where,
     "real": np.real,
     "imag": np.imag,
     "make_complex": _make_complex,
+    "from_bfloat16": from_bfloat16,
+    "to_bfloat16": _to_bfloat16,
     "reduce_maximum": np.maximum,
     "reduce_minimum": np.minimum,
 }

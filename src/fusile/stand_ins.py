@@ -14,6 +14,7 @@ from fusile.frontends.python.sites import RETURNED
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import Assembly, Failure
+from fusile.runtime.matching import live_dtype
 
 
 def leave_region(region: Trace) -> int:
@@ -58,6 +59,6 @@ def _stand_in(leaf: sig.Leaf, words: Iterator[array.Scalar], objects: list[Any])
     reaches = [max(0, extent - 1) * stride for extent, stride in zip(shape, strides)]
     # Nothing reads or writes this memory, so the system never has to provide its pages.
     memory = np.empty(sum(map(abs, reaches)) + leaf.dtype.itemsize, np.uint8)
-    result = np.ndarray(shape, leaf.dtype, memory, -sum(min(reach, 0) for reach in reaches), strides)
+    result = np.ndarray(shape, live_dtype(leaf), memory, -sum(min(reach, 0) for reach in reaches), strides)
     result.flags.writeable = leaf.writeable
     return result

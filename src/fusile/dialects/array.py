@@ -277,6 +277,8 @@ class Matmul(NamedTuple):
 
 @irdl_op_definition
 class MatmulOp(FormOp[Matmul]):
+    """Operands may be narrower than the target. Of a float32 target, uint16 operands hold bfloat16."""
+
     name = "array.matmul"
 
 

@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.forms import FormOp
 from fusile.dialects.poly import Poly, product
+from fusile.operations import FLOAT32, UINT16
 
 GEMM, BRGEMM, MMT4D = "gemm", "brgemm", "mmt4d"
 PACK_LHS, PACK_RHS, UNPACK = "pack_lhs", "pack_rhs", "unpack"
@@ -85,9 +86,15 @@ class ExecuteOp(FormOp[Execute]):
         if tuple(len(view.shape) for view in (target, *operands)) != _RANKS.get(kind):
             raise VerifyException(f"the views do not have the ranks that {kind} takes")
         if dtype_of(target).name != result_dtype or any(
-            dtype_of(each).name != operand_dtype for each in operands
+            operand_type(each, target) != operand_dtype for each in operands
         ):
             raise VerifyException("the views must have the dtypes that the handle names")
+
+
+def operand_type(operand: View, target: View) -> str:
+    """The name of the type that a microkernel takes the operand's elements for."""
+    holds_bits = (dtype_of(operand), dtype_of(target)) == (UINT16, FLOAT32)
+    return "bfloat16" if holds_bits else dtype_of(operand).name
 
 
 def dispatches_in(module: ModuleOp) -> list[Dispatch]:

@@ -86,12 +86,21 @@ def read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Seq
         return MISSING
 
 
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type is getattr(sys.modules.get("ml_dtypes"), "bfloat16", None) and dtype.isnative
+
+
+def live_dtype(item: sig.Array | sig.ArrayResult) -> np.dtype[Any]:
+    """Only a program that was given a bfloat16 array has one, so the user has imported `ml_dtypes`."""
+    dtype: np.dtype[Any] = np.dtype(sys.modules["ml_dtypes"].bfloat16 if item.bfloat16 else item.dtype.name)
+    return dtype
+
+
 def is_compilable(array: NDArray[Any]) -> bool:
     # The type test keeps out `longlong`, which equals int64 but has scalars of another class.
     dtype = array.dtype
     return (
-        dtype in DTYPES
-        and dtype.type is np.dtype(dtype.name).type
+        ((dtype in DTYPES and dtype.type is np.dtype(dtype.name).type) or is_bfloat16(dtype))
         and dtype.metadata is None
         and array.flags.aligned
         and all(stride % array.itemsize == 0 for stride, n in zip(array.strides, array.shape) if n > 1)
@@ -165,7 +174,8 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
         case sig.Array():
             return (
                 type(thing) is np.ndarray
-                and (thing.dtype, thing.ndim) == (guard.dtype, len(guard.order))
+                and (is_bfloat16(thing.dtype) if guard.bfloat16 else thing.dtype == guard.dtype)
+                and thing.ndim == len(guard.order)
                 and is_compilable(thing)
                 and (thing.flags.writeable or not guard.written)
                 and checked_strides(guard, thing) is not None

@@ -136,6 +136,7 @@ class Array:
     group: int = 0  # arrays of different groups do not overlap, if either is written
     written: bool = False  # must be writeable, and must not overlap itself
     undo: bool = False  # copied before the call, and restored if the program restarts
+    bfloat16: bool = False  # `dtype` is then uint16, because unpickling the real one would import `ml_dtypes`
 
 
 @frozen
@@ -188,6 +189,7 @@ class ArrayResult:
     dtype: np.dtype[Any]
     rank: int
     writeable: bool = True
+    bfloat16: bool = False  # as in the guard
 
 
 Leaf: TypeAlias = Passed | Constant | Number | ArrayResult

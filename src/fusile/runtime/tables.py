@@ -146,14 +146,15 @@ class Tables:
                 axes = (layouts.AXIS.pack(axis=axis, kind=strides[axis]) for axis in reversed(order))
                 return check(
                     "array",
+                    matching.live_dtype(guard).type,
                     size=len(order),
-                    dtypes=1 << np.dtype(dtype.name).num,
                     item_shift=dtype.itemsize.bit_length() - 1,
                     written=guard.written,
                     axes=self._table(axes),
                 )
             case sig.Foreign():
-                return check("foreign", dtypes=_COMPILABLE_DTYPES)
+                in_python = self._pin(functools.partial(matching.passes, guard))
+                return check("foreign", dtypes=_COMPILABLE_DTYPES, check_in_python=in_python)
 
     def _exit(self, exit: sig.Exit) -> bytes:
         leaves = exit.leaves
@@ -179,10 +180,9 @@ class Tables:
             case sig.Number(dtype, python):
                 name = _PYTHON_TYPES[dtype].__name__ if python else "scalar"
                 return box(name, value=self._pin(np.dtype(dtype.type)))
-            case sig.ArrayResult(dtype, rank, writeable):
-                return box(
-                    "array", value=self._pin(np.dtype(dtype.type)), is_array=1, rank=rank, writeable=writeable
-                )
+            case sig.ArrayResult(_, rank, writeable):
+                live = self._pin(matching.live_dtype(leaf))
+                return box("array", value=live, is_array=1, rank=rank, writeable=writeable)
 
 
 def _offsets(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:

@@ -110,6 +110,18 @@ def to_half(machine: Machine, x: Value) -> Value:
     return (m.isnan(x).select(0x7E00, half) | ((m.bits(x) >> 16) & 0x8000)).cast("trunc", I16)
 
 
+def from_bfloat16(bits: Value) -> Value:
+    return (bits.cast("zext", I32) << 16).cast("bitcast", F32)
+
+
+def to_bfloat16(machine: Machine, x: Value) -> Value:
+    """The bits of the bfloat16 nearest to a float32."""
+    m = Floats(machine, x)
+    bits = m.bits(x)
+    nearest = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
+    return m.isnan(x).select((bits >> 16) | 0x40, nearest).cast("trunc", I16)
+
+
 def _round_to_odd(x: Value) -> Value:
     """A float32 that rounds to the same float16 as this float64: lost bits set its last bit."""
     lost = (1 << (52 - 23)) - 1

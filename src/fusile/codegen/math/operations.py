@@ -19,7 +19,7 @@ from fusile.codegen.math import (
     trigonometric,
 )
 from fusile.codegen.math.complex_functions import in_double, turned
-from fusile.codegen.math.conversion import convert, from_half, to_half
+from fusile.codegen.math.conversion import convert, from_bfloat16, from_half, to_bfloat16, to_half
 from fusile.codegen.math.floats import Floats
 from fusile.codegen.math.integer import RELATIONS
 from fusile.codegen.math.number import Complex, DType, Number
@@ -199,6 +199,8 @@ def supports(name: str, dtypes: Sequence[DType]) -> bool:
     first = dtypes[0]
     if name in _LOGICAL or _is_mixed_comparison(name, dtypes):
         return True
+    if name in ("from_bfloat16", "to_bfloat16"):
+        return first == (np.uint16 if name == "from_bfloat16" else np.float32)
     if name == "ldexp":
         return first.kind == "f" and dtypes[-1] in (np.int32, np.int64)
     if name == "make_complex" and first == np.float16:
@@ -214,6 +216,10 @@ def apply(
     if name in _LOGICAL:
         truths = (convert(code, machine, *pair, np.dtype(bool)) for pair in zip(arguments, dtypes))
         return _LOGICAL[name](*truths)
+    if name == "from_bfloat16":
+        return from_bfloat16(cast(Value, arguments[0]))
+    if name == "to_bfloat16":
+        return to_bfloat16(machine, cast(Value, arguments[0]))
     function = _BY_KIND[dtype.kind][name]
     if isinstance(arguments[0], Complex):
         return function(Floats(machine, arguments[0].re), *arguments)

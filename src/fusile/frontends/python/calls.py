@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fusile.frontends.python import registry
+from fusile.frontends.python import bfloat16, registry
 from fusile.frontends.python.flow import Target
 from fusile.frontends.python.objects import (
     Closure,
@@ -24,7 +24,7 @@ from fusile.frontends.python.objects import (
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.source import NoSource, Source, source_of
-from fusile.frontends.values import Raises, Unsupported, Value
+from fusile.frontends.values import Bfloat16Array, Raises, Unsupported, Value
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 
@@ -59,6 +59,8 @@ def call(t: Tracer, function: Value, arguments: Sequence[Value], keywords: dict[
         if not (isinstance(known, Rule) and known.lazy):
             values = settled(values)
         positional, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :]))
+        if any(isinstance(each, Bfloat16Array) for each in values):
+            return bfloat16.call(t, known, positional, named)
         if isinstance(known, LiveFunction):
             return _inline(t, known, positional, named)
         try:

@@ -15,8 +15,8 @@ from fusile.frontends.builder import Builder
 from fusile.frontends.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque
 from fusile.frontends.python.source import is_library_function
-from fusile.frontends.values import Array, Number, Unsupported, Value
-from fusile.operations import INT64
+from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value
+from fusile.operations import INT64, UINT16
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -117,7 +117,8 @@ class Inputs:
             return thing
         if kind is np.ndarray:
             if matching.is_compilable(thing):
-                return self._array(source, thing, name)
+                found = self._array(source, thing, name)
+                return Bfloat16Array(found) if matching.is_bfloat16(thing.dtype) else found
             return Opaque(self.guard(source, sig.Foreign()), thing)
         if kind in matching.PYTHON_NUMBERS and (kind is not int or abs(thing) < CHECKED):
             return self._number(source, matching.PYTHON_NUMBERS[kind].type(thing), name, python=True)
@@ -125,6 +126,7 @@ class Inputs:
             isinstance(thing, np.generic)
             and matching.is_compilable(np.asarray(thing))
             and kind is thing.dtype.type
+            and not matching.is_bfloat16(thing.dtype)
         ):
             return self._number(source, thing, name, python=False)
         if kind is int:
@@ -181,9 +183,10 @@ class Inputs:
         for place, each in enumerate(self.slots):
             if isinstance(each.guard, sig.Array) and each.guard.group in groups:
                 self.slots[place] = replace(each, guard=replace(each.guard, group=group))
-        guard = sig.Array(thing.dtype, order, kinds, group)
+        bfloat16 = matching.is_bfloat16(thing.dtype)
+        guard = sig.Array(UINT16 if bfloat16 else thing.dtype, order, kinds, group, bfloat16=bfloat16)
         slot = self.guard(source, guard)
-        memory = self.b.argument(BufferType.of(thing.dtype), thing.dtype, name, word=word, slot=slot)
+        memory = self.b.argument(BufferType.of(guard.dtype), guard.dtype, name, word=word, slot=slot)
         self.buffers[memory] = slot
         key = f"{name} {source} {guard.dtype} {thing.ndim}"
         self.shapes[key] = thing.shape

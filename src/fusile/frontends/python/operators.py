@@ -16,7 +16,16 @@ from fusile.frontends.builder import literal
 from fusile.frontends.python import arithmetic, masks, registry
 from fusile.frontends.python.objects import DictValue, ListValue, Method, Opaque, Range, items_of
 from fusile.frontends.python.selection import Selection, is_lazy, settled
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.values import (
+    Array,
+    Bfloat16Array,
+    Number,
+    Raises,
+    Unsupported,
+    Value,
+    is_number,
+    python_int,
+)
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -73,6 +82,8 @@ def describe(value: Value) -> str:
                 "" if value.thing.flags.aligned else " that is unaligned"
             )
         return f"a {type(value.thing).__name__}"
+    if isinstance(value, Bfloat16Array):
+        return "an array of dtype bfloat16"
     names = {Array: "an array", Number: "a number", ListValue: "a list", DictValue: "a dict"}
     return names.get(type(value), f"a {type(value).__name__}")
 
@@ -157,6 +168,8 @@ def _on_sequences(t: Tracer, name: str, left: Value, right: Value) -> Value:
 def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
     if is_constant(left) and is_constant(right):
         return fold(ON_CONSTANTS[name], left, right)
+    if isinstance(left, Bfloat16Array) or isinstance(right, Bfloat16Array):
+        return t.call(getattr(np, name), left, right)
     if not isinstance(left, Array | Selection) and not isinstance(right, Array | Selection):
         if items_of(left) is not None or items_of(right) is not None:
             return _on_sequences(t, name, left, right)
@@ -196,6 +209,8 @@ def in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
     left = settled(left)
     if isinstance(left, ListValue):
         raise Unsupported("it changes a list")
+    if isinstance(left, Bfloat16Array):
+        raise Unsupported("it changes an array of dtype bfloat16")
     result = binary(t, name, left, right)
     return elementwise.write_result(t.b, left, settled(result)) if isinstance(left, Array) else result
 
@@ -258,6 +273,8 @@ def _is_basic(key: Sequence[Value]) -> bool:
 
 def get_item(t: Tracer, source: Value, key: Value) -> Value:
     source, key = settled(source), settled(key)
+    if isinstance(source, Bfloat16Array):
+        return Bfloat16Array.of(settled(get_item(t, source.bits, key)))
     if isinstance(source, Array):
         parts = index_key(t, key)
         if _is_basic(parts):
@@ -331,7 +348,7 @@ def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
 
 
 def get_attribute(t: Tracer, owner: Value, name: str) -> Value:
-    if isinstance(owner, Array | Selection) or is_number(owner):
+    if isinstance(owner, Array | Bfloat16Array | Selection) or is_number(owner):
         if (rule := registry.attribute_rule(name)) is not None:
             return t.call(rule, owner)
         of_python = is_number(owner) and elementwise.is_python(owner)

@@ -10,7 +10,7 @@ from fusile.frontends.python import merging, operators
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import DictValue, ListValue, LiveFunction, Method, Opaque, Union
 from fusile.frontends.python.selection import Selection
-from fusile.frontends.values import Array, Number, Unsupported, Value
+from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND, Assembly, Part, store_variables
@@ -52,9 +52,9 @@ class _Results:
         match value:
             case Number(scalar, python):
                 return self.leaf(sig.Number(value.dtype, python), scalar)
-            case Array():
-                leaf = sig.ArrayResult(value.dtype, value.ndim, value.writeable)
-                return self.leaf(leaf, merging.handle(self.b, value), *value.shape, *value.view.strides())
+            case (Array() as stored) | Bfloat16Array(stored):
+                leaf = sig.ArrayResult(stored.dtype, stored.ndim, stored.writeable, stored is not value)
+                return self.leaf(leaf, merging.handle(self.b, stored), *stored.shape, *stored.view.strides())
             case Opaque() | ListValue() | LiveFunction() | Method() if value.slot is not None:
                 return self.leaf(sig.Passed(value.slot))
             case tuple():

@@ -3,7 +3,7 @@
 from xdsl.dialects import func
 
 from fusile.codegen import microkernels
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.analysis import Aliases
 from fusile.dialects.array import View, dtype_of
 from fusile.passes.products.finding import producer_of, stay_unchanged
@@ -16,15 +16,20 @@ def use_narrow_operands(function: func.FuncOp, aliases: Aliases) -> None:
             left, right = (_before_conversion(operand, op, aliases) for operand in operands)
             if left is None or right is None or dtype_of(left) != dtype_of(right):
                 continue
-            if dtype_of(left) != dtype_of(target) and microkernels.supports(dtype_of(left), dtype_of(target)):
+            narrow = ukernel.operand_type(left, target)
+            if dtype_of(left) != dtype_of(target) and microkernels.supports(narrow, dtype_of(target)):
                 op.form = array.Matmul(target, left, right)
 
 
 def _before_conversion(operand: View, reader: array.MatmulOp, aliases: Aliases) -> View | None:
     copy = producer_of(operand.buffer)
-    if not isinstance(copy, array.MapOp) or copy.form[:2] != (View.whole(operand.buffer), "convert"):
+    if not isinstance(copy, array.MapOp) or copy.form.target != View.whole(operand.buffer):
+        return None
+    if copy.form.operation not in ("convert", "from_bfloat16"):
         return None
     (source,) = copy.form.operands
     if not isinstance(source, View) or not stay_unchanged([source], copy, reader, aliases):
         return None
+    if copy.form.operation == "convert" and ukernel.operand_type(source, operand) == "bfloat16":
+        return None  # real uint16, which the product would misread
     return source.through(operand.shape, operand.indices)

@@ -19,7 +19,7 @@ class Calls:
         self._labels = new_labels(function)
 
     def execute(self, kind: str, target: View, *operands: View, accumulate: bool = False) -> Operation:
-        parameters = kind, dtype_of(operands[0]).name, dtype_of(target).name
+        parameters = kind, ukernel.operand_type(operands[0], target), dtype_of(target).name
         handle = "_".join(parameters) + ("_accumulate" if accumulate else "")
         self.dispatched[ukernel.Dispatch(handle, *parameters, accumulate)] = None
         return ukernel.ExecuteOp.of(target, operands, handle)

@@ -13,6 +13,7 @@ from fusile.runtime.signature import Stride
 
 _UNDECIDED = 2
 _PY_EQ = 2
+_BFLOAT16_CHARACTER = ord("E")
 
 
 def define(module: Any) -> None:
@@ -108,6 +109,9 @@ def _is_compilable(module: Any) -> None:
 
 def check_foreign(code: Code, slot: Record, thing: Value, words: Value) -> None:
     return_if(~py.is_one_of(py.type_of(thing), "array"), 0)
+    # Its type number is given out when `ml_dtypes` is imported, which may be after this table was made.
+    with code.when(Record(py.DTYPE, Record(py.ARRAY, thing).dtype).character.eq(_BFLOAT16_CHARACTER)):
+        code.ret(py.ask_python(slot.check_in_python, thing))
     _pass_if(~code.call("is_compilable", I1, thing, slot.dtypes))
 
 
@@ -115,7 +119,8 @@ def check_array(code: Code, slot: Record, thing: Value, words: Value) -> None:
     return_if(~py.is_one_of(py.type_of(thing), "array"), 0)
     array, rank, written = Record(py.ARRAY, thing), slot.size, slot.written.ne(0)
     return_if(array.rank.cast("zext", I64).ne(rank) | (written & (array.flags & py.WRITEABLE).eq(0)), 0)
-    return_if(~code.call("is_compilable", I1, thing, slot.dtypes), 0)
+    return_if(Record(py.DTYPE, array.dtype).scalar_type.ne(slot.expected), 0)
+    return_if(~code.call("is_compilable", I1, thing, code.word(-1)), 0)
     own_words = words.at(slot.first_word, I64)
     own_words.store(array.data)
     is_empty = _store_extents_and_bounds(array, rank, own_words.at(1, I64), words.at(slot.first_bound, I64))

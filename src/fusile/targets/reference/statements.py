@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile.operations import REDUCTIONS, UFUNCS, DType, evaluate, identity
+from fusile.operations import FLOAT32, REDUCTIONS, UFUNCS, UINT16, DType, evaluate, from_bfloat16, identity
 from fusile.targets.reference.memory import Buffer, Elements
 
 
@@ -51,6 +51,8 @@ def elementwise(target: Elements, operation: str, *operands: Any) -> None:
 
 
 def products(left: Elements, right: Elements, dtype: DType, summed: Sequence[int] = ()) -> Any:
+    if (left.dtype, dtype) == (UINT16, FLOAT32):
+        left, right = from_bfloat16(left), from_bfloat16(right)
     each = left.astype(dtype, copy=False) @ right.astype(dtype, copy=False)
     return folded("add", each, summed, dtype) if summed else each
 

@@ -11,10 +11,11 @@ from fusile.frontends.python import objects, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Unsupported, Value, is_number
+from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
 
 _STANDS_FOR = {
     Array: np.ndarray,
+    Bfloat16Array: np.ndarray,
     Selection: np.ndarray,
     objects.ListValue: list,
     objects.DictValue: dict,
