@@ -72,15 +72,31 @@ def test_a_convolution_neither_copies_its_windows_nor_fills_its_result():
     filecheck(ir(convolve, *images_and_weights()), checks)
 
 
+def test_axes_that_no_stride_covers_become_one_address_list():
+    text = ir(convolve_with_steps, *stepped_arguments())
+    assert text.count("ukernel.execute") == 1
+    filecheck(
+        text, 'CHECK: ukernel.execute target = view(%{{[0-9]+}}, [<2>, <3>, {{.*}} "brgemm_int64_int64"'
+    )
+    images, weights = stepped_arguments()
+    assert_agrees(assert_agrees(convolve_with_steps, images, weights), images[:, ::-1], weights)
+
+
 def test_only_the_first_call_of_a_sum_overwrites():
+    def convolve_widely(images, weights):
+        """Too many blocks for an address list."""
+        windows = sliding_window_view(images, (9, 17), axis=(1, 2))[..., ::2]
+        return np.tensordot(windows, weights, ((3, 4, 5), (1, 2, 3)))
+
+    args = sample((2, 12, 30, 20), "i8"), sample((19, 20, 9, 9), "i8", 1)
     checks = """
         CHECK: ukernel.execute {{.*}} handle = "brgemm_int64_int64"
         CHECK-NEXT: array.loop
         CHECK-NEXT: ^bb
         CHECK-NEXT: ukernel.execute {{.*}} handle = "brgemm_int64_int64_accumulate"
     """
-    filecheck(ir(convolve_with_steps, *stepped_arguments()), checks)
-    assert_agrees(convolve_with_steps, *stepped_arguments())
+    filecheck(ir(convolve_widely, *args), checks)
+    assert_agrees(convolve_widely, *args)
 
 
 @pytest.mark.parametrize("dtype", ["i1", "u4", "f4", "f8", "c8"])
@@ -194,6 +210,18 @@ def test_explain_names_the_operator():
     filecheck(
         text, "CHECK: a.T @ a\nCHECK: microkernel syrk (float64)\nCHECK: microkernel gemm (int8 to int32)"
     )
+
+
+def test_explain_names_the_microkernel_inside_a_fused_kernel():
+    @fusile.jit(strict=True)
+    def layer(x, w):
+        product = x @ w
+        return np.tanh(product).sum(1)
+
+    args = sample((500, 40), "f4"), sample((40, 30), "f4")
+    assert '"panel"' in layer.ir(*args, stage="schedule")
+    checks = "CHECK: x @ w\nCHECK: microkernel panel (float32)\nCHECK: np.tanh\nCHECK-NOT: microkernel"
+    filecheck(layer.explain(*args), checks)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,11 @@
 """Questions that passes ask of `array` programs: effects, aliasing, overlap and likely sizes."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, IntegerAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
 from fusile.dialects import array, ukernel
@@ -14,7 +14,7 @@ from fusile.dialects.poly import Atom, Axis, Poly, axis_atom
 
 UNKNOWN_EXTENT = 256
 LINES = "lines"  # on a launch: the "file:line" of every statement that its kernel computes
-OPERATORS = "operators"  # on the host function: pairs of a location and the product that loops compute there
+OPERATORS = "operators"  # on the host function: pairs of a location and the operator of a fused product there
 
 
 def host_function(module: ModuleOp) -> func.FuncOp:
@@ -24,6 +24,16 @@ def host_function(module: ModuleOp) -> func.FuncOp:
 def source_line(op: Operation) -> tuple[str, int] | None:
     location = op.location
     return (location.filename.data, location.line.data) if isinstance(location, FileLineColLoc) else None
+
+
+def note_operators(function: func.FuncOp, names: Iterable[tuple[Operation, str]]) -> None:
+    """For `explain`, because fusion leaves no other trace of these products."""
+    earlier = function.attributes.get(OPERATORS)
+    notes = [ArrayAttr([op.location, StringAttr(name)]) for op, name in names if source_line(op)]
+    if notes:
+        function.attributes[OPERATORS] = ArrayAttr(
+            [*(earlier if isinstance(earlier, ArrayAttr) else ()), *notes]
+        )
 
 
 def blocks_in(op: Operation) -> Iterator[Block]:

@@ -57,7 +57,8 @@ class ExecuteOp(FormOp[Execute]):
     """Targets have contiguous rows, and tiled views are dense. Only "gemm" starts threads.
 
     gemm      [batch, m, n] from [batch, m, k] and [batch, k, n]
-    brgemm    the same, but summed into a target that does not move along the batch; all rows are contiguous
+    brgemm    the same, but summed into a target that does not move along the batch; all rows are contiguous.
+              Several batch axes, of constant extents, select its address-list mode.
     pack_lhs  [M1, K1, M0, K0] from [m, k], padded with zeros
     pack_rhs  [N1, K1, N0, K0] from [k, n], padded with zeros
     mmt4d     [M1, N1, M0, N0] from those two
@@ -81,9 +82,16 @@ class ExecuteOp(FormOp[Execute]):
         depth = first.shape[1::2] if len(first.shape) == 4 else first.shape[-1:]
         return product((*target.shape, *(depth if others else ())))
 
+    @property
+    def lists_addresses(self) -> bool:
+        return self.dispatch.kind == BRGEMM and len(self.form.target.shape) > 3
+
     def verify_(self) -> None:
         (target, operands, _), (_, kind, operand_dtype, result_dtype, _) = self.form, self.dispatch
-        if tuple(len(view.shape) for view in (target, *operands)) != _RANKS.get(kind):
+        if self.lists_addresses and any(extent.constant is None for extent in target.shape[:-2]):
+            raise VerifyException("an address list must have a constant length")
+        ranks = (len(target.shape),) * 3 if self.lists_addresses else _RANKS.get(kind)
+        if tuple(len(view.shape) for view in (target, *operands)) != ranks:
             raise VerifyException(f"the views do not have the ranks that {kind} takes")
         if dtype_of(target).name != result_dtype or any(
             operand_type(each, target) != operand_dtype for each in operands

@@ -6,11 +6,11 @@ from xdsl.ir import Operation
 
 from fusile.codegen import microkernels
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, escapes, estimate, is_inside
+from fusile.dialects.analysis import Aliases, effects, escapes, estimate, is_inside, note_operators
 from fusile.dialects.array import ScalarType, View
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
-from fusile.dialects.routine import PACK
+from fusile.dialects.routine import PACK, PANEL
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FLOAT32, FLOAT64, INT64
 
@@ -25,6 +25,9 @@ def choose_panels(function: func.FuncOp, machine: Machine) -> bool:
     chosen = [
         op for op in function.walk() if isinstance(op, array.MatmulOp) and _is_worth_it(op, machine, aliases)
     ]
+    note_operators(
+        function, ((op, f"microkernel {PANEL} ({array.dtype_of(op.form.target)})") for op in chosen)
+    )
     for op in chosen:
         _pack(op, machine)
     return bool(chosen)

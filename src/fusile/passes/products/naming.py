@@ -1,10 +1,9 @@
-"""Notes, for `explain`, the products that generated loops compute. Fusion leaves no other trace of them."""
+"""Notes, for `explain`, the products that generated loops compute."""
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, StringAttr
 
 from fusile.dialects import array
-from fusile.dialects.analysis import OPERATORS, estimate, source_line
+from fusile.dialects.analysis import estimate, note_operators
 from fusile.dialects.poly import product
 from fusile.operations import BOOL
 from fusile.passes.products.finding import moving_axes, terms_of
@@ -13,13 +12,8 @@ _SMALL_RESULT = 128  # elements; the front ends leave no larger product to loops
 
 
 def name_generated_products(function: func.FuncOp) -> None:
-    notes = [
-        ArrayAttr([op.location, StringAttr(name)])
-        for op in function.walk()
-        if isinstance(op, array.ReduceOp) and source_line(op) and (name := _name(op))
-    ]
-    if notes:
-        function.attributes[OPERATORS] = ArrayAttr(notes)
+    sums = (op for op in function.walk() if isinstance(op, array.ReduceOp))
+    note_operators(function, ((op, name) for op in sums if (name := _name(op))))
 
 
 def _name(op: array.ReduceOp) -> str | None:

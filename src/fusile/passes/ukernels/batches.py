@@ -11,6 +11,8 @@ from fusile.passes.ukernels.calls import Calls, integer, loop_body, share_among_
 
 Positions = Mapping[int, Poly]  # by batch axis; the others are at zero
 
+_LONGEST_ADDRESS_LIST = 64  # blocks; the emitter writes one store for each
+
 
 class Batches:
     def __init__(self, op: array.MatmulOp | array.MatmulReduceOp, calls: Calls) -> None:
@@ -41,7 +43,14 @@ class Batches:
             return [*peeled, self.calls.loop(later, self.batch[axes[0]] - start)]
 
         body, positions = self._nest(kept)
-        body.add_ops(terms(outer, positions, first=True))
+        listed = [number for number in summed if self.batch[number] != 1]
+        blocks = product(self.batch[number] for number in listed).constant
+        if outer and blocks is not None and blocks <= _LONGEST_ADDRESS_LIST:
+            positions |= {number: axis(place) for place, number in enumerate(listed)}
+            extents = (self.batch[number] for number in listed)
+            body.add_op(self.calls.execute(ukernel.BRGEMM, *self._matrices(positions, *extents)))
+        else:
+            body.add_ops(terms(outer, positions, first=True))
         ops = self._repeated(body, kept)
         if kept:
             share_among_threads(ops[0], self.op)
@@ -76,6 +85,7 @@ class Batches:
             return [body.detach_op(op) for op in list(body.ops)]
         return [self.calls.loop(body, product(self.batch[number] for number in axes))]
 
-    def _matrices(self, positions: Positions, count: Poly) -> list[View]:
-        places = [*(positions.get(number, ZERO) for number in range(len(self.batch))), axis(1), axis(2)]
-        return [view.through((count, *view.shape[-2:]), places) for view in self.views]
+    def _matrices(self, positions: Positions, *counts: Poly) -> list[View]:
+        places = [positions.get(number, ZERO) for number in range(len(self.batch))]
+        places += axis(len(counts)), axis(len(counts) + 1)
+        return [view.through((*counts, *view.shape[-2:]), places) for view in self.views]

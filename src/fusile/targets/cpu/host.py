@@ -247,8 +247,17 @@ class HostEmitter(Emitter):
         target, operands, _ = op.form
         self._spend(op.points)
         pointers = [self.pointer(view.buffer, view.address().origin()) for view in (*operands, target)]
+        if op.lists_addresses:
+            pointers[:2] = map(self._address_list, operands)
         integers = map(self.integer, products.integers_for(op))
         products.call(self.code, op.dispatch, [*pointers, *integers], self.values[_THREADS])
+
+    def _address_list(self, blocks: View) -> Value:
+        offsets = products.block_offsets(blocks)
+        addresses = self.code.stack(PTR, len(offsets))
+        for place, offset in enumerate(offsets):
+            addresses.at(place, PTR).store(self.pointer(blocks.buffer, offset))
+        return addresses
 
     def _call(self, form: array.Call) -> None:
         def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:

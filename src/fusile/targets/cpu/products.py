@@ -1,8 +1,11 @@
 """Binds the `ukernel` dialect to the routines of `codegen.microkernels`."""
 
+import itertools
+
 from fusile.codegen import microkernels
 from fusile.dialects import ukernel
-from fusile.dialects.poly import Poly
+from fusile.dialects.array import View
+from fusile.dialects.poly import Poly, product
 from fusile.lowlevel.code import I32, VOID, Code, Value
 from fusile.runtime.signature import Status
 
@@ -19,13 +22,22 @@ def integers_for(op: ukernel.ExecuteOp) -> list[Poly]:
         case ukernel.GEMM:
             return [*target.shape, first.shape[-1], *a, *b, *c[:2]]
         case ukernel.BRGEMM:
-            flags = Poly.of(0 if dispatch.accumulate else microkernels.BrgemmFlag.BETA_0)
-            return [*target.shape, first.shape[-1], a[1], b[1], c[1], a[0], b[0], flags]
+            flags = 0 if dispatch.accumulate else microkernels.BrgemmFlag.BETA_0
+            flags |= microkernels.BrgemmFlag.ADDRESS_LIST if op.lists_addresses else 0
+            sizes = product(target.shape[:-2]), *target.shape[-2:], first.shape[-1]
+            return [*sizes, a[-2], b[-2], c[-2], a[0], b[0], Poly.of(int(flags))]
         case ukernel.MMT4D:
             return [*target.shape[:2], first.shape[1], Poly.of(dispatch.accumulate)]
         case ukernel.UNPACK:
             return [*target.shape, c[0]]
     return [*first.shape, *a]
+
+
+def block_offsets(blocks: View) -> list[Poly]:
+    """Where each matrix of an address list starts in its buffer."""
+    origin, strides = blocks.address().origin(), blocks.strides()
+    places = itertools.product(*(range(extent.constant or 0) for extent in blocks.shape[:-2]))
+    return [sum((stride * index for stride, index in zip(strides, place)), origin) for place in places]
 
 
 def call(code: Code, dispatch: ukernel.Dispatch, arguments: list[Value], threads: Value) -> None:

@@ -17,7 +17,8 @@ def execute(kind: str, target: Elements, *operands: Elements, accumulate: bool) 
 def _result(kind: str, target: Elements, first: Elements, last: Elements) -> Any:
     match kind:
         case ukernel.GEMM | ukernel.BRGEMM:
-            return products(first, last, target.dtype, (0,) if kind == ukernel.BRGEMM else ())
+            summed = range(target.ndim - 2) if kind == ukernel.BRGEMM else ()
+            return products(first, last, target.dtype, summed)
         case ukernel.MMT4D:
             return _tiled(products(_flat(first), _flat(last).T, target.dtype), target.shape)
         case ukernel.UNPACK:
