@@ -25,6 +25,7 @@ _SMALLEST_TILE = 512  # points
 _ROWS_PER_ACCUMULATION = 8  # rows that a column reduction folds in registers, each a stream of its own
 _MOST_PARTIAL_ROWS = 64
 _LEAST_ROWS_PER_PARTIAL = 32
+_MOST_ROWS_PER_PARTIAL = 1024  # a partial row is a running sum, whose error grows with its length
 _LEAST_POSITIONS = 16  # of an axis, for threads to share it evenly
 _CROSSING_ROWS, _CROSSING_COLUMNS = 16, 256
 _PANEL_STRIPS = 4  # register tiles of rows that share each strip of a packed operand
@@ -206,6 +207,10 @@ class _Strategy:
         """Some stage folds the outer axis into a row, as a sum of columns does."""
         last, (first, *_) = self.last, self.vectors
         free = next((axis for axis in range(last.rank) if not last.reduced[axis]), 0)
+        across = any(
+            nest.reduced[0] and each.axis is not None and not nest.reduced[each.axis]
+            for nest, each in zip(self.nests, self.vectors)
+        )
         numbers = {"min_points": self.points, "max_tiles": _MOST_PARTIAL_ROWS}
         if len(self.nests) == 1 and self._shares_columns(free):
             self._tile(
@@ -216,12 +221,9 @@ class _Strategy:
             )
         else:
             kind = transform.SplitReductionOp if last.reduced[0] else transform.TileUsingForallOp
-            self._tile(kind, 0, max(self._granule(0), _LEAST_ROWS_PER_PARTIAL), **numbers)
-        across = (
-            nest.reduced[0] and each.axis is not None and not nest.reduced[each.axis]
-            for nest, each in zip(self.nests, self.vectors)
-        )
-        if any(across) and not self.has_products:
+            rows = max(self._granule(0), _LEAST_ROWS_PER_PARTIAL)
+            self._tile(kind, 0, rows, max_size=_MOST_ROWS_PER_PARTIAL * across, **numbers)
+        if across and not self.has_products:
             self._tile(transform.TileUsingForOp, 0, _ROWS_PER_ACCUMULATION)
         elif len(self.nests) > 1:
             self._tile(transform.TileUsingForOp, 0, self._granule(0), min_points=self.points)

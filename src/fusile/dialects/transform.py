@@ -45,13 +45,17 @@ class MergeHandlesOp(IRDLOperation):
 
 
 class Tiling(IRDLOperation):
-    """`min_points` and `max_tiles` make the size a granule: a tile takes as many as it needs to meet both."""
+    """`min_points` and `max_tiles` make the size a granule: a tile takes as many as it needs to meet both.
+
+    It stops growing once it reaches `max_size`.
+    """
 
     target = operand_def(AnyOpType)
     tile_sizes = opt_prop_def(DenseArrayBase.constr(i64))
     num_threads = opt_prop_def(DenseArrayBase.constr(i64))
     min_points = opt_attr_def(IntegerAttr)
     max_tiles = opt_attr_def(IntegerAttr)
+    max_size = opt_attr_def(IntegerAttr)
 
 
 _SIZES = f"$target (`tile_sizes` $tile_sizes^)? (`num_threads` $num_threads^)? {_TYPES}"

@@ -132,8 +132,8 @@ class _Interpreter:
         if (given := step.tile_sizes or step.num_threads) is None or (step.tile_sizes and step.num_threads):
             raise ScheduleError(f"`{step.name}` needs either `tile_sizes` or `num_threads`")
         numbers = {axis: number for axis, number in enumerate(given.get_values()) if number}
-        min_points, max_tiles = (each.value.data if each else 0 for each in (step.min_points, step.max_tiles))
-        if not all(0 <= number < _LARGEST_TILE for number in (*numbers.values(), min_points, max_tiles)):
+        limits = [each.value.data if each else 0 for each in (step.min_points, step.max_tiles, step.max_size)]
+        if not all(0 <= number < _LARGEST_TILE for number in (*numbers.values(), *limits)):
             raise ScheduleError(f"`{step.name}` has a size that is negative or too large")
         nests, splits = _nests(payload), isinstance(step, transform.SplitReductionOp)
         parallel = not isinstance(step, transform.TileUsingForOp)
@@ -157,9 +157,7 @@ class _Interpreter:
         loops, combiners = Payload(), Payload()
         for nest in nests:
             for axis, number in numbers.items():
-                size = (
-                    TileSize(number, min_points, max_tiles) if step.tile_sizes else TileSize(max_tiles=number)
-                )
+                size = TileSize(number, *limits) if step.tile_sizes else TileSize(max_tiles=number)
                 tiles, made = tiling.tile(nest, axis, size, parallel=parallel)
                 combiners += made
                 loops += [tiles.loop] if axis == min(numbers) else []

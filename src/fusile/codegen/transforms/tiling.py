@@ -25,6 +25,7 @@ class TileSize(NamedTuple):
     granule: int = 1
     min_points: int = 0
     max_tiles: int = 0
+    max_size: int = 0
 
 
 @dataclass
@@ -116,6 +117,8 @@ def _full_size(writer: Writer, nest: Structured, axis: int, size: TileSize) -> S
     if size.max_tiles:
         least = writer.arithmetic(arith.CeilDivUIOp, nest.extent(axis), size.max_tiles)
         wanted = [writer.arithmetic(arith.MaxSIOp, least, wanted[0] if wanted else 1)]
+    if wanted and size.max_size:
+        wanted = [writer.arithmetic(arith.MinSIOp, size.max_size, wanted[0])]
     if not wanted or size.granule == 1:
         return wanted[0] if wanted else writer.index(size.granule)
     return writer.arithmetic(
