@@ -46,10 +46,15 @@ def optimise_loops(module: ModuleOp) -> None:
 
 
 def hoist_invariants(function: func.FuncOp) -> None:
-    aliases = Aliases(function)
+    aliases, labels = Aliases(function), new_labels(function)
     for block in blocks_in(function):
         for loop in [op for op in block.ops if isinstance(op, array.LoopOp)]:
-            _hoist_invariants(loop, aliases)
+            hoisted, trips = _detach_invariants(loop, aliases), loop.form.trips
+            if trips is not None and (trips.constant or 0) < 1 and any(map(_outgrows_operands, hoisted)):
+                _skip_unless_it_runs(loop, trips, hoisted, next(labels))
+                aliases = Aliases(function)
+            else:
+                block.insert_ops_before(hoisted, loop)
 
 
 def _join_neighbours(block: Block, aliases: Aliases) -> None:
@@ -91,8 +96,8 @@ def _can_join(first: array.LoopOp, second: array.LoopOp, aliases: Aliases) -> bo
     return shares and all(trips_never_meet([first, second], *pair, aliases) for pair in pairs)
 
 
-def _hoist_invariants(loop: array.LoopOp, aliases: Aliases) -> None:
-    """Move out the costly temporaries that every trip would compute alike, with what they need."""
+def _detach_invariants(loop: array.LoopOp, aliases: Aliases) -> list[Operation]:
+    """Take out the costly temporaries that every trip would compute alike, with what they need."""
     writes, invariant = effects(loop).writes, dict[Operation, None]()
     written_by: dict[SSAValue, Operation] = {}
     for op in loop.body.ops:
@@ -123,8 +128,32 @@ def _hoist_invariants(loop: array.LoopOp, aliases: Aliases) -> None:
         if op in needed:
             sources = (each for value in op.operands for each in (value.owner, written_by.get(value)))
             needed |= {each for each in sources if isinstance(each, Operation) and each in invariant}
-    assert loop.parent is not None
-    loop.parent.insert_ops_before([loop.body.detach_op(op) for op in invariant if op in needed], loop)
+    return [loop.body.detach_op(op) for op in invariant if op in needed]
+
+
+def _outgrows_operands(op: Operation) -> bool:
+    """As an outer product does. Its time and memory are then not bounded by arrays that already exist."""
+
+    def long_axes(view: View) -> int:
+        return sum(view.shape[number].constant is None for number in view.address().axes())
+
+    if not isinstance(op, array.MapOp):
+        return False
+    views = (each for each in op.form.operands if isinstance(each, View))
+    return long_axes(op.form.target) > max(map(long_axes, views), default=0)
+
+
+def _skip_unless_it_runs(loop: array.LoopOp, trips: Poly, hoisted: list[Operation], label: int) -> None:
+    outer, body = loop.parent, Block()
+    assert outer is not None
+    none = array.ApplyOp.of("less_equal", (trips, ZERO), results=[ScalarType.of(BOOL)])
+    skip = array.IfOp.of(none.results[0], body=Block([array.JumpOp.of(label, loop.form.initial)]))
+    scope = array.ScopeOp.of(label, results=list(loop.result_types), body=body)
+    scope.attributes |= {name: hint for name, hint in loop.attributes.items() if name.startswith("hint")}
+    outer.insert_ops_before([none, scope], loop)
+    for before, after in zip(loop.results, scope.results):
+        before.replace_all_uses_with(after)
+    body.add_ops([skip, *hoisted, outer.detach_op(loop), array.JumpOp.of(label, tuple(loop.results))])
 
 
 def _cost(op: array.MapOp) -> int:
