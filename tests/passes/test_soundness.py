@@ -31,3 +31,23 @@ def test_the_error_of_column_sums_does_not_grow_with_the_rows(columns):
     weighted(np.ones(1000, np.float32), np.ones(20, np.float32))
     sums = weighted(np.full(2**22, tenth), np.ones(columns, np.float32))
     np.testing.assert_allclose(sums, float(tenth) * 2**22, rtol=16 * np.finfo(np.float32).eps)
+
+
+@pytest.mark.parametrize("exponent", [-1, np.full(100, -1)], ids=["number", "array"])
+def test_a_negative_integer_power_fails_only_if_there_are_elements(exponent):
+    def power(base, exponent):
+        return base**exponent
+
+    compiled = assert_agrees(power, np.full((200, 100), 2), exponent * -5)
+    assert_agrees(compiled, np.full((0, 100), 2), exponent)
+    assert_agrees(compiled, np.full((200, 100), 2), exponent)
+
+
+def test_an_overlapping_source_with_another_step_is_read_before_it_is_written():
+    @fusile.jit(strict=True)
+    def spread(a):
+        a[::2] = a[:100]
+
+    a = np.arange(200)
+    spread(a)
+    assert a[::2].tolist() == list(range(100))

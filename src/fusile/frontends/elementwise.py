@@ -207,14 +207,14 @@ def _power(b: Builder, base: Value, exponent: Value, dtype: DType) -> Array | Nu
             negative = reduce(
                 b, "logical_or", as_array(b, ufunc(b, "less", exponent, 0)), range(exponent.ndim)
             )
-            _require_natural(b, b.test("logical_not", scalar_of(b, negative, BOOL)))
+            _require_natural(b, base, b.test("logical_not", scalar_of(b, negative, BOOL)))
         return apply("power", base, exponent)
     scalar = scalar_of(b, exponent, dtype)
     known, hint = constant_of(scalar), b.hint(scalar)
     if known is None and hint in (-1, 0.5, 1, 2, 3, 4) and b.assume(b.test("equal", scalar, Literal(hint))):
         known = hint
     if dtype.kind == "i":
-        _require_natural(b, b.test("greater_equal", scalar, literal(0, dtype)))
+        _require_natural(b, base, b.test("greater_equal", scalar, literal(0, dtype)))
     on_array = isinstance(base, Array)
     largest = 2 if dtype.kind == "c" or dtype == np.float16 else _LARGEST_UNROLLED_POWER
     if known is not None and known in range(1, largest + 1) and (on_array or dtype.kind != "c"):
@@ -234,7 +234,9 @@ def _power(b: Builder, base: Value, exponent: Value, dtype: DType) -> Array | Nu
     return apply("power", base, Number(scalar))
 
 
-def _require_natural(b: Builder, condition: Scalar) -> None:
+def _require_natural(b: Builder, base: Value, condition: Scalar) -> None:
+    if isinstance(base, Array) and not constant_of(condition):  # NumPy looks only at exponents that it uses
+        condition = b.test("logical_or", condition, b.test("equal", base.size, ZERO))
     b.require(condition, ValueError, "Integers to negative integer powers are not allowed.")
 
 
