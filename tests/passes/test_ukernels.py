@@ -8,8 +8,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from samples import sample
 
 import fusile
+from fusile.codegen.microkernels import Routine, tile
+from fusile.compiler import settings_for
+from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.interpreted import interpreted
 from fusile.options import Options
+from fusile.passes.ukernels.batches import Batches
 
 
 def convolve(images, weights):
@@ -179,6 +183,27 @@ def test_tiled_data_gives_the_same_results():
         recur(state, weights.T, 16),
         atol=1e-15,
     )
+
+
+def test_pack_takes_a_padding_value(monkeypatch):
+    height = tile(Routine("pack_lhs", "float64", "float64"), settings_for(Options()).machine)[0]
+
+    def pack_two_rows(self):
+        """No pass pads with anything but zero, so a product stands in for one that does."""
+        target, left, right = self.views
+        depth = left.shape[1]
+        strip = target.through((ONE, depth, Poly.of(height), ONE), (ZERO, axis(1) * height + axis(2)))
+        rows, padding = left.through((Poly.of(2), depth), (axis(0), axis(1))), right.through((), (ZERO, ONE))
+        return [self.calls.execute("pack_lhs", strip, rows, padding)]
+
+    def multiply(a, b):
+        return a @ b
+
+    monkeypatch.setattr(Batches, "gemm", pack_two_rows)
+    a, b = sample((height, 20)), sample((20, 20), seed=1)
+    want = np.pad(a[:2], [(0, height - 2), (0, 0)], constant_values=b[0, 1]).T
+    for run in fusile.jit(multiply, strict=True), interpreted(multiply, Options(strict=True), "ukernels"):
+        np.testing.assert_array_equal(run(a, b).reshape(20, height), want)
 
 
 def test_an_operand_that_the_loop_writes_is_packed_on_every_trip():

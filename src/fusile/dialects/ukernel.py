@@ -14,6 +14,7 @@ from fusile.operations import FLOAT32, UINT16
 
 GEMM, BRGEMM, MMT4D = "gemm", "brgemm", "mmt4d"
 PACK_LHS, PACK_RHS, UNPACK = "pack_lhs", "pack_rhs", "unpack"
+PACKS = (PACK_LHS, PACK_RHS)
 # Of the target, and then of each operand.
 _RANKS = {
     GEMM: (3, 3, 3),
@@ -59,8 +60,8 @@ class ExecuteOp(FormOp[Execute]):
     gemm      [batch, m, n] from [batch, m, k] and [batch, k, n]
     brgemm    the same, but summed into a target that does not move along the batch; all rows are contiguous.
               Several batch axes, of constant extents, select its address-list mode.
-    pack_lhs  [M1, K1, M0, K0] from [m, k], padded with zeros
-    pack_rhs  [N1, K1, N0, K0] from [k, n], padded with zeros
+    pack_lhs  [M1, K1, M0, K0] from [m, k], padded with a 0-d second operand, or else with zeros
+    pack_rhs  [N1, K1, N0, K0] from [k, n], likewise
     mmt4d     [M1, N1, M0, N0] from those two
     unpack    [m, n] from that, without the padding
     """
@@ -80,7 +81,7 @@ class ExecuteOp(FormOp[Execute]):
         """How many elements it copies, or how many multiplications it does."""
         target, (first, *others), _ = self.form
         depth = first.shape[1::2] if len(first.shape) == 4 else first.shape[-1:]
-        return product((*target.shape, *(depth if others else ())))
+        return product((*target.shape, *(depth if others and others[0].shape else ())))
 
     @property
     def lists_addresses(self) -> bool:
@@ -91,6 +92,8 @@ class ExecuteOp(FormOp[Execute]):
         if self.lists_addresses and any(extent.constant is None for extent in target.shape[:-2]):
             raise VerifyException("an address list must have a constant length")
         ranks = (len(target.shape),) * 3 if self.lists_addresses else _RANKS.get(kind)
+        if kind in PACKS and len(operands) == 2:
+            ranks = (*_RANKS[kind], 0)
         if tuple(len(view.shape) for view in (target, *operands)) != ranks:
             raise VerifyException(f"the views do not have the ranks that {kind} takes")
         if dtype_of(target).name != result_dtype or any(

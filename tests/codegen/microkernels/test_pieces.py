@@ -21,26 +21,30 @@ TYPES = [("float32",) * 2, ("float64",) * 2, ("complex64",) * 2, ("int8", "int32
 each_type = pytest.mark.parametrize(("operand", "result"), TYPES)
 
 
-def pack(kind, matrix, result):
+def pack(kind, matrix, result, padding=0):
     routine = Routine(kind, matrix.dtype, result)
     packed = guarded(packed_bytes(routine, HOST, *matrix.shape), np.uint8)
     packed[:] = 0xFF
-    native(kind, matrix.dtype.name, result)(matrix, packed, *matrix.shape, *strides(matrix))
+    element = np.array(padding, matrix.dtype) if padding else 0
+    native(kind, matrix.dtype.name, result)(matrix, packed, element, *matrix.shape, *strides(matrix))
     return packed
 
 
-def tiles_of(matrix, height, width):
-    padded = np.pad(matrix, [(0, -matrix.shape[0] % height), (0, -matrix.shape[1] % width)])
+def tiles_of(matrix, height, width, padding=0):
+    padded = np.pad(
+        matrix, [(0, -matrix.shape[0] % height), (0, -matrix.shape[1] % width)], constant_values=padding
+    )
     return padded.reshape(len(padded) // height, height, -1, width).transpose(0, 2, 1, 3)
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize(("operand", "result"), [("float32", "float32"), ("int8", "int32")])
-def test_packed_layouts_and_their_zero_padding(layout, operand, result):
+@pytest.mark.parametrize("padding", [0, -7])
+def test_packed_layouts_and_their_padding(layout, operand, result, padding):
     m0, n0, k0 = tile(Routine("mmt4d", operand, result), HOST)
     matrix, _ = laid_out(exact_values(np.random.default_rng(0), (37, 43), operand), layout)
-    for kind, want in (("pack_lhs", tiles_of(matrix, m0, k0)), ("pack_rhs", tiles_of(matrix.T, n0, k0))):
-        packed = pack(kind, matrix, result)
+    for kind, strips, width in (("pack_lhs", matrix, m0), ("pack_rhs", matrix.T, n0)):
+        packed, want = pack(kind, matrix, result, padding), tiles_of(strips, width, k0, padding)
         factor = f"{matrix.dtype.kind}{packed.size // want.size}"
         np.testing.assert_array_equal(packed.view(factor).reshape(want.shape), want)
 

@@ -12,6 +12,7 @@ from typing import Any
 from fusile.codegen.microkernels import plan as model
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
 from fusile.codegen.microkernels.dots import write_dots
+from fusile.codegen.microkernels.packing import call_pack
 from fusile.codegen.microkernels.plan import Plan, Product
 from fusile.codegen.microkernels.strips import NO_DIAGONAL, call_block, packed_rhs, unpacked_lhs, unpacked_rhs
 from fusile.codegen.microkernels.writing import (
@@ -52,9 +53,7 @@ def _multiply_if_small(math: Arithmetic, p: Product, first: Value, last: Value) 
         with code.range(first, last) as index:
             a, b, c = _matrices(math, p, index)
             with code.when(pack_b):
-                code.call(
-                    math.routine.sibling("pack_rhs").symbol, VOID, b, packed, p.k, p.n, p.b_row, p.b_col
-                )
+                call_pack(math, "pack_rhs", b, packed, p.k, p.n, p.b_row, p.b_col)
             rhs = unpacked_rhs(math, b, p.b_row).unless(pack_b, packed_rhs(math, packed, p.k))
             lhs = unpacked_lhs(math, a, p.a_row, p.a_col)
             call_block(math, lhs, rhs, c, p.c_row, (p.m, p.n, p.k), accumulate=0)

@@ -1,11 +1,12 @@
 """Copy an operand into the strips that the register tiles read.
 
-    void pack_lhs(a, packed, m, k, a_row, a_col)      packed is [M1, K1, M0, K0]
-    void pack_rhs(b, packed, k, n, b_row, b_col)      packed is [N1, K1, N0, K0]
+    void pack_lhs(a, packed, padding, m, k, a_row, a_col)      packed is [M1, K1, M0, K0]
+    void pack_rhs(b, packed, padding, k, n, b_row, b_col)      packed is [N1, K1, N0, K0]
 
 The two differ only in a strip's width, so the code speaks of the *width* (M or N) and of K. A *cell*
 is the K0 elements at one place of the width, and a *line* is the cells of neighbouring places. There
-is a reader of lines for each layout of the source. Padding is zero.
+is a reader of lines for each layout of the source. `padding` points at an element of the source's type,
+or is null for zero, which is what a product needs.
 """
 
 from typing import Any
@@ -21,7 +22,7 @@ from fusile.codegen.microkernels.writing import (
     remainder,
     round_up,
 )
-from fusile.lowlevel.code import I32, VOID, Value, suffix, vector
+from fusile.lowlevel.code import I32, PTR, VOID, Value, suffix, vector
 
 ROWS_AT_ONCE = 4  # with the prefetched rows, few enough to share a set of L1 without much harm
 ROWS_AHEAD = 8
@@ -53,8 +54,8 @@ def _transpose_segments(vectors: list[Value], cell: int) -> list[Value]:
 class _Packer:
     def __init__(self, module: Any, math: Arithmetic, *, is_lhs: bool) -> None:
         self.math, self.is_lhs = math, is_lhs
-        self.code = function(module, math.routine.symbol, VOID, 2, 4)
-        self.source, self.packed, rows, columns, row_stride, column_stride = self.code.arguments
+        self.code = function(module, math.routine.symbol, VOID, 3, 4)
+        self.source, self.packed, padding, rows, columns, row_stride, column_stride = self.code.arguments
         self.width, self.k = (rows, columns) if is_lhs else (columns, rows)
         self.width_stride, self.k_stride = (
             (row_stride, column_stride) if is_lhs else (column_stride, row_stride)
@@ -65,6 +66,10 @@ class _Packer:
         self.lines = ceiling_quotient(self.k, math.depth)
         self.line_words = self.step_words * math.parts
         self.padded_width = round_up(self.width, self.strip_width)
+        element = self.code.variable(self.code.const(vector(math.stored, math.parts), 0))
+        with self.code.when(padding.ne(0), likely=False):
+            element.set(self._load(padding, 1))
+        self.padding_element = element.get()
 
     def write(self) -> None:
         code, math = self.code, self.math
@@ -87,6 +92,14 @@ class _Packer:
     def _load(self, address: Value, elements: int) -> Value:
         math = self.math
         return address.load(vector(math.stored, elements * math.parts), size_of(math.stored))
+
+    def _padding(self, lanes: int) -> Value:
+        """As the source would store it."""
+        element = self.padding_element
+        return element.splat(lanes) if element.lanes == 1 else element.shuffle([0, 1] * (lanes // 2))
+
+    def _padded(self, inside: Value, cells: Value) -> Value:
+        return inside.select(cells, self.math.convert(self._padding(cells.lanes)))
 
     def _first_line(self, place: Value) -> Value:
         """Where the line that starts at `place` goes, for the first step."""
@@ -112,7 +125,7 @@ class _Packer:
         rows = [load_row(line * math.depth)]
         for offset in range(1, math.depth):
             k = line * math.depth + offset
-            rows.append((k < self.k).select(load_row(k.min(self.k - 1)), 0))
+            rows.append((k < self.k).select(load_row(k.min(self.k - 1)), self._padding(rows[0].lanes)))
         cells = math.convert(concatenate(rows))
         if math.depth == 1:
             return cells
@@ -127,12 +140,11 @@ class _Packer:
 
     def _read_along_width(self) -> None:
         code, math, places = self.code, self.math, self.strip_width
-        element = math.stored
 
         def load_masked(first: Value, k: Value, mask: Value) -> Value:
-            zeros = code.const(vector(element, mask.lanes), 0)
-            name = f"llvm.masked.load.{suffix(zeros.type)}.p0"
-            return code.call(name, zeros.type, self._address(first, k), mask, zeros)
+            padding = self._padding(mask.lanes)
+            name = f"llvm.masked.load.{suffix(padding.type)}.p0"
+            return code.call(name, padding.type, self._address(first, k), mask, padding)
 
         def load_whole(first: Value, k: Value) -> Value:
             address = self._address(first, k)
@@ -169,7 +181,7 @@ class _Packer:
                 vectors = [math.convert(concatenate(pieces[row::square])) for row in range(square)]
                 for offset, cells in enumerate(_transpose_segments(vectors, self.cell)):
                     wanted = cells.shuffle(range(places * self.cell))
-                    self._store(target, line + offset, inside.select(wanted, 0))
+                    self._store(target, line + offset, self._padded(inside, wanted))
 
     def _read_scattered(self, first_line: Value) -> None:
         code = self.code
@@ -177,7 +189,13 @@ class _Packer:
             target, nearest = self._first_line(place), place.min(self.width - 1)
             with code.range(first_line, self.lines) as line:
                 cells = self._cells(line, lambda k: self._load(self._address(nearest, k), 1))
-                self._store(target, line, (place < self.width).select(cells, 0))
+                self._store(target, line, self._padded(place < self.width, cells))
+
+
+def call_pack(math: Arithmetic, kind: str, source: Value, packed: Value, *integers: Value) -> None:
+    """Pads with zeros."""
+    code = source.code
+    code.call(math.routine.sibling(kind).symbol, VOID, source, packed, code.const(PTR, 0), *integers)
 
 
 def write_pack_lhs(module: Any, math: Arithmetic) -> None:

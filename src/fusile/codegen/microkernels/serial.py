@@ -11,6 +11,7 @@ from typing import Any
 
 from fusile.codegen.microkernels import strips
 from fusile.codegen.microkernels.arithmetic import Arithmetic
+from fusile.codegen.microkernels.packing import call_pack
 from fusile.codegen.microkernels.strips import NO_DIAGONAL, Lookahead, Strips
 from fusile.codegen.microkernels.writing import (
     CACHE_LINE,
@@ -110,8 +111,7 @@ class _Serial:
         math, block = self.math, self._rhs_at(first_k, column)
         pack = self.pack_b | remainder(columns, math.lanes).ne(0)
         with self.code.when(pack):
-            name = math.routine.sibling("pack_rhs").symbol
-            self.code.call(name, VOID, block, scratch, depth, columns, self.b_row, self.b_col)
+            call_pack(math, "pack_rhs", block, scratch, depth, columns, self.b_row, self.b_col)
         packed = strips.packed_rhs(math, scratch, math.steps(depth))
         return strips.unpacked_rhs(math, block, self.b_row).unless(pack, packed)
 
@@ -122,8 +122,7 @@ class _Serial:
         block = self._lhs_at(row, first_k)
         packed = scratch.at(choose(self.keep_a, row * steps, 0), math.word)
         with self.code.when(self.pack_a & fresh):
-            name = math.routine.sibling("pack_lhs").symbol
-            self.code.call(name, VOID, block, packed, rows, depth, self.a_row, self.a_col)
+            call_pack(math, "pack_lhs", block, packed, rows, depth, self.a_row, self.a_col)
         unpacked = strips.unpacked_lhs(math, block, self.a_row, self.a_col)
         return unpacked.unless(self.pack_a, strips.packed_lhs(math, packed, steps))
 

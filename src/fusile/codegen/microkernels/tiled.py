@@ -12,6 +12,7 @@ All run on the calling thread and allocate nothing.
 from typing import Any
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
+from fusile.codegen.microkernels.packing import call_pack
 from fusile.codegen.microkernels.strips import (
     call_block,
     columns_in_l2,
@@ -94,9 +95,7 @@ def write_panel(module: Any, math: Arithmetic) -> None:
         steps = math.steps(depth)
         a_block = a.at((row * a_row + first_k * a_col) * math.operand_bytes)
         with code.when(pack_a):
-            code.call(
-                math.routine.sibling("pack_lhs").symbol, VOID, a_block, a_packed, rows, depth, a_row, a_col
-            )
+            call_pack(math, "pack_lhs", a_block, a_packed, rows, depth, a_row, a_col)
         lhs = unpacked_lhs(math, a_block, a_row, a_col).unless(pack_a, packed_lhs(math, a_packed, steps))
         b_block = rhs.at(column * math.parts * all_steps + math.steps(first_k) * math.tile_words, math.word)
         c_block = c.at((row * c_row + column) * math.result_bytes)

@@ -249,6 +249,7 @@ class HostEmitter(Emitter):
         pointers = [self.pointer(view.buffer, view.address().origin()) for view in (*operands, target)]
         if op.lists_addresses:
             pointers[:2] = map(self._address_list, operands)
+        pointers = products.in_order(op, pointers[:-1], pointers[-1])
         integers = map(self.integer, products.integers_for(op))
         products.call(self.code, op.dispatch, [*pointers, *integers], self.values[_THREADS])
 

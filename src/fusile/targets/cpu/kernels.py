@@ -311,6 +311,8 @@ class KernelEmitter(Emitter):
         if op.kind.data == routine.PANEL:
             result = op.buffers[2]
             numbers = [numbers[0], kernel.sizes_of(result)[-1], *numbers[1:], self.values[result].strides[-2]]
+        else:
+            pointers.append(self.code.const(PTR, 0))  # pad with zeros
         self.code.call(
             routine_of(op).symbol, VOID, *pointers, *(self.code.word(self.index(each)) for each in numbers)
         )

@@ -6,7 +6,7 @@ from fusile.codegen import microkernels
 from fusile.dialects import ukernel
 from fusile.dialects.array import View
 from fusile.dialects.poly import Poly, product
-from fusile.lowlevel.code import I32, VOID, Code, Value
+from fusile.lowlevel.code import I32, PTR, VOID, Code, Value
 from fusile.runtime.signature import Status
 
 
@@ -15,7 +15,7 @@ def routine_for(dispatch: ukernel.Dispatch) -> microkernels.Routine:
 
 
 def integers_for(op: ukernel.ExecuteOp) -> list[Poly]:
-    """The routine's sizes, strides and flags. They follow pointers to the operands and to the target."""
+    """The routine's sizes, strides and flags. They follow its pointers."""
     (target, operands, _), dispatch = op.form, op.dispatch
     first, a, b, c = operands[0], operands[0].strides(), operands[-1].strides(), target.strides()
     match dispatch.kind:
@@ -31,6 +31,14 @@ def integers_for(op: ukernel.ExecuteOp) -> list[Poly]:
         case ukernel.UNPACK:
             return [*target.shape, c[0]]
     return [*first.shape, *a]
+
+
+def in_order(op: ukernel.ExecuteOp, operands: list[Value], target: Value) -> list[Value]:
+    """The routine's pointers."""
+    if op.dispatch.kind not in ukernel.PACKS:
+        return [*operands, target]
+    source, *padding = operands
+    return [source, target, *(padding or [target.code.const(PTR, 0)])]
 
 
 def block_offsets(blocks: View) -> list[Poly]:

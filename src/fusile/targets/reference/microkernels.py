@@ -23,12 +23,12 @@ def _result(kind: str, target: Elements, first: Elements, last: Elements) -> Any
             return _tiled(products(_flat(first), _flat(last).T, target.dtype), target.shape)
         case ukernel.UNPACK:
             return _flat(first)[: target.shape[0], : target.shape[1]]
-    return _tiled(first if kind == ukernel.PACK_LHS else first.T, target.shape)
+    return _tiled(first if kind == ukernel.PACK_LHS else first.T, target.shape, 0 if last.ndim else last)
 
 
-def _tiled(matrix: Elements, shape: tuple[int, ...]) -> Elements:
+def _tiled(matrix: Elements, shape: tuple[int, ...], padding: Any = 0) -> Elements:
     down, across, height, width = shape
-    padded = np.zeros((down * height, across * width), matrix.dtype)
+    padded = np.full((down * height, across * width), padding, matrix.dtype)
     padded[: matrix.shape[0], : matrix.shape[1]] = matrix
     return padded.reshape(down, height, across, width).swapaxes(1, 2)
 
