@@ -210,9 +210,10 @@ def stride_sizes(b: Builder, view: View) -> list[int]:
     """Numbers that compare as the magnitudes of the strides do; zero where the view does not move."""
 
     def factor(atom: Poly) -> int:
-        # An extent counts as two at least, which keeps the axes around it apart. A stride may well be -1.
+        # An extent counts as two at least, which keeps the axes around it apart. A stride may well be -1,
+        # and a flag for a run-time broadcast is at most 1.
         estimate = b.estimate(atom)
-        return 1 if estimate == -1 else max(2, abs(estimate))
+        return 1 if estimate == -1 or b.facts.magnitude(atom) <= 1 else max(2, abs(estimate))
 
     def size(stride: Poly) -> int:
         return abs(stride.evaluate(lambda atom: factor(Poly.of(atom))))

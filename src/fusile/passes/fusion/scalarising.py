@@ -16,7 +16,7 @@ _MOST_OPERATIONS = 192
 
 def scalarised(graph: Graph, statement: Statement) -> list[Operation] | None:
     points = product(statement.shape).constant
-    if points == 0 and not statement.reduced:
+    if any(extent == 0 for number, extent in enumerate(statement.shape) if number not in statement.reduced):
         return []
     if (
         points is None
