@@ -129,7 +129,7 @@ def _worker(module: Any) -> None:
             leave_if(host.nanoseconds(code) > bedtime, tired)
         with code.when(try_change(state, _IDLE, _ASLEEP)):
             code.call("PyThread_acquire_lock", I32, seat.alarm, code.const(I32, 1))
-            # With no idle CPU, as while OpenBLAS's threads spin, a thread wakes on its waker's and stays there.
+            # With no idle CPU, as while OpenBLAS spins, a thread wakes on its waker's and stays there.
             host.leave_cpu(code, seat.waker_cpu)
     code.ret(0)
 
