@@ -67,6 +67,9 @@ def memory(processes):
         processes.run("first_call", name)
         extra = processes.run("extra_memory", name)
         yield f"Peak memory beyond results: {name}", extra / MIB, SCRATCH_ALLOWANCE / MIB, "MiB"
+    half, whole = (processes.run("attention_memory", length) / MIB for length in (4096, 8192))
+    yield "Peak memory beyond results: attention of 4096", half, None, "MiB"
+    yield "  of 8192", whole, 2.5 * half, "MiB"
 
 
 def sizes(processes):

@@ -73,6 +73,19 @@ def cached_call():
 
 
 def extra_memory(name):
+    function, args = _workload(name)
+    return _peak_growth(
+        function, [array[:64] if len(array) == len(args[0]) else array for array in args], args
+    )
+
+
+def attention_memory(length):
+    function, _ = _workload("attention")
+    short, long = ([np.ones((1, each, 64), np.float32) for _ in range(3)] for each in (512, length))
+    return _peak_growth(function, short, long)
+
+
+def _peak_growth(function, small_args, args):
     """The growth of the resident set's peak, which sees native scratch memory as well as arrays."""
     import ctypes
     import re
@@ -81,8 +94,7 @@ def extra_memory(name):
         with open("/proc/self/status") as status:
             return 1024 * int(re.search(rf"{field}:\s*(\d+)", status.read())[1])
 
-    function, args = _workload(name)
-    function(*(array[:64] if len(array) == len(args[0]) else array for array in args))  # loads the code
+    function(*small_args)  # loads the code
     ctypes.CDLL(None).malloc_trim(0)  # or freed pages would be used again unseen
     with open("/proc/self/clear_refs", "w") as peak:
         peak.write("5")

@@ -198,12 +198,11 @@ def attention(q, k, v):
     return softmax(q @ k.transpose(0, 2, 1) * 0.125) @ v
 
 
-def test_attention_never_holds_the_whole_score_matrix():
-    args = [RNG.standard_normal((3, 500, 24)) for _ in range(3)]
+@pytest.mark.parametrize("batch", [1, 3])
+def test_attention_never_holds_the_whole_score_matrix(batch):
+    args = [RNG.standard_normal((batch, 500, 24)) for _ in range(3)]
     assert_agrees(attention, *args, summed=True)
-    assert not any(
-        "q_extent1" in line and "k_extent1" in line for line in heap_allocations(host(attention, *args))
-    )
+    assert len(heap_allocations(host(attention, *args))) == 3  # two packed operands and the result
     kernels = fusile.jit(attention).ir(*args, stage="schedule")
     assert kernels.rindex("scf.forall") < kernels.index("memref.alloca")
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects import arith, builtin, func, math
+from xdsl.dialects import arith, builtin, func, get_all_dialects
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, ModuleOp, SymbolRefAttr, VectorType
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -17,7 +17,6 @@ from fusile.operations import BOOL, FLOAT32, FLOAT64, INT64, UFUNCS, DType
 
 INDEX = builtin.IndexType()
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
-_OPS = {op.name: op for dialect in (arith.Arith, math.Math) for op in dialect.operations}
 _NAMES = {
     spelling: row.name for row in UFUNCS.values() for spelling in (row.on_floats, row.on_integers) if spelling
 }
@@ -66,6 +65,12 @@ def lanes_of(kind: Attribute) -> int:
     return kind.shape.data[0].data if isinstance(kind, VectorType) else 1
 
 
+def _operation_named(name: str) -> type[Operation]:
+    """Importing a dialect is slow, and many programs need no `math`."""
+    dialect = get_all_dialects()[name.partition(".")[0]]()
+    return next(op for op in dialect.operations if op.name == name)
+
+
 @functools.cache
 def _spelling(meaning: Meaning, lanes: int) -> tuple[type[Operation], dict[str, Attribute]]:
     name, dtypes, result = meaning
@@ -79,7 +84,7 @@ def _spelling(meaning: Meaning, lanes: int) -> tuple[type[Operation], dict[str, 
         kind = upstream.CmpfOp if is_float else upstream.CmpiOp
         properties["predicate"] = IntegerAttr(_PREDICATES[name]["fiu".index(first.kind)], 64)
     elif row and (spelling := row.on_floats if is_float else row.on_integers if is_integer else None):
-        kind = _OPS[spelling]
+        kind = _operation_named(spelling)
     else:
         width = [f"x{lanes}"] if lanes > 1 else []
         properties["callee"] = SymbolRefAttr(

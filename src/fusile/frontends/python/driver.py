@@ -15,6 +15,7 @@ code in which nothing compiles ends up as the user wrote it.
 import ast
 import contextlib
 import copy
+import inspect
 import types
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -128,7 +129,8 @@ class _Driver:
                     self._calls[_span(call)] = CallHook(*around, self._make_helper)
 
     def _mark_stale(self) -> None:
-        self.function.__code__ = self._stale_code
+        if not self._latest.co_flags & inspect.CO_GENERATOR:  # Python deprecates changing a function's kind
+            self.function.__code__ = self._stale_code
 
     def _refreshed(self) -> types.FunctionType:
         with contextlib.suppress(RecursionError):  # the last code is only slower

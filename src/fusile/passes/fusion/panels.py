@@ -84,7 +84,8 @@ def _is_computed_here(left: View, op: array.MatmulOp) -> bool:
     if (
         not isinstance(allocation, array.AllocOp)
         or allocation.parent is not op.parent
-        or left != View.whole(left.buffer)
+        or left.shape != allocation.form.shape
+        or left.indices[-2:] != View.whole(left.buffer).indices[-2:]
     ):
         return False
     others = {use.operation for use in left.buffer.uses} - {op}
