@@ -262,3 +262,33 @@ def test_transposes_are_blocked_along_any_axis():
     assert_agrees(
         lambda x, y: (x.T.copy(), x + x.T, y.transpose(2, 1, 0).copy()), whole(517, 517), whole(300, 5, 41)
     )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_a_producer_of_the_right_operand_fuses_into_its_packing(dtype, target):
+    def dequantised(x, codes, scale):
+        return x @ (codes * scale)
+
+    def transposed(x, codes, scale):
+        return x @ (codes * scale + 1).swapaxes(-1, -2)
+
+    def arguments(*shape, depth):
+        return whole(2, 100, depth, dtype=dtype), whole(*shape, dtype=np.int8), whole(shape[-1], dtype=dtype)
+
+    compiled = assert_agrees(dequantised, *arguments(40, 77, depth=40), options={"target": target})
+    for depth, columns in (33, 64), (9, 5), (0, 20), (20, 0), (40, 17):
+        assert_agrees(compiled, *arguments(depth, columns, depth=depth))
+    assert_agrees(transposed, *arguments(2, 37, 21, depth=21), options={"target": target})
+    assert (
+        len(heap_allocations(host(dequantised, *arguments(40, 77, depth=40)))) == 2
+    )  # packed, and the result
+
+
+def test_a_right_operand_is_what_it_was_when_it_was_computed():
+    def overwritten(x, w):
+        doubled = w * 2
+        w[0] = 7
+        return x @ doubled, w @ (w.T + 1)
+
+    assert_agrees(overwritten, whole(100, 130), whole(130, 130))

@@ -45,12 +45,10 @@ def lower(nest: Structured, vectors: Vectors) -> None:
 def _call_panel(nest: Structured) -> bool:
     """Replace a product, and the zero fill before it, by its microkernel."""
     *batch, m, n, k = range(nest.rank)
-    if (
-        nest.maps != [(*batch, m, k), (*batch, k, n), tuple(batch), (*batch, m, n)]
-        or (fill := nest.initialiser(3)) is None
-    ):
+    expected = [(*batch, m, k), tuple(batch), (*batch, m, n)]
+    if [nest.maps[0], *nest.maps[-2:]] != expected or (fill := nest.initialiser(len(nest.maps) - 1)) is None:
         return False
-    left, _, packed, result = nest.op.operands
+    left, *_, packed, result = nest.op.operands
     if scalar.constant_value(fill.operands[0]) != 0 or kernel.known_strides(result)[-1] != 1:
         return False
     Writer.at(nest.op).add(routine.CallOp.of(routine.PANEL, [left, packed, result]))

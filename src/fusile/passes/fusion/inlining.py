@@ -111,7 +111,7 @@ class Inliner:
         return statement
 
     def _product(self, op: array.PanelsOp) -> Statement:
-        """Over the axes (batch..., m, n, k). Its operands are always in memory, if only a tile of them."""
+        """Over the axes (batch..., m, n, k). The left operand is always in memory, if only a tile of it."""
         target, left, right, packed = op.form
         shape = (*target.shape, left.shape[-1])
         *batch, m, n, k = map(axis, range(len(shape)))
@@ -120,15 +120,13 @@ class Inliner:
             moved = view.through(shape, [*batch, *positions])
             return moved_element(Element(view.buffer, moved.indices), _unit_axes(shape))
 
-        factors = self.graph.read(element(left, m, k)), self.graph.read(element(right, k, n))
-        value, lines = (
-            self.graph.node("multiply", factors[0].dtype, factors),
-            set(filter(None, [source_line(op)])),
-        )
+        rows, lines = self.graph.read(element(left, m, k)), set(filter(None, [source_line(op)]))
         reduced = frozenset([len(shape) - 1])
-        return Statement(
-            op, shape, element(target, m, n), value, "add", reduced, packed=element(packed, ZERO), lines=lines
-        )
+        statement = Statement(op, shape, element(target, m, n), rows, "add", reduced, lines=lines)
+        statement.packed = element(packed, ZERO)
+        columns = self._operand(right.through(shape, [*batch, k, n]), statement)
+        statement.value = self.graph.node("multiply", rows.dtype, (rows, columns))
+        return statement
 
     def _operand(self, operand: Operand, reader: Statement) -> Node:
         if not isinstance(operand, View):
@@ -155,6 +153,8 @@ class Inliner:
     def _worth_inlining(self, temporary: _Temporary, element: Element, reader: Statement) -> bool:
         if temporary.cost == 0 and not (temporary.stored and temporary.reads):
             return True
+        if reader.packed:  # the microkernel reads the packed copy instead
+            return not temporary.stored
         moving = set[int]().union(*(index.axes() for index in element.indices))
         repeats = math.prod(e.constant or 1000 for n, e in enumerate(reader.shape) if n not in moving)
         if (
@@ -233,10 +233,9 @@ class Inliner:
         if statement.combine or not (covers and distinct and is_only_writer(op, target.buffer)):
             return False
         users = {use.operation for use in target.buffer.uses} - {op}
-        readers = {user for user in users if isinstance(user, STATEMENTS) and user.parent is block}
+        readers = {user for user in users if user.parent is block and _can_inline(target.buffer, user)}
         accesses = [
-            {each for each in accesses_in(reader.form[1:]) if each.buffer is target.buffer}
-            for reader in readers
+            {each for each in effects(reader).reads if each.buffer is target.buffer} for reader in readers
         ]
         stored = readers != users or any(isinstance(each, Table) for views in accesses for each in views)
         nodes = nodes_of([statement.value])
@@ -249,6 +248,12 @@ class Inliner:
         if readers:
             self._available[target.buffer] = temporary
         return True
+
+
+def _can_inline(buffer: SSAValue, reader: Operation) -> bool:
+    if isinstance(reader, array.PanelsOp):
+        return buffer is not reader.form.left.buffer
+    return isinstance(reader, STATEMENTS)
 
 
 def is_only_writer(op: Operation, buffer: SSAValue) -> bool:

@@ -215,14 +215,7 @@ class Outliner:
                 scalar.type_of(dtype) for dtype in dtypes + [v.dtype for v, _ in stage.outputs.values()]
             ]
         )
-        writer, values = Writer(body), dict[Node, SSAValue](zip(reads, body.args))
-        for node in nodes:
-            if node not in values:
-                values[node] = self._node(writer, node, [values[operand] for operand in node.operands], axes)
-        numbers = {node: number for number, node in enumerate(nodes)}
-        self._content += [
-            (node.name, node.dtype, *(numbers[each] for each in node.operands)) for node in nodes
-        ]
+        writer, (values, numbers) = Writer(body), self._body(body, reads, nodes, axes)
         self._content.append([(numbers[value], combine) for value, combine in stage.outputs.values()])
         results = []
         for (value, combine), old, (buffer, _) in zip(
@@ -250,22 +243,39 @@ class Outliner:
         assert nest.packed is not None and nest.depth is not None
         axes, ((target, (value, _)),) = self._axes(stage), stage.outputs.items()
         *batch, m, n, k = axes
-        left, right = (factor.leaf for factor in value.operands)
-        rows, mapping = self._operand(left, [*batch, m, nest.depth], [*batch, m, nest.depth])
+        nodes, left = nodes_of([value]), value.operands[0]
+        reads = [left, *(node for node in nodes_of(value.operands[1:]) if node.name == "read")]
+        rows, mapping = self._operand(left.leaf, [*batch, m, nest.depth], [*batch, m, nest.depth])
         inputs = [
             (rows, tuple(place + (place == len(batch) + 1) for place in mapping)),
-            self._operand(right, axes, [*batch, k, n]),
+            *(self._operand(node.leaf, axes, [*batch, k, n]) for node in reads[1:]),
             self._operand(nest.packed, axes, batch),
         ]
         output, dtype = self._operand(target, axes, [*batch, m, n]), value.dtype
-        body = Block(arg_types=[scalar.type_of(dtype)] * 4)
-        term = Writer(body).apply(Meaning("multiply", (dtype, dtype), dtype), body.args[:2])
-        body.add_op(linalg.YieldOp(_combined(Writer(body), "add", body.args[3], term, dtype)))
+        body = Block(
+            arg_types=[scalar.type_of(each) for each in (*(node.dtype for node in reads), dtype, dtype)]
+        )
+        values, _ = self._body(body, reads, nodes, axes)
+        body.add_op(linalg.YieldOp(_combined(Writer(body), "add", body.args[-1], values[value], dtype)))
         writer = Writer(self.block)
         writer.fill(writer.constant(dtype.type(0)), output[0])
         generic = writer.generic(inputs, [output], [number == k for number in axes], body)
         generic.properties["library_call"] = StringAttr(routine.PANEL)
         self._content.append(routine.PANEL)
+
+    def _body(
+        self, body: Block, reads: list[Node], nodes: list[Node], axes: list[int]
+    ) -> tuple[dict[Node, SSAValue], dict[Node, int]]:
+        """Compute the nodes from the block's first arguments. Gives each one's value and number."""
+        writer, values = Writer(body), dict[Node, SSAValue](zip(reads, body.args))
+        for node in nodes:
+            if node not in values:
+                values[node] = self._node(writer, node, [values[operand] for operand in node.operands], axes)
+        numbers = {node: number for number, node in enumerate(nodes)}
+        self._content += [
+            (node.name, node.dtype, *(numbers[each] for each in node.operands)) for node in nodes
+        ]
+        return values, numbers
 
     def _node(self, writer: Writer, node: Node, operands: list[SSAValue], axes: list[int]) -> SSAValue:
         if node.name == "gather":

@@ -8,7 +8,7 @@ from fusile.codegen import microkernels
 from fusile.dialects import array
 from fusile.dialects.analysis import Aliases, effects, escapes, estimate, is_inside, note_operators
 from fusile.dialects.array import ScalarType, View
-from fusile.dialects.forms import values_in
+from fusile.dialects.forms import Literal, values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.dialects.routine import PACK, PANEL
 from fusile.lowlevel.machines import Machine
@@ -51,7 +51,7 @@ def _is_worth_it(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool
         return True
     if rows * estimate(product(_packed_batch(right, broadcast=True))) < _ROWS_TO_REPAY_PACKING:
         return False
-    return _is_read_by_rows(op) or _is_computed_here(left, op)
+    return _is_read_by_rows(op) or _is_computed_here(left, op) or _is_made_for(right, op)
 
 
 def _is_invariant(right: View, op: Operation, aliases: Aliases) -> bool:
@@ -101,27 +101,65 @@ def _packed_batch(right: View, *, broadcast: bool = False) -> array.Shape:
     )
 
 
+def _is_made_for(right: View, op: array.MatmulOp) -> bool:
+    """Whether an elementwise statement computes the right operand for this product alone."""
+    allocation = right.buffer.owner
+    if not isinstance(allocation, array.AllocOp) or allocation.parent is not op.parent:
+        return False
+    users = {use.operation for use in right.buffer.uses}
+    only_here = users == {allocation.next_op, op} and op.form.left.buffer is not right.buffer
+    return only_here and isinstance(allocation.next_op, array.MapOp)
+
+
+def _quotient(value: Poly, divisor: int) -> array.ApplyOp:
+    op = array.ApplyOp.of("floor_divide", (value, Poly.of(divisor)), results=[ScalarType.of(INT64)])
+    op.attributes["hint0"] = IntegerAttr(estimate(value) // divisor, 64)
+    return op
+
+
 def _pack(op: array.MatmulOp, machine: Machine) -> None:
     target, left, right = op.form[:3]
     dtype, (depth, columns), batch = array.dtype_of(right), right.shape[-2:], _packed_batch(right)
     width = microkernels.tile(microkernels.Routine(PACK, dtype.name, dtype.name), machine)[1]
-    strips = array.ApplyOp.of(
-        "floor_divide", (columns + width - 1, Poly.of(width)), results=[ScalarType.of(INT64)]
-    )
-    strips.attributes["hint0"] = IntegerAttr(-(-estimate(columns) // width), 64)
-    size = Poly.of(strips.results[0]) * width * depth
-    buffer = array.AllocOp.of((*batch, size), tuple(range(len(batch) + 1)), results=[right.buffer.type])
+    strips = _quotient(columns + width - 1, width)
+    padded = Poly.of(strips.results[0]) * width
+    shape = (*batch, padded * depth + width)  # never empty, so that its pointer points at something
+    buffer = array.AllocOp.of(shape, tuple(range(len(shape))), results=[right.buffer.type])
     positions = [ZERO if extent == 1 else axis(number) for number, extent in enumerate(batch)]
-    packed = View(buffer.results[0], (*batch, size), (*positions, axis(len(batch))))
+    packed = View(buffer.results[0], shape, (*positions, axis(len(batch))))
     source = right.through((*batch, depth, columns), [*positions, axis(len(batch)), axis(len(batch) + 1)])
-    new: list[Operation] = [
-        strips,
-        buffer,
-        array.PackOp.of(packed, source),
-        array.PanelsOp.of(target, left, right, packed),
-    ]
+    packing = (
+        _packing_statements(packed, source, width, padded)
+        if _is_made_for(right, op)
+        else [array.PackOp.of(packed, source)]
+    )
+    new: list[Operation] = [strips, buffer, *packing, array.PanelsOp.of(target, left, right, packed)]
     for each in new:
         each.location = op.location
     assert op.parent is not None
     op.parent.insert_ops_before(new, op)
     op.parent.erase_op(op)
+
+
+def _packing_statements(packed: View, source: View, width: int, padded: Poly) -> list[Operation]:
+    """`array.pack` as statements that a producer fuses into: whole strips, the last, its padding."""
+    *batch, depth, columns = source.shape
+    *outer, strip, row, lane = map(axis, range(len(batch) + 3))
+    quotient = _quotient(columns, width)
+    whole = Poly.of(quotient.results[0])
+
+    def copy(first: Poly, strips: Poly, start: Poly, lanes: Poly, *, pads: bool = False) -> Operation:
+        shape, column = (*batch, strips, depth, lanes), (first + strip) * width + start + lane
+        target = packed.through(shape, [*outer, ((first + strip) * depth + row) * width + start + lane])
+        value = (
+            Literal(array.dtype_of(source).type(0)) if pads else source.through(shape, [*outer, row, column])
+        )
+        return array.MapOp.of(target, "convert", (value,))
+
+    rest = columns - whole * width
+    return [
+        quotient,
+        copy(ZERO, whole, ZERO, Poly.of(width)),
+        copy(whole, ONE, ZERO, rest),
+        copy(whole, ONE, rest, padded - columns, pads=True),
+    ]
