@@ -50,12 +50,11 @@ def test_a_stalled_threads_share_is_stolen():
     done, others_done = [], threading.Event()
 
     def task(first, last):
-        if first == 0:
-            done.extend(range(first, last))
-            return 0 if others_done.wait(30) else 1
         done.extend(range(first, last))
-        if len(done) == 64:
+        if len(done) == 64:  # whichever chunk comes last, the stalled one included
             others_done.set()
+        if first == 0:
+            return 0 if others_done.wait(30) else 1
 
     assert launch(task, 64, 2) == 0
 
