@@ -77,15 +77,16 @@ def memory_of(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
+def users_of(buffer: SSAValue) -> list[Operation]:
+    """The operations that use the buffer, in any shape."""
+    found = [use.operation for use in buffer.uses]
+    reshapes = (op for op in found if isinstance(op, array.StridedOp))
+    return found + [user for op in reshapes for user in users_of(op.results[0])]
+
+
 def carriers(buffer: SSAValue) -> list[Operation]:
     """The jumps, loops and exits that the buffer, in any shape, is passed to."""
-    users = [use.operation for use in buffer.uses]
-    found: list[Operation] = [
-        op for op in users if isinstance(op, array.JumpOp | array.LoopOp | array.LeaveOp)
-    ]
-    return found + [
-        each for op in users if isinstance(op, array.StridedOp) for each in carriers(op.results[0])
-    ]
+    return [op for op in users_of(buffer) if isinstance(op, array.JumpOp | array.LoopOp | array.LeaveOp)]
 
 
 def escapes(buffer: SSAValue) -> bool:

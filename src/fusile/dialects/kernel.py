@@ -79,14 +79,6 @@ def kernels_of(module: ModuleOp) -> list[func.FuncOp]:
     return [op for op in functions if op.sym_name.data != "main" and not op.is_declaration]
 
 
-def function_around(op: Operation) -> func.FuncOp:
-    while not isinstance(op, func.FuncOp):
-        parent = op.parent_op()
-        assert parent is not None
-        op = parent
-    return op
-
-
 @functools.lru_cache(maxsize=512)
 def integers(*values: int) -> DenseArrayBase[Any]:
     return DenseArrayBase.from_list(i64, values)

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array
-from fusile.dialects.analysis import blocks_in, escapes, estimate, host_function, is_inside
+from fusile.dialects.analysis import blocks_in, escapes, estimate, host_function, is_inside, users_of
 from fusile.dialects.array import PARALLEL, STACK, BufferType
 from fusile.dialects.poly import product
 
@@ -40,11 +40,6 @@ def _choose_storage(block: Block) -> None:
                 loop.parent.insert_op_before(block.detach_op(op), loop)
 
 
-def _users(buffer: SSAValue) -> list[Operation]:
-    found = [use.operation for use in buffer.uses]
-    return found + [user for op in found if isinstance(op, array.StridedOp) for user in _users(op.results[0])]
-
-
 def _owned(values: tuple[SSAValue, ...]) -> list[SSAValue]:
     return [value for value in values if isinstance(value.type, BufferType)]
 
@@ -57,7 +52,7 @@ def _release(block: Block, held_outside: list[tuple[Operation, list[SSAValue]]])
 
     def hold(buffers: list[SSAValue], since: int) -> None:
         for buffer in buffers:
-            holders = (block.find_ancestor_op_in_block(user) for user in _users(buffer))
+            holders = (block.find_ancestor_op_in_block(user) for user in users_of(buffer))
             held[buffer] = max([since, *(position[op] for op in holders if op in position)])
 
     if isinstance(block.parent_op(), array.LoopOp):
@@ -82,7 +77,7 @@ def _release(block: Block, held_outside: list[tuple[Operation, list[SSAValue]]])
             block.insert_ops_before([array.ReleaseOp.of(buffer) for buffer in left], op)
         if isinstance(op, array.LoopOp):  # a buffer that only enters the loop is now the loop's alone
             for buffer in [each for each, last in held.items() if last == number]:
-                if not any(user is not op and op.is_ancestor(user) for user in _users(buffer)):
+                if not any(user is not op and op.is_ancestor(user) for user in users_of(buffer)):
                     block.insert_op_before(array.ReleaseOp.of(buffer), op)
                     del held[buffer]
         for region in op.regions:
