@@ -8,7 +8,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, IntegerAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
-from fusile.dialects import array, ukernel
+from fusile.dialects import array, host, ukernel
 from fusile.dialects.array import Access, Table, View, accesses_in
 from fusile.dialects.poly import Atom, Axis, Poly, axis_atom
 
@@ -64,6 +64,8 @@ def effects(op: Operation) -> Effects:
             return Effects([op.form.target], accesses_in(tuple(op.form)))
         case array.LoadOp():
             return Effects([], [op.form.source])
+        case host.CallOp():
+            return Effects([], accesses_in(op.form.operands))
         case array.LaunchOp():
             return Effects(list(op.form.writes), list(op.form.reads))
     nested = [effects(child) for region in op.regions for child in region.block.ops]

@@ -7,7 +7,7 @@ from xdsl.dialects import builtin, func, math, memref
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
-from fusile.dialects import array, routine, transform, ukernel, upstream
+from fusile.dialects import array, host, routine, transform, ukernel, upstream
 from fusile.dialects.kernel import kernels_of
 from fusile.errors import CompileError
 
@@ -23,6 +23,7 @@ def context() -> Context:
         transform.Transform,
         routine.Routine,
         array.Array,
+        host.Host,
         ukernel.Ukernel,
     ):
         found.load_dialect(dialect)
