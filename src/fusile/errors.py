@@ -1,5 +1,9 @@
 """What Fusile raises and warns of."""
 
+from typing import NamedTuple
+
+_EXCERPT_WIDTH = 160
+
 
 class CompileError(Exception):
     """Under `strict=True`, part of the function would have run in Python."""
@@ -11,3 +15,41 @@ class CompilerBugWarning(RuntimeWarning):
 
 class ScheduleError(CompileError):
     """A transform script cannot be read or applied."""
+
+
+class Position(NamedTuple):
+    filename: str
+    line: int
+    column: int = 0  # from 1; 0 if it is not known
+
+
+class ScriptError(Exception):
+    """A script cannot be read (`status` 1), compiled (2) or run to its end (3)."""
+
+    PARSING, COMPILATION, EXECUTION = 1, 2, 3
+
+    def __init__(self, message: str, status: int = EXECUTION, position: Position | None = None) -> None:
+        super().__init__(message)
+        self.message, self.status, self.position = message, status, position
+        self.source_line: str | None = None
+
+    def __str__(self) -> str:
+        if self.position is None:
+            return self.message
+        filename, line, column = self.position
+        lines = [
+            f"{filename}:{line}:{column}: {self.message}" if column else f"{filename}:{line}: {self.message}"
+        ]
+        if self.source_line is not None:
+            lines += _excerpt(self.source_line, column)
+        return "\n".join(lines)
+
+
+def _excerpt(line: str, column: int) -> list[str]:
+    """The line, or the part of a long one that is near the column, above a caret."""
+    start = max(0, column - _EXCERPT_WIDTH // 2) if len(line) > _EXCERPT_WIDTH else 0
+    shown = "".join(
+        each if each.isprintable() or each == "\t" else " " for each in line[start:][:_EXCERPT_WIDTH]
+    )
+    margin = "".join(each if each == "\t" else " " for each in shown[: column - 1 - start])
+    return [f"    {shown}", f"    {margin.ljust(column - 1 - start)}^"] if column else [f"    {shown}"]

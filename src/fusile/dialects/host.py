@@ -6,7 +6,8 @@ A program that holds these operations is emitted as Python, which calls the part
 from typing import NamedTuple
 
 from xdsl.ir import Dialect, ParametrizedAttribute, TypeAttribute
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, traits_def
+from xdsl.traits import IsTerminator
 
 from fusile.dialects.array import Scalar, View
 from fusile.dialects.forms import FormOp
@@ -41,4 +42,28 @@ class CallOp(FormOp[Call]):
     name = "host.call"
 
 
-Host = Dialect("host", [CallOp], [ObjectType])
+class Invoke(NamedTuple):
+    function: str
+    operands: tuple[Scalar, ...]  # passed as a jump passes them, so a buffer needs a shape again
+
+
+@irdl_op_definition
+class InvokeOp(FormOp[Invoke]):
+    """Calls another function of the module. Neither side writes to a buffer that passes between them."""
+
+    name = "host.invoke"
+
+
+class Return(NamedTuple):
+    values: tuple[Scalar | None, ...]  # None where the caller will not look
+
+
+@irdl_op_definition
+class ReturnOp(FormOp[Return]):
+    """Ends the function, from any depth."""
+
+    name = "host.return"
+    traits = traits_def(IsTerminator())
+
+
+Host = Dialect("host", [CallOp, InvokeOp, ReturnOp], [ObjectType])

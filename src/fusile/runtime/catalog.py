@@ -1,4 +1,4 @@
-"""The kernel catalog: the library routines that a program may call, which are LAPACK, FFT and sorting."""
+"""The kernel catalog: the routines that a program may call, such as LAPACK, FFT, sorting and printing."""
 
 import ast
 import ctypes
@@ -43,10 +43,21 @@ def _transform(function: Callable[..., Any], options: dict[str, Any], *, takes_o
     return routine
 
 
+def own_routine(routine: str, options: str) -> Callable[..., Any]:
+    """The function of this dotted name below `fusile.runtime`, with its keyword arguments."""
+    module, _, name = routine.rpartition(".")
+    function: Callable[..., Any] = getattr(importlib.import_module(f"fusile.runtime.{module}"), name)
+    keywords = ast.literal_eval(options)
+    return functools.partial(function, **keywords) if keywords else function
+
+
 @functools.cache
 def _prepared(routine: str, options: str) -> Routine:
     if routine.startswith(lapack.PREFIX):
         return lambda targets, operands: lapack.run(routine, operands)
+    if not routine.startswith(("numpy.", "scipy.")):
+        own = own_routine(routine, options)
+        return lambda targets, operands: own(*targets, *operands)
     module, _, name = routine.rpartition(".")
     keywords = ast.literal_eval(options)
     owner = np.ndarray if module == "numpy.ndarray" else importlib.import_module(module)

@@ -1,0 +1,116 @@
+"""Builds what a script needs of Python: calls, inputs, results and further functions."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Attribute, SSAValue
+
+from fusile.dialects import array, host
+from fusile.dialects.array import BufferType, Scalar, ScalarType, View
+from fusile.dialects.host import OBJECT, ObjectType
+from fusile.dialects.poly import ZERO, Poly, axis
+from fusile.frontends.builder import Builder
+from fusile.frontends.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.values import Array
+from fusile.operations import INT64, DType
+from fusile.runtime.scripts.request import Input, MatrixInput, ScalarInput
+
+
+class ArrayOf(NamedTuple):
+    dtype: DType
+    shape: tuple[Poly | None, ...] = (None, None)  # an extent that is given is trusted
+
+
+Result: TypeAlias = DType | ArrayOf | ObjectType
+
+
+def call(
+    b: Builder,
+    routine: str,
+    operands: Sequence[View | Scalar] = (),
+    results: Sequence[Result] = (),
+    options: Mapping[str, Any] | None = None,
+    *,
+    pure: bool = False,
+) -> list[Any]:
+    """A `host.call`. Gives an `Array`, which must not be written, for each `ArrayOf`, and else an SSA value."""
+    kinds: list[Attribute] = []
+    for result in results:
+        if isinstance(result, ArrayOf):
+            kinds += [BufferType.of(result.dtype), *[ScalarType.of(INT64)] * len(result.shape)]
+        else:
+            kinds.append(ScalarType.of(result) if isinstance(result, np.dtype) else result)
+    op = b.add(host.CallOp.of(routine, tuple(operands), repr(dict(options or {})), results=kinds))
+    if pure:
+        op.attributes[host.PURE] = UnitAttr()
+    values, found = iter(op.results), list[Any]()
+    for result in results:
+        value = next(values)
+        if isinstance(result, ArrayOf):
+            extents = [_extent(b, next(values)) for _ in result.shape]
+            shape = tuple(extent if known is None else known for extent, known in zip(extents, result.shape))
+            strides = array.dense_strides(shape, range(len(shape)))
+            found.append(
+                Array(View.whole(b.strided(value, ZERO, shape, strides)), whole=True, writeable=False)
+            )
+        else:
+            found.append(value)
+    return found
+
+
+def _extent(b: Builder, value: SSAValue) -> Poly:
+    b.facts.bounds[value] = Bounds(0, LARGEST_EXTENT)
+    return Poly.of(value)
+
+
+def parameter(b: Builder, kind: Attribute, name: str = "") -> SSAValue:
+    """One more argument of the function that `b` builds. Nothing is assumed of its value."""
+    value = b.argument(kind, None, name)
+    del b.facts.hints[value]
+    return value
+
+
+def read_inputs(b: Builder, inputs: Mapping[str, Input]) -> dict[str, Any]:
+    """Called once, for `main`. Gives what `call` would for each variable."""
+    given = parameter(b, OBJECT, "inputs")
+    return {name: _read_input(b, given, name, kind) for name, kind in inputs.items()}
+
+
+def _read_input(b: Builder, given: SSAValue, name: str, kind: Input) -> Any:
+    if not isinstance(kind, MatrixInput):
+        result = kind.dtype if isinstance(kind, ScalarInput) else OBJECT
+        return call(b, "scripts.variables.given", [given], [result], {"name": name}, pure=True)[0]
+    routine, options = "scripts.variables.given_matrix", {"name": name, "layout": kind.layout}
+    if kind.layout == "strided":
+        results: list[Result] = [ArrayOf(kind.dtype, (None,)), *[INT64] * 5]
+        span, start, rows, columns, down, across = call(b, routine, [given], results, options, pure=True)
+        shape, strides = (_extent(b, rows), _extent(b, columns)), (Poly.of(down), Poly.of(across))
+        return Array(View.whole(b.strided(span.view.buffer, Poly.of(start), shape, strides)), writeable=False)
+    (matrix,) = call(b, routine, [given], [ArrayOf(kind.dtype)], options, pure=True)
+    if kind.layout == "F":
+        return matrix.viewed(matrix.view.through(matrix.shape[::-1], (axis(1), axis(0))))
+    return matrix
+
+
+def finish_function(b: Builder, name: str) -> func.FuncOp:
+    """What `b` has built, each path of which ends in `host.return`, as a function for `host.invoke`."""
+    (function,) = b.finish().ops
+    assert isinstance(function, func.FuncOp)
+    function.detach()
+    function.sym_name = StringAttr(name)
+    return function
+
+
+def finish_script(
+    b: Builder, outputs: Mapping[str, View | Scalar] | None, functions: Sequence[func.FuncOp] = ()
+) -> ModuleOp:
+    """Ends `main`, which hands these variables to Python. They are None if control never gets here."""
+    if outputs is not None:
+        values, options = list(outputs.values()), {"names": tuple(outputs)}
+        b.add(host.ReturnOp.of(tuple(call(b, "scripts.variables.named", values, [OBJECT], options))))
+    module = b.finish()
+    module.body.block.add_ops(functions)
+    return module

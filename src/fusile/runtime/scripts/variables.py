@@ -1,0 +1,29 @@
+"""Routines that pass variables between Python and a script."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
+
+
+def given(inputs: Mapping[str, Any], name: str) -> Any:
+    return inputs[name]
+
+
+def given_matrix(inputs: Mapping[str, Any], name: str, layout: str) -> Any:
+    """A C-contiguous array over the same memory and, unless it has the matrix's shape, how the matrix lies in it."""
+    matrix = inputs[name]
+    if layout == "sparse":
+        return matrix.toarray()
+    if layout != "strided":
+        return matrix if layout == "C" else matrix.T
+    (low, high), size = byte_bounds(matrix), matrix.itemsize
+    ascending = matrix[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in matrix.strides)]
+    span = as_strided(ascending, ((high - low) // size,), (size,), writeable=False)
+    return span, (matrix.ctypes.data - low) // size, *matrix.shape, *np.array(matrix.strides) // size
+
+
+def named(*values: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return dict(zip(names, values, strict=True))
