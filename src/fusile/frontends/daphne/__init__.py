@@ -1,0 +1,1 @@
+"""The DaphneDSL front end."""

@@ -1,0 +1,1 @@
+"""The built-in functions. `registry.MODULES` says which module holds each."""

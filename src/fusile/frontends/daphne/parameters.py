@@ -1,0 +1,90 @@
+"""What a built-in's parameter accepts, and what the built-in then gets, by the parameter's annotation.
+
+Beside the aliases here, an annotation may be a class of values or a union of them, `str` or `int` for a
+constant, and any of these `| None` if the parameter is optional.
+"""
+
+import types
+from collections.abc import Callable
+from typing import Annotated, Any, TypeAlias, Union, get_args, get_origin
+
+from fusile.dialects import array
+from fusile.dialects.poly import Poly
+from fusile.frontends.daphne import casts
+from fusile.frontends.daphne.building import ScriptBuilder
+from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
+from fusile.frontends.facts import LARGEST_EXTENT
+from fusile.runtime.daphne.value_types import BOOL, F64, SI64, STR
+
+Converter: TypeAlias = Callable[[ScriptBuilder, Value, str], Any]
+
+_NOUNS: dict[Any, str] = {Scalar: "a number", Text: "a string", Matrix: "a matrix"}
+
+
+def expect(b: ScriptBuilder, value: Value, role: str, *classes: type[Any]) -> Any:
+    """`role` names the value in the error, as in "the step of `for`"."""
+    if not isinstance(value, classes):
+        wanted = " or ".join(_NOUNS.get(each, f"a {each.__name__.lower()}") for each in classes)
+        raise b.error(f"{role} must be {wanted}, not {value.describe()}")
+    return value
+
+
+def as_numbers(b: ScriptBuilder, value: Value, role: str) -> Matrix:
+    if not isinstance(value, Matrix) or value.type is STR:
+        raise b.error(f"{role} must be a matrix of numbers, not {value.describe()}")
+    return value
+
+
+def as_floats(b: ScriptBuilder, value: Value, role: str) -> Matrix:
+    matrix = as_numbers(b, value, role)
+    return matrix if matrix.type.is_float else casts.to_type(b, matrix, F64)
+
+
+def as_integer(b: ScriptBuilder, value: Value, role: str) -> Poly:
+    number: Scalar = expect(b, value, role, Scalar)
+    return b.poly(casts.to_type(b, number, SI64).value)
+
+
+def as_count(b: ScriptBuilder, value: Value, role: str) -> Poly:
+    count = as_integer(b, value, role)
+    b.check(b.at_least(count, 0), f"{role} must not be negative, but is {{}}", count)
+    b.check(b.at_least(Poly.of(LARGEST_EXTENT), count), f"{role} is too large: {{}}", count)
+    return count
+
+
+def as_flag(b: ScriptBuilder, value: Value, role: str) -> array.Scalar:
+    number: Scalar = expect(b, value, role, Scalar)
+    return casts.to_type(b, number, BOOL).value
+
+
+def constant_integer(b: ScriptBuilder, value: Value, role: str) -> int:
+    if (known := b.facts.specialise(as_integer(b, value, role))) is None:
+        raise b.error(f"{role} must be known at compile time")
+    return known
+
+
+def constant_string(b: ScriptBuilder, value: Value, role: str) -> str:
+    text: Text = expect(b, value, role, Text)
+    if text.constant is None:
+        raise b.error(f"{role} must be known at compile time")
+    return text.constant
+
+
+Numbers: TypeAlias = Annotated[Matrix, as_numbers]  # no strings
+Floats: TypeAlias = Annotated[Matrix, as_floats]  # integers become f64
+Integer: TypeAlias = Annotated[Poly, as_integer]
+Count: TypeAlias = Annotated[Poly, as_count]
+Flag: TypeAlias = Annotated[array.Scalar, as_flag]
+
+
+def converter_of(annotation: Any) -> Converter:
+    is_union = get_origin(annotation) in (Union, types.UnionType)
+    choices = [
+        each for each in (get_args(annotation) if is_union else [annotation]) if each is not type(None)
+    ]
+    if get_origin(choices[0]) is Annotated:
+        converter: Converter = get_args(choices[0])[1]
+        return converter
+    if choices[0] in (int, str):
+        return constant_integer if choices[0] is int else constant_string
+    return lambda b, value, role: expect(b, value, role, *choices)

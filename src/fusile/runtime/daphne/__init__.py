@@ -1,0 +1,1 @@
+"""What DaphneDSL scripts call while they run."""

@@ -1,0 +1,11 @@
+"""Suggests what a misspelt name was meant to be."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name."""
+    by_case = {each.lower(): each for each in known}
+    found = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.5)
+    return f"; did you mean `{by_case[found[0]]}`?" if found else ""

@@ -1,0 +1,159 @@
+"""Strings. A scalar is a Python str. The cells of a matrix are int64 codes, equal where the strings are.
+
+So whatever only moves or compares cells, such as indexing or `==`, is the same machine code as for numbers.
+"""
+
+import math
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusile.errors import ScriptError
+
+Codes = NDArray[np.int64]
+
+_LEADING_FLOAT = re.compile(
+    r"\s*[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan)", re.ASCII | re.IGNORECASE
+)
+_LEADING_INTEGER = re.compile(r"\s*[-+]?\d+", re.ASCII)
+
+
+class _Table(dict[str, int]):
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+        self.lock = threading.Lock()
+        self.runs = 0
+
+    def __missing__(self, text: str) -> int:
+        self[text] = len(self.texts)
+        self.texts.append(text)
+        return self[text]
+
+    def reset(self) -> None:
+        self.clear()
+        self.texts = []
+        self.__missing__("")  # so that zeroing a cell empties it
+
+
+_TABLE = _Table()
+_TABLE.reset()
+
+
+@contextmanager
+def session() -> Iterator[None]:
+    """Codes stay valid until the last script that is running ends."""
+    with _TABLE.lock:
+        _TABLE.runs += 1
+    try:
+        yield
+    finally:
+        with _TABLE.lock:
+            _TABLE.runs -= 1
+            if not _TABLE.runs:
+                _TABLE.reset()
+
+
+def encode(texts: Iterable[str], shape: Sequence[int] = (-1,)) -> Codes:
+    with _TABLE.lock:
+        return np.fromiter(map(_TABLE.__getitem__, texts), np.int64).reshape(shape)
+
+
+def decode(codes: Codes) -> NDArray[np.object_]:
+    return np.fromiter(_texts(codes), object, codes.size).reshape(codes.shape)
+
+
+def _texts(codes: Codes) -> Iterator[str]:
+    return map(_TABLE.texts.__getitem__, codes.ravel().tolist())
+
+
+def ranks(codes: Codes) -> Codes:
+    """Numbers from zero that are ordered as the strings are."""
+    distinct, places = np.unique(codes, return_inverse=True)
+    order = np.argsort(decode(distinct))
+    return np.argsort(order)[places].reshape(codes.shape)
+
+
+def _each_distinct(function: Callable[[str], Any], codes: Codes) -> tuple[list[Any], Codes]:
+    distinct, places = np.unique(codes, return_inverse=True)
+    return [function(text) for text in _texts(distinct)], places.reshape(codes.shape)
+
+
+# Scalars
+
+
+def of_number(number: Any) -> str:
+    """As `as.str` gives it."""
+    if not isinstance(number, float | np.floating):
+        return str(int(number))
+    return "-nan" if math.isnan(number) and math.copysign(1, number) < 0 else f"{float(number):f}"
+
+
+def joined(*fields: Any, template: Sequence[str | None]) -> str:
+    """The template, with the next field in place of each None."""
+    texts = (each if isinstance(each, str) else of_number(each) for each in fields)
+    return "".join(next(texts) if piece is None else piece for piece in template)
+
+
+def of_code(code: int) -> str:
+    return _TABLE.texts[code]
+
+
+def order_of(left: str, right: str) -> int:
+    return (left > right) - (left < right)
+
+
+def with_case(text: str, *, upper: bool) -> str:
+    data = text.encode(errors="surrogateescape")  # bytes change case in ASCII only
+    return (data.upper() if upper else data.lower()).decode(errors="surrogateescape")
+
+
+# Matrices
+
+
+def as_matrix(text: str) -> Codes:
+    return encode([text], (1, 1))
+
+
+def constants(target: Codes, *, texts: Sequence[str]) -> None:
+    target[...] = encode(texts, target.shape)
+
+
+def from_numbers(target: Codes, numbers: NDArray[Any]) -> None:
+    target[...] = encode(map(of_number, numbers.ravel().tolist()), numbers.shape)
+
+
+def to_numbers(target: NDArray[Any], codes: Codes) -> None:
+    is_float = target.dtype.kind == "f"
+
+    def leading_number(text: str) -> float:
+        if not (found := (_LEADING_FLOAT if is_float else _LEADING_INTEGER).match(text)):
+            raise ScriptError(f'the string "{text}" does not start with a number')
+        if is_float:
+            return float(found[0])
+        if len(found[0]) > 100 or not -(2**63) <= int(found[0]) < 2**64:
+            raise ScriptError(f'the number in the string "{text}" does not fit 64 bits')
+        return int(found[0]) % 2**64
+
+    numbers, places = _each_distinct(leading_number, codes)
+    with np.errstate(all="ignore"):
+        target[...] = np.array(numbers, np.float64 if is_float else np.uint64)[places]
+
+
+def concatenate(target: Codes, left: Codes, right: Codes) -> None:
+    target[...] = encode(map(str.__add__, _texts(left), _texts(right)), left.shape)
+
+
+def orders_of(target: Codes, left: Codes, right: Codes) -> None:
+    """Negative where the left string is the lesser, and positive where it is the greater."""
+    first, second = ranks(np.stack([left, right]))
+    target[...] = first - second
+
+
+def with_cases(target: Codes, codes: Codes, *, upper: bool) -> None:
+    texts, places = _each_distinct(lambda text: with_case(text, upper=upper), codes)
+    target[...] = encode(texts)[places]
