@@ -23,6 +23,12 @@ MODULES = {
     "outerGe outerConcat",
     "builtins.aggregation": "sum aggMin aggMax mean var stddev idxMin idxMax cumSum cumProd cumMin cumMax",
     "builtins.reorganisation": "t transpose reshape cbind rbind reverse diagVector lowerTri upperTri syrk gemv",
+    "builtins.library": "rand sample order recode solve eigen",
+    "builtins.preprocessing": "ctable oneHot bin quantize",
+    "builtins.layers": "relu softmax affine biasAdd batch_norm2d batch_norm2d_backward",
+    "builtins.convolutions": "conv2d conv2d_backward_filter conv2d_backward_data avg_pool2d max_pool2d "
+    "avg_pool2d_backward max_pool2d_backward",
+    "builtins.files": "readMatrix readFrame write writeMatrix writeFrame",
     "builtins.lists": "createList length append remove",
     "builtins.output": "print stop startProfiling stopProfiling",
     "builtins.exchange": "receiveFromNumpy saveDaphneLibResult",
