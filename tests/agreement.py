@@ -1,10 +1,12 @@
 """Judges a compiled function against the same function under NumPy."""
 
+import copy
 import itertools
 import warnings
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import fusile
 
@@ -31,6 +33,8 @@ def fresh(value, roots):
             roots[id(value)] = roots[id(value)].view()
             roots[id(value)].flags.writeable = False
         return roots[id(value)]
+    if sp.issparse(value):
+        return roots.setdefault(id(value), copy.deepcopy(value))
     if type(value) in (tuple, list):
         return type(value)(fresh(item, roots) for item in value)
     if type(value) is dict:
@@ -62,6 +66,16 @@ def memory_order(array):
     return sorted(moving, key=lambda axis: -abs(array.strides[axis]))
 
 
+def stored_arrays(matrix):
+    if matrix.format == "coo":
+        return [*matrix.coords, matrix.data]
+    return (
+        [matrix.indptr, matrix.indices, matrix.data]
+        if matrix.format in ("csr", "csc")
+        else [matrix.toarray()]
+    )
+
+
 def assert_same(want, got, summed=False, where="result"):
     if isinstance(want, tuple) and hasattr(want, "_fields"):
         assert getattr(got, "_fields", None) == want._fields, where
@@ -73,6 +87,9 @@ def assert_same(want, got, summed=False, where="result"):
         assert len(got) == len(want), where
         for place, pair in enumerate(zip(want, got)):
             assert_same(*pair, summed, f"{where}[{place}]")
+    elif sp.issparse(want):
+        assert got.shape == want.shape, where
+        assert_same(stored_arrays(want), stored_arrays(got), summed, where)
     elif isinstance(want, np.ndarray):
         assert (got.dtype, got.shape) == (want.dtype, want.shape), (
             f"{where}: {got.dtype}{got.shape} for {want.dtype}{want.shape}"
@@ -91,6 +108,8 @@ def arrays_in(value):
         value = list(value.values())
     if isinstance(value, tuple | list):
         return [array for item in value for array in arrays_in(item)]
+    if sp.issparse(value):
+        return [value.data[:]]
     return [value] if isinstance(value, np.ndarray) else []
 
 

@@ -69,10 +69,14 @@ class Specialiser:
         self._variants: list[dispatch.Variant] = []
         self._stored: dict[str, list[Program | Declined]] = {}
         self._errors = 0
+        # Gives another entry for calls that are not for the CPU.
+        self.divert: Callable[[Any, Any], Callable[..., Any] | None] = lambda args, kwargs: None
         self._dispatcher = dispatch.Dispatcher(function, self._miss, plain)
         self.entry = self._dispatcher.entry
 
     def _miss(self, /, *args: Any, **kwargs: Any) -> Any:
+        if (other := self.divert(args, kwargs)) is not None:
+            return other(*args, **kwargs)
         if is_deeper_than(sys.getrecursionlimit() - _FRAMES_TO_COMPILE) and not self.options.strict:
             return self._plain(*args, **kwargs)
         tried = 0

@@ -8,7 +8,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, IntegerAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue
 
-from fusile.dialects import array, host, ukernel
+from fusile.dialects import array, host, sparse, ukernel
 from fusile.dialects.array import Access, Table, View, accesses_in
 from fusile.dialects.poly import Atom, Axis, Poly, axis_atom
 
@@ -64,6 +64,13 @@ def effects(op: Operation) -> Effects:
             return Effects([op.form.target], accesses_in(tuple(op.form)))
         case array.LoadOp():
             return Effects([], [op.form.source])
+        case sparse.ComputeOp() | sparse.SplitOp():
+            adds = isinstance(op, sparse.ComputeOp) and op.form.accumulate
+            return Effects([op.form.target], accesses_in(op.form[0 if adds else 1 :]))
+        case host.InvokeOp():
+            return Effects(
+                [], [Table(each) for each in op.operands if isinstance(each.type, array.BufferType)]
+            )
         case host.CallOp():
             return Effects([], accesses_in(op.form.operands))
         case array.LaunchOp():
@@ -87,8 +94,9 @@ def users_of(buffer: SSAValue) -> list[Operation]:
 
 
 def carriers(buffer: SSAValue) -> list[Operation]:
-    """The jumps, loops and exits that the buffer, in any shape, is passed to."""
-    return [op for op in users_of(buffer) if isinstance(op, array.JumpOp | array.LoopOp | array.LeaveOp)]
+    """The jumps, loops, exits and calls that the buffer, in any shape, is passed to, and that may keep it."""
+    kinds = array.JumpOp, array.LoopOp, array.LeaveOp, host.CallOp, host.InvokeOp, host.ReturnOp
+    return [op for op in users_of(buffer) if isinstance(op, kinds)]
 
 
 def escapes(buffer: SSAValue) -> bool:

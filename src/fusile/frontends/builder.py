@@ -41,11 +41,12 @@ class Place(NamedTuple):
     filename: str
     function: str
     line: int
+    column: int = 0
 
 
 @functools.lru_cache(maxsize=64)
 def _location(place: Place) -> FileLineColLoc:
-    return FileLineColLoc(StringAttr(place.filename), IntAttr(place.line), IntAttr(0))
+    return FileLineColLoc(StringAttr(place.filename), IntAttr(place.line), IntAttr(place.column))
 
 
 def literal(value: Any, dtype: DType) -> Literal:
@@ -145,6 +146,20 @@ class Builder:
         finally:
             self.block, self._shared, self.facts.path = saved
             self.forget_since(mark)
+
+    @contextmanager
+    def after(self, anchor: Operation | None, place: Place) -> Iterator[None]:
+        """Build at an earlier point, where every later use can see the result. None is the program's start."""
+        block, current, self.place = Block(), self.place, place
+        self.version += 1
+        with self.inside(block, isolated=True):
+            try:
+                yield
+            finally:
+                self.place, self.version = current, self.version + 1
+                anchor = anchor or self._entry_end
+                assert anchor.parent is not None
+                anchor.parent.insert_ops_after([block.detach_op(op) for op in list(block.ops)], anchor)
 
     # Scalars
 
@@ -269,9 +284,14 @@ class Builder:
         """Raise at the current line unless the condition holds. `message` is formatted with `words`."""
         if self.restart_on_error:
             self.restart_unless(condition)
-        elif not self.assume(condition) and ("checked", condition) not in self._shared:
+        else:
+            self.raise_unless(condition, error, message, *words)
+
+    def raise_unless(self, condition: Scalar, error: type[Exception], message: str, *words: Poly) -> None:
+        """`require`, for input on which Python must not run instead."""
+        if not self.assume(condition) and ("checked", condition) not in self._shared:
             leaves = (signature.Number(INT64, python=True),) * len(words)
-            failure = Failure(error.__name__, message, *self.place)
+            failure = Failure(error.__name__, message, *self.place[:3])
             self._check(condition, self.exit(signature.Exit(leaves, finish=failure)), words)
 
     def restart_unless(self, condition: Scalar) -> None:

@@ -1,6 +1,7 @@
 """What happens in Python after a program leaves: raising its error, or assembling its results."""
 
 import builtins
+import sys
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -44,7 +45,7 @@ def store_variables(places: tuple[tuple[int, int], ...], *leaves: Any) -> Any:
 class Part:
     """A container, or a choice by a tag, whose members are earlier parts. The leaves are the first parts."""
 
-    kind: str  # "tuple", "list", "dict", "slice", "choice", "unbound" or a named tuple
+    kind: str  # "tuple", "list", "dict", "slice", "choice", "unbound", a named tuple or a class of matrix
     members: tuple[int, ...]
 
 
@@ -73,9 +74,19 @@ class Assembly:
         for cell, member in self.stores:
             place = f"v{self.frame}[{cell}].cell_contents"
             lines += [f"if v{member} is UNBOUND: del {place}", f"else: {place} = v{member}"]
-        namespace = {"UNBOUND": UNBOUND, "linalg": np.linalg._linalg}
+        namespace = {"UNBOUND": UNBOUND, "linalg": np.linalg._linalg, "matrix": _matrix}
         exec("\n ".join([*lines, f"return v{self.result}"]), namespace)
         return namespace["build"]
+
+
+def _matrix(class_name: str, data: Any, *rest: Any) -> Any:
+    """From a dense array alone, or from values, two index arrays and two extents."""
+    if class_name == "matrix":
+        return data.view(np.matrix)
+    kind, indices = getattr(sys.modules["scipy.sparse"], class_name), rest[:2]
+    if not rest:
+        return kind(data)
+    return kind((data, indices) if class_name.startswith("coo") else (data, *indices), shape=rest[2:])
 
 
 def _expression(kind: str, members: list[str]) -> str:
@@ -84,6 +95,8 @@ def _expression(kind: str, members: list[str]) -> str:
         return "{" + ", ".join(map("{}: {}".format, members[::2], members[1::2])) + "}"
     if kind == "choice":
         return f"({listed})[1 + {members[0]}]"
+    if kind.endswith(("matrix", "_array")):
+        return f"matrix({kind!r}, {listed})"
     if kind in NAMED_TUPLES:
         return f"linalg.{kind}({listed})"
     return {"tuple": f"({listed})", "list": f"[{listed}]", "slice": f"slice({listed})", "unbound": "UNBOUND"}[

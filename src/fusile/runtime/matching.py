@@ -5,7 +5,8 @@ import inspect
 import marshal
 import sys
 import types
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,8 @@ DTYPES = frozenset(
     map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"])
 )
 _LIBRARIES = ("numpy", "builtins", "math", "scipy.special", "operator")
+# Gives the object that stands for an input. While a device runs the code, its arrays are seen as ndarrays.
+SEEN_AS: ContextVar[Callable[[Any], Any]] = ContextVar("SEEN_AS", default=lambda thing: thing)
 
 
 def code_fingerprint(code: types.CodeType) -> str:
@@ -68,6 +71,10 @@ def _in_instance(owner: Any, name: str) -> bool:
 
 def read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Sequence[Any]) -> Any:
     """The object that `source` names, given those of the earlier slots; or MISSING."""
+    return SEEN_AS.get()(_read(source, objects, callee, arguments))
+
+
+def _read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Sequence[Any]) -> Any:
     match source:
         case sig.Callee():
             return callee

@@ -11,6 +11,8 @@ from fusile.frontends import views
 from fusile.frontends.python import objects
 from fusile.frontends.python.objects import Opaque
 from fusile.frontends.python.selection import Selection, settled
+from fusile.frontends.python.sparse import dispatch
+from fusile.frontends.python.sparse.values import Sparse
 from fusile.frontends.values import Array, Raises, Unsupported, Value
 from fusile.runtime import signature as sig
 
@@ -22,6 +24,8 @@ def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:
     owner = settled(owner)
     if isinstance(owner, Array) and name == "shape":
         _set_shape(t, owner, value)
+    elif isinstance(owner, Sparse):
+        dispatch.apply(t, " assign", owner, name, value)
     elif not _holds_already(t, owner, name, value):
         raise Unsupported("it assigns an attribute")
 
@@ -71,6 +75,8 @@ def _may_hold(value: Value, wanted: Array) -> bool:
     match value := _unwrapped(value):
         case Array(view):
             return view == wanted.view
+        case Sparse():
+            return _may_hold(value.data, wanted)
         case objects.DictValue(parts) | objects.Union(_, parts):
             return any(_may_hold(each, wanted) for each in parts.values())
         case objects.Method(_, receiver):

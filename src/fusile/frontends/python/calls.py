@@ -24,6 +24,7 @@ from fusile.frontends.python.objects import (
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.source import NoSource, Source, source_of
+from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.values import Bfloat16Array, Raises, Unsupported, Value
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -61,13 +62,17 @@ def call(t: Tracer, function: Value, arguments: Sequence[Value], keywords: dict[
         positional, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :]))
         if any(isinstance(each, Bfloat16Array) for each in values):
             return bfloat16.call(t, known, positional, named)
-        if isinstance(known, LiveFunction):
-            return _inline(t, known, positional, named)
+        wrapper = dispatch.leading(values)
+        chosen, given = (
+            (known, positional) if wrapper is None else dispatch.redirected(known, positional, wrapper)
+        )
+        if isinstance(chosen, LiveFunction):
+            return _inline(t, chosen, given, named)
         try:
-            known.signature.bind(t, *positional, **named)
+            chosen.signature.bind(t, *given, **named)
         except TypeError:
             raise UnknownCallee("is not compiled with these arguments") from None
-        return known.build(t, *positional, **named)
+        return chosen.build(t, *given, **named)
 
     return t.each_type(apply, *arguments, *keywords.values())
 

@@ -37,6 +37,7 @@ class Edge(NamedTuple):
     target: Target
     block: Block
     values: tuple[Value, ...]  # the target's variables, then the value of the expression
+    birth: int = 0
 
 
 def _ruled_out(value: Union, tag: int) -> Poly:
@@ -91,8 +92,12 @@ class Flow:
     def jump(self, target: Target, value: Value = None) -> NoReturn:
         """The operation is added later, once every edge to the target is known."""
         values = (*(self.variable(target.frame, name) for name in target.names), value)
-        self._edges.append(Edge(target, self.b.block, values))
+        self._edges.append(Edge(target, self.b.block, values, len(self.b.facts.births)))
         raise PathEnds
+
+    def has_pending_jump_since(self, birth: int) -> bool:
+        """Whether a path that split off after that point has yet to join this one."""
+        return any(edge.birth > birth for edge in self._edges)
 
     def _take_edges(self, target: Target) -> list[Edge]:
         taken = [edge for edge in self._edges if edge.target is target]

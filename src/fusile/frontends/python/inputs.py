@@ -8,13 +8,17 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from xdsl.ir import Operation, SSAValue
 
+from fusile.dialects.analysis import memory_of, users_of
 from fusile.dialects.array import BufferType, ScalarType
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends.builder import Builder
 from fusile.frontends.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque
 from fusile.frontends.python.source import is_library_function
+from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
+from fusile.frontends.python.sparse.values import Sparse
 from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value
 from fusile.operations import INT64, UINT16
 from fusile.runtime import matching
@@ -46,6 +50,8 @@ class Inputs:
         self.buffers: dict[Any, int] = {}  # the slot of each array argument
         self.repeated = False  # a loop that Python runs calls this code on every trip
         self.rebound: set[str] = set()  # variables whose cells are out of date until the region ends
+        self.frozen: dict[SSAValue, set[Operation]] = {}  # index arrays, and what may write to each
+        self.index_owners: dict[tuple[Array, ...], Sparse] = {}
         self._values: dict[sig.Source, Value] = {}
         self._slot_of: dict[int, int] = {}
         self._words = 0
@@ -79,6 +85,11 @@ class Inputs:
     def guard_type(self, source: sig.Source) -> None:
         if source not in self._values:
             self.guard(source, matching.type_guard(self.peek(source)))
+
+    def freeze(self, *index_arrays: Array) -> None:
+        """Refuse the program if it goes on to change these, which kernels trust."""
+        for memory in (memory_of(each.view.buffer) for each in index_arrays):
+            self.frozen.setdefault(memory, set() if memory in self.buffers else set(users_of(memory)))
 
     def holds(self, container: Value, key: Value, value: Value) -> bool:
         """Whether `container[key]` is an item of a list or dict that was read as this very array."""
@@ -146,6 +157,8 @@ class Inputs:
         if sized and self._depth(source) < 8:  # a list may hold itself
             items = tuple(self.read(sig.Item(slot, place), name) for place in range(len(thing)))
             return items if kind is tuple else ListValue(items, slot)
+        if is_sparse(thing) and (matrix := read_sparse(self, slot, thing, name)) is not None:
+            return matrix
         if kind is types.MethodType:
             return Method(
                 self.read(sig.Attribute(slot, "__func__")), self.read(sig.Attribute(slot, "__self__")), slot

@@ -8,7 +8,7 @@ that the code after the merge sees.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from xdsl.ir import Attribute, SSAValue
@@ -22,6 +22,8 @@ from fusile.frontends.facts import CARRIED, CHECKED, LARGEST_EXTENT, SMALL_STEP,
 from fusile.frontends.python import objects
 from fusile.frontends.python.objects import ListValue, Union
 from fusile.frontends.python.selection import settled
+from fusile.frontends.python.sparse import checking
+from fusile.frontends.python.sparse.values import Dressed, Sparse, Structure, new_matrix
 from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number, is_sentinel
 from fusile.operations import INT64, DType
 
@@ -73,7 +75,26 @@ class UnionPattern:
     repeated: set[int] = field(default_factory=set)  # the tags that edges other than the first bring
 
 
-Pattern: TypeAlias = Fixed | NumberPattern | ArrayPattern | SequencePattern | UnionPattern
+@dataclass
+class DressedPattern:
+    array: Pattern
+    class_name: str
+
+
+@dataclass
+class SparsePattern:
+    sample: Sparse
+    data: Pattern
+    # Unless every edge brings the sample's structure: its index arrays, its shape, and how it is ordered.
+    indices: list[Pattern] | None = None
+    shape: list[Size] = field(default_factory=list)
+    canonical: frozenset[bool] = frozenset()
+    likely_canonical: frozenset[bool] = frozenset()
+
+
+Pattern: TypeAlias = (
+    Fixed | NumberPattern | ArrayPattern | SequencePattern | UnionPattern | DressedPattern | SparsePattern
+)
 
 
 def kind_of(b: Builder, value: Value) -> Any:
@@ -91,9 +112,18 @@ def kind_of(b: Builder, value: Value) -> Any:
             tuple(next(moving) if size else n for n, size in enumerate(sizes)),
             value.writeable,
         )
+    if isinstance(value, Dressed):
+        return "dressed", value.class_name, kind_of(b, value.array)
+    if isinstance(value, Sparse):
+        storage = value.transposed, value.structure.compressed, *(each.dtype for each in _index_arrays(value))
+        return "sparse", value.class_name, value.dtype, storage
     if isinstance(value, tuple) or (isinstance(value, ListValue) and value.slot is None):
         return type(value), len(objects.items_of(value) or ())
     return ("text", value) if type(value) is str else ("object", id(value))
+
+
+def _index_arrays(matrix: Sparse) -> list[Array]:
+    return [Array(matrix.structure.pattern.rows), Array(matrix.structure.columns.view)]
 
 
 def _same(first: Value, second: Value) -> bool:
@@ -123,8 +153,12 @@ class Generaliser:
         match value:
             case Number():
                 form = value.scalar
-            case Array(view) | Bfloat16Array(Array(view)):
+            case Array(view) | Bfloat16Array(Array(view)) | Dressed(Array(view)):
                 form = view
+            case Sparse():
+                return self._in_sight((value.data, *value.index_arrays, value.structure))
+            case Structure():
+                form = value.pattern, value.shape
             case Union():
                 return self._in_sight((value.tag, *value.alternatives.values()))
             case ListValue():
@@ -177,6 +211,10 @@ class Generaliser:
             return NumberPattern(numbers[dtype], dtype, python)
         if kind[0] == "array":
             return self._array(samples, kind[2])
+        if kind[0] == "dressed":
+            return DressedPattern(self.pattern([sample.array for sample in samples]), kind[1])
+        if kind[0] == "sparse":
+            return self._sparse(samples)
         if kind[0] in (tuple, ListValue):
             columns = zip(*(objects.items_of(sample) or () for sample in samples))
             return SequencePattern([self.pattern(column) for column in columns], kind[0] is ListValue)
@@ -187,6 +225,20 @@ class Generaliser:
                 "a function, slice, range or dict that is made in a branch or a loop is used after it"
             )
         return Fixed(samples[0])
+
+    def _sparse(self, samples: list[Sparse]) -> SparsePattern:
+        structures = [checking.observed(self.b, sample).structure for sample in samples]
+        data = self.pattern([sample.data for sample in samples])
+        if all(each is structures[0] for each in structures) and self._in_sight(structures[0]):
+            return SparsePattern(samples[0], data)
+        return SparsePattern(
+            samples[0],
+            data,
+            [self.pattern(arrays) for arrays in zip(*map(_index_arrays, samples))],
+            [self._size(extents, 0) for extents in zip(*(each.shape for each in structures))],
+            frozenset(set.intersection(*(each.canonical for each in structures))),
+            frozenset.intersection(*(each.likely_canonical for each in structures)),
+        )
 
     def _range(self, samples: list[Value]) -> Bounds:
         if self.loop:
@@ -241,6 +293,11 @@ def bind(b: Builder, pattern: Pattern, value: Value, bindings: Bindings) -> bool
         return _bind_union(b, pattern, value, bindings)
     if isinstance(value, Union):
         return False
+    if isinstance(pattern, DressedPattern):
+        fits = isinstance(value, Dressed) and value.class_name == pattern.class_name
+        return fits and bind(b, pattern.array, value.array, bindings)
+    if isinstance(pattern, SparsePattern):
+        return kind_of(b, value) == kind_of(b, pattern.sample) and _bind_sparse(b, pattern, value, bindings)
     if isinstance(pattern, SequencePattern):
         if kind_of(b, value) != (ListValue if pattern.is_list else tuple, len(pattern.items)):
             return False
@@ -269,6 +326,19 @@ def bind(b: Builder, pattern: Pattern, value: Value, bindings: Bindings) -> bool
     sizes = zip(pattern.shape + (pattern.strides or []), value.shape + value.view.strides())
     dense_enough = pattern.strides is not None or views.is_dense(b, value, pattern.order)
     return dense_enough and all(_bind_size(b, size, actual, bindings) for size, actual in sizes)
+
+
+def _bind_sparse(b: Builder, pattern: SparsePattern, value: Sparse, bindings: Bindings) -> bool:
+    structure = checking.observed(b, value).structure
+    if pattern.indices is None:
+        return structure is pattern.sample.structure and bind(b, pattern.data, value.data, bindings)
+    parts = zip([pattern.data, *pattern.indices], [value.data, *_index_arrays(value)])
+    return (
+        pattern.canonical <= structure.canonical
+        and pattern.likely_canonical <= structure.likely_canonical
+        and all(bind(b, part, each, bindings) for part, each in parts)
+        and all(_bind_size(b, size, actual, bindings) for size, actual in zip(pattern.shape, structure.shape))
+    )
 
 
 def _bind_union(b: Builder, pattern: UnionPattern, value: Value, bindings: Bindings) -> bool:
@@ -316,6 +386,24 @@ def instantiate(
         case SequencePattern(items, is_list):
             built = tuple(instantiate(b, item, values, repeated=repeated) for item in items)
             return ListValue(built, merged=True) if is_list else built
+        case DressedPattern(dense, class_name):
+            return Dressed(instantiate(b, dense, values), class_name)
+        case SparsePattern(sample, data, indices):
+            structure = sample.structure
+            if indices is not None:
+                rows, columns = (instantiate(b, each, values) for each in indices)
+                height, width = map(size, pattern.shape)
+                structure = Structure(
+                    rows, columns, (height, width), structure.compressed, b.anchor(), b.place
+                )
+                structure.canonical, structure.likely_canonical = (
+                    set(pattern.canonical),
+                    pattern.likely_canonical,
+                )
+            matrix = new_matrix(
+                b, sample.format, sample.is_matrix, structure, sample.transposed, instantiate(b, data, values)
+            )
+            return replace(matrix, home=None, is_shared=True)
         case UnionPattern(tag, alternatives):
             possible = {
                 number: instantiate(b, each, values, repeated=repeated)

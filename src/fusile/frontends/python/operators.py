@@ -16,6 +16,8 @@ from fusile.frontends.builder import literal
 from fusile.frontends.python import arithmetic, masks, registry
 from fusile.frontends.python.objects import DictValue, ListValue, Method, Opaque, Range, items_of
 from fusile.frontends.python.selection import Selection, is_lazy, settled
+from fusile.frontends.python.sparse import dispatch
+from fusile.frontends.python.sparse.values import Wrapper
 from fusile.frontends.values import (
     Array,
     Bfloat16Array,
@@ -84,6 +86,8 @@ def describe(value: Value) -> str:
         return f"a {type(value.thing).__name__}"
     if isinstance(value, Bfloat16Array):
         return "an array of dtype bfloat16"
+    if isinstance(value, Wrapper):
+        return f"a {value.class_name}"
     names = {Array: "an array", Number: "a number", ListValue: "a list", DictValue: "a dict"}
     return names.get(type(value), f"a {type(value).__name__}")
 
@@ -129,6 +133,8 @@ def unary(t: Tracer, name: str, value: Value) -> Value:
         return fold(ON_CONSTANTS[name], value)
     if isinstance(value, Number) and value.python:
         return arithmetic.unary(t.b, name, value)
+    if isinstance(value, Wrapper):
+        return dispatch.apply(t, f".{name}", value)
     if items_of(value) is not None:
         raise Raises
     return masks.ufunc(t, name, value)
@@ -168,6 +174,8 @@ def _on_sequences(t: Tracer, name: str, left: Value, right: Value) -> Value:
 def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
     if is_constant(left) and is_constant(right):
         return fold(ON_CONSTANTS[name], left, right)
+    if isinstance(left, Wrapper) or isinstance(right, Wrapper):
+        return dispatch.apply(t, f".{name}", left, right)
     if isinstance(left, Bfloat16Array) or isinstance(right, Bfloat16Array):
         return t.call(getattr(np, name), left, right)
     if not isinstance(left, Array | Selection) and not isinstance(right, Array | Selection):
@@ -211,6 +219,8 @@ def in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
         raise Unsupported("it changes a list")
     if isinstance(left, Bfloat16Array):
         raise Unsupported("it changes an array of dtype bfloat16")
+    if isinstance(left, Wrapper) or (isinstance(left, Array) and isinstance(right, Wrapper)):
+        return dispatch.apply(t, " in place", name, left, right)
     result = binary(t, name, left, right)
     return elementwise.write_result(t.b, left, settled(result)) if isinstance(left, Array) else result
 
@@ -234,7 +244,7 @@ def is_identical(left: Value, right: Value) -> bool:
         singleton = one is None or one is Ellipsis or isinstance(one, type | np.ufunc)
         if singleton or (type(one) is bool and not (isinstance(other, Number) and other.python)):
             return one is other
-    if left is right and isinstance(left, Array | Opaque | ListValue):
+    if left is right and isinstance(left, Array | Opaque | ListValue | Wrapper):
         return True
     raise Unsupported("`is` is only compiled for None, True, False and types")
 
@@ -273,6 +283,8 @@ def _is_basic(key: Sequence[Value]) -> bool:
 
 def get_item(t: Tracer, source: Value, key: Value) -> Value:
     source, key = settled(source), settled(key)
+    if isinstance(source, Wrapper):
+        return dispatch.apply(t, "[]", source, key)
     if isinstance(source, Bfloat16Array):
         return Bfloat16Array.of(settled(get_item(t, source.bits, key)))
     if isinstance(source, Array):
@@ -348,6 +360,8 @@ def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
 
 
 def get_attribute(t: Tracer, owner: Value, name: str) -> Value:
+    if isinstance(owner, Wrapper):
+        return dispatch.attribute(t, owner, name)
     if isinstance(owner, Array | Bfloat16Array | Selection) or is_number(owner):
         if (rule := registry.attribute_rule(name)) is not None:
             return t.call(rule, owner)

@@ -10,7 +10,9 @@ from fusile.frontends.python import merging, operators
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import DictValue, ListValue, LiveFunction, Method, Opaque, Union
 from fusile.frontends.python.selection import Selection
-from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value
+from fusile.frontends.python.sparse import checking
+from fusile.frontends.python.sparse.values import Dressed, Sparse
+from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, python_int
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND, Assembly, Part, store_variables
@@ -55,8 +57,14 @@ class _Results:
             case (Array() as stored) | Bfloat16Array(stored):
                 leaf = sig.ArrayResult(stored.dtype, stored.ndim, stored.writeable, stored is not value)
                 return self.leaf(leaf, merging.handle(self.b, stored), *stored.shape, *stored.view.strides())
-            case Opaque() | ListValue() | LiveFunction() | Method() if value.slot is not None:
+            case Opaque() | ListValue() | LiveFunction() | Method() | Sparse() if value.slot is not None:
                 return self.leaf(sig.Passed(value.slot))
+            case Sparse():
+                data = checking.observed(self.b, value).data
+                members = data, *value.index_arrays, *map(python_int, value.shape)
+                return self._part(value.class_name, *map(self.add, members))
+            case Dressed(dense, class_name):
+                return self._part(class_name, self.add(dense))
             case tuple():
                 return self._part(type(value).__name__, *map(self.add, value))
             case ListValue(items):

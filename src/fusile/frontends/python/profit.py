@@ -5,14 +5,14 @@ Costs are rough nanoseconds, at the sizes of the call that was traced.
 
 from xdsl.ir import Block
 
-from fusile.dialects import array
+from fusile.dialects import array, sparse
 from fusile.dialects.analysis import estimate, host_function
 from fusile.dialects.poly import product
 from fusile.frontends.python.regions import Trace
 from fusile.runtime import signature as sig
 
 _UFUNC_CALL, _REDUCTION_CALL, _SUBSCRIPT, _ARITHMETIC, _TRIP = 450, 2000, 60, 30, 30
-_PER_ELEMENT = 0.25
+_SPARSE_CALL, _PER_ELEMENT = 4000, 0.25
 _REGION_CALL, _GUARD, _RESULT, _SNAPSHOT = 400, 25, 100, 500
 _TOLERATED_LOSS = 1000  # for a whole function, which is what the user asked to have compiled
 _ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
@@ -46,6 +46,8 @@ def _saving(block: Block) -> float:
                 total += _UFUNC_CALL + _PER_ELEMENT * _size(op.form.offsets)
             case array.ReduceOp():
                 total += _REDUCTION_CALL + _PER_ELEMENT * _size(op.form.source)
+            case sparse.ComputeOp():
+                total += _SPARSE_CALL + max(0, estimate(op.form.pattern.entries))
             case array.CallOp():
                 total += _UFUNC_CALL
             case array.LoadOp() | array.StoreOp():

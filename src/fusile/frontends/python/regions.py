@@ -118,6 +118,11 @@ class _Tracing:
             origins = {origin for access in effects(op).writes for origin in aliases.origins(access.buffer)}
             return {self.inputs.buffers[origin] for origin in origins if origin in self.inputs.buffers}
 
+        for op in (op for op in main.walk() if not op.regions) if self.inputs.frozen else ():
+            for write in effects(op).writes:
+                for memory, builders in self.inputs.frozen.items():
+                    if op not in builders and aliases.may_alias(write.buffer, memory):
+                        raise Unsupported("it writes to the index arrays of a sparse matrix")
         written: set[int] = set()
         undone: set[int] = set()
         for op in main.body.block.ops:

@@ -38,6 +38,7 @@ CALLABLES = (Rule, LiveFunction, Closure, Method, np.ufunc)
 
 # Names are "numpy.sum" for a function, ".sum" for a method of arrays, "@T" for an attribute of arrays,
 # "numpy.mgrid[]" for a subscript, and a bare name for a part of the prelude that the front end uses.
+# `sparse/dispatch.py` has more.
 _RULES: dict[str, Rule | LiveFunction] = {}
 
 
@@ -60,7 +61,7 @@ def written_in_numpy(*names: str) -> Callable[[Function], Function]:
 
 @functools.cache
 def all_rules() -> dict[str, Rule | LiveFunction]:
-    for name in ("rules", "prelude"):
+    for name in ("rules", "prelude", "sparse"):
         package = importlib.import_module(f"{__package__}.{name}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from xdsl.ir import Block
-
 from fusile.dialects.array import View
 from fusile.dialects.poly import axis
 from fusile.frontends.builder import Builder
@@ -47,15 +45,9 @@ class Selection:
     def settle(self) -> Array:
         """The real array, built where the selection was made, so that every later use can see it."""
         if self.array is None:
-            b, block, anchor = self.b, Block(), self._anchor
-            assert anchor is not None and anchor.parent is not None
-            place, b.place = b.place, self._place
-            b.version += 1
-            with b.inside(block, isolated=True):
+            assert self._anchor is not None
+            with self.b.after(self._anchor, self._place):
                 self.array = self._compress()
-            b.place = place
-            b.version += 1
-            anchor.parent.insert_ops_after([block.detach_op(op) for op in list(block.ops)], anchor)
         return self.array
 
 

@@ -17,34 +17,44 @@ from fusile.passes.fusion.nests import AxisNames, nest_of, packed
 from fusile.passes.fusion.outlining import Outliner
 from fusile.passes.fusion.panels import choose_panels
 from fusile.passes.fusion.pipelines import Grouper, Pipeline
-from fusile.passes.fusion.scalarising import scalarised
+from fusile.passes.fusion.scalarising import MOST_POINTS, scalarised
 from fusile.passes.fusion.stencils import Item, roll_stencils
 from fusile.passes.loops import hoist_invariants
+from fusile.passes.sparse.tiling import tile_sparse_statements
 
 
-def fuse(module: ModuleOp, machine: Machine) -> None:
+def fuse(module: ModuleOp, machine: Machine, *, device: bool = False) -> None:
+    """For a `device`, it leaves out what only suits a CPU's caches and registers."""
     main = host_function(module)
-    if choose_panels(main, machine):
-        hoist_invariants(main)
+    if not device:
+        tile_sparse_statements(main)
+        if choose_panels(main, machine):
+            hoist_invariants(main)
     aliases, labels, kernels = Aliases(main), new_labels(main), dict[str, func.FuncOp]()
     for block in blocks_in(main):
         if any(isinstance(op, FUSED) for op in block.ops):
             graph = Graph()
-            items, bodies = roll_stencils(graph, aliases, Inliner(graph, aliases).run(block), labels)
+            inlined = Inliner(graph, aliases).run(block)
+            items, bodies = (inlined, []) if device else roll_stencils(graph, aliases, inlined, labels)
             for each in (*bodies, (block, items)):
-                _fuse_block(*each, graph, aliases, kernels)
+                _fuse_block(*each, graph, aliases, kernels, device)
     module.body.block.add_ops(kernels.values())
     declare_callees(module)
 
 
 def _fuse_block(
-    block: Block, inlined: list[Item], graph: Graph, aliases: Aliases, kernels: dict[str, func.FuncOp]
+    block: Block,
+    inlined: list[Item],
+    graph: Graph,
+    aliases: Aliases,
+    kernels: dict[str, func.FuncOp],
+    device: bool,
 ) -> None:
     names, items = AxisNames(), list[Item]()
     for item in inlined:
         if isinstance(item, Statement):
-            ops = scalarised(graph, item)
-            items += packed(graph, item) if ops is None else ops
+            ops = scalarised(graph, item, 1 if device else MOST_POINTS)
+            items += ops if ops is not None else [item] if device else packed(graph, item)
         else:
             items.append(item)
     # New operations join the block, so that the alias analysis can tell where they stand.

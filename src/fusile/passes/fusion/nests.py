@@ -38,7 +38,8 @@ def _address(element: Element | View) -> Poly:
 def loop_order(statement: Statement) -> list[int]:
     """The largest strides go outermost. Larger operands have more say, and a write twice as much."""
     moving = [number for number, extent in enumerate(statement.shape) if extent != 1]
-    if len(moving) < 2 or statement.packed or not isinstance(statement.target, Element):
+    is_fixed = statement.packed or array.IN_ORDER in statement.origin.attributes
+    if len(moving) < 2 or is_fixed or not isinstance(statement.target, Element):
         return moving
     voters = []
     for access in [statement.write] * 2 + reads_of(nodes_of(statement.roots), statement.shape):

@@ -14,13 +14,13 @@ MOST_POINTS = 16
 _MOST_OPERATIONS = 192
 
 
-def scalarised(graph: Graph, statement: Statement) -> list[Operation] | None:
+def scalarised(graph: Graph, statement: Statement, most_points: int) -> list[Operation] | None:
     points = product(statement.shape).constant
     if any(extent == 0 for number, extent in enumerate(statement.shape) if number not in statement.reduced):
         return []
     if (
         points is None
-        or points > MOST_POINTS
+        or points > most_points
         or statement.combine
         or not isinstance(statement.target, Element)
     ):

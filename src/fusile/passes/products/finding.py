@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import array
+from fusile.dialects import array, sparse
 from fusile.dialects.analysis import Aliases, effects
 from fusile.dialects.array import View
 from fusile.dialects.poly import axis
@@ -15,7 +15,8 @@ from fusile.passes.fusion.inlining import is_only_writer
 def producer_of(buffer: SSAValue) -> Operation | None:
     """The operation that gives a temporary its only value."""
     op = buffer.owner.next_op if isinstance(buffer.owner, array.AllocOp) else None
-    writes = isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp) and op.form.target.buffer is buffer
+    kinds = array.MapOp, array.ReduceOp, array.MatmulOp, sparse.ComputeOp
+    writes = isinstance(op, kinds) and op.form.target.buffer is buffer
     return op if op is not None and writes and is_only_writer(op, buffer) else None
 
 
@@ -26,7 +27,9 @@ def only_reader(producer: Operation, buffer: SSAValue) -> Operation | None:
     return reader if reader is not None and reader.parent is producer.parent else None
 
 
-def stay_unchanged(views: Iterable[View], since: Operation, until: Operation, aliases: Aliases) -> bool:
+def stay_unchanged(
+    views: Iterable[array.Access], since: Operation, until: Operation, aliases: Aliases
+) -> bool:
     """Whether nothing after `since` writes to the views, up to and including whatever holds `until`."""
     writes, op = list[array.Access](), since
     while not op.is_ancestor(until):

@@ -1,14 +1,15 @@
 """Builds the statements that replace a product."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Self
 
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Scalar, ScalarType, Shape, View
-from fusile.dialects.poly import ZERO, axis
-from fusile.operations import BOOL, DType
+from fusile.dialects.poly import ZERO, Poly, axis
+from fusile.operations import BOOL, INT64, DType
 
 
 def restricted(view: View, axes: Sequence[int]) -> View:
@@ -32,8 +33,8 @@ class Writer:
         self.ops.append(op)
         return op
 
-    def allocate(self, shape: Shape) -> View:
-        op = array.AllocOp.of(shape, tuple(range(len(shape))), results=[BufferType.of(self.dtype)])
+    def allocate(self, shape: Shape, dtype: DType | None = None) -> View:
+        op = array.AllocOp.of(shape, tuple(range(len(shape))), results=[BufferType.of(dtype or self.dtype)])
         return View.whole(self.add(op).results[0])
 
     def allocate_along(self, shape: Shape, axes: Iterable[int]) -> View:
@@ -44,10 +45,23 @@ class Writer:
     def test(self, name: str, *operands: Scalar) -> SSAValue:
         return self.add(array.ApplyOp.of(name, operands, results=[ScalarType.of(BOOL)])).results[0]
 
+    def integer(self, name: str, *operands: Scalar, likely: int | None = None) -> Poly:
+        op = self.add(array.ApplyOp.of(name, operands, results=[ScalarType.of(INT64)]))
+        if likely is not None:
+            op.attributes["hint0"] = IntegerAttr(likely, 64)
+        return Poly.of(op.results[0])
+
+    def load(self, source: View, *position: Poly) -> SSAValue:
+        kind = ScalarType.of(array.dtype_of(source))
+        return self.add(array.LoadOp.of(source.through((), position), results=[kind])).results[0]
+
+    def mapped(self, name: str, *operands: array.Operand, shape: Shape, dtype: DType | None = None) -> View:
+        target = self.allocate(shape, dtype)
+        self.add(array.MapOp.of(target, name, operands))
+        return target
+
     def multiplied(self, left: View, right: View) -> View:
-        terms = self.allocate(left.shape)
-        self.add(array.MapOp.of(terms, "multiply", (left, right)))
-        return terms
+        return self.mapped("multiply", left, right, shape=left.shape)
 
     def sum_into(self, target: View, source: View, axes: Collection[int]) -> None:
         self.add(array.ReduceOp.of(target, "add", source, tuple(sorted(axes))))
@@ -61,6 +75,12 @@ class Writer:
         taken = array.IfOp.of(condition, body=Block([*then.ops, array.JumpOp.of(label, ())]))
         taken.location = self.origin.location
         self.add(array.ScopeOp.of(label, body=Block([taken, *otherwise.ops, array.JumpOp.of(label, ())])))
+
+    def loop(self, label: int, trips: Poly, build: Callable[[Self, Poly], None]) -> Operation:
+        body, inner = Block(arg_types=[ScalarType.of(INT64)]), self.branch()
+        build(inner, Poly.of(body.args[0]))
+        body.add_ops([*inner.ops, array.JumpOp.of(label, ())])
+        return self.add(array.LoopOp.of(label, trips, (), body=body))
 
     def insert_before(self, op: Operation) -> None:
         assert op.parent is not None

@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.codegen import math
 from fusile.codegen.work import WORTH_THREADS, work
-from fusile.dialects import array, ukernel
+from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
@@ -24,6 +24,7 @@ from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, products
 from fusile.targets.cpu.emitter import Emitter, Slot
+from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
 
 _POLL_WORK = 1 << 18  # trips and points between looks at the clock
 _UNLOCK_WORK = 1 << 19  # shorter work keeps the GIL: getting it back can cost more than the work
@@ -211,6 +212,8 @@ class HostEmitter(Emitter):
                 self._leave_if(status.ne(0), Status.NO_MEMORY)
             case ukernel.ExecuteOp():
                 self._execute(op)
+            case sparse.ComputeOp() | sparse.SplitOp():
+                code.call(routine_of(op, self.machine).symbol, VOID, self._arguments(arguments_of(op)))
             case array.CallOp() if op.form.routine.startswith(lapack.PREFIX):
                 self._call_lapack(op.form)
             case array.CallOp():
@@ -377,7 +380,7 @@ class HostEmitter(Emitter):
 def _is_bounded_by_memory(loop: array.LoopOp) -> bool:
     """An innermost loop that walks an array ends soon enough, and a poll would stop it vectorising."""
     if any(
-        isinstance(op, array.LoopOp | array.LaunchOp | ukernel.ExecuteOp | array.CallOp)
+        isinstance(op, array.LoopOp | array.LaunchOp | ukernel.ExecuteOp | array.CallOp | sparse.ComputeOp)
         for op in loop.body.walk()
     ):
         return False

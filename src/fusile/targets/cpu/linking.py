@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from fusile.codegen import microkernels
+from fusile.dialects import sparse
 from fusile.dialects.analysis import host_function
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
@@ -17,6 +18,8 @@ from fusile.runtime import cache
 from fusile.targets.cpu.host import HostSource, host_source
 from fusile.targets.cpu.kernels import kernel_source, routine_of
 from fusile.targets.cpu.products import routine_for
+from fusile.targets.cpu.sparse import kinds as sparse_kinds
+from fusile.targets.cpu.sparse import routine as sparse_routine
 
 
 class MachineCode(NamedTuple):
@@ -55,10 +58,23 @@ def routine_objects(routines: list[microkernels.Routine], machine: Machine) -> l
     ]
 
 
+def _sparse_routines(module: ModuleOp, machine: Machine) -> list[sparse_routine.Routine]:
+    statements = (op for op in module.walk() if isinstance(op, sparse.ComputeOp | sparse.SplitOp))
+    return list(dict.fromkeys(sparse_routine.routine_of(op, machine) for op in statements))
+
+
+def _sparse_object(routine: sparse_routine.Routine, machine: Machine) -> bytes:
+    return cache.remember(
+        cache.key("routine", routine.symbol, machine.identity),
+        lambda: object_code(sparse_kinds.source(routine, machine), machine, Effort.TUNED),
+    )
+
+
 def machine_code(module: ModuleOp, machine: Machine, schedule: str | None) -> MachineCode:
     host = host_source(host_function(module), machine)
     dispatched = list(map(routine_for, dispatches_in(module)))
     objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine, schedule)]
+    objects += [_sparse_object(routine, machine) for routine in _sparse_routines(module, machine)]
     return MachineCode(
         tuple(dict.fromkeys([*objects, *routine_objects(dispatched, machine)])),
         tuple(host.callbacks),
@@ -68,6 +84,8 @@ def machine_code(module: ModuleOp, machine: Machine, schedule: str | None) -> Ma
 def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]:
     for kernel in kernels_of(module):
         yield kernel_source(kernel, machine), Effort.TUNED
+    for routine in _sparse_routines(module, machine):
+        yield sparse_kinds.source(routine, machine), Effort.TUNED
     if any(isinstance(op, FuncOp) and op.sym_name.data == "main" for op in module.ops):
         host = host_source(host_function(module), machine)
         yield host.text, _effort(host)

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, cast
 
+from xdsl.dialects.builtin import UnitAttr
+
+from fusile.dialects import array, sparse
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends import elementwise, gathering, integers, regrouping, views
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.python import operators
-from fusile.frontends.python.objects import items_of
+from fusile.frontends.python.objects import Range, items_of
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.rules.reducing import deliver
 from fusile.frontends.python.tracer import Tracer
@@ -32,11 +35,53 @@ def leave_to_numpy(t: Tracer) -> Value:
 @primitive
 def within(t: Tracer, index: Value, extent: Value) -> Value:
     """The index, as a Python int that the caller knows to be in `range(extent)`. It is not checked."""
-    position = t.b.poly(index.scalar) if isinstance(index, Number) else Poly.of(index)
+    position = _word(t, index)
     if t.b.facts.hint(position) is not None:
         return python_int(position)
     bounds = Bounds(0, LARGEST_EXTENT, upper=[views.as_index(t.b, extent) - 1])
     return python_int(integers.bounded(t.b, t.b.apply("positive", [position], INT64), bounds))
+
+
+def _word(t: Tracer, number: Value) -> Poly:
+    return t.b.poly(number.scalar) if isinstance(number, Number) else Poly.of(number)
+
+
+@primitive
+def read_at(t: Tracer, vector: Array, position: Value) -> Value:
+    """`vector[position]`, where the caller knows the position to be in range."""
+    return views.load(t.b, Array(vector.view.through((), [_word(t, position)])))
+
+
+@primitive
+def write_at(t: Tracer, vector: Array, position: Value, value: Value) -> None:
+    """`vector[position] = value` likewise, with no check of the value's range either."""
+    scalar = t.b.convert(elementwise.number(t.b, value).scalar, vector.dtype)
+    t.b.version += 1
+    t.b.add(array.StoreOp.of(vector.view.through((), [_word(t, position)]), scalar))
+
+
+@primitive
+def span_of(t: Tracer, start: Value, stop: Value) -> Value:
+    """`range(start, stop)`, where both are positions in an array."""
+    first, end = (views.as_index(t.b, t.call(as_extent, each)) for each in (start, stop))
+    return Range(first, end, ONE)
+
+
+@primitive
+def cut_evenly(t: Tracer, offsets: Array, tiles: Value) -> Value:
+    """The rows at which tiles of about equally many entries start, and then the number of rows."""
+    cuts = Array.of(t.b.allocate((_word(t, tiles) + 1,), INT64))
+    t.b.add(sparse.SplitOp.of(cuts.view, offsets.view, ONE, ONE))
+    return cuts
+
+
+@primitive
+def in_parallel(t: Tracer, count: Value, body: Value) -> None:
+    """Calls `body(number)` for each number below `count`. The calls are independent, and cannot fail."""
+    t.loop(_word(t, count), lambda number, _: t.call(body, python_int(number)), frozenset(), frozenset())
+    loop = t.b.anchor()
+    assert isinstance(loop, array.LoopOp) and not any(isinstance(op, array.CheckOp) for op in loop.walk())
+    loop.attributes[array.PARALLEL] = UnitAttr()
 
 
 @primitive
@@ -58,7 +103,7 @@ def in_rows(t: Tracer, dense: Value, width: int) -> Value:
 @primitive
 def chunk_of(t: Tracer, vector: Value, start: Value, length: int) -> Value:
     """`vector[start : start + length]`, where the caller knows that `start` is in range."""
-    first = t.b.poly(start.scalar) if isinstance(start, Number) else Poly.of(start)
+    first = _word(t, start)
     size = t.b.apply("minimum", [vector.shape[0] - first, Poly.of(length)], INT64)
     return vector.viewed(
         vector.view.through([integers.bounded(t.b, size, Bounds(1, length))], [axis(0) + first])

@@ -1,5 +1,6 @@
 """Questions about types. Programs are specialised by type, so every answer is a constant."""
 
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from fusile.frontends import elementwise
 from fusile.frontends.python import objects, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import Selection
+from fusile.frontends.python.sparse.values import Wrapper
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
 
@@ -29,6 +31,11 @@ _STANDS_FOR = {
 def type_of(t: Tracer, value: Value, /) -> type:
     if isinstance(value, Number):
         return type(value.dtype.type(0).item()) if value.python else value.dtype.type
+    if isinstance(value, Wrapper):
+        found: type = getattr(
+            np if value.family == "matrix" else sys.modules["scipy.sparse"], value.class_name
+        )
+        return found
     if type(value) in _STANDS_FOR:
         return _STANDS_FOR[type(value)]
     if isinstance(value, objects.Opaque) and type(value.thing) in (dict, list, tuple, np.ndarray):

@@ -1,0 +1,256 @@
+"""Elementwise operations on sparse matrices. Each gives the format and the stored positions that SciPy does."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fusile.dialects import sparse
+from fusile.dialects.poly import ONE
+from fusile.frontends import elementwise, views
+from fusile.frontends.builder import TRUE
+from fusile.frontends.python import operators
+from fusile.frontends.python.registry import Rule, rule
+from fusile.frontends.python.rules.arguments import dtype_argument
+from fusile.frontends.python.sparse import checking, conversions, structures
+from fusile.frontends.python.sparse.products import common_dtype, is_scalar, matmul
+from fusile.frontends.python.sparse.structures import summed_repeats, with_values
+from fusile.frontends.python.sparse.values import Dressed, Sparse
+from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, python_int
+from fusile.operations import BOOL, FLOAT64
+
+_SHAPES = "inconsistent shapes: extents {} and {}"
+_MIRRORED = {
+    "less": "greater",
+    "less_equal": "greater_equal",
+    "greater": "less",
+    "greater_equal": "less_equal",
+}
+ZERO_KEEPING_METHODS = (
+    "sin tan arcsin arctan sinh tanh arcsinh arctanh rint sign expm1 log1p deg2rad rad2deg floor ceil trunc sqrt"
+).split()
+
+
+def _dense(t: Tracer, value: Value) -> Array:
+    is_matrix = isinstance(value, Dressed) and value.family == "matrix"
+    return operators.as_array(t, value.array if is_matrix else value)
+
+
+def _scaled(t: Tracer, matrix: Sparse, factor: Value) -> Sparse:
+    return with_values(t, matrix, t.binary("multiply", checking.observed(t.b, matrix).values, factor))
+
+
+def _masked(t: Tracer, matrix: Sparse, dense: Array) -> Value:
+    """The `represent` stage computes `dense` only where this samples it."""
+    b = t.b
+    if dense.ndim > 2:
+        return t.binary("multiply", conversions.to_array(t, matrix), dense)
+    if b.facts.equal(dense.size, 1):
+        return _scaled(t, matrix, views.load(b, dense))
+    b.restart_unless(b.test("not_equal", dense.size, ONE))
+    for mine, theirs in zip(matrix.shape[::-1], dense.shape[::-1]):
+        if not (b.facts.equal(mine, theirs) or b.facts.simplify(theirs) == 1):
+            b.restart_unless(b.test("not_equal", mine, ONE))  # it would stretch
+    spread = Array(views.broadcast_to(b, dense, matrix.shape, _SHAPES))
+    matrix = structures.in_order(t, matrix, False) if matrix.format == "coo" else checking.observed(b, matrix)
+    stored = views.transpose(spread, (1, 0)) if matrix.transposed else spread
+    samples = matrix.structure.compute(b, sparse.SAMPLE, matrix.values.shape, stored.view)
+    return with_values(t, matrix, t.binary("multiply", matrix.values, samples), "coo")
+
+
+def _nonzeros(t: Tracer, matrix: Sparse, values: Value) -> Sparse:
+    return structures.kept(t, with_values(t, matrix, values), t.binary("not_equal", values, 0))
+
+
+def _with_sparse(t: Tracer, name: str, left: Sparse, right: Sparse) -> Sparse:
+    b, by_columns = t.b, left.format == "csc"
+    for mine, theirs in zip(left.shape, right.shape):
+        if name in ("multiply", "not_equal") and not b.facts.equal(mine, theirs):  # these do not raise
+            b.restart_unless(b.test("equal", mine, theirs))
+        views.same_extent(b, mine, theirs, ValueError, _SHAPES)
+    first, second = (structures.compressed(t, each, by_columns) for each in (left, right))
+    dtype = common_dtype(left.dtype, right.dtype)
+    if name == "subtract" and dtype == BOOL:
+        name = "not_equal"
+
+    def combine(t: Tracer, x: Value, y: Value) -> Value:
+        if name in ("maximum", "minimum"):  # as in C++, a NaN on the right loses
+            pair = (x, y) if name == "maximum" else (y, x)
+            return elementwise.where(b, elementwise.ufunc(b, "less", *pair), y, x)
+        return elementwise.ufunc(b, name, x, y)
+
+    a, c = (structures.arrays_of(each, structures.cast(t, each.values, dtype)) for each in (first, second))
+    known = [checking.assume_canonical(b, each.structure) for each in (first, second)]
+    if all(known) and first.structure is second.structure:
+        return _nonzeros(t, first, combine(t, a[2], c[2]))
+    c = (Array(c[0].view._replace(shape=a[0].shape)), *c[1:])
+    index_dtype = np.result_type(*(each.dtype for each in (*a[:2], *c[:2])))
+    arguments = Rule(combine), a, c, index_dtype, BOOL if name in elementwise.COMPARISONS else dtype
+    shape = first.structure.shape
+    arrays = t.choose(
+        TRUE
+        if all(known)
+        else b.both(*(checking.is_canonical(b, each.structure) for each in (first, second))),
+        lambda: structures.run(t, "merge", *arguments),
+        lambda: structures.run(t, "merge_unsorted", *arguments, python_int(shape[1])),
+    )
+    return structures.built(t, left, arrays, shape, by_columns, canonical=all(known))
+
+
+@rule("sparse.multiply()")
+def _multiply(t: Tracer, matrix: Sparse, other: Value) -> Value:
+    if isinstance(other, Sparse):
+        return _with_sparse(t, "multiply", matrix, other)
+    return _scaled(t, matrix, other) if is_scalar(other) else _masked(t, matrix, _dense(t, other))
+
+
+@rule("sparse.multiply")
+def _times(t: Tracer, left: Value, right: Value) -> Value:
+    matrix, other = (left, right) if isinstance(left, Sparse) else (right, left)
+    if matrix.is_matrix and not is_scalar(other):
+        return matmul(t, left, right)
+    if other is left and isinstance(other, Dressed):
+        raise Unsupported("a numpy.matrix times a sparse array is not compiled; use `@` or `multiply`")
+    return _multiply(t, matrix, other)
+
+
+@rule("sparse.dot()")
+def _dot(t: Tracer, matrix: Sparse, other: Value) -> Value:
+    return (
+        matmul(t, matrix, other)
+        if isinstance(other, Sparse) or not isinstance(other, Number | int | float | complex)
+        else _scaled(t, matrix, other)
+    )
+
+
+@rule("sparse.divide")
+def _divide(t: Tracer, left: Value, right: Value) -> Value:
+    if not isinstance(left, Sparse) or isinstance(right, Sparse):
+        raise Unsupported("dividing by a sparse matrix is not compiled")
+    if not is_scalar(right):
+        return _masked(t, left, operators.as_array(t, t.call(np.divide, 1, _dense(t, right))))
+    wide = conversions.astype(t, left, FLOAT64, copy=False) if np.can_cast(left.dtype, FLOAT64) else left
+    return _scaled(t, wide, t.binary("divide", 1, right))
+
+
+def _static_test(t: Tracer, test: Value, advice: str) -> None:
+    """SciPy takes another path, and may warn, unless the test of a scalar holds."""
+    condition = operators.truth(t, test)
+    if t.b.hint(condition) == np.False_:
+        t.b.assume(t.b.test("logical_not", condition))
+        raise Unsupported(advice)
+    t.b.restart_unless(condition)
+
+
+def _sum_or_difference(name: str) -> Callable[..., Value]:
+    def build(t: Tracer, left: Value, right: Value) -> Value:
+        matrix, other = (left, right) if isinstance(left, Sparse) else (right, left)
+        if isinstance(other, Sparse):
+            return _with_sparse(t, name, left, right)
+        if is_scalar(other):
+            t.b.restart_unless(operators.truth(t, t.binary("equal", other, 0)))
+            return (
+                _negative(t, matrix)
+                if name == "subtract" and matrix is right
+                else conversions.copy(t, matrix)
+            )
+        if not isinstance(other, Array | Dressed):
+            raise Unsupported(f"{operators.describe(other)} is added to a sparse matrix")
+        dense = Array(views.broadcast_to(t.b, _dense(t, other), matrix.shape, _SHAPES))
+        if name == "add":
+            result = conversions.added_to(t, matrix, dense)
+        else:
+            pair = conversions.to_array(t, matrix), dense
+            result = t.binary(name, *(pair if matrix is left else pair[::-1]))
+        return Dressed(result) if matrix.is_matrix else result
+
+    return build
+
+
+def _sparse_if_zero_stays(name: str) -> Callable[..., Value]:
+    """A comparison, `maximum` or `minimum`."""
+
+    def build(t: Tracer, left: Value, right: Value) -> Value:
+        own = name if isinstance(left, Sparse) else _MIRRORED.get(name, name)
+        matrix, other = (left, right) if isinstance(left, Sparse) else (right, left)
+        ufunc, advice = getattr(np, own), f"this `{name}` fills every empty position of a sparse matrix"
+        if isinstance(other, Sparse):
+            _static_test(t, not ufunc(0, 0), advice)
+            return _with_sparse(t, name, left, right)
+        if not is_scalar(other):
+            result = t.call(ufunc, conversions.to_array(t, matrix), _dense(t, other))
+            return Dressed(result) if matrix.is_matrix or isinstance(other, Dressed) else result
+        stays = t.binary(
+            "bitwise_and", t.call(np.logical_not, t.call(ufunc, 0, other)), t.binary("equal", other, other)
+        )
+        _static_test(t, stays, advice)
+        ordered = summed_repeats(t, matrix, in_place=matrix.format != "coo")
+        ordered = structures.compressed(t, ordered, matrix.format == "csc")
+        return _nonzeros(t, ordered, t.call(ufunc, ordered.values, other))
+
+    return build
+
+
+for _name in ("add", "subtract"):
+    rule(f"sparse.{_name}")(_sum_or_difference(_name))
+for _name in elementwise.COMPARISONS:
+    rule(f"sparse.{_name}")(_sparse_if_zero_stays(_name))
+for _name in ("maximum", "minimum"):
+    rule(f"sparse.{_name}()")(_sparse_if_zero_stays(_name))
+
+
+def _of_each_position(t: Tracer, matrix: Sparse, function: Callable[[Array], Value]) -> Sparse:
+    ordered = summed_repeats(t, matrix)
+    return with_values(t, ordered, function(ordered.values), matrix.format)
+
+
+@rule("sparse.negative", "sparse numpy.negative")
+def _negative(t: Tracer, matrix: Sparse) -> Sparse:
+    return with_values(t, matrix, t.call(np.negative, checking.observed(t.b, matrix).values))
+
+
+def _method(ufunc: np.ufunc) -> Callable[..., Value]:
+    return lambda t, matrix: _of_each_position(t, matrix, lambda values: t.call(ufunc, values))
+
+
+rule("sparse.absolute", "sparse builtins.abs", "sparse numpy.absolute")(_method(np.absolute))
+for _name in ZERO_KEEPING_METHODS:
+    # NumPy applies a ufunc to an object by calling the method of the same name, with these exceptions.
+    _by_ufunc = [] if _name in ("sign", "floor", "ceil", "trunc") else [f"sparse numpy.{_name}"]
+    rule(f"sparse.{_name}()", *_by_ufunc)(_method(getattr(np, _name)))
+
+
+@rule("sparse.power()")
+def _power(t: Tracer, matrix: Sparse, n: Value, dtype: Value = None) -> Sparse:
+    if not is_scalar(n):
+        raise Raises
+    t.b.restart_unless(operators.truth(t, n))
+    wanted = dtype_argument(dtype) or matrix.dtype
+    return _of_each_position(
+        t, matrix, lambda values: t.binary("power", structures.cast(t, values, wanted), n)
+    )
+
+
+@rule("sparse.power")
+def _raised(t: Tracer, left: Value, right: Value) -> Sparse:
+    if not isinstance(left, Sparse) or left.is_matrix:
+        raise Unsupported("`**` of a sparse matrix is only compiled for the `_array` classes")
+    return _power(t, left, right)
+
+
+@rule("sparse.conj()", "sparse.conjugate()")
+def _conjugate(t: Tracer, matrix: Sparse) -> Sparse:
+    if matrix.dtype.kind != "c":
+        return conversions.copy(t, matrix)
+    return with_values(t, matrix, t.call(np.conjugate, checking.observed(t.b, matrix).values))
+
+
+@rule("sparse in place")
+def _in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
+    if not isinstance(left, Sparse):
+        raise Unsupported(f"it changes {operators.describe(left)} by a sparse matrix; write `a = a + b`")
+    if name not in ("multiply", "divide") or not is_scalar(right):
+        return t.binary(name, left, right)
+    factor = right if name == "multiply" else t.binary("divide", 1.0, right)
+    operators.in_place(t, "multiply", left.data, factor)
+    return left

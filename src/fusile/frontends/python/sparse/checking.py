@@ -1,0 +1,164 @@
+"""Run-time checks of a structure: that it is valid, and that its entries are in order."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from fusile.dialects import array
+from fusile.dialects.array import Scalar
+from fusile.dialects.poly import ZERO, Poly, axis
+from fusile.frontends import elementwise, gathering, integers, reductions, views
+from fusile.frontends.builder import TRUE, Builder
+from fusile.frontends.python.sparse.values import Sparse, Structure
+from fusile.frontends.values import Array, Unsupported, Value, python_int
+from fusile.operations import BOOL, INT64
+from fusile.runtime.signature import Status
+
+
+@contextmanager
+def _where_it_was_made(b: Builder, structure: Structure) -> Iterator[None]:
+    with b.after(structure.anchor, structure.place):
+        yield
+        structure.anchor = b.anchor() or structure.anchor
+
+
+def _extreme(b: Builder, name: str, vector: Array) -> Poly:
+    return b.poly(views.load(b, reductions.reduce(b, f"reduce_{name}", vector, [0])).scalar)
+
+
+def _neighbours(b: Builder, vector: Array) -> tuple[Array, Array]:
+    count = integers.maximum(b, vector.shape[0] - 1, ZERO)
+    return Array(vector.view.through([count], [axis(0)])), Array(vector.view.through([count], [axis(0) + 1]))
+
+
+def _count(b: Builder, mask: Value) -> Poly:
+    ones = elementwise.as_array(b, elementwise.cast(b, mask, INT64))
+    return b.poly(views.load(b, reductions.reduce(b, "add", ones, [0])).scalar)
+
+
+def _none(b: Builder, mask: Value) -> Scalar:
+    found = reductions.reduce(b, "logical_or", mask, [0])
+    return b.test("logical_not", elementwise.scalar_of(b, found, BOOL))
+
+
+def _all(b: Builder, *conditions: Scalar) -> Scalar:
+    result: Scalar = TRUE
+    for condition in conditions:
+        result = b.both(result, condition)
+    return result
+
+
+def same_length(b: Builder, vector: Array, length: Poly) -> Scalar:
+    return TRUE if b.facts.equal(vector.shape[0], length) else b.test("equal", vector.shape[0], length)
+
+
+def _all_below(b: Builder, indices: Array, limit: Poly) -> Scalar:
+    """One pass: as unsigned numbers, the negative ones are the largest."""
+    unsigned = elementwise.copy(b, indices, np.dtype(f"u{indices.dtype.itemsize}"))
+    largest = _extreme(b, "maximum", unsigned)
+    signed_limit = (
+        integers.minimum(b, limit, Poly.of(2 ** (8 * indices.dtype.itemsize - 1) - 1))
+        if indices.dtype != INT64
+        else limit
+    )
+    inside = b.both(b.test("greater_equal", largest, ZERO), b.test("less", largest, signed_limit))
+    return b.test("logical_or", inside, b.test("equal", indices.shape[0], ZERO))
+
+
+def require_valid(b: Builder, structure: Structure) -> None:
+    """SciPy would crash on what fails here, so the error is never left to it."""
+    data, structure.unchecked_data = structure.unchecked_data, None
+    if data is None:
+        return
+    rows, columns, (height, width) = structure.rows, structure.columns, structure.shape
+    entries = columns.shape[0]
+    with _where_it_was_made(b, structure):
+        lengths = same_length(b, data, entries), same_length(b, rows, structure.pattern.rows.shape[0])
+        in_range = _all_below(b, columns, width)
+        if structure.compressed:
+            last = _extreme(b, "maximum", rows)
+            ascending = _none(b, elementwise.ufunc(b, "greater", *_neighbours(b, rows)))
+            ends = b.test("equal", _extreme(b, "minimum", rows), ZERO), b.test("less_equal", last, entries)
+            message = (
+                "a sparse matrix's `indptr` must rise from 0 to the length of `indices` and `data`, by rows"
+            )
+            b.raise_unless(_all(b, ascending, *ends, *lengths), ValueError, message)
+            b.raise_unless(in_range, ValueError, "a sparse matrix's `indices` must lie in range({})", width)
+            b.restart_unless(b.test("equal", last, entries))
+        else:
+            message = "a sparse matrix's `row` and `col` must be as long as `data`, and lie within ({}, {})"
+            valid = _all(b, in_range, _all_below(b, rows, height), *lengths)
+            b.raise_unless(valid, ValueError, message, height, width)
+
+
+def is_canonical(b: Builder, structure: Structure, transposed: bool = False) -> Scalar:
+    """Whether the entries ascend by row, and then strictly by column."""
+    if transposed in structure.canonical:
+        return TRUE
+    rows, columns = Array(structure.pattern.rows), structure.columns
+
+    def apply(name: str, *operands: Value) -> Value:
+        return elementwise.ufunc(b, name, *operands)
+
+    if not structure.compressed:
+        major, minor = (_neighbours(b, each) for each in ((columns, rows) if transposed else (rows, columns)))
+        level = apply("logical_and", apply("equal", *major), apply("greater_equal", *minor))
+        return _none(b, apply("logical_or", apply("greater", *major), level))
+    # The columns may fall only from the last entry of one row to the first of the next.
+    falls = _count(b, apply("greater_equal", *_neighbours(b, columns)))
+    entries, (starts, stops) = columns.shape[0], _neighbours(b, rows)
+    count = integers.select(b, b.at_least(entries, 2), starts.shape[0], ZERO)
+    starts, stops = (Array(each.view._replace(shape=(count,))) for each in (starts, stops))
+    first = apply("clip", elementwise.cast(b, starts, INT64), 1, python_int(entries - 1))
+    pair = (
+        gathering.offsets_of(b, columns, [each], trusted=True)
+        for each in (apply("subtract", first, 1), first)
+    )
+    fell = apply("greater_equal", *(gathering.gather(b, columns, offsets) for offsets in pair))
+    begins_a_row = apply("logical_and", apply("less", starts, stops), apply("greater", starts, 0))
+    return b.test("equal", falls, _count(b, apply("logical_and", begins_a_row, fell)))
+
+
+def _insist(b: Builder, structure: Structure, transposed: bool, otherwise: Status) -> None:
+    require_valid(b, structure)
+    if transposed not in structure.canonical:
+        with _where_it_was_made(b, structure):
+            b.add(array.CheckOp.of(is_canonical(b, structure, transposed), int(otherwise), ()))
+        structure.canonical.add(transposed)
+
+
+def assume_canonical(b: Builder, structure: Structure, transposed: bool = False) -> bool:
+    """Rely on it if it is likely. An input that is not gets another program, which does not."""
+    if transposed in structure.likely_canonical:
+        _insist(b, structure, transposed, Status.MISS if structure.is_input else Status.RESTART)
+    return transposed in structure.canonical
+
+
+def orientation(matrix: Sparse) -> bool:
+    """The one in which SciPy calls the matrix canonical. For COO, that is always by rows."""
+    return matrix.format == "coo" and matrix.transposed
+
+
+def require_canonical(b: Builder, matrix: Sparse) -> None:
+    """Otherwise SciPy runs the call, and puts the matrix in order in place, as it would have done."""
+    if matrix.structure.compressed and orientation(matrix):
+        raise Unsupported("SciPy would reorder this COO matrix in place; call `tocsr()` on it first")
+    _insist(b, matrix.structure, orientation(matrix), Status.RESTART)
+
+
+def observed(b: Builder, matrix: Sparse) -> Sparse:
+    """For a use that can tell the order of the entries."""
+    require_valid(b, matrix.structure)
+    if matrix.was_sorted:
+        require_canonical(b, matrix)
+    return matrix
+
+
+def note_sorting(b: Builder, matrix: Sparse) -> None:
+    """SciPy puts the matrix in order at this point, which matters only if something can see that."""
+    require_valid(b, matrix.structure)
+    if matrix.is_shared or matrix.home is not b.block:
+        require_canonical(b, matrix)
+    else:
+        matrix.was_sorted = True

@@ -1,0 +1,1 @@
+"""What the `represent` and `fuse` stages do with sparse statements."""

@@ -1,0 +1,1 @@
+"""The routines that run the `sparse` dialect on one tile, written straight in LLVM IR."""
