@@ -10,6 +10,7 @@ from fusile.lowlevel.machines import Machine
 from fusile.options import Options
 from fusile.passes.algebra import remove_dead_code, simplify
 from fusile.passes.buffers import place_buffers
+from fusile.passes.frames.stages import expand_sql, form_queries
 from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
 from fusile.passes.represent import represent
@@ -25,6 +26,8 @@ class Settings(NamedTuple):
 
 STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "parse": lambda module, _: None,
+    "sql": lambda module, _: expand_sql(module),
+    "queries": lambda module, _: form_queries(module),
     "infer": lambda module, _: remove_dead_code(module),  # tracing has inferred every type already
     "algebra": lambda module, _: simplify(module),
     "represent": lambda module, settings: represent(module, reassociate=settings.options.reassociate),

@@ -44,6 +44,7 @@ F = TypeVar("F", bound=tuple[Any, ...])
 T = TypeVar("T")
 
 _RECORDS: dict[str, Any] = {}
+_ESCAPES = {code: f"\\{code:02X}" for code in range(32)} | {ord(c): "\\" + c for c in '"\\'}
 
 
 def record(kind: type[F]) -> type[F]:
@@ -112,7 +113,7 @@ def form_text(form: Any, name_of: Callable[[SSAValue], str]) -> str:
     if isinstance(form, Poly):
         return f"<{form.text(name_of)}>"
     if isinstance(form, str):
-        return '"' + form.replace("\\", "\\\\").replace('"', '\\"') + '"'
+        return '"' + form.translate(_ESCAPES) + '"'
     return name_of(form) if isinstance(form, SSAValue) else repr(form)
 
 
@@ -181,6 +182,8 @@ def _parse_form(parser: Parser) -> Any:
 def _is_a(form: Any, kind: Any) -> bool:
     """Whether a parsed form fits the annotation of a record's field."""
     origin, parts = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return True
     if origin in (Union, types.UnionType):
         return any(_is_a(form, part) for part in parts)
     if origin is tuple:

@@ -1,0 +1,169 @@
+"""The `frame` dialect: relational operations on frames whose labels and column types are known.
+
+The relational operations' forms are the records of `runtime.frames.plan`, with values for their sources. A
+frame whose columns are known only at run time is a plain `host.object`. Any frame may be used as one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Data, Dialect, Operation, SSAValue, TypeAttribute
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from fusile.dialects.array import Scalar, View
+from fusile.dialects.forms import FormOp, record
+from fusile.runtime.frames import plan
+from fusile.runtime.frames.schema import GENERALITY, Column, Schema
+
+CORRELATED = "correlated"  # an attribute: the operation refers to the query around it, so it cannot run alone
+
+for _kind in (Column, plan.Const, plan.Outer, plan.Fn, plan.Key, plan.Aggregate, plan.Window, plan.Subquery):
+    record(_kind)
+record(plan.Named)
+
+
+@irdl_attr_definition
+class FrameType(Data[Schema], TypeAttribute):
+    name = "frame.frame"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Schema:
+        def column() -> Column:
+            label = parser.parse_str_literal()
+            parser.parse_punctuation(":")
+            if (kind := parser.parse_identifier()) not in GENERALITY:
+                parser.raise_error(f"`{kind}` is not a value type")
+            return Column(label, kind)
+
+        return tuple(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, column))
+
+    def print_parameter(self, printer: Printer) -> None:
+        def column(each: Column) -> None:
+            printer.print_string_literal(each.label)
+            printer.print_string(f": {each.type}")
+
+        with printer.in_angle_brackets():
+            printer.print_list(self.data, column)
+
+
+def schema_of(value: SSAValue) -> Schema | None:
+    return value.type.data if isinstance(value.type, FrameType) else None
+
+
+class Source(NamedTuple):
+    source: SSAValue
+
+
+@irdl_op_definition
+class OpenOp(FormOp[Source]):
+    """An object that is known to be a frame of this type."""
+
+    name = "frame.open"
+
+
+@irdl_op_definition
+class ScanOp(FormOp[Source]):
+    """A file that has been opened. Only the columns that are used are read."""
+
+    name = "frame.scan"
+
+
+@irdl_op_definition
+class HeightOp(FormOp[Source]):
+    name = "frame.height"
+
+
+class Rows(NamedTuple):
+    source: SSAValue
+    routine: str  # as for `host.call`
+    operands: tuple[View | Scalar, ...]
+
+
+@irdl_op_definition
+class RowsOp(FormOp[Rows]):
+    """Picks rows without looking at any column."""
+
+    name = "frame.rows"
+
+
+class Beside(NamedTuple):
+    left: SSAValue
+    right: SSAValue
+
+
+@irdl_op_definition
+class BesideOp(FormOp[Beside]):
+    name = "frame.beside"
+
+
+class Register(NamedTuple):
+    name: str
+    source: SSAValue
+
+
+@irdl_op_definition
+class RegisterOp(FormOp[Register]):
+    name = "frame.register"
+
+
+class Lookup(NamedTuple):
+    name: str
+
+
+@irdl_op_definition
+class ViewOp(FormOp[Lookup]):
+    """The frame that was last registered under the name."""
+
+    name = "frame.view"
+
+
+class Sql(NamedTuple):
+    text: str
+    names: tuple[str, ...]
+    views: tuple[SSAValue, ...]
+
+
+@irdl_op_definition
+class SqlOp(FormOp[Sql]):
+    name = "frame.sql"
+
+
+def _relational(form: Any) -> Any:
+    name = form.__name__
+    return irdl_op_definition(type(f"{name}Op", (FormOp[form],), {"name": f"frame.{name.lower()}"}))
+
+
+RELATIONAL: dict[type, type[FormOp[Any]]] = {form: _relational(form) for form in plan.OPERATORS}
+
+
+def build(relation: plan.Relation, inputs: Sequence[SSAValue], add: Callable[[Operation], Any]) -> SSAValue:
+    """Makes an operation for each operator of a plan, and one only for a part that the plan uses twice."""
+    built: dict[int, SSAValue] = {}
+
+    def with_values(node: Any) -> Any:
+        if isinstance(node, plan.Input):
+            return inputs[node.number]
+        if not plan.is_relation(node):
+            return plan.rebuilt(node, with_values)
+        if id(node) not in built:
+            op = RELATIONAL[type(node)].of(*map(with_values, node), results=[FrameType(plan.schema(node))])
+            if not plan.stands_alone(node):
+                op.attributes[CORRELATED] = UnitAttr()
+            add(op)
+            built[id(node)] = op.results[0]
+        return built[id(node)]
+
+    result: SSAValue = with_values(relation)
+    return result
+
+
+Frame = Dialect(
+    "frame",
+    [OpenOp, ScanOp, HeightOp, RowsOp, BesideOp, RegisterOp, ViewOp, SqlOp, *RELATIONAL.values()],
+    [FrameType],
+)

@@ -1,0 +1,383 @@
+"""A frame in the front end: what is known of its columns, and its indexing, casts and operators."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from xdsl.ir import SSAValue
+
+from fusile.dialects import analysis, array
+from fusile.dialects import frame as dialect
+from fusile.dialects.array import ScalarType
+from fusile.dialects.host import OBJECT
+from fusile.dialects.poly import ONE, Poly
+from fusile.errors import ScriptError
+from fusile.frontends.builder import constant_of
+from fusile.frontends.daphne import casts, indexing, operators
+from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
+from fusile.frontends.daphne.parameters import as_flag, as_numbers, expect
+from fusile.frontends.daphne.values import Compound, Handle, Matrix, Range, Scalar, Selector, Text, Value
+from fusile.frontends.facts import LARGEST_EXTENT, Bounds
+from fusile.operations import INT64
+from fusile.runtime.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
+from fusile.runtime.frames import extra, plan
+from fusile.runtime.frames import operators as relational
+from fusile.runtime.frames.schema import Column, FrameError, LateFrameError, Schema, default_label, labels_of
+
+Argument = Scalar | Text | Matrix
+_WIDEST_TYPED = 4096  # columns; of a wider matrix, a frame's type says only what they have in common
+
+
+class Known(NamedTuple):
+    """What is known of a frame's columns at compile time."""
+
+    labels: tuple[str, ...] | None = None
+    types: tuple[str, ...] | None = None
+    common: str | None = None  # the type of every column
+
+    @staticmethod
+    def of(labels: Sequence[str] | None, types: Sequence[str] | None) -> Known:
+        if types is None:
+            return Known()
+        common = types[0] if len(set(types)) == 1 else None
+        return Known(None if labels is None else tuple(labels), tuple(types), common)
+
+    @staticmethod
+    def exactly(schema: Schema | None) -> Known:
+        return Known() if schema is None else Known.of(labels_of(schema), [kind for _, kind in schema])
+
+    @property
+    def schema(self) -> Schema | None:
+        return (
+            None if self.labels is None or self.types is None else tuple(map(Column, self.labels, self.types))
+        )
+
+    def shared_with(self, other: Known) -> Known:
+        labels, types, common = (mine if mine == theirs else None for mine, theirs in zip(self, other))
+        return Known(types and labels, types, common)  # type: ignore[arg-type]
+
+
+UNKNOWN = Known()
+
+
+@dataclass(frozen=True, eq=False)
+class Frame(Compound):
+    value: SSAValue
+    known: Known
+
+    @property
+    def schema(self) -> Schema | None:
+        return self.known.schema
+
+    @property
+    def handle(self) -> Handle:
+        return Handle(self.value)
+
+    def typed(self, b: ScriptBuilder) -> SSAValue:
+        """The value, with a frame type if the schema is known."""
+        if self.schema is None or dialect.schema_of(self.value) == self.schema:
+            return self.value
+        return b.add(dialect.OpenOp.of(self.value, results=[dialect.FrameType(self.schema)])).results[0]
+
+    def height(self, b: ScriptBuilder) -> Poly:
+        rows = b.add(dialect.HeightOp.of(self.value, results=[ScalarType.of(INT64)])).results[0]
+        b.facts.bounds[rows] = Bounds(0, LARGEST_EXTENT)
+        return Poly.of(rows)
+
+    def width(self, b: ScriptBuilder) -> Poly:
+        if self.known.types is not None:
+            return Poly.of(len(self.known.types))
+        return b.poly(b.host("frames.tables.width", [SI64], self.handle, pure=True)[0].value)
+
+    # As a compound value
+
+    def describe(self) -> str:
+        return "frame"
+
+    def kind(self) -> Hashable:
+        return self.known
+
+    def parts(self) -> Sequence[Value]:
+        return [self.handle]
+
+    def with_parts(self, parts: Sequence[Value]) -> Self:
+        (handle,) = parts
+        assert isinstance(handle, Handle)
+        return replace(self, value=handle.value)
+
+    def widened(self, b: ScriptBuilder, other: Compound) -> Compound | None:
+        return Frame(self.value, self.known.shared_with(other.known)) if isinstance(other, Frame) else None
+
+    def exported(self, b: ScriptBuilder) -> SSAValue:
+        return self.value
+
+    def call(self, b: ScriptBuilder, name: str, arguments: Sequence[Value]) -> Any:
+        match name, arguments[1:]:
+            case "nrow", []:
+                return Scalar(self.height(b), SIZE)
+            case "ncol", []:
+                return Scalar(self.width(b), SIZE)
+            case "ncell", []:
+                return Scalar(self.height(b) * self.width(b), SIZE)
+            case "typeOf", []:
+                return b.host("frames.printing.header", [STR], self.handle, pure=True)[0]
+            case "print", flags:
+                err = as_flag(b, flags[1], "`err` of `print`") if flags[1:] else b.constant(False, BOOL)
+                b.host("frames.printing.show", [], self.handle, err)
+                return None
+            case "cbind" | "rbind", [other]:
+                other = expect(b, other, f"`rhs` of `{name}`, like `lhs`,", Frame)
+                if name == "cbind":
+                    return _beside(b, self, other)
+                return operate(
+                    b, relational.append, [self, other], otherwise=max(self.known, other.known, key=_detail)
+                )
+            case "order", [*keys, indexes]:
+                return self._sorted(b, keys, indexes)
+        return NotImplemented
+
+    def _sorted(self, b: ScriptBuilder, keys: Sequence[Value], indexes: Value) -> Value:
+        if not keys or len(keys) % 2:
+            message = "`order` takes its columns, then whether each ascends, and then `returnIndexes`"
+            raise b.error(message, ScriptError.PARSING)
+        half = len(keys) // 2
+        arguments = [column_key(b, key, "a column of `order`") for key in keys[:half]]
+        arguments += [Scalar(as_flag(b, key, "a direction of `order`"), BOOL) for key in keys[half:]]
+        wanted = expect(b, indexes, "`returnIndexes` of `order`", Scalar).constant
+        if wanted is None:
+            raise b.error("`returnIndexes` of `order` must be known at compile time")
+        if not wanted:
+            return operate(b, relational.sort, [self], *arguments, otherwise=self.known)
+        return positions_in(b, operate(b, relational.sorted_positions, [self], *arguments))
+
+    # Indexing
+
+    def index(self, b: ScriptBuilder, rows: Selector, columns: Selector) -> Frame:
+        frame = self._columns(b, columns)
+        if rows is None or rows == Range(None, None):
+            return frame
+        if isinstance(rows, Matrix):
+            positions = indexing.checked_positions(b, rows, frame.height(b), "row")
+            return frame._rows(b, "rows_at", positions.view)
+        return frame._rows(b, "row_range", *indexing.span(b, rows, frame.height(b), "row"))
+
+    def filter(self, b: ScriptBuilder, rows: Value | None, columns: Value | None) -> Frame:
+        if columns is not None:
+            raise b.error("only the rows of a frame can be filtered")
+        return self if rows is None else self._rows(b, "rows_where", as_numbers(b, rows, "a filter").view)
+
+    def _rows(self, b: ScriptBuilder, routine: str, *operands: Any) -> Frame:
+        op = dialect.RowsOp.of(
+            self.typed(b), f"frames.tables.{routine}", operands, results=[_type_for(self.schema)]
+        )
+        return Frame(b.add(op).results[0], self.known)
+
+    def _columns(self, b: ScriptBuilder, selector: Selector) -> Frame:
+        some = Known(common=self.known.common)
+        if selector is None or selector == Range(None, None):
+            return self
+        if isinstance(selector, Text):
+            return operate(b, relational.labelled, [self], selector, otherwise=some)
+        if isinstance(selector, Matrix):
+            width = self.width(b).constant
+            if width and (cells := _literal_cells(b, selector)):
+                places = [b.constant(cell + width if -width <= cell < 0 else cell, SI64) for cell in cells]
+                return operate(b, relational.columns_at, [self], *places, otherwise=some)
+            positions = indexing.checked_positions(b, selector, self.width(b), "column")
+            return operate(b, relational.columns_at, [self], positions, otherwise=some)
+        return self.column_range(b, *indexing.span(b, selector, self.width(b), "column"))
+
+    def column_range(self, b: ScriptBuilder, start: Poly, count: Poly) -> Frame:
+        known = Known(common=self.known.common)
+        if self.known.types is not None and start.constant is not None and count.constant is not None:
+            known = Known.of(None, self.known.types[start.constant :][: count.constant])
+        return operate(
+            b, relational.column_range, [self], Scalar(start, SI64), Scalar(count, SI64), otherwise=known
+        )
+
+    # Casts and operators
+
+    def cast(self, b: ScriptBuilder, data_type: str | None, value_type: ValueType | None) -> Any:
+        if data_type in ("matrix", "scalar"):
+            matrix = self.as_matrix(b, value_type)
+            return matrix if data_type == "matrix" else casts.as_scalar(b, matrix)
+        return self if data_type == "frame" and value_type is None else NotImplemented
+
+    def as_matrix(self, b: ScriptBuilder, kind: ValueType | None) -> Matrix:
+        """A first column of unknown type is taken for f64, and checked."""
+        types, options = self.known.types, {}
+        if kind is None:
+            first = types[0] if types else self.known.common
+            kind, options = (F64, {"assumed": True}) if first is None else (ValueType.named(first), {})
+        result = MatrixResult(kind, None, None if types is None else Poly.of(len(types)))
+        matrix: Matrix = b.host(
+            "frames.tables.to_matrix", [result], self.handle, type=_stored(kind), **options
+        )[0]
+        return matrix
+
+    def binary(self, b: ScriptBuilder, operator: str, right: Value) -> Any:
+        """Each run of columns of one type is a matrix for the operator."""
+        if not isinstance(right, Scalar | Text) or operator == "@":
+            return NotImplemented
+        types = self.known.types
+        if types == ():
+            return self
+        if self.known.common is not None:
+            result = operators.binary(b, operator, self.as_matrix(b, None), right)
+            assert isinstance(result, Matrix)
+            kind = _stored(result.type)
+            (handle,) = b.host(
+                "frames.tables.from_matrix", [Handle], result, self.handle, keeps=False, type=kind
+            )
+            return Frame(handle.value, Known(self.known.labels, types and (kind,) * len(types), kind))
+        if types is None:
+            raise b.error(
+                f"`{operator}` needs to know the frame's column types at compile time; cast it to a matrix"
+            )
+        changes = [place for place in range(1, len(types)) if types[place] != types[place - 1]]
+        cut = changes[len(changes) // 2]
+        halves = (
+            self.column_range(b, Poly.of(start), Poly.of(count))
+            for start, count in ((0, cut), (cut, len(types) - cut))
+        )
+        return _beside(b, *(half.binary(b, operator, right) for half in halves))
+
+
+def _stored(kind: ValueType) -> str:
+    return str(UI64 if kind is SIZE else kind)
+
+
+def _type_for(schema: Schema | None) -> Any:
+    return OBJECT if schema is None else dialect.FrameType(schema)
+
+
+def _detail(known: Known) -> int:
+    return sum(part is not None for part in known)
+
+
+def _literal_cells(b: ScriptBuilder, column: Matrix) -> list[int] | None:
+    """Those of a literal of integers that has just been built."""
+    if not column.type.is_integer or column.columns != 1:
+        return None
+    if column.cell is not None:
+        return None if (cell := constant_of(column.cell)) is None else [int(cell)]
+    buffer, cells = column.view.buffer, {}
+    for op in analysis.users_of(buffer):
+        if not isinstance(op, array.StoreOp) or op.parent is not b.block:
+            return None
+        cells[op.form.target.indices[0].constant] = constant_of(op.form.value)
+    found = [cells.get(place) for place in range(column.rows.constant or 0)]
+    is_plain = column.view == array.View.whole(buffer) and len(found) == len(list(buffer.uses))
+    return [int(cell) for cell in found] if is_plain and None not in found else None
+
+
+def _beside(b: ScriptBuilder, left: Frame, right: Frame) -> Frame:
+    first, second = left.known, right.known
+    known = Known(common=first.shared_with(second).common)
+    if first.types is not None and second.types is not None:
+        labels = None if first.labels is None or second.labels is None else first.labels + second.labels
+        known = Known.of(_if_distinct(labels), first.types + second.types)
+    if known.schema is None:
+        return Frame(b.host("frames.tables.beside", [Handle], left.handle, right.handle)[0].value, known)
+    op = dialect.BesideOp.of(left.typed(b), right.typed(b), results=[dialect.FrameType(known.schema)])
+    return Frame(b.add(op).results[0], known)
+
+
+def _if_distinct(labels: Sequence[str] | None) -> Sequence[str] | None:
+    """Equal labels are an error only if the program gets there."""
+    return labels if labels is not None and len(set(labels)) == len(labels) else None
+
+
+def column_key(b: ScriptBuilder, key: Value, role: str) -> Argument:
+    """A label or a position."""
+    found: Scalar | Text = expect(b, key, role, Scalar, Text)
+    return found if isinstance(found, Text) else casts.to_type(b, found, SI64)
+
+
+def _constants(arguments: Sequence[Argument]) -> list[Any] | None:
+    found: list[Any] = []
+    for each in arguments:
+        if isinstance(each, Matrix) or each.constant is None:
+            return None
+        found.append(each.constant if isinstance(each, Text) else int(each.constant))
+    return found
+
+
+def operate(
+    b: ScriptBuilder,
+    operator: relational.Operator,
+    frames: Sequence[Frame],
+    *arguments: Argument,
+    otherwise: Known = UNKNOWN,
+    **options: Any,
+) -> Frame:
+    """Plans the operator now if all about it is known. If not, the result is as known as `otherwise`."""
+    schemas, constants = [frame.schema for frame in frames], _constants(arguments)
+    if constants is not None and None not in schemas:
+        try:
+            inputs = [plan.Input(number, schema or ()) for number, schema in enumerate(schemas)]
+            relation = operator(*inputs, *constants, **options)
+        except LateFrameError:
+            pass
+        except FrameError as error:
+            raise b.error(error.message) from None
+        else:
+            result = dialect.build(relation, [frame.typed(b) for frame in frames], b.add)
+            return Frame(result, Known.exactly(plan.schema(relation)))
+    operands = (*(frame.handle for frame in frames), *arguments)
+    late = {"operator": operator.__name__, "frames": len(frames), "options": options}
+    return Frame(b.host("frames.late.operate", [Handle], *operands, keeps=False, **late)[0].value, otherwise)
+
+
+def positions_in(b: ScriptBuilder, frame: Frame) -> Matrix:
+    """Its only column."""
+    result: Matrix = b.host(
+        "frames.tables.to_matrix", [MatrixResult(SIZE, None, ONE)], frame.handle, type="ui64"
+    )[0]
+    return result
+
+
+# Making frames
+
+
+def require_packages(b: ScriptBuilder) -> None:
+    try:
+        extra.require()
+    except ScriptError as error:
+        raise ScriptError(error.message, ScriptError.COMPILATION, None) from None
+
+
+def adopt(b: ScriptBuilder, value: SSAValue, schema: Schema | None) -> Frame:
+    return Frame(value, Known.exactly(schema and tuple(Column(*each) for each in schema)))
+
+
+def from_file(b: ScriptBuilder, opened: SSAValue, schema: Schema | None) -> Frame:
+    require_packages(b)
+    return Frame(
+        b.add(dialect.ScanOp.of(opened, results=[_type_for(schema)])).results[0], Known.exactly(schema)
+    )
+
+
+def from_columns(b: ScriptBuilder, labels: Sequence[Value], columns: Sequence[Value]) -> Frame:
+    require_packages(b)
+    texts: list[Text] = [expect(b, label, "a frame's label", Text) for label in labels]
+    matrices: list[Matrix] = [expect(b, column, "a frame's column", Matrix) for column in columns]
+    types, constants = tuple(_stored(matrix.type) for matrix in matrices), _constants(texts)
+    operands, options = (texts, {}) if constants is None else ([], {"labels": tuple(constants)})
+    (handle,) = b.host(
+        "frames.tables.from_columns", [Handle], *matrices, *operands, keeps=False, types=types, **options
+    )
+    return Frame(handle.value, Known.of(_if_distinct(constants), types))
+
+
+def from_matrix(b: ScriptBuilder, matrix: Matrix) -> Frame:
+    require_packages(b)
+    kind, count = _stored(matrix.type), b.facts.simplify(matrix.columns).constant
+    known = Known(common=kind)
+    if count is not None and count <= _WIDEST_TYPED:
+        known = Known.of(list(map(default_label, range(count))), [kind] * count)
+    return Frame(
+        b.host("frames.tables.from_matrix", [Handle], matrix, keeps=False, type=kind)[0].value, known
+    )

@@ -1,0 +1,1 @@
+"""The stages that turn SQL into frame operations, and those into queries."""

@@ -1,0 +1,88 @@
+"""The `sql` stage: ties each view to its frame, and replaces each query by relational operations."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from fusile.dialects import array, frame, host
+from fusile.dialects.analysis import host_function
+from fusile.passes.frames.rewriting import call_before, insert_before, replace
+
+_COMPUTED_QUERY = "frames.late.computed_query"  # which may read any view
+
+
+def expand(module: ModuleOp) -> None:
+    ops = list(module.walk())
+    _resolve_views(module, ops)
+    for op in ops:
+        if isinstance(op, frame.SqlOp):
+            _expand_query(op)
+
+
+def _expand_query(op: frame.SqlOp) -> None:
+    from fusile.runtime.frames.sql.planning import plan_of
+
+    text, names, views = op.form
+    relation = plan_of(text, names, tuple(frame.schema_of(view) or () for view in views))
+    replace(op, frame.build(relation, views, lambda new: insert_before(op, new)))
+
+
+def _resolve_views(module: ModuleOp, ops: list[Operation]) -> None:
+    """A view that may come from more than one registration is looked up as the program runs."""
+    registrations = [op for op in ops if isinstance(op, frame.RegisterOp)]
+    looked_up = set()
+    for op in ops:
+        if isinstance(op, frame.ViewOp):
+            name, schema = op.form.name, frame.schema_of(op.results[0])
+            found = _only_registration(op, [each for each in registrations if each.form.name == name])
+            if found is None or (schema is not None and frame.schema_of(found) != schema):
+                looked_up.add(name)
+                columns = None if schema is None else tuple(map(tuple, schema))
+                found = call_before(op, "frames.views.find", (), name=name, schema=columns).results[0]
+                if schema is not None:
+                    found = insert_before(op, frame.OpenOp.of(found, results=op.result_types)).results[0]
+            replace(op, found)
+    if any(isinstance(op, host.CallOp) and op.form.routine == _COMPUTED_QUERY for op in ops):
+        looked_up |= {None, *(op.form.name for op in registrations)}
+    for op in registrations:
+        if op.form.name in looked_up:
+            call_before(op, "frames.views.register", [op.form.source], results=(), name=op.form.name)
+        replace(op)
+    if looked_up:
+        main = host_function(module)
+        ends = [op for op in main.walk() if isinstance(op, host.ReturnOp)]
+        for op in (next(iter(main.body.ops)), *ends):
+            call_before(op, "frames.views.forget", (), results=())
+
+
+def _only_registration(view: frame.ViewOp, registrations: list[frame.RegisterOp]) -> SSAValue | None:
+    in_a_callee = any(_function_of(each).sym_name.data != "main" for each in registrations)
+
+    def may_register(op: Operation) -> bool:
+        invokes = in_a_callee and any(isinstance(each, host.InvokeOp) for each in op.walk())
+        return invokes or any(op.is_ancestor(each) for each in registrations)
+
+    for op in _run_before(view):
+        if isinstance(op, frame.RegisterOp) and op in registrations:
+            return op.form.source
+        if may_register(op):
+            break
+    return None
+
+
+def _run_before(op: Operation) -> Iterator[Operation]:
+    """The latest first. All of an enclosing loop may have run before."""
+    while not isinstance(op, func.FuncOp):
+        while op.prev_op is not None:
+            yield (op := op.prev_op)
+        parent = op.parent_op()
+        assert parent is not None
+        if isinstance(op := parent, array.LoopOp):
+            yield op
+
+
+def _function_of(op: Operation | None) -> func.FuncOp:
+    assert op is not None
+    return op if isinstance(op, func.FuncOp) else _function_of(op.parent_op())

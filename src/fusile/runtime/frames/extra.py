@@ -1,0 +1,15 @@
+"""Frames need packages that Fusile does not install by default."""
+
+import functools
+import importlib.util
+
+from fusile.errors import ScriptError
+
+
+@functools.cache
+def require() -> None:
+    for package in ("pyarrow", "duckdb", "sqlglot"):
+        if importlib.util.find_spec(package) is None:
+            raise ScriptError(
+                f'frames and SQL need {package}: run `pip install ".[data]"` in a clone of Fusile'
+            )

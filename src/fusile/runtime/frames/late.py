@@ -1,0 +1,52 @@
+"""Plans an operation as it runs, because its labels, columns or query were not known at compile time."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from fusile.runtime.frames import operators, plan, routines, tables, views
+from fusile.runtime.frames.schema import FrameError
+from fusile.runtime.frames.tables import Frame
+
+
+def operate(*operands: Any, operator: str, frames: int, options: dict[str, Any]) -> pa.Table:
+    """The frames come first. A matrix stands for its cells."""
+    inputs = [plan.Input(number, tables.schema_of(frame)) for number, frame in enumerate(operands[:frames])]
+    arguments = [
+        cell
+        for each in operands[frames:]
+        for cell in ([each] if isinstance(each, str) else np.ravel(each).tolist())
+    ]
+    return _run(getattr(operators, operator)(*inputs, *arguments, **options), operands[:frames])
+
+
+def query(*frames: Frame, text: str, names: tuple[str, ...]) -> pa.Table:
+    """The frames are the views with these names."""
+    from fusile.runtime.frames.sql import planning
+
+    try:
+        relation = planning.plan_of(text, names, tuple(map(tables.schema_of, frames)))
+    except FrameError as error:
+        raise error.in_query(text) from None
+    return _run(relation, frames)
+
+
+def computed_query(text: str) -> pa.Table:
+    from fusile.runtime.frames.sql import planning
+
+    try:
+        names = planning.views_used(text, views.names())
+    except FrameError as error:
+        raise error.in_query(text) from None
+    return query(*(views.find(name=name) for name in names), text=text, names=names)
+
+
+def _run(relation: plan.Relation, frames: tuple[Frame, ...]) -> pa.Table:
+    routine, options, reads = routines.call_for(relation)
+    frames = tuple(frames[number] for number in reads)
+    if routine == routines.SELECT:
+        return tables.select(frames[0], **options)
+    from fusile.runtime.frames import database
+
+    return database.run(*frames, **options)

@@ -1,0 +1,32 @@
+"""Chooses what runs a plan. Merely picking columns needs no database."""
+
+from collections.abc import Set
+from typing import Any, NamedTuple
+
+from fusile.runtime.frames import plan
+from fusile.runtime.frames.plan import Relation
+from fusile.runtime.frames.pruning import pruned
+from fusile.runtime.frames.query_text import query_for
+from fusile.runtime.frames.schema import Column, labels_of
+
+SELECT, QUERY = "frames.tables.select", "frames.database.run"
+
+
+class Call(NamedTuple):
+    routine: str
+    options: dict[str, Any]
+    reads: dict[int, set[str]]  # the labels, by the number of each input; these are the operands, in order
+
+
+def call_for(relation: Relation, needed: Set[str] | None = None) -> Call:
+    """The result has just the needed columns, which by default are all."""
+    columns = tuple(each for each in plan.schema(relation) if needed is None or each.label in needed)
+    relation = pruned(plan.Project(relation, plan.kept(columns)), set(labels_of(columns)))
+    reads: dict[int, set[str]] = {}
+    for node in plan.within(relation, relations=True):
+        if isinstance(node, plan.Input):
+            reads.setdefault(node.number, set()).update(labels_of(node.columns))
+    picked = tuple(value.label for _, value in relation.columns if isinstance(value, Column))
+    if isinstance(relation.source, plan.Input) and len(picked) == len(columns):
+        return Call(SELECT, {"labels": picked, "new": labels_of(columns)}, reads)
+    return Call(QUERY, query_for(relation, list(reads)), reads)

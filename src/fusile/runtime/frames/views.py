@@ -1,0 +1,40 @@
+"""The views that the compiler could not tie to one registration, as when that is in a loop or a branch."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+
+from fusile.errors import ScriptError
+from fusile.runtime.frames.tables import Frame, schema_of
+
+
+class _Registry(threading.local):
+    def __init__(self) -> None:
+        self.views: dict[str, Frame] = {}
+
+
+_REGISTRY = _Registry()
+
+
+def forget() -> None:
+    _REGISTRY.views.clear()
+
+
+def register(frame: Frame, *, name: str) -> None:
+    _REGISTRY.views[name] = frame
+
+
+def names() -> list[str]:
+    return list(_REGISTRY.views)
+
+
+def find(*, name: str, schema: Sequence[tuple[str, str]] | None = None) -> Frame:
+    if name not in _REGISTRY.views:
+        raise ScriptError(f"the view `{name}` has not been registered")
+    frame = _REGISTRY.views[name]
+    if schema is not None and schema_of(frame) != schema:
+        raise ScriptError(
+            f"the view `{name}` must keep its labels and types from one trip of a loop to the next"
+        )
+    return frame
