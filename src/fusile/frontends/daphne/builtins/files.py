@@ -1,0 +1,194 @@
+"""Reading and writing files.
+
+A file's types are learnt at compile time: from the script's own earlier writes, or else from the files that
+its name may stand for. They are checked when it is read. Its rows are always a run-time value.
+"""
+
+import codecs
+import fnmatch
+import glob
+import os
+from typing import Any, NamedTuple, TypeAlias
+
+from xdsl.ir import Block
+
+from fusile.dialects.poly import Poly
+from fusile.frontends.builder import constant_of
+from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
+from fusile.frontends.daphne.parameters import Flag, expect
+from fusile.frontends.daphne.registry import builtin
+from fusile.frontends.daphne.values import Compound, Handle, Matrix, Text, Value
+from fusile.runtime.daphne.value_types import STR, ValueType
+from fusile.runtime.files import describing, values
+from fusile.runtime.files.description import Options
+from fusile.runtime.frames.schema import Column, Schema, default_label
+
+Template: TypeAlias = tuple[str | None, ...]
+
+
+class _Write(NamedTuple):
+    name: Template
+    block: Block
+    types: tuple[str, ...] | None  # a matrix's one, or those of a frame's columns
+    schema: Schema | None  # as a frame
+
+
+def _pattern(name: Template) -> str:
+    return os.path.abspath("".join("*" if piece is None else glob.escape(piece) for piece in name))
+
+
+def _earlier_writes(b: ScriptBuilder, name: Template) -> tuple[list[_Write], list[_Write]]:
+    """Those whose name is spelled alike, and those whose name merely may turn out the same."""
+
+    def covers(general: Template, special: Template) -> bool:
+        example = os.path.abspath("".join("0" if piece is None else piece for piece in special))
+        return general == (None,) or fnmatch.fnmatchcase(example, _pattern(general))
+
+    writes: list[_Write] = b.notes.get(_Write, [])
+    alike = [each for each in writes if _pattern(each.name) == _pattern(name)]
+    if None not in name and alike and alike[-1].block.is_ancestor(b.block):  # it is sure to have run
+        alike = alike[-1:]
+    return alike, [each for each in writes if covers(each.name, name) or covers(name, each.name)]
+
+
+def _may_be_rewritten(b: ScriptBuilder) -> bool:
+    """Whether a write that has not been seen yet could come before this read."""
+    runs_again = b.ownership.trip_start > 0
+    return runs_again and any("write" in text for text in b.request.sources.texts.values())
+
+
+def _type_named(b: ScriptBuilder, name: str) -> str:
+    if name not in values.DTYPES:
+        raise b.error(f"`{name}` is not a value type; there are {', '.join(values.DTYPES)}")
+    return name
+
+
+def _options(b: ScriptBuilder, header: Flag | None, **given: Any) -> Options:
+    options = Options(**given)
+    if header is not None and constant_of(header) is None:
+        raise b.error("`header` must be known at compile time")
+    if options.delimiter is not None and (len(options.delimiter) != 1 or options.delimiter in '"\r\n\0'):
+        raise b.error("`delimiter` must be one character, and not a quote or a line break")
+    if options.decimal not in (None, ".", ","):
+        raise b.error('`decimal` must be "." or ","')
+    if min(options.skip or 0, options.footer or 0) < 0:
+        raise b.error("`skip` and `footer` must not be negative")
+    try:
+        "".encode(codecs.lookup("utf-8" if options.encoding is None else options.encoding).name)
+    except (LookupError, ValueError):
+        raise b.error(f"`{options.encoding}` is not a known encoding") from None
+    return options._replace(header=None if header is None else bool(constant_of(header)))
+
+
+@builtin("readMatrix", mnemonic="read")
+def _read_matrix(
+    b: ScriptBuilder,
+    filename: Text,
+    *,
+    valueType: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: Flag | None = None,
+    skip: int | None = None,
+    footer: int | None = None,
+    encoding: str | None = None,
+    missing: str | None = None,
+) -> Matrix:
+    chosen = None if valueType is None else _type_named(b, valueType)
+    options = _options(
+        b,
+        header,
+        value_type=chosen,
+        delimiter=delimiter,
+        decimal=decimal,
+        skip=skip,
+        footer=footer,
+        encoding=encoding,
+        missing=missing,
+    )
+    name, columns, sparsity = filename.template, None, None
+    alike, possible = _earlier_writes(b, name)
+    asked = describing.question(name, options)
+    outlines = [] if alike else b.request.sources.probe(describing.matrix_outlines, asked)
+    types = {each.type for each in outlines} or {
+        kind for each in alike or possible for kind in each.types or ()
+    }
+    if outlines and None not in name and not possible and not _may_be_rewritten(b):
+        _, columns, sparsity = outlines[0]
+    kind = chosen or ("str" if types == {"str"} else values.common_type(types - {"str"}))
+    result = MatrixResult(ValueType.named(kind), columns=None if columns is None else Poly.of(columns))
+    settings = {"type": kind, "columns": columns, "options": tuple(options)}
+    matrix = b.host("files.reading.dense_matrix", [result], filename, **settings)[0]
+    return Matrix(matrix.array, matrix.type, sparsity=None if matrix.type is STR else sparsity)
+
+
+@builtin("readFrame", mnemonic="read")
+def _read_frame(
+    b: ScriptBuilder,
+    filename: Text,
+    *,
+    types: str | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: Flag | None = None,
+    skip: int | None = None,
+    footer: int | None = None,
+    encoding: str | None = None,
+    missing: str | None = None,
+) -> Value:
+    from fusile.frontends.daphne import frames
+
+    pairs = [item.rpartition(":") for item in types.split(",")] if types else []
+    if not all(colon for _, colon, _ in pairs):
+        raise b.error('`types` lists labels and value types, as in "zip:str, price:f64"')
+    chosen = tuple((label.strip(), _type_named(b, kind.strip())) for label, _, kind in pairs)
+    options = _options(
+        b,
+        header,
+        types=chosen,
+        delimiter=delimiter,
+        decimal=decimal,
+        skip=skip,
+        footer=footer,
+        encoding=encoding,
+        missing=missing,
+    )
+    alike, possible = _earlier_writes(b, filename.template)
+    schemas = {None if chosen else write.schema for write in alike or possible}
+    if not alike:
+        schemas.update(
+            b.request.sources.probe(describing.frame_schemas, describing.question(filename.template, options))
+        )
+    if _may_be_rewritten(b) and not alike:
+        schemas.add(None)
+    schema = schemas.pop() if len(schemas) == 1 else None
+    expected = schema and tuple(map(tuple, schema))
+    (held,) = b.host("files.reading.frame", [Handle], filename, schema=expected, options=tuple(options))
+    return frames.from_file(b, held.value, schema)
+
+
+@builtin("write", "writeMatrix", "writeFrame", results=0, mnemonic="write")
+def _write(b: ScriptBuilder, arg: Matrix | Compound, filename: Text, *, header: Flag | None = None) -> None:
+    with_header = bool(_options(b, header).header)
+    if isinstance(arg, Matrix):
+        if with_header:
+            raise b.error("a matrix has no labels for a `header`; write `as.frame` of it")
+        b.host("files.writing.matrix", [], arg, filename, keeps=False, type=_stored_type(arg))
+        count = arg.columns.constant
+        schema = (
+            tuple(Column(default_label(n), _stored_type(arg)) for n in range(count))
+            if count and count <= 4096
+            else None
+        )
+        write = _Write(filename.template, b.block, (_stored_type(arg),), schema)
+    else:
+        from fusile.frontends.daphne.frames import Frame
+
+        frame: Frame = expect(b, arg, "`arg` of `write`", Matrix, Frame)
+        b.host("files.writing.frame", [], frame.handle, filename, header=with_header)
+        write = _Write(filename.template, b.block, frame.known.types, frame.schema)
+    b.notes.setdefault(_Write, []).append(write)
+
+
+def _stored_type(matrix: Matrix) -> str:
+    return str(ValueType.of(matrix.type.dtype) if matrix.type is not STR else STR)

@@ -1,0 +1,1 @@
+"""Matrices and frames in files. `describing`, `reading` and `writing` choose the format by the extension."""

@@ -1,0 +1,235 @@
+"""Reads the table that a layout points at: at full speed where it is tidy, and otherwise row by row."""
+
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from fusile.runtime.files import arrow, meta
+from fusile.runtime.files.csv import numbers, text
+from fusile.runtime.files.csv.layout import Layout, last_line
+from fusile.runtime.files.csv.numbers import BadCell, Style
+from fusile.runtime.files.csv.text import Record
+from fusile.runtime.files.errors import FileError, shown
+from fusile.runtime.frames.tables import ARROW_TYPES
+
+_BATCH_CELLS = 1 << 18
+_SAMPLES, _SAMPLE_SIZE = 8, 1 << 17
+
+
+class Texts(NamedTuple):
+    columns: list[Any]  # of Arrow strings, null where a cell is empty
+    lines: Sequence[int]
+
+
+def read(layout: Layout, types: Sequence[str], *, as_matrix: bool) -> pa.Table:
+    """The columns are named by their positions. Only floats may be null in a matrix."""
+    style = sample_style(layout, types)
+    table = style and quickly(layout, types, style)
+    described = layout.source.meta
+    if table is not None and not (described and described.rows != table.num_rows):
+        exact = [column for column, kind in zip(table.columns, types) if kind not in ("f32", "f64", "str")]
+        if not (as_matrix and any(column.null_count for column in exact)):
+            return table
+    return _carefully(layout, types, as_matrix)
+
+
+def _style(layout: Layout, texts: Texts, types: Sequence[str | None]) -> Style:
+    """Raises where a number can be read in two ways."""
+    if decimal := layout.source.options.decimal:
+        return Style(decimal, True)
+    places = [place for place, kind in enumerate(types) if kind != "str"]
+    cells = pa.chunked_array([chunk for place in places for chunk in texts.columns[place].chunks], arrow.TEXT)
+    style = numbers.style_of([cells.combine_chunks()], layout.delimiter)
+    if not style.is_certain and (found := numbers.first_ambiguous(cells, layout.delimiter)) is not None:
+        place, row = divmod(found, len(texts.lines))
+        cause = f"{shown(cells[found].as_py())} may be a fraction or thousands"
+        cause += '; give `decimal="."` or `decimal=","`'
+        raise FileError(layout.source.path, cause, texts.lines[row], places[place] + 1)
+    return style
+
+
+def sample_style(layout: Layout, types: Sequence[str | None]) -> Style | None:
+    """None if it takes the whole file to tell."""
+    if layout.is_plain and not layout.source.options.decimal:
+        return Style()
+    rows = [row for row in layout.sample if len(row.cells) >= layout.columns]
+    try:
+        return _style(layout, _gathered(layout, iter(rows)), types)
+    except FileError:
+        return None
+
+
+def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
+    """None if anything needs a closer look. `data` is some rows, to read instead of the file."""
+    path, _, options = layout.source
+    if options.footer or layout.delimiter == " " or not layout.delimiter.isascii():
+        return None
+    names, longest = (
+        list(map(str, range(len(types)))),
+        max((len(row.text) for row in layout.sample), default=0),
+    )
+    try:
+        with pa.OSFile(path) if data is None else pa.BufferReader(data) as file:
+            table = pyarrow.csv.read_csv(
+                file,
+                pyarrow.csv.ReadOptions(
+                    column_names=names,
+                    skip_rows=layout.above if data is None else 0,
+                    block_size=min(max(1 << 20, 512 * longest), 1 << 28),
+                    encoding="utf8" if layout.encoding == "utf-8-sig" else layout.encoding,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=layout.delimiter,
+                    newlines_in_values="str" in types,
+                    ignore_empty_lines=not (layout.is_plain and layout.columns == 1),
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types={name: ARROW_TYPES[kind] for name, kind in zip(names, types)},
+                    null_values=["", options.missing or ""],
+                    strings_can_be_null=True,
+                    decimal_point=style.decimal,
+                ),
+            )
+    except (pa.ArrowInvalid, UnicodeError):
+        return None
+    # Arrow takes a quote that never closes for a cell that runs on.
+    suspect = r"[\r\n]" if layout.is_plain else r"[\r\n]|^ | $"
+    for column, kind in zip(table.columns, types):
+        if kind == "str" and pc.any(pc.match_substring_regex(column, suspect)).as_py():
+            return None
+    if data is None and last_line(path, layout.encoding).count('"') % 2:
+        return None
+    return table if layout.is_plain or layout.source.meta else _without_blank_rows(table)
+
+
+def sampled(layout: Layout, types: Sequence[str], style: Style) -> pa.Table | None:
+    """Rows from all over a large file, or None if they are not tidy."""
+    path = layout.source.path
+    if layout.encoding != "utf-8-sig":
+        return None
+    with open(path, "rb") as file:
+        for _ in range(layout.above):
+            file.readline()
+        blocks = []
+        for place in np.linspace(file.tell(), os.path.getsize(path) - _SAMPLE_SIZE, _SAMPLES, dtype=int):
+            file.seek(max(0, place))
+            block = file.read(_SAMPLE_SIZE) + file.readline()
+            blocks.append((block.partition(b"\n")[2] if blocks else block).rstrip(b"\r\n") + b"\n")
+    return quickly(layout, types, style, b"".join(blocks))
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table | None:
+    if not all(column.null_count for column in table.columns):
+        return table
+    filled = table[0].is_valid()
+    for column in table.columns[1:]:
+        filled = pc.or_(filled, column.is_valid())
+    return table if pc.all(filled).as_py() else None
+
+
+def _rows(layout: Layout, *, keep_blanks: bool) -> Iterator[Record]:
+    path = layout.source.path
+    with open(path, encoding=layout.encoding, errors="replace", newline="") as file:
+        lines = itertools.islice(file, layout.above, None)
+        for row in text.records(
+            path, lines, layout.delimiter, first=layout.above + 1, trim=not layout.is_plain
+        ):
+            if not row.is_blank or (keep_blanks and len(row.cells) >= layout.columns):
+                yield row
+            elif layout.is_plain and layout.columns == 1:
+                yield row._replace(cells=[""])
+
+
+def _without_last(rows: Iterator[Record], count: int) -> Iterator[Record]:
+    rows, ahead = itertools.tee(rows)
+    return (row for _, row in zip(itertools.islice(ahead, count, None), rows))
+
+
+def _gathered(layout: Layout, rows: Iterator[Record]) -> Texts:
+    chunks: list[list[pa.Array]] = [[] for _ in range(layout.columns)]
+    lines, empty = list[int](), arrow.from_texts(["", layout.source.options.missing or ""])
+    while batch := list(itertools.islice(rows, max(256, _BATCH_CELLS // layout.columns))):
+        lines += [row.line for row in batch]
+        cells = arrow.from_texts([*itertools.chain.from_iterable(zip(*map(layout.fitted, batch)))])
+        cells = pc.if_else(pc.is_in(cells, empty), arrow.null(arrow.TEXT), cells)
+        for place, column in enumerate(chunks):
+            column.append(cells.slice(place * len(batch), len(batch)))
+    return Texts([pa.chunked_array(column, arrow.TEXT) for column in chunks], lines)
+
+
+def leading_texts(layout: Layout, size: int) -> Texts:
+    """The sound rows in about the first `size` characters."""
+
+    def sound() -> Iterator[Record]:
+        left = size
+        try:
+            for row in _without_last(_rows(layout, keep_blanks=False), layout.source.options.footer or 0):
+                layout.fitted(row)
+                yield row
+                if (left := left - len(row.text)) < 0:
+                    return
+        except FileError:
+            return
+
+    return _gathered(layout, sound())
+
+
+def _carefully(layout: Layout, types: Sequence[str], as_matrix: bool) -> pa.Table:
+    _, described, options = layout.source
+    # A row of bare delimiters is data only if the `.meta` counts it.
+    for keep_blanks in [True] if layout.is_plain else [True, False] if described else [False]:
+        texts = _gathered(layout, _without_last(_rows(layout, keep_blanks=keep_blanks), options.footer or 0))
+        if described and described.rows == len(texts.lines):
+            break
+    style = _style(layout, texts, types)
+    columns = [_converted(layout, texts, place, kind, style, as_matrix) for place, kind in enumerate(types)]
+    if described and described.rows is not None:
+        lines = [*texts.lines, (texts.lines[-1] if texts.lines else layout.above) + 1]
+        where = f" below the header on line {layout.above}" if layout.labels else ""
+        line = lines[min(described.rows, len(texts.lines))]
+        meta.check_shape(layout.source, len(texts.lines), layout.columns, line, where)
+    return pa.Table.from_arrays(columns, names=list(map(str, range(len(types)))))
+
+
+def _converted(
+    layout: Layout, texts: Texts, place: int, kind: str, style: Style, as_matrix: bool
+) -> pa.Array:
+    column, (path, described, _) = texts.columns[place], layout.source
+    try:
+        result = numbers.parsed(column, kind, style)
+        if as_matrix and column.null_count and kind not in ("f32", "f64", "str"):
+            raise BadCell(numbers.first_true(column.is_null()) or 0)
+    except BadCell as error:
+        cell, labels = column[error.row].as_py(), (described and described.labels) or layout.labels
+        label = labels[place] if labels else f"col_{place}"
+        if cell is None:
+            cause = (
+                f'the cell is empty, which a matrix of {kind} cannot be; `valueType="f64"` reads it as NaN'
+            )
+        elif kind != "bool" and pc.match_substring_regex(column[error.row], style.pattern).as_py():
+            option = 'valueType="f64"' if as_matrix else f'types="{label}:f64"'
+            cause = f"{shown(cell)} is not a value of {kind}; `{option}` reads floats"
+        else:
+            option = 'valueType="str"' if as_matrix else f'types="{label}:str"'
+            hints = [f"`missing={shown(cell)}` reads it as empty", f"`{option}` reads text"]
+            if error.row == 0:
+                hints.append("`skip` and `header` say where the data starts")
+            cause = (
+                f"{shown(cell)} is not a {'truth value' if kind == 'bool' else 'number'}; {', '.join(hints)}"
+            )
+        raise FileError(path, cause, texts.lines[error.row], place + 1) from None
+    return result
+
+
+def likely_types(layout: Layout, texts: Texts, known: Sequence[str | None]) -> tuple[str, ...]:
+    try:
+        style = _style(layout, texts, known)
+    except FileError:  # reading reports it
+        style = Style(",", True)
+    return tuple(kind or numbers.likely_type(column, style) for kind, column in zip(known, texts.columns))

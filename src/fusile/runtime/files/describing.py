@@ -1,0 +1,116 @@
+"""Tells a file's types and labels from its `.meta`, its header or a sample, without reading all of it."""
+
+import ast
+import glob
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fusile.errors import ScriptError
+from fusile.runtime.files import formats, meta, values
+from fusile.runtime.files.description import Description, Options, Source
+from fusile.runtime.files.errors import FileError, reporting
+from fusile.runtime.frames.schema import Column, Schema, labels_of, suggestion
+
+_MOST_COLUMNS = 1 << 20  # of a frame
+_MOST_MATCHES = 32  # files that are looked at for a name with unknown parts
+
+
+def stored(source: Source) -> Description:
+    """What the header of any file but a CSV says. It must agree with the `.meta`."""
+    found: Description = formats.module_of(source.path).describe(source)
+    assert found.rows is not None
+    meta.check_shape(source, found.rows, found.columns)
+    return found
+
+
+def matrix(source: Source) -> Description:
+    """With one type, which is the `.meta`'s or else the file's."""
+    path, described, _ = source
+    if formats.extension_of(path) == formats.CSV:
+        found = described or formats.module_of(path).describe_matrix(source)
+    else:
+        found = stored(source)
+    types = (described or found).types or ("f64",)
+    if "str" in types and len(set(types)) > 1 and source.options.value_type != "str":
+        cause = 'this column is text, among numbers; use `readFrame`, or `valueType="str"`'
+        raise FileError(path, cause, None, types.index("str") + 1)
+    kind = "str" if "str" in types else values.common_type(types)
+    is_parquet = formats.extension_of(path) == formats.PARQUET
+    if (
+        is_parquet
+        and not described
+        and kind[0] in "bsu"
+        and kind != "str"
+        and formats.module_of(path).has_nulls(source)
+    ):
+        kind = "f64"
+    nonzeros = described.nonzeros if described and described.nonzeros is not None else found.nonzeros
+    return Description(found.rows, found.columns, (kind,), None, nonzeros)
+
+
+def frame(source: Source) -> Schema:
+    path, described, options = source
+    if formats.extension_of(path) == formats.CSV:
+        found = described or formats.module_of(path).describe_frame(source)
+    else:
+        found = stored(source)
+        if described:
+            found = described._replace(labels=described.labels or found.labels)
+    if not 0 < found.columns <= _MOST_COLUMNS:
+        raise FileError(path, f"a frame cannot have {found.columns} columns")
+    schema, given = found.schema(), dict(options.types)
+    for label in given.keys() - set(labels_of(schema)):
+        raise FileError(
+            path, f"`types` names `{label}`, which is no column{suggestion(label, labels_of(schema))}"
+        )
+    return tuple(Column(label, given.get(label, kind)) for label, kind in schema)
+
+
+# What a compiled script depends on. It leaves out the rows, so that a file can grow without a recompilation.
+
+
+class Outline(NamedTuple):
+    type: str
+    columns: int
+    sparsity: float | None
+
+
+def question(template: Sequence[str | None], options: Options) -> str:
+    """`template` has the known pieces of a name, and None for each of the others."""
+    return repr((tuple(template), tuple(options)))
+
+
+def _sources(asked: str) -> list[Source]:
+    template, options = ast.literal_eval(asked)
+    if None not in template:
+        paths = ["".join(template)]
+    elif template[-1] is None:
+        paths = []
+    else:
+        pattern = "".join("*" if piece is None else glob.escape(piece) for piece in template)
+        paths = sorted(glob.glob(pattern))[:_MOST_MATCHES]
+    return [formats.source_of(path, Options(*options)) for path in paths]
+
+
+def matrix_outlines(asked: str) -> list[Outline]:
+    """The different outlines of the files that the name may stand for; none if one is faulty."""
+    try:
+        with reporting("", "read"):
+            found = [matrix(source) for source in _sources(asked)]
+    except (ScriptError, ValueError):  # it is reported if the script gets there
+        return []
+    outlines = (
+        Outline(
+            kind, columns, nonzeros / (rows * columns) if nonzeros is not None and rows and columns else None
+        )
+        for rows, columns, (kind,), _, nonzeros in found
+    )
+    return list(dict.fromkeys(outlines))
+
+
+def frame_schemas(asked: str) -> list[Schema]:
+    try:
+        with reporting("", "read"):
+            return list(dict.fromkeys(map(frame, _sources(asked))))
+    except (ScriptError, ValueError):
+        return []
