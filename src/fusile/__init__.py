@@ -1,7 +1,21 @@
-"""Fusile compiles NumPy functions to fused, vectorised, multi-threaded machine code."""
+"""Fusile compiles NumPy functions and DaphneDSL scripts to fused, vectorised, multi-threaded machine code."""
 
-from fusile.errors import CompileError
+from typing import TYPE_CHECKING, Any
+
+from fusile.errors import CompileError, ScriptError
 from fusile.jit import jit
 from fusile.version import __version__
 
-__all__ = ["CompileError", "__version__", "jit"]
+__all__ = ["CompileError", "ScriptError", "__version__", "jit", "run"]
+
+if TYPE_CHECKING:
+    from fusile.scripts.api import run
+else:
+
+    def __getattr__(name: str) -> Any:
+        """Those who only use `jit` do not pay for importing `run`."""
+        if name != "run":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from fusile.scripts.api import run
+
+        return run

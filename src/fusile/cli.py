@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import importlib.metadata
 import os
 import platform
 import sys
@@ -18,6 +17,11 @@ from fusile.version import __version__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments and arguments[0] == "run":  # it has DAPHNE's options and exit statuses
+        from fusile.scripts import command
+
+        return command.main(arguments[1:])
     options = _parser().parse_args(arguments)
     try:
         print(options.run(options), flush=True)
@@ -33,9 +37,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="fusile", description="An optimising compiler for NumPy programs.")
+    parser = argparse.ArgumentParser(prog="fusile", description="An optimising compiler for array programs.")
     parser.add_argument("--version", action="version", version=f"fusile {__version__}")
     commands = parser.add_subparsers(metavar="command", required=True)
+
+    commands.add_parser("run", help="run a DaphneDSL script")
 
     opt = commands.add_parser("opt", help="run stages of the compiler on IR, and print the result")
     opt.add_argument(
@@ -67,6 +73,8 @@ def _opt(options: argparse.Namespace) -> str:
 
 
 def _info(options: argparse.Namespace) -> str:
+    import importlib.metadata  # slow, and a script should start at once
+
     machine = current_machine()
     rows = {"fusile": __version__, "python": platform.python_version()}
     rows |= {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "llvmlite", "xdsl")}

@@ -17,6 +17,14 @@ class ScheduleError(CompileError):
     """A transform script cannot be read or applied."""
 
 
+class DeviceError(RuntimeError):
+    """A GPU or an OpenCL device is missing, cannot run the program, or has failed."""
+
+
+class DeviceMemoryError(DeviceError, MemoryError):
+    """A device has no memory left."""
+
+
 class Position(NamedTuple):
     filename: str
     line: int

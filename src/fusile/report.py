@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.ir import Operation
 
-from fusile.dialects import array, ukernel
+from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.analysis import LINES, OPERATORS, host_function, source_line
 from fusile.passes.products.finding import are_same, transposed
 
@@ -15,30 +16,37 @@ def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]
     """`lines` are all those that the program covers. One with no note needs no code of its own."""
     notes: dict[Line, dict[str, None]] = {line: {} for line in lines}
     for op in host_function(module).walk():
-        places = [line] if (line := source_line(op)) else []
-        match op:
-            case array.LaunchOp():
-                note, named = op.form.kernel, op.attributes[LINES]
-                assert isinstance(named, ArrayAttr)
-                places = [
-                    (name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)
-                ]
-            case ukernel.ExecuteOp():
-                note = _microkernel_note(op)
-            case array.CallOp():
-                note = f"library call {op.form.routine}"
-            case array.LoopOp():
-                note = "parallel native loop" if array.PARALLEL in op.attributes else "native loop"
-            case array.LoadOp() | array.StoreOp() | array.IfOp():
-                note = "native code"
-            case _:
-                continue
-        for place in places:
-            notes.setdefault(place, {})[note] = None
+        if (note := note_for(op)) is not None:
+            for place in lines_of(op):
+                notes.setdefault(place, {})[note] = None
     operators = host_function(module).attributes.get(OPERATORS)
     for location, name in operators if isinstance(operators, ArrayAttr) else ():
         notes.setdefault((location.filename.data, location.line.data), {})[name.data] = None
     return {line: list(found) for line, found in notes.items()}
+
+
+def note_for(op: Operation) -> str | None:
+    match op:
+        case array.LaunchOp():
+            return op.form.kernel
+        case ukernel.ExecuteOp():
+            return _microkernel_note(op)
+        case sparse.ComputeOp():
+            return f"sparse {op.form.kind} ({array.dtype_of(op.form.target)}), in tiles balanced by entries"
+        case array.CallOp():
+            return f"library call {op.form.routine}"
+        case array.LoopOp():
+            return "parallel native loop" if array.PARALLEL in op.attributes else "native loop"
+        case array.LoadOp() | array.StoreOp() | array.IfOp():
+            return "native code"
+    return None
+
+
+def lines_of(op: Operation) -> list[Line]:
+    named = op.attributes.get(LINES)
+    if isinstance(named, ArrayAttr):
+        return [(name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)]
+    return [line] if (line := source_line(op)) else []
 
 
 def _microkernel_note(op: ukernel.ExecuteOp) -> str:

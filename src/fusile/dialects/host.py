@@ -1,18 +1,21 @@
 """The `host` dialect: what only Python can do, such as strings, lists, frames and files.
 
-A program that holds these operations is emitted as Python, which calls the parts between them as machine code.
+A program that holds these is emitted as Python, which calls the parts between them as machine code.
 """
 
 from typing import NamedTuple
 
-from xdsl.ir import Dialect, ParametrizedAttribute, TypeAttribute
+from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.ir import Dialect, Operation, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, traits_def
 from xdsl.traits import IsTerminator
 
 from fusile.dialects.array import Scalar, View
 from fusile.dialects.forms import FormOp
+from fusile.errors import Position
 
 PURE = "pure"  # an attribute of `call`: it has no effect and cannot fail, so an unused one may be dropped
+BARRIER = "barrier"  # likewise: it reads the clock, so no work may move across it
 
 
 @irdl_attr_definition
@@ -35,8 +38,8 @@ class Call(NamedTuple):
 class CallOp(FormOp[Call]):
     """Calls a Python function, which writes to no operand.
 
-    Each value that the function returns is one result, except that a C-contiguous ndarray is a buffer followed
-    by an int64 for each extent. The program never writes to such a buffer, nor to an operand that is kept.
+    Each value that the function returns is one result, except that an ndarray is a C-contiguous buffer
+    and an int64 for each extent. The program never writes to such a buffer, nor to an operand that is kept.
     """
 
     name = "host.call"
@@ -55,7 +58,7 @@ class InvokeOp(FormOp[Invoke]):
 
 
 class Return(NamedTuple):
-    values: tuple[Scalar | None, ...]  # None where the caller will not look
+    values: tuple[Scalar, ...]
 
 
 @irdl_op_definition
@@ -64,6 +67,28 @@ class ReturnOp(FormOp[Return]):
 
     name = "host.return"
     traits = traits_def(IsTerminator())
+
+
+def needs_python(op: Operation) -> bool:
+    """Of the operation itself, not of those nested in it."""
+    return isinstance(op, CallOp | InvokeOp | ReturnOp) or any(
+        isinstance(value.type, ObjectType) for value in (*op.operands, *op.results)
+    )
+
+
+def is_native(op: Operation) -> bool:
+    return not any(map(needs_python, op.walk()))
+
+
+def holds_barrier(op: Operation) -> bool:
+    return any(BARRIER in each.attributes for each in op.walk()) if op.regions else BARRIER in op.attributes
+
+
+def position_of(op: Operation) -> Position | None:
+    place = op.location
+    if not isinstance(place, FileLineColLoc):
+        return None
+    return Position(place.filename.data, place.line.data, place.column.data)
 
 
 Host = Dialect("host", [CallOp, InvokeOp, ReturnOp], [ObjectType])

@@ -16,7 +16,7 @@ from fusile.frontends.builder import Builder
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.values import Array
 from fusile.operations import INT64, DType
-from fusile.runtime.scripts.request import Input, MatrixInput, ScalarInput
+from fusile.runtime.scripts.request import TINY_EXTENT, Input, MatrixInput, ScalarInput
 
 
 class ArrayOf(NamedTuple):
@@ -36,7 +36,7 @@ def call(
     *,
     pure: bool = False,
 ) -> list[Any]:
-    """A `host.call`. Gives an `Array`, which must not be written, for each `ArrayOf`, and else an SSA value."""
+    """A `host.call`. Gives a read-only `Array` for each `ArrayOf`, and else an SSA value."""
     kinds: list[Attribute] = []
     for result in results:
         if isinstance(result, ArrayOf):
@@ -75,23 +75,40 @@ def parameter(b: Builder, kind: Attribute, name: str = "") -> SSAValue:
 
 def read_inputs(b: Builder, inputs: Mapping[str, Input]) -> dict[str, Any]:
     """Called once, for `main`. Gives what `call` would for each variable."""
-    given = parameter(b, OBJECT, "inputs")
-    return {name: _read_input(b, given, name, kind) for name, kind in inputs.items()}
+    given, extents = parameter(b, OBJECT, "inputs"), dict[int, Poly]()
 
+    def extent(number: int, name: str, place: int) -> Poly:
+        if number < 0 and number not in extents:
+            options = {"name": name, "axis": place}
+            (value,) = call(b, "scripts.variables.given_extent", [given], [INT64], options, pure=True)
+            b.facts.bounds[value] = Bounds(TINY_EXTENT + 1, LARGEST_EXTENT)
+            extents[number] = Poly.of(value)
+        return extents[number] if number < 0 else Poly.of(number)
 
-def _read_input(b: Builder, given: SSAValue, name: str, kind: Input) -> Any:
-    if not isinstance(kind, MatrixInput):
+    def read(name: str, kind: Input) -> Any:
+        if isinstance(kind, MatrixInput):
+            shape = tuple(extent(number, name, place) for place, number in enumerate(kind.extents))
+            return _read_matrix(b, given, name, kind, shape)
         result = kind.dtype if isinstance(kind, ScalarInput) else OBJECT
         return call(b, "scripts.variables.given", [given], [result], {"name": name}, pure=True)[0]
-    routine, options = "scripts.variables.given_matrix", {"name": name, "layout": kind.layout}
+
+    return {name: read(name, kind) for name, kind in inputs.items()}
+
+
+def _read_matrix(b: Builder, given: SSAValue, name: str, kind: MatrixInput, shape: array.Shape) -> Array:
+    def read(*results: Result) -> list[Any]:
+        options = {"name": name, "layout": kind.layout}
+        return call(b, "scripts.variables.given_matrix", [given], results, options, pure=True)
+
+    matrix: Array
     if kind.layout == "strided":
-        results: list[Result] = [ArrayOf(kind.dtype, (None,)), *[INT64] * 5]
-        span, start, rows, columns, down, across = call(b, routine, [given], results, options, pure=True)
-        shape, strides = (_extent(b, rows), _extent(b, columns)), (Poly.of(down), Poly.of(across))
-        return Array(View.whole(b.strided(span.view.buffer, Poly.of(start), shape, strides)), writeable=False)
-    (matrix,) = call(b, routine, [given], [ArrayOf(kind.dtype)], options, pure=True)
+        span, start, *strides = read(ArrayOf(kind.dtype, (None,)), INT64, INT64, INT64)
+        buffer = b.strided(span.view.buffer, Poly.of(start), shape, tuple(map(Poly.of, strides)))
+        return Array(View.whole(buffer), writeable=False)
     if kind.layout == "F":
-        return matrix.viewed(matrix.view.through(matrix.shape[::-1], (axis(1), axis(0))))
+        (matrix,) = read(ArrayOf(kind.dtype, shape[::-1]))
+        return matrix.viewed(matrix.view.through(shape, (axis(1), axis(0))))
+    (matrix,) = read(ArrayOf(kind.dtype, shape))
     return matrix
 
 

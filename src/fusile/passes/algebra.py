@@ -5,14 +5,14 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.dialects import array
+from fusile.dialects import array, host, sparse
 from fusile.dialects.analysis import Aliases, blocks_in, effects, escapes, host_function
 from fusile.dialects.array import Access, BufferType, Operand, View
 from fusile.dialects.poly import Poly, product
 from fusile.passes.fusion.inlining import is_only_writer
 from fusile.passes.loops import optimise_loops
 
-_COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp, array.MatmulReduceOp)
+_COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp, array.MatmulReduceOp, sparse.ComputeOp)
 
 
 def simplify(module: ModuleOp) -> None:
@@ -39,7 +39,9 @@ def _share_temporaries(block: Block, aliases: Aliases) -> None:
     known: dict[Any, tuple[SSAValue, list[Access]]] = {}
     for op in list(block.ops):
         writes, reads = effects(op)
-        if (allocation := _temporary_of(op)) is not None:
+        if host.holds_barrier(op):
+            known = {}
+        elif (allocation := _temporary_of(op)) is not None:
             assert isinstance(op, _COMPUTES)
             buffer = allocation.results[0]
             key = (type(op), op.form.target[1:], op.form[1:], allocation.form, buffer.type)
@@ -133,6 +135,8 @@ def _is_unread(buffer: SSAValue) -> bool:
 def _is_dead(op: Operation) -> bool:
     if isinstance(op, array.AllocOp | array.StridedOp | array.ApplyOp | array.LoadOp):
         return not op.results[0].uses
+    if isinstance(op, host.CallOp):
+        return host.PURE in op.attributes and not any(result.uses for result in op.results)
     if isinstance(op, (*_COMPUTES, array.StoreOp)):
         buffer = op.form.target.buffer
         return isinstance(buffer.owner, array.AllocOp) and _is_unread(buffer)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
-from fusile.dialects import array
+from fusile.dialects import array, host
 from fusile.dialects.analysis import Aliases, index_span, is_inside
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
@@ -16,6 +16,7 @@ def runs_to_its_end(loop: array.LoopOp) -> bool:
     labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
     return not any(
         isinstance(op, array.CheckOp | array.CallOp)
+        or host.needs_python(op)
         or (isinstance(op, array.LeaveOp) and op.form.exit != array.UNREACHABLE)
         or (isinstance(op, array.JumpOp) and op.form.label not in labels)
         for op in ops

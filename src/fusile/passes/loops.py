@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
 
 from fusile.codegen import math
-from fusile.dialects import array
+from fusile.dialects import array, host, sparse
 from fusile.dialects.analysis import (
     Aliases,
     blocks_in,
@@ -31,6 +31,7 @@ from fusile.passes.fusion.scalarising import MOST_POINTS
 T = TypeVar("T")
 
 _WORTH_STORING = 8  # instructions per element; a cheaper invariant is better recomputed inside its reader
+_HOISTED = (array.MapOp, array.ReduceOp, array.MatmulOp, array.MatmulReduceOp, array.PackOp, sparse.ComputeOp)
 
 
 def optimise_loops(module: ModuleOp) -> None:
@@ -39,6 +40,8 @@ def optimise_loops(module: ModuleOp) -> None:
     aliases, labels = Aliases(main), new_labels(main)
     for block in blocks_in(main):
         _join_neighbours(block, aliases)
+    if not host.is_native(main):  # the rest pays in machine code alone, and each part comes here again
+        return
     for loop in [op for op in main.walk() if isinstance(op, array.LoopOp)]:
         for place in reversed(range(len(loop.results))):
             if _carry_by_value(loop, place, aliases, next(labels)):
@@ -100,7 +103,7 @@ def _detach_invariants(loop: array.LoopOp, aliases: Aliases) -> list[Operation]:
     """Take out the costly temporaries that every trip would compute alike, with what they need."""
     writes, invariant = effects(loop).writes, dict[Operation, None]()
     written_by: dict[SSAValue, Operation] = {}
-    for op in loop.body.ops:
+    for op in () if host.holds_barrier(loop) else loop.body.ops:
         if isinstance(op, array.CheckOp | array.IfOp | array.ScopeOp):
             break  # what follows may rely on the test
         if any(is_inside(value, loop) and value.owner not in invariant for value in op.operands):
@@ -112,12 +115,7 @@ def _detach_invariants(loop: array.LoopOp, aliases: Aliases) -> list[Operation]:
         )
         if isinstance(op, array.ApplyOp | array.AllocOp) or (isinstance(op, array.LoadOp) and steady):
             invariant[op] = None
-        elif (
-            isinstance(
-                op, array.MapOp | array.ReduceOp | array.MatmulOp | array.MatmulReduceOp | array.PackOp
-            )
-            and steady
-        ):
+        elif isinstance(op, _HOISTED) and steady:
             buffer = own_writes[0].buffer
             if buffer.owner in invariant and is_only_writer(op, buffer) and not escapes(buffer):
                 invariant[op], written_by[buffer] = None, op

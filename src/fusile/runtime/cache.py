@@ -128,7 +128,7 @@ def _source_stamps(folder: str) -> Iterator[str]:
     """Sizes and times stand for the contents, which would take too long to read."""
     for entry in _entries(folder):
         with contextlib.suppress(OSError):
-            if entry.name.endswith(".py"):
+            if entry.name.endswith((".py", ".lark")):
                 yield f"{entry.name} {entry.stat().st_size} {entry.stat().st_mtime_ns}"
             elif entry.name != "__pycache__" and entry.is_dir():
                 yield from _source_stamps(entry.path)

@@ -1,274 +1,205 @@
 """Emits a host program, at any stage, as a Python function: `main(inputs) -> (status, results)`.
 
-`inputs` holds one item for each input word, and a buffer among the results is a single item. An int64 is
-a Python int, so that polynomials are plain expressions; other scalars are NumPy's.
+`inputs` holds one item for each input word, and a buffer among the results is a single item.
 
 A jump sets the flag `jump` to its label. What follows is skipped until that scope or loop clears it.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.dialects import array, ukernel
+from fusile.dialects import array
 from fusile.dialects.analysis import argument_note
-from fusile.dialects.array import STACK, BufferType, Operand, Pointer, Scalar, Table, View, dtype_of
-from fusile.dialects.forms import Literal
-from fusile.dialects.poly import ONE, Poly
-from fusile.operations import INT64, evaluate
-from fusile.runtime import catalog
-from fusile.targets.reference import memory, microkernels, statements
+from fusile.dialects.array import Scalar
+from fusile.dialects.host import position_of
+from fusile.errors import Position
+from fusile.targets.python_expressions import Expressions, tuple_of
+from fusile.targets.reference import memory, microkernels
+from fusile.targets.reference.namespace import NAMES
 
 Host: TypeAlias = Callable[[Sequence[Any]], tuple[int, tuple[Any, ...]]]
 
+# CPython refuses a function with 20 loops, or 100 statements of any kind, inside one another.
+_DEEPEST_LOOP, _DEEPEST_INDENT = 16, 80
 
-class PythonSource(NamedTuple):
+
+class Line(NamedTuple):
     text: str
-    constants: dict[str, Any]
+    position: Position | None
 
 
-def host_source(function: func.FuncOp) -> PythonSource:
-    emitter = _Emitter()
-    with emitter.under("def main(inputs)"):
-        emitter.line("jump = None")
-        for argument in function.body.block.args:
+def load_host(function: func.FuncOp, kernels: Mapping[str, Callable[..., None]], **replaced: Any) -> Host:
+    """A kernel is called with a `Buffer` for each pointer, and NumPy scalars.
+
+    `replaced` stand in for the modules that the program calls, such as `memory` and `statements`.
+    """
+    emitter = HostEmitter()
+    with emitter.function("main(inputs)", function):
+        for argument in function.args:
             emitter.line(f"{emitter.name(argument)} = inputs[{argument_note(argument, 'word')}]")
-        emitter.block(function.body.block)
-    return PythonSource(
-        "\n".join(emitter.lines) + "\n", {name: value for value, name in emitter.constants.values()}
-    )
-
-
-def load_host(function: func.FuncOp, kernels: Mapping[str, Callable[..., None]]) -> Host:
-    """A kernel is called with a `Buffer` for each pointer, and NumPy scalars."""
-    source = host_source(function)
-    names = {
-        "np": np,
-        "memory": memory,
-        "microkernels": microkernels,
-        "statements": statements,
-        "catalog": catalog,
-        "kernels": kernels,
-    }
-    namespace: dict[str, Any] = {**names, **source.constants, "evaluate": evaluate, "wrap": _wrap}
-    exec(compile(source.text, "<fusile host>", "exec"), namespace)
+    namespace = {**NAMES, "memory": memory, "microkernels": microkernels, "kernels": kernels}
+    namespace |= emitter.constants | replaced
+    exec(compile(emitter.text, "<fusile host>", "exec"), namespace)
     main: Host = namespace["main"]
     return main
 
 
-def _wrap(number: int) -> int:
-    return (number + 2**63) % 2**64 - 2**63
-
-
-def _tuple(parts: Iterable[str]) -> str:
-    return "(" + "".join(f"{part}, " for part in parts).removesuffix(" ") + ")"
-
-
-class _Emitter:
+class HostEmitter(Expressions):
     def __init__(self) -> None:
-        self.lines: list[str] = []
-        self.constants: dict[Any, tuple[Any, str]] = {}
-        self._names: dict[SSAValue, str] = {}
+        super().__init__()
+        self.lines: list[Line] = []
+        self.position: Position | None = None
+        self._indent = self._loops = 0
         self._merged: dict[int, Sequence[SSAValue]] = {}  # what the jumps to each label assign
-        self._depth = 0
+        self._jumping: set[Operation] = set()  # those that may leave the flag set
+        self._helpers: list[list[Line]] = []
+
+    @property
+    def text(self) -> str:
+        return "".join(f"{line.text}\n" for line in self.lines)
 
     def line(self, text: str) -> None:
-        self.lines.append("    " * self._depth + text)
+        self.lines.append(Line("    " * self._indent + text, self.position))
 
     @contextmanager
     def under(self, header: str) -> Iterator[None]:
         self.line(f"{header}:")
-        self._depth += 1
+        self._indent, length = self._indent + 1, len(self.lines)
         yield
-        self._depth -= 1
+        if len(self.lines) == length:
+            self.line("pass")
+        self._indent -= 1
 
-    # Values
-
-    def name(self, value: SSAValue) -> str:
-        return self._names.setdefault(value, f"v{len(self._names)}")
-
-    def _constant(self, key: Any, value: Any) -> str:
-        return self.constants.setdefault(key, (value, f"c{len(self.constants)}"))[1]
-
-    def _dtype(self, operand: Operand) -> str:
-        return self._constant(dtype_of(operand).name, dtype_of(operand))
-
-    def _integer(self, value: Poly) -> str:
-        return value.text(self.name)
-
-    def _integers(self, values: Iterable[Poly]) -> str:
-        return _tuple(map(self._integer, values))
-
-    def _item(self, value: Scalar) -> str:
-        """As a variable holds it."""
-        if isinstance(value, Literal):
-            return str(int(value.value)) if value.dtype == INT64 else self._constant(value, value.value)
-        if isinstance(value, Poly):
-            return self._integer(value) if value.atom is not None else f"wrap({self._integer(value)})"
-        return self.name(value)
-
-    def _view(self, view: View) -> str:
-        layout = (
-            self._integer(view.address().origin()),
-            self._integers(view.shape),
-            self._integers(view.strides()),
+    def assign(self, targets: Sequence[SSAValue], values: Sequence[Scalar | None]) -> None:
+        items = (
+            self.placeholder(to) if value is None else self.item(value) for to, value in zip(targets, values)
         )
-        return f"{self.name(view.buffer)}.view({', '.join(layout)})"
+        if changed := [pair for pair in zip(map(self.name, targets), items) if pair[0] != pair[1]]:
+            names, sources = zip(*changed)
+            self.line(f"{', '.join(names)} = {', '.join(sources)}")
 
-    def _operand(self, value: Operand | Pointer, shape: array.Shape = ()) -> str:
-        """As NumPy takes it."""
-        if isinstance(value, View):
-            return self._view(value)
-        if isinstance(value, Table):
-            return self.name(value.buffer)
-        if isinstance(value, Pointer):
-            return (
-                f"{self.name(value.buffer)}.moved({self._integer(value.offset)}, {self._dtype(value.buffer)})"
-            )
-        if isinstance(value, Poly) and value.axes():
-            slopes = _tuple(self._operand(value.slope(number)) for number in range(len(shape)))
-            return f"statements.ramp({self._integers(shape)}, {self._operand(value.origin())}, {slopes})"
-        return f"np.int64({self._item(value)})" if dtype_of(value) == INT64 else self._item(value)
+    @contextmanager
+    def function(self, header: str, function: func.FuncOp) -> Iterator[None]:
+        """The caller adds what comes before the body."""
+        self._helpers = []
+        self._find_jumps(function)
+        with self.under(f"def {header}"):
+            start = len(self.lines)
+            self.line("jump = None")
+            yield
+            self.block(function.body.block)
+            if self._helpers:
+                self._define_helpers(start, list(dict.fromkeys(self.names.values())))
 
-    def _assign(self, targets: Sequence[SSAValue], values: Sequence[Scalar | None]) -> None:
-        def unused(target: SSAValue) -> str:
-            if isinstance(target.type, BufferType):
-                return f"memory.Buffer(None, 0, {self._dtype(target)})"
-            return self._item(Literal(dtype_of(target).type(0)))
+    def _find_jumps(self, op: Operation) -> set[int]:
+        if isinstance(op, array.JumpOp):
+            labels = {op.form.label}
+        else:
+            labels = {
+                label for region in op.regions for inner in region.ops for label in self._find_jumps(inner)
+            }
+            if isinstance(op, array.ScopeOp | array.LoopOp):
+                labels.discard(op.form.label)
+        if labels:
+            self._jumping.add(op)
+        return labels
 
-        if targets:
-            items = (
-                unused(target) if value is None else self._item(value)
-                for target, value in zip(targets, values)
-            )
-            self.line(f"{_tuple(map(self.name, targets))} = {_tuple(items)}")
+    # Code that is nested too deeply moves to a helper, which shares the function's variables.
+
+    def _in_helper(self, op: Operation) -> None:
+        outer = self.lines, self._indent, self._loops
+        self.lines, self._indent, self._loops = [], 2, 0
+        self.control(op)
+        self._helpers.append(self.lines)
+        self.lines, self._indent, self._loops = outer
+        call = self.helper_call(f"helper{len(self._helpers) - 1}()", op)
+        self.line(f"if (left := {call}) is not None: return left")
+
+    def helper_call(self, call: str, op: Operation) -> str:
+        return call
+
+    def _define_helpers(self, start: int, variables: list[str]) -> None:
+        # An annotation makes a variable the function's own, and leaves a parameter's value alone.
+        lines = [Line(f"    {name}: object", None) for name in variables]
+        for number, body in enumerate(self._helpers):
+            lines.append(Line(f"    def helper{number}():", None))
+            lines += [Line(f"        nonlocal {', '.join(['jump', *variables])}", None), *body]
+        self.lines[start:start] = lines
 
     # Operations
 
     def block(self, block: Block) -> None:
-        runs: list[list[Operation]] = [[]]  # cut after each operation that may leave the flag set
-        for op in block.ops:
-            runs[-1].append(op)
-            if _jumps_out(op) and op.next_op is not None:
-                runs.append([])
-        for op in runs[0]:
-            self._operation(op)
-        for run in runs[1:]:
-            with self.under("if jump is None"):
-                for op in run:
-                    self._operation(op)
+        self.operations(block.ops)
 
-    def _operation(self, op: Operation) -> None:
-        if (expression := self._expression(op)) is None:
-            self._control(op)
-        elif not op.results:
-            self.line(expression)
-        elif op.results[0].type == array.ScalarType.of(INT64):
-            self.line(f"{self.name(op.results[0])} = int({expression})")
+    def operations(self, ops: Iterable[Operation]) -> None:
+        for (op,) in self.unless_jumping([op] for op in ops):
+            self.operation(op)
+
+    def unless_jumping(self, steps: Iterable[Sequence[Operation]]) -> Iterator[Sequence[Operation]]:
+        """Gives each step at a point where its code runs only if no earlier one has set the flag."""
+        with ExitStack() as test:
+            may_be_set = False
+            for step in steps:
+                if may_be_set:
+                    test.close()
+                    test.enter_context(self.under("if jump is None"))
+                yield step
+                may_be_set = self.may_jump(step)
+
+    def may_jump(self, ops: Iterable[Operation]) -> bool:
+        return not self._jumping.isdisjoint(ops)
+
+    def operation(self, op: Operation) -> None:
+        self.position = position_of(op) or self.position
+        if (expression := self.expression(op)) is not None:
+            self.line(f"{self.name(op.results[0])} = {expression}" if op.results else expression)
+        elif op.regions and (self._loops >= _DEEPEST_LOOP or self._indent >= _DEEPEST_INDENT):
+            self._in_helper(op)
         else:
-            self.line(f"{self.name(op.results[0])} = {expression}")
+            self.control(op)
 
-    def _expression(self, op: Operation) -> str | None:
-        match op:
-            case array.ApplyOp():
-                operands = _tuple(map(self._operand, op.form.operands))
-                return f"evaluate({op.form.operation!r}, {operands}, {self._dtype(op.results[0])})"
-            case array.LoadOp():
-                return f"{self._view(op.form.source)}[()]"
-            case array.StoreOp():
-                return f"{self._view(op.form.target)}.fill({self._operand(op.form.value)})"
-            case array.AllocOp():
-                shape, counted = self._integers(op.form.shape), STACK not in op.attributes
-                return f"memory.allocate({self._dtype(op.results[0])}, {shape}, {op.form.order}, {counted})"
-            case array.StridedOp():
-                offset, dtype = self._integer(op.form.offset), self._dtype(op.results[0])
-                return f"{self.name(op.form.memory)}.moved({offset}, {dtype}, {op.form.same_array})"
-            case array.RetainOp() | array.ReleaseOp():
-                change = 1 if isinstance(op, array.RetainOp) else -1
-                return f"{self.name(op.form.buffer)}.count_reference({change})"
-            case array.LaunchOp():
-                return f"kernels[{op.form.kernel!r}]{_tuple(map(self._operand, op.form.arguments))}"
-        return self._statement(op)
-
-    def _statement(self, op: Operation) -> str | None:
-        match op:
-            case array.MapOp():
-                target = op.form.target
-                operands = ", ".join(self._operand(each, target.shape) for each in op.form.operands)
-                return f"statements.elementwise({self._view(target)}, {op.form.operation!r}, {operands})"
-            case array.ReduceOp():
-                target, name, source, axes = op.form
-                kept = tuple(ONE if number in axes else extent for number, extent in enumerate(target.shape))
-                result = self._view(target._replace(shape=kept))
-                return f"statements.reduce({result}, {name!r}, {self._view(source)}, {axes})"
-            case array.ScatterOp():
-                table, operation, offsets, values = op.form
-                parts = (
-                    self._operand(table),
-                    repr(operation),
-                    self._view(offsets),
-                    self._operand(values, offsets.shape),
-                )
-                return f"statements.scatter{_tuple(parts)}"
-            case array.MatmulOp():
-                return f"statements.matmul{_tuple(map(self._view, op.form))}"
-            case array.MatmulReduceOp():
-                return f"statements.matmul({', '.join(map(self._view, op.form[:3]))}, {op.form.axes})"
-            case ukernel.ExecuteOp():
-                views = ", ".join(map(self._view, (op.form.target, *op.form.operands)))
-                kind, accumulate = op.dispatch.kind, op.dispatch.accumulate
-                return f"microkernels.execute({kind!r}, {views}, accumulate={accumulate})"
-            case array.CallOp():
-                targets, routine, inputs, options = op.form
-                items = _tuple(
-                    self._view(each) if isinstance(each, View) else self._item(each) for each in inputs
-                )
-                return f"catalog.run({routine!r}, {options!r}, {_tuple(map(self._view, targets))}, {items})"
-        return None
-
-    # Control flow
-
-    def _control(self, op: Operation) -> None:
+    def control(self, op: Operation) -> None:
         match op:
             case array.CheckOp():
-                with self.under(f"if not {self._item(op.form.condition)}"):
-                    self.line(f"return {int(op.form.exit)}, {_tuple(map(self._item, op.form.words))}")
+                self.line(
+                    f"if not {self.item(op.form.condition)}: {self.leaving(op.form.exit, op.form.words)}"
+                )
             case array.LeaveOp():
-                self.line(f"return {int(op.form.exit)}, {_tuple(map(self._item, op.form.words))}")
+                self.line(self.leaving(op.form.exit, op.form.words))
             case array.IfOp():
-                with self.under(f"if {self._item(op.form.condition)}"):
+                with self.under(f"if {self.item(op.form.condition)}"):
                     self.block(op.body)
             case array.JumpOp():
-                self._assign(self._merged[op.form.label], op.form.values)
+                self.assign(self._merged[op.form.label], op.form.values)
                 self.line(f"jump = {op.form.label}")
             case array.ScopeOp():
                 self._merged[op.form.label] = op.results
                 self.block(op.body)
                 self.line(f"if jump == {op.form.label}: jump = None")
             case array.LoopOp():
-                self._loop(op)
+                carried = self._merged[op.form.label] = op.body.args[1:]
+                self.names.update(zip(op.results, map(self.name, carried)))
+                self.assign(carried, op.form.initial)
+                self.loop(op)
             case _:
                 raise ValueError(f"`{op.name}` cannot be emitted")
 
-    def _loop(self, op: array.LoopOp) -> None:
-        label, trips, initial = op.form
-        counter, *carried = op.body.args
-        self._merged[label] = carried
-        self._assign(carried, initial)
-        with self.under(
-            f"for {self.name(counter)} in range({2**63 - 1 if trips is None else self._item(trips)})"
-        ):
-            self.block(op.body)
+    def leaving(self, way_out: int, words: Sequence[Scalar]) -> str:
+        return f"return {int(way_out)}, {tuple_of(map(self.item, words))}"
+
+    def loop(self, op: array.LoopOp) -> None:
+        label, trips, _ = op.form
+        self._loops += 1
+        count = 2**63 - 1 if trips is None else self.item(trips)
+        with self.under(f"for {self.name(op.body.args[0])} in range({count})"):
+            self.trip(op)
             self.line(f"if jump != {label}: break")
             self.line("jump = None")
-        self._assign(op.results, carried)
+        self._loops -= 1
 
-
-def _jumps_out(op: Operation) -> bool:
-    nested = list(op.walk())
-    labels = {each.form.label for each in nested if isinstance(each, array.ScopeOp | array.LoopOp)}
-    return any(isinstance(each, array.JumpOp) and each.form.label not in labels for each in nested)
+    def trip(self, op: array.LoopOp) -> None:
+        self.block(op.body)

@@ -10,10 +10,13 @@ from fusile.errors import ScriptError
 from fusile.runtime.scripts.extensions import Catalog
 from fusile.runtime.scripts.sources import Sources
 
+TINY_EXTENT = 8
+
 
 class MatrixInput(NamedTuple):
     dtype: np.dtype[Any]
     layout: str  # "C", "F", "strided" or "sparse"
+    extents: tuple[int, int]  # a tiny one as it is; else a negative number, which equal extents share
 
 
 class ScalarInput(NamedTuple):

@@ -76,6 +76,22 @@ def read_text(path: str) -> str:
         raise ScriptError("the file is not UTF-8 text", ScriptError.PARSING, position) from None
 
 
+def read_json(path: str, title: str) -> Any:
+    import json  # most runs need no JSON
+
+    try:
+        text = read_text(path)
+        return json.loads(text)
+    except json.JSONDecodeError as cause:
+        position = Position(path, cause.lineno, cause.colno)
+        error = ScriptError(f"the {title} is not valid JSON: {cause.msg}", ScriptError.PARSING, position)
+        error.source_line = text.split("\n")[cause.lineno - 1]
+        raise error from None
+    except (OSError, ValueError, RecursionError) as cause:
+        reason = cause.strerror if isinstance(cause, OSError) else "it is too deeply nested or too long"
+        raise ScriptError(f"cannot read the {title} {path}: {reason}", ScriptError.PARSING) from None
+
+
 def _sorted_names(folder: str) -> list[str]:
     return sorted(os.listdir(folder))
 

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
@@ -12,8 +11,12 @@ def given(inputs: Mapping[str, Any], name: str) -> Any:
     return inputs[name]
 
 
+def given_extent(inputs: Mapping[str, Any], name: str, axis: int) -> Any:
+    return inputs[name].shape[axis]
+
+
 def given_matrix(inputs: Mapping[str, Any], name: str, layout: str) -> Any:
-    """A C-contiguous array over the same memory and, unless it has the matrix's shape, how the matrix lies in it."""
+    """A C-contiguous array over the same memory and, if it is strided, how the matrix lies in that."""
     matrix = inputs[name]
     if layout == "sparse":
         return matrix.toarray()
@@ -22,7 +25,7 @@ def given_matrix(inputs: Mapping[str, Any], name: str, layout: str) -> Any:
     (low, high), size = byte_bounds(matrix), matrix.itemsize
     ascending = matrix[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in matrix.strides)]
     span = as_strided(ascending, ((high - low) // size,), (size,), writeable=False)
-    return span, (matrix.ctypes.data - low) // size, *matrix.shape, *np.array(matrix.strides) // size
+    return span, (matrix.ctypes.data - low) // size, *(stride // size for stride in matrix.strides)
 
 
 def named(*values: Any, names: tuple[str, ...]) -> dict[str, Any]:

@@ -100,3 +100,7 @@ def allocate(dtype: DType, shape: Sequence[int], order: Sequence[int], counted: 
     if dtype.kind in "fc":
         owner[...] = np.nan  # reading an element that was never written then shows
     return Buffer.of(owner, counted=counted)
+
+
+def absent(dtype: DType) -> Buffer:
+    return Buffer(None, 0, dtype)

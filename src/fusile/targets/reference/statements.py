@@ -1,5 +1,6 @@
 """What the statements of the `array` dialect mean, in NumPy."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from fusile.operations import FLOAT32, REDUCTIONS, UFUNCS, UINT16, DType, evaluate, from_bfloat16, identity
 from fusile.targets.reference.memory import Buffer, Elements
+
+_identity = functools.cache(identity)
 
 
 def positions(shape: Sequence[int], axis: int) -> Elements:
@@ -36,7 +39,7 @@ def scatter(table: Buffer, operation: str | None, offsets: Elements, values: Any
 
 def folded(operation: str, source: Elements, axes: Sequence[int], dtype: DType) -> Any:
     """The reduced axes stay, with extent one."""
-    neutral = identity(operation, dtype)
+    neutral = _identity(operation, dtype)
     return REDUCTIONS[operation].reduce(source, tuple(axes), dtype.type, keepdims=True, initial=neutral)
 
 
@@ -44,10 +47,34 @@ def reduce(target: Elements, operation: str, source: Elements, axes: Sequence[in
     target[...] = folded(operation, source, axes, target.dtype)
 
 
+@functools.cache
+def _exact_ufunc(operation: str, *dtypes: DType) -> np.ufunc | None:
+    """The ufunc, if one of its loops is all that `evaluate` would run for these operands and this result."""
+    row = UFUNCS.get(operation)
+    if row is None or row.part_of or operation == "power":
+        return None
+    codes = "".join(dtype.char for dtype in dtypes)
+    return row.ufunc if f"{codes[:-1]}->{codes[-1]}" in row.ufunc.types else None
+
+
+def scalar(operation: str, operands: Sequence[Any], result: DType) -> Any:
+    if operation == "convert" and operands[0].dtype.kind != "c":
+        return operands[0].astype(result)
+    ufunc = _exact_ufunc(operation, *[each.dtype for each in operands], result)
+    return evaluate(operation, operands, result) if ufunc is None else ufunc(*operands)
+
+
 def elementwise(target: Elements, operation: str, *operands: Any) -> None:
-    if target.size:
-        gathers = operation == "gather"
-        target[...] = gather(*operands) if gathers else evaluate(operation, operands, target.dtype)
+    if not target.size:
+        return
+    if operation == "gather":
+        target[...] = gather(*operands)
+    elif operation == "convert" and operands[0].dtype.kind != "c":
+        np.copyto(target, operands[0], casting="unsafe")
+    elif ufunc := _exact_ufunc(operation, *[each.dtype for each in operands], target.dtype):
+        ufunc(*operands, out=target)
+    else:
+        target[...] = evaluate(operation, operands, target.dtype)
 
 
 def products(left: Elements, right: Elements, dtype: DType, summed: Sequence[int] = ()) -> Any:

@@ -1,0 +1,342 @@
+"""Builds a part again for the arguments of a real call, as the Python front end would have built it.
+
+Tiny extents and unit strides become constants, equal extents become one, and checks that the arguments
+decide disappear. All that is tested on entry, and a call that fails gets another variant.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any, NoReturn, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from fusile import operations
+from fusile.dialects import array
+from fusile.dialects.analysis import argument_note, estimate, host_function, is_inside
+from fusile.dialects.array import BufferType, Scalar, View, accesses_in, dtype_of
+from fusile.dialects.forms import FormOp, Literal, rewritten, values_in
+from fusile.dialects.poly import ZERO, Poly
+from fusile.frontends.builder import FALSE, TRUE, Builder, constant_of
+from fusile.frontends.facts import CARRIED, SMALL_EXTENT, WORD, Bounds
+from fusile.frontends.values import PathEnds
+from fusile.operations import BOOL, INT64
+from fusile.runtime.scripts.request import TINY_EXTENT
+
+T = TypeVar("T")
+
+_ORDINARY = 2**30  # products of two such numbers cannot overflow
+_BOLD_VARIANTS = 2  # later ones assume only what all calls so far have in common
+# Each comparison as `sign * (left - right) + offset >= 0`.
+_ORDERS = {"greater_equal": (1, 0), "greater": (1, -1), "less_equal": (-1, 0), "less": (-1, -1)}
+
+
+def specialised(module: ModuleOp, calls: Sequence[Sequence[Any]]) -> ModuleOp:
+    """`calls` has the arguments of each call that needed a variant. The last is the one to suit."""
+    main = host_function(module)
+    layouts, varying = _layout_values(main), set[SSAValue]()
+    while True:  # each round finds more carried extents that do change
+        replay, known = _Replay(layouts, varying, calls), len(varying)
+        result = replay.function(main.body.block)
+        if len(varying) == known:
+            return result
+
+
+def _layout_values(function: Operation) -> set[SSAValue]:
+    """The integers that extents and strides are made of."""
+    found: dict[SSAValue, None] = {}
+    edges: list[tuple[Sequence[SSAValue], Sequence[Scalar | None]]] = []
+    merged: dict[int, Sequence[SSAValue]] = {}
+    for op in (op for op in function.walk() if isinstance(op, FormOp)):
+        if isinstance(op, array.AllocOp):
+            values_in(op.form.shape, found)
+        elif isinstance(op, array.StridedOp):
+            values_in((op.form.shape, op.form.strides), found)
+        elif isinstance(op, array.LoopOp):
+            merged[op.form.label] = op.body.args[1:]
+            edges += [(op.body.args[1:], op.form.initial), (op.results, op.body.args[1:])]
+        elif isinstance(op, array.ScopeOp):
+            merged[op.form.label] = op.results
+        elif isinstance(op, array.JumpOp):
+            edges.append((merged[op.form.label], op.form.values))
+        for view in (access for access in accesses_in(tuple(op.form)) if isinstance(access, View)):
+            steps = [Poly({term: 1}) for index in view.indices for term in index.terms if len(term) > 1]
+            values_in((view.shape, tuple(steps)), found)
+    known = -1
+    while known < len(found):
+        known = len(found)
+        for targets, values in reversed(edges):
+            values_in(tuple(value for target, value in zip(targets, values) if target in found), found)
+    return set(found)
+
+
+class _Replay:
+    def __init__(
+        self, layouts: set[SSAValue], varying: set[SSAValue], calls: Sequence[Sequence[Any]]
+    ) -> None:
+        self.b, self.layouts, self.varying, self.calls = Builder(), layouts, varying, calls
+        self.bold = len(calls) <= _BOLD_VARIANTS
+        self.copies: dict[SSAValue, Scalar] = {}
+        self.history: dict[SSAValue, tuple[Any, ...]] = {}  # in each call, of what the arguments decide
+        self.of_shapes: set[SSAValue] = set()  # what the extents alone decide
+        self.extents: dict[tuple[Any, ...], Poly] = {}  # by their history
+        self.likely: dict[Any, int] = {}
+        self.jumps: dict[int, list[array.JumpOp]] = {}
+        self.shaped: dict[tuple[Any, ...], SSAValue] = {}
+
+    def function(self, entry: Block) -> ModuleOp:
+        for value, history in zip(entry.args, zip(*self.calls), strict=True):
+            notes = {name: argument_note(value, name) for name in ("word", "slot", "group")}
+            dtype, is_buffer = dtype_of(value), isinstance(value.type, BufferType)
+            hint = dtype if is_buffer else dtype.type(history[-1])
+            copy = self.b.argument(value.type, hint, "", **{k: n for k, n in notes.items() if n is not None})
+            self.copies[value] = copy
+            if not is_buffer:
+                self._decide(value, tuple(map(dtype.type, history)))
+        self.of_shapes |= self.layouts & set(entry.args)
+        self._block(entry, self.b.entry)
+        return self.b.finish()
+
+    # What the arguments decide
+
+    def _decide(self, value: SSAValue, history: tuple[Any, ...]) -> None:
+        self.history[value] = history
+        if dtype_of(value) != INT64 or not isinstance(copy := self.copies[value], SSAValue):
+            return
+        b, number, poly = self.b, int(history[-1]), Poly.of(copy)
+        steady, is_layout = len(set(history)) == 1, value in self.layouts
+        if steady and (-1 <= number <= TINY_EXTENT if is_layout else number == 0 and _is_start(value)):
+            self.copies[value] = self._assume_equal(poly, Poly.of(number))
+        elif is_layout and history in self.extents:
+            self.copies[value] = self._assume_equal(poly, self.extents[history])
+        else:
+            if all(abs(int(each)) < _ORDINARY for each in history) and b.facts.within(
+                poly, -_ORDINARY, _ORDINARY
+            ):
+                b.facts.bounds[copy] = Bounds(-_ORDINARY, _ORDINARY)
+            if is_layout:
+                self.extents[history] = poly
+                if max(history) < SMALL_EXTENT:
+                    b.facts.nonnegative(SMALL_EXTENT - 1 - poly)
+
+    def _assume_equal(self, value: Poly, other: Poly) -> Poly:
+        self.b.assume(self.b.test("equal", value, other))
+        return other
+
+    def _history(self, scalar: Scalar) -> tuple[Any, ...] | None:
+        if not all(value in self.history for value in values_in(scalar, {})):
+            return None
+        if isinstance(scalar, Poly):
+            return tuple(
+                constant_of(Poly.of(scalar.evaluate(lambda atom: int(self.history[atom][call]))))  # type: ignore[index]  # noqa: B023
+                for call in range(len(self.calls))
+            )
+        return (scalar.value,) * len(self.calls) if isinstance(scalar, Literal) else self.history[scalar]
+
+    def _assumed(self, condition: Scalar) -> Scalar:
+        """A constant, if the condition has come out the same in every call."""
+        copy, history = self._renamed(condition), self._history(condition)
+        if history is None or len(set(history)) > 1 or isinstance(copy, Literal):
+            return copy
+        holds = self.b.assume(copy if history[-1] else self.b.negation(copy))
+        return Literal(history[-1]) if holds else copy
+
+    def _estimate(self, value: Poly) -> int:
+        hints = self.b.facts.hints
+        return value.evaluate(
+            lambda atom: int(hints.get(atom, self.likely.get(atom) or estimate(Poly.of(atom))))
+        )
+
+    # Operations
+
+    def _renamed(self, form: T) -> T:
+        def leaf(part: object) -> object:
+            if isinstance(part, Poly):
+                return part.substitute({atom: self.b.poly(self.copies[atom]) for atom in values_in(part, {})})
+            return self.copies[part] if isinstance(part, SSAValue) else part
+
+        return rewritten(form, leaf)
+
+    def _add(self, op: FormOp[Any], form: Sequence[Any]) -> Any:
+        body = Block(arg_types=op.body.arg_types) if op.regions else None
+        copy = self.b.add(type(op).of(*form, results=op.result_types, body=body))
+        copy.attributes, copy.location = dict(op.attributes), op.location
+        self.copies.update(zip(op.results, copy.results))
+        return copy
+
+    def _block(self, block: Block, copy: Block, known: Sequence[Poly] = ()) -> None:
+        shaped = dict(self.shaped)
+        with self.b.inside(copy), contextlib.suppress(PathEnds):
+            self.b.facts.path += known
+            self._operations(block)
+        self.shaped = shaped
+
+    def _operations(self, block: Block) -> NoReturn:
+        for op in block.ops:
+            match op:
+                case array.ApplyOp():
+                    self._apply(op)
+                case array.StridedOp():
+                    self._strided(op)
+                case array.CheckOp():
+                    self._check(op)
+                case array.IfOp():
+                    self._if(op)
+                case array.ScopeOp():
+                    self._scope(op)
+                case array.LoopOp():
+                    self._loop(op)
+                case FormOp():
+                    copy = self._add(op, self._renamed(op.form))
+                    if isinstance(copy, array.JumpOp):
+                        self.jumps[copy.form.label].append(copy)
+        raise PathEnds
+
+    def _apply(self, op: array.ApplyOp) -> None:
+        b, (result,), (name, operands) = self.b, op.results, self._renamed(op.form)
+        self.copies[result] = copy = self._folded(name, operands) or b.apply(name, operands, dtype_of(result))
+        histories = [history for each in op.form.operands if (history := self._history(each)) is not None]
+        if len(histories) == len(operands):
+            self._decide(
+                result, tuple(operations.evaluate(name, call, dtype_of(result)) for call in zip(*histories))
+            )
+            if result in self.layouts or self.of_shapes.issuperset(op.operands):
+                self.of_shapes.add(result)
+        elif result in self.layouts and name in ("where", "minimum", "maximum") and b.hint(copy) is None:
+            if isinstance(copy, SSAValue) and isinstance(copy.owner, array.ApplyOp):
+                self._note_likely(copy, operands[1])
+
+    def _folded(self, name: str, operands: tuple[Scalar, ...]) -> Scalar | None:
+        b = self.b
+        if name in ("logical_and", "logical_or") and dtype_of(operands[0]) == BOOL:
+            return (
+                b.both(*operands)
+                if name == "logical_and" and FALSE not in operands
+                else _either(name, operands)
+            )
+        if name not in (*_ORDERS, "equal", "not_equal") or any(dtype_of(each) != INT64 for each in operands):
+            return None
+        left, right = map(b.poly, operands)
+        if left == right:
+            return TRUE if name.endswith("equal") and name != "not_equal" else FALSE
+        if name not in _ORDERS or b.hint(left - right) is not None or not self._cannot_wrap(left, right):
+            return None
+        sign, offset = _ORDERS[name]
+        claim = (left - right) * sign + offset
+        if b.facts.nonnegative(claim, assume=self.bold):
+            return TRUE
+        if b.facts.nonnegative(-claim - 1, assume=self.bold):
+            return FALSE
+        condition = b.test(name, left, right)
+        b.implied[condition, True], b.implied[condition, False] = [claim], [-claim - 1]
+        return condition
+
+    def _cannot_wrap(self, *values: Poly) -> bool:
+        return all(value.atom is not None or self.b.facts.magnitude(value) < WORD for value in values)
+
+    def _note_likely(self, value: SSAValue, like: Scalar | None) -> None:
+        if like is not None and not isinstance(value.type, BufferType) and dtype_of(value) == INT64:
+            self.likely[value] = self._estimate(self.b.poly(like))
+            self.b.note_estimate(value, self.likely[value])
+
+    def _strided(self, op: array.StridedOp) -> None:
+        """Equal shapes of one memory become one buffer, whose views the passes can then compare."""
+        form, (result,) = self._renamed(op.form), op.results
+        while (
+            isinstance(inner := form.memory.owner, array.StridedOp)
+            and inner.form.memory.type == result.type == form.memory.type
+        ):
+            whole = form.same_array and inner.form.same_array
+            form = form._replace(
+                memory=inner.form.memory, offset=form.offset + inner.form.offset, same_array=whole
+            )
+        if (form, result.type) not in self.shaped:
+            self.shaped[form, result.type] = self._add(op, form).results[0]
+        self.copies[result] = self.shaped[form, result.type]
+
+    # Control flow
+
+    def _check(self, op: array.CheckOp) -> None:
+        condition, way_out, words = self._renamed(op.form)
+        if all(self._history(op.form.condition) or [False]):
+            condition = self._assumed(op.form.condition)
+        if condition != TRUE:
+            self._add(op, (condition, way_out, words))
+            self.b.facts.path += self.b.implied.get((condition, True), [])
+
+    def _if(self, op: array.IfOp) -> None:
+        decided = self.of_shapes.issuperset(op.operands)
+        condition = (self._assumed if decided else self._renamed)(op.form.condition)
+        if condition == TRUE:
+            self._operations(op.body)
+        if condition != FALSE:
+            self._block(op.body, self._add(op, (condition,)).body, self.b.implied.get((condition, True), []))
+            self.b.facts.path += self.b.implied.get((condition, False), [])
+
+    def _scope(self, op: array.ScopeOp) -> None:
+        copy, jumps = self._add(op, op.form), self.jumps.setdefault(op.form.label, [])
+        self._block(op.body, copy.body)
+        if not jumps or jumps == [copy.body.last_op]:
+            self._dissolve(op, copy, jumps)
+            return
+        for place, result in enumerate(op.results):
+            values = {self._plain(value) for jump in jumps if (value := jump.form.values[place]) is not None}
+            first = next(
+                (jump.form.values[place] for jump in jumps if jump.form.values[place] is not None), None
+            )
+            self._note_likely(copy.results[place], first)
+            if (
+                len(values) == 1
+                and first is not None
+                and not any(is_inside(each, copy) for each in values_in(first, {}))
+            ):
+                self.copies[result] = first
+
+    def _dissolve(self, op: array.ScopeOp, copy: array.ScopeOp, jumps: list[array.JumpOp]) -> None:
+        """Nothing leaves it early, so its operations join their neighbours, with which they may fuse."""
+        values = jumps[0].form.values if jumps else ()
+        if None in values:
+            return
+        self.b.discard(copy)
+        self.b.block.add_ops([copy.body.detach_op(each) for each in list(copy.body.ops) if each not in jumps])
+        if not jumps:
+            raise PathEnds
+        self.copies.update(zip(op.results, values))
+
+    def _plain(self, value: Scalar) -> Scalar:
+        is_integer = not isinstance(getattr(value, "type", None), BufferType) and dtype_of(value) == INT64
+        return self.b.poly(value) if is_integer else value
+
+    def _loop(self, op: array.LoopOp) -> None:
+        facts, (label, trips, initial) = self.b.facts, self._renamed(op.form)
+        copy, jumps = self._add(op, (label, trips, initial)), self.jumps.setdefault(label, [])
+        self.copies.update(zip(op.body.args, copy.body.args))
+        for value in copy.body.args:
+            facts.born(value)
+        facts.bounds[copy.body.args[0]] = (
+            Bounds(0, max(0, facts.interval(trips)[1] - 1), [ZERO], [trips - 1])
+            if trips is not None and self._cannot_wrap(trips)
+            else Bounds(0, CARRIED)
+        )
+        steady = {}  # extents that are taken to stay as they start
+        for place, (carried, start) in enumerate(zip(op.body.args[1:], initial)):
+            self._note_likely(copy.body.args[place + 1], start)
+            self._note_likely(copy.results[place], start)
+            if start is not None and carried in self.layouts and carried not in self.varying:
+                steady[place] = self.copies[carried] = self.copies[op.results[place]] = self.b.poly(start)
+        self._block(op.body, copy.body)
+        for place, start in steady.items():
+            if any(self._plain(jump.form.values[place] or start) != start for jump in jumps):
+                self.varying.add(op.body.args[place + 1])
+
+
+def _either(name: str, operands: tuple[Scalar, ...]) -> Scalar | None:
+    """A conjunction or a disjunction, if a constant operand decides it."""
+    if name == "logical_and" or TRUE in operands:
+        return FALSE if name == "logical_and" else TRUE
+    return operands[operands[0] == FALSE] if FALSE in operands else None
+
+
+def _is_start(value: SSAValue) -> bool:
+    """Whether it says where a buffer starts in its memory, or how many trips a loop has made."""
+    return argument_note(value, "start") is not None

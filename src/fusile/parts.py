@@ -1,0 +1,43 @@
+"""From an outlined part of a host program to the code that `runtime/parts.py` calls."""
+
+import os
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusile import pipeline
+from fusile.dialects import array
+from fusile.dialects.analysis import estimate, host_function
+from fusile.dialects.host import position_of
+from fusile.dialects.poly import product
+from fusile.runtime import catalog, lapack
+from fusile.runtime.parts import Interface, Located, PartCode
+from fusile.targets.cpu import linking
+
+Observer = Callable[[str, ModuleOp], None]
+
+
+def run_stages(
+    module: ModuleOp, settings: pipeline.Settings, first: str, last: str, after: Observer = lambda *_: None
+) -> None:
+    """`after` is given each stage's name and its result, which it may change."""
+    names = list(pipeline.STAGES)
+    for name in names[names.index(first) : names.index(last) + 1]:
+        pipeline.STAGES[name](module, settings)
+        after(name, module)
+        if os.environ.get("FUSILE_VERIFY"):
+            module.verify()
+
+
+def part_code(module: ModuleOp, interface: Interface, settings: pipeline.Settings) -> PartCode:
+    """The module has been through every stage."""
+    objects, callbacks = linking.machine_code(module, settings.machine, settings.options.schedule)
+    ops = list(host_function(module).walk())
+    positions = (position_of(op) for op in ops if isinstance(op, array.CallOp))
+    located = tuple(
+        Located(each, next(positions, None)) if isinstance(each, catalog.Callback | lapack.Lookup) else each
+        for each in callbacks
+    )
+    allocations = (op for op in ops if isinstance(op, array.AllocOp))
+    largest = max(allocations, key=lambda op: estimate(product(op.form.shape)), default=None)
+    return PartCode(interface, objects, located, largest and position_of(largest))

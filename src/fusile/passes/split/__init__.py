@@ -1,0 +1,1 @@
+"""Splits a host program between Python and machine code."""

@@ -1,0 +1,1 @@
+"""Runs scripts: the command line and the Python entry, the stored program, and its two tiers."""

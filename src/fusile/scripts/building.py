@@ -1,0 +1,86 @@
+"""From a request to a stored script: the front end, the whole-program stages and the Python code."""
+
+import marshal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+
+from fusile.dialects import array, host, snapshot
+from fusile.dialects.host import position_of
+from fusile.frontends.daphne import script
+from fusile.passes.split.costs import compile_time
+from fusile.runtime import cache
+from fusile.runtime import signature as sig
+from fusile.runtime.scripts import timing
+from fusile.runtime.scripts.request import Request
+from fusile.scripts.emitting import ScriptEmitter
+from fusile.scripts.explaining import explain
+from fusile.scripts.settings import Settings
+from fusile.scripts.stored import CODE_NAME, StoredScript
+from fusile.scripts.tiers import Plan
+
+_NOTHING_TO_OPTIMISE = (
+    *(ModuleOp, func.FuncOp, host.CallOp, host.InvokeOp, host.ReturnOp),
+    *(array.ApplyOp, array.CallOp, array.CheckOp, array.LeaveOp),
+)
+
+
+def build(key: str, request: Request, settings: Settings) -> StoredScript:
+    with timing.spending("parsing"):
+        module, exits = script.build(request)
+    seen = dict(request.sources.seen)
+    warnings = tuple((warning.message, warning.position) for warning in request.warnings)
+    return compiled(module, exits, settings, key + repr(sorted(seen.values())))._replace(
+        seen=seen, warnings=warnings
+    )
+
+
+def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, key: str) -> StoredScript:
+    """`key` stands for all that the module was made from."""
+    explain(settings, "parse", module)
+    if settings.explain or not all(isinstance(op, _NOTHING_TO_OPTIMISE) for op in module.walk()):
+        _run_whole_stages(module, settings)
+    emitter = ScriptEmitter(module, settings)
+    text, boundaries = emitter.text, emitter.boundaries
+    explain(settings, "split", text)
+    return StoredScript(
+        identity=cache.key(key, text),
+        seen={},
+        warnings=(),
+        code=marshal.dumps(compile(text, CODE_NAME, "exec")),
+        positions=tuple(line.position for line in emitter.lines),
+        constants=emitter.constants,
+        failures=tuple(way_out.finish for way_out in exits),
+        plans=tuple(Plan(compile_time(each.ops), position_of(each.ops[0])) for each in boundaries),
+        snapshot=snapshot.dumps(module, (boundaries, tuple(exits))) if boundaries else b"",
+    )
+
+
+def _run_whole_stages(module: ModuleOp, settings: Settings) -> None:
+    # Importing the passes takes longer than compiling a script that needs none.
+    from fusile import pipeline
+    from fusile.parts import run_stages
+    from fusile.scripts.lowering import pipeline_settings, prepare_for_split
+
+    names = list(pipeline.STAGES)
+    for stage in names[1 : names.index("represent") + 1]:
+        for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
+            with _as_main(function, module) as alone:
+                if stage != "represent" or settings.selects_operators:
+                    run_stages(alone, pipeline_settings(settings), stage, stage)
+                if stage == "represent":
+                    prepare_for_split(alone, settings)
+        explain(settings, stage, module)
+
+
+@contextmanager
+def _as_main(function: func.FuncOp, module: ModuleOp) -> Iterator[ModuleOp]:
+    """A pass works on `main`, so each function takes that part in turn."""
+    name, function.sym_name = function.sym_name, StringAttr("main")
+    function.detach()
+    yield ModuleOp([function])
+    function.detach()
+    function.sym_name = name
+    module.body.block.add_op(function)

@@ -1,0 +1,100 @@
+"""`fusile run`."""
+
+import argparse
+import contextlib
+import io
+import os
+import sys
+import time
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from fusile.errors import ScriptError
+from fusile.runtime.scripts import timing
+from fusile.runtime.scripts.extensions import Catalog, read_catalog
+from fusile.runtime.scripts.request import Request
+from fusile.scripts import command_line, config, reports
+from fusile.scripts.progress import showing_progress
+from fusile.scripts.running import run_script
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
+
+
+def main(arguments: Sequence[str]) -> int:
+    startup = (
+        time.process_time()
+    )  # the system does not say when the process began, but it has been busy since
+    timing.PHASES.reset()
+    timing.KERNELS.reset()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # scripts are UTF-8, whatever the locale is
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    try:
+        status = _status(arguments, startup)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        _say("fusile: interrupted")
+        return _INTERRUPTED
+    except OSError as error:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return _PIPE_CLOSED
+        _say(f"[error]: cannot write the output: {error.strerror}")
+        return ScriptError.EXECUTION
+    return status
+
+
+def _status(arguments: Sequence[str], startup: float) -> int:
+    options = None
+    try:
+        options = command_line.parse(arguments)
+        _run(options, startup)
+    except ScriptError as error:
+        if options is not None and options.traceback:
+            raise
+        _say(f"[error]: {error}")
+        return error.status
+    return 0
+
+
+def _run(options: argparse.Namespace, startup: float) -> None:
+    chosen = config.read_config(options.config)
+    chosen |= {key: value for key, value in vars(options).items() if value is not None}
+    _set_environment(chosen)
+    request = Request(
+        options.script,
+        command_line.script_arguments(options),
+        select_matrix_repr=options.select_matrix_repr,
+        catalog=Catalog(tuple(kernel for path in options.kernel_ext for kernel in read_catalog(path))),
+        **config.request_fields(chosen),
+    )
+    settings = config.settings_of(chosen, options.target, options.explain)._replace(
+        products_by_blas=options.mlir_hybrid_codegen, profiles=options.statistics
+    )
+    with config.applied(chosen), showing_progress(options.script), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: _say(f"[warning]: {message}")
+        run_script(request, settings, {}, lambda warning: _say(f"[warning]: {warning}"))
+    if options.statistics:
+        _say(reports.kernel_times(request.sources))
+    if options.timing:
+        _say(reports.phase_times(startup))
+
+
+def _set_environment(chosen: dict[str, Any]) -> None:
+    """For the thread pool, DuckDB, SciPy's BLAS and CUDA, none of which has started yet."""
+    if (threads := chosen.get("numberOfThreads", 0)) > 0:
+        os.environ["FUSILE_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
+    if (grain := chosen.get("minimumTaskSize", 0)) > 0:
+        os.environ["FUSILE_GRAIN_SIZE"] = str(grain)
+    if devices := chosen.get("cuda_devices"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, devices))
+
+
+def _say(text: str) -> None:
+    """After what the script has printed, even if both go to one file."""
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
+    with contextlib.suppress(OSError):
+        print(text, file=sys.stderr, flush=True)

@@ -1,0 +1,148 @@
+"""Compiles the parts of a stored script, with the options that scripts have and `jit` has not."""
+
+import dataclasses
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation
+
+from fusile import pipeline, report
+from fusile.dialects import array, snapshot
+from fusile.dialects.analysis import Aliases, host_function
+from fusile.dialects.host import position_of
+from fusile.errors import CompilerBugWarning
+from fusile.frontends.replay import specialised
+from fusile.lowlevel.machines import MACHINES, Machine, ProductTile, current_machine
+from fusile.parts import part_code, run_stages
+from fusile.passes.algebra import remove_dead_code
+from fusile.passes.split import products
+from fusile.passes.split.outlining import Boundary, outline
+from fusile.passes.split.sinking import sink_temporaries
+from fusile.runtime.parts import PartCode
+from fusile.runtime.scripts.timing import Timed
+from fusile.scripts.explaining import explain, explains
+from fusile.scripts.settings import ProductOptions, Settings
+
+_TALLEST_TILE, _WIDEST_TILE, _MOST_UNROLLING, _DEEPEST_BLOCK = 16, 8, 16, 1024
+
+
+def pipeline_settings(settings: Settings) -> pipeline.Settings:
+    machine = current_machine() or MACHINES["sse2"]  # without one, no part is compiled
+    return pipeline.Settings(_tuned(machine, settings.products), settings.options)
+
+
+def _power_of_two(number: int, most: int) -> int:
+    return 1 << max(1, min(number, most)).bit_length() - 1
+
+
+def _tuned(machine: Machine, options: ProductOptions) -> Machine:
+    """Each number is rounded to the nearest that the microkernels can have on this CPU."""
+    if options._replace(invert_loops=False) == ProductOptions():
+        return machine
+    usual = machine.product_tile
+    width = max(16, _power_of_two((options.vec_size_bits or 2**16) // 8, machine.vector_bytes))
+    lanes, rows, vectors, depth = width // 8, usual.rows, usual.vectors, usual.k_block
+    if options.tile or options.num_vec_registers:
+        # One register holds an element of the left operand, and one row of them the right operand.
+        rows = ((options.num_vec_registers or machine.vector_registers) - 1) // vectors - 1
+        depth = machine.l1_bytes // (8 * (max(rows, 1) + vectors * lanes))
+    rows, columns, depth = (
+        *options.fixed_tile_sizes,
+        *(rows, vectors * lanes, depth)[len(options.fixed_tile_sizes) :],
+    )[:3]
+    rows = max(1, min(options.unroll_jam_factor or rows, _TALLEST_TILE))
+    tile = ProductTile(
+        rows,
+        _power_of_two(columns // lanes, _WIDEST_TILE),
+        min(usual.few_rows, rows),
+        usual.byte_depth,
+        max(16, min(depth, _DEEPEST_BLOCK) // 16 * 16),
+        _power_of_two(options.unroll_factor or usual.unrolling, _MOST_UNROLLING),
+    )
+    # The name is part of the key under which kernels are stored.
+    return dataclasses.replace(
+        machine, name=f"{machine.name} {width} {tile}", vector_bytes=width, product_tile=tile
+    )
+
+
+def prepare_for_split(module: ModuleOp, settings: Settings) -> None:
+    function = host_function(module)
+    if settings.products_by_blas:
+        products.call_blas(function)
+        remove_dead_code(module)
+    elif settings.products.invert_loops:
+        products.transpose(function)
+    sink_temporaries(function)
+
+
+class PartCompiler:
+    def __init__(self, stored: bytes, settings: Settings) -> None:
+        self._settings = settings
+        self._module, (self._boundaries, self._exits) = snapshot.loads(stored)
+        self._aliases = functools.cache(Aliases)
+
+    def __call__(self, number: int, calls: Sequence[Sequence[Any]]) -> PartCode | None:
+        """None, after a warning, if the compiler fails."""
+        boundary: Boundary = self._boundaries[number]
+        place = ":".join(map(str, (position_of(boundary.ops[0]) or ())[:2]))
+        try:
+            return self._compile(boundary, calls, f"part {number}, from {place}")
+        except MemoryError:
+            raise
+        except Exception as error:
+            reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
+            message = f"NumPy runs the code at {place}, because the compiler failed ({reason})"
+            warnings.warn(message, CompilerBugWarning, stacklevel=1)
+            return None
+
+    def _compile(self, boundary: Boundary, calls: Sequence[Sequence[Any]], title: str) -> PartCode:
+        function: Operation | None = boundary.ops[0]
+        while function is not None and not isinstance(function, func.FuncOp):
+            function = function.parent_op()
+        module, interface = outline(boundary, self._exits, self._aliases(function))
+        module, settings = specialised(module, calls), pipeline_settings(self._settings)
+        run_stages(module, settings, "infer", "represent" if self._settings.selects_operators else "algebra")
+        run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
+        if self._settings.profiles:
+            _time_kernels(host_function(module).body.block)
+        for stage, emit in pipeline.EMITTERS.items():
+            if explains(self._settings, stage):
+                explain(self._settings, stage, emit(module, settings.machine), title)
+        return part_code(module, interface, settings)
+
+    def _after(self, title: str, stage: str, module: ModuleOp) -> None:
+        if stage == "buffers" and not self._settings.releases:
+            for op in [
+                op for op in module.walk() if isinstance(op, array.ReleaseOp) and not _in_parallel(op)
+            ]:
+                op.detach()
+                op.erase()
+        explain(self._settings, stage, module, title)
+
+
+def _in_parallel(op: Operation | None) -> bool:
+    """What a worker allocates is not freed when the part ends."""
+    return op is not None and (array.PARALLEL in op.attributes or _in_parallel(op.parent_op()))
+
+
+def _is_kernel(op: Operation) -> bool:
+    if isinstance(op, array.LoopOp):
+        return array.PARALLEL in op.attributes or not any(map(_is_kernel, op.body.walk()))
+    return not isinstance(op, array.LoadOp | array.StoreOp | array.IfOp) and report.note_for(op) is not None
+
+
+def _time_kernels(block: Block) -> None:
+    def entering(timed: Timed | None) -> Operation:
+        return array.CallOp.of((), "scripts.timing.enter_kernel", (), repr({"timed": timed}))
+
+    for op in list(block.ops):
+        if _is_kernel(op):
+            block.insert_op_before(entering((report.note_for(op) or "", tuple(report.lines_of(op)))), op)
+            block.insert_op_after(entering(None), op)
+        else:
+            for region in op.regions:
+                _time_kernels(region.block)

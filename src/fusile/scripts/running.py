@@ -1,0 +1,147 @@
+"""Runs a stored script, and turns whatever goes wrong into a `ScriptError` at the script's own line."""
+
+import logging
+import marshal
+import traceback
+import types
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from fusile.errors import CompileError, DeviceError, Position, ScriptError
+from fusile.runtime import buffers, catalog, failures
+from fusile.runtime.daphne import strings
+from fusile.runtime.scripts import timing
+from fusile.runtime.scripts.request import Request
+from fusile.scripts.settings import Settings
+from fusile.scripts.stored import CODE_NAME, Routine, StoredScript, key_of, stored_script
+from fusile.scripts.tiers import Tiers
+from fusile.targets.reference.namespace import NAMES
+
+DEEPEST_RECURSION = 100_000
+_MOST_LOADED = 16
+_EXPECTED = (ArithmeticError, CompileError, DeviceError, ImportError, LookupError, OSError, ValueError)
+
+_log = logging.getLogger("fusile.runtime")
+_loaded: dict[tuple[str, int | None], "Script"] = {}  # the least recently used comes first
+
+
+class Script:
+    def __init__(self, stored: StoredScript, settings: Settings) -> None:
+        self.stored = stored
+        self._tiers = Tiers(stored.plans, stored.identity, stored.snapshot, settings)
+        names = {
+            **NAMES,
+            **{f"p{number}": part for number, part in enumerate(self._tiers.parts)},
+            **{
+                name: catalog.own_routine(*value) if isinstance(value, Routine) else value
+                for name, value in stored.constants.items()
+            },
+            "memory": buffers,
+            "fail": self._fail,
+            "enter_kernel": timing.enter_kernel,
+            "POSITIONS": stored.positions,
+        }
+        exec(marshal.loads(stored.code), names)
+        self._main: Callable[..., Any] = names["main"]
+
+    def _fail(self, way_out: int, words: tuple[Any, ...]) -> NoReturn:
+        if way_out < 0:
+            raise SystemError("control reached a place that the compiler took to be unreachable")
+        failures.fail(self.stored.failures[way_out], words)
+
+    def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        self._tiers.renew_allowance()
+        with np.errstate(all="ignore"), timing.spending("execution"):
+            results = _completed(self._main(*[inputs] * self._main.__code__.co_argcount))
+        variables: dict[str, Any] = results[0]
+        return variables
+
+
+def _completed(call: Any) -> Any:
+    """What a function of the script returns. Calling it has given that already, or a generator."""
+    callers: list[Generator[Any, Any, Any]] = []
+    while callers or type(call) is not tuple:
+        if type(call) is not tuple:
+            if len(callers) > DEEPEST_RECURSION:
+                callers[-1].throw(ScriptError(f"the recursion is more than {DEEPEST_RECURSION:,} calls deep"))
+            callers.append(call)
+            call = None
+        try:
+            call = callers[-1].send(call)
+        except StopIteration as end:
+            call = end.value
+            callers.pop()
+    return call
+
+
+def run_script(
+    request: Request, settings: Settings, inputs: Mapping[str, Any], warn: Callable[[ScriptError], None]
+) -> dict[str, Any]:
+    """The variables that the request names. The caller holds a `strings.session()` if it has encoded any."""
+    with _as_script_error(request, ScriptError.COMPILATION):
+        script = _script(request, settings)
+    for message, position in script.stored.warnings:
+        warn(_with_source(ScriptError(message, position=position), request))
+    _log.info("running %s", request.path)
+    with _as_script_error(request, ScriptError.EXECUTION), strings.session(), request.catalog.in_use():
+        return script(inputs)
+
+
+def _script(request: Request, settings: Settings) -> Script:
+    key = key_of(request, settings)
+    script = _loaded.pop((key, settings.options.threads), None)
+    if script is None or settings.explain or not request.sources.still_answer(script.stored.seen):
+        with timing.spending("compilation"):
+            script = Script(stored_script(key, request, settings), settings)
+    _loaded[key, settings.options.threads] = script
+    for stale in list(_loaded)[:-_MOST_LOADED]:
+        _loaded.pop(stale, None)
+    return script
+
+
+# Errors
+
+
+def position_in(frames: Iterable[tuple[types.FrameType, int]]) -> Position | None:
+    """Of the first of these frames that runs a script."""
+    for frame, line in frames:
+        if frame.f_code.co_filename == CODE_NAME and line:
+            position: Position | None = frame.f_globals["POSITIONS"][line - 1]
+            return position
+    return None
+
+
+@contextmanager
+def _as_script_error(request: Request, status: int) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except Exception as cause:
+        error = cause if isinstance(cause, ScriptError) else ScriptError(_described(cause), status)
+        frames = reversed(list(traceback.walk_tb(cause.__traceback__)))
+        error.position = error.position or failures.noted_position(cause) or position_in(frames)
+        traceback.clear_frames(cause.__traceback__)  # they hold the script's matrices
+        if error is cause:
+            raise _with_source(error, request) from error.__cause__
+        raise _with_source(error, request) from cause
+
+
+def _with_source(error: ScriptError, request: Request) -> ScriptError:
+    error.source_line = error.source_line or (error.position and request.sources.line(error.position))
+    return error
+
+
+def _described(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory ({error})" if str(error) else "out of memory"
+    if isinstance(error, RecursionError):
+        return "the script is nested too deeply"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, _EXPECTED) and not isinstance(error, KeyError):
+        return str(error)
+    return f"internal error ({type(error).__name__}: {error})"

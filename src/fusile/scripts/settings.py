@@ -1,0 +1,63 @@
+"""How a script is compiled and run, apart from what the front end is asked."""
+
+import enum
+from typing import NamedTuple
+
+from fusile.options import Options
+
+WHOLE_STAGES = ("parse", "sql", "queries", "infer", "algebra", "represent", "split")
+PART_STAGES = ("fuse", "place", "schedule", "buffers", "ukernels", "llvm", "asm")
+# What `--explain` takes, with the stage after which it prints. DAPHNE's names come first.
+EXPLAINED: dict[str, str | None] = {
+    "parsing": "parse",
+    "parsing_simplified": "parse",
+    "property_inference": "infer",
+    "columnar": "queries",
+    "select_matrix_repr": "represent",
+    "transfer_data_props": "represent",
+    "phy_op_selection": "represent",
+    "type_adaptation": "represent",
+    "vectorized": "fuse",
+    "obj_ref_mgnt": "buffers",
+    "codegen": "schedule",
+    "kernels": "ukernels",
+    "mlir_codegen_sparsity_exploiting_op_fusion": None,
+    "mlir_codegen_daphneir_to_mlir": None,
+    "mlir_codegen_mlir_specific": None,
+    **{stage: stage for stage in (*WHOLE_STAGES, *PART_STAGES)},
+}
+
+
+class Mode(enum.Enum):
+    """Which code becomes machine code."""
+
+    WORTHWHILE = "worthwhile"
+    PYTHON = "python"
+    NATIVE = "native"
+
+
+class ProductOptions(NamedTuple):
+    """DAPHNE's options for matrix products. None leaves the choice to the description of the CPU."""
+
+    tile: bool = False  # the register tile is worked out from the registers, and not looked up
+    fixed_tile_sizes: tuple[int, ...] = ()  # rows, columns and depth
+    vec_size_bits: int | None = None
+    unroll_factor: int | None = None
+    unroll_jam_factor: int | None = None
+    num_vec_registers: int | None = None
+    invert_loops: bool = False
+
+
+class Settings(NamedTuple):
+    options: Options = Options()
+    mode: Mode = Mode.WORTHWHILE
+    releases: bool = True  # each matrix, after its last use
+    selects_operators: bool = True  # whether `represent` runs
+    products_by_blas: bool = False
+    products: ProductOptions = ProductOptions()
+    profiles: bool = False
+    explain: tuple[str, ...] = ()  # keys of `EXPLAINED`
+
+    @property
+    def code_key(self) -> str:
+        return repr(self._replace(options=self.options._replace(threads=None)))

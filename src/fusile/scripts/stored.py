@@ -1,0 +1,61 @@
+"""A compiled script as plain data, and how it is found again. This does not import the compiler."""
+
+import logging
+import pickle
+from typing import Any, NamedTuple
+
+from fusile.errors import Position, ScriptError
+from fusile.runtime import cache
+from fusile.runtime.compiling import compiling
+from fusile.runtime.scripts import timing
+from fusile.runtime.scripts.request import Request
+from fusile.runtime.scripts.sources import Question
+from fusile.scripts.settings import Settings
+from fusile.scripts.tiers import Plan
+
+CODE_NAME = "<fusile script>"
+
+_log = logging.getLogger("fusile.compiler")
+
+
+class Routine(NamedTuple):
+    """Among the constants, it stands for a function of `fusile.runtime`."""
+
+    name: str
+    options: str
+
+
+class StoredScript(NamedTuple):
+    identity: str
+    seen: dict[Question, bytes]
+    warnings: tuple[tuple[str, Position | None], ...]
+    code: bytes  # marshalled
+    positions: tuple[Position | None, ...]  # of each line of the code
+    constants: dict[str, Any]
+    failures: tuple[Any, ...]  # the `finish` of each exit
+    plans: tuple[Plan, ...]
+    snapshot: bytes  # of the IR, from which parts are compiled
+
+
+def key_of(request: Request, settings: Settings) -> str:
+    try:
+        text = request.sources.text(request.path)
+    except OSError as error:
+        raise ScriptError(f"cannot read {request.path}: {error.strerror}", ScriptError.PARSING) from None
+    return cache.key("script", text, repr(request), settings.code_key)
+
+
+def stored_script(key: str, request: Request, settings: Settings) -> StoredScript:
+    """From the cache, or else newly compiled."""
+    for data in () if settings.explain else reversed(cache.read_all(key)):
+        script: StoredScript = pickle.loads(data)
+        if request.sources.still_answer(script.seen):
+            _log.info("found %s in the cache", request.path)
+            return script
+    _log.info("compiling %s", request.path)
+    with compiling(), timing.spending("compilation"):
+        from fusile.scripts.building import build
+
+        script = build(key, request, settings)
+        cache.append(key, pickle.dumps(script))
+    return script

@@ -1,0 +1,114 @@
+"""Decides when a part of a running script becomes machine code, and then finds or compiles that code.
+
+Times are a model's picoseconds, never the clock's. So a script takes the same path, and gives the same bits,
+on a busy machine and whatever is in the cache.
+"""
+
+import functools
+import logging
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusile.errors import Position
+from fusile.runtime import cache
+from fusile.runtime.compiling import compiling
+from fusile.runtime.parts import Part, flattened
+from fusile.runtime.scripts import timing
+from fusile.scripts.settings import Mode, Settings
+
+_MILLISECOND = 10**9
+_LEAST_GAIN = 10 * _MILLISECOND
+NEVER_WORTHWHILE = (
+    _LEAST_GAIN // 50
+)  # for code that runs once, even if Python runs the script again and again
+# The cache repays compiling in later runs. So, up to an allowance, a part need only save a share of it now.
+_REPAID_OVER_RUNS = 100
+_ALLOWANCE = 5000 * _MILLISECOND
+_MOST_VARIANTS = 12
+
+_log = logging.getLogger("fusile.compiler")
+
+
+class Plan(NamedTuple):
+    compile_time: int
+    position: Position | None
+
+
+class Tiers:
+    """The parts of one stored script."""
+
+    def __init__(self, plans: Sequence[Plan], identity: str, snapshot: bytes, settings: Settings) -> None:
+        self.identity, self.settings, self._snapshot = identity, settings, snapshot
+        self.allowance = _ALLOWANCE
+        self.parts = [Tier(self, number, plan) for number, plan in enumerate(plans)]
+
+    def renew_allowance(self) -> None:
+        self.allowance = _ALLOWANCE
+
+    @functools.cached_property
+    def compiler(self) -> Callable[[int, Sequence[Sequence[Any]]], Any]:
+        from fusile.scripts.lowering import PartCompiler
+
+        return PartCompiler(self._snapshot, self.settings)
+
+
+class Tier:
+    """Python runs a part that is not hot. A part that is neither hot nor cold cannot be compiled."""
+
+    def __init__(self, tiers: Tiers, number: int, plan: Plan) -> None:
+        self.is_hot = tiers.settings.mode is Mode.NATIVE
+        self.is_cold = not self.is_hot
+        self._tiers, self._number, self._plan = tiers, number, plan
+        self._spent, self._least_gain = 0, max(_LEAST_GAIN, plan.compile_time // _REPAID_OVER_RUNS)
+        self._part, self._variants = Part(tiers.settings.options.threads or 0), 0
+        self._calls: list[list[Any]] = []  # the scalars of those for which a variant was compiled
+
+    def warm(self, time: int, times: int) -> None:
+        """Python is about to spend this time on the part, and expects to do that so many times in a row."""
+        gain = self._spent + time * times
+        self._spent += max(time, 0)
+        if gain >= self._least_gain and (debt := self._plan.compile_time - gain) <= self._tiers.allowance:
+            self._tiers.allowance -= max(debt, 0)
+            self.is_hot, self.is_cold = True, False
+
+    def __call__(self, *arguments: Any) -> list[Any] | None:
+        """As `Part`, except that None means that Python must run the code."""
+        while self.is_hot:
+            tried = self._variants
+            if (left := self._part(*arguments)) is not None:
+                return left
+            with compiling(), timing.spending("compilation"):
+                if tried == self._variants:  # or another thread has just added one
+                    self._add_variant(arguments)
+        return None
+
+    @functools.cached_property
+    def _key(self) -> str:
+        return cache.key("part", self._tiers.identity, str(self._number))
+
+    @functools.cached_property
+    def _stored(self) -> list[bytes]:
+        return [] if self._tiers.settings.explain else cache.read_all(self._key)[-_MOST_VARIANTS:]
+
+    def _add_variant(self, arguments: Sequence[Any]) -> None:
+        place = ":".join(map(str, (self._plan.position or ())[:2]))
+        if self._stored:
+            _log.info("loading machine code for %s", place)
+            code = pickle.loads(self._stored.pop(0))
+        else:
+            _log.info("compiling machine code for %s", place)
+            self._calls.append([None if type(each) is np.ndarray else each for each in flattened(arguments)])
+            code = (
+                self._tiers.compiler(self._number, self._calls)
+                if len(self._calls) <= _MOST_VARIANTS
+                else None
+            )
+            if code is None:
+                self.is_hot = False
+                return
+            cache.append(self._key, pickle.dumps(code))
+        self._part.add(code)
+        self._variants += 1
