@@ -19,6 +19,7 @@ class ProductTile:
     few_rows: int  # the height of the narrow tile: still enough sums to hide the latency of one
     byte_depth: int  # how many 8-bit products one instruction adds into a 32-bit lane
     k_block: int = 256  # terms summed before the tile goes back to memory
+    unrolling: int = 4  # terms in one trip of the innermost loop; a power of two
 
 
 @dataclass(frozen=True)

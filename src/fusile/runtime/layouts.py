@@ -34,7 +34,7 @@ class Layout:
         return self._struct.pack(*(values.get(name, 0) for name in self.fields))
 
 
-SETTINGS = Layout(default_threads=WORD, pool_limit=WORD, use_huge_pages=WORD)
+SETTINGS = Layout(default_threads=WORD, pool_limit=WORD, use_huge_pages=WORD, grain=WORD)
 
 # The objects and NumPy functions that the dispatcher uses. Their addresses differ in every process.
 ENVIRONMENT = Layout(

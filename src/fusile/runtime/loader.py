@@ -12,7 +12,7 @@ from numpy._core import multiarray
 from fusile.lowlevel.machines import MACHINES, host_architecture
 from fusile.runtime import cache, system
 from fusile.runtime.layouts import SETTINGS
-from fusile.runtime.threads import default_threads
+from fusile.runtime.threads import default_threads, grain
 
 _CORE = "core"
 ALLOCATOR = tuple(f"fusile_numpy_{name}" for name in ("malloc", "calloc", "realloc", "free"))
@@ -115,6 +115,7 @@ def _settings() -> bytes:
     memory = system.memory_bytes()
     return SETTINGS.pack(
         default_threads=default_threads(),
+        grain=grain(),
         pool_limit=min(memory // 8, _MAX_POOL_BYTES) if memory else _MAX_POOL_BYTES,
         use_huge_pages=multiarray._get_madvise_hugepage(),  # type: ignore[attr-defined]
     )

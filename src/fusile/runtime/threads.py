@@ -16,3 +16,9 @@ def default_threads() -> int:
     if text:
         warnings.warn(f"ignoring FUSILE_NUM_THREADS={text!r}: not a positive integer", stacklevel=2)
     return min(system.usable_cpus(), MAX_THREADS)
+
+
+def grain() -> int:
+    """`FUSILE_GRAIN_SIZE`: the fewest tiles that a thread takes at once."""
+    text = os.environ.get("FUSILE_GRAIN_SIZE", "").strip()
+    return min(max(int(text), 1), 2**31) if text.isdecimal() else 1

@@ -30,8 +30,6 @@ from fusile.codegen.microkernels.writing import (
 )
 from fusile.lowlevel.code import F32, F64, I1, VOID, Code, Value, Variable, vector
 
-UNROLLING = 4
-
 
 def _halvings(number: int) -> list[int]:
     return [number >> shift for shift in range(number.bit_length())]
@@ -78,15 +76,15 @@ class _Tiles:
 
         def unrolled(applies: Value, a_step: int, offsets: Sequence[Value | int]) -> None:
             with code.when(applies & self.a_step.eq(a_step) & self.b_step.eq(math.tile_words)):
-                done.set(self.steps & -UNROLLING)
-                with code.range(0, done.get(), UNROLLING) as step:
+                done.set(self.steps & -math.machine.product_tile.unrolling)
+                with code.range(0, done.get(), math.machine.product_tile.unrolling) as step:
                     prefetch(ahead.at(step * self.ahead_step), near=False)
                     a_start, b_start = (
                         self.a.at(step * a_step, math.word),
                         b.at(step * math.tile_words, math.word),
                     )
                     a_rows = [a_start.at(offset, math.word) for offset in offsets]
-                    for later in range(UNROLLING):
+                    for later in range(math.machine.product_tile.unrolling):
                         self._step(a_rows, later * a_step, b_start, later * math.tile_words)
 
         # LLVM regroups unrolled integer sums until they no longer fit the registers.

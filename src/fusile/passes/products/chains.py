@@ -50,7 +50,7 @@ def order_chains(block: Block, function: func.FuncOp, aliases: Aliases, labels: 
     for op in reversed(list(block.ops)):
         if not isinstance(op, array.MatmulOp | array.ReduceOp) or op in absorbed:
             continue
-        root = _product_of(op)
+        root = product_of(op)
         written = None if root is None else _expanded(root, op, aliases, absorbed)
         if root is None or written is None:
             continue
@@ -72,7 +72,7 @@ def order_chains(block: Block, function: func.FuncOp, aliases: Aliases, labels: 
 # Reading a chain
 
 
-def _product_of(op: Operation) -> _Product | None:
+def product_of(op: Operation) -> _Product | None:
     if isinstance(op, array.MatmulOp):
         return _Product(*op.form, op) if dtype_of(op.form.left) == dtype_of(op.form.target) else None
     if (terms := terms_of(op)) is None or only_reader(
@@ -105,7 +105,7 @@ def _expanded(product: _Product, root: Operation, aliases: Aliases, absorbed: se
         op = producer_of(view.buffer)
         if op is None or left.buffer is right.buffer or only_reader(op, view.buffer) is not reader:
             return view
-        inner = _product_of(op)
+        inner = product_of(op)
         if inner is None or not (are_same(inner.target, view) or are_same(transposed(inner.target), view)):
             return view
         if (tree := _expanded(inner, root, aliases, absorbed)) is None:

@@ -170,7 +170,7 @@ def _parallel_for(module: Any) -> None:
     task, env, tiles, requested = code.arguments
     pool, inline = _pool(code), code.block()
     return_if(tiles <= 0, 0)
-    wanted = code.call("fusile_thread_count", I64, requested).min(tiles)
+    wanted = code.call("fusile_thread_count", I64, requested).min((tiles / settings(code).grain).max(1))
     leave_if(wanted.eq(1), inline)
     leave_if(~try_change(pool.address("busy"), 0, 1), inline)
     threads = code.call("start_workers", I64, wanted)
@@ -183,7 +183,7 @@ def _parallel_for(module: Any) -> None:
         seat = _seat(code, index)
         first = index * share + index.min(extra)
         seat.next, seat.end = first, first + share + (index < extra).cast("zext", I64)
-        seat.smallest_chunk = (share >> _SMALLEST_CHUNK_SHIFT) + 1
+        seat.smallest_chunk = ((share >> _SMALLEST_CHUNK_SHIFT) + 1).max(settings(code).grain)
         seat.task, seat.env, seat.threads = task, env, threads
     with code.range(1, threads) as index:
         seat = _seat(code, index)
