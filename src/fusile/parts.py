@@ -40,4 +40,4 @@ def part_code(module: ModuleOp, interface: Interface, settings: pipeline.Setting
     )
     allocations = (op for op in ops if isinstance(op, array.AllocOp))
     largest = max(allocations, key=lambda op: estimate(product(op.form.shape)), default=None)
-    return PartCode(interface, objects, located, largest and position_of(largest))
+    return PartCode(interface, objects, located, None if largest is None else position_of(largest))

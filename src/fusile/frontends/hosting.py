@@ -100,15 +100,14 @@ def _read_matrix(b: Builder, given: SSAValue, name: str, kind: MatrixInput, shap
         options = {"name": name, "layout": kind.layout}
         return call(b, "scripts.variables.given_matrix", [given], results, options, pure=True)
 
-    matrix: Array
     if kind.layout == "strided":
         span, start, *strides = read(ArrayOf(kind.dtype, (None,)), INT64, INT64, INT64)
         buffer = b.strided(span.view.buffer, Poly.of(start), shape, tuple(map(Poly.of, strides)))
         return Array(View.whole(buffer), writeable=False)
     if kind.layout == "F":
-        (matrix,) = read(ArrayOf(kind.dtype, shape[::-1]))
-        return matrix.viewed(matrix.view.through(shape, (axis(1), axis(0))))
-    (matrix,) = read(ArrayOf(kind.dtype, shape))
+        flipped: Array = read(ArrayOf(kind.dtype, shape[::-1]))[0]
+        return flipped.viewed(flipped.view.through(shape, (axis(1), axis(0))))
+    matrix: Array = read(ArrayOf(kind.dtype, shape))[0]
     return matrix
 
 

@@ -202,9 +202,8 @@ class _Replay:
             )
             if result in self.layouts or self.of_shapes.issuperset(op.operands):
                 self.of_shapes.add(result)
-        elif result in self.layouts and name in ("where", "minimum", "maximum") and b.hint(copy) is None:
-            if isinstance(copy, SSAValue) and isinstance(copy.owner, array.ApplyOp):
-                self._note_likely(copy, operands[1])
+        elif name in ("where", "minimum", "maximum") and isinstance(copy, SSAValue) and copy not in operands:
+            self._note_likely(copy, operands[1])
 
     def _folded(self, name: str, operands: tuple[Scalar, ...]) -> Scalar | None:
         b = self.b
@@ -294,8 +293,8 @@ class _Replay:
 
     def _dissolve(self, op: array.ScopeOp, copy: array.ScopeOp, jumps: list[array.JumpOp]) -> None:
         """Nothing leaves it early, so its operations join their neighbours, with which they may fuse."""
-        values = jumps[0].form.values if jumps else ()
-        if None in values:
+        values = [value for jump in jumps for value in jump.form.values if value is not None]
+        if jumps and len(values) < len(op.results):
             return
         self.b.discard(copy)
         self.b.block.add_ops([copy.body.detach_op(each) for each in list(copy.body.ops) if each not in jumps])

@@ -115,8 +115,11 @@ def settings_of(config: Config, target: str | None = None, explain: Sequence[str
     products = ProductOptions(
         config.get("matmul_tile", False),
         tuple(sizes),
-        *(positive(f"matmul_{name}") for name in ProductOptions._fields[2:-1]),
-        invert_loops=config.get("matmul_invert_loops", False),
+        positive("matmul_vec_size_bits"),
+        positive("matmul_unroll_factor"),
+        positive("matmul_unroll_jam_factor"),
+        positive("matmul_num_vec_registers"),
+        config.get("matmul_invert_loops", False),
     )
     names = [*explain, *(name for key, name in _EXPLAIN_KEYS.items() if config.get(key))]
     names += ["llvm", "asm"] if config.get("debug_llvm") else []

@@ -233,8 +233,8 @@ class ScriptEmitter(HostEmitter):
         self.boundaries.append(boundary)
         self.position = next(filter(None, map(position_of, boundary.ops)), self.position)
         with self.under(f"if {part}.is_cold"):
-            for op in expected.prelude:
-                self.line(f"{self.name(op.results[0])} = {self.expression(op)}")
+            for early in expected.prelude:
+                self.line(f"{self.name(early.results[0])} = {self.expression(early)}")
             time = expected.time - (costs.PART_CALL if trips is None else 0)
             self.line(f"{part}.warm({self.integer(time)}, {self.integer(trips or ONE)})")
         arguments = ", ".join(map(self.name, boundary.arguments))

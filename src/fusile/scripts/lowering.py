@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
+from xdsl.rewriter import Rewriter
 
 from fusile import pipeline, report
 from fusile.dialects import array, snapshot
@@ -119,8 +120,7 @@ class PartCompiler:
             for op in [
                 op for op in module.walk() if isinstance(op, array.ReleaseOp) and not _in_parallel(op)
             ]:
-                op.detach()
-                op.erase()
+                Rewriter.erase_op(op)
         explain(self._settings, stage, module, title)
 
 

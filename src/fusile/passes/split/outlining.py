@@ -138,8 +138,8 @@ class _Outliner:
                 )
             else:
                 hint = {"hint": max(-(2**62), min(estimate(Poly.of(value)), 2**62))} if dtype == INT64 else {}
-                start = {"start": 1} if self.boundary.resumes and value is arguments[0] else {}
-                self.copies[value] = self._parameter(value.type, parts.number(dtype), **hint, **start)
+                first = {"start": 1} if self.boundary.resumes and value is arguments[0] else {}
+                self.copies[value] = self._parameter(value.type, parts.number(dtype), **hint, **first)
         for value, (memory, start) in buffers.items():
             layout = (
                 self._renamed(array.layout(value)) if isinstance(value.owner, array.AllocOp) else ((), ())

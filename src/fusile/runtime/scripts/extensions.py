@@ -19,7 +19,7 @@ from fusile.errors import ScriptError
 from fusile.runtime.daphne.spelling import nearest
 from fusile.runtime.scripts.sources import read_json
 
-C_TYPES = {
+C_TYPES: dict[str, np.dtype[Any]] = {
     **{name: np.dtype(name.removesuffix("_t")) for name in ("int8_t", "int32_t", "int64_t", "bool")},
     **{name: np.dtype(name.removesuffix("_t")) for name in ("uint8_t", "uint32_t", "uint64_t")},
     **{"float": np.dtype(np.float32), "double": np.dtype(np.float64), "size_t": np.dtype(np.uint64)},
