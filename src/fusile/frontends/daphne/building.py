@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
-from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
-from xdsl.ir import SSAValue
+from xdsl.ir import Block, SSAValue
 
 from fusile.dialects import array, host
-from fusile.dialects.array import View
+from fusile.dialects.array import ScalarType, View
 from fusile.dialects.forms import Literal
-from fusile.dialects.poly import ONE, Poly
+from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import Position, ScriptError
-from fusile.frontends import elementwise, hosting, views
-from fusile.frontends.builder import FALSE, TRUE, Builder, Op
+from fusile.frontends import elementwise, hosting, integers, views
+from fusile.frontends.builder import FALSE, TRUE, Builder, Op, Place, literal
+from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.ownership import Ownership
 from fusile.frontends.daphne.values import WORDS, Handle, Matrix, Scalar, Text, Value
+from fusile.frontends.facts import CARRIED, LARGEST_EXTENT, WORD, Bounds
 from fusile.frontends.values import Array
+from fusile.operations import FLOAT64, INT64
 from fusile.runtime.daphne import strings
 from fusile.runtime.daphne.value_types import STR, ValueType
 from fusile.runtime.scripts.request import Request
 
 Operand: TypeAlias = Value | Array | array.Scalar
 Routine: TypeAlias = Callable[..., Any] | str  # a function of `fusile.runtime`, or its dotted name below that
+
+# What cannot fail or be seen, and does not end a pipeline.
+_SILENT = (array.AllocOp, array.StridedOp, array.ApplyOp, array.MapOp, array.ReduceOp, array.MatmulOp)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,7 @@ Result: TypeAlias = ValueType | MatrixResult | type[Handle]
 
 class ScriptBuilder(Builder):
     position = Position("", 0)
+    _postponed: tuple[tuple[Array, str, Position], ...] = ()
 
     def __init__(self, request: Request) -> None:
         super().__init__()
@@ -49,12 +56,39 @@ class ScriptBuilder(Builder):
         self.ownership = Ownership(self.facts)
         self.notes: dict[Hashable, Any] = {}  # what built-ins remember from one call to the next
         self.complaints: list[ScriptError] = []  # static errors that count only if their code is kept
+        self.truths: dict[array.Scalar, array.Scalar] = {}  # the condition behind a number that is 1 or 0
 
     def add(self, op: Op, *, on_entry: bool = False) -> Op:
-        super().add(op, on_entry=on_entry)
-        filename, line, column = self.position
-        op.location = FileLineColLoc(StringAttr(filename), IntAttr(line), IntAttr(column))
-        return op
+        if self._postponed and not isinstance(op, _SILENT):
+            self.settle()
+        self.place = Place(self.position.filename, "", *self.position[1:])
+        return super().add(op, on_entry=on_entry)
+
+    @contextmanager
+    def inside(self, block: Block, *, isolated: bool = False) -> Iterator[None]:
+        self.settle()
+        with super().inside(block, isolated=isolated):
+            yield
+            self.settle()
+
+    def repeat(self, trips: Poly, body: Callable[..., array.Scalar | None], *initial: array.Scalar) -> Any:
+        """A built-in's own loop. `body` takes the counter and the carried value, if any, and gives the next."""
+        label, kinds = next(self.labels), [ScalarType.of(array.dtype_of(each)) for each in initial]
+        block = Block(arg_types=[ScalarType.of(INT64), *kinds])
+        op = self.add(array.LoopOp.of(label, trips, initial, results=kinds, body=block))
+        with self.inside(block):
+            self.count(block, trips)
+            carried = body(Poly.of(block.args[0]), *block.args[1:])
+            self.add(array.JumpOp.of(label, (carried,) * len(initial)))
+        return op.results[0] if initial else None
+
+    def count(self, body: Block, trips: Poly | None) -> None:
+        """Begin a trip of a loop."""
+        self.version += 1  # the previous trip may have written anything
+        for argument in body.args:
+            self.facts.born(argument)
+        most = CARRIED if trips is None else min(CARRIED, max(1, self.facts.interval(trips)[1]))
+        self.facts.bounds[body.args[0]] = Bounds(0, most - 1, [ZERO], [] if trips is None else [trips - 1])
 
     # Errors
 
@@ -74,11 +108,50 @@ class ScriptBuilder(Builder):
         self.check(FALSE, message, *words)
         raise AssertionError
 
+    def check_later(self, failed: Array, message: str) -> None:
+        """Fail if the 0-d flag is set, but only before the next effect, so that its kernel can fuse."""
+        self._postponed += ((failed, message, self.position),)
+
+    def settle(self) -> None:
+        postponed, self._postponed, position = self._postponed, (), self.position
+        for failed, message, self.position in postponed:
+            self.check(self.negation(views.load(self, failed).scalar), message)
+        self.position = position
+
+    def check_size(self, rows: Poly, columns: Poly) -> None:
+        """The number of bytes must not wrap."""
+        if self.facts.magnitude(rows * columns) > LARGEST_EXTENT and ONE not in (rows, columns):
+            cells = self.apply("multiply", [self.convert(each, FLOAT64) for each in (rows, columns)], FLOAT64)
+            fits = self.test("less_equal", cells, literal(LARGEST_EXTENT, FLOAT64))
+            self.check(fits, "a {}x{} matrix is too large", rows, columns)
+
+    # Conditions
+
+    def is_exact(self, value: Poly) -> bool:
+        """Whether it cannot wrap, so that what is proved of the polynomial holds for the machine word."""
+        low, high = self.facts.interval(value)
+        return low >= -WORD and high < WORD
+
+    def at_least(self, left: Poly, right: Poly | int) -> array.Scalar:
+        if self.is_exact(left) and self.is_exact(Poly.of(right)):
+            return super().at_least(left, right)
+        return self.test("greater_equal", left, Poly.of(right))
+
+    def as_extent(self, count: Poly) -> Poly:
+        """A number that has been checked to be a possible extent, in a form that cannot wrap."""
+        if self.is_exact(count):
+            return count
+        clipped = self.apply("clip", [count, ZERO, Poly.of(LARGEST_EXTENT)], INT64)
+        return integers.bounded(self, clipped, Bounds(0, LARGEST_EXTENT))
+
     def equal(self, left: Poly, right: Poly | int) -> array.Scalar:
         if self.facts.equal(left, right):
             return TRUE
-        differs = self.facts.simplify(left - right).constant is not None
-        return FALSE if differs else self.test("equal", left, Poly.of(right))
+        difference = left - right
+        differs = self.facts.nonnegative(difference - 1) or self.facts.nonnegative(-difference - 1)
+        if differs and self.facts.magnitude(difference) < 2 * WORD:
+            return FALSE
+        return self.test("equal", left, Poly.of(right))
 
     def every(self, *conditions: array.Scalar) -> array.Scalar:
         """Their conjunction, which implies all that they do."""
@@ -112,13 +185,18 @@ class ScriptBuilder(Builder):
         """The number in its type's own dtype."""
         return self.convert(scalar.value, scalar.type.dtype)
 
-    def new_matrix(self, rows: Poly, columns: Poly, kind: ValueType) -> Matrix:
-        """Its cells are yet to be written."""
-        return Matrix(Array.of(self.allocate((rows, columns), kind.dtype)), kind)
+    def new_matrix(self, rows: Poly, columns: Poly, kind: ValueType, *, checked: bool = False) -> Matrix:
+        """Its cells are yet to be written. If `checked`, it is known to be of a possible size."""
+        if not checked:
+            self.check_size(rows, columns)
+        cells = Array.of(self.allocate(layouts.long_extents((rows, columns)), kind.dtype))
+        return Matrix(layouts.unsqueezed(cells, (rows, columns)), kind)
 
     def filled(self, item: array.Scalar, rows: Poly, columns: Poly, kind: ValueType) -> Matrix:
-        cells = elementwise.statement(self, "convert", [item], (rows, columns), kind.dtype)
-        return Matrix(cells, kind, cell=item if rows == ONE == columns else None)
+        cells = elementwise.statement(
+            self, "convert", [item], layouts.long_extents((rows, columns)), kind.dtype
+        )
+        return Matrix(layouts.unsqueezed(cells, (rows, columns)), kind, cell=None if cells.ndim else item)
 
     def only_cell(self, matrix: Matrix) -> array.Scalar:
         return views.load(self, matrix.array).scalar if matrix.cell is None else matrix.cell
@@ -127,6 +205,9 @@ class ScriptBuilder(Builder):
         """Whether DAPHNE would store it as CSR."""
         estimate, request = matrix.sparsity, self.request
         return request.select_matrix_repr and estimate is not None and estimate < request.sparsity_threshold
+
+    def storage(self, matrix: Matrix) -> str:
+        return "CSRMatrix" if self.is_sparse(matrix) else "DenseMatrix"
 
     # Calls of the run time
 
@@ -148,24 +229,24 @@ class ScriptBuilder(Builder):
         pure: bool = False,
         **options: Any,
     ) -> list[Any]:
-        """`routine(*operands, **options)`, from Python. If it `keeps` a matrix, that is never updated in place."""
-        passed = [self._operand(self._kept(each) if keeps else each) for each in operands]
+        """`routine(*operands, **options)`, from Python. Unless it `keeps` them, matrices may change later."""
+        passed = [self._operand(each, kept=keeps) for each in operands]
         found = hosting.call(self, _name_of(routine), passed, list(map(_hosted, results)), options, pure=pure)
         return list(map(self._received, results, found))
 
-    def _kept(self, operand: Operand) -> Operand:
-        if not isinstance(operand, Matrix | Array):
-            return operand
-        cells = operand.array if isinstance(operand, Matrix) else operand
+    def kept(self, cells: Array) -> Array:
+        """The cells, in memory that is never written again."""
         if self.ownership.is_being_updated(cells):  # a copy here is rarer than one on every trip
             cells = elementwise.copy(self, cells)
         self.ownership.freeze(cells)
         return cells
 
-    def _operand(self, operand: Operand) -> View | array.Scalar:
+    def _operand(self, operand: Operand, *, kept: bool = False) -> View | array.Scalar:
         match operand:
-            case Matrix() | Array():
-                return operand.view
+            case Matrix():
+                return self._operand(operand.array, kept=kept)
+            case Array():
+                return (self.kept(operand) if kept else operand).view
             case Scalar():
                 return self.item(operand)
             case Text():

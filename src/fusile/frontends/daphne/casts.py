@@ -5,6 +5,7 @@ from typing import TypeVar
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, Poly
 from fusile.frontends import elementwise
+from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.values import WORDS, Compound, Matrix, Scalar, Text, Value
 from fusile.operations import INT64
@@ -31,23 +32,37 @@ def to_type(b: ScriptBuilder, value: Numeric, kind: ValueType) -> Numeric:
         return Matrix(value.array, kind, cell=value.cell)
     if value.shape == (ONE, ONE):
         return as_matrix(b, _converted(b, b.scalar(b.only_cell(value), value.type), kind))
-    cells = value.array
+    cells = layouts.squeezed(value.array)
     if value.type.is_float and kind.is_integer and kind.dtype.itemsize < 8:
         cells = elementwise.copy(b, cells, INT64)
-    return Matrix(elementwise.copy(b, cells, kind.dtype), kind)
+    return Matrix(layouts.unsqueezed(elementwise.copy(b, cells, kind.dtype), value.shape), kind)
 
 
 def _converted(b: ScriptBuilder, number: Scalar, kind: ValueType) -> Scalar:
     if number.type in WORDS and kind in WORDS:
         return Scalar(number.value, kind)
     item = number.value
+    if item in b.truths:
+        return from_truth(b, b.truths[item], kind)
     if number.type.is_float and kind.is_integer and kind.dtype.itemsize < 8:
         item = b.convert(item, INT64)  # so that narrowing wraps on every machine
-    elif isinstance(item, Poly) and kind.is_float and not b.facts.nonnegative(item, assume=False):
+    elif isinstance(item, Poly) and kind.is_float and not (b.is_exact(item) and b.facts.nonnegative(item)):
         item = b.item(number)
     return b.scalar(
         b.convert(item, INT64 if kind in WORDS and not number.type.is_float else kind.dtype), kind
     )
+
+
+def from_truth(b: ScriptBuilder, condition: array.Scalar, kind: ValueType) -> Scalar:
+    """1 or 0. A branch on it gets the condition back, with all that it implies."""
+    number = b.scalar(b.convert(condition, INT64 if kind in WORDS else kind.dtype), kind)
+    if kind is not BOOL and number.constant is None:
+        b.truths[number.value] = condition
+    return number
+
+
+def as_strings(b: ScriptBuilder, value: Scalar | Text | Matrix) -> Text | Matrix:
+    return to_type(b, value, STR) if isinstance(value, Matrix) else to_text(value)
 
 
 def to_text(value: Scalar | Text) -> Text:
@@ -68,7 +83,7 @@ def as_matrix(b: ScriptBuilder, value: Scalar | Text) -> Matrix:
     if isinstance(value, Scalar):
         return b.filled(b.item(value), ONE, ONE, value.type)
     if value.constant is None:
-        found: Matrix = b.host(strings.as_matrix, [MatrixResult(STR, ONE, ONE)], value)[0]
+        found: Matrix = b.host(strings.as_column, [MatrixResult(STR, ONE, ONE)], value)[0]
         return found
     result = b.new_matrix(ONE, ONE, STR)
     b.call(strings.constants, [result], texts=(value.constant,))

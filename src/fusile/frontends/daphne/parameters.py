@@ -14,7 +14,7 @@ from fusile.frontends.daphne import casts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
 from fusile.frontends.facts import LARGEST_EXTENT
-from fusile.runtime.daphne.value_types import BOOL, F64, SI64, STR
+from fusile.runtime.daphne.value_types import F64, SI64, STR
 
 Converter: TypeAlias = Callable[[ScriptBuilder, Value, str], Any]
 
@@ -40,21 +40,26 @@ def as_floats(b: ScriptBuilder, value: Value, role: str) -> Matrix:
     return matrix if matrix.type.is_float else casts.to_type(b, matrix, F64)
 
 
+def as_number(b: ScriptBuilder, value: Value, role: str) -> Scalar:
+    """A 1x1 matrix will do."""
+    single = isinstance(value, Matrix) and value.type is not STR
+    number: Scalar = expect(b, casts.cast(b, value, "scalar", None) if single else value, role, Scalar)
+    return number
+
+
 def as_integer(b: ScriptBuilder, value: Value, role: str) -> Poly:
-    number: Scalar = expect(b, value, role, Scalar)
-    return b.poly(casts.to_type(b, number, SI64).value)
+    return b.poly(casts.to_type(b, as_number(b, value, role), SI64).value)
 
 
 def as_count(b: ScriptBuilder, value: Value, role: str) -> Poly:
     count = as_integer(b, value, role)
     b.check(b.at_least(count, 0), f"{role} must not be negative, but is {{}}", count)
     b.check(b.at_least(Poly.of(LARGEST_EXTENT), count), f"{role} is too large: {{}}", count)
-    return count
+    return b.as_extent(count)
 
 
 def as_flag(b: ScriptBuilder, value: Value, role: str) -> array.Scalar:
-    number: Scalar = expect(b, value, role, Scalar)
-    return casts.to_type(b, number, BOOL).value
+    return casts.truth(b, value, role)
 
 
 def constant_integer(b: ScriptBuilder, value: Value, role: str) -> int:

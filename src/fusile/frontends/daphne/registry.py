@@ -17,12 +17,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 MODULES = {
     "builtins.generation": "fill seq diagMatrix now",
     "builtins.metadata": "nrow ncol ncell typeOf sparsity isSymmetric",
-    "builtins.cellwise": "minus abs sign exp sin cos tan atan sinh cosh tanh floor ceil sqrt ln asin acos round "
-    "isNan lower upper pow mod concat log min max replace outerAdd outerSub outerMul outerDiv outerPow "
-    "outerMod outerLog outerMin outerMax outerAnd outerOr outerXor outerEq outerNeq outerLt outerLe outerGt "
-    "outerGe outerConcat",
+    "builtins.cellwise": "minus abs sign exp sin cos tan atan sinh cosh tanh floor ceil sqrt ln asin acos "
+    "round isNan lower upper pow mod concat log min max replace outerAdd outerSub outerMul outerDiv "
+    "outerPow outerMod outerLog outerMin outerMax outerAnd outerOr outerEq outerNeq outerLt outerLe "
+    "outerGt outerGe",
     "builtins.aggregation": "sum aggMin aggMax mean var stddev idxMin idxMax cumSum cumProd cumMin cumMax",
-    "builtins.reorganisation": "t transpose reshape cbind rbind reverse diagVector lowerTri upperTri syrk gemv",
+    "builtins.reorganisation": "t transpose reshape cbind rbind reverse diagVector lowerTri upperTri "
+    "syrk gemv",
     "builtins.library": "rand sample order recode solve eigen",
     "builtins.preprocessing": "ctable oneHot bin quantize",
     "builtins.layers": "relu softmax affine biasAdd batch_norm2d batch_norm2d_backward",
@@ -32,6 +33,10 @@ MODULES = {
     "builtins.lists": "createList length append remove",
     "builtins.output": "print stop startProfiling stopProfiling",
     "builtins.exchange": "receiveFromNumpy saveDaphneLibResult",
+    "builtins.frames": "createFrame setColLabels setColLabelsPrefix cartesian innerJoin leftOuterJoin "
+    "fullOuterJoin antiJoin semiJoin groupJoin groupSum intersect merge except",
+    "builtins.sql": "registerView sql",
+    "builtins.grouping": "count",
 }
 NAMES = {name: module for module, names in MODULES.items() for name in names.split()}
 
@@ -41,7 +46,7 @@ class Builtin:
     name: str
     build: Callable[..., Any]
     results: int
-    mnemonic: str  # of DAPHNE's operation, which kernel catalogs go by
+    mnemonic: str  # what kernel catalogs call it; `{}` stands for an aggregation's All, Row or Col
 
     @functools.cached_property
     def _declared(self) -> list[inspect.Parameter]:
@@ -91,7 +96,7 @@ _BUILTINS: dict[str, Builtin] = {}
 
 
 def builtin(*names: str, results: int = 1, mnemonic: str | None = None) -> Callable[[F], F]:
-    """The function takes the builder, then parameters named as their keywords and annotated as in `parameters`."""
+    """The function takes the builder, then parameters named as their keywords: see `parameters`."""
 
     def register(build: F) -> F:
         for name in names:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -24,7 +24,7 @@ WORDS = (SIZE, SI64, UI64)
 
 @dataclass(frozen=True, eq=False)
 class Scalar:
-    """A number. One of `WORDS` is a polynomial with the same bits; `ScriptBuilder.item` has the true dtype."""
+    """A number. One of `WORDS` is a polynomial with the same bits: see `ScriptBuilder.item`."""
 
     value: array.Scalar
     type: ValueType
@@ -51,7 +51,7 @@ class Handle:
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """A str scalar: its pieces joined, numbers as by `as.str`. So printing a message needs no Python object."""
+    """A str scalar: its pieces joined, numbers as by `as.str`. So a message needs no Python object."""
 
     pieces: tuple[str | Scalar | Handle, ...]
     type = STR
@@ -86,6 +86,7 @@ class Matrix:
     type: ValueType
     sparsity: float | None = None  # the estimated fraction of non-zeros
     symmetric: bool = False  # known to be
+    nonnegative: bool = False  # known to have no cell below zero
     cell: array.Scalar | None = None  # the value of a 1x1 matrix, where no load is needed for it
 
     @property
@@ -143,6 +144,10 @@ class Compound(abc.ABC):
         """This value in a kind that `other.widened(b, self)` has too, for a merge of different kinds."""
         return None
 
+    @abc.abstractmethod
+    def exported(self, b: ScriptBuilder) -> SSAValue:
+        """The object that Python gets back."""
+
     def call(self, b: ScriptBuilder, name: str, arguments: Sequence[Value]) -> Any:
         """A built-in whose first argument this is. Keywords are already in their places."""
         return NotImplemented
@@ -162,3 +167,13 @@ class Compound(abc.ABC):
 
 
 Value: TypeAlias = Scalar | Text | Matrix | Compound | Handle
+
+
+def leaves(value: Value) -> list[Scalar | Text | Matrix | Handle]:
+    return (
+        [leaf for part in value.parts() for leaf in leaves(part)] if isinstance(value, Compound) else [value]
+    )
+
+
+def matrices_in(values: Iterable[Value]) -> list[Matrix]:
+    return [leaf for value in values for leaf in leaves(value) if isinstance(leaf, Matrix)]

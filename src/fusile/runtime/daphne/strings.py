@@ -107,6 +107,10 @@ def order_of(left: str, right: str) -> int:
     return (left > right) - (left < right)
 
 
+def chosen(condition: bool, if_true: str, if_false: str) -> str:
+    return if_true if condition else if_false
+
+
 def with_case(text: str, *, upper: bool) -> str:
     data = text.encode(errors="surrogateescape")  # bytes change case in ASCII only
     return (data.upper() if upper else data.lower()).decode(errors="surrogateescape")
@@ -115,8 +119,12 @@ def with_case(text: str, *, upper: bool) -> str:
 # Matrices
 
 
-def as_matrix(text: str) -> Codes:
-    return encode([text], (1, 1))
+def encode_matrix(texts: NDArray[Any]) -> Codes:
+    return encode(map(str, texts.ravel().tolist()), texts.shape)
+
+
+def as_column(*texts: str) -> Codes:
+    return encode(texts, (-1, 1))
 
 
 def constants(target: Codes, *, texts: Sequence[str]) -> None:

@@ -1,0 +1,177 @@
+"""Aggregations of all cells, of each row (axis 0) or of each column (axis 1), and running values."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from fusile.dialects import array
+from fusile.dialects.array import Shape
+from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.frontends import reductions
+from fusile.frontends.daphne import casts, cells, indexing, layouts, operators
+from fusile.frontends.daphne.building import ScriptBuilder
+from fusile.frontends.daphne.builtins import grouping
+from fusile.frontends.daphne.formulas import Term
+from fusile.frontends.daphne.parameters import Count, Numbers, as_numbers, constant_integer
+from fusile.frontends.daphne.registry import builtin
+from fusile.frontends.daphne.values import Matrix, Scalar, Value
+from fusile.runtime.daphne.value_types import F64, SIZE
+
+
+class Lines(NamedTuple):
+    """A matrix, and the axes along which its cells are combined."""
+
+    b: ScriptBuilder
+    matrix: Matrix
+    along: tuple[int, ...]
+
+    @property
+    def cells(self) -> Term:
+        return cells.term(self.b, self.matrix)
+
+    @property
+    def axes(self) -> list[int]:
+        """Of `cells`."""
+        return [
+            place for place, number in enumerate(layouts.long_axes(self.matrix.shape)) if number in self.along
+        ]
+
+    @property
+    def count(self) -> Poly:
+        return product(self.matrix.shape[number] for number in self.along)
+
+    @property
+    def shape(self) -> Shape | None:
+        """Of the result, unless that is a scalar."""
+        kept = tuple(
+            ONE if number in self.along else extent for number, extent in enumerate(self.matrix.shape)
+        )
+        return None if len(self.along) == 2 else kept
+
+    def folded(self, operation: str, term: Term, *, keepdims: bool = False) -> Term:
+        if not self.axes:
+            return term
+        result = reductions.reduce(
+            self.b, operation, term.array, self.axes, keepdims and len(self.axes) < term.array.ndim
+        )
+        return Term(self.b, reductions.as_result(self.b, result))
+
+    def average(self, term: Term, *, keepdims: bool = False) -> Term:
+        total = self.folded("add", term, keepdims=keepdims)
+        return total / cells.scalar_term(self.b, self.count).astype(total.value.dtype)
+
+    def comparable(self, lowest: bool) -> Term:
+        """The cells, in which a NaN can only win if it is the first of its line."""
+        self.b.check(
+            self.b.at_least(self.count, 1), "a {}x{} matrix has no cells along this axis", *self.matrix.shape
+        )
+        x = self.cells
+        if not self.matrix.type.is_float or not self.axes:
+            return x
+        later = cells.positions(self.b, self.matrix.shape, self.along[0]) > 0
+        return (x.apply("isnan") & later).choose(math.inf if lowest else -math.inf, x)
+
+
+def _along(b: ScriptBuilder, axis: int | None) -> tuple[int, ...]:
+    if axis not in (None, 0, 1):
+        raise b.error(f"the axis must be 0, for a value per row, or 1, for a value per column, not {axis}")
+    return (0, 1) if axis is None else (1 - axis,)
+
+
+def _sum(lines: Lines) -> Term:
+    return lines.folded("add", lines.cells)
+
+
+def _mean(lines: Lines) -> Term:
+    return lines.average(lines.cells)
+
+
+def _variance(lines: Lines) -> Term:
+    deviation = lines.cells - lines.average(lines.cells, keepdims=True)
+    return lines.average(deviation * deviation)
+
+
+def _extreme(lines: Lines, *, lowest: bool) -> Term:
+    operation = "reduce_minimum" if lowest else "reduce_maximum"
+    if len(lines.along) == 1:
+        return lines.folded(operation, lines.comparable(lowest))
+    x = lines.cells
+    if lines.matrix.type.is_float:
+        x = x.apply("isnan").choose(math.inf if lowest else -math.inf, x)
+    return lines.folded(operation, x)
+
+
+def _aggregate(name: str, mnemonic: str, formula: Callable[[Lines], Term], *, floats: bool = False) -> None:
+    @builtin(name, mnemonic=mnemonic + "{}")
+    def build(
+        b: ScriptBuilder, arg: Numbers, axisOrGroups: Value | None = None, numGroups: Count | None = None
+    ) -> Scalar | Matrix:
+        role = f"`axisOrGroups` of `{name}`"
+        if axisOrGroups is not None and numGroups is not None:
+            return grouping.aggregate(b, name, arg, as_numbers(b, axisOrGroups, role), numGroups)
+        axis = None if axisOrGroups is None else constant_integer(b, axisOrGroups, role)
+        kind = F64 if floats and not arg.type.is_float else arg.type
+        lines = Lines(b, casts.to_type(b, arg, kind), _along(b, axis))
+        result = cells.value_of(formula(lines), lines.shape, kind)
+        if isinstance(result, Scalar):
+            return result
+        return replace(result, nonnegative=arg.nonnegative or name in ("var", "stddev"))
+
+
+_aggregate("sum", "sum", _sum)
+_aggregate("aggMin", "min", lambda lines: _extreme(lines, lowest=True))
+_aggregate("aggMax", "max", lambda lines: _extreme(lines, lowest=False))
+_aggregate("mean", "mean", _mean, floats=True)
+_aggregate("var", "var", _variance, floats=True)
+_aggregate("stddev", "stddev", lambda lines: _variance(lines).apply("sqrt"), floats=True)
+
+
+def _position(name: str, *, lowest: bool) -> None:
+    @builtin(name, mnemonic=name + "{}")
+    def build(b: ScriptBuilder, arg: Numbers, axis: int) -> Matrix:
+        lines = Lines(b, arg, _along(b, axis))
+        x, found = lines.comparable(lowest), cells.scalar_term(b, ZERO)
+        if lines.axes:
+            operation = "reduce_minimum" if lowest else "reduce_maximum"
+            found = Term(b, reductions.arg_extreme(b, operation, x.array, lines.axes, keepdims=False))
+        assert lines.shape is not None
+        return cells.matrix_of(found, lines.shape, SIZE)
+
+
+_position("idxMin", lowest=True)
+_position("idxMax", lowest=False)
+
+
+def _cumulative(name: str, operator: str) -> None:
+    @builtin(name)
+    def build(b: ScriptBuilder, arg: Numbers) -> Matrix:
+        if arg.rows.constant in (0, 1):
+            return Matrix(arg.array, arg.type)
+        result, formula = (
+            b.new_matrix(arg.rows, arg.columns, arg.type, checked=True),
+            operators.OPERATORS[operator].formula,
+        )
+
+        def row(matrix: Matrix, place: Poly) -> Matrix:
+            return indexing.part(matrix, (place, ONE), (ZERO, arg.columns))
+
+        def visit(trip: Poly, *total: array.Scalar) -> array.Scalar | None:
+            """One column's total stays in a register."""
+            before = cells.scalar_term(b, total[0]) if total else cells.term(b, row(result, trip))
+            cells.write(row(result, trip + 1), after := formula(before, cells.term(b, row(arg, trip + 1))))
+            return after.scalar if total else None
+
+        def start(_: Poly) -> None:
+            cells.write(row(result, ZERO), first := cells.term(b, row(arg, ZERO)))
+            b.repeat(arg.rows - 1, visit, *([first.scalar] if arg.columns == 1 else []))
+
+        if b.facts.nonnegative(arg.rows - 1):
+            start(ZERO)
+        else:
+            b.repeat(b.poly(b.at_least(arg.rows, 1)), start)
+        return result
+
+
+for _name, _operator in {"cumSum": "+", "cumProd": "*", "cumMin": "min", "cumMax": "max"}.items():
+    _cumulative(_name, _operator)

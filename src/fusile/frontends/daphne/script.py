@@ -1,0 +1,72 @@
+"""Builds the module of a whole script."""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+
+from fusile.errors import Position, ScriptError
+from fusile.frontends import hosting
+from fusile.frontends.daphne import functions, liveness, resolving, syntax, variables
+from fusile.frontends.daphne.building import ScriptBuilder
+from fusile.frontends.daphne.flow import Flow
+from fusile.frontends.daphne.statements import Tracer
+from fusile.frontends.values import PathEnds
+from fusile.runtime import signature
+from fusile.runtime.daphne.spelling import nearest
+from fusile.runtime.scripts.request import Request
+
+_PYTHON_FRAMES = 10_000  # enough for the deepest nesting and the deepest calls, though not for both at once
+_ONE_AT_A_TIME = threading.RLock()  # because the recursion limit is the whole process's
+
+
+def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
+    b = ScriptBuilder(request)
+    b.position = Position(request.path, 1, 1)
+    with _deep_stack(b):
+        file = resolving.File(request, request.path)
+        wanted = _wanted(request, file)
+        liveness.annotate(file.block, frozenset(wanted))
+        for function in file.defined:
+            liveness.annotate(function.body)
+        flow = Flow(b, infers_properties=request.select_matrix_repr or _asks_for_properties(file))
+        tracer, outputs = Tracer(b, flow, functions.Program()), None
+        flow.variables = variables.inputs(b)
+        with contextlib.suppress(PathEnds):
+            tracer.run(file.block)
+            outputs = variables.outputs(b, {name: flow.variables[name] for name in wanted})
+        for function in file.defined:
+            if function.at.filename == request.path:
+                functions.check_unused(tracer, function)
+    if b.complaints:
+        raise b.complaints[0]
+    return hosting.finish_script(b, outputs, tracer.program.functions()), b.exits
+
+
+@contextlib.contextmanager
+def _deep_stack(b: ScriptBuilder) -> Iterator[None]:
+    with _ONE_AT_A_TIME:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
+        try:
+            yield
+        except RecursionError:
+            raise b.error("calls and statements are nested too deeply here") from None
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def _wanted(request: Request, file: resolving.File) -> Sequence[str]:
+    own = [name for name in file.scopes[0] if "." not in name]
+    for name in request.outputs or ():
+        if name not in own:
+            message = f"{request.path} has no variable `{name}` at its top level{nearest(name, own)}"
+            raise ScriptError(message, ScriptError.PARSING)
+    return own if request.outputs is None else request.outputs
+
+
+def _asks_for_properties(file: resolving.File) -> bool:
+    nodes = (node for root in (file.block, *file.defined) for node in root.walk())
+    return any(isinstance(node, syntax.Call) and node.name in ("sparsity", "isSymmetric") for node in nodes)

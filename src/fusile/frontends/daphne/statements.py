@@ -1,0 +1,175 @@
+"""Builds a function's statements, or the script's own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from fusile.dialects import array
+from fusile.dialects.poly import ONE, ZERO, Poly
+from fusile.frontends import elementwise, integers
+from fusile.frontends.builder import FALSE, TRUE
+from fusile.frontends.daphne import casts, cells, expressions, functions, indexing, liveness, syntax, words
+from fusile.frontends.daphne.building import ScriptBuilder
+from fusile.frontends.daphne.flow import Flow, Target
+from fusile.frontends.daphne.formulas import Term
+from fusile.frontends.daphne.functions import Program
+from fusile.frontends.daphne.parameters import as_integer
+from fusile.frontends.daphne.syntax import Names, Node
+from fusile.frontends.daphne.values import Matrix, Scalar, Value
+from fusile.frontends.facts import CARRIED, CHECKED, Bounds
+from fusile.frontends.values import Array
+from fusile.runtime.daphne.value_types import SI64, UI64
+
+
+@dataclass
+class Tracer:
+    """Runs statements on values that stand for run-time data. An inlined call gets a tracer of its own."""
+
+    b: ScriptBuilder
+    flow: Flow
+    program: Program
+    calls: tuple[tuple[Node, syntax.Function], ...] = ()  # that lead here, outermost first
+    end: Target | None = None  # of `return`
+    _loops: list[dict[str, Target]] = field(default_factory=list)
+
+    def run(self, statement: syntax.Statement | None) -> None:
+        match statement:
+            case syntax.Block():
+                for each in statement.statements:
+                    self.run(each)
+            case syntax.Evaluate():
+                expressions.results(self, statement.value, None, statement.live)
+            case syntax.Assign():
+                self._assign(statement)
+            case syntax.If():
+                self.b.position = statement.at
+                self.flow.scope(statement.live, lambda end: self._if(statement, end))
+            case syntax.While():
+                self._while(statement)
+            case syntax.For():
+                self._for(statement)
+            case syntax.Jump():
+                self.flow.jump(self._loops[-1][statement.keyword])
+            case syntax.Return():
+                functions.leave(self, statement)
+
+    def evaluate(self, node: Node) -> Value:
+        return expressions.evaluate(self, node)
+
+    def _condition(self, node: Node) -> array.Scalar:
+        value, self.b.position = self.evaluate(node), node.at
+        return casts.truth(self.b, value, "a condition")
+
+    def _assign(self, statement: syntax.Assign) -> None:
+        live = liveness.before_targets(statement, statement.live)
+        values = expressions.results(self, statement.value, len(statement.targets), live)
+        for place, (target, value) in enumerate(zip(statement.targets, values), 1):
+            if isinstance(target, syntax.Name):
+                self.flow.variables[target.variable] = value
+            else:
+                with self.flow.holding(values[place:]):
+                    self._update(target, value, liveness.before_targets(statement, statement.live, place))
+
+    def _update(self, target: syntax.Index, value: Value, live: Names) -> None:
+        """`A[rows, columns] = value`"""
+        assert isinstance(target.source, syntax.Name)
+        b, name = self.b, target.source.variable
+        with self.flow.holding([value]):
+            selectors = [expressions.selector(self, each) for each in (target.rows, target.columns)]
+        b.position, old = target.at, self.flow.variables[name]
+        if target.rows is None and target.columns is None:
+            self.flow.variables[name] = value
+            return
+        if not isinstance(old, Matrix):
+            raise b.error(
+                f"only a matrix can be assigned in part, but `{target.source.text}` is {old.describe()}"
+            )
+        if not isinstance(value, Matrix) or value.type.printed != old.type.printed:
+            advice = "" if isinstance(value, Matrix) else "; put a scalar in brackets"
+            raise b.error(f"cannot put {value.describe()} into {old.describe()}{advice}")
+        spans = [
+            indexing.span(b, *each, assigning=True) for each in zip(selectors, old.shape, indexing.NOUNS)
+        ]
+        shape = tuple(length for _, length in spans)
+        source = cells.term(
+            b, cells.same_shape(b, value, shape, "cannot put a {}x{} matrix in a {}x{} place")
+        )
+        place = indexing.part(self.flow.claim(name, live), *spans)
+        if isinstance(source.value, Array) and b.ownership.share(place.array, source.value):
+            source = Term(b, elementwise.copy(b, source.value))
+        b.version += 1
+        cells.write(place, source)
+
+    def _if(self, statement: syntax.If, end: Target) -> None:
+        def taken(arm: syntax.Arm) -> None:
+            self.run(arm.body)
+            self.flow.jump(end)
+
+        for arm in statement.arms:
+            condition = self._condition(arm.condition)
+            if condition == TRUE:
+                taken(arm)
+            if condition != FALSE:
+                self.flow.branch(condition, lambda: taken(arm))  # noqa: B023
+        self.run(statement.otherwise)
+
+    # Loops
+
+    def _trip(self, loop: syntax.Loop, next_trip: Target, end: Target) -> None:
+        self._loops.append({"continue": next_trip, "break": end})
+        try:
+            self.run(loop.body)
+        finally:
+            self._loops.pop()
+
+    def _while(self, loop: syntax.While) -> None:
+        def body(_: Poly, next_trip: Target, end: Target) -> None:
+            if not loop.tests_first:
+                self.flow.scope(loop.tested, lambda test: self._trip(loop, test, end), "in a loop")
+            fails = self.b.negation(self._condition(loop.condition))
+            if fails == TRUE:
+                self.flow.jump(end)
+            if fails != FALSE:
+                self.flow.branch(fails, lambda: self.flow.jump(end))
+            if loop.tests_first:
+                self._trip(loop, next_trip, end)
+
+        self.b.position = loop.at
+        self.flow.loop((self.calls, loop), None, body, liveness.assignments(loop), loop.carried, loop.live)
+
+    def _for(self, loop: syntax.For) -> None:
+        b = self.b
+
+        def integer(node: Node) -> Poly:
+            value, b.position = self.evaluate(node), node.at
+            return as_integer(b, value, "a bound or step of `for`")
+
+        first, last = integer(loop.first), integer(loop.last)
+        if loop.step is None:
+            step = b.poly(
+                words.selected(b, b.at_least(last, first), *(Scalar(s, SI64) for s in (ONE, -ONE))).value
+            )
+        else:
+            step = integer(loop.step)
+            b.check(b.negation(b.equal(step, 0)), "the step of `for` is 0")
+
+        def body(counter: Poly, next_trip: Target, end: Target) -> None:
+            position = words.combined(b, "add", first, words.combined(b, "multiply", counter, step))
+            self.flow.variables[loop.counter.variable] = Scalar(position, SI64)
+            self._trip(loop, next_trip, end)
+
+        b.position = loop.at
+        trips = _trips(b, first, last, step)
+        self.flow.loop((self.calls, loop), trips, body, liveness.assignments(loop), loop.carried, loop.live)
+
+
+def _trips(b: ScriptBuilder, first: Poly, last: Poly, step: Poly) -> Poly:
+    """From `first` to `last` inclusive. It may be negative for none."""
+    upward = b.at_least(step, 0)
+    if upward in (TRUE, FALSE) and max(map(b.facts.magnitude, (first, last, step))) < CHECKED:
+        return integers.range_length(b, first, last + (1 if upward == TRUE else -1), step, clamped=False)
+    rising = cells.scalar_term(b, upward)
+    low, high, stride = rising.choose(first, last), rising.choose(last, first), rising.choose(step, -step)
+    steps = (high - low).astype(UI64.dtype).apply("floor_divide", stride.astype(UI64.dtype))
+    count = (high >= low).choose(steps.apply("minimum", CARRIED - 1).astype(SI64.dtype) + 1, ZERO)
+    return integers.bounded(b, count.scalar, Bounds(0, CARRIED))

@@ -1,0 +1,57 @@
+"""The variables that Python gives a script, and those that it gets back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fusile.dialects import array
+from fusile.frontends import hosting
+from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
+from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Text, Value
+from fusile.frontends.values import Array
+from fusile.runtime.daphne import strings
+from fusile.runtime.daphne.value_types import STR, ValueType
+from fusile.runtime.scripts.request import Input, ObjectInput
+
+SAVED = "daphneLibResult"  # the output that `saveDaphneLibResult` adds
+
+
+def inputs(b: ScriptBuilder) -> dict[str, Value]:
+    given = hosting.read_inputs(b, b.request.inputs)
+    return {name: _imported(b, kind, given[name]) for name, kind in b.request.inputs.items()}
+
+
+def _imported(b: ScriptBuilder, kind: Input, given: Any) -> Value:
+    if not isinstance(kind, ObjectInput):
+        value_type = ValueType.of(kind.dtype)
+        assert value_type is not None
+        return Matrix(given, value_type) if isinstance(given, Array) else b.scalar(given, value_type)
+    if kind.kind == "frame":
+        from fusile.frontends.daphne import frames
+
+        return frames.adopt(b, given, kind.schema)
+    if kind.kind == "str":
+        return Text.of(Handle(given))
+    matrix: Matrix = b.host(strings.encode_matrix, [MatrixResult(STR)], given, pure=True)[0]
+    return matrix
+
+
+def outputs(b: ScriptBuilder, variables: Mapping[str, Value]) -> dict[str, array.View | array.Scalar]:
+    b.settle()
+    found = {name: exported(b, value) for name, value in variables.items()}
+    if SAVED in b.notes:
+        found[SAVED] = b.host("daphne.exchange.saved", [Handle])[0].value
+    return {name: each.view if isinstance(each, Array) else each for name, each in found.items()}
+
+
+def exported(b: ScriptBuilder, value: Value) -> Array | array.Scalar:
+    match value:
+        case Scalar():
+            return b.item(value)
+        case Text():
+            return b.string_object(value).value
+        case Compound():
+            return value.exported(b)
+        case Matrix() if value.type is not STR:
+            return value.array
+    decoded: Handle = b.host(strings.decode, [Handle], value, keeps=False)[0]
+    return decoded.value
