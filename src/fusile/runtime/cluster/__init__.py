@@ -1,0 +1,1 @@
+"""What runs on a Dask cluster, apart from the compiler."""
