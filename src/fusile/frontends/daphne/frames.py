@@ -207,7 +207,7 @@ class Frame(Compound):
 
     def as_matrix(self, b: ScriptBuilder, kind: ValueType | None) -> Matrix:
         """A first column of unknown type is taken for f64, and checked."""
-        types, options = self.known.types, {}
+        types, options = self.known.types, dict[str, Any]()
         if kind is None:
             first = types[0] if types else self.known.common
             kind, options = (F64, {"assumed": True}) if first is None else (ValueType.named(first), {})
@@ -268,7 +268,7 @@ def _literal_cells(b: ScriptBuilder, column: Matrix) -> list[int] | None:
         if not isinstance(op, array.StoreOp) or op.parent is not b.block:
             return None
         cells[op.form.target.indices[0].constant] = constant_of(op.form.value)
-    found = [cells.get(place) for place in range(column.rows.constant or 0)]
+    found: list[Any] = [cells.get(place) for place in range(column.rows.constant or 0)]
     is_plain = column.view == array.View.whole(buffer) and len(found) == len(list(buffer.uses))
     return [int(cell) for cell in found] if is_plain and None not in found else None
 
@@ -327,7 +327,7 @@ def operate(
             result = dialect.build(relation, [frame.typed(b) for frame in frames], b.add)
             return Frame(result, Known.exactly(plan.schema(relation)))
     operands = (*(frame.handle for frame in frames), *arguments)
-    late = {"operator": operator.__name__, "frames": len(frames), "options": options}
+    late: dict[str, Any] = {"operator": operator.__name__, "frames": len(frames), "options": options}
     return Frame(b.host("frames.late.operate", [Handle], *operands, keeps=False, **late)[0].value, otherwise)
 
 
@@ -365,9 +365,9 @@ def from_columns(b: ScriptBuilder, labels: Sequence[Value], columns: Sequence[Va
     texts: list[Text] = [expect(b, label, "a frame's label", Text) for label in labels]
     matrices: list[Matrix] = [expect(b, column, "a frame's column", Matrix) for column in columns]
     types, constants = tuple(_stored(matrix.type) for matrix in matrices), _constants(texts)
-    operands, options = (texts, {}) if constants is None else ([], {"labels": tuple(constants)})
+    operands, given = (texts, None) if constants is None else ([], tuple(constants))
     (handle,) = b.host(
-        "frames.tables.from_columns", [Handle], *matrices, *operands, keeps=False, types=types, **options
+        "frames.tables.from_columns", [Handle], *matrices, *operands, keeps=False, types=types, labels=given
     )
     return Frame(handle.value, Known.of(_if_distinct(constants), types))
 

@@ -45,7 +45,7 @@ def _resolve_views(module: ModuleOp, ops: list[Operation]) -> None:
                     found = insert_before(op, frame.OpenOp.of(found, results=op.result_types)).results[0]
             replace(op, found)
     if any(isinstance(op, host.CallOp) and op.form.routine == _COMPUTED_QUERY for op in ops):
-        looked_up |= {None, *(op.form.name for op in registrations)}
+        looked_up |= {op.form.name for op in registrations}
     for op in registrations:
         if op.form.name in looked_up:
             call_before(op, "frames.views.register", [op.form.source], results=(), name=op.form.name)

@@ -76,7 +76,7 @@ def _no_columns(rows: int) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(rows)], names=[""]).select([])
 
 
-def from_columns(*operands: Any, types: Sequence[str], labels: Sequence[str] | None = None) -> pa.Table:
+def from_columns(*operands: Any, types: Sequence[str], labels: Sequence[str] | None) -> pa.Table:
     """Takes the nx1 matrices, and then the labels unless they are constant."""
     matrices = operands[: len(types)]
     labels = operands[len(types) :] if labels is None else labels
@@ -121,7 +121,8 @@ def numbers_of(chunk: pa.Array) -> NDArray[Any]:
 
 def _codes_of(chunk: pa.Array) -> NDArray[np.int64]:
     encoded = chunk.dictionary_encode(null_encoding="encode")
-    return strings.encode(text or "" for text in encoded.dictionary.to_pylist())[numbers_of(encoded.indices)]
+    codes = strings.encode(text or "" for text in encoded.dictionary.to_pylist())
+    return codes.take(numbers_of(encoded.indices))
 
 
 def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType) -> None:

@@ -11,7 +11,7 @@ from fusile.runtime.frames.plan import Const, Expression, Fn, Key
 from fusile.runtime.frames.schema import FLOATS, NULL, FrameError, suggestion
 from fusile.runtime.frames.sql import syntax
 from fusile.runtime.frames.sql.scopes import Scope, Table
-from fusile.runtime.frames.sql.syntax import Node, Query, allow, error_at, name_of, unsupported
+from fusile.runtime.frames.sql.syntax import Node, Query, allow, error_at, located_at, name_of, unsupported
 
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
@@ -41,16 +41,12 @@ class Binder:
     windows: Mapping[str, Node]
 
     def value(self, node: Node) -> Expression:
-        try:
+        with located_at(node):
             return self._value(node)
-        except FrameError as error:
-            raise error if error.offset is not None else error_at(node, error.message) from None
 
     def condition(self, node: Node) -> Expression:
-        value = self.value(node)
-        if value.type == "str":
-            raise error_at(node, "a condition must be a number or a comparison, not str")
-        return condition(value)
+        with located_at(node):
+            return condition(self._value(node))
 
     def key(self, node: Node, value: Expression) -> Key:
         allow(node, "this", "desc", "nulls_first")
@@ -65,8 +61,8 @@ class Binder:
             return arithmetic.calculate(_ARITHMETIC[kind], *self._values(node.this, node.expression))
         if kind in _COMPARISONS:
             if isinstance(quantifier := node.expression, exp.Any | exp.All):
-                test = f"{_COMPARISONS[kind]} {quantifier.key.upper()}"
-                return self._quantified(test, node.this, quantifier.this)
+                symbol = f"{_COMPARISONS[kind]} {quantifier.key.upper()}"
+                return self._quantified(symbol, node.this, quantifier.this)
             return arithmetic.compare(_COMPARISONS[kind], *self._values(node.this, node.expression))
         match node:
             case exp.Paren():

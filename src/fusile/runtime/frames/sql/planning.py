@@ -21,7 +21,7 @@ from fusile.runtime.frames.schema import (
 from fusile.runtime.frames.sql import scopes, selecting
 from fusile.runtime.frames.sql.expressions import Binder
 from fusile.runtime.frames.sql.scopes import Field, Scope, Table
-from fusile.runtime.frames.sql.syntax import Node, Query, allow, error_at, name_of, unsupported
+from fusile.runtime.frames.sql.syntax import Node, Query, allow, error_at, located_at, name_of, unsupported
 
 _Tables = dict[str, Table]
 _From = tuple[Relation, list[Field]]
@@ -157,21 +157,25 @@ class _Planner:
         return plan.Sort(table.relation, keys)
 
     def _combined(self, node: Node, kind: str, left: Table, right: Table) -> Table:
-        try:
+        with located_at(node.expression):
             return Table(operators.combine(left.relation, right.relation, kind=kind), left.names)
-        except FrameError as error:
-            raise error_at(node.args.get("expression", node), error.message) from None
 
     def _values(self, node: Node, scope: Scope) -> Table:
         allow(node, "expressions", "alias", "joins")
-        binder, rows = self._binder(scope), []
-        for row in node.expressions:
-            columns = tuple(Named(f"col{n}", binder.value(cell)) for n, cell in enumerate(row.expressions))
-            rows.append(Table(plan.Project(plan.Unit(), columns), tuple(label for label, _ in columns)))
+        binder = self._binder(scope)
+        cells = [[binder.value(cell) for cell in row.expressions] for row in node.expressions]
+        if len(set(map(len, cells))) > 1:
+            raise error_at(node, "the rows of VALUES must be equally long")
+        names = tuple(f"col{number}" for number in range(len(cells[0])))
+        with located_at(node):
+            columns = [arithmetic.unified(column, "mix") for column in zip(*cells)]
+        rows: list[Relation] = [
+            plan.Project(plan.Unit(), tuple(map(Named, names, row))) for row in zip(*columns)
+        ]
         while len(rows) > 1:  # pairwise, to keep the plan shallow
-            pairs = [self._combined(node, "UNION ALL", *pair) for pair in zip(rows[::2], rows[1::2])]
+            pairs = [plan.Combine("UNION ALL", *pair) for pair in zip(rows[::2], rows[1::2])]
             rows = pairs + rows[2 * len(pairs) :]
-        return Table(operators.converted(rows[0].relation, _types(rows[0].relation)), rows[0].names)
+        return Table(rows[0], names)
 
     # Common table expressions
 
@@ -271,10 +275,8 @@ def _join_using(join: Node, kind: str, left: _From, right: _From) -> _From:
         if any(len(each) != 1 for each in found):
             raise error_at(join, f"each side of the join must have exactly one column `{name}`")
         pairs[found[0][0]] = found[1][0]
-    try:
+    with located_at(join):
         tests = [arithmetic.holds("=", first.column, second.column) for first, second in pairs.items()]
-    except FrameError as error:
-        raise error_at(join, error.message) from None
     joined = plan.Join(kind, left[0], right[0], arithmetic.all_of(tests) if tests else None)
     if kind in ("semi", "anti"):
         return joined, left[1]

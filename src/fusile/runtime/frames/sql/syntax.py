@@ -7,10 +7,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
-from sqlglot import exp
+from sqlglot import Token, TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
 from sqlglot.errors import ParseError, TokenError
-from sqlglot.tokens import Token, Tokenizer, TokenType
+from sqlglot.tokens import Tokenizer
 
 from fusile.runtime.frames.functions import FUNCTIONS, SYNONYMS
 from fusile.runtime.frames.schema import FrameError
@@ -23,6 +23,7 @@ _ENDS_OF_SELECT_LIST = (
     *(TokenType.FROM, TokenType.WHERE, TokenType.GROUP_BY, TokenType.ORDER_BY, TokenType.LIMIT),
     *(TokenType.UNION, TokenType.INTERSECT, TokenType.EXCEPT, TokenType.SEMICOLON, TokenType.R_PAREN),
 )
+_TWO_WORDS = (TokenType.ORDER_BY, TokenType.GROUP_BY, TokenType.PARTITION_BY)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _DAPHNE_NODES = (
     *(
@@ -157,9 +158,6 @@ class Query:
         return items
 
 
-_TWO_WORDS = (TokenType.ORDER_BY, TokenType.GROUP_BY, TokenType.PARTITION_BY)
-
-
 @contextmanager
 def _quiet_sqlglot() -> Iterator[None]:
     """It logs a warning for a statement that it does not know, which is an error here anyway."""
@@ -215,6 +213,15 @@ def error_at(node: Node, message: str) -> FrameError:
     while node.parent is not None and offset_of(node) is None:
         node = node.parent
     return FrameError(message, offset_of(node))
+
+
+@contextmanager
+def located_at(node: Node) -> Iterator[None]:
+    """Gives a place to the errors that have none."""
+    try:
+        yield
+    except FrameError as error:
+        raise error if error.offset is not None else error_at(node, error.message) from None
 
 
 def unsupported(node: Node) -> FrameError:
