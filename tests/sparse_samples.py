@@ -1,5 +1,8 @@
 """Sparse matrices with the features that kernels get wrong: empty rows, stored zeros, disorder and repeats."""
 
+import contextlib
+import sys
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -31,3 +34,15 @@ def matrix(
     return kind(
         (data[order], (np.repeat(np.arange(height, dtype=index), counts)[order], columns[order])), shape=shape
     )
+
+
+@contextlib.contextmanager
+def runs_natively(compiled):
+    """Fails if a program hands a call back to Python, which `strict=True` cannot see."""
+    code, entered = compiled.__wrapped__.__code__, []
+    sys.setprofile(lambda frame, event, _: entered.append(event) if frame.f_code is code else None)
+    try:
+        yield compiled
+    finally:
+        sys.setprofile(None)
+    assert not entered, "Python ran the function"

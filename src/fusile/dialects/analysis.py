@@ -137,14 +137,17 @@ class Aliases:
         op = memory.owner.parent_op() if isinstance(memory.owner, Block) else memory.owner
         return op if isinstance(op, array.ScopeOp | array.LoopOp) else None
 
-    def incoming(self, memory: SSAValue) -> list[SSAValue | None]:
+    def passed_to(self, memory: SSAValue) -> list[SSAValue | None]:
         """What each edge passes to a merged value; None where it passes no buffer."""
         op = self._merge(memory)
         assert op is not None and isinstance(memory, OpResult | BlockArgument)
         edges = [jump.form.values for jump in self._jumps.get(op.form.label, [])]
         edges += [op.form.initial] if isinstance(op, array.LoopOp) else []
         passed = [edge[memory.index - isinstance(memory, BlockArgument)] for edge in edges]
-        return [memory_of(value) if isinstance(value, SSAValue) else None for value in passed]
+        return [value if isinstance(value, SSAValue) else None for value in passed]
+
+    def incoming(self, memory: SSAValue) -> list[SSAValue | None]:
+        return [None if buffer is None else memory_of(buffer) for buffer in self.passed_to(memory)]
 
     def origins(self, buffer: SSAValue) -> frozenset[SSAValue]:
         """The allocations and arguments that may hold the buffer."""

@@ -50,6 +50,11 @@ MULTIPLY, MULTIPLY_TRANSPOSED = "multiply", "multiply_transposed"
 REDUCE, REDUCE_TRANSPOSED = "reduce", "reduce_transposed"
 SAMPLE, SAMPLED_PRODUCT, REPEAT, DENSIFY = "sample", "sampled_product", "repeat", "densify"
 
+# Attributes of a `densify` of zeros with no repeated entries, whose users may be rewritten to read it as it is.
+SPARSITY = "sparsity"  # the estimated fraction of non-zeros
+SKIPS_ZEROS = "skips_zeros"  # the language lets an absent entry times infinity or NaN be zero
+THRESHOLD = "sparsity_threshold"  # on the host function: the estimate below which CSR is chosen
+
 # Of the target, and then of each operand.
 ROLES = {
     MULTIPLY: (Role.ROW, Role.ENTRY, Role.COLUMN),

@@ -1,4 +1,4 @@
-"""The `represent` stage: chooses how each product is computed."""
+"""The `represent` stage: chooses between dense and CSR, and how each product is computed."""
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -9,11 +9,14 @@ from fusile.passes.products.diagonals import compute_only_lines
 from fusile.passes.products.naming import name_generated_products
 from fusile.passes.products.narrowing import use_narrow_operands
 from fusile.passes.products.sums import sum_before_multiplying
+from fusile.passes.sparse.representation import choose_representations
 from fusile.passes.sparse.sampling import compute_only_samples
 
 
 def represent(module: ModuleOp, *, reassociate: bool) -> None:
     main = host_function(module)
+    if choose_representations(main):
+        remove_dead_code(module)
     compute_only_samples(main)
     aliases, labels = Aliases(main), new_labels(main)
     for block in list(blocks_in(main)):

@@ -55,6 +55,9 @@ class Writer:
         kind = ScalarType.of(array.dtype_of(source))
         return self.add(array.LoadOp.of(source.through((), position), results=[kind])).results[0]
 
+    def store(self, target: View, value: Scalar, *position: Poly) -> None:
+        self.add(array.StoreOp.of(target.through((), position), value))
+
     def mapped(self, name: str, *operands: array.Operand, shape: Shape, dtype: DType | None = None) -> View:
         target = self.allocate(shape, dtype)
         self.add(array.MapOp.of(target, name, operands))

@@ -54,7 +54,7 @@ def _replace_by_samples(producer: _Producer, aliases: Aliases) -> None:
     for op in samples:
         key = op.form[2:4] if early[op] else op
         if key not in shared:
-            sampler = _Sampler(producer, op.form.pattern)
+            sampler = Sampler(Writer(producer, dtype_of(producer.form.target)), op.form.pattern)
             shared[key] = sampler.of_producer(producer, op.form.operands[0])
             first = (producer if early[op] else op).form.target.buffer.owner
             assert isinstance(first, Operation)
@@ -109,11 +109,11 @@ def _as_rows(left: View, right: View) -> tuple[View, View] | None:
     return None
 
 
-class _Sampler:
+class Sampler:
     """Builds the elements, at a pattern's entries, of views over (row, column) or (row, column, k)."""
 
-    def __init__(self, origin: _Producer, pattern: sparse.Pattern) -> None:
-        self.w, self.pattern = Writer(origin, dtype_of(origin.form.target)), pattern
+    def __init__(self, w: Writer, pattern: sparse.Pattern) -> None:
+        self.w, self.pattern = w, pattern
 
     def _shape(self, dense: array.Shape) -> array.Shape:
         return (self.pattern.entries, *dense[2:])
@@ -133,7 +133,7 @@ class _Sampler:
             return self._compute(sparse.REPEAT, shape, restricted(view, (0,)))
         return self._compute(sparse.SAMPLE, shape, view)
 
-    def _of_formula(self, formula: Poly, dense: array.Shape) -> Operand:
+    def of_formula(self, formula: Poly, dense: array.Shape) -> Operand:
         shape = self._shape(dense)
         total: Operand = formula.substitute(at_axes([ZERO, ZERO, axis(1)]))
         for number in sorted(formula.axes() & {0, 1}):
@@ -152,7 +152,7 @@ class _Sampler:
                 if isinstance(each, View):
                     operands[each] = self.of_view(each.through(dense, elements.indices))
                 elif isinstance(each, Poly):
-                    operands[each] = self._of_formula(each.substitute(at_axes(elements.indices)), dense)
+                    operands[each] = self.of_formula(each.substitute(at_axes(elements.indices)), dense)
             sampled = (operands.get(each, each) for each in op.form.operands)
             return self.w.mapped(op.form.operation, *sampled, shape=shape)
         if isinstance(op, array.MatmulOp):

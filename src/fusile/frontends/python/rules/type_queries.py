@@ -49,7 +49,8 @@ def _is_plain_class(classes: Value) -> bool:
     """Whether testing against it runs none of the user's code."""
     if isinstance(classes, tuple | types.UnionType):
         return all(map(_is_plain_class, classes if isinstance(classes, tuple) else typing.get_args(classes)))
-    return type(classes) is type or (isinstance(classes, type) and classes.__module__ in ("numbers", "numpy"))
+    module = getattr(classes, "__module__", "") if isinstance(classes, type) else ""
+    return type(classes) is type or module in ("numbers", "numpy") or module.startswith("scipy.sparse.")
 
 
 @rule("builtins.isinstance", lazy=True)

@@ -56,6 +56,15 @@ rule("matrix.ravel()")(lambda t, matrix: Dressed(t.call(np.reshape, t.call(np.ra
 rule("matrix.flatten()")(
     lambda t, matrix: Dressed(t.call(np.array, t.call(np.reshape, matrix.array, (1, -1))))
 )
+
+
+@rule("matrix.reshape()")
+def _reshape(t: Tracer, matrix: Dressed, *shape: Value) -> Dressed:
+    return _dressed(
+        t.call(np.atleast_2d, t.call(operators.get_attribute(t, matrix.array, "reshape"), *shape))
+    )
+
+
 for _whole in (np.sum, np.mean, np.max, np.min):
     rule(f"matrix.{_whole.__name__}()", f"matrix numpy.{_whole.__name__}")(
         lambda t, matrix, *, _reduce=_whole: t.call(_reduce, matrix.array)

@@ -11,7 +11,8 @@ from fusile.targets.cpu.emitter import Slot
 from fusile.targets.cpu.sparse import products
 from fusile.targets.cpu.sparse.routine import SPLIT, Routine, Writer
 
-_RUNS = 16, 512  # a row is summed in runs, and in runs of runs, which keeps its error near a pairwise sum's
+# A row is summed in runs, in runs of runs and so on, which keeps its error near a pairwise sum's.
+_RUNS = tuple(16**level for level in range(1, 6))
 
 
 def _reduce(w: Writer) -> None:
