@@ -7,57 +7,53 @@ import lark
 
 from fusile.runtime import cache
 
-# `!` keeps a rule's punctuation, for its position. `break` and `continue` are names, which scripts may define.
+# The table is built on a cold start, so it is kept small: `parsing` applies the operators' precedence.
+# `break` and `continue` are names, which scripts may define.
 GRAMMAR = r"""
 start: statement*
 
-?statement: expression ";"                                      -> evaluate
-    | expressions "=" expression ";"                            -> assign
+?statement: expression ";"                                          -> evaluate
+    | expressions "=" expression ";"                                -> assign
     | block
-    | IF "(" expression ")" statement [_ELSE statement]          -> branch
-    | WHILE "(" expression ")" statement                        -> while_loop
-    | DO statement WHILE "(" expression ")" ";"?                -> do_loop
-    | FOR "(" NAME "in" expression ":" expression [":" expression] ")" statement -> for_loop
-    | "def" NAME "(" [parameters] ")" ["->" types] block        -> function
-    | RETURN [expressions] ";"                                  -> leave
-    | IMPORT STRING [AS STRING] ";"                             -> include
+    | IF "(" expression ")" statement [_ELSE statement]              -> branch
+    | WHILE "(" expression ")" statement                            -> while_loop
+    | DO statement WHILE "(" expression ")" ";"?                    -> do_loop
+    | FOR "(" NAME "in" expression ":" expression step ")" statement -> for_loop
+    | "def" NAME "(" parameters ")" results block                   -> function
+    | RETURN [expressions] ";"                                      -> leave
+    | IMPORT LITERAL [AS LITERAL] ";"                               -> include
 block: LBRACE statement* "}" ";"?
+?step: [":" expression]
 
-parameters: parameter ("," parameter)* ","?
+parameters: (parameter ("," parameter)* ","?)?
 parameter: NAME [":" type]
-types: type ("," type)*
-type: VALUE_TYPE | DATA_TYPE | DATA_TYPE "<" VALUE_TYPE ">"
+results: ("->" type ("," type)*)?
+type: VALUE_TYPE | DATA_TYPE | DATA_TYPE LESS VALUE_TYPE MORE
 
 expressions: expression ("," expression)*
-?expression: either | expression QUESTION expression ":" either -> conditional
-!?either: both | either "||" both                               -> binary
-!?both: comparison | both "&&" comparison                       -> binary
-!?comparison: sum | comparison ("==" | "!=" | "<" | "<=" | ">" | ">=") sum -> binary
-!?sum: term | sum ("+" | "-") hint? term                        -> binary
-!?term: remainder | term ("*" | "/") hint? remainder            -> binary
-!?remainder: power | remainder "%" power                        -> binary
-!?power: product | power "^" product                            -> binary
-!?product: signed | product "@" signed                          -> binary
-!?signed: postfix | ("+" | "-") signed                          -> unary
-hint: "::" NAME
+?optional: [expression]
+?expression: operation | expression QUESTION expression ":" operation -> conditional
+?operation: signed (operator signed)*
+operator: (OPERATOR | SIGN | LESS | MORE) hint
+?hint: ["::" NAME]
+?signed: operand | SIGN signed                                      -> unary
 
-?postfix: atom
-    | postfix LSQB [selector] "," [selector] "]"                -> index
-    | postfix FILTER [expression] "," [expression] "]]"         -> index
-?selector: expression | [expression] COLON [expression]         -> span
-
-?atom: (INTEGER | FLOAT | SPECIAL | BOOLEAN | STRING)           -> constant
-    | DOLLAR NAME                                               -> argument
+?operand: LITERAL                                                   -> constant
+    | DOLLAR NAME                                                   -> argument
     | name
-    | name [hint] "(" [arguments] ")"                           -> call
+    | name hint "(" arguments ")"                                   -> call
     | "(" expression ")"
-    | AS "." type "(" expression ")"                            -> cast
-    | LSQB [expressions] "]"                                    -> matrix
-    | LSQB [expressions] "]" "(" [expression] "," [expression] ")" -> matrix
-    | LBRACE expression ":" expression ("," expression ":" expression)* "}" -> frame_by_columns
-    | LBRACE expressions "}"                                    -> frame_by_rows
+    | AS "." type "(" expression ")"                                -> cast
+    | operand LSQB selector "," selector "]"                        -> index
+    | operand FILTER optional "," optional "]]"                     -> index
+    | LSQB [expressions] "]"                                        -> matrix
+    | LSQB expressions "]" "(" optional "," optional ")"            -> matrix
+    | LBRACE column ("," column)* "}"                               -> frame_by_columns
+    | LBRACE expressions "}"                                        -> frame_by_rows
+?selector: optional | optional COLON optional                       -> span
+column: expression ":" expression
 name: NAME ("." NAME)*
-arguments: passed ("," passed)* ","?
+arguments: (passed ("," passed)* ","?)?
 passed: expression | NAME "=" expression
 
 IF: "if"
@@ -74,14 +70,16 @@ FILTER: "[["
 COLON: ":"
 QUESTION: "?"
 DOLLAR: "$"
-DATA_TYPE.2: /(matrix|frame|scalar)(?![A-Za-z0-9_])/
-VALUE_TYPE.2: /(f64|f32|[su]i(64|32|8)|str|bool)(?![A-Za-z0-9_])/
-SPECIAL.2: /(nan|inf)f?(?![A-Za-z0-9_])/
-BOOLEAN.2: /(true|false)(?![A-Za-z0-9_])/
+LESS: "<"
+MORE: ">"
+SIGN: /\+|-(?!>)/
+OPERATOR.2: /\|\||&&|[=!<>]=|[*%^@]|\/(?![\/*])/
+DATA_TYPE.2: /(matrix|frame|scalar)\b/
+VALUE_TYPE.2: /(f64|f32|[su]i(64|32|8)|str|bool)\b/
+LITERAL.2: /(true|false|nanf?|inff?)\b/
+    | /(0|[1-9]([_']?[0-9])*)((\.[0-9]([_']?[0-9])*([eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)f?|ull|u|l|z|)/
+    | /"[^"\\]*(\\[\s\S][^"\\]*)*"/
 NAME: /[A-Za-z_][A-Za-z0-9_]*/
-FLOAT.2: /(0|[1-9]([_']?[0-9])*)(\.[0-9]([_']?[0-9])*([eE][-+]?[0-9]+)?|[eE][-+]?[0-9]+)f?/
-INTEGER: /(0|[1-9]([_']?[0-9])*)(ull|u|l|z)?/
-STRING: /"[^"\\]*(\\[\s\S][^"\\]*)*"/
 %ignore /[ \t\r\n]+/
 %ignore /(#|\/\/)[^\r\n]*/
 %ignore /\/\*[\s\S]*?\*\//
@@ -90,9 +88,10 @@ STRING: /"[^"\\]*(\\[\s\S][^"\\]*)*"/
 
 @functools.cache
 def parser() -> lark.Lark:
-    def build() -> bytes:
-        file = io.BytesIO()
-        lark.Lark(GRAMMAR, parser="lalr", lexer="basic").save(file)
-        return file.getvalue()
-
-    return lark.Lark.load(io.BytesIO(cache.remember(cache.key("grammar", lark.__version__, GRAMMAR), build)))
+    key = cache.key("grammar", lark.__version__, GRAMMAR)
+    if (table := cache.read(key)) is not None:
+        return lark.Lark.load(io.BytesIO(table))
+    built, file = lark.Lark(GRAMMAR, parser="lalr", lexer="basic"), io.BytesIO()
+    built.save(file)
+    cache.write(key, file.getvalue())
+    return built

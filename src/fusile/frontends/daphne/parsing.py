@@ -16,8 +16,9 @@ from fusile.frontends.daphne.syntax import Node, Statement
 from fusile.runtime.daphne.value_types import BOOL, F32, F64, SI64, STR, UI64, ValueType
 
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
-_LITERALS = ("INTEGER", "FLOAT", "SPECIAL", "BOOLEAN", "STRING")
-_KINDS = {"NAME": "a name", "STRING": "a string", "VALUE_TYPE": "a value type", "DATA_TYPE": "`matrix`"}
+_LEVELS = ("||", "&&", "== != < <= > >=", "+ -", "* /", "%", "^", "@")  # loosest first
+_PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
+_KINDS = {"NAME": "a name", "LITERAL": "a string", "VALUE_TYPE": "a value type", "DATA_TYPE": "`matrix`"}
 _CLOSERS = ("SEMICOLON", "RPAR", "RSQB", "RBRACE", "COMMA", "COLON")
 _ADVICE = {
     "!": "there is no `!`; compare with 0",
@@ -38,7 +39,8 @@ def parse(text: str, filename: str) -> list[Statement]:
     try:
         statements: list[Statement] = _Tree(filename).transform(parser().parse(text))
     except lark.UnexpectedCharacters as error:
-        raise _unexpected(error.char, "", Position(filename, error.line, error.column)) from None
+        advice = "this comment is not closed" if text.startswith("/*", error.pos_in_stream or 0) else ""
+        raise _unexpected(error.char, advice, Position(filename, error.line, error.column)) from None
     except lark.UnexpectedToken as error:
         raise _misplaced(error, text, filename) from None
     except lark.exceptions.VisitError as error:
@@ -52,7 +54,7 @@ def parse_argument(name: str, text: str, at: Position) -> Node:
         tokens = list(parser().lex(text))
     except lark.UnexpectedInput:
         tokens = []
-    if not tokens or tokens[-1].type not in _LITERALS or tokens[:-1] not in ([], ["-"]):
+    if not tokens or tokens[-1].type != "LITERAL" or tokens[:-1] not in ([], ["-"]):
         advice = f""", or a string in double quotes: {name}='"{text}"'"""
         raise parse_error(f"the argument {name}={text} must be a number, true, false{advice}", at)
     constant = _constant(tokens[-1], at)
@@ -71,31 +73,29 @@ def _misplaced(error: lark.UnexpectedToken, text: str, filename: str) -> ScriptE
         at = Position(filename, token.end_line or 1, token.end_column or 1)
         return parse_error(f"the script ends too soon; expected {expected}", at)
     at = Position(filename, token.line or 1, token.column or 1)
-    if token == "*" and text[(token.start_pos or 0) - 1] == "/":
-        return parse_error("this comment is not closed", at._replace(column=at.column - 1))
     return _unexpected(token[:40], f"expected {expected}", at)
 
 
 def _expected(terminals: set[str]) -> str:
-    if "IF" in terminals and "STAR" not in terminals:
+    if "IF" in terminals and "OPERATOR" not in terminals:
         return "a statement or `}`" if "RBRACE" in terminals else "a statement"
-    if "INTEGER" in terminals:
+    if "DOLLAR" in terminals:
         return "an expression"
-    if "STAR" in terminals:  # any operator would do too
+    if "QUESTION" in terminals:  # any operator would do too
         terminals = terminals.intersection(_CLOSERS[: 1 if "SEMICOLON" in terminals else None]) or terminals
     spellings = {each.name: f"`{each.pattern.value}`" for each in parser().terminals} | _KINDS
     return " or ".join(sorted(spellings[name] for name in terminals if name in spellings))
 
 
 def _constant(token: Token, at: Position) -> syntax.Constant:
-    if token.type == "STRING":
+    if token.startswith('"'):
         return syntax.Constant(at, _string(token, at), STR)
-    if token.type == "BOOLEAN":
+    if token in ("true", "false"):
         return syntax.Constant(at, token == "true", BOOL)
-    if token.type == "SPECIAL":
+    if token.isalpha():
         return syntax.Constant(at, float(token[:3]), F64)
     text = re.sub("[_']", "", token)
-    if token.type == "FLOAT":
+    if re.search("[.eE]", text):
         kind = F32 if text.endswith("f") else F64
         with np.errstate(over="ignore"):
             number = kind.dtype.type(text.removesuffix("f"))
@@ -112,6 +112,9 @@ def _constant(token: Token, at: Position) -> syntax.Constant:
 
 
 def _string(token: str, at: Position) -> str:
+    if not token.startswith('"'):
+        raise _unexpected(token, "expected a string", at)
+
     def unescaped(found: re.Match[str]) -> str:
         if found[1] not in _ESCAPES:
             raise parse_error(f"this string holds the unknown escape `{found[0]}`", at)
@@ -169,15 +172,9 @@ class _Tree(lark.Transformer_NonRecursive[Token, Any]):
     ) -> Node:
         return syntax.For(self._at(word), body, self.name(name), first, last, step)
 
-    def function(
-        self,
-        name: Token,
-        parameters: list[syntax.Parameter] | None,
-        types: list[Any] | None,
-        body: syntax.Block,
-    ) -> Node:
-        results = None if types is None else list(map(self._annotation, types))
-        return syntax.Function(self._at(name), str(name), parameters or [], results, body)
+    def function(self, name: Token, parameters: list[syntax.Parameter], types: list[Any], body: syntax.Block) -> Node:
+        results = list(map(self._annotation, types)) or None
+        return syntax.Function(self._at(name), str(name), parameters, results, body)
 
     def parameter(self, name: Token, words: list[Token] | None) -> Node:
         return syntax.Parameter(self._at(name), str(name), self._annotation(words) if words else None)
@@ -201,11 +198,27 @@ class _Tree(lark.Transformer_NonRecursive[Token, Any]):
     def conditional(self, condition: Node, mark: Token, if_true: Node, if_false: Node) -> Node:
         return syntax.Conditional(self._at(mark), condition, if_true, if_false)
 
-    def binary(self, left: Node, operator: Token, *rest: Any) -> Node:
-        chain = left if isinstance(left, syntax.Chain) else syntax.Chain(left.at, left, [])
-        hint = str(rest[0][0]) if len(rest) > 1 else None
-        chain.steps.append(syntax.Step(self._at(operator), str(operator), hint, rest[-1]))
-        return chain
+    def operator(self, sign: Token, hint: Token | None) -> tuple[Token, str | None]:
+        if hint is not None and sign not in ("+", "-", "*", "/"):
+            raise parse_error("only `+`, `-`, `*` and `/` take a kernel hint", self._at(hint))
+        return sign, hint and str(hint)
+
+    def operation(self, first: Node, *rest: Any) -> Node:
+        operands, waiting = [first], list[tuple[Token, str | None]]()
+
+        def apply_from(level: int) -> None:
+            while waiting and _PRECEDENCE[waiting[-1][0]] >= level:
+                (sign, hint), right, left = waiting.pop(), operands.pop(), operands.pop()
+                chain = left if isinstance(left, syntax.Chain) else syntax.Chain(left.at, left, [])
+                chain.steps.append(syntax.Step(self._at(sign), str(sign), hint, right))
+                operands.append(chain)
+
+        for operator, operand in zip(rest[::2], rest[1::2]):
+            apply_from(_PRECEDENCE[operator[0]])
+            waiting.append(operator)
+            operands.append(operand)
+        apply_from(0)
+        return operands[0]
 
     def unary(self, operator: Token, operand: Node) -> Node:
         return syntax.Unary(self._at(operator), str(operator), operand)
@@ -225,10 +238,8 @@ class _Tree(lark.Transformer_NonRecursive[Token, Any]):
     def name(self, *parts: Token) -> syntax.Name:
         return syntax.Name(self._at(parts[0]), ".".join(parts))
 
-    def call(
-        self, name: syntax.Name, hint: list[Token] | None, arguments: list[syntax.Passed] | None
-    ) -> Node:
-        return syntax.Call(name.at, name.text, str(hint[0]) if hint else None, arguments or [])
+    def call(self, name: syntax.Name, hint: Token | None, arguments: list[syntax.Passed]) -> Node:
+        return syntax.Call(name.at, name.text, hint and str(hint), arguments)
 
     def passed(self, *parts: Any) -> Node:
         if len(parts) == 1:
@@ -246,8 +257,8 @@ class _Tree(lark.Transformer_NonRecursive[Token, Any]):
             raise parse_error("a matrix literal's shape needs the rows, the columns or both", at)
         return syntax.MatrixLiteral(at, cells, *(shape or (None, None)))
 
-    def frame_by_columns(self, brace: Token, *parts: Node) -> Node:
-        return syntax.FrameLiteral(self._at(brace), list(parts[::2]), list(parts[1::2]))
+    def frame_by_columns(self, brace: Token, *columns: list[Node]) -> Node:
+        return syntax.FrameLiteral(self._at(brace), *map(list, zip(*columns)))
 
     def frame_by_rows(self, brace: Token, written: list[Node]) -> Node:
         rows: list[list[Node]] = []
@@ -267,4 +278,4 @@ class _Tree(lark.Transformer_NonRecursive[Token, Any]):
 
 def _type(words: Sequence[Token]) -> tuple[str | None, ValueType | None]:
     data_type = str(words[0]) if words[0].type == "DATA_TYPE" else None
-    return data_type, ValueType.named(words[-1]) if words[-1].type == "VALUE_TYPE" else None
+    return data_type, next((ValueType.named(word) for word in words if word.type == "VALUE_TYPE"), None)
