@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import os
 import platform
 import sys
@@ -17,7 +19,10 @@ from fusile.version import __version__
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # the process is ours, so spare it the collector's scans of imports and of the IR
+        arguments = sys.argv[1:]
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if arguments and arguments[0] == "run":  # it has DAPHNE's options and exit statuses
         from fusile.scripts import command
 

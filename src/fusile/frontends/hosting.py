@@ -126,7 +126,8 @@ def finish_script(
     """Ends `main`, which hands these variables to Python. They are None if control never gets here."""
     if outputs is not None:
         values, options = list(outputs.values()), {"names": tuple(outputs)}
-        b.add(host.ReturnOp.of(tuple(call(b, "scripts.variables.named", values, [OBJECT], options))))
+        named = call(b, "scripts.variables.named", values, [OBJECT], options) if outputs else []
+        b.add(host.ReturnOp.of(tuple(named)))
     module = b.finish()
     module.body.block.add_ops(functions)
     return module

@@ -16,7 +16,7 @@ from fusile.dialects import array
 from fusile.dialects.analysis import argument_note, estimate, host_function, is_inside
 from fusile.dialects.array import BufferType, Scalar, View, accesses_in, dtype_of
 from fusile.dialects.forms import FormOp, Literal, rewritten, values_in
-from fusile.dialects.poly import ZERO, Poly
+from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends.builder import FALSE, TRUE, Builder, constant_of
 from fusile.frontends.facts import CARRIED, SMALL_EXTENT, WORD, Bounds
 from fusile.frontends.values import PathEnds
@@ -178,6 +178,8 @@ class _Replay:
                     self._apply(op)
                 case array.StridedOp():
                     self._strided(op)
+                case array.MatmulOp():
+                    self._product(op)
                 case array.CheckOp():
                     self._check(op)
                 case array.IfOp():
@@ -252,6 +254,24 @@ class _Replay:
         if (form, result.type) not in self.shaped:
             self.shaped[form, result.type] = self._add(op, form).results[0]
         self.copies[result] = self.shaped[form, result.type]
+
+    def _product(self, op: array.MatmulOp) -> None:
+        """One that turns out to be with a vector becomes a sum of terms, which fuses."""
+        b, (target, left, right) = self.b, self._renamed(op.form)
+        dtype, shape = dtype_of(target), (*target.shape, left.shape[-1])
+        if len(shape) != 3 or ONE not in target.shape or not dtype == dtype_of(left) == dtype_of(right):
+            self._add(op, (target, left, right))
+            return
+        row, column, term = map(axis, range(3))
+        factors = left.through(shape, (row, term)), right.through(shape, (term, column))
+        previous = b.block.last_op
+        terms = View.whole(b.allocate(shape, dtype))
+        b.add(array.MapOp.of(terms, "multiply", factors)).location = op.location
+        if previous is not None and previous is target.buffer.owner:  # it must stay just before its writer
+            b.block.add_op(b.block.detach_op(previous))
+        b.add(
+            array.ReduceOp.of(target.through(shape, (row, column)), "add", terms, (2,))
+        ).location = op.location
 
     # Control flow
 

@@ -41,7 +41,7 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
     """`key` stands for all that the module was made from."""
     explain(settings, "parse", module)
     if settings.explain or not all(isinstance(op, _NOTHING_TO_OPTIMISE) for op in module.walk()):
-        _run_whole_stages(module, settings)
+        run_whole_stages(module, settings)
     emitter = ScriptEmitter(module, settings)
     text, boundaries = emitter.text, emitter.boundaries
     explain(settings, "split", text)
@@ -58,7 +58,7 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
     )
 
 
-def _run_whole_stages(module: ModuleOp, settings: Settings) -> None:
+def run_whole_stages(module: ModuleOp, settings: Settings) -> None:
     # Importing the passes takes longer than compiling a script that needs none.
     from fusile import pipeline
     from fusile.parts import run_stages

@@ -22,9 +22,7 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
 
 def main(arguments: Sequence[str]) -> int:
-    startup = (
-        time.process_time()
-    )  # the system does not say when the process began, but it has been busy since
+    startup = time.thread_time()  # the system does not say when the process began, but it has been busy since
     timing.PHASES.reset()
     timing.KERNELS.reset()
     for stream in (sys.stdout, sys.stderr):
@@ -74,8 +72,15 @@ def _run(options: argparse.Namespace, startup: float) -> None:
         products_by_blas=options.mlir_hybrid_codegen, profiles=options.statistics
     )
     with config.applied(chosen), showing_progress(options.script), warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: _say(f"[warning]: {message}")
-        run_script(request, settings, {}, lambda warning: _say(f"[warning]: {warning}"))
+        warnings.showwarning = lambda message, *_: _warn(message)
+        if options.distributed or options.scheduler is not None:
+            from fusile.cluster.scripts import run_on_cluster
+
+            run_on_cluster(
+                request, settings, _warn, options.scheduler, options.workers, options.worker_memory
+            )
+        else:
+            run_script(request, settings, {}, _warn)
     if options.statistics:
         _say(reports.kernel_times(request.sources))
     if options.timing:
@@ -90,6 +95,10 @@ def _set_environment(chosen: dict[str, Any]) -> None:
         os.environ["FUSILE_GRAIN_SIZE"] = str(grain)
     if devices := chosen.get("cuda_devices"):
         os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(map(str, devices))
+
+
+def _warn(warning: object) -> None:
+    _say(f"[warning]: {warning}")
 
 
 def _say(text: str) -> None:

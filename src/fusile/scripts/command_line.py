@@ -121,6 +121,14 @@ def _add_tuning(add: Any) -> None:
         metavar="N",
         help="the fewest tiles that a thread takes",
     )
+    add(
+        "--distributed",
+        action="store_true",
+        help="start a local Dask cluster, whose workers hold the rows of large files",
+    )
+    add("--scheduler", metavar="ADDRESS", help="the same, on the Dask cluster at this address")
+    add("--workers", type=_count, metavar="N", help="the processes of the local cluster")
+    add("--worker-memory", metavar="SIZE", help="the memory of each, such as 4GB")
     for name, target, words in (
         ("cuda", "cuda", "an NVIDIA GPU"),
         ("opencl", "opencl", "an OpenCL device"),

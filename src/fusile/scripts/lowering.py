@@ -130,8 +130,10 @@ def _in_parallel(op: Operation | None) -> bool:
 
 
 def _is_kernel(op: Operation) -> bool:
-    if isinstance(op, array.LoopOp):
-        return array.PARALLEL in op.attributes or not any(map(_is_kernel, op.body.walk()))
+    """A nest of scalar loops is timed whole, and so is a parallel loop."""
+    if isinstance(op, array.LoopOp) and array.PARALLEL not in op.attributes:
+        inner = (each for each in op.body.walk() if not each.regions or array.PARALLEL in each.attributes)
+        return not any(map(_is_kernel, inner))
     return not isinstance(op, array.LoadOp | array.StoreOp | array.IfOp) and report.note_for(op) is not None
 
 

@@ -56,7 +56,7 @@ class Script:
         self._tiers.renew_allowance()
         with np.errstate(all="ignore"), timing.spending("execution"):
             results = _completed(self._main(*[inputs] * self._main.__code__.co_argcount))
-        variables: dict[str, Any] = results[0]
+        variables: dict[str, Any] = results[0] if results else {}
         return variables
 
 
@@ -81,12 +81,12 @@ def run_script(
     request: Request, settings: Settings, inputs: Mapping[str, Any], warn: Callable[[ScriptError], None]
 ) -> dict[str, Any]:
     """The variables that the request names. The caller holds a `strings.session()` if it has encoded any."""
-    with _as_script_error(request, ScriptError.COMPILATION):
+    with as_script_error(request, ScriptError.COMPILATION):
         script = _script(request, settings)
     for message, position in script.stored.warnings:
-        warn(_with_source(ScriptError(message, position=position), request))
+        warn(with_source(ScriptError(message, position=position), request))
     _log.info("running %s", request.path)
-    with _as_script_error(request, ScriptError.EXECUTION), strings.session(), request.catalog.in_use():
+    with as_script_error(request, ScriptError.EXECUTION), strings.session(), request.catalog.in_use():
         return script(inputs)
 
 
@@ -115,7 +115,7 @@ def position_in(frames: Iterable[tuple[types.FrameType, int]]) -> Position | Non
 
 
 @contextmanager
-def _as_script_error(request: Request, status: int) -> Iterator[None]:
+def as_script_error(request: Request, status: int) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:
@@ -126,11 +126,11 @@ def _as_script_error(request: Request, status: int) -> Iterator[None]:
         error.position = error.position or failures.noted_position(cause) or position_in(frames)
         traceback.clear_frames(cause.__traceback__)  # they hold the script's matrices
         if error is cause:
-            raise _with_source(error, request) from error.__cause__
-        raise _with_source(error, request) from cause
+            raise with_source(error, request) from error.__cause__
+        raise with_source(error, request) from cause
 
 
-def _with_source(error: ScriptError, request: Request) -> ScriptError:
+def with_source(error: ScriptError, request: Request) -> ScriptError:
     error.source_line = error.source_line or (error.position and request.sources.line(error.position))
     return error
 

@@ -24,7 +24,7 @@ EXPLAINED: dict[str, str | None] = {
     "mlir_codegen_sparsity_exploiting_op_fusion": None,
     "mlir_codegen_daphneir_to_mlir": None,
     "mlir_codegen_mlir_specific": None,
-    **{stage: stage for stage in (*WHOLE_STAGES, *PART_STAGES)},
+    **{stage: stage for stage in (*WHOLE_STAGES, "cluster", *PART_STAGES)},
 }
 
 

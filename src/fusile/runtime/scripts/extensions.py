@@ -8,7 +8,6 @@ import ctypes
 import functools
 import os
 import re
-import runpy
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -164,6 +163,8 @@ def call_c(*values: Any, kernel: int) -> None:
 
 @functools.lru_cache(maxsize=64)
 def _python_file(path: str, modified: int) -> dict[str, Any]:
+    import runpy  # slow, and rarely needed
+
     return runpy.run_path(path, run_name="fusile_kernels")
 
 
