@@ -305,7 +305,7 @@ def test_a_failed_write_leaves_both_files_whole(monkeypatch, step):
         return real(*arguments)
 
     monkeypatch.setattr(os, name, flaky)
-    with pytest.raises(FileError, match="m.csv: cannot write the file: No space"):
+    with pytest.raises(FileError, match=r"m.csv: cannot write the file: No space"):
         writing.matrix(np.zeros((3, 1)), "m.csv", type="f64")
     assert sorted(os.listdir()) == ["m.csv", "m.csv.meta"] and read("m.csv").tolist() == [[1, 1], [1, 1]]
 

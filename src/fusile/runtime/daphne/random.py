@@ -107,14 +107,17 @@ def uniform(target: NDArray[Any], low: Any, high: Any, sparsity: float, seed: in
 
 
 def sparse_uniform(
-    rows: int, columns: int, low: Any, high: Any, sparsity: float, seed: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[Any]]:
-    """The matrix that `uniform` gives, as CSR's row starts, columns and values, in the type of `low`."""
+    rows: int, columns: int, low: Any, high: Any, sparsity: float, seed: int, *, dtype: str
+) -> Any:
+    """The matrix that `uniform` gives, as a CSR array."""
+    import scipy.sparse
+
     count, generator = _count_nonzeros(rows, columns, low, high, sparsity), _SOURCE.seeded(seed)
-    values = np.empty(count, np.asarray(low).dtype)
+    values = np.empty(count, dtype)
     _draw_nonzeros(generator, values, low, high)
     places = _distinct(generator, rows * columns, count)
-    return np.searchsorted(places, np.arange(rows + 1) * columns), places % columns, values
+    offsets = np.searchsorted(places, np.arange(rows + 1) * columns)
+    return scipy.sparse.csr_array((values, places % columns, offsets), shape=(rows, columns))
 
 
 def sample(target: NDArray[Any], limit: Any, with_replacement: bool, seed: int) -> None:

@@ -42,7 +42,7 @@ class _Fields:
             self.fail(key, f"`{key}` is missing")
         value = self.fields[key]
         if type(value) not in (int, float) or not 0 <= value <= _LARGEST_COUNT or value % 1:
-            self.fail(key, f"`{key}` must be a count, not {shown(json.dumps(value))}")
+            self.fail(key, f"`{key}` must be a count, not {json.dumps(value)[:40]}")
         return int(value)
 
     def value_type(self, kind: Any) -> str:

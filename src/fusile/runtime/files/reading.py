@@ -25,6 +25,13 @@ def dense_matrix(path: str, **settings: Any) -> NDArray[Any]:
         return np.ascontiguousarray(values.dense(cells))
 
 
+def sparse_matrix(path: str, **settings: Any) -> Any:
+    from fusile.runtime import patterns
+
+    cells = matrix(path, **settings)
+    return patterns.canonical(cells.tocsr()) if values.is_sparse(cells) else patterns.from_dense(cells)
+
+
 def matrix(path: str, *, type: str, columns: int | None = None, options: Sequence[Any] = ()) -> Cells:
     """An ndarray, of codes for strings, or a CSR array if the file is sparse."""
     with reporting(path, "read"):

@@ -14,10 +14,11 @@ from xdsl.ir import Block
 
 from fusile.dialects.poly import Poly
 from fusile.frontends.builder import constant_of
+from fusile.frontends.daphne import storage
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.parameters import Flag, expect
 from fusile.frontends.daphne.registry import builtin
-from fusile.frontends.daphne.values import Compound, Handle, Matrix, Text, Value
+from fusile.frontends.daphne.values import Handle, Matrix, Text, Value
 from fusile.runtime.daphne.value_types import STR, ValueType
 from fusile.runtime.files import describing, values
 from fusile.runtime.files.description import Options
@@ -118,6 +119,15 @@ def _read_matrix(
     kind = chosen or ("str" if types == {"str"} else values.common_type(types - {"str"}))
     result = MatrixResult(ValueType.named(kind), columns=None if columns is None else Poly.of(columns))
     settings = {"type": kind, "columns": columns, "options": tuple(options)}
+    if (
+        result.type is not STR
+        and sparsity is not None
+        and storage.wants_csr(b, sparsity, None, result.columns)
+    ):
+        shape = None, result.columns
+        return storage.from_routine(
+            b, "files.reading.sparse_matrix", [filename], result.type, shape, sparsity, **settings
+        )
     matrix = b.host("files.reading.dense_matrix", [result], filename, **settings)[0]
     return Matrix(matrix.array, matrix.type, sparsity=None if matrix.type is STR else sparsity)
 
@@ -168,12 +178,13 @@ def _read_frame(
 
 
 @builtin("write", "writeMatrix", "writeFrame", results=0, mnemonic="write")
-def _write(b: ScriptBuilder, arg: Matrix | Compound, filename: Text, *, header: Flag | None = None) -> None:
+def _write(b: ScriptBuilder, arg: Value, filename: Text, *, header: Flag | None = None) -> None:
     with_header = bool(_options(b, header).header)
     if isinstance(arg, Matrix):
         if with_header:
             raise b.error("a matrix has no labels for a `header`; write `as.frame` of it")
-        b.host("files.writing.matrix", [], arg, filename, keeps=False, type=_stored_type(arg))
+        cells = storage.as_csr(b, arg) if b.is_sparse(arg) else arg
+        b.host("files.writing.matrix", [], cells, filename, keeps=False, type=_stored_type(arg))
         count = arg.columns.constant
         schema = (
             tuple(Column(default_label(n), _stored_type(arg)) for n in range(count))

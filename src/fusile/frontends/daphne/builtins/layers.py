@@ -88,7 +88,7 @@ def _batch_norm2d(
 def _batch_norm2d_backward(
     b: ScriptBuilder, mean: Floats, invVar: Floats, input: Floats, dout: Floats, gamma: Floats, eps: Scalar
 ) -> tuple[Matrix, ...]:
-    """`mean` and `invVar` are the batch's own, and `invVar` = 1 / sqrt(variance + eps) holds `eps` already."""
+    """`mean` and `invVar` are the batch's own. `invVar`, 1 / sqrt(variance + eps), holds `eps` already."""
     (input, dout, *_), channels = in_one_type(b, input, dout, mean, invVar, gamma), gamma.array.size
     message = "`input` and `dout` of `batch_norm2d_backward` must have one shape, not {}x{} and {}x{}"
     b.check(b.every(*map(b.equal, input.shape, dout.shape)), message, *input.shape, *dout.shape)

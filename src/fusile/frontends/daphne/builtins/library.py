@@ -5,7 +5,7 @@ from fusile.dialects.poly import ONE, ZERO, axis
 from fusile.errors import ScriptError
 from fusile.frontends import gathering, integers, views
 from fusile.frontends.builder import constant_of
-from fusile.frontends.daphne import casts
+from fusile.frontends.daphne import casts, storage
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.parameters import Count, Flag, Floats, Integer, Numbers, as_flag, as_integer
 from fusile.frontends.daphne.registry import builtin
@@ -28,11 +28,26 @@ def _rand(
     seed: Integer,
 ) -> Matrix:
     kind = min.type if min.type > max.type else max.type
-    result, fraction = b.new_matrix(numRows, numCols, kind), casts.to_type(b, sparsity, F64)
-    bounds = (casts.to_type(b, bound, kind) for bound in (min, max))
+    fraction, bounds = (
+        casts.to_type(b, sparsity, F64),
+        [casts.to_type(b, bound, kind) for bound in (min, max)],
+    )
+    known = None if fraction.constant is None else float(fraction.constant)
+    if known is not None and storage.wants_csr(b, known, numRows, numCols):
+        b.check_size(numRows, numCols)
+        operands = [numRows, numCols, *bounds, fraction, seed]
+        return storage.from_routine(
+            b,
+            "daphne.random.sparse_uniform",
+            operands,
+            kind,
+            (numRows, numCols),
+            known,
+            dtype=kind.dtype.name,
+        )
+    result = b.new_matrix(numRows, numCols, kind)
     b.call("daphne.random.uniform", [result], *bounds, fraction, seed)
-    known = fraction.constant
-    return Matrix(result.array, kind, sparsity=None if known is None else float(known))
+    return Matrix(result.array, kind, sparsity=known)
 
 
 @builtin("sample")

@@ -1,16 +1,15 @@
-"""Finds the table in a CSV file: its delimiter, the titles above it, and its header."""
+"""Finds the table in a CSV file: its delimiter, its first line and its labels."""
 
 import contextlib
 import itertools
 import os
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, NoReturn
 
 from fusile.runtime.files import meta
 from fusile.runtime.files.csv import text
+from fusile.runtime.files.csv.headers import NUMBER, Sample, usual_width
 from fusile.runtime.files.csv.text import Record
 from fusile.runtime.files.description import Source
 from fusile.runtime.files.errors import FileError, shown
@@ -18,8 +17,6 @@ from fusile.runtime.frames.schema import default_label
 
 _SAMPLE_LINES, _SAMPLE_SIZE, _FEWEST_LINES = 200, 1 << 16, 12
 _DELIMITERS = "\t;|,"  # a tie goes to the first, because a comma is the likeliest to be part of a cell
-_NUMBER = re.compile(r"(?i)[-+\u2212]?(?:[.,]?\d(?:[.,'\s]?\d)*\.?(?:e[-+]?\d+)?|nan|inf|infinity)")
-_NO_VALUE = re.compile(r"(?i)n/?a|null|none|[-?.]|#[a-z/0]+[!?]|#n/a")
 _TOTAL = re.compile(r'(?i)\s*"?(?:grand )?(?:totals?|sum)\b:?"?\s*')
 
 
@@ -38,7 +35,7 @@ class Layout:
         """The record's cells, less any that are empty and beyond the table."""
         cells, count = record.cells, self.columns
         if len(cells) < count or any(cells[count:]):
-            cause = f"this row has {len(cells)} fields, but the table has {count}"
+            cause = f"this row has {len(cells)} field{'s' * (len(cells) != 1)}, but the table has {count}"
             if record in self.sample[:1]:
                 cause += "; if the table starts elsewhere, give `skip`"
             raise FileError(self.source.path, cause, record.line, min(len(cells), count) + 1)
@@ -46,7 +43,7 @@ class Layout:
 
 
 def holds_number(row: Record) -> bool:
-    return any(map(_NUMBER.fullmatch, row.cells))
+    return any(map(NUMBER.fullmatch, row.cells))
 
 
 def _first_lines(path: str, encoding: str, skip: int = 0) -> list[str]:
@@ -88,7 +85,7 @@ def plain(source: Source, encoding: str) -> Layout | None:
     for record in sample[:1]:
         cells = [cell.strip() for cell in record.cells or [""]]
         numbers = (cell for place, cell in enumerate(cells) if cell and described.type_at(place) != "str")
-        if len(cells) != max(1, described.columns) or not all(map(_NUMBER.fullmatch, numbers)):
+        if len(cells) != max(1, described.columns) or not all(map(NUMBER.fullmatch, numbers)):
             return None
     return Layout(source, encoding, ",", described.columns, sample, is_plain=True)
 
@@ -109,7 +106,14 @@ def detected(source: Source, encoding: str) -> Layout:
                 break
     if not filled:
         raise FileError(path, "the file holds no rows", skip + 1, 1)
-    layout = _Table(source, sample).layout(encoding, delimiter)
+    columns, header, body = Sample(source, sample).table(delimiter)
+    if header:
+        above = header.line - 1 + len(re.findall(r"\r\n?|\n|[^\r\n]\Z", header.text))
+        labels = tuple(cell.strip() or default_label(n) for n, cell in enumerate(header.cells[:columns]))
+        meta.check_labels(source, labels, header.line)
+        layout = Layout(source, encoding, delimiter, columns, body, above, labels)
+    else:
+        layout = Layout(source, encoding, delimiter, columns, body, body[0].line - 1)
     if options.footer is None and not source.meta and layout.columns > 1:
         _refuse_totals(layout)
     return layout
@@ -125,13 +129,6 @@ def _refuse_totals(layout: Layout) -> None:
         raise FileError(path, cause, line, 1)
 
 
-def _usual_width(rows: Sequence[Record]) -> int:
-    """That of the later rows, which no title is among."""
-    counts = Counter(len(row.cells) for row in rows[len(rows) // 2 :])
-    overall = Counter(len(row.cells) for row in rows)
-    return max(counts, key=lambda width: (counts[width] + overall[width], width), default=1)
-
-
 def _likely_delimiter(source: Source, lines: list[str]) -> str:
     whole = "".join(lines)
     candidates = [each for each in _DELIMITERS if each in whole]
@@ -142,149 +139,18 @@ def _likely_delimiter(source: Source, lines: list[str]) -> str:
     if not candidates:  # `numpy.savetxt` puts spaces between numbers, and some people between thousands
         words = whole.split()
         has_groups = all(re.fullmatch(r"\s*(-?\d{1,3}( \d{3})*(\.\d+)?\s*)?", line) for line in lines)
-        return " " if not has_groups and all(map(_NUMBER.fullmatch, words)) else ","
+        return " " if not has_groups and all(map(NUMBER.fullmatch, words)) else ","
 
     def merit(delimiter: str) -> tuple[int, ...]:
         rows = [each for each in _parsed(lines, delimiter) if not each.is_blank]
-        width = _usual_width(rows)
+        width = usual_width(rows)
         regular = [row.cells for row in rows if len(row.cells) == width]
-        numbers = sum(bool(_NUMBER.fullmatch(cell)) for cells in regular for cell in cells)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cells in regular for cell in cells)
         fits_meta = source.meta is not None and source.meta.columns == width
         return width > 1, fits_meta, len(regular) == len(rows), numbers, len(regular)
 
     best = candidates[0] if len(candidates) == 1 else max(candidates, key=merit)
     return best if best == "," or merit(best)[0] else ","
-
-
-def _pattern(cell: str) -> str:
-    """What is left of a cell when each run of capitals, small letters or digits is one character."""
-    kinds = (
-        "A" if each.isupper() else "a" if each.isalpha() else "0" if each.isdigit() else each for each in cell
-    )
-    return "".join(kind for kind, _ in itertools.groupby(kinds))
-
-
-class _Top(NamedTuple):
-    first: int  # the table's first row, among those that are not blank
-    has_header: bool
-
-
-class _Table:
-    def __init__(self, source: Source, sample: list[Record]) -> None:
-        self.source, self.options = source, source.options
-        self.rows = [each for each in sample if not each.is_blank]
-        self.before_blanks = {each.line for each, after in itertools.pairwise(sample) if after.is_blank}
-        self.width = _usual_width(self.rows)
-        least = source.meta.columns if source.meta else 1
-        while self.width > least and not any(self._is_filled(row, self.width - 1) for row in self.rows):
-            self.width -= 1  # a delimiter ends each row
-        body = [row.cells for row in self.rows[1:] or self.rows if self._fits(row)]
-        self.numeric = [place for place in range(self.width) if self._is_numeric(place, body)]
-
-    @staticmethod
-    def _is_filled(row: Record, place: int) -> bool:
-        return any(row.cells[place:])
-
-    def _fits(self, row: Record) -> bool:
-        return len(row.cells) >= self.width and not any(row.cells[self.width :])
-
-    def _is_numeric(self, place: int, body: list[list[str]]) -> bool:
-        cells = [cells[place] for cells in body[len(body) // 2 :] if not self._is_missing(cells[place])]
-        return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= max(1, len(cells))
-
-    def _is_missing(self, cell: str) -> bool:
-        return cell in ("", self.options.missing) or bool(_NO_VALUE.fullmatch(cell))
-
-    def _fail(self, row: Record, cause: str) -> NoReturn:
-        raise FileError(self.source.path, cause, row.line, 1)
-
-    def layout(self, encoding: str, delimiter: str) -> Layout:
-        first, has_header = self._top()
-        if self.options.header is not None:
-            has_header = self.options.header
-        elif not self.numeric:
-            has_header = self._text_has_header(self.rows[first:])
-        top = self.rows[first]
-        if not self._fits(top):  # it is the later rows that are ragged
-            self.width = len(top.cells)
-        if first and not has_header and delimiter == "," and self.options.skip is None:
-            self._refuse_decimal_commas(self.rows[first - 1], self.rows[first:])
-        labels = self._labels(top) if has_header else None
-        above = top.line - 1 + (len(re.findall(r"\r\n?|\n|[^\r\n]\Z", top.text)) if has_header else 0)
-        return Layout(
-            self.source, encoding, delimiter, self.width, self.rows[first + has_header :], above, labels
-        )
-
-    def _top(self) -> _Top:
-        start = next((n for n, row in enumerate(self.rows) if self._holds_data(row)), len(self.rows))
-        if self.options.skip is not None:
-            return _Top(0, start > 0 and self._names_numbers(self.rows[0]))
-        headers = [n for n, row in enumerate(self.rows[:start]) if self._is_header(row)]
-        if self.numeric and headers:
-            # Notes end in a blank row, and the names of groups of columns leave gaps.
-            ends = [n for n in range(headers[-1]) if self.rows[n].line in self.before_blanks]
-            block = [n for n in headers if n > max(ends, default=-1)]
-            return _Top(max(block, key=lambda n: sum(map(bool, self.rows[n].cells[1:]))), True)
-        return _Top(self._titles(start), False)
-
-    def _holds_data(self, row: Record) -> bool:
-        if self.numeric:
-            return self._fits(row) and any(_NUMBER.fullmatch(row.cells[place]) for place in self.numeric)
-        return self._fits(row) and (self.width == 1 or any(row.cells[1:]))
-
-    def _names_numbers(self, row: Record) -> bool:
-        return not all(self._is_missing(row.cells[place]) for place in self.numeric if place < len(row.cells))
-
-    def _is_header(self, row: Record) -> bool:
-        return self._fits(row) and self._names_numbers(row) and (self.width == 1 or any(row.cells[1:]))
-
-    def _titles(self, end: int) -> int:
-        """How many of the rows before `end` cannot be data that lost some fields."""
-        count = 0
-        for place, row in enumerate(self.rows[: min(end, len(self.rows) - 1)]):
-            first = row.cells[0]
-            if _NUMBER.fullmatch(first) or self._is_missing(first):
-                break
-            is_alone = not any(row.cells[1:])
-            if row.line in self.before_blanks and (is_alone or not self._fits(row)):
-                count = place + 1
-            elif is_alone and count == place and (0 in self.numeric or self.options.header):
-                count += 1
-        return count
-
-    def _text_has_header(self, rows: list[Record]) -> bool:
-        """Without numbers to go by, a header is a row that is unlike the others in every column."""
-        top, body, described = rows[0], [row.cells for row in rows[1:] if self._fits(row)], self.source.meta
-        if described:
-            return [each.casefold() for each in top.cells] == [
-                each.casefold() for each in described.labels or ()
-            ]
-        columns = list(zip(top.cells, zip(*body)))
-        if not self._fits(top) or any(label in cells for label, cells in columns):
-            return False
-        if len(body) > 1 and all(_pattern(label) not in map(_pattern, cells) for label, cells in columns):
-            return True
-        self._fail(
-            top,
-            "every column is text, so this row may be labels or data; give `header=true` or `header=false`",
-        )
-
-    def _refuse_decimal_commas(self, title: Record, rows: list[Record]) -> None:
-        if title.line not in self.before_blanks and all(
-            re.fullmatch(r"-?\d+(,\d+)?\s*", row.text) for row in rows
-        ):
-            self._fail(
-                title,
-                "this is either the label of one column with decimal commas, or a title above two columns; "
-                f'give `decimal=","` or `skip={rows[0].line - 1}`',
-            )
-
-    def _labels(self, header: Record) -> tuple[str, ...]:
-        labels = tuple(
-            cell.strip() or default_label(place) for place, cell in enumerate(header.cells[: self.width])
-        )
-        meta.check_labels(self.source, labels, header.line)
-        return labels
 
 
 def distinct_labels(layout: Layout) -> tuple[str, ...] | None:

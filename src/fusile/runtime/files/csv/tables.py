@@ -16,9 +16,11 @@ from fusile.runtime.files.csv.layout import Layout, last_line
 from fusile.runtime.files.csv.numbers import BadCell, Style
 from fusile.runtime.files.csv.text import Record
 from fusile.runtime.files.errors import FileError, shown
+from fusile.runtime.frames.schema import default_label
 from fusile.runtime.frames.tables import ARROW_TYPES
 
 _BATCH_CELLS = 1 << 18
+_MAY_BE_EMPTY = "f32", "f64", "str"  # in a matrix
 _SAMPLES, _SAMPLE_SIZE = 8, 1 << 17
 
 
@@ -33,7 +35,7 @@ def read(layout: Layout, types: Sequence[str], *, as_matrix: bool) -> pa.Table:
     table = style and quickly(layout, types, style)
     described = layout.source.meta
     if table is not None and not (described and described.rows != table.num_rows):
-        exact = [column for column, kind in zip(table.columns, types) if kind not in ("f32", "f64", "str")]
+        exact = [column for column, kind in zip(table.columns, types) if kind not in _MAY_BE_EMPTY]
         if not (as_matrix and any(column.null_count for column in exact)):
             return table
     return _carefully(layout, types, as_matrix)
@@ -197,34 +199,30 @@ def _carefully(layout: Layout, types: Sequence[str], as_matrix: bool) -> pa.Tabl
     return pa.Table.from_arrays(columns, names=list(map(str, range(len(types)))))
 
 
-def _converted(
-    layout: Layout, texts: Texts, place: int, kind: str, style: Style, as_matrix: bool
-) -> pa.Array:
+def _converted(layout: Layout, texts: Texts, place: int, kind: str, style: Style, as_matrix: bool) -> Any:
     column, (path, described, _) = texts.columns[place], layout.source
     try:
         result = numbers.parsed(column, kind, style)
-        if as_matrix and column.null_count and kind not in ("f32", "f64", "str"):
+        if as_matrix and column.null_count and kind not in _MAY_BE_EMPTY:
             raise BadCell(numbers.first_true(column.is_null()) or 0)
+        return result
     except BadCell as error:
-        cell, labels = column[error.row].as_py(), (described and described.labels) or layout.labels
-        label = labels[place] if labels else f"col_{place}"
-        if cell is None:
-            cause = (
-                f'the cell is empty, which a matrix of {kind} cannot be; `valueType="f64"` reads it as NaN'
-            )
-        elif kind != "bool" and pc.match_substring_regex(column[error.row], style.pattern).as_py():
-            option = 'valueType="f64"' if as_matrix else f'types="{label}:f64"'
-            cause = f"{shown(cell)} is not a value of {kind}; `{option}` reads floats"
-        else:
-            option = 'valueType="str"' if as_matrix else f'types="{label}:str"'
-            hints = [f"`missing={shown(cell)}` reads it as empty", f"`{option}` reads text"]
-            if error.row == 0:
-                hints.append("`skip` and `header` say where the data starts")
-            cause = (
-                f"{shown(cell)} is not a {'truth value' if kind == 'bool' else 'number'}; {', '.join(hints)}"
-            )
-        raise FileError(path, cause, texts.lines[error.row], place + 1) from None
-    return result
+        row, labels = error.row, (described and described.labels) or layout.labels
+    option = '`valueType="' if as_matrix else f'`types="{labels[place] if labels else default_label(place)}:'
+    if (cell := column[row].as_py()) is None:
+        cause = f'the cell is empty, which a matrix of {kind} cannot be; {option}f64"` reads it as NaN'
+    elif pc.match_substring_regex(column[row], style.pattern).as_py():
+        cause = f'{shown(cell)} is not a value of {kind}; {option}f64"` reads floats'
+    else:
+        cause = f"{shown(cell)} is not a {'truth value' if kind == 'bool' else 'number'}; "
+        cause += f'{option}str"` reads text'
+        if not any(map(str.isdigit, cell)):
+            cause += f", `missing={shown(cell)}` reads it as empty"
+        elif "," in cell:
+            cause += ", `decimal` names the decimal mark"
+        if row == 0:
+            cause += ", `skip` and `header` say where the data starts"
+    raise FileError(path, cause, texts.lines[row], place + 1)
 
 
 def likely_types(layout: Layout, texts: Texts, known: Sequence[str | None]) -> tuple[str, ...]:
