@@ -49,6 +49,8 @@ class Role(enum.Enum):
 MULTIPLY, MULTIPLY_TRANSPOSED = "multiply", "multiply_transposed"
 REDUCE, REDUCE_TRANSPOSED = "reduce", "reduce_transposed"
 SAMPLE, SAMPLED_PRODUCT, REPEAT, DENSIFY = "sample", "sampled_product", "repeat", "densify"
+REPLACE = "replace"  # how `densify` may combine, besides adding
+TO_SCIPY = "patterns.from_dense"  # a routine of `host.call` that `represent` can spare the dense matrix
 
 # Attributes of a `densify` of zeros with no repeated entries, whose users may be rewritten to read it as it is.
 SPARSITY = "sparsity"  # the estimated fraction of non-zeros

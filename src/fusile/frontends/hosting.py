@@ -14,6 +14,7 @@ from fusile.dialects.host import OBJECT, ObjectType
 from fusile.dialects.poly import ZERO, Poly, axis
 from fusile.frontends.builder import Builder
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.stored import densified
 from fusile.frontends.values import Array
 from fusile.operations import INT64, DType
 from fusile.runtime.scripts.request import TINY_EXTENT, Input, MatrixInput, ScalarInput
@@ -73,7 +74,7 @@ def parameter(b: Builder, kind: Attribute, name: str = "") -> SSAValue:
     return value
 
 
-def read_inputs(b: Builder, inputs: Mapping[str, Input]) -> dict[str, Any]:
+def read_inputs(b: Builder, inputs: Mapping[str, Input], *, skips_zeros: bool = False) -> dict[str, Any]:
     """Called once, for `main`. Gives what `call` would for each variable."""
     given, extents = parameter(b, OBJECT, "inputs"), dict[int, Poly]()
 
@@ -88,18 +89,27 @@ def read_inputs(b: Builder, inputs: Mapping[str, Input]) -> dict[str, Any]:
     def read(name: str, kind: Input) -> Any:
         if isinstance(kind, MatrixInput):
             shape = tuple(extent(number, name, place) for place, number in enumerate(kind.extents))
-            return _read_matrix(b, given, name, kind, shape)
+            return _read_matrix(b, given, name, kind, shape, skips_zeros)
         result = kind.dtype if isinstance(kind, ScalarInput) else OBJECT
         return call(b, "scripts.variables.given", [given], [result], {"name": name}, pure=True)[0]
 
     return {name: read(name, kind) for name, kind in inputs.items()}
 
 
-def _read_matrix(b: Builder, given: SSAValue, name: str, kind: MatrixInput, shape: array.Shape) -> Array:
+def _read_matrix(
+    b: Builder, given: SSAValue, name: str, kind: MatrixInput, shape: array.Shape, skips_zeros: bool
+) -> Array:
     def read(*results: Result) -> list[Any]:
         options = {"name": name, "layout": kind.layout}
         return call(b, "scripts.variables.given_matrix", [given], results, options, pure=True)
 
+    if kind.index_dtype is not None and kind.sparsity is not None:
+        arrays = read(
+            *(ArrayOf(dtype, (None,)) for dtype in (kind.index_dtype, kind.index_dtype, kind.dtype))
+        )
+        return densified(
+            b, arrays, shape, kind.sparsity, by_columns=kind.layout == "csc", skips_zeros=skips_zeros
+        )
     if kind.layout == "strided":
         span, start, *strides = read(ArrayOf(kind.dtype, (None,)), INT64, INT64, INT64)
         buffer = b.strided(span.view.buffer, Poly.of(start), shape, tuple(map(Poly.of, strides)))

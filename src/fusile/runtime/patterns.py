@@ -1,4 +1,4 @@
-"""What scripts do with two sparse matrices at once. Each comes as offsets, columns, values and a width."""
+"""What scripts leave to SciPy. A program holds a sparse matrix as offsets, columns, values and a width."""
 
 from typing import Any
 
@@ -9,16 +9,53 @@ from numpy.typing import NDArray
 Arrays = tuple[NDArray[Any], ...]
 
 
+def canonical(matrix: Any) -> Any:
+    """As a valid CSR or CSC array with no repeated entry, in the same memory if it is one already."""
+    if matrix.format == "coo":  # its constructor checks the coordinates, which the conversion trusts
+        matrix = scipy.sparse.coo_array((matrix.data, matrix.coords), matrix.shape)
+    matrix = matrix if matrix.format in ("csr", "csc") else matrix.tocsr()
+    kind = getattr(scipy.sparse, f"{matrix.format}_array")
+    result = kind(
+        tuple(map(np.ascontiguousarray, (matrix.data, matrix.indices, matrix.indptr))), matrix.shape
+    )
+    if np.any(result.indptr[1:] < result.indptr[:-1]):
+        raise ValueError("indptr must be a non-decreasing sequence")
+    result.check_format()
+    if not result.has_canonical_format:
+        result = result.copy()
+        result.sum_duplicates()
+    return result
+
+
+def arrays(matrix: Any) -> tuple[Any, ...]:
+    return (*_pattern(matrix), matrix.data, *matrix.shape)
+
+
+def from_dense(cells: NDArray[Any]) -> Any:
+    return scipy.sparse.csr_array(cells)
+
+
+def from_arrays(offsets: Any, columns: Any, values: Any, width: int, *, flipped: bool) -> Any:
+    """Without its zeros, like `from_dense`."""
+    matrix = _matrix(offsets, columns, values, width, flipped)
+    if not values.all():
+        matrix = matrix.copy()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def _matrix(offsets: Any, columns: Any, values: Any, width: int, flipped: bool) -> Any:
+    offsets = offsets - offsets[0] if offsets[0] else offsets
+    matrix = scipy.sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, width))
+    return matrix.T.tocsr() if flipped else matrix
+
+
 def _matrices(parts: tuple[Any, ...], flipped: tuple[bool, bool]) -> list[Any]:
-    matrices = [
-        scipy.sparse.csr_array((values, columns, offsets), shape=(len(offsets) - 1, width))
-        for offsets, columns, values, width in (parts[:4], parts[4:])
-    ]
-    return [each.T.tocsr() if is_flipped else each for each, is_flipped in zip(matrices, flipped)]
+    return [_matrix(*parts[:4], flipped[0]), _matrix(*parts[4:], flipped[1])]  # type: ignore[call-arg]
 
 
 def _pattern(matrix: Any) -> Arrays:
-    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64)
+    return matrix.indptr.astype(np.int64, copy=False), matrix.indices.astype(np.int64, copy=False)
 
 
 def union(*parts: Any, flipped: tuple[bool, bool]) -> Arrays:

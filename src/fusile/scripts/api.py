@@ -37,6 +37,7 @@ def run(
     threads: int | None = None,
     target: str | None = None,
     frames: str | None = None,
+    select_matrix_repr: bool = False,
 ) -> dict[str, Any]:
     """Run the DaphneDSL script in a file, or in `source`, and return its variables. Raises `ScriptError`.
 
@@ -48,6 +49,7 @@ def run(
     config: a configuration, or its file.
     threads, target: as for `jit`.
     frames: "arrow", "pandas" or "polars"; by default that of the first table among the inputs, or "arrow".
+    select_matrix_repr: as the option `--select-matrix-repr`.
     """
     if (path is None) == (source is None):
         raise TypeError("give either the path of a script or its `source`")
@@ -65,6 +67,7 @@ def run(
         None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(outputs),
         catalog=_catalog([kernels] if isinstance(kernels, str | os.PathLike | Mapping) else kernels),
         sources=Sources({} if source is None else {_SOURCE_NAME: normalised(source)}),
+        select_matrix_repr=select_matrix_repr,
         **request_fields(chosen),
     )
     values = {name: value for name, (value, _) in prepared.items()}
@@ -138,7 +141,13 @@ def _matrix(value: Any, extents: dict[int, int]) -> tuple[Any, Input]:
         return dtype.type(value), ScalarInput(dtype)
     rows, columns = (n if n <= TINY_EXTENT else extents.setdefault(n, -1 - len(extents)) for n in value.shape)
     if not isinstance(value, np.ndarray):
-        return value.astype(dtype, copy=False), MatrixInput(dtype, "sparse", (rows, columns))
+        from fusile.runtime import patterns
+
+        value = patterns.canonical(value).astype(dtype, copy=False)
+        if min(value.shape) > 1:
+            sparsity = float(f"{value.nnz / (value.shape[0] * value.shape[1]):.1g}")
+            return value, MatrixInput(dtype, value.format, (rows, columns), value.indices.dtype, sparsity)
+        value = value.toarray()
     value = value.astype(dtype, copy=False)
     if not value.flags.aligned or any(stride % value.itemsize for stride in value.strides):
         value = value.copy()

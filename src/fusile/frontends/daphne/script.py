@@ -5,8 +5,9 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import FloatAttr, ModuleOp
 
+from fusile.dialects import sparse
 from fusile.errors import Position, ScriptError
 from fusile.frontends import hosting
 from fusile.frontends.daphne import functions, liveness, resolving, syntax, variables
@@ -42,7 +43,10 @@ def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
                 functions.check_unused(tracer, function)
     if b.complaints:
         raise b.complaints[0]
-    return hosting.finish_script(b, outputs, tracer.program.functions()), b.exits
+    module = hosting.finish_script(b, outputs, tracer.program.functions())
+    for each in module.ops:
+        each.attributes[sparse.THRESHOLD] = FloatAttr(request.sparsity_threshold, 64)
+    return module, b.exits
 
 
 @contextlib.contextmanager

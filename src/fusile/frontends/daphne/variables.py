@@ -5,18 +5,19 @@ from typing import Any
 
 from fusile.dialects import array
 from fusile.frontends import hosting
+from fusile.frontends.daphne import storage
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Text, Value
 from fusile.frontends.values import Array
 from fusile.runtime.daphne import strings
 from fusile.runtime.daphne.value_types import STR, ValueType
-from fusile.runtime.scripts.request import Input, ObjectInput
+from fusile.runtime.scripts.request import Input, MatrixInput, ObjectInput
 
 SAVED = "daphneLibResult"  # the output that `saveDaphneLibResult` adds
 
 
 def inputs(b: ScriptBuilder) -> dict[str, Value]:
-    given = hosting.read_inputs(b, b.request.inputs)
+    given = hosting.read_inputs(b, b.request.inputs, skips_zeros=b.request.select_matrix_repr)
     return {name: _imported(b, kind, given[name]) for name, kind in b.request.inputs.items()}
 
 
@@ -24,7 +25,11 @@ def _imported(b: ScriptBuilder, kind: Input, given: Any) -> Value:
     if not isinstance(kind, ObjectInput):
         value_type = ValueType.of(kind.dtype)
         assert value_type is not None
-        return Matrix(given, value_type) if isinstance(given, Array) else b.scalar(given, value_type)
+        return (
+            Matrix(given, value_type, kind.sparsity)
+            if isinstance(kind, MatrixInput)
+            else b.scalar(given, value_type)
+        )
     if kind.kind == "frame":
         from fusile.frontends.daphne import frames
 
@@ -52,6 +57,6 @@ def exported(b: ScriptBuilder, value: Value) -> Array | array.Scalar:
         case Compound():
             return value.exported(b)
         case Matrix() if value.type is not STR:
-            return value.array
+            return storage.as_csr(b, value).value if storage.leaves_as_csr(b, value) else value.array
     decoded: Handle = b.host(strings.decode, [Handle], value, keeps=False)[0]
     return decoded.value

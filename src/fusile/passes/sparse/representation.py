@@ -11,7 +11,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import array, sparse
+from fusile.dialects import array, host, sparse
 from fusile.dialects.analysis import Aliases, effects, estimate, is_inside, new_labels, note_operators
 from fusile.dialects.array import Operand, Table, View, dtype_of
 from fusile.dialects.forms import Literal, values_in
@@ -82,6 +82,8 @@ class _Chooser:
             self._adopt(op)
         elif isinstance(op, _Product) and self._multiply(op):
             self.changed = True
+        elif isinstance(op, host.CallOp) and op.form.routine == sparse.TO_SCIPY:
+            self._hand_over(op)
         elif self.known and isinstance(op, array.MapOp | array.ReduceOp | array.LoadOp):
             self._read_lines(op)
             if isinstance(op, array.MapOp):
@@ -106,11 +108,25 @@ class _Chooser:
             flipped, skips_zeros = target.indices[0] != axis(0), sparse.SKIPS_ZEROS in op.attributes
             self.known[target.buffer] = Stored(pattern, values, (height, width), flipped, skips_zeros)
 
-    def _stored(self, operand: Operand) -> Stored | None:
-        if not isinstance(operand, View) or operand.buffer not in self.known or not is_whole_matrix(operand):
+    def _stored(self, w: Writer, operand: Operand) -> Stored | None:
+        """If it is a matrix in CSR, a range of its pattern's rows, or the transpose of either."""
+        if not isinstance(operand, View) or operand.buffer not in self.known or len(operand.shape) != 2:
             return None
         matrix = self.known[operand.buffer]
-        return matrix if operand.indices[0] == axis(0) else matrix.transposed
+        row, column = operand.indices[:: -1 if matrix.flipped else 1]
+        flipped, top = column == axis(0), row.origin()
+        height, width = operand.shape[:: -1 if flipped else 1]
+        if (row - top, column, width) != (axis(int(flipped)), axis(int(not flipped)), matrix.shape[1]):
+            return None
+        matrix = matrix._replace(flipped=flipped)
+        return matrix if (top, height) == (0, matrix.shape[0]) else matrix.rows(w, top, height)
+
+    def _hand_over(self, op: host.CallOp) -> None:
+        w = Writer(op, INT64)
+        if matrix := self._stored(w, op.form.operands[0]):
+            w.insert_before(op)
+            op.form = host.Call("patterns.from_arrays", matrix.operands, repr({"flipped": matrix.flipped}))
+            self.changed = True
 
     def _replace(self, op: array.MapOp | _Product, w: Writer, last: Operation) -> None:
         """The target's allocation stays next to its writer."""
@@ -125,7 +141,14 @@ class _Chooser:
     def _replace_by_matrix(self, op: array.MapOp | array.MatmulOp, w: Writer, matrix: Stored) -> None:
         target = op.form.target
         zeros = stored.filled(w, 0, matrix.shape, dtype_of(target))
-        dense = sparse.compute(sparse.DENSIFY, matrix.as_stored(target), matrix.pattern, matrix.values, zeros)
+        dense = sparse.compute(
+            sparse.DENSIFY,
+            matrix.as_stored(target),
+            matrix.pattern,
+            matrix.values,
+            zeros,
+            combine=sparse.REPLACE,
+        )
         self._replace(op, w, dense)
         if producer_of(target.buffer) is dense and is_whole_matrix(target):
             self.known[target.buffer] = matrix if target.indices[0] == axis(0) else matrix.transposed
@@ -138,15 +161,15 @@ class _Chooser:
             way for way in ways if w.dtype.kind in "iuf" and all(dtype_of(each) == w.dtype for each in way)
         ]
         if isinstance(op, array.MatmulOp) and ways:
-            left, right = self._stored(op.form.left), self._stored(op.form.right)
+            left, right = self._stored(w, op.form.left), self._stored(w, op.form.right)
             if left and right and (w.dtype.kind != "f" or (left.skips_zeros and right.skips_zeros)):
                 height, width = op.form.target.shape
                 self._replace_by_matrix(
                     op, w, *stored.from_scipy(w, "product", left, right, (height, width), w.dtype)
                 )
                 return True
-        for target, dense, other in sorted(ways, key=lambda way: self._stored(way[1]) is None):
-            if matrix := self._stored(dense) or self._compressed(op, w, dense, other):
+        for target, dense, other in sorted(ways, key=lambda way: way[1].buffer not in self.known):
+            if matrix := self._stored(w, dense) or self._compressed(op, w, dense, other):
                 result = stored.multiplied(w, self.labels, matrix, other)
                 self._replace(op, w, array.MapOp.of(target, "convert", (result,)))
                 return True
@@ -215,10 +238,11 @@ class _Chooser:
 
     def _map(self, op: array.MapOp) -> None:
         target, name, operands = op.form
-        matrices = {each: found for each in operands if (found := self._stored(each))}
+        w = Writer(op, dtype_of(target))
+        matrices = {each: found for each in operands if (found := self._stored(w, each))}
         if not matrices or not _keeps_zeros(op.form, matrices) or self._is_a_products_term(op):
             return
-        w, (first, *others) = Writer(op, dtype_of(target)), matrices.values()
+        first, *others = matrices.values()
         if any((each.pattern, each.flipped) != (first.pattern, first.flipped) for each in others):
             if len(others) > 1:
                 return
@@ -245,10 +269,10 @@ class _Chooser:
         return following is not None and bool(_factors(following)) and op.form.operation == "multiply"
 
     def _reduce(self, op: array.ReduceOp) -> None:
-        target, name, source, axes = op.form
-        if not (matrix := self._stored(source)) or not axes or name not in (*_ZERO_IS_NEUTRAL, *_EXTREMES):
+        (target, name, source, axes), w = op.form, Writer(op, dtype_of(op.form.target))
+        if not (matrix := self._stored(w, source)) or not axes or name not in (*_ZERO_IS_NEUTRAL, *_EXTREMES):
             return
-        w, values = Writer(op, dtype_of(target)), matrix.values
+        values = matrix.values
         if len(axes) == 2:
             target, found = restricted(target, ()), w.allocate(())
             w.add(array.ReduceOp.of(found.through(values.shape, ()), name, values, (0,)))
@@ -279,7 +303,7 @@ def _keeps_zeros(form: array.Map, matrices: dict[View, Stored]) -> bool:
         sides = at_zero[2:] if operands[0] in matrices else at_zero[1:]
         return all(each is not None and Literal(each) == Literal(dtype.type(0)) for each in sides)
     is_exact = is_lenient or dtype.kind != "f"
-    return name == "logical_and" or (name == "multiply" and is_exact)
+    return name in ("logical_and", "bitwise_and") or (name == "multiply" and is_exact)
 
 
 def _constant(operand: Operand) -> Any:

@@ -31,6 +31,23 @@ class Stored(NamedTuple):
     def transposed(self) -> Stored:
         return self._replace(flipped=not self.flipped)
 
+    @property
+    def operands(self) -> tuple[View | Poly, ...]:
+        """As `runtime.patterns` takes it."""
+        return self.pattern.rows, self.pattern.columns, self.values, self.shape[1]
+
+    def rows(self, w: Writer, top: Poly, count: Poly) -> Stored:
+        """Some of the pattern's rows."""
+        offsets, columns, _ = self.pattern
+        base, first, end = (w.integer("convert", w.load(offsets, row)) for row in (ZERO, top, top + count))
+        likely = estimate(self.pattern.entries * count) // max(1, estimate(self.shape[0]))
+        entries = w.integer("subtract", end, first, likely=likely)
+        columns, values = (
+            each.through([entries], [axis(0) + first - base]) for each in (columns, self.values)
+        )
+        pattern = sparse.Pattern(offsets.through([count + 1], [axis(0) + top]), columns, True)
+        return self._replace(pattern=pattern, values=values, shape=(count, self.shape[1]))
+
     def as_stored(self, view: View) -> View:
         """A view of the matrix's shape, in the pattern's."""
         return transposed(view) if self.flipped else view
@@ -115,9 +132,7 @@ def from_scipy(
     w: Writer, routine: str, left: Stored, right: Stored, shape: tuple[Poly, Poly], *dtypes: DType
 ) -> list[Stored]:
     """A routine of `runtime.patterns` gives a new pattern, with a vector of values for each dtype."""
-    operands = tuple(
-        part for each in (left, right) for part in (*each.pattern[:2], each.values, each.shape[1])
-    )
+    operands = left.operands + right.operands
     kinds = [
         kind for dtype in (INT64, INT64, *dtypes) for kind in (BufferType.of(dtype), ScalarType.of(INT64))
     ]

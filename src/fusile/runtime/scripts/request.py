@@ -15,8 +15,10 @@ TINY_EXTENT = 8
 
 class MatrixInput(NamedTuple):
     dtype: np.dtype[Any]
-    layout: str  # "C", "F", "strided" or "sparse"
+    layout: str  # "C", "F", "strided", "csr" or "csc"
     extents: tuple[int, int]  # a tiny one as it is; else a negative number, which equal extents share
+    index_dtype: np.dtype[Any] | None = None  # of a sparse one
+    sparsity: float | None = None  # rounded, so that similar matrices share a program
 
 
 class ScalarInput(NamedTuple):

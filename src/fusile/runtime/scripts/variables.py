@@ -16,10 +16,10 @@ def given_extent(inputs: Mapping[str, Any], name: str, axis: int) -> Any:
 
 
 def given_matrix(inputs: Mapping[str, Any], name: str, layout: str) -> Any:
-    """A C-contiguous array over the same memory and, if it is strided, how the matrix lies in that."""
+    """A C-contiguous array over the same memory and, if it is strided, how the matrix lies in that; or three."""
     matrix = inputs[name]
-    if layout == "sparse":
-        return matrix.toarray()
+    if layout in ("csr", "csc"):
+        return matrix.indptr, matrix.indices, matrix.data
     if layout != "strided":
         return matrix if layout == "C" else matrix.T
     (low, high), size = byte_bounds(matrix), matrix.itemsize

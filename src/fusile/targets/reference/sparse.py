@@ -33,7 +33,10 @@ def compute(
             target[...] = (first[rows] * last[columns]).sum(axis=1, dtype=target.dtype)
         case "densify":
             target[...] = last
-            np.add.at(target, (rows, columns), first)
+            if combine == "add":
+                np.add.at(target, (rows, columns), first)
+            else:
+                target[rows, columns] = first
         case name:
             terms = first if name == "reduce" else (first * last[columns].T).T
             if not accumulate:

@@ -69,8 +69,9 @@ def _densify(w: Writer) -> None:
         with code.range(0, target.shape[1]) as column:
             target.set(base.get(row, column), row, column)
         with code.range(start, stop) as entry:
-            column = columns.index(entry)
-            target.set(w.apply("add", target.get(row, column), values.get(entry)), row, column)
+            column, value = columns.index(entry), values.get(entry)
+            adds = w.routine.combine != sparse.REPLACE
+            target.set(w.apply("add", target.get(row, column), value) if adds else value, row, column)
 
 
 def _split(w: Writer) -> None:
