@@ -1,20 +1,23 @@
 """`f.ir` and `f.explain`. Neither runs any of the user's code."""
 
+import contextlib
 import linecache
 import os
 import types
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
-from fusile import compiler, pipeline
-from fusile.errors import CompileError
+from fusile import compiler, device_compiler, pipeline
+from fusile.errors import CompileError, DeviceError
 from fusile.forecast import Event, InPython, Undecided, Unprofitable, forecast
 from fusile.frontends.python import profit
 from fusile.frontends.python.liveness import inner_blocks
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.source import NoSource, source_of
+from fusile.lowlevel.gpus import CUDA
 from fusile.options import Options
 from fusile.report import Line, line_notes
+from fusile.runtime.devices import foreign
 from fusile.runtime.program import Program
 from fusile.specialiser import Specialiser
 
@@ -35,15 +38,31 @@ def ir(function: Any, args: Sequence[Any], kwargs: dict[str, Any], options: Opti
     """Of a function that compiles only in part, this shows the first region."""
     pipeline.check_stage(stage)
     function, args = _unbound(function, args)
+    with _following_arguments(options, args, kwargs) as options:
+        traced = _first_trace(function, args, kwargs, options)
+    device_compiler.note_device_arrays(traced)
+    return pipeline.text_after(traced.module, compiler.settings_for(options), stage)
+
+
+@contextlib.contextmanager
+def _following_arguments(options: Options, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[Options]:
+    if options.target is None and foreign.any_among((*args, *kwargs.values())):
+        options = options._replace(target=CUDA)
+    with foreign.seen_as_ndarrays((options.target or "").startswith(CUDA)):
+        yield options
+
+
+def _first_trace(
+    function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], options: Options
+) -> Trace:
     try:
-        traced = compiler.trace(function, None, args, kwargs, [], options)
+        return compiler.trace(function, None, args, kwargs, [], options)
     except Refusal as refusal:
         in_regions = not options.strict and not isinstance(refusal, WillRaise) and _has_source(function)
         events = forecast(function, args, kwargs, options) if in_regions else ()
         if (region := next((event for event in events if isinstance(event, Trace)), None)) is None:
             raise CompileError(f"{refusal.place[0]}:{refusal.place[1]}: {refusal}") from None
-        traced = region
-    return pipeline.text_after(traced.module, compiler.settings_for(options), stage)
+        return region
 
 
 def explain(
@@ -58,7 +77,10 @@ def explain(
     except CompileError as error:
         return f"Python runs all of it: {error}"
     try:
-        return _explanation(function, args, kwargs, options, specialisers)
+        with _following_arguments(options, args, kwargs) as options:
+            return _explanation(function, args, kwargs, options, specialisers)
+    except DeviceError:
+        raise
     except Exception as error:  # a call would warn, and write a reproducer
         failure = f"{type(error).__name__}: {error}"
         return f"{function.__qualname__}: the compiler fails on it ({failure}), so NumPy runs"
@@ -87,7 +109,10 @@ def _explanation(
             else "does not compile whole"
         )
         return _render(f"{name}: {summary} ({why}: {refusal})", function, notes)
-    if not options.strict and (reason := profit.loss(traced, whole=True)) is not None:
+    if (
+        not (options.strict or options.is_for_device)
+        and (reason := profit.loss(traced, whole=True)) is not None
+    ):
         return f"{name}: Python runs all of it, because {reason}; strict=True compiles it anyway"
     return _render(f"{name}: compiled whole", function, _described(_compiled_notes(traced, options)))
 
@@ -101,6 +126,8 @@ def _has_source(function: types.FunctionType) -> bool:
 
 
 def _compiled_notes(traced: Trace, options: Options) -> Notes:
+    if options.is_for_device:
+        return device_compiler.line_notes(traced, options)
     settings = compiler.settings_for(options)
     pipeline.run(traced.module, settings, until="place")
     pipeline.STAGES["ukernels"](traced.module, settings)  # the stages between change no note, and take long

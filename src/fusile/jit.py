@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from fusile.errors import CompileError
@@ -14,6 +14,8 @@ from fusile.family import Family
 from fusile.lowlevel.machines import current_machine, runs_here
 from fusile.options import Options
 from fusile.runtime import system
+from fusile.runtime.cluster.detecting import holds_dask_array
+from fusile.runtime.devices.foreign import any_among
 from fusile.specialiser import Specialiser
 
 P = ParamSpec("P")
@@ -66,16 +68,44 @@ class Jitted(Generic[P, R]):
             from fusile.interpreted import interpreted
 
             return interpreted(function, options)
-        return Family(function, options, self._specialisers).entry
+        entry = (
+            self._on_device if options.is_for_device else Family(function, options, self._specialisers).entry
+        )
+        if self._specialisers:
+            self._specialisers[0].divert = self._entry_elsewhere
+        return entry
+
+    def _entry_elsewhere(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+        """For a call whose arrays are not in this process's memory."""
+        if holds_dask_array(args, kwargs):
+            return self._on_cluster
+        follows = self._options.target is None and any_among((*args, *kwargs.values()))
+        return self._on_device if follows else None
+
+    @functools.cached_property
+    def _on_device(self) -> Callable[..., Any]:
+        from fusile.offload import offloaded
+
+        return offloaded(self.__wrapped__, self._options._replace(target=self._options.target or "cuda"))
+
+    @functools.cached_property
+    def _on_cluster(self) -> Any:
+        from fusile.cluster.functions import ClusterFunction
+
+        return ClusterFunction(self.__wrapped__, self._options)
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """For each source line: which kernel, library call or Python runs it, and why. Runs nothing."""
+        if holds_dask_array(args, kwargs):
+            return str(self._on_cluster.explain(args, kwargs))
         from fusile.inspection import explain
 
         return explain(self.__wrapped__, args, kwargs, self._options, self._specialisers)
 
     def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> str:
         """The program for these arguments after a stage of the compiler, as text. Runs nothing."""
+        if holds_dask_array(args, kwargs):
+            return str(self._on_cluster.ir(args, kwargs, stage))
         from fusile.inspection import ir
 
         return ir(self.__wrapped__, args, kwargs, self._options, stage)
@@ -131,7 +161,8 @@ def jit(
     """Compile a NumPy function on its first call, and again for each new kind of argument.
 
     strict: raise `CompileError` rather than let Python run any part.
-    target: "cpu", or "reference" to interpret the IR with NumPy.
+    target: "cpu", "cuda", "cuda:sm_90", "opencl", or "reference" to interpret the IR with NumPy. By default,
+        wherever the arguments are.
     threads: the most threads to use; by default `FUSILE_NUM_THREADS`, or all that the process may use.
     schedule: `transform` scripts, as `ir(stage="schedule")` shows them.
     reassociate: whether a chain of matrix products may be regrouped.

@@ -6,22 +6,43 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine
 from fusile.options import Options
 from fusile.passes.algebra import remove_dead_code, simplify
 from fusile.passes.buffers import place_buffers
+from fusile.passes.devices.placement import place
+from fusile.passes.devices.products import expand_products
 from fusile.passes.frames.stages import expand_sql, form_queries
 from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
 from fusile.passes.represent import represent
 from fusile.passes.schedule import schedule
 from fusile.passes.ukernels.stage import call_microkernels
+from fusile.runtime.devices import discovery
 from fusile.targets.cpu import linking
 
 
 class Settings(NamedTuple):
     machine: Machine
     options: Options = Options()
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return discovery.gpu_for(self.options.target or "") if self.options.is_for_device else None
+
+
+def _fuse(module: ModuleOp, settings: Settings) -> None:
+    if settings.options.is_for_device:
+        expand_products(module)
+    fuse(module, settings.machine, device=settings.options.is_for_device)
+
+
+def _place(module: ModuleOp, settings: Settings) -> None:
+    if settings.gpu is None:
+        parallelise(module)
+    else:
+        place(module, settings.gpu, by_cost=settings.options.schedule is None)
 
 
 STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
@@ -31,9 +52,11 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "infer": lambda module, _: remove_dead_code(module),  # tracing has inferred every type already
     "algebra": lambda module, _: simplify(module),
     "represent": lambda module, settings: represent(module, reassociate=settings.options.reassociate),
-    "fuse": lambda module, settings: fuse(module, settings.machine),
-    "place": lambda module, _: parallelise(module),
-    "schedule": lambda module, settings: schedule(module, settings.machine, settings.options.schedule),
+    "fuse": _fuse,
+    "place": _place,
+    "schedule": lambda module, settings: schedule(
+        module, settings.machine, settings.options.schedule, settings.gpu
+    ),
     "buffers": lambda module, _: place_buffers(module),
     "ukernels": lambda module, settings: call_microkernels(module, settings.machine),
 }
@@ -43,15 +66,25 @@ EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {
 }
 
 
+def emit(module: ModuleOp, settings: Settings, stage: str) -> str:
+    """The text of an emitter. For a device it is the device's code alone, since the host program is Python."""
+    if settings.gpu is None:
+        return EMITTERS[stage](module, settings.machine)
+    from fusile.targets.gpu.linking import assembly_text, llvm_text
+
+    return (llvm_text if stage == "llvm" else assembly_text)(module, settings.gpu)
+
+
 def check_stage(name: str) -> None:
     if name not in STAGES and name not in EMITTERS:
         raise ValueError(f"there is no stage {name!r}; choose from {', '.join([*STAGES, *EMITTERS])}")
 
 
-def run(module: ModuleOp, settings: Settings, until: str | None = None) -> None:
-    """Run the stages up to and including `until`. With `FUSILE_VERIFY` set, check the IR after each."""
-    for name, stage in STAGES.items():
-        stage(module, settings)
+def run(module: ModuleOp, settings: Settings, until: str | None = None, after: str | None = None) -> None:
+    """Run the stages that follow `after`, up to and including `until`. `FUSILE_VERIFY` checks each result."""
+    names = list(STAGES)
+    for name in names[names.index(after) + 1 if after else 0 :]:
+        STAGES[name](module, settings)
         if os.environ.get("FUSILE_VERIFY"):
             module.verify()
         if name == until:
@@ -61,4 +94,4 @@ def run(module: ModuleOp, settings: Settings, until: str | None = None) -> None:
 def text_after(module: ModuleOp, settings: Settings, stage: str) -> str:
     check_stage(stage)
     run(module, settings, stage)
-    return EMITTERS[stage](module, settings.machine) if stage in EMITTERS else str(module)
+    return emit(module, settings, stage) if stage in EMITTERS else str(module)

@@ -4,20 +4,16 @@ The last stage is cut into tiles along its outer axis, and every other stage joi
 depend on extents alone, so results do not depend on the number of threads.
 """
 
-import math
-from collections.abc import Iterable, Sequence
-
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.dialects.transform import MatchOp, NamedSequenceOp, YieldOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.dialects.transform import NamedSequenceOp
+from xdsl.ir import Operation
 
 from fusile.codegen import vector_choice
-from fusile.codegen.vector_choice import likely_size
+from fusile.codegen.scripts import Script, is_shared, stages_of
+from fusile.codegen.vector_choice import likely_points, likely_size
 from fusile.dialects import kernel, transform
 from fusile.dialects.kernel import Structured
-from fusile.dialects.transform import HANDLE
 from fusile.lowlevel.machines import Machine
 
 _TILE_WORK = 24_000  # instructions; a few microseconds, so that handing a tile to a thread pays
@@ -32,74 +28,15 @@ _PANEL_STRIPS = 4  # register tiles of rows that share each strip of a packed op
 _WIDE = 4096  # columns: enough to share among threads instead of the rows
 
 
-class _Script:
-    def __init__(self) -> None:
-        self.block = Block(arg_types=[HANDLE])
-        self.root = self.block.args[0]
-        self.root.name_hint = "kernel"
-
-    def step(
-        self,
-        kind: type[Operation],
-        operands: Sequence[SSAValue],
-        names: Sequence[str] = (),
-        numbers: dict[str, int] | None = None,
-        **properties: Attribute,
-    ) -> list[SSAValue]:
-        attributes: dict[str, Attribute] = {
-            key: IntegerAttr(number, 64) for key, number in (numbers or {}).items() if number
-        }
-        op = kind.create(
-            operands=operands,
-            result_types=[HANDLE] * len(names),
-            properties=properties,
-            attributes=attributes,
-        )
-        self.block.add_op(op)
-        for result, name in zip(op.results, names):
-            result.name_hint = name
-        return list(op.results)
-
-    def match(self, name: str, *kinds: type[Operation]) -> SSAValue:
-        return self.step(
-            MatchOp, [self.root], [name], ops=ArrayAttr(StringAttr(kind.name) for kind in kinds)
-        )[0]
-
-    def split(self, handle: SSAValue, count: int) -> list[SSAValue]:
-        return [handle] if count == 1 else self.step(transform.SplitHandleOp, [handle], ["stage"] * count)
-
-    def tile(
-        self, kind: type[Operation], stages: list[SSAValue], sizes: Sequence[int], **numbers: int
-    ) -> list[SSAValue]:
-        """Put one loop around all the stages."""
-        names = ["tiled", "loop", "combiners"][: 3 if kind is transform.SplitReductionOp else 2]
-        last, loop, *_ = self.step(kind, stages[-1:], names, numbers, tile_sizes=kernel.integers(*sizes))
-        if len(stages) == 1:
-            return [last]
-        (producers,) = (
-            stages[:1]
-            if len(stages) == 2
-            else self.step(transform.MergeHandlesOp, stages[:-1], ["producers"])
-        )
-        fused, _ = self.step(transform.FuseIntoContainingOp, [producers, loop], ["fused", "loop"])
-        return [*self.split(fused, len(stages) - 1), last]
-
-
 def write_script(function: func.FuncOp, machine: Machine) -> NamedSequenceOp:
-    script = _Script()
-    generics = (op for op in function.body.block.ops if isinstance(op, linalg.GenericOp))
-    if nests := [nest for op in generics if (nest := Structured.of(op))]:
+    script = Script()
+    if nests := stages_of(function):
         _Strategy(script, nests, machine).write()
-    script.block.add_op(YieldOp())
-    return NamedSequenceOp(function.sym_name.data, ([HANDLE], []), Region(script.block))
-
-
-def _likely_points(nest: Structured, axes: Iterable[int]) -> int:
-    return math.prod(likely_size(nest.extent(axis)) for axis in axes)
+    return script.finish(function)
 
 
 class _Strategy:
-    def __init__(self, script: _Script, nests: list[Structured], machine: Machine) -> None:
+    def __init__(self, script: Script, nests: list[Structured], machine: Machine) -> None:
         self.script, self.nests, self.last, self.machine = script, nests, nests[-1], machine
         self.vectors = [vector_choice.choose(nest, machine) for nest in nests]
         self.has_products = any(nest.routine for nest in nests)
@@ -157,7 +94,7 @@ class _Strategy:
     def _share_rows(self) -> None:
         """Threads take tiles of the outer axis or, where one position of it is too large, of the next too."""
         axis = 0
-        while self._is_shared(axis + 1) and self._too_large(axis):
+        while is_shared(self.nests, axis + 1) and self._too_large(axis):
             self._tile(transform.TileUsingForallOp, axis, 1)
             axis += 1
         kind = transform.SplitReductionOp if self.last.reduced[axis] else transform.TileUsingForallOp
@@ -185,23 +122,9 @@ class _Strategy:
         return None
 
     def _too_large(self, axis: int) -> bool:
-        largest = max(_likely_points(nest, range(axis + 1, nest.rank)) for nest in self.nests)
+        largest = max(likely_points(nest, range(axis + 1, nest.rank)) for nest in self.nests)
         few = likely_size(self.last.extent(axis)) < _LEAST_POSITIONS
         return largest > 8 * self.points and (few or len(self.nests) > 1)
-
-    def _is_shared(self, axis: int) -> bool:
-        """Whether every stage has this parallel axis, and they all mean the same by it."""
-        nests = self.nests
-        if any(axis >= nest.rank - 2 * bool(nest.routine) or any(nest.reduced[: axis + 1]) for nest in nests):
-            return False
-        written = {nest.op.operands[place] for nest in nests for place in nest.outputs}
-        dimensions = {
-            (buffer, axes.index(axis) if axis in axes else None)
-            for nest in nests
-            for buffer, axes in zip(nest.op.operands, nest.maps)
-            if buffer in written
-        }
-        return len({nest.extent(axis) for nest in nests}) == 1 and len(dimensions) == len(written)
 
     def _fold_rows(self) -> None:
         """Some stage folds the outer axis into a row, as a sum of columns does."""
@@ -231,6 +154,6 @@ class _Strategy:
     def _shares_columns(self, axis: int) -> bool:
         """With few rows to fold, or a result too wide to stay in cache, threads take columns instead."""
         last = self.last
-        columns = _likely_points(last, (each for each in range(last.rank) if not last.reduced[each]))
+        columns = likely_points(last, (each for each in range(last.rank) if not last.reduced[each]))
         few_rows = likely_size(last.extent(0)) < 2 * _LEAST_ROWS_PER_PARTIAL
         return few_rows or (columns >= _WIDE and likely_size(last.extent(axis)) >= 256)

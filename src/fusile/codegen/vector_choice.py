@@ -1,5 +1,8 @@
 """Picks the axis that an operation's vectors run along, their width, and how many are in flight."""
 
+from collections.abc import Iterable
+from math import prod
+
 from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import BlockArgument
@@ -24,6 +27,10 @@ def likely_size(size: Size) -> int:
     if constant is None and isinstance(size.owner, arith.MinSIOp):
         return likely_size(size.owner.lhs)
     return _UNKNOWN_SIZE if constant is None else int(constant)
+
+
+def likely_points(nest: Structured, axes: Iterable[int]) -> int:
+    return prod(likely_size(nest.extent(axis)) for axis in axes)
 
 
 def costs(nest: Structured) -> list[int]:
@@ -54,7 +61,7 @@ def _streams(nest: Structured, axis: int) -> tuple[int, int]:
 
 
 def choose(nest: Structured, machine: Machine) -> Vectors:
-    if nest.is_ordered or nest.routine or not nest.rank:
+    if nest.is_ordered or nest.has_loops or nest.routine or not nest.rank:
         return Vectors()
     lanes, body = machine.vector_bytes // item_size(nest), costs(nest)
 

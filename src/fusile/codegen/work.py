@@ -3,13 +3,13 @@
 from xdsl.ir import Operation, SSAValue
 
 from fusile.codegen import math
-from fusile.dialects import array, ukernel
+from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.analysis import estimate, is_inside
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 
 WORTH_THREADS = 60_000  # units of `work`: some tens of microseconds
 _LAUNCH_WORK = 60
-_UNKNOWN_TRIPS = 32
+UNKNOWN_TRIPS = 32
 
 
 def own_work(op: Operation) -> Poly:
@@ -20,11 +20,13 @@ def own_work(op: Operation) -> Poly:
             return product(op.form.target.shape) * op.form.left.shape[-1]
         case ukernel.ExecuteOp():
             return op.points
+        case sparse.ComputeOp():  # each entry is a miss in some cache, or a mispredicted branch
+            return op.form.pattern.entries * (op.entry_width + 3) + product(op.form.target.shape)
         case array.ApplyOp():
             return Poly.of(math.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
     inner = sum((own_work(child) for region in op.regions for child in region.block.ops), ZERO)
     if isinstance(op, array.LoopOp):
-        return inner * (_UNKNOWN_TRIPS if op.form.trips is None else op.form.trips)
+        return inner * (UNKNOWN_TRIPS if op.form.trips is None else op.form.trips)
     return inner + ONE
 
 

@@ -366,6 +366,11 @@ class Structured:
         return any(isinstance(op, memref.StoreOp) for op in self.body.ops)
 
     @property
+    def has_loops(self) -> bool:
+        """Its body walks the entries of a sparse row, so it cannot be vectorised."""
+        return any(op.regions for op in self.body.ops)
+
+    @property
     def routine(self) -> str | None:
         """The microkernel that can compute it, as long as tiles take whole rows."""
         name = self.op.properties.get("library_call")

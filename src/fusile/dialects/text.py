@@ -7,7 +7,7 @@ from xdsl.dialects import builtin, func, math, memref
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
-from fusile.dialects import array, frame, host, routine, sparse, transform, ukernel, upstream
+from fusile.dialects import array, frame, gpu, host, routine, sparse, transform, ukernel, upstream
 from fusile.dialects.kernel import kernels_of
 from fusile.errors import CompileError
 
@@ -24,6 +24,8 @@ def context() -> Context:
         routine.Routine,
         array.Array,
         host.Host,
+        gpu.Gpu,
+        gpu.Device,
         frame.Frame,
         sparse.Sparse,
         ukernel.Ukernel,

@@ -120,6 +120,64 @@ class BufferizeOp(IRDLOperation):
 
 
 @irdl_op_definition
+class MapForallToBlocksOp(IRDLOperation):
+    """Gives each trip to a block. Loops that nest directly make one grid."""
+
+    name = "transform.gpu.map_forall_to_blocks"
+    target = operand_def(AnyOpType)
+    grids = result_def(AnyOpType)
+    assembly_format = f"$target {_TYPES}"
+
+
+@irdl_op_definition
+class MapNestedForallToThreadsOp(IRDLOperation):
+    """Sets the size of a grid's blocks, whose threads share the trips of each `scf.forall` in it."""
+
+    name = "transform.gpu.map_nested_forall_to_threads"
+    target = operand_def(AnyOpType)
+    block_dims = prop_def(DenseArrayBase.constr(i64))
+    grids = result_def(AnyOpType)
+    assembly_format = f"$target `block_dims` `=` $block_dims {_TYPES}"
+
+
+@irdl_op_definition
+class WarpDistributeOp(IRDLOperation):
+    """Deals vectors to a block's threads in turn. Shuffles, and then shared memory, finish a reduction."""
+
+    name = "transform.vector.warp_distribute"
+    target = operand_def(AnyOpType)
+    num_threads = opt_prop_def(DenseArrayBase.constr(i64))
+    vector_sizes = opt_prop_def(DenseArrayBase.constr(i64))
+    unroll = opt_attr_def(IntegerAttr)
+    resident = opt_attr_def(IntegerAttr)
+    assembly_format = (
+        "$target (`num_threads` $num_threads^)? (`vector_sizes` $vector_sizes^)? attr-dict `:` type($target)"
+    )
+
+
+@irdl_op_definition
+class PromoteOp(IRDLOperation):
+    """Gives operands a tile of their own, in shared memory or registers, which `copies` fill or drain."""
+
+    name = "transform.structured.promote"
+    target = operand_def(AnyOpType)
+    positions = prop_def(DenseArrayBase.constr(i64), prop_name="operands_to_promote")
+    promoted = result_def(AnyOpType)
+    copies = result_def(AnyOpType)
+    assembly_format = f"$target `operands_to_promote` `=` $operands_to_promote {_TYPES}"
+
+
+@irdl_op_definition
+class CallLibraryOp(IRDLOperation):
+    """Offers a plain product to cuBLAS. The rest of the script says what runs where that declines."""
+
+    name = "transform.device.call_library"
+    target = operand_def(AnyOpType)
+    fallback = result_def(AnyOpType)
+    assembly_format = f"$target {_TYPES}"
+
+
+@irdl_op_definition
 class ApplyPatternsOp(IRDLOperation):
     name = "transform.apply_patterns"
     target = operand_def(AnyOpType)
@@ -201,6 +259,7 @@ Transform = Dialect(
             VectorizeOp,
             BufferizeOp,
         ),
+        *(MapForallToBlocksOp, MapNestedForallToThreadsOp, WarpDistributeOp, PromoteOp, CallLibraryOp),
         *(ApplyPatternsOp, CanonicalizationOp, FoldUnitExtentDimsOp, BubbleUpReshapesOp),
     ],
     list(transform.Transform.attributes),

@@ -4,11 +4,15 @@ from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.transform import NamedSequenceOp
 
+from fusile.codegen.gpu import strategy as device_strategy
+from fusile.codegen.gpu.steps import DeviceInterpreter
 from fusile.codegen.strategy import write_script
-from fusile.codegen.transforms.interpreter import apply_script
+from fusile.codegen.transforms.interpreter import Interpreter
+from fusile.dialects import gpu
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.scalar import declare_callees
 from fusile.errors import CompileError, ScheduleError
+from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine
 
 ANY_KERNEL = "__transform_main"
@@ -30,7 +34,7 @@ def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
     return scripts
 
 
-def schedule(module: ModuleOp, machine: Machine, text: str | None = None) -> None:
+def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device: Gpu | None = None) -> None:
     """Scripts that are in the module already count as the user's. Those applied end up in a nested module."""
     if not any(isinstance(op, linalg.GenericOp | linalg.FillOp) for op in module.walk()) and text is None:
         return  # there are no kernels, or they have been scheduled already
@@ -41,8 +45,16 @@ def schedule(module: ModuleOp, machine: Machine, text: str | None = None) -> Non
     applied = []
     for kernel in kernels_of(module):
         name = kernel.sym_name.data
-        script = given.get(name) or given.get(ANY_KERNEL) or write_script(kernel, machine)
-        apply_script(script, kernel, machine)
+        if device is None or gpu.WHY_HOST in kernel.attributes:
+            script = (
+                given.get(name)
+                or (None if device else given.get(ANY_KERNEL))
+                or write_script(kernel, machine)
+            )
+            Interpreter(kernel, machine).apply(script)
+        else:
+            script = given.get(name) or given.get(ANY_KERNEL) or device_strategy.write_script(kernel, device)
+            DeviceInterpreter(kernel, device).apply(script)
         applied.append(script)
     scripts = [script if script.parent is None else script.clone() for script in dict.fromkeys(applied)]
     if scripts and module.ops.first is not None:

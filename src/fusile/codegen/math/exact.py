@@ -79,7 +79,24 @@ def fmod(m: Floats, a: Value, b: Value) -> Value:
     # The remainder is representable, so the FMA is exact. The quotient may have rounded up by one.
     rest = m.fma(-quotient, divisor, dividend)
     result = m.times_sign((rest < 0).select(rest + divisor, rest), a)
-    return libm.patch(m, result, (quotient >= 2.0**m.fraction_bits) | m.isinf(b), "fmod", a, b)
+    return libm.patch(m, result, (quotient >= 2.0**m.fraction_bits) | m.isinf(b), "fmod", _long_fmod, a, b)
+
+
+def _long_fmod(m: Floats, a: Value, b: Value) -> Value:
+    """Long division, for one lane. Every step is exact."""
+    code, is_invalid = m.code, ~m.isfinite(a) | ~(m.abs(b) > 0)
+    rest, divisor = code.variable(is_invalid.select(0, m.abs(a))), is_invalid.select(1, m.abs(b))
+    multiple = code.variable(divisor)
+    with code.forever() as done:
+        with code.when(multiple.get() * 2 > rest.get()):
+            code.jump(done)
+        multiple.set(multiple.get() * 2)
+    with code.forever() as done:
+        with code.when(rest.get() < divisor):
+            code.jump(done)
+        rest.set((rest.get() < multiple.get()).select(rest.get(), rest.get() - multiple.get()))
+        multiple.set(multiple.get() * 0.5)
+    return is_invalid.select(math.nan, m.times_sign(rest.get(), a))
 
 
 def _signs_differ(rest: Value, divisor: Value) -> Value:

@@ -102,7 +102,7 @@ def expm1(m: Floats, x: Value) -> Value:
 
 
 def expit(m: Floats, x: Value) -> Value:
-    if m.lanes == 1:
+    if m.lanes == 1 and m.has_libm:
         decay = exp(m, -m.abs(x))
         return (x < 0).select(decay, 1) / (decay + 1)
     # Both sides of the ratio are scaled up, and the division alone makes a subnormal result.

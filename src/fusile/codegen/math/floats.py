@@ -22,6 +22,7 @@ class Floats:
         self.sign_bit = 1 << (self.width - 1)
         self.smallest_normal = 2.0 ** (1 - self.bias)
         self.has_nan_maximum = machine.architecture == "aarch64"  # one instruction that propagates NaN
+        self.has_libm = machine.architecture != "gpu"
         # Adding this rounds to an integer, and leaves that integer in the low bits of the sum.
         self.rounder = 1.5 * 2.0**self.fraction_bits
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 from fusile.codegen.math.floats import Floats
-from fusile.lowlevel.code import I8, Value
+from fusile.lowlevel.code import I8, Code, Value
 
 Function = TypeVar("Function", bound=Callable[..., Value])
 
@@ -31,8 +31,22 @@ def call(m: Floats, name: str, *arguments: Value, only: Value | None = None) -> 
     return slots[0].load(m.type, align=16)
 
 
-def patch(m: Floats, result: Value, mask: Value, name: str, *arguments: Value) -> Value:
-    """`result`, with the lanes in `mask` taken from the C function instead."""
+def _call_own(m: Floats, name: str, write: Callable[..., Value], *arguments: Value) -> Value:
+    """Out of line, because it is long and rare."""
+    symbol = f"fusile_{name}{m.width}"
+    if symbol not in m.code.module.globals:
+        code = Code(m.code.module, symbol, m.type, [m.type] * len(arguments), exported=False)
+        code.function.attributes.add("noinline")
+        code.ret(write(Floats(m.machine, code.arguments[0]), *code.arguments))
+    return m.code.call(symbol, m.type, *arguments)
+
+
+def patch(
+    m: Floats, result: Value, mask: Value, name: str, own: Callable[..., Value], *arguments: Value
+) -> Value:
+    """`result`, with the lanes in `mask` taken from the C function instead, or on a device from `own`."""
+    if not m.has_libm:
+        return m.repair(mask, result, lambda: _call_own(m, name, own, *arguments))
     return m.repair(mask.any(), result, lambda: mask.select(call(m, name, *arguments, only=mask), result))
 
 
@@ -42,7 +56,7 @@ def for_scalars(name: str, *, and_without_fma: bool = False) -> Callable[[Functi
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def dispatch(m: Floats, *arguments: Value) -> Value:
-            if m.lanes == 1 or (and_without_fma and not m.machine.has_fma):
+            if m.has_libm and (m.lanes == 1 or (and_without_fma and not m.machine.has_fma)):
                 return call(m, name, *arguments)
             return function(m, *arguments)
 

@@ -1,8 +1,9 @@
 """Circular functions and their inverses."""
 
 import math
+from functools import partial
 
-from fusile.codegen.math import coefficients, libm
+from fusile.codegen.math import coefficients, far_angles, libm
 from fusile.codegen.math.exponential import nearest_multiple
 from fusile.codegen.math.floats import Floats
 from fusile.lowlevel.code import Value
@@ -23,9 +24,17 @@ def _patch_large(m: Floats, x: Value, **results: Value) -> list[Value]:
     limit = _largest_angle(m)
 
     def patched() -> list[Value]:
-        return [libm.patch(m, result, m.abs(x) >= limit, name, x) for name, result in results.items()]
+        return [
+            libm.patch(m, result, m.abs(x) >= limit, name, partial(_of_far_angle, name), x)
+            for name, result in results.items()
+        ]
 
     return m.branch(m.any_beyond(x, limit), lambda: list(results.values()), patched)
+
+
+def _of_far_angle(name: str, m: Floats, x: Value) -> Value:
+    sine, cosine = _sin_cos_after_quarter_turns(m, x, *far_angles.quarter_turns(m, x))
+    return m.isinf(x).select(math.nan, sine if name == "sin" else cosine if name == "cos" else sine / cosine)
 
 
 def _sine_after_half_turns(m: Floats, x: Value, half_turns: Value, parity: Value) -> Value:
@@ -60,7 +69,12 @@ def _moderate_sin_cos(m: Floats, x: Value) -> tuple[Value, Value]:
     first, second, third = (-part / 2 for part in _PI_PARTS[m.width])
     product, product_low = m.exact_product(n, m.value(second))
     r, low = m.exact_sum(m.fma(n, first, a), product)
-    low = low + m.fma(n, third, product_low)
+    return _sin_cos_after_quarter_turns(m, x, r, low + m.fma(n, third, product_low), quadrant)
+
+
+def _sin_cos_after_quarter_turns(
+    m: Floats, x: Value, r: Value, low: Value, quadrant: Value
+) -> tuple[Value, Value]:
     square = r * r
     parabola, loss = m.exact_sum(1, square * -0.5)
     sine = r + m.fma(square * r, m.polynomial(square, coefficients.SIN), low * parabola)
@@ -74,7 +88,7 @@ def _moderate_sin_cos(m: Floats, x: Value) -> tuple[Value, Value]:
 
 
 def sin_cos(m: Floats, x: Value) -> list[Value]:
-    if m.lanes == 1 or not m.machine.has_fma:
+    if m.has_libm and (m.lanes == 1 or not m.machine.has_fma):
         return [sin(m, x), cos(m, x)]
     sine, cosine = _moderate_sin_cos(m, x)
     return _patch_large(m, x, sin=sine, cos=cosine)

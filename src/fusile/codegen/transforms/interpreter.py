@@ -29,31 +29,33 @@ _PATTERNS: dict[type[Operation], Callable[[Operation], dict[Operation, Operation
 }
 
 
-def apply_script(script: NamedSequenceOp, kernel: func.FuncOp, machine: Machine) -> None:
-    """Whatever the script leaves in `linalg` form becomes scalar loops."""
-    if len(script.body.blocks) != 1 or len(script.body.block.args) != 1:
-        raise ScheduleError(f"@{script.sym_name.data} must take one handle, the kernel")
-    try:
-        _Interpreter(kernel, machine).run(script.body.block, [kernel])
-    except (Declined, ScheduleError) as reason:
-        raise ScheduleError(f"in @{script.sym_name.data}: {reason}") from None
-    for op in reversed(list(kernel.walk())):
-        if op.parent is not None and (nest := Structured.of(op)) is not None:
-            vectorizing.lower(nest, Vectors())
-
-
-def _nests(payload: Iterable[Operation]) -> list[Structured]:
+def nests_in(payload: Iterable[Operation]) -> list[Structured]:
     nests = [Structured.of(op) for op in payload]
     if None in nests:
         raise Declined("the handle holds something other than linalg.generic and linalg.fill")
     return [nest for nest in nests if nest is not None]
 
 
-class _Interpreter:
+class Interpreter:
     def __init__(self, kernel: func.FuncOp, machine: Machine) -> None:
         self.kernel, self.machine = kernel, machine
         self.handles: dict[SSAValue, Payload] = {}
         self.stale: dict[SSAValue, str] = {}
+
+    def apply(self, script: NamedSequenceOp) -> None:
+        if len(script.body.blocks) != 1 or len(script.body.block.args) != 1:
+            raise ScheduleError(f"@{script.sym_name.data} must take one handle, the kernel")
+        try:
+            self.run(script.body.block, [self.kernel])
+            self._finish()
+        except (Declined, ScheduleError) as reason:
+            raise ScheduleError(f"in @{script.sym_name.data}: {reason}") from None
+
+    def _finish(self) -> None:
+        """Whatever the script leaves in `linalg` form becomes scalar loops."""
+        for op in reversed(list(self.kernel.walk())):
+            if op.parent is not None and (nest := Structured.of(op)) is not None:
+                vectorizing.lower(nest, Vectors())
 
     def run(self, block: Block, root: Payload, *, suppress: bool = False, tidy: bool = False) -> None:
         if len(block.args) != 1:
@@ -125,8 +127,11 @@ class _Interpreter:
             case YieldOp():
                 pass
             case _:
-                raise ScheduleError(f"`{step.name}` is not a step that Fusile interprets")
+                return self._step_for_target(step, *operands)
         return []
+
+    def _step_for_target(self, step: Operation, *operands: Payload) -> Sequence[Payload]:
+        raise ScheduleError(f"`{step.name}` is not a step that Fusile interprets for this target")
 
     def _tile(self, step: transform.Tiling, payload: Payload) -> Sequence[Payload]:
         if (given := step.tile_sizes or step.num_threads) is None or (step.tile_sizes and step.num_threads):
@@ -135,7 +140,7 @@ class _Interpreter:
         limits = [each.value.data if each else 0 for each in (step.min_points, step.max_tiles, step.max_size)]
         if not all(0 <= number < _LARGEST_TILE for number in (*numbers.values(), *limits)):
             raise ScheduleError(f"`{step.name}` has a size that is negative or too large")
-        nests, splits = _nests(payload), isinstance(step, transform.SplitReductionOp)
+        nests, splits = nests_in(payload), isinstance(step, transform.SplitReductionOp)
         parallel = not isinstance(step, transform.TileUsingForOp)
         for nest in nests:
             if not numbers or max(numbers) >= nest.rank:
@@ -169,7 +174,7 @@ class _Interpreter:
         tiles, place = Tiles.of(loops[0]), {op: number for number, op in enumerate(self.kernel.walk())}
         fused = Payload()
         # The last first, so that each producer's readers are in the loop before it is.
-        for nest in _nests(sorted(producers, key=place.__getitem__, reverse=True)):
+        for nest in nests_in(sorted(producers, key=place.__getitem__, reverse=True)):
             if not tiles.loop.is_ancestor(nest.op):
                 tiling.fuse(nest, tiles)
             self._consume(step, [nest.op])
@@ -192,8 +197,8 @@ class _Interpreter:
                 f"`{step.name}` takes one vector size, up to {_MOST_LANES}, "
                 f"and `unroll` up to {_MOST_UNROLL}; both powers of two"
             )
-        nests = _nests(payload)
-        if any(nest.is_ordered or max(wide) >= nest.rank for nest in nests if wide):
+        nests = nests_in(payload)
+        if any(nest.is_ordered or nest.has_loops or max(wide) >= nest.rank for nest in nests if wide):
             raise Declined("the operation scatters, or has no such axis")
         self._consume(step, payload)
         for nest in reversed(nests):  # a reduction takes its fill with it

@@ -205,7 +205,7 @@ def _shift_indices(nest: Structured, axis: int, offset: SSAValue) -> None:
             op.result.replace_uses_with_if(shifted, lambda use: use.operation is not shifted.owner)  # noqa: B023
 
 
-def _root(buffer: SSAValue) -> SSAValue:
+def root_of(buffer: SSAValue) -> SSAValue:
     while isinstance(op := buffer.owner, memref.SubviewOp | memref.ExpandShapeOp):
         buffer = op.operands[0]
     return buffer
@@ -217,10 +217,10 @@ def touched(op: Operation) -> tuple[set[SSAValue], set[SSAValue]]:
     for each in op.walk():
         if isinstance(each, memref.SubviewOp | memref.ExpandShapeOp | memref.ReinterpretCastOp):
             continue
-        buffers = [_root(operand) for operand in each.operands if isinstance(operand.type, MemRefType)]
+        buffers = [root_of(operand) for operand in each.operands if isinstance(operand.type, MemRefType)]
         used.update(buffers)
         if isinstance(each, linalg.GenericOp | linalg.FillOp):
-            written.update(map(_root, each.outputs))
+            written.update(map(root_of, each.outputs))
         elif not each.results:
             written.update(buffers)
     return written, used
@@ -234,8 +234,8 @@ def _shared_axis(nest: Structured, tiles: Tiles) -> int:
 
     def fits(axis: int) -> bool:
         for buffer, axes in zip(nest.op.operands, nest.maps):
-            if _root(buffer) in dependent:
-                if axis not in axes or {cut for cut in cuts if _root(cut[0]) is _root(buffer)} != {
+            if root_of(buffer) in dependent:
+                if axis not in axes or {cut for cut in cuts if root_of(cut[0]) is root_of(buffer)} != {
                     (buffer, axes.index(axis))
                 }:
                     return False
@@ -244,7 +244,9 @@ def _shared_axis(nest: Structured, tiles: Tiles) -> int:
                     isinstance(user, memref.SubviewOp) and tiles.offset in user.operands for user in direct
                 ):
                     return False
-        return _same_size(nest.extent(axis), tiles.extent) and dependent <= set(map(_root, nest.op.operands))
+        return _same_size(nest.extent(axis), tiles.extent) and dependent <= set(
+            map(root_of, nest.op.operands)
+        )
 
     found = next((axis for axis in range(nest.rank) if fits(axis)), None)
     if found is None:

@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import kernel, routine, scalar, upstream
+from fusile.dialects.analysis import is_inside
 from fusile.dialects.kernel import COMBINERS, LANES, REDUCTION_KINDS, UNROLL, Structured, Writer
 from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import BOOL, INT64, DType, identity
@@ -59,7 +60,7 @@ def _call_panel(nest: Structured) -> bool:
 
 
 @functools.cache
-def _reduction_kind(meaning: Meaning) -> Attribute:
+def reduction_kind(meaning: Meaning) -> Attribute:
     kinds = REDUCTION_KINDS[meaning.name]
     name = (
         kinds
@@ -160,7 +161,7 @@ class _Lowering:
         (meaning, _), writer = self.combiners[place], self.writers[self.parallel]
         if self.axis is not None and self.nest.reduced[self.axis]:
             total = writer.value(
-                vector.ReductionOp, [total], scalar.type_of(meaning.result), kind=_reduction_kind(meaning)
+                vector.ReductionOp, [total], scalar.type_of(meaning.result), kind=reduction_kind(meaning)
             )
         start = None if fill is None else scalar.constant_value(fill.operands[0])
         if start is None or start.tobytes() != identity(meaning.name, meaning.result).tobytes():
@@ -237,6 +238,11 @@ class _Lowering:
         if isinstance(op, linalg.IndexOp):
             axis = op.dim.value.data
             self.items[op.result] = _Item(self.positions[axis], self._depth([axis]), counts=axis == self.axis)
+            return
+        if op.regions:
+            outer = (each for inner in op.walk() for each in inner.operands if not is_inside(each, op))
+            copy = self.writers[-1].add(op.clone({each: self._item(each).value for each in outer}))
+            self.items[op.results[0]] = _Item(copy.results[0], len(self.blocks))
             return
         items = [self._item(operand) for operand in op.operands]
         in_order = isinstance(op, memref.StoreOp | memref.LoadOp) and self.nest.is_ordered

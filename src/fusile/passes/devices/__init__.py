@@ -1,0 +1,1 @@
+"""The passes for a program whose target is a device."""

@@ -1,0 +1,150 @@
+"""The `place` stage for a device: marks each kernel for it or for the host, and inserts the transfers.
+
+The user has asked for the device, so moving the arguments and the results is not held against it. Kernels stay
+on the host only where the device cannot run them, or where its latency would be paid over and over.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterable, Iterator
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr, UnitAttr
+from xdsl.ir import Operation
+
+from fusile.codegen.scripts import stages_of
+from fusile.codegen.work import UNKNOWN_TRIPS, own_work
+from fusile.dialects import array, gpu, kernel, scalar, sparse
+from fusile.dialects.analysis import Aliases, argument_note, effects, estimate, host_function
+from fusile.dialects.poly import Poly, product
+from fusile.lowlevel.gpus import Gpu
+from fusile.passes.devices.rows import outline_row_sums
+from fusile.passes.devices.transfers import insert_transfers
+
+# Rough nanoseconds.
+_LAUNCH, _ROUND_TRIP, _PYTHON_OPERATION = 8000, 15_000, 400
+_HOST_POINT, _DEVICE_POINT, _NUMPY_SPARSE_POINT, _TRANSFERRED_ELEMENT = 0.5, 0.01, 5, 0.5
+_TOLERATED_LOSS = 2_000_000
+
+
+def place(module: ModuleOp, device: Gpu, *, by_cost: bool = True) -> None:
+    main = host_function(module)
+    outline_row_sums(module)
+    kernels = {each.sym_name.data: each for each in kernel.kernels_of(module)}
+    launches = [op for op in main.walk() if isinstance(op, array.LaunchOp)]
+    reasons = {op: why for op in launches if (why := _obstacle(kernels[op.form.kernel], device))}
+    aliases = Aliases(main)
+    if by_cost and not any(argument_note(each, gpu.ON_DEVICE) for each in main.args):
+        reasons = _too_costly(main, [op for op in launches if op not in reasons], aliases) | reasons
+    _mark(module, kernels, launches, reasons)
+    insert_transfers(main, {op for op in launches if op not in reasons}, aliases)
+
+
+def _obstacle(function: func.FuncOp, device: Gpu) -> str | None:
+    if any(nest.is_ordered for nest in stages_of(function)):
+        return "a scatter must visit its points in order"
+    if (
+        sum(16 if isinstance(each.type, MemRefType) else 8 for each in function.args)
+        > device.parameter_bytes // 2
+    ):
+        return "it has too many arguments for the device"
+    meanings = filter(None, map(scalar.meaning_of, function.walk()))
+    dtypes = {dtype for meaning in meanings for dtype in (*meaning.operands, meaning.result)}
+    if not device.has_exact_float32 and any(dtype.char in "efF" for dtype in dtypes):
+        return "the device does not round float32 as NumPy does"
+    return None
+
+
+def _loops_around(op: Operation) -> Iterator[array.LoopOp]:
+    """Innermost first."""
+    while (outer := op.parent_op()) is not None:
+        if isinstance(op := outer, array.LoopOp):
+            yield op
+
+
+def _repeats(loops: Iterable[array.LoopOp]) -> int:
+    return math.prod(
+        UNKNOWN_TRIPS if op.form.trips is None else max(1, estimate(op.form.trips)) for op in loops
+    )
+
+
+def _memory_classes(op: Operation, aliases: Aliases) -> set[object]:
+    return {key for accesses in effects(op) for each in accesses for key in aliases.classes(each.buffer)}
+
+
+def _groups(launches: list[array.LaunchOp], aliases: Aliases) -> list[tuple[list[Operation], set[object]]]:
+    """Kernels that share memory go to the same side, with the memory that they use."""
+    groups: list[tuple[list[Operation], set[object]]] = []
+    for op in launches:
+        members, memory = list[Operation]([op]), _memory_classes(op, aliases)
+        for other in [group for group in groups if group[1] & memory]:
+            groups.remove(other)
+            members, memory = other[0] + members, memory | other[1]
+        groups.append((members, memory))
+    return groups
+
+
+def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Aliases) -> dict[Operation, str]:
+    reasons, total_gain = dict[Operation, str](), 0.0
+    others = [op for op in main.walk() if not op.regions and op not in launches]
+    touching = [(op, classes) for op in others if (classes := _memory_classes(op, aliases))]
+    for members, memory in _groups(launches, aliases):
+        saved = (estimate(own_work(op)) * (_HOST_POINT - _DEVICE_POINT) - _LAUNCH for op in members)
+        gain = sum(each * _repeats(_loops_around(op)) for each, op in zip(saved, members))
+        shared = {loop for op in members for loop in _loops_around(op)}
+        for op in (op for op, classes in touching if classes & memory):
+            if loops := [loop for loop in _loops_around(op) if loop in shared]:
+                gain -= _repeats(loops) * (_ROUND_TRIP + _TRANSFERRED_ELEMENT * _elements_moved(op, loops[0]))
+        if gain < -_TOLERATED_LOSS:
+            reasons |= dict.fromkeys(
+                members, "in this loop, launches and transfers would cost more than its work"
+            )
+        else:
+            total_gain += max(gain, 0)
+    if sum(_repeats(_loops_around(op)) * _python_time(op) for op in others) > total_gain + _TOLERATED_LOSS:
+        return dict.fromkeys(
+            launches, "most of the work is not for a device, and needs a native host program"
+        )
+    return reasons
+
+
+def _elements_moved(op: Operation, loop: array.LoopOp) -> int:
+    if isinstance(op, array.LoadOp | array.StoreOp) and next(_loops_around(op)) is loop:
+        return 1
+    buffers = {each.buffer for accesses in effects(op) for each in accesses}
+    return sum(max(0, estimate(product(array.layout(each).shape))) for each in buffers)
+
+
+def _python_time(op: Operation) -> float:
+    slow = isinstance(op, sparse.ComputeOp)
+    return _PYTHON_OPERATION + (_NUMPY_SPARSE_POINT * estimate(own_work(op)) if slow else 0)
+
+
+def _mark(
+    module: ModuleOp,
+    kernels: dict[str, func.FuncOp],
+    launches: list[array.LaunchOp],
+    reasons: dict[Operation, str],
+) -> None:
+    """A device's strategies need finer sizes than a CPU's, so each kernel is named again."""
+    marked: dict[str, func.FuncOp] = {}
+    for op in launches:
+        original, why = kernels[op.form.kernel], reasons.get(op)
+        sizes = [
+            abs(estimate(each)) if isinstance(each, Poly) and parameter.type == scalar.INDEX else 0
+            for each, parameter in zip(op.form.arguments, original.args)
+        ]
+        content = repr((op.form.kernel, why or [size.bit_length() for size in sizes])).encode()
+        name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
+        op.form = op.form._replace(kernel=name)
+        if name not in marked:
+            copy = marked[name] = original.clone()
+            copy.sym_name = StringAttr(name)
+            if why:
+                copy.attributes[gpu.WHY_HOST] = StringAttr(why)
+            else:
+                likely = kernel.integers(*(min(size, 2**40) for size in sizes))
+                copy.attributes |= {gpu.DEVICE: UnitAttr(), kernel.LIKELY_SIZES: likely}
+    for original in kernels.values():
+        module.body.block.erase_op(original)
+    module.body.block.insert_ops_after(list(marked.values()), host_function(module))

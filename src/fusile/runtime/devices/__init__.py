@@ -1,0 +1,1 @@
+"""Runs compiled kernels on CUDA GPUs and OpenCL devices. See docs/devices.md."""

@@ -1,0 +1,43 @@
+"""LLVM IR to PTX."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+
+_TRIPLE = "nvptx64-nvidia-cuda"
+
+
+@functools.cache
+def _target_machine(architecture: str) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    return llvm.Target.from_triple(_TRIPLE).create_target_machine(cpu=architecture, opt=2)
+
+
+def llvm_text(module: Any, name: str, threads: int) -> str:
+    """Knowing the size of a block, `ptxas` never takes more registers than a launch can have."""
+    lines = str(module).splitlines()
+    header = next(number for number, line in enumerate(lines) if line.startswith("define") and name in line)
+    lines[header] += f' convergent "nvvm.reqntid"="{threads}"'
+    return "\n".join(lines) + "\n"
+
+
+def optimised(sources: Sequence[str], architecture: str) -> Any:
+    context, target = llvm.create_context(), _target_machine(architecture)
+    module, *others = (llvm.parse_assembly(source, context) for source in sources or [""])
+    for other in others:
+        module.link_in(other)
+    module.triple, module.data_layout = _TRIPLE, str(target.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_vectorization = tuning.slp_vectorization = False
+    builder = llvm.create_pass_builder(target, tuning)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def ptx(sources: Sequence[str], architecture: str) -> str:
+    """LLVM gives every float operation a rounding mode, which forbids `ptxas` to contract it."""
+    return str(_target_machine(architecture).emit_assembly(optimised(sources, architecture)))
