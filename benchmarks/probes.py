@@ -74,7 +74,7 @@ def cached_call():
 
 def extra_memory(name):
     function, args = _workload(name)
-    return _peak_growth(
+    return peak_growth(
         function, [array[:64] if len(array) == len(args[0]) else array for array in args], args
     )
 
@@ -82,10 +82,10 @@ def extra_memory(name):
 def attention_memory(length):
     function, _ = _workload("attention")
     short, long = ([np.ones((1, each, 64), np.float32) for _ in range(3)] for each in (512, length))
-    return _peak_growth(function, short, long)
+    return peak_growth(function, short, long)
 
 
-def _peak_growth(function, small_args, args):
+def peak_growth(function, small_args, args):
     """The growth of the resident set's peak, which sees native scratch memory as well as arrays."""
     import ctypes
     import re

@@ -11,6 +11,7 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import (
     as_extent,
     cut_evenly,
+    either,
     in_parallel,
     picked,
     read_at,
@@ -124,7 +125,7 @@ def sum_repeats(offsets: Any, columns: Any, values: Any) -> Any:
         for entry in _entries(offsets, row):
             column, value = _word(columns, entry), read_at(values, entry)
             slot += np.int64((column != last) & (last >= 0))
-            total, last = total + value if column == last else value, column
+            total, last = either(column == last, total + value, value), column
             emit(slot, column, total, True)
         return slot + np.int64(last >= 0)
 
@@ -146,7 +147,7 @@ def merge(combine: Any, left: Any, right: Any, index_dtype: Any, dtype: Any) -> 
         while (mine < my_end) & (theirs < their_end):
             a, b = _word(left[1], mine), _word(right[1], theirs)
             x, y = read_at(left[2], mine), read_at(right[2], theirs)
-            slot = put(slot, np.minimum(a, b), x if a <= b else zero, y if b <= a else zero)
+            slot = put(slot, np.minimum(a, b), either(a <= b, x, zero), either(b <= a, y, zero))
             mine, theirs = mine + np.int64(a <= b), theirs + np.int64(b <= a)
         for entry in span_of(mine, my_end):
             slot = put(slot, _word(left[1], entry), read_at(left[2], entry), zero)

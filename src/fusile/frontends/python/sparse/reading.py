@@ -72,3 +72,14 @@ def read_sparse(inputs: Inputs, slot: int, thing: Any, name: str) -> Sparse | No
     )
     inputs.freeze(rows, columns)
     return Sparse(layout, flavour == "matrix", structure, transposed, data, arrays, slot, is_shared=True)
+
+
+def claims_order(inputs: Inputs, matrix: Sparse) -> bool:
+    """Whether an input's flags make SciPy take it for canonical, and so neither look nor sort."""
+    flags = (
+        ["has_canonical_format"]
+        if matrix.format == "coo"
+        else ["_has_canonical_format", "_has_sorted_indices"]
+    )
+    slot = matrix.slot
+    return slot is not None and all(inputs.read(sig.Attribute(slot, flag)) is True for flag in flags)

@@ -11,6 +11,7 @@ from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.sparse import checking, structures
 from fusile.frontends.python.sparse.products import along
+from fusile.frontends.python.sparse.reading import claims_order
 from fusile.frontends.python.sparse.values import Dressed, Sparse
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Unsupported, Value, python_int
@@ -51,7 +52,7 @@ def _total(t: Tracer, matrix: Sparse, values: Array, summed: int | None) -> Valu
 def _sum(t: Tracer, matrix: Sparse, axis: Value = None) -> Value:
     if axis is None and matrix.dtype.kind in "biu" and matrix.dtype.itemsize < 8:
         matrix = structures.summed_repeats(t, matrix)  # repeats add up in the narrow type
-    elif axis is None:
+    elif axis is None and not claims_order(t.inputs, matrix):
         checking.note_sorting(t.b, matrix)
     elif matrix.was_sorted and matrix.dtype.kind in "biu":
         checking.require_canonical(t.b, matrix)

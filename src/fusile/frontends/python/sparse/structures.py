@@ -8,6 +8,7 @@ from fusile.dialects.poly import Poly
 from fusile.frontends import elementwise
 from fusile.frontends.python import operators, registry
 from fusile.frontends.python.sparse import checking
+from fusile.frontends.python.sparse.reading import claims_order
 from fusile.frontends.python.sparse.values import Sparse, Structure, new_matrix, new_structure
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Value, python_int
@@ -98,6 +99,8 @@ def compressed(t: Tracer, matrix: Sparse, transposed: bool) -> Sparse:
 def summed_repeats(t: Tracer, matrix: Sparse, *, in_place: bool = True) -> Sparse:
     """What `sum_duplicates` would leave. SciPy calls that before whatever is not linear."""
     if in_place:
+        if claims_order(t.inputs, matrix):
+            return checking.observed(t.b, matrix)
         checking.note_sorting(t.b, matrix)
     return in_order(t, matrix, matrix.format == "csc")
 

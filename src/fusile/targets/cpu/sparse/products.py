@@ -10,7 +10,7 @@ from fusile.targets.cpu.sparse.routine import Strided, Writer
 
 _CHAINS = 4  # sums that one long row keeps apart, to hide the latency of adding
 _LONG_ROW = 32
-_LOOK_AHEAD = 8  # entries
+_ROWS_AHEAD, _ELEMENTS_AHEAD = 8, 48
 
 
 def _lanewise(number: Number, change: Callable[[Value], Value]) -> Number:
@@ -46,10 +46,8 @@ class _Strip:
         return _lanewise(number, lambda part: part.splat(self.lanes))
 
     def look_ahead(self, matrix: Strided, entry: Value) -> None:
-        """No hardware prefetcher can guess the next rows."""
-        columns = self.w.columns
-        later = columns.index((entry + _LOOK_AHEAD).min(columns.shape[0] - 1))
-        memory.prefetch(matrix.at(later, self.first), len(self) * self.lanes * matrix.dtype.itemsize)
+        size = len(self) * self.lanes * matrix.dtype.itemsize
+        self.w.look_ahead(entry, _ROWS_AHEAD, lambda column: matrix.at(column, self.first), size)
 
     def without_idle_lanes(self, numbers: list[Number]) -> list[Number]:
         if (active := self._vectors[-1].active) is None:
@@ -97,6 +95,7 @@ def _multiply_vector(w: Writer) -> None:
     code, (_, columns, target, values, dense) = w.code, w.views
 
     def add_term(total: Slot, entry: Value) -> None:
+        w.look_ahead(entry, _ELEMENTS_AHEAD, dense.at)
         total.set(w.multiply_add(total.get(), values.get(entry), dense.get(columns.index(entry))))
 
     with w.segments() as (row, start, stop):
@@ -138,6 +137,7 @@ def multiply_transposed(w: Writer) -> None:
         with w.segments() as (row, start, stop):
             factor = dense.get(row)
             with code.range(start, stop) as entry:
+                w.look_ahead(entry, _ELEMENTS_AHEAD, target.at)
                 column = columns.index(entry)
                 target.set(w.multiply_add(target.get(column), values.get(entry), factor), column)
         return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from fusile.codegen.math import Number
 from fusile.dialects import sparse
 from fusile.dialects.analysis import estimate
 from fusile.dialects.array import Scalar, View, dtype_of
+from fusile.dialects.poly import product
 from fusile.lowlevel.code import I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64, DType
@@ -33,6 +34,7 @@ class Routine(NamedTuple):
     compressed: bool = True
     lanes: int = 1
     vectors: int = 1  # the dense rows' likely width; any other is only slower
+    looks_ahead: bool = False  # what the columns index is likely to outgrow the cache
 
     @property
     def symbol(self) -> str:
@@ -56,7 +58,9 @@ def routine_of(op: sparse.ComputeOp | sparse.SplitOp, machine: Machine) -> Routi
     dtype = dtype_of(op.form.target)
     lanes = machine.vector_bytes // max(4, dtype.itemsize)
     vectors = min(_MOST_VECTORS // memory.part_count(dtype), max(1, -(-estimate(op.entry_width) // lanes)))
-    return Routine(op.form.kind, layouts, op.form.combine, op.form.pattern.compressed, lanes, vectors)
+    scattered = sum(estimate(product(view.shape)) for view, role in op.views if role is sparse.Role.COLUMN)
+    is_far = scattered * dtype.itemsize > machine.l2_bytes
+    return Routine(op.form.kind, layouts, op.form.combine, op.form.pattern.compressed, lanes, vectors, is_far)
 
 
 class Strided:
@@ -99,7 +103,7 @@ class Writer:
             self.views.append(Strided(self.rest, layout))
             self.rest = self.rest.at(1 + 2 * len(layout.strides), I64)
         self.rows, self.columns = self.views[:2]
-        self.dtype = self.views[-1].dtype
+        self.dtype, self.last_entry = self.views[-1].dtype, self.columns.shape[0] - 1
 
     @contextmanager
     def segments(self) -> Iterator[tuple[Value, Value, Value]]:
@@ -114,6 +118,11 @@ class Writer:
             stop = rows.index(row + 1) - base
             yield row, start.get(), stop
             start.set(stop)
+
+    def look_ahead(self, entry: Value, distance: int, place: Callable[[Value], Value], size: int = 1) -> None:
+        """Prefetch for a later entry's column, which no hardware can guess."""
+        if self.routine.looks_ahead:
+            memory.prefetch(place(self.columns.index((entry + distance).min(self.last_entry))), size)
 
     def constant(self, number: object, lanes: int = 1) -> Number:
         return math.constant(self.code, self.dtype, number, lanes)
