@@ -5,31 +5,22 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr, UnitAttr
 
 from fusile import compiler, pipeline, report
-from fusile.dialects import gpu
-from fusile.dialects.analysis import argument_note, host_function, memory_of, source_line
+from fusile.dialects import gpu, snapshot
+from fusile.dialects.analysis import Aliases, argument_note, effects, host_function, memory_of, source_line
 from fusile.dialects.kernel import kernels_of
 from fusile.errors import CompileError
 from fusile.frontends.python.regions import Trace
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
+from fusile.parts import Observer, run_stages
 from fusile.report import Line
 from fusile.runtime import signature as sig
 from fusile.runtime.devices import foreign
 from fusile.runtime.devices.kernels import DeviceCode
 from fusile.targets.gpu import linking
-from fusile.targets.gpu.linking import emit_variant
-
-__all__ = [
-    "compile_module",
-    "emit_variant",
-    "line_notes",
-    "note_device_arrays",
-    "report_failure",
-    "uses_device",
-]
 
 _IN_PYTHON = {"native loop": "loop on the host", "native code": "scalar code on the host"}
 
@@ -56,15 +47,32 @@ def uses_device(module: ModuleOp) -> bool:
     return holds_arrays or any(map(gpu.is_for_device, kernels_of(module)))
 
 
-def compile_module(module: ModuleOp, options: Options) -> DeviceCode | None:
+def compile_module(
+    module: ModuleOp, settings: pipeline.Settings, first: str = "parse", after: Observer = lambda *_: None
+) -> DeviceCode | None:
     """None if nothing is for the device. The program is then better compiled for the CPU alone."""
-    settings = compiler.settings_for(options)
-    pipeline.run(module, settings, until="place")
+    run_stages(module, settings, first, "place", after)
     if not uses_device(module):
         return None
-    pipeline.run(module, settings, after="place")
+    run_stages(module, settings, "schedule", "ukernels", after)
     assert settings.gpu is not None
     return linking.device_code(module, settings.machine, settings.gpu)
+
+
+def compile_part(
+    module: ModuleOp, settings: pipeline.Settings, after: Observer
+) -> tuple[ModuleOp, DeviceCode | None]:
+    """For a part of a script that has been through `represent`. It works on a copy, and gives that too."""
+    module, _ = snapshot.loads(snapshot.dumps(module))
+    host_function(module).attributes[gpu.IS_PART] = UnitAttr()
+    return module, compile_module(module, settings, "fuse", after)
+
+
+def written_slots(module: ModuleOp) -> frozenset[int]:
+    main = host_function(module)
+    aliases = Aliases(main)
+    origins = {origin for write in effects(main).writes for origin in aliases.origins(write.buffer)}
+    return frozenset(slot for each in origins if (slot := argument_note(each, "slot")) is not None)
 
 
 def line_notes(trace: Trace, options: Options) -> dict[Line, list[str]]:

@@ -8,7 +8,6 @@ import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fusile.device_programs import DeviceProgram
 from fusile.errors import CompileError, DeviceError
 from fusile.hosted import MISSED, Code, Entry, Record, Variants, entry_with_regions, finished, number_words
 from fusile.lowlevel.gpus import CUDA, Gpu
@@ -20,6 +19,7 @@ from fusile.runtime.devices.calls import Call, queue_for
 from fusile.runtime.devices.guards import Guards
 from fusile.runtime.devices.kernels import DeviceCode
 from fusile.specialiser import Specialiser
+from fusile.targets.gpu.programs import DeviceProgram
 
 if TYPE_CHECKING:
     from fusile.frontends.python.regions import Trace
@@ -103,7 +103,7 @@ class _Offloader(Variants):
         return super().missed(args, kwargs)
 
     def compiled(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Record | None:
-        from fusile import device_compiler
+        from fusile import compiler, device_compiler
 
         earlier = [
             None if self._guards(record).match(args, kwargs) is None else record.shapes
@@ -114,7 +114,7 @@ class _Offloader(Variants):
 
         def lower(trace: Trace) -> _Compiled:
             on_device = device_compiler.note_device_arrays(trace)
-            code = device_compiler.compile_module(trace.module, self.options)
+            code = device_compiler.compile_module(trace.module, compiler.settings_for(self.options))
             return _Compiled(code, _extents(trace.signature, trace.objects), on_device)
 
         with foreign.seen_as_ndarrays(self._takes_arrays):

@@ -80,11 +80,10 @@ def check_stage(name: str) -> None:
         raise ValueError(f"there is no stage {name!r}; choose from {', '.join([*STAGES, *EMITTERS])}")
 
 
-def run(module: ModuleOp, settings: Settings, until: str | None = None, after: str | None = None) -> None:
-    """Run the stages that follow `after`, up to and including `until`. `FUSILE_VERIFY` checks each result."""
-    names = list(STAGES)
-    for name in names[names.index(after) + 1 if after else 0 :]:
-        STAGES[name](module, settings)
+def run(module: ModuleOp, settings: Settings, until: str | None = None) -> None:
+    """Run the stages up to and including `until`. With `FUSILE_VERIFY` set, check the IR after each."""
+    for name, stage in STAGES.items():
+        stage(module, settings)
         if os.environ.get("FUSILE_VERIFY"):
             module.verify()
         if name == until:

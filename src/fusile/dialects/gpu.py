@@ -34,7 +34,7 @@ X = gpu.DimensionAttr(gpu.DimensionEnum.X)
 DEVICE = "fusile.device"  # on a kernel, and on a load or a store of one element, that the device serves
 WHY_HOST = "fusile.why_host"  # on a kernel that stays on the host
 ON_DEVICE = "on_device"  # on an argument of the host function that is a device's array
-RESULTS_STAY = "results_stay"  # on a host function whose caller can take results on either side
+IS_PART = "is_part"  # on a host function whose arguments and results may be on either side
 SPACE, WORKGROUP, PRIVATE = "fusile.address_space", "workgroup", "private"  # on a `memref.alloca` in a launch
 # On an `scf.for` from 0 by 1: so many trips may run interleaved, and any beyond its end do nothing.
 INTERLEAVE = "fusile.interleave"

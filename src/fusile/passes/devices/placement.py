@@ -85,6 +85,8 @@ def _groups(launches: list[array.LaunchOp], aliases: Aliases) -> list[tuple[list
 
 
 def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Aliases) -> dict[Operation, str]:
+    # A part of a script may run any number of times, so it has to gain each time.
+    tolerated = 0 if gpu.IS_PART in main.attributes else _TOLERATED_LOSS
     reasons, total_gain = dict[Operation, str](), 0.0
     others = [op for op in main.walk() if not op.regions and op not in launches]
     touching = [(op, classes) for op in others if (classes := _memory_classes(op, aliases))]
@@ -95,10 +97,8 @@ def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Alia
         for op in (op for op, classes in touching if classes & memory):
             if loops := [loop for loop in _loops_around(op) if loop in shared]:
                 gain -= _repeats(loops) * (_ROUND_TRIP + _TRANSFERRED_ELEMENT * _elements_moved(op, loops[0]))
-        if gain < -_TOLERATED_LOSS:
-            reasons |= dict.fromkeys(
-                members, "in this loop, launches and transfers would cost more than its work"
-            )
+        if gain < -tolerated:
+            reasons |= dict.fromkeys(members, "launches and transfers would cost more than its work")
         else:
             total_gain += max(gain, 0)
     if sum(_repeats(_loops_around(op)) * _python_time(op) for op in others) > total_gain + _TOLERATED_LOSS:

@@ -40,13 +40,15 @@ class _Transfers:
             for each in (*op.results, *(op.regions[0].block.args if op.regions else ()))
         )
         self.memories = {memory_of(each) for each in _buffers(values)}
-        self.written = {memory_of(each.buffer) for op in main.body.block.ops for each in effects(op).writes}
         self.targets: dict[int, list[SSAValue]] = {}  # what the jumps to each label assign
         self.arrivals: dict[int, Stale] = {}
         self.inserting = True
 
     def run(self) -> None:
-        self._block(self.main.body.block, frozenset((each, not home) for each, home in self.homes.items()))
+        stale = {(each, not home) for each, home in self.homes.items()}
+        if gpu.IS_PART in self.main.attributes:
+            stale |= set(self.homes.items())
+        self._block(self.main.body.block, frozenset(stale))
 
     def _block(self, block: Block, stale: Stale) -> None:
         for op in list(block.ops):
@@ -145,7 +147,7 @@ class _Transfers:
 
     def _leave(self, op: array.LeaveOp, stale: Stale) -> None:
         """Results go where the arguments came from. After a failed check, the run time sees to that."""
-        if op.form.exit < 0 or gpu.RESULTS_STAY in self.main.attributes:
+        if op.form.exit < 0 or gpu.IS_PART in self.main.attributes:
             return
         for buffer in _buffers(op.form.words):
             if memory_of(buffer) not in self.homes:

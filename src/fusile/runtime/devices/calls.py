@@ -10,7 +10,7 @@ from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.devices import cuda, discovery, foreign
 from fusile.runtime.devices.foreign import Foreign, Layout
-from fusile.runtime.devices.mirrors import Buffer, Mirror, bytes_at
+from fusile.runtime.devices.mirrors import ABSENT, Buffer, Mirror, bytes_at
 from fusile.runtime.devices.queues import Block, Queue
 
 _ALIGNMENT = 16
@@ -105,7 +105,7 @@ class Call:
         self, leaf: sig.ArrayResult, buffer: Buffer, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> Any:
         mirror, owner, dtype = buffer.mirror, buffer.owner, matching.live_dtype(leaf)
-        if mirror.size < 0:
+        if owner is ABSENT:
             return None
         if buffer.whole and owner is not None and tuple(getattr(owner, "shape", shape)) == shape:
             if self.model is not None or owner.dtype == dtype:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fusile.errors import Position
 from fusile.lowlevel.gpus import Gpu
 from fusile.runtime import cache
 from fusile.runtime.devices.queues import Block, Launcher, Queue
@@ -31,6 +32,7 @@ class DeviceCode(NamedTuple):
 
     text: str  # the host program
     constants: dict[str, Any]
+    positions: tuple[Position | None, ...]  # of each of its lines
     on_device: tuple[KernelCode, ...]
     on_host: tuple[str, ...]
     objects: tuple[bytes, ...]  # the machine code of those

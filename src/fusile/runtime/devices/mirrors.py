@@ -18,6 +18,8 @@ from fusile.runtime.devices.queues import Block, Bytes, Queue
 Elements: TypeAlias = np.ndarray[Any, Any]
 DType: TypeAlias = np.dtype[Any]
 
+ABSENT = object()  # as an owner
+
 
 def bytes_at(address: int, size: int, owner: object) -> Bytes:
     interface = {"version": 3, "typestr": "|u1", "shape": (size,), "data": (address, False)}
@@ -102,6 +104,10 @@ class Mirror:
         if not self.references:
             self.host = self.block = self._array = None
 
+    def keep(self) -> None:
+        """From now on it lasts as long as something refers to it, whatever a program counts."""
+        self.references = math.inf
+
 
 class Buffer:
     """A pointer into a mirror. `owner` is the caller's array that it came from, or else what was allocated."""
@@ -129,6 +135,12 @@ class Buffer:
             return np.ndarray(shape, self.dtype, np.empty(1, self.dtype), 0, steps)
         return np.ndarray(shape, self.dtype, self.mirror.download(), self.start + offset * size, steps)
 
+    def table(self, offsets: Any) -> tuple[Elements, Any]:
+        """A flat array that covers the offsets, and their places in it."""
+        start, spare = divmod(self.start, self.dtype.itemsize)
+        count = (self.mirror.size - spare) // self.dtype.itemsize
+        return self.view(-start, [count], [1]), offsets + start
+
     def peek(self, offset: int) -> Any:
         """One element, from whichever side has it."""
         if self.mirror.on_host:
@@ -151,16 +163,16 @@ class Allocator:
     """The `memory` of a host program."""
 
     def __init__(self, queue: Queue) -> None:
-        self._queue = queue
+        self.queue = queue
 
     def allocate(self, dtype: DType, shape: Sequence[int], order: Sequence[int], *_: object) -> Buffer:
         size = math.prod(shape) * dtype.itemsize
         if size >= 2**63:
             raise MemoryError(f"an array of shape {tuple(shape)} is too large")
-        mirror = Mirror(self._queue, size, 1)
+        mirror = Mirror(self.queue, size, 1)
         mirror.form = dtype, shape, order
         return Buffer(mirror, 0, dtype, None, True)
 
     def absent(self, dtype: DType) -> Buffer:
         """A value that nothing will look at."""
-        return Buffer(Mirror(self._queue, -1), 0, dtype)
+        return Buffer(Mirror(self.queue, 0), 0, dtype, ABSENT)

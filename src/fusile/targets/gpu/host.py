@@ -13,17 +13,20 @@ from fusile.dialects import array, gpu
 from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import Pointer, Scalar, dtype_of
 from fusile.dialects.poly import product
+from fusile.errors import Position
 from fusile.targets.python_expressions import tuple_of
 from fusile.targets.python_host import HostEmitter
 
 
-def host_source(function: func.FuncOp, on_device: Collection[str]) -> tuple[str, dict[str, Any]]:
-    """The text, and the constants that it names. `on_device` are the names of kernels."""
+def host_source(
+    function: func.FuncOp, on_device: Collection[str]
+) -> tuple[str, dict[str, Any], tuple[Position | None, ...]]:
+    """The text, the constants that it names, and each line's origin. `on_device` are the names of kernels."""
     emitter = _Emitter(on_device)
     with emitter.function("main(inputs, queue, memory)", function):
         for argument in function.args:
             emitter.line(f"{emitter.name(argument)} = inputs[{argument_note(argument, 'word')}]")
-    return emitter.text, emitter.constants
+    return emitter.text, emitter.constants, tuple(line.position for line in emitter.lines)
 
 
 class _Emitter(HostEmitter):

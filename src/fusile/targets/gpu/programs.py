@@ -12,12 +12,14 @@ from fusile.runtime.devices.queues import Queue
 from fusile.runtime.kernel_calls import load_kernels
 from fusile.targets.reference.namespace import NAMES
 
+CODE_NAME = "<fusile device program>"
+
 
 def _emit(code: KernelCode, number: int, variant: Variant) -> str:
     with compiling():
-        from fusile import device_compiler
+        from fusile.targets.gpu.linking import emit_variant
 
-        return device_compiler.emit_variant(code, number, variant)
+        return emit_variant(code, number, variant)
 
 
 class DeviceProgram:
@@ -29,7 +31,8 @@ class DeviceProgram:
             **kernels,
             **load_kernels(code.objects, code.on_host, threads),
         }
-        exec(compile(code.text, "<fusile host>", "exec"), namespace)
+        exec(compile(code.text, CODE_NAME, "exec"), namespace)
+        self.positions = code.positions
         self._main = np.errstate(all="ignore")(namespace["main"])
 
     def __call__(self, inputs: Sequence[Any], queue: Queue) -> tuple[int, tuple[Any, ...]]:
