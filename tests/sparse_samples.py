@@ -1,4 +1,4 @@
-"""Sparse matrices with the features that kernels get wrong: empty rows, stored zeros, disorder and repeats."""
+"""Sparse matrices with what kernels get wrong: empty rows, stored zeros, disorder and repeats."""
 
 import contextlib
 import sys

@@ -61,8 +61,8 @@ class _Results:
                 return self.leaf(sig.Passed(value.slot))
             case Sparse():
                 data = checking.observed(self.b, value).data
-                members = data, *value.index_arrays, *map(python_int, value.shape)
-                return self._part(value.class_name, *map(self.add, members))
+                held = data, *value.index_arrays, *map(python_int, value.shape)
+                return self._part(value.class_name, *map(self.add, held))
             case Dressed(dense, class_name):
                 return self._part(class_name, self.add(dense))
             case tuple():

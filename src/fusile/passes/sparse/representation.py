@@ -119,7 +119,7 @@ class _Chooser:
         if (row - top, column, width) != (axis(int(flipped)), axis(int(not flipped)), matrix.shape[1]):
             return None
         matrix = matrix._replace(flipped=flipped)
-        return matrix if (top, height) == (0, matrix.shape[0]) else matrix.rows(w, top, height)
+        return matrix if top == 0 and height == matrix.shape[0] else matrix.rows(w, top, height)
 
     def _hand_over(self, op: host.CallOp) -> None:
         w = Writer(op, INT64)
@@ -176,12 +176,13 @@ class _Chooser:
         return False
 
     def _compressed(self, op: _Product, w: Writer, matrix: View, other: View) -> Stored | None:
-        """Before the outermost loop that leaves the matrix alone, if that or the product's width repays it."""
+        """Before the outermost loop that leaves it alone, if that or the product's width repays it."""
         assert self.inference is not None
         sparsity, symmetric = self.inference.of(matrix)
         if sparsity >= 1 or estimate(product(matrix.shape)) < _LEAST_COMPRESSED:
             return None
-        place, outer = op, op.parent_op()
+        place: Operation = op
+        outer = op.parent_op()
         while isinstance(outer, array.LoopOp | array.ScopeOp) and self._is_invariant(matrix, outer):
             place, outer = outer if isinstance(outer, array.LoopOp) else place, outer.parent_op()
         if place is op and estimate(product(other.shape[1:])) < _REUSE_TO_REPAY:
@@ -224,7 +225,7 @@ class _Chooser:
             )
             return stored.row_totals(w, matrix, values).through(view.shape, [view.indices[1 - fixed[-1]]])
 
-        def with_lines(form: object) -> object:
+        def with_lines(form: Any) -> Any:
             if isinstance(form, View):
                 return line(form)
             return tuple(map(with_lines, form)) if type(form) is tuple else form
@@ -289,7 +290,7 @@ class _Chooser:
         self._replace(op, w, array.MapOp.of(target, "convert", (found,)))
 
 
-def _keeps_zeros(form: array.Map, matrices: dict[View, Stored]) -> bool:
+def _keeps_zeros(form: array.Map, matrices: dict[Operand, Stored]) -> bool:
     """Whether the result is zero wherever all of these operands are."""
     target, name, operands = form
     dtype, is_lenient = dtype_of(target), all(each.skips_zeros for each in matrices.values())

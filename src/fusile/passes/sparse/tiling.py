@@ -56,7 +56,7 @@ def _make_rows_contiguous(op: sparse.ComputeOp) -> None:
 
 class _Span(NamedTuple):
     first: Poly
-    count: Poly
+    length: Poly
 
 
 def _resized(shape: array.Shape, number: int, extent: Poly) -> array.Shape:
@@ -200,7 +200,7 @@ class _Tiler:
             if (lane := self.private.get(buffer)) is not None:
                 assert isinstance(buffer.owner, array.AllocOp)
                 shape, order = buffer.owner.form
-                shape = _resized(shape, lane.dimension, spans[lane.role].count)
+                shape = _resized(shape, lane.dimension, spans[lane.role].length)
                 scratch[buffer] = w.add(array.AllocOp.of(shape, order, results=[buffer.type])).results[0]
             form: tuple[Any, ...]
             if isinstance(op, sparse.ComputeOp):

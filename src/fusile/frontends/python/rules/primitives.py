@@ -47,13 +47,13 @@ def _word(t: Tracer, number: Value) -> Poly:
 
 
 @primitive
-def read_at(t: Tracer, vector: Array, position: Value) -> Value:
+def read_at(t: Tracer, vector: Value, position: Value) -> Value:
     """`vector[position]`, where the caller knows the position to be in range."""
     return views.load(t.b, Array(vector.view.through((), [_word(t, position)])))
 
 
 @primitive
-def write_at(t: Tracer, vector: Array, position: Value, value: Value) -> None:
+def write_at(t: Tracer, vector: Value, position: Value, value: Value) -> None:
     """`vector[position] = value` likewise, with no check of the value's range either."""
     scalar = t.b.convert(elementwise.number(t.b, value).scalar, vector.dtype)
     t.b.version += 1

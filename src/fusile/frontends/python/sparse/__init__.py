@@ -1,1 +1,1 @@
-"""`scipy.sparse`, and the `numpy.matrix` that its older classes give. Each module adds its rules on import."""
+"""Rules for `scipy.sparse`, and for the `numpy.matrix` that its older classes give."""

@@ -1,4 +1,4 @@
-"""Elementwise operations on sparse matrices. Each gives the format and the stored positions that SciPy does."""
+"""Elementwise operations on sparse matrices, with the format and the stored positions that SciPy gives."""
 
 from collections.abc import Callable
 
@@ -26,9 +26,9 @@ _MIRRORED = {
     "greater": "less",
     "greater_equal": "less_equal",
 }
-ZERO_KEEPING_METHODS = (
-    "sin tan arcsin arctan sinh tanh arcsinh arctanh rint sign expm1 log1p deg2rad rad2deg floor ceil trunc sqrt"
-).split()
+# Methods that keep zeros. NumPy applies a ufunc of the first kind to any object by calling its method.
+_BY_UFUNC = "sin tan arcsin arctan sinh tanh arcsinh arctanh rint expm1 log1p deg2rad rad2deg sqrt"
+_ONLY_METHODS = "sign floor ceil trunc"
 
 
 def _dense(t: Tracer, value: Value) -> Array:
@@ -214,10 +214,10 @@ def _method(ufunc: np.ufunc) -> Callable[..., Value]:
 
 
 rule("sparse.absolute", "sparse builtins.abs", "sparse numpy.absolute")(_method(np.absolute))
-for _name in ZERO_KEEPING_METHODS:
-    # NumPy applies a ufunc to an object by calling the method of the same name, with these exceptions.
-    _by_ufunc = [] if _name in ("sign", "floor", "ceil", "trunc") else [f"sparse numpy.{_name}"]
-    rule(f"sparse.{_name}()", *_by_ufunc)(_method(getattr(np, _name)))
+for _name in _BY_UFUNC.split():
+    rule(f"sparse.{_name}()", f"sparse numpy.{_name}")(_method(getattr(np, _name)))
+for _name in _ONLY_METHODS.split():
+    rule(f"sparse.{_name}()")(_method(getattr(np, _name)))
 
 
 @rule("sparse.power()")

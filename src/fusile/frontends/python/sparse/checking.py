@@ -15,6 +15,8 @@ from fusile.frontends.values import Array, Unsupported, Value, python_int
 from fusile.operations import BOOL, INT64
 from fusile.runtime.signature import Status
 
+BAD_OFFSETS = "a sparse matrix's `indptr` must have an offset per row, rising from 0 to the number of entries"
+
 
 @contextmanager
 def _where_it_was_made(b: Builder, structure: Structure) -> Iterator[None]:
@@ -80,10 +82,7 @@ def require_valid(b: Builder, structure: Structure) -> None:
             last = _extreme(b, "maximum", rows)
             ascending = _none(b, elementwise.ufunc(b, "greater", *_neighbours(b, rows)))
             ends = b.test("equal", _extreme(b, "minimum", rows), ZERO), b.test("less_equal", last, entries)
-            message = (
-                "a sparse matrix's `indptr` must rise from 0 to the length of `indices` and `data`, by rows"
-            )
-            b.raise_unless(_all(b, ascending, *ends, *lengths), ValueError, message)
+            b.raise_unless(_all(b, ascending, *ends, *lengths), ValueError, BAD_OFFSETS)
             b.raise_unless(in_range, ValueError, "a sparse matrix's `indices` must lie in range({})", width)
             b.restart_unless(b.test("equal", last, entries))
         else:

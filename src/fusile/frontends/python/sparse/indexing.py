@@ -15,7 +15,6 @@ from fusile.frontends.values import Array, Unsupported, Value, is_number, python
 from fusile.operations import BOOL, INT64
 
 _ALWAYS_CHECKED = 1 << 16  # entries; of a larger matrix only the chosen rows are checked, as they are used
-_BAD_OFFSETS = "a sparse matrix's `indptr` must rise from 0 to the length of `indices` and `data`, by rows"
 
 
 def _is_everything(key: Value) -> bool:
@@ -25,17 +24,11 @@ def _is_everything(key: Value) -> bool:
 def _before_choosing_rows(t: Tracer, matrix: Sparse) -> None:
     """Checking all of a large matrix would cost more than a few of its rows do."""
     b, structure = t.b, matrix.structure
-    entries = structure.columns.shape[0]
-    if (
-        structure.unchecked_data is None
-        or matrix.was_sorted
-        or b.facts.nonnegative(_ALWAYS_CHECKED - entries)
-    ):
-        checking.observed(b, matrix)
-    elif not (
-        b.facts.equal(matrix.data.shape[0], entries)
-        and b.facts.equal(structure.rows.shape[0], structure.shape[0] + 1)
-    ):
+    entries, offsets = structure.columns.shape[0], structure.rows.shape[0]
+    has_right_lengths = b.facts.equal(matrix.data.shape[0], entries) and b.facts.equal(
+        offsets, structure.shape[0] + 1
+    )
+    if matrix.was_sorted or not has_right_lengths or b.facts.nonnegative(_ALWAYS_CHECKED - entries):
         checking.observed(b, matrix)
 
 
@@ -68,7 +61,9 @@ def _row_range(t: Tracer, matrix: Sparse, top: Poly, height: Poly) -> Sparse:
     start, stop = b.poly(first.scalar), b.poly(end.scalar)
     if matrix.structure.unchecked_data is not None:
         rising = b.both(b.test("less_equal", ZERO, start), b.test("less_equal", start, stop))
-        b.raise_unless(b.both(rising, b.test("less_equal", stop, columns.shape[0])), ValueError, _BAD_OFFSETS)
+        b.raise_unless(
+            b.both(rising, b.test("less_equal", stop, columns.shape[0])), ValueError, checking.BAD_OFFSETS
+        )
     count = _extent(t, t.binary("subtract", end, first), _likely_entries(t, matrix.structure, height))
     chosen = [
         elementwise.copy(b, Array(each.view.through([count], [axis(0) + start])))
@@ -94,7 +89,7 @@ def _listed_rows(t: Tracer, matrix: Sparse, rows: Array) -> Sparse:
             t.binary("subtract", python_int(columns.shape[0]), stops),
         )
         least = b.poly(views.load(b, reductions.reduce(b, "reduce_minimum", margins, [0])).scalar)
-        b.raise_unless(b.test("greater_equal", least, ZERO), ValueError, _BAD_OFFSETS)
+        b.raise_unless(b.test("greater_equal", least, ZERO), ValueError, checking.BAD_OFFSETS)
     new = structures.run(t, "offsets", counts, INT64)
     count = _extent(t, operators.get_item(t, new, -1), _likely_entries(t, matrix.structure, rows.shape[0]))
     shifts = t.binary("subtract", starts, Array(new.view._replace(shape=rows.shape)))

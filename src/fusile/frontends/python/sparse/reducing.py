@@ -77,6 +77,7 @@ def _extreme(name: str) -> Callable[..., Value]:
         in_place = summed is None or matrix.format == ("csr" if summed else "csc")
         ordered = structures.summed_repeats(t, matrix, in_place=in_place)
         values, (height, width) = ordered.values, map(python_int, matrix.shape)
+        found: Value
         if summed is None:
             found = views.load(b, reductions.reduce(b, f"reduce_{name}", values, [0]))
             is_full = t.binary(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fusile.codegen import math
 from fusile.codegen.math import Number
@@ -124,7 +124,7 @@ class Writer:
         if self.routine.looks_ahead:
             memory.prefetch(place(self.columns.index((entry + distance).min(self.last_entry))), size)
 
-    def constant(self, number: object, lanes: int = 1) -> Number:
+    def constant(self, number: Any, lanes: int = 1) -> Number:
         return math.constant(self.code, self.dtype, number, lanes)
 
     def apply(self, name: str, left: Number, right: Number, dtype: DType | None = None) -> Number:
