@@ -6,13 +6,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array, host, sparse
-from fusile.dialects.analysis import Aliases, blocks_in, effects, escapes, host_function
+from fusile.dialects.analysis import Aliases, blocks_in, effects, escapes, host_function, is_inside, memory_of
 from fusile.dialects.array import Access, BufferType, Operand, View
 from fusile.dialects.poly import Poly, product
 from fusile.passes.fusion.inlining import is_only_writer
 from fusile.passes.loops import optimise_loops
 
 _COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp, array.MatmulReduceOp, sparse.ComputeOp)
+_MOST_REMEMBERED = 64  # temporaries; keeps compile time linear, and an old one from living on
 
 
 def simplify(module: ModuleOp) -> None:
@@ -50,14 +51,21 @@ def _share_temporaries(block: Block, aliases: Aliases) -> None:
                 buffer.replace_all_uses_with(known[key][0])
             else:
                 known[key] = buffer, reads
-        elif writes:
+                if len(known) > _MOST_REMEMBERED:
+                    del known[next(iter(known))]
+        elif written := {write.buffer for write in writes if not _is_local(write.buffer, op)}:
+            read = {read.buffer for _, reads in known.values() for read in reads}
+            stale = {each for each in read if any(aliases.may_alias(each, write) for write in written)}
             known = {
                 key: entry
                 for key, entry in known.items()
-                if not any(
-                    aliases.may_alias(write.buffer, read.buffer) for write in writes for read in entry[1]
-                )
+                if stale.isdisjoint(each.buffer for each in entry[1])
             }
+
+
+def _is_local(buffer: SSAValue, op: Operation) -> bool:
+    memory = memory_of(buffer)
+    return isinstance(memory.owner, array.AllocOp) and is_inside(memory, op)
 
 
 def _move_reshapes_up(block: Block) -> None:

@@ -6,11 +6,12 @@ from contextlib import contextmanager
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
 
-from fusile.dialects import array, host, snapshot
+from fusile.dialects import snapshot
 from fusile.dialects.host import position_of
 from fusile.frontends.daphne import script
-from fusile.passes.split.costs import compile_time
+from fusile.passes.split.costs import MICROSECOND, MILLISECOND, STATEMENTS, compile_time, python_time
 from fusile.runtime import cache
 from fusile.runtime import signature as sig
 from fusile.runtime.scripts import timing
@@ -21,10 +22,8 @@ from fusile.scripts.settings import Settings
 from fusile.scripts.stored import CODE_NAME, StoredScript
 from fusile.scripts.tiers import Plan
 
-_NOTHING_TO_OPTIMISE = (
-    *(ModuleOp, func.FuncOp, host.CallOp, host.InvokeOp, host.ReturnOp),
-    *(array.ApplyOp, array.CallOp, array.CheckOp, array.LeaveOp),
-)
+_SMALL_STATEMENT = 30 * MICROSECOND
+_TO_BUILD_LINE = 3 * MILLISECOND // 10  # of the generated Python
 
 
 def build(key: str, request: Request, settings: Settings) -> StoredScript:
@@ -40,11 +39,12 @@ def build(key: str, request: Request, settings: Settings) -> StoredScript:
 def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, key: str) -> StoredScript:
     """`key` stands for all that the module was made from."""
     explain(settings, "parse", module)
-    if settings.explain or not all(isinstance(op, _NOTHING_TO_OPTIMISE) for op in module.walk()):
+    if settings.explain or settings.products_by_blas or any(map(_gains_from_whole_stages, module.walk())):
         run_whole_stages(module, settings)
     emitter = ScriptEmitter(module, settings)
     text, boundaries = emitter.text, emitter.boundaries
     explain(settings, "split", text)
+    live = module, (boundaries, tuple(exits))
     return StoredScript(
         identity=cache.key(key, text),
         seen={},
@@ -54,8 +54,18 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
         constants=emitter.constants,
         failures=tuple(way_out.finish for way_out in exits),
         plans=tuple(Plan(compile_time(each.ops), position_of(each.ops[0])) for each in boundaries),
-        snapshot=snapshot.dumps(module, (boundaries, tuple(exits))) if boundaries else b"",
+        build_time=len(emitter.lines) * _TO_BUILD_LINE,
+        snapshot=snapshot.dumps(*live) if boundaries else b"",
+        live=live,
     )
+
+
+def _gains_from_whole_stages(op: Operation) -> bool:
+    """Work on small matrices does not: if it proves hot, its part goes through the stages."""
+    if op.dialect_name() not in ("array", "builtin", "func", "host"):
+        return True
+    time = python_time([op]).constant if isinstance(op, STATEMENTS) else 0
+    return time is None or time > _SMALL_STATEMENT
 
 
 def run_whole_stages(module: ModuleOp, settings: Settings) -> None:
@@ -68,8 +78,7 @@ def run_whole_stages(module: ModuleOp, settings: Settings) -> None:
     for stage in names[1 : names.index("represent") + 1]:
         for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
             with _as_main(function, module) as alone:
-                if stage != "represent" or settings.selects_operators:
-                    run_stages(alone, pipeline_settings(settings), stage, stage)
+                run_stages(alone, pipeline_settings(settings), stage, stage)
                 if stage == "represent":
                     prepare_for_split(alone, settings)
         explain(settings, stage, module)

@@ -138,7 +138,7 @@ def _add_tuning(add: Any) -> None:
     for name, words in (
         ("obj-ref-mgnt", "do not release a matrix after its last use"),
         ("ipa-const-propa", "do not propagate constants into functions"),
-        ("phy-op-selection", "compute each product as it is written"),
+        ("phy-op-selection", "keep the written grouping of products and sums"),
     ):
         add(
             f"--no-{name}",

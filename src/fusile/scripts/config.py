@@ -14,6 +14,7 @@ from fusile.options import Options
 from fusile.runtime import system
 from fusile.runtime.daphne.spelling import nearest
 from fusile.runtime.scripts.sources import read_json
+from fusile.runtime.threads import limited_to
 from fusile.scripts.settings import EXPLAINED, PART_STAGES, Mode, ProductOptions, Settings
 
 Config = Mapping[str, Any]
@@ -124,13 +125,16 @@ def settings_of(config: Config, target: str | None = None, explain: Sequence[str
     names = [*explain, *(name for key, name in _EXPLAIN_KEYS.items() if config.get(key))]
     names += ["llvm", "asm"] if config.get("debug_llvm") else []
     target = target or ("cuda" if config.get("use_cuda") or config.get("force_cuda") else None)
-    options = Options(target=target, threads=positive("numberOfThreads"))
+    options = Options(
+        target=target,
+        threads=positive("numberOfThreads"),
+        reassociate=config.get("use_phy_op_selection", True),
+    )
     options.check()
     return Settings(
         options,
         _mode(shows_parts=any(EXPLAINED[name] in PART_STAGES for name in names), target=target),
         releases=config.get("use_obj_ref_mgnt", True),
-        selects_operators=config.get("use_phy_op_selection", True),
         products=products,
         explain=tuple(name for name in dict.fromkeys(names) if EXPLAINED[name]),
     )
@@ -159,6 +163,7 @@ def applied(config: Config) -> Iterator[None]:
             import threadpoolctl
 
             stack.enter_context(threadpoolctl.threadpool_limits(config["numberOfThreads"], "blas"))
+            stack.enter_context(limited_to(config["numberOfThreads"]))
         yield
 
 

@@ -42,7 +42,8 @@ class ScriptEmitter(HostEmitter):
         self._settings, self._liveness = settings, Liveness()
         self._open: list[_Open] = []
         self._inherited: dict[SSAValue, None] = {}  # for the next block: what nothing after it needs
-        self._repeats = False
+        self._repeats = False  # the current code may run many times
+        self._promising: set[array.LoopOp] = set()
         functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
         self._symbols = {name: "main" if name == "main" else f"f{n}" for n, name in enumerate(functions)}
         for name, function in functions.items():
@@ -188,7 +189,7 @@ class ScriptEmitter(HostEmitter):
 
     def _run(self, ops: Sequence[Operation]) -> None:
         expected = forecast(ops)
-        if not self._may_pay(expected, repeats=self._repeats):
+        if not self._may_pay(expected.time):
             self.operations(ops)
             return
         block, held = self._open[-1]
@@ -201,20 +202,23 @@ class ScriptEmitter(HostEmitter):
         with self.under("else"):
             self.operations(ops)
 
-    def _may_pay(self, expected: Forecast, *, repeats: bool) -> bool:
-        least = costs.PART_CALL if repeats else NEVER_WORTHWHILE
-        time = expected.time.constant
-        return time is None or time > (0 if self._settings.mode is Mode.NATIVE else least)
+    def _may_pay(self, time: Poly) -> bool:
+        least = costs.PART_CALL if self._repeats else NEVER_WORTHWHILE
+        return time.constant is None or time.constant > (-1 if self._settings.mode is Mode.NATIVE else least)
 
     def loop(self, op: array.LoopOp) -> None:
         needed_inside = self._liveness.last_users(op.body)
         self._release([value for value in self._dying([op]) if value not in needed_inside])
-        repeats, self._repeats = self._repeats, True
+        if self._settings.mode is not Mode.PYTHON and host.is_native(op):
+            time = costs.python_time([op]) if all(map(_is_counted, op.walk())) else None
+            if time is None or self._may_pay(time):
+                self._promising.add(op)
+        repeats, self._repeats = self._repeats, op in self._promising or not host.is_native(op)
         super().loop(op)
         self._repeats = repeats
 
     def trip(self, op: array.LoopOp) -> None:
-        if self._settings.mode is not Mode.PYTHON and host.is_native(op):
+        if op in self._promising:
             counter, trips = op.body.args[0], op.form.trips
             left = ONE * costs.UNKNOWN_TRIPS if trips is None else trips - Poly.of(counter)
             self._open.append(_Open(op.body, {}))
@@ -251,6 +255,10 @@ class ScriptEmitter(HostEmitter):
             if self._settings.profiles:
                 self.line("enter_kernel(timed=None)")
             yield
+
+
+def _is_counted(op: Operation) -> bool:
+    return not isinstance(op, array.LoopOp) or op.form.trips is not None
 
 
 def _timed_name(op: Operation) -> str | None:

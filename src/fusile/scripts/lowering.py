@@ -81,9 +81,11 @@ def prepare_for_split(module: ModuleOp, settings: Settings) -> None:
 
 
 class PartCompiler:
-    def __init__(self, stored: bytes, settings: Settings) -> None:
+    def __init__(self, stored: bytes | tuple[ModuleOp, Any], settings: Settings) -> None:
         self._settings = settings
-        self._module, (self._boundaries, self._exits) = snapshot.loads(stored)
+        self._module, (self._boundaries, self._exits) = (
+            snapshot.loads(stored) if isinstance(stored, bytes) else stored
+        )
         self._aliases = functools.cache(Aliases)
 
     def __call__(self, number: int, calls: Sequence[Sequence[Any]]) -> PartCode | None:
@@ -106,7 +108,7 @@ class PartCompiler:
             function = function.parent_op()
         module, interface = outline(boundary, self._exits, self._aliases(function))
         module, settings = specialised(module, calls), pipeline_settings(self._settings)
-        run_stages(module, settings, "infer", "represent" if self._settings.selects_operators else "algebra")
+        run_stages(module, settings, "infer", "represent")
         run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
         if self._settings.profiles:
             _time_kernels(host_function(module).body.block)

@@ -31,7 +31,7 @@ _loaded: dict[tuple[str, int | None], "Script"] = {}  # the least recently used 
 class Script:
     def __init__(self, stored: StoredScript, settings: Settings) -> None:
         self.stored = stored
-        self._tiers = Tiers(stored.plans, stored.identity, stored.snapshot, settings)
+        self._tiers = Tiers(stored.plans, stored.identity, stored.live or stored.snapshot, settings)
         names = {
             **NAMES,
             **{f"p{number}": part for number, part in enumerate(self._tiers.parts)},
@@ -53,7 +53,7 @@ class Script:
         failures.fail(self.stored.failures[way_out], words)
 
     def __call__(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        self._tiers.renew_allowance()
+        self._tiers.renew_allowance(self.stored.build_time)
         with np.errstate(all="ignore"), timing.spending("execution"):
             results = _completed(self._main(*[inputs] * self._main.__code__.co_argcount))
         variables: dict[str, Any] = results[0] if results else {}

@@ -52,7 +52,6 @@ class Settings(NamedTuple):
     options: Options = Options()
     mode: Mode = Mode.WORTHWHILE
     releases: bool = True  # each matrix, after its last use
-    selects_operators: bool = True  # whether `represent` runs
     products_by_blas: bool = False
     products: ProductOptions = ProductOptions()
     profiles: bool = False

@@ -34,7 +34,9 @@ class StoredScript(NamedTuple):
     constants: dict[str, Any]
     failures: tuple[Any, ...]  # the `finish` of each exit
     plans: tuple[Plan, ...]
+    build_time: int  # by the model
     snapshot: bytes  # of the IR, from which parts are compiled
+    live: Any = None  # what that holds, in the process that has built it
 
 
 def key_of(request: Request, settings: Settings) -> str:
@@ -57,5 +59,5 @@ def stored_script(key: str, request: Request, settings: Settings) -> StoredScrip
         from fusile.scripts.building import build
 
         script = build(key, request, settings)
-        cache.append(key, pickle.dumps(script))
+        cache.append(key, pickle.dumps(script._replace(live=None)))
     return script

@@ -40,13 +40,14 @@ class Plan(NamedTuple):
 class Tiers:
     """The parts of one stored script."""
 
-    def __init__(self, plans: Sequence[Plan], identity: str, snapshot: bytes, settings: Settings) -> None:
+    def __init__(self, plans: Sequence[Plan], identity: str, snapshot: Any, settings: Settings) -> None:
         self.identity, self.settings, self._snapshot = identity, settings, snapshot
         self.allowance = _ALLOWANCE
         self.parts = [Tier(self, number, plan) for number, plan in enumerate(plans)]
 
-    def renew_allowance(self) -> None:
-        self.allowance = _ALLOWANCE
+    def renew_allowance(self, spent: int) -> None:
+        """`spent` went on the script as a whole."""
+        self.allowance = max(_ALLOWANCE - spent, _ALLOWANCE // 4)
 
     @functools.cached_property
     def compiler(self) -> Callable[[int, Sequence[Sequence[Any]]], Any]:

@@ -94,8 +94,9 @@ class Expressions:
         return "None" if value.type == OBJECT else self.item(Literal(dtype_of(value).type(0)))
 
     def view(self, view: View) -> str:
-        origin, shape, strides = view.address().origin(), view.shape, view.strides()
-        layout = self.integer(origin), self.integers(shape), self.integers(strides)
+        address = view.address()
+        strides = map(address.slope, range(len(view.shape)))
+        layout = self.integer(address.origin()), self.integers(view.shape), self.integers(strides)
         return f"{self.name(view.buffer)}.view({', '.join(layout)})"
 
     def argument(self, value: View | Scalar) -> str:

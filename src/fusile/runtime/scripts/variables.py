@@ -16,7 +16,7 @@ def given_extent(inputs: Mapping[str, Any], name: str, axis: int) -> Any:
 
 
 def given_matrix(inputs: Mapping[str, Any], name: str, layout: str) -> Any:
-    """A C-contiguous array over the same memory and, if it is strided, how the matrix lies in that; or three."""
+    """C-contiguous arrays over the same memory and, if the matrix is strided, how it lies in them."""
     matrix = inputs[name]
     if layout in ("csr", "csc"):
         return matrix.indptr, matrix.indices, matrix.data
