@@ -2,8 +2,9 @@
 
     python benchmarks/tables.py [--rows N] [--repeats N]
 
-Each run is a new process, timed from start to end, with Fusile's code cache warm. Figures are the least of the
-repeats. The targets are 1.2 times DuckDB's time and 1.5 times its peak memory.
+Each run is a new process, timed from start to end, with Fusile's code cache warm. Figures are the least
+of the repeats, except "loaded", which is one run in a process that has imported everything. The targets are 1.2
+times DuckDB's time and 1.5 times its peak memory.
 """
 
 import argparse
@@ -29,12 +30,21 @@ duckdb.sql("SET enable_progress_bar = false")
 for region, orders, items, revenue in duckdb.sql("{query} ORDER BY 1").fetchall():
     print(region, orders, items, f"{{revenue:g}}")
 """
+LOADED = """
+import time
+for _ in range(2):
+    start = time.perf_counter()
+    exec({code!r})
+print(time.perf_counter() - start)
+"""
 MAKE_FILES = """
 import duckdb
 tables = {{
-    "orders": '''SELECT i AS id, (hash(i) % 100000)::BIGINT AS customer, (hash(i, 1) % 9 + 1)::BIGINT AS quantity,
-        hash(i, 2) % 40000 / 4 AS price, 'note ' || hash(i, 3) % 1000 AS note FROM range({rows}) t(i)''',
-    "customers": "SELECT i AS id, 'name ' || i AS name, 'region_' || hash(i) % 25 AS region FROM range(100000) t(i)",
+    "orders": '''SELECT i AS id, (hash(i) % 100000)::BIGINT AS customer,
+        (hash(i, 1) % 9 + 1)::BIGINT AS quantity, hash(i, 2) % 40000 / 4 AS price,
+        'note ' || hash(i, 3) % 1000 AS note FROM range({rows}) t(i)''',
+    "customers": '''SELECT i AS id, 'name ' || i AS name, 'region_' || hash(i) % 25 AS region
+        FROM range(100000) t(i)''',
 }}
 duckdb.sql("SET enable_progress_bar = false")
 for name, query in tables.items():
@@ -69,9 +79,15 @@ def compare(format, folder, repeats):
         sys.exit(f"the results differ:\n{ours}\n{theirs}")
     runs = [[measure(arguments, folder)[1] for arguments in sides.values()] for _ in range(repeats)]
     best = [[min(figures) for figures in zip(*side)] for side in zip(*runs)]
-    for name, (seconds, cpu, memory) in zip([*sides, "Fusile, first run"], [*best, first]):
-        print(f"{format:8}{name:18}{seconds:7.2f} s{cpu:7.2f} s CPU{memory:7.0f} MiB")
-    print(f"{format:8}{'ratio':18}" + "{:8.2f}x{:8.2f}x{:14.2f}x".format(*(a / b for b, a in zip(*best))))
+    for figures, code in zip(best, [direct, "import fusile; fusile.run('report.daph', outputs=[])"]):
+        figures.append(float(measure(["-c", LOADED.format(code=code)], folder)[0].split()[-1]))
+    ratios = [ours / theirs for theirs, ours in zip(*best)]
+    print(
+        f"{format:18}"
+        + "".join(f"{title:>12}" for title in ("seconds", "CPU seconds", "peak MiB", "loaded, s"))
+    )
+    for name, figures in zip([*sides, "ratio", "Fusile, first run"], [*best, ratios, first]):
+        print(f"{name:18}" + "".join(f"{figure:12.2f}" for figure in figures))
 
 
 def main():

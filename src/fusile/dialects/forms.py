@@ -131,6 +131,12 @@ def parse_value(parser: Parser) -> SSAValue:
     return parser.expect(lambda: parse_optional_value(parser), "expected a value")
 
 
+def parse_optional_text(parser: AttrParser) -> str | None:
+    """xDSL takes a string that has both escapes and letters beyond ASCII for bytes."""
+    data = parser.parse_optional_bytes_literal()
+    return parser.parse_optional_str_literal() if data is None else data.decode(errors="surrogateescape")
+
+
 def _parse_poly(parser: Parser) -> Poly:
     total = ZERO
     while not parser.parse_optional_punctuation(">"):
@@ -161,7 +167,7 @@ def _parse_form(parser: Parser) -> Any:
         return tuple(items)
     for parse in (
         lambda: parse_optional_value(parser),
-        parser.parse_optional_str_literal,
+        lambda: parse_optional_text(parser),
         parser.parse_optional_number,
     ):
         if (found := parse()) is not None:

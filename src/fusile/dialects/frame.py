@@ -16,7 +16,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from fusile.dialects.array import Scalar, View
-from fusile.dialects.forms import FormOp, record
+from fusile.dialects.forms import FormOp, parse_optional_text, record
 from fusile.runtime.frames import plan
 from fusile.runtime.frames.schema import GENERALITY, Column, Schema
 
@@ -34,7 +34,7 @@ class FrameType(Data[Schema], TypeAttribute):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Schema:
         def column() -> Column:
-            label = parser.parse_str_literal()
+            label = parser.expect(lambda: parse_optional_text(parser), "expected a label")
             parser.parse_punctuation(":")
             if (kind := parser.parse_identifier()) not in GENERALITY:
                 parser.raise_error(f"`{kind}` is not a value type")

@@ -2,10 +2,25 @@
 
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from fusile.runtime import system
 
 MAX_THREADS = 512
+
+_CHOSEN: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@contextmanager
+def limited_to(threads: int) -> Iterator[None]:
+    """Sets `library_threads` while a script runs."""
+    token = _CHOSEN.set(min(threads, MAX_THREADS))
+    try:
+        yield
+    finally:
+        _CHOSEN.reset(token)
 
 
 def default_threads() -> int:
@@ -22,3 +37,8 @@ def grain() -> int:
     """`FUSILE_GRAIN_SIZE`: the fewest tiles that a thread takes at once."""
     text = os.environ.get("FUSILE_GRAIN_SIZE", "").strip()
     return min(max(int(text), 1), 2**31) if text.isdecimal() else 1
+
+
+def library_threads() -> int:
+    """For the libraries that a script calls."""
+    return _CHOSEN.get() or default_threads()

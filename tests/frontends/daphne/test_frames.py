@@ -64,13 +64,15 @@ def test_built_ins(prints):
             "order(f, 2, 1, true, false, false)[, 1]": "Frame(4x1, [x:double])|2.5|1.5|0.5|3.5",
             "t(order(f, 0, false, true))": "DenseMatrix(1x4, ui)|3 0 2 1",
             "cartesian(f[0:2, 2], g[0:2, 1])": "Frame(4x2, [s:s, y:i])|b 10|b 20|a 10|a 20",
-            'innerJoin(f, g, "k", "j")[, 2:]': "Frame(5x3, [s:s, j:i, y:i])|b 2 10|b 2 30|a 1 40|a 2 10|a 2 30",
-            'leftOuterJoin(f[3, ], g, "k", "j")': "Frame(1x5, [k:i, x:double, s:s, j:i, y:i])|3 3.5 c nan nan",
+            'innerJoin(f, g, "k", "j")[, 2:]': (
+                "Frame(5x3, [s:s, j:i, y:i])|b 2 10|b 2 30|a 1 40|a 2 10|a 2 30"
+            ),
+            'leftOuterJoin(f[3, ], g, "k", "j")[, 2:]': "Frame(1x3, [s:s, j:i, y:i])|c nan nan",
             "fullOuterJoin(f[1:, 0], g[0:2, 0], 0, 0)": "Frame(4x2, [k:i, j:i])|1 nan|2 2|3 nan|nan 4",
             'antiJoin(f, f[0:2, ], "k", "s", "k", "s")[, 1]': "Frame(2x1, [x:double])|2.5|3.5",
             'keys, places = semiJoin(g, f, "j", "k"); keys': "Frame(3x1, [j:i])|2|2|1",
             "t(places)": "DenseMatrix(1x3, ui)|0 2 3",
-            'sums, rows = groupJoin(f[1:, ], g, "k", "j", "y"); sums': "Frame(2x2, [k:i, SUM(y):i])|1 40|2 40",
+            's, rows = groupJoin(f[1:, ], g, "k", "j", "y"); s': "Frame(2x2, [k:i, SUM(y):i])|1 40|2 40",
             "t(rows)": "DenseMatrix(1x2, ui)|0 1",
             'groupSum(f, "s", "x")': "Frame(3x2, [s:s, SUM(x):double])|a 4|b 0.5|c 3.5",
             "intersect(f[, 0], g[, 0])": "Frame(2x1, [k:i])|1|2",
@@ -88,8 +90,11 @@ def test_views(prints):
             'if (now() < 0) registerView("v", f); sql("SELECT j FROM v")': "Frame(1x1, [j:i])|2",
             'registerView("w", g[, 1]); for (i in 1:3) registerView("w", sql("SELECT y * 2 AS y FROM w")); '
             'sql("SELECT max(y) AS y FROM w")': "Frame(1x1, [y:i])|320",
-            'total = 0; for (i in 1:2) total = total + as.scalar<si64>(sql("SELECT y FROM w LIMIT 1 OFFSET " + i)); '
-            "total": "400",
+            'registerView("u", g); for (i in 1:2) '
+            'registerView("u", sql("SELECT u.y FROM u WHERE u.y > 20")); '
+            'sql("SELECT * FROM u")': "Frame(2x1, [u.y:i])|30|40",
+            "total = 0; for (i in 1:2) "
+            'total = total + as.scalar<si64>(sql("SELECT y FROM w LIMIT 1 OFFSET " + i)); total': "400",
         }
     )
 
@@ -176,6 +181,16 @@ def test_null_in_matrices(capsys):
         ('if (now() < 0) registerView("v", g); print(sql("SELECT y FROM v"));', 3, "has not been registered"),
         ('registerView("v", g); print(sql("SELECT v.j AS a, v.y AS a FROM v"));', 3, "labels must differ"),
         ('q = "SELECT y FROM w"; print(sql(q));', 2, "query:1:15: there is no view `w`"),
+        (
+            'registerView("v", g); for (i in 1:2) { print(sql("SELECT * FROM v")); registerView("v", f); }',
+            3,
+            "labels or types have changed",
+        ),
+        (
+            'registerView("v", f); for (i in 1:2) { registerView("v", g); if (i) sql("SELECT k FROM v"); }',
+            2,
+            "no column `k`",
+        ),
         ("print(sum([1, 2], [0, 2], 2));", 3, "group 2 is out of bounds"),
     ],
 )

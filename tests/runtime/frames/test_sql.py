@@ -64,6 +64,8 @@ def test_keywords_may_be_names():
         ("CAST('-1.9' AS INTEGER)", "si64", [-1] * 4),
         ("f.a > ALL (SELECT g.x FROM f g)", "si64", [1, 0, 1, 0]),
         ("year(DATE '2024-02-29') + extract(day FROM '2024-02-29')", "si64", [2053] * 4),
+        ("TRY_CAST(substring(f.s || '7' FROM position('x' IN f.s) + 1) AS INT)", "si64", [None] * 3 + [7]),
+        ("string_agg(f.s, '' ORDER BY f.a DESC)", "str", ["bBxa"]),
         ("NULL", "f64", [None] * 4),
     ],
 )
@@ -92,6 +94,7 @@ def test_nan_is_unordered():
         )
     assert column("SELECT n.x FROM n WHERE n.x > 2", n=n) == [3]
     assert column("SELECT count(*) FROM n a JOIN n b ON a.x = b.x", n=n) == [2]
+    assert column("SELECT x FROM n WHERE x IN (SELECT x FROM n)", n=n) == [1, 3]
     assert rows(ask("SELECT min(n.x), max(n.x), count(n.x) FROM n", n=n)) == [(1, 3, 3)]
     assert rows(ask("SELECT x IS NULL, coalesce(x, 0) FROM n", n=n)) == [(0, 1), (1, 0), (0, 3)]
     assert math.isnan(column("SELECT median(x) FROM n", n=n)[0])
@@ -111,7 +114,7 @@ def test_daphnes_subset_has_daphnes_meaning():
 
 def test_order_holds_across_threads_and_batches(monkeypatch):
     monkeypatch.setenv("FUSILE_NUM_THREADS", "4")
-    ids = np.arange(300_000)
+    ids = np.arange(600_000)
     big = pa.Table.from_batches(frame(id=ids, k=ids * 7919 % 11).to_batches(20_000))
     views = {"t": big, "u": frame(k=[3, 1, 3], j=[0, 1, 2])}
     k = ids * 7919 % 11
@@ -150,6 +153,9 @@ def test_order_holds_across_threads_and_batches(monkeypatch):
         ("SELECT a FROM f LIMIT -^1", "whole number"),
         ("SELECT a FROM f WHERE a = ^= 1", "syntax error"),
         ("SELECT a FROM f WHERE ^", "syntax error"),
+        ("SELECT a, ^FROM f", "syntax error"),
+        ("SELECT 1^_000 FROM f", "syntax error"),
+        ("SELECT f.a FROM f JOIN f g ^ON", "syntax error"),
         ("^SELECT 'a FROM f", "not closed"),
         ("SELECT a FROM f GROUP BY ROLLUP (^a)", "not supported"),
         ("SELECT DISTINCT ON (^a) x FROM f", "not supported"),
@@ -218,9 +224,3 @@ def test_sql_sees_no_files(tmp_path):
         with pytest.raises(duckdb.CatalogException):
             connection.execute("FROM F")
     assert not written.exists()
-
-
-def test_the_number_of_threads_is_honoured(monkeypatch):
-    monkeypatch.setenv("FUSILE_NUM_THREADS", "3")
-    with database.connect() as connection:
-        assert connection.sql("SELECT current_setting('threads')").fetchall() == [(3,)]

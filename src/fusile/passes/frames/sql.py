@@ -25,8 +25,18 @@ def _expand_query(op: frame.SqlOp) -> None:
     from fusile.runtime.frames.sql.planning import plan_of
 
     text, names, views = op.form
-    relation = plan_of(text, names, tuple(frame.schema_of(view) or () for view in views))
-    replace(op, frame.build(relation, views, lambda new: insert_before(op, new)))
+    schemas = tuple(schema for view in views if (schema := frame.schema_of(view)) is not None)
+    if len(schemas) == len(views):
+        replace(op, frame.build(plan_of(text, names, schemas), views, lambda new: insert_before(op, new)))
+    else:  # a later trip of a loop may find other columns in a view
+        expected = tuple(map(tuple, frame.schema_of(op.results[0]) or ()))
+        late = call_before(op, "frames.late.query", views, text=text, names=names, expected=expected)
+        replace(op, _opened(op, late.results[0]))
+
+
+def _opened(op: Operation, value: SSAValue) -> SSAValue:
+    """With the type of the operation's result."""
+    return insert_before(op, frame.OpenOp.of(value, results=op.result_types)).results[0]
 
 
 def _resolve_views(module: ModuleOp, ops: list[Operation]) -> None:
@@ -36,13 +46,16 @@ def _resolve_views(module: ModuleOp, ops: list[Operation]) -> None:
     for op in ops:
         if isinstance(op, frame.ViewOp):
             name, schema = op.form.name, frame.schema_of(op.results[0])
-            found = _only_registration(op, [each for each in registrations if each.form.name == name])
-            if found is None or (schema is not None and frame.schema_of(found) != schema):
+            possible = [each for each in registrations if each.form.name == name]
+            if (found := _only_registration(op, possible)) is None:
                 looked_up.add(name)
-                columns = None if schema is None else tuple(map(tuple, schema))
-                found = call_before(op, "frames.views.find", (), name=name, schema=columns).results[0]
-                if schema is not None:
-                    found = insert_before(op, frame.OpenOp.of(found, results=op.result_types)).results[0]
+                found = call_before(op, "frames.views.find", (), name=name).results[0]
+                if schema is not None and all(
+                    frame.schema_of(each.form.source) == schema for each in possible
+                ):
+                    found = _opened(op, found)
+            elif frame.schema_of(found) != schema:
+                found = insert_before(op, frame.OpenOp.of(found, results=[host.OBJECT])).results[0]
             replace(op, found)
     if any(isinstance(op, host.CallOp) and op.form.routine == _COMPUTED_QUERY for op in ops):
         looked_up |= {op.form.name for op in registrations}

@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -16,7 +16,7 @@ from fusile.errors import ScriptError
 from fusile.runtime.frames import tables
 from fusile.runtime.frames.scalar_text import quoted
 from fusile.runtime.frames.tables import Frame
-from fusile.runtime.threads import default_threads
+from fusile.runtime.threads import library_threads
 
 _SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
@@ -27,12 +27,13 @@ _SETTINGS: dict[str, Any] = {
     "arrow_large_buffer_size": True,
     "enable_external_file_cache": False,  # it would keep a second copy of each Parquet file
 }
+_LARGE, _SMALL_SHARE = 8 << 20, 16
 _Source = tuple[int, Sequence[str], Sequence[str]]  # a `query_text.Source`
 
 
 def connect(paths: Iterable[str] = ()) -> duckdb.DuckDBPyConnection:
     """A database that can read these files and no others, and whose settings cannot be changed."""
-    connection = duckdb.connect(config=_SETTINGS | {"threads": default_threads()})
+    connection = duckdb.connect(config=_SETTINGS | {"threads": library_threads()})
     connection.execute(
         f"SET allowed_paths = [{', '.join(map(quoted, paths))}];"
         "SET enable_progress_bar = false;"
@@ -63,7 +64,11 @@ def run(
         except duckdb.Error as error:
             if wrapping and isinstance(error, duckdb.OutOfRangeException):
                 text, wrapping = wrapping, None
-            elif loaded or all(isinstance(frame, pa.Table) for frame in frames):
+            elif (
+                loaded
+                or isinstance(error, duckdb.OutOfMemoryException)
+                or all(isinstance(frame, pa.Table) for frame in frames)
+            ):
                 raise ScriptError(f"the query failed: {_cause(error)}") from None
             else:  # a scan gives up on an untidy file, which its reader either copes with or explains
                 loaded = {
@@ -80,24 +85,45 @@ def _cause(error: duckdb.Error) -> str:
     return re.sub(r"^[\w ]+ Error: | when casting from source column \w+", "", str(error).partition("\n")[0])
 
 
+class _Reading(NamedTuple):
+    """How DuckDB gets at one source."""
+
+    size: int  # in bytes, roughly
+    held: pa.Table | None = None
+    query: str = ""  # unless it is held
+    path: str = ""
+
+
+def _reading(frame: Frame, labels: Sequence[str], names: Sequence[str]) -> _Reading:
+    numbered = len(names) > len(labels)
+    if not isinstance(frame, pa.Table) and (scan := frame.query(labels or frame.schema.names[:1])):
+        items = ["*"] * bool(labels) + ["row_number() OVER ()"] * numbered
+        query = f"FROM (SELECT {', '.join(items)} FROM ({scan})) AS file({', '.join(names)})"
+        return _Reading(os.path.getsize(frame.path), query=query, path=frame.path)
+    table = tables.table_of(frame, labels)
+    positions = [tables.column_of(np.arange(table.num_rows))] if numbered else []
+    held = pa.Table.from_arrays([*table.columns, *positions], names=names)
+    return _Reading(held.nbytes, held)
+
+
 def _attempt(frames: Sequence[Frame], text: str, sources: Sequence[_Source]) -> pa.Table:
-    scans, held, paths = [], {}, []
-    for number, (operand, labels, names) in enumerate(sources):
-        frame, numbered = frames[operand], len(names) > len(labels)
-        if not isinstance(frame, pa.Table) and (scan := frame.query(labels or frame.schema.names[:1])):
-            items = ["*"] * bool(labels) + ["row_number() OVER ()"] * numbered
-            scans.append(f"t{number}({', '.join(names)}) AS (SELECT {', '.join(items)} FROM ({scan}))")
-            paths.append(frame.path)
-        else:
-            table = tables.table_of(frame, labels)
-            positions = [tables.column_of(np.arange(table.num_rows))] if numbered else []
-            held[f"t{number}"] = pa.Table.from_arrays([*table.columns, *positions], names=names)
+    readings = [_reading(frames[operand], labels, names) for operand, labels, names in sources]
+    largest = max((each.size for each in readings), default=0)
     with ExitStack() as stack:
-        if scans:
-            connection, text = stack.enter_context(connect(paths)), f"WITH {', '.join(scans)} {text}"
+        if paths := [each.path for each in readings if each.path]:
+            connection = stack.enter_context(connect(paths))
         else:
-            connection = _shared_connection(os.getpid(), threading.get_ident(), default_threads())
-        for name, table in held.items():
-            connection.register(name, table)
-            stack.callback(connection.unregister, name)
-        return connection.sql(text).to_arrow_table()
+            connection = _shared_connection(os.getpid(), threading.get_ident(), library_threads())
+        definitions = []
+        for number, (size, held, query, _) in enumerate(readings):
+            if held is not None:
+                connection.register(f"held{number}", held)
+                stack.callback(connection.unregister, f"held{number}")
+                query = f"FROM held{number}"
+            if largest > _LARGE and size * _SMALL_SHARE < largest:
+                # DuckDB has statistics for its own tables, and with them joins up to three times as fast.
+                connection.execute(f"CREATE TABLE t{number} AS {query}")
+                stack.callback(connection.execute, f"DROP TABLE t{number}")
+            else:
+                definitions.append(f"t{number} AS ({query})")
+        return connection.sql(f"WITH {', '.join(definitions)} {text}" if readings else text).to_arrow_table()

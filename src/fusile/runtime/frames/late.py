@@ -1,5 +1,6 @@
 """Plans an operation as it runs, because its labels, columns or query were not known at compile time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ def operate(*operands: Any, operator: str, frames: int, options: dict[str, Any])
     return _run(getattr(operators, operator)(*inputs, *arguments, **options), operands[:frames])
 
 
-def query(*frames: Frame, text: str, names: tuple[str, ...]) -> pa.Table:
+def query(
+    *frames: Frame, text: str, names: tuple[str, ...], expected: Sequence[tuple[str, str]] | None = None
+) -> pa.Table:
     """The frames are the views with these names."""
     from fusile.runtime.frames.sql import planning
 
@@ -29,6 +32,8 @@ def query(*frames: Frame, text: str, names: tuple[str, ...]) -> pa.Table:
         relation = planning.plan_of(text, names, tuple(map(tables.schema_of, frames)))
     except FrameError as error:
         raise error.in_query(text) from None
+    if expected not in (None, plan.schema(relation)):
+        raise FrameError("a view has been registered again, and this query's labels or types have changed")
     return _run(relation, frames)
 
 
@@ -46,7 +51,7 @@ def _run(relation: plan.Relation, frames: tuple[Frame, ...]) -> pa.Table:
     routine, options, reads = routines.call_for(relation)
     frames = tuple(frames[number] for number in reads)
     if routine == routines.SELECT:
-        return tables.select(frames[0], **options)
+        return tables.select(*frames, **options)
     from fusile.runtime.frames import database
 
     return database.run(*frames, **options)

@@ -47,6 +47,7 @@ class Aggregate(NamedTuple):
     type: str
     distinct: bool = False
     where: Expression | None = None
+    order: tuple[Key, ...] = ()
 
 
 class Window(NamedTuple):

@@ -235,16 +235,19 @@ class _Writer:
         yield
         self._enclosing.pop()
 
+    def _order(self, keys: Iterable[Key], rows: _Rows) -> Order:
+        return tuple((self.value(key.value, rows), _direction(key)) for key in keys)
+
     def _aggregate(self, call: plan.Aggregate, rows: _Rows, order: Order, over: str) -> str:
         operands = [self.value(operand, rows) for operand in call.operands]
         where = "" if call.where is None else f" FILTER (WHERE {self.value(call.where, rows)})"
-        order = _by_all(operands[:1]) if call.distinct else order
+        order = self._order(call.order, rows) + (_by_all(operands[:1]) if call.distinct else order)
         return scalar_text.function_text(call, operands, _order_by(order), where + over)
 
     def _window(self, window: plan.Window, rows: _Rows) -> str:
         """Rows that tie are taken in their order, except where SQL treats them as peers."""
         name = window.function.name
-        keys = tuple((self.value(key.value, rows), _direction(key)) for key in window.order)
+        keys = self._order(window.order, rows)
         counts_rows = FUNCTIONS[name].ordered and name not in AGGREGATES and not name.endswith("_value")
         order = keys + rows.order if counts_rows or window.extent.startswith("ROWS") else keys
         partition = ", ".join(self.value(value, rows) for value in window.partition)

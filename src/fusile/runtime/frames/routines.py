@@ -1,4 +1,4 @@
-"""Chooses what runs a plan. Merely picking columns needs no database."""
+"""Chooses what runs a plan. Merely picking columns and appending rows needs no database."""
 
 from collections.abc import Set
 from typing import Any, NamedTuple
@@ -26,7 +26,22 @@ def call_for(relation: Relation, needed: Set[str] | None = None) -> Call:
     for node in plan.within(relation, relations=True):
         if isinstance(node, plan.Input):
             reads.setdefault(node.number, set()).update(labels_of(node.columns))
-    picked = tuple(value.label for _, value in relation.columns if isinstance(value, Column))
-    if isinstance(relation.source, plan.Input) and len(picked) == len(columns):
-        return Call(SELECT, {"labels": picked, "new": labels_of(columns)}, reads)
+    if pieces := _pieces(relation, labels_of(columns)):
+        numbered = tuple((list(reads).index(number), labels) for number, labels in pieces)
+        return Call(SELECT, {"pieces": numbered, "labels": labels_of(columns)}, reads)
     return Call(QUERY, query_for(relation, list(reads)), reads)
+
+
+def _pieces(relation: Relation, labels: tuple[str, ...]) -> list[tuple[int, tuple[str, ...]]] | None:
+    """The inputs' columns that, one below the other, are these columns of the relation."""
+    match relation:
+        case plan.Input(number):
+            return [(number, labels)]
+        case plan.Project(source, columns):
+            values = dict(columns)
+            picked = tuple(value.label for label in labels if isinstance(value := values[label], Column))
+            return _pieces(source, picked) if len(picked) == len(labels) else None
+        case plan.Combine("UNION ALL", left, right):
+            top, bottom = _pieces(left, labels), _pieces(right, labels)
+            return top and bottom and top + bottom
+    return None

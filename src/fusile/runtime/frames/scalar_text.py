@@ -49,6 +49,8 @@ def operation_text(call: Fn, operands: Sequence[str], *, wrapping: bool) -> str:
             return _float_comparison(call, left, right)
         case "negate", [value]:
             return f"(-{value})"
+        case "try", [value]:
+            return f"TRY({value})"
         case "not", [value]:
             return f"(NOT {value})"
         case "missing", [value]:

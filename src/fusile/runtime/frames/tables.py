@@ -28,6 +28,7 @@ ARROW_TYPES = {
     if kind is not SIZE
 }
 TYPE_NAMES = {arrow: name for name, arrow in ARROW_TYPES.items()} | {pa.string(): "str"}
+_MOST_CHUNKS = 32  # of a short table, as when a loop appends single rows
 _BLOCK_BYTES = 1 << 19  # of a matrix's rows, which stay in the cache while each column is written to them
 
 
@@ -171,9 +172,14 @@ def to_matrix(frame: Frame, *, type: str, assumed: bool = False) -> NDArray[Any]
 # Rows and columns
 
 
-def select(frame: Frame, *, labels: Sequence[str], new: Sequence[str]) -> pa.Table:
-    table = table_of(frame, list(dict.fromkeys(labels))).select(list(labels))
-    return table.rename_columns(list(new)) if new else table
+def select(*frames: Frame, pieces: Sequence[tuple[int, Sequence[str]]], labels: Sequence[str]) -> pa.Table:
+    """Each piece is some columns of a frame. They go one below the other, mostly without a copy."""
+    parts = [table_of(frames[number], picked) for number, picked in pieces]
+    if not labels:
+        return _no_columns(sum(map(len, parts)))
+    parts = [part.rename_columns(list(labels)) for part in parts]
+    table = pa.concat_tables(parts, promote_options="permissive")  # some strings may have narrow offsets
+    return table.combine_chunks() if table[0].num_chunks > _MOST_CHUNKS + len(table) // 1000 else table
 
 
 def beside(left: Frame, right: Frame) -> pa.Table:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
 
 from fusile.errors import ScriptError
-from fusile.runtime.frames.tables import Frame, schema_of
+from fusile.runtime.frames.tables import Frame
 
 
 class _Registry(threading.local):
@@ -29,12 +28,7 @@ def names() -> list[str]:
     return list(_REGISTRY.views)
 
 
-def find(*, name: str, schema: Sequence[tuple[str, str]] | None = None) -> Frame:
+def find(*, name: str) -> Frame:
     if name not in _REGISTRY.views:
         raise ScriptError(f"the view `{name}` has not been registered")
-    frame = _REGISTRY.views[name]
-    if schema is not None and schema_of(frame) != schema:
-        raise ScriptError(
-            f"the view `{name}` must keep its labels and types from one trip of a loop to the next"
-        )
-    return frame
+    return _REGISTRY.views[name]

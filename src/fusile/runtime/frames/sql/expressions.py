@@ -92,13 +92,20 @@ class Binder:
                 )
             case exp.Pow():
                 return _call("pow", self._values(node.this, node.expression))
-            case exp.IntDiv():
-                return _call("trunc", [arithmetic.calculate("/", *self._values(node.this, node.expression))])
+            case exp.Substring():
+                arguments = (node.this, node.args.get("start"), node.args.get("length"))
+                return _call("substr", self._values(*filter(None, arguments)))
+            case exp.StrPosition():
+                allow(node, "this", "substr")
+                return _call("instr", self._values(node.this, node.args["substr"]))
             case exp.Extract() if node.name.lower() in functions.SCALARS:
                 return _call(node.name.lower(), [self.value(node.expression)])
             case exp.Case():
                 return self._case(node)
-            case exp.Cast() if kind is exp.Cast:
+            case exp.TryCast():
+                value = self._cast(node)
+                return Fn("try", (value,), value.type)
+            case exp.Cast():
                 return self._cast(node)
             case exp.Subquery() | exp.Select():
                 relation = self._single_column(node)
@@ -169,7 +176,7 @@ class Binder:
         return Fn("case", (*(each for arm in zip(tests, results) for each in arm), otherwise), otherwise.type)
 
     def _cast(self, node: Node) -> Expression:
-        allow(node, "this", "to")
+        allow(node, "this", "to", "safe", "requires_string")
         value, target = self.value(node.this), node.args["to"]
         spelling = target.text("kind").upper() or target.this.name
         if spelling == "DATE":
@@ -194,7 +201,9 @@ class Binder:
         relation = self._single_column(subquery)
         (column,) = plan.schema(relation)
         value, converted = arithmetic.unified([self.value(operand), column], "compare")
-        if converted.type != column.type:
+        if value.type in FLOATS:  # DuckDB would find NaN equal to itself
+            value, converted = (_call("coalesce", [each, Const(NULL, None)]) for each in (value, converted))
+        if converted is not column:
             relation = plan.Project(relation, (plan.Named(column.label, converted),))
         return cast(plan.Subquery(test, relation, value, "bool"), "si64")
 
@@ -211,11 +220,19 @@ class Binder:
         if name in functions.SCALARS or (name in functions.WINDOWS and not over):
             problem = "is not an aggregate" if name in functions.SCALARS else "needs OVER (...)"
             raise error_at(node, f"`{name}` {problem}")
+        keys = []
+        if arguments and isinstance(arguments[-1], exp.Order) and arguments[-1].this:
+            keys = [self.key(each, self.value(each.this)) for each in arguments[-1].expressions]
+            arguments[-1] = arguments[-1].this
         if is_distinct := any(isinstance(each, exp.Distinct) for each in arguments[:1]):
             arguments[:1] = arguments[0].expressions
         elif name == "count" and len(arguments) == 1 and isinstance(arguments[0], exp.Star):
             arguments = []
-        call = plan.Aggregate(name, *functions.checked(name, self._values(*arguments)), is_distinct, where)
+        call = plan.Aggregate(
+            name, *functions.checked(name, self._values(*arguments)), is_distinct, where, tuple(keys)
+        )
+        if keys and name in functions.WINDOWS:
+            raise error_at(node, f"the ORDER BY of `{name}` belongs in OVER (...)")
         nested = plan.Window if over else plan.Window | plan.Aggregate
         if any(isinstance(part, nested) for part in list(plan.within(call))[1:]):
             raise error_at(node, f"{'windows' if over else 'aggregates'} cannot be nested")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -31,7 +32,8 @@ class Table(NamedTuple):
 def enter(table: Table, alias: str, view: str, taken: Collection[str]) -> tuple[Relation, list[Field]]:
     """Puts the alias before each name, in place of any prefix that it has, unless that makes two alike."""
     short = [without_prefix(name) for name in table.names]
-    names = [name if short.count(each) > 1 else each for name, each in zip(table.names, short)]
+    counts = Counter(short)
+    names = [name if counts[each] > 1 else each for name, each in zip(table.names, short)]
     labels = [f"{alias}.{name}" if alias else name for name in names]
     columns = tuple(map(plan.Named, plan.distinct(labels, taken), plan.schema(table.relation)))
     relation = plan.Project(table.relation, columns)

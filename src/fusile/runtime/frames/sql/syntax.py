@@ -1,15 +1,14 @@
 """Parses a query: DuckDB's grammar, with DAPHNE's strings and its freedom in names."""
 
-import itertools
 import logging
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar
 
 from sqlglot import Token, TokenType, exp
 from sqlglot.dialects.duckdb import DuckDB
-from sqlglot.errors import ParseError, TokenError
+from sqlglot.errors import ErrorLevel, ParseError, TokenError
 from sqlglot.tokens import Tokenizer
 
 from fusile.runtime.frames.functions import FUNCTIONS, SYNONYMS
@@ -18,11 +17,12 @@ from fusile.runtime.frames.schema import FrameError
 Node = Any  # of sqlglot's tree, whose arguments are untyped
 
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "\\": "\\", "'": "'", '"': '"'}
-_SYNTAX_LIKE_CALLS = ("cast", "extract", "exclude")
-_ENDS_OF_SELECT_LIST = (
+_SYNTAX_LIKE_CALLS = ("cast", "try_cast", "extract", "substring", "position", "exclude")
+_ENDS_OF_A_LIST = (
     *(TokenType.FROM, TokenType.WHERE, TokenType.GROUP_BY, TokenType.ORDER_BY, TokenType.LIMIT),
     *(TokenType.UNION, TokenType.INTERSECT, TokenType.EXCEPT, TokenType.SEMICOLON, TokenType.R_PAREN),
 )
+_NEVER_LAST = (TokenType.COMMA, TokenType.ON, TokenType.ALIAS, TokenType.GROUP_BY)
 _TWO_WORDS = (TokenType.ORDER_BY, TokenType.GROUP_BY, TokenType.PARTITION_BY)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _DAPHNE_NODES = (
@@ -105,18 +105,25 @@ class Query:
         tokens = self._tokens
         if not tokens or tokens[0].token_type not in (TokenType.SELECT, TokenType.WITH, TokenType.L_PAREN):
             raise FrameError("a query must start with SELECT or WITH", tokens[0].start if tokens else 0)
-        for token, following in itertools.pairwise(tokens):
-            if token.token_type == TokenType.SEMICOLON and following.token_type != TokenType.SEMICOLON:
+        for token, following in zip(tokens, [*tokens[1:], None]):
+            kind, next_kind = token.token_type, following.token_type if following else TokenType.SEMICOLON
+            if following and kind == TokenType.SEMICOLON != next_kind:
                 raise FrameError("`sql` takes a single query", following.start)
-            if token.token_type == TokenType.COMMA and following.token_type == TokenType.COMMA:
-                raise FrameError("syntax error in the query at `,`", following.start)
+            # sqlglot overlooks these, and would read 1_000 as `1 AS _000`.
+            if (kind in _NEVER_LAST and next_kind in (*_ENDS_OF_A_LIST, TokenType.COMMA)) or (
+                kind == TokenType.NUMBER and self.text[token.end + 1 : token.end + 2].isidentifier()
+            ):
+                raise self._syntax_error(following or token)
         try:
             with _quiet_sqlglot():
                 return DuckDB().parser().parse(tokens, self.text)[0]
         except ParseError as error:
             place = next(((each["line"], each["col"]) for each in error.errors), None)
             token = next((each for each in tokens if (each.line, each.col) == place), tokens[-1])
-            raise FrameError(f"syntax error in the query at `{self._spelling(token)}`", token.start) from None
+            raise self._syntax_error(token) from None
+
+    def _syntax_error(self, token: Token) -> FrameError:
+        return FrameError(f"syntax error in the query at `{self._spelling(token)}`", token.start)
 
     def _is_daphne(self) -> bool:
         """Whether DAPHNE would accept the query's syntax, and so has a say in its meaning."""
@@ -146,7 +153,7 @@ class Query:
         items, depth, before = [""], 0, None
         for token in tokens:
             kind = token.token_type
-            if not depth and kind in _ENDS_OF_SELECT_LIST and before != TokenType.DISTINCT:
+            if not depth and kind in _ENDS_OF_A_LIST and before != TokenType.DISTINCT:
                 break
             depth, before = depth + (kind == TokenType.L_PAREN) - (kind == TokenType.R_PAREN), kind
             if not depth and kind == TokenType.COMMA:
@@ -180,8 +187,8 @@ def _unescaped(spelling: str) -> str:
 
 def _may_be_function(token: Token) -> bool:
     name = token.text.lower()
-    is_name = token.token_type == TokenType.VAR and name not in _SYNTAX_LIKE_CALLS
-    return is_name or name in FUNCTIONS or name in SYNONYMS
+    is_name = token.token_type == TokenType.VAR or name in FUNCTIONS or name in SYNONYMS
+    return is_name and name not in _SYNTAX_LIKE_CALLS
 
 
 def _regroup_comparisons(tree: Node) -> None:
@@ -225,7 +232,7 @@ def located_at(node: Node) -> Iterator[None]:
 
 
 def unsupported(node: Node) -> FrameError:
-    text = re.sub(r"\s*/\* \d+ \*/| (?=\()", "", node.sql(dialect="duckdb", unsupported_level=None))
+    text = re.sub(r"\s*/\* \d+ \*/| (?=\()", "", node.sql(unsupported_level=ErrorLevel.IGNORE))
     return error_at(node, f"`{text[:60]}` is not supported in a query")
 
 
@@ -233,5 +240,6 @@ def allow(node: Node, *arguments: str) -> None:
     """Refuses any other clause or modifier, so that none is ever ignored."""
     for name, value in node.args.items():
         if name not in arguments and value not in (None, False, []):
-            parts: Sequence[Node] = value if isinstance(value, list) else [value]
-            raise unsupported(parts[0] if hasattr(parts[0], "sql") and name != "this" else node)
+            part = value[0] if isinstance(value, list) else value
+            is_clause = isinstance(node, exp.Query | exp.Table | exp.Group) and hasattr(part, "sql")
+            raise unsupported(part if is_clause else node)
