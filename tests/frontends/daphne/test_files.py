@@ -26,7 +26,8 @@ def test_a_script_reads_what_it_has_written(extension):
     found = run(f"""
         write([7, -9](1, 2), "m.{extension}"); a = readMatrix("m.{extension}") / 2;
         writeMatrix([0.1f], "m.{extension}"); b = readMatrix("./m.{extension}");
-        writeFrame({{"n": [1, 2], "x": [0.5, 1.5]}}, "f.{extension}"); c = as.matrix(readFrame("f.{extension}")[, "n"]);
+        writeFrame({{"n": [1, 2], "x": [0.5, 1.5]}}, "f.{extension}");
+        c = as.matrix(readFrame("f.{extension}")[, "n"]);
     """)
     assert [(found[name].dtype, found[name].tolist()) for name in "abc"] == [
         (np.int64, [[3, -4]]),
@@ -47,7 +48,10 @@ def test_names_that_are_computed():
     run('for (i in 1:3) { write(fill(i, i, 1), "m" + i + ".csv"); write({"k": [i]}, "f" + i + ".parquet"); }')
     found = run("""
         total = 0;
-        for (i in 1:3) total = total + sum(readMatrix("m" + i + ".csv")) + sum(as.matrix(readFrame("f" + i + ".parquet")));
+        for (i in 1:3) {
+            F = readFrame("f" + i + ".parquet");
+            total = total + sum(readMatrix("m" + i + ".csv")) + sum(as.matrix(F));
+        }
     """)
     assert found["total"] == 20
     found = run(

@@ -131,7 +131,8 @@ def test_one_hot(run):
 
 def test_bin_and_quantize(run):
     found = run(
-        """a = bin([-inf, 10, 20, 20.5, 40, 99, nan], 3, 10, 40); b = bin([3u, 5u, 9u], 2); c = bin([4, 4], 1);
+        """a = bin([-inf, 10, 20, 20.5, 40, 99, nan], 3, 10, 40); b = bin([3u, 5u, 9u], 2);
+        c = bin([4, 4], 1);
         d = bin([0, 1, 2, 3] + 2^60, 3); e = bin([1.0f, nan, 3.0f], 2); q = quantize(X, -1.0f, 3.0f);""",
         X=(x := np.linspace(-2, 4, 999, dtype=np.float32)[:, None]),
     )

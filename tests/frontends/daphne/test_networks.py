@@ -59,7 +59,8 @@ def test_convolution_and_pooling(run, sizes, are_constant):
     every, backward = ", ".join(named), "dY, u, v, p, q, n, c, h, w, 5, c, r, s"
     found = run(
         "".join(f"{name} = {size};" for name, size in named.items() if are_constant)
-        + f"""Y, height, width = conv2d(X, K, {every}, B); plain, i, j = conv2d(as.f32(X), as.f32(K), {every});
+        + f"""Y, height, width = conv2d(X, K, {every}, B);
+        plain, i, j = conv2d(as.f32(X), as.f32(K), {every});
         dK = conv2d_backward_filter(X, {backward}); dX = conv2d_backward_data(K, {backward});
         avg, i, j = avg_pool2d(X, {every}); davg = avg_pool2d_backward(X, dP, {every});
         max, i, j = max_pool2d(X, {every}); dmax = max_pool2d_backward(X, dP, {every});""",

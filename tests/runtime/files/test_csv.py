@@ -9,6 +9,7 @@ import pytest
 from fusile.runtime.daphne import strings
 from fusile.runtime.files import reading
 from fusile.runtime.files.csv import reading as csv_reading
+from fusile.runtime.files.csv import tables as csv_tables
 from fusile.runtime.files.description import Options
 from fusile.runtime.files.errors import FileError
 from fusile.runtime.files.scans import Scan
@@ -201,21 +202,27 @@ def test_a_meta_with_the_labels_in_another_order(saved):
 class TestLargeFiles:
     @pytest.fixture(autouse=True)
     def lower_the_limit(self, monkeypatch):
-        monkeypatch.setattr(csv_reading, "LARGE", 1000)
-        monkeypatch.setattr(csv_reading.tables, "_SAMPLE_SIZE", 200)
+        monkeypatch.setattr(csv_reading, "_LARGE", 1000)
+        monkeypatch.setattr(csv_tables, "_MOST_EXAMINED", 1000)
+        monkeypatch.setattr(csv_tables, "_SAMPLE_SIZE", 100)
 
     def text(self, odd_row="7,s,0.5", top="n,s,x\n"):
         rows = [f"{n},s{n},{n}.5\n" for n in range(3000)]
         return top + "".join(rows[:1000]) + odd_row + "\n" + "".join(rows[1000:])
 
-    @pytest.mark.parametrize("top", ["", "n,s,x\n", "\ufeffTitle\n\n\nn,s,x\n", 'A "title\n,,\nn,s,x\n'])
-    @pytest.mark.parametrize("odd_row", ["7,s,0.5", ",,", "", "7, s ,", "7.0,,nan", f"{2**53 + 1},s,-0.0"])
+    @pytest.mark.parametrize(
+        "top", ["", "n,s,x\n", "\ufeffTitle\n\n\nn,s,x\n", 'A "good" title\n,,\nn,s,x\n']
+    )
+    @pytest.mark.parametrize(
+        "odd_row",
+        ["7,s,0.5", ",,", "", "7, s ,", "7.0,,nan", "7,s,1\r", '7,"a\n#b",1', f"{2**53 + 1},s,-0.0"],
+    )
     def test_a_scan_gives_what_a_plain_read_does(self, saved, monkeypatch, top, odd_row):
         path = saved(self.text(odd_row, top))
         scan = reading.frame(path)
         assert isinstance(scan, Scan)
         schema, found = tables.schema_of(scan), scan.table().to_pydict()
-        monkeypatch.setattr(csv_reading, "LARGE", 10**9)
+        monkeypatch.setattr(csv_reading, "_LARGE", 10**9)
         assert repr(found) == repr(reading.frame(path, schema=schema).to_pydict())
 
     @pytest.mark.parametrize(

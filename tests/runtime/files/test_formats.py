@@ -1,5 +1,7 @@
 """Round trips, damaged files and failed writes, in every format."""
 
+import datetime
+import decimal
 import errno
 import io
 import json
@@ -15,11 +17,11 @@ import scipy.sparse
 
 from fusile.errors import ScriptError
 from fusile.runtime.daphne import strings
-from fusile.runtime.files import describing, formats, parquet, reading, writing
+from fusile.runtime.files import describing, formats, reading, writing
 from fusile.runtime.files.description import Options
 from fusile.runtime.files.errors import FileError
 from fusile.runtime.files.values import DTYPES
-from fusile.runtime.frames import tables
+from fusile.runtime.frames import database, tables
 
 FORMATS = ["csv", "parquet", "mtx", "dbdf", "npy"]
 AWKWARD = [
@@ -210,10 +212,7 @@ def test_headers_that_claim_too_much():
             read(saved(name, content + bytes(8)))
 
 
-def test_parquet_from_elsewhere(monkeypatch):
-    import datetime
-    import decimal
-
+def test_parquet_from_elsewhere():
     columns = {
         "n": pa.array([1, None], pa.int16()),
         "kind": pa.array(["a", "b"]).dictionary_encode(),
@@ -223,13 +222,10 @@ def test_parquet_from_elsewhere(monkeypatch):
         "__index_level_0__": [5, 6],
     }
     pq.write_table(pa.table(columns), "t.parquet")
-    monkeypatch.setattr(parquet, "_LARGE", 0)
     scan, expected = (
         reading.frame("t.parquet"),
         {"n": [1, None], "kind": ["a", "b"], "day": ["2024-01-31", None]},
     )
-    from fusile.runtime.frames import database
-
     queried = database.connect(["t.parquet"]).sql(scan.query(list(expected))).to_arrow_table()
     assert (
         queried.rename_columns(list(expected)).to_pydict()

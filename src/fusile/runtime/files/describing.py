@@ -1,18 +1,11 @@
 """Tells a file's types and labels from its `.meta`, its header or a sample, without reading all of it."""
 
-import ast
-import glob
-from collections.abc import Sequence
-from typing import NamedTuple
-
-from fusile.errors import ScriptError
 from fusile.runtime.files import formats, meta, values
-from fusile.runtime.files.description import Description, Options, Source
-from fusile.runtime.files.errors import FileError, reporting
+from fusile.runtime.files.description import Description, Source
+from fusile.runtime.files.errors import FileError
 from fusile.runtime.frames.schema import Column, Schema, labels_of, suggestion
 
 _MOST_COLUMNS = 1 << 20  # of a frame
-_MOST_MATCHES = 32  # files that are looked at for a name with unknown parts
 
 
 def stored(source: Source) -> Description:
@@ -64,53 +57,3 @@ def frame(source: Source) -> Schema:
             path, f"`types` names `{label}`, which is no column{suggestion(label, labels_of(schema))}"
         )
     return tuple(Column(label, given.get(label, kind)) for label, kind in schema)
-
-
-# What a compiled script depends on. It leaves out the rows, so that a file can grow without a recompilation.
-
-
-class Outline(NamedTuple):
-    type: str
-    columns: int
-    sparsity: float | None
-
-
-def question(template: Sequence[str | None], options: Options) -> str:
-    """`template` has the known pieces of a name, and None for each of the others."""
-    return repr((tuple(template), tuple(options)))
-
-
-def _sources(asked: str) -> list[Source]:
-    template, options = ast.literal_eval(asked)
-    if None not in template:
-        paths = ["".join(template)]
-    elif template[-1] is None:
-        paths = []
-    else:
-        pattern = "".join("*" if piece is None else glob.escape(piece) for piece in template)
-        paths = sorted(glob.glob(pattern))[:_MOST_MATCHES]
-    return [formats.source_of(path, Options(*options)) for path in paths]
-
-
-def matrix_outlines(asked: str) -> list[Outline]:
-    """The different outlines of the files that the name may stand for; none if one is faulty."""
-    try:
-        with reporting("", "read"):
-            found = [matrix(source) for source in _sources(asked)]
-    except (ScriptError, ValueError):  # it is reported if the script gets there
-        return []
-    outlines = (
-        Outline(
-            kind, columns, nonzeros / (rows * columns) if nonzeros is not None and rows and columns else None
-        )
-        for rows, columns, (kind,), _, nonzeros in found
-    )
-    return list(dict.fromkeys(outlines))
-
-
-def frame_schemas(asked: str) -> list[Schema]:
-    try:
-        with reporting("", "read"):
-            return list(dict.fromkeys(map(frame, _sources(asked))))
-    except (ScriptError, ValueError):
-        return []

@@ -28,6 +28,12 @@ def module_of(path: str) -> ModuleType:
     return importlib.import_module(f"{__package__}.{_MODULES[extension]}")
 
 
+def stamp(path: str) -> tuple[int, ...]:
+    """It changes when the file does."""
+    status = os.stat(path)
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def source_of(path: str, options: Options) -> Source:
     if extension_of(path) != CSV:
         for name in _CSV_OPTIONS:

@@ -1,14 +1,12 @@
 """Parquet files."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.parquet as pq
+from pyarrow._parquet import ParquetReader  # `pyarrow.parquet` would also load 20 MB of cloud clients
 
 from fusile.errors import ScriptError
 from fusile.runtime.files import arrow, meta
@@ -19,18 +17,20 @@ from fusile.runtime.files.values import DTYPES, Cells, dense
 from fusile.runtime.frames.scalar_text import SQL_TYPES, quoted
 from fusile.runtime.frames.schema import Schema, default_label
 from fusile.runtime.frames.tables import ARROW_TYPES, TYPE_NAMES, to_matrix
+from fusile.runtime.threads import library_threads
 
-_LARGE = 1 << 20  # bytes; a query then reads the file itself
 _WIDENED = {pa.int16(): "si32", pa.uint16(): "ui32", pa.float16(): "f32", pa.null(): "f64"}
 _PANDAS_INDEX = "__index_level_"
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[pq.ParquetFile]:
+def _opened(path: str) -> Iterator[ParquetReader]:
     open(path, "rb").close()  # for the system's own words, if it cannot be
     try:
         with pa.OSFile(path) as file:
-            yield pq.ParquetFile(file, page_checksum_verification=True, pre_buffer=False)
+            reader = ParquetReader()
+            reader.open(file, page_checksum_verification=True)
+            yield reader
     except (pa.ArrowException, OSError, UnicodeError) as error:
         detail = " ".join(str(error).split())
         raise FileError(path, f"the file is truncated, damaged or not Parquet ({detail})") from None
@@ -46,7 +46,7 @@ def _type_of(field: pa.Field) -> str:
     return "f64" if pa.types.is_decimal(kind) else TYPE_NAMES.get(kind) or _WIDENED.get(kind, "str")
 
 
-def _fields(file: pq.ParquetFile) -> list[pa.Field]:
+def _fields(file: ParquetReader) -> list[pa.Field]:
     return [field for field in file.schema_arrow if not field.name.startswith(_PANDAS_INDEX)]
 
 
@@ -92,7 +92,9 @@ def read_frame(source: Source, schema: Schema) -> Scan:
 def _read(source: Source, places: Sequence[int], types: Sequence[str], *, rounding: bool) -> pa.Table:
     with _opened(source.path) as file:
         names = [field.name for field in _fields(file)]
-        table = file.read([names[place] for place in places])
+        wanted = {names[place] for place in places}
+        pa.set_cpu_count(library_threads())
+        table = file.read_all([leaf for leaf, route in enumerate(file.column_paths) if route[0] in wanted])
         if table.num_rows != file.metadata.num_rows:
             raise FileError(
                 source.path,
@@ -109,24 +111,24 @@ def _converted(path: str, column: pa.ChunkedArray, place: int, kind: str, roundi
         if pa.types.is_decimal(column.type):  # by way of its digits, which gives the nearest float
             return column.cast(arrow.TEXT).cast(target)
         result = column.cast(target, safe=not (rounding and kind[0] == "f"))
-        is_narrowed = (column.type, kind) == (pa.float64(), "f32") or (
-            kind == "bool" and column.type != target
+        is_narrowed = column.type != target and (
+            kind == "bool" or (column.type, kind) == (pa.float64(), "f32")
         )
-        if (
-            is_narrowed
-            and not rounding
-            and pc.any(pc.and_not(pc.not_equal(result.cast(column.type), column), pc.is_nan(column))).as_py()
-        ):
+        if is_narrowed and not rounding and _differ(column, result.cast(column.type)):
             raise pa.ArrowInvalid("it would change a value")
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise FileError(path, f"{column.type} cannot be read as {kind}: {error}", None, place + 1) from None
     return result
 
 
-def _selector(source: Source, types: Sequence[str]) -> Selector | None:
+def _differ(first: pa.ChunkedArray, second: pa.ChunkedArray) -> bool:
+    import pyarrow.compute as pc
+
+    return bool(pc.any(pc.and_(pc.not_equal(first, second), pc.equal(first, first))).as_py())
+
+
+def _selector(source: Source, types: Sequence[str]) -> Selector:
     """DuckDB is trusted with the columns that need no conversion."""
-    if os.path.getsize(source.path) <= _LARGE:
-        return None
     with _opened(source.path) as file:
         names, fields = file.schema_arrow.names, _fields(file)
     aliases = ", ".join(f"c{n}" for n in range(len(names)))
@@ -144,6 +146,8 @@ def _selector(source: Source, types: Sequence[str]) -> Selector | None:
 
 
 def write_frame(file: BinaryIO, table: pa.Table) -> None:
+    import pyarrow.parquet as pq
+
     # A dictionary of floats seldom pays.
     coded = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
     pq.write_table(table, file, use_dictionary=coded, write_page_checksum=True, row_group_size=1 << 18)

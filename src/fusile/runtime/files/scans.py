@@ -9,6 +9,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from fusile.runtime.files.errors import FileError, reporting
+from fusile.runtime.files.formats import stamp
 from fusile.runtime.frames.schema import Schema
 from fusile.runtime.frames.tables import ARROW_TYPES
 
@@ -20,11 +21,6 @@ Selector: TypeAlias = Callable[[Sequence[int]], tuple[list[str], str] | None]
 _LIVE: "weakref.WeakSet[Scan]" = weakref.WeakSet()
 
 
-def _stamp(path: str) -> tuple[int, ...]:
-    status = os.stat(path)
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
-
-
 def is_pattern(path: str) -> bool:
     """To DuckDB, which would then read other files."""
     return path.startswith("~") or "://" in path or not set(path).isdisjoint("*?[{\\")
@@ -32,7 +28,7 @@ def is_pattern(path: str) -> bool:
 
 class Scan:
     def __init__(self, path: str, schema: Schema, reader: Reader, selector: Selector | None) -> None:
-        self.path, self.stamp = path, _stamp(path)
+        self.path, self.stamp = path, stamp(path)
         self.schema = pa.schema([(label, ARROW_TYPES[kind]) for label, kind in schema])
         self._places = {column.label: place for place, column in enumerate(schema)}
         self._reader, self._selector = reader, selector
@@ -59,7 +55,7 @@ class Scan:
 
     def _check_unchanged(self) -> None:
         with reporting(self.path, "read"):
-            if _stamp(self.path) != self.stamp:
+            if stamp(self.path) != self.stamp:
                 raise FileError(self.path, "the file has changed since `readFrame` opened it")
 
 
@@ -73,6 +69,6 @@ def selection(selector: Selector, places: Sequence[int]) -> str | None:
 def detach(path: str) -> None:
     """Before the file is replaced, load the frames that still lie in it. One that fails does so when used."""
     for scan in list(_LIVE):
-        if os.path.exists(path) and scan.stamp == _stamp(path):
+        if os.path.exists(path) and scan.stamp == stamp(path):
             with contextlib.suppress(FileError):
                 scan.table()

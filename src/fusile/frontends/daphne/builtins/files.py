@@ -6,9 +6,8 @@ its name may stand for. They are checked when it is read. Its rows are always a 
 
 import codecs
 import fnmatch
-import glob
 import os
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from xdsl.ir import Block
 
@@ -20,11 +19,10 @@ from fusile.frontends.daphne.parameters import Flag, expect
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Handle, Matrix, Text, Value
 from fusile.runtime.daphne.value_types import STR, ValueType
-from fusile.runtime.files import describing, values
+from fusile.runtime.files import outlines, values
 from fusile.runtime.files.description import Options
+from fusile.runtime.files.outlines import Template
 from fusile.runtime.frames.schema import Column, Schema, default_label
-
-Template: TypeAlias = tuple[str | None, ...]
 
 
 class _Write(NamedTuple):
@@ -35,7 +33,7 @@ class _Write(NamedTuple):
 
 
 def _pattern(name: Template) -> str:
-    return os.path.abspath("".join("*" if piece is None else glob.escape(piece) for piece in name))
+    return os.path.abspath(outlines.pattern(name))
 
 
 def _earlier_writes(b: ScriptBuilder, name: Template) -> tuple[list[_Write], list[_Write]]:
@@ -109,13 +107,10 @@ def _read_matrix(
     )
     name, columns, sparsity = filename.template, None, None
     alike, possible = _earlier_writes(b, name)
-    asked = describing.question(name, options)
-    outlines = [] if alike else b.request.sources.probe(describing.matrix_outlines, asked)
-    types = {each.type for each in outlines} or {
-        kind for each in alike or possible for kind in each.types or ()
-    }
-    if outlines and None not in name and not possible and not _may_be_rewritten(b):
-        _, columns, sparsity = outlines[0]
+    found = [] if alike else outlines.of_matrices(b.request.sources, name, options)
+    types = {each.type for each in found} or {kind for each in alike or possible for kind in each.types or ()}
+    if found and None not in name and not possible and not _may_be_rewritten(b):
+        _, columns, sparsity = found[0]
     kind = chosen or ("str" if types == {"str"} else values.common_type(types - {"str"}))
     result = MatrixResult(ValueType.named(kind), columns=None if columns is None else Poly.of(columns))
     settings = {"type": kind, "columns": columns, "options": tuple(options)}
@@ -166,9 +161,7 @@ def _read_frame(
     alike, possible = _earlier_writes(b, filename.template)
     schemas = {None if chosen else write.schema for write in alike or possible}
     if not alike:
-        schemas.update(
-            b.request.sources.probe(describing.frame_schemas, describing.question(filename.template, options))
-        )
+        schemas.update(outlines.of_frames(b.request.sources, filename.template, options))
     if _may_be_rewritten(b) and not alike:
         schemas.add(None)
     schema = schemas.pop() if len(schemas) == 1 else None

@@ -1,35 +1,16 @@
 """From columns of text to numbers, and which columns are numbers at all."""
 
 import contextlib
-from collections.abc import Iterable
-from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from fusile.runtime.files import arrow
+from fusile.runtime.files.csv.styles import Style
 from fusile.runtime.frames.tables import ARROW_TYPES
 
+_GLANCE = 200  # cells, which settle most questions
 _MOST_STRAY_TEXTS = 8  # different ones; a column with more is text, even if most of it is digits
-_SPACES = " '\xa0\u202f\u2019"
-_AMBIGUOUS = r"^[-+]?[1-9]\d{0,2}%s\d{3}$"
-
-
-class Style(NamedTuple):
-    """How a file writes its numbers."""
-
-    decimal: str = "."
-    is_certain: bool = False  # so that the other mark can be taken to part thousands
-
-    @property
-    def group_marks(self) -> str:
-        return _SPACES + ("" if not self.is_certain else "," if self.decimal == "." else ".")
-
-    @property
-    def pattern(self) -> str:
-        digits, mark = rf"[1-9]\d{{0,2}}(?:[{self.group_marks}]\d{{3}})+|\d+", f"[{self.decimal}]"
-        number = rf"(?:(?:{digits})(?:{mark}\d*)?|{mark}\d+)(?:e[-+]?\d+)?"
-        return rf"(?i)^[ \t]*[-+\x{{2212}}]?(?:{number}|nan|inf|infinity)[ \t]*$"
 
 
 class BadCell(Exception):
@@ -44,26 +25,6 @@ def first_true(flags: pa.Array) -> int | None:
 
 def _count(flags: pa.Array) -> int:
     return int(pc.sum(flags).as_py() or 0)
-
-
-def style_of(columns: Iterable[pa.Array], delimiter: str) -> Style:
-    """Goes by the numbers that can be read in only one way."""
-    points = commas = 0
-    for column in columns:
-        marked = column.filter(pc.match_substring_regex(column, "[.,]"))
-        with_point, with_comma = (
-            pc.match_substring_regex(marked, Style(mark, True).pattern) for mark in ".,"
-        )
-        points += _count(pc.and_(pc.and_not(with_point, with_comma), pc.match_substring(marked, ".")))
-        commas += _count(pc.and_(pc.and_not(with_comma, with_point), pc.match_substring(marked, ",")))
-    if commas > points and not (points and delimiter == ","):
-        return Style(",", True)
-    return Style(".", points > 0)
-
-
-def first_ambiguous(column: pa.Array, delimiter: str) -> int | None:
-    """Where the style is not certain: a number such as 1,234. Only semicolons cast doubt on 1.234."""
-    return first_true(pc.match_substring_regex(column, _AMBIGUOUS % ("[.,]" if delimiter == ";" else ",")))
 
 
 def _standard(column: pa.Array, style: Style) -> pa.Array:
@@ -114,10 +75,12 @@ def likely_type(column: pa.Array, style: Style) -> str:
     cells = column.drop_null()
     if not len(cells):
         return "f64"
+    if len(_other_than_numbers(cells[:_GLANCE], style).unique()) > _MOST_STRAY_TEXTS:
+        return "str"
     try:
         parsed(cells, "f64", style)
     except BadCell:
-        others = cells.filter(pc.invert(pc.match_substring_regex(cells, style.pattern)))
+        others = _other_than_numbers(cells, style)
         distinct = others.unique()
         if (
             len(others) == len(cells)
@@ -136,7 +99,11 @@ def likely_type(column: pa.Array, style: Style) -> str:
     return "str"  # such as serial numbers, which a float would round
 
 
+def _other_than_numbers(cells: pa.Array, style: Style) -> pa.Array:
+    return cells.filter(pc.invert(pc.match_substring_regex(cells, style.pattern)))
+
+
 def _are_digits(cells: pa.Array, style: Style) -> bool:
     others = cells.filter(pc.invert(pc.ascii_is_decimal(cells)))
     fraction = f"[{style.decimal}eEnN]"
-    return not any(_count(pc.match_substring_regex(part, fraction)) for part in (others[:100], others))
+    return not any(_count(pc.match_substring_regex(part, fraction)) for part in (others[:_GLANCE], others))

@@ -6,54 +6,71 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from fusile.runtime.files.csv import tables
 from fusile.runtime.files.csv.layout import Layout
+from fusile.runtime.files.csv.styles import sample_style
 from fusile.runtime.files.scans import Selector, selection
 from fusile.runtime.frames.scalar_text import SQL_TYPES, quoted
 from fusile.runtime.frames.schema import INTEGERS
-from fusile.runtime.threads import default_threads
+from fusile.runtime.threads import library_threads
 
 _GIVE_UP = "error('the file needs a closer look')"
 _BLOCK = 1 << 19
 
 
 def selector(layout: Layout, types: Sequence[str]) -> Selector | None:
-    """None if the file is untidy, and so should be read at once."""
+    """None if the file is plainly untidy, and so should be read at once."""
     path, described, options = layout.source
-    style = tables.sample_style(layout, types) if layout.columns == len(types) else None
-    sample = style and tables.sampled(layout, types, style)
-    if (
-        style is None
-        or sample is None
-        or (described and _count_lines(path) != layout.above + (described.rows or 0))
-    ):
+    rows = [row.cells for row in layout.sample]
+    if not _suits_duckdb(layout) or {*map(len, rows)} != {len(types)}:
         return None
-    # DuckDB rounds 1.5 in a column of integers, so they are read as floats, or as text if they are long.
-    wide = {n for n, kind in enumerate(types) if kind in INTEGERS and _exceeds_floats(sample[n])}
-    read_as = [
-        "VARCHAR" if n in wide else "DOUBLE" if kind in INTEGERS else SQL_TYPES[kind]
-        for n, kind in enumerate(types)
-    ]
+    style = sample_style(layout, types)
+    if style is None or (described and _count_lines(path) != layout.above + (described.rows or 0)):
+        return None
+    read_as = [_parsed_type(kind, cells) for kind, cells in zip(types, zip(*rows))]
+    line_end = r"\r\n" if layout.sample[0].text.endswith("\r\n") else r"\n"
+    # Detection has nothing left to choose, but without it DuckDB cannot tell which side of a join is smaller.
+    settings = (
+        f"delim={quoted(layout.delimiter)}, new_line='{line_end}', quote='\"', escape='\"', comment='', "
+        f"skip={layout.above}, header=false, decimal_separator='{style.decimal}', "
+        f"nullstr=[{', '.join(map(quoted, sorted({'', options.missing or ''})))}], "
+        "strict_mode=true, null_padding=false, compression='none', hive_partitioning=false, "
+        "auto_detect=true, sample_size=1, buffer_size=4000000"
+    )
 
     def select(places: Sequence[int]) -> tuple[list[str], str]:
-        columns = ", ".join(
-            f"'c{n}': '{kind if n in places else 'VARCHAR'}'" for n, kind in enumerate(read_as)
-        )
-        settings = (
-            f"columns={{{columns}}}, delim={quoted(layout.delimiter)}, skip={layout.above}, "
-            f"decimal_separator='{style.decimal}', nullstr=['', {quoted(options.missing or '')}], "
-            "quote='\"', escape='\"', header=false, auto_detect=false, strict_mode=true, "
-            "compression='none', hive_partitioning=false"
-        )
-        rest = f"FROM read_csv({quoted(path)}, {settings})"
+        columns = (f"'c{n}': '{kind if n in places else 'VARCHAR'}'" for n, kind in enumerate(read_as))
+        rest = f"FROM read_csv({quoted(path)}, columns={{{', '.join(columns)}}}, {settings})"
         if not described:  # a row of bare delimiters is no row
-            is_blank = " AND ".join(f"c{n} IS NULL" for n in sorted({0, *places}))
+            # One more column makes a false alarm unlikely.
+            is_enough = len(places) > 1 and all(any(cells[n] for n in places) for cells in rows)
+            witness = max(range(len(types)), key=lambda n: sum(bool(cells[n]) for cells in rows))
+            is_blank = " AND ".join(f"c{n} IS NULL" for n in sorted({*places, *[witness] * (not is_enough)}))
             rest += f" WHERE CASE WHEN {is_blank} THEN {_GIVE_UP} ELSE true END"
         return [_expression(layout, f"c{n}", types[n], read_as[n]) for n in places], rest
 
     return select
+
+
+def _suits_duckdb(layout: Layout) -> bool:
+    path, _, options = layout.source
+    with open(path, "rb") as file:
+        above = [file.readline(_BLOCK) for _ in range(layout.above)]
+    return (
+        layout.encoding == "utf-8-sig"
+        and layout.delimiter != " "
+        and not options.footer
+        and not any(
+            line.count(b'"') % 2 or b"\r" in line[:-2] for line in above
+        )  # it may count them otherwise
+    )
+
+
+def _parsed_type(kind: str, sample: Sequence[str]) -> str:
+    """DuckDB rounds 1.5 in a column of integers, so they are read as floats, or as text if they are long."""
+    if kind not in INTEGERS:
+        return SQL_TYPES[kind]
+    return "DOUBLE" if max(map(len, sample)) < len(str(2**53)) else "VARCHAR"
 
 
 def table(path: str, select: Selector, places: Sequence[int]) -> pa.Table | None:
@@ -69,10 +86,6 @@ def table(path: str, select: Selector, places: Sequence[int]) -> pa.Table | None
         raise KeyboardInterrupt from None
     except duckdb.Error:
         return None
-
-
-def _exceeds_floats(column: pa.ChunkedArray) -> bool:
-    return any(abs(bound or 0) >= 2**53 for bound in pc.min_max(column).as_py().values())
 
 
 def _expression(layout: Layout, name: str, kind: str, read_as: str) -> str:
@@ -105,7 +118,7 @@ def _count_lines(path: str) -> int:
                 total += np.count_nonzero(ends) + (0 < size <= _BLOCK and block[size - 1] != ord("\n"))
         return int(total)
 
-    starts, threads = range(0, os.path.getsize(path), _BLOCK), default_threads()
+    starts, threads = range(0, os.path.getsize(path), _BLOCK), library_threads()
     with ThreadPoolExecutor(threads) as pool:
         try:
             return sum(pool.map(count, (starts[first::threads] for first in range(threads))))

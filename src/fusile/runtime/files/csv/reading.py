@@ -1,4 +1,4 @@
-"""Describes and reads CSV files."""
+"""Describes and reads CSV files. `tables` is imported late, because a scan does without its 25 MB."""
 
 import contextlib
 import os
@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from fusile.runtime.files import arrow, meta
 from fusile.runtime.files.csv import layout as layouts
-from fusile.runtime.files.csv import query, tables, text
+from fusile.runtime.files.csv import query, text
 from fusile.runtime.files.csv.layout import Layout
-from fusile.runtime.files.csv.numbers import Style
+from fusile.runtime.files.csv.styles import Style
 from fusile.runtime.files.description import Description, Source
 from fusile.runtime.files.errors import FileError
 from fusile.runtime.files.scans import Scan, is_pattern
@@ -19,12 +19,12 @@ from fusile.runtime.files.values import DTYPES, Cells
 from fusile.runtime.frames.schema import Schema, default_label, labels_of
 from fusile.runtime.frames.tables import to_matrix
 
-LARGE = 1 << 23  # bytes; types then come from samples, and a frame is read when it is used
+_LARGE = 1 << 20  # bytes; a frame is then read when it is used
 
 
 def _encoding(source: Source) -> str:
     """Of a large file, only a likely one: checking costs a pass."""
-    is_large = os.path.getsize(source.path) > LARGE
+    is_large = os.path.getsize(source.path) > _LARGE
     return (
         text.likely_encoding(source)
         if is_large and _starts_in_utf8(source)
@@ -34,7 +34,7 @@ def _encoding(source: Source) -> str:
 
 def _starts_in_utf8(source: Source) -> bool:
     with open(source.path, "rb") as file:
-        return "\ufffd" not in file.read(1 << 20).decode(errors="replace")[:-1]
+        return "\ufffd" not in file.read(_LARGE).decode(errors="replace")[:-1]
 
 
 def labels_in(source: Source) -> tuple[str, ...]:
@@ -49,16 +49,12 @@ def describe_matrix(source: Source) -> Description:
 
 
 def describe_frame(source: Source) -> Description:
+    from fusile.runtime.files.csv import tables
+
     layout = layouts.detected(source, _encoding(source))
     labels, given = layouts.distinct_labels(layout), dict(source.options.types)
     known = [given.get(label) for label in labels or map(default_label, range(layout.columns))]
-    reader = tables.sampled if os.path.getsize(source.path) > LARGE else tables.quickly
-    table = reader(layout, ["str"] * layout.columns, Style())
-    if table is None:
-        texts = tables.leading_texts(layout, LARGE)
-    else:
-        texts = tables.Texts(table.columns, range(table.num_rows))
-    return Description(None, layout.columns, tables.likely_types(layout, texts, known), labels)
+    return Description(None, layout.columns, tables.likely_types(layout, known), labels)
 
 
 def _table(source: Source, types: Sequence[str], *, as_matrix: bool) -> pa.Table:
@@ -78,6 +74,8 @@ def _table(source: Source, types: Sequence[str], *, as_matrix: bool) -> pa.Table
 
 
 def _read(layout: Layout, types: Sequence[str], as_matrix: bool) -> pa.Table:
+    from fusile.runtime.files.csv import tables
+
     types = list(types) * layout.columns if len(types) == 1 else types
     table = tables.read(layout, types, as_matrix=as_matrix)
     if layout.source.meta and not as_matrix:  # DAPHNE writes an empty string as nothing
@@ -90,7 +88,7 @@ def _read(layout: Layout, types: Sequence[str], as_matrix: bool) -> pa.Table:
 
 def read_frame(source: Source, schema: Schema) -> pa.Table | Scan:
     path, types, selector = source.path, [column.type for column in schema], None
-    if os.path.getsize(path) > LARGE and not is_pattern(path):
+    if os.path.getsize(path) > _LARGE and not is_pattern(path):
         encoding = _encoding(source)
         selector = query.selector(
             layouts.plain(source, encoding) or layouts.detected(source, encoding), types
@@ -118,11 +116,13 @@ def read_matrix(source: Source, kind: str) -> Cells:
 
 def _edges(source: Source, kind: str) -> Cells | None:
     """DAPHNE's sparse form: a line of `row,column` for each cell that is 1."""
+    from fusile.runtime.files.csv import tables
+
     path, described, _ = source
     if not described or not described.nonzeros or kind == "str":
         return None
-    pairs = source._replace(meta=Description(described.nonzeros, 2, ("si64",)))
-    layout = layouts.plain(pairs, "utf-8-sig") if pairs.meta[:2] != described[:2] else None
+    pairs = Description(described.nonzeros, 2, ("si64",))
+    layout = layouts.plain(source._replace(meta=pairs), "utf-8-sig") if pairs[:2] != described[:2] else None
     table = layout and tables.quickly(layout, ["si64"] * 2, Style())
     if table is None or table.num_rows != described.nonzeros:
         return None

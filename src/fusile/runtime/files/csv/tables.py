@@ -1,5 +1,6 @@
 """Reads the table that a layout points at: at full speed where it is tidy, and otherwise row by row."""
 
+import functools
 import itertools
 import os
 from collections.abc import Iterator, Sequence
@@ -13,15 +14,19 @@ import pyarrow.csv
 from fusile.runtime.files import arrow, meta
 from fusile.runtime.files.csv import numbers, text
 from fusile.runtime.files.csv.layout import Layout, last_line
-from fusile.runtime.files.csv.numbers import BadCell, Style
+from fusile.runtime.files.csv.numbers import BadCell
+from fusile.runtime.files.csv.styles import Style, ambiguous, sample_style, style_of
 from fusile.runtime.files.csv.text import Record
 from fusile.runtime.files.errors import FileError, shown
 from fusile.runtime.frames.schema import default_label
 from fusile.runtime.frames.tables import ARROW_TYPES
+from fusile.runtime.threads import library_threads
 
 _BATCH_CELLS = 1 << 18
 _MAY_BE_EMPTY = "f32", "f64", "str"  # in a matrix
-_SAMPLES, _SAMPLE_SIZE = 8, 1 << 17
+_SAMPLES, _SAMPLE_SIZE = 16, 1 << 17
+_MOST_WITNESSES = 10_000  # numbers that are asked for the decimal mark
+_MOST_EXAMINED = 1 << 25  # bytes; the types of a larger file come from samples
 
 
 class Texts(NamedTuple):
@@ -43,12 +48,16 @@ def read(layout: Layout, types: Sequence[str], *, as_matrix: bool) -> pa.Table:
 
 def _style(layout: Layout, texts: Texts, types: Sequence[str | None]) -> Style:
     """Raises where a number can be read in two ways."""
-    if decimal := layout.source.options.decimal:
-        return Style(decimal, True)
+    if (style := sample_style(layout, types)) and style.is_certain:
+        return style
     places = [place for place, kind in enumerate(types) if kind != "str"]
     cells = pa.chunked_array([chunk for place in places for chunk in texts.columns[place].chunks], arrow.TEXT)
-    style = numbers.style_of([cells.combine_chunks()], layout.delimiter)
-    if not style.is_certain and (found := numbers.first_ambiguous(cells, layout.delimiter)) is not None:
+    is_ambiguous = pc.match_substring_regex(cells, ambiguous(layout))
+    telling = cells.filter(
+        pc.and_not(pc.match_substring_regex(cells, r"^[^a-df-zA-DF-Z]*[.,]\d"), is_ambiguous)
+    )
+    style = style_of(layout, telling[:_MOST_WITNESSES].to_pylist())
+    if not style.is_certain and (found := numbers.first_true(is_ambiguous)) is not None:
         place, row = divmod(found, len(texts.lines))
         cause = f"{shown(cells[found].as_py())} may be a fraction or thousands"
         cause += '; give `decimal="."` or `decimal=","`'
@@ -56,32 +65,23 @@ def _style(layout: Layout, texts: Texts, types: Sequence[str | None]) -> Style:
     return style
 
 
-def sample_style(layout: Layout, types: Sequence[str | None]) -> Style | None:
-    """None if it takes the whole file to tell."""
-    if layout.is_plain and not layout.source.options.decimal:
-        return Style()
-    rows = [row for row in layout.sample if len(row.cells) >= layout.columns]
-    try:
-        return _style(layout, _gathered(layout, iter(rows)), types)
-    except FileError:
-        return None
-
-
 def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
     """None if anything needs a closer look. `data` is some rows, to read instead of the file."""
     path, _, options = layout.source
     if options.footer or layout.delimiter == " " or not layout.delimiter.isascii():
         return None
-    names, longest = (
-        list(map(str, range(len(types)))),
-        max((len(row.text) for row in layout.sample), default=0),
-    )
+    spare = min((len(row.cells) for row in layout.sample), default=0) - len(
+        types
+    )  # delimiters that end a row
+    kinds = {str(n): kind for n, kind in enumerate([*map(ARROW_TYPES.get, types), *[pa.null()] * spare])}
+    longest = max((len(row.text) for row in layout.sample), default=0)
+    pa.set_cpu_count(library_threads())
     try:
         with pa.OSFile(path) if data is None else pa.BufferReader(data) as file:
             table = pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(
-                    column_names=names,
+                    column_names=list(kinds),
                     skip_rows=layout.above if data is None else 0,
                     block_size=min(max(1 << 20, 512 * longest), 1 << 28),
                     encoding="utf8" if layout.encoding == "utf-8-sig" else layout.encoding,
@@ -92,7 +92,7 @@ def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
                     ignore_empty_lines=not (layout.is_plain and layout.columns == 1),
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types={name: ARROW_TYPES[kind] for name, kind in zip(names, types)},
+                    column_types=kinds,
                     null_values=["", options.missing or ""],
                     strings_can_be_null=True,
                     decimal_point=style.decimal,
@@ -100,6 +100,7 @@ def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
             )
     except (pa.ArrowInvalid, UnicodeError):
         return None
+    table = table.select(range(len(types)))
     # Arrow takes a quote that never closes for a cell that runs on.
     suspect = r"[\r\n]" if layout.is_plain else r"[\r\n]|^ | $"
     for column, kind in zip(table.columns, types):
@@ -107,10 +108,10 @@ def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
             return None
     if data is None and last_line(path, layout.encoding).count('"') % 2:
         return None
-    return table if layout.is_plain or layout.source.meta else _without_blank_rows(table)
+    return table if layout.is_plain or layout.source.meta else _without_blank_rows(table, layout)
 
 
-def sampled(layout: Layout, types: Sequence[str], style: Style) -> pa.Table | None:
+def _sampled(layout: Layout, types: Sequence[str], style: Style) -> pa.Table | None:
     """Rows from all over a large file, or None if they are not tidy."""
     path = layout.source.path
     if layout.encoding != "utf-8-sig":
@@ -126,13 +127,13 @@ def sampled(layout: Layout, types: Sequence[str], style: Style) -> pa.Table | No
     return quickly(layout, types, style, b"".join(blocks))
 
 
-def _without_blank_rows(table: pa.Table) -> pa.Table | None:
+def _without_blank_rows(table: pa.Table, layout: Layout) -> pa.Table | None:
     if not all(column.null_count for column in table.columns):
         return table
-    filled = table[0].is_valid()
-    for column in table.columns[1:]:
-        filled = pc.or_(filled, column.is_valid())
-    return table if pc.all(filled).as_py() else None
+    filled = functools.reduce(pc.or_, (column.is_valid() for column in table.columns))
+    if pc.all(filled).as_py():
+        return table
+    return None if layout.columns == 1 or layout.source.options.missing else table.filter(filled)
 
 
 def _rows(layout: Layout, *, keep_blanks: bool) -> Iterator[Record]:
@@ -165,7 +166,7 @@ def _gathered(layout: Layout, rows: Iterator[Record]) -> Texts:
     return Texts([pa.chunked_array(column, arrow.TEXT) for column in chunks], lines)
 
 
-def leading_texts(layout: Layout, size: int) -> Texts:
+def _leading_texts(layout: Layout, size: int) -> Texts:
     """The sound rows in about the first `size` characters."""
 
     def sound() -> Iterator[Record]:
@@ -225,7 +226,12 @@ def _converted(layout: Layout, texts: Texts, place: int, kind: str, style: Style
     raise FileError(path, cause, texts.lines[row], place + 1)
 
 
-def likely_types(layout: Layout, texts: Texts, known: Sequence[str | None]) -> tuple[str, ...]:
+def likely_types(layout: Layout, known: Sequence[str | None]) -> tuple[str, ...]:
+    is_large = os.path.getsize(layout.source.path) > _MOST_EXAMINED
+    if (table := (_sampled if is_large else quickly)(layout, ["str"] * layout.columns, Style())) is not None:
+        texts = Texts(table.columns, range(table.num_rows))
+    else:
+        texts = _leading_texts(layout, _SAMPLES * _SAMPLE_SIZE if is_large else _MOST_EXAMINED)
     try:
         style = _style(layout, texts, known)
     except FileError:  # reading reports it
