@@ -25,6 +25,10 @@ class DeviceMemoryError(DeviceError, MemoryError):
     """A device has no memory left."""
 
 
+class ClusterError(RuntimeError):
+    """A Dask cluster cannot be started or reached, or cannot run this version of Fusile."""
+
+
 class Position(NamedTuple):
     filename: str
     line: int

@@ -60,13 +60,13 @@ class Assembly:
 
     def __call__(self, *leaves: Any) -> Any:
         if "_build" not in self.__dict__:
-            self.__dict__["_build"] = self._written_out(len(leaves))
+            self.__dict__["_build"] = self.builder(len(leaves))
         return self.__dict__["_build"](*leaves)
 
     def __reduce__(self) -> Any:
         return Assembly, (self.parts, self.result, self.frame, self.stores)
 
-    def _written_out(self, leaves: int) -> Any:
+    def builder(self, leaves: int, matrix: Any = None) -> Any:
         """As straight-line Python, which is several times as fast as a walk over the parts."""
         lines = [f"def build({', '.join(f'v{leaf}' for leaf in range(leaves))}):"]
         for number, (kind, members) in enumerate(((part.kind, part.members) for part in self.parts), leaves):
@@ -74,12 +74,12 @@ class Assembly:
         for cell, member in self.stores:
             place = f"v{self.frame}[{cell}].cell_contents"
             lines += [f"if v{member} is UNBOUND: del {place}", f"else: {place} = v{member}"]
-        namespace = {"UNBOUND": UNBOUND, "linalg": np.linalg._linalg, "matrix": _matrix}
+        namespace = {"UNBOUND": UNBOUND, "linalg": np.linalg._linalg, "matrix": matrix or matrix_of}
         exec("\n ".join([*lines, f"return v{self.result}"]), namespace)
         return namespace["build"]
 
 
-def _matrix(class_name: str, data: Any, *rest: Any) -> Any:
+def matrix_of(class_name: str, data: Any, *rest: Any) -> Any:
     """From a dense array alone, or from values, two index arrays and two extents."""
     if class_name == "matrix":
         return data.view(np.matrix)

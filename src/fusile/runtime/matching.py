@@ -27,6 +27,10 @@ DTYPES = frozenset(
 _LIBRARIES = ("numpy", "builtins", "math", "scipy.special", "operator")
 # Gives the object that stands for an input. While a device runs the code, its arrays are seen as ndarrays.
 SEEN_AS: ContextVar[Callable[[Any], Any]] = ContextVar("SEEN_AS", default=lambda thing: thing)
+# Set while a call with Dask arrays is traced. A CSR matrix with the attribute `VOUCHED` then stands for
+# partitions, which the workers check and sort.
+ON_CLUSTER: ContextVar[bool] = ContextVar("ON_CLUSTER", default=False)
+VOUCHED = "fusile_vouched"
 
 
 def code_fingerprint(code: types.CodeType) -> str:

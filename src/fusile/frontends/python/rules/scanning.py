@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fusile.dialects.array import CallOp
 from fusile.frontends import elementwise, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import prelude_function, rule
@@ -13,6 +14,7 @@ from fusile.frontends.python.rules.ufuncs import operation_name
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Raises, Unsupported, Value
 from fusile.operations import REDUCTIONS
+from fusile.runtime import matching
 
 
 @rule(".ufunc.accumulate")
@@ -30,6 +32,10 @@ def _accumulate(
     dtype = operators.fold(ufunc.accumulate, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
     order = views.result_order(b, [source.view], source.ndim)
     result = Array.of(b.allocate(source.shape, elementwise.supported(np.dtype(dtype.name)), order))
+    if matching.ON_CLUSTER.get() and ufunc in (np.add, np.multiply):  # `dask.array` has scans of its own
+        routine = "numpy.cumsum" if ufunc is np.add else "numpy.cumprod"
+        b.add(CallOp.of((result.view,), routine, (source.view,), repr({"axis": along, "dtype": dtype.name})))
+        return t.call(into, out, result)
     outer = [number for number in order if number != along]
     by_rows = any(b.facts.simplify(source.shape[n]) != 1 for n in order[order.index(along) + 1 :])
     axes = [along, *outer] if by_rows else [*outer, along]

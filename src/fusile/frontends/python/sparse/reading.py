@@ -66,9 +66,11 @@ def read_sparse(inputs: Inputs, slot: int, thing: Any, name: str) -> Sparse | No
     # Where the lengths agree, they become one symbol. Where not, the check of the structure will say so.
     b.facts.equal(data.shape[0], columns.shape[0])
     b.facts.equal(rows.shape[0], columns.shape[0] if layout == "coo" else height + 1)
-    likely = _canonical_orientations(thing)
+    is_vouched = matching.VOUCHED in vars(thing)
+    likely = frozenset([False]) if is_vouched else _canonical_orientations(thing)
+    unchecked, known = (None, {False}) if is_vouched else (data, set[bool]())
     structure = Structure(
-        rows, columns, (height, width), layout != "coo", None, b.place, data, set(), likely, True
+        rows, columns, (height, width), layout != "coo", None, b.place, unchecked, known, likely, True
     )
     inputs.freeze(rows, columns)
     return Sparse(layout, flavour == "matrix", structure, transposed, data, arrays, slot, is_shared=True)
