@@ -253,3 +253,14 @@ def test_explain_names_the_products_that_loops_compute():
     assert "no microkernel multiplies bool" in explained(multiply, *matrices(20, 30, 20, dtype=bool))
     assert "too small" in explained(multiply, *matrices(3, 3, 3))
     assert "in generated loops" not in explained(squared_lengths, sample((20, 30)))
+
+
+def test_temporaries_do_not_inherit_a_short_innermost_axis_from_einsum():
+    def weights(x):
+        heads = x.reshape(len(x), 4, -1).transpose(1, 0, 2)
+        scores = np.exp(np.einsum("htd,hsd->hts", heads, heads) / 8)
+        return scores / scores.sum(axis=-1, keepdims=True)
+
+    x = np.random.default_rng(0).random((40, 64))
+    text = assert_agrees(weights, x, summed=True).ir(x, stage="represent")
+    assert text.count("order = [1, 2, 0]") == 1  # the result keeps NumPy's order

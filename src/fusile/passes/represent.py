@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from fusile.dialects.analysis import Aliases, blocks_in, host_function, new_labels
 from fusile.passes.algebra import remove_dead_code
+from fusile.passes.layouts import choose_layouts
 from fusile.passes.products.chains import order_chains
 from fusile.passes.products.diagonals import compute_only_lines
 from fusile.passes.products.naming import name_generated_products
@@ -27,4 +28,5 @@ def represent(module: ModuleOp, *, reassociate: bool) -> None:
             sum_before_multiplying(block, aliases, labels)
     use_narrow_operands(main, aliases)  # last, so that the other rewrites see one dtype
     remove_dead_code(module)
+    choose_layouts(main)
     name_generated_products(main)
