@@ -81,20 +81,29 @@ def speed(processes):
         script = functools.partial(fusile.run, source=source, inputs=inputs, outputs=["result"])
         jitted = functools.partial(fusile.jit(function, strict=True), **inputs)
         np.testing.assert_allclose(script()["result"], jitted(), rtol=1e-5, atol=1e-8)
-        ours, theirs = np.min([(seconds(script), seconds(jitted)) for _ in range(3 * processes.repeats)], axis=0)
+        ours, theirs = np.min(
+            [(seconds(script), seconds(jitted)) for _ in range(3 * processes.repeats)], axis=0
+        )
         yield f"{name}: the script's time over jit's {theirs * 1e3:.0f} ms", ours / theirs, 1.1, ""
 
 
 def hello(processes):
     run = functools.partial(processes.script, 'print("Hello world!");')
     run()
-    yield "Hello world, empty cache", min(run(empty_cache=True)["seconds"] for _ in range(processes.repeats)), 1, "s"
+    yield (
+        "Hello world, empty cache",
+        min(run(empty_cache=True)["seconds"] for _ in range(processes.repeats)),
+        1,
+        "s",
+    )
     yield "Hello world, warm", min(run()["seconds"] for _ in range(processes.repeats)), 0.4, "s"
 
 
 def long_script(rows, lines=1000):
     rng = random.Random(0)
-    text = [f"{name} = rand({rows}, 20, 0.0, 1.0, 1.0, {seed});" for seed, name in enumerate("ABCDE")] + ["s = 1.0;"]
+    text = [f"{name} = rand({rows}, 20, 0.0, 1.0, 1.0, {seed});" for seed, name in enumerate("ABCDE")] + [
+        "s = 1.0;"
+    ]
     while len(text) < lines:
         names = dict(zip("abc", rng.sample("ABCDE", 3)))
         text.append(rng.choice(LINES).format(**names, x=round(rng.random(), 2), k=rng.randrange(rows)))

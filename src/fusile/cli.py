@@ -80,6 +80,8 @@ def _opt(options: argparse.Namespace) -> str:
 def _info(options: argparse.Namespace) -> str:
     import importlib.metadata  # slow, and a script should start at once
 
+    from fusile.runtime.devices import discovery
+
     machine = current_machine()
     rows = {"fusile": __version__, "python": platform.python_version()}
     rows |= {name: importlib.metadata.version(name) for name in ("numpy", "scipy", "llvmlite", "xdsl")}
@@ -93,7 +95,8 @@ def _info(options: argparse.Namespace) -> str:
         rows["runs"] = "NumPy, because this platform cannot run Fusile's code"
     else:
         rows["runs"] = f"machine code, on up to {default_threads()} threads"
-    return _table(rows | {"cache": cache.info().folder})
+    devices = "".join(f"\n{_table({api: text})}" for api, text in discovery.listing())
+    return _table(rows | {"cache": cache.info().folder}) + devices
 
 
 def _cache(options: argparse.Namespace) -> str:

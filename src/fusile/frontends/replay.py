@@ -39,6 +39,7 @@ def specialised(module: ModuleOp, calls: Sequence[Sequence[Any]]) -> ModuleOp:
         replay, known = _Replay(layouts, varying, calls), len(varying)
         result = replay.function(main.body.block)
         if len(varying) == known:
+            host_function(result).attributes = dict(main.attributes)
             return result
 
 

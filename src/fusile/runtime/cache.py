@@ -18,7 +18,6 @@ from typing import NamedTuple
 import llvmlite
 import numpy as np
 
-from fusile.lowlevel.machines import current_machine
 from fusile.runtime import system
 from fusile.version import __version__
 
@@ -49,8 +48,15 @@ class _File(NamedTuple):
 
 
 def key(*parts: str | bytes) -> str:
+    from fusile.lowlevel.machines import current_machine  # it loads LLVM
+
     machine = current_machine()
-    return _digest(_installation(), machine.identity if machine else "", *parts).hex()
+    return portable_key(machine.identity if machine else "", *parts)
+
+
+def portable_key(*parts: str | bytes) -> str:
+    """For what does not depend on the CPU."""
+    return _digest(_installation(), *parts).hex()
 
 
 def read(key: str) -> bytes | None:

@@ -1,7 +1,6 @@
 """Calls the machine code of a part of a host program, on `Buffer`s and scalars. Nothing is copied."""
 
 import enum
-import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
@@ -9,7 +8,6 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from fusile.errors import Position
-from fusile.runtime import dispatch, loader
 from fusile.runtime import signature as sig
 from fusile.runtime.buffers import Buffer, absent
 from fusile.runtime.failures import fail, note_position
@@ -84,11 +82,11 @@ class Part:
         self._threads = threads
         self._latest: PartCode | None = None
 
-    @functools.cached_property
-    def _dispatcher(self) -> dispatch.Dispatcher:
-        return dispatch.Dispatcher(None, _miss, _needs_numpy)
-
     def add(self, code: PartCode) -> None:
+        from fusile.runtime import dispatch, loader  # they load LLVM, which most scripts never need
+
+        if self._latest is None:
+            self._dispatcher = dispatch.Dispatcher(None, _miss, _needs_numpy)
         library, (signature, exits, _) = loader.load(code.objects, ["main"]), code.interface
         program = dispatch.Loaded(library, library["main"], exits, code.callbacks, self._threads)
         self._dispatcher.add(signature, [None] * len(signature.slots), program=program)

@@ -46,7 +46,7 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
     explain(settings, "split", text)
     live = module, (boundaries, tuple(exits))
     return StoredScript(
-        identity=cache.key(key, text),
+        identity=cache.portable_key(key, text),
         seen={},
         warnings=(),
         code=marshal.dumps(compile(text, CODE_NAME, "exec")),

@@ -9,9 +9,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from fusile.errors import ScriptError
-from fusile.lowlevel.machines import current_machine, runs_here
 from fusile.options import Options
-from fusile.runtime import system
 from fusile.runtime.daphne.spelling import nearest
 from fusile.runtime.scripts.sources import read_json
 from fusile.runtime.threads import limited_to
@@ -141,9 +139,7 @@ def settings_of(config: Config, target: str | None = None, explain: Sequence[str
 
 
 def _mode(*, shows_parts: bool, target: str | None) -> Mode:
-    machine = current_machine() if system.supported() else None
-    disabled = os.environ.get("FUSILE_DISABLE", "0") not in ("", "0")
-    if disabled or target == "reference" or machine is None or not runs_here(machine):
+    if target == "reference" or os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
         return Mode.PYTHON
     # The variable is for tests.
     return Mode.NATIVE if shows_parts else Mode(os.environ.get("FUSILE_SCRIPT_MODE") or "worthwhile")

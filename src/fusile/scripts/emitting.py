@@ -12,7 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array, host
-from fusile.dialects.analysis import source_line
+from fusile.dialects.analysis import effects, source_line
 from fusile.dialects.array import BufferType, Scalar, dtype_of
 from fusile.dialects.host import OBJECT, position_of
 from fusile.dialects.poly import ONE, Poly
@@ -64,6 +64,8 @@ class ScriptEmitter(HostEmitter):
         return f"{self.name(memory)}.moved({self.integer(offset)}, {self.dtype(value)})"
 
     def _element(self, view: array.View) -> str:
+        if self._settings.options.is_for_device:
+            return f"{self.view(view)}[()]"
         buffer = self.name(view.buffer)
         return f"{buffer}.memory[{buffer}.start + {self.integer(view.address())}]"
 
@@ -139,6 +141,9 @@ class ScriptEmitter(HostEmitter):
         self._open.pop()
 
     def operation(self, op: Operation) -> None:
+        if self._settings.options.is_for_device and not op.regions:
+            for write in effects(op).writes:
+                self.line(f"{self.name(write.buffer)}.mirror.change_on_host()")
         self.position = position_of(op) or self.position
         if timed := self._settings.profiles and _timed_name(op):
             self.line(f"enter_kernel(timed={(timed, tuple(filter(None, [source_line(op)])))!r})")

@@ -6,29 +6,29 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import Rewriter
 
-from fusile import pipeline, report
+from fusile import device_compiler, pipeline, report
 from fusile.dialects import array, snapshot
 from fusile.dialects.analysis import Aliases, host_function
 from fusile.dialects.host import position_of
-from fusile.errors import CompilerBugWarning
+from fusile.errors import CompilerBugWarning, DeviceError
 from fusile.frontends.replay import specialised
 from fusile.lowlevel.machines import MACHINES, Machine, ProductTile, current_machine
 from fusile.parts import part_code, run_stages
 from fusile.passes.algebra import remove_dead_code
 from fusile.passes.split import products
-from fusile.passes.split.outlining import Boundary, outline
+from fusile.passes.split.outlining import Boundary, function_of, outline
 from fusile.passes.split.sinking import sink_temporaries
-from fusile.runtime.parts import PartCode
+from fusile.runtime.parts import Interface, PartCode
 from fusile.runtime.scripts.timing import Timed
+from fusile.scripts.devices import ForDevice, ForHost
 from fusile.scripts.explaining import explain, explains
 from fusile.scripts.settings import ProductOptions, Settings
 
-_TALLEST_TILE, _WIDEST_TILE, _MOST_UNROLLING, _DEEPEST_BLOCK = 16, 8, 16, 1024
+_LOWEST_TILE, _TALLEST_TILE, _WIDEST_TILE, _MOST_UNROLLING, _DEEPEST_BLOCK = 3, 16, 8, 16, 1024
 
 
 def pipeline_settings(settings: Settings) -> pipeline.Settings:
@@ -55,11 +55,11 @@ def _tuned(machine: Machine, options: ProductOptions) -> Machine:
         *options.fixed_tile_sizes,
         *(rows, vectors * lanes, depth)[len(options.fixed_tile_sizes) :],
     )[:3]
-    rows = max(1, min(options.unroll_jam_factor or rows, _TALLEST_TILE))
+    rows = max(_LOWEST_TILE, min(options.unroll_jam_factor or rows, _TALLEST_TILE))
     tile = ProductTile(
         rows,
         _power_of_two(columns // lanes, _WIDEST_TILE),
-        min(usual.few_rows, rows),
+        min(usual.few_rows, rows - 1),
         usual.byte_depth,
         max(16, min(depth, _DEEPEST_BLOCK) // 16 * 16),
         _power_of_two(options.unroll_factor or usual.unrolling, _MOST_UNROLLING),
@@ -88,13 +88,13 @@ class PartCompiler:
         )
         self._aliases = functools.cache(Aliases)
 
-    def __call__(self, number: int, calls: Sequence[Sequence[Any]]) -> PartCode | None:
+    def __call__(self, number: int, calls: Sequence[Sequence[Any]]) -> PartCode | ForDevice | ForHost | None:
         """None, after a warning, if the compiler fails."""
         boundary: Boundary = self._boundaries[number]
         place = ":".join(map(str, (position_of(boundary.ops[0]) or ())[:2]))
         try:
             return self._compile(boundary, calls, f"part {number}, from {place}")
-        except MemoryError:
+        except (DeviceError, MemoryError):
             raise
         except Exception as error:
             reason = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:200]}"
@@ -102,19 +102,34 @@ class PartCompiler:
             warnings.warn(message, CompilerBugWarning, stacklevel=1)
             return None
 
-    def _compile(self, boundary: Boundary, calls: Sequence[Sequence[Any]], title: str) -> PartCode:
-        function: Operation | None = boundary.ops[0]
-        while function is not None and not isinstance(function, func.FuncOp):
-            function = function.parent_op()
-        module, interface = outline(boundary, self._exits, self._aliases(function))
+    def _compile(
+        self, boundary: Boundary, calls: Sequence[Sequence[Any]], title: str
+    ) -> PartCode | ForDevice | ForHost:
+        module, interface = outline(boundary, self._exits, self._aliases(function_of(boundary.ops[0])))
         module, settings = specialised(module, calls), pipeline_settings(self._settings)
         run_stages(module, settings, "infer", "represent")
+        if not settings.options.is_for_device:
+            return self._for_cpu(module, interface, settings, title)
+        placed, code = device_compiler.compile_part(module, settings, functools.partial(self._after, title))
+        if code is None:
+            settings = settings._replace(options=settings.options._replace(target="cpu"))
+            written = device_compiler.written_slots(module)
+            return ForHost(self._for_cpu(module, interface, settings, title), written)
+        self._explain_code(placed, settings, title)
+        return ForDevice(interface, code)
+
+    def _explain_code(self, module: ModuleOp, settings: pipeline.Settings, title: str) -> None:
+        for stage in pipeline.EMITTERS:
+            if explains(self._settings, stage):
+                explain(self._settings, stage, pipeline.emit(module, settings, stage), title)
+
+    def _for_cpu(
+        self, module: ModuleOp, interface: Interface, settings: pipeline.Settings, title: str
+    ) -> PartCode:
         run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
         if self._settings.profiles:
             _time_kernels(host_function(module).body.block)
-        for stage, emit in pipeline.EMITTERS.items():
-            if explains(self._settings, stage):
-                explain(self._settings, stage, emit(module, settings.machine), title)
+        self._explain_code(module, settings, title)
         return part_code(module, interface, settings)
 
     def _after(self, title: str, stage: str, module: ModuleOp) -> None:

@@ -39,7 +39,7 @@ class Script:
                 name: catalog.own_routine(*value) if isinstance(value, Routine) else value
                 for name, value in stored.constants.items()
             },
-            "memory": buffers,
+            "memory": _memory(settings),
             "fail": self._fail,
             "enter_kernel": timing.enter_kernel,
             "POSITIONS": stored.positions,
@@ -58,6 +58,14 @@ class Script:
             results = _completed(self._main(*[inputs] * self._main.__code__.co_argcount))
         variables: dict[str, Any] = results[0] if results else {}
         return variables
+
+
+def _memory(settings: Settings) -> object:
+    if not settings.options.is_for_device:
+        return buffers
+    from fusile.scripts import devices
+
+    return devices.Memory(settings.options)
 
 
 def _completed(call: Any) -> Any:

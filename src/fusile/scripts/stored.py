@@ -44,7 +44,12 @@ def key_of(request: Request, settings: Settings) -> str:
         text = request.sources.text(request.path)
     except OSError as error:
         raise ScriptError(f"cannot read {request.path}: {error.strerror}", ScriptError.PARSING) from None
-    return cache.key("script", text, repr(request), settings.code_key)
+    device = ""
+    if settings.options.is_for_device:
+        from fusile.scripts import devices
+
+        device = devices.identity(settings.options)
+    return cache.portable_key("script", text, repr(request), settings.code_key, device)
 
 
 def stored_script(key: str, request: Request, settings: Settings) -> StoredScript:

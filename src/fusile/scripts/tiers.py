@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusile.errors import Position
-from fusile.runtime import cache
+from fusile.runtime import cache, system
 from fusile.runtime.compiling import compiling
 from fusile.runtime.parts import Part, flattened
 from fusile.runtime.scripts import timing
@@ -21,9 +21,8 @@ from fusile.scripts.settings import Mode, Settings
 
 _MILLISECOND = 10**9
 _LEAST_GAIN = 10 * _MILLISECOND
-NEVER_WORTHWHILE = (
-    _LEAST_GAIN // 50
-)  # for code that runs once, even if Python runs the script again and again
+# For code that runs once in a script, even if Python runs that script again and again.
+NEVER_WORTHWHILE = _LEAST_GAIN // 50
 # The cache repays compiling in later runs. So, up to an allowance, a part need only save a share of it now.
 _REPAID_OVER_RUNS = 100
 _ALLOWANCE = 5000 * _MILLISECOND
@@ -64,7 +63,13 @@ class Tier:
         self.is_cold = not self.is_hot
         self._tiers, self._number, self._plan = tiers, number, plan
         self._spent, self._least_gain = 0, max(_LEAST_GAIN, plan.compile_time // _REPAID_OVER_RUNS)
-        self._part, self._variants = Part(tiers.settings.options.threads or 0), 0
+        self._variants = 0
+        self._words: Callable[[Sequence[Any]], list[Any]] = flattened
+        self._part: Any = Part(tiers.settings.options.threads or 0)
+        if tiers.settings.options.is_for_device:
+            from fusile.scripts import devices
+
+            self._part, self._words = devices.DevicePart(tiers.settings.options), devices.scalars
         self._calls: list[list[Any]] = []  # the scalars of those for which a variant was compiled
 
     def warm(self, time: int, times: int) -> None:
@@ -79,7 +84,8 @@ class Tier:
         """As `Part`, except that None means that Python must run the code."""
         while self.is_hot:
             tried = self._variants
-            if (left := self._part(*arguments)) is not None:
+            left: list[Any] | None = self._part(*arguments)
+            if left is not None:
                 return left
             with compiling(), timing.spending("compilation"):
                 if tried == self._variants:  # or another thread has just added one
@@ -95,21 +101,29 @@ class Tier:
         return [] if self._tiers.settings.explain else cache.read_all(self._key)[-_MOST_VARIANTS:]
 
     def _add_variant(self, arguments: Sequence[Any]) -> None:
+        code = self._next_code(arguments) if _runs_machine_code() else None
+        if code is None:
+            self.is_hot = False
+        else:
+            self._part.add(code)
+            self._variants += 1
+
+    def _next_code(self, arguments: Sequence[Any]) -> Any:
         place = ":".join(map(str, (self._plan.position or ())[:2]))
         if self._stored:
             _log.info("loading machine code for %s", place)
-            code = pickle.loads(self._stored.pop(0))
-        else:
-            _log.info("compiling machine code for %s", place)
-            self._calls.append([None if type(each) is np.ndarray else each for each in flattened(arguments)])
-            code = (
-                self._tiers.compiler(self._number, self._calls)
-                if len(self._calls) <= _MOST_VARIANTS
-                else None
-            )
-            if code is None:
-                self.is_hot = False
-                return
+            return pickle.loads(self._stored.pop(0))
+        if len(self._calls) >= _MOST_VARIANTS:
+            return None
+        _log.info("compiling machine code for %s", place)
+        self._calls.append([None if type(each) is np.ndarray else each for each in self._words(arguments)])
+        if (code := self._tiers.compiler(self._number, self._calls)) is not None:
             cache.append(self._key, pickle.dumps(code))
-        self._part.add(code)
-        self._variants += 1
+        return code
+
+
+def _runs_machine_code() -> bool:
+    from fusile.lowlevel.machines import current_machine, runs_here  # it loads LLVM
+
+    machine = current_machine() if system.supported() else None
+    return machine is not None and runs_here(machine)

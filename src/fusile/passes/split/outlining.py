@@ -71,6 +71,12 @@ def outline(boundary: Boundary, exits: Sequence[sig.Exit], aliases: Aliases) -> 
     return _Outliner(boundary, exits).outline(aliases)
 
 
+def function_of(op: Operation) -> func.FuncOp:
+    parent = op.parent_op()
+    assert parent is not None
+    return parent if isinstance(parent, func.FuncOp) else function_of(parent)
+
+
 def _kind(value: SSAValue) -> Kind:
     if not isinstance(value.type, BufferType):
         return Kind.SCALAR
@@ -112,6 +118,7 @@ class _Outliner:
             for note in self.notes
         )
         main = func.FuncOp("main", (self.entry.arg_types, ()), Region(self.entry), arg_attrs=notes)
+        main.attributes = dict(function_of(ops[0]).attributes)
         slots = tuple(sig.Slot(sig.Argument(place), guard) for place, guard in enumerate(self.guards))
         results = tuple(tuple(map(_kind, way.values)) for way in ways_out)
         return ModuleOp([main]), Interface(sig.Signature(len(slots), (), slots), tuple(self.exits), results)
