@@ -1,0 +1,1 @@
+"""Runs host programs on a Dask cluster, with large arrays split by rows."""

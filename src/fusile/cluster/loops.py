@@ -1,0 +1,292 @@
+"""Loops that hold no pipeline, as machine code.
+
+If trip i touches only row i of each split array, each partition runs its own trips, and passes what they
+carry on to the next. Any other loop needs its arrays whole: in one task or, if it prints, on the driver.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.task_spec import Task, TaskRef
+from xdsl.ir import Block, Operation, SSAValue
+
+from fusile.cluster import arrays, graphs, trips
+from fusile.cluster.frames import Frame, Pointer
+from fusile.cluster.outlining import key_of, program_of
+from fusile.cluster.splitting import localise
+from fusile.cluster.tasks import Program
+from fusile.cluster.values import Blocks, Memory, Rows, Split, Value
+from fusile.cluster.windows import dense_strides
+from fusile.dialects import array
+from fusile.dialects.analysis import Aliases, effects, host_function
+from fusile.dialects.array import BufferType, ScalarType, View, dtype_of
+from fusile.dialects.poly import Poly
+from fusile.operations import INT64
+from fusile.options import Options
+from fusile.passes.split.costs import STATEMENTS
+from fusile.passes.split.liveness import Liveness, defined_in, sources_of
+from fusile.passes.split.outlining import Boundary, WayOut, boundary_of_trips, outline
+from fusile.runtime import signature as sig
+from fusile.runtime.buffers import Buffer, absent
+
+_FEW_TRIPS = 16  # the driver takes so many, and fetches just the rows that they read
+
+
+class LoopPart(NamedTuple):
+    boundary: Boundary
+    program: Program  # of a counted loop, it takes the trip at which to stop last
+
+
+def _boundary(op: array.LoopOp, liveness: Liveness) -> Boundary:
+    """The driver takes each exit itself, because only it can box the results."""
+    boundary, inner = boundary_of_trips(op, liveness), defined_in([op])
+    leaves = (each for each in op.walk() if isinstance(each, array.LeaveOp))
+    ways = (
+        WayOut(each, tuple({v: None for v in sources_of(each.operands) if v in inner})) for each in leaves
+    )
+    return boundary._replace(ways_out=(*boundary.ways_out, *ways))
+
+
+def _part(op: array.LoopOp, exits: Sequence[sig.Exit], liveness: Liveness, options: Options) -> LoopPart:
+    boundary = _boundary(op, liveness)
+    function: Any = op
+    while function.parent_op().parent_op() is not None:
+        function = function.parent_op()
+    stop = Block(arg_types=[ScalarType.of(INT64)]).args
+    raising = [
+        replace(each, finish=functools.partial(trips.take_exit, number)) for number, each in enumerate(exits)
+    ]
+    module, interface = outline(
+        boundary._replace(arguments=(*boundary.arguments, *stop)), raising, Aliases(function)
+    )
+    entry = host_function(module).body.block
+    copy = next(each for each in entry.ops if isinstance(each, array.LoopOp))
+    if copy.form.trips is not None:
+        copy.form = copy.form._replace(trips=Poly.of(entry.args[-1]) - Poly.of(entry.args[0]))
+    for check in (each for each in copy.walk() if isinstance(each, array.CheckOp) and each.form.exit < 0):
+        way_out = sig.Exit((), finish=functools.partial(trips.take_exit, check.form.exit))
+        check.form = check.form._replace(exit=len(interface.exits))
+        interface = interface._replace(exits=(*interface.exits, way_out))
+    return LoopPart(boundary, program_of(key_of(f"{module}{interface}", options), module, interface, options))
+
+
+def _is_split(item: Any) -> bool:
+    return isinstance(item, Pointer) and item.memory.value is not None and item.memory.value.split is not None
+
+
+def walks_rows(frame: Frame, op: array.LoopOp, trip: int, count: int, liveness: Liveness) -> bool:
+    """Whether the loop goes through a split array a little at a time. Its variables are in the frame."""
+    if trip not in (0, _FEW_TRIPS) or count - trip <= _FEW_TRIPS:
+        return False
+    items = (frame.values.get(value) for value in liveness.last_users(op.body))
+    totals = [item.memory.value.split.rows.total for item in items if _is_split(item)]  # type: ignore[union-attr]
+    if not totals or trip:
+        return bool(totals)
+    statements = (each for each in op.walk() if isinstance(each, STATEMENTS))
+    views = (
+        view for each in statements for view in array.accesses_in(tuple(each.form)) if isinstance(view, View)
+    )
+    return all(
+        all(atom in frame.values for atom in extent.atoms()) and 2 * frame.integer(extent) < min(totals)
+        for view in views
+        for extent in view.shape
+    )
+
+
+def runs_on_workers(frame: Frame, op: array.LoopOp, liveness: Liveness) -> bool:
+    """Not if it has no split array, if it may print, or if it makes arrays that outlive it."""
+    boundary = _boundary(op, liveness)
+    results = (value for way in boundary.ways_out for value in way.values)
+    return (
+        any(_is_split(frame.values.get(value)) for value in boundary.arguments)
+        and not any(isinstance(value.type, BufferType) for value in results)
+        and all(each.form.targets for each in op.walk() if isinstance(each, array.CallOp))
+    )
+
+
+def run(
+    frame: Frame, op: array.LoopOp, exits: Sequence[sig.Exit], liveness: Liveness, parts: dict[Any, LoopPart]
+) -> tuple[WayOut, list[Any]]:
+    """The trips that are left. The counter and the carried values are in the frame."""
+    if op not in parts:
+        parts[op] = _part(op, exits, liveness, frame.session.options)
+    boundary, program = parts[op]
+    items = [frame.resolved(frame.item(value)) for value in boundary.arguments]
+    stop = 0 if op.form.trips is None else frame.integer(op.form.trips)
+    if runs_on_workers(frame, op, liveness):
+        number, values = _Remote(frame, op, parts[op], items).run(stop)
+    else:
+        number, values = _on_driver(frame, boundary, program, items, stop)
+    return boundary.ways_out[number], values
+
+
+def _on_driver(
+    frame: Frame, boundary: Boundary, program: Program, items: list[Any], stop: int
+) -> tuple[int, list[Any]]:
+    session, memories = frame.session, [item.memory for item in items if isinstance(item, Pointer)]
+    localise(session, memories)
+    for memory in _written(frame, boundary.ops[0]):
+        session.writable(memory)
+
+    def argument(value: SSAValue, item: Any) -> Any:
+        if isinstance(item, Pointer):
+            return trips.pointing(item.memory.readable(), item.start, dtype_of(value))
+        return item if item is not None else _placeholder(value)
+
+    def result(value: SSAValue, item: Any) -> Any:
+        if not isinstance(item, Buffer):
+            return dtype_of(value).type(item)
+        address = item.memory.ctypes.data + item.start * item.dtype.itemsize
+        for memory in memories:
+            if np.may_share_memory(cells := memory.readable(), item.memory):
+                return Pointer(memory, address - cells.ctypes.data)
+        memories.append(session.memory(item.dtype, item.memory.shape, cells=item.memory))
+        return Pointer(memories[-1], address - item.memory.ctypes.data)
+
+    number, *values = program(1, [*map(argument, boundary.arguments, items), stop])
+    return number, [*map(result, boundary.ways_out[number].values, values)]
+
+
+def _placeholder(value: SSAValue) -> Any:
+    return absent(dtype_of(value)) if isinstance(value.type, BufferType) else dtype_of(value).type(0)
+
+
+def _root(buffer: SSAValue) -> SSAValue:
+    return next(sources_of([buffer]))
+
+
+def _written(frame: Frame, op: Operation) -> list[Memory]:
+    """Of the memories that exist before the loop. A buffer that is chosen inside it may be any of them."""
+    roots = [_root(access.buffer) for access in effects(op).writes]
+    if any(not isinstance(root.owner, array.AllocOp) and op.is_ancestor(root.owner) for root in roots):
+        roots = [_root(value) for each in op.walk() for value in (*each.operands, *op.regions[0].block.args)]
+    items = (frame.values.get(root) for root in roots)
+    return list({item.memory: None for item in items if isinstance(item, Pointer)})
+
+
+class _Remote:
+    def __init__(self, frame: Frame, op: array.LoopOp, part: LoopPart, items: list[Any]) -> None:
+        self.frame, self.session, self.op, self.part, self.items = frame, frame.session, op, part, items
+        self.memories = list({item.memory: None for item in items if isinstance(item, Pointer)})
+        self.written = _written(frame, op)
+
+    def _by_rows(self, stop: int) -> tuple[Rows | None, set[Memory]]:
+        """The partitions, if the loop can follow them, and the memories of which trip i touches only row i."""
+        frame, counter, (writes, reads) = self.frame, Poly.of(self.op.body.args[0]), effects(self.op)
+        aligned = set(self.memories)
+        for access in (*writes, *reads):
+            root = _root(access.buffer)
+            if not isinstance(pointer := frame.values.get(root), Pointer):
+                if isinstance(root.owner, array.AllocOp):
+                    continue
+                return None, set()
+            memory = pointer.memory
+            known = all(
+                value in frame.values and not self.op.is_ancestor(value.owner)
+                for value in sources_of([access.buffer])
+            )
+            held = memory.captured().shape
+            if not (
+                isinstance(access, View)
+                and known
+                and access.indices[:1] == (counter,)
+                and frame.item(access.buffer).start == 0
+                and tuple(map(frame.integers, array.layout(access.buffer))) == (held, dense_strides(held))
+                and dtype_of(access) == memory.dtype
+            ):
+                aligned.discard(memory)
+        split = [memory.captured() for memory in self.memories if memory.captured().split]
+        largest = max(split, key=lambda value: value.nbytes)
+        assert largest.split is not None
+        rows = largest.split.rows
+        aligned = {memory for memory in aligned if memory.captured().shape[:1] == (rows.total,)}
+        follows = any(memory.captured() is largest for memory in aligned) and 0 < stop <= rows.total
+        return (rows, aligned) if follows else (None, set())
+
+    def run(self, stop: int) -> tuple[int, list[Any]]:
+        session, (boundary, program), inputs = self.session, self.part, graphs.Inputs()
+        rows, aligned = self._by_rows(stop)
+        session.note("each partition runs its own trips" if rows else "one task runs the loop")
+        values = {
+            memory: arrays.resplit(
+                session, memory.captured(), Split(0, rows) if rows and memory in aligned else None
+            )
+            for memory in self.memories
+        }
+        session.build(values.values())
+        passed = [memory for memory in self.written if memory not in aligned]
+        stored = [memory for memory in self.written if memory in aligned]
+        slots = [value for way in boundary.ways_out for value in way.values]
+
+        def argument(value: SSAValue, item: Any) -> Any:
+            if not isinstance(item, Pointer):
+                return item if item is not None else _placeholder(value)
+            row = math.prod(values[item.memory].shape[1:]) if item.memory in aligned else 0
+            return trips.Address(self.memories.index(item.memory), item.start, row, dtype_of(value))
+
+        count = len(rows.counts) if rows else 1
+        loop = trips.Loop(
+            program,
+            tuple(map(inputs.operand, values.values())),
+            tuple(inputs.constants),
+            tuple(map(argument, boundary.arguments, self.items)),
+            tuple(tuple(map(dtype_of, way.values)) for way in boundary.ways_out),
+            tuple(map(self.memories.index, passed)),
+            tuple(map(self.memories.index, stored)),
+            count,
+            session.position,
+        )
+        is_chained = bool(passed or slots or len(boundary.ways_out) > 1)
+        blocks, state = self._tasks(loop, inputs, rows, stop, is_chained)
+
+        def from_state(number: int, dtype: Any, shape: tuple[int, ...] = ()) -> Value:
+            return Value(dtype, shape, blocks=state._replace(item=number), position=session.position)
+
+        scalars = [from_state(n, dtype) for n, dtype in enumerate([INT64, *map(dtype_of, slots)])]
+        results = [
+            *(from_state(n, each.dtype, values[each].shape) for n, each in enumerate(passed, len(scalars))),
+            *(
+                values[each].like(values[each].split, blocks=blocks._replace(item=n))
+                for n, each in enumerate(stored, 1)
+            ),
+        ]
+        for memory, value in zip([*passed, *stored], results):
+            if not memory.is_visible:
+                memory.value, memory.cells = value, None
+        held, number = [session.holding(each) for each in scalars[1:]], 0
+        if len(boundary.ways_out) > 1 or any(isinstance(each, array.CheckOp) for each in self.op.walk()):
+            for value in results:
+                value.is_carried = True
+            session.fetch(scalars)
+            number = int(self.frame.resolved(session.holding(scalars[0])))
+        for memory, value in zip([*passed, *stored], results):
+            if memory.is_visible:
+                localise(session, [result := session.holding(value)])
+                session.writable(memory)[...] = result.readable()
+        first = sum(len(way.values) for way in boundary.ways_out[:number])
+        return number, held[first : first + len(boundary.ways_out[number].values)]
+
+    def _tasks(
+        self, loop: trips.Loop, inputs: graphs.Inputs, rows: Rows | None, stop: int, is_chained: bool
+    ) -> tuple[Blocks, Blocks]:
+        """Each partition's task, and the last state."""
+        shared, name, done = inputs.share(loop), graphs.new_name("trips"), int(self.items[0])
+        layer: dict[Any, Any] = {}
+        for number in range(loop.partitions):
+            start, end = rows.starts[number : number + 2] if rows else (0, stop)
+            span = start, max(start, done), max(start, done, min(end, stop))
+            before = TaskRef((name, number - 1, "state")) if number and is_chained else None
+            key, state = (name, number), (name, number, "state")
+            layer[key] = Task(
+                key, trips.run_trips, shared, inputs.extents_at(number), span, before, *inputs.nodes(number)
+            )
+            layer[state] = Task(state, trips.state_of, TaskRef(key))
+        states = [TaskRef((name, number, "state")) for number in range(loop.partitions)]
+        last = (name, "last")
+        layer[last] = Task(last, trips.last_of, *(states[-1:] if is_chained else states))
+        graph = graphs.graph_of(name, layer, inputs.sources)
+        return Blocks(graph, [(name, number) for number in range(loop.partitions)]), Blocks(graph, [last])
