@@ -52,6 +52,7 @@ def test_names_that_are_computed():
             F = readFrame("f" + i + ".parquet");
             total = total + sum(readMatrix("m" + i + ".csv")) + sum(as.matrix(F));
         }
+        write([total], "total.npy");
     """)
     assert found["total"] == 20
     found = run(

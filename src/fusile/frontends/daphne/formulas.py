@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from fusile.dialects import array
+from fusile.dialects.array import Scalar as Item
 from fusile.dialects.poly import Poly
 from fusile.frontends import elementwise, gathering, reductions, views
 from fusile.frontends.daphne.building import ScriptBuilder
@@ -37,7 +37,7 @@ class Term:
         return elementwise.as_array(self.b, self.value)
 
     @property
-    def scalar(self) -> array.Scalar:
+    def scalar(self) -> Item:
         return elementwise.scalar_of(self.b, self.value, self.value.dtype)
 
     def apply(self, ufunc: str, *others: Other) -> Term:

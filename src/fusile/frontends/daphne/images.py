@@ -1,5 +1,6 @@
 """Batches of images, and the windows that slide over them."""
 
+import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from fusile.frontends.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.values import Array
 from fusile.operations import FLOAT64, INT64
 from fusile.runtime.daphne.value_types import ValueType
+
+_MOST_PLACES = 25
 
 
 def unfolded(b: ScriptBuilder, matrix: Matrix, shape: Shape, role: str) -> Array:
@@ -77,6 +80,14 @@ class Sliding:
             elementwise.assign(self.b, self._interior(padded), images)
             images = padded
         return Array(self._slid(images))
+
+    def places(self, windows: Array) -> list[Array] | None:
+        """If windows are small, a view of each place in them. Vectors can then run across windows."""
+        rows, columns = (side.constant for side in self.window)
+        if rows is None or columns is None or rows * columns > _MOST_PLACES:
+            return None
+        spots = itertools.product(map(Poly.of, range(rows)), map(Poly.of, range(columns)))
+        return [Array(windows.view.through(windows.shape[:4], [*map(axis, range(4)), *at])) for at in spots]
 
     def overlap_added(self, windows: Array) -> Array:
         """The adjoint of `windows`: each pixel is the sum of its places in them."""

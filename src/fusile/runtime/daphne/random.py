@@ -34,13 +34,13 @@ def _draw(generator: np.random.Generator, values: NDArray[Any], low: Any, high: 
         wide = np.uint64 if values.dtype.kind == "u" else np.int64
         values[:] = generator.integers(int(low), int(high), values.size, wide, endpoint=True)
         return
-    width, real = values.itemsize, values.dtype.type
-    words = generator.integers(0, 2**32, values.size * width // 4, np.uint32)
-    if width == 8:  # two exact halves and one rounding, which is faster than converting a uint64
-        np.multiply(words[1::2], 2.0**-32, out=values)
-        values += words[::2] * 2.0**-64
+    real = values.dtype.type
+    if real is np.float64:  # NumPy puts the first of two outputs in the high half, and C++ in the low one
+        words = generator.integers(0, 2**64, values.size, np.uint64).astype("<u8", copy=False).view("<u4")
+        np.multiply(words[::2], 2.0**-32, out=values)
+        values += words[1::2] * 2.0**-64
     else:
-        np.multiply(words, real(2.0**-32), out=values, dtype=real)
+        np.multiply(generator.integers(0, 2**32, values.size, np.uint32), 2.0**-32, out=values, dtype=real)
     np.minimum(values, 1 - np.finfo(real).epsneg, out=values)
     values *= real(high) - real(low)
     values += real(low)

@@ -119,7 +119,7 @@ def read(source: Source) -> Cells:
         place, cause = re.findall(r"(?s)^(?:Line (\d+): )?(.*?)\.?$", str(error))[0]
         column = 2 if "Column" in cause else 1
         raise FileError(path, cause.lower(), line + int(place or 2) - 2, column) from None
-    return matrix.tocsr() if form == "coordinate" else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
 
 
 def write_matrix(file: BinaryIO, cells: Cells) -> None:

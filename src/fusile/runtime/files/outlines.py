@@ -49,7 +49,7 @@ def still_holds(claim: str) -> bool:
     name, options, as_frame, stamps, found = ast.literal_eval(claim)
     paths = _paths(name)
     is_untouched = stamps is not None and stamps == _stamps(paths)
-    return is_untouched or _outlines(paths, Options(*options), as_frame) == found
+    return bool(is_untouched or _outlines(paths, Options(*options), as_frame) == found)
 
 
 def _paths(name: Template) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusile.errors import ScriptError
 from fusile.runtime.daphne import strings
 from fusile.runtime.files import describing, formats, meta, values
 from fusile.runtime.files.description import Options, Source
@@ -48,7 +49,10 @@ def matrix(path: str, *, type: str, columns: int | None = None, options: Sequenc
                 path, f'the file holds {kind}, where {type} is expected; give `valueType="{kind}"`'
             )
         if kind != type:
-            cells = values.converted(path, cells, type, rounding=bool(source.options.value_type))
+            try:
+                cells = values.converted(path, cells, type, rounding=bool(source.options.value_type))
+            except FileError as error:
+                raise ScriptError(f'{error.message}; give `valueType="{kind}"`') from None
     if columns not in (None, cells.shape[1]):
         raise FileError(path, f"the file has changed: it had {columns} columns when the script started")
     return strings.encode(cells.flat, cells.shape) if cells.dtype == object else cells
@@ -106,16 +110,10 @@ def _from_arrays(source: Source, schema: Schema) -> Any:
     from fusile.runtime.files import arrow
 
     found, chosen = _arrays(source), dict(source.options.types)
-    columns = (
-        values.converted(
-            source.path,
-            cells[:, None],
-            kind,
-            rounding=label in chosen or source.path.endswith(".mtx"),
-            column=place,
-        )
-        for place, (cells, (label, kind)) in enumerate(
-            zip(found if isinstance(found, list) else values.dense(found).T, schema)
-        )
-    )
-    return pa.Table.from_arrays([arrow.from_cells(each[:, 0]) for each in columns], names=labels_of(schema))
+    columns = []
+    for place, cells in enumerate(found if isinstance(found, list) else values.dense(found).T):
+        label, kind = schema[place]
+        rounding = label in chosen or formats.extension_of(source.path) not in _SELF_TYPED
+        column = values.converted(source.path, cells[:, None], kind, rounding=rounding, column=place)
+        columns.append(arrow.from_cells(column[:, 0]))
+    return pa.Table.from_arrays(columns, names=labels_of(schema))

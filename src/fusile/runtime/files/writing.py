@@ -39,7 +39,7 @@ def matrix(cells: Cells, path: str, *, type: str) -> None:
     with reporting(path, "write"):
         writer, nonzeros = _writer(path, False), cells.nnz if values.is_sparse(cells) else None
         stored = strings.decode(cells) if type == "str" else cells
-        description = Description(*cells.shape, (type,), None, nonzeros)
+        description = Description(cells.shape[0], cells.shape[1], (type,), None, nonzeros)
         _replace(path, description, lambda file: writer.write_matrix(file, stored))
 
 

@@ -3,10 +3,11 @@
 Axes go by letter: image n, channel c, filter f, a window's position y and x, and a place r and s within it.
 """
 
+import functools
 import inspect
 import math
 
-from fusile.dialects.poly import axis, product
+from fusile.dialects.poly import Poly, axis, product
 from fusile.frontends import reductions, views
 from fusile.frontends.contractions import Contraction, Factor
 from fusile.frontends.daphne.building import ScriptBuilder
@@ -16,7 +17,7 @@ from fusile.frontends.daphne.images import Side, Sliding, folded, unfolded
 from fusile.frontends.daphne.parameters import Count, Floats
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
-from fusile.frontends.values import Array
+from fusile.frontends.values import Array, Number
 from fusile.runtime.daphne.value_types import SIZE
 
 _WITHIN = 4, 5
@@ -103,6 +104,26 @@ def _define_convolution_gradient(name: str, first: str) -> None:
     gradient.__signature__ = signature.replace(parameters=list(renamed))  # type: ignore[attr-defined]
 
 
+def _pooled(sliding: Sliding, windows: Array, ufunc: str, reduction: str) -> Term:
+    if (places := sliding.places(windows)) is None:
+        return Term(sliding.b, windows).reduce(reduction, _WITHIN)
+    return functools.reduce(
+        lambda so_far, each: so_far.apply(ufunc, each), places[1:], Term(sliding.b, places[0])
+    )
+
+
+def _first_maxima(sliding: Sliding, windows: Array) -> Array:
+    """The place in each window, counted row by row."""
+    b, places = sliding.b, sliding.places(windows)
+    if places is None or len(places) == 1:
+        return reductions.arg_extreme(b, "reduce_maximum", windows, _WITHIN, keepdims=False)
+    best = _pooled(sliding, windows, "maximum", "reduce_maximum")
+    winner = Term(b, Number(Poly.of(len(places) - 1)))
+    for number, place in reversed(list(enumerate(places[:-1]))):
+        winner = (best.apply("equal", place) | Term(b, place).apply("isnan")).choose(number, winner)
+    return winner.array
+
+
 def _define_pooling(name: str, *, average: bool) -> None:
     @builtin(name, results=3)
     def forward(
@@ -124,9 +145,9 @@ def _define_pooling(name: str, *, average: bool) -> None:
         )
         images = unfolded(b, input, (numImages, numChannels, *sliding.image), f"`input` of `{name}`")
         if average:
-            pooled = Term(b, sliding.windows(images, 0)).reduce("add", _WITHIN) / product(sliding.window)
+            pooled = _pooled(sliding, sliding.windows(images, 0), "add", "add") / product(sliding.window)
         else:
-            pooled = Term(b, sliding.windows(images, -math.inf)).reduce("reduce_maximum", _WITHIN)
+            pooled = _pooled(sliding, sliding.windows(images, -math.inf), "maximum", "reduce_maximum")
         return _with_size(folded(b, pooled.array, input.type), sliding)
 
     @builtin(f"{name}_backward")
@@ -155,9 +176,9 @@ def _define_pooling(name: str, *, average: bool) -> None:
 
         if average:
             shares = spread((Term(b, upstream) / product(sliding.window)).array)
-        else:  # the first of equal maxima takes all
+        else:
             windows = sliding.windows(images, -math.inf)
-            winners = spread(reductions.arg_extreme(b, "reduce_maximum", windows, _WITHIN, keepdims=False))
+            winners = spread(_first_maxima(sliding, windows))
             places = Term(b, reductions.positions(b, windows.shape, axis(4) * poolW + axis(5)))
             shares = places.apply("equal", winners).choose(spread(upstream), 0).array
         return folded(b, sliding.overlap_added(shares), input.type)

@@ -20,14 +20,17 @@ from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Handle, Matrix, Text, Value
 from fusile.runtime.daphne.value_types import STR, ValueType
 from fusile.runtime.files import outlines, values
-from fusile.runtime.files.description import Options
+from fusile.runtime.files.description import Description, Options
 from fusile.runtime.files.outlines import Template
-from fusile.runtime.frames.schema import Column, Schema, default_label
+from fusile.runtime.frames.schema import Schema
+
+_WIDEST = 4096  # columns of a matrix whose schema as a frame is kept
 
 
 class _Write(NamedTuple):
     name: Template
     block: Block
+    trip: int  # tells the innermost loop
     types: tuple[str, ...] | None  # a matrix's one, or those of a frame's columns
     schema: Schema | None  # as a frame
 
@@ -113,7 +116,7 @@ def _read_matrix(
         _, columns, sparsity = found[0]
     kind = chosen or ("str" if types == {"str"} else values.common_type(types - {"str"}))
     result = MatrixResult(ValueType.named(kind), columns=None if columns is None else Poly.of(columns))
-    settings = {"type": kind, "columns": columns, "options": tuple(options)}
+    settings: dict[str, Any] = {"type": kind, "columns": columns, "options": tuple(options)}
     if (
         result.type is not STR
         and sparsity is not None
@@ -162,10 +165,11 @@ def _read_frame(
     schemas = {None if chosen else write.schema for write in alike or possible}
     if not alike:
         schemas.update(outlines.of_frames(b.request.sources, filename.template, options))
-    if _may_be_rewritten(b) and not alike:
+    is_fresh = any(write.trip == b.ownership.trip_start for write in alike)
+    if filename.constant is not None and _may_be_rewritten(b) and not is_fresh:
         schemas.add(None)
     schema = schemas.pop() if len(schemas) == 1 else None
-    expected = schema and tuple(map(tuple, schema))
+    expected = None if schema is None else [(label, kind) for label, kind in schema]
     (held,) = b.host("files.reading.frame", [Handle], filename, schema=expected, options=tuple(options))
     return frames.from_file(b, held.value, schema)
 
@@ -178,19 +182,16 @@ def _write(b: ScriptBuilder, arg: Value, filename: Text, *, header: Flag | None 
             raise b.error("a matrix has no labels for a `header`; write `as.frame` of it")
         cells = storage.as_csr(b, arg) if b.is_sparse(arg) else arg
         b.host("files.writing.matrix", [], cells, filename, keeps=False, type=_stored_type(arg))
-        count = arg.columns.constant
-        schema = (
-            tuple(Column(default_label(n), _stored_type(arg)) for n in range(count))
-            if count and count <= 4096
-            else None
-        )
-        write = _Write(filename.template, b.block, (_stored_type(arg),), schema)
+        types: tuple[str, ...] | None = (_stored_type(arg),)
+        count = arg.columns.constant or 0
+        schema = Description(None, count, (_stored_type(arg),)).schema() if 0 < count <= _WIDEST else None
     else:
         from fusile.frontends.daphne.frames import Frame
 
         frame: Frame = expect(b, arg, "`arg` of `write`", Matrix, Frame)
         b.host("files.writing.frame", [], frame.handle, filename, header=with_header)
-        write = _Write(filename.template, b.block, frame.known.types, frame.schema)
+        types, schema = frame.known.types, frame.schema
+    write = _Write(filename.template, b.block, b.ownership.trip_start, types, schema)
     b.notes.setdefault(_Write, []).append(write)
 
 

@@ -6,7 +6,7 @@ from fusile.errors import ScriptError
 from fusile.frontends import gathering, integers, views
 from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import casts, storage
-from fusile.frontends.daphne.building import ScriptBuilder
+from fusile.frontends.daphne.building import Operand, ScriptBuilder
 from fusile.frontends.daphne.parameters import Count, Flag, Floats, Integer, Numbers, as_flag, as_integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
@@ -35,7 +35,7 @@ def _rand(
     known = None if fraction.constant is None else float(fraction.constant)
     if known is not None and storage.wants_csr(b, known, numRows, numCols):
         b.check_size(numRows, numCols)
-        operands = [numRows, numCols, *bounds, fraction, seed]
+        operands: list[Operand] = [numRows, numCols, *bounds, fraction, seed]
         return storage.from_routine(
             b,
             "daphne.random.sparse_uniform",

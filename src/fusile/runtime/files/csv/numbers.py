@@ -19,7 +19,7 @@ class BadCell(Exception):
 
 
 def first_true(flags: pa.Array) -> int | None:
-    places = pc.indices_nonzero(flags) if len(flags) else ()
+    places = pc.indices_nonzero(flags) if len(flags) else []
     return int(places[0].as_py()) if len(places) else None
 
 

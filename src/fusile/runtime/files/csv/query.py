@@ -115,8 +115,9 @@ def _count_lines(path: str) -> int:
                 ends = block[:_BLOCK] == ord("\n")
                 if (ends & (block[1:-1] <= ord("\r")) & (block[1:-1] != ord("\t"))).any():
                     raise ValueError
-                total += np.count_nonzero(ends) + (0 < size <= _BLOCK and block[size - 1] != ord("\n"))
-        return int(total)
+                lacks_last_end = 0 < size <= _BLOCK and block[size - 1] != ord("\n")
+                total += int(np.count_nonzero(ends) + lacks_last_end)
+        return total
 
     starts, threads = range(0, os.path.getsize(path), _BLOCK), library_threads()
     with ThreadPoolExecutor(threads) as pool:

@@ -123,16 +123,15 @@ def _edges(source: Source, kind: str) -> Cells | None:
         return None
     pairs = Description(described.nonzeros, 2, ("si64",))
     layout = layouts.plain(source._replace(meta=pairs), "utf-8-sig") if pairs[:2] != described[:2] else None
-    table = layout and tables.quickly(layout, ["si64"] * 2, Style())
+    table = None if layout is None else tables.quickly(layout, ["si64"] * 2, Style())
     if table is None or table.num_rows != described.nonzeros:
         return None
     import scipy.sparse
 
-    places, shape = to_matrix(table, type="si64"), (described.rows, described.columns)
+    places, shape = to_matrix(table, type="si64"), (described.rows or 0, described.columns)
     if (outside := np.argwhere((places < 0) | (places >= shape))).size:
         row, column = map(int, outside[0])
         cause = f"{places[row, column]} is no position in a matrix of {shape[0]}x{shape[1]}"
         raise FileError(path, cause, row + 1, column + 1)
-    return scipy.sparse.csr_array((np.ones(len(places), np.bool_), tuple(places.T)), shape).astype(
-        DTYPES[kind]
-    )
+    ones = np.ones(len(places), np.bool_)  # so that a pair that is repeated stays 1
+    return scipy.sparse.csr_array((ones, tuple(places.T)), shape).astype(DTYPES[kind])

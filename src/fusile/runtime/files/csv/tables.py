@@ -119,7 +119,7 @@ def _sampled(layout: Layout, types: Sequence[str], style: Style) -> pa.Table | N
     with open(path, "rb") as file:
         for _ in range(layout.above):
             file.readline()
-        blocks = []
+        blocks: list[bytes] = []
         for place in np.linspace(file.tell(), os.path.getsize(path) - _SAMPLE_SIZE, _SAMPLES, dtype=int):
             file.seek(max(0, place))
             block = file.read(_SAMPLE_SIZE) + file.readline()
