@@ -3,13 +3,17 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-gpu lint bench
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+# On a machine with a GPU; see docs/devices.md.
+test-gpu: $(VENV)/.has-test
+	$(BIN)/python -m pytest --tb=short tests/devices
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -21,6 +25,7 @@ lint: $(VENV)/.has-lint
 bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/run.py --engines fusile,numpy --only fusion,matmul,loops
 	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/scripts.py
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Fusile needs Python 3.11 or later: make PYTHON=...")'

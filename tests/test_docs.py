@@ -12,6 +12,7 @@ from fusile import pipeline
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FRAGMENTS = ("architecture.md", "schedules.md")  # their Python does not stand alone
 
 
 def blocks(page, language):
@@ -24,14 +25,18 @@ def generic(text):
     return re.sub(r" *\d+ \||line \d+|[^\s(]*\.py(:\d+)?", "", text)
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/guide.md"])
-def test_examples_run_and_print_what_the_page_shows(name, tmp_path):
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if blocks(page, "python") and page.name not in FRAGMENTS],
+    ids=lambda page: page.name,
+)
+def test_examples_run_and_print_what_the_page_shows(page, tmp_path):
     script = tmp_path / "example.py"
-    script.write_text("\n".join(blocks(ROOT / name, "python")), encoding="utf-8")
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    script.write_text("\n".join(blocks(page, "python")), encoding="utf-8")
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "kernel_" in done.stdout
-    for shown in blocks(ROOT / name, "text"):
+    assert "kernel_" in done.stdout or page.name not in ("README.md", "guide.md")
+    for shown in blocks(page, "text"):
         assert generic(shown) in generic(done.stdout)
 
 

@@ -9,7 +9,7 @@ from fusile import cli
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
-    """Runs `fusile run` in this process, in a folder of its own. Gives the status, the output and the errors."""
+    """Runs `fusile run` in this process, in a new folder. Gives the status, the output and the errors."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", dict(os.environ))  # options set variables
 

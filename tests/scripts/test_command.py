@@ -59,7 +59,7 @@ def test_bad_options(command, options, after, words):
 
 
 def test_idle_options(command):
-    options = "--vec --codegen --columnar --optimistic-splitting --partitioning=GSS --queue_layout PERCPU --libdir x"
+    options = "--vec --codegen --columnar --partitioning=GSS --queue_layout PERCPU --libdir x"
     assert command("print(1);", *options.split()) == (0, "1\n", "")
 
 
@@ -113,7 +113,8 @@ def test_explain(command):
 
 
 def test_timing_and_statistics(command):
-    source = "X = rand(300, 300, 0.0, 1.0, 1.0, 1);\nfor (i in 1:7) {\n Y = exp(X);\n X = Y / sum(Y, 0);\n}\nprint(sum(X));"
+    source = "X = rand(300, 300, 0.0, 1.0, 1.0, 1);\nfor (i in 1:7) {\n Y = exp(X);\n X = Y / sum(Y, 0);\n}"
+    source += "print(sum(X));"
     status, output, errors = command(source, "--timing", "--statistics", mode="native")
     *table, last = errors.splitlines()
     *phases, total = json.loads(last).items()

@@ -26,7 +26,9 @@ def test_the_c_example(command, tmp_path, mode):
     assert status == 2 and "s.daph:4:" in errors and str(tmp_path / "libkernels.so") in errors
     assert command("print(aggMax([1.0, 2.0]));", "--kernel-ext", "catalog.json:1") == (0, "2\n", "")
 
-    subprocess.run("cc -O2 -Wall -Werror -shared -fPIC -o libkernels.so kernels.c".split(), check=True)
+    subprocess.run(
+        ["cc", "-O2", "-Wall", "-Werror", "-shared", "-fPIC", "-o", "libkernels.so", "kernels.c"], check=True
+    )
     assert command(source, "--kernel-ext", "catalog.json:1", mode=mode) == (0, "1\n0\n" + row, "")
     assert command(source, "--kernel-ext", "catalog.json", mode=mode) == (0, "0\n0\n" + row, "")
     growing = "X = t([1, 2, 3, 4](2, 2));\nfor (i in 1:99) { X = X * 1000000; print(X[0, 1]); }"

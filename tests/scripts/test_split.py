@@ -159,9 +159,20 @@ def test_recursion_is_deep_and_then_an_error():
     source = (
         "def depth(n: si64) -> si64 {\n if (n == 0) return 0;\n return depth(n - 1) + 1; }\nprint(depth(n));"
     )
-    assert printed(source, ["python"], inputs={"n": running.DEEPEST_RECURSION - 1}) == "99999\n"
-    error = error_of(source, inputs={"n": -1})
+    assert printed(source, inputs={"n": running.DEEPEST_RECURSION - 1}) == "99999\n"
+    error = error_of(source, "native", inputs={"n": -1})
     assert (error.status, error.position.line) == (3, 3) and "100,000 calls" in error.message
+
+
+def test_recursion_on_scalars_becomes_machine_code(compiled):
+    source = """def both(n: si64, x: f32, odd: bool) -> si64, f32 {
+        if (n < 2) return n / (1 - odd), x;
+        a, y = both(n - 1, x + 1.0f, odd); b, z = both(n - 2, y, odd); return a + b, z; }
+        count, last = both(n, 0.0f, odd);"""
+    found = fusile.run(source=source, inputs={"n": 30, "odd": False})
+    assert (found["count"], found["last"], compiled()) == (832040, 1346268, [1])
+    error = error_of(source, "native", inputs={"n": 9, "odd": True})
+    assert (error.status, error.position[1:]) == (3, (2, 29))
 
 
 def test_python_takes_over_if_the_compiler_fails(monkeypatch):

@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from fusile.dialects import snapshot
-from fusile.dialects.host import position_of
 from fusile.frontends.daphne import script
 from fusile.passes.split.costs import MICROSECOND, MILLISECOND, STATEMENTS, compile_time, python_time
 from fusile.runtime import cache
@@ -53,7 +52,7 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
         positions=tuple(line.position for line in emitter.lines),
         constants=emitter.constants,
         failures=tuple(way_out.finish for way_out in exits),
-        plans=tuple(Plan(compile_time(each.ops), position_of(each.ops[0])) for each in boundaries),
+        plans=tuple(Plan(compile_time(each.ops), each.position) for each in boundaries),
         build_time=len(emitter.lines) * _TO_BUILD_LINE,
         snapshot=snapshot.dumps(*live) if boundaries else b"",
         live=live,

@@ -25,6 +25,7 @@ def main(arguments: Sequence[str]) -> int:
     startup = time.thread_time()  # the system does not say when the process began, but it has been busy since
     timing.PHASES.reset()
     timing.KERNELS.reset()
+    sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None if closed
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # scripts are UTF-8, whatever the locale is
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -53,7 +53,7 @@ def _parser() -> _Parser:
     )
     add: Any = parser.add_argument
     add("script", help=argparse.SUPPRESS)
-    add("trailing", nargs=argparse.REMAINDER, default=[], help=argparse.SUPPRESS)
+    add("trailing", nargs=argparse.REMAINDER, help=argparse.SUPPRESS).required = False
     add("--version", action="version", version=f"fusile {__version__}")
     add("--args", action="append", default=[], metavar="NAME=VALUE,...", help="the values of $NAME")
     add("--config", metavar="FILE", help="a JSON configuration, which the options override")

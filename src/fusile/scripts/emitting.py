@@ -20,6 +20,7 @@ from fusile.operations import INT64
 from fusile.passes.split import costs
 from fusile.passes.split.liveness import Liveness
 from fusile.passes.split.outlining import Boundary, boundary_of, boundary_of_trips
+from fusile.passes.split.recursion import scalar_family
 from fusile.passes.split.runs import Forecast, can_join_run, forecast, runs_of
 from fusile.scripts.settings import Mode, Settings
 from fusile.scripts.stored import Routine
@@ -51,7 +52,8 @@ class ScriptEmitter(HostEmitter):
             with self.function(
                 f"{self._symbols[name]}({', '.join(map(self.name, function.args))})", function
             ):
-                pass
+                if settings.mode is not Mode.PYTHON and (family := scalar_family(function, functions)):
+                    self._hand_over(family)
 
     # Values
 
@@ -146,16 +148,21 @@ class ScriptEmitter(HostEmitter):
                 self.line(f"{self.name(write.buffer)}.mirror.change_on_host()")
         self.position = position_of(op) or self.position
         if timed := self._settings.profiles and _timed_name(op):
-            self.line(f"enter_kernel(timed={(timed, tuple(filter(None, [source_line(op)])))!r})")
+            self._enter_kernel(timed, op)
         if isinstance(op, array.StoreOp):
             self.line(f"{self._element(op.form.target)} = {self.item(op.form.value)}")
         elif not isinstance(op, array.StridedOp):
             super().operation(op)
             self._hold(op.results)
         if timed:
-            self.line("enter_kernel(timed=None)")
+            self._enter_kernel(None)
         if op.next_op is not None:
             self._release(self._dying([op]), after=[op])
+
+    def _enter_kernel(self, name: str | None, op: Operation | None = None) -> None:
+        if self._settings.profiles:
+            line = None if op is None else source_line(op)
+            self.line(f"enter_kernel(timed={name and (name, (line,) if line else ())!r})")
 
     def control(self, op: Operation) -> None:
         results = "".join(f"{self.name(result)}, " for result in op.results if not op.regions)
@@ -207,6 +214,20 @@ class ScriptEmitter(HostEmitter):
         with self.under("else"):
             self.operations(ops)
 
+    def _hand_over(self, family: Sequence[func.FuncOp]) -> None:
+        """A whole call, with those that it makes."""
+        body, part = family[0].body.block, f"p{len(self.boundaries)}"
+        self.boundaries.append(Boundary(tuple(family), body.args, ()))
+        self.position = self.boundaries[-1].position
+        arguments, time = ", ".join(map(self.name, body.args)), forecast(list(body.ops)).time.terms.get((), 0)
+        self.line(f"if {part}.is_cold: {part}.warm({time + costs.PYTHON_CALL}, 1)")
+        with self.under(f"if {part}.is_hot"):
+            self._enter_kernel("native function", body.first_op)
+            self.line(f"left = {part}({arguments})")
+            self._enter_kernel(None)
+            self.line("if left and left[0] == 0: return tuple(left[1:])")
+            self.line(f"{part}.is_hot = False")
+
     def _may_pay(self, time: Poly) -> bool:
         least = costs.PART_CALL if self._repeats else NEVER_WORTHWHILE
         return time.constant is None or time.constant > (-1 if self._settings.mode is Mode.NATIVE else least)
@@ -240,7 +261,7 @@ class ScriptEmitter(HostEmitter):
         """The caller adds what follows the part, whichever way it has left."""
         part = f"p{len(self.boundaries)}"
         self.boundaries.append(boundary)
-        self.position = next(filter(None, map(position_of, boundary.ops)), self.position)
+        self.position = boundary.position or self.position
         with self.under(f"if {part}.is_cold"):
             for early in expected.prelude:
                 self.line(f"{self.name(early.results[0])} = {self.expression(early)}")
@@ -257,8 +278,7 @@ class ScriptEmitter(HostEmitter):
                         self.control(op)
                         self._open.pop()
             self.line("left = None")
-            if self._settings.profiles:
-                self.line("enter_kernel(timed=None)")
+            self._enter_kernel(None)
             yield
 
 

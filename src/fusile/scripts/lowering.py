@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
 from xdsl.rewriter import Rewriter
@@ -13,9 +14,9 @@ from xdsl.rewriter import Rewriter
 from fusile import device_compiler, pipeline, report
 from fusile.dialects import array, snapshot
 from fusile.dialects.analysis import Aliases, host_function
-from fusile.dialects.host import position_of
 from fusile.errors import CompilerBugWarning, DeviceError
 from fusile.frontends.replay import specialised
+from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.machines import MACHINES, Machine, ProductTile, current_machine
 from fusile.parts import part_code, run_stages
 from fusile.passes.algebra import remove_dead_code
@@ -27,6 +28,7 @@ from fusile.runtime.scripts.timing import Timed
 from fusile.scripts.devices import ForDevice, ForHost
 from fusile.scripts.explaining import explain, explains
 from fusile.scripts.settings import ProductOptions, Settings
+from fusile.targets.cpu import recursion
 
 _LOWEST_TILE, _TALLEST_TILE, _WIDEST_TILE, _MOST_UNROLLING, _DEEPEST_BLOCK = 3, 16, 8, 16, 1024
 
@@ -91,7 +93,7 @@ class PartCompiler:
     def __call__(self, number: int, calls: Sequence[Sequence[Any]]) -> PartCode | ForDevice | ForHost | None:
         """None, after a warning, if the compiler fails."""
         boundary: Boundary = self._boundaries[number]
-        place = ":".join(map(str, (position_of(boundary.ops[0]) or ())[:2]))
+        place = ":".join(map(str, (boundary.position or ())[:2]))
         try:
             return self._compile(boundary, calls, f"part {number}, from {place}")
         except (DeviceError, MemoryError):
@@ -105,6 +107,8 @@ class PartCompiler:
     def _compile(
         self, boundary: Boundary, calls: Sequence[Sequence[Any]], title: str
     ) -> PartCode | ForDevice | ForHost:
+        if functions := [op for op in boundary.ops if isinstance(op, func.FuncOp)]:
+            return self._recursion(functions, title)
         module, interface = outline(boundary, self._exits, self._aliases(function_of(boundary.ops[0])))
         module, settings = specialised(module, calls), pipeline_settings(self._settings)
         run_stages(module, settings, "infer", "represent")
@@ -117,6 +121,14 @@ class PartCompiler:
             return ForHost(self._for_cpu(module, interface, settings, title), written)
         self._explain_code(placed, settings, title)
         return ForDevice(interface, code)
+
+    def _recursion(self, functions: Sequence[func.FuncOp], title: str) -> PartCode | ForHost:
+        machine = pipeline_settings(self._settings).machine
+        explain(self._settings, "llvm", text := recursion.source(functions, machine), title)
+        code = PartCode(
+            recursion.interface_of(functions[0]), (object_code(text, machine, Effort.FULL),), (), None
+        )
+        return ForHost(code, frozenset()) if self._settings.options.is_for_device else code
 
     def _explain_code(self, module: ModuleOp, settings: pipeline.Settings, title: str) -> None:
         for stage in pipeline.EMITTERS:

@@ -14,7 +14,7 @@ STATEMENTS = (
     *(array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp),
     sparse.ComputeOp,
 )
-PART_CALL = 4 * MICROSECOND
+PART_CALL, PYTHON_CALL = 4 * MICROSECOND, MICROSECOND
 UNKNOWN_TRIPS = 4
 
 _SCALAR, _ELEMENT_ACCESS, _STATEMENT = 100 * NANOSECOND, 250 * NANOSECOND, 3 * MICROSECOND

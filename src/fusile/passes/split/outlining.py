@@ -17,6 +17,7 @@ from fusile.dialects.array import BufferType, Scalar, ScalarType, dtype_of
 from fusile.dialects.forms import FormOp, rewritten
 from fusile.dialects.host import position_of
 from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.errors import Position
 from fusile.operations import INT64
 from fusile.passes.split.liveness import Liveness, defined_in, sources_of
 from fusile.runtime import parts
@@ -36,6 +37,10 @@ class Boundary(NamedTuple):
     arguments: tuple[SSAValue, ...]
     ways_out: tuple[WayOut, ...]  # the first is the end
     resumes: bool = False  # `ops` is one loop, and the first arguments are its counter and carried values
+
+    @property
+    def position(self) -> Position | None:
+        return next(filter(None, (position_of(each) for op in self.ops for each in op.walk())), None)
 
 
 def boundary_of(ops: Sequence[Operation], liveness: Liveness) -> Boundary:

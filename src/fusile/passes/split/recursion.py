@@ -1,0 +1,31 @@
+"""Finds the functions that can be a part as a whole, with their calls."""
+
+from collections.abc import Mapping
+
+from xdsl.dialects import func
+from xdsl.ir import Operation
+
+from fusile.dialects import array, host
+
+_ON_SCALARS = (
+    *(func.FuncOp, host.InvokeOp, host.ReturnOp, array.ApplyOp, array.CheckOp, array.LeaveOp),
+    *(array.IfOp, array.ScopeOp, array.LoopOp, array.JumpOp),
+)
+
+
+def scalar_family(function: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> list[func.FuncOp] | None:
+    """The function and all that it may call, unless one has an effect or a value that is no number."""
+    family = [function]
+    for member in family:
+        ops = list(member.walk())
+        if not all(map(_is_on_scalars, ops)) or not all(
+            isinstance(each.type, array.ScalarType) for each in member.args
+        ):
+            return None
+        callees = dict.fromkeys(functions[op.form.function] for op in ops if isinstance(op, host.InvokeOp))
+        family += [callee for callee in callees if callee not in family]
+    return family
+
+
+def _is_on_scalars(op: Operation) -> bool:
+    return isinstance(op, _ON_SCALARS) and all(isinstance(each.type, array.ScalarType) for each in op.results)
