@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fusile.dialects import poly
+from fusile.dialects import array, poly
 from fusile.frontends import elementwise, reductions, views
 from fusile.frontends.python import operators, registry
 from fusile.frontends.python.selection import Selection, is_lazy, mask_key, settled
 from fusile.frontends.values import Array, Number, Raises, Value, is_number
 from fusile.operations import BOOL, DType
+from fusile.runtime import matching
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -33,6 +34,11 @@ def select(t: Tracer, source: Array, mask: Array) -> Selection:
     key, fitted = mask_key(t.b, mask.view), _fitted(t, mask, source, 0)
 
     def compress() -> Array:
+        if matching.ON_CLUSTER.get() and mask.ndim == 1:  # each partition keeps its own rows
+            total = views.as_index(t.b, t.call(int, t.call(np.sum, fitted)))
+            rows = Array.of(t.b.allocate((total, *source.shape[1:]), source.dtype))
+            t.b.add(array.CallOp.of((rows.view,), "numpy.compress", (fitted.view, source.view), "{'axis': 0}"))
+            return rows
         result: Array = t.call(registry.prelude_function("compress_leading"), source, fitted)
         return result
 
