@@ -3,8 +3,8 @@
     python benchmarks/tables.py [--rows N] [--repeats N]
 
 Each run is a new process, timed from start to end, with Fusile's code cache warm. Figures are the least
-of the repeats, except "loaded", which is one run in a process that has imported everything. The targets are 1.2
-times DuckDB's time and 1.5 times its peak memory.
+of the repeats, except "loaded", which is one run in a process that has imported everything. The targets
+are 1.2 times DuckDB's time and 1.5 times its peak memory.
 """
 
 import argparse

@@ -125,7 +125,8 @@ def test_frames_pass_through_loops_and_functions(capsys):
 
 def test_operators_work_column_by_column():
     script = 'half = f[, 0:2] / 2; marked = f + "!"; same = as.frame(fill(7, 1, now() > 0 ? 2 : 1)) % 4;'
-    found = fusile.run(source=FRAMES + script, outputs=["half", "marked", "same"])
+    found = fusile.run(source=FRAMES + script + "rest = 4 - f[0, 0:2];")
+    assert found["rest"].to_pydict() == {"k": [2], "x": [3.5]}
     assert found["half"].to_pydict() == {"k": [1, 0, 1, 1], "x": [0.25, 0.75, 1.25, 1.75]}
     assert found["marked"].to_pylist()[0] == {"k": "2!", "x": "0.500000!", "s": "b!"}
     assert found["same"].to_pydict() == {"col_0": [3], "col_1": [3]}

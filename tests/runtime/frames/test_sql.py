@@ -1,6 +1,8 @@
 """Where SQL here follows DAPHNE, what it refuses, and what it keeps out of DuckDB."""
 
 import math
+import signal
+import threading
 
 import duckdb
 import numpy as np
@@ -224,3 +226,12 @@ def test_sql_sees_no_files(tmp_path):
         with pytest.raises(duckdb.CatalogException):
             connection.execute("FROM F")
     assert not written.exists()
+
+
+def test_ctrl_c_ends_a_query():
+    many, before = frame(a=np.arange(300_000)), signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        ask("SELECT sum(f.a * g.a % 7) FROM f, f g", f=many)
+    signal.signal(signal.SIGINT, before)
+    assert column("SELECT count(*) FROM f", f=many) == [300_000]

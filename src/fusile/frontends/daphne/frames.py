@@ -1,22 +1,21 @@
-"""A frame in the front end: what is known of its columns, and its indexing, casts and operators."""
+"""A frame in the front end: its making, indexing, casts and operators."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from xdsl.ir import SSAValue
 
-from fusile.dialects import analysis, array
 from fusile.dialects import frame as dialect
 from fusile.dialects.array import ScalarType
 from fusile.dialects.host import OBJECT
 from fusile.dialects.poly import ONE, Poly
 from fusile.errors import ScriptError
-from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import casts, indexing, operators
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
+from fusile.frontends.daphne.frame_facts import UNKNOWN, Argument, Known, constants_of, literal_cells
 from fusile.frontends.daphne.parameters import as_flag, as_numbers, expect
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Range, Scalar, Selector, Text, Value
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
@@ -24,42 +23,9 @@ from fusile.operations import INT64
 from fusile.runtime.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
 from fusile.runtime.frames import extra, plan
 from fusile.runtime.frames import operators as relational
-from fusile.runtime.frames.schema import Column, FrameError, LateFrameError, Schema, default_label, labels_of
+from fusile.runtime.frames.schema import FrameError, LateFrameError, Schema, default_label
 
-Argument = Scalar | Text | Matrix
 _WIDEST_TYPED = 4096  # columns; of a wider matrix, a frame's type says only what they have in common
-
-
-class Known(NamedTuple):
-    """What is known of a frame's columns at compile time."""
-
-    labels: tuple[str, ...] | None = None
-    types: tuple[str, ...] | None = None
-    common: str | None = None  # the type of every column
-
-    @staticmethod
-    def of(labels: Sequence[str] | None, types: Sequence[str] | None) -> Known:
-        if types is None:
-            return Known()
-        common = types[0] if len(set(types)) == 1 else None
-        return Known(None if labels is None else tuple(labels), tuple(types), common)
-
-    @staticmethod
-    def exactly(schema: Schema | None) -> Known:
-        return Known() if schema is None else Known.of(labels_of(schema), [kind for _, kind in schema])
-
-    @property
-    def schema(self) -> Schema | None:
-        return (
-            None if self.labels is None or self.types is None else tuple(map(Column, self.labels, self.types))
-        )
-
-    def shared_with(self, other: Known) -> Known:
-        labels, types, common = (mine if mine == theirs else None for mine, theirs in zip(self, other))
-        return Known(types and labels, types, common)  # type: ignore[arg-type]
-
-
-UNKNOWN = Known()
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +98,10 @@ class Frame(Compound):
                 if name == "cbind":
                     return _beside(b, self, other)
                 return operate(
-                    b, relational.append, [self, other], otherwise=max(self.known, other.known, key=_detail)
+                    b,
+                    relational.append,
+                    [self, other],
+                    otherwise=max(self.known, other.known, key=Known.detail),
                 )
             case "order", [*keys, indexes]:
                 return self._sorted(b, keys, indexes)
@@ -182,7 +151,7 @@ class Frame(Compound):
             return operate(b, relational.labelled, [self], selector, otherwise=some)
         if isinstance(selector, Matrix):
             width = self.width(b).constant
-            if width and (cells := _literal_cells(b, selector)):
+            if width and (cells := literal_cells(b, selector)):
                 places = [b.constant(cell + width if -width <= cell < 0 else cell, SI64) for cell in cells]
                 return operate(b, relational.columns_at, [self], *places, otherwise=some)
             positions = indexing.checked_positions(b, selector, self.width(b), "column")
@@ -217,15 +186,16 @@ class Frame(Compound):
         )[0]
         return matrix
 
-    def binary(self, b: ScriptBuilder, operator: str, right: Value) -> Any:
+    def binary(self, b: ScriptBuilder, operator: str, other: Value, reflected: bool = False) -> Any:
         """Each run of columns of one type is a matrix for the operator."""
-        if not isinstance(right, Scalar | Text) or operator == "@":
+        if not isinstance(other, Scalar | Text) or operator == "@":
             return NotImplemented
         types = self.known.types
         if types == ():
             return self
         if self.known.common is not None:
-            result = operators.binary(b, operator, self.as_matrix(b, None), right)
+            operands = self.as_matrix(b, None), other
+            result = operators.binary(b, operator, *(operands[::-1] if reflected else operands))
             assert isinstance(result, Matrix)
             kind = _stored(result.type)
             (handle,) = b.host(
@@ -242,7 +212,7 @@ class Frame(Compound):
             self.column_range(b, Poly.of(start), Poly.of(count))
             for start, count in ((0, cut), (cut, len(types) - cut))
         )
-        return _beside(b, *(half.binary(b, operator, right) for half in halves))
+        return _beside(b, *(half.binary(b, operator, other, reflected) for half in halves))
 
 
 def _stored(kind: ValueType) -> str:
@@ -253,56 +223,18 @@ def _type_for(schema: Schema | None) -> Any:
     return OBJECT if schema is None else dialect.FrameType(schema)
 
 
-def _detail(known: Known) -> int:
-    return sum(part is not None for part in known)
-
-
-def _literal_cells(b: ScriptBuilder, column: Matrix) -> list[int] | None:
-    """Those of a literal of integers that has just been built."""
-    if not column.type.is_integer or column.columns != 1:
-        return None
-    if column.cell is not None:
-        return None if (cell := constant_of(column.cell)) is None else [int(cell)]
-    buffer, cells = column.view.buffer, {}
-    for op in analysis.users_of(buffer):
-        if not isinstance(op, array.StoreOp) or op.parent is not b.block:
-            return None
-        cells[op.form.target.indices[0].constant] = constant_of(op.form.value)
-    found: list[Any] = [cells.get(place) for place in range(column.rows.constant or 0)]
-    is_plain = column.view == array.View.whole(buffer) and len(found) == len(list(buffer.uses))
-    return [int(cell) for cell in found] if is_plain and None not in found else None
-
-
 def _beside(b: ScriptBuilder, left: Frame, right: Frame) -> Frame:
-    first, second = left.known, right.known
-    known = Known(common=first.shared_with(second).common)
-    if first.types is not None and second.types is not None:
-        labels = None if first.labels is None or second.labels is None else first.labels + second.labels
-        known = Known.of(_if_distinct(labels), first.types + second.types)
+    known = left.known.beside(right.known)
     if known.schema is None:
         return Frame(b.host("frames.tables.beside", [Handle], left.handle, right.handle)[0].value, known)
     op = dialect.BesideOp.of(left.typed(b), right.typed(b), results=[dialect.FrameType(known.schema)])
     return Frame(b.add(op).results[0], known)
 
 
-def _if_distinct(labels: Sequence[str] | None) -> Sequence[str] | None:
-    """Equal labels are an error only if the program gets there."""
-    return labels if labels is not None and len(set(labels)) == len(labels) else None
-
-
 def column_key(b: ScriptBuilder, key: Value, role: str) -> Argument:
     """A label or a position."""
     found: Scalar | Text = expect(b, key, role, Scalar, Text)
     return found if isinstance(found, Text) else casts.to_type(b, found, SI64)
-
-
-def _constants(arguments: Sequence[Argument]) -> list[Any] | None:
-    found: list[Any] = []
-    for each in arguments:
-        if isinstance(each, Matrix) or each.constant is None:
-            return None
-        found.append(each.constant if isinstance(each, Text) else int(each.constant))
-    return found
 
 
 def operate(
@@ -314,7 +246,7 @@ def operate(
     **options: Any,
 ) -> Frame:
     """Plans the operator now if all about it is known. If not, the result is as known as `otherwise`."""
-    schemas, constants = [frame.schema for frame in frames], _constants(arguments)
+    schemas, constants = [frame.schema for frame in frames], constants_of(arguments)
     if constants is not None and None not in schemas:
         try:
             inputs = [plan.Input(number, schema or ()) for number, schema in enumerate(schemas)]
@@ -342,38 +274,38 @@ def positions_in(b: ScriptBuilder, frame: Frame) -> Matrix:
 # Making frames
 
 
-def require_packages(b: ScriptBuilder) -> None:
+def require_packages() -> None:
     try:
         extra.require()
     except ScriptError as error:
-        raise ScriptError(error.message, ScriptError.COMPILATION, None) from None
+        raise ScriptError(error.message, ScriptError.COMPILATION) from None
 
 
 def adopt(b: ScriptBuilder, value: SSAValue, schema: Schema | None) -> Frame:
-    return Frame(value, Known.exactly(schema and tuple(Column(*each) for each in schema)))
+    return Frame(value, Known.exactly(schema))
 
 
 def from_file(b: ScriptBuilder, opened: SSAValue, schema: Schema | None) -> Frame:
-    require_packages(b)
+    require_packages()
     return Frame(
         b.add(dialect.ScanOp.of(opened, results=[_type_for(schema)])).results[0], Known.exactly(schema)
     )
 
 
 def from_columns(b: ScriptBuilder, labels: Sequence[Value], columns: Sequence[Value]) -> Frame:
-    require_packages(b)
+    require_packages()
     texts: list[Text] = [expect(b, label, "a frame's label", Text) for label in labels]
     matrices: list[Matrix] = [expect(b, column, "a frame's column", Matrix) for column in columns]
-    types, constants = tuple(_stored(matrix.type) for matrix in matrices), _constants(texts)
+    types, constants = tuple(_stored(matrix.type) for matrix in matrices), constants_of(texts)
     operands, given = (texts, None) if constants is None else ([], tuple(constants))
     (handle,) = b.host(
         "frames.tables.from_columns", [Handle], *matrices, *operands, keeps=False, types=types, labels=given
     )
-    return Frame(handle.value, Known.of(_if_distinct(constants), types))
+    return Frame(handle.value, Known.of(constants, types))
 
 
 def from_matrix(b: ScriptBuilder, matrix: Matrix) -> Frame:
-    require_packages(b)
+    require_packages()
     kind, count = _stored(matrix.type), b.facts.simplify(matrix.columns).constant
     known = Known(common=kind)
     if count is not None and count <= _WIDEST_TYPED:

@@ -5,6 +5,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
@@ -50,6 +51,18 @@ def _shared_connection(*_owner: int) -> duckdb.DuckDBPyConnection:
     return connect()
 
 
+def fetch(connection: duckdb.DuckDBPyConnection, text: str) -> pa.Table:
+    """On another thread, because DuckDB may otherwise not notice Ctrl-C for minutes."""
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(lambda: connection.sql(text).to_arrow_table())
+        try:
+            return result.result()
+        finally:
+            while not result.done():
+                connection.interrupt()
+                wait([result], timeout=0.1)
+
+
 def run(
     *frames: Frame, text: str, sources: Sequence[_Source], labels: Sequence[str], wrapping: str | None = None
 ) -> pa.Table:
@@ -59,8 +72,6 @@ def run(
         try:
             result = _attempt([loaded.get(n, frame) for n, frame in enumerate(frames)], text, sources)
             return result.select(range(len(labels))).rename_columns(labels) if labels else result.select([])
-        except duckdb.InterruptException:
-            raise KeyboardInterrupt from None
         except duckdb.Error as error:
             if wrapping and isinstance(error, duckdb.OutOfRangeException):
                 text, wrapping = wrapping, None
@@ -126,4 +137,4 @@ def _attempt(frames: Sequence[Frame], text: str, sources: Sequence[_Source]) -> 
                 stack.callback(connection.execute, f"DROP TABLE t{number}")
             else:
                 definitions.append(f"t{number} AS ({query})")
-        return connection.sql(f"WITH {', '.join(definitions)} {text}" if readings else text).to_arrow_table()
+        return fetch(connection, f"WITH {', '.join(definitions)} {text}" if readings else text)

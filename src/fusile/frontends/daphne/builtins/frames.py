@@ -6,7 +6,8 @@ from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import ScriptError
 from fusile.frontends.daphne import frames
 from fusile.frontends.daphne.building import ScriptBuilder
-from fusile.frontends.daphne.frames import Frame, Known, column_key, operate
+from fusile.frontends.daphne.frame_facts import Known
+from fusile.frontends.daphne.frames import Frame, column_key, operate
 from fusile.frontends.daphne.parameters import Integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Text, Value
@@ -32,7 +33,7 @@ def _relabel(b: ScriptBuilder, frame: Frame, *labels: Text) -> Frame:
     known = frame.known._replace(labels=None)
     if known.types is not None and len(known.types) == len(labels):
         names = [label.constant for label in labels if label.constant is not None]
-        known = Known.of(names if len(set(names)) == len(labels) else None, known.types)
+        known = Known.of(names if len(names) == len(labels) else None, known.types)
     return operate(b, operators.relabel, [frame], *labels, otherwise=known)
 
 
@@ -44,14 +45,7 @@ def _prefix(b: ScriptBuilder, frame: Frame, prefix: Text) -> Frame:
 def _join(b: ScriptBuilder, kind: str, lhs: Frame, rhs: Frame, keys: Sequence[Value]) -> Frame:
     if len(keys) % 2:
         raise b.error("a join takes the left keys, and then as many right keys", ScriptError.PARSING)
-    types = lhs.known.types, rhs.known.types
-    known = (
-        lhs.known
-        if kind == "anti"
-        else Known()
-        if types[0] is None or types[1] is None
-        else Known.of(None, types[0] + types[1])
-    )
+    known = lhs.known if kind == "anti" else lhs.known.beside(rhs.known)
     columns = [column_key(b, key, "a join's key") for key in keys]
     return operate(b, operators.join, [lhs, rhs], *columns, otherwise=known, kind=kind)
 

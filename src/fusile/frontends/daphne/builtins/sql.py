@@ -10,7 +10,8 @@ from fusile.dialects.host import OBJECT
 from fusile.errors import Position, ScriptError
 from fusile.frontends.daphne import frames
 from fusile.frontends.daphne.building import ScriptBuilder
-from fusile.frontends.daphne.frames import Frame, Known
+from fusile.frontends.daphne.frame_facts import Known
+from fusile.frontends.daphne.frames import Frame
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Handle, Text
 from fusile.runtime.frames import plan
@@ -46,7 +47,7 @@ def _view(b: ScriptBuilder, name: str) -> SSAValue:
 
 @builtin("sql")
 def _sql(b: ScriptBuilder, query: Text) -> Frame:
-    frames.require_packages(b)
+    frames.require_packages()
     if (text := query.constant) is None:
         return Frame(b.host("frames.late.computed_query", [Handle], query)[0].value, Known())
     from fusile.runtime.frames.sql import planning
