@@ -4,8 +4,7 @@ import functools
 import os
 import platform
 from dataclasses import dataclass, replace
-
-import llvmlite.binding as llvm
+from typing import Any
 
 KIB = 1024
 
@@ -37,7 +36,7 @@ class Machine:
     @property
     def triple(self) -> str:
         if self.architecture == host_architecture():
-            return str(llvm.get_process_triple())
+            return str(_llvm().get_process_triple())
         return f"{self.architecture}-unknown-linux-gnu"
 
     @property
@@ -81,6 +80,12 @@ MACHINES = {
 }
 
 
+def _llvm() -> Any:
+    import llvmlite.binding  # 70 ms and 40 MB, which a script without machine code does not need
+
+    return llvmlite.binding
+
+
 def host_architecture() -> str:
     name = platform.machine().lower()
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
@@ -89,7 +94,7 @@ def host_architecture() -> str:
 @functools.cache
 def _host_features() -> frozenset[str]:
     try:
-        found = {name for name, present in llvm.get_host_cpu_features().items() if present}
+        found = {name for name, present in _llvm().get_host_cpu_features().items() if present}
     except RuntimeError:  # LLVM cannot ask on every operating system
         found = set()
     return frozenset(found | {"neon"} if host_architecture() == "aarch64" else found)
@@ -104,7 +109,7 @@ def host_machine() -> Machine | None:
     """The best description that this CPU can run, tuned for it; None on an unsupported CPU."""
     for machine in MACHINES.values():
         if runs_here(machine):
-            return replace(machine, cpu=llvm.get_host_cpu_name(), features=_host_features())
+            return replace(machine, cpu=_llvm().get_host_cpu_name(), features=_host_features())
     return None
 
 
