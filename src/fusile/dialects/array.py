@@ -55,6 +55,7 @@ class BufferType(_OfDType):
 
 
 STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
+ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
 
 Shape: TypeAlias = tuple[Poly, ...]

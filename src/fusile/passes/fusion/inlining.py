@@ -195,7 +195,8 @@ class Inliner:
                 short[number], count = extent, count * extent
         moving = {number for number, extent in enumerate(statement.shape) if extent != 1}
         # One long run is better than many short ones.
-        if moving <= statement.reduced and not moving <= short.keys():
+        is_one_run = moving <= statement.reduced and not moving <= short.keys()
+        if is_one_run or array.ROLLED in statement.origin.attributes:
             short = {number: extent for number, extent in short.items() if extent <= 1}
         combine, dtype = statement.combine, statement.value.dtype
         assert combine is not None

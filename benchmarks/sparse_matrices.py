@@ -1,6 +1,6 @@
 """Measure sparse programs beyond the workloads: single operations beside SciPy, and growth with size.
 
-python benchmarks/sparse.py [--only operations,scale]
+python benchmarks/sparse_matrices.py [--only operations,scale]
 """
 
 import argparse
