@@ -13,7 +13,7 @@ from fusile.runtime.files.csv import tables as csv_tables
 from fusile.runtime.files.description import Options
 from fusile.runtime.files.errors import FileError
 from fusile.runtime.files.scans import Scan
-from fusile.runtime.frames import tables
+from fusile.runtime.frames import database, tables
 
 CLEAN = 'id,name,x\n1,Zoë,1.5\n2,"b, c",1234.25\n3,d,-3\n'
 TABLE = {"id": [1, 2, 3], "name": ["Zoë", "b, c", "d"], "x": [1.5, 1234.25, -3.0]}
@@ -105,6 +105,7 @@ def test_matrices(saved, text):
         ("a,x\nb,y\na,z\n", {"col_0": ["a", "b", "a"], "col_1": ["x", "y", "z"]}),
         ("n,tags\n1,1;2;3;4\n2,5;6;7;8\n", {"n": [1, 2], "tags": ["1;2;3;4", "5;6;7;8"]}),
         ('x\n1\n""\n\n2\n', {"x": [1, None, 2]}),
+        ("1,5\t2,5\n3,5\t4,5\n", {"col_0": [1.5, 3.5], "col_1": [2.5, 4.5]}),
         ("a,b\n1,\n2,\n", {"a": [1, 2], "b": [None, None]}),
     ],
 )
@@ -127,6 +128,7 @@ def test_types_and_headers(saved, text, expected):
             {"c": ["x"], "2020": [5], "2021": [6]},
         ),
         ("0,1\n0.5,2.5\n", "line 1, column 1", {"header": True}, {"0": [0.5], "1": [2.5]}),
+        ("T,,\na,1,2\n", "line 1, column 1", {"skip": 1}, {"col_0": ["a"], "col_1": [1], "col_2": [2]}),
         ("Name\nAnn\nBob\n", "line 1, column 1", {"header": True}, {"Name": ["Ann", "Bob"]}),
         ("a,b\n1,2\n3,NA\n", "line 3, column 2", {"missing": "NA"}, {"a": [1, 3], "b": [2, None]}),
         ("a\n1\nx\n3\n", "line 3, column 1", {"types": (("a", "str"),)}, {"a": ["1", "x", "3"]}),
@@ -148,6 +150,7 @@ def test_the_message_names_the_option_that_settles_it(saved, text, place, option
         ("1,2\n3\n4,5\n", None, "line 2, column 2: this row has 1 field"),
         ("1,2\n3,4,5\n", None, "line 2, column 3: this row has 3 fields"),
         ("1\n3,4\n5,6\n", None, "line 2, column 2: this row has 2 fields"),
+        ("a;b\n1,5;2\n3,5\n4,5;6\n", None, "line 3, column 2: this row has 1 field,"),
         ("a,b,c\n1,2\n3,4\n", None, "line 2, column 3: this row has 2 fields"),
         ("a,b\n\n1,2\n3,4\n5", None, "line 5, column 2"),
         ("1,2\n3,x\n4,5\n", None, 'line 2, column 2: "x" is not a number'),
@@ -224,6 +227,11 @@ class TestLargeFiles:
         schema, found = tables.schema_of(scan), scan.table().to_pydict()
         monkeypatch.setattr(csv_reading, "_LARGE", 10**9)
         assert repr(found) == repr(reading.frame(path, schema=schema).to_pydict())
+
+    @pytest.mark.parametrize("top", ["", "n,s,x\n", "Title\n\nn,s,x\n"])
+    def test_windows_line_ends(self, saved, top):
+        scan = reading.frame(saved(self.text(top=top).replace("\n", "\r\n")))
+        assert database.connect([scan.path]).sql(scan.query(scan.schema.names)).shape == (3001, 3)
 
     @pytest.mark.parametrize(
         ("odd_row", "column"), [("1.5,s,1", 1), ("1,s,x", 3), ("1,s", 3), ("1,s,1,1", 4)]

@@ -10,7 +10,7 @@ from fusile.runtime.files.csv.text import Record
 from fusile.runtime.files.description import Source
 from fusile.runtime.files.errors import FileError
 
-NUMBER = re.compile(r"(?i)[-+\u2212]?(?:[.,]?\d(?:[.,'\s]?\d)*\.?(?:e[-+]?\d+)?|nan|inf|infinity)")
+NUMBER = re.compile(r"(?i)[-+\u2212]?(?:[.,]?\d(?:[.,' \xa0\u202f]?\d)*\.?(?:e[-+]?\d+)?|nan|inf|infinity)")
 _NO_VALUE = re.compile(r"(?i)n/?a|null|none|[-?.]|#[a-z/0]+[!?]|#n/a")
 _YEARS = range(1800, 2200)
 _ASK = "so it may be labels or data; give `header=true` or `header=false`"
@@ -62,6 +62,8 @@ class Sample:
             self._refuse_numbered_columns(rows)
             if first and delimiter == ",":
                 self._refuse_decimal_commas(self.rows[first - 1], rows)
+        if not has_header and self.options.skip is None and not self.source.meta:
+            self._refuse_padded_title(rows[0])
         width = self.width if self._fits(rows[0]) else len(rows[0].cells)  # then the later rows are ragged
         return Table(width, rows[0] if has_header else None, rows[has_header:])
 
@@ -107,7 +109,8 @@ class Sample:
         """How many of the rows before `end` cannot be data that lost some fields."""
         count = 0
         for place, row in enumerate(self.rows[: min(end, len(self.rows) - 1)]):
-            if NUMBER.fullmatch(row.cells[0]) or self._is_missing(row.cells[0]):
+            has_numbers = any(NUMBER.fullmatch(cell) for n, cell in enumerate(row.cells) if n in self.numeric)
+            if (has_numbers and 0 not in self.numeric) or NUMBER.fullmatch(row.cells[0]) or not row.cells[0]:
                 break
             if row.line in self.before_blanks and (_is_alone(row) or not self._fits(row)):
                 count = place + 1
@@ -140,6 +143,12 @@ class Sample:
         are_years = first in _YEARS and not any(cell in map(str, _YEARS) for cell in below)
         if counts_up and (are_years or (first == 0 and not any(map(str.isdecimal, below)))):
             self._fail(rows[0], f"this row counts up from {first}, {_ASK}")
+
+    def _refuse_padded_title(self, row: Record) -> None:
+        is_suspect = self.width > 2 or (self.width == 2 and " " in row.cells[0])
+        if is_suspect and self._fits(row) and _is_alone(row) and not NUMBER.fullmatch(row.cells[0]):
+            cause = "this is either a title, or a row that is empty but for its first cell"
+            self._fail(row, f"{cause}; give `skip={row.line}` or `skip={row.line - 1}`")
 
     def _refuse_decimal_commas(self, title: Record, rows: list[Record]) -> None:
         may_be_one_column = all(re.fullmatch(r"-?\d+(,\d+)?\s*", row.text) for row in rows)

@@ -36,7 +36,7 @@ class Layout:
         cells, count = record.cells, self.columns
         if len(cells) < count or any(cells[count:]):
             cause = f"this row has {len(cells)} field{'s' * (len(cells) != 1)}, but the table has {count}"
-            if record in self.sample[:1]:
+            if record in self.sample[:2] and not self.is_plain:
                 cause += "; if the table starts elsewhere, give `skip`"
             raise FileError(self.source.path, cause, record.line, min(len(cells), count) + 1)
         return cells[:count]
@@ -147,7 +147,8 @@ def _likely_delimiter(source: Source, lines: list[str]) -> str:
         regular = [row.cells for row in rows if len(row.cells) == width]
         numbers = sum(bool(NUMBER.fullmatch(cell)) for cells in regular for cell in cells)
         fits_meta = source.meta is not None and source.meta.columns == width
-        return width > 1, fits_meta, len(regular) == len(rows), numbers, len(regular)
+        starts_well = delimiter == "\t" or all(len(row.cells) == width for row in rows[:2])
+        return width > 1, fits_meta, starts_well, numbers, len(regular)
 
     best = candidates[0] if len(candidates) == 1 else max(candidates, key=merit)
     return best if best == "," or merit(best)[0] else ","

@@ -28,10 +28,10 @@ def selector(layout: Layout, types: Sequence[str]) -> Selector | None:
     if style is None or (described and _count_lines(path) != layout.above + (described.rows or 0)):
         return None
     read_as = [_parsed_type(kind, cells) for kind, cells in zip(types, zip(*rows))]
-    line_end = r"\r\n" if layout.sample[0].text.endswith("\r\n") else r"\n"
-    # Detection has nothing left to choose, but without it DuckDB cannot tell which side of a join is smaller.
+    # Without detection, DuckDB cannot tell which side of a join is smaller. It is left only the line end to
+    # find: told that it is CRLF, DuckDB 2.0 skips the whole file.
     settings = (
-        f"delim={quoted(layout.delimiter)}, new_line='{line_end}', quote='\"', escape='\"', comment='', "
+        f"delim={quoted(layout.delimiter)}, quote='\"', escape='\"', comment='', "
         f"skip={layout.above}, header=false, decimal_separator='{style.decimal}', "
         f"nullstr=[{', '.join(map(quoted, sorted({'', options.missing or ''})))}], "
         "strict_mode=true, null_padding=false, compression='none', hive_partitioning=false, "
