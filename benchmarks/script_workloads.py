@@ -1,6 +1,8 @@
 """Each algorithm twice: as a DaphneDSL script whose result is `result`, and as a NumPy function."""
 
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -12,110 +14,65 @@ class Pair(NamedTuple):
     inputs: Callable  # from a random generator to the variables, which are the function's arguments
 
 
+def example(name, call):
+    """The function that an example defines, with a call of it."""
+    text = (Path(__file__).parents[1] / "examples" / f"{name}.daph").read_text(encoding="utf-8")
+    return re.search(r"^def .*?^}$", text, re.M | re.S)[0] + call
+
+
 def regression(X, y):
     w = np.zeros((X.shape[1], 1))
-    r = -(X.T @ y)
-    p, norm = -r, np.sum(r * r)
+    residual = direction = X.T @ y
+    error = np.sum(residual**2)
     for _ in range(30):
-        q = X.T @ (X @ p) + 0.001 * p
-        alpha = norm / np.sum(p * q)
-        w, r = w + alpha * p, r + alpha * q
-        previous, norm = norm, np.sum(r * r)
-        p = norm / previous * p - r
+        if error <= 0.0:
+            break
+        image = X.T @ (X @ direction) + 0.001 * direction
+        rate = error / np.sum(direction * image)
+        w, residual = w + rate * direction, residual - rate * image
+        previous, error = error, np.sum(residual**2)
+        direction = residual + error / previous * direction
     return w
 
 
-REGRESSION = """
-w = fill(0.0, ncol(X), 1);
-r = -(t(X) @ y);
-p = -r; norm = sum(r * r);
-for (i in 1:30) {
-    q = t(X) @ (X @ p) + 0.001 * p;
-    alpha = norm / sum(p * q);
-    w = w + alpha * p; r = r + alpha * q;
-    previous = norm; norm = sum(r * r);
-    p = norm / previous * p - r;
-}
-result = w;
-"""
-
-
-def kmeans(X, C):
+def kmeans(X, centres):
+    clusters = np.arange(centres.shape[0], dtype=np.float64)
     for _ in range(10):
-        D = (X @ C.T) * -2.0 + np.sum(C * C, axis=1, keepdims=True).T
-        P = (np.min(D, axis=1, keepdims=True) >= D).astype(np.float64)
-        P = P / np.sum(P, axis=1, keepdims=True)
-        C = (P.T @ X) / np.sum(P, axis=0, keepdims=True).T
-    return C
+        distances = X @ centres.T * -2.0 + np.sum(centres**2, axis=1)
+        members = (np.argmin(distances, axis=1)[:, None] == clusters).astype(np.float64)
+        counts = np.sum(members, axis=0)[:, None]
+        moved = (members.T @ X + centres * (counts == 0)) / np.maximum(counts, 1.0)
+        change, centres = np.sum(np.abs(moved - centres)), moved
+        if change == 0:
+            break
+    return centres
 
 
-KMEANS = """
-for (i in 1:10) {
-    D = (X @ t(C)) * -2.0 + t(sum(C * C, 0));
-    P = D <= aggMin(D, 0);
-    P = P / sum(P, 0);
-    C = (t(P) @ X) / t(sum(P, 1));
-}
-result = C;
-"""
-
-
-def pagerank(G):
-    n = G.shape[0]
-    p = np.full((n, 1), 1.0 / n)
+def pagerank(links):
+    n = links.shape[0]
+    degrees, ranks = np.sum(links, axis=0), np.full(n, 1.0 / n)
     for _ in range(40):
-        p = 0.85 * (G @ p) + 0.15 / n
-        p = p / np.sum(p)
-    return p
+        stranded = np.sum(ranks * (degrees == 0))
+        following = 0.85 * (links @ (ranks / np.maximum(degrees, 1.0))) + (0.15 + 0.85 * stranded) / n
+        change, ranks = np.sum(np.abs(following - ranks)), following
+        if change < 1e-30:
+            break
+    return ranks[:, None]
 
 
-PAGERANK = """
-n = nrow(G);
-p = fill(1.0 / n, n, 1);
-for (i in 1:40) {
-    p = 0.85 * (G @ p) + 0.15 / n;
-    p = p / sum(p);
-}
-result = p;
-"""
+def components(edges):
+    labels, changes = np.arange(1.0, edges.shape[0] + 1.0), 1
+    while changes > 0:
+        following = np.maximum(np.max(edges * labels, axis=1), labels)
+        changes, labels = int(np.sum(following != labels)), following
+    return labels[:, None]
 
 
-def components(G):
-    c = np.arange(1.0, G.shape[0] + 1.0).reshape(-1, 1)
-    changed = 1.0
-    while changed > 0.0:
-        u = np.maximum(np.max(G * c.T, axis=1, keepdims=True), c)
-        changed = np.sum(np.abs(u - c))
-        c = u
-    return c
-
-
-COMPONENTS = """
-c = seq(1.0, as.f64(nrow(G)), 1.0);
-changed = 1.0;
-while (changed > 0.0) {
-    u = max(aggMax(G * t(c), 0), c);
-    changed = sum(abs(u - c));
-    c = u;
-}
-result = c;
-"""
-
-
-def nmf(X, W, H):
+def nmf(V, W, H):
     for _ in range(10):
-        H = H * (W.T @ X) / (W.T @ W @ H + 1e-9)
-        W = W * (X @ H.T) / (W @ (H @ H.T) + 1e-9)
+        H = H * (W.T @ V) / (W.T @ W @ H + 1e-9)
+        W = W * (V @ H.T) / (W @ (H @ H.T) + 1e-9)
     return W
-
-
-NMF = """
-for (i in 1:10) {
-    H = H * (t(W) @ X) / (t(W) @ W @ H + 1e-9);
-    W = W * (X @ t(H)) / (W @ (H @ t(H)) + 1e-9);
-}
-result = W;
-"""
 
 
 def softmax(X):
@@ -151,20 +108,30 @@ def _graph(rng, n):
 
 def _points(rng):
     X = rng.random((100_000, 32))
-    return {"X": X, "C": X[:16].copy()}
+    return {"X": X, "centres": X[:16].copy()}
 
 
 PAIRS = {
     "regression": Pair(
-        REGRESSION, regression, lambda rng: {"X": rng.random((20_000, 200)), "y": rng.random((20_000, 1))}
+        example("regression", "result = regression(X, y, 0.001, 0.0, 30);"),
+        regression,
+        lambda rng: {"X": rng.random((20_000, 200)), "y": rng.random((20_000, 1))},
     ),
-    "k-means": Pair(KMEANS, kmeans, _points),
-    "PageRank": Pair(PAGERANK, pagerank, lambda rng: {"G": _graph(rng, 2000)}),
-    "components": Pair(COMPONENTS, components, lambda rng: {"G": _graph(rng, 2500)}),
+    "k-means": Pair(example("kmeans", "result = kmeans(X, centres, 10);"), kmeans, _points),
+    "PageRank": Pair(
+        example("pagerank", "result = pagerank(links, 0.85, 1e-30, 40);"),
+        pagerank,
+        lambda rng: {"links": _graph(rng, 2000)},
+    ),
+    "components": Pair(
+        example("components", "result = components(edges);"),
+        components,
+        lambda rng: {"edges": _graph(rng, 2500)},
+    ),
     "NMF": Pair(
-        NMF,
+        example("nmf", "result, H = nmf(V, W, H, 10);"),
         nmf,
-        lambda rng: {"X": rng.random((2000, 1500)), "W": rng.random((2000, 20)), "H": rng.random((20, 1500))},
+        lambda rng: {"V": rng.random((2000, 1500)), "W": rng.random((2000, 20)), "H": rng.random((20, 1500))},
     ),
     "softmax": Pair(SOFTMAX, softmax, lambda rng: {"X": rng.random((8000, 2000))}),
     "relaxation": Pair(RELAXATION, relaxation, lambda rng: {"A": rng.random((1000, 1000))}),

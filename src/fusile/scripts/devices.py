@@ -113,7 +113,8 @@ class DevicePart:
         if finish is not None:
             finish(*results)
         assert isinstance(leaves[0], sig.Constant)
-        return [way := leaves[0].value, *_values(interface.results[way], results)]
+        way = leaves[0].value
+        return [way, *_values(interface.results[way], results)]
 
     def _on_host(self, arguments: Sequence[Any]) -> list[Any] | None:
         plain, mirrors, place = list[Any](), list[Mirror](), 0
