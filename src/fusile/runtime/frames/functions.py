@@ -35,7 +35,6 @@ SCALARS = {
     **_each("floor ceil trunc", Function("n", None, "{0}", "{name}({0})")),
     **_each("isnan isinf isfinite", Function("f", "si64")),
     **_each("greatest least", Function("aa*")),
-    "mod": Function("nn", None, "({0} % {1})"),
     "abs": Function("n"),
     "sign": Function("n", for_floats="CASE WHEN isnan({0}) THEN {0} ELSE sign({0}) END"),
     "round": Function("n|i", None, "round({0}, CAST({1} AS INTEGER))"),

@@ -129,8 +129,8 @@ def _integer_arithmetic(call: Fn, left: str, right: str, wrapping: bool) -> str:
     symbol = "//" if call.name == "/" else call.name
     if call.name in "/%" and not isinstance(call.operands[1], Const):
         right = f"CASE WHEN {right} = 0 THEN error('integer division by zero') ELSE {right} END"
-    if not wrapping:
-        return f"({left} {symbol} {right})"
+    if not wrapping:  # `| 0` keeps DuckDB from turning `a - 2 > 5` into `a > 7`, which would hide an overflow
+        return f"(({left} {symbol} {right}) | {_cast('0', call.type)})"
     if call.name == "*" and call.type == "ui64":
         product = f"CAST({left} AS UHUGEINT) * CAST({right} AS UHUGEINT)"
         return _cast(f"({product}) & CAST({2**64 - 1} AS UHUGEINT)", "ui64")

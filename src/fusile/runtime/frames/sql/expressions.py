@@ -112,6 +112,8 @@ class Binder:
                 return plan.Subquery("VALUE", relation, None, plan.schema(relation)[0].type)
             case exp.Window():
                 return self._window(node)
+            case exp.Anonymous() if syntax.function_name(node) == "mod" and len(node.expressions) == 2:
+                return arithmetic.calculate("%", *self._values(*node.expressions))
             case exp.Anonymous() if syntax.function_name(node) in functions.SCALARS:
                 return _call(syntax.function_name(node), self._values(*node.expressions))
             case exp.Anonymous() | exp.Filter():

@@ -49,16 +49,15 @@ def select(node: Node, relation: Relation, binder: Binder) -> Table:
     columns = tuple(map(Named, plan.distinct(names), (value for _, value in columns)))
     if is_distinct := clauses.get("distinct"):
         allow(is_distinct)
-        if binder.query.is_daphne and not (
-            keys and aggregates
-        ):  # DAPHNE sorts last, and skips it after GROUP BY
+        if binder.query.is_daphne and not (keys and aggregates):
+            # DAPHNE skips DISTINCT after GROUP BY, and otherwise lets it override ORDER BY.
             is_distinct, order = (False, order) if keys else (True, ())
-    if not is_distinct:
-        return Table(plan.Project(plan.Sort(relation, order) if order else relation, columns), names)
-    values = [arithmetic.typed(value) for _, value in columns]
-    grouping = _Grouping(values, binder, "must be selected, to sort a SELECT DISTINCT by it")
-    columns, order = grouping.above((tuple(map(Named, (label for label, _ in columns), values)), order))
-    relation = grouping.of(relation)
+    if is_distinct:
+        columns = tuple(Named(label, arithmetic.typed(value)) for label, value in columns)
+        rule = "must be selected, to sort a SELECT DISTINCT by it"
+        grouping = _Grouping([value for _, value in columns], binder, rule)
+        columns, order = grouping.above((columns, order))
+        relation = grouping.of(relation)
     return Table(plan.Project(plan.Sort(relation, order) if order else relation, columns), names)
 
 
