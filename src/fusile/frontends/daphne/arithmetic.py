@@ -34,9 +34,11 @@ def divide(left: Term, right: Term) -> Term:
     if _kind(left) == "f":
         return left / right
     _require_divisor(right)
-    floor = left.apply("floor_divide", right)
     if _kind(left) == "u":
-        return floor
+        return left.apply("floor_divide", right)
+    if (cells.constant(right) or 0) > 0:
+        return (left < 0).choose(left + (right - 1), left).apply("floor_divide", right)
+    floor = left.apply("floor_divide", right)
     rounded_down = (floor * right).apply("not_equal", left) & (floor < 0)
     return floor + rounded_down.astype(left.value.dtype)
 

@@ -16,7 +16,7 @@ from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import Position, ScriptError
 from fusile.frontends import elementwise, hosting, integers, views
-from fusile.frontends.builder import FALSE, TRUE, Builder, Op, Place, literal
+from fusile.frontends.builder import FALSE, TRUE, Builder, Op, Place, constant_of, literal
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.ownership import Ownership
 from fusile.frontends.daphne.values import WORDS, Handle, Matrix, Scalar, Text, Value
@@ -48,7 +48,8 @@ Result: TypeAlias = ValueType | MatrixResult | type[Handle]
 
 class ScriptBuilder(Builder):
     position = Position("", 0)
-    _postponed: tuple[tuple[Array, str, Position], ...] = ()
+    is_function = False  # it builds a function of its own, which may run at any time
+    _postponed: tuple[tuple[Callable[[], None], Position], ...] = ()
 
     def __init__(self, request: Request) -> None:
         super().__init__()
@@ -56,6 +57,8 @@ class ScriptBuilder(Builder):
         self.ownership = Ownership(self.facts)
         self.notes: dict[Hashable, Any] = {}  # what built-ins remember from one call to the next
         self.complaints: list[ScriptError] = []  # static errors that count only if their code is kept
+        self.factors: dict[View, tuple[int, Matrix, Matrix]] = {}  # of products, with the `version` then
+        self.integers: dict[array.Scalar, Poly] = {}  # the value of a float that is known to be whole
         self.truths: dict[array.Scalar, array.Scalar] = {}  # the condition behind a number that is 1 or 0
 
     def add(self, op: Op, *, on_entry: bool = False) -> Op:
@@ -68,11 +71,14 @@ class ScriptBuilder(Builder):
     def inside(self, block: Block, *, isolated: bool = False) -> Iterator[None]:
         self.settle()
         with super().inside(block, isolated=isolated):
-            yield
-            self.settle()
+            try:
+                yield
+                self.settle()
+            finally:
+                self._postponed = ()
 
     def repeat(self, trips: Poly, body: Callable[..., array.Scalar | None], *initial: array.Scalar) -> Any:
-        """A built-in's own loop. `body` takes the counter and the carried value, if any, and gives the next."""
+        """A built-in's own loop. `body` takes the counter and any carried value, and gives the next."""
         label, kinds = next(self.labels), [ScalarType.of(array.dtype_of(each)) for each in initial]
         block = Block(arg_types=[ScalarType.of(INT64), *kinds])
         op = self.add(array.LoopOp.of(label, trips, initial, results=kinds, body=block))
@@ -81,6 +87,18 @@ class ScriptBuilder(Builder):
             carried = body(Poly.of(block.args[0]), *block.args[1:])
             self.add(array.JumpOp.of(label, (carried,) * len(initial)))
         return op.results[0] if initial else None
+
+    def when(self, condition: array.Scalar, body: Callable[[], object]) -> None:
+        """A built-in's own branch, which gives no value."""
+        if condition == TRUE:
+            body()
+        elif condition != FALSE:
+            label, block = next(self.labels), Block()
+            self.add(array.ScopeOp.of(label, body=block))
+            with self.inside(block):
+                self.add(array.IfOp.of(self.negation(condition), body=Block([array.JumpOp.of(label, ())])))
+                body()
+                self.add(array.JumpOp.of(label, ()))
 
     def count(self, body: Block, trips: Poly | None) -> None:
         """Begin a trip of a loop."""
@@ -108,14 +126,14 @@ class ScriptBuilder(Builder):
         self.check(FALSE, message, *words)
         raise AssertionError
 
-    def check_later(self, failed: Array, message: str) -> None:
-        """Fail if the 0-d flag is set, but only before the next effect, so that its kernel can fuse."""
-        self._postponed += ((failed, message, self.position),)
+    def postpone(self, check: Callable[[], None]) -> None:
+        """Build a check only before the next effect, so that the statements until then can fuse."""
+        self._postponed += ((check, self.position),)
 
     def settle(self) -> None:
         postponed, self._postponed, position = self._postponed, (), self.position
-        for failed, message, self.position in postponed:
-            self.check(self.negation(views.load(self, failed).scalar), message)
+        for check, self.position in postponed:
+            check()
         self.position = position
 
     def check_size(self, rows: Poly, columns: Poly) -> None:
@@ -126,6 +144,12 @@ class ScriptBuilder(Builder):
             self.check(fits, "a {}x{} matrix is too large", rows, columns)
 
     # Conditions
+
+    def negation(self, condition: array.Scalar) -> array.Scalar:
+        op = condition.owner if isinstance(condition, SSAValue) else None
+        if isinstance(op, array.ApplyOp) and op.form.operation == "logical_not":
+            return op.form.operands[0]
+        return super().negation(condition)
 
     def is_exact(self, value: Poly) -> bool:
         """Whether it cannot wrap, so that what is proved of the polynomial holds for the machine word."""
@@ -179,7 +203,14 @@ class ScriptBuilder(Builder):
         return Scalar(self.poly(item) if kind in WORDS else item, kind)
 
     def constant(self, number: Any, kind: ValueType) -> Scalar:
-        return self.scalar(Literal(np.asarray(number).astype(kind.dtype)[()]), kind)
+        return self.scalar(Literal(np.asarray(number).astype(kind.dtype).flat[0]), kind)
+
+    def opaque(self, item: array.Scalar) -> array.Scalar:
+        """The same number, but no constant. Some errors, and the sign of a NaN, depend on that."""
+        if constant_of(item) is None:
+            return item
+        kind = ScalarType.of(array.dtype_of(item))
+        return self.add(array.ApplyOp.of("convert", (item,), results=[kind])).results[0]
 
     def item(self, scalar: Scalar) -> array.Scalar:
         """The number in its type's own dtype."""
@@ -199,7 +230,7 @@ class ScriptBuilder(Builder):
         return Matrix(layouts.unsqueezed(cells, (rows, columns)), kind, cell=None if cells.ndim else item)
 
     def only_cell(self, matrix: Matrix) -> array.Scalar:
-        return views.load(self, matrix.array).scalar if matrix.cell is None else matrix.cell
+        return views.load(self, matrix.array).scalar if matrix.cell is None else self.opaque(matrix.cell)
 
     def is_sparse(self, matrix: Matrix) -> bool:
         """Whether DAPHNE would store it as CSR."""
@@ -268,10 +299,10 @@ class ScriptBuilder(Builder):
         first, *others = text.pieces
         if isinstance(first, Handle) and not others:
             return first
-        joined: Handle = self.host(strings.joined, [Handle], *text.fields, pure=True, template=text.template)[
-            0
-        ]
-        return joined
+        found: list[Handle] = self.host(
+            strings.joined, [Handle], *text.fields, pure=True, template=text.template
+        )
+        return found[0]
 
 
 def _name_of(routine: Routine) -> str:

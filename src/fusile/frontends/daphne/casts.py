@@ -1,6 +1,8 @@
 """Conversions between value types and between data types."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, Poly
@@ -8,19 +10,24 @@ from fusile.frontends import elementwise
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.values import WORDS, Compound, Matrix, Scalar, Text, Value
+from fusile.frontends.facts import SAFE
 from fusile.operations import INT64
 from fusile.runtime.daphne import strings
-from fusile.runtime.daphne.value_types import BOOL, STR, ValueType
+from fusile.runtime.daphne.value_types import BOOL, SI64, STR, ValueType
 
-Numeric = TypeVar("Numeric", Scalar, Matrix)
+Numeric = TypeVar("Numeric", bound=Scalar | Matrix)
 
 
 def to_type(b: ScriptBuilder, value: Numeric, kind: ValueType) -> Numeric:
     """For a scalar, `kind` is not str: see `to_text`."""
     if value.type is kind:
         return value
-    if isinstance(value, Scalar):
-        return _converted(b, value, kind)
+    convert: Any = _converted if isinstance(value, Scalar) else _converted_cells
+    result: Numeric = convert(b, value, kind)
+    return result
+
+
+def _converted_cells(b: ScriptBuilder, value: Matrix, kind: ValueType) -> Matrix:
     if STR in (kind, value.type):
         result = b.new_matrix(value.rows, value.columns, kind)
         if kind is STR:
@@ -44,13 +51,37 @@ def _converted(b: ScriptBuilder, number: Scalar, kind: ValueType) -> Scalar:
     item = number.value
     if item in b.truths:
         return from_truth(b, b.truths[item], kind)
-    if number.type.is_float and kind.is_integer and kind.dtype.itemsize < 8:
-        item = b.convert(item, INT64)  # so that narrowing wraps on every machine
-    elif isinstance(item, Poly) and kind.is_float and not (b.is_exact(item) and b.facts.nonnegative(item)):
-        item = b.item(number)
-    return b.scalar(
-        b.convert(item, INT64 if kind in WORDS and not number.type.is_float else kind.dtype), kind
-    )
+    whole = integer_of(b, number)
+    if number.type.is_float and kind.is_integer:
+        if whole is not None:
+            item = whole
+        elif kind.dtype.itemsize < 8:
+            item = b.convert(item, INT64)  # so that narrowing wraps on every machine
+    elif whole is None or not kind.is_float:
+        item = item if kind in WORDS else b.item(number)
+    dtype = INT64 if kind in WORDS and array.dtype_of(item).kind != "f" else kind.dtype
+    return with_integer(b, b.scalar(b.convert(item, dtype), kind), whole)
+
+
+def integer_of(b: ScriptBuilder, number: Scalar) -> Poly | None:
+    """The value, if it is known to be an int64. So `seq(0.0, nrow(X) - 1)` has the rows of `X`."""
+    if isinstance(value := number.value, Poly):
+        return value if b.is_exact(value) and (number.type is SI64 or b.facts.nonnegative(value)) else None
+    if (known := number.constant) is not None:
+        return Poly.of(int(known)) if abs(float(known)) < SAFE and known == int(known) else None
+    return b.integers.get(value)
+
+
+def with_integer(b: ScriptBuilder, number: Scalar, whole: Poly | None) -> Scalar:
+    """Note that a float is this integer, unless it may have been rounded."""
+    if whole is not None and number.type.is_float and b.facts.magnitude(whole) <= largest_exact(number.type):
+        b.integers[number.value] = whole
+    return number
+
+
+def largest_exact(kind: ValueType) -> int:
+    """The integer up to which a float type holds them all."""
+    return 2 << int(np.finfo(kind.dtype).nmant)
 
 
 def from_truth(b: ScriptBuilder, condition: array.Scalar, kind: ValueType) -> Scalar:

@@ -3,7 +3,7 @@
 from fusile.dialects import array
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import ONE, ZERO, axis
-from fusile.frontends import reductions
+from fusile.frontends import reductions, views
 from fusile.frontends.builder import FALSE, TRUE, constant_of
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import ScriptBuilder
@@ -87,7 +87,7 @@ def forbid(wrong: Term, message: str) -> None:
         b.check(b.negation(wrong.scalar), message)
     else:
         found = reductions.reduce(b, "logical_or", wrong.value, range(wrong.value.ndim))
-        b.check_later(found, message)
+        b.postpone(lambda: b.check(b.negation(views.load(b, found).scalar), message))
 
 
 def constant(cells: Term) -> float | None:

@@ -88,7 +88,7 @@ NAME: /[A-Za-z_][A-Za-z0-9_]*/
 
 @functools.cache
 def parser() -> lark.Lark:
-    key = cache.key("grammar", lark.__version__, GRAMMAR)
+    key = cache.portable_key("grammar", lark.__version__, GRAMMAR)
     if (table := cache.read(key)) is not None:
         return lark.Lark.load(io.BytesIO(table))
     built, file = lark.Lark(GRAMMAR, parser="lalr", lexer="basic"), io.BytesIO()

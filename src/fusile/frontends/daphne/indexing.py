@@ -67,7 +67,11 @@ def span(
     )
     start, length = _range(b, low, high, extent, assigning)
     inside = b.every(b.at_least(start, 0), b.at_least(length, 0), b.at_least(extent - start, length))
-    begun = b.either(b.at_least(extent - 1, start), b.equal(start, 0))
+    begun = (
+        TRUE
+        if b.facts.nonnegative(length - 1)
+        else b.either(b.at_least(extent - 1, start), b.equal(start, 0))
+    )
     b.check(
         b.every(inside, begun), f"the {noun}s {{}}:{{}} are out of bounds for {{}} {noun}s", low, high, extent
     )
@@ -83,7 +87,7 @@ def _range(b: ScriptBuilder, low: Poly, high: Poly, extent: Poly, assigning: boo
     to_the_end = b.every(b.negation(from_start), b.equal(high, 0))
     stop = _from_end(b, high, extent, b.at_least(high, 0))
     stop = _either(b, to_the_end, start + 1 if assigning else extent, stop)
-    return start, words.combined(b, "subtract", stop, start)
+    return start, words.combined(b, "-", stop, start)
 
 
 def _from_end(b: ScriptBuilder, position: Poly, extent: Poly, from_start: array.Scalar) -> Poly:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from fusile.frontends.daphne import syntax
-from fusile.frontends.daphne.resolving import callees
+from fusile.frontends.daphne.definitions import callees
 from fusile.frontends.daphne.syntax import Names, Node, Statement
 
 NONE: Names = frozenset()
@@ -86,7 +86,7 @@ class Assignments(NamedTuple):
 
 
 def assignments(loop: syntax.Loop) -> Assignments:
-    replaced, updated = set[str](), set[str]()
+    replaced, updated, moves = set[str](), set[str](), list[tuple[str, str]]()
     for node in loop.walk():
         if isinstance(node, syntax.For):
             replaced.add(node.counter.variable)
@@ -96,4 +96,11 @@ def assignments(loop: syntax.Loop) -> Assignments:
             updated |= reads(*(target.source for target in node.targets if isinstance(target, syntax.Index)))
             if any(function.updates for function in callees(node.value)):
                 updated |= whole & reads(node.value)
+            if isinstance(node.value, syntax.Name):
+                moves += [(name, node.value.variable) for name in whole]
+    # What is passed around to be updated counts too, so that two buffers can swap places with no copy.
+    while (
+        passed := {source for target, source in moves if target in updated and source in replaced} - updated
+    ):
+        updated |= passed
     return Assignments(frozenset(replaced), frozenset(updated))

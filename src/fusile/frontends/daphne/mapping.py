@@ -1,4 +1,4 @@
-"""`map(matrix, function)`: statements that fuse if the function is a formula, and else a loop over the cells."""
+"""`map(matrix, function)`: statements that fuse if the function is a formula, and else a loop."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def mapped(t: Tracer, node: syntax.Map, value: Value) -> Matrix:
         return source
     load, *formula = block.ops
     if isinstance(load, array.LoadOp) and all(isinstance(op, array.ApplyOp) for op in formula):
-        terms = {load.results[0]: cells.term(b, source)}
+        terms: dict[SSAValue, Term] = {load.results[0]: cells.term(b, source)}
         for op in formula:
             assert isinstance(op, array.ApplyOp)
             operands = [_lifted(b, operand, terms).value for operand in op.form.operands]

@@ -49,6 +49,8 @@ def binary(b: ScriptBuilder, operator: str, left: Value, right: Value) -> Value:
     result: Value = NotImplemented
     if isinstance(left, Compound):
         result = left.binary(b, operator, right)
+    elif isinstance(right, Compound):
+        result = right.binary(b, operator, left, reflected=True)
     elif isinstance(left, Scalar | Text | Matrix) and isinstance(right, Scalar | Text | Matrix):
         if STR in (left.type, right.type) or operator == "concat":
             result = _on_strings(b, operator, left, right)
@@ -96,8 +98,11 @@ def on_numbers(b: ScriptBuilder, operator: str, left: Numeric, right: Numeric) -
     result = compute(b, operator, left, right, lambda x, y: aligned(b, x, y, operator))
     if isinstance(result, Matrix):
         return _with_properties(operator, left, right, result)
-    if operator in COMPARISONS:
-        return result
+    assert isinstance(left, Scalar) and isinstance(right, Scalar)
+    if operator in words.RING and kind.is_float:
+        wholes = [casts.integer_of(b, casts.to_type(b, side, kind)) for side in (left, right)]
+        if wholes[0] is not None and wholes[1] is not None:
+            casts.with_integer(b, result, words.exactly(operator, wholes[0], wholes[1]))
     return _without_folded_sign(b, left, right, result)
 
 
@@ -129,9 +134,9 @@ def aligned(
     return shape, cells.term(b, left), cells.term(b, right)
 
 
-def _without_folded_sign(b: ScriptBuilder, left: Numeric, right: Numeric, result: Scalar) -> Scalar:
+def _without_folded_sign(b: ScriptBuilder, left: Scalar, right: Scalar, result: Scalar) -> Scalar:
     """The NaN of `0.0 / 0.0` is positive when a compiler folds it, though x86 makes a negative one."""
-    known = [side.constant if isinstance(side, Scalar) else None for side in (left, right, result)]
+    known = [side.constant for side in (left, right, result)]
     if all(each is not None for each in known) and list(map(math.isnan, known)) == [False, False, True]:
         return b.constant(math.nan, result.type)
     return result

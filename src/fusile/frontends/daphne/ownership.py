@@ -6,8 +6,10 @@ current trip of the innermost loop, and are not shared with a live value. A loop
 it over: it gets a new root there, and each edge into the loop must bring a buffer that could be written.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
@@ -20,9 +22,19 @@ from fusile.frontends.values import Array
 @dataclass(eq=False)
 class Root:
     birth: int
-    frozen: bool  # Python may look at it: it is an input, or came from or went into a list, frame or file
+    frozen: bool = False  # Python may look at it: it is an input, or came from or went into a list or frame
     updated: bool = False  # by a loop that is being built
-    sources: frozenset["Root"] = field(default_factory=frozenset)  # of a finished loop's variable
+    sources: frozenset[Root] = frozenset()  # what a loop's variable may point into
+    in_use: bool = False  # its loop is being built, so the sources are not all known, and do not matter
+
+
+def _with_sources(roots: Iterable[Root]) -> frozenset[Root]:
+    found, pending = set[Root](), list(roots)
+    while pending:
+        if (root := pending.pop()) not in found:
+            found.add(root)
+            pending += () if root.in_use else root.sources
+    return frozenset(found)
 
 
 class Ownership:
@@ -36,18 +48,10 @@ class Ownership:
         if memory not in self._roots:
             own = isinstance(memory.owner, array.AllocOp)
             self._roots[memory] = frozenset([Root(self._facts.births[memory], frozen=not own)])
-        found, pending = set[Root](), list(self._roots[memory])
-        while pending:
-            if (root := pending.pop()) not in found:
-                found.add(root)
-                pending += root.sources
-        return frozenset(found)
+        return _with_sources(self._roots[memory])
 
     def set_roots(self, cells: Array, roots: Iterable[Root]) -> None:
         self._roots[memory_of(cells.view.buffer)] = frozenset(roots)
-
-    def new_root(self, *, updated: bool = False) -> Root:
-        return Root(self._facts.tick(), frozen=False, updated=updated)
 
     def freeze(self, cells: Array) -> None:
         for root in self.roots(cells):
@@ -62,3 +66,37 @@ class Ownership:
 
     def share(self, first: Array, second: Array) -> bool:
         return not self.roots(first).isdisjoint(self.roots(second))
+
+    # Loops
+
+    def take_over(
+        self, before: Sequence[Array], inside: Sequence[Array], owned: Sequence[bool]
+    ) -> list[Root | None]:
+        """Begin a trip. Only the `owned` matrices count as made in it. One that stays needs no root."""
+        earlier = self._facts.tick()
+        self.trip_start = self._facts.tick()
+        roots = [
+            Root(
+                self.trip_start if is_owned else earlier,
+                updated=is_owned,
+                sources=self.roots(old),
+                in_use=True,
+            )
+            if is_owned or old.view != new.view
+            else None
+            for old, new, is_owned in zip(before, inside, owned, strict=True)
+        ]
+        for cells, root in zip(inside, roots):
+            if root is not None:
+                self.set_roots(cells, [root])
+        return roots
+
+    def hand_back(self, roots: Sequence[Root | None], repeated: Sequence[frozenset[Root]]) -> None:
+        """After the loop, each root stands for what entered it and for what a trip `repeated`."""
+        for root, sources in zip(roots, repeated):
+            if root is not None:
+                root.sources |= sources
+        for root in filter(None, roots):
+            root.updated = root.in_use = False
+        for root in _with_sources(root for root in roots if root is not None and root.frozen):
+            root.frozen = True

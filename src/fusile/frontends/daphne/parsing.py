@@ -73,6 +73,8 @@ def _misplaced(error: lark.UnexpectedToken, text: str, filename: str) -> ScriptE
         at = Position(filename, token.end_line or 1, token.end_column or 1)
         return parse_error(f"the script ends too soon; expected {expected}", at)
     at = Position(filename, token.line or 1, token.column or 1)
+    if token.type != "NAME" and token.isidentifier() and "NAME" in error.expected:
+        return parse_error(f"`{token}` is a reserved word, so it cannot be used here", at)
     return _unexpected(token[:40], f"expected {expected}", at)
 
 
@@ -172,7 +174,9 @@ class _Tree(lark.Transformer_NonRecursive[Token, Any]):
     ) -> Node:
         return syntax.For(self._at(word), body, self.name(name), first, last, step)
 
-    def function(self, name: Token, parameters: list[syntax.Parameter], types: list[Any], body: syntax.Block) -> Node:
+    def function(
+        self, name: Token, parameters: list[syntax.Parameter], types: list[Any], body: syntax.Block
+    ) -> Node:
         results = list(map(self._annotation, types)) or None
         return syntax.Function(self._at(name), str(name), parameters, results, body)
 

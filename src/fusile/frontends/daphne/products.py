@@ -8,7 +8,7 @@ from fusile.frontends import reductions, views
 from fusile.frontends.daphne import casts, cells
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
-from fusile.frontends.daphne.values import Matrix
+from fusile.frontends.daphne.values import Matrix, Scalar
 from fusile.frontends.values import Array
 
 
@@ -39,12 +39,30 @@ def multiply(b: ScriptBuilder, left: Matrix, right: Matrix) -> Matrix:
         if columns == 1:
             second = second.through([depth], (axis(0), ZERO))
         product = Term(b, reductions.matmul(b, Array(first), Array(second)))
+    result = cells.matrix_of(product, (rows, columns), kind)
+    if b.request.select_matrix_repr and 1 not in (rows, columns):
+        b.factors[result.view] = b.version, left, right
     return replace(
-        cells.matrix_of(product, (rows, columns), kind),
+        result,
         sparsity=_sparsity(left, right),
         symmetric=is_transpose(left, right),
         nonnegative=kind.is_float and left.nonnegative and right.nonnegative,
     )
+
+
+def forbid_negative(b: ScriptBuilder, value: Scalar | Matrix, message: str) -> None:
+    """A sparse matrix may need only some cells of a product. So look at them all only if a factor has to."""
+    known = b.factors.get(value.view) if isinstance(value, Matrix) else None
+    if known is None or known[0] != b.version:
+        cells.forbid(cells.term(b, value) < 0, message)
+        return
+    factors = known[1:]
+
+    def check() -> None:
+        doubt = b.either(*((cells.term(b, factor) < 0).total("logical_or").scalar for factor in factors))
+        b.when(doubt, lambda: cells.forbid(cells.term(b, multiply(b, *factors)) < 0, message))
+
+    b.postpone(check)
 
 
 def _sparsity(left: Matrix, right: Matrix) -> float | None:

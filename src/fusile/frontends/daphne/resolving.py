@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fusile.errors import Position, ScriptError
-from fusile.frontends.daphne import arguments, imports, registry, syntax
+from fusile.frontends.daphne import arguments, definitions, imports, registry, syntax
 from fusile.frontends.daphne.arguments import counted
 from fusile.frontends.daphne.parsing import parse, parse_argument, parse_error
 from fusile.frontends.daphne.syntax import Node, Statement
@@ -18,22 +18,10 @@ from fusile.runtime.scripts.request import Request
 DEEPEST_NESTING = 100
 MOST_IMPORTS = 1000
 
-_NOT_EXECUTABLE = [
-    "outerXor",
-    "outerConcat",
-    "count",
-    "intersect",
-    "merge",
-    "except",
-    "fullOuterJoin",
-    "leftOuterJoin",
-    "antiJoin",
-    "openFile",
-    "openDevice",
-    "openFileOnTarget",
-    "close",
-    "readCsv",
-]
+_NOT_EXECUTABLE = (
+    "outerXor outerConcat intersect merge except fullOuterJoin leftOuterJoin antiJoin "
+    "openFile openDevice openFileOnTarget close readCsv"
+)
 
 
 class File:
@@ -122,8 +110,8 @@ class File:
         self._statement(function.body)
         self._function, self._globals, self.scopes = None, {}, outside
         self.functions[function.name] = [*earlier, function]
-        _check_returns(function)
-        _measure(function)
+        definitions.check_returns(function)
+        definitions.measure(function)
         self.defined.append(function)
 
     # Statements
@@ -165,8 +153,8 @@ class File:
                     raise parse_error(f"`return` is {where}", statement.at)
                 statement.values = [self._expression(value) for value in statement.values]
             case syntax.Function() | syntax.Import():
-                word = "import" if isinstance(statement, syntax.Import) else "def"
-                raise parse_error(f"`{word}` is allowed only at the top level", statement.at)
+                keyword = "import" if isinstance(statement, syntax.Import) else "def"
+                raise parse_error(f"`{keyword}` is allowed only at the top level", statement.at)
             case _:
                 with self._nested(statement):
                     self._compound(statement)
@@ -291,7 +279,7 @@ class File:
         return overloads
 
     def _unknown_function(self, name: str, at: Position) -> registry.Builtin:
-        if name in _NOT_EXECUTABLE:
+        if name in _NOT_EXECUTABLE.split():
             raise ScriptError(f"`{name}` is reserved, but not implemented", ScriptError.COMPILATION, at)
         if self._function is not None and name == self._function.name:
             raise parse_error(f"`{name}` calls itself, so it must declare its result types with `->`", at)
@@ -315,44 +303,3 @@ class File:
 
 def wrong_count(call: syntax.Call, results: int, wanted: int) -> ScriptError:
     return parse_error(f"`{call.name}` gives {counted(results, 'result')}, but this needs {wanted}", call.at)
-
-
-def _check_returns(function: syntax.Function) -> None:
-    returns = sorted(
-        (node for node in function.body.walk() if isinstance(node, syntax.Return)), key=lambda node: node.at
-    )
-    if function.result_types is None and returns:
-        function.results = len(returns[0].values)
-    results = counted(function.results, "result")
-    for statement in returns:
-        if len(statement.values) != function.results:
-            message = f"`{function.name}` has {results}, but this returns {len(statement.values)}"
-            raise parse_error(message, statement.at)
-    if function.results and not _always_leaves(function.body):
-        raise parse_error(f"`{function.name}` has {results}, but can end without a `return`", function.at)
-
-
-def _always_leaves(statement: Statement | None) -> bool:
-    match statement:
-        case syntax.Block():
-            return any(map(_always_leaves, statement.statements))
-        case syntax.If():
-            return all(map(_always_leaves, [*(arm.body for arm in statement.arms), statement.otherwise]))
-        case syntax.Evaluate(value=syntax.Call(callee=registry.Builtin(name="stop"))):
-            return True
-    return isinstance(statement, syntax.Return)
-
-
-def callees(node: Node) -> Sequence[syntax.Function]:
-    return node.callee if isinstance(node, syntax.Call | syntax.Map) and isinstance(node.callee, list) else ()
-
-
-def _measure(function: syntax.Function) -> None:
-    nodes = list(function.body.walk())
-    function.size = sum(1 + max((each.size for each in callees(node)), default=0) for node in nodes)
-    function.updates = any(
-        any(isinstance(target, syntax.Index) for target in node.targets)
-        if isinstance(node, syntax.Assign)
-        else any(each.updates for each in callees(node))
-        for node in nodes
-    )

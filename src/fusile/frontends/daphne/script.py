@@ -1,8 +1,6 @@
 """Builds the module of a whole script."""
 
 import contextlib
-import sys
-import threading
 from collections.abc import Iterator, Sequence
 
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
@@ -10,17 +8,15 @@ from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from fusile.dialects import sparse
 from fusile.errors import Position, ScriptError
 from fusile.frontends import hosting
-from fusile.frontends.daphne import functions, liveness, resolving, syntax, variables
+from fusile.frontends.daphne import functions, liveness, resolving, separate, syntax, variables
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.flow import Flow
 from fusile.frontends.daphne.statements import Tracer
 from fusile.frontends.values import PathEnds
 from fusile.runtime import signature
+from fusile.runtime.compiling import compiling
 from fusile.runtime.daphne.spelling import nearest
 from fusile.runtime.scripts.request import Request
-
-_PYTHON_FRAMES = 10_000  # enough for the deepest nesting and the deepest calls, though not for both at once
-_ONE_AT_A_TIME = threading.RLock()  # because the recursion limit is the whole process's
 
 
 def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
@@ -32,18 +28,18 @@ def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
         liveness.annotate(file.block, frozenset(wanted))
         for function in file.defined:
             liveness.annotate(function.body)
-        flow = Flow(b, infers_properties=request.select_matrix_repr or _asks_for_properties(file))
-        tracer, outputs = Tracer(b, flow, functions.Program()), None
+        flow, program = Flow(b), functions.Program(request.select_matrix_repr or _asks_for_properties(file))
+        tracer, outputs = Tracer(b, flow, program), None
         flow.variables = variables.inputs(b)
         with contextlib.suppress(PathEnds):
             tracer.run(file.block)
             outputs = variables.outputs(b, {name: flow.variables[name] for name in wanted})
         for function in file.defined:
             if function.at.filename == request.path:
-                functions.check_unused(tracer, function)
+                separate.check_unused(tracer, function)
     if b.complaints:
         raise b.complaints[0]
-    module = hosting.finish_script(b, outputs, tracer.program.functions())
+    module = hosting.finish_script(b, outputs, program.functions())
     for each in module.ops:
         each.attributes[sparse.THRESHOLD] = FloatAttr(request.sparsity_threshold, 64)
     return module, b.exits
@@ -51,15 +47,12 @@ def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
 
 @contextlib.contextmanager
 def _deep_stack(b: ScriptBuilder) -> Iterator[None]:
-    with _ONE_AT_A_TIME:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(limit, _PYTHON_FRAMES))
-        try:
+    """There is room for the deepest nesting and for the deepest calls, though not for both at once."""
+    try:
+        with compiling():
             yield
-        except RecursionError:
-            raise b.error("calls and statements are nested too deeply here") from None
-        finally:
-            sys.setrecursionlimit(limit)
+    except RecursionError:
+        raise b.error("calls and statements are nested too deeply here") from None
 
 
 def _wanted(request: Request, file: resolving.File) -> Sequence[str]:

@@ -8,7 +8,17 @@ from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends import elementwise, integers
 from fusile.frontends.builder import FALSE, TRUE
-from fusile.frontends.daphne import casts, cells, expressions, functions, indexing, liveness, syntax, words
+from fusile.frontends.daphne import (
+    casts,
+    cells,
+    expressions,
+    functions,
+    indexing,
+    liveness,
+    loops,
+    syntax,
+    words,
+)
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.flow import Flow, Target
 from fusile.frontends.daphne.formulas import Term
@@ -98,6 +108,7 @@ class Tracer:
         if isinstance(source.value, Array) and b.ownership.share(place.array, source.value):
             source = Term(b, elementwise.copy(b, source.value))
         b.version += 1
+        b.settle()
         cells.write(place, source)
 
     def _if(self, statement: syntax.If, end: Target) -> None:
@@ -115,6 +126,12 @@ class Tracer:
 
     # Loops
 
+    def _loop(self, loop: syntax.Loop, trips: Poly | None, body: loops.Body) -> None:
+        findings = self.program.loops.setdefault(
+            (self.calls, loop), loops.Findings(self.program.infers_properties)
+        )
+        loops.Loop(self.flow, loop, trips, findings).build(body)
+
     def _trip(self, loop: syntax.Loop, next_trip: Target, end: Target) -> None:
         self._loops.append({"continue": next_trip, "break": end})
         try:
@@ -125,7 +142,7 @@ class Tracer:
     def _while(self, loop: syntax.While) -> None:
         def body(_: Poly, next_trip: Target, end: Target) -> None:
             if not loop.tests_first:
-                self.flow.scope(loop.tested, lambda test: self._trip(loop, test, end), "in a loop")
+                self.flow.scope(loop.tested, lambda test: self._trip(loop, test, end), loops.IN_A_LOOP)
             fails = self.b.negation(self._condition(loop.condition))
             if fails == TRUE:
                 self.flow.jump(end)
@@ -135,7 +152,7 @@ class Tracer:
                 self._trip(loop, next_trip, end)
 
         self.b.position = loop.at
-        self.flow.loop((self.calls, loop), None, body, liveness.assignments(loop), loop.carried, loop.live)
+        self._loop(loop, None, body)
 
     def _for(self, loop: syntax.For) -> None:
         b = self.b
@@ -154,13 +171,13 @@ class Tracer:
             b.check(b.negation(b.equal(step, 0)), "the step of `for` is 0")
 
         def body(counter: Poly, next_trip: Target, end: Target) -> None:
-            position = words.combined(b, "add", first, words.combined(b, "multiply", counter, step))
+            position = words.combined(b, "+", first, words.combined(b, "*", counter, step))
             self.flow.variables[loop.counter.variable] = Scalar(position, SI64)
             self._trip(loop, next_trip, end)
 
         b.position = loop.at
         trips = _trips(b, first, last, step)
-        self.flow.loop((self.calls, loop), trips, body, liveness.assignments(loop), loop.carried, loop.live)
+        self._loop(loop, trips, body)
 
 
 def _trips(b: ScriptBuilder, first: Poly, last: Poly, step: Poly) -> Poly:

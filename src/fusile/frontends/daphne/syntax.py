@@ -14,10 +14,8 @@ if TYPE_CHECKING:
 
 Names: TypeAlias = frozenset[str]
 
-node = dataclass(eq=False, repr=False)
 
-
-@node
+@dataclass(eq=False, repr=False)
 class Node:
     at: Position
 
@@ -54,37 +52,37 @@ class Type(NamedTuple):
 # Expressions
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Constant(Node):
     value: Any
     type: ValueType
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Argument(Node):
     name: str
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Name(Node):
     text: str
     variable: str = ""  # unlike the text, it tells apart the variables of different files
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Unary(Node):
     operator: str
     operand: Node
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Step(Node):
     operator: str
     hint: str | None
     right: Node
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Chain(Node):
     """Binary operators, applied from left to right. However long it is, it does not nest."""
 
@@ -92,27 +90,27 @@ class Chain(Node):
     steps: list[Step]
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Conditional(Node):
     condition: Node
     if_true: Node
     if_false: Node
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Cast(Node):
     data_type: str | None
     value_type: ValueType | None
     operand: Node
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Range(Node):
     low: Node | None
     high: Node | None
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Index(Node):
     source: Node
     rows: Node | None
@@ -120,26 +118,26 @@ class Index(Node):
     filters: bool
 
 
-@node
+@dataclass(eq=False, repr=False)
 class MatrixLiteral(Node):
     cells: list[Node]
     rows: Node | None
     columns: Node | None
 
 
-@node
+@dataclass(eq=False, repr=False)
 class FrameLiteral(Node):
     labels: list[Node]
     columns: list[Node]
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Passed(Node):
     keyword: str | None
     value: Node
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Call(Node):
     name: str
     hint: str | None
@@ -147,7 +145,7 @@ class Call(Node):
     callee: Builtin | list[Function] | None = None  # the overloads, in order
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Map(Node):
     source: Node
     callee: list[Function]
@@ -156,34 +154,34 @@ class Map(Node):
 # Statements
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Statement(Node):
     live: Names = field(default=frozenset(), init=False)  # the variables that may be read after it
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Evaluate(Statement):
     value: Node
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Assign(Statement):
     targets: list[Name | Index]
     value: Node
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Block(Statement):
     statements: list[Statement]
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Arm(Node):
     condition: Node
     body: Statement
 
 
-@node
+@dataclass(eq=False, repr=False)
 class If(Statement):
     """A chain of `else if` is one statement."""
 
@@ -191,20 +189,20 @@ class If(Statement):
     otherwise: Statement | None
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Loop(Statement):
     body: Statement
     carried: Names = field(default=frozenset(), init=False)  # live at the start of a trip
     tested: Names = field(default=frozenset(), init=False)  # live after the body
 
 
-@node
+@dataclass(eq=False, repr=False)
 class While(Loop):
     condition: Node
     tests_first: bool
 
 
-@node
+@dataclass(eq=False, repr=False)
 class For(Loop):
     counter: Name
     first: Node
@@ -212,29 +210,29 @@ class For(Loop):
     step: Node | None
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Jump(Statement):
     keyword: str  # "break" or "continue"
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Return(Statement):
     values: list[Node]
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Import(Statement):
     path: str
     alias: str | None
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Parameter(Node):
     name: str
     type: Type | None
 
 
-@node
+@dataclass(eq=False, repr=False)
 class Function(Statement):
     name: str
     parameters: list[Parameter]

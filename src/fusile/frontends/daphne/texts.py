@@ -1,10 +1,12 @@
 """Operations on strings, as scalars and as the cells of matrices."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 from fusile.dialects import array
+from fusile.dialects.poly import ONE
 from fusile.frontends.builder import constant_of
-from fusile.frontends.daphne import casts, cells
+from fusile.frontends.daphne import casts, cells, indexing, literals
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Handle, Matrix, Scalar, Text
 from fusile.runtime.daphne import strings
@@ -65,6 +67,25 @@ def _matrices(b: ScriptBuilder, left: Operand, right: Operand, operator: str) ->
         cells.stretched(b, x, shape, operator) if isinstance(x, Matrix) else cells.term(b, x) for x in codes
     )
     return tuple(cells.matrix_of(term, shape, STR) for term in terms)
+
+
+def ranked(b: ScriptBuilder, matrix: Matrix) -> tuple[Matrix, Callable[[Scalar | Matrix], Text | Matrix]]:
+    """Numbers that are ordered as the strings are, and what turns some of them back into strings."""
+    b.check(b.at_least(matrix.array.size, 1), "a {}x{} matrix has no least or greatest string", *matrix.shape)
+    ranks, by_rank = (
+        b.new_matrix(matrix.rows, matrix.columns, SI64),
+        b.new_matrix(matrix.array.size, ONE, STR),
+    )
+    b.call(strings.rank, [ranks, by_rank], matrix)
+
+    def restored(chosen: Scalar | Matrix) -> Text | Matrix:
+        places = chosen if isinstance(chosen, Matrix) else casts.as_matrix(b, chosen)
+        found = indexing.taken(b, by_rank, literals.reshaped(b, places, (places.array.size, ONE)), 0)
+        if isinstance(chosen, Matrix):
+            return literals.reshaped(b, found, chosen.shape)
+        return casts.to_text(casts.as_scalar(b, found))
+
+    return ranks, restored
 
 
 def chosen(b: ScriptBuilder, condition: array.Scalar, if_true: Text, if_false: Text) -> Text:

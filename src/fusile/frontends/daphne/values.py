@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 from xdsl.ir import SSAValue
 
-from fusile.dialects import array
-from fusile.dialects.array import View
+from fusile.dialects.array import Scalar as Item
+from fusile.dialects.array import Shape, View
 from fusile.dialects.poly import Poly
 from fusile.frontends.builder import constant_of
 from fusile.frontends.values import Array
@@ -26,7 +26,7 @@ WORDS = (SIZE, SI64, UI64)
 class Scalar:
     """A number. One of `WORDS` is a polynomial with the same bits: see `ScriptBuilder.item`."""
 
-    value: array.Scalar
+    value: Item
     type: ValueType
 
     @property
@@ -87,14 +87,14 @@ class Matrix:
     sparsity: float | None = None  # the estimated fraction of non-zeros
     symmetric: bool = False  # known to be
     nonnegative: bool = False  # known to have no cell below zero
-    cell: array.Scalar | None = None  # the value of a 1x1 matrix, where no load is needed for it
+    cell: Item | None = None  # the value of a 1x1 matrix, where no load is needed for it
 
     @property
     def view(self) -> View:
         return self.array.view
 
     @property
-    def shape(self) -> array.Shape:
+    def shape(self) -> Shape:
         return self.array.shape
 
     @property
@@ -162,7 +162,8 @@ class Compound(abc.ABC):
         """`data_type` is "scalar", "matrix" or "frame"."""
         return NotImplemented
 
-    def binary(self, b: ScriptBuilder, operator: str, right: Value) -> Any:
+    def binary(self, b: ScriptBuilder, operator: str, other: Value, reflected: bool = False) -> Any:
+        """If `reflected`, this value is the right operand."""
         return NotImplemented
 
 

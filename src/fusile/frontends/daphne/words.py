@@ -10,29 +10,36 @@ from fusile.frontends.facts import SAFE, WORD
 from fusile.operations import INT64
 from fusile.runtime.daphne.value_types import SI64, ValueType
 
+RING = {"+": "add", "-": "subtract", "*": "multiply"}
+
 _MOST_TERMS = 8
 _HIGHEST_DEGREE = 3
 
 
-def combined(b: ScriptBuilder, name: str, left: Poly, right: Poly) -> Poly:
-    """The wrapping result of "add", "subtract" or "multiply".
+def exactly(operator: str, left: Poly, right: Poly) -> Poly | None:
+    """The true result of an operator of the `RING`, unless it is too unwieldy to be of use."""
+    result = left * right if operator == "*" else left + right if operator == "+" else left - right
+    simple = all(
+        len(atoms) <= _HIGHEST_DEGREE and abs(factor) < SAFE for atoms, factor in result.terms.items()
+    )
+    return result if simple and len(result.terms) <= _MOST_TERMS else None
+
+
+def combined(b: ScriptBuilder, operator: str, left: Poly, right: Poly) -> Poly:
+    """The wrapping result.
 
     It stays a polynomial if it could wrap at most into the outer half of the range, where no position lies.
     """
-    exact = {"add": left.__add__, "subtract": left.__sub__, "multiply": left.__mul__}[name](right)
-    simple = len(exact.terms) <= _MOST_TERMS and all(len(each) <= _HIGHEST_DEGREE for each in exact.terms)
-    small = all(abs(factor) < SAFE for factor in exact.terms.values())
-    if simple and small and b.facts.magnitude(exact) < WORD + SAFE:
+    exact = exactly(operator, left, right)
+    if exact is not None and b.facts.magnitude(exact) < WORD + SAFE:
         return exact
-    return b.poly(b.apply(name, [left, right], INT64))
+    return b.poly(b.apply(RING[operator], [left, right], INT64))
 
 
 def operate(b: ScriptBuilder, operator: str, left: Poly, right: Poly, kind: ValueType) -> Scalar | None:
     """None where polynomials tell no more than the general formula."""
-    if operator in ("+", "-", "*"):
-        return Scalar(
-            combined(b, {"+": "add", "-": "subtract", "*": "multiply"}[operator], left, right), kind
-        )
+    if operator in RING:
+        return Scalar(combined(b, operator, left, right), kind)
     if operator in ("==", "!="):
         same = b.equal(left, right)
         return casts.from_truth(b, same if operator == "==" else b.negation(same), kind)

@@ -18,7 +18,7 @@ def received(address: int, rows: int, columns: int, *, dtype: str) -> NDArray[An
     if address < _LOWEST_ADDRESS or address % size:
         raise ScriptError(f"{address} is not the address of a {dtype} array")
     memory = (ctypes.c_char * (rows * columns * size)).from_address(address)
-    return np.frombuffer(memory, dtype).reshape(rows, columns)
+    return np.frombuffer(memoryview(memory), dtype).reshape(rows, columns)
 
 
 def save(value: Any) -> None:

@@ -13,7 +13,7 @@ Cells = NDArray[Any]
 
 
 class Items:
-    """The first `length` matrices of a store that longer lists may share, so that `append` need not copy it."""
+    """The first `length` matrices of a store that longer lists may share, so `append` need not copy it."""
 
     def __init__(self, store: list[Cells]) -> None:
         self.store, self.length = store, len(store)

@@ -162,6 +162,12 @@ def orders_of(target: Codes, left: Codes, right: Codes) -> None:
     target[...] = first - second
 
 
+def rank(target: Codes, by_rank: Codes, codes: Codes) -> None:
+    """`by_rank` is a column that leads back from each rank to its code."""
+    target[...] = ranks(codes)
+    by_rank[target, 0] = codes
+
+
 def with_cases(target: Codes, codes: Codes, *, upper: bool) -> None:
     texts, places = _each_distinct(lambda text: with_case(text, upper=upper), codes)
     target[...] = encode(texts)[places]

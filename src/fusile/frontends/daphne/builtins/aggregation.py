@@ -9,14 +9,14 @@ from fusile.dialects import array
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 from fusile.frontends import reductions
-from fusile.frontends.daphne import casts, cells, indexing, layouts, operators
+from fusile.frontends.daphne import arithmetic, casts, cells, indexing, layouts, operators, texts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.builtins import grouping
 from fusile.frontends.daphne.formulas import Term
-from fusile.frontends.daphne.parameters import Count, Numbers, as_numbers, constant_integer
+from fusile.frontends.daphne.parameters import Count, as_numbers, constant_integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar, Value
-from fusile.runtime.daphne.value_types import F64, SIZE
+from fusile.runtime.daphne.value_types import F64, SIZE, STR
 
 
 class Lines(NamedTuple):
@@ -38,7 +38,7 @@ class Lines(NamedTuple):
         ]
 
     @property
-    def count(self) -> Poly:
+    def length(self) -> Poly:
         return product(self.matrix.shape[number] for number in self.along)
 
     @property
@@ -59,12 +59,12 @@ class Lines(NamedTuple):
 
     def average(self, term: Term, *, keepdims: bool = False) -> Term:
         total = self.folded("add", term, keepdims=keepdims)
-        return total / cells.scalar_term(self.b, self.count).astype(total.value.dtype)
+        return total / cells.scalar_term(self.b, self.length).astype(total.value.dtype)
 
     def comparable(self, lowest: bool) -> Term:
         """The cells, in which a NaN can only win if it is the first of its line."""
         self.b.check(
-            self.b.at_least(self.count, 1), "a {}x{} matrix has no cells along this axis", *self.matrix.shape
+            self.b.at_least(self.length, 1), "a {}x{} matrix has no cells along this axis", *self.matrix.shape
         )
         x = self.cells
         if not self.matrix.type.is_float or not self.axes:
@@ -102,21 +102,31 @@ def _extreme(lines: Lines, *, lowest: bool) -> Term:
     return lines.folded(operation, x)
 
 
+def _as_ordered(
+    b: ScriptBuilder, name: str, arg: Matrix
+) -> tuple[Matrix, Callable[[Scalar | Matrix], Value]]:
+    """Numbers for the built-in to work on, and what makes its result of theirs."""
+    if arg.type is STR and name.endswith(("Min", "Max")):
+        return texts.ranked(b, arg)
+    return as_numbers(b, arg, f"`arg` of `{name}`"), lambda result: result
+
+
 def _aggregate(name: str, mnemonic: str, formula: Callable[[Lines], Term], *, floats: bool = False) -> None:
     @builtin(name, mnemonic=mnemonic + "{}")
     def build(
-        b: ScriptBuilder, arg: Numbers, axisOrGroups: Value | None = None, numGroups: Count | None = None
-    ) -> Scalar | Matrix:
-        role = f"`axisOrGroups` of `{name}`"
+        b: ScriptBuilder, arg: Matrix, axisOrGroups: Value | None = None, numGroups: Count | None = None
+    ) -> Value:
+        (numbers, restored), role = _as_ordered(b, name, arg), f"`axisOrGroups` of `{name}`"
         if axisOrGroups is not None and numGroups is not None:
-            return grouping.aggregate(b, name, arg, as_numbers(b, axisOrGroups, role), numGroups)
+            groups = as_numbers(b, axisOrGroups, role)
+            return grouping.aggregate(b, name, as_numbers(b, arg, f"`arg` of `{name}`"), groups, numGroups)
         axis = None if axisOrGroups is None else constant_integer(b, axisOrGroups, role)
-        kind = F64 if floats and not arg.type.is_float else arg.type
-        lines = Lines(b, casts.to_type(b, arg, kind), _along(b, axis))
+        kind = F64 if floats and not numbers.type.is_float else numbers.type
+        lines = Lines(b, casts.to_type(b, numbers, kind), _along(b, axis))
         result = cells.value_of(formula(lines), lines.shape, kind)
-        if isinstance(result, Scalar):
-            return result
-        return replace(result, nonnegative=arg.nonnegative or name in ("var", "stddev"))
+        if isinstance(result, Matrix):
+            result = replace(result, nonnegative=arg.nonnegative or name in ("var", "stddev"))
+        return restored(result)
 
 
 _aggregate("sum", "sum", _sum)
@@ -129,8 +139,8 @@ _aggregate("stddev", "stddev", lambda lines: _variance(lines).apply("sqrt"), flo
 
 def _position(name: str, *, lowest: bool) -> None:
     @builtin(name, mnemonic=name + "{}")
-    def build(b: ScriptBuilder, arg: Numbers, axis: int) -> Matrix:
-        lines = Lines(b, arg, _along(b, axis))
+    def build(b: ScriptBuilder, arg: Matrix, axis: int) -> Matrix:
+        lines = Lines(b, _as_ordered(b, name, arg)[0], _along(b, axis))
         x, found = lines.comparable(lowest), cells.scalar_term(b, ZERO)
         if lines.axes:
             operation = "reduce_minimum" if lowest else "reduce_maximum"
@@ -143,34 +153,31 @@ _position("idxMin", lowest=True)
 _position("idxMax", lowest=False)
 
 
+def _running(b: ScriptBuilder, source: Matrix, formula: arithmetic.Formula) -> Matrix:
+    result = b.new_matrix(source.rows, source.columns, source.type, checked=True)
+
+    def row(matrix: Matrix, place: Poly) -> Matrix:
+        return indexing.part(matrix, (place, ONE), (ZERO, source.columns))
+
+    def visit(trip: Poly, *total: array.Scalar) -> array.Scalar | None:
+        """One column's total stays in a register."""
+        before = cells.scalar_term(b, total[0]) if total else cells.term(b, row(result, trip))
+        cells.write(row(result, trip + 1), after := formula(before, cells.term(b, row(source, trip + 1))))
+        return after.scalar if total else None
+
+    def start() -> None:
+        cells.write(row(result, ZERO), first := cells.term(b, row(source, ZERO)))
+        b.repeat(source.rows - 1, visit, *([first.scalar] if source.columns == 1 else []))
+
+    b.when(b.at_least(source.rows, 1), start)
+    return result
+
+
 def _cumulative(name: str, operator: str) -> None:
     @builtin(name)
-    def build(b: ScriptBuilder, arg: Numbers) -> Matrix:
-        if arg.rows.constant in (0, 1):
-            return Matrix(arg.array, arg.type)
-        result, formula = (
-            b.new_matrix(arg.rows, arg.columns, arg.type, checked=True),
-            operators.OPERATORS[operator].formula,
-        )
-
-        def row(matrix: Matrix, place: Poly) -> Matrix:
-            return indexing.part(matrix, (place, ONE), (ZERO, arg.columns))
-
-        def visit(trip: Poly, *total: array.Scalar) -> array.Scalar | None:
-            """One column's total stays in a register."""
-            before = cells.scalar_term(b, total[0]) if total else cells.term(b, row(result, trip))
-            cells.write(row(result, trip + 1), after := formula(before, cells.term(b, row(arg, trip + 1))))
-            return after.scalar if total else None
-
-        def start(_: Poly) -> None:
-            cells.write(row(result, ZERO), first := cells.term(b, row(arg, ZERO)))
-            b.repeat(arg.rows - 1, visit, *([first.scalar] if arg.columns == 1 else []))
-
-        if b.facts.nonnegative(arg.rows - 1):
-            start(ZERO)
-        else:
-            b.repeat(b.poly(b.at_least(arg.rows, 1)), start)
-        return result
+    def build(b: ScriptBuilder, arg: Matrix) -> Value:
+        numbers, restored = _as_ordered(b, name, arg)
+        return restored(_running(b, numbers, operators.OPERATORS[operator].formula))
 
 
 for _name, _operator in {"cumSum": "+", "cumProd": "*", "cumMin": "min", "cumMax": "max"}.items():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import ONE, ZERO, axis
-from fusile.frontends.daphne import arithmetic, casts, cells, operators, texts, words
+from fusile.frontends.daphne import arithmetic, casts, cells, operators, products, texts, words
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.operators import OPERATORS, Numeric
@@ -29,16 +29,18 @@ def _unchanged(x: Term) -> Term:
 class Unary(NamedTuple):
     on_floats: Formula
     on_integers: Formula | None = None  # None converts them to f64
-    outside: Formula | None = None  # the domain
+    check: Callable[[ScriptBuilder, Numeric, str], None] | None = None  # of the domain
     nonnegative: bool = False
 
 
-def _is_negative(x: Term) -> Term:
-    return x < 0
+def _not_negative(b: ScriptBuilder, arg: Numeric, name: str) -> None:
+    if not (arg.type.dtype.kind in "bu" or (isinstance(arg, Matrix) and arg.nonnegative)):
+        products.forbid_negative(b, arg, f"the argument of `{name}` is negative")
 
 
-def _exceeds_one(x: Term) -> Term:
-    return x.apply("absolute") > 1
+def _within_one(b: ScriptBuilder, arg: Numeric, name: str) -> None:
+    x = cells.term(b, arg if arg.type.is_float else casts.to_type(b, arg, F64))
+    cells.forbid(x.apply("absolute") > 1, f"the argument of `{name}` is outside [-1, 1]")
 
 
 UNARY = {
@@ -50,10 +52,10 @@ UNARY = {
     "ceil": Unary(_ufunc("ceil"), _unchanged),
     "isNan": Unary(_ufunc("isnan"), lambda x: x.apply("not_equal", x), nonnegative=True),
     "exp": Unary(_ufunc("exp"), nonnegative=True),
-    "sqrt": Unary(_ufunc("sqrt"), outside=_is_negative, nonnegative=True),
-    "ln": Unary(_ufunc("log"), outside=_is_negative),
-    "asin": Unary(_ufunc("arcsin"), outside=_exceeds_one),
-    "acos": Unary(_ufunc("arccos"), outside=_exceeds_one),
+    "sqrt": Unary(_ufunc("sqrt"), check=_not_negative, nonnegative=True),
+    "ln": Unary(_ufunc("log"), check=_not_negative),
+    "asin": Unary(_ufunc("arcsin"), check=_within_one),
+    "acos": Unary(_ufunc("arccos"), check=_within_one),
     "atan": Unary(_ufunc("arctan")),
     **{name: Unary(_ufunc(name)) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
 }
@@ -65,15 +67,13 @@ def _unary(name: str, row: Unary) -> None:
         if arg.type is STR:
             raise b.error(f"`{name}` is not defined for {arg.describe()}")
         if name == "minus" and isinstance(arg, Scalar) and arg.type in WORDS:
-            return Scalar(words.combined(b, "subtract", ZERO, b.poly(arg.value)), arg.type)
+            return Scalar(words.combined(b, "-", ZERO, b.poly(arg.value)), arg.type)
         if arg.type is BOOL and row.on_integers and name != "isNan":
             return arg
         kind = arg.type if arg.type.is_float or row.on_integers else F64
         x = cells.term(b, casts.to_type(b, arg, kind))
-        natural = arg.type.dtype.kind in "bu" or (isinstance(arg, Matrix) and arg.nonnegative)
-        if row.outside and not (row.outside is _is_negative and natural):
-            domain = "negative" if row.outside is _is_negative else "outside [-1, 1]"
-            cells.forbid(row.outside(x), f"the argument of `{name}` is {domain}")
+        if row.check is not None:
+            row.check(b, arg, name)
         result = row.on_floats(x) if kind.is_float or row.on_integers is None else row.on_integers(x)
         if isinstance(arg, Scalar):
             return cells.value_of(result, None, kind)

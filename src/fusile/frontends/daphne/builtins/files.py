@@ -55,7 +55,7 @@ def _earlier_writes(b: ScriptBuilder, name: Template) -> tuple[list[_Write], lis
 
 def _may_be_rewritten(b: ScriptBuilder) -> bool:
     """Whether a write that has not been seen yet could come before this read."""
-    runs_again = b.ownership.trip_start > 0
+    runs_again = b.ownership.trip_start > 0 or b.is_function
     return runs_again and any("write" in text for text in b.request.sources.texts.values())
 
 

@@ -35,13 +35,28 @@ def _seq(b: ScriptBuilder, from_: Scalar, to: Scalar, inc: Scalar | None = None)
     first, last, step = (casts.to_type(b, each, kind) for each in (from_, to, inc or b.constant(1, kind)))
     start, end, stride = (Term.of(b, each) for each in (first, last, step))
     cells.forbid(stride.apply("equal", 0), "`inc` of `seq` must not be 0")
-    length = _float_length(start, end, stride) if kind.is_float else _integer_length(b, first, last, step)
+    wholes = _as_integers(b, first, last, step)
+    length = _float_length(start, end, stride) if wholes is None else _integer_length(b, *wholes)
     shape = as_count(b, Scalar(length, SI64), "the length of `seq`"), ONE
-    if kind.is_float and not _adds_exactly(b, first, step, length):
+    if wholes is None and not _adds_exactly(b, first, step, length):
         return replace(_by_addition(start, stride, shape[0], kind), sparsity=1.0)
     ramp = cells.positions(b, shape, 0).astype(kind.dtype)
     ramp = ramp if step.constant == 1 else ramp * stride
     return replace(cells.matrix_of(start + ramp, shape, kind), sparsity=1.0)
+
+
+def _as_integers(b: ScriptBuilder, *numbers: Scalar) -> list[Scalar] | None:
+    """None if they are floats whose sequence may not be that of integers."""
+    kind = numbers[0].type
+    if not kind.is_float:
+        return list(numbers)
+    wholes = (casts.integer_of(b, number) for number in numbers)
+    small = [
+        each
+        for each in wholes
+        if each is not None and 2 * b.facts.magnitude(each) <= casts.largest_exact(kind)
+    ]
+    return [Scalar(each, SI64) for each in small] if len(small) == len(numbers) else None
 
 
 def _float_length(start: Term, end: Term, stride: Term) -> Poly:
@@ -84,7 +99,7 @@ def _adds_exactly(b: ScriptBuilder, first: Scalar, step: Scalar, length: Poly) -
     start, stride = float(first.constant), float(step.constant)
     scale = max(start.as_integer_ratio()[1], stride.as_integer_ratio()[1])
     reach = abs(start) + abs(stride) * min(b.facts.magnitude(length), LARGEST_EXTENT)
-    return scale < CHECKED and reach * scale <= 2 ** (53 if first.type.dtype == FLOAT64 else 24)
+    return scale < CHECKED and reach * scale <= casts.largest_exact(first.type)
 
 
 def _by_addition(start: Term, stride: Term, length: Poly, kind: ValueType) -> Matrix:
@@ -93,7 +108,7 @@ def _by_addition(start: Term, stride: Term, length: Poly, kind: ValueType) -> Ma
 
     def visit(place: Poly, value: array.Scalar) -> array.Scalar:
         b.add(array.StoreOp.of(result.view.through((), (place, ZERO)), value))
-        return (cells.scalar_term(b, value) + stride).scalar
+        return b.apply("add", [value, stride.scalar], kind.dtype)
 
     b.repeat(length, visit, start.scalar)
     return result
@@ -117,7 +132,5 @@ def _diagonal_matrix(b: ScriptBuilder, arg: Matrix) -> Matrix:
 def _now(b: ScriptBuilder) -> Scalar:
     time: Scalar = b.host(effects.now, [SI64])[0]
     assert b.block.last_op is not None
-    b.block.last_op.attributes[host.BARRIER] = (
-        UnitAttr()
-    )  # so that no work moves into or out of what is timed
+    b.block.last_op.attributes[host.BARRIER] = UnitAttr()  # no work moves into or out of what is timed
     return time

@@ -86,7 +86,7 @@ def _length(b: ScriptBuilder, list: List) -> Scalar:
 def _append(b: ScriptBuilder, list: List, elem: Matrix) -> List:
     _require_type(b, list.type, elem)
     (items,) = b.host(lists.appended, [Handle], list.items, elem, pure=True)
-    length = words.combined(b, "add", list.length, Poly.of(1))
+    length = words.combined(b, "+", list.length, Poly.of(1))
     return replace(list, items=items, length=length, shape=_common(list.shape, _known_shape(elem)))
 
 
@@ -94,4 +94,4 @@ def _append(b: ScriptBuilder, list: List, elem: Matrix) -> List:
 def _remove(b: ScriptBuilder, list: List, idx: Integer) -> tuple[List, Matrix]:
     shape = (None if extent is None else Poly.of(extent) for extent in list.shape)
     items, matrix = b.host(lists.removed, [Handle, MatrixResult(list.type, *shape)], list.items, idx)
-    return replace(list, items=items, length=words.combined(b, "subtract", list.length, Poly.of(1))), matrix
+    return replace(list, items=items, length=words.combined(b, "-", list.length, Poly.of(1))), matrix
