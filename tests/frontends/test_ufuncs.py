@@ -125,3 +125,8 @@ def test_out_and_where():
 )
 def test_bad_operands_raise(function, error):
     assert_raises(error, function, sample(20, "i1"))
+
+
+def test_an_array_of_halves_is_a_power_and_no_square_root():
+    x = np.resize([-np.inf, -0.0, 4.0, -1.0], 40)
+    assert_agrees(lambda x: np.power(x, np.full_like(x, 0.5)), x)

@@ -11,7 +11,7 @@ from fusile.lowlevel.code import F32, I32, Value
 _CONSTANT_POWERS: dict[float | None, Callable[[Floats, Value], Value]] = {
     -1: lambda m, x: 1 / x,
     0: lambda m, x: m.value(1),
-    0.5: lambda m, x: m.sqrt(x),
+    0.5: lambda m, x: x.eq(-math.inf).select(math.inf, m.sqrt(x + 0.0)),  # C's `pow` at -inf and -0.0
     1: lambda m, x: x,
     2: lambda m, x: x * x,
     3: lambda m, x: x * x * x,
