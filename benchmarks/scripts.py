@@ -27,10 +27,15 @@ X = rand(500, 500, 0.0, 1.0, 1.0, 1);
 name = "x";
 for (i in 1:$trips) {
     Y = X * 0.5 + 0.25;
-    X = t(Y) + 0.0;
+    X = Y / (sum(Y, 0) + 1.0);
     if ($strings) name = upper("y" + i);
 }
 print(sum(X) + name);
+"""
+WITH_PEAK = """
+import fusile.cli
+fusile.cli.main()
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 LINES = [
     "{a} = {b} * 0.5 + {c} * {x};",
@@ -46,24 +51,17 @@ LINES = [
 
 
 class Scripts(Processes):
-    def script(self, source, *arguments, empty_cache=False):
-        """The seconds and the peak MiB of the whole process, and what `--timing` says."""
+    def script(self, source, *arguments, empty_cache=False, start=("-m", "fusile")):
+        """The seconds of the whole process, its last line of output, and what `--timing` says."""
         script = Path(self.folder, "script.daph")
         script.write_text(source)
         cache = tempfile.mkdtemp(dir=self.folder) if empty_cache else os.path.join(self.folder, "code")
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            [sys.executable, "-m", "fusile", "run", "--timing", script, *arguments],
-            env=self.environment | {"FUSILE_CACHE_DIR": cache},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-        )
-        report = process.stderr.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-        assert status == 0, report.decode()
-        peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-        return {"seconds": time.perf_counter() - start, "peak": peak, **json.loads(report)}
+        command = [sys.executable, *start, "run", "--timing", script, *arguments]
+        environment, began = self.environment | {"FUSILE_CACHE_DIR": cache}, time.perf_counter()
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        whole = {"seconds": time.perf_counter() - began, "last": done.stdout.splitlines()[-1]}
+        return whole | json.loads(done.stderr)
 
 
 def seconds(call):
@@ -118,12 +116,14 @@ def long(processes):
 
 
 def memory(processes):
-    for strings, kind in (("false", "a native loop"), ("true", "a loop that Python runs")):
-        peaks = []
-        for trips in (100, 10_000):
-            processes.script(MEMORY, "trips=" + str(trips), "strings=" + strings)
-            peaks.append(processes.script(MEMORY, f"trips={trips}", f"strings={strings}")["peak"])
-        yield f"Peak memory of 10,000 trips over that of 100, {kind}", peaks[1] - peaks[0], 4, "MiB"
+    def peak(*arguments):
+        runs = [processes.script(MEMORY, *arguments, start=("-c", WITH_PEAK)) for _ in range(2)]
+        return int(runs[-1]["last"]) / 1024  # the first has compiled
+
+    loops = {"false": "a native loop", "true": "a loop that Python runs"} if sys.platform == "linux" else {}
+    for strings, kind in loops.items():
+        few, many = (peak(f"trips={trips}", f"strings={strings}") for trips in (100, 10_000))
+        yield f"Peak memory of 10,000 trips beyond {few:.0f} MiB for 100: {kind}", many - few, 4, "MiB"
 
 
 MEASUREMENTS = {each.__name__: each for each in (speed, hello, long, memory)}

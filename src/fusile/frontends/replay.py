@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
-from fusile import operations
 from fusile.dialects import array
-from fusile.dialects.analysis import argument_note, estimate, host_function, is_inside
-from fusile.dialects.array import BufferType, Scalar, View, accesses_in, dtype_of
+from fusile.dialects.analysis import UNKNOWN_EXTENT, argument_note, estimate, host_function, is_inside
+from fusile.dialects.array import BufferType, Scalar, ScalarType, View, dtype_of
 from fusile.dialects.forms import FormOp, Literal, rewritten, values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends.builder import FALSE, TRUE, Builder, constant_of
+from fusile.frontends.builder import FALSE, TRUE, Builder
 from fusile.frontends.facts import CARRIED, SMALL_EXTENT, WORD, Bounds
+from fusile.frontends.observing import History, Observations, layout_values
 from fusile.frontends.values import PathEnds
 from fusile.operations import BOOL, INT64
 from fusile.runtime.scripts.request import TINY_EXTENT
@@ -34,75 +34,46 @@ _ORDERS = {"greater_equal": (1, 0), "greater": (1, -1), "less_equal": (-1, 0), "
 def specialised(module: ModuleOp, calls: Sequence[Sequence[Any]]) -> ModuleOp:
     """`calls` has the arguments of each call that needed a variant. The last is the one to suit."""
     main = host_function(module)
-    layouts, varying = _layout_values(main), set[SSAValue]()
+    layouts, varying = layout_values(main), set[SSAValue]()
     while True:  # each round finds more carried extents that do change
-        replay, known = _Replay(layouts, varying, calls), len(varying)
+        replay, known = _Replay(main.body.block, layouts, varying, calls), len(varying)
         result = replay.function(main.body.block)
         if len(varying) == known:
             host_function(result).attributes = dict(main.attributes)
             return result
 
 
-def _layout_values(function: Operation) -> set[SSAValue]:
-    """The integers that extents and strides are made of."""
-    found: dict[SSAValue, None] = {}
-    edges: list[tuple[Sequence[SSAValue], Sequence[Scalar | None]]] = []
-    merged: dict[int, Sequence[SSAValue]] = {}
-    for op in (op for op in function.walk() if isinstance(op, FormOp)):
-        if isinstance(op, array.AllocOp):
-            values_in(op.form.shape, found)
-        elif isinstance(op, array.StridedOp):
-            values_in((op.form.shape, op.form.strides), found)
-        elif isinstance(op, array.LoopOp):
-            merged[op.form.label] = op.body.args[1:]
-            edges += [(op.body.args[1:], op.form.initial), (op.results, op.body.args[1:])]
-        elif isinstance(op, array.ScopeOp):
-            merged[op.form.label] = op.results
-        elif isinstance(op, array.JumpOp):
-            edges.append((merged[op.form.label], op.form.values))
-        for view in (access for access in accesses_in(tuple(op.form)) if isinstance(access, View)):
-            steps = [Poly({term: 1}) for index in view.indices for term in index.terms if len(term) > 1]
-            values_in((view.shape, tuple(steps)), found)
-    known = -1
-    while known < len(found):
-        known = len(found)
-        for targets, values in reversed(edges):
-            values_in(tuple(value for target, value in zip(targets, values) if target in found), found)
-    return set(found)
-
-
 class _Replay:
     def __init__(
-        self, layouts: set[SSAValue], varying: set[SSAValue], calls: Sequence[Sequence[Any]]
+        self, entry: Block, layouts: set[SSAValue], varying: set[SSAValue], calls: Sequence[Sequence[Any]]
     ) -> None:
-        self.b, self.layouts, self.varying, self.calls = Builder(), layouts, varying, calls
+        self.b, self.layouts, self.varying = Builder(), layouts, varying
+        self.observed = Observations(entry.args, calls)
         self.bold = len(calls) <= _BOLD_VARIANTS
         self.copies: dict[SSAValue, Scalar] = {}
-        self.history: dict[SSAValue, tuple[Any, ...]] = {}  # in each call, of what the arguments decide
         self.of_shapes: set[SSAValue] = set()  # what the extents alone decide
-        self.extents: dict[tuple[Any, ...], Poly] = {}  # by their history
+        self.extents: dict[History, Poly] = {}
         self.likely: dict[Any, int] = {}
         self.jumps: dict[int, list[array.JumpOp]] = {}
         self.shaped: dict[tuple[Any, ...], SSAValue] = {}
 
     def function(self, entry: Block) -> ModuleOp:
-        for value, history in zip(entry.args, zip(*self.calls), strict=True):
+        for value in entry.args:
             notes = {name: argument_note(value, name) for name in ("word", "slot", "group")}
-            dtype, is_buffer = dtype_of(value), isinstance(value.type, BufferType)
-            hint = dtype if is_buffer else dtype.type(history[-1])
-            copy = self.b.argument(value.type, hint, "", **{k: n for k, n in notes.items() if n is not None})
-            self.copies[value] = copy
-            if not is_buffer:
-                self._decide(value, tuple(map(dtype.type, history)))
+            history = self.observed.history(value)
+            self.copies[value] = self.b.argument(
+                value.type, history and history[-1], "", **{k: n for k, n in notes.items() if n is not None}
+            )
+            self._decide(value)
         self.of_shapes |= self.layouts & set(entry.args)
         self._block(entry, self.b.entry)
         return self.b.finish()
 
     # What the arguments decide
 
-    def _decide(self, value: SSAValue, history: tuple[Any, ...]) -> None:
-        self.history[value] = history
-        if dtype_of(value) != INT64 or not isinstance(copy := self.copies[value], SSAValue):
+    def _decide(self, value: SSAValue) -> None:
+        history, copy = self.observed.history(value), self.copies[value]
+        if history is None or dtype_of(value) != INT64 or not isinstance(copy, SSAValue):
             return
         b, number, poly = self.b, int(history[-1]), Poly.of(copy)
         steady, is_layout = len(set(history)) == 1, value in self.layouts
@@ -124,19 +95,9 @@ class _Replay:
         self.b.assume(self.b.test("equal", value, other))
         return other
 
-    def _history(self, scalar: Scalar) -> tuple[Any, ...] | None:
-        if not all(value in self.history for value in values_in(scalar, {})):
-            return None
-        if isinstance(scalar, Poly):
-            return tuple(
-                constant_of(Poly.of(scalar.evaluate(lambda atom: int(self.history[atom][call]))))  # type: ignore[index]  # noqa: B023
-                for call in range(len(self.calls))
-            )
-        return (scalar.value,) * len(self.calls) if isinstance(scalar, Literal) else self.history[scalar]
-
     def _assumed(self, condition: Scalar) -> Scalar:
         """A constant, if the condition has come out the same in every call."""
-        copy, history = self._renamed(condition), self._history(condition)
+        copy, history = self._renamed(condition), self.observed.history(condition)
         if history is None or len(set(history)) > 1 or isinstance(copy, Literal):
             return copy
         holds = self.b.assume(copy if history[-1] else self.b.negation(copy))
@@ -198,11 +159,9 @@ class _Replay:
     def _apply(self, op: array.ApplyOp) -> None:
         b, (result,), (name, operands) = self.b, op.results, self._renamed(op.form)
         self.copies[result] = copy = self._folded(name, operands) or b.apply(name, operands, dtype_of(result))
-        histories = [history for each in op.form.operands if (history := self._history(each)) is not None]
-        if len(histories) == len(operands):
-            self._decide(
-                result, tuple(operations.evaluate(name, call, dtype_of(result)) for call in zip(*histories))
-            )
+        self.observed.follow(op)
+        if self.observed.history(result) is not None:
+            self._decide(result)
             if result in self.layouts or self.of_shapes.issuperset(op.operands):
                 self.of_shapes.add(result)
         elif name in ("where", "minimum", "maximum") and isinstance(copy, SSAValue) and copy not in operands:
@@ -236,9 +195,9 @@ class _Replay:
     def _cannot_wrap(self, *values: Poly) -> bool:
         return all(value.atom is not None or self.b.facts.magnitude(value) < WORD for value in values)
 
-    def _note_likely(self, value: SSAValue, like: Scalar | None) -> None:
-        if like is not None and not isinstance(value.type, BufferType) and dtype_of(value) == INT64:
-            self.likely[value] = self._estimate(self.b.poly(like))
+    def _note_likely(self, value: SSAValue, *alike: Scalar) -> None:
+        if alike and value.type == ScalarType.of(INT64):
+            self.likely[value] = max(self._estimate(self.b.poly(each)) for each in alike)
             self.b.note_estimate(value, self.likely[value])
 
     def _strided(self, op: array.StridedOp) -> None:
@@ -270,15 +229,14 @@ class _Replay:
         b.add(array.MapOp.of(terms, "multiply", factors)).location = op.location
         if previous is not None and previous is target.buffer.owner:  # it must stay just before its writer
             b.block.add_op(b.block.detach_op(previous))
-        b.add(
-            array.ReduceOp.of(target.through(shape, (row, column)), "add", terms, (2,))
-        ).location = op.location
+        sums = target.through(shape, (row, column))
+        b.add(array.ReduceOp.of(sums, "add", terms, (2,))).location = op.location
 
     # Control flow
 
     def _check(self, op: array.CheckOp) -> None:
         condition, way_out, words = self._renamed(op.form)
-        if all(self._history(op.form.condition) or [False]):
+        if all(self.observed.history(op.form.condition) or [False]):
             condition = self._assumed(op.form.condition)
         if condition != TRUE:
             self._add(op, (condition, way_out, words))
@@ -300,17 +258,11 @@ class _Replay:
             self._dissolve(op, copy, jumps)
             return
         for place, result in enumerate(op.results):
-            values = {self._plain(value) for jump in jumps if (value := jump.form.values[place]) is not None}
-            first = next(
-                (jump.form.values[place] for jump in jumps if jump.form.values[place] is not None), None
-            )
-            self._note_likely(copy.results[place], first)
-            if (
-                len(values) == 1
-                and first is not None
-                and not any(is_inside(each, copy) for each in values_in(first, {}))
-            ):
-                self.copies[result] = first
+            passed = [value for jump in jumps if (value := jump.form.values[place]) is not None]
+            self._note_likely(copy.results[place], *passed)
+            is_inner = any(is_inside(each, copy) for each in values_in(tuple(passed), {}))
+            if len(set(map(self._plain, passed))) == 1 and not is_inner:
+                self.copies[result] = passed[0]
 
     def _dissolve(self, op: array.ScopeOp, copy: array.ScopeOp, jumps: list[array.JumpOp]) -> None:
         """Nothing leaves it early, so its operations join their neighbours, with which they may fuse."""
@@ -340,9 +292,12 @@ class _Replay:
         )
         steady = {}  # extents that are taken to stay as they start
         for place, (carried, start) in enumerate(zip(op.body.args[1:], initial)):
-            self._note_likely(copy.body.args[place + 1], start)
-            self._note_likely(copy.results[place], start)
-            if start is not None and carried in self.layouts and carried not in self.varying:
+            if start is None:
+                continue
+            grown = [Poly.of(UNKNOWN_EXTENT)] if carried in self.varying else []
+            self._note_likely(copy.body.args[place + 1], start, *grown)
+            self._note_likely(copy.results[place], start, *grown)
+            if carried in self.layouts and carried not in self.varying:
                 steady[place] = self.copies[carried] = self.copies[op.results[place]] = self.b.poly(start)
         self._block(op.body, copy.body)
         for place, start in steady.items():

@@ -102,10 +102,13 @@ def _can_join(first: array.LoopOp, second: array.LoopOp, aliases: Aliases) -> bo
 def _detach_invariants(loop: array.LoopOp, aliases: Aliases) -> list[Operation]:
     """Take out the costly temporaries that every trip would compute alike, with what they need."""
     writes, invariant = effects(loop).writes, dict[Operation, None]()
-    written_by: dict[SSAValue, Operation] = {}
+    written_by, after_call = dict[SSAValue, Operation](), False
     for op in () if host.holds_barrier(loop) else loop.body.ops:
         if isinstance(op, array.CheckOp | array.IfOp | array.ScopeOp):
             break  # what follows may rely on the test
+        after_call |= isinstance(op, array.CallOp | host.CallOp | host.InvokeOp)
+        if after_call and _is_indexed_by_data(op):  # the routine may have checked the positions
+            continue
         if any(is_inside(value, loop) and value.owner not in invariant for value in op.operands):
             continue
         own_writes, reads = effects(op)
@@ -127,6 +130,10 @@ def _detach_invariants(loop: array.LoopOp, aliases: Aliases) -> list[Operation]:
             sources = (each for value in op.operands for each in (value.owner, written_by.get(value)))
             needed |= {each for each in sources if isinstance(each, Operation) and each in invariant}
     return [loop.body.detach_op(op) for op in invariant if op in needed]
+
+
+def _is_indexed_by_data(op: Operation) -> bool:
+    return isinstance(op, array.MapOp) and op.form.operation == "gather"
 
 
 def _outgrows_operands(op: Operation) -> bool:

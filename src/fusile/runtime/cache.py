@@ -18,6 +18,7 @@ from typing import NamedTuple
 import llvmlite
 import numpy as np
 
+from fusile.lowlevel.machines import current_machine
 from fusile.runtime import system
 from fusile.version import __version__
 
@@ -48,14 +49,12 @@ class _File(NamedTuple):
 
 
 def key(*parts: str | bytes) -> str:
-    from fusile.lowlevel.machines import current_machine  # it loads LLVM
-
     machine = current_machine()
     return portable_key(machine.identity if machine else "", *parts)
 
 
 def portable_key(*parts: str | bytes) -> str:
-    """For what does not depend on the CPU."""
+    """For what does not depend on the CPU. Unlike `key`, it does not load LLVM."""
     return _digest(_installation(), *parts).hex()
 
 

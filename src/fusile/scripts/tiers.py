@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusile.errors import Position
+from fusile.lowlevel.machines import current_machine, runs_here
 from fusile.runtime import cache, system
 from fusile.runtime.compiling import compiling
 from fusile.runtime.parts import Part, flattened
@@ -123,7 +124,5 @@ class Tier:
 
 
 def _runs_machine_code() -> bool:
-    from fusile.lowlevel.machines import current_machine, runs_here  # it loads LLVM
-
     machine = current_machine() if system.supported() else None
     return machine is not None and runs_here(machine)
