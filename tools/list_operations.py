@@ -11,6 +11,7 @@ import numpy as np
 
 from fusile.codegen.math import supports
 from fusile.frontends.python.registry import all_rules
+from fusile.frontends.python.sparse.values import FAMILIES
 from fusile.operations import REDUCTIONS, UFUNCS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operations.md"
@@ -61,6 +62,8 @@ def ufunc_table():
 def rules_by_heading():
     groups = defaultdict(list)
     for name in all_rules():
+        if name.startswith(FAMILIES):
+            continue
         owner, _, leaf = name.rpartition(".")
         if name.startswith("@"):
             groups["Attributes of arrays"].append(name[1:])

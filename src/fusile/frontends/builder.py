@@ -80,6 +80,7 @@ class Builder:
         self._shared_on_entry: dict[Any, SSAValue] = {}
         self._assumed: dict[Scalar, None] = {}
         self._discarded: list[Operation] = []
+        self._built_after: dict[Operation, Operation] = {}  # the last of what `after` has put there
         self._notes: list[dict[str, int]] = []
         self._entry_end = self.add(array.CheckOp.of(TRUE, 0, ()))
 
@@ -106,6 +107,12 @@ class Builder:
     def anchor(self) -> Operation | None:
         """The operation after which the next one goes."""
         return self.block.last_op
+
+    def end_of(self, anchor: Operation) -> Operation:
+        """The anchor, or the last of the operations that have since been built at it."""
+        while anchor in self._built_after:
+            anchor = self._built_after[anchor]
+        return anchor
 
     def discard(self, op: Operation) -> None:
         """Take an operation out. Its values stay intact until `finish`, so they can still be compared."""
@@ -149,7 +156,7 @@ class Builder:
 
     @contextmanager
     def after(self, anchor: Operation | None, place: Place) -> Iterator[None]:
-        """Build at an earlier point, where every later use can see the result. None is the program's start."""
+        """Build at an earlier point, where every later use can see the result. None is the start."""
         block, current, self.place = Block(), self.place, place
         self.version += 1
         with self.inside(block, isolated=True):
@@ -157,8 +164,10 @@ class Builder:
                 yield
             finally:
                 self.place, self.version = current, self.version + 1
-                anchor = anchor or self._entry_end
+                anchor = self.end_of(anchor or self._entry_end)
                 assert anchor.parent is not None
+                if block.last_op is not None:
+                    self._built_after[anchor] = block.last_op
                 anchor.parent.insert_ops_after([block.detach_op(op) for op in list(block.ops)], anchor)
 
     # Scalars

@@ -84,6 +84,8 @@ def matrix_of(class_name: str, data: Any, *rest: Any) -> Any:
     if class_name == "matrix":
         return data.view(np.matrix)
     kind, indices = getattr(sys.modules["scipy.sparse"], class_name), rest[:2]
+    if class_name.startswith("dia"):
+        return kind((data[None], [0]), shape=data.shape * 2)
     if not rest:
         return kind(data)
     return kind((data, indices) if class_name.startswith("coo") else (data, *indices), shape=rest[2:])

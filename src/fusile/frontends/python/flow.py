@@ -15,8 +15,9 @@ from fusile.frontends.builder import FALSE, Builder, constant_of
 from fusile.frontends.facts import CARRIED, Bounds
 from fusile.frontends.python import merging
 from fusile.frontends.python.inputs import Inputs
-from fusile.frontends.python.merging import Bindings, Generaliser, Parameter, Pattern
+from fusile.frontends.python.merging import Generaliser
 from fusile.frontends.python.objects import Frame, Union, Unread
+from fusile.frontends.python.patterns import Bindings, Parameter, Pattern, SequencePattern, UnionPattern
 from fusile.frontends.python.selection import settled
 from fusile.frontends.values import PathEnds, Raises, Unsupported, Value
 from fusile.operations import INT64
@@ -50,6 +51,7 @@ class Flow:
         self.b, self.inputs, self.frame = b, inputs, frame
         self.scope_start = 0  # the first birth in the innermost branch, trip or inlined call
         self._edges: list[Edge] = []
+        self._changes: list[tuple[int, int, Callable[[], None]]] = []
 
     def variable(self, frame: Frame, name: str) -> Value:
         value = frame.variables.get(name, UNBOUND)
@@ -98,6 +100,16 @@ class Flow:
     def has_pending_jump_since(self, birth: int) -> bool:
         """Whether a path that split off after that point has yet to join this one."""
         return any(edge.birth > birth for edge in self._edges)
+
+    def note_change(self, birth: int, on_loss: Callable[[], None]) -> None:
+        """An object now holds values made here. `on_loss` runs if they go out of sight before it does."""
+        self._changes.append((birth, self.b.facts.tick(), on_loss))
+
+    def _lose_changes(self, since: int) -> None:
+        while self._changes and self._changes[-1][1] >= since:
+            birth, _, on_loss = self._changes.pop()
+            if birth < since:
+                on_loss()
 
     def _take_edges(self, target: Target) -> list[Edge]:
         taken = [edge for edge in self._edges if edge.target is target]
@@ -148,7 +160,8 @@ class Flow:
             if bindings is None:
                 raise Unsupported("the branches give values that cannot be merged")
             self._finish_edge(edge, generaliser.parameters, bindings)
-        inner = Block()
+        self._lose_changes(since)
+        inner, last = Block(), last and b.end_of(last)
         while (moved := last.next_op if last else b.block.first_op) is not None:
             inner.add_op(b.block.detach_op(moved))
         # If the body's last path leaves for a target further out, its jump belongs in the new block.
@@ -261,7 +274,7 @@ class Flow:
             self._finish_edge(edge, parameters, bindings or {})
         values = self._arrive(parameters, op.results)
         # Knowing that the loop ran only ever narrows a union, which is not worth an entry test otherwise.
-        narrows = any(isinstance(each, merging.UnionPattern | merging.SequencePattern) for each in patterns)
+        narrows = any(isinstance(each, UnionPattern | SequencePattern) for each in patterns)
         ran = bool(edges) and trips is not None and b.facts.nonnegative(trips - 1, assume=narrows)
         frame.variables = unchanged | {
             name: merging.instantiate(b, pattern, values, repeated=ran)

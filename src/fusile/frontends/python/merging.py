@@ -1,4 +1,4 @@
-"""Describes what values from several control-flow edges have in common.
+"""Merges the values that several control-flow edges bring.
 
 `Generaliser` makes a pattern that covers sample values, with a parameter wherever they differ.
 `bind` gives the operands that one edge passes for those parameters, and `instantiate` gives the value
@@ -8,8 +8,8 @@ that the code after the merge sees.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from dataclasses import replace
+from typing import Any
 
 from xdsl.ir import Attribute, SSAValue
 
@@ -21,109 +21,28 @@ from fusile.frontends.builder import Builder
 from fusile.frontends.facts import CARRIED, CHECKED, LARGEST_EXTENT, SMALL_STEP, Bounds
 from fusile.frontends.python import objects
 from fusile.frontends.python.objects import ListValue, Union
+from fusile.frontends.python.patterns import (
+    ArrayPattern,
+    Bindings,
+    DressedPattern,
+    Fixed,
+    NumberPattern,
+    Parameter,
+    Pattern,
+    SequencePattern,
+    Size,
+    SparsePattern,
+    UnionPattern,
+    index_arrays,
+    kind_of,
+)
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.sparse import checking
-from fusile.frontends.python.sparse.values import Dressed, Sparse, Structure, new_matrix
-from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number, is_sentinel
+from fusile.frontends.python.sparse.values import Dressed, Line, Sparse, Structure, new_matrix
+from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
 from fusile.operations import INT64, DType
 
 _MOST_ALTERNATIVES = 6
-
-
-@dataclass(eq=False)
-class Parameter:
-    type: Attribute
-    bounds: Bounds | None = None
-    hint: int | None = None
-
-
-Size: TypeAlias = Poly | Parameter
-Bindings: TypeAlias = dict[Parameter, Scalar]
-
-
-@dataclass
-class Fixed:
-    value: Value
-
-
-@dataclass
-class NumberPattern:
-    parameter: Parameter
-    dtype: DType
-    python: bool
-
-
-@dataclass
-class ArrayPattern:
-    memory: Parameter
-    shape: list[Size]
-    order: tuple[int, ...]
-    strides: list[Size] | None  # None if dense
-    writeable: bool
-
-
-@dataclass
-class SequencePattern:
-    items: list[Pattern]
-    is_list: bool
-
-
-@dataclass
-class UnionPattern:
-    tag: Parameter
-    alternatives: dict[Any, Pattern]  # by kind
-    repeated: set[int] = field(default_factory=set)  # the tags that edges other than the first bring
-
-
-@dataclass
-class DressedPattern:
-    array: Pattern
-    class_name: str
-
-
-@dataclass
-class SparsePattern:
-    sample: Sparse
-    data: Pattern
-    # Unless every edge brings the sample's structure: its index arrays, its shape, and how it is ordered.
-    indices: list[Pattern] | None = None
-    shape: list[Size] = field(default_factory=list)
-    canonical: frozenset[bool] = frozenset()
-    likely_canonical: frozenset[bool] = frozenset()
-
-
-Pattern: TypeAlias = (
-    Fixed | NumberPattern | ArrayPattern | SequencePattern | UnionPattern | DressedPattern | SparsePattern
-)
-
-
-def kind_of(b: Builder, value: Value) -> Any:
-    """Values of one kind can share a pattern."""
-    if is_sentinel(value):
-        return "sentinel", value
-    if is_number(value):
-        return "number", elementwise.dtype_of(value), elementwise.is_python(value)
-    if isinstance(value, Array):
-        sizes = views.stride_sizes(b, value.view)
-        moving = iter(sorted((n for n in range(value.ndim) if sizes[n]), key=lambda n: -sizes[n]))
-        return (
-            "array",
-            value.dtype,
-            tuple(next(moving) if size else n for n, size in enumerate(sizes)),
-            value.writeable,
-        )
-    if isinstance(value, Dressed):
-        return "dressed", value.class_name, kind_of(b, value.array)
-    if isinstance(value, Sparse):
-        storage = value.transposed, value.structure.compressed, *(each.dtype for each in _index_arrays(value))
-        return "sparse", value.class_name, value.dtype, storage
-    if isinstance(value, tuple) or (isinstance(value, ListValue) and value.slot is None):
-        return type(value), len(objects.items_of(value) or ())
-    return ("text", value) if type(value) is str else ("object", id(value))
-
-
-def _index_arrays(matrix: Sparse) -> list[Array]:
-    return [Array(matrix.structure.pattern.rows), Array(matrix.structure.columns.view)]
 
 
 def _same(first: Value, second: Value) -> bool:
@@ -157,6 +76,8 @@ class Generaliser:
                 form = view
             case Sparse():
                 return self._in_sight((value.data, *value.index_arrays, value.structure))
+            case Line(row):
+                return self._in_sight(row)
             case Structure():
                 form = value.pattern, value.shape
             case Union():
@@ -219,8 +140,9 @@ class Generaliser:
             columns = zip(*(objects.items_of(sample) or () for sample in samples))
             return SequencePattern([self.pattern(column) for column in columns], kind[0] is ListValue)
         if not self._in_sight(samples[0]):
-            if isinstance(samples[0], Bfloat16Array):
-                raise Unsupported("a bfloat16 array that is made in a branch or a loop is used after it")
+            if isinstance(samples[0], Bfloat16Array | Line):
+                what = "a sparse array of one axis" if isinstance(samples[0], Line) else "a bfloat16 array"
+                raise Unsupported(f"{what} that is made in a branch or a loop is used after it")
             raise Unsupported(
                 "a function, slice, range or dict that is made in a branch or a loop is used after it"
             )
@@ -234,7 +156,7 @@ class Generaliser:
         return SparsePattern(
             samples[0],
             data,
-            [self.pattern(arrays) for arrays in zip(*map(_index_arrays, samples))],
+            [self.pattern(arrays) for arrays in zip(*map(index_arrays, samples))],
             [self._size(extents, 0) for extents in zip(*(each.shape for each in structures))],
             frozenset(set.intersection(*(each.canonical for each in structures))),
             frozenset.intersection(*(each.likely_canonical for each in structures)),
@@ -329,10 +251,11 @@ def bind(b: Builder, pattern: Pattern, value: Value, bindings: Bindings) -> bool
 
 
 def _bind_sparse(b: Builder, pattern: SparsePattern, value: Sparse, bindings: Bindings) -> bool:
-    structure = checking.observed(b, value).structure
+    structure = checking.observed(b, value).share().structure
+    value.home = None  # the merged value is another name for it
     if pattern.indices is None:
         return structure is pattern.sample.structure and bind(b, pattern.data, value.data, bindings)
-    parts = zip([pattern.data, *pattern.indices], [value.data, *_index_arrays(value)])
+    parts = zip([pattern.data, *pattern.indices], [value.data, *index_arrays(value)])
     return (
         pattern.canonical <= structure.canonical
         and pattern.likely_canonical <= structure.likely_canonical
@@ -403,7 +326,7 @@ def instantiate(
             matrix = new_matrix(
                 b, sample.format, sample.is_matrix, structure, sample.transposed, instantiate(b, data, values)
             )
-            return replace(matrix, home=None, is_shared=True)
+            return replace(matrix.share(), home=None, is_merged=True)
         case UnionPattern(tag, alternatives):
             possible = {
                 number: instantiate(b, each, values, repeated=repeated)

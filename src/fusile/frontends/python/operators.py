@@ -17,7 +17,7 @@ from fusile.frontends.python import arithmetic, masks, registry
 from fusile.frontends.python.objects import DictValue, ListValue, Method, Opaque, Range, items_of
 from fusile.frontends.python.selection import Selection, is_lazy, settled
 from fusile.frontends.python.sparse import dispatch
-from fusile.frontends.python.sparse.values import Wrapper
+from fusile.frontends.python.sparse.values import Wrapper, undressed
 from fusile.frontends.values import (
     Array,
     Bfloat16Array,
@@ -336,7 +336,7 @@ def _item_of_sequence(t: Tracer, source: Value, items: Any, key: Value) -> Value
 
 
 def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
-    target = settled(target)
+    target, key, value = undressed(settled(target)), undressed(key), undressed(value)
     if not isinstance(target, Array):
         raise Unsupported(f"it changes {describe(target)}; only arrays are written by compiled code")
     parts = index_key(t, settled(key))

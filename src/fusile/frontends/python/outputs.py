@@ -11,7 +11,7 @@ from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import DictValue, ListValue, LiveFunction, Method, Opaque, Union
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse import checking
-from fusile.frontends.python.sparse.values import Dressed, Sparse
+from fusile.frontends.python.sparse.values import Dressed, Line, Sparse
 from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, python_int
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
@@ -32,6 +32,7 @@ class _Results:
         self.leaves: list[sig.Leaf] = []
         self.words: list[Scalar] = []
         self.parts: list[Part] = []
+        self.python_goes_on = False  # with the values that are added from now on
         self._lists: list[ListValue] = []
         self._seen: dict[int, tuple[Value, int]] = {}
 
@@ -59,12 +60,16 @@ class _Results:
                 return self.leaf(leaf, merging.handle(self.b, stored), *stored.shape, *stored.view.strides())
             case Opaque() | ListValue() | LiveFunction() | Method() | Sparse() if value.slot is not None:
                 return self.leaf(sig.Passed(value.slot))
+            case Sparse(is_merged=True) if self.python_goes_on:
+                raise Unboxable("a sparse matrix that Python needs may be another variable's too")
             case Sparse():
                 data = checking.observed(self.b, value).data
                 held = data, *value.index_arrays, *map(python_int, value.shape)
                 return self._part(value.class_name, *map(self.add, held))
             case Dressed(dense, class_name):
                 return self._part(class_name, self.add(dense))
+            case Line():
+                raise Unboxable("a sparse array of one axis is needed by Python")
             case tuple():
                 return self._part(type(value).__name__, *map(self.add, value))
             case ListValue(items):
@@ -99,6 +104,7 @@ def leave(
     """Return `result`, after storing values in the cells of the tuple in slot `frame`."""
     results, stored = _Results(b, inputs), []
     top = results.add(result)
+    results.python_goes_on = True
     for cell, (name, value) in (stores or {}).items():
         try:
             stored.append((cell, results.add(value)))

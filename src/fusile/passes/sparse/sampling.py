@@ -3,47 +3,52 @@
 Samples move through elementwise statements, reductions and products, towards the program's inputs.
 """
 
+from collections.abc import Iterator
+
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import Aliases, effects
+from fusile.dialects.analysis import Aliases, effects, index_span, new_labels
 from fusile.dialects.array import Operand, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Poly, at_axes, axis
 from fusile.operations import INT64
 from fusile.passes.products.finding import factors_of, producer_of, stay_unchanged, terms_of
 from fusile.passes.products.writing import Writer, restricted
+from fusile.passes.sparse.lookup import looked_up
 
-_Producer = array.MapOp | array.ReduceOp | array.MatmulOp
+_Producer = array.MapOp | array.ReduceOp | array.MatmulOp | sparse.ComputeOp
 
 
 def compute_only_samples(function: func.FuncOp) -> None:
     if not any(map(_is_sample, function.walk())):
         return
-    aliases = Aliases(function)
+    aliases, labels = Aliases(function), new_labels(function)
     for op in reversed([op for op in function.walk() if isinstance(op, _Producer)]):
         if op.parent is not None and producer_of(op.form.target.buffer) is op:
-            _replace_by_samples(op, aliases)
+            _replace_by_samples(op, aliases, labels)
 
 
 def _is_sample(op: Operation) -> bool:
     return isinstance(op, sparse.ComputeOp) and op.form.kind == sparse.SAMPLE
 
 
-def _erase_temporary(op: _Producer | sparse.ComputeOp) -> None:
+def _erase_temporary(op: _Producer) -> None:
     for each in (op, op.form.target.buffer.owner):
         assert isinstance(each, Operation) and each.parent is not None
         each.parent.erase_op(each)
 
 
-def _replace_by_samples(producer: _Producer, aliases: Aliases) -> None:
+def _replace_by_samples(producer: _Producer, aliases: Aliases, labels: Iterator[int]) -> None:
     buffer = producer.form.target.buffer
     readers = list(dict.fromkeys(use.operation for use in buffer.uses if use.operation is not producer))
     samples = [op for op in readers if isinstance(op, sparse.ComputeOp) and _can_replace(op, producer)]
-    if len(samples) < len(readers):
+    if not samples or len(samples) < len(readers):
         return
-    early = {op: _is_defined_before(op.form[2:4], producer) for op in samples}
+    early = {
+        op: _is_defined_before(op.form[2:4], producer) and _is_within(op.form.operands[0]) for op in samples
+    }
     sources = effects(producer).reads + (
         effects(terms.multiply).reads if (terms := terms_of(producer)) else []
     )
@@ -55,7 +60,7 @@ def _replace_by_samples(producer: _Producer, aliases: Aliases) -> None:
         key = op.form[2:4] if early[op] else op
         if key not in shared:
             sampler = Sampler(Writer(producer, dtype_of(producer.form.target)), op.form.pattern)
-            shared[key] = sampler.of_producer(producer, op.form.operands[0])
+            shared[key] = sampler.of_producer(producer, op.form.operands[0], labels)
             first = (producer if early[op] else op).form.target.buffer.owner
             assert isinstance(first, Operation)
             sampler.w.insert_before(first)
@@ -83,10 +88,19 @@ def _can_replace(op: sparse.ComputeOp, producer: _Producer) -> bool:
         return written == View.whole(written.buffer)
     if len(source.shape) > 2:
         return False
+    if isinstance(producer, sparse.ComputeOp):
+        adds = producer.form.kind == sparse.DENSIFY and producer.form.combine == "add"
+        return adds and pattern.compressed and source == written
     if isinstance(producer, array.ReduceOp):
         kept = [axis(number) for number in range(len(written.shape)) if number not in producer.form.axes]
         return len(producer.form.axes) == 1 and list(written.indices) == kept
     return written == View.whole(written.buffer) and _as_rows(*factors_of(producer, source)) is not None
+
+
+def _is_within(view: View) -> bool:
+    """Whether it lies in its buffer even before the checks of shapes that guard its use."""
+    spans = (index_span(index, view) for index in view.indices)
+    return all(span == (ZERO, extent - 1) for span, extent in zip(spans, array.layout(view.buffer).shape))
 
 
 def _is_defined_before(form: object, op: Operation) -> bool:
@@ -144,8 +158,12 @@ class Sampler:
             total = self.w.mapped("add", total, term, shape=shape, dtype=INT64)
         return total
 
-    def of_producer(self, op: _Producer, elements: View) -> View:
+    def of_producer(self, op: _Producer, elements: View, labels: Iterator[int]) -> View:
         dense, shape = elements.shape, self._shape(elements.shape)
+        if isinstance(op, sparse.ComputeOp):
+            values, base = op.form.operands
+            found = looked_up(self.w, labels, self.pattern, op.form.pattern, values, dense[1])
+            return self.w.mapped("add", self.of_view(base), found, shape=shape)
         if isinstance(op, array.MapOp):
             operands: dict[Operand, Operand] = {}
             for each in (each for each in dict.fromkeys(op.form.operands)):

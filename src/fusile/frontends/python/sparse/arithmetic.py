@@ -12,11 +12,12 @@ from fusile.frontends.python import operators
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.sparse import checking, conversions, structures
+from fusile.frontends.python.sparse.changing import summed_repeats
 from fusile.frontends.python.sparse.products import common_dtype, is_scalar, matmul
-from fusile.frontends.python.sparse.structures import summed_repeats, with_values
-from fusile.frontends.python.sparse.values import Dressed, Sparse
+from fusile.frontends.python.sparse.structures import nonzeros, with_values
+from fusile.frontends.python.sparse.values import Dressed, Sparse, undressed
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, python_int
+from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import BOOL, FLOAT64
 
 _SHAPES = "inconsistent shapes: extents {} and {}"
@@ -32,8 +33,7 @@ _ONLY_METHODS = "sign floor ceil trunc"
 
 
 def _dense(t: Tracer, value: Value) -> Array:
-    is_matrix = isinstance(value, Dressed) and value.family == "matrix"
-    return operators.as_array(t, value.array if is_matrix else value)
+    return operators.as_array(t, undressed(value))
 
 
 def _scaled(t: Tracer, matrix: Sparse, factor: Value) -> Sparse:
@@ -46,7 +46,9 @@ def _masked(t: Tracer, matrix: Sparse, dense: Array) -> Value:
     if dense.ndim > 2:
         return t.binary("multiply", conversions.to_array(t, matrix), dense)
     if b.facts.equal(dense.size, 1):
-        return _scaled(t, matrix, views.load(b, dense))
+        return _scaled(
+            t, conversions.as_format(t, matrix, matrix.format.replace("coo", "csr")), views.load(b, dense)
+        )
     b.restart_unless(b.test("not_equal", dense.size, ONE))
     for mine, theirs in zip(matrix.shape[::-1], dense.shape[::-1]):
         if not (b.facts.equal(mine, theirs) or b.facts.simplify(theirs) == 1):
@@ -56,10 +58,6 @@ def _masked(t: Tracer, matrix: Sparse, dense: Array) -> Value:
     stored = views.transpose(spread, (1, 0)) if matrix.transposed else spread
     samples = matrix.structure.compute(b, sparse.SAMPLE, matrix.values.shape, stored.view)
     return with_values(t, matrix, t.binary("multiply", matrix.values, samples), "coo")
-
-
-def _nonzeros(t: Tracer, matrix: Sparse, values: Value) -> Sparse:
-    return structures.kept(t, with_values(t, matrix, values), t.binary("not_equal", values, 0))
 
 
 def _with_sparse(t: Tracer, name: str, left: Sparse, right: Sparse) -> Sparse:
@@ -82,7 +80,7 @@ def _with_sparse(t: Tracer, name: str, left: Sparse, right: Sparse) -> Sparse:
     a, c = (structures.arrays_of(each, structures.cast(t, each.values, dtype)) for each in (first, second))
     known = [checking.assume_canonical(b, each.structure) for each in (first, second)]
     if all(known) and first.structure is second.structure:
-        return _nonzeros(t, first, combine(t, a[2], c[2]))
+        return nonzeros(t, first, combine(t, a[2], c[2]))
     c = (Array(c[0].view._replace(shape=a[0].shape)), *c[1:])
     index_dtype = np.result_type(*(each.dtype for each in (*a[:2], *c[:2])))
     arguments = Rule(combine), a, c, index_dtype, BOOL if name in elementwise.COMPARISONS else dtype
@@ -94,7 +92,9 @@ def _with_sparse(t: Tracer, name: str, left: Sparse, right: Sparse) -> Sparse:
         lambda: structures.run(t, "merge", *arguments),
         lambda: structures.run(t, "merge_unsorted", *arguments, python_int(shape[1])),
     )
-    return structures.built(t, left, arrays, shape, by_columns, canonical=all(known))
+    result = structures.built(t, left.is_matrix, arrays, shape, by_columns, canonical=all(known))
+    result.structure.distinct = True
+    return result
 
 
 @rule("sparse.multiply()")
@@ -114,13 +114,9 @@ def _times(t: Tracer, left: Value, right: Value) -> Value:
     return _multiply(t, matrix, other)
 
 
-@rule("sparse.dot()")
-def _dot(t: Tracer, matrix: Sparse, other: Value) -> Value:
-    return (
-        matmul(t, matrix, other)
-        if isinstance(other, Sparse) or not isinstance(other, Number | int | float | complex)
-        else _scaled(t, matrix, other)
-    )
+@rule("sparse.dot()", "diagonal.dot()")
+def _dot(t: Tracer, matrix: Value, other: Value) -> Value:
+    return t.binary("multiply" if is_number(other) else "matmul", matrix, other)
 
 
 @rule("sparse.divide")
@@ -186,7 +182,7 @@ def _sparse_if_zero_stays(name: str) -> Callable[..., Value]:
         _static_test(t, stays, advice)
         ordered = summed_repeats(t, matrix, in_place=matrix.format != "coo")
         ordered = structures.compressed(t, ordered, matrix.format == "csc")
-        return _nonzeros(t, ordered, t.call(ufunc, ordered.values, other))
+        return nonzeros(t, ordered, t.call(ufunc, ordered.values, other))
 
     return build
 
@@ -243,14 +239,3 @@ def _conjugate(t: Tracer, matrix: Sparse) -> Sparse:
     if matrix.dtype.kind != "c":
         return conversions.copy(t, matrix)
     return with_values(t, matrix, t.call(np.conjugate, checking.observed(t.b, matrix).values))
-
-
-@rule("sparse in place")
-def _in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
-    if not isinstance(left, Sparse):
-        raise Unsupported(f"it changes {operators.describe(left)} by a sparse matrix; write `a = a + b`")
-    if name not in ("multiply", "divide") or not is_scalar(right):
-        return t.binary(name, left, right)
-    factor = right if name == "multiply" else t.binary("divide", 1.0, right)
-    operators.in_place(t, "multiply", left.data, factor)
-    return left

@@ -1,8 +1,5 @@
 """Run-time checks of a structure: that it is valid, and that its entries are in order."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from fusile.dialects import array
@@ -16,13 +13,6 @@ from fusile.operations import BOOL, INT64
 from fusile.runtime.signature import Status
 
 BAD_OFFSETS = "a sparse matrix's `indptr` must have an offset per row, rising from 0 to the number of entries"
-
-
-@contextmanager
-def _where_it_was_made(b: Builder, structure: Structure) -> Iterator[None]:
-    with b.after(structure.anchor, structure.place):
-        yield
-        structure.anchor = b.anchor() or structure.anchor
 
 
 def _extreme(b: Builder, name: str, vector: Array) -> Poly:
@@ -75,7 +65,7 @@ def require_valid(b: Builder, structure: Structure) -> None:
         return
     rows, columns, (height, width) = structure.rows, structure.columns, structure.shape
     entries = columns.shape[0]
-    with _where_it_was_made(b, structure):
+    with b.after(structure.anchor, structure.place):
         lengths = same_length(b, data, entries), same_length(b, rows, structure.pattern.rows.shape[0])
         in_range = _all_below(b, columns, width)
         if structure.compressed:
@@ -122,7 +112,7 @@ def is_canonical(b: Builder, structure: Structure, transposed: bool = False) -> 
 def _insist(b: Builder, structure: Structure, transposed: bool, otherwise: Status) -> None:
     require_valid(b, structure)
     if transposed not in structure.canonical:
-        with _where_it_was_made(b, structure):
+        with b.after(structure.anchor, structure.place):
             b.add(array.CheckOp.of(is_canonical(b, structure, transposed), int(otherwise), ()))
         structure.canonical.add(transposed)
 
@@ -139,6 +129,12 @@ def orientation(matrix: Sparse) -> bool:
     return matrix.format == "coo" and matrix.transposed
 
 
+def is_likely_canonical(matrix: Sparse) -> bool:
+    structure, transposed = matrix.structure, orientation(matrix)
+    is_possible = not (structure.compressed and transposed)
+    return is_possible and transposed in structure.canonical | structure.likely_canonical
+
+
 def require_canonical(b: Builder, matrix: Sparse) -> None:
     """Otherwise SciPy runs the call, and puts the matrix in order in place, as it would have done."""
     if matrix.structure.compressed and orientation(matrix):
@@ -149,15 +145,4 @@ def require_canonical(b: Builder, matrix: Sparse) -> None:
 def observed(b: Builder, matrix: Sparse) -> Sparse:
     """For a use that can tell the order of the entries."""
     require_valid(b, matrix.structure)
-    if matrix.was_sorted:
-        require_canonical(b, matrix)
-    return matrix
-
-
-def note_sorting(b: Builder, matrix: Sparse) -> None:
-    """SciPy puts the matrix in order at this point, which matters only if something can see that."""
-    require_valid(b, matrix.structure)
-    if matrix.is_shared or matrix.home is not b.block:
-        require_canonical(b, matrix)
-    else:
-        matrix.was_sorted = True
+    return matrix.settle()

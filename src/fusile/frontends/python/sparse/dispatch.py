@@ -12,26 +12,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fusile.frontends.python import registry
-from fusile.frontends.python.objects import Method
+from fusile.frontends.python.objects import LiveFunction, Method
 from fusile.frontends.python.registry import Rule
-from fusile.frontends.python.sparse.values import Sparse, Wrapper
+from fusile.frontends.python.sparse.values import FAMILIES, Wrapper
 from fusile.frontends.values import Unsupported, Value
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-_FOR_ANY_VALUE = ("builtins.isinstance", "builtins.type", "numpy.isscalar")
+_FOR_ANY_VALUE = ("builtins.isinstance", "builtins.type", "numpy.isscalar", "scipy.sparse.issparse")
 
 
 def leading(values: Sequence[Value]) -> Wrapper | None:
     """The operand whose rules apply."""
     wrappers = [each for each in values if isinstance(each, Wrapper)]
-    return min(wrappers, key=lambda each: not isinstance(each, Sparse), default=None)
+    return min(wrappers, key=lambda each: FAMILIES.index(each.family), default=None)
 
 
-def _rule(value: Wrapper, *suffixes: str, use: str) -> Rule:
+def _rule(value: Wrapper, *suffixes: str, use: str) -> Rule | LiveFunction:
     for suffix in suffixes:
-        if isinstance(found := registry.all_rules().get(value.family + suffix), Rule):
+        if (found := registry.all_rules().get(value.family + suffix)) is not None:
             return found
     raise Unsupported(f"{use} of a {value.class_name} is not compiled")
 
@@ -50,11 +50,11 @@ def attribute(t: Tracer, owner: Wrapper, name: str) -> Value:
 def redirected(known: Value, arguments: Sequence[Value], value: Wrapper) -> tuple[Value, Sequence[Value]]:
     """What to call instead of a library function. Those written for arrays would give NumPy's meaning."""
     names = [name for name, each in registry.all_rules().items() if each is known]
-    if any(name in _FOR_ANY_VALUE or name.startswith(("sparse", "matrix", "extremes")) for name in names):
+    if any(name in _FOR_ANY_VALUE or name.startswith(FAMILIES) for name in names):
         return known, arguments
     if names == ["ufunc"] and isinstance(arguments[0], np.ufunc):
         names, arguments = [f"numpy.{arguments[0].__name__}"], arguments[1:]
-    if value.family == "sparse" and arguments[0] is not value:
+    if value.family != "matrix" and (not arguments or arguments[0] is not value):
         raise Unsupported(f"a {value.class_name} is used as an array")
     return _rule(
         value, *(f" {name}" for name in names), use=f"`{names[0] if names else 'this use'}`"

@@ -1,5 +1,7 @@
 """Rows, columns and elements of a CSR or CSC matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fusile.dialects import sparse
@@ -7,9 +9,9 @@ from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends import elementwise, gathering, reductions, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
-from fusile.frontends.python.rules.primitives import as_extent
+from fusile.frontends.python.rules.primitives import as_extent, picked
 from fusile.frontends.python.sparse import checking, conversions, structures
-from fusile.frontends.python.sparse.values import Sparse, Structure
+from fusile.frontends.python.sparse.values import Line, Sparse, Structure
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Unsupported, Value, is_number, python_int
 from fusile.operations import BOOL, INT64
@@ -28,16 +30,16 @@ def _before_choosing_rows(t: Tracer, matrix: Sparse) -> None:
     has_right_lengths = b.facts.equal(matrix.data.shape[0], entries) and b.facts.equal(
         offsets, structure.shape[0] + 1
     )
-    if matrix.was_sorted or not has_right_lengths or b.facts.nonnegative(_ALWAYS_CHECKED - entries):
+    if matrix.pending_sort or not has_right_lengths or b.facts.nonnegative(_ALWAYS_CHECKED - entries):
         checking.observed(b, matrix)
 
 
 def _part_of(t: Tracer, matrix: Sparse, arrays: tuple[Array, Array, Array], height: Poly) -> Sparse:
     old = matrix.structure
     result = structures.built(
-        t, matrix, arrays, (height, old.shape[1]), matrix.transposed, canonical=False in old.canonical
+        t, matrix.is_matrix, arrays, (height, old.shape[1]), matrix.transposed, canonical=False
     )
-    result.structure.likely_canonical |= old.likely_canonical
+    result.structure.inherit_order(old)
     result.structure.unchecked_data = None if old.unchecked_data is None else arrays[2]
     return result
 
@@ -121,19 +123,46 @@ def _rows(t: Tracer, matrix: Sparse, key: Value) -> Sparse:
         if step == 1:
             return _row_range(t, matrix, first, length)
         key = reductions.positions(b, (length,), first + step * axis(0))
-    elif key.dtype == BOOL:
-        views.same_extent(b, key.shape[0], height, IndexError, "a boolean index has {} elements for {} rows")
-        key = t.call(np.flatnonzero, key)
-    return _listed_rows(t, matrix, key)
+    return _listed_rows(t, matrix, _positions(t, key, height))
+
+
+def _positions(t: Tracer, key: Array, extent: Poly) -> Array:
+    if key.dtype != BOOL:
+        return key
+    views.same_extent(
+        t.b, key.shape[0], extent, IndexError, "a boolean index has {} elements for an axis of {}"
+    )
+    return operators.as_array(t, t.call(np.flatnonzero, key))
+
+
+def _listed_columns(t: Tracer, matrix: Sparse, key: Array) -> Sparse:
+    b, structure = t.b, matrix.structure
+    height, width = structure.shape
+    numbers, index_dtype = reductions.positions(b, (width,), axis(0)), structure.columns.dtype
+    chosen = operators.get_item(t, numbers, _positions(t, key, width))
+    if key.dtype == BOOL:  # none is repeated, and their order stays
+        renumbered = t.binary("subtract", t.call(np.cumsum, key, dtype=index_dtype), 1)
+        inside, columns = (t.call(picked, each, (structure.columns,)) for each in (key, renumbered))
+        return structures.kept(t, matrix, inside, columns, chosen.shape[0])
+    places = structures.cast(t, reductions.positions(b, chosen.shape, axis(0)), index_dtype)
+    starts, places, _ = structures.run(t, "buckets", chosen, python_int(width), places, places)
+    copies = structures.run(t, "lengths", starts, structure.columns)
+    lengths = structure.compute(b, sparse.REDUCE, (height,), copies.view)
+    arrays = structures.run(t, "spread", *structures.arrays_of(matrix), lengths, starts, places)
+    result = structures.built(
+        t, matrix.is_matrix, arrays, (height, chosen.shape[0]), matrix.transposed, canonical=False
+    )
+    result.structure.distinct = structure.is_distinct
+    return result
 
 
 def _columns(t: Tracer, matrix: Sparse, key: Value) -> Sparse:
     structure = checking.observed(t.b, matrix).structure
-    first, step, length = (ZERO, ZERO, ZERO) if isinstance(key, Array) else _span(t, key, structure.shape[1])
+    if isinstance(key, Array):
+        return _listed_columns(t, matrix, key)
+    first, step, length = _span(t, key, structure.shape[1])
     if step != 1:
-        raise Unsupported(
-            "across its format, a sparse matrix is only sliced by a range; use `tocsr()` or `tocsc()`"
-        )
+        raise Unsupported("across its format, a sparse matrix is not sliced with a step; use an array")
     shifted = t.binary("subtract", structure.columns, python_int(first))
     inside = t.binary(
         "bitwise_and", t.binary("greater_equal", shifted, 0), t.binary("less", shifted, python_int(length))
@@ -165,7 +194,8 @@ def _get_item(t: Tracer, matrix: Sparse, key: Value) -> Value:
             isinstance(each, slice) or is_number(each) or (isinstance(each, Array) and each.ndim == 1)
             for each in parts
         )
-        or (any(single) and not all(single) and not matrix.is_matrix)
+        or all(isinstance(each, Array) for each in parts)
+        or (any(single) and any(isinstance(each, Array) for each in parts))
     ):
         raise Unsupported(
             "this index of a sparse matrix is not compiled; take ranges of rows of a CSR matrix"
@@ -174,5 +204,23 @@ def _get_item(t: Tracer, matrix: Sparse, key: Value) -> Value:
     if all(single):
         return _element(t, matrix, rows, columns)
     if _is_everything(columns):
-        return conversions.copy(t, matrix) if _is_everything(rows) else _rows(t, matrix, rows)
-    return _columns(t, matrix if _is_everything(rows) else _rows(t, matrix, rows), columns)
+        result = conversions.copy(t, matrix) if _is_everything(rows) else _rows(t, matrix, rows)
+    else:
+        result = _columns(t, matrix if _is_everything(rows) else _rows(t, matrix, rows), columns)
+    if matrix.is_matrix or not any(single):
+        return result
+    return Line(
+        structures.compressed(t, result if single[0] else operators.get_attribute(t, result, "T"), False)
+    )
+
+
+def _getter(name: str, key: Callable[[Value], Value]) -> None:
+    @rule(f"sparse.{name}()")
+    def build(t: Tracer, matrix: Sparse, index: Value) -> Value:
+        if matrix.class_name != "csr_matrix" and (matrix.class_name, name) != ("csc_matrix", "getcol"):
+            raise Unsupported(f"`{name}` of a {matrix.class_name} is not compiled; use a subscript")
+        return _get_item(t, matrix, key(t.call(int, index)))
+
+
+_getter("getrow", lambda row: row)
+_getter("getcol", lambda column: (slice(None), column))

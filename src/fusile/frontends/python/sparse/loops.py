@@ -21,6 +21,7 @@ from fusile.frontends.python.rules.primitives import (
 
 _TILE_WORK = 1 << 14
 _MOST_TILES = 256
+_SHORT_ROW = 24
 
 
 def _word(vector: Any, position: Any) -> Any:
@@ -116,11 +117,100 @@ def keep(offsets: Any, columns: Any, values: Any, mask: Any) -> Any:
     return _assembled(offsets, offsets, 0, columns.dtype, values.dtype, lambda: None, fill)
 
 
-@written_in_numpy("sparse sum_repeats")
-def sum_repeats(offsets: Any, columns: Any, values: Any) -> Any:
-    """Each row is sorted already."""
+@written_in_numpy("sparse scaled")
+def scaled(offsets: Any, columns: Any, values: Any, factors: Any, by_rows: bool) -> Any:
+    """A product with a diagonal matrix. Like any other, it drops zeros and reverses each row."""
 
     def fill(row: Any, slot: Any, emit: Any, _: Any) -> Any:
+        mirror = _word(offsets, row) + _word(offsets, row + 1) - 1
+        for entry in _entries(offsets, row):
+            column = _word(columns, mirror - entry)
+            factor = read_at(factors, row if by_rows else column)
+            value = factor * read_at(values, mirror - entry)
+            slot = emit(slot, column, value, (value != 0) & (factor != 0))
+        return slot
+
+    return _assembled(offsets, offsets, 0, columns.dtype, values.dtype, lambda: None, fill)
+
+
+@written_in_numpy("sparse spread")
+def spread(offsets: Any, columns: Any, values: Any, lengths: Any, starts: Any, places: Any) -> Any:
+    """Copies each entry of column j to the columns `places[starts[j] : starts[j + 1]]`."""
+
+    def fill(row: Any, slot: Any, emit: Any, _: Any) -> Any:
+        for entry in _entries(offsets, row):
+            for place in _entries(starts, _word(columns, entry)):
+                slot = emit(slot, read_at(places, place), read_at(values, entry), True)
+        return slot
+
+    room = offsets_from(lengths, np.int64)
+    return _assembled(room, offsets, 0, columns.dtype, values.dtype, lambda: None, fill)
+
+
+@written_in_numpy("sparse nonzeros")
+def nonzeros(dense: Any, dtype: Any) -> Any:
+    offsets = offsets_from(np.count_nonzero(dense, axis=1), np.int64)
+    total = as_extent(_word(offsets, len(dense)))
+    columns, values = np.empty(total, np.int32), np.empty(total, dense.dtype)
+
+    def fill(row: Any) -> None:
+        slot, cells = _word(offsets, row), dense[row]
+        for column in range(len(cells)):
+            if read_at(cells, column) != 0:
+                write_at(columns, slot, column)
+                write_at(values, slot, read_at(cells, column))
+                slot += 1
+
+    in_parallel(len(dense), fill)
+    return offsets, columns, values.astype(dtype, copy=False)
+
+
+@written_in_numpy("sparse extreme_places")
+def extreme_places(offsets: Any, columns: Any, values: Any, width: Any, beats: Any) -> Any:
+    """`argmax` or `argmin` of canonical rows. A stored zero that ties counts by its entry, as in SciPy."""
+    places = np.zeros(len(offsets) - 1, np.int64)
+
+    def find(row: Any) -> None:
+        start, stop = _word(offsets, row), _word(offsets, row + 1)
+        if start < stop:
+            best, extreme, gap = start, read_at(values, start), np.int64(0)
+            for entry in span_of(start, stop):
+                value = read_at(values, entry)
+                wins = (extreme == extreme) & (beats(value, extreme) | (value != value))
+                best, extreme = either(wins, np.int64(entry), best), either(wins, value, extreme)
+                gap += np.int64(_word(columns, entry) == gap)
+            absent = either(extreme == 0, np.minimum(best - start, gap), gap)
+            is_stored = beats(extreme, 0) | (stop - start == width)
+            write_at(places, row, either(is_stored, _word(columns, best), absent))
+
+    in_parallel(len(places), find)
+    return places
+
+
+def _sort(columns: Any, values: Any, start: Any, stop: Any) -> None:
+    """Shell's sort, which is an insertion sort for a short row."""
+    falls = np.int64(0)
+    for entry in span_of(start + 1, np.maximum(start + 1, stop)):
+        falls += np.int64(read_at(columns, entry) < read_at(columns, entry - 1))
+    gap = either(falls > 0, stop - start, np.int64(0))
+    while gap > 1:
+        gap = either(gap < _SHORT_ROW, np.int64(1), (gap * 3 >> 3) | 1)
+        for entry in span_of(start + gap, stop):
+            column, value, hole = read_at(columns, entry), read_at(values, entry), np.int64(entry)
+            while hole - gap >= start and read_at(columns, hole - gap) > column:
+                write_at(columns, hole, read_at(columns, hole - gap))
+                write_at(values, hole, read_at(values, hole - gap))
+                hole -= gap
+            write_at(columns, hole, column)
+            write_at(values, hole, value)
+
+
+@written_in_numpy("sparse sum_repeats")
+def sum_repeats(offsets: Any, columns: Any, values: Any) -> Any:
+    """It sorts `columns` and `values` in place."""
+
+    def fill(row: Any, slot: Any, emit: Any, _: Any) -> Any:
+        _sort(columns, values, _word(offsets, row), _word(offsets, row + 1))
         total, last = values.dtype.type(0), np.int64(-1)
         for entry in _entries(offsets, row):
             column, value = _word(columns, entry), read_at(values, entry)

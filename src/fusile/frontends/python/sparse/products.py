@@ -14,7 +14,7 @@ from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import FLOAT16, FLOAT32, DType
 
-_MISMATCH = "matmul: dimension mismatch: the summed extents are {} and {}"
+MISMATCH = "matmul: dimension mismatch: the summed extents are {} and {}"
 
 
 def common_dtype(*dtypes: DType) -> DType:
@@ -48,7 +48,7 @@ def _times_dense(t: Tracer, matrix: Sparse, dense: Array, *, transposed: bool) -
     b, (height, depth) = t.b, matrix.shape[:: -1 if transposed else 1]
     if dense.ndim not in (1, 2):
         raise Unsupported("a sparse matrix is only multiplied by a vector or a matrix")
-    views.same_extent(b, depth, dense.shape[0], ValueError, _MISMATCH)
+    views.same_extent(b, depth, dense.shape[0], ValueError, MISMATCH)
     if matrix.class_name == "coo_array" and not b.facts.nonnegative(height - 2):
         b.restart_unless(b.test("not_equal", height, ONE))  # SciPy then gives a scalar for a vector
     dtype = common_dtype(matrix.dtype, dense.dtype)
@@ -68,7 +68,7 @@ def _times_dense(t: Tracer, matrix: Sparse, dense: Array, *, transposed: bool) -
 
 def _times_sparse(t: Tracer, left: Sparse, right: Sparse) -> Sparse:
     b, by_columns = t.b, left.format == "csc"
-    views.same_extent(b, left.shape[1], right.shape[0], ValueError, _MISMATCH)
+    views.same_extent(b, left.shape[1], right.shape[0], ValueError, MISMATCH)
     first, second = (structures.compressed(t, each, by_columns) for each in (left, right))
     if by_columns:
         first, second = second, first
@@ -79,7 +79,9 @@ def _times_sparse(t: Tracer, left: Sparse, right: Sparse) -> Sparse:
     terms = first.structure.compute(b, sparse.REDUCE, shape[:1], lengths.view)
     index_dtype = np.result_type(*(each.dtype for each in (*a[:2], *c[:2])))
     arrays = structures.run(t, "product", a, c, terms, index_dtype, python_int(shape[1]))
-    return structures.built(t, left, arrays, shape, by_columns, canonical=False)
+    result = structures.built(t, left.is_matrix, arrays, shape, by_columns, canonical=False)
+    result.structure.distinct = True
+    return result
 
 
 @rule("sparse.matmul")

@@ -73,7 +73,7 @@ def read_sparse(inputs: Inputs, slot: int, thing: Any, name: str) -> Sparse | No
         rows, columns, (height, width), layout != "coo", None, b.place, unchecked, known, likely, True
     )
     inputs.freeze(rows, columns)
-    return Sparse(layout, flavour == "matrix", structure, transposed, data, arrays, slot, is_shared=True)
+    return Sparse(layout, flavour == "matrix", structure, transposed, data, arrays, slot).share()
 
 
 def claims_order(inputs: Inputs, matrix: Sparse) -> bool:

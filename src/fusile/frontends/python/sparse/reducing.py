@@ -9,13 +9,13 @@ from fusile.dialects.poly import ONE, axis
 from fusile.frontends import elementwise, integers, reductions, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
-from fusile.frontends.python.sparse import checking, structures
+from fusile.frontends.python.rules.arguments import dtype_argument
+from fusile.frontends.python.sparse import changing, checking, structures
 from fusile.frontends.python.sparse.products import along
-from fusile.frontends.python.sparse.reading import claims_order
 from fusile.frontends.python.sparse.values import Dressed, Sparse
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Unsupported, Value, python_int
-from fusile.operations import FLOAT64, INT64
+from fusile.operations import FLOAT64, INT64, DType
 
 _REDUCTIONS = sparse.REDUCE, sparse.REDUCE_TRANSPOSED
 
@@ -40,31 +40,41 @@ def _two_dimensional(vector: Array, summed: int) -> Array:
     return vector.viewed(vector.view.through(shape, [axis(1 - summed)]))
 
 
-def _total(t: Tracer, matrix: Sparse, values: Array, summed: int | None) -> Value:
+def _as_result(matrix: Sparse, vector: Array, summed: int) -> Value:
+    return Dressed(_two_dimensional(vector, summed)) if matrix.is_matrix else vector
+
+
+def _total(t: Tracer, matrix: Sparse, values: Array, summed: int | None, dtype: DType | None) -> Value:
+    """Lines are summed in their own type, and only then converted."""
     checking.require_valid(t.b, matrix.structure)
     if summed is None:
-        return t.call(np.sum, values)
+        return elementwise.cast(t.b, total := t.call(np.sum, values), dtype or total.dtype)
     result = _lines(t, matrix, structures.cast(t, values, np.zeros(1, values.dtype).sum().dtype), summed)
-    return Dressed(_two_dimensional(result, summed)) if matrix.is_matrix else result
+    return _as_result(matrix, structures.cast(t, result, dtype or result.dtype), summed)
 
 
 @rule("sparse.sum()", "sparse numpy.sum")
-def _sum(t: Tracer, matrix: Sparse, axis: Value = None) -> Value:
-    if axis is None and matrix.dtype.kind in "biu" and matrix.dtype.itemsize < 8:
-        matrix = structures.summed_repeats(t, matrix)  # repeats add up in the narrow type
-    elif axis is None and not claims_order(t.inputs, matrix):
-        checking.note_sorting(t.b, matrix)
-    elif matrix.was_sorted and matrix.dtype.kind in "biu":
-        checking.require_canonical(t.b, matrix)
-    return _total(t, matrix, matrix.values, _axis(t, axis))
+def _sum(t: Tracer, matrix: Sparse, axis: Value = None, dtype: Value = None) -> Value:
+    wanted = dtype_argument(dtype)
+    is_narrow = matrix.dtype.kind in "biu" and matrix.dtype.itemsize < 8  # repeats add up in that type
+    if axis is not None:
+        values = (matrix.settle() if is_narrow else matrix).values
+        return _total(t, matrix, values, _axis(t, axis), wanted)
+    if is_narrow or wanted not in (None, matrix.dtype):
+        return t.call(np.sum, changing.summed_repeats(t, matrix).values, dtype=wanted)
+    changing.note_sorting(t, matrix)
+    return t.call(np.sum, matrix.values)
 
 
 @rule("sparse.mean()", "sparse numpy.mean")
-def _mean(t: Tracer, matrix: Sparse, axis: Value = None) -> Value:
+def _mean(t: Tracer, matrix: Sparse, axis: Value = None, dtype: Value = None) -> Value:
     summed, (height, width) = _axis(t, axis), map(python_int, matrix.shape)
     count = t.binary("multiply", t.call(float, height), width) if summed is None else (height, width)[summed]
-    values = structures.cast(t, matrix.values, FLOAT64 if matrix.dtype.kind in "biu" else matrix.dtype)
-    return _total(t, matrix, t.binary("multiply", values, t.binary("divide", 1.0, count)), summed)
+    values = (
+        structures.cast(t, matrix.settle().values, FLOAT64) if matrix.dtype.kind in "biu" else matrix.values
+    )
+    shares = t.binary("multiply", values, t.binary("divide", 1.0, count))
+    return _total(t, matrix, shares, summed, dtype_argument(dtype))
 
 
 def _extreme(name: str) -> Callable[..., Value]:
@@ -75,7 +85,7 @@ def _extreme(name: str) -> Callable[..., Value]:
         for extent in matrix.shape if summed is None else [matrix.shape[summed]]:
             b.require(b.at_least(extent, 1), ValueError, "zero-size array to reduction operation")
         in_place = summed is None or matrix.format == ("csr" if summed else "csc")
-        ordered = structures.summed_repeats(t, matrix, in_place=in_place)
+        ordered = changing.summed_repeats(t, matrix, in_place=in_place)
         values, (height, width) = ordered.values, map(python_int, matrix.shape)
         found: Value
         if summed is None:
@@ -107,6 +117,26 @@ rule("sparse.max()", "sparse numpy.max")(_extreme("maximum"))
 rule("sparse.min()", "sparse numpy.min")(_extreme("minimum"))
 
 
+def _place_of_extreme(name: str) -> Callable[..., Value]:
+    def build(t: Tracer, matrix: Sparse, axis: Value) -> Value:
+        if (summed := _axis(t, axis)) is None or matrix.dtype.kind == "c":
+            raise Unsupported("`argmax` and `argmin` of a sparse matrix need an axis, and real numbers")
+        t.b.restart_unless(t.b.at_least(matrix.shape[summed], 1))
+        own = matrix.format == ("csr" if summed else "csc")
+        ordered = changing.summed_repeats(t, matrix) if own else structures.in_order(t, matrix, not summed)
+        arrays = structures.arrays_of(structures.compressed(t, ordered, not summed))
+        places = structures.run(
+            t, "extreme_places", *arrays, python_int(matrix.shape[summed]), getattr(np, name)
+        )
+        return _as_result(matrix, places, summed)
+
+    return build
+
+
+rule("sparse.argmax()")(_place_of_extreme("greater"))
+rule("sparse.argmin()")(_place_of_extreme("less"))
+
+
 @rule("extremes.toarray()")
 def _extremes_to_array(t: Tracer, extremes: Dressed) -> Value:
     return t.binary(
@@ -128,7 +158,7 @@ def _stored(t: Tracer, matrix: Sparse, axis: Value = None) -> Value:
 
 @rule("sparse.count_nonzero()")
 def _count_nonzero(t: Tracer, matrix: Sparse) -> Value:
-    return t.call(np.count_nonzero, structures.summed_repeats(t, matrix).values)
+    return t.call(np.count_nonzero, changing.summed_repeats(t, matrix).values)
 
 
 @rule("sparse.diagonal()")

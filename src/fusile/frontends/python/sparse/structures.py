@@ -7,12 +7,12 @@ import numpy as np
 from fusile.dialects.poly import Poly
 from fusile.frontends import elementwise
 from fusile.frontends.python import operators, registry
+from fusile.frontends.python.rules.primitives import picked
 from fusile.frontends.python.sparse import checking
-from fusile.frontends.python.sparse.reading import claims_order
 from fusile.frontends.python.sparse.values import Sparse, Structure, new_matrix, new_structure
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Value, python_int
-from fusile.operations import INT64, DType
+from fusile.frontends.values import Array, Unsupported, Value, python_int
+from fusile.operations import FLOAT16, INT64, DType
 
 
 def run(t: Tracer, name: str, *arguments: Value) -> Any:
@@ -22,6 +22,12 @@ def run(t: Tracer, name: str, *arguments: Value) -> Any:
 
 def cast(t: Tracer, source: Array, dtype: DType) -> Array:
     return elementwise.as_array(t.b, elementwise.cast(t.b, source, dtype))
+
+
+def as_values(value: Value) -> Array:
+    if not isinstance(value, Array) or value.ndim != 1 or value.dtype == FLOAT16:
+        raise Unsupported("a sparse matrix's values must be a vector, and not of float16")
+    return value
 
 
 def arrays_of(matrix: Sparse, values: Array | None = None) -> tuple[Array, Array, Array]:
@@ -37,7 +43,7 @@ def with_values(t: Tracer, matrix: Sparse, values: Value, layout: str | None = N
 
 def built(
     t: Tracer,
-    like: Sparse,
+    is_matrix: bool,
     arrays: tuple[Array, Array, Array],
     shape: tuple[Poly, Poly],
     transposed: bool,
@@ -49,9 +55,7 @@ def built(
     if columns.dtype != INT64:  # SciPy would widen the indices
         b.restart_unless(b.at_least(Poly.of(np.iinfo(columns.dtype).max), columns.shape[0]))
     structure = new_structure(b, cast(t, offsets, columns.dtype), columns, shape, canonical=canonical)
-    return new_matrix(
-        b, "csc" if transposed else "csr", like.is_matrix, structure, transposed, values, owns=True
-    )
+    return new_matrix(b, "csc" if transposed else "csr", is_matrix, structure, transposed, values, owns=True)
 
 
 def _regrouped(t: Tracer, matrix: Sparse, *, by_columns: bool) -> Sparse:
@@ -61,11 +65,14 @@ def _regrouped(t: Tracer, matrix: Sparse, *, by_columns: bool) -> Sparse:
     if by_columns:
         keys, others, height, width = others, keys, width, height
     arrays = run(t, "buckets", keys, python_int(height), others, matrix.values)
-    result = built(t, matrix, arrays, (height, width), matrix.transposed != by_columns, canonical=False)
+    result = built(
+        t, matrix.is_matrix, arrays, (height, width), matrix.transposed != by_columns, canonical=False
+    )
     if structure.canonical:
         result.structure.canonical.add(False)
     if structure.likely_canonical:
         result.structure.likely_canonical = frozenset([False])
+    result.structure.distinct = structure.distinct
     return result
 
 
@@ -84,9 +91,11 @@ def in_order(t: Tracer, matrix: Sparse, transposed: bool) -> Sparse:
         return matrix
     if checking.assume_canonical(b, structure, not structure.compressed and not flipped):
         return _grouped(t, matrix, transposed)
-    ordered = _grouped(t, _grouped(t, matrix, not transposed), transposed)
-    arrays = run(t, "sum_repeats", *arrays_of(ordered))
-    return built(t, matrix, arrays, ordered.structure.shape, transposed, canonical=True)
+    grouped = _grouped(t, matrix, transposed)
+    offsets, *entries = arrays_of(grouped)
+    scratch = (elementwise.copy(b, each) if grouped is matrix else each for each in entries)
+    arrays = run(t, "sum_repeats", offsets, *scratch)
+    return built(t, matrix.is_matrix, arrays, grouped.structure.shape, transposed, canonical=True)
 
 
 def compressed(t: Tracer, matrix: Sparse, transposed: bool) -> Sparse:
@@ -96,23 +105,28 @@ def compressed(t: Tracer, matrix: Sparse, transposed: bool) -> Sparse:
     return _grouped(t, checking.observed(t.b, matrix), transposed)
 
 
-def summed_repeats(t: Tracer, matrix: Sparse, *, in_place: bool = True) -> Sparse:
-    """What `sum_duplicates` would leave. SciPy calls that before whatever is not linear."""
-    if in_place:
-        if claims_order(t.inputs, matrix):
-            return checking.observed(t.b, matrix)
-        checking.note_sorting(t.b, matrix)
-    return in_order(t, matrix, matrix.format == "csc")
-
-
 def kept(
     t: Tracer, matrix: Sparse, mask: Value, columns: Array | None = None, width: Poly | None = None
 ) -> Sparse:
-    """The entries of a compressed matrix where the mask holds, perhaps with their columns renumbered."""
-    old: Structure = matrix.structure
-    offsets, own_columns, values = arrays_of(matrix)
-    arrays = run(t, "keep", offsets, columns or own_columns, values, mask)
-    shape = old.shape[0], old.shape[1] if width is None else width
-    result = built(t, matrix, arrays, shape, matrix.transposed, canonical=False in old.canonical)
-    result.structure.likely_canonical |= old.likely_canonical
+    """The entries where the mask holds, perhaps with their columns renumbered."""
+    b, old = t.b, matrix.structure
+    rows, own_columns, values = arrays_of(matrix)
+    arrays, shape = (
+        (rows, columns or own_columns, values),
+        (old.shape[0], old.shape[1] if width is None else width),
+    )
+    if old.compressed:
+        result = built(
+            t, matrix.is_matrix, run(t, "keep", *arrays, mask), shape, matrix.transposed, canonical=False
+        )
+    else:
+        places = t.call(np.flatnonzero, mask)
+        rows, columns, values = (t.call(picked, each, (places,)) for each in arrays)
+        structure = Structure(rows, columns, shape, False, b.anchor(), b.place)
+        result = new_matrix(b, "coo", matrix.is_matrix, structure, matrix.transposed, values, owns=True)
+    result.structure.inherit_order(old)
     return result
+
+
+def nonzeros(t: Tracer, matrix: Sparse, values: Value) -> Sparse:
+    return kept(t, with_values(t, matrix, values), t.binary("not_equal", values, 0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation
@@ -11,7 +12,7 @@ from fusile.dialects.array import View
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends import elementwise, reductions
 from fusile.frontends.builder import Builder, Place
-from fusile.frontends.values import Array, Unsupported
+from fusile.frontends.values import Array, Unsupported, Value
 from fusile.operations import DType
 
 FORMATS = ("csr", "csc", "coo")
@@ -40,6 +41,17 @@ class Structure:
     canonical: set[bool] = field(default_factory=set)
     likely_canonical: frozenset[bool] = frozenset()
     is_input: bool = False
+    distinct: bool = False  # no entry is repeated, though they may be out of order
+
+    @property
+    def is_distinct(self) -> bool:
+        return self.distinct or bool(self.canonical)
+
+    def inherit_order(self, source: Structure) -> None:
+        """For one that has some of the source's entries, in the same order within each row."""
+        self.canonical |= source.canonical
+        self.likely_canonical |= source.likely_canonical
+        self.distinct = source.distinct
 
     @property
     def pattern(self) -> sparse.Pattern:
@@ -71,8 +83,10 @@ class Sparse:
     slot: int | None = None
     home: Block | None = None  # where it was made, if no other object can share its state
     birth: int = 0
-    is_shared: bool = False  # another object, or the caller, can see its arrays
-    was_sorted: bool = False  # SciPy has put it in order in place by now, which may not show
+    is_merged: bool = False  # after a branch or a loop, so it may be the same object as another
+    is_shared: bool = False  # another object, or the caller, can see its index arrays
+    lends_data: bool = False  # or its values
+    pending_sort: Callable[[], None] | None = None  # SciPy has sorted it in place by now, which may not show
 
     family = "sparse"
 
@@ -92,6 +106,20 @@ class Sparse:
     @property
     def values(self) -> Array:
         return Array(resized(self.data, self.structure.columns.shape[0]))
+
+    def settle(self) -> Sparse:
+        sort, self.pending_sort = self.pending_sort, None
+        if sort is not None:
+            sort()
+        return self
+
+    def lend_data(self) -> Array:
+        self.settle().lends_data = True
+        return self.data
+
+    def share(self) -> Sparse:
+        self.settle().is_shared = self.lends_data = True
+        return self
 
 
 def new_structure(
@@ -130,15 +158,41 @@ def new_matrix(
 
 @dataclass(frozen=True, eq=False)
 class Dressed:
-    """A dense array that Python sees as a `numpy.matrix`, or as the COO matrix of its non-zeros."""
+    """A dense array that Python sees as a `numpy.matrix`, the COO matrix of its non-zeros, or a diagonal."""
 
     array: Array
     class_name: str = "matrix"
 
     @property
     def family(self) -> str:
-        return "matrix" if self.class_name == "matrix" else "extremes"
+        return {"mat": "matrix", "coo": "extremes", "dia": "diagonal"}[self.class_name[:3]]
+
+    @property
+    def is_matrix(self) -> bool:
+        return self.class_name.endswith("matrix")
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A sparse array of one axis, held as a CSR matrix with one row."""
+
+    row: Sparse
+
+    family, class_name = "line", "coo_array"
+
+
+def undressed(value: Value) -> Value:
+    """A `numpy.matrix` as a plain array, and anything else as it is."""
+    return value.array if isinstance(value, Dressed) and value.family == "matrix" else value
 
 
 # They are no `Array`, so that only the rules of their own `family` take them.
-Wrapper = Sparse | Dressed
+Wrapper = Sparse | Dressed | Line
+# Of two operands, the rules of the earlier family apply.
+FAMILIES = (
+    "diagonal",
+    "line",
+    "sparse",
+    "extremes",
+    "matrix",
+)
