@@ -109,7 +109,7 @@ def report_failure(
     passes = ",".join([*pipeline.STAGES, "llvm"])
     header = [
         f"Fusile {__version__}, compiling {code.co_qualname} with {options}",
-        f"RUN: fusile opt %s -p {passes}",
+        f"RUN: fusile opt %s -p {passes}" + f" --target {options.target}" * options.is_for_device,
     ]
     header += "".join(traceback.format_exception(error)).splitlines()
     try:

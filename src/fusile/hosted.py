@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -118,12 +118,13 @@ class Variants(abc.ABC):
         self, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier, lower: Callable[[Trace], Any]
     ) -> Record | None:
         from fusile import compiler
+        from fusile.frontends.python.regions import Refusal, WillRaise
 
         try:
-            trace = compiler.trace(self.code.function, self.code.site, args, kwargs, earlier, self.options)
-        except compiler.WillRaise:
+            trace = compiler.trace(*self.code[:2], args, kwargs, earlier, self.options)
+        except WillRaise:
             return None
-        except compiler.Refusal as refusal:
+        except Refusal as refusal:
             if self.options.strict:
                 raise CompileError(f"{refusal.place[0]}:{refusal.place[1]}: {refusal}") from None
             return Record(refusal.signature)
@@ -137,22 +138,21 @@ def number_words(guard: sig.Guard, thing: Any) -> list[Any]:
 
 
 def finished(
-    way_out: sig.Exit, results: Sequence[Any], objects: Sequence[Any], array: Callable[..., Any]
+    way_out: sig.Exit, results: tuple[Any, ...], objects: Sequence[Any], array: Callable[..., Any]
 ) -> Any:
     """`array` takes a leaf, its buffer, its shape and its strides."""
 
-    def boxed(leaf: sig.Leaf, items: Iterator[Any]) -> Any:
-        match leaf:
-            case sig.ArrayResult():
-                buffer = next(items)
-                return array(leaf, buffer, *(tuple(next(items) for _ in range(leaf.rank)) for _ in range(2)))
-            case sig.Number(dtype, python):
-                number = dtype.type(next(items))
-                return number.item() if python else number
-        return objects[leaf.slot] if isinstance(leaf, sig.Passed) else leaf.value
-
-    items = iter(results)
-    leaves = [boxed(leaf, items) for leaf in way_out.leaves]
+    leaves, place = list[Any](), 0
+    for leaf in way_out.leaves:
+        if isinstance(leaf, sig.ArrayResult):
+            middle, end = place + 1 + leaf.rank, place + 1 + 2 * leaf.rank
+            leaves.append(array(leaf, results[place], results[place + 1 : middle], results[middle:end]))
+            place = end
+        elif isinstance(leaf, sig.Number):
+            number, place = leaf.dtype.type(results[place]), place + 1
+            leaves.append(number.item() if leaf.python else number)
+        else:
+            leaves.append(objects[leaf.slot] if isinstance(leaf, sig.Passed) else leaf.value)
     if way_out.finish is not None:
         return way_out.finish(*leaves)
     return tuple(leaves) if way_out.as_tuple else leaves[0]

@@ -10,13 +10,13 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from fusile.errors import CompileError
-from fusile.family import Family
-from fusile.lowlevel.machines import current_machine, runs_here
 from fusile.options import Options
 from fusile.runtime import system
 from fusile.runtime.cluster.detecting import holds_dask_array
-from fusile.runtime.devices.foreign import any_among
-from fusile.specialiser import Specialiser
+
+if TYPE_CHECKING:
+    from fusile.cluster.functions import ClusterFunction
+    from fusile.specialiser import Specialiser
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -49,6 +49,9 @@ class Jitted(Generic[P, R]):
         return self(*args, **kwargs)
 
     def _entry(self) -> Callable[..., Any]:
+        from fusile.family import Family  # `import fusile` does without LLVM
+        from fusile.lowlevel.machines import current_machine, runs_here
+
         function, options = self.__wrapped__, self._options
         if os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
             return function  # type: ignore[no-any-return]
@@ -77,6 +80,8 @@ class Jitted(Generic[P, R]):
 
     def _entry_elsewhere(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
         """For a call whose arrays are not in this process's memory."""
+        from fusile.runtime.devices.foreign import any_among
+
         if holds_dask_array(args, kwargs):
             return self._on_cluster
         follows = self._options.target is None and any_among((*args, *kwargs.values()))
@@ -89,7 +94,7 @@ class Jitted(Generic[P, R]):
         return offloaded(self.__wrapped__, self._options._replace(target=self._options.target or "cuda"))
 
     @functools.cached_property
-    def _on_cluster(self) -> Any:
+    def _on_cluster(self) -> ClusterFunction:
         from fusile.cluster.functions import ClusterFunction
 
         return ClusterFunction(self.__wrapped__, self._options)
@@ -97,7 +102,7 @@ class Jitted(Generic[P, R]):
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
         """For each source line: which kernel, library call or Python runs it, and why. Runs nothing."""
         if holds_dask_array(args, kwargs):
-            return str(self._on_cluster.explain(args, kwargs))
+            return self._on_cluster.explain(args, kwargs)
         from fusile.inspection import explain
 
         return explain(self.__wrapped__, args, kwargs, self._options, self._specialisers)
@@ -105,7 +110,7 @@ class Jitted(Generic[P, R]):
     def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> str:
         """The program for these arguments after a stage of the compiler, as text. Runs nothing."""
         if holds_dask_array(args, kwargs):
-            return str(self._on_cluster.ir(args, kwargs, stage))
+            return self._on_cluster.ir(args, kwargs, stage)
         from fusile.inspection import ir
 
         return ir(self.__wrapped__, args, kwargs, self._options, stage)

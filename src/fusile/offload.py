@@ -1,4 +1,4 @@
-"""`target="cuda"` and `target="opencl"`. Until a call misses the code cache, nothing here imports the compiler."""
+"""`target="cuda"` and `target="opencl"`. Only a call that misses the code cache imports the compiler."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fusile.errors import CompileError, DeviceError
+from fusile.errors import CompileError, DeviceError, ScheduleError
 from fusile.hosted import MISSED, Code, Entry, Record, Variants, entry_with_regions, finished, number_words
 from fusile.lowlevel.gpus import CUDA, Gpu
 from fusile.options import Options
 from fusile.runtime import cache, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.devices import discovery, foreign
-from fusile.runtime.devices.calls import Call, queue_for
+from fusile.runtime.devices.calls import Call
 from fusile.runtime.devices.guards import Guards
 from fusile.runtime.devices.kernels import DeviceCode
 from fusile.specialiser import Specialiser
@@ -47,7 +47,6 @@ class _Offloader(Variants):
     def __init__(self, code: Code, options: Options) -> None:
         super().__init__(code, options)
         self._target = options.target or CUDA
-        self._takes_arrays = self._target.startswith(CUDA)
         self._loaded: dict[int, tuple[Guards, DeviceProgram | None]] = {}  # by the identity of a record
 
     @functools.cached_property
@@ -83,7 +82,7 @@ class _Offloader(Variants):
                 is_near or len(self.records) >= _MOST_SIZED_PROGRAMS
             )
 
-        return Guards(record.signature, self.code.function, self._takes_arrays, suits)
+        return Guards(record.signature, self.code.function, self._target, suits)
 
     def add(self, record: Record) -> None:
         code = record.program and record.program.code
@@ -117,12 +116,14 @@ class _Offloader(Variants):
             code = device_compiler.compile_module(trace.module, compiler.settings_for(self.options))
             return _Compiled(code, _extents(trace.signature, trace.objects), on_device)
 
-        with foreign.seen_as_ndarrays(self._takes_arrays):
+        with foreign.seen_as_ndarrays(self._target.startswith(CUDA)):
             try:
                 record = self.traced(args, kwargs, earlier, lower)
-            except (CompileError, DeviceError, MemoryError):
-                raise
-            except Exception as error:  # a later version may not fail, so this is not stored
+            except Exception as error:
+                is_ours = isinstance(error, ScheduleError) and self.options.schedule is None
+                if isinstance(error, CompileError | DeviceError | MemoryError) and not is_ours:
+                    raise
+                # A later version may not fail, so this is not stored.
                 device_compiler.report_failure(error, function, site, args, kwargs, self.options)
                 return Record(sig.Signature(len(args), tuple(kwargs), ()))
         if record is not None:
@@ -133,16 +134,15 @@ class _Offloader(Variants):
 
     def attempt(self, record: Record, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         guards, program = self._loaded[id(record)]
-        if (objects := guards.match(args, kwargs)) is None:
+        if (found := guards.match(args, kwargs)) is None:
             return MISSED
         if program is None:
             return (self.code.refused if record.shapes is None else self._on_the_cpu)(*args, **kwargs)
-        with queue_for(self._target, [objects[slot] for slot in record.program.on_device]) as queue:
-            call, inputs = Call(queue, guards.guards, objects), list[Any]()
+        objects, arrangement = found
+        with arrangement.queue(objects) as queue:
+            call, inputs = Call(queue, arrangement, objects), list[Any]()
             for slot, guard in guards.with_words:
-                inputs += (
-                    call.inputs(slot) if type(guard) is sig.Array else number_words(guard, objects[slot])
-                )
+                inputs += call.words.get(slot) or number_words(guard, objects[slot])
             try:
                 status, results = program(inputs, queue)
                 if status == sig.Status.RESTART:

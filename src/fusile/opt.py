@@ -11,6 +11,7 @@ from fusile.dialects import array
 from fusile.dialects.text import parse_module
 from fusile.errors import CompileError
 from fusile.lowlevel.machines import Machine
+from fusile.options import Options
 
 # What a stage replaces, and so what must be gone before code is emitted.
 _LOWERED_BY = {
@@ -20,8 +21,12 @@ _LOWERED_BY = {
 }
 
 
-def run_passes(text: str, filename: str, passes: Sequence[str], machine: Machine) -> str:
+def run_passes(
+    text: str, filename: str, passes: Sequence[str], machine: Machine, target: str | None = None
+) -> str:
     """Whatever is wrong with the text, the error is a `CompileError` or a `ValueError`."""
+    settings = pipeline.Settings(machine, Options(target=target))
+    settings.options.check()
     for name in passes:
         pipeline.check_stage(name)
     if early := [name for name in passes[:-1] if name in pipeline.EMITTERS]:
@@ -31,9 +36,9 @@ def run_passes(text: str, filename: str, passes: Sequence[str], machine: Machine
         _check_ready(module, name)
         try:
             if name in pipeline.EMITTERS:
-                return pipeline.EMITTERS[name](module, machine)
+                return pipeline.emit(module, settings, name)
             if name == "schedule" or _has_host(module):
-                pipeline.STAGES[name](module, pipeline.Settings(machine))
+                pipeline.STAGES[name](module, settings)
                 module.verify()
         except CompileError:
             raise

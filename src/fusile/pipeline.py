@@ -12,7 +12,7 @@ from fusile.options import Options
 from fusile.passes.algebra import remove_dead_code, simplify
 from fusile.passes.buffers import place_buffers
 from fusile.passes.devices.placement import place
-from fusile.passes.devices.products import expand_products
+from fusile.passes.devices.preparing import prepare_fusion
 from fusile.passes.frames.stages import expand_sql, form_queries
 from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
@@ -34,7 +34,7 @@ class Settings(NamedTuple):
 
 def _fuse(module: ModuleOp, settings: Settings) -> None:
     if settings.options.is_for_device:
-        expand_products(module)
+        prepare_fusion(module)
     fuse(module, settings.machine, device=settings.options.is_for_device)
 
 
@@ -67,7 +67,7 @@ EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {
 
 
 def emit(module: ModuleOp, settings: Settings, stage: str) -> str:
-    """The text of an emitter. For a device it is the device's code alone, since the host program is Python."""
+    """The text of an emitter. For a device it has the kernels alone, since the host program is Python."""
     if settings.gpu is None:
         return EMITTERS[stage](module, settings.machine)
     from fusile.targets.gpu.linking import assembly_text, llvm_text

@@ -34,9 +34,16 @@ def _target_machine(machine: Machine, level: int) -> Any:
 def _optimised(source: str, machine: Machine, effort: Effort) -> tuple[Any, Any]:
     target = _target_machine(machine, {Effort.LEAST: 0, Effort.GLUE: 1}.get(effort, 2))
     module = llvm.parse_assembly(source, llvm.create_context())
-    module.triple, module.data_layout = machine.triple, str(target.target_data)
+    run_passes(module, target, effort)
+    return module, target
+
+
+def run_passes(module: Any, target: Any, effort: Effort, *, vectorises: bool = True) -> None:
+    module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    if not vectorises:
+        tuning.loop_vectorization = tuning.slp_vectorization = False
     builder = llvm.create_pass_builder(target, tuning)
     if effort is Effort.FULL:
         passes = builder.getModulePassManager()
@@ -52,7 +59,6 @@ def _optimised(source: str, machine: Machine, effort: Effort) -> tuple[Any, Any]
     # llvmlite's own clean-up never reaches this method, and so leaks 60 KB per full pipeline.
     llvm.newpassmanagers.NewPassManager._dispose(passes)
     passes.detach()
-    return module, target
 
 
 def object_code(source: str, machine: Machine, effort: Effort) -> bytes:

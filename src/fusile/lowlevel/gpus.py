@@ -28,7 +28,7 @@ class Gpu:
     @property
     def thread(self) -> Machine:
         """One thread, as elementwise math sees it."""
-        features = frozenset({"fma", "f16c"} if self.api == CUDA else {"fma"})
+        features = frozenset({"fma", "f16c", "max.nan"} if self.api == CUDA else {"fma"})
         return replace(MACHINES["sse2"], name=self.api, architecture="gpu", cpu=self.name, features=features)
 
 

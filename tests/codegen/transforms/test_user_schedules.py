@@ -110,5 +110,5 @@ def test_a_malformed_schedule_raises_rather_than_falling_back(text, message):
 
 def test_the_script_in_the_manual_works():
     page = (Path(__file__).parents[3] / "docs" / "schedules.md").read_text(encoding="utf-8")
-    (text,), x = re.findall(r"```mlir\n(.*?)```", page, re.S), sample((37, 21))
+    text, x = re.findall(r"```mlir\n(.*?)```", page, re.S)[0], sample((37, 21))
     assert "vector<8xf64>" in agrees(softmax, x, schedule=text).ir(x, stage="schedule")

@@ -106,7 +106,7 @@ class _Cooperation:
         )
 
     def _survey(self, block: Block) -> None:
-        """Find who runs each computation: all the threads together, each its own trips, or the first alone."""
+        """Find who runs each computation: all the threads, each its own trips, or the first alone."""
         for op in list(block.ops):
             if isinstance(op, ForallOp) and self.maps_loops:
                 flatten(op, self.mapping.joined)
@@ -135,7 +135,7 @@ class _Cooperation:
         self.shares[nest.op] = layout.shares(self.grid.threads)
 
     def _choose_private(self) -> None:
-        """An intermediate stays in registers if each element is only ever used by the threads that made it."""
+        """An intermediate stays in registers if each element is only used by the threads that made it."""
         buffers = dict.fromkeys(each for op in self.layouts for each in op.operands)
         for buffer in filter(self._is_tile_of_its_own, buffers):
             users = [use.operation for use in buffer.uses]
@@ -199,7 +199,7 @@ class _Cooperation:
         nests = (
             Structured.of(use.operation) for use in fill.operands[1].uses if use.operation in self.layouts
         )
-        return any(nest and fill in map(nest.initialiser, nest.accumulators) for nest in nests)
+        return any(nest and fill in list(map(nest.initialiser, nest.accumulators)) for nest in nests)
 
     def _touched(self, op: Operation) -> Touched:
         written, used = touched(op)

@@ -52,13 +52,13 @@ def offer_to_library(nest: Structured) -> None:
     assert found is not None and fill is not None
     writer, (m, n, k), buffers = Writer.at(nest.op), found, list[SSAValue]()
     left, right = (0, 1) if m in nest.maps[0] else (1, 0)
-    for place, axes in ((left, (m, k)), (right, (k, n)), (2, (m, n))):
+    for place, sides in ((left, (m, k)), (right, (k, n)), (2, (m, n))):
         buffer, own = nest.op.operands[place], nest.maps[place]
         if isinstance(buffer.owner, memref.ReinterpretCastOp):
             pointer, strides = buffer.owner.source, kernel.window_of(buffer.owner)[2]
         else:
             pointer, strides = buffer, _dense_strides(writer, kernel.sizes_of(buffer))
-        axes = (*range(m), *axes)
+        axes = (*range(m), *sides)
         steps = [strides[own.index(axis)] if axis in own else writer.index(0) for axis in axes]
         buffers.append(writer.shaped(pointer, [nest.extent(axis) for axis in axes], steps))
     library = gpu.LibraryOp.create(

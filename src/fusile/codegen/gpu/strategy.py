@@ -1,7 +1,7 @@
 """Writes the `transform` script for a kernel on a device.
 
-The stages are cut into runs, each of which is one grid: a row pipeline, a product with its epilogue, or a stage
-on its own. Choices follow the likely extents alone, so the bits do not depend on the size of the device.
+The stages are cut into runs, each of which is one grid: a row pipeline, a product with its epilogue, or a
+stage on its own. Choices follow the likely extents, and never the number of the device's processors.
 """
 
 import math
@@ -26,10 +26,12 @@ from fusile.lowlevel.gpus import Gpu
 
 _ENOUGH_THREADS = 1 << 16  # to hide the latency of memory
 _ENOUGH_ROWS = 256  # for a block to take a whole one, however long
+_ENOUGH_PIPELINED_ROWS = 64  # fewer will do where the alternative is a launch for each stage
 _LONG_ROW = 1 << 15  # points
 _SMALL_ROW_BYTES = 32  # one sector, so a thread can take the row alone and waste no bandwidth
 _MOST_ROW_THREADS = 512
 _HEAVY = 100  # instructions for each point: unrolling would cost more compile time than it saves
+_LIGHT = 30  # beyond this, four vectors in flight take so many registers that fewer warps fit
 _ROWS_PER_FOLD = 8  # for each thread, when a row pipeline ends in a sum of columns
 _MOST_FOLDED_VECTORS = 128
 
@@ -69,7 +71,7 @@ def _can_follow(earlier: Sequence[Structured], nest: Structured) -> bool:
         return not any(nest.reduced[1:]) and vectors <= _MOST_FOLDED_VECTORS and _can_fold(earlier, nest)
     depth = _shared_axes(nests)
     rows = likely_points(nest, range(depth))
-    return depth > 0 and (rows >= _ENOUGH_ROWS or _row_points(nests, depth) <= _LONG_ROW)
+    return depth > 0 and (rows >= _ENOUGH_PIPELINED_ROWS or _row_points(nests, depth) <= _LONG_ROW)
 
 
 def _can_fold(earlier: Sequence[Structured], nest: Structured) -> bool:
@@ -85,7 +87,8 @@ class _Grid:
         self.script, self.nests, self.handles, self.last = script, nests, handles, nests[-1]
         self.block = min(DEFAULT_THREADS, script.device.most_threads)
         self.item = layouts.widest_item(nests)
-        self.is_heavy = sum(cost for nest in nests for cost in vector_choice.costs(nest)) > _HEAVY
+        self.cost = sum(cost for nest in nests for cost in vector_choice.costs(nest))
+        self.is_heavy = self.cost > _HEAVY
 
     def write(self) -> None:
         last = self.last
@@ -210,7 +213,7 @@ class _Grid:
         dealt = dict(zip(folded, spread([counts[axis] for axis in folded], across)))
         dealt |= dict(zip(kept, spread([counts[axis] for axis in kept], self.block // across)))
         threads = tuple(dealt[axis] for axis in range(nest.rank))
-        layout = Layout(threads, widths, 1 if self.is_heavy else 4)
+        layout = Layout(threads, widths, 1 if self.is_heavy else 4 if self.cost <= _LIGHT else 2)
         blocks = math.prod(-(-counts[axis] // threads[axis]) for axis in kept)
         longest = max(folded, key=lambda axis: counts[axis] / threads[axis])
         granule = threads[longest] * layout.unroll

@@ -61,11 +61,13 @@ def small_exp(m: Floats, r: Value) -> Value:
 
 def _exponential(m: Floats, x: Value, limit: float, parts: Callable[[Value], tuple[Value, Value]]) -> Value:
     """Below `limit` the result is a normal number; at one and a half times that, it is 0 or infinite."""
-    return m.branch(
-        m.any_beyond(x, limit),
-        lambda: [scale_within_range(m, *parts(x))],
-        lambda: [scale(m, *parts(m.at_most(m.at_least(x, -1.5 * limit), 1.5 * limit)))],
-    )[0]
+
+    def anywhere() -> list[Value]:
+        return [scale(m, *parts(m.at_most(m.at_least(x, -1.5 * limit), 1.5 * limit)))]
+
+    if m.on_device:  # a branch for each element would cost as much, and keep elements from overlapping
+        return anywhere()[0]
+    return m.branch(m.any_beyond(x, limit), lambda: [scale_within_range(m, *parts(x))], anywhere)[0]
 
 
 @libm.for_scalars("exp")
@@ -102,7 +104,7 @@ def expm1(m: Floats, x: Value) -> Value:
 
 
 def expit(m: Floats, x: Value) -> Value:
-    if m.lanes == 1 and m.has_libm:
+    if m.lanes == 1 and not m.on_device:
         decay = exp(m, -m.abs(x))
         return (x < 0).select(decay, 1) / (decay + 1)
     # Both sides of the ratio are scaled up, and the division alone makes a subnormal result.

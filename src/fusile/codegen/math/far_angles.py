@@ -1,6 +1,7 @@
 """Payne and Hanek's reduction of an angle of any size, for targets that have no C library."""
 
 import functools
+import itertools
 import math
 
 from fusile.codegen.math.conversion import resize
@@ -36,7 +37,9 @@ def _window(m: Floats, first: Value) -> list[Value]:
     for start in range(len(table) - 3):
         words = [(first >> 6).eq(start).select(new, old) for new, old in zip(table[start:], words)]
     shift = first & 63
-    return [(high << shift) | low.op("lshr", 1).op("lshr", 63 - shift) for high, low in zip(words, words[1:])]
+    return [
+        (high << shift) | low.op("lshr", 1).op("lshr", 63 - shift) for high, low in itertools.pairwise(words)
+    ]
 
 
 def quarter_turns(m: Floats, x: Value) -> tuple[Value, Value, Value]:

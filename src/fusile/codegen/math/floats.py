@@ -21,8 +21,11 @@ class Floats:
         self.fraction_bits, self.bias = (23, 127) if self.width == 32 else (52, 1023)
         self.sign_bit = 1 << (self.width - 1)
         self.smallest_normal = 2.0 ** (1 - self.bias)
-        self.has_nan_maximum = machine.architecture == "aarch64"  # one instruction that propagates NaN
-        self.has_libm = machine.architecture != "gpu"
+        # One instruction that propagates NaN.
+        self.has_nan_maximum = machine.architecture == "aarch64" or (
+            self.width == 32 and "max.nan" in machine.features
+        )
+        self.on_device = machine.architecture == "gpu"  # with no C library, and one lane
         # Adding this rounds to an integer, and leaves that integer in the low bits of the sum.
         self.rounder = 1.5 * 2.0**self.fraction_bits
 

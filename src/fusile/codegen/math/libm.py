@@ -45,7 +45,7 @@ def patch(
     m: Floats, result: Value, mask: Value, name: str, own: Callable[..., Value], *arguments: Value
 ) -> Value:
     """`result`, with the lanes in `mask` taken from the C function instead, or on a device from `own`."""
-    if not m.has_libm:
+    if m.on_device:
         return m.repair(mask, result, lambda: _call_own(m, name, own, *arguments))
     return m.repair(mask.any(), result, lambda: mask.select(call(m, name, *arguments, only=mask), result))
 
@@ -56,7 +56,7 @@ def for_scalars(name: str, *, and_without_fma: bool = False) -> Callable[[Functi
     def decorate(function: Function) -> Function:
         @functools.wraps(function)
         def dispatch(m: Floats, *arguments: Value) -> Value:
-            if m.has_libm and (m.lanes == 1 or (and_without_fma and not m.machine.has_fma)):
+            if not m.on_device and (m.lanes == 1 or (and_without_fma and not m.machine.has_fma)):
                 return call(m, name, *arguments)
             return function(m, *arguments)
 

@@ -88,7 +88,7 @@ def _sin_cos_after_quarter_turns(
 
 
 def sin_cos(m: Floats, x: Value) -> list[Value]:
-    if m.has_libm and (m.lanes == 1 or not m.machine.has_fma):
+    if not m.on_device and (m.lanes == 1 or not m.machine.has_fma):
         return [sin(m, x), cos(m, x)]
     sine, cosine = _moderate_sin_cos(m, x)
     return _patch_large(m, x, sin=sine, cos=cosine)

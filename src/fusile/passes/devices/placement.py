@@ -1,7 +1,7 @@
 """The `place` stage for a device: marks each kernel for it or for the host, and inserts the transfers.
 
-The user has asked for the device, so moving the arguments and the results is not held against it. Kernels stay
-on the host only where the device cannot run them, or where its latency would be paid over and over.
+The user has asked for the device, so moving the arguments and the results is not held against it. Kernels
+stay on the host only where the device cannot run them, or where its latency would be paid over and over.
 """
 
 import hashlib
@@ -32,7 +32,9 @@ def place(module: ModuleOp, device: Gpu, *, by_cost: bool = True) -> None:
     outline_row_sums(module)
     kernels = {each.sym_name.data: each for each in kernel.kernels_of(module)}
     launches = [op for op in main.walk() if isinstance(op, array.LaunchOp)]
-    reasons = {op: why for op in launches if (why := _obstacle(kernels[op.form.kernel], device))}
+    reasons: dict[Operation, str] = {
+        op: why for op in launches if (why := _obstacle(kernels[op.form.kernel], device))
+    }
     aliases = Aliases(main)
     if by_cost and not any(argument_note(each, gpu.ON_DEVICE) for each in main.args):
         reasons = _too_costly(main, [op for op in launches if op not in reasons], aliases) | reasons
@@ -102,9 +104,8 @@ def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Alia
         else:
             total_gain += max(gain, 0)
     if sum(_repeats(_loops_around(op)) * _python_time(op) for op in others) > total_gain + _TOLERATED_LOSS:
-        return dict.fromkeys(
-            launches, "most of the work is not for a device, and needs a native host program"
-        )
+        why = "most of the work is not for a device, and needs a native host program"
+        return dict[Operation, str].fromkeys(launches, why) | reasons
     return reasons
 
 

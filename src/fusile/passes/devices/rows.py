@@ -1,7 +1,7 @@
 """Writes the sparse statements that sum along compressed rows as kernels: CSR times a vector, above all.
 
-A few neighbouring threads share each row. Each walks every so many entries, so that their reads coalesce, and a
-reduction over those *lanes* finishes the row. A strategy then schedules it like any other reduction of rows.
+A few neighbouring threads share each row. Each walks every so many entries, so that their reads coalesce,
+and a reduction over those *lanes* finishes the row. It is then scheduled like any other reduction of rows.
 """
 
 import hashlib
@@ -47,8 +47,9 @@ class _RowSums:
 
     def _argument(self, value: Scalar | Pointer) -> SSAValue:
         if value not in self.arguments:
-            is_pointer = isinstance(value, Pointer)
-            kind = kernel.memref_type(dtype_of(value.buffer), (DYNAMIC_INDEX,)) if is_pointer else INDEX
+            kind = INDEX
+            if isinstance(value, Pointer):
+                kind = kernel.memref_type(dtype_of(value.buffer), (DYNAMIC_INDEX,))
             self.arguments[value] = self.block.insert_arg(kind, len(self.arguments))
         return self.arguments[value]
 
@@ -58,7 +59,7 @@ class _RowSums:
         return self.writer.shaped(pointer, list(map(self._argument, view.shape)), strides)
 
     def outline(self) -> tuple[func.FuncOp, array.LaunchOp]:
-        (target, kind, pattern, _, combine, _), writer = self.op.form, self.writer
+        (target, _, pattern, _, combine, _), writer = self.op.form, self.writer
         length = estimate(pattern.entries) // max(1, estimate(pattern.segments))
         # Along a second axis of the result, neighbouring threads read neighbours already.
         lanes = min(_MOST_LANES, power_of_two_above(length // 2)) if len(target.shape) == 1 else 1

@@ -119,7 +119,7 @@ class _Transfers:
         return written, written + [each.buffer for one in found for each in one.reads]
 
     def _loop(self, op: array.LoopOp, stale: Stale) -> Stale:
-        label, carried, alias = op.form.label, list(op.body.args[1:]), self.aliases.may_alias
+        label, carried, alias = op.form.label, list[SSAValue](op.body.args[1:]), self.aliases.may_alias
         uses = {side: self._uses(op, side) for side in (HOST, DEVICE)}
         for side, (_, used) in uses.items():
             entering = [each for each in map(memory_of, used) if not is_inside(each, op)]

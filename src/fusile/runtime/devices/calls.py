@@ -1,7 +1,8 @@
 """One call of a program for a device: its arguments become buffers, and its buffers become results."""
 
+import functools
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,91 +11,136 @@ from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.devices import cuda, discovery, foreign
 from fusile.runtime.devices.foreign import Foreign, Layout
-from fusile.runtime.devices.mirrors import ABSENT, Buffer, Mirror, bytes_at
-from fusile.runtime.devices.queues import Block, Queue
+from fusile.runtime.devices.mirrors import ABSENT, Buffer, DType, Elements, Mirror, bytes_at
+from fusile.runtime.devices.queues import Block, Device, Queue
 
 _ALIGNMENT = 16
 
 
-def queue_for(target: str, arrays: Sequence[Foreign]) -> Queue:
-    """The device and the stream of the caller's arrays. If their streams differ, it waits for the others."""
-    if not arrays:
-        return discovery.open_device(target).queue()
-    devices = {cuda.device_holding(each.layout.address) for each in arrays if each.layout.stand_in.size}
-    if len(devices) > 1:
-        raise DeviceError("the arrays are on different GPUs")
-    device = discovery.checked(devices.pop(), target) if devices else discovery.open_device(target)
-    first, *others = dict.fromkeys(device.queue(n.stream) for n in arrays if n.stream is not None) or [
-        device.queue()
-    ]
-    for other in others:
-        other.wait()
-    return first
+class _Argument(NamedTuple):
+    slot: int
+    guard: sig.Array
+    start: int  # in its span
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
 
 
-class Call:
-    def __init__(self, queue: Queue, guards: Sequence[sig.Guard], objects: Sequence[Any]) -> None:
+class _Span(NamedTuple):
+    """The memory of arguments that overlap, which must share one copy."""
+
+    low: int
+    size: int
+    skew: int
+    block: Block | None  # if it is on the device
+    arguments: list[_Argument]
+    written: list[Elements]
+
+
+class Arrangement:
+    """Where a call's arrays lie. It holds no array of a device's, so it can serve other calls."""
+
+    def __init__(self, target: str, guards: Sequence[sig.Guard], objects: Sequence[Any]) -> None:
         """An array that is on the device already is a `Foreign` among the objects."""
-        self.queue, self.model = queue, next((each.array for each in objects if type(each) is Foreign), None)
-        self._buffers: dict[int, Buffer] = {}
-        self._written: list[tuple[Mirror, bool]] = []
-        self._saved: list[tuple[Buffer, Layout, Any]] = []
-        self._results: dict[object, Any] = {}
-        self._guards, self._objects = guards, objects
-        layouts = {
-            slot: thing.layout if type(thing) is Foreign else foreign.layout_of(thing)
-            for slot, (guard, thing) in enumerate(zip(guards, objects))
-            if type(guard) is sig.Array
+        arrays = {slot: guard for slot, guard in enumerate(guards) if isinstance(guard, sig.Array)}
+        self._target, self.on_device = target, [slot for slot in arrays if type(objects[slot]) is Foreign]
+        self._layouts = {
+            slot: objects[slot].layout if slot in self.on_device else foreign.layout_of(objects[slot])
+            for slot in arrays
         }
-        for slots in self._overlapping(layouts):
-            self._mirror(slots, [layouts[slot] for slot in slots])
-        self._layouts = layouts
+        self._guards = arrays
 
-    def _overlapping(self, layouts: dict[int, Layout]) -> Iterator[list[int]]:
-        """Arrays that overlap share one copy."""
+    @functools.cached_property
+    def spans(self) -> list[_Span]:
+        return list(map(self._span, self._overlapping()))
+
+    def _overlapping(self) -> Iterator[list[int]]:
         group, end = list[int](), (False, 0)
-        for slot in sorted(
-            layouts, key=lambda slot: (type(self._objects[slot]) is Foreign, layouts[slot].low)
+        for side, low, slot in sorted(
+            (n in self.on_device, each.low, n) for n, each in self._layouts.items()
         ):
-            side = type(self._objects[slot]) is Foreign
-            if group and (side, layouts[slot].low) >= end:
+            if group and (side, low) >= end:
                 yield group
                 group = []
             group.append(slot)
-            end = max(end, (side, layouts[slot].high))
+            end = max(end, (side, self._layouts[slot].high))
         if group:
             yield group
 
-    def _mirror(self, slots: list[int], layouts: list[Layout]) -> None:
-        low, high = layouts[0].low, max(each.high for each in layouts)
-        mirror, things = Mirror(self.queue, high - low), [self._objects[slot] for slot in slots]
-        guards: list[Any] = [self._guards[slot] for slot in slots]
-        written = [each.stand_in for each, guard in zip(layouts, guards) if guard.written]
-        if is_foreign := type(things[0]) is Foreign:
-            mirror.skew, mirror.on_host = low % _ALIGNMENT, False
-            mirror.block = Block(low - mirror.skew, mirror.skew + mirror.size)
-        else:
-            mirror.host, mirror.on_device = bytes_at(low, mirror.size, things), False
-            mirror.skew = low % _ALIGNMENT if len(slots) > 1 else 0
-            mirror.written = () if all(each.nbytes == mirror.size for each in written) else written
-        if written:
-            self._written.append((mirror, is_foreign))
-        for slot, guard, layout, thing in zip(slots, guards, layouts, things):
-            owner = thing.array if is_foreign else thing
-            buffer = self._buffers[slot] = Buffer(mirror, layout.address - low, guard.dtype, owner, True)
-            if guard.undo:
-                self._saved.append((buffer, layout, _whole(buffer, layout).copy()))
+    def _span(self, slots: list[int]) -> _Span:
+        layouts, is_foreign = [self._layouts[slot] for slot in slots], slots[0] in self.on_device
+        low = layouts[0].low
+        size = max(each.high for each in layouts) - low
+        skew = low % _ALIGNMENT if is_foreign or len(slots) > 1 else 0
+        arguments = [self._argument(slot, layout, low) for slot, layout in zip(slots, layouts)]
+        written = [layout.array for layout, each in zip(layouts, arguments) if each.guard.written]
+        return _Span(
+            low, size, skew, Block(low - skew, skew + size) if is_foreign else None, arguments, written
+        )
 
-    def inputs(self, slot: int) -> list[Any]:
-        """The words of an array."""
-        guard, array = self._guards[slot], self._layouts[slot].stand_in
-        assert isinstance(guard, sig.Array)
-        return [self._buffers[slot], *array.shape, *(matching.checked_strides(guard, array) or ())]
+    def _argument(self, slot: int, layout: Layout, low: int) -> _Argument:
+        strides = tuple(matching.checked_strides(self._guards[slot], layout.array) or ())
+        return _Argument(slot, self._guards[slot], layout.address - low, layout.array.shape, strides)
+
+    @functools.cached_property
+    def _device(self) -> Device:
+        layouts = (self._layouts[slot] for slot in self.on_device)
+        devices = {cuda.device_holding(each.address) for each in layouts if each.array.size}
+        if len(devices) > 1:
+            raise DeviceError("the arrays are on different GPUs")
+        return (
+            discovery.checked(devices.pop(), self._target) if devices else discovery.open_device(self._target)
+        )
+
+    def queue(self, objects: Sequence[Any]) -> Queue:
+        """That of the arrays' stream. If their streams differ, it waits for the others."""
+        streams = [stream for slot in self.on_device if (stream := objects[slot].stream) is not None]
+        queue = self._device.queue(*streams[:1])
+        for stream in streams:
+            if stream != streams[0]:
+                self._device.queue(stream).wait()
+        return queue
+
+
+class Call:
+    def __init__(self, queue: Queue, arrangement: Arrangement, objects: Sequence[Any]) -> None:
+        self.queue, self.model = (
+            queue,
+            objects[arrangement.on_device[0]].array if arrangement.on_device else None,
+        )
+        self.words: dict[int, tuple[Any, ...]] = {}  # of each array, by its slot
+        self._written: list[tuple[Mirror, bool]] = []
+        self._saved: list[tuple[Buffer, _Argument, Elements]] = []
+        self._results: dict[object, Any] = {}
+        for span in arrangement.spans:
+            mirror = self._mirror(span, objects)
+            for argument in span.arguments:
+                slot, guard, start, shape, strides = argument
+                owner = objects[slot] if span.block is None else objects[slot].array
+                self.words[slot] = (
+                    (buffer := Buffer(mirror, start, guard.dtype, owner, True)),
+                    *shape,
+                    *strides,
+                )
+                if guard.undo:
+                    self._saved.append((buffer, argument, buffer.view(0, shape, strides).copy()))
+
+    def _mirror(self, span: _Span, objects: Sequence[Any]) -> Mirror:
+        mirror = Mirror(self.queue, span.size)
+        mirror.skew, mirror.block = span.skew, span.block
+        if span.block is None:
+            owners = [objects[each.slot] for each in span.arguments]
+            mirror.host, mirror.on_device = bytes_at(span.low, span.size, owners), False
+            mirror.written = () if all(each.nbytes == span.size for each in span.written) else span.written
+        else:
+            mirror.on_host = False
+        if span.written:
+            self._written.append((mirror, span.block is not None))
+        return mirror
 
     def undo(self) -> None:
-        for buffer, layout, copy in self._saved:
+        for buffer, argument, copy in self._saved:
             buffer.mirror.change_on_host()
-            _whole(buffer, layout)[...] = copy
+            buffer.view(0, argument.shape, argument.strides)[...] = copy
 
     def write_back(self) -> None:
         """However the program has ended, the caller sees what it wrote."""
@@ -104,28 +150,34 @@ class Call:
     def result(
         self, leaf: sig.ArrayResult, buffer: Buffer, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> Any:
-        mirror, owner, dtype = buffer.mirror, buffer.owner, matching.live_dtype(leaf)
+        mirror, owner = buffer.mirror, buffer.owner
         if owner is ABSENT:
             return None
-        if buffer.whole and owner is not None and tuple(getattr(owner, "shape", shape)) == shape:
-            if self.model is not None or owner.dtype == dtype:
-                return owner
         if self.model is not None and type(owner) is not np.ndarray:
-            assert isinstance(self.queue, cuda.CudaQueue)
-            pointer, key = mirror.upload(buffer.start), (mirror, shape, dtype) if buffer.whole else object()
-            if key not in self._results:
-                details = dtype, shape, strides, (pointer[0], owner), self.queue.number
-                self._results[key] = foreign.array_like(self.model, pointer, *details)
-            return self._results[key]
-        if buffer.whole and owner is None and (allocation := mirror.allocation()).shape == shape:
-            if allocation.dtype == dtype:
-                allocation.flags.writeable = leaf.writeable
-                return allocation
+            return self._on_device(buffer, leaf.dtype, shape, strides)
+        dtype = matching.live_dtype(leaf)
+        whole = (mirror.allocation() if owner is None else owner) if buffer.whole else None
+        if whole is not None and (whole.shape, whole.dtype) == (shape, dtype):
+            if owner is None:
+                whole.flags.writeable = leaf.writeable
+            return whole
         view = buffer.view(0, shape, strides).view(dtype)
         view.flags.writeable = leaf.writeable and (owner is None or owner.flags.writeable)
         return view
 
-
-def _whole(buffer: Buffer, layout: Layout) -> Any:
-    array = layout.stand_in
-    return buffer.view(0, array.shape, [step // array.itemsize for step in array.strides])
+    def _on_device(
+        self, buffer: Buffer, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
+    ) -> Any:
+        if (
+            buffer.whole
+            and buffer.owner is not None
+            and tuple(getattr(buffer.owner, "shape", shape)) == shape
+        ):
+            return buffer.owner
+        assert isinstance(self.queue, cuda.CudaQueue)
+        pointer = buffer.mirror.upload(buffer.start)
+        key = (buffer.mirror, shape, dtype) if buffer.whole else object()  # it may be returned twice
+        if key not in self._results:
+            details = dtype, shape, strides, (pointer[0], buffer.owner), self.queue.number
+            self._results[key] = foreign.array_like(self.model, pointer, *details)
+        return self._results[key]

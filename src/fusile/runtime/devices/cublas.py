@@ -82,7 +82,7 @@ class Handle(NamedTuple):
     pointer: Any
 
     def gemm(self, dtype: str, left: Operand, right: Operand, result: Operand) -> bool:
-        """Computes `right.T @ left.T` by columns, which is the product by rows. False if the strides forbid."""
+        """`right.T @ left.T` by columns is the product by rows. False if the strides forbid it."""
         *batch, m, n = result[1]
         sizes, count, scalars = (n, m, left[1][-1]), batch[0] if batch else 1, np.array([1, 0], dtype)
         a, b, c = (_matrix(each, scalars.itemsize) for each in (right, left, result))

@@ -3,14 +3,13 @@
 import ctypes
 import functools
 import struct
-import threading
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from fusile.errors import DeviceError, DeviceMemoryError
 from fusile.lowlevel.gpus import ARCHITECTURES, cuda_gpu
 from fusile.runtime.devices import cublas
-from fusile.runtime.devices.queues import Block, Bytes, Device, Launcher, Queue
+from fusile.runtime.devices.queues import Block, Bytes, Device, Queue
 
 LEGACY_STREAM = 1  # the default stream, by the handle that never means anything else
 _MOST_BLOCKS = 2**31 - 1
@@ -100,21 +99,21 @@ class CudaDevice(Device):
         call("cuCtxSynchronize")  # an idle block may be waiting for a kernel on any stream
         call("cuMemFree", handle)
 
-    def load(self, image: bytes, name: str, threads: int, count: int) -> Launcher:
+    def load(self, image: bytes, name: str, threads: int, count: int) -> "_Kernel":
         function = call("cuModuleGetFunction", call("cuModuleLoadData", image + b"\0"), name.encode())
-        lock = threading.Lock()
-        values, pack = (ctypes.c_int64 * count)(), struct.Struct(f"{count}q").pack_into
-        pointers = (ctypes.c_void_p * count)(*range(ctypes.addressof(values), 2**64, 8)[:count])
+        values = (ctypes.c_int64 * count)()
+        pointers = (ctypes.c_void_p * count)(
+            *(ctypes.addressof(values) + 8 * place for place in range(count))
+        )
+        return _Kernel(function, threads, struct.Struct(f"{count}q"), values, pointers)
 
-        def launch(queue: CudaQueue, blocks: int, memory: Sequence[Block], words: Sequence[int]) -> None:
-            if blocks > _MOST_BLOCKS:
-                raise DeviceError(f"a kernel needs {blocks:,} blocks, which is more than CUDA can launch")
-            with lock:  # the driver copies the parameters before it returns
-                pack(values, 0, *[block.handle for block in memory], *words)
-                parameters = ctypes.addressof(pointers)
-                call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, queue.stream, parameters, 0)
 
-        return launch
+class _Kernel(NamedTuple):
+    function: Any
+    threads: int
+    layout: struct.Struct
+    values: Any  # of the parameters
+    pointers: Any  # to each of those
 
 
 class CudaQueue(Queue):
@@ -128,6 +127,15 @@ class CudaQueue(Queue):
 
     def __exit__(self, *error: object) -> None:
         call("cuCtxPopCurrent")
+
+    def launch(self, kernel: _Kernel, blocks: int, memory: Sequence[Block], words: Sequence[int]) -> None:
+        if blocks > _MOST_BLOCKS:
+            raise DeviceError(f"a kernel needs {blocks:,} blocks, which is more than CUDA can launch")
+        function, threads, layout, values, pointers = kernel
+        with self.device.lock:  # the driver copies the parameters before it returns
+            layout.pack_into(values, 0, *[block.handle for block in memory], *words)
+            parameters = ctypes.addressof(pointers)
+            call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, self.stream, parameters, 0)
 
     def upload(self, block: Block, offset: int, source: Bytes) -> None:
         with self:

@@ -1,4 +1,4 @@
-"""Arrays that are on a CUDA GPU already: CuPy's, PyTorch's, and any others with `__cuda_array_interface__`."""
+"""Arrays that are on a CUDA GPU already: CuPy's, PyTorch's, and others with `__cuda_array_interface__`."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ _INTERFACE = "__cuda_array_interface__"
 
 
 class Layout(NamedTuple):
-    stand_in: Elements  # has the array's address on the device, so its elements must never be read
+    array: Elements  # for an array on a device, a stand-in with its address: never read its elements
     address: int
     low: int
     high: int
@@ -80,7 +80,7 @@ def seen_as_ndarrays(enabled: bool = True) -> Iterator[None]:
     """Guards and the compiler read a stand-in wherever they would read an array on the device."""
 
     def seen(thing: Any) -> Any:
-        return found.layout.stand_in if enabled and (found := foreign(thing)) else thing
+        return found.layout.array if enabled and (found := foreign(thing)) else thing
 
     token = matching.SEEN_AS.set(seen)
     try:
@@ -125,7 +125,7 @@ def array_like(
     owner: object,
     stream: int,
 ) -> Any:
-    """An array of the model's library over memory that `owner` keeps. Nothing is copied, and nothing waits."""
+    """An array of the model's library over memory that `owner` keeps. It neither copies nor waits."""
     address, strides = pointer[0].handle + pointer[1], tuple(step * dtype.itemsize for step in strides)
     # PyTorch has no negative strides, so it gets the mirror image and turns that round.
     turned = [axis for axis, step in enumerate(strides) if step < 0] if _is_tensor(model) else []

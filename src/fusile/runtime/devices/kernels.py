@@ -9,7 +9,7 @@ import numpy as np
 from fusile.errors import Position
 from fusile.lowlevel.gpus import Gpu
 from fusile.runtime import cache
-from fusile.runtime.devices.queues import Block, Launcher, Queue
+from fusile.runtime.devices.queues import Block, Queue
 
 Variant: TypeAlias = tuple[int, ...]
 
@@ -54,7 +54,7 @@ def load_plan(source: str, launch: Callable[..., None]) -> Callable[..., None]:
 
 def load_kernel(code: KernelCode, emit: Callable[[KernelCode, int, Variant], str]) -> Callable[..., None]:
     """`emit` is the compiler, which is only needed for a variant that is not in the cache."""
-    launchers: dict[Any, Launcher] = {}
+    loaded: dict[Any, Any] = {}
 
     def launch(
         queue: Queue,
@@ -64,10 +64,10 @@ def load_kernel(code: KernelCode, emit: Callable[[KernelCode, int, Variant], str
         words: Sequence[int],
         blocks: int,
     ) -> None:
-        if (launcher := launchers.get(key := (queue.device, number, variant))) is None:
+        if (kernel := loaded.get(key := (queue.device, number, variant))) is None:
             image = code.image(number, variant, lambda: emit(code, number, variant))
             details = f"{code.name}_{number}", code.threads[number], len(memory) + len(words)
-            launcher = launchers[key] = queue.device.load(image, *details)
-        launcher(queue, blocks, memory, words)
+            kernel = loaded[key] = queue.device.load(image, *details)
+        queue.launch(kernel, blocks, memory, words)
 
     return load_plan(code.plan, launch)

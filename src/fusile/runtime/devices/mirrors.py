@@ -110,7 +110,7 @@ class Mirror:
 
 
 class Buffer:
-    """A pointer into a mirror. `owner` is the caller's array that it came from, or else what was allocated."""
+    """A pointer into a mirror. `owner` is the caller's array that it came from, if any."""
 
     __slots__ = ("dtype", "mirror", "owner", "start", "whole")
 

@@ -2,7 +2,6 @@
 
 import functools
 import struct
-import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from typing import Any
 
 from fusile.errors import DeviceError, DeviceMemoryError
 from fusile.lowlevel.gpus import OPENCL, Gpu
-from fusile.runtime.devices.queues import Block, Bytes, Device, Launcher, Queue
+from fusile.runtime.devices.queues import Block, Bytes, Device, Queue
 
 KINDS = ("gpu", "accelerator", "cpu")  # in order of preference
 _MOST_THREADS, _MOST_SHARED_BYTES = 1024, 48 * 1024
@@ -78,7 +77,7 @@ class OpenClDevice(Device):
             return cl.CommandQueue(cl.Context([self.handle]))
 
     def _new_queue(self, stream: int) -> Queue:
-        return _Queue(self, self.commands)
+        return OpenClQueue(self, self.commands)
 
     def reserve(self, size: int) -> Any:
         if size > self.handle.max_mem_alloc_size:
@@ -95,28 +94,29 @@ class OpenClDevice(Device):
         with _checked():
             handle.release()
 
-    def load(self, image: bytes, name: str, threads: int, count: int) -> Launcher:
+    def load(self, image: bytes, name: str, threads: int, count: int) -> tuple[Any, int]:
         if not self.handle.compiler_available:
             raise DeviceError(f"the driver of {self.name} cannot compile OpenCL C while a program runs")
         options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.has_exact_float32]
         with _checked() as cl, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             kernel = cl.Kernel(cl.Program(self.commands.context, image.decode()).build(options), name)
-        lock = threading.Lock()  # a kernel holds its arguments
-
-        def launch(queue: _Queue, blocks: int, memory: Sequence[Block], words: Sequence[int]) -> None:
-            arguments = [*(block.handle for block in memory), *(struct.pack("q", word) for word in words)]
-            with lock, _checked():
-                for position, argument in enumerate(arguments):
-                    kernel.set_arg(position, argument)
-                cl.enqueue_nd_range_kernel(queue.commands, kernel, (blocks * threads,), (threads,))
-
-        return launch
+        return kernel, threads
 
 
-class _Queue(Queue):
+class OpenClQueue(Queue):
     def __init__(self, device: Device, commands: Any) -> None:
         super().__init__(device)
         self.commands = commands
+
+    def launch(
+        self, kernel: tuple[Any, int], blocks: int, memory: Sequence[Block], words: Sequence[int]
+    ) -> None:
+        function, threads = kernel
+        arguments = [*(block.handle for block in memory), *(struct.pack("q", word) for word in words)]
+        with self.device.lock, _checked() as cl:  # a kernel holds its arguments
+            for position, argument in enumerate(arguments):
+                function.set_arg(position, argument)
+            cl.enqueue_nd_range_kernel(self.commands, function, (blocks * threads,), (threads,))
 
     def upload(self, block: Block, offset: int, source: Bytes) -> None:
         with _checked() as cl:

@@ -6,7 +6,7 @@ import abc
 import gc
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -16,8 +16,6 @@ from fusile.errors import DeviceError, DeviceMemoryError
 from fusile.lowlevel.gpus import Gpu
 
 Bytes: TypeAlias = NDArray[np.uint8]
-# Takes a queue, the number of blocks of threads, the memory and the words.
-Launcher: TypeAlias = Callable[[Any, int, Sequence["Block"], Sequence[int]], None]
 
 _SMALLEST_BLOCK = 512
 _IDLE_SHARE = 4  # a pool keeps at most one part in this of the device's memory
@@ -91,8 +89,8 @@ class Device(abc.ABC):
     def free(self, handle: Any) -> None: ...
 
     @abc.abstractmethod
-    def load(self, image: bytes, name: str, threads: int, count: int) -> Launcher:
-        """The image is PTX or OpenCL C, for a kernel of `count` parameters."""
+    def load(self, image: bytes, name: str, threads: int, count: int) -> Any:
+        """The image is PTX or OpenCL C, for a kernel of `count` parameters. Gives what `launch` takes."""
 
     @abc.abstractmethod
     def _new_queue(self, stream: int) -> Queue: ...
@@ -130,6 +128,9 @@ class Queue(abc.ABC):
     def call_library(self, routine: str, dtype: str, *operands: Any) -> bool:
         """Whether the library took the work."""
         return False
+
+    @abc.abstractmethod
+    def launch(self, kernel: Any, blocks: int, memory: Sequence[Block], words: Sequence[int]) -> None: ...
 
     @abc.abstractmethod
     def upload(self, block: Block, offset: int, source: Bytes) -> None:

@@ -1,7 +1,7 @@
 """Emits one variant of a `gpu.launch` as LLVM IR for NVPTX, from which the OpenCL C comes too.
 
-The parameters are the blocks of memory, and then 64-bit words: each pointer's offset in bytes, and the bits of
-each number. A vector is a list of scalars, except in a load or a store.
+The parameters are the blocks of memory, and then 64-bit words: each pointer's offset in bytes, and the bits
+of each number. A vector is a list of scalars, except in a load or a store.
 """
 
 import functools

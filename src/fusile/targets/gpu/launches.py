@@ -1,8 +1,8 @@
 """Reads a `gpu.launch`: what it takes from the host, and what its code may be specialised on.
 
-A *variant* is a tuple that the host works out for each launch: whether indices need 64 bits, then whether each
-*fact* holds, then each resident count of trips, or 0 if it is too large. Only the variants that occur are
-compiled. They all add in the same order, so none of them changes a result.
+A *variant* is a tuple that the host works out for each launch: whether indices need 64 bits, then whether
+each *fact* holds, then each resident count of trips, or 0 if it is too large. Only the variants that occur
+are compiled. Sizes alone decide the order of a sum: alignment does not change a result.
 """
 
 import operator
@@ -175,6 +175,7 @@ def _aligned(buffer: SSAValue, indices: Sequence[Sequence[Size]], lanes: int) ->
         offsets, kept = kernel.window_of(op)[0], dict(zip(kernel.kept_dimensions(op), indices))
         return _aligned(op.source, [[each, *kept.get(n, ())] for n, each in enumerate(offsets)], lanes)
     strides: list[list[Size]]
+    start: Fact
     if isinstance(op, memref.ReinterpretCastOp) and isinstance(op.source, BlockArgument):
         strides = [[each] for each in kernel.window_of(op)[2]]
         start = frozenset({(op.source, lanes * scalar.dtype_of(buffer.type).itemsize)})

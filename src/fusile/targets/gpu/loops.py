@@ -1,4 +1,4 @@
-"""Emits a thread's `scf.for`: unrolled whole where its length is known, and otherwise a few trips at a time."""
+"""Emits a thread's `scf.for`: unrolled whole if its length is known, or else a few trips at a time."""
 
 from __future__ import annotations
 

@@ -82,7 +82,8 @@ class _Function:
             self._declaration(each, "restrict " * ("noalias" in each.attributes)) for each in function.args
         )
         if function.linkage == "internal":
-            yield f"__attribute__((noinline)) {_type(function.ftype.return_type)} {function.name}({parameters})"
+            yield "__attribute__((noinline))"
+            yield f"{_type(function.ftype.return_type)} {function.name}({parameters})"
         else:
             yield f"__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))"
             yield f"void {function.name}({parameters})"

@@ -6,6 +6,8 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from fusile.lowlevel.assemble import Effort, run_passes
+
 _TRIPLE = "nvptx64-nvidia-cuda"
 
 
@@ -29,12 +31,7 @@ def optimised(sources: Sequence[str], architecture: str) -> Any:
     module, *others = (llvm.parse_assembly(source, context) for source in sources or [""])
     for other in others:
         module.link_in(other)
-    module.triple, module.data_layout = _TRIPLE, str(target.target_data)
-    module.verify()
-    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
-    tuning.loop_vectorization = tuning.slp_vectorization = False
-    builder = llvm.create_pass_builder(target, tuning)
-    builder.getModulePassManager().run(module, builder)
+    run_passes(module, target, Effort.FULL, vectorises=False)
     return module
 
 

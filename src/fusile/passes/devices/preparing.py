@@ -1,4 +1,4 @@
-"""Writes each matrix product as a multiplication and a sum, which then fuse with what is around them."""
+"""Prepares statements for fusion on a device, where products and short reductions are plain loops."""
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation
@@ -10,14 +10,22 @@ from fusile.dialects.poly import axis
 from fusile.operations import FLOAT32, UINT16
 
 
-def expand_products(module: ModuleOp) -> None:
+def prepare_fusion(module: ModuleOp) -> None:
     for op in list(host_function(module).walk()):
         if isinstance(op, array.MatmulOp | array.MatmulReduceOp):
             _expand(op)
+        elif isinstance(op, array.ReduceOp) and _is_in_a_row_pipeline(op):
+            op.attributes[array.ROLLED] = UnitAttr()
+
+
+def _is_in_a_row_pipeline(op: array.ReduceOp) -> bool:
+    """Unrolled, it would read its temporary at other indices than its other readers, and fuse with none."""
+    source = op.form.source.buffer
+    return isinstance(source.owner, array.AllocOp) and len({use.operation for use in source.uses}) > 2
 
 
 def _expand(op: array.MatmulOp | array.MatmulReduceOp) -> None:
-    """The axes are the batch, the rows, the columns, and then all that is summed."""
+    """A multiplication and a sum. The axes are the batch, the rows, the columns, and all that is summed."""
     target, left, right = op.form[:3]
     summed = op.form.axes if isinstance(op, array.MatmulReduceOp) else ()
     rank, dtype, new = len(target.shape), dtype_of(target), list[Operation]()
