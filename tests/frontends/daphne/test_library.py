@@ -131,7 +131,7 @@ def test_one_hot(run):
 
 def test_bin_and_quantize(run):
     found = run(
-        """a = bin([-inf, 10, 20, 20.5, 40, 99, nan], 3, 10, 40); b = bin([3u, 5u, 9u], 2);
+        """a = bin([-inf, 10, 20, 20.5, 40, 99, nan], 3, 10, 40); b = bin([3u, 4u, 9u], 2, -1, 9);
         c = bin([4, 4], 1);
         d = bin([0, 1, 2, 3] + 2^60, 3); e = bin([1.0f, nan, 3.0f], 2); q = quantize(X, -1.0f, 3.0f);""",
         X=(x := np.linspace(-2, 4, 999, dtype=np.float32)[:, None]),
@@ -162,6 +162,7 @@ def test_bin_and_quantize(run):
         ("ctable([1, -1], [1, 1])", "negative"),
         ("ctable([nan], [1], 2, 2)", "NaN"),
         ("ctable([1e300], [1])", "too large"),
+        ("ctable([1], [1], 2^32, 2^32)", "too large"),
         ("ctable([1, 1], [1])", "2x1 and 1x1"),
         ("oneHot(t([0, 2]), t([2, 2]))", "column 1 holds a code"),
         ("oneHot([-1], [2])", "column 0 holds a code"),

@@ -1,7 +1,8 @@
 """Parquet files."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -24,16 +25,21 @@ _PANDAS_INDEX = "__index_level_"
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[ParquetReader]:
-    open(path, "rb").close()  # for the system's own words, if it cannot be
+def reporting_damage(path: str) -> Iterator[None]:
     try:
-        with pa.OSFile(path) as file:
-            reader = ParquetReader()
-            reader.open(file, page_checksum_verification=True)
-            yield reader
+        yield
     except (pa.ArrowException, OSError, UnicodeError) as error:
         detail = " ".join(str(error).split())
         raise FileError(path, f"the file is truncated, damaged or not Parquet ({detail})") from None
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[ParquetReader]:
+    open(path, "rb").close()  # for the system's own words, if it cannot be
+    with reporting_damage(path), pa.OSFile(path) as file:
+        reader = ParquetReader()
+        reader.open(file, page_checksum_verification=True)
+        yield reader
 
 
 def _stored_type(field: pa.Field) -> pa.DataType:
@@ -73,10 +79,14 @@ def read_matrix(source: Source, kind: str) -> Cells:
     rows, columns, *_ = describe(source)
     if not columns:
         return np.empty((rows or 0, 0), DTYPES[kind])
+    return matrix_of(source, _stored(source, range(columns)), kind)
+
+
+def matrix_of(source: Source, stored: pa.Table, kind: str) -> Cells:
+    """From some of the file's rows."""
     # Without a `.meta`, the type is the nearest that the columns have in common.
-    table = _read(
-        source, range(columns), [kind] * columns, rounding=not source.meta or bool(source.options.value_type)
-    )
+    rounding = not source.meta or bool(source.options.value_type)
+    table = _typed(source, stored, range(stored.num_columns), [kind] * stored.num_columns, rounding)
     try:
         return to_matrix(table, type=kind)
     except ScriptError as error:
@@ -90,6 +100,10 @@ def read_frame(source: Source, schema: Schema) -> Scan:
 
 
 def _read(source: Source, places: Sequence[int], types: Sequence[str], *, rounding: bool) -> pa.Table:
+    return _typed(source, _stored(source, places), places, types, rounding)
+
+
+def _stored(source: Source, places: Sequence[int]) -> pa.Table:
     with _opened(source.path) as file:
         names = [field.name for field in _fields(file)]
         wanted = {names[place] for place in places}
@@ -101,7 +115,15 @@ def _read(source: Source, places: Sequence[int], types: Sequence[str], *, roundi
                 f"the footer announces {file.metadata.num_rows} rows, but there are {table.num_rows}",
             )
         table.validate(full=True)
-    columns = [_converted(source.path, table[names[n]], n, types[n], rounding) for n in places]
+    return table.select([names[place] for place in places])
+
+
+def _typed(
+    source: Source, stored: pa.Table, places: Sequence[int], types: Sequence[str], rounding: bool
+) -> pa.Table:
+    columns = [
+        _converted(source.path, each, n, types[n], rounding) for n, each in zip(places, stored.columns)
+    ]
     return pa.Table.from_arrays(columns, names=list(map(str, places)))
 
 
@@ -145,14 +167,30 @@ def _selector(source: Source, types: Sequence[str]) -> Selector:
     return select
 
 
-def write_frame(file: BinaryIO, table: pa.Table) -> None:
+def _write(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
     import pyarrow.parquet as pq
 
+    schema = (first := next(tables)).schema
     # A dictionary of floats seldom pays.
-    coded = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-    pq.write_table(table, file, use_dictionary=coded, write_page_checksum=True, row_group_size=1 << 18)
+    coded = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, schema, use_dictionary=coded, write_page_checksum=True) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table, row_group_size=1 << 18)
+
+
+def write_frame(file: BinaryIO, table: pa.Table) -> None:
+    _write(file, iter([table]))
 
 
 def write_matrix(file: BinaryIO, cells: Cells) -> None:
-    columns = [arrow.from_cells(column) for column in dense(cells).T]
-    write_frame(file, pa.Table.from_arrays(columns, names=list(map(default_label, range(len(columns))))))
+    write_blocks(file, [cells])
+
+
+def write_blocks(file: BinaryIO, blocks: Iterable[Cells]) -> None:
+    """A matrix, some rows at a time."""
+
+    def table(cells: Cells) -> pa.Table:
+        columns = [arrow.from_cells(column) for column in dense(cells).T]
+        return pa.Table.from_arrays(columns, names=list(map(default_label, range(len(columns)))))
+
+    _write(file, map(table, blocks))

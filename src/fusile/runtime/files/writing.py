@@ -14,7 +14,7 @@ from fusile.runtime.files.errors import FileError, reporting
 from fusile.runtime.files.values import Cells
 
 
-def _replace(path: str, description: Description, write: Callable[[BinaryIO], object]) -> None:
+def replace(path: str, description: Description, write: Callable[[BinaryIO], object]) -> None:
     if scans := sys.modules.get("fusile.runtime.files.scans"):  # without it there are none
         scans.detach(path)
     try:
@@ -40,7 +40,7 @@ def matrix(cells: Cells, path: str, *, type: str) -> None:
         writer, nonzeros = _writer(path, False), cells.nnz if values.is_sparse(cells) else None
         stored = strings.decode(cells) if type == "str" else cells
         description = Description(cells.shape[0], cells.shape[1], (type,), None, nonzeros)
-        _replace(path, description, lambda file: writer.write_matrix(file, stored))
+        replace(path, description, lambda file: writer.write_matrix(file, stored))
 
 
 def frame(held: Any, path: str, *, header: bool = False) -> None:
@@ -78,4 +78,4 @@ def frame(held: Any, path: str, *, header: bool = False) -> None:
                 ]
                 writer.write_matrix(file, np.hstack(parts))
 
-        _replace(path, Description(table.num_rows, len(schema), types, labels), write)
+        replace(path, Description(table.num_rows, len(schema), types, labels), write)

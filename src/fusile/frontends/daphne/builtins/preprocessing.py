@@ -45,6 +45,7 @@ def _ctable(
         _coordinates(b, Array(side.view.through([lhs.rows], [axis(0), ZERO])), limit)
         for side, limit in ((lhs, resNumRows), (rhs, resNumCols))
     )
+    b.check_size(rows, columns)
     result = b.filled(literal(0, weight.type.dtype), rows, columns, weight.type)
     # A pair that is dropped adds zero to the first cell, so an empty table takes no pairs at all.
     kept = (down < rows) & (across < columns)
@@ -89,6 +90,7 @@ def _one_hot(b: ScriptBuilder, arg: Matrix, info: Numbers) -> Matrix:
     b.check(b.at_least(faulty, arg.columns), message, faulty)
 
     sources, wanted = _expanded_columns(b, levels)
+    b.check_size(arg.rows, sources.array.size)
     cells = Term(b, arg.array)
     if arg.columns != 1:
         cells = cells.take(Term(b, reductions.positions(b, (arg.rows, sources.array.size), axis(0))), sources)
@@ -128,6 +130,8 @@ def _bin(
         low, high = cells.total("fmin"), cells.total("fmax")
     else:
         kind = arg.type if arg.type.is_float else sorted([arg.type, min.type, max.type, SI64])[-1]
+        if kind is UI64 and any(each.type.dtype.kind == "i" for each in (arg, min, max)):
+            kind = F64  # a negative one would wrap
         cells = Term(b, casts.to_type(b, arg, kind).array)
         low, high = (Term.of(b, casts.to_type(b, bound, kind)) for bound in (min, max))
     finite = low.astype(FLOAT64).apply("isfinite") & high.astype(FLOAT64).apply("isfinite")

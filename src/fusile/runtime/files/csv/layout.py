@@ -36,7 +36,7 @@ class Layout:
         cells, count = record.cells, self.columns
         if len(cells) < count or any(cells[count:]):
             cause = f"this row has {len(cells)} field{'s' * (len(cells) != 1)}, but the table has {count}"
-            if record in self.sample[:2] and not self.is_plain:
+            if not self.is_plain and record.line in (row.line for row in self.sample[:2]):
                 cause += "; if the table starts elsewhere, give `skip`"
             raise FileError(self.source.path, cause, record.line, min(len(cells), count) + 1)
         return cells[:count]

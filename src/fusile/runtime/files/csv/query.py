@@ -16,6 +16,7 @@ from fusile.runtime.threads import library_threads
 
 _GIVE_UP = "error('the file needs a closer look')"
 _BLOCK = 1 << 19
+_MOST_COLUMNS = 1000  # beyond this, PyArrow reads them all sooner than DuckDB has planned
 
 
 def selector(layout: Layout, types: Sequence[str]) -> Selector | None:
@@ -60,6 +61,7 @@ def _suits_duckdb(layout: Layout) -> bool:
         layout.encoding == "utf-8-sig"
         and layout.delimiter != " "
         and not options.footer
+        and layout.columns <= _MOST_COLUMNS
         and not any(
             line.count(b'"') % 2 or b"\r" in line[:-2] for line in above
         )  # it may count them otherwise
@@ -81,9 +83,7 @@ def table(path: str, select: Selector, places: Sequence[int]) -> pa.Table | None
 
     try:
         with database.connect([path]) as connection:
-            return connection.sql(selection(select, places) or "").to_arrow_table()
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
+            return database.fetch(connection, selection(select, places) or "")
     except duckdb.Error:
         return None
 

@@ -22,7 +22,7 @@ from fusile.runtime.frames.tables import to_matrix
 _LARGE = 1 << 20  # bytes; a frame is then read when it is used
 
 
-def _encoding(source: Source) -> str:
+def sampled_encoding(source: Source) -> str:
     """Of a large file, only a likely one: checking costs a pass."""
     is_large = os.path.getsize(source.path) > _LARGE
     return (
@@ -38,12 +38,12 @@ def _starts_in_utf8(source: Source) -> bool:
 
 
 def labels_in(source: Source) -> tuple[str, ...]:
-    layout = layouts.detected(source, _encoding(source))
+    layout = layouts.detected(source, sampled_encoding(source))
     return layout.labels or tuple(map(default_label, range(layout.columns)))
 
 
 def describe_matrix(source: Source) -> Description:
-    layout = layouts.detected(source, _encoding(source))
+    layout = layouts.detected(source, sampled_encoding(source))
     is_text = layout.sample and not any(map(layouts.holds_number, layout.sample))
     return Description(None, layout.columns, ("str" if is_text else "f64",))
 
@@ -51,7 +51,7 @@ def describe_matrix(source: Source) -> Description:
 def describe_frame(source: Source) -> Description:
     from fusile.runtime.files.csv import tables
 
-    layout = layouts.detected(source, _encoding(source))
+    layout = layouts.detected(source, sampled_encoding(source))
     labels, given = layouts.distinct_labels(layout), dict(source.options.types)
     known = [given.get(label) for label in labels or map(default_label, range(layout.columns))]
     return Description(None, layout.columns, tables.likely_types(layout, known), labels)
@@ -89,7 +89,7 @@ def _read(layout: Layout, types: Sequence[str], as_matrix: bool) -> pa.Table:
 def read_frame(source: Source, schema: Schema) -> pa.Table | Scan:
     path, types, selector = source.path, [column.type for column in schema], None
     if os.path.getsize(path) > _LARGE and not is_pattern(path):
-        encoding = _encoding(source)
+        encoding = sampled_encoding(source)
         selector = query.selector(
             layouts.plain(source, encoding) or layouts.detected(source, encoding), types
         )

@@ -1,10 +1,9 @@
 """Reads the table that a layout points at: at full speed where it is tidy, and otherwise row by row."""
 
 import functools
-import itertools
 import os
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,26 +11,20 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fusile.runtime.files import arrow, meta
-from fusile.runtime.files.csv import numbers, text
+from fusile.runtime.files.csv import numbers, rows
 from fusile.runtime.files.csv.layout import Layout, last_line
 from fusile.runtime.files.csv.numbers import BadCell
+from fusile.runtime.files.csv.rows import Texts
 from fusile.runtime.files.csv.styles import Style, ambiguous, sample_style, style_of
-from fusile.runtime.files.csv.text import Record
 from fusile.runtime.files.errors import FileError, shown
 from fusile.runtime.frames.schema import default_label
 from fusile.runtime.frames.tables import ARROW_TYPES
 from fusile.runtime.threads import library_threads
 
-_BATCH_CELLS = 1 << 18
 _MAY_BE_EMPTY = "f32", "f64", "str"  # in a matrix
 _SAMPLES, _SAMPLE_SIZE = 16, 1 << 17
 _MOST_WITNESSES = 10_000  # numbers that are asked for the decimal mark
 _MOST_EXAMINED = 1 << 25  # bytes; the types of a larger file come from samples
-
-
-class Texts(NamedTuple):
-    columns: list[Any]  # of Arrow strings, null where a cell is empty
-    lines: Sequence[int]
 
 
 def read(layout: Layout, types: Sequence[str], *, as_matrix: bool) -> pa.Table:
@@ -58,10 +51,10 @@ def _style(layout: Layout, texts: Texts, types: Sequence[str | None]) -> Style:
     )
     style = style_of(layout, telling[:_MOST_WITNESSES].to_pylist())
     if not style.is_certain and (found := numbers.first_true(is_ambiguous)) is not None:
-        place, row = divmod(found, len(texts.lines))
+        place, row = divmod(found, texts.rows)
         cause = f"{shown(cells[found].as_py())} may be a fraction or thousands"
         cause += '; give `decimal="."` or `decimal=","`'
-        raise FileError(layout.source.path, cause, texts.lines[row], places[place] + 1)
+        raise FileError(layout.source.path, cause, texts.line_of(row), places[place] + 1)
     return style
 
 
@@ -136,67 +129,22 @@ def _without_blank_rows(table: pa.Table, layout: Layout) -> pa.Table | None:
     return None if layout.columns == 1 or layout.source.options.missing else table.filter(filled)
 
 
-def _rows(layout: Layout, *, keep_blanks: bool) -> Iterator[Record]:
-    path = layout.source.path
-    with open(path, encoding=layout.encoding, errors="replace", newline="") as file:
-        lines = itertools.islice(file, layout.above, None)
-        for row in text.records(
-            path, lines, layout.delimiter, first=layout.above + 1, trim=not layout.is_plain
-        ):
-            if not row.is_blank or (keep_blanks and len(row.cells) >= layout.columns):
-                yield row
-            elif layout.is_plain and layout.columns == 1:
-                yield row._replace(cells=[""])
-
-
-def _without_last(rows: Iterator[Record], count: int) -> Iterator[Record]:
-    rows, ahead = itertools.tee(rows)
-    return (row for _, row in zip(itertools.islice(ahead, count, None), rows))
-
-
-def _gathered(layout: Layout, rows: Iterator[Record]) -> Texts:
-    chunks: list[list[pa.Array]] = [[] for _ in range(layout.columns)]
-    lines, empty = list[int](), arrow.from_texts(["", layout.source.options.missing or ""])
-    while batch := list(itertools.islice(rows, max(256, _BATCH_CELLS // layout.columns))):
-        lines += [row.line for row in batch]
-        cells = arrow.from_texts([*itertools.chain.from_iterable(zip(*map(layout.fitted, batch)))])
-        cells = pc.if_else(pc.is_in(cells, empty), arrow.null(arrow.TEXT), cells)
-        for place, column in enumerate(chunks):
-            column.append(cells.slice(place * len(batch), len(batch)))
-    return Texts([pa.chunked_array(column, arrow.TEXT) for column in chunks], lines)
-
-
-def _leading_texts(layout: Layout, size: int) -> Texts:
-    """The sound rows in about the first `size` characters."""
-
-    def sound() -> Iterator[Record]:
-        left = size
-        try:
-            for row in _without_last(_rows(layout, keep_blanks=False), layout.source.options.footer or 0):
-                layout.fitted(row)
-                yield row
-                if (left := left - len(row.text)) < 0:
-                    return
-        except FileError:
-            return
-
-    return _gathered(layout, sound())
+def _texts(layout: Layout, table: pa.Table) -> Texts:
+    return Texts(table.columns, table.num_rows, functools.partial(rows.line_of, layout))
 
 
 def _carefully(layout: Layout, types: Sequence[str], as_matrix: bool) -> pa.Table:
-    _, described, options = layout.source
-    # A row of bare delimiters is data only if the `.meta` counts it.
-    for keep_blanks in [True] if layout.is_plain else [True, False] if described else [False]:
-        texts = _gathered(layout, _without_last(_rows(layout, keep_blanks=keep_blanks), options.footer or 0))
-        if described and described.rows == len(texts.lines):
-            break
+    described, table = layout.source.meta, quickly(layout, ["str"] * layout.columns, Style())
+    if table is None or (described and _without_blank_rows(table, layout) is not table):
+        texts = rows.whole(layout)
+    else:
+        texts = _texts(layout, table)
     style = _style(layout, texts, types)
     columns = [_converted(layout, texts, place, kind, style, as_matrix) for place, kind in enumerate(types)]
-    if described and described.rows is not None:
-        lines = [*texts.lines, (texts.lines[-1] if texts.lines else layout.above) + 1]
+    if described and described.rows != texts.rows:
         where = f" below the header on line {layout.above}" if layout.labels else ""
-        line = lines[min(described.rows, len(texts.lines))]
-        meta.check_shape(layout.source, len(texts.lines), layout.columns, line, where)
+        line = texts.line_of(min(described.rows or 0, texts.rows))
+        meta.check_shape(layout.source, texts.rows, layout.columns, line, where)
     return pa.Table.from_arrays(columns, names=list(map(str, range(len(types)))))
 
 
@@ -223,15 +171,15 @@ def _converted(layout: Layout, texts: Texts, place: int, kind: str, style: Style
             cause += ", `decimal` names the decimal mark"
         if row == 0:
             cause += ", `skip` and `header` say where the data starts"
-    raise FileError(path, cause, texts.lines[row], place + 1)
+    raise FileError(path, cause, texts.line_of(row), place + 1)
 
 
 def likely_types(layout: Layout, known: Sequence[str | None]) -> tuple[str, ...]:
     is_large = os.path.getsize(layout.source.path) > _MOST_EXAMINED
     if (table := (_sampled if is_large else quickly)(layout, ["str"] * layout.columns, Style())) is not None:
-        texts = Texts(table.columns, range(table.num_rows))
+        texts = _texts(layout, table)
     else:
-        texts = _leading_texts(layout, _SAMPLES * _SAMPLE_SIZE if is_large else _MOST_EXAMINED)
+        texts = rows.leading(layout, _SAMPLES * _SAMPLE_SIZE if is_large else _MOST_EXAMINED)
     try:
         style = _style(layout, texts, known)
     except FileError:  # reading reports it
