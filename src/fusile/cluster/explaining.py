@@ -43,7 +43,7 @@ class Recording(Interpreter):
         super().end_of_trip(op, serial)
         start, position = self._starts[op], position_of(op)
         self._mark(op)
-        if position is not None and self._starts[op] > start:
+        if position is not None and any(isinstance(each, Pass) for each in (self.session.log or [])[start:]):
             self.last_trips[position] = slice(start, self._starts[op])
 
     def _mark(self, op: array.LoopOp) -> None:
@@ -53,7 +53,7 @@ class Recording(Interpreter):
 
 
 class Rehearsal(Recording):
-    """Runs no task. Where the data would decide, it stays in each loop for a few trips, and passes each check."""
+    """Runs no task. Where the data would decide, it passes each check and stays a few trips in each loop."""
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -69,12 +69,7 @@ class Rehearsal(Recording):
         return is_late if _leaves_loop(op) else not is_late and not isinstance(op.body.last_op, array.LeaveOp)
 
     def trips(self, op: array.LoopOp) -> int:
-        count = super().trips(op)
-        return (
-            count
-            if count > _REHEARSED_TRIPS and loops.walks_rows(self.frame, op, 0, count, self.program.liveness)
-            else min(count, _REHEARSED_TRIPS)
-        )
+        return min(super().trips(op), _REHEARSED_TRIPS)
 
     def loop(self, op: array.LoopOp) -> Transfer:
         self._trips.append(0)
@@ -160,7 +155,8 @@ def bytes_moved(event: Pass | Handover, workers: int) -> int:
 
 def _pipeline_notes(number: int, run: Pass, workers: int) -> list[str]:
     partitions, partials = len(run.rows.counts), [each for each in run.results if not each.split]
-    code = f"the pipeline's IR and scalars ({_size(_broadcast(run) - sum(v.nbytes for v in _inputs(run, split=False)))})"
+    shared = _broadcast(run) - sum(each.nbytes for each in _inputs(run, split=False))
+    code = f"IR and scalars ({_size(shared)})"
     parts = {
         "split": _listed(_inputs(run, split=True)),
         "broadcast": ", ".join(filter(None, [_listed(_inputs(run, split=False)), code])),

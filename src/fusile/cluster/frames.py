@@ -29,7 +29,7 @@ def _addressing(view: View) -> tuple[Poly, array.Shape]:
 
 
 class Frame:
-    """A variable holds a `Pointer`, a Python object, a NumPy scalar, or a `Memory` for one that is not known."""
+    """A variable holds a `Pointer`, a Python object or a NumPy scalar; a `Memory` is a scalar to come."""
 
     def __init__(self, session: Session) -> None:
         self.session = session

@@ -142,7 +142,7 @@ class Bound:
     def __init__(self, inputs: Inputs, session: Session) -> None:
         self._inputs, self._session = inputs._inputs, session
         self._pointers: dict[int, Pointer] = {}
-        self._initial: dict[Memory, tuple[Any, Value | None]] = {}
+        self._originals: dict[Memory, Any] = {}
         # The largest comes first, so that arrays of its height are cut where it is.
         for each in sorted(self._inputs.values(), key=lambda each: -each.stand_in.nbytes):
             self._add(each)
@@ -156,7 +156,7 @@ class Bound:
         elif value.split and value.split.rows.of:
             session.partitionings.setdefault(value.split.rows.family.total, value.split.rows.family)
         memory = session.holding(value)
-        self._pointers[id(given.stand_in)], self._initial[memory] = Pointer(memory), (given.original, value)
+        self._pointers[id(given.stand_in)], self._originals[memory] = Pointer(memory), given.original
 
     def pointer(self, seen: Any, dtype: DType, name: str | None) -> Pointer:
         if id(seen) not in self._pointers:
@@ -164,7 +164,7 @@ class Bound:
         memory = self._pointers[id(seen)].memory
         memory.name = name
         if memory.value is not None:
-            memory.value.name = name
+            (memory.value.offsets or memory.value).name = name
         return self._pointers[id(seen)]
 
     def _local(self, original: Any, array: Any) -> Pointer:
@@ -175,19 +175,15 @@ class Bound:
         shape = array.shape if array.flags.c_contiguous else span.shape
         cells = span if self._session.cluster else span.copy()
         memory = self._session.memory(array.dtype, shape, cells=cells, is_visible=True)
-        self._initial[memory] = original, None
+        self._originals[memory] = original
         return Pointer(memory, array.ctypes.data - low)
 
     def original(self, memory: Memory) -> Any:
         """The caller's object, if the memory is an input's."""
-        return self._initial.get(memory, (None,))[0]
+        return self._originals.get(memory)
 
     def changed(self) -> dict[Memory, Any]:
         """The Dask arrays that the program has written to."""
         return {
-            memory: original
-            for memory, (original, value) in self._initial.items()
-            if value is not None
-            and memory.value is not value
-            and memory.value is not value.derived.get(None, value)
+            each: given for each, given in self._originals.items() if each.is_written and not each.is_visible
         }

@@ -5,7 +5,7 @@ Control flow, checks and calls of Python need their scalars, so they are where t
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,7 +20,7 @@ from fusile.cluster.frames import Frame, Pointer
 from fusile.cluster.session import Session
 from fusile.cluster.splitting import execute
 from fusile.cluster.trips import Left
-from fusile.cluster.values import Memory, next_serial
+from fusile.cluster.values import SMALL, Memory, next_serial
 from fusile.cluster.windows import Window
 from fusile.dialects import array, host, sparse
 from fusile.dialects.array import dtype_of
@@ -31,6 +31,7 @@ from fusile.runtime.failures import note_position
 from fusile.targets.reference import statements
 
 _MOST_DEFERRED = 32  # statements that the trips of a loop may pile up
+_MOST_HANDOVERS = 32  # to `dask.array`, in one loop
 _WORTH_COMPILING = 20_000  # operations that the driver has interpreted in one loop
 _KINDS: dict[type, str] = {
     array.MapOp: tasks.MAP,
@@ -57,6 +58,8 @@ class HostProgram:
     exits: Sequence[sig.Exit]
     liveness: Liveness = field(default_factory=Liveness)
     steps: Counter[Operation] = field(default_factory=Counter)
+    with_pipelines: set[Operation] = field(default_factory=set)  # loops
+    is_native: Callable[[Operation], bool] = field(default_factory=lambda: functools.cache(host.is_native))
     parts: dict[Any, loops.LoopPart] = field(default_factory=dict)
     dying: dict[Block, dict[Operation, list[SSAValue]]] = field(default_factory=dict)
 
@@ -129,6 +132,8 @@ class Interpreter:
                 execute(session, tasks.MAP, frame.form((op.form.target, "convert", (op.form.value,)), ()))
             case array.CallOp():
                 calls.call_routine(frame, op, self.files)
+            case sparse.SplitOp():
+                calls.split_pattern(frame, op)
             case host.CallOp():
                 results = calls.call_python(frame, op, self.files)
             case host.InvokeOp():
@@ -191,36 +196,43 @@ class Interpreter:
         return 2**63 - 1 if op.form.trips is None else self.frame.integer(op.form.trips)
 
     def loop(self, op: array.LoopOp) -> Transfer:
-        session, trips, statements_before = self.session, self.trips(op), self.session.split_statements
+        session, trips, steps = self.session, self.trips(op), self.program.steps
+        statements, handovers = session.split_statements, session.handovers
         transfer = Transfer(op.form.label, [*map(self.frame.item, op.form.initial)])
-        may_compile = self._is_native(op)
         for trip in range(trips):
             arguments = [np.int64(trip), *transfer.values]
             del transfer
-            if may_compile and session.split_statements == statements_before:
-                self.frame.values.update(zip(op.body.args, arguments))
-                is_hot = self.program.steps[op] > _WORTH_COMPILING
-                if is_hot or loops.walks_rows(self.frame, op, trip, trips, self.program.liveness):
-                    return self.compiled_trips(op)
-            steps, serial = self._steps, next_serial()
+            self.frame.values.update(zip(op.body.args, arguments))
+            if session.split_statements > statements:
+                self.program.with_pipelines.add(op)
+            if self._is_better_compiled(op, trip, session.handovers - handovers):
+                return self.compiled_trips(op)
+            before, serial = self._steps, next_serial()
             transfer = self.block(op.body, arguments)
-            self.program.steps[op] += self._steps - steps
+            steps[op] += self._steps - before
             if transfer.label != op.form.label:
                 break
             self.end_of_trip(op, serial)
         return transfer
 
-    @staticmethod
-    @functools.lru_cache(maxsize=256)
-    def _is_native(op: Operation) -> bool:
-        return host.is_native(op)
+    def _is_better_compiled(self, op: array.LoopOp, trip: int, handovers: int) -> bool:
+        frame, program = self.frame, self.program
+        if not program.is_native(op):
+            return False
+        has_pipelines = op in program.with_pipelines
+        if handovers > _MOST_HANDOVERS:  # it picks at split arrays
+            sizes = (value.nbytes for value in loops.split_values(frame, op, program.liveness))
+            return not has_pipelines or sum(sizes) <= SMALL
+        if trip == 0 and loops.walks_rows(frame, op, Interpreter.trips(self, op), program.liveness):
+            return True
+        return not has_pipelines and program.steps[op] > _WORTH_COMPILING and trip > 0
 
     def end_of_trip(self, op: array.LoopOp, serial: int) -> None:
         """What a trip hands to the next is stored, or each trip would compute all the earlier ones again."""
         if not self.session.deferred:
             return
         for value in self.session.live():
-            if value.serial > serial and value.split and value.statement:
+            if value.serial > serial and value.split and not value.reader:
                 value.is_carried = True
         if self.session.deferred > _MOST_DEFERRED:
             self.session.settle()

@@ -6,7 +6,7 @@ carry on to the next. Any other loop needs its arrays whole: in one task or, if 
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -75,24 +75,29 @@ def _part(op: array.LoopOp, exits: Sequence[sig.Exit], liveness: Liveness, optio
 
 
 def _is_split(item: Any) -> bool:
-    return isinstance(item, Pointer) and item.memory.value is not None and item.memory.value.split is not None
+    return isinstance(item, Pointer) and item.memory.is_split
 
 
-def walks_rows(frame: Frame, op: array.LoopOp, trip: int, count: int, liveness: Liveness) -> bool:
-    """Whether the loop goes through a split array a little at a time. Its variables are in the frame."""
-    if trip not in (0, _FEW_TRIPS) or count - trip <= _FEW_TRIPS:
+def split_values(frame: Frame, op: array.LoopOp, liveness: Liveness) -> list[Value]:
+    """Those that the loop uses. Its counter and carried values are in the frame."""
+    items: Iterable[Any] = map(frame.values.get, liveness.last_users(op.body))
+    return [item.memory.value for item in items if _is_split(item)]
+
+
+def walks_rows(frame: Frame, op: array.LoopOp, trips: int, liveness: Liveness) -> bool:
+    """Whether it is plain that the loop goes through a split array a little at a time."""
+    totals = [value.split.rows.total for value in split_values(frame, op, liveness) if value.split]
+    nested = list(op.body.walk())
+    if not totals or (trips <= _FEW_TRIPS and not any(isinstance(each, array.LoopOp) for each in nested)):
         return False
-    items = (frame.values.get(value) for value in liveness.last_users(op.body))
-    totals = [item.memory.value.split.rows.total for item in items if _is_split(item)]  # type: ignore[union-attr]
-    if not totals or trip:
-        return bool(totals)
-    statements = (each for each in op.walk() if isinstance(each, STATEMENTS))
-    views = (
-        view for each in statements for view in array.accesses_in(tuple(each.form)) if isinstance(view, View)
+    accesses = (
+        view for each in nested if isinstance(each, STATEMENTS) for view in array.accesses_in(each.form)
     )
     return all(
-        all(atom in frame.values for atom in extent.atoms()) and 2 * frame.integer(extent) < min(totals)
-        for view in views
+        all(atom in frame.values for atom in extent.atoms())
+        and not any(total <= 2 * frame.integer(extent) <= 2 * total for total in totals)
+        for view in accesses
+        if isinstance(view, View)
         for extent in view.shape
     )
 
@@ -155,6 +160,13 @@ def _placeholder(value: SSAValue) -> Any:
     return absent(dtype_of(value)) if isinstance(value.type, BufferType) else dtype_of(value).type(0)
 
 
+def _plain(index: Poly) -> Poly:
+    """Without the copies that the front end has made to note bounds on."""
+    op = getattr(index.atom, "owner", None)
+    is_copy = isinstance(op, array.ApplyOp) and op.form.operation == "positive"
+    return _plain(Poly.of(op.form.operands[0])) if is_copy and op.operands else index
+
+
 def _root(buffer: SSAValue) -> SSAValue:
     return next(sources_of([buffer]))
 
@@ -175,7 +187,7 @@ class _Remote:
         self.written = _written(frame, op)
 
     def _by_rows(self, stop: int) -> tuple[Rows | None, set[Memory]]:
-        """The partitions, if the loop can follow them, and the memories of which trip i touches only row i."""
+        """The partitions, if the loop can follow them, and the memories where trip i touches only row i."""
         frame, counter, (writes, reads) = self.frame, Poly.of(self.op.body.args[0]), effects(self.op)
         aligned = set(self.memories)
         for access in (*writes, *reads):
@@ -193,7 +205,7 @@ class _Remote:
             if not (
                 isinstance(access, View)
                 and known
-                and access.indices[:1] == (counter,)
+                and any(_plain(index) == counter for index in access.indices[:1])
                 and frame.item(access.buffer).start == 0
                 and tuple(map(frame.integers, array.layout(access.buffer))) == (held, dense_strides(held))
                 and dtype_of(access) == memory.dtype
@@ -205,7 +217,10 @@ class _Remote:
         rows = largest.split.rows
         aligned = {memory for memory in aligned if memory.captured().shape[:1] == (rows.total,)}
         follows = any(memory.captured() is largest for memory in aligned) and 0 < stop <= rows.total
-        return (rows, aligned) if follows else (None, set())
+        handed_on = sum(each.captured().nbytes for each in self.written if each not in aligned)
+        return (
+            (rows, aligned) if follows and handed_on * len(rows.counts) <= largest.nbytes else (None, set())
+        )
 
     def run(self, stop: int) -> tuple[int, list[Any]]:
         session, (boundary, program), inputs = self.session, self.part, graphs.Inputs()
@@ -256,7 +271,7 @@ class _Remote:
         ]
         for memory, value in zip([*passed, *stored], results):
             if not memory.is_visible:
-                memory.value, memory.cells = value, None
+                memory.assign(value)
         held, number = [session.holding(each) for each in scalars[1:]], 0
         if len(boundary.ways_out) > 1 or any(isinstance(each, array.CheckOp) for each in self.op.walk()):
             for value in results:

@@ -78,14 +78,9 @@ def leaves_of(
 
 def _array(session: Session, window: Window, original: Any, dtype: Any) -> Any:
     memory: Memory = window.of
-    if original is not None and (window.shape, dtype) == (memory.shape, original.dtype):
-        if (
-            window.offset == 0
-            and window.is_dense
-            and window.moving == sorted(window.moving)
-            and window.size == np.prod(memory.shape)
-        ):
-            return original
+    is_whole = window.shape == memory.shape and window.moving == Window.dense(memory, memory.shape).moving
+    if original is not None and is_whole and window.is_dense and dtype == original.dtype:
+        return original
     if memory.is_local and not is_dask_array(original):
         cells = memory.cells if memory.is_visible else memory.writable()
         return window.over(cells).view(dtype)

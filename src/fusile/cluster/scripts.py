@@ -15,7 +15,7 @@ from fusile.runtime.daphne import strings
 from fusile.runtime.scripts import timing
 from fusile.runtime.scripts.request import Request
 from fusile.scripts.explaining import explain, explains
-from fusile.scripts.running import as_script_error, with_source
+from fusile.scripts.running import DEEPEST_RECURSION, as_script_error, with_source
 from fusile.scripts.settings import Settings
 from fusile.scripts.stored import key_of
 
@@ -83,6 +83,7 @@ def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
         strings.session(),
         request.catalog.in_use(),
         timing.spending("execution"),
+        _recursing_deeply(),
     ):
         try:
             interpreter.call("main", inputs)
@@ -110,3 +111,14 @@ def _ending_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+@contextlib.contextmanager
+def _recursing_deeply() -> Iterator[None]:
+    """Each call of a script's function takes several of the interpreter's frames."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, DEEPEST_RECURSION))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)

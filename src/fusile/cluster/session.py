@@ -42,7 +42,7 @@ class Session:
         self.position: Position | None = None
         self.partitionings: dict[int, Rows] = {}  # by their totals
         self.deferred = 0  # statements since tasks were last submitted
-        self.split_statements = 0
+        self.split_statements = self.handovers = 0
         self._memories = weakref.WeakSet[Memory]()
         self._held = weakref.WeakSet[Value]()
 
@@ -56,6 +56,7 @@ class Session:
         return self.memory(value.dtype, value.shape, value=value)
 
     def note(self, what: str, nbytes: int = 0) -> None:
+        self.handovers, self.deferred = self.handovers + 1, self.deferred + 1
         if self.log is not None:
             self.log.append(Handover(self.position, what, nbytes))
 
@@ -123,9 +124,9 @@ class Session:
             if value.statement is None:
                 value.blocks = graphs.source_blocks(value)
         self.build([*fetched, *kept])
-        self.deferred = 0
         if fetched or kept:
             self._submit(fetched, kept, waits=bool(stored))
+        self.deferred = 0
 
     def _worth_keeping(self, live: list[Value], used: list[Value], carried: list[Value]) -> list[Value]:
         """What this pass reads or computes anyway, and a later one may want. The rest streams."""
@@ -151,6 +152,8 @@ class Session:
         return kept
 
     def _submit(self, fetched: list[Value], kept: list[Value], *, waits: bool) -> None:
+        if large := sum(value.nbytes for value in fetched if value.nbytes > SMALL):
+            self.note("the driver needs its cells", large)
         blocks = {value: graphs.source_blocks(value) for value in (*fetched, *kept)}
         self._held.update(kept)
         if self.cluster is None:

@@ -19,7 +19,7 @@ from fusile.cluster.windows import Ramp, Window, mapped, windows_in
 from fusile.dialects.sparse import ROLES, Role
 from fusile.operations import INT64, REDUCTIONS
 
-_FEWEST_GENERATED = 4096  # elements; a smaller array that reads no partition is made on the driver
+_FEWEST_GENERATED = 64  # rows; a shorter array that reads no partition is made on the driver
 _COMBINING = {name: name for name in REDUCTIONS} | {"maximum": "reduce_maximum", "minimum": "reduce_minimum"}
 
 
@@ -29,12 +29,9 @@ def execute(session: Session, kind: str, form: tuple[Any, ...]) -> None:
     memory: Memory = target.of
     if 0 in target.shape and not (kind == REDUCE and 0 not in target.without(form[3]).shape):
         return
-    if any(each.dtype != each.of.dtype or 0 in each.shape for each in (target, *operands) if kind != SPARSE):
-        if target.dtype != memory.dtype or any(0 in each.shape for each in operands):
-            localise(
-                session, [each.of for each in (target, *operands) if each is target or 0 not in each.shape]
-            )
-            return _perform(session, kind, form)
+    if target.dtype != memory.dtype or (kind != SPARSE and any(0 in each.shape for each in operands)):
+        localise(session, [memory, *(each.of for each in operands if 0 not in each.shape)])
+        return _perform(session, kind, form)
     covers = kind != SCATTER and target.is_dense and target.size == math.prod(memory.shape)
     covers = covers and not (kind == SPARSE and form[-1])
     is_local = all(each.of.is_local for each in operands) and (covers or memory.is_local)
@@ -49,7 +46,7 @@ def execute(session: Session, kind: str, form: tuple[Any, ...]) -> None:
     if memory.is_visible:
         session.writable(memory)[...] = cells_of(session, value)
     else:
-        memory.value, memory.cells = value, None
+        memory.assign(value)
     return None
 
 
@@ -85,8 +82,6 @@ def localise(session: Session, memories: Sequence[Memory]) -> None:
     """Bring these to the driver."""
     away = [memory for memory in memories if not memory.is_local]
     values = [arrays.resplit(session, memory.captured(), None) for memory in away]
-    if large := sum(each.nbytes for each in values if each.nbytes > SMALL):
-        session.note("runs on the driver", large)
     session.fetch(values)
     for memory, value in zip(away, values):
         memory.value = value
@@ -103,11 +98,12 @@ def _axis_labels(kind: str, form: tuple[Any, ...]) -> list[Sequence[int]]:
 def _generated_axis(session: Session, kind: str, form: tuple[Any, ...]) -> int | None:
     """An axis as long as some split array's, in a target that is far larger than what it is made from."""
     target, *operands = windows_in(form)
-    if kind not in (MAP, MATMUL) or target.size < _FEWEST_GENERATED:
+    if kind not in (MAP, MATMUL):
         return None
     if any(each.is_table or 2 * each.size > target.size for each in operands):
         return None
-    return next((axis for axis in target.moving if target.shape[axis] in session.partitionings), None)
+    long = (axis for axis in target.moving if target.shape[axis] >= _FEWEST_GENERATED)
+    return next((axis for axis in long if target.shape[axis] in session.partitionings), None)
 
 
 def _squeezed(kind: str, form: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -162,9 +158,9 @@ class _Splitter:
         earlier: Value = statement.form[0].of
         self.session.deferred += 1
         self.session.split_statements += statement.rows is not None
-        return Value(
-            earlier.dtype, earlier.shape, earlier.split, statement=statement, position=self.session.position
-        )
+        value = Value(earlier.dtype, earlier.shape, earlier.split, statement=statement)
+        value.position, value.knows_rows = self.session.position, _knows_rows(statement)
+        return value
 
     def _by_rows(self, window: Window) -> Window:
         if window.is_table or window.of.split is None or row_axis(window) is not None:
@@ -211,13 +207,14 @@ class _Splitter:
         return aligned
 
     def _in_one_task(self, kind: str, form: tuple[Any, ...]) -> Value:
-        if kind == MAP and form[1] == "gather" and form[2][0].of.split and isinstance(form[2][1], Window):
-            if (picked := self._picked(*form[2])) is not None:
-                form = form[0], "convert", (picked,)
+        if form[1:2] == ("gather",) and (picked := self._picked(*form[2])) is not None:
+            form = form[0], "convert", (picked,)
         return self._defer(Statement(kind, mapped(form, self._replicated)))
 
-    def _picked(self, table: Window, offsets: Window) -> Window | None:
+    def _picked(self, table: Window, offsets: Any) -> Window | None:
         """A few elements of a split table."""
+        if table.of.split is None or not isinstance(offsets, Window):
+            return None
         if offsets.of.cells is None or offsets.size * INT64.itemsize > SMALL or not offsets.moving:
             return None
         places = offsets.along(offsets.moving).over(offsets.of.cells) + table.offset
@@ -254,11 +251,7 @@ class _Splitter:
     ) -> Window | None:
         """The table, split, if each row addresses only its own row of it, as in `a[arange(n), labels]`."""
         value: Value = table.of
-        if (
-            value.shape[:1] != (rows.total,)
-            or not isinstance(offsets, Window)
-            or self.session.cluster is None
-        ):
+        if value.shape[:1] != (rows.total,) or not (isinstance(offsets, Window) and offsets.of.knows_rows):
             return None
         inner, axes = math.prod(value.shape[1:]), tuple(range(len(shape)))
         starts = Ramp(-table.offset, shape, tuple(inner if axis == label else 0 for axis in axes))
@@ -324,6 +317,13 @@ class _Splitter:
         target = replace(target, cut=0 if first in cuts else None)
         form = target, kind, pattern, operands, combine, False
         return self._on_partitions(SPARSE, form, cuts.get(first, entries), combine)
+
+
+def _knows_rows(statement: Statement) -> bool:
+    ramps = (each for each in statement.form[2] if isinstance(each, Ramp)) if statement.kind == MAP else ()
+    return any(each.cut is not None and each.strides[each.cut] for each in ramps) or any(
+        each.knows_rows and each.split for each in statement.inputs
+    )
 
 
 def _temporary_for(target: Window) -> Window:

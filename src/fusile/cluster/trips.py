@@ -54,7 +54,7 @@ class Loop:
 def run_trips(
     loop: Loop, extents: Sequence[int], span: Sequence[int], before: Any, *inputs: Any
 ) -> tuple[Any, ...]:
-    """The state, and each stored array. A state has the way out, the values of all ways, and the passed arrays.
+    """The state, and each stored array. A state has the way out, all ways' values and the passed arrays.
 
     `span` is the partition's first row, and the trips at which to start and stop.
     """

@@ -86,6 +86,7 @@ class Value:
     position: Position | None = None
     name: str | None = None
     offsets: Value | None = None  # of a CSR matrix's `indptr`: those of each partition by itself
+    knows_rows: bool = False  # it is computed from the numbers of its rows
     is_carried: bool = False  # from one trip of a loop to the next
     runs: int = 0  # pipelines that have computed it
     derived: dict[Any, Any] = field(default_factory=dict)  # the same cells in other arrangements
@@ -138,11 +139,19 @@ class Memory:
     value: Value | None = None
     cells: Cells | None = None  # flat; the driver may write to these
     is_visible: bool = False  # the cells are the caller's, so `value` is only ever a copy of them
+    is_written: bool = False
     name: str | None = None
 
     @property
     def is_local(self) -> bool:
         return self.value is None or self.value.cells is not None
+
+    @property
+    def is_split(self) -> bool:
+        return self.value is not None and self.value.split is not None
+
+    def assign(self, value: Value) -> None:
+        self.value, self.cells, self.is_written = value, None, True
 
     def readable(self) -> Cells:
         if self.cells is None and self.value is not None and self.value.cells is not None:
@@ -153,7 +162,7 @@ class Memory:
         if self.cells is None:
             earlier = None if self.value is None else self.value.cells
             self.cells = np.empty(math.prod(self.shape), self.dtype) if earlier is None else earlier.copy()
-        self.value = None
+        self.value, self.is_written = None, True
         return self.cells
 
     def captured(self) -> Value:

@@ -168,7 +168,13 @@ def local_cluster(
     workers = workers or nprocesses_nthreads(threads)[0]
     with (
         tempfile.TemporaryDirectory(prefix="fusile-cluster-", ignore_cleanup_errors=True) as scratch,
-        dask.config.set({"temporary-directory": scratch, "distributed.scheduler.http.routes": []}),
+        dask.config.set(
+            {
+                "temporary-directory": scratch,
+                "distributed.scheduler.http.routes": [],
+                "distributed.worker.profile.enabled": False,
+            }
+        ),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=max(1, threads // workers),

@@ -177,7 +177,7 @@ def _csv_file(source: Source, path: str, stamp: tuple[int, int], kind: str) -> C
     from fusile.runtime.files.csv import layout as layouts
     from fusile.runtime.files.csv import reading, tables
 
-    described, encoding = source.meta, reading.likely_encoding(source)
+    described, encoding = source.meta, reading.sampled_encoding(source)
     if encoding != "utf-8-sig" or source.options.footer or not stamp[0]:
         return None
     if described and not source.options.value_type and set(described.types) != {kind}:
