@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import select
 import signal
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -212,18 +214,35 @@ def test_an_interrupt_and_a_closed_pipe(process):
 
 @posix
 def test_progress_is_shown_on_a_terminal_and_wiped(command, monkeypatch):
-    Path("wait.py").write_text("import time\ndef wait(x):\n    time.sleep(0.3)\n    return x")
+    Path("wait.py").write_text(
+        "import os, time\n"
+        "def wait(x):\n"
+        "    while time.sleep(0.2) or not os.path.exists('go'): pass\n"
+        "    return x"
+    )
     kernel = {"opMnemonic": "ewAbs", "kernelFuncName": "wait", "resTypes": ["double"], "argTypes": ["double"]}
     Path("k.json").write_text(json.dumps([kernel | {"backend": "PYTHON", "libPath": "wait.py"}]))
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0)
     monkeypatch.setattr(progress, "_SECONDS_BETWEEN_FRAMES", 0.05)
     source = "\nprint(abs::wait(1.5));"
-    assert command(source, "--kernel-ext", "k.json") == (0, "1.5\n", "")
     screen, terminal = os.openpty()
-    with open(terminal, "w") as stream, monkeypatch.context() as patch:
+
+    def watch():
+        shown = ""
+        try:
+            while "1.5\r\n" not in shown and select.select([screen], [], [], 60)[0]:
+                shown += os.read(screen, 4096).decode()
+                if "running" in shown and ":2" in shown:
+                    Path("go").touch()
+        finally:
+            Path("go").touch()
+        return shown
+
+    with open(terminal, "w") as stream, ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
         patch.setattr(sys, "stdout", stream)
         patch.setattr(sys, "stderr", stream)
+        watched = pool.submit(watch)
         command(source, "--kernel-ext", "k.json")
-        shown = os.read(screen, 1 << 16).decode()
+        assert re.search(r"running s\.daph:2 *\r +\r1\.5\r\n", watched.result())
     os.close(screen)
-    assert re.search(r"running s\.daph:2 *\r +\r1\.5\r\n", shown)
+    assert command(source, "--kernel-ext", "k.json") == (0, "1.5\n", "")
