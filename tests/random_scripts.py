@@ -33,7 +33,7 @@ n = 1
 class _Writer:
     def __init__(self, seed):
         self.random, self.script, self.twin = random.Random(seed), [_PRELUDE], [_TWIN]
-        self.depth = self.loops = 0
+        self.depth, self.loops, self.counters = 0, 0, []
         self.uses_python = self.random.random() < 0.3
 
     def line(self, script, twin):
@@ -44,7 +44,7 @@ class _Writer:
         return self.random.choice(choices)
 
     def position(self):
-        return self.pick("0", "1", "2", "(n % 3)")
+        return self.pick("0", "1", "2", "(n % 3)", *self.counters * 2)
 
     def square(self):
         x, y, row = self.pick(*SQUARES), self.pick(*SQUARES), self.pick(*ROWS)
@@ -135,9 +135,15 @@ class _Writer:
         else:
             self.loops += 1
             if self.pick(True, False):
-                last = self.pick("1", "2", "n % 3")
-                self.line(f"for ({counter} in 1:{last}:1) {{", f"for {counter} in range({last}):")
+                header, values = self.pick(
+                    ("1:2", "1, 2"),
+                    ("1:n % 3:1", "range(1, n % 3 + 1)"),
+                    ("1:n % 3", "[(1, 0), (1,), (1, 2)][n % 3]"),
+                )
+                self.line(f"for ({counter} in {header}) {{", f"for {counter} in {values}:")
+                self.counters.append(counter)
                 self.body()
+                self.counters.pop()
             else:
                 self.line(f"{counter} = 0;", f"{counter} = 0")
                 self.line(f"while ({counter} < 2) {{", f"while {counter} < 2:")

@@ -106,6 +106,17 @@ def test_errors(statement, status, words):
     assert words in error.message
 
 
+def test_a_loop_of_unknown_direction_needs_checks_only_where_it_counts_down():
+    source = "R = fill(0, n, n); for (i in 0:n - 1) for (j in 0:n - 1) R[i, j] = [i - j];"
+    assert (outcome(source, n=2), outcome(source, n=0)) == ([0, -1, 1, 0], None)
+    module = module_of(f"n = as.scalar([5]); {source}")
+    *_, upward = (op for op in next(iter(module.ops)).walk() if isinstance(op, array.LoopOp))
+    while (outer := upward.parent_op()) and isinstance(outer, array.LoopOp):
+        upward = outer
+    assert [type(op) for op in upward.walk()].count(array.LoopOp) == 2
+    assert not any(isinstance(op, array.CheckOp) for op in upward.walk())
+
+
 def test_loops_over_a_matrix_need_no_checks():
     source = """
         A = fill(1.0, 100, 50);

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.ir import Block, SSAValue
@@ -121,11 +121,6 @@ class ScriptBuilder(Builder):
         """A run-time error unless the condition holds. `message` is formatted with `words`."""
         self.require(condition, ValueError, message, *words)
 
-    def fail(self, message: str, *words: Poly) -> NoReturn:
-        """A run-time error whenever control gets here."""
-        self.check(FALSE, message, *words)
-        raise AssertionError
-
     def postpone(self, check: Callable[[], None]) -> None:
         """Build a check only before the next effect, so that the statements until then can fuse."""
         self._postponed += ((check, self.position),)
@@ -153,8 +148,12 @@ class ScriptBuilder(Builder):
 
     def is_exact(self, value: Poly) -> bool:
         """Whether it cannot wrap, so that what is proved of the polynomial holds for the machine word."""
+        return self.is_within(value, WORD)
+
+    def is_within(self, value: Poly, limit: int) -> bool:
+        """By its bounds, or by the tests that lead here."""
         low, high = self.facts.interval(value)
-        return low >= -WORD and high < WORD
+        return (low >= -limit and high < limit) or self.facts.within(value, -limit, limit - 1)
 
     def at_least(self, left: Poly, right: Poly | int) -> array.Scalar:
         if self.is_exact(left) and self.is_exact(Poly.of(right)):

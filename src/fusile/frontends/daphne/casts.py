@@ -74,7 +74,7 @@ def integer_of(b: ScriptBuilder, number: Scalar) -> Poly | None:
 
 def with_integer(b: ScriptBuilder, number: Scalar, whole: Poly | None) -> Scalar:
     """Note that a float is this integer, unless it may have been rounded."""
-    if whole is not None and number.type.is_float and b.facts.magnitude(whole) <= largest_exact(number.type):
+    if whole is not None and number.type.is_float and b.is_within(whole, largest_exact(number.type)):
         b.integers[number.value] = whole
     return number
 

@@ -38,9 +38,14 @@ def callees(node: Node) -> Sequence[syntax.Function]:
     return node.callee if isinstance(node, syntax.Call | syntax.Map) and isinstance(node.callee, list) else ()
 
 
+def size_of(nodes: Sequence[Node]) -> int:
+    """With every call inlined."""
+    return sum(1 + max((each.size for each in callees(node)), default=0) for node in nodes)
+
+
 def measure(function: syntax.Function) -> None:
     nodes = list(function.body.walk())
-    function.size = sum(1 + max((each.size for each in callees(node)), default=0) for node in nodes)
+    function.size = size_of(nodes)
     function.updates = any(
         any(isinstance(target, syntax.Index) for target in node.targets)
         if isinstance(node, syntax.Assign)

@@ -33,16 +33,15 @@ def results(t: Tracer, node: Node, wanted: int | None, live: Iterable[str]) -> t
         return (evaluate(t, node),)
     values = [evaluate(t, argument.value) for argument in node.arguments]
     t.b.position = node.at
-    if isinstance(builtin := node.callee, registry.Builtin):
-        ordered = [values[place] for place in arguments.for_builtin(node, builtin)]
+    if isinstance(callee := node.callee, registry.Builtin):
+        ordered = [values[place] for place in arguments.for_builtin(node, callee)]
         named = zip((argument.keyword for argument in node.arguments), values)
-        options = {keyword: value for keyword, value in named if keyword and keyword in builtin.options}
-        return kernels.call(t.b, builtin, node.hint, ordered, options)
-    assert builtin is not None
+        options = {keyword: value for keyword, value in named if keyword and keyword in callee.options}
+        return kernels.call(t.b, callee, node.hint, ordered, options)
+    assert callee is not None
+    ordered = [values[place] for place in arguments.for_function(node, callee[0])]
     with t.flow.holding(t.flow.variables[name] for name in live):
-        return functions.call(
-            t, node, [values[place] for place in arguments.for_function(node, builtin[0])], wanted
-        )
+        return functions.call(t, node, ordered, wanted)
 
 
 def evaluate(t: Tracer, node: Node) -> Value:
@@ -72,11 +71,8 @@ def evaluate(t: Tracer, node: Node) -> Value:
         case syntax.Conditional():
             return _conditional(t, *_operands(t, node, [node.condition, node.if_true, node.if_false]))
         case syntax.Index():
-            source, rows, columns = (
-                evaluate(t, node.source),
-                selector(t, node.rows),
-                selector(t, node.columns),
-            )
+            source = evaluate(t, node.source)
+            rows, columns = selector(t, node.rows), selector(t, node.columns)
             b.position = node.at
             if not node.filters:
                 return indexing.index(b, source, rows, columns)

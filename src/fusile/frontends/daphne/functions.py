@@ -93,7 +93,7 @@ def inline(t: Tracer, node: syntax.Node, function: Function, values: Sequence[Va
         raise t.b.error(f"calls are nested more than {DEEPEST_CALLS} levels deep")
 
     def body(end: Target) -> None:
-        type(t)(t.b, flow, program, (*t.calls, (node, function)), end).run(function.body)
+        type(t)(t.b, flow, program, (*t.calls, (node, function)), end, t.is_rare).run(function.body)
 
     outer = flow.variables
     flow.variables = {parameter.name: value for parameter, value in zip(function.parameters, values)}

@@ -1,5 +1,8 @@
 """`A[rows, columns]` and `A[[bits, bits]]`."""
 
+from collections.abc import Iterable
+from typing import TypeAlias
+
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends import elementwise, integers, reductions, views
@@ -14,42 +17,44 @@ from fusile.frontends.values import Array
 from fusile.operations import INT64
 from fusile.runtime.daphne.value_types import SI64
 
+Span: TypeAlias = tuple[Poly, Poly]  # the first position and the length
+
 NOUNS = ("row", "column")
 
 
 def index(b: ScriptBuilder, source: Value, rows: Selector, columns: Selector) -> Value:
-    if isinstance(source, Compound) and (part := source.index(b, rows, columns)) is not NotImplemented:
-        found: Value = part
+    if isinstance(source, Compound) and (answer := source.index(b, rows, columns)) is not NotImplemented:
+        found: Value = answer
         return found
     if not isinstance(source, Matrix):
         raise b.error(f"{source.describe()} cannot be indexed")
     selectors = rows, columns
-    result = block(b, source, *(None if isinstance(each, Matrix) else each for each in selectors))
+    result = part(
+        source, *spans(b, source, (None if isinstance(each, Matrix) else each for each in selectors))
+    )
     for number, selector in enumerate(selectors):
         if isinstance(selector, Matrix):
-            result = taken(
-                b, result, checked_positions(b, selector, source.shape[number], NOUNS[number]), number
-            )
+            positions = checked_positions(b, selector, source.shape[number], NOUNS[number])
+            result = taken(b, result, positions, number)
     return result
 
 
-def block(b: ScriptBuilder, source: Matrix, *selectors: Selector, assigning: bool = False) -> Matrix:
+def spans(
+    b: ScriptBuilder, source: Matrix, selectors: Iterable[Selector], *, assigning: bool = False
+) -> list[Span]:
+    return [span(b, *each, assigning=assigning) for each in zip(selectors, source.shape, NOUNS)]
+
+
+def part(source: Matrix, *spans: Span) -> Matrix:
     """A view."""
-    spans = [span(b, *each, assigning=assigning) for each in zip(selectors, source.shape, NOUNS)]
-    return part(source, *spans)
-
-
-def part(source: Matrix, *spans: tuple[Poly, Poly]) -> Matrix:
     places = (start if length == 1 else start + axis(number) for number, (start, length) in enumerate(spans))
     view = source.view.through((length for _, length in spans), places)
     cell = source.cell if view.shape == source.shape else None
     return Matrix(source.array.viewed(view), source.type, cell=cell, nonnegative=source.nonnegative)
 
 
-def span(
-    b: ScriptBuilder, selector: Selector, extent: Poly, noun: str, *, assigning: bool = False
-) -> tuple[Poly, Poly]:
-    """The first position and the length, checked."""
+def span(b: ScriptBuilder, selector: Selector, extent: Poly, noun: str, *, assigning: bool = False) -> Span:
+    """Checked to be in bounds."""
     if selector is None or selector == Range(None, None):
         return ZERO, extent
     if not isinstance(selector, Range):
@@ -78,7 +83,7 @@ def span(
     return start, b.as_extent(length)
 
 
-def _range(b: ScriptBuilder, low: Poly, high: Poly, extent: Poly, assigning: bool) -> tuple[Poly, Poly]:
+def _range(b: ScriptBuilder, low: Poly, high: Poly, extent: Poly, assigning: bool) -> Span:
     from_start = b.at_least(low, 0)
     start, width = _from_end(b, low, extent, from_start), high - low
     short = b.facts.nonnegative(width) and b.facts.nonnegative(extent - 1 - width)
@@ -144,8 +149,8 @@ def taken(b: ScriptBuilder, source: Matrix, positions: Matrix, number: int) -> M
 
 
 def filtered(b: ScriptBuilder, source: Value, rows: Value | None, columns: Value | None) -> Value:
-    if isinstance(source, Compound) and (part := source.filter(b, rows, columns)) is not NotImplemented:
-        found: Value = part
+    if isinstance(source, Compound) and (answer := source.filter(b, rows, columns)) is not NotImplemented:
+        found: Value = answer
         return found
     if not isinstance(source, Matrix):
         raise b.error(f"{source.describe()} cannot be filtered")

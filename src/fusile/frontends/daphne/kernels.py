@@ -1,6 +1,6 @@
 """Lets a user's kernel, chosen by priority or by a hint, take the place of an operator or a built-in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fusile.errors import ScriptError
@@ -15,9 +15,8 @@ from fusile.runtime.daphne.value_types import BOOL, STR
 
 def operate(b: ScriptBuilder, operator: str, hint: str | None, left: Value, right: Value) -> Value:
     mnemonic = "matMul" if operator == "@" else f"ew{operators.OPERATORS[operator].mnemonic}"
-    return _dispatch(b, mnemonic, hint, [left, right], lambda: (operators.binary(b, operator, left, right),))[
-        0
-    ]
+    (result,) = _dispatch(b, mnemonic, hint, [left, right], (operators.binary(b, operator, left, right),))
+    return result
 
 
 def call(
@@ -30,26 +29,20 @@ def call(
     mnemonic, passed = builtin.mnemonic, list(arguments)
     if "{}" in mnemonic:
         axis = passed.pop() if len(passed) > 1 else None
-        mnemonic = mnemonic.format(
-            "All" if axis is None else "Col" if isinstance(axis, Scalar) and axis.constant else "Row"
-        )
+        by_column = isinstance(axis, Scalar) and axis.constant == 1
+        mnemonic = mnemonic.format("All" if axis is None else "Col" if by_column else "Row")
     if builtin.name == "print" and (hint is not None or b.request.catalog.kernels):
         passed += [b.constant(True, BOOL), b.constant(False, BOOL)][len(passed) - 1 :]
         if _user_kernel(b, mnemonic, hint, passed, ()) is not None:
             return ()
         return builtin(b, *arguments)
-    return _dispatch(b, mnemonic, hint, passed, lambda: builtin(b, *arguments, **options))
+    return _dispatch(b, mnemonic, hint, passed, builtin(b, *arguments, **options))
 
 
 def _dispatch(
-    b: ScriptBuilder,
-    mnemonic: str,
-    hint: str | None,
-    arguments: Sequence[Value],
-    build: Callable[[], tuple[Value, ...]],
+    b: ScriptBuilder, mnemonic: str, hint: str | None, arguments: Sequence[Value], results: tuple[Value, ...]
 ) -> tuple[Value, ...]:
     """The built-in's code gives the results' types and shapes. It is dead if a kernel replaces it."""
-    results = build()
     if hint is None and not b.request.catalog.kernels:
         return results
     return _user_kernel(b, mnemonic, hint, arguments, results) or results

@@ -56,21 +56,27 @@ class Findings:
         return True
 
 
-class Loop:
+def claim_updated(flow: Flow, node: syntax.Loop) -> list[str]:
+    """Make the matrices that the loop updates fit to be written, and name them."""
+    names = sorted(liveness.assignments(node).updated & node.carried)
+    owned = [name for name in names if isinstance(flow.variables[name], Matrix)]
+    for name in owned:
+        flow.claim(name, node.carried)
+    return owned
+
+
+def build(flow: Flow, node: syntax.Loop, trips: Poly | None, findings: Findings, body: Body) -> None:
+    loop = _Loop(flow, node, trips, findings)
+    flow.scope(node.live, lambda end: loop.repeat(body, end), IN_A_LOOP)
+
+
+class _Loop:
     def __init__(self, flow: Flow, node: syntax.Loop, trips: Poly | None, findings: Findings) -> None:
         self.flow, self.b, self.node, self.trips, self.findings = flow, flow.b, node, trips, findings
         self.replaced, updated = liveness.assignments(node)
-        self.names = sorted((self.replaced | updated) & node.carried)
-        self.owned = [
-            name for name in self.names if name in updated and isinstance(flow.variables[name], Matrix)
-        ]
+        self.names, self.owned = sorted((self.replaced | updated) & node.carried), claim_updated(flow, node)
 
-    def build(self, body: Body) -> None:
-        for name in self.owned:
-            self.flow.claim(name, self.node.carried)
-        self.flow.scope(self.node.live, lambda end: self._repeat(body, end), IN_A_LOOP)
-
-    def _repeat(self, body: Body, end: Target) -> None:
+    def repeat(self, body: Body, end: Target) -> None:
         b, flow, names = self.b, self.flow, self.names
         entry = Edge(b.block, {name: flow.variables[name] for name in names})
         steady = {name: flow.variables[name] for name in self.node.carried.difference(names)}

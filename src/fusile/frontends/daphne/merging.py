@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 from fusile.dialects import host
 from fusile.dialects.analysis import UNKNOWN_EXTENT
-from fusile.dialects.array import BufferType, ScalarType, dtype_of
+from fusile.dialects.array import BufferType, ScalarType
 from fusile.dialects.poly import Poly
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import ScriptBuilder
@@ -43,11 +42,7 @@ def slots_of(b: ScriptBuilder, variables: Variables) -> dict[Slot, Any]:
 
 def _aspects(b: ScriptBuilder, leaf: Scalar | Text | Matrix | Handle) -> dict[str, Hashable]:
     if isinstance(leaf, Text):
-        return {
-            VALUE: tuple(
-                each if isinstance(each, str) else (each.value, each.describe()) for each in leaf.pieces
-            )
-        }
+        return {VALUE: (leaf.template, *((each.value, each.describe()) for each in leaf.fields))}
     if not isinstance(leaf, Matrix):
         return {VALUE: leaf.value}
     order = layouts.order_of(b, leaf.array) or layouts.ROW_MAJOR
@@ -107,10 +102,9 @@ class Merge:
                 return value
             if not isinstance(value, Scalar):
                 return Single(Parameter(host.OBJECT), value.type if isinstance(value, Text) else None)
-            is_word = isinstance(value.value, Poly)
-            return Single(
-                integer(slot) if is_word else Parameter(ScalarType.of(dtype_of(value.value))), value.type
-            )
+            if isinstance(value.value, Poly):
+                return Single(integer(slot), value.type)
+            return Single(Parameter(ScalarType.of(value.type.dtype)), value.type)
 
         def matrix(slot: Slot, value: Matrix) -> Pattern:
             known: dict[str, Any] = {}
@@ -118,13 +112,7 @@ class Merge:
                 where = slot._replace(aspect=aspect)
                 known[aspect] = unknown if where in self.classes else states[0][where]
             if slot not in self.classes:
-                return replace(
-                    value,
-                    sparsity=known["sparsity"],
-                    symmetric=known["symmetric"],
-                    nonnegative=False,
-                    cell=None,
-                )
+                return Matrix(value.array, value.type, known["sparsity"], known["symmetric"])
             extents = (slot._replace(aspect=aspect) for aspect in (ROWS, COLUMNS))
             shape = tuple(integer(each) if each in self.classes else states[0][each] for each in extents)
             return Cells(Parameter(BufferType.of(value.type.dtype)), shape, value.type, **known)

@@ -163,9 +163,9 @@ def _is_nonnegative(operator: str, left: Numeric, right: Numeric) -> bool:
     """Of a float result: no cell is below zero, so that `sqrt` and `ln` need no check."""
 
     def plainly(side: Numeric) -> bool:
-        return (
-            side.nonnegative if isinstance(side, Matrix) else side.constant is not None and side.constant >= 0
-        )
+        if isinstance(side, Matrix):
+            return side.nonnegative
+        return side.constant is not None and side.constant >= 0
 
     known = right.constant if isinstance(right, Scalar) else None
     match operator:
@@ -185,12 +185,11 @@ def _is_nonnegative(operator: str, left: Numeric, right: Numeric) -> bool:
 
 def choose(b: ScriptBuilder, condition: Value, if_true: Value, if_false: Value) -> Value:
     """`?:` with a matrix for a condition, or with scalars for arms."""
-    arms = if_true, if_false
     if not isinstance(if_true, Scalar | Text | Matrix) or not isinstance(if_false, Scalar | Text | Matrix):
         raise b.error(f"`?:` cannot choose cells of {if_true.describe()} and {if_false.describe()}")
     kind = if_true.type
     if kind is not if_false.type:
-        raise mismatched_arms(b, *arms)
+        raise mismatched_arms(b, if_true, if_false)
     if not isinstance(condition, Matrix):
         truth = casts.truth(b, condition, "the condition of `?:`")
         if isinstance(if_true, Text) and isinstance(if_false, Text):
@@ -206,12 +205,10 @@ def choose(b: ScriptBuilder, condition: Value, if_true: Value, if_false: Value) 
         message = "an arm of `?:` is {}x{}, but the condition is {}x{}"
         return cells.term(b, cells.same_shape(b, value, condition.shape, message))
 
-    return cells.matrix_of(
-        cells.term(b, condition).choose(arm(if_true), arm(if_false)), condition.shape, kind
-    )
+    chosen = cells.term(b, condition).choose(arm(if_true), arm(if_false))
+    return cells.matrix_of(chosen, condition.shape, kind)
 
 
 def mismatched_arms(b: ScriptBuilder, if_true: Value, if_false: Value) -> Exception:
-    return b.error(
-        f"the arms of `?:` must have one type, but are {if_true.describe()} and {if_false.describe()}"
-    )
+    types = f"{if_true.describe()} and {if_false.describe()}"
+    return b.error(f"the arms of `?:` must have one type, but are {types}")

@@ -19,8 +19,13 @@ DEEPEST_NESTING = 100
 MOST_IMPORTS = 1000
 
 _NOT_EXECUTABLE = (
-    "outerXor outerConcat intersect merge except fullOuterJoin leftOuterJoin antiJoin "
-    "openFile openDevice openFileOnTarget close readCsv"
+    "outerXor",
+    "outerConcat",
+    "openFile",
+    "openDevice",
+    "openFileOnTarget",
+    "close",
+    "readCsv",
 )
 
 
@@ -279,7 +284,7 @@ class File:
         return overloads
 
     def _unknown_function(self, name: str, at: Position) -> registry.Builtin:
-        if name in _NOT_EXECUTABLE.split():
+        if name in _NOT_EXECUTABLE:
             raise ScriptError(f"`{name}` is reserved, but not implemented", ScriptError.COMPILATION, at)
         if self._function is not None and name == self._function.name:
             raise parse_error(f"`{name}` calls itself, so it must declare its result types with `->`", at)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, Poly
@@ -11,6 +11,7 @@ from fusile.frontends.builder import FALSE, TRUE
 from fusile.frontends.daphne import (
     casts,
     cells,
+    definitions,
     expressions,
     functions,
     indexing,
@@ -30,6 +31,8 @@ from fusile.frontends.facts import CARRIED, CHECKED, Bounds
 from fusile.frontends.values import Array
 from fusile.runtime.daphne.value_types import SI64, UI64
 
+_LARGEST_DOUBLED = 300  # nodes
+
 
 @dataclass
 class Tracer:
@@ -40,6 +43,7 @@ class Tracer:
     program: Program
     calls: tuple[tuple[Node, syntax.Function], ...] = ()  # that lead here, outermost first
     end: Target | None = None  # of `return`
+    is_rare: bool = False  # this is the version of a loop that is not expected to run
     _loops: list[dict[str, Target]] = field(default_factory=list)
 
     def run(self, statement: syntax.Statement | None) -> None:
@@ -91,19 +95,14 @@ class Tracer:
             self.flow.variables[name] = value
             return
         if not isinstance(old, Matrix):
-            raise b.error(
-                f"only a matrix can be assigned in part, but `{target.source.text}` is {old.describe()}"
-            )
+            actual = f"`{target.source.text}` is {old.describe()}"
+            raise b.error(f"only a matrix can be assigned in part, but {actual}")
         if not isinstance(value, Matrix) or value.type.printed != old.type.printed:
             advice = "" if isinstance(value, Matrix) else "; put a scalar in brackets"
             raise b.error(f"cannot put {value.describe()} into {old.describe()}{advice}")
-        spans = [
-            indexing.span(b, *each, assigning=True) for each in zip(selectors, old.shape, indexing.NOUNS)
-        ]
-        shape = tuple(length for _, length in spans)
-        source = cells.term(
-            b, cells.same_shape(b, value, shape, "cannot put a {}x{} matrix in a {}x{} place")
-        )
+        spans = indexing.spans(b, old, selectors, assigning=True)
+        shape, message = tuple(length for _, length in spans), "cannot put a {}x{} matrix in a {}x{} place"
+        source = cells.term(b, cells.same_shape(b, value, shape, message))
         place = indexing.part(self.flow.claim(name, live), *spans)
         if isinstance(source.value, Array) and b.ownership.share(place.array, source.value):
             source = Term(b, elementwise.copy(b, source.value))
@@ -127,10 +126,9 @@ class Tracer:
     # Loops
 
     def _loop(self, loop: syntax.Loop, trips: Poly | None, body: loops.Body) -> None:
-        findings = self.program.loops.setdefault(
-            (self.calls, loop), loops.Findings(self.program.infers_properties)
-        )
-        loops.Loop(self.flow, loop, trips, findings).build(body)
+        fresh = loops.Findings(self.program.infers_properties)
+        findings = self.program.loops.setdefault((self.calls, loop, self.is_rare), fresh)
+        loops.build(self.flow, loop, trips, findings, body)
 
     def _trip(self, loop: syntax.Loop, next_trip: Target, end: Target) -> None:
         self._loops.append({"continue": next_trip, "break": end})
@@ -155,20 +153,35 @@ class Tracer:
         self._loop(loop, None, body)
 
     def _for(self, loop: syntax.For) -> None:
-        b = self.b
+        b, flow = self.b, self.flow
 
         def integer(node: Node) -> Poly:
             value, b.position = self.evaluate(node), node.at
             return as_integer(b, value, "a bound or step of `for`")
 
         first, last = integer(loop.first), integer(loop.last)
-        if loop.step is None:
-            step = b.poly(
-                words.selected(b, b.at_least(last, first), *(Scalar(s, SI64) for s in (ONE, -ONE))).value
-            )
-        else:
+        if loop.step is not None:
             step = integer(loop.step)
             b.check(b.negation(b.equal(step, 0)), "the step of `for` is 0")
+            return self._count(loop, first, last, step)
+        rises = b.at_least(last, first)
+        if (rises, True) not in b.implied or self.is_rare or not _is_worth_two_versions(loop):
+            step = b.poly(words.selected(b, rises, Scalar(ONE, SI64), Scalar(-ONE, SI64)).value)
+            return self._count(loop, first, last, step)
+
+        def downward(end: Target) -> None:
+            replace(self, is_rare=True)._count(loop, first, last, -ONE)
+            flow.jump(end)
+
+        def either_way(end: Target) -> None:
+            flow.branch(b.negation(rises), lambda: downward(end))
+            self._count(loop, first, last, ONE)
+
+        loops.claim_updated(flow, loop)
+        flow.scope(loop.live, either_way, loops.IN_A_LOOP)
+
+    def _count(self, loop: syntax.For, first: Poly, last: Poly, step: Poly) -> None:
+        b = self.b
 
         def body(counter: Poly, next_trip: Target, end: Target) -> None:
             position = words.combined(b, "+", first, words.combined(b, "*", counter, step))
@@ -176,14 +189,24 @@ class Tracer:
             self._trip(loop, next_trip, end)
 
         b.position = loop.at
-        trips = _trips(b, first, last, step)
-        self._loop(loop, trips, body)
+        self._loop(loop, _trips(b, first, last, step), body)
+
+
+def _is_worth_two_versions(loop: syntax.For) -> bool:
+    """`0:n - 1` counts down if n is 0. Its positions are provably in bounds only where it counts up."""
+    nodes = list(loop.body.walk())
+    selectors = (
+        each for node in nodes if isinstance(node, syntax.Index) for each in (node.rows, node.columns)
+    )
+    return definitions.size_of(nodes) <= _LARGEST_DOUBLED and loop.counter.variable in liveness.reads(
+        *selectors
+    )
 
 
 def _trips(b: ScriptBuilder, first: Poly, last: Poly, step: Poly) -> Poly:
     """From `first` to `last` inclusive. It may be negative for none."""
     upward = b.at_least(step, 0)
-    if upward in (TRUE, FALSE) and max(map(b.facts.magnitude, (first, last, step))) < CHECKED:
+    if upward in (TRUE, FALSE) and all(b.is_within(each, CHECKED) for each in (first, last, step)):
         return integers.range_length(b, first, last + (1 if upward == TRUE else -1), step, clamped=False)
     rising = cells.scalar_term(b, upward)
     low, high, stride = rising.choose(first, last), rising.choose(last, first), rising.choose(step, -step)

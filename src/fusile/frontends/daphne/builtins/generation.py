@@ -52,9 +52,7 @@ def _as_integers(b: ScriptBuilder, *numbers: Scalar) -> list[Scalar] | None:
         return list(numbers)
     wholes = (casts.integer_of(b, number) for number in numbers)
     small = [
-        each
-        for each in wholes
-        if each is not None and 2 * b.facts.magnitude(each) <= casts.largest_exact(kind)
+        each for each in wholes if each is not None and b.is_within(each, casts.largest_exact(kind) // 2)
     ]
     return [Scalar(each, SI64) for each in small] if len(small) == len(numbers) else None
 
@@ -75,7 +73,7 @@ def _float_length(start: Term, end: Term, stride: Term) -> Poly:
 def _integer_length(b: ScriptBuilder, first: Scalar, last: Scalar, step: Scalar) -> Poly:
     start, end, stride = (b.poly(each.value) for each in (first, last, step))
     unsigned = first.type in WORDS and first.type is not SI64
-    modest = max(map(b.facts.magnitude, (start, end, stride))) < CHECKED
+    modest = all(b.is_within(each, CHECKED) for each in (start, end, stride))
     natural = not unsigned or all(map(b.facts.nonnegative, (start, end, stride)))
     if modest and natural and stride.constant is not None:
         return integers.range_length(b, start, end + (1 if stride.constant > 0 else -1), stride)
