@@ -151,6 +151,7 @@ def test_the_message_names_the_option_that_settles_it(saved, text, place, option
         ("1,2\n3,4,5\n", None, "line 2, column 3: this row has 3 fields"),
         ("1\n3,4\n5,6\n", None, "line 2, column 2: this row has 2 fields"),
         ("a;b\n1,5;2\n3,5\n4,5;6\n", None, "line 3, column 2: this row has 1 field,"),
+        ("T\na;b\n1,5;x\n2,5;y;7\n3,5;z\n4,5;w\n", None, "line 4, column 3: this row has 3 fields"),
         ("a,b,c\n1,2\n3,4\n", None, "line 2, column 3: this row has 2 fields"),
         ("a,b\n\n1,2\n3,4\n5", None, "line 5, column 2"),
         ("1,2\n3,x\n4,5\n", None, 'line 2, column 2: "x" is not a number'),

@@ -6,6 +6,7 @@ its name may stand for. They are checked when it is read. Its rows are always a 
 
 import codecs
 import fnmatch
+import inspect
 import os
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import storage
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.parameters import Flag, expect
-from fusile.frontends.daphne.registry import builtin
+from fusile.frontends.daphne.registry import F, builtin
 from fusile.frontends.daphne.values import Handle, Matrix, Text, Value
 from fusile.runtime.daphne.value_types import STR, ValueType
 from fusile.runtime.files import outlines, values
@@ -65,29 +66,9 @@ def _type_named(b: ScriptBuilder, name: str) -> str:
     return name
 
 
-def _options(b: ScriptBuilder, header: Flag | None, **given: Any) -> Options:
-    options = Options(**given)
-    if header is not None and constant_of(header) is None:
-        raise b.error("`header` must be known at compile time")
-    if options.delimiter is not None and (len(options.delimiter) != 1 or options.delimiter in '"\r\n\0'):
-        raise b.error("`delimiter` must be one character, and not a quote or a line break")
-    if options.decimal not in (None, ".", ","):
-        raise b.error('`decimal` must be "." or ","')
-    if min(options.skip or 0, options.footer or 0) < 0:
-        raise b.error("`skip` and `footer` must not be negative")
-    try:
-        "".encode(codecs.lookup("utf-8" if options.encoding is None else options.encoding).name)
-    except (LookupError, ValueError):
-        raise b.error(f"`{options.encoding}` is not a known encoding") from None
-    return options._replace(header=None if header is None else bool(constant_of(header)))
-
-
-@builtin("readMatrix", mnemonic="read")
-def _read_matrix(
+def _csv_options(
     b: ScriptBuilder,
-    filename: Text,
     *,
-    valueType: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: Flag | None = None,
@@ -95,19 +76,35 @@ def _read_matrix(
     footer: int | None = None,
     encoding: str | None = None,
     missing: str | None = None,
-) -> Matrix:
+) -> Options:
+    if header is not None and constant_of(header) is None:
+        raise b.error("`header` must be known at compile time")
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n\0'):
+        raise b.error("`delimiter` must be one character, and not a quote or a line break")
+    if decimal not in (None, ".", ","):
+        raise b.error('`decimal` must be "." or ","')
+    if min(skip or 0, footer or 0) < 0:
+        raise b.error("`skip` and `footer` must not be negative")
+    try:
+        "".encode(codecs.lookup("utf-8" if encoding is None else encoding).name)
+    except (LookupError, ValueError):
+        raise b.error(f"`{encoding}` is not a known encoding") from None
+    has_header = None if header is None else bool(constant_of(header))
+    return Options(None, (), delimiter, decimal, has_header, skip, footer, encoding, missing)
+
+
+def _with_csv_options(read: F) -> F:
+    """Its `**csv` stands for the keywords of `_csv_options`."""
+    own, shared = ([*inspect.signature(each).parameters.values()] for each in (read, _csv_options))
+    read.__signature__ = inspect.Signature(own[:-1] + shared[1:])  # type: ignore[attr-defined]
+    return read
+
+
+@builtin("readMatrix", mnemonic="read")
+@_with_csv_options
+def _read_matrix(b: ScriptBuilder, filename: Text, *, valueType: str | None = None, **csv: Any) -> Matrix:
     chosen = None if valueType is None else _type_named(b, valueType)
-    options = _options(
-        b,
-        header,
-        value_type=chosen,
-        delimiter=delimiter,
-        decimal=decimal,
-        skip=skip,
-        footer=footer,
-        encoding=encoding,
-        missing=missing,
-    )
+    options = _csv_options(b, **csv)._replace(value_type=chosen)
     name, columns, sparsity = filename.template, None, None
     alike, possible = _earlier_writes(b, name)
     found = [] if alike else outlines.of_matrices(b.request.sources, name, options)
@@ -131,36 +128,15 @@ def _read_matrix(
 
 
 @builtin("readFrame", mnemonic="read")
-def _read_frame(
-    b: ScriptBuilder,
-    filename: Text,
-    *,
-    types: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    header: Flag | None = None,
-    skip: int | None = None,
-    footer: int | None = None,
-    encoding: str | None = None,
-    missing: str | None = None,
-) -> Value:
+@_with_csv_options
+def _read_frame(b: ScriptBuilder, filename: Text, *, types: str | None = None, **csv: Any) -> Value:
     from fusile.frontends.daphne import frames
 
     pairs = [item.rpartition(":") for item in types.split(",")] if types else []
     if not all(colon for _, colon, _ in pairs):
         raise b.error('`types` lists labels and value types, as in "zip:str, price:f64"')
     chosen = tuple((label.strip(), _type_named(b, kind.strip())) for label, _, kind in pairs)
-    options = _options(
-        b,
-        header,
-        types=chosen,
-        delimiter=delimiter,
-        decimal=decimal,
-        skip=skip,
-        footer=footer,
-        encoding=encoding,
-        missing=missing,
-    )
+    options = _csv_options(b, **csv)._replace(types=chosen)
     alike, possible = _earlier_writes(b, filename.template)
     schemas = {None if chosen else write.schema for write in alike or possible}
     if not alike:
@@ -176,7 +152,7 @@ def _read_frame(
 
 @builtin("write", "writeMatrix", "writeFrame", results=0, mnemonic="write")
 def _write(b: ScriptBuilder, arg: Value, filename: Text, *, header: Flag | None = None) -> None:
-    with_header = bool(_options(b, header).header)
+    with_header = bool(_csv_options(b, header=header).header)
     if isinstance(arg, Matrix):
         if with_header:
             raise b.error("a matrix has no labels for a `header`; write `as.frame` of it")

@@ -144,11 +144,10 @@ def _likely_delimiter(source: Source, lines: list[str]) -> str:
     def merit(delimiter: str) -> tuple[int, ...]:
         rows = [each for each in _parsed(lines, delimiter) if not each.is_blank]
         width = usual_width(rows)
-        regular = [row.cells for row in rows if len(row.cells) == width]
-        numbers = sum(bool(NUMBER.fullmatch(cell)) for cells in regular for cell in cells)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for row in rows for cell in row.cells)
         fits_meta = source.meta is not None and source.meta.columns == width
         starts_well = delimiter == "\t" or all(len(row.cells) == width for row in rows[:2])
-        return width > 1, fits_meta, starts_well, numbers, len(regular)
+        return width > 1, fits_meta, starts_well, numbers
 
     best = candidates[0] if len(candidates) == 1 else max(candidates, key=merit)
     return best if best == "," or merit(best)[0] else ","
