@@ -27,7 +27,7 @@ HERE = Path(__file__).parent
 WORKLOADS = runpy.run_path(str(HERE / "workloads.py"))["WORKLOADS"]
 agrees = runpy.run_path(str(HERE / "run.py"))["agrees"]
 
-# How often the least possible traffic reads the inputs. The others are bound by arithmetic.
+# The memory-bound rows, with the passes over their inputs: a mean, a deviation and a result make three.
 READS = {"standardize_columns": 3, "hessian_vector": 1}
 READS |= dict.fromkeys(["polynomial", "gelu", "haversine", "softmax", "layer_norm", "log_loss"], 1)
 
@@ -105,7 +105,7 @@ def enlarged(name, arguments, megabytes):
 
 
 def measure(name, engines, megabytes):
-    """The seconds of each engine that gives NumPy's answer, and the least bytes that it must move."""
+    """The seconds of each engine that gives NumPy's answer, and the bytes that the workload moves."""
     _, function, inputs = WORKLOADS[name]
     arguments, times = enlarged(name, inputs(np.random.default_rng(0)), megabytes), {}
     want = function(*arguments)

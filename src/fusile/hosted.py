@@ -32,7 +32,8 @@ class Code(NamedTuple):
     site: Site | None
     plain: Entry  # runs it in Python
     refused: Entry  # where it does not compile
-    on_program: Callable[[], None]
+    on_program: Callable[[], None] = lambda: None
+    on_decline: Callable[[], None] = lambda: None
 
 
 class Record(NamedTuple):
@@ -47,7 +48,7 @@ def entry_with_regions(function: types.FunctionType, make: Callable[[Code], Entr
         def stay(cells: Any) -> int:
             return site.position
 
-        return make(Code(function, site, stay, stay, on_compile))
+        return make(Code(function, site, stay, stay, on_compile, on_decline))
 
     @functools.cache
     def driver() -> types.FunctionType:
@@ -63,7 +64,7 @@ def entry_with_regions(function: types.FunctionType, make: Callable[[Code], Entr
         driver().__defaults__, driver().__kwdefaults__ = function.__defaults__, function.__kwdefaults__
         return driver()(*args, **kwargs)
 
-    return make(Code(function, None, function, in_regions, lambda: None))
+    return make(Code(function, None, function, in_regions))
 
 
 class Variants(abc.ABC):

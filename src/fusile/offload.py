@@ -56,7 +56,7 @@ class _Offloader(Variants):
 
     @functools.cached_property
     def _on_the_cpu(self) -> Entry:
-        function, site, plain, _, _ = self.code
+        function, site, plain = self.code[:3]
         return Specialiser(function, self.options._replace(target="cpu"), plain, lambda _: plain, site).entry
 
     # Finding and compiling
@@ -91,6 +91,8 @@ class _Offloader(Variants):
             code and DeviceProgram(code, self.options.threads or 0),
         )
         super().add(record)
+        if record.shapes is None:
+            self.code.on_decline()
 
     def missed(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         for record in list(self._stored):

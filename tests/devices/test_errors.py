@@ -78,23 +78,23 @@ def test_a_device_that_rounds_float32_otherwise_leaves_it_to_the_host(opencl_dev
     assert not launches and "does not round float32" in compiled.explain(sample(99, "f4"))
 
 
-def test_exhausted_memory(target):
+def test_exhausted_memory(opencl_device):
     def outer(x, y):
         return x[:, None] + y
 
-    compiled = fusile.jit(outer, strict=True, target=target)
+    compiled = fusile.jit(outer, strict=True, target="opencl")
     with pytest.raises(MemoryError, match="is out of memory: it cannot give") as caught:
         compiled(np.ones(1 << 20), np.ones(1 << 20))
     assert isinstance(caught.value, DeviceError)
-    assert_agrees_on_device(target, compiled, sample(30), sample(40))
+    assert_agrees_on_device("opencl", compiled, sample(30), sample(40))
 
 
-def test_an_index_out_of_range(target):
+def test_an_index_out_of_range(opencl_device):
     def take(x, index):
         x += 1
         return x[index * 2]
 
-    compiled = assert_agrees_on_device(target, take, sample(100), np.arange(-50, 50))
+    compiled = assert_agrees_on_device("opencl", take, sample(100), np.arange(-50, 50))
     for wrong in 50, -51, 2**60:
         x = np.zeros(100)
         with pytest.raises(IndexError, match=f"index {2 * wrong} is out of bounds for axis 0 with size 100"):

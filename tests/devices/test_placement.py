@@ -68,14 +68,14 @@ def test_single_elements_of_a_large_array_move_alone(transfers):
     assert transfers == [("up", x.nbytes), ("down", 8), ("up", 8), ("down", x.nbytes)]
 
 
-def test_what_a_device_cannot_run_runs_on_the_host(target):
+def test_what_a_device_cannot_run_runs_on_the_host(cuda_driver):
     def mixed(x, index):
         y = np.sort(np.exp(x))
         np.add.at(y, index, 1.0)
         return np.cumsum(y[:50]), y * 2
 
     args = sample(3000), np.arange(999) % 17
-    explanation = assert_agrees_on_device(target, mixed, *args).explain(*args)
+    explanation = assert_agrees_on_device("cuda", mixed, *args).explain(*args)
     for words in (
         "on the device",
         "on the host, because a scatter",

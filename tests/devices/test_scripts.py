@@ -29,11 +29,11 @@ def every_part_compiles(monkeypatch):
     monkeypatch.setenv("FUSILE_SCRIPT_MODE", "native")
 
 
-def test_matrices_stay_on_the_device_while_python_runs_the_loop(target, transfers, capsys):
+def test_matrices_stay_on_the_device_while_python_runs_the_loop(cuda_driver, transfers, capsys):
     inputs = {"X": sample((3000, 30)), "y": sample((3000, 1))}
     want = fusile.run(source=DESCENT, inputs=inputs, outputs=["w", "Z"], target="reference")
     with Launches() as launches:
-        got = fusile.run(source=DESCENT, inputs=inputs, outputs=["w", "Z"], target=target)
+        got = fusile.run(source=DESCENT, inputs=inputs, outputs=["w", "Z"], target="cuda")
     for name in want:
         np.testing.assert_allclose(got[name], want[name], atol=1e-12)
     assert len(launches) >= 12 and capsys.readouterr().out == "step 12\n" * 2

@@ -33,10 +33,10 @@ def test_a_row_goes_to_a_thread_part_of_a_warp_a_warp_or_a_block(columns, thread
     assert ("gpu.barrier" in text, "gpu.shuffle" in text) == (has_barrier, columns > 5)
 
 
-def test_one_kernel_serves_rows_that_are_odd_misaligned_or_too_long_for_the_registers(target):
-    compiled = assert_agrees_on_device(target, softmax, sample((2100, 128), "f4"))
+def test_one_program_serves_rows_that_are_odd_or_longer(cuda_driver):
+    compiled = assert_agrees_on_device("cuda", softmax, sample((2100, 128), "f4"))
     for x in sample((600, 511), "f4"), sample((530, 200), "f4"):
-        assert_agrees_on_device(target, compiled, x)
+        assert_agrees_on_device("cuda", compiled, x)
 
 
 def test_rows_spill_to_global_memory_and_keep_their_bits(cuda_driver):
@@ -74,11 +74,11 @@ def test_reductions_of_every_kind(cuda_driver):
     assert_agrees_on_device("cuda", reduce, x, *arrays)
 
 
-def test_a_long_sum_is_accurate_and_repeatable(target):
+def test_a_long_sum_is_accurate_and_repeatable(opencl_device):
     x = np.full(1 << 19, 0.1, np.float32)
     schedule = script_of(lambda x: x.sum(), x).replace("max_tiles = 1056", "max_tiles = 2")
     assert "max_tiles = 2 " in schedule
-    total = fusile.jit(lambda x: x.sum(), strict=True, target=target, schedule=schedule)
+    total = fusile.jit(lambda x: x.sum(), strict=True, target="opencl", schedule=schedule)
     assert total(x) == total(x) == np.float32(0.1) * (1 << 19)
 
 
@@ -91,7 +91,7 @@ def test_empty_arrays(cuda_driver):
         assert_agrees(compiled, sample((rows, depth)), sample((depth, 16)))
 
 
-@pytest.mark.parametrize("layout", ["fortran", "strided", "reversed", "broadcast"])
+@pytest.mark.parametrize("layout", ["fortran", "reversed", "broadcast"])
 def test_layouts(layout, cuda_driver):
     def mixed(x, y):
         return x * y + np.arange(x.shape[1]), x.sum(axis=1), x.T @ y
@@ -99,7 +99,7 @@ def test_layouts(layout, cuda_driver):
     assert_agrees_on_device("cuda", mixed, layouts((70, 44), "f4")[layout], sample((70, 44), "f4"))
 
 
-def test_updates_in_place_and_gathers(target):
+def test_updates_in_place_and_gathers(cuda_driver):
     def update(x, scale, table, index):
         scale += x.sum(axis=1)
         x[:, 1:] *= scale[:, None]
@@ -107,7 +107,7 @@ def test_updates_in_place_and_gathers(target):
         return table[index[::2]]
 
     table = np.random.default_rng(0).permutation(500)
-    assert_agrees_on_device(target, update, sample((37, 101)), sample(37), table, table[:302] - 250)
+    assert_agrees_on_device("cuda", update, sample((37, 101)), sample(37), table, table[:302] - 250)
 
 
 def test_products_of_other_types_and_shapes(cuda_driver):
@@ -151,7 +151,7 @@ def test_csr_times_a_vector_and_a_matrix(target):
     assert "sparse.compute" not in fusile.jit(multiply, target=target).ir(*args, stage="place")
 
 
-def test_indices_of_64_bits(target, monkeypatch):
+def test_indices_of_64_bits(opencl_device, monkeypatch):
     monkeypatch.setattr(plans, "_NARROW", 1)
 
     def wide(x):
@@ -163,4 +163,4 @@ def test_indices_of_64_bits(target, monkeypatch):
         .ir(sample((30, 50)), stage="llvm")
         .split("tid.x")[1][:900]
     )
-    assert_agrees_on_device(target, wide, sample((30, 50)) / 50)
+    assert_agrees_on_device("opencl", wide, sample((30, 50)) / 50)

@@ -19,10 +19,10 @@ def _target_machine(architecture: str) -> Any:
 
 
 def llvm_text(module: Any, name: str, threads: int) -> str:
-    """Knowing the size of a block, `ptxas` never takes more registers than a launch can have."""
+    """So bounded, `ptxas` takes only registers that a block can have, and never spills by choice."""
     lines = str(module).splitlines()
     header = next(number for number, line in enumerate(lines) if line.startswith("define") and name in line)
-    lines[header] += f' convergent "nvvm.reqntid"="{threads}"'
+    lines[header] += f' convergent "nvvm.reqntid"="{threads}" "nvvm.minctasm"="1"'
     return "\n".join(lines) + "\n"
 
 
