@@ -36,6 +36,14 @@ def test_a_script_reads_what_it_has_written(extension):
     ]
 
 
+def test_a_sparse_file_is_never_made_dense():
+    found = run("""
+        write(rand(1000000, 1000000, 1.0, 1.0, 1e-10, 1), "s1.mtx"); a = sum(readMatrix("s1.mtx"));
+    """)
+    assert found["a"] == 100
+    assert run('a = sum(readMatrix("s" + i + ".mtx"));', i=1)["a"] == 100
+
+
 def test_strings_and_headers():
     found = run("""
         write(["a,b", ""], "s.csv"); s = readMatrix("s.csv") + "!";

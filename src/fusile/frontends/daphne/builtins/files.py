@@ -34,6 +34,7 @@ class _Write(NamedTuple):
     trip: int  # tells the innermost loop
     types: tuple[str, ...] | None  # a matrix's one, or those of a frame's columns
     schema: Schema | None  # as a frame
+    sparsity: float | None  # if it was written as CSR
 
 
 def _pattern(name: Template) -> str:
@@ -105,12 +106,14 @@ def _with_csv_options(read: F) -> F:
 def _read_matrix(b: ScriptBuilder, filename: Text, *, valueType: str | None = None, **csv: Any) -> Matrix:
     chosen = None if valueType is None else _type_named(b, valueType)
     options = _csv_options(b, **csv)._replace(value_type=chosen)
-    name, columns, sparsity = filename.template, None, None
+    name, columns = filename.template, None
     alike, possible = _earlier_writes(b, name)
     found = [] if alike else outlines.of_matrices(b.request.sources, name, options)
     types = {each.type for each in found} or {kind for each in alike or possible for kind in each.types or ()}
     if found and None not in name and not possible and not _may_be_rewritten(b):
-        _, columns, sparsity = found[0]
+        columns = found[0].columns
+    estimates = [each.sparsity for each in found] + [each.sparsity for each in alike]
+    sparsity = max(each or 0.0 for each in estimates) if estimates and None not in estimates else None
     kind = chosen or ("str" if types == {"str"} else values.common_type(types - {"str"}))
     result = MatrixResult(ValueType.named(kind), columns=None if columns is None else Poly.of(columns))
     settings: dict[str, Any] = {"type": kind, "columns": columns, "options": tuple(options)}
@@ -152,11 +155,14 @@ def _read_frame(b: ScriptBuilder, filename: Text, *, types: str | None = None, *
 
 @builtin("write", "writeMatrix", "writeFrame", results=0, mnemonic="write")
 def _write(b: ScriptBuilder, arg: Value, filename: Text, *, header: Flag | None = None) -> None:
-    with_header = bool(_csv_options(b, header=header).header)
+    with_header, sparsity = bool(_csv_options(b, header=header).header), None
     if isinstance(arg, Matrix):
         if with_header:
             raise b.error("a matrix has no labels for a `header`; write `as.frame` of it")
-        cells = storage.as_csr(b, arg) if b.is_sparse(arg) else arg
+        is_market = (filename.template[-1] or "").lower().endswith(".mtx")
+        if b.is_sparse(arg) or (is_market and storage.wants_csr(b, arg.sparsity, *arg.shape)):
+            sparsity = arg.sparsity
+        cells = arg if sparsity is None else storage.as_csr(b, arg)
         b.host("files.writing.matrix", [], cells, filename, keeps=False, type=_stored_type(arg))
         types: tuple[str, ...] | None = (_stored_type(arg),)
         count = arg.columns.constant or 0
@@ -167,7 +173,7 @@ def _write(b: ScriptBuilder, arg: Value, filename: Text, *, header: Flag | None 
         frame: Frame = expect(b, arg, "`arg` of `write`", Matrix, Frame)
         b.host("files.writing.frame", [], frame.handle, filename, header=with_header)
         types, schema = frame.known.types, frame.schema
-    write = _Write(filename.template, b.block, b.ownership.trip_start, types, schema)
+    write = _Write(filename.template, b.block, b.ownership.trip_start, types, schema, sparsity)
     b.notes.setdefault(_Write, []).append(write)
 
 
