@@ -3,7 +3,7 @@
     python benchmarks/cluster.py [--only workloads,trips,memory] [--workers N] [--rows N] [--repeats N]
 
 `workloads` times four functions beside plain `dask.array`, on the same persisted partitions. `trips` counts
-what an iterative regression moves. `memory` runs a regression script on a file four times the workers' memory.
+what an iterative regression moves. `memory` runs a regression on a file four times the workers' memory.
 """
 
 import argparse
@@ -121,9 +121,8 @@ def trips(client, options):
         X, y = partitions(rows)
         first, second = (np.array(measured(client, jitted, (X, y, count), 2)) for count in (few, many))
         seconds, tasks, moved = (second - first) / (many - few)
-        print(
-            f"a trip of CG on {X.nbytes / MIB:.0f} MiB: {seconds * 1e3:.0f} ms, {tasks:.0f} tasks, {moved / 1024:.1f} KiB between workers"
-        )
+        cost = f"{seconds * 1e3:.0f} ms, {tasks:.0f} tasks, {moved / 1024:.1f} KiB between workers"
+        print(f"a trip of CG on {X.nbytes / MIB:.0f} MiB: {cost}")
     print(next(line for line in jitted.explain(X, y, many).splitlines() if "per trip" in line).strip(" ="))
 
 

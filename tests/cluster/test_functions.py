@@ -144,6 +144,22 @@ def test_indexing_by_labels_stays_within_partitions():
     assert "gathered" not in check(by_label, X, labels, v)
 
 
+def test_a_chain_of_products_is_not_ordered_again_for_one_partition():
+    def chained(A, B):
+        return np.linalg.multi_dot([A, B, B.T, A])
+
+    A, B = X[:10, :10], X[:30, :10].T
+    assert_close(fusile.jit(chained)(*(da.from_array(each, (4, -1)) for each in (A, B))), chained(A, B))
+
+
+def test_a_view_as_wider_elements_may_start_at_any_byte():
+    def positions(A):
+        return np.flatnonzero(A[1] > 0), np.nonzero(A > 0)
+
+    A = X.ravel()[:189].reshape(3, 3, 21)
+    assert_close(fusile.jit(positions)(da.from_array(A, (1, -1, -1))), positions(A))
+
+
 def test_indexing_other_rows():
     def picked(X, labels):
         return X[np.array([5, 400, 5])], X[(np.arange(len(X)) + labels) % len(X)]

@@ -45,7 +45,7 @@ class Files:
         """The results of a `host.call`, with a `Value` for a matrix; or None to let the driver make it."""
         if routine == "files.reading.dense_matrix":
             value = self._read(operands[0], **keywords)
-            return value and [value]
+            return None if value is None else [value]
         if routine.startswith("files.writing."):
             self._release(operands[-1])
         if routine == "files.writing.matrix" and isinstance(operands[0], Window):
@@ -113,7 +113,7 @@ class Files:
         session, end = self._session, file.stamp[0]
         count = self._partitions(max(size, end), file.rows)
         spans = tuple(np.linspace(file.first_byte, end, count + 1, dtype=np.int64).tolist())
-        name, counting, layer = graphs.new_name("read"), graphs.new_name("count"), {}
+        name, counting, layer = graphs.new_name("read"), graphs.new_name("count"), dict[Any, Any]()
         for number, span in enumerate(itertools.pairwise(spans)):
             layer[name, number, 0] = Task((name, number, 0), file.parse, *span)
             layer[counting, number] = Task((counting, number), reading.row_count, TaskRef((name, number, 0)))

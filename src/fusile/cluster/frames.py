@@ -69,11 +69,12 @@ class Frame:
 
     def window(self, access: View | Table) -> Window:
         (memory, start), dtype = self.item(access.buffer), dtype_of(access)
+        first, skew = divmod(start, dtype.itemsize)
         if isinstance(access, Table):
-            return Window(memory, start // dtype.itemsize, (), (), dtype, is_table=True)
+            return Window(memory, first, (), (), dtype, is_table=True, skew=skew)
         origin, strides = _addressing(access)
-        offset = start // dtype.itemsize + self.integer(origin)
-        return Window(memory, offset, self.integers(access.shape), self.integers(strides), dtype)
+        layout = first + self.integer(origin), self.integers(access.shape), self.integers(strides)
+        return Window(memory, *layout, dtype, skew=skew)
 
     def form(self, form: Any, shape: tuple[int, ...]) -> Any:
         """With windows for views. A scalar that is not known is one too, over the statement's `shape`."""

@@ -86,7 +86,7 @@ class _Variants(hosted.Variants):
             thing for guard, thing in zip(guards, objects) if isinstance(guard, sig.Array) and guard.undo
         )
         saved = [(thing, thing.copy()) for thing in undone if inputs.original(thing) is thing]
-        session = Session(Cluster(), self.options)
+        session = Session(Cluster(), self.options.threads)
         interpreter, bound = Interpreter(record.program, session), Bound(inputs, session)
         try:
             left = _run(interpreter, record.signature, objects, bound)
@@ -137,7 +137,7 @@ class ClusterFunction:
             if isinstance(refusal, WillRaise):
                 return f"{name}: Python runs this call, to raise its error ({why})"
             return f"{name}: does not compile whole ({why}); dask.array runs what lies between its pipelines"
-        session = Session(None, self._options, logs=True)
+        session = Session(None, logs=True)
         rehearsal, bound = (
             explaining.Rehearsal(_lowered(trace, self._options), session),
             Bound(inputs, session),

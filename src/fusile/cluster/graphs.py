@@ -17,7 +17,6 @@ from fusile.cluster import tasks
 from fusile.cluster.outlining import Extent, Outliner
 from fusile.cluster.values import SMALL, Blocks, Rows, Statement, Value, ancestry
 from fusile.cluster.windows import Number, mapped
-from fusile.options import Options
 
 FAN_IN = 16
 
@@ -110,7 +109,7 @@ class Inputs:
         if key not in self._inputs:
             self._inputs[key] = blocks or value
             self.sources += filter(None, [blocks])
-        return self.described(value, list(self._inputs).index(key), blocks and blocks.item)  # type: ignore[arg-type]
+        return self.described(value, list(self._inputs).index(key), blocks.item if blocks else None)
 
     def nodes(self, partition: int) -> list[Any]:
         def node(source: Blocks | Value) -> Any:
@@ -136,7 +135,7 @@ def _statement(value: Value) -> Statement:
     return value.statement
 
 
-def build(wanted: Iterable[Value], options: Options) -> list[Pass]:
+def build(wanted: Iterable[Value], threads: int | None) -> list[Pass]:
     """Give these values `blocks`, and any others that the tasks store on the way."""
     needed = dict.fromkeys(value for value in wanted if value.statement)
     levels: dict[Value, int] = {}
@@ -171,13 +170,13 @@ def build(wanted: Iterable[Value], options: Options) -> list[Pass]:
         if _statement(results[0]).rows is None:
             _add_stage(members, results)
         else:
-            passes.append(_add_pipeline(members, results, options))
+            passes.append(_add_pipeline(members, results, threads))
     for value in needed:
         value.statement = None
     return passes
 
 
-def _add_pipeline(members: list[Value], results: list[Value], options: Options) -> Pass:
+def _add_pipeline(members: list[Value], results: list[Value], threads: int | None) -> Pass:
     rows = _statement(results[0]).rows
     assert rows is not None
     results = sorted(results, key=lambda each: (each.split is not None, each.serial))
@@ -189,7 +188,7 @@ def _add_pipeline(members: list[Value], results: list[Value], options: Options) 
             return inputs.operand(given)
         return inputs.extent(given) if isinstance(given, Extent) else given
 
-    program, arguments = outliner.program(options), tuple(map(argument, outliner.arguments))
+    program, arguments = outliner.program(threads), tuple(map(argument, outliner.arguments))
     shapes, position = tuple(map(inputs.described, results)), results[-1].position
     shared = inputs.share(
         tasks.Pipeline(program, arguments, tuple(inputs.constants), shapes, len(partials), count, position)

@@ -38,7 +38,7 @@ def _survey(array: Any, look: Any) -> Any:
     """What `look` says of each chunk. It takes a pass, so it is remembered under the array's name."""
     if array.name not in _surveys:
         found = np.empty(array.numblocks, object)
-        found.flat = dask.compute(*map(dask.delayed(look), array.to_delayed().flat))
+        found.flat[:] = dask.compute(*map(dask.delayed(look), array.to_delayed().flat))
         _surveys[array.name] = found
         for stale in list(_surveys)[:-_MOST_SURVEYS]:
             del _surveys[stale]
@@ -78,15 +78,11 @@ class Inputs:
     def original(self, seen: Any) -> Any:
         return next((thing for thing, stand_in in self._stand_ins.values() if stand_in is seen), seen)
 
-    @property
-    def has_any(self) -> bool:
-        return bool(self._inputs)
-
     def _stand_in(self, array: Any) -> Any:
         meta = array._meta
         if array.dtype not in matching.DTYPES and not matching.is_bfloat16(array.dtype):
             return array
-        if scipy.sparse.issparse(meta) and meta.format == "csr" and array.ndim == 2:
+        if isinstance(meta, scipy.sparse.csr_array | scipy.sparse.csr_matrix) and array.ndim == 2:
             return self._sparse(array)
         if type(meta) is not np.ndarray and not isinstance(meta, np.generic):
             return array

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 
 from fusile.cluster import arrays, graphs, trips
 from fusile.cluster.frames import Frame, Pointer
-from fusile.cluster.outlining import key_of, program_of
+from fusile.cluster.outlining import program_of
 from fusile.cluster.splitting import localise
 from fusile.cluster.tasks import Program
 from fusile.cluster.values import Blocks, Memory, Rows, Split, Value
@@ -24,9 +24,9 @@ from fusile.cluster.windows import dense_strides
 from fusile.dialects import array
 from fusile.dialects.analysis import Aliases, effects, host_function
 from fusile.dialects.array import BufferType, ScalarType, View, dtype_of
+from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
 from fusile.operations import INT64
-from fusile.options import Options
 from fusile.passes.split.costs import STATEMENTS
 from fusile.passes.split.liveness import Liveness, defined_in, sources_of
 from fusile.passes.split.outlining import Boundary, WayOut, boundary_of_trips, outline
@@ -38,6 +38,7 @@ _FEW_TRIPS = 16  # the driver takes so many, and fetches just the rows that they
 
 class LoopPart(NamedTuple):
     boundary: Boundary
+    written: tuple[SSAValue, ...]  # the arguments whose memory it may write to
     program: Program  # of a counted loop, it takes the trip at which to stop last
 
 
@@ -51,18 +52,19 @@ def _boundary(op: array.LoopOp, liveness: Liveness) -> Boundary:
     return boundary._replace(ways_out=(*boundary.ways_out, *ways))
 
 
-def _part(op: array.LoopOp, exits: Sequence[sig.Exit], liveness: Liveness, options: Options) -> LoopPart:
+def _part(op: array.LoopOp, exits: Sequence[sig.Exit], liveness: Liveness, threads: int | None) -> LoopPart:
     boundary = _boundary(op, liveness)
     function: Any = op
     while function.parent_op().parent_op() is not None:
         function = function.parent_op()
+    aliases, writes = Aliases(function), effects(op).writes
+    buffers = (each for each in boundary.arguments if isinstance(each.type, BufferType))
+    written = tuple(each for each in buffers if any(aliases.may_alias(each, w.buffer) for w in writes))
     stop = Block(arg_types=[ScalarType.of(INT64)]).args
     raising = [
         replace(each, finish=functools.partial(trips.take_exit, number)) for number, each in enumerate(exits)
     ]
-    module, interface = outline(
-        boundary._replace(arguments=(*boundary.arguments, *stop)), raising, Aliases(function)
-    )
+    module, interface = outline(boundary._replace(arguments=(*boundary.arguments, *stop)), raising, aliases)
     entry = host_function(module).body.block
     copy = next(each for each in entry.ops if isinstance(each, array.LoopOp))
     if copy.form.trips is not None:
@@ -71,7 +73,9 @@ def _part(op: array.LoopOp, exits: Sequence[sig.Exit], liveness: Liveness, optio
         way_out = sig.Exit((), finish=functools.partial(trips.take_exit, check.form.exit))
         check.form = check.form._replace(exit=len(interface.exits))
         interface = interface._replace(exits=(*interface.exits, way_out))
-    return LoopPart(boundary, program_of(key_of(f"{module}{interface}", options), module, interface, options))
+    return LoopPart(
+        boundary, written, program_of(f"{module}{interface}", lambda: (module, interface), threads)
+    )
 
 
 def _is_split(item: Any) -> bool:
@@ -118,23 +122,22 @@ def run(
 ) -> tuple[WayOut, list[Any]]:
     """The trips that are left. The counter and the carried values are in the frame."""
     if op not in parts:
-        parts[op] = _part(op, exits, liveness, frame.session.options)
-    boundary, program = parts[op]
+        parts[op] = _part(op, exits, liveness, frame.session.threads)
+    boundary = parts[op].boundary
     items = [frame.resolved(frame.item(value)) for value in boundary.arguments]
     stop = 0 if op.form.trips is None else frame.integer(op.form.trips)
     if runs_on_workers(frame, op, liveness):
         number, values = _Remote(frame, op, parts[op], items).run(stop)
     else:
-        number, values = _on_driver(frame, boundary, program, items, stop)
+        number, values = _on_driver(frame, parts[op], items, stop)
     return boundary.ways_out[number], values
 
 
-def _on_driver(
-    frame: Frame, boundary: Boundary, program: Program, items: list[Any], stop: int
-) -> tuple[int, list[Any]]:
+def _on_driver(frame: Frame, part: LoopPart, items: list[Any], stop: int) -> tuple[int, list[Any]]:
+    boundary, _, program = part
     session, memories = frame.session, [item.memory for item in items if isinstance(item, Pointer)]
     localise(session, memories)
-    for memory in _written(frame, boundary.ops[0]):
+    for memory in _written(frame, part):
         session.writable(memory)
 
     def argument(value: SSAValue, item: Any) -> Any:
@@ -162,29 +165,26 @@ def _placeholder(value: SSAValue) -> Any:
 
 def _plain(index: Poly) -> Poly:
     """Without the copies that the front end has made to note bounds on."""
-    op = getattr(index.atom, "owner", None)
-    is_copy = isinstance(op, array.ApplyOp) and op.form.operation == "positive"
-    return _plain(Poly.of(op.form.operands[0])) if is_copy and op.operands else index
+    op = index.atom.owner if isinstance(index.atom, SSAValue) else None
+    if isinstance(op, array.ApplyOp) and op.form.operation == "positive":
+        (copied,) = op.form.operands
+        return index if isinstance(copied, Literal) else _plain(Poly.of(copied))
+    return index
 
 
 def _root(buffer: SSAValue) -> SSAValue:
     return next(sources_of([buffer]))
 
 
-def _written(frame: Frame, op: Operation) -> list[Memory]:
-    """Of the memories that exist before the loop. A buffer that is chosen inside it may be any of them."""
-    roots = [_root(access.buffer) for access in effects(op).writes]
-    if any(not isinstance(root.owner, array.AllocOp) and op.is_ancestor(root.owner) for root in roots):
-        roots = [_root(value) for each in op.walk() for value in (*each.operands, *op.regions[0].block.args)]
-    items = (frame.values.get(root) for root in roots)
-    return list({item.memory: None for item in items if isinstance(item, Pointer)})
+def _written(frame: Frame, part: LoopPart) -> list[Memory]:
+    return list({pointer.memory: None for pointer in map(frame.item, part.written) if pointer is not None})
 
 
 class _Remote:
     def __init__(self, frame: Frame, op: array.LoopOp, part: LoopPart, items: list[Any]) -> None:
         self.frame, self.session, self.op, self.part, self.items = frame, frame.session, op, part, items
         self.memories = list({item.memory: None for item in items if isinstance(item, Pointer)})
-        self.written = _written(frame, op)
+        self.written = _written(frame, part)
 
     def _by_rows(self, stop: int) -> tuple[Rows | None, set[Memory]]:
         """The partitions, if the loop can follow them, and the memories where trip i touches only row i."""
@@ -218,12 +218,11 @@ class _Remote:
         aligned = {memory for memory in aligned if memory.captured().shape[:1] == (rows.total,)}
         follows = any(memory.captured() is largest for memory in aligned) and 0 < stop <= rows.total
         handed_on = sum(each.captured().nbytes for each in self.written if each not in aligned)
-        return (
-            (rows, aligned) if follows and handed_on * len(rows.counts) <= largest.nbytes else (None, set())
-        )
+        is_cheaper = handed_on * len(rows.counts) <= largest.nbytes
+        return (rows, aligned) if follows and is_cheaper else (None, set())
 
     def run(self, stop: int) -> tuple[int, list[Any]]:
-        session, (boundary, program), inputs = self.session, self.part, graphs.Inputs()
+        session, (boundary, _, program), inputs = self.session, self.part, graphs.Inputs()
         rows, aligned = self._by_rows(stop)
         session.note("each partition runs its own trips" if rows else "one task runs the loop")
         values = {
@@ -269,21 +268,25 @@ class _Remote:
                 for n, each in enumerate(stored, 1)
             ),
         ]
-        for memory, value in zip([*passed, *stored], results):
-            if not memory.is_visible:
-                memory.assign(value)
-        held, number = [session.holding(each) for each in scalars[1:]], 0
-        if len(boundary.ways_out) > 1 or any(isinstance(each, array.CheckOp) for each in self.op.walk()):
-            for value in results:
+        return self._finish(scalars, dict(zip([*passed, *stored], results)))
+
+    def _finish(self, scalars: list[Value], results: dict[Memory, Value]) -> tuple[int, list[Any]]:
+        """The first scalar is the way out. Unless that is in doubt, no task runs yet."""
+        session, ways_out, number = self.session, self.part.boundary.ways_out, 0
+        way, *held = map(session.holding, scalars)
+        written = {memory: session.holding(value) for memory, value in results.items()}
+        if len(ways_out) > 1 or any(isinstance(each, array.CheckOp) for each in self.op.walk()):
+            for value in results.values():
                 value.is_carried = True
-            session.fetch(scalars)
-            number = int(self.frame.resolved(session.holding(scalars[0])))
-        for memory, value in zip([*passed, *stored], results):
+            number = int(self.frame.resolved(way))
+        localise(session, [result for memory, result in written.items() if memory.is_visible])
+        for memory, result in written.items():
             if memory.is_visible:
-                localise(session, [result := session.holding(value)])
                 session.writable(memory)[...] = result.readable()
-        first = sum(len(way.values) for way in boundary.ways_out[:number])
-        return number, held[first : first + len(boundary.ways_out[number].values)]
+            else:
+                memory.assign(result.captured())
+        first = sum(len(each.values) for each in ways_out[:number])
+        return number, held[first : first + len(ways_out[number].values)]
 
     def _tasks(
         self, loop: trips.Loop, inputs: graphs.Inputs, rows: Rows | None, stop: int, is_chained: bool

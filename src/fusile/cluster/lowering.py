@@ -9,8 +9,10 @@ from fusile.parts import part_code, run_stages
 from fusile.runtime.parts import PartCode
 
 
-def machine_code(stored: bytes, options: Options) -> PartCode:
+def machine_code(stored: bytes) -> PartCode:
+    """`represent` has seen the whole program. Here it would assume the size of one partition."""
     module, interface = snapshot.loads(zlib.decompress(stored))
-    settings = settings_for(options)
-    run_stages(module, settings, "infer", "ukernels")
+    settings = settings_for(Options())
+    run_stages(module, settings, "infer", "algebra")
+    run_stages(module, settings, "fuse", "ukernels")
     return part_code(module, interface, settings)

@@ -8,7 +8,7 @@ import hashlib
 import math
 import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,13 +26,12 @@ from fusile.dialects.forms import Literal, form_text
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.frontends.facts import SMALL_EXTENT
 from fusile.operations import INT64, identity
-from fusile.options import Options
 from fusile.passes.split.outlining import Boundary, WayOut, outline
 from fusile.runtime.parts import Interface
 from fusile.runtime.scripts.request import TINY_EXTENT
 
 _FEWEST_LIKELY_ROWS = 1 << 14  # so that code for tiny partitions suits large ones too
-_programs: dict[str, tasks.Program] = {}
+_snapshots: dict[str, bytes] = {}
 
 
 class Extent(NamedTuple):
@@ -45,12 +44,13 @@ class Extent(NamedTuple):
         return (self.rows.starts if self.is_start else self.rows.counts)[partition]
 
 
-def program_of(key: str, module: ModuleOp, interface: Interface, options: Options) -> tasks.Program:
-    return tasks.Program(key, zlib.compress(snapshot.dumps(module, interface)), options)
-
-
-def key_of(text: str, options: Options) -> str:
-    return hashlib.blake2b(f"{text}{options!r}".encode(), digest_size=16).hexdigest()
+def program_of(
+    text: str, make: Callable[[], tuple[ModuleOp, Interface]], threads: int | None
+) -> tasks.Program:
+    """`text` stands for all that the part is made of."""
+    if (key := hashlib.blake2b(text.encode(), digest_size=16).hexdigest()) not in _snapshots:
+        _snapshots[key] = zlib.compress(snapshot.dumps(*make()))
+    return tasks.Program(key, _snapshots[key], threads)
 
 
 class Outliner:
@@ -70,7 +70,7 @@ class Outliner:
         for member in members:
             self._statement(member)
 
-    def module(self) -> tuple[ModuleOp, Interface]:
+    def _module(self) -> tuple[ModuleOp, Interface]:
         self._entry.add_ops([*self._shapes, *self._ops])
         notes = (DictionaryAttr({key: IntegerAttr(n, 64) for key, n in note.items()}) for note in self._notes)
         main = func.FuncOp(
@@ -79,10 +79,8 @@ class Outliner:
         way_out = WayOut(None, tuple(self._buffers[each] for each in self._results))
         return outline(Boundary(tuple(self._ops), tuple(self._entry.args), (way_out,)), (), Aliases(main))
 
-    def program(self, options: Options) -> tasks.Program:
-        if (key := key_of(self._text(), options)) not in _programs:
-            _programs[key] = program_of(key, *self.module(), options)
-        return _programs[key]
+    def program(self, threads: int | None) -> tasks.Program:
+        return program_of(self._text(), self._module, threads)
 
     def _text(self) -> str:
         ops = [*self._shapes, *self._ops]
@@ -204,8 +202,9 @@ class Outliner:
         return sum(terms, self._offset(operand.offset))
 
     def _statement(self, value: Value) -> None:
-        assert value.statement is not None and value.statement.rows is not None
+        assert value.statement is not None
         kind, (window, *rest), rows, combine = value.statement
+        assert rows is not None
         kinds = Window | Ramp | Number | np.generic
         operands = mapped(tuple(rest), lambda each: self._operand(each, rows), kinds)
         fill = Literal(identity(combine, value.dtype)) if kind == tasks.SCATTER and combine else None

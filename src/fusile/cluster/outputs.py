@@ -8,7 +8,6 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
-import scipy.sparse
 from dask.task_spec import Task, TaskRef
 
 from fusile.cluster import arrays, graphs
@@ -16,7 +15,7 @@ from fusile.cluster.frames import Frame, Pointer
 from fusile.cluster.inputs import Bound
 from fusile.cluster.session import Session
 from fusile.cluster.splitting import localise
-from fusile.cluster.values import SMALL, Memory
+from fusile.cluster.values import SMALL, Memory, Rows
 from fusile.cluster.windows import Window
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
@@ -60,9 +59,8 @@ def leaves_of(
                 )
                 if pointer is None:
                     return None
-                window = Window(
-                    pointer.memory, pointer.start // leaf.dtype.itemsize, shape, strides, leaf.dtype
-                )
+                first, skew = divmod(pointer.start, leaf.dtype.itemsize)
+                window = Window(pointer.memory, first, shape, strides, leaf.dtype, skew=skew)
                 return _array(session, window, bound.original(pointer.memory), matching.live_dtype(leaf))
             case sig.Number(dtype, python):
                 item = next(items)
@@ -82,7 +80,7 @@ def _array(session: Session, window: Window, original: Any, dtype: Any) -> Any:
     if original is not None and is_whole and window.is_dense and dtype == original.dtype:
         return original
     if memory.is_local and not is_dask_array(original):
-        cells = memory.cells if memory.is_visible else memory.writable()
+        cells = memory.readable() if memory.is_visible else memory.writable()
         return window.over(cells).view(dtype)
     array = arrays.window_array(session, replace(window, of=memory.captured()))
     return array if array.dtype == dtype else array.view(dtype)
@@ -101,25 +99,13 @@ def _matrix(session: Session, class_name: str, *members: Any) -> Any:
     if not any(map(is_dask_array, members)):
         return matrix_of(class_name, *members)
     data, shape = members[0], members[3:] or members[0].shape
-    meta = (
-        np.empty((0, 0), data.dtype)
-        if class_name == "matrix"
-        else getattr(scipy.sparse, class_name)((0, 0), dtype=data.dtype)
-    )
-    entries = session.partitionings.get(data.size)
-    rows = entries.of if entries and class_name[:3] in ("csr", "csc") and len(members) > 1 else None
-    if (
-        rows is None
-        or entries is None
-        or [getattr(each, "chunks", None) for each in members[:3]]
-        != [(entries.counts,)] * 2 + [((*rows.counts[:-1], rows.counts[-1] + 1),)]
-    ):
+    meta = np.empty((0, 0), data.dtype)
+    meta = meta if class_name == "matrix" else matrix_of(class_name, meta)
+    rows = _rows_of(session, members[:3]) if class_name.startswith(("csr", "csc")) else None
+    if rows is None:
         return da.from_delayed(dask.delayed(matrix_of)(class_name, *members), shape, meta=meta)
-    name, by_rows, sources = (
-        graphs.new_name(class_name),
-        class_name[2] == "r",
-        [*map(arrays.blocks_of, members[:3])],
-    )
+    name, by_rows = graphs.new_name(class_name), class_name.startswith("csr")
+    sources = [*map(arrays.blocks_of, members[:3])]
     keys = [(name, number, 0) if by_rows else (name, 0, number) for number in range(len(rows.counts))]
     layer = {
         key: Task(key, partitions.compressed_chunk, class_name, count, shape[by_rows], *map(TaskRef, parts))
@@ -127,6 +113,15 @@ def _matrix(session: Session, class_name: str, *members: Any) -> Any:
     }
     chunks = (rows.counts, (shape[1],)) if by_rows else ((shape[0],), rows.counts)
     return da.Array(graphs.graph_of(name, layer, sources), name, chunks, meta=meta)
+
+
+def _rows_of(session: Session, compressed: Sequence[Any]) -> Rows | None:
+    """The partitions of an input, if `data`, `indices` and `indptr` are cut as its own are."""
+    entries = session.partitionings.get(compressed[0].size)
+    if entries is None or (rows := entries.of) is None:
+        return None
+    expected = [(entries.counts,), (entries.counts,), ((*rows.counts[:-1], rows.counts[-1] + 1),)]
+    return rows if [getattr(each, "chunks", None) for each in compressed] == expected else None
 
 
 def as_dask(result: Any, given: Sequence[Any]) -> Any:

@@ -74,7 +74,7 @@ def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
     from fusile.cluster.trips import Left
 
     (cluster := connection.Cluster()).check()
-    session = Session(cluster, settings.options, logs=explains(settings, "cluster"))
+    session = Session(cluster, settings.options.threads, logs=explains(settings, "cluster"))
     kind = Interpreter if session.log is None else explaining.Recording
     interpreter = kind(program, session, Files(session, cluster))
     inputs: list[Any] = [{}] * len(program.functions["main"].args)

@@ -14,7 +14,6 @@ from fusile.cluster.graphs import Pass
 from fusile.cluster.values import SMALL, Blocks, Memory, Rows, Value, ancestry
 from fusile.errors import Position
 from fusile.operations import DType
-from fusile.options import Options
 from fusile.runtime.cluster.connection import Cluster
 
 _NARROW = 4  # a value this many times smaller than what it is computed from is cheap to keep
@@ -36,8 +35,8 @@ def _is_recomputed(value: Value) -> bool:
 class Session:
     """Without a `cluster` it is a rehearsal: nothing runs, and every result is zeros."""
 
-    def __init__(self, cluster: Cluster | None, options: Options, *, logs: bool = False) -> None:
-        self.cluster, self.options = cluster, options
+    def __init__(self, cluster: Cluster | None, threads: int | None = None, *, logs: bool = False) -> None:
+        self.cluster, self.threads = cluster, threads
         self.log: list[Pass | Handover] | None = [] if logs else None
         self.position: Position | None = None
         self.partitionings: dict[int, Rows] = {}  # by their totals
@@ -91,7 +90,7 @@ class Session:
         return memory.writable()
 
     def build(self, values: Iterable[Value]) -> None:
-        passes = graphs.build(values, self.options)
+        passes = graphs.build(values, self.threads)
         if self.log is not None:
             self.log += passes
 

@@ -68,7 +68,8 @@ def _captured(session: Session, window: Window) -> Window:
         return window
     if window.is_table:
         cells = cells_of(session, window.of)
-        return replace(window, of=Value.known(cells.view(window.dtype)))
+        table = replace(window, offset=0).over(cells).memory
+        return replace(window, of=Value.known(table.copy()), skew=0)
     return arrays.repacked(session, window)
 
 
@@ -151,7 +152,9 @@ class _Splitter:
         if kind == SCATTER:
             return self._scatter(target, rest, label, rows)
         if kind == MAP and rest[0] == "gather":
-            rest[1] = self._table(*rest[1], target.shape, label, rows), rest[1][1]
+            table, offsets = rest[1]
+            own = self._own_rows(table, offsets, label, rows) if table.of.split else None
+            rest[1] = own or self._replicated(table), offsets
         return self._on_partitions(kind, (target, *rest), rows, rest[0] if kind == REDUCE else "add")
 
     def _defer(self, statement: Statement) -> Value:
@@ -246,14 +249,12 @@ class _Splitter:
 
     # Tables
 
-    def _own_rows(
-        self, table: Window, offsets: Any, shape: tuple[int, ...], label: int, rows: Rows
-    ) -> Window | None:
+    def _own_rows(self, table: Window, offsets: Any, label: int, rows: Rows) -> Window | None:
         """The table, split, if each row addresses only its own row of it, as in `a[arange(n), labels]`."""
         value: Value = table.of
         if value.shape[:1] != (rows.total,) or not (isinstance(offsets, Window) and offsets.of.knows_rows):
             return None
-        inner, axes = math.prod(value.shape[1:]), tuple(range(len(shape)))
+        shape, inner, axes = offsets.shape, math.prod(value.shape[1:]), tuple(range(len(offsets.shape)))
         starts = Ramp(-table.offset, shape, tuple(inner if axis == label else 0 for axis in axes))
         target = Window.dense(Value(INT64, shape), shape)
         within = replace(target, of=self.result(MAP, (_temporary_for(target), "subtract", (offsets, starts))))
@@ -268,16 +269,11 @@ class _Splitter:
             return None
         return replace(table, of=arrays.resplit(self.session, value, Split(0, rows)))
 
-    def _table(self, table: Window, offsets: Any, shape: tuple[int, ...], label: int, rows: Rows) -> Window:
-        return (table.of.split and self._own_rows(table, offsets, shape, label, rows)) or self._replicated(
-            table
-        )
-
     def _scatter(self, table: Window, rest: list[Any], label: int, rows: Rows) -> Value:
         operation, offsets, _ = rest
         combine, earlier = _COMBINING.get(operation), table.of
         is_small = earlier.split is None and earlier.nbytes <= SMALL
-        if not (combine and is_small) and (own := self._own_rows(table, offsets, offsets.shape, label, rows)):
+        if not (combine and is_small) and (own := self._own_rows(table, offsets, label, rows)):
             return self._defer(Statement(SCATTER, (own, *rest), rows))
         if combine is None or earlier.is_blank:
             uncut = mapped(tuple(rest), lambda each: replace(each, cut=None), Window | Ramp)
@@ -309,7 +305,11 @@ class _Splitter:
         cuts = {Role.ROW: entries.family, Role.ENTRY: entries}
 
         def cut(window: Window, role: Role) -> Window:
-            return self._aligned(window, 0, cuts[role]) if role in cuts else self._replicated(window)
+            return (
+                self._aligned(window, 0, cuts[role])
+                if role in cuts
+                else self._replicated(self._by_rows(window))
+            )
 
         first, *roles = ROLES[kind]
         pattern = replace(whole(own), cut=0), cut(columns, Role.ENTRY), True

@@ -5,7 +5,7 @@ import math
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,6 @@ import numpy as np
 from fusile.cluster.windows import Cells, Number, Ramp, Window, mapped
 from fusile.errors import Position
 from fusile.operations import REDUCTIONS, DType
-from fusile.options import Options
 from fusile.runtime import cache, catalog
 from fusile.runtime.buffers import Buffer
 from fusile.runtime.cluster.connection import require_version, task_threads
@@ -35,7 +34,7 @@ class Program:
 
     key: str
     snapshot: bytes
-    options: Options
+    threads: int | None = None  # the most that a task may take
     version: str = __version__
 
     def part(self, threads: int) -> Part:
@@ -57,13 +56,14 @@ class Program:
             return code
         from fusile.cluster.lowering import machine_code
 
-        code = machine_code(self.snapshot, self.options)
+        code = machine_code(self.snapshot)
         cache.write(key, pickle.dumps(code))
         return code
 
     def __call__(self, partitions: int, arguments: Sequence[Any]) -> list[Any]:
         """The number of the way out, and its values."""
-        part = self.part(min(task_threads(partitions), self.options.threads or math.inf))  # type: ignore[type-var, arg-type]
+        threads = task_threads(partitions)
+        part = self.part(min(threads, self.threads or threads))
         words = [each.item() if type(each) is np.int64 else each for each in arguments]
         left = part(*words)
         if left is None:
@@ -168,10 +168,7 @@ def perform(kind: str, form: tuple[Any, ...], cells_of: Callable[[Any], Cells]) 
         statements.elementwise(target, rest[0], *rest[1])
     elif kind == REDUCE:
         shape = [1 if axis in rest[2] else extent for axis, extent in enumerate(form[0].shape)]
-        statements.reduce(
-            Buffer(cells_of(form[0].of)).moved(form[0].offset, form[0].dtype).view(0, shape, form[0].strides),
-            *rest,
-        )
+        statements.reduce(live(replace(form[0], shape=tuple(shape))), *rest)
     else:
         routines: dict[str, Any] = {
             MATMUL: statements.matmul,

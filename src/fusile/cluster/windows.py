@@ -34,6 +34,7 @@ class Window:
     dtype: np.dtype[Any]
     is_table: bool = False  # any element may be addressed, from `offset` on
     cut: int | None = None  # the axis of which each task takes its own part
+    skew: int = 0  # bytes, where `dtype` is not the array's own and starts within one of its elements
 
     @staticmethod
     def dense(of: Any, shape: tuple[int, ...]) -> Window:
@@ -74,7 +75,7 @@ class Window:
         """The same elements, in an array that has just those and the moving axes."""
         strides = dict(zip(self.moving, dense_strides(self.shape_along(self.moving))))
         return replace(
-            self, of=of, offset=0, strides=tuple(strides.get(n, 0) for n in range(len(self.shape)))
+            self, of=of, offset=0, skew=0, strides=tuple(strides.get(n, 0) for n in range(len(self.shape)))
         )
 
     def places(self, shape: Sequence[int]) -> Places | None:
@@ -98,7 +99,8 @@ class Window:
 
     def over(self, cells: Cells) -> Any:
         """As the statements of `targets.reference` take it."""
-        buffer = Buffer(cells).moved(self.offset, self.dtype)
+        start = Buffer(cells.view(np.uint8), self.skew) if self.skew else Buffer(cells)
+        buffer = start.moved(self.offset, self.dtype)
         return buffer if self.is_table else buffer.view(0, self.shape, self.strides)
 
 

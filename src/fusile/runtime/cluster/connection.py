@@ -1,12 +1,15 @@
 """Starts, joins and checks Dask clusters, and submits tasks to whichever scheduler is in use."""
 
+import asyncio
 import contextlib
 import functools
 import logging
+import signal
 import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from multiprocessing import resource_tracker
 from typing import Any
 
 from fusile.errors import ClusterError
@@ -14,6 +17,11 @@ from fusile.version import __version__
 
 PATIENCE = 5  # seconds, for a scheduler to answer and for its first worker
 _KEPT_SHARE = 0.4  # of the workers' memory; at 0.6 Dask starts to spill
+_LOCAL_SETTINGS = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+}
 
 _checked: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
@@ -131,12 +139,21 @@ class Cluster:
         return self._client.gather([futures[key] for key in awaited]), {key: futures[key] for key in stored}
 
 
+async def _greet(address: str) -> None:
+    """A client waits for ever on a port that accepts a connection and says nothing."""
+    from distributed import Security
+    from distributed.comm import connect
+
+    (await connect(address, PATIENCE, **Security().get_connection_args("client"))).abort()
+
+
 @contextlib.contextmanager
 def joined(address: str) -> Iterator[Any]:
     """A client of the scheduler at this address."""
     from distributed import Client
 
     try:
+        asyncio.run(asyncio.wait_for(_greet(address), PATIENCE))
         client = Client(address, timeout=PATIENCE)
     except (OSError, ValueError, TimeoutError) as error:
         cause = error if isinstance(error, ValueError) else f"it did not answer within {PATIENCE} seconds"
@@ -166,25 +183,32 @@ def local_cluster(
         raise ClusterError(f"{memory!r} is not an amount of memory, such as 4GB") from None
     threads = threads or CPU_COUNT
     workers = workers or nprocesses_nthreads(threads)[0]
-    with (
-        tempfile.TemporaryDirectory(prefix="fusile-cluster-", ignore_cleanup_errors=True) as scratch,
-        dask.config.set(
-            {
-                "temporary-directory": scratch,
-                "distributed.scheduler.http.routes": [],
-                "distributed.worker.profile.enabled": False,
-            }
-        ),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=max(1, threads // workers),
-            memory_limit=limit,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",  # with None, Dask still serves HTTP, and on every interface
-            scheduler_kwargs={"dashboard": False},
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster) as client,
-    ):
-        yield client
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="fusile-", ignore_cleanup_errors=True)
+        )
+        stack.enter_context(dask.config.set(_LOCAL_SETTINGS | {"temporary-directory": scratch}))
+        with _deaf_to_ctrl_c():
+            cluster = LocalCluster(
+                n_workers=workers,
+                threads_per_worker=max(1, threads // workers),
+                memory_limit=limit,
+                processes=True,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",  # with None, Dask still serves HTTP, and on every interface
+                scheduler_kwargs={"dashboard": False},
+                silence_logs=logging.CRITICAL,
+            )
+            stack.enter_context(cluster)
+        yield stack.enter_context(Client(cluster))
+
+
+@contextlib.contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Threads and processes that start here never get it, so the driver alone decides how they end."""
+    resource_tracker.ensure_running()  # which would unblock the signal
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)

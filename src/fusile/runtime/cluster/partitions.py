@@ -22,7 +22,7 @@ def survey(chunk: Any) -> Survey:
 
 def _canonical(chunk: Any) -> Any:
     """Kernels trust the structure, and SciPy's flags may be stale, so a new matrix is checked in full."""
-    chunk = chunk if scipy.sparse.issparse(chunk) and chunk.format == "csr" else scipy.sparse.csr_array(chunk)
+    chunk = chunk if getattr(chunk, "format", None) == "csr" else scipy.sparse.csr_array(chunk)
     matrix = scipy.sparse.csr_array((chunk.data, chunk.indices, chunk.indptr), chunk.shape)
     matrix.check_format(full_check=True)
     if not matrix.has_canonical_format:

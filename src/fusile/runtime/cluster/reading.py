@@ -175,7 +175,7 @@ def matrix_file(source: Source, kind: str) -> MatrixFile | None:
 
 def _csv_file(source: Source, path: str, stamp: tuple[int, int], kind: str) -> CsvFile | None:
     from fusile.runtime.files.csv import layout as layouts
-    from fusile.runtime.files.csv import reading, tables
+    from fusile.runtime.files.csv import reading, styles
 
     described, encoding = source.meta, reading.sampled_encoding(source)
     if encoding != "utf-8-sig" or source.options.footer or not stamp[0]:
@@ -183,7 +183,7 @@ def _csv_file(source: Source, path: str, stamp: tuple[int, int], kind: str) -> C
     if described and not source.options.value_type and set(described.types) != {kind}:
         return None
     layout = layouts.plain(source, encoding) or layouts.detected(source, encoding)
-    style = tables.sample_style(layout, [kind] * layout.columns)
+    style = styles.sample_style(layout, [kind] * layout.columns)
     if style is None or not layout.sample or (described and described.columns != layout.columns):
         return None
     with open(path, "rb") as file:
