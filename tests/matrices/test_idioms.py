@@ -186,3 +186,16 @@ def test_shapes_are_checked_before_a_mask_samples_a_product():
 
     a = sp.csr_array(([1.0], ([2_999_999], [0])), shape=(3_000_000, 9))
     assert_raises(ValueError, function, a, np.ones((9, 4000)), np.ones((9, 4000)), np.array([5]))
+
+
+def test_a_variable_that_holds_matrices_of_several_kinds_or_none():
+    def function(a, v):
+        either, last = (a + a.sign()).T if v[0] > 0 else (a + a.sign()).tocoo(), None
+        for step in range(3):
+            if v[step] > 0:
+                last = a[step:]
+        return either, abs(either), last, a.sum(0) if v[1] > 0 else None
+
+    a = matrix(sp.csr_matrix)
+    compiled = assert_agrees(function, a, np.ones(3))
+    assert_agrees(compiled, a, -np.ones(3))

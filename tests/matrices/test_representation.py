@@ -87,3 +87,17 @@ def test_a_part_of_a_symmetric_matrix_is_not_symmetric():
 def test_a_matrix_made_dense_keeps_its_estimate():
     args = matrix(shape=(300, 200), messy=True), numbers((200, 64))
     assert "CSR" in assert_agrees(lambda a, m: a.toarray() @ m, *args, summed=True).explain(*args)
+
+
+def test_a_matrix_that_data_says_how_far_to_fill_stays_dense():
+    def function(x, lengths, v):
+        m = np.zeros(x.shape)
+        for i in range(len(lengths)):
+            for j in range(lengths[i]):
+                m[i, j] = x[i, j]
+        for _ in range(30):
+            v = m @ v
+        return v
+
+    args = np.ones((2000, 2000)), np.full(2000, 2000), np.ones(2000)
+    assert "sparse.compute" not in fusile.jit(function, strict=True).ir(*args, stage="represent")

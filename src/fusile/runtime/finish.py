@@ -81,6 +81,8 @@ class Assembly:
 
 def matrix_of(class_name: str, data: Any, *rest: Any) -> Any:
     """From a dense array alone, or from values, two index arrays and two extents."""
+    if data is None:  # an alternative that was not taken
+        return None
     if class_name == "matrix":
         return data.view(np.matrix)
     kind, indices = getattr(sys.modules["scipy.sparse"], class_name), rest[:2]

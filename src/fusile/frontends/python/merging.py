@@ -61,6 +61,7 @@ class Generaliser:
         self.b, self.loop = b, loop
         self.since = since  # values born from here on are out of sight after the merge
         self.parameters: list[Parameter] = []
+        self._open_unions = 0
         self._sizes: dict[tuple[Poly, ...], Parameter] = {}
 
     def _new(self, kind: Attribute, bounds: Bounds | None = None, hint: int | None = None) -> Parameter:
@@ -113,9 +114,10 @@ class Generaliser:
         if len(by_kind) > 1:
             tag = self._new(ScalarType.of(INT64), Bounds(0, len(by_kind) - 1))
             numbers: dict[DType, Parameter] = {}
-            return UnionPattern(
-                tag, {kind: self._of_kind(kind, values, numbers) for kind, values in by_kind.items()}
-            )
+            self._open_unions += 1
+            alternatives = {kind: self._of_kind(kind, values, numbers) for kind, values in by_kind.items()}
+            self._open_unions -= 1
+            return UnionPattern(tag, alternatives)
         ((kind, values),) = by_kind.items()
         return self._of_kind(kind, values, {})
 
@@ -150,9 +152,11 @@ class Generaliser:
 
     def _sparse(self, samples: list[Sparse]) -> SparsePattern:
         structures = [checking.observed(self.b, sample).structure for sample in samples]
-        data = self.pattern([sample.data for sample in samples])
+        values = [sample.data for sample in samples]
+        data = self._array(values, (0,)) if self._open_unions else self.pattern(values)
+        held = self.pattern([sample.index_arrays for sample in samples]) if self._open_unions else None
         if all(each is structures[0] for each in structures) and self._in_sight(structures[0]):
-            return SparsePattern(samples[0], data)
+            return SparsePattern(samples[0], data, held=held)
         return SparsePattern(
             samples[0],
             data,
@@ -160,6 +164,7 @@ class Generaliser:
             [self._size(extents, 0) for extents in zip(*(each.shape for each in structures))],
             frozenset(set.intersection(*(each.canonical for each in structures))),
             frozenset.intersection(*(each.likely_canonical for each in structures)),
+            held,
         )
 
     def _range(self, samples: list[Value]) -> Bounds:
@@ -253,6 +258,8 @@ def bind(b: Builder, pattern: Pattern, value: Value, bindings: Bindings) -> bool
 def _bind_sparse(b: Builder, pattern: SparsePattern, value: Sparse, bindings: Bindings) -> bool:
     structure = checking.observed(b, value).share().structure
     value.home = None  # the merged value is another name for it
+    if pattern.held is not None and not bind(b, pattern.held, value.index_arrays, bindings):
+        return False
     if pattern.indices is None:
         return structure is pattern.sample.structure and bind(b, pattern.data, value.data, bindings)
     parts = zip([pattern.data, *pattern.indices], [value.data, *index_arrays(value)])
@@ -319,12 +326,22 @@ def instantiate(
                 structure = Structure(
                     rows, columns, (height, width), structure.compressed, b.anchor(), b.place
                 )
-                structure.canonical, structure.likely_canonical = (
+                structure.canonical, structure.may_be_absent = (
                     set(pattern.canonical),
-                    pattern.likely_canonical,
+                    pattern.held is not None,
                 )
-            matrix = new_matrix(
-                b, sample.format, sample.is_matrix, structure, sample.transposed, instantiate(b, data, values)
+                structure.likely_canonical = pattern.likely_canonical
+            parts = (
+                sample.format,
+                sample.is_matrix,
+                structure,
+                sample.transposed,
+                instantiate(b, data, values),
+            )
+            matrix = (
+                new_matrix(b, *parts)
+                if pattern.held is None
+                else Sparse(*parts, instantiate(b, pattern.held, values))
             )
             return replace(matrix.share(), home=None, is_merged=True)
         case UnionPattern(tag, alternatives):

@@ -79,6 +79,8 @@ class SparsePattern:
     shape: list[Size] = field(default_factory=list)
     canonical: frozenset[bool] = frozenset()
     likely_canonical: frozenset[bool] = frozenset()
+    # In a union its arrays may be absent, so nothing can be made of them: edges bring the object's own too.
+    held: Pattern | None = None
 
 
 Pattern: TypeAlias = (

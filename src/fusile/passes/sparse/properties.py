@@ -12,10 +12,10 @@ from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Operation, SSAValue
 
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import Aliases, effects, estimate, memory_of
+from fusile.dialects.analysis import UNKNOWN_EXTENT, Aliases, effects, estimate, memory_of
 from fusile.dialects.array import Operand, Table, View
-from fusile.dialects.forms import Literal
-from fusile.dialects.poly import Poly, at_axes, axis, product
+from fusile.dialects.forms import Literal, values_in
+from fusile.dialects.poly import ONE, Poly, at_axes, axis, product
 from fusile.operations import UFUNCS
 from fusile.passes.products.finding import are_same, producer_of, terms_of, transposed
 
@@ -33,6 +33,12 @@ _UNKNOWN, _BEST = Properties(), Properties(0.0, True)
 
 def _size(shape: array.Shape) -> int:
     return max(1, estimate(product(shape)))
+
+
+def _is_guessed(count: Poly, shape: array.Shape) -> bool:
+    """Whether the count depends on data, and not just through a shape that it is then compared with."""
+    unknown = values_in(count, {}).keys() - values_in(shape, {}).keys()
+    return any(estimate(Poly.of(value)) == UNKNOWN_EXTENT for value in unknown)
 
 
 def _any_of(fraction: float, count: int) -> float:
@@ -94,23 +100,24 @@ class Inference:
         assert isinstance(buffer.owner, array.AllocOp)
         match op:
             case array.ScatterOp():
-                count = _size(op.form.offsets.shape) * self.sparsity(op.form.values)
+                count, share = product(op.form.offsets.shape), self.sparsity(op.form.values)
             case array.StoreOp():
-                count = self.sparsity(op.form.value)
+                count, share = ONE, self.sparsity(op.form.value)
             case array.MapOp() | array.ReduceOp() | array.MatmulOp() | sparse.ComputeOp():
                 moving = op.form.target.address().axes()
                 shape = tuple(each for number, each in enumerate(op.form.target.shape) if number in moving)
-                count = _size(shape) * self._of_statement(op)
+                count, share = product(shape), self._of_statement(op)
             case _:
                 return 1.0
         outer = op.parent_op()
-        while count and outer is not None and not outer.is_ancestor(buffer.owner):
+        while share and outer is not None and not outer.is_ancestor(buffer.owner):
             if isinstance(outer, array.LoopOp):
                 if outer.form.trips is None:
                     return 1.0
-                count *= max(1, estimate(outer.form.trips))
+                count *= outer.form.trips
             outer = outer.parent_op()
-        return count / _size(buffer.owner.form.shape)
+        whole = buffer.owner.form.shape
+        return 1.0 if share and _is_guessed(count, whole) else share * _size((count,)) / _size(whole)
 
     def _of_statement(self, op: array.MapOp | array.ReduceOp | array.MatmulOp | sparse.ComputeOp) -> float:
         if isinstance(op, array.MapOp):

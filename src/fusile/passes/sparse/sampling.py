@@ -9,7 +9,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import Aliases, effects, index_span, new_labels
+from fusile.dialects.analysis import Aliases, effects, index_span, memory_of, new_labels
 from fusile.dialects.array import Operand, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Poly, at_axes, axis
@@ -46,9 +46,7 @@ def _replace_by_samples(producer: _Producer, aliases: Aliases, labels: Iterator[
     samples = [op for op in readers if isinstance(op, sparse.ComputeOp) and _can_replace(op, producer)]
     if not samples or len(samples) < len(readers):
         return
-    early = {
-        op: _is_defined_before(op.form[2:4], producer) and _is_within(op.form.operands[0]) for op in samples
-    }
+    early = {op: _can_run_at(op, producer, aliases) for op in samples}
     sources = effects(producer).reads + (
         effects(terms.multiply).reads if (terms := terms_of(producer)) else []
     )
@@ -95,6 +93,16 @@ def _can_replace(op: sparse.ComputeOp, producer: _Producer) -> bool:
         kept = [axis(number) for number in range(len(written.shape)) if number not in producer.form.axes]
         return len(producer.form.axes) == 1 and list(written.indices) == kept
     return written == View.whole(written.buffer) and _as_rows(*factors_of(producer, source)) is not None
+
+
+def _can_run_at(sample: sparse.ComputeOp, producer: _Producer, aliases: Aliases) -> bool:
+    """Before the branches and checks in between. A merged pattern may be absent on the other paths."""
+    columns = sample.form.pattern.columns.buffer
+    return (
+        aliases.origins(columns) == {memory_of(columns)}
+        and _is_defined_before(sample.form[2:4], producer)
+        and _is_within(sample.form.operands[0])
+    )
 
 
 def _is_within(view: View) -> bool:

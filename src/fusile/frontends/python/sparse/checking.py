@@ -1,5 +1,7 @@
 """Run-time checks of a structure: that it is valid, and that its entries are in order."""
 
+from contextlib import nullcontext
+
 import numpy as np
 
 from fusile.dialects import array
@@ -111,9 +113,11 @@ def is_canonical(b: Builder, structure: Structure, transposed: bool = False) -> 
 
 def _insist(b: Builder, structure: Structure, transposed: bool, otherwise: Status) -> None:
     require_valid(b, structure)
-    if transposed not in structure.canonical:
-        with b.after(structure.anchor, structure.place):
-            b.add(array.CheckOp.of(is_canonical(b, structure, transposed), int(otherwise), ()))
+    if transposed in structure.canonical:
+        return
+    with nullcontext() if structure.may_be_absent else b.after(structure.anchor, structure.place):
+        b.add(array.CheckOp.of(is_canonical(b, structure, transposed), int(otherwise), ()))
+    if not structure.may_be_absent:
         structure.canonical.add(transposed)
 
 
@@ -121,6 +125,7 @@ def assume_canonical(b: Builder, structure: Structure, transposed: bool = False)
     """Rely on it if it is likely. An input that is not gets another program, which does not."""
     if transposed in structure.likely_canonical:
         _insist(b, structure, transposed, Status.MISS if structure.is_input else Status.RESTART)
+        return True
     return transposed in structure.canonical
 
 

@@ -41,6 +41,7 @@ class Structure:
     canonical: set[bool] = field(default_factory=set)
     likely_canonical: frozenset[bool] = frozenset()
     is_input: bool = False
+    may_be_absent: bool = False  # as one alternative of a union, which cannot be checked at `anchor`
     distinct: bool = False  # no entry is repeated, though they may be out of order
 
     @property
