@@ -21,7 +21,7 @@ from fusile.runtime.scripts import timing
 from fusile.scripts.settings import Mode, Settings
 
 _MILLISECOND = 10**9
-_LEAST_GAIN = 10 * _MILLISECOND
+_LEAST_GAIN = 10 * _MILLISECOND  # of a script's first part, which has to load LLVM and the run time
 # For code that runs once in a script, even if Python runs that script again and again.
 NEVER_WORTHWHILE = _LEAST_GAIN // 50
 # The cache repays compiling in later runs. So, up to an allowance, a part need only save a share of it now.
@@ -42,12 +42,12 @@ class Tiers:
 
     def __init__(self, plans: Sequence[Plan], identity: str, snapshot: Any, settings: Settings) -> None:
         self.identity, self.settings, self._snapshot = identity, settings, snapshot
-        self.allowance = _ALLOWANCE
+        self.allowance, self.least_gain = _ALLOWANCE, _LEAST_GAIN
         self.parts = [Tier(self, number, plan) for number, plan in enumerate(plans)]
 
     def renew_allowance(self, spent: int) -> None:
         """`spent` went on the script as a whole."""
-        self.allowance = max(_ALLOWANCE - spent, _ALLOWANCE // 4)
+        self.allowance = max(_ALLOWANCE - spent, 0)
 
     @functools.cached_property
     def compiler(self) -> Callable[[int, Sequence[Sequence[Any]]], Any]:
@@ -63,7 +63,7 @@ class Tier:
         self.is_hot = tiers.settings.mode is Mode.NATIVE
         self.is_cold = not self.is_hot
         self._tiers, self._number, self._plan = tiers, number, plan
-        self._spent, self._least_gain = 0, max(_LEAST_GAIN, plan.compile_time // _REPAID_OVER_RUNS)
+        self._spent, self._least_gain = 0, plan.compile_time // _REPAID_OVER_RUNS
         self._variants = 0
         self._words: Callable[[Sequence[Any]], list[Any]] = flattened
         self._part: Any = Part(tiers.settings.options.threads or 0)
@@ -77,8 +77,12 @@ class Tier:
         """Python is about to spend this time on the part, and expects to do that so many times in a row."""
         gain = self._spent + time * times
         self._spent += max(time, 0)
-        if gain >= self._least_gain and (debt := self._plan.compile_time - gain) <= self._tiers.allowance:
-            self._tiers.allowance -= max(debt, 0)
+        tiers = self._tiers
+        if gain < tiers.least_gain or gain < self._least_gain:
+            return
+        if (debt := self._plan.compile_time - gain) <= tiers.allowance:
+            tiers.allowance -= max(debt, 0)
+            tiers.least_gain = min(tiers.least_gain, _LEAST_GAIN // 10)
             self.is_hot, self.is_cold = True, False
 
     def __call__(self, *arguments: Any) -> list[Any] | None:

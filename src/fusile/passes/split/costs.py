@@ -18,7 +18,7 @@ PART_CALL, PYTHON_CALL = 4 * MICROSECOND, MICROSECOND
 UNKNOWN_TRIPS = 4
 
 _SCALAR, _ELEMENT_ACCESS, _STATEMENT = 100 * NANOSECOND, 250 * NANOSECOND, 3 * MICROSECOND
-_STREAMED, _INSTRUCTION, _INDEXED = 1200, 250, 10 * NANOSECOND  # for each element
+_FRESH, _STREAMED, _INSTRUCTION, _INDEXED = 1800, 1200, 250, 10 * NANOSECOND  # for each element
 _FLOAT_TERM, _INTEGER_TERM = 40, 1500  # of a product; NumPy has no BLAS for integers
 _TO_COMPILE_PART, _TO_COMPILE_STATEMENT, _TO_COMPILE_OTHER = 80 * MILLISECOND, 25 * MILLISECOND, MILLISECOND
 
@@ -34,6 +34,8 @@ def python_time(ops: Iterable[Operation]) -> Poly:
 
 def _time(op: Operation) -> Poly:
     match op:
+        case array.AllocOp():  # NumPy faults new pages in, where machine code reuses its pool
+            return product(op.form.shape) * _FRESH + _SCALAR
         case array.MapOp():
             target, name, operands = op.form
             each = _INDEXED if name == "gather" else _INSTRUCTION * cost(name, array.dtype_of(operands[-1]))
