@@ -83,6 +83,23 @@ def test_aggregations(dtype):
     assert_computes(cases, A=A)
 
 
+def test_only_a_leading_nan_is_an_extreme():
+    A, order = sample(np.float64), np.arange(11)[::-1]
+    A[0, 3] = A[5, 0] = A[7, 7] = np.nan
+
+    def greatest(M):
+        return np.where(np.isnan(M[:, :1]), np.nan, np.fmax.reduce(M, axis=1, keepdims=True))
+
+    cases = {
+        "aggMax(A, 0)": greatest(A),
+        "aggMin(A * t(seq(1, 13)), 1)": -greatest(-(A * np.arange(1, 14)).T).T,
+        "aggMax(t(exp(A[order, ]))[1:, ], 0)": greatest(np.exp(A[order]).T[1:]),
+        "aggMax(A + fill(1.0, 11, 13) @ fill(1.0, 13, 13), 0)": greatest(A + 13),
+        "aggMax(changed, 0)": greatest(np.vstack([np.zeros(13), A[1:] + 1])),
+    }
+    assert_computes(cases, "changed = A + 1; changed[0, ] = fill(0.0, 1, 13);", A=A, order=order)
+
+
 def test_corner_cases_of_aggregations():
     cases = {
         "aggMin(N) + aggMax(N)": "6",

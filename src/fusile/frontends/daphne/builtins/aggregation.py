@@ -14,6 +14,7 @@ from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.builtins import grouping
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.parameters import Count, as_numbers, constant_integer
+from fusile.frontends.daphne.recomputing import recomputed
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar, Value
 from fusile.runtime.daphne.value_types import F64, SIZE, STR
@@ -61,11 +62,18 @@ class Lines(NamedTuple):
         total = self.folded("add", term, keepdims=keepdims)
         return total / cells.scalar_term(self.b, self.length).astype(total.value.dtype)
 
+    def require_cells(self) -> None:
+        message = "a {}x{} matrix has no cells along this axis"
+        self.b.check(self.b.at_least(self.length, 1), message, *self.matrix.shape)
+
+    def first(self) -> Term | None:
+        """Each line's first cell, unless that is costly to come by."""
+        spans = [(ZERO, ONE if n in self.along else extent) for n, extent in enumerate(self.matrix.shape)]
+        found = recomputed(self.b, layouts.squeezed(indexing.part(self.matrix, *spans).array).view)
+        return None if found is None else Term(self.b, reductions.as_result(self.b, found))
+
     def comparable(self, lowest: bool) -> Term:
         """The cells, in which a NaN can only win if it is the first of its line."""
-        self.b.check(
-            self.b.at_least(self.length, 1), "a {}x{} matrix has no cells along this axis", *self.matrix.shape
-        )
         x = self.cells
         if not self.matrix.type.is_float or not self.axes:
             return x
@@ -93,13 +101,17 @@ def _variance(lines: Lines) -> Term:
 
 
 def _extreme(lines: Lines, *, lowest: bool) -> Term:
-    operation = "reduce_minimum" if lowest else "reduce_maximum"
-    if len(lines.along) == 1:
+    """NaN is skipped, unless it starts a row or column."""
+    operation, x = "reduce_minimum" if lowest else "reduce_maximum", lines.cells
+    if lines.shape is not None:
+        lines.require_cells()
+    if not lines.matrix.type.is_float:
+        return lines.folded(operation, x)
+    first = None if lines.shape is None else lines.first()
+    if lines.shape is not None and first is None:
         return lines.folded(operation, lines.comparable(lowest))
-    x = lines.cells
-    if lines.matrix.type.is_float:
-        x = x.apply("isnan").choose(math.inf if lowest else -math.inf, x)
-    return lines.folded(operation, x)
+    found = lines.folded(operation, x.apply("fmin", math.inf) if lowest else x.apply("fmax", -math.inf))
+    return found if first is None else first.apply("isnan").choose(first, found)
 
 
 def _as_ordered(
@@ -141,6 +153,7 @@ def _position(name: str, *, lowest: bool) -> None:
     @builtin(name, mnemonic=name + "{}")
     def build(b: ScriptBuilder, arg: Matrix, axis: int) -> Matrix:
         lines = Lines(b, _as_ordered(b, name, arg)[0], _along(b, axis))
+        lines.require_cells()
         x, found = lines.comparable(lowest), cells.scalar_term(b, ZERO)
         if lines.axes:
             operation = "reduce_minimum" if lowest else "reduce_maximum"
