@@ -37,7 +37,9 @@ def select(t: Tracer, source: Array, mask: Array) -> Selection:
         if matching.ON_CLUSTER.get() and mask.ndim == 1:  # each partition keeps its own rows
             total = views.as_index(t.b, t.call(int, t.call(np.sum, fitted)))
             rows = Array.of(t.b.allocate((total, *source.shape[1:]), source.dtype))
-            t.b.add(array.CallOp.of((rows.view,), "numpy.compress", (fitted.view, source.view), "{'axis': 0}"))
+            t.b.add(
+                array.CallOp.of((rows.view,), "numpy.compress", (fitted.view, source.view), "{'axis': 0}")
+            )
             return rows
         result: Array = t.call(registry.prelude_function("compress_leading"), source, fitted)
         return result
