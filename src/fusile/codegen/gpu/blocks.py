@@ -10,7 +10,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.codegen.gpu import layouts
-from fusile.codegen.gpu.distributing import distribute
+from fusile.codegen.gpu.distributing import Distribution
 from fusile.codegen.gpu.grids import Grid, flatten, hoist, is_computation, move
 from fusile.codegen.gpu.layouts import Layout, Share
 from fusile.codegen.gpu.threads import ThreadWriter
@@ -90,7 +90,7 @@ class _Cooperation:
         for op in reversed(list(grid.launch.walk())):  # a reduction takes its fill with it
             if op.parent is not None and (nest := Structured.of(op)):
                 if op in self.layouts:
-                    distribute(nest, self.shares[op], self.layouts[op], grid, self.private)
+                    Distribution(nest, self.shares[op], self.layouts[op], grid, self.private).run()
                 else:
                     vectorizing.lower(nest, vectorizing.Vectors())
         for op in list(grid.launch.walk()):

@@ -23,18 +23,9 @@ from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import BOOL, identity
 
 
-def distribute(
-    nest: Structured,
-    shares: Sequence[Share],
-    layout: Layout,
-    grid: Grid,
-    private: Mapping[SSAValue, SSAValue],
-) -> None:
+class Distribution:
     """`private` gives the registers that stand for an operand: a thread's own elements of it."""
-    _Distribution(nest, shares, layout, grid, private).run()
 
-
-class _Distribution:
     def __init__(
         self,
         nest: Structured,

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.dialects import memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, VectorType
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from fusile.codegen import math
 from fusile.codegen.math import Number
@@ -138,7 +138,7 @@ class ThreadEmitter(Emitter):
                 return shuffled if isinstance(op.value.type, VectorType) else shuffled[0]
             case scf.IfOp():
                 with code.when(self._truth(values[op.cond])):
-                    self._block_once(op.true_region.block)
+                    self.run(list(op.true_region.block.ops), [values])
             case memref.LoadOp():
                 return self._element(op.memref, op.indices).load(self.indices)[0]
             case memref.StoreOp():
@@ -152,9 +152,6 @@ class ThreadEmitter(Emitter):
             case _:
                 return self._scalar(op, [values[each] for each in op.operands])
         return None
-
-    def _block_once(self, block: Block) -> None:
-        self.run(list(block.ops), [self.values])
 
     def _truth(self, item: Any) -> Value:
         condition = self.number(item, np.dtype(bool))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from fusile.targets.gpu.kernels import ThreadEmitter, Values
 
 _MOST_UNROLLED = 64  # copies of a body, counting those of the loops around it
+_MOST_STORED_TOGETHER = 4  # trips that only store; more would hold too many operands in registers
 
 
 def emit_loop(emitter: ThreadEmitter, op: scf.ForOp, outer: Sequence[Values]) -> None:
@@ -33,7 +34,9 @@ def emit_loop(emitter: ThreadEmitter, op: scf.ForOp, outer: Sequence[Values]) ->
     for emitter.values in outer:
         carried.append(list(map(emitter.numbers, op.iter_args)))
     if together and isinstance(stop, int) and stop * len(outer) <= max(len(outer), _MOST_UNROLLED):
-        carried = _trips(emitter, op, outer, range(stop), carried)
+        group = max(1, stop) if op.iter_args else _MOST_STORED_TOGETHER
+        for first in range(0, stop, group):
+            carried = _trips(emitter, op, outer, range(first, min(stop, first + group)), carried)
     else:
         together = math.gcd(together, stop) if isinstance(stop, int) and together else together
         carried = _rolled(emitter, op, outer, together or 1, carried)
