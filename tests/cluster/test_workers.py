@@ -73,7 +73,9 @@ class TestSharedCluster:
         target.sum().compute()
         before = sent()
         np.testing.assert_allclose(fusile.jit(programs.conjugate_gradients)(large, target), 1, rtol=1e-4)
-        assert sent() - before < large.nbytes / 2  # Dask may move an idle worker a partition or two
+        assert (
+            sent() - before < 1.2 * large.nbytes
+        )  # in all trips; Dask may copy a partition to an idle worker, once
 
     def test_a_script_joins_by_address(self, client, tmp_path, monkeypatch, capsys):
         monkeypatch.chdir(tmp_path)

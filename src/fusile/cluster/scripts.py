@@ -1,6 +1,7 @@
 """`fusile run --distributed` and `--scheduler`."""
 
 import contextlib
+import logging
 import signal
 import sys
 import threading
@@ -43,7 +44,7 @@ def run_on_cluster(
             if address is None
             else connection.joined(address)
         )
-        with _ending_on_sigterm(), client:
+        with _ending_on_sigterm(), client, _quiet_if_interrupted():
             _run(program, request, settings)
     except ClusterError as error:
         raise ScriptError(str(error)) from None
@@ -111,6 +112,15 @@ def _ending_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+@contextlib.contextmanager
+def _quiet_if_interrupted() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        logging.disable()  # Dask would complain of each request that it has to drop
+        raise
 
 
 @contextlib.contextmanager

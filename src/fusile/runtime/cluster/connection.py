@@ -18,6 +18,7 @@ from fusile.version import __version__
 PATIENCE = 5  # seconds, for a scheduler to answer and for its first worker
 _KEPT_SHARE = 0.4  # of the workers' memory; at 0.6 Dask starts to spill
 _LOCAL_SETTINGS = {
+    "distributed.scheduler.work-stealing": False,  # a worker that is compiling would lose its partitions
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
