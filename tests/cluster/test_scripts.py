@@ -65,7 +65,7 @@ def test_the_driver_neither_reads_nor_writes_cells(run, monkeypatch, extension, 
     """
     with monkeypatch.context() as patch:
         patch.setattr(reading, "matrix", None)
-        patch.setattr(connection, "_KEPT_SHARE", 0.4 * has_room)
+        patch.setattr(connection, "_KEPT_SHARE", 0.5 * has_room)
         done = run(source, "--distributed", "--explain", "cluster")
     assert (
         done.out

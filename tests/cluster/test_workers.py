@@ -1,6 +1,7 @@
 """On real worker processes, which listen on loopback only."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -12,6 +13,8 @@ import cluster_programs as programs
 import dask.array as da
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
 from cluster_programs import assert_close, partitioned
@@ -87,6 +90,16 @@ class TestSharedCluster:
         )
         assert "on 2 workers" in capsys.readouterr().err
         np.testing.assert_allclose(np.load("Z.npy"), cells - cells.mean(axis=0), atol=1e-12)
+
+    def test_a_workers_error_names_the_file_and_the_line(self, client, tmp_path, monkeypatch, capsys):
+        monkeypatch.chdir(tmp_path)
+        pq.write_table(pa.table({"x": np.tile(y, 8)}), "X.parquet", write_page_checksum=True)
+        with open("X.parquet", "r+b") as file:
+            file.seek(1000)
+            file.write(b"damage")
+        Path("script.daph").write_text('X = readMatrix("X.parquet");\nprint(sum(X));')
+        assert command.main(["--scheduler", client.scheduler.address, "script.daph"]) == 3
+        assert re.match(r"\[error\]: script.daph:2:\d+: X.parquet: .* damaged", capsys.readouterr().err)
 
     @pytest.mark.parametrize(("version", "words"), [("0.0.0", "has Fusile 0.0.0"), (None, "has no Fusile")])
     def test_a_worker_without_this_version_is_named(self, client, version, words):

@@ -16,10 +16,12 @@ from fusile.errors import ClusterError
 from fusile.version import __version__
 
 PATIENCE = 5  # seconds, for a scheduler to answer and for its first worker
-_KEPT_SHARE = 0.4  # of the workers' memory; at 0.6 Dask starts to spill
+_WORKER_ITSELF = 200 << 20  # bytes, with the compiler
+_KEPT_SHARE = 0.5  # of the rest; at 0.6 Dask starts to spill
 _LOCAL_SETTINGS = {
     "distributed.scheduler.work-stealing": False,  # a worker that is compiling would lose its partitions
     "distributed.scheduler.http.routes": [],
+    "distributed.worker.memory.pause": False,  # one that has nothing to spill would wait for ever
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
 }
@@ -107,7 +109,7 @@ class Cluster:
     @property
     def room(self) -> int:
         """The bytes of partitions that may stay on the workers."""
-        return int(self.memory * _KEPT_SHARE)
+        return int(max(0, self.memory - self.workers * _WORKER_ITSELF) * _KEPT_SHARE)
 
     def check(self) -> None:
         """The scheduler and every worker unpickle Fusile's tasks, so they need this very version."""

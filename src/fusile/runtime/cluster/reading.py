@@ -19,6 +19,16 @@ from fusile.runtime.files.errors import FileError, reporting
 _BATCH_BYTES = 1 << 22
 
 
+@contextlib.contextmanager
+def reporting_to_driver(path: str, action: str) -> Iterator[None]:
+    """A `FileError` would not survive pickling."""
+    try:
+        with reporting(path, action):
+            yield
+    except FileError as error:
+        raise ScriptError(error.message) from None
+
+
 def _stamp(path: str) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns
@@ -43,7 +53,7 @@ class MatrixFile:
     @contextlib.contextmanager
     def unchanged(self) -> Iterator[None]:
         """A partition may be read again at any time, as when a worker is lost."""
-        with reporting(self.source.path, "read"):
+        with reporting_to_driver(self.source.path, "read"):
             if _stamp(self.path) != self.stamp:
                 raise FileError(self.source.path, "the file has changed while the script still needs it")
             yield

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
+from fusile.runtime.cluster.reading import reporting_to_driver
 from fusile.runtime.files import formats, values, writing
 from fusile.runtime.files.description import Description
-from fusile.runtime.files.errors import reporting
 
 EXTENSIONS = formats.CSV, formats.NPY, formats.PARQUET
 
@@ -32,7 +32,7 @@ class Destination:
 
     def write_piece(self, number: int, cells: NDArray[Any]) -> str:
         piece, cells = os.path.join(self.folder, str(number)), np.ascontiguousarray(cells)
-        with reporting(self.name, "write"):
+        with reporting_to_driver(self.name, "write"):
             with open(draft := f"{piece}.{secrets.token_hex(8)}", "xb") as file:
                 if formats.extension_of(self.path) == formats.CSV:
                     from fusile.runtime.files.csv.writing import write_matrix
@@ -55,7 +55,7 @@ class Destination:
                 with open(piece, "rb") as source:
                     shutil.copyfileobj(source, file, 1 << 20)
 
-        with reporting(self.name, "write"):
+        with reporting_to_driver(self.name, "write"):
             writing.replace(self.path, Description(*self.shape, (self.kind,)), write)
 
     def _blocks(self, pieces: tuple[str, ...]) -> Iterator[NDArray[Any]]:
