@@ -1,21 +1,19 @@
 """Keeps the programs for one function or region, and finds or compiles one when none fits a call."""
 
-import contextlib
 import dataclasses
-import gc
 import pickle
 import sys
-import threading
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from fusile.errors import CompileError
 from fusile.frontends.python.hooks import is_deeper_than
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
-from fusile.runtime import cache, dispatch, loader, matching, system
+from fusile.runtime import cache, dispatch, loader, matching
 from fusile.runtime import signature as sig
+from fusile.runtime.compiling import compiling
 from fusile.runtime.program import Declined, Program
 
 MOST_VARIANTS = 32
@@ -24,28 +22,6 @@ _MOST_TRACED_ERRORS = 3  # tracing a call that raises costs far more than runnin
 _MOST_NARROW_REFUSALS = 2
 _FRAMES_TO_COMPILE = 300
 _WORTH_ANOTHER_LOOK = 8  # times the size at which the code was too small to compile
-
-_compiling = threading.RLock()
-
-
-def _new_lock() -> None:
-    global _compiling
-    _compiling = threading.RLock()
-
-
-system.around_fork(after_in_child=_new_lock)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes many long-lived objects, which the cycle collector would only scan again and again."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 class Specialiser:
@@ -86,7 +62,7 @@ class Specialiser:
                 if result is not dispatch.MISSED:
                     return result
                 tried += 1
-            with _compiling:
+            with compiling(deep=False):
                 if tried < len(self._variants) or self._load_stored(args, kwargs):
                     continue
                 variant = self._compile(args, kwargs)
@@ -121,8 +97,7 @@ class Specialiser:
         if len(self._variants) >= most and not self.options.strict:
             everything = sig.Signature(len(args), tuple(kwargs), ())
             return self._dispatcher.add(everything, [], fallback=self._plain)
-        with _collector_paused():
-            from fusile import compiler
+        from fusile import compiler
 
         earlier = [
             None if matching.match(record.signature, self.function, args, kwargs) is None else record.shapes
@@ -131,10 +106,9 @@ class Specialiser:
         ]
         record: Program | Declined
         try:
-            with _collector_paused():
-                record, objects = compiler.compile_call(
-                    self.function, self.site, args, kwargs, earlier, self.options, helper=self._helper
-                )
+            record, objects = compiler.compile_call(
+                self.function, self.site, args, kwargs, earlier, self.options, helper=self._helper
+            )
         except compiler.Outcome as outcome:
             record, objects = outcome.declined, outcome.objects
             if outcome.raises:

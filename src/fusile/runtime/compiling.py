@@ -22,15 +22,20 @@ system.around_fork(after_in_child=_new_lock)
 
 
 @contextlib.contextmanager
-def compiling() -> Iterator[None]:
-    """One thread at a time, and without the cycle collector, which would only scan the IR again and again."""
+def compiling(*, deep: bool = True) -> Iterator[None]:
+    """One thread at a time, and without the cycle collector, which would only scan the IR again and again.
+
+    If `deep`, the recursion limit is raised meanwhile, for the whole process.
+    """
     with _lock:
         collects, limit = gc.isenabled(), sys.getrecursionlimit()
         gc.disable()
-        sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        if deep:
+            sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
         try:
             yield
         finally:
-            sys.setrecursionlimit(limit)
+            if deep:
+                sys.setrecursionlimit(limit)
             if collects:
                 gc.enable()
