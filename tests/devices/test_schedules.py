@@ -10,6 +10,8 @@ from samples import sample
 import fusile
 from fusile.dialects.text import parse_module
 from fusile.errors import ScheduleError
+from fusile.lowlevel.machines import host_machine
+from fusile.opt import run_passes
 
 ANY = "!transform.any_op"
 
@@ -154,3 +156,10 @@ def test_a_bad_schedule_says_why(steps, words):
 def test_a_cpu_has_no_blocks():
     with pytest.raises(ScheduleError, match="for this target"):
         fusile.jit(softmax, schedule=script(*fused(8), BLOCKS))(sample((70, 203)))
+
+
+def test_opt_runs_the_stages_for_a_device():
+    compiled, x = fusile.jit(softmax, target="cuda:sm_90"), sample((70, 256), "f4")
+    passes = ["fuse", "place", "schedule", "asm"]
+    text = run_passes(compiled.ir(x, stage="represent"), "softmax.mlir", passes, host_machine(), "cuda:sm_90")
+    assert text == compiled.ir(x, stage="asm")

@@ -33,6 +33,13 @@ def test_a_row_goes_to_a_thread_part_of_a_warp_a_warp_or_a_block(columns, thread
     assert ("gpu.barrier" in text, "gpu.shuffle" in text) == (has_barrier, columns > 5)
 
 
+@pytest.mark.parametrize("shape", [(301, 5), (3, 2500)])
+def test_the_shortest_rows_and_those_that_take_a_block(shape, target):
+    with Launches() as launches:
+        assert_agrees_on_device(target, softmax, sample(shape, "f4"))
+    assert launches == [3]
+
+
 def test_one_program_serves_rows_that_are_odd_or_longer(cuda_driver):
     compiled = assert_agrees_on_device("cuda", softmax, sample((2100, 128), "f4"))
     for x in sample((600, 511), "f4"), sample((530, 200), "f4"):
