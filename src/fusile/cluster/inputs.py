@@ -34,20 +34,20 @@ def _hollow(shape: tuple[int, ...], dtype: DType) -> Any:
     return np.asarray(types.SimpleNamespace(__array_interface__=interface, pages=pages)).view(dtype)
 
 
-def _survey(array: Any, look: Any) -> Any:
-    """What `look` says of each chunk. It takes a pass, so it is remembered under the array's name."""
+def _survey(array: Any) -> Any:
+    """The size of each chunk. That takes a pass, so it is remembered under the array's name."""
     if array.name not in _surveys:
         found = np.empty(array.numblocks, object)
-        found.flat[:] = dask.compute(*map(dask.delayed(look), array.to_delayed().flat))
+        found.flat[:] = dask.compute(*map(dask.delayed(partitions.survey), array.to_delayed().flat))
         _surveys[array.name] = found
         for stale in list(_surveys)[:-_MOST_SURVEYS]:
             del _surveys[stale]
     return _surveys[array.name]
 
 
-def _measured(array: Any, look: Any) -> Any:
+def _measured(array: Any) -> Any:
     """The array with known chunks."""
-    surveys = _survey(array, look)
+    surveys = _survey(array)
     chunks = tuple(
         tuple(each.shape[axis] for each in np.moveaxis(surveys, axis, 0).reshape(count, -1)[:, 0])
         for axis, count in enumerate(array.numblocks)
@@ -86,7 +86,7 @@ class Inputs:
             return self._sparse(array)
         if type(meta) is not np.ndarray and not isinstance(meta, np.generic):
             return array
-        known = _measured(array, partitions.survey) if math.isnan(array.size) else array.copy()
+        known = _measured(array) if math.isnan(array.size) else array.copy()
         if matching.is_bfloat16(array.dtype):
             known = known.view(np.uint16)
         return self._add(array, known.shape, array.dtype, known)
@@ -97,10 +97,10 @@ class Inputs:
         return stand_in
 
     def _sparse(self, array: Any) -> Any:
-        known = _measured(array, partitions.survey)
-        entries = [sum(each.entries for each in row) for row in _survey(array, partitions.survey)]
+        known = _measured(array)
+        entries = [sum(each.entries for each in row) for row in _survey(array)]
         filled = np.flatnonzero(known.chunks[0]).tolist()
-        if known.shape[0] < 2 or not sum(entries):
+        if min(known.shape[0], sum(entries)) < 2:  # there is nothing to split
             return array.compute()
         rows = Rows(tuple(known.chunks[0][number] for number in filled))
         cut = Rows(tuple(entries[number] for number in filled), rows)
