@@ -55,6 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     opt.add_argument(
         "-p", "--passes", default="", metavar="PASS,...", help="names of stages; llvm or asm may come last"
     )
+    opt.add_argument("--target", help="a device, as for jit, such as cuda:sm_90")
     opt.add_argument("--traceback", action="store_true", help="show where in the compiler an error arose")
     opt.set_defaults(run=_opt)
 
@@ -74,7 +75,7 @@ def _opt(options: argparse.Namespace) -> str:
         raise ValueError(f"this CPU is not supported; set FUSILE_CPU to one of {', '.join(MACHINES)}")
     text = sys.stdin.read() if options.file == "-" else Path(options.file).read_text(encoding="utf-8")
     passes = [name.strip() for name in options.passes.split(",") if name.strip()]
-    return run_passes(text, options.file, passes, machine)
+    return run_passes(text, options.file, passes, machine, options.target)
 
 
 def _info(options: argparse.Namespace) -> str:
