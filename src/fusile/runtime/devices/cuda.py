@@ -20,7 +20,8 @@ def _driver() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise DeviceError(f"CUDA needs cuda-bindings: pip install 'fusile[cuda]' ({error})") from None
+        advice = 'run `pip install ".[cuda]"` in a clone of Fusile'
+        raise DeviceError(f"CUDA needs cuda-bindings: {advice} ({error})") from None
     try:
         (status,) = driver.cuInit(0)
     except (RuntimeError, OSError) as error:

@@ -19,7 +19,8 @@ def _library() -> Any:
     try:
         import pyopencl
     except ImportError as error:
-        raise DeviceError(f"OpenCL needs PyOpenCL: pip install 'fusile[opencl]' ({error})") from None
+        advice = 'run `pip install ".[opencl]"` in a clone of Fusile'
+        raise DeviceError(f"OpenCL needs PyOpenCL: {advice} ({error})") from None
     return pyopencl
 
 
