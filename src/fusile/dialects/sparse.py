@@ -1,8 +1,8 @@
 """The `sparse` dialect: statements that walk the stored positions of a matrix.
 
-A sparse matrix is no value of its own. It is a *pattern*, and a plain vector with an element for each *entry*,
-so that elementwise work on it is ordinary dense code. A matrix stored by columns is the transpose of one
-stored by rows. Patterns are valid: the front end has checked them. Entries may be unsorted and repeated.
+A sparse matrix is a *pattern*, and a plain vector with an element for each *entry*, so that elementwise
+work on it is ordinary dense code. A matrix stored by columns is the transpose of one stored by rows.
+Patterns are valid: the front end has checked them. Entries may be unsorted and repeated.
 """
 
 import enum
@@ -52,7 +52,7 @@ SAMPLE, SAMPLED_PRODUCT, REPEAT, DENSIFY = "sample", "sampled_product", "repeat"
 REPLACE = "replace"  # how `densify` may combine, besides adding
 TO_SCIPY = "patterns.from_dense"  # a routine of `host.call` that `represent` can spare the dense matrix
 
-# Attributes of a `densify` of zeros with no repeated entries, whose users may be rewritten to read it as it is.
+# Attributes of a `densify` over zeros, with no repeated entries, whose users may read the entries instead.
 SPARSITY = "sparsity"  # the estimated fraction of non-zeros
 SKIPS_ZEROS = "skips_zeros"  # the language lets an absent entry times infinity or NaN be zero
 THRESHOLD = "sparsity_threshold"  # on the host function: the estimate below which CSR is chosen
