@@ -40,6 +40,37 @@ def test_a_result_can_be_a_view():
 def test_keywords_may_be_names():
     views = {"left": frame(order=[1, 2], end=[5, 6]), "values": frame(order=[2])}
     assert column("SELECT left.end FROM left JOIN values ON left.order = values.order", **views) == [6]
+    assert column("SELECT anti.a FROM f anti JOIN f right ON anti.x = right.a") == []
+    assert column("SELECT left.a FROM f left, f right WHERE left.a < right.a AND right.a = 1") == [-7]
+    assert ask("SELECT f.a AS limit, f.x AS in FROM f", f=F).column_names == ["limit", "in"]
+
+
+def test_two_minus_signs_start_a_comment_unless_daphne_subtracts():
+    assert column("SELECT f.a FROM f WHERE f.a--7") == [3, 3, 1]
+    assert column("SELECT f.a FROM f WHERE f.a > 1 --1st try") == [3, 3]
+    assert column("SELECT a FROM f WHERE a > 1 --7") == [3, 3]
+
+
+def test_a_forgotten_on_is_no_cross_join():
+    with pytest.raises(ScriptError, match="this inner join needs ON"):
+        ask("SELECT f.a FROM f JOIN f g", f=F)
+    assert column("SELECT count(*) FROM f CROSS JOIN f g, f h") == [64]
+
+
+@pytest.mark.parametrize(
+    ("level", "core", "expected"),
+    [
+        ("sign({})", "x", [1, 1, -1, 1]),
+        ("coalesce({}, 7.0)", "nullif(x, 2)", [0.5, 7, -1.5, 7]),
+        ("nullif({}, 2)", "x", [0.5, None, -1.5, None]),
+        ("({} > x)", "x", [0, 0, 1, 0]),
+        ("(21 / {})", "a", [3, -7, 3, 1]),
+    ],
+)
+def test_nested_calls_do_not_double_the_query(level, core, expected):
+    for _ in range(20):
+        core = level.format(core)
+    assert column(f"SELECT {core} FROM f") == expected
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ SCALARS = {
     "round": Function("n|i", None, "round({0}, CAST({1} AS INTEGER))"),
     "log": Function("f|f", "f64"),
     "pi": Function("", "f64"),
-    "coalesce": Function("a*", for_floats="coalesce({without_nan}, {last})"),
+    "coalesce": Function("a*", for_floats="coalesce({without_nan})"),
     "nullif": Function("aa"),
     "if": Function("baa"),
     **_each("lower upper reverse", Function("s", "str")),

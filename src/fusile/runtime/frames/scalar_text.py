@@ -1,6 +1,6 @@
 """Writes scalar operations in DuckDB's SQL, with DaphneDSL's arithmetic where the two differ."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from fusile.runtime.frames.functions import FUNCTIONS
 from fusile.runtime.frames.plan import Aggregate, Const, Fn
@@ -19,6 +19,7 @@ SQL_TYPES = {
     "str": "VARCHAR",
 }
 _LONGEST_TESTED_LIST = 8  # a longer list after IN is joined
+_LONGEST_REPEATED_TEXT = 400  # of operands that are written out again, which is faster than naming them
 
 
 def quoted(text: str) -> str:
@@ -43,10 +44,14 @@ def operation_text(call: Fn, operands: Sequence[str], *, wrapping: bool) -> str:
     match name, operands:
         case "cast", [value]:
             return _conversion(value, kind, call.type)
+        case "/" | "%", [left, right] if kind in INTEGERS and not isinstance(call.operands[1], Const):
+            return _integer_arithmetic(call, left, _repeating([right], _checked_divisor), wrapping)
         case "+" | "-" | "*" | "/" | "%", [left, right] if kind in INTEGERS:
             return _integer_arithmetic(call, left, right, wrapping)
-        case "=" | "<>" | "<" | "<=" | ">" | ">=", [left, right] if kind in FLOATS:
-            return _float_comparison(call, left, right)
+        case "=" | "<>" | "<" | "<=" | ">" | ">=", _ if kind in FLOATS:
+            return _float_comparison(call, operands)
+        case "sign" | "nullif", _:
+            return _repeating(operands, lambda *names: function_text(call, names))
         case "negate", [value]:
             return f"(-{value})"
         case "try", [value]:
@@ -80,8 +85,7 @@ def function_text(call: Fn | Aggregate, operands: Sequence[str], order: str = ""
         "0",  # stands for an optional operand that is left out
         name=call.name,
         all=("DISTINCT " if isinstance(call, Aggregate) and call.distinct else "") + ", ".join(operands),
-        without_nan=", ".join(map(_without_nan, operands)),
-        last="".join(operands[-1:]),
+        without_nan=", ".join([*map(_without_nan, operands[:-1]), *operands[-1:]]),
         order=order,
         over=over,
     )
@@ -94,8 +98,21 @@ def _cast(text: str, kind: str) -> str:
     return f"CAST({text} AS {SQL_TYPES[kind]})"
 
 
+def _repeating(operands: Sequence[str], write: Callable[..., str]) -> str:
+    """For SQL that has an operand twice, as DuckDB's macro `nullif` does, and so doubles when nested."""
+    if sum(map(len, operands)) <= _LONGEST_REPEATED_TEXT:
+        return write(*operands)
+    fields = ", ".join(f"v{number} := {text}" for number, text in enumerate(operands))
+    body = write(*(f"named.v{number}" for number in range(len(operands))))
+    return f"list_transform([struct_pack({fields})], lambda named: {body})[1]"
+
+
 def _without_nan(text: str) -> str:
-    return f"nullif({text}, 'nan')"
+    return _repeating([text], "nullif({}, 'nan')".format)
+
+
+def _checked_divisor(text: str) -> str:
+    return f"CASE WHEN {text} = 0 THEN error('integer division by zero') ELSE {text} END"
 
 
 def _range(kind: str) -> range:
@@ -127,8 +144,6 @@ def _conversion(text: str, source: str, target: str) -> str:
 
 def _integer_arithmetic(call: Fn, left: str, right: str, wrapping: bool) -> str:
     symbol = "//" if call.name == "/" else call.name
-    if call.name in "/%" and not isinstance(call.operands[1], Const):
-        right = f"CASE WHEN {right} = 0 THEN error('integer division by zero') ELSE {right} END"
     if not wrapping:  # `| 0` keeps DuckDB from turning `a - 2 > 5` into `a > 7`, which would hide an overflow
         return f"(({left} {symbol} {right}) | {_cast('0', call.type)})"
     if call.name == "*" and call.type == "ui64":
@@ -137,11 +152,11 @@ def _integer_arithmetic(call: Fn, left: str, right: str, wrapping: bool) -> str:
     return _wrapped(f"CAST({left} AS HUGEINT) {symbol} {right}", call.type)
 
 
-def _float_comparison(call: Fn, left: str, right: str) -> str:
+def _float_comparison(call: Fn, operands: Sequence[str]) -> str:
     """To DuckDB, NaN is equal to itself and greater than every number."""
-    plain = f"({left} {call.name} {right})"
+    plain = f"{{0}} {call.name} {{1}}"
     suspects = {">": [0], ">=": [0], "<": [1], "<=": [1]}.get(call.name, [0, 1])
     if any(isinstance(call.operands[side], Const) for side in suspects):
-        return plain
-    is_nan = f"isnan({(left, right)[suspects[0]]})"
-    return f"({plain} OR {is_nan})" if call.name == "<>" else f"({plain} AND NOT {is_nan})"
+        return f"({plain})".format(*operands)
+    connective = "OR" if call.name == "<>" else "AND NOT"
+    return _repeating(operands, f"({plain} {connective} isnan({{{suspects[0]}}}))".format)

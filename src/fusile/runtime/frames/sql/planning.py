@@ -21,7 +21,16 @@ from fusile.runtime.frames.schema import (
 from fusile.runtime.frames.sql import scopes, selecting
 from fusile.runtime.frames.sql.expressions import Binder
 from fusile.runtime.frames.sql.scopes import Field, Scope, Table
-from fusile.runtime.frames.sql.syntax import Node, Query, allow, error_at, located_at, name_of, unsupported
+from fusile.runtime.frames.sql.syntax import (
+    Node,
+    Query,
+    allow,
+    error_at,
+    located_at,
+    name_of,
+    parsed,
+    unsupported,
+)
 
 _Tables = dict[str, Table]
 _From = tuple[Relation, list[Field]]
@@ -31,7 +40,7 @@ _CLAUSES = ("expressions", "distinct", "from_", "joins", "where", "group", "havi
 
 def views_used(text: str, registered: Collection[str]) -> tuple[str, ...]:
     with _limited_depth():
-        tree = Query(text, registered).tree
+        tree = parsed(text, registered).tree
     defined = {name_of(each.args["alias"].this) for each in tree.find_all(exp.CTE)}
     read = (table for table in tree.find_all(exp.Table) if not isinstance(table.parent, exp.Into))
     named = {_table_name(table): table for table in read}
@@ -49,7 +58,7 @@ def plan_of(text: str, names: tuple[str, ...], schemas: tuple[Schema, ...]) -> R
         for number, (name, schema) in enumerate(zip(names, schemas))
     }
     with _limited_depth():
-        query = Query(text, names)
+        query = parsed(text, names)
         result = _Planner(query).typed(query.tree, views, None)
     check_distinct(result.names)
     return result.relation
@@ -233,8 +242,8 @@ class _Planner:
                 relation, fields = _join_using(join, kind, (relation, fields), (right, added))
                 continue
             on, binder = join.args.get("on"), self._binder(Scope(fields + added, tables, outer))
-            if not on and kind != "inner":
-                raise error_at(join, f"a {kind} join needs ON or USING")
+            if not on and join.comments:  # `Query` marks all joins but a comma and CROSS JOIN
+                raise error_at(join, f"this {kind} join needs ON or USING")
             relation = plan.Join(kind, relation, right, on and selecting.row_condition(on, binder, "ON"))
             fields = fields if kind in ("semi", "anti") else fields + added
         return relation, fields

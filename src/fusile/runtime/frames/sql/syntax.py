@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, ClassVar
 
 from sqlglot import Token, TokenType, exp
@@ -23,6 +23,7 @@ _ENDS_OF_A_LIST = (
     *(TokenType.UNION, TokenType.INTERSECT, TokenType.EXCEPT, TokenType.SEMICOLON, TokenType.R_PAREN),
 )
 _NEVER_LAST = (TokenType.COMMA, TokenType.ON, TokenType.ALIAS, TokenType.GROUP_BY)
+_BEFORE_A_TABLE = (TokenType.FROM, TokenType.JOIN, TokenType.COMMA, TokenType.ALIAS)
 _TWO_WORDS = (TokenType.ORDER_BY, TokenType.GROUP_BY, TokenType.PARTITION_BY)
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE)
 _DAPHNE_NODES = (
@@ -60,11 +61,24 @@ class _Tokenizer(Tokenizer):
     STRING_ESCAPES: ClassVar[list[str]] = ["\\", "'", '"']
 
 
+class _TokenizerWithoutComments(_Tokenizer):
+    COMMENTS: ClassVar[list[Any]] = []
+
+
+def parsed(text: str, views: Collection[str]) -> "Query":
+    """`f.a--1` subtracts in a query that DAPHNE accepts, and starts a comment in any other."""
+    if re.search(r"--\d", text) and not re.search(r"--(?!\d)", text):
+        with suppress(FrameError):
+            if (query := Query(text, views, _TokenizerWithoutComments())).is_daphne:
+                return query
+    return Query(text, views, _Tokenizer())
+
+
 class Query:
-    def __init__(self, text: str, views: Collection[str]) -> None:
+    def __init__(self, text: str, views: Collection[str], tokenizer: Tokenizer) -> None:
         self.text = text
         try:
-            self._tokens = _Tokenizer().tokenize(text)
+            self._tokens = tokenizer.tokenize(text)
         except TokenError:
             raise FrameError("the query has a quote or a comment that is not closed", 0) from None
         self._adjust_tokens(views)
@@ -81,6 +95,7 @@ class Query:
         tables = {*views, *(token.text for token, after in zip(tokens, kinds[2:]) if after == TokenType.DOT)}
         for number, (before, token, after) in enumerate(zip(kinds, tokens, kinds[2:])):
             word = self._spelling(token)
+            follows_a_view = number > 0 and tokens[number - 1].text in views
             token.comments = []
             if token.token_type == TokenType.STRING:
                 token.text = _unescaped(word)
@@ -93,12 +108,14 @@ class Query:
                     TokenType.VAR,
                     word + " ",
                 )  # so sqlglot leaves the call as it is
-            elif TokenType.DOT in (before, after) or (
-                word in tables
-                and before in (TokenType.FROM, TokenType.JOIN, TokenType.COMMA, TokenType.ALIAS)
+            elif (
+                TokenType.DOT in (before, after)
+                or (word in tables and before in _BEFORE_A_TABLE)
+                or (word in tables and word not in views and follows_a_view)
+                or (before == TokenType.ALIAS and after in (TokenType.COMMA, TokenType.FROM))
             ):
                 token.token_type, token.text = TokenType.IDENTIFIER, word
-            elif token.token_type == TokenType.SELECT:
+            elif token.token_type in (TokenType.SELECT, TokenType.JOIN) and before != TokenType.CROSS:
                 token.comments = [str(number)]  # sqlglot hands it on to the node
 
     def _parse(self) -> Node:
