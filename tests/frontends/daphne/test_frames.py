@@ -207,3 +207,11 @@ def test_an_error_points_into_the_query():
     with pytest.raises(fusile.ScriptError, match="did you mean `k`") as caught:
         fusile.run(source=FRAMES + script)
     assert (caught.value.status, caught.value.position[1:]) == (2, (6, 25))
+
+
+def test_literal_positions_keep_the_column_types_known(capsys):
+    fusile.run(source=FRAMES + "print(as.matrix(f[0, [0, -2] ])); print(f[0, [1, 0] ] + 1);")
+    assert capsys.readouterr().out.splitlines() == [
+        *("DenseMatrix(1x2, int64_t)", "2 0"),
+        *("Frame(1x2, [x:double, k:int64_t])", "1.5 3"),
+    ]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from fusile.dialects import analysis, array
+from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix, Scalar, Text
@@ -75,7 +77,8 @@ def literal_cells(b: ScriptBuilder, column: Matrix) -> list[int] | None:
     for op in analysis.users_of(buffer):
         if not isinstance(op, array.StoreOp) or op.parent is not b.block:
             return None
-        cells[op.form.target.indices[0].constant] = constant_of(op.form.value)
-    found: list[Any] = [cells.get(place) for place in range(column.rows.constant or 0)]
-    is_plain = column.view == array.View.whole(buffer) and len(found) == len(list(buffer.uses))
+        cells[op.form.target] = constant_of(op.form.value)
+    places = (column.view.through((), (Poly.of(row), ZERO)) for row in range(column.rows.constant or 0))
+    found: list[Any] = [cells.get(place) for place in itertools.islice(places, len(cells) + 1)]
+    is_plain = len(found) == len(list(buffer.uses))
     return [int(cell) for cell in found] if is_plain and None not in found else None

@@ -40,7 +40,8 @@ def _stem(path: str) -> str:
 
 
 def _neighbours(path: str, request: Request) -> list[str]:
+    folder, sources = os.path.dirname(path) or ".", request.sources
     try:
-        return request.sources.names_in(os.path.dirname(path) or ".")
+        return [name for name in sources.names_in(folder) if sources.is_file(os.path.join(folder, name))]
     except OSError:
         return []
