@@ -65,6 +65,12 @@ def test_idle_options(command):
     assert command("print(1);", *options.split()) == (0, "1\n", "")
 
 
+def test_a_switch_may_have_a_value(command):
+    source = "print(typeOf([1, 0, 0, 0, 0]));"
+    assert command(source, "--select-matrix-repr=true")[1].startswith("CSRMatrix")
+    assert command(source, "--select-matrix-repr=false")[1].startswith("DenseMatrix")
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -178,7 +178,7 @@ def _add_idle(add: Any) -> None:
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser = _parser()
-    options, unknown = parser.parse_known_args(arguments)
+    options, unknown = parser.parse_known_args(_with_bare_switches(arguments, parser))
     if unknown:
         name = unknown[0].partition("=")[0]
         raise bad_option(f"there is no option {name}{nearest(name, parser._option_string_actions)}")
@@ -187,6 +187,14 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     if options.matmul_fixed_tile_sizes:
         options.matmul_use_fixed_tile_sizes = True
     return options
+
+
+def _with_bare_switches(arguments: Sequence[str], parser: _Parser) -> list[str]:
+    """DAPHNE also takes `--vec=true` and `--vec=false`."""
+    switches = [name for name, action in parser._option_string_actions.items() if action.nargs == 0]
+    on = {f"{name}={value}": name for name in switches for value in ("true", "1")}
+    off = {f"{name}={value}" for name in switches for value in ("false", "0")}
+    return [on.get(argument, argument) for argument in arguments if argument not in off]
 
 
 def script_arguments(options: argparse.Namespace) -> dict[str, str]:
