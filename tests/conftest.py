@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -15,6 +16,11 @@ def private_cache(tmp_path_factory):
             "FUSILE_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
         )
         yield
+
+
+def pytest_collection_finish():
+    """The collector need not go through every library that the tests have imported, again and again."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

@@ -1,4 +1,7 @@
-"""The stages of compilation, in order. A front end has built the module, which is the stage `parse`."""
+"""The stages of compilation, in order. A front end has built the module, which is the stage `parse`.
+
+What only a device needs is imported where it is used, to keep the first call on a CPU short.
+"""
 
 import os
 from collections.abc import Callable
@@ -11,15 +14,12 @@ from fusile.lowlevel.machines import Machine
 from fusile.options import Options
 from fusile.passes.algebra import remove_dead_code, simplify
 from fusile.passes.buffers import place_buffers
-from fusile.passes.devices.placement import place
-from fusile.passes.devices.preparing import prepare_fusion
 from fusile.passes.frames.stages import expand_sql, form_queries
 from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
 from fusile.passes.represent import represent
 from fusile.passes.schedule import schedule
 from fusile.passes.ukernels.stage import call_microkernels
-from fusile.runtime.devices import discovery
 from fusile.targets.cpu import linking
 
 
@@ -29,11 +29,17 @@ class Settings(NamedTuple):
 
     @property
     def gpu(self) -> Gpu | None:
-        return discovery.gpu_for(self.options.target or "") if self.options.is_for_device else None
+        if not self.options.is_for_device:
+            return None
+        from fusile.runtime.devices import discovery
+
+        return discovery.gpu_for(self.options.target or "")
 
 
 def _fuse(module: ModuleOp, settings: Settings) -> None:
     if settings.options.is_for_device:
+        from fusile.passes.devices.preparing import prepare_fusion
+
         prepare_fusion(module)
     fuse(module, settings.machine, device=settings.options.is_for_device)
 
@@ -42,6 +48,8 @@ def _place(module: ModuleOp, settings: Settings) -> None:
     if settings.gpu is None:
         parallelise(module)
     else:
+        from fusile.passes.devices.placement import place
+
         place(module, settings.gpu, by_cost=settings.options.schedule is None)
 
 

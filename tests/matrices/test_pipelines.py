@@ -9,6 +9,9 @@ from agreement import assert_agrees
 from sparse_samples import numbers
 
 import fusile
+from fusile.codegen.work import WORTH_THREADS, work
+from fusile.dialects import array
+from fusile.dialects.text import parse_module
 
 
 def large(kind=sp.csr_array, shape=(6000, 300), entries=90_000):
@@ -162,3 +165,9 @@ def test_structures_are_built_from_many_tiles():
     a = large(shape=(3000, 3000))
     a.sum_duplicates()
     assert_agrees(lambda a: (a + a.T, a @ a, a > 1), a, summed=True)
+
+
+def test_the_tiles_of_a_new_structure_count_as_worth_threads():
+    module = parse_module(fusile.jit(lambda a: a > 1).ir(sp.csr_array(large().toarray()), stage="place"))
+    loops = [op for op in module.walk() if array.PARALLEL in op.attributes]
+    assert loops and all(work(loop).evaluate(lambda _: 2) >= WORTH_THREADS for loop in loops)

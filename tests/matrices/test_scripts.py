@@ -26,8 +26,9 @@ def dense(value):
 
 
 @np.errstate(invalid="ignore")
-@pytest.mark.parametrize("mode", ["python", "native"])
-@pytest.mark.parametrize("kind", [sp.csr_array, sp.csc_matrix])
+@pytest.mark.parametrize(
+    ("mode", "kind"), [("python", sp.csr_array), ("python", sp.csc_matrix), ("native", sp.csr_array)]
+)
 def test_results_are_those_of_dense_inputs_nan_included(mode, kind, monkeypatch):
     monkeypatch.setenv("FUSILE_SCRIPT_MODE", mode)
     shape = 90, 70

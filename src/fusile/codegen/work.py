@@ -1,5 +1,6 @@
 """Estimates how long a piece of a host program takes, to judge whether threads pay."""
 
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
 from fusile.codegen import math
@@ -24,6 +25,8 @@ def own_work(op: Operation) -> Poly:
             return op.form.pattern.entries * (op.entry_width + 3) + product(op.form.target.shape)
         case array.ApplyOp():
             return Poly.of(math.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
+        case array.LoopOp() if isinstance(given := op.attributes.get(array.TRIP_WORK), IntegerAttr):
+            return (op.form.trips or ONE) * given.value.data
     inner = sum((own_work(child) for region in op.regions for child in region.block.ops), ZERO)
     if isinstance(op, array.LoopOp):
         return inner * (UNKNOWN_TRIPS if op.form.trips is None else op.form.trips)

@@ -1,14 +1,12 @@
 """The `schedule` stage: gives each kernel a `transform` script, the user's or our own, and applies it."""
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.transform import NamedSequenceOp
 
-from fusile.codegen.gpu import strategy as device_strategy
-from fusile.codegen.gpu.steps import DeviceInterpreter
 from fusile.codegen.strategy import write_script
 from fusile.codegen.transforms.interpreter import Interpreter
-from fusile.dialects import gpu
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.scalar import declare_callees
 from fusile.errors import CompileError, ScheduleError
@@ -34,6 +32,20 @@ def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
     return scripts
 
 
+def _schedule_for_device(
+    kernel: FuncOp, device: Gpu, given: dict[str, NamedSequenceOp]
+) -> NamedSequenceOp | None:
+    """None if the kernel has been placed on the host."""
+    from fusile.codegen.gpu import steps, strategy  # slow to import, and of no use to a CPU
+    from fusile.dialects import gpu
+
+    if gpu.WHY_HOST in kernel.attributes:
+        return None
+    script = given.get(kernel.sym_name.data) or given.get(ANY_KERNEL) or strategy.write_script(kernel, device)
+    steps.DeviceInterpreter(kernel, device).apply(script)
+    return script
+
+
 def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device: Gpu | None = None) -> None:
     """Scripts that are in the module already count as the user's. Those applied end up in a nested module."""
     if not any(isinstance(op, linalg.GenericOp | linalg.FillOp) for op in module.walk()) and text is None:
@@ -45,16 +57,13 @@ def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device
     applied = []
     for kernel in kernels_of(module):
         name = kernel.sym_name.data
-        if device is None or gpu.WHY_HOST in kernel.attributes:
+        if device is None or (script := _schedule_for_device(kernel, device, given)) is None:
             script = (
                 given.get(name)
                 or (None if device else given.get(ANY_KERNEL))
                 or write_script(kernel, machine)
             )
             Interpreter(kernel, machine).apply(script)
-        else:
-            script = given.get(name) or given.get(ANY_KERNEL) or device_strategy.write_script(kernel, device)
-            DeviceInterpreter(kernel, device).apply(script)
         applied.append(script)
     scripts = [script if script.parent is None else script.clone() for script in dict.fromkeys(applied)]
     if scripts and module.ops.first is not None:

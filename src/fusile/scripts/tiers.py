@@ -26,7 +26,7 @@ _LEAST_GAIN = 10 * _MILLISECOND  # of a script's first part, which has to load L
 NEVER_WORTHWHILE = _LEAST_GAIN // 50
 # The cache repays compiling in later runs. So, up to an allowance, a part need only save a share of it now.
 _REPAID_OVER_RUNS = 100
-_ALLOWANCE = 5000 * _MILLISECOND
+_ALLOWANCE = 4000 * _MILLISECOND
 _MOST_VARIANTS = 12
 
 _log = logging.getLogger("fusile.compiler")

@@ -57,6 +57,8 @@ def _check(target, loops):
             is_allowed = arguments[1] >= 0  # the rest only have to finish
             got, arguments = got[is_allowed], [argument[is_allowed] for argument in arguments]
         last = np.dtype(loop.inputs[-1]).type(loop.last_constant) if loop.has_constant else arguments[-1]
+        if loop.name == "power":  # for a scalar 0.5 NumPy takes a root, and so does the front end
+            last = arguments[-1]
         want = REFERENCES[loop.name](*arguments[:-1], last)
         assert got.dtype == want.dtype
         failures += oracle.describe_failures(loop, _agrees(loop, arguments, got, want), arguments, got, want)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, cast
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 
 from fusile.dialects import array, sparse
 from fusile.dialects.forms import Literal
@@ -19,6 +19,8 @@ from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, p
 from fusile.operations import INT64
 
 P = ParamSpec("P")
+
+_TILE_CYCLES = 50_000
 
 
 def primitive(build: Callable[Concatenate[Tracer, P], Value]) -> Callable[P, Any]:
@@ -77,11 +79,11 @@ def cut_evenly(t: Tracer, offsets: Array, tiles: Value) -> Value:
 
 @primitive
 def in_parallel(t: Tracer, count: Value, body: Value) -> None:
-    """Calls `body(number)` for each number below `count`. The calls are independent, and cannot fail."""
+    """Calls `body(number)` for each number below `count`. Each is a tile: independent, and unable to fail."""
     t.loop(_word(t, count), lambda number, _: t.call(body, python_int(number)), frozenset(), frozenset())
     loop = t.b.anchor()
     assert isinstance(loop, array.LoopOp) and not any(isinstance(op, array.CheckOp) for op in loop.walk())
-    loop.attributes[array.PARALLEL] = UnitAttr()
+    loop.attributes |= {array.PARALLEL: UnitAttr(), array.TRIP_WORK: IntegerAttr(_TILE_CYCLES, 64)}
 
 
 @primitive
