@@ -23,7 +23,7 @@ lint: $(VENV)/.has-lint
 
 # To compare with Numba, JAX and torch.compile too, see benchmarks/run.py.
 bench: $(VENV)/.has-bench
-	$(BIN)/python benchmarks/run.py --engines fusile,numpy --only fusion,matmul,loops
+	$(BIN)/python benchmarks/run.py --engines fusile,numpy --only fusion,matmul,loops,sparse,everyday
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/scripts.py
 
