@@ -108,10 +108,6 @@ class Value:
     def is_blank(self) -> bool:
         return self.cells is None and not (self.blocks or self.reader or self.statement)
 
-    def block_shape(self, count: int) -> tuple[int, ...]:
-        assert self.split is not None
-        return (*self.shape[: self.split.axis], count, *self.shape[self.split.axis + 1 :])
-
     def like(self, split: Split | None, **contents: Any) -> Value:
         return Value(self.dtype, self.shape, split, position=self.position, name=self.name, **contents)
 
