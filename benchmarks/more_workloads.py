@@ -73,12 +73,13 @@ def responsibilities(x, means, whitening):
     lambda r: [0.1 * r.standard_normal(s, dtype=np.float32) for s in ((200, 16, 64), (64, 384), (128, 384))],
 )
 def recurrent_network(inputs, w, u):
-    h = np.zeros((inputs.shape[1], 128), dtype=inputs.dtype)
+    n = len(u)
+    h = np.zeros((inputs.shape[1], n), dtype=inputs.dtype)
     for x in inputs:
         from_input, from_state = x @ w, h @ u
-        gates = 1 / (1 + np.exp(-(from_input[:, :256] + from_state[:, :256])))
-        candidate = np.tanh(from_input[:, 256:] + gates[:, :128] * from_state[:, 256:])
-        h = h + gates[:, 128:] * (candidate - h)
+        gates = 1 / (1 + np.exp(-(from_input[:, : 2 * n] + from_state[:, : 2 * n])))
+        candidate = np.tanh(from_input[:, 2 * n :] + gates[:, :n] * from_state[:, 2 * n :])
+        h = h + gates[:, n:] * (candidate - h)
     return h
 
 

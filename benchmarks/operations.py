@@ -1,0 +1,222 @@
+#!/usr/bin/env python3
+"""Time lone operations beside NumPy. With nothing to fuse, each must be fast in its own right."""
+
+import argparse
+import linecache
+import math
+import sys
+import warnings
+
+import numpy as np
+import scipy.special
+from sizes import best_times, cell, is_short
+
+import fusile
+
+SIZES = [16, 1_024, 65_536, 4_194_304]
+
+# One expression or statement on each line. `arguments` says what the names hold.
+OPERATIONS = """
+x + y
+x * 2
+x32 / y32
+x > y
+b & c
+~b
+i + j
+i // 7
+i % j
+u8 + u8
+np.minimum(u8, 9)
+z * z
+np.abs(z)
+h + h
+x ** 2.5
+np.exp(x)
+np.exp(x32)
+np.log(x32)
+np.sin(x32)
+np.tanh(x)
+np.sqrt(x)
+np.arctan2(x, y)
+np.round(x, 2)
+np.isnan(x)
+np.clip(x, 0.2, 0.8)
+np.where(b, x, y)
+x.astype(np.float32)
+x.astype(np.int64)
+x.copy()
+m.T.copy()
+m + m.T
+m * v
+tall * tall[0]
+x[::2] + 1
+x += y
+x[:] = y
+x.fill(1.0)
+np.zeros(len(x))
+np.zeros_like(x)
+np.ones(len(x))
+np.empty(len(x))[:0]
+np.arange(len(x))
+np.linspace(0, 1, len(x))
+np.eye(len(m))
+x.sum()
+x32.sum()
+i.sum()
+u8.sum()
+b.sum()
+x.max()
+u8.max()
+x.std()
+m.sum(0)
+m.sum(1)
+m.max(0)
+m.max(1)
+tall.sum(0)
+tall.sum(1)
+x.argmax()
+i.argmin()
+m.argmax(0)
+m.argmax(1)
+m32.argmax(1)
+tall.argmax(1)
+b.argmax()
+rare.argmax()
+mb.argmax(1)
+b.any()
+rare.any()
+b.all()
+mb.any(1)
+mb.all(0)
+np.count_nonzero(b)
+np.count_nonzero(i)
+np.array_equal(x, y)
+np.allclose(x, y)
+np.nansum(x)
+np.nanmax(x)
+np.cumsum(x)
+np.cumsum(m, axis=0)
+np.diff(x)
+x[i]
+m[k]
+m[:, k]
+np.take(x, i)
+x[b]
+x[rare]
+m[v > 0.5]
+x[i] = y
+x[b] = 0
+x[rare] = 0
+x[rare] += 1
+np.add.at(x, i, y)
+np.nonzero(b)
+np.flatnonzero(rare)
+np.nonzero(mb)
+np.bincount(j)
+np.histogram(x, 20)
+np.searchsorted(ordered, x)
+np.interp(x, ordered, y)
+np.concatenate([x, y])
+np.stack([x, y], axis=1)
+np.hstack([m, m])
+np.tile(v, 8)
+np.repeat(x, 3)
+np.roll(x, 5)
+np.pad(m, 1)
+np.triu(m)
+np.diag(v)
+m.trace()
+m.T
+x.reshape(-1, 4)
+x[3]
+x @ y
+x32 @ y32
+m @ v
+v @ m
+m32 @ m32[0]
+tall @ tall[0]
+np.outer(v, v)
+np.linalg.norm(x)
+np.cov(tall.T)
+np.convolve(x, y[:5])
+np.convolve(x, y[:64], "same")
+np.sort(x)
+np.sort(m, axis=1)
+np.argsort(v)
+np.median(x)
+np.percentile(x, 90)
+np.unique(j)
+np.fft.fft(v)
+np.fft.rfft(m)
+np.linalg.solve(small, small[0])
+np.linalg.inv(small)
+np.linalg.det(small)
+np.linalg.eigh(small)[0]
+np.linalg.svd(small)[1]
+scipy.special.softmax(m, axis=1)
+""".strip().splitlines()
+
+
+def arguments(size):
+    rng, side = np.random.default_rng(0), math.isqrt(size)
+    x, y = rng.random(size), rng.random(size)
+    b, rare = rng.random(size) < 0.5, np.arange(size) % 1000 == min(size, 1000) - 1
+    m, few = x.reshape(side, side), min(side, 200)
+    return {
+        **{
+            "x": x,
+            "y": y,
+            "x32": x.astype("f4"),
+            "y32": y.astype("f4"),
+            "h": x.astype("f2"),
+            "z": x + 1j * y,
+        },
+        **{
+            "b": b,
+            "c": ~b,
+            "rare": rare,
+            "ordered": np.sort(y),
+            "u8": rng.integers(0, 256, size, dtype="u1"),
+        },
+        **{"i": rng.permutation(size), "j": rng.integers(1, 100, size), "k": rng.permutation(side)},
+        **{"m": m, "m32": m.astype("f4"), "mb": b.reshape(side, side), "tall": x.reshape(-1, 4)},
+        **{"v": y[:side], "small": m[:few, :few] + np.eye(few)},
+    }
+
+
+def function_of(line, names):
+    try:
+        code, body = compile(line, "", "eval"), f"return {line}"
+    except SyntaxError:
+        code, body = compile(line, "", "exec"), line
+    parameters = [name for name in names if name in code.co_names]
+    source, filename = f"def operation({', '.join(parameters)}):\n    {body}\n", f"<{line}>"
+    linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
+    exec(compile(source, filename, "exec"), namespace := {"np": np, "scipy": scipy})
+    return namespace["operation"], parameters
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("lines", nargs="*", default=OPERATIONS)
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--rounds", type=int, default=2)
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    inputs, short = [arguments(size) for size in SIZES], 0
+    print(f"{'speed-up at':36}" + "".join(f"{size:>11,}" for size in SIZES))
+    for line in options.lines:
+        function, parameters = function_of(line, inputs[0])
+        fast, cells = fusile.jit(function, strict=True, threads=options.threads), ""
+        for each in inputs:
+            args = [each[name].copy() for name in parameters]
+            fast(*args)
+            times = best_times([function, fast], args, options.rounds, fresh=False)
+            cells, short = cells + cell(*times), short + is_short(*times)
+        print(f"{line:36}{cells}", flush=True)
+    print(f"{short} short of {len(options.lines) * len(SIZES)}")
+
+
+if __name__ == "__main__":
+    sys.exit(main())
