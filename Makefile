@@ -1,19 +1,36 @@
 # Each target installs what it needs into $(VENV) first.
 PYTHON ?= python3
 VENV ?= .venv
+INSTALLER ?= pip
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-gpu lint bench
+# Most of what is installed is never imported, so compiling it all to bytecode would be wasted.
+install_with_pip := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
+install_with_uv := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: demo test test-gpu test-oldest test-package fuzz lint bench install
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
 
 # On a machine with a GPU; see docs/devices.md.
 test-gpu: $(VENV)/.has-test
 	$(BIN)/python -m pytest --tb=short tests/devices
+
+# With the oldest release of each dependency that pyproject.toml allows.
+test-oldest:
+	$(MAKE) VENV=.venv-oldest .venv-oldest/.is-oldest
+	$(MAKE) VENV=.venv-oldest test
+
+# Builds the distributions, and uses them as a user would.
+test-package: $(VENV)/.has-test
+	$(BIN)/python -m pytest tests/package/check_installs.py
+
+fuzz: $(VENV)/.has-test
+	PYTHONPATH=tests $(BIN)/python -m fuzzing $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
@@ -27,11 +44,19 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/scripts.py
 
+install: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-demo
+
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Fusile needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 
-# Most of what is installed is never imported, so compiling it all to bytecode would be wasted.
-$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --editable '.[$*]'
+$(BIN)/uv: | $(BIN)/pip
+	$(install_with_pip) uv
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/$(INSTALLER)
+	$(install_with_$(INSTALLER)) --editable '.[$*]'
+	@touch $@
+
+$(VENV)/.is-oldest: pyproject.toml | $(BIN)/uv
+	$(install_with_uv) --upgrade --resolution lowest-direct --editable '.[cuda,dask,data,opencl]'
 	@touch $@
