@@ -78,7 +78,7 @@ def compile_call(
             raise Outcome(declined, result.objects)
         settings = settings_for(options)
         pipeline.run(result.module, settings)
-        code = linking.machine_code(result.module, settings.machine, options.schedule)
+        code = linking.machine_code(result.module, settings.machine, options.schedule, _title(function, site))
         notes = line_notes(result.module, result.lines)
         return Program(result.signature, result.exits, *code, result.shapes, notes), result.objects
     except Refusal as refusal:
@@ -91,6 +91,10 @@ def compile_call(
         raise Outcome(
             Declined(sig.Signature(len(args), tuple(kwargs), ()), reason, place), [], raises=False
         ) from error
+
+
+def _title(function: types.FunctionType, site: Site | None) -> str:
+    return function.__code__.co_name + ("" if site is None else f" {site.block[site.position].lineno}")
 
 
 def report_failure(

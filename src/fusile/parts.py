@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from fusile import pipeline
 from fusile.dialects import array
-from fusile.dialects.analysis import estimate, host_function
+from fusile.dialects.analysis import estimate, host_function, source_line
 from fusile.dialects.host import position_of
 from fusile.dialects.poly import product
 from fusile.runtime import catalog, lapack
@@ -31,8 +31,10 @@ def run_stages(
 
 def part_code(module: ModuleOp, interface: Interface, settings: pipeline.Settings) -> PartCode:
     """The module has been through every stage."""
-    objects, callbacks = linking.machine_code(module, settings.machine, settings.options.schedule)
     ops = list(host_function(module).walk())
+    start = min(filter(None, map(source_line, ops)), default=("part", ""))
+    title = f"{os.path.basename(start[0])} {start[1]}"
+    objects, callbacks = linking.machine_code(module, settings.machine, settings.options.schedule, title)
     positions = (position_of(op) for op in ops if isinstance(op, array.CallOp))
     located = tuple(
         Located(each, next(positions, None)) if isinstance(each, catalog.Callback | lapack.Lookup) else each

@@ -7,6 +7,7 @@ A Python number takes the type of the other operand, in every lane.
 from __future__ import annotations
 
 import struct
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
@@ -267,6 +268,8 @@ class Code:
         self.module = module
         self.function = declare(module, name, result, parameters)
         self.function.attributes.add("nounwind")
+        if sys.platform == "linux":
+            self.function.attributes.add("uwtable")  # for a debugger's backtraces
         if not exported:
             self.function.linkage = "internal"
         self._locals = ir.IRBuilder(self.block())

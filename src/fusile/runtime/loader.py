@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -79,15 +80,36 @@ def store(address: int, data: bytes) -> None:
 
 
 @functools.cache
+def _shows_symbols() -> bool:
+    return os.environ.get("FUSILE_SYMBOLS", "0") not in ("", "0")
+
+
+@functools.cache
 def _jit() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    jit = llvm.create_lljit_compiler(use_jit_link=system.current().jit_link)
+    # llvmlite connects only LLVM's older linker to GDB's JIT interface.
+    jit = llvm.create_lljit_compiler(use_jit_link=system.current().jit_link and not _shows_symbols())
     leak(jit)
     return jit
 
 
 def _link(name: str, objects: Sequence[bytes], exports: Sequence[str], builder: Any) -> Any:
+    folder = os.environ.get("FUSILE_DUMP_DIR")
+    if not (folder or _shows_symbols()):
+        return _linked(name, objects, exports, builder)
+    from fusile.runtime import symbols
+
+    if folder:
+        symbols.dump(objects, os.path.expanduser(folder))
+    tracker = _linked(name, objects, [*exports, *symbols.global_functions(objects)], builder)
+    if _shows_symbols():
+        leak(tracker)  # a map cannot say that an address has been reused
+        symbols.add_to_perf_map(objects, tracker)
+    return tracker
+
+
+def _linked(name: str, objects: Sequence[bytes], exports: Sequence[str], builder: Any) -> Any:
     for image in objects:
         builder.add_object_img(image)
     for symbol in exports:

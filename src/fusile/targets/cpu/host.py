@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
 
 _POLL_WORK = 1 << 18  # trips and points between looks at the clock
 _UNLOCK_WORK = 1 << 19  # shorter work keeps the GIL: getting it back can cost more than the work
+_LONGEST_TITLE = 48
 _CALL, _THREADS = "call", "threads"
 
 
@@ -69,9 +71,10 @@ class _Merge:
         return [Buffer(*each) if len(each) == 3 else memory.from_parts(each) for each in parts]
 
 
-def host_source(function: func.FuncOp, machine: Machine) -> HostSource:
-    module = new_module()
-    code = Code(module, "main", I32, [PTR, PTR, PTR])
+def host_source(function: func.FuncOp, machine: Machine, title: str = "main") -> HostSource:
+    """Profilers and debuggers show the `title`, which tells one program's `main` from another's."""
+    module, name = new_module(), "program_" + re.sub(r"\W+", "_", title).strip("_")[-_LONGEST_TITLE:]
+    code = Code(module, name, I32, [PTR, PTR, PTR])
     call, inputs, results = code.arguments
     emitter = HostEmitter(code, machine)
     emitter.results, emitter.tracker = results, call
@@ -85,7 +88,9 @@ def host_source(function: func.FuncOp, machine: Machine) -> HostSource:
                 else Buffer(code.word(2 * slot + 1), code.word(1), word.load(PTR))
             )
     emitter.block(function.body.block)
-    emitter.source.text = str(module)
+    emitter.source.text = (
+        f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.get_reference()}\n"
+    )
     return emitter.source
 
 

@@ -70,8 +70,10 @@ def _sparse_object(routine: sparse_routine.Routine, machine: Machine) -> bytes:
     )
 
 
-def machine_code(module: ModuleOp, machine: Machine, schedule: str | None) -> MachineCode:
-    host = host_source(host_function(module), machine)
+def machine_code(
+    module: ModuleOp, machine: Machine, schedule: str | None, title: str = "main"
+) -> MachineCode:
+    host = host_source(host_function(module), machine, title)
     dispatched = list(map(routine_for, dispatches_in(module)))
     objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine, schedule)]
     objects += [_sparse_object(routine, machine) for routine in _sparse_routines(module, machine)]
