@@ -1,8 +1,11 @@
 """Judges a compiled function against the same function under NumPy."""
 
+import contextlib
 import copy
 import itertools
+import sys
 import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
@@ -42,19 +45,25 @@ def fresh(value, roots):
     return value
 
 
-def assert_same_numbers(want, got, summed, where):
+def assert_same_numbers(want, got, summed, where, radius=None):
+    """`radius` replaces the usual tolerance by each element's own: zero asks for the same bits."""
     want, got = np.ravel(want), np.ravel(got)
     if want.dtype.kind not in "fc":
         wrong = want != got
     else:
         finite, info = np.isfinite(want), np.finfo(want.dtype)
-        size = np.where(finite, np.abs(want), 0)
-        ulp = np.maximum((size.max(initial=0) if summed else size) * info.eps, info.smallest_subnormal)
-        close = finite & (np.abs(got - want) <= ulp * (SUMMED_ULPS if summed else ELEMENTWISE_ULPS))
+        if radius is None:
+            size = np.where(finite, np.abs(want), 0)
+            ulp = np.maximum((size.max(initial=0) if summed else size) * info.eps, info.smallest_subnormal)
+            close = finite & (np.abs(got - want) <= ulp * (SUMMED_ULPS if summed else ELEMENTWISE_ULPS))
+            keeps_signs = not summed
+        else:
+            radius = np.ravel(radius)
+            close, keeps_signs = (np.abs(got - want) <= radius) | (radius == np.inf), radius == 0
         wrong = np.zeros(want.shape, bool)
         for w, g in (want.real, got.real), (want.imag, got.imag):
             wrong |= ~(close | (w == g) | (np.isnan(w) & np.isnan(g)))
-            wrong |= (not summed) & (w == 0) & (g == 0) & (np.signbit(w) != np.signbit(g))
+            wrong |= keeps_signs & (w == 0) & (g == 0) & (np.signbit(w) != np.signbit(g))
     first = wrong.argmax() if wrong.size else 0
     assert not wrong.any(), (
         f"{where}: {got[first]!r} for {want[first]!r} at {first}; {wrong.sum()} of {wrong.size} differ"
@@ -76,29 +85,30 @@ def stored_arrays(matrix):
     )
 
 
-def assert_same(want, got, summed=False, where="result"):
+def assert_same(want, got, summed=False, where="result", radius=None):
+    """`radius` is as for `assert_same_numbers`, or a list with one for each item."""
     if isinstance(want, tuple) and hasattr(want, "_fields"):
         assert getattr(got, "_fields", None) == want._fields, where
     else:
         assert type(got) is type(want), f"{where}: {type(got).__name__} for {type(want).__name__}"
     if isinstance(want, dict):
-        assert_same(list(want.items()), list(got.items()), summed, where)
+        assert_same(list(want.items()), list(got.items()), summed, where, radius)
     elif isinstance(want, tuple | list):
         assert len(got) == len(want), where
         for place, pair in enumerate(zip(want, got)):
-            assert_same(*pair, summed, f"{where}[{place}]")
+            assert_same(*pair, summed, f"{where}[{place}]", radius[place] if type(radius) is list else radius)
     elif sp.issparse(want):
         assert got.shape == want.shape, where
-        assert_same(stored_arrays(want), stored_arrays(got), summed, where)
+        assert_same(stored_arrays(want), stored_arrays(got), summed, where, radius)
     elif isinstance(want, np.ndarray):
         assert (got.dtype, got.shape) == (want.dtype, want.shape), (
             f"{where}: {got.dtype}{got.shape} for {want.dtype}{want.shape}"
         )
         assert memory_order(got) == memory_order(want), f"{where}: strides {got.strides} for {want.strides}"
         assert got.flags.writeable == want.flags.writeable, f"{where}: writeable is {got.flags.writeable}"
-        assert_same_numbers(want, got, summed, where)
+        assert_same_numbers(want, got, summed, where, radius)
     elif isinstance(want, float | complex | np.inexact):
-        assert_same_numbers(want, got, summed, where)
+        assert_same_numbers(want, got, summed, where, radius)
     else:
         assert got == want, f"{where}: {got!r} for {want!r}"
 
@@ -122,14 +132,48 @@ def sharing(result, args):
     }
 
 
-def outcome(function, args, kwargs):
-    args, kwargs = fresh((args, kwargs), {})
+class Outcome(NamedTuple):
+    result: Any
+    error: Exception | None
+    arguments: tuple  # as the call has left them
+
+
+def outcome_of(function, args, kwargs):
     try:
-        return function(*args, **kwargs), None, (args, kwargs)
+        return Outcome(function(*args, **kwargs), None, (args, kwargs))
     except (fusile.CompileError, Warning):
         raise
     except Exception as error:
-        return None, error, (args, kwargs)
+        return Outcome(None, error, (args, kwargs))
+
+
+def outcome(function, args, kwargs):
+    """Of a call on copies."""
+    return outcome_of(function, *fresh((args, kwargs), {}))
+
+
+def assert_same_outcome(want, got, summed=False, radius=None):
+    """With a `radius` for the result, the arguments must have the same bits."""
+    if got.error is not None and type(got.error) is not type(want.error):
+        raise AssertionError(
+            f"NumPy {'raises ' + repr(want.error) if want.error else 'returns'}"
+        ) from got.error
+    assert got.error is not None or want.error is None, f"NumPy raises {want.error!r}"
+    assert_same(want.result, got.result, summed, radius=radius)
+    assert_same(want.arguments, got.arguments, summed, "arguments", None if radius is None else 0)
+    shared = [sharing(each.result, each.arguments) for each in (want, got)]
+    assert shared[0] == shared[1], f"{shared[1]} share memory, for {shared[0]}"
+
+
+@contextlib.contextmanager
+def python_runs(function):
+    """Lists each time that Python runs the function. `strict=True` cannot see a call that is handed back."""
+    code, runs = function.__code__, []
+    sys.setprofile(lambda frame, event, _: runs.append(event) if frame.f_code is code else None)
+    try:
+        yield runs
+    finally:
+        sys.setprofile(None)
 
 
 def assert_agrees(function, *args, summed=False, strict=True, options=None, **kwargs):
@@ -143,16 +187,9 @@ def assert_agrees(function, *args, summed=False, strict=True, options=None, **kw
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", fusile.errors.CompilerBugWarning)
-        want, wanted_error, wanted_args = outcome(compiled.__wrapped__, args, kwargs)
-        got, error, got_args = outcome(compiled, args, kwargs)
-        if error is not None and type(error) is not type(wanted_error):
-            raise AssertionError(
-                f"NumPy {'raises ' + repr(wanted_error) if wanted_error else 'returns'}"
-            ) from error
-        assert error is not None or wanted_error is None, f"NumPy raises {wanted_error!r}"
-        assert_same(want, got, summed)
-        assert_same(wanted_args, got_args, summed, "arguments")
-        assert sharing(got, got_args) == sharing(want, wanted_args)
+        assert_same_outcome(
+            outcome(compiled.__wrapped__, args, kwargs), outcome(compiled, args, kwargs), summed
+        )
     return compiled
 
 

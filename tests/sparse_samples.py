@@ -1,10 +1,11 @@
 """Sparse matrices with what kernels get wrong: empty rows, stored zeros, disorder and repeats."""
 
 import contextlib
-import sys
+import copy
 
 import numpy as np
 import scipy.sparse as sp
+from agreement import python_runs
 
 CLASSES = [sp.csr_array, sp.csc_array, sp.coo_array, sp.csr_matrix, sp.csc_matrix, sp.coo_matrix]
 
@@ -36,13 +37,20 @@ def matrix(
     )
 
 
+def copied(original, place):
+    """The same entries in the same order, in the arrays that `place` copies them to."""
+    duplicate = copy.copy(original)
+    duplicate.data = place(original.data)
+    if original.format == "coo":
+        duplicate.coords = tuple(map(place, original.coords))
+    else:
+        duplicate.indices, duplicate.indptr = place(original.indices), place(original.indptr)
+    return duplicate
+
+
 @contextlib.contextmanager
 def runs_natively(compiled):
-    """Fails if a program hands a call back to Python, which `strict=True` cannot see."""
-    code, entered = compiled.__wrapped__.__code__, []
-    sys.setprofile(lambda frame, event, _: entered.append(event) if frame.f_code is code else None)
-    try:
+    """Fails if a program hands a call back to Python."""
+    with python_runs(compiled.__wrapped__) as runs:
         yield compiled
-    finally:
-        sys.setprofile(None)
-    assert not entered, "Python ran the function"
+    assert not runs, "Python ran the function"

@@ -2,10 +2,10 @@
 
 import ctypes
 import functools
-import mmap
 from dataclasses import replace
 
 import numpy as np
+from guard_pages.arrays import guarded
 
 from fusile.codegen.microkernels import Routine, dependencies, source
 from fusile.lowlevel import assemble
@@ -24,9 +24,6 @@ TYPES = [
     ("float16", "float32"),
 ]
 UNTOUCHED = 99
-
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
 
 
 def shaped_like(name):
@@ -73,17 +70,6 @@ def gemm(a, b, result=None, threads=1, machine=HOST):
     c = np.full((*a.shape[:-1], b.shape[-1]), UNTOUCHED, result or a.dtype)
     assert native("gemm", a.dtype.name, c.dtype.name, machine)(a, b, c, *gemm_sizes(a, b, c), threads) == 0
     return c
-
-
-def guarded(count, dtype, at_end=True):
-    """A flat array with a page that faults just past one of its ends."""
-    page, size = mmap.PAGESIZE, count * np.dtype(dtype).itemsize
-    inner = -(-size // page) * page
-    memory = np.frombuffer(mmap.mmap(-1, inner + 2 * page), np.uint8)
-    for offset in (0, page + inner):
-        assert _mprotect(memory.ctypes.data + offset, page, 0) == 0
-    start = page + (inner - size if at_end else 0)
-    return memory[start : start + size].view(dtype)
 
 
 def laid_out(values, layout, at_end=True, filler=None):

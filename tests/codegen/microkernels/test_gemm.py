@@ -9,10 +9,10 @@ from codegen.microkernels.harness import (
     expected,
     gemm,
     gemm_sizes,
-    guarded,
     laid_out,
     native,
 )
+from guard_pages.arrays import guarded
 
 from fusile.codegen.microkernels import Routine, source, supports
 from fusile.lowlevel import assemble

@@ -8,12 +8,12 @@ from codegen.microkernels.harness import (
     UNTOUCHED,
     exact_values,
     expected,
-    guarded,
     laid_out,
     native,
     ragged_products,
     strides,
 )
+from guard_pages.arrays import guarded
 
 from fusile.codegen.microkernels import BrgemmFlag, Routine, packed_bytes, tile
 

@@ -1,0 +1,111 @@
+"""Runs a program under NumPy and on each target, and compares all that a caller could see."""
+
+import contextlib
+import functools
+import re
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from agreement import assert_same, assert_same_outcome, outcome_of, python_runs, stored_arrays
+from devices.checks import Launches
+from guard_pages import allocator
+from guard_pages.arrays import guarded_copy
+from guard_pages.faults import no_page_touched
+
+import fusile
+from fuzzing.arguments import Arguments
+from fuzzing.contract import Unjudgeable, radius_of
+
+COMPILED, ON_THE_HOST, HANDED_BACK, REFUSED = (
+    "compiled",
+    "compiled, all for the host",
+    "handed to Python",
+    "refused",
+)
+_THREADED_ELEMENTS = 20_000
+
+
+class Call(NamedTuple):
+    arguments: Arguments
+    wanted: Any
+    memory: list  # as NumPy leaves it
+    radii: list  # of the results
+    survives_regrouping: bool
+
+
+def _judgeable_calls(program, function):
+    for extents in program.extents:
+        with contextlib.suppress(Unjudgeable, IndexError):  # the error is from a row of an empty argument
+            arguments = Arguments(program.arguments.values(), extents)
+            results, ledger = program.run_twin(arguments.copy()[0])
+            values, memory = arguments.copy()
+            wanted = outcome_of(function, values, {})
+            if (results is None) == (wanted.error is not None):
+                yield Call(
+                    arguments, wanted, memory, [*map(radius_of, results or ())], ledger.survives_regrouping
+                )
+
+
+def _bits(results):
+    """Without the payloads of NaNs."""
+    arrays = (np.asarray(stored_arrays(each)[-1] if hasattr(each, "nnz") else each) for each in results or ())
+    return [
+        repr(each) if each.dtype == object else np.where(each != each, np.nan, each).tobytes()
+        for each in arrays
+    ]
+
+
+class Judge:
+    """Arguments always have guard pages. Giving them to scratch too changes the whole process."""
+
+    def __init__(self, guards_scratch=False):
+        self._guards_scratch = guards_scratch
+        if guards_scratch:
+            allocator.install()
+
+    def _run(self, compiled, call, at_end):
+        if self._guards_scratch:
+            allocator.place_blocks(at_end)
+        values, memory = call.arguments.copy(functools.partial(guarded_copy, at_end=at_end))
+        with no_page_touched():
+            got = outcome_of(compiled, values, {})
+        assert_same_outcome(call.wanted, got, radius=call.radii)
+        assert_same(call.memory, memory, where="memory around the arguments", radius=0)
+        return got
+
+    def _verdict(self, function, target, calls):
+        options = {
+            "strict": True,
+            "target": target,
+            "reassociate": all(each.survives_regrouping for each in calls),
+        }
+        compiled, (first, *others) = fusile.jit(function, threads=3, **options), calls
+        got = self._run(compiled, first, at_end=True)
+        with python_runs(function) as runs, Launches() as launches:
+            self._run(compiled, first, at_end=False)
+        if target == "cpu" and max(np.size(each) for each in first.memory) >= _THREADED_ELEMENTS:
+            alone = self._run(fusile.jit(function, threads=1, **options), first, at_end=True)
+            assert _bits(alone.result) == _bits(got.result), "the bits depend on the number of threads"
+        for call in others:
+            self._run(compiled, call, at_end=True)
+        if runs:
+            return HANDED_BACK + (": it raises" if first.wanted.error else "")
+        return ON_THE_HOST if target == "opencl" and not launches else COMPILED
+
+    def verdicts(self, program, targets):
+        """What became of the program on each target, if any call can be judged. Raises on a fault."""
+        function, verdicts = program.function(), {}
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            warnings.simplefilter("error", fusile.errors.CompilerBugWarning)
+            calls = list(_judgeable_calls(program, function))
+            for target in targets if calls else ():
+                try:
+                    verdicts[target] = self._verdict(function, target, calls)
+                except fusile.CompileError as refusal:
+                    assert "the compiler failed" not in str(refusal), refusal
+                    verdicts[target] = f"{REFUSED}: {re.sub(r'^<.*?>:[0-9]+: ', '', str(refusal))}"
+                except Exception as error:
+                    error.add_note(f"on the target {target}")
+                    raise
+        return verdicts
