@@ -15,7 +15,7 @@ from fusile.errors import CompileError
 from fusile.frontends.python.regions import Trace
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
-from fusile.parts import Observer, run_stages
+from fusile.pipeline import Observer, run_stages
 from fusile.report import Line
 from fusile.runtime import signature as sig
 from fusile.runtime.devices import foreign

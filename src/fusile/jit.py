@@ -16,6 +16,7 @@ from fusile.runtime.cluster.detecting import holds_dask_array
 
 if TYPE_CHECKING:
     from fusile.cluster.functions import ClusterFunction
+    from fusile.runtime.profile import Profile
     from fusile.specialiser import Specialiser
 
 P = ParamSpec("P")
@@ -38,6 +39,11 @@ class Jitted(Generic[P, R]):
         functools.update_wrapper(self, function)
         self._options = options
         self._specialisers: list[Specialiser] = []  # the function's own, then its regions' and helpers'
+        self._profile: Profile | None = None
+        if options.profile:
+            from fusile.runtime import profile
+
+            self._profile = profile.Profile()
         self._use(self._first_call)
 
     def _use(self, entry: Callable[..., Any]) -> None:
@@ -45,7 +51,7 @@ class Jitted(Generic[P, R]):
 
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.__call__ == self._first_call:
-            self._use(self._entry())
+            self._use(self._profile.around(self._entry()) if self._profile else self._entry())
         return self(*args, **kwargs)
 
     def _entry(self) -> Callable[..., Any]:
@@ -56,7 +62,7 @@ class Jitted(Generic[P, R]):
         if os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
             return function  # type: ignore[no-any-return]
         if isinstance(function, types.MethodType):
-            return types.MethodType(Jitted(function.__func__, options), function.__self__)
+            return types.MethodType(Jitted(function.__func__, options)._entry(), function.__self__)
         machine = current_machine() if system.supported() else None
         if not isinstance(function, types.FunctionType) or machine is None or not runs_here(machine):
             if options.strict:
@@ -139,6 +145,7 @@ def jit(
     threads: int | None = ...,
     schedule: str | None = ...,
     reassociate: bool = ...,
+    profile: bool = ...,
 ) -> Jitted[P, R]: ...
 
 
@@ -150,6 +157,7 @@ def jit(
     threads: int | None = ...,
     schedule: str | None = ...,
     reassociate: bool = ...,
+    profile: bool = ...,
 ) -> Callable[[Callable[P, R]], Jitted[P, R]]: ...
 
 
@@ -162,6 +170,7 @@ def jit(
     threads: int | None = None,
     schedule: str | None = None,
     reassociate: bool = True,
+    profile: bool = False,
 ) -> Any:
     """Compile a NumPy function on its first call, and again for each new kind of argument.
 
@@ -171,8 +180,9 @@ def jit(
     threads: the most threads to use; by default `FUSILE_NUM_THREADS`, or all that the process may use.
     schedule: `transform` scripts, as `ir(stage="schedule")` shows them.
     reassociate: whether a chain of matrix products may be regrouped.
+    profile: time each kernel in every call, for `explain` to show.
     """
-    options = Options(strict, target, threads, schedule, reassociate)
+    options = Options(strict, target, threads, schedule, reassociate, profile)
     options.check()
 
     def decorate(function: Any) -> Any:

@@ -14,6 +14,7 @@ class Options(NamedTuple):
     threads: int | None = None
     schedule: str | None = None
     reassociate: bool = True
+    profile: bool = False
 
     def check(self) -> None:
         if self.target not in (None, *TARGETS) and not _ARCHITECTURE.fullmatch(str(self.target)):
@@ -31,4 +32,4 @@ class Options(NamedTuple):
     @property
     def code_key(self) -> str:
         """What the compiled code depends on."""
-        return repr((self.strict, self.schedule, self.reassociate))
+        return repr((self.strict, self.schedule, self.reassociate, self.profile))

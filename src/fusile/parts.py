@@ -1,7 +1,6 @@
 """From an outlined part of a host program to the code that `runtime/parts.py` calls."""
 
 import os
-from collections.abc import Callable
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -13,20 +12,6 @@ from fusile.dialects.poly import product
 from fusile.runtime import catalog, lapack
 from fusile.runtime.parts import Interface, Located, PartCode
 from fusile.targets.cpu import linking
-
-Observer = Callable[[str, ModuleOp], None]
-
-
-def run_stages(
-    module: ModuleOp, settings: pipeline.Settings, first: str, last: str, after: Observer = lambda *_: None
-) -> None:
-    """`after` is given each stage's name and its result, which it may change."""
-    names = list(pipeline.STAGES)
-    for name in names[names.index(first) : names.index(last) + 1]:
-        pipeline.STAGES[name](module, settings)
-        after(name, module)
-        if os.environ.get("FUSILE_VERIFY"):
-            module.verify()
 
 
 def part_code(module: ModuleOp, interface: Interface, settings: pipeline.Settings) -> PartCode:

@@ -1,14 +1,14 @@
 """The stages of compilation, in order. A front end has built the module, which is the stage `parse`.
 
-What only a device needs is imported where it is used, to keep the first call on a CPU short.
+What only a device or a profile needs is imported where it is used, to keep the first call on a CPU short.
 """
 
-import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from fusile.dialects.verifying import verify_if_asked
 from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine
 from fusile.options import Options
@@ -53,6 +53,24 @@ def _place(module: ModuleOp, settings: Settings) -> None:
         place(module, settings.gpu, by_cost=settings.options.schedule is None)
 
 
+def _schedule(module: ModuleOp, settings: Settings) -> None:
+    if settings.options.profile:
+        from fusile.profiling.timers import count_launches
+
+        count_launches(module)
+    schedule(module, settings.machine, settings.options.schedule, settings.gpu)
+
+
+def _ukernels(module: ModuleOp, settings: Settings) -> None:
+    call_microkernels(module, settings.machine)
+    if settings.options.profile:
+        from fusile.profiling.timers import time_steps
+
+        time_steps(module, for_device=settings.options.is_for_device)
+
+
+Observer = Callable[[str, ModuleOp], None]
+
 STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "parse": lambda module, _: None,
     "sql": lambda module, _: expand_sql(module),
@@ -62,11 +80,9 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "represent": lambda module, settings: represent(module, reassociate=settings.options.reassociate),
     "fuse": _fuse,
     "place": _place,
-    "schedule": lambda module, settings: schedule(
-        module, settings.machine, settings.options.schedule, settings.gpu
-    ),
+    "schedule": _schedule,
     "buffers": lambda module, _: place_buffers(module),
-    "ukernels": lambda module, settings: call_microkernels(module, settings.machine),
+    "ukernels": _ukernels,
 }
 EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {
     "llvm": linking.llvm_text,
@@ -89,13 +105,20 @@ def check_stage(name: str) -> None:
 
 
 def run(module: ModuleOp, settings: Settings, until: str | None = None) -> None:
-    """Run the stages up to and including `until`. With `FUSILE_VERIFY` set, check the IR after each."""
-    for name, stage in STAGES.items():
-        stage(module, settings)
-        if os.environ.get("FUSILE_VERIFY"):
-            module.verify()
-        if name == until:
-            break
+    """Run the stages up to and including `until`."""
+    names = list(STAGES)
+    run_stages(module, settings, names[0], until if until in STAGES else names[-1])
+
+
+def run_stages(
+    module: ModuleOp, settings: Settings, first: str, last: str, after: Observer = lambda *_: None
+) -> None:
+    """`after` is given each stage's name and its result, which it may change."""
+    names = list(STAGES)
+    for name in names[names.index(first) : names.index(last) + 1]:
+        STAGES[name](module, settings)
+        after(name, module)
+        verify_if_asked(module)
 
 
 def text_after(module: ModuleOp, settings: Settings, stage: str) -> str:

@@ -51,6 +51,9 @@ def lines_of(op: Operation) -> list[Line]:
 
 def _microkernel_note(op: ukernel.ExecuteOp) -> str:
     _, kind, *dtypes, _ = op.dispatch
-    if kind == ukernel.GEMM and are_same(transposed(op.form.operands[0]), op.form.operands[1]):
-        kind = "syrk"  # the routine sees this too, and computes one triangle
-    return f"microkernel {kind} ({' to '.join(dict.fromkeys(dtypes))})"
+    return f"microkernel {'syrk' if is_symmetric(op) else kind} ({' to '.join(dict.fromkeys(dtypes))})"
+
+
+def is_symmetric(op: ukernel.ExecuteOp) -> bool:
+    """The routine sees this too, and computes one triangle."""
+    return op.dispatch.kind == ukernel.GEMM and are_same(transposed(op.form.operands[0]), op.form.operands[1])

@@ -5,7 +5,8 @@ import zlib
 from fusile.compiler import settings_for
 from fusile.dialects import snapshot
 from fusile.options import Options
-from fusile.parts import part_code, run_stages
+from fusile.parts import part_code
+from fusile.pipeline import run_stages
 from fusile.runtime.parts import PartCode
 
 

@@ -7,7 +7,7 @@ from xdsl.dialects import builtin, func, math, memref
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
-from fusile.dialects import array, frame, gpu, host, routine, sparse, transform, ukernel, upstream
+from fusile.dialects import array, frame, gpu, host, routine, sparse, timer, transform, ukernel, upstream
 from fusile.dialects.kernel import kernels_of
 from fusile.errors import CompileError
 
@@ -28,6 +28,7 @@ def context() -> Context:
         gpu.Device,
         frame.Frame,
         sparse.Sparse,
+        timer.Timer,
         ukernel.Ukernel,
     ):
         found.load_dialect(dialect)

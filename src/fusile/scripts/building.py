@@ -70,14 +70,13 @@ def _gains_from_whole_stages(op: Operation) -> bool:
 def run_whole_stages(module: ModuleOp, settings: Settings) -> None:
     # Importing the passes takes longer than compiling a script that needs none.
     from fusile import pipeline
-    from fusile.parts import run_stages
     from fusile.scripts.lowering import pipeline_settings, prepare_for_split
 
     names = list(pipeline.STAGES)
     for stage in names[1 : names.index("represent") + 1]:
         for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
             with _as_main(function, module) as alone:
-                run_stages(alone, pipeline_settings(settings), stage, stage)
+                pipeline.run_stages(alone, pipeline_settings(settings), stage, stage)
                 if stage == "represent":
                     prepare_for_split(alone, settings)
         explain(settings, stage, module)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fusile.errors import ScriptError
+from fusile.runtime.profile import Profile
 from fusile.runtime.scripts import timing
 from fusile.runtime.scripts.extensions import Catalog, read_catalog
 from fusile.runtime.scripts.request import Request
@@ -24,7 +25,6 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports SIGINT and SIGPIPE
 def main(arguments: Sequence[str]) -> int:
     startup = time.thread_time()  # the system does not say when the process began, but it has been busy since
     timing.PHASES.reset()
-    timing.KERNELS.reset()
     sys.stdout, sys.stderr = sys.stdout or io.StringIO(), sys.stderr or io.StringIO()  # None if closed
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # scripts are UTF-8, whatever the locale is
@@ -69,10 +69,17 @@ def _run(options: argparse.Namespace, startup: float) -> None:
         catalog=Catalog(tuple(kernel for path in options.kernel_ext for kernel in read_catalog(path))),
         **config.request_fields(chosen),
     )
-    settings = config.settings_of(chosen, options.target, options.explain)._replace(
-        products_by_blas=options.mlir_hybrid_codegen, profiles=options.statistics
+    settings, profile = config.settings_of(chosen, options.target, options.explain), Profile()
+    settings = settings._replace(
+        options=settings.options._replace(profile=options.statistics),
+        products_by_blas=options.mlir_hybrid_codegen,
     )
-    with config.applied(chosen), showing_progress(options.script), warnings.catch_warnings():
+    with (
+        config.applied(chosen),
+        showing_progress(options.script),
+        warnings.catch_warnings(),
+        profile.recording(),
+    ):
         warnings.showwarning = lambda message, *_: _warn(message)
         if options.distributed or options.scheduler is not None:
             from fusile.cluster.scripts import run_on_cluster
@@ -83,7 +90,7 @@ def _run(options: argparse.Namespace, startup: float) -> None:
         else:
             run_script(request, settings, {}, _warn)
     if options.statistics:
-        _say(reports.kernel_times(request.sources))
+        _say(reports.kernel_times(profile, request.sources))
     if options.timing:
         _say(reports.phase_times(startup))
 

@@ -3,6 +3,7 @@
 A function that calls others is a generator, which yields what each call gives. So recursion takes no stack.
 """
 
+import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array, host
-from fusile.dialects.analysis import effects, source_line
+from fusile.dialects.analysis import Aliases, effects
 from fusile.dialects.array import BufferType, Scalar, dtype_of
 from fusile.dialects.host import OBJECT, position_of
 from fusile.dialects.poly import ONE, Poly
@@ -45,10 +46,12 @@ class ScriptEmitter(HostEmitter):
         self._inherited: dict[SSAValue, None] = {}  # for the next block: what nothing after it needs
         self._repeats = False  # the current code may run many times
         self._promising: set[array.LoopOp] = set()
+        self._aliases = functools.cache(Aliases)
         functions = {op.sym_name.data: op for op in module.ops if isinstance(op, func.FuncOp)}
         self._symbols = {name: "main" if name == "main" else f"f{n}" for n, name in enumerate(functions)}
         for name, function in functions.items():
             self.names, self._repeats = {}, name != "main"
+            self._function = function
             with self.function(
                 f"{self._symbols[name]}({', '.join(map(self.name, function.args))})", function
             ):
@@ -147,22 +150,25 @@ class ScriptEmitter(HostEmitter):
             for write in effects(op).writes:
                 self.line(f"{self.name(write.buffer)}.mirror.change_on_host()")
         self.position = position_of(op) or self.position
-        if timed := self._settings.profiles and _timed_name(op):
-            self._enter_kernel(timed, op)
+        timed = self._settings.options.profile and self._start_timer(op)
         if isinstance(op, array.StoreOp):
             self.line(f"{self._element(op.form.target)} = {self.item(op.form.value)}")
         elif not isinstance(op, array.StridedOp):
             super().operation(op)
             self._hold(op.results)
         if timed:
-            self._enter_kernel(None)
+            self.line(self.stopping())
         if op.next_op is not None:
             self._release(self._dying([op]), after=[op])
 
-    def _enter_kernel(self, name: str | None, op: Operation | None = None) -> None:
-        if self._settings.profiles:
-            line = None if op is None else source_line(op)
-            self.line(f"enter_kernel(timed={name and (name, (line,) if line else ())!r})")
+    def _start_timer(self, op: Operation) -> bool:
+        from fusile.profiling import arithmetic, steps, traffic  # slow to import
+
+        if (step := steps.step_in_python(op)) is not None:
+            size = traffic.bytes_moved(op, self._aliases(self._function))
+            self.line(self.counting(size, arithmetic.operations_of(op)))
+            self.line(self.starting(step, size))
+        return step is not None
 
     def control(self, op: Operation) -> None:
         results = "".join(f"{self.name(result)}, " for result in op.results if not op.regions)
@@ -222,9 +228,10 @@ class ScriptEmitter(HostEmitter):
         arguments, time = ", ".join(map(self.name, body.args)), forecast(list(body.ops)).time.terms.get((), 0)
         self.line(f"if {part}.is_cold: {part}.warm({time + costs.PYTHON_CALL}, 1)")
         with self.under(f"if {part}.is_hot"):
-            self._enter_kernel("native function", body.first_op)
+            timed = self._settings.options.profile and self._start_timer(family[0])
             self.line(f"left = {part}({arguments})")
-            self._enter_kernel(None)
+            if timed:
+                self.line(self.stopping())
             self.line("if left and left[0] == 0: return tuple(left[1:])")
             self.line(f"{part}.is_hot = False")
 
@@ -278,18 +285,8 @@ class ScriptEmitter(HostEmitter):
                         self.control(op)
                         self._open.pop()
             self.line("left = None")
-            self._enter_kernel(None)
             yield
 
 
 def _is_counted(op: Operation) -> bool:
     return not isinstance(op, array.LoopOp) or op.form.trips is not None
-
-
-def _timed_name(op: Operation) -> str | None:
-    match op:
-        case array.CallOp() | host.CallOp():
-            return op.form.routine
-        case array.MapOp() | array.ReduceOp():
-            return f"NumPy {op.name.removeprefix('array.')} {op.form.operation}"
-    return f"NumPy {op.name.removeprefix('array.')}" if isinstance(op, costs.STATEMENTS) else None

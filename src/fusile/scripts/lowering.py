@@ -8,23 +8,23 @@ from typing import Any
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation
+from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
-from fusile import device_compiler, pipeline, report
+from fusile import device_compiler, pipeline
 from fusile.dialects import array, snapshot
 from fusile.dialects.analysis import Aliases, host_function
 from fusile.errors import CompilerBugWarning, DeviceError
 from fusile.frontends.replay import specialised
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.machines import MACHINES, Machine, ProductTile, current_machine
-from fusile.parts import part_code, run_stages
+from fusile.parts import part_code
 from fusile.passes.algebra import remove_dead_code
 from fusile.passes.split import products
 from fusile.passes.split.outlining import Boundary, function_of, outline
 from fusile.passes.split.sinking import sink_temporaries
+from fusile.pipeline import run_stages
 from fusile.runtime.parts import Interface, PartCode
-from fusile.runtime.scripts.timing import Timed
 from fusile.scripts.devices import ForDevice, ForHost
 from fusile.scripts.explaining import explain, explains
 from fusile.scripts.settings import ProductOptions, Settings
@@ -139,8 +139,6 @@ class PartCompiler:
         self, module: ModuleOp, interface: Interface, settings: pipeline.Settings, title: str
     ) -> PartCode:
         run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
-        if self._settings.profiles:
-            _time_kernels(host_function(module).body.block)
         self._explain_code(module, settings, title)
         return part_code(module, interface, settings)
 
@@ -156,24 +154,3 @@ class PartCompiler:
 def _in_parallel(op: Operation | None) -> bool:
     """What a worker allocates is not freed when the part ends."""
     return op is not None and (array.PARALLEL in op.attributes or _in_parallel(op.parent_op()))
-
-
-def _is_kernel(op: Operation) -> bool:
-    """A nest of scalar loops is timed whole, and so is a parallel loop."""
-    if isinstance(op, array.LoopOp) and array.PARALLEL not in op.attributes:
-        inner = (each for each in op.body.walk() if not each.regions or array.PARALLEL in each.attributes)
-        return not any(map(_is_kernel, inner))
-    return not isinstance(op, array.LoadOp | array.StoreOp | array.IfOp) and report.note_for(op) is not None
-
-
-def _time_kernels(block: Block) -> None:
-    def entering(timed: Timed | None) -> Operation:
-        return array.CallOp.of((), "scripts.timing.enter_kernel", (), repr({"timed": timed}))
-
-    for op in list(block.ops):
-        if _is_kernel(op):
-            block.insert_op_before(entering((report.note_for(op) or "", tuple(report.lines_of(op)))), op)
-            block.insert_op_after(entering(None), op)
-        else:
-            for region in op.regions:
-                _time_kernels(region.block)

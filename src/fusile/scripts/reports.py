@@ -1,8 +1,9 @@
 """`--timing` and `--statistics`."""
 
 from fusile.errors import Position
+from fusile.runtime.profile import Profile
 from fusile.runtime.scripts.sources import Sources
-from fusile.runtime.scripts.timing import KERNELS, PHASES, Timed
+from fusile.runtime.scripts.timing import PHASES
 
 _LONGEST_SOURCE = 60
 
@@ -15,16 +16,15 @@ def phase_times(startup: float) -> str:
     return "{" + ", ".join(f'"{phase}_seconds": {time:.6f}' for phase, time in seconds.items()) + "}"
 
 
-def kernel_times(sources: Sources) -> str:
+def kernel_times(profile: Profile, sources: Sources) -> str:
     """The slowest first. A fused kernel lists every line that it computes a piece of."""
-    KERNELS.switch(None)
-    times: dict[Timed, float] = {key: time for key, time in KERNELS.seconds.items() if isinstance(key, tuple)}
-    total = max(PHASES.seconds["execution"], sum(times.values()), 1e-9)
-    width = max([len("kernel"), *(len(name) for name, _ in times)])
+    tallies = profile.tallies()
+    total = max(PHASES.seconds["execution"], sum(tally.seconds for tally in tallies.values()), 1e-9)
+    width = max([len("kernel"), *(len(step.title) for step in tallies)])
     rows = [f"{'seconds':>10} {'share':>6} {'calls':>9}  {'kernel':{width}}  source"]
-    for (name, lines), time in sorted(times.items(), key=lambda item: -item[1]):
-        start = f"{time:10.6f} {time / total:6.1%} {KERNELS.counts[name, lines]:9}  {name:{width}}"
-        for filename, line in lines or [("", 0)]:
+    for step, tally in tallies.items():
+        start = f"{tally.seconds:10.6f} {tally.seconds / total:6.1%} {tally.runs:9}  {step.title:{width}}"
+        for filename, line in step.lines or [("", 0)]:
             text = (sources.line(Position(filename, line)) or "").strip()[:_LONGEST_SOURCE]
             rows.append(f"{start}  {filename}:{line}: {text}" if line else start.rstrip())
             start = " " * len(start)

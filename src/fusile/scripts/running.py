@@ -41,7 +41,6 @@ class Script:
             },
             "memory": _memory(settings),
             "fail": self._fail,
-            "enter_kernel": timing.enter_kernel,
             "POSITIONS": stored.positions,
         }
         exec(marshal.loads(stored.code), names)

@@ -54,7 +54,6 @@ class Settings(NamedTuple):
     releases: bool = True  # each matrix, after its last use
     products_by_blas: bool = False
     products: ProductOptions = ProductOptions()
-    profiles: bool = False
     explain: tuple[str, ...] = ()  # keys of `EXPLAINED`
 
     @property

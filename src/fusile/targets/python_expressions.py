@@ -9,12 +9,13 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import array, sparse, ukernel
+from fusile.dialects import array, sparse, timer, ukernel
 from fusile.dialects.array import STACK, BufferType, Operand, Pointer, Scalar, Table, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.host import OBJECT
 from fusile.dialects.poly import ONE, Poly
 from fusile.operations import BOOL, FLOAT32, FLOAT64, INT64
+from fusile.runtime import profile
 
 _COMPARISONS = {
     "equal": "{} == {}",
@@ -138,7 +139,22 @@ class Expressions:
                 return f"{self.name(op.form.buffer)}.count_reference({change})"
             case array.LaunchOp():
                 return f"kernels[{op.form.kernel!r}]{tuple_of(map(self.operand, op.form.arguments))}"
+            case timer.StartOp():
+                return self.starting(op.step, op.form.most_bytes)
+            case timer.CountOp():
+                return self.counting(*op.form)
+            case timer.StopOp():
+                return self.stopping()
         return self._statement(op)
+
+    def starting(self, step: profile.Step, most_bytes: Poly) -> str:
+        return f"{self.constant(profile.start)}({self.constant(step)}, {self.integer(most_bytes)})"
+
+    def counting(self, size: Poly, operations: Poly) -> str:
+        return f"{self.constant(profile.count)}{self.integers([size, operations])}"
+
+    def stopping(self) -> str:
+        return f"{self.constant(profile.stop)}()"
 
     def _number(self, op: Operation, text: str) -> str:
         return f"int({text})" if dtype_of(op.results[0]) == INT64 else text

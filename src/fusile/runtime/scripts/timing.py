@@ -1,12 +1,9 @@
-"""Where a script's time goes: by phase, and by kernel. Only the command line reads and resets these."""
+"""Where a script's time goes, by phase. Only the command line reads and resets this."""
 
 import collections
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import TypeAlias
-
-Timed: TypeAlias = tuple[str, tuple[tuple[str, int], ...]]  # a kernel's name, and its files and lines
 
 
 class Stopwatch:
@@ -14,7 +11,6 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self.seconds: collections.defaultdict[object, float] = collections.defaultdict(float)
-        self.counts: collections.Counter[object] = collections.Counter()
         self.account: object = None
         self._since = time.perf_counter()
 
@@ -22,17 +18,15 @@ class Stopwatch:
         """Gives the account that was being charged."""
         previous, self.account = self.account, account
         self.seconds[previous] += time.perf_counter() - self._since
-        self.counts[account] += 1
         self._since = time.perf_counter()
         return previous
 
     def reset(self) -> None:
         self.switch(None)
         self.seconds.clear()
-        self.counts.clear()
 
 
-PHASES, KERNELS = Stopwatch(), Stopwatch()
+PHASES = Stopwatch()
 
 
 @contextlib.contextmanager
@@ -42,7 +36,3 @@ def spending(phase: str) -> Iterator[None]:
         yield
     finally:
         PHASES.switch(outer)
-
-
-def enter_kernel(*, timed: Timed | None) -> None:
-    KERNELS.switch(timed)

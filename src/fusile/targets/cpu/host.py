@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.codegen import math
 from fusile.codegen.work import WORTH_THREADS, work
-from fusile.dialects import array, sparse, ukernel
+from fusile.dialects import array, sparse, timer, ukernel
 from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
@@ -20,17 +20,18 @@ from fusile.dialects.poly import Poly, product
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, Variable, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
-from fusile.runtime import lapack
+from fusile.runtime import lapack, profile
 from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, products
 from fusile.targets.cpu.emitter import Emitter, Slot
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
+from fusile.targets.cpu.timers import Timers
 
 _POLL_WORK = 1 << 18  # trips and points between looks at the clock
 _UNLOCK_WORK = 1 << 19  # shorter work keeps the GIL: getting it back can cost more than the work
 _LONGEST_TITLE = 48
-_CALL, _THREADS = "call", "threads"
+_CALL, _THREADS, _COUNTED = "call", "threads", "counted"
 
 
 class Buffer(NamedTuple):
@@ -87,6 +88,8 @@ def host_source(function: func.FuncOp, machine: Machine, title: str = "main") ->
                 if slot is None
                 else Buffer(code.word(2 * slot + 1), code.word(1), word.load(PTR))
             )
+    if steps := [op.step for op in function.walk() if isinstance(op, timer.StartOp)]:
+        emitter.start_profile(steps)
     emitter.block(function.body.block)
     emitter.source.text = (
         f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.get_reference()}\n"
@@ -104,6 +107,7 @@ class HostEmitter(Emitter):
         self._words = code.stack(I64, 2)
         self._most_words = 2
         self._loop_depth = 0
+        self._timers: Timers | None = None
 
     # Values
 
@@ -223,6 +227,12 @@ class HostEmitter(Emitter):
                 self._call_lapack(op.form)
             case array.CallOp():
                 self._call(op.form)
+            case timer.StartOp() if self._timers:
+                self._timers.start(self.integer(op.form.most_bytes))
+            case timer.CountOp() if self._timers:
+                self._timers.count(*map(self.integer, op.form))
+            case timer.StopOp() if self._timers:
+                self._timers.stop()
             case _:
                 self._control(op)
         return None
@@ -276,27 +286,27 @@ class HostEmitter(Emitter):
 
         from fusile.runtime import catalog
 
-        callbacks = self.source.callbacks
-        callbacks.append(
-            catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands))
-        )
-        words = self._arguments([*form.targets, *form.operands])
-        self._leave_if(
-            self.code.call(
-                "fusile_callback", I32, self.values[_CALL], self.code.word(len(callbacks) - 1), words
-            ).ne(0),
-            Status.RAISED,
+        self._call_back(
+            catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands)),
+            self._arguments([*form.targets, *form.operands]),
         )
 
+    def _call_back(self, callback: Any, words: Value) -> None:
+        number = self.code.word(len(self.source.callbacks))
+        self.source.callbacks.append(callback)
+        status = self.code.call("fusile_callback", I32, self.values[_CALL], number, words)
+        self._leave_if(status.ne(0), Status.RAISED)
+
+    def start_profile(self, steps: Sequence[profile.Step]) -> None:
+        self._timers = Timers(self.code)
+        self.values[_COUNTED] = self._timers.from_tasks
+        self._call_back(profile.Table(steps), self._timers.table)
+
     def _call_lapack(self, form: array.Call) -> None:
-        code, callbacks = self.code, self.source.callbacks
-        callbacks.append(lapack.Lookup(form.routine))
+        code = self.code
         routine = global_memory(code, form.routine, 8)
         with code.when(routine.load(PTR).eq(0), likely=False):
-            status = code.call(
-                "fusile_callback", I32, self.values[_CALL], code.word(len(callbacks) - 1), routine
-            )
-            self._leave_if(status.ne(0), Status.RAISED)
+            self._call_back(lapack.Lookup(form.routine), routine)
         words = self._arguments([Poly.of(0) if isinstance(each, View) else each for each in form.operands])
         references = (
             self.pointer(each.buffer, each.address().origin())
@@ -367,9 +377,11 @@ class HostEmitter(Emitter):
     def _parallel_loop(self, op: array.LoopOp) -> None:
         assert op.form.trips is not None
         code, count = self.code, self.integer(op.form.trips)
-        task, inner = self.task(op, [_CALL, _THREADS])
-        inner.source = self.source
+        task, inner = self.task(op, [_CALL, _THREADS, *([_COUNTED] if self._timers else [])])
+        inner.source, inner._timers = self.source, self._timers and Timers(task.code)
         inner._loop(op, *task.code.arguments[1:])
+        if inner._timers:
+            inner._timers.hand_in(inner.values[_COUNTED])
         task.code.ret(0)
         status, amount = code.variable(code.const(I32, 0)), work(op)
         self._spend(amount)

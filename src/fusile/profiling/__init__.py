@@ -1,0 +1,1 @@
+"""What the steps of a host program move and compute, and timers around them."""
