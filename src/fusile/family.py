@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from fusile.frontends.python import limits
 from fusile.frontends.python.hooks import Listener
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
@@ -69,6 +70,8 @@ class _Member:
         from fusile.frontends.python.source import NoSource, source_of
 
         function = self._function
+        if declined.reason in limits.EXCEEDED:
+            return function
         try:
             return make_driver(function, source_of(function), self._site, self._helper)
         except (NoSource, RecursionError):

@@ -129,6 +129,7 @@ class Aliases:
         self._jumps: dict[int, list[array.JumpOp]] = {}
         self._answers: dict[tuple[SSAValue, SSAValue], bool] = {}
         self._origins: dict[SSAValue, frozenset[SSAValue]] = {}
+        self._classes: dict[frozenset[SSAValue], set[SSAValue | int | None]] = {}
         for op in function.walk():
             if isinstance(op, array.JumpOp):
                 self._jumps.setdefault(op.form.label, []).append(op)
@@ -153,21 +154,32 @@ class Aliases:
         """The allocations and arguments that may hold the buffer."""
         start = memory_of(buffer)
         if start not in self._origins:
-            seen, pending = {start}, [start]
-            while pending:
-                if self._merge(memory := pending.pop()) is not None:
-                    fresh = {value for value in self.incoming(memory) if value is not None} - seen
-                    seen |= fresh
-                    pending += fresh
-            self._origins[start] = frozenset(memory for memory in seen if self._merge(memory) is None)
+            for memory in reversed(self._trace_back(start)[0]):  # so that each finds those before it known
+                self._origins[memory] = self._trace_back(memory)[1]
         return self._origins[start]
+
+    def _trace_back(self, start: SSAValue) -> tuple[list[SSAValue], frozenset[SSAValue]]:
+        """The values on the way whose origins are not known yet, and those of `start`."""
+        way, seen, origins = [start], {start}, set[SSAValue]()
+        for memory in way:  # which grows meanwhile
+            if self._merge(memory) is None:
+                origins.add(memory)
+                continue
+            for value in self.incoming(memory):
+                if value in self._origins:
+                    origins |= self._origins[value]
+                elif value is not None and value not in seen:
+                    seen.add(value)
+                    way.append(value)
+        return way, frozenset(origins)
 
     def classes(self, buffer: SSAValue) -> set[SSAValue | int | None]:
         """Buffers with no class in common never alias."""
-        return {
-            argument_note(origin, "group") if origin.owner is self.entry else origin
-            for origin in self.origins(buffer)
-        }
+        if (origins := self.origins(buffer)) not in self._classes:
+            self._classes[origins] = {
+                argument_note(origin, "group") if origin.owner is self.entry else origin for origin in origins
+            }
+        return self._classes[origins]
 
     def is_visible(self, buffer: SSAValue) -> bool:
         """Whether the caller may see writes to the buffer even if the program fails."""
@@ -176,21 +188,28 @@ class Aliases:
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
         first, second = memory_of(first), memory_of(second)
         if (first, second) not in self._answers:
-            self._answers[first, second] = self._may_alias(first, second, set())
+            self._answers[first, second] = self._may_alias((first, second))
         return self._answers[first, second]
 
-    def _may_alias(self, first: SSAValue, second: SSAValue, assumed: set[tuple[SSAValue, SSAValue]]) -> bool:
-        if first is second:
-            return True
-        if (first, second) in assumed or not self.classes(first) & self.classes(second):
-            return False
-        merge = self._merge(first)
-        if merge is not None and merge is self._merge(second) and type(first) is type(second):
-            # By induction over the edges, so that two buffers that swap places stay apart.
-            assumed.add((first, second))
-            pairs = zip(self.incoming(first), self.incoming(second))
-            return any(a is not None and b is not None and self._may_alias(a, b, assumed) for a, b in pairs)
-        return not (_allocated_after(first, second) or _allocated_after(second, first))
+    def _may_alias(self, start: tuple[SSAValue, SSAValue]) -> bool:
+        seen, pending = {start}, [start]
+        while pending:
+            first, second = pending.pop()
+            if first is second or self._answers.get((first, second)):
+                return True
+            if (first, second) in self._answers or self.classes(first).isdisjoint(self.classes(second)):
+                continue
+            merge = self._merge(first)
+            if merge is not None and merge is self._merge(second) and type(first) is type(second):
+                # By induction over the edges, so that two buffers that swap places stay apart.
+                pairs = zip(self.incoming(first), self.incoming(second))
+                fresh = {(a, b) for a, b in pairs if a is not None and b is not None} - seen
+                seen |= fresh
+                pending += fresh
+            elif not (_allocated_after(first, second) or _allocated_after(second, first)):
+                return True
+        self._answers.update(dict.fromkeys(seen, False))
+        return False
 
     def may_overlap(self, first: Access, second: Access) -> bool:
         if first.buffer is not second.buffer:

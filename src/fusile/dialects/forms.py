@@ -6,6 +6,7 @@ compare it, instead of a trail of arithmetic operations that each cost xDSL tens
 
 from __future__ import annotations
 
+import abc
 import ast
 import io
 import types
@@ -245,7 +246,13 @@ else:
             return type(cls.__name__, (cls,), {"FORM": form, "__annotations__": {"FORM": ClassVar[Any]}})
 
 
-class FormOp(IRDLOperation, _WithForm[F]):
+class _Concrete(abc.ABCMeta):
+    """No class is ever registered with these, and an ABC's `isinstance` takes several times as long."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
+class FormOp(IRDLOperation, _WithForm[F], metaclass=_Concrete):
     """Reads `name field = value, ... -> (types) {region}`."""
 
     inputs = var_operand_def()

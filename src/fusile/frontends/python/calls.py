@@ -184,6 +184,8 @@ def _inline(
         t.run(source.body)
 
     place = t.b.place
+    if not frame.is_prelude:
+        t.allow_for(source)
     t.callers.append(t.frame)
     t.frame = frame
     try:

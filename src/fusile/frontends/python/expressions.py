@@ -59,6 +59,8 @@ _CONSTRUCTS = {
 
 
 def evaluate(t: Tracer, node: ast.expr) -> Value:
+    if not t.frame.is_prelude:
+        t.spend(1)
     match node:
         case ast.Constant(value):
             return value

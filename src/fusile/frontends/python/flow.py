@@ -13,7 +13,7 @@ from fusile.dialects.array import Scalar, ScalarType
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.builder import FALSE, Builder, constant_of
 from fusile.frontends.facts import CARRIED, Bounds
-from fusile.frontends.python import merging
+from fusile.frontends.python import limits, merging
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.merging import Generaliser
 from fusile.frontends.python.objects import Frame, Union, Unread
@@ -50,8 +50,14 @@ class Flow:
     def __init__(self, b: Builder, inputs: Inputs, frame: Frame) -> None:
         self.b, self.inputs, self.frame = b, inputs, frame
         self.scope_start = 0  # the first birth in the innermost branch, trip or inlined call
+        self.visits_left = limits.FREE_VISITS
         self._edges: list[Edge] = []
         self._changes: list[tuple[int, int, Callable[[], None]]] = []
+
+    def spend(self, visits: int) -> None:
+        self.visits_left -= visits
+        if self.visits_left < 0:
+            raise Unsupported(limits.GROWS_TOO_MUCH)
 
     def variable(self, frame: Frame, name: str) -> Value:
         value = frame.variables.get(name, UNBOUND)
@@ -214,6 +220,7 @@ class Flow:
 
     def split(self, value: Union, use: Callable[[Value], Value]) -> Value:
         """Build `use` once for each type that the value may have."""
+        self.spend(limits.VISITS_PER_TYPE * len(value.alternatives))
 
         def body(target: Target) -> Value:
             *others, (_, last) = value.alternatives.items()

@@ -1,8 +1,8 @@
 """Which local variables each statement assigns, and which are still needed after it."""
 
 import ast
-import functools
-from collections.abc import Iterable
+import weakref
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 Names: TypeAlias = frozenset[str]
@@ -12,29 +12,41 @@ OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _NOTHING: Names = frozenset()
 
 
-@functools.lru_cache(maxsize=4096)
+_assigned: weakref.WeakKeyDictionary[ast.AST, Names] = weakref.WeakKeyDictionary()
+
+
 def assigned(node: ast.AST) -> Names:
     """Every name that the node may bind or delete in its own function."""
-    if isinstance(node, ast.Name):
-        return _NOTHING if isinstance(node.ctx, ast.Load) else frozenset([node.id])
-    if isinstance(node, ast.alias):
-        return frozenset([node.asname or node.name.partition(".")[0]])
-    own = getattr(node, "name", None) or getattr(node, "rest", None)
-    names = frozenset([own]) if isinstance(own, str) else _NOTHING
-    if isinstance(node, OWN_SCOPE):
-        return names
-    children = [node.iter, *node.ifs] if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
-    return names.union(*map(assigned, children))
+    if (names := _assigned.get(node)) is None:
+        names = _assigned[node] = frozenset(_bindings(node))
+    return names
+
+
+def _bindings(root: ast.AST) -> Iterator[str]:
+    pending = [root]
+    while pending:
+        match node := pending.pop():
+            case ast.Name(name, context):
+                if not isinstance(context, ast.Load):
+                    yield name
+            case ast.alias(name, new_name):
+                yield new_name or name.partition(".")[0]
+            case ast.comprehension(_, items, tests):
+                pending += [items, *tests]
+            case _:
+                if isinstance(own := getattr(node, "name", None) or getattr(node, "rest", None), str):
+                    yield own
+                if not isinstance(node, OWN_SCOPE):
+                    pending += ast.iter_child_nodes(node)
 
 
 def used(node: ast.AST) -> Names:
-    names = {
-        child.id
-        for child in ast.walk(node)
-        if isinstance(child, ast.Name) and not isinstance(child.ctx, ast.Store)
-    }
-    updates = (child.target for child in ast.walk(node) if isinstance(child, ast.AugAssign))
-    return frozenset(names | {target.id for target in updates if isinstance(target, ast.Name)})
+    names = set()
+    for child in ast.walk(node):
+        match child:
+            case ast.Name(name, ast.Load() | ast.Del()) | ast.AugAssign(ast.Name(name)):
+                names.add(name)
+    return frozenset(names)
 
 
 def _overwritten(target: ast.expr) -> Names:

@@ -2,6 +2,7 @@
 
 import ast
 import types
+import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -12,7 +13,7 @@ from xdsl.ir import Operation
 from fusile.dialects import array
 from fusile.dialects.analysis import Aliases, effects, host_function
 from fusile.frontends.builder import Builder, Place
-from fusile.frontends.python import calls, outputs
+from fusile.frontends.python import calls, limits, outputs
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned
 from fusile.frontends.python.objects import Frame, LiveFunction, Unread
@@ -24,6 +25,11 @@ from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND, Failure
 from fusile.runtime.program import Earlier
+
+# Python runs one statement of a region that is refused, and offers the rest again. So that this does not take
+# quadratic time, a region is kept short if it starts where several others have been traced already.
+_MOST_PASSERS, _SHORT_REGION = 3, 8
+_passers: weakref.WeakKeyDictionary[ast.stmt, set[int]] = weakref.WeakKeyDictionary()
 
 
 @dataclass
@@ -91,7 +97,7 @@ class _Tracing:
         try:
             tracer.follow(lambda: body(tracer))
         except RecursionError:
-            raise Unsupported("it nests too deeply to compile") from None
+            raise Unsupported(limits.TOO_DEEP) from None
         for buffer, slot in self.inputs.buffers.items():
             self.b.note(buffer, group=self._array_guard(slot).group)
         module = self.b.finish()
@@ -189,9 +195,12 @@ def trace_region(
 ) -> Trace:
     """The program takes the frame's cells, and returns the position of the next statement to run."""
     end, captured = len(site.block), site.source.liveness.captured
+    if len(_passers.get(site.block[site.position], set()) - {site.number}) >= _MOST_PASSERS:
+        end = min(end, site.position + _SHORT_REGION)
     while True:
         # A handler or a closure could look at the variables after an error, so only Python may raise it.
-        watched = site.handled or any(assigned(each) & captured for each in site.block[site.position : end])
+        rest = site.block[site.position : end] if captured else []
+        watched = site.handled or any(assigned(each) & captured for each in rest)
         builder = Builder(restart_on_error=watched, reassociate=reassociate)
         tracing = _Tracing(function, [cells], {}, earlier, builder)
         tracing.inputs.repeated = site.repeated
@@ -213,7 +222,7 @@ def _trace_statements(tracing: _Tracing, site: Site, end: int, progress: list[in
     inputs, source = tracing.inputs, site.source
     frame = inputs.container(sig.Argument(0))
     statements: list[ast.stmt] = site.block[site.position : end]
-    changed = frozenset[str]().union(*map(assigned, statements))
+    changed: set[str] = set()
     tracers: list[Tracer] = []
 
     def leave(position: int, live: frozenset[str], extra: dict[str, Value]) -> NoReturn:
@@ -234,6 +243,8 @@ def _trace_statements(tracing: _Tracing, site: Site, end: int, progress: list[in
         }
         for position, statement in enumerate(statements, site.position):
             progress[0] = position
+            _passers.setdefault(statement, set()).add(site.number)
+            changed.update(assigned(statement))
             inputs.rebound |= assigned(statement) & source.liveness.captured
             t.run([statement])
         leave(end, source.liveness.after[statements[-1]], {})

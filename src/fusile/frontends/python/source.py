@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from fusile.frontends.python import limits
 from fusile.frontends.python.liveness import Liveness, assigned
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -59,6 +60,10 @@ class Source:
         return frozenset(self.parameters).union(*map(assigned, self.body)) - shared
 
     @functools.cached_property
+    def size(self) -> int:
+        return sum(isinstance(node, ast.expr) for node in ast.walk(self.node))
+
+    @functools.cached_property
     def is_generator(self) -> bool:
         return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(self.body))
 
@@ -86,6 +91,8 @@ def own_nodes(body: list[ast.stmt]) -> Iterator[ast.AST]:
 @functools.lru_cache(maxsize=256)
 def nested_source(node: Definition, filename: str) -> Source:
     source = Source(node, filename)
+    if source.size > limits.MOST_NODES:
+        raise NoSource(limits.TOO_LONG)
     for child in own_nodes(source.body):
         if (inspector := _frame_inspector(child, source)) is not None:
             raise NoSource(f"it looks at its own frame with `{inspector}`")
@@ -180,6 +187,8 @@ def source_of(function: types.FunctionType, *, trusted: bool = False) -> Source:
             _FOUND.clear()
         try:
             _FOUND[key] = _find(code, function.__globals__, trusted=trusted)
+        except RecursionError:  # Python compiles deeper text than it does trees
+            raise NoSource(limits.TOO_DEEP) from None
         except NoSource:
             linecache.checkcache(code.co_filename)  # a module that was reloaded
             _FOUND[key] = _find(code, function.__globals__, trusted=trusted)

@@ -9,12 +9,13 @@ from typing import NoReturn
 from fusile.dialects.array import UNREACHABLE
 from fusile.dialects.poly import Poly
 from fusile.frontends.builder import FALSE, Builder, Place
-from fusile.frontends.python import attributes, calls, iteration, operators
+from fusile.frontends.python import attributes, calls, iteration, limits, operators
 from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate, get_item
 from fusile.frontends.python.flow import Flow, Target
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned
 from fusile.frontends.python.objects import Frame, Iteration, ListValue, Opaque, Union, items_of
+from fusile.frontends.python.source import Source
 from fusile.frontends.values import PathEnds, Raises, Unsupported, Value
 from fusile.runtime.finish import UNBOUND
 
@@ -52,6 +53,15 @@ def _first_union(value: Value, deep: bool) -> tuple[Union, Callable[[Value], Val
     return None
 
 
+def _has_too_many_items(values: Sequence[Value]) -> bool:
+    found = list(values)
+    for value in found:  # which grows meanwhile
+        found += items_of(value) or ()
+        if len(found) > limits.MOST_ITEMS:
+            return True
+    return False
+
+
 class Tracer(Flow):
     def __init__(
         self, b: Builder, inputs: Inputs, frame: Frame, on_return: Callable[[Value], NoReturn]
@@ -60,6 +70,14 @@ class Tracer(Flow):
         self.callers: list[Frame] = []
         self.lines: set[tuple[str, int]] = set()
         self._on_return = on_return
+        self._sources: set[Source] = set()
+        self.allow_for(frame.source)
+
+    def allow_for(self, source: Source) -> None:
+        """The first visit to a function adds to the text that the trace is measured against."""
+        if source not in self._sources:
+            self._sources.add(source)
+            self.visits_left += limits.VISITS_PER_NODE * source.size
 
     def call(self, function: Value, *arguments: Value, **keywords: Value) -> Value:
         return calls.call(self, function, arguments, keywords)
@@ -71,6 +89,8 @@ class Tracer(Flow):
         """Values that may be used twice. An `Iteration` would start afresh, where Python's is used up."""
         if not self.frame.is_prelude and any(isinstance(value, Iteration) for value in values):
             raise Unsupported("an iterator is kept in a variable or passed on; loop over it directly")
+        if _has_too_many_items(values):
+            raise Unsupported("a long list is not compiled; use an array")
         return values
 
     def each_type(self, use: Callable[..., Value], *values: Value, deep: bool = True) -> Value:

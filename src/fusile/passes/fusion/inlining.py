@@ -4,13 +4,14 @@ import functools
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array
 from fusile.dialects.analysis import Aliases, effects, source_line
 from fusile.dialects.array import Access, Operand, Shape, Table, View, accesses_in
-from fusile.dialects.forms import Literal
+from fusile.dialects.forms import FormOp, Literal
 from fusile.dialects.poly import ONE, ZERO, Atom, Poly, at_axes, axis, axis_atom
 from fusile.operations import identity
 from fusile.passes.fusion.expressions import (
@@ -30,6 +31,8 @@ FUSED = (*STATEMENTS, array.PanelsOp, array.PackOp)
 _CHEAP = 6  # instructions that cost less than a store and a load
 _CHEAP_READS = 2
 _LARGEST_EXPRESSION = 300  # nodes; keeps compile time linear
+_MOST_ARRAYS = 32  # that one expression reads; LLVM's time grows with the cube of a loop's pointers
+_MOST_WATCHED = 64  # temporaries that stay available across a write
 _LONGEST_UNROLLED = 16
 _UNROLLED_COST = 160
 
@@ -70,8 +73,10 @@ class Inliner:
         return [item for item in items if item not in dropped]
 
     def _invalidate(self, writes: list[Access]) -> None:
-        for buffer, temporary in list(self._available.items()):
-            if any(self.aliases.may_overlap(write, read) for write in writes for read in temporary.reads):
+        newest_first = list(self._available.items())[::-1] if writes else []
+        for age, (buffer, temporary) in enumerate(newest_first):
+            pairs = itertools.product(writes, temporary.reads)
+            if age >= _MOST_WATCHED or any(self.aliases.may_overlap(*pair) for pair in pairs):
                 del self._available[buffer]
 
     def _statement(self, op: array.MapOp | array.ReduceOp | array.ScatterOp) -> Statement:
@@ -103,12 +108,15 @@ class Inliner:
         else:
             statement.offset, statement.combine = self._operand(op.form.offsets, statement), op.form.operation
             statement.value = self._operand(op.form.values, statement)
+        self._note_reader(op)
+        return statement
+
+    def _note_reader(self, op: FormOp[Any]) -> None:
         for access in accesses_in(op.form[1:]):
             if temporary := self._available.get(access.buffer):
                 temporary.readers.discard(op)
                 if not temporary.readers:
                     del self._available[access.buffer]
-        return statement
 
     def _product(self, op: array.PanelsOp) -> Statement:
         """Over the axes (batch..., m, n, k). The left operand is always in memory, if only a tile of it."""
@@ -126,6 +134,7 @@ class Inliner:
         statement.packed = element(packed, ZERO)
         columns = self._operand(right.through(shape, [*batch, k, n]), statement)
         statement.value = self.graph.node("multiply", rows.dtype, (rows, columns))
+        self._note_reader(op)
         return statement
 
     def _operand(self, operand: Operand, reader: Statement) -> Node:
@@ -160,6 +169,7 @@ class Inliner:
         if (
             temporary.stored
             or temporary.size > _LARGEST_EXPRESSION
+            or len({read.buffer for read in temporary.reads}) > _MOST_ARRAYS
             or (repeats > 1 and temporary.cost * repeats > _CHEAP)
         ):
             return False

@@ -19,9 +19,11 @@ from fusile.passes.fusion.expressions import Element, Graph, Node, nodes_of
 from fusile.passes.fusion.nests import Nest
 
 _MOST_NESTS = 32
+_MOST_ARRAYS = 64  # of a pipeline; scheduling compares each with every other
 _LARGEST_STAGE = 400  # nodes
 _MOST_STREAMS = 20  # beyond this the pointers spill and the prefetchers lose track
 _LOOK_BACK = 16  # pipelines
+_MOST_COMPARED = 512  # accesses to one array in one gap; more are taken to overlap
 _FLOATING = (array.AllocOp, array.StridedOp)  # placed just before their first use
 _ORDINARY = (
     array.ApplyOp,
@@ -72,49 +74,51 @@ class Grouper:
         self._gap_of: dict[SSAValue, int] = {}
         self._floor = 0  # no nest may move above the gap of the last check, or of control flow
         self._last_visible_write = 0
-        # Written?, position, by a nest?
-        self._touches: dict[object, list[tuple[Access, bool, int, bool]]] = {}
+        # By moment and class of aliases, with whether it writes. Pipeline n runs at 2n, and gap n at 2n + 1.
+        self._touches: dict[tuple[int, object], list[tuple[Access, bool]]] = {}
 
-    def _earlier(self, access: Access, writes: bool) -> Iterable[tuple[int, bool]]:
-        for key in self.aliases.classes(access.buffer):
-            for other, written, position, by_nest in reversed(self._touches.get(key, [])):
-                if (writes or written) and self.aliases.may_overlap(access, other):
-                    yield position, by_nest
-                    if written and other == access:  # it already follows everything before it
-                        break
-
-    def _record(
-        self, writes: Sequence[Access], reads: Sequence[Access], position: int, by_nest: bool
-    ) -> None:
-        for written, accesses in ((False, reads), (True, writes)):
-            for access in accesses:
-                for key in self.aliases.classes(access.buffer):
-                    self._touches.setdefault(key, []).append((access, written, position, by_nest))
-        if any(self.aliases.is_visible(write.buffer) for write in writes):
-            self._last_visible_write = max(self._last_visible_write, position)
-
-    def _dependences(self, writes: Sequence[Access], reads: Sequence[Access]) -> list[tuple[int, bool]]:
+    def _classified(
+        self, writes: Sequence[Access], reads: Sequence[Access]
+    ) -> list[tuple[object, Access, bool]]:
         return [
-            each
+            (key, access, written)
             for written, accesses in ((True, writes), (False, reads))
-            for a in accesses
-            for each in self._earlier(a, written)
+            for access in accesses
+            for key in self.aliases.classes(access.buffer)
         ]
 
+    def _record(self, writes: Sequence[Access], reads: Sequence[Access], moment: int) -> None:
+        for key, access, written in self._classified(writes, reads):
+            self._touches.setdefault((moment, key), []).append((access, written))
+        if any(self.aliases.is_visible(write.buffer) for write in writes):
+            self._last_visible_write = max(self._last_visible_write, moment // 2)
+
+    def _last_dependence(self, writes: Sequence[Access], reads: Sequence[Access], least: int) -> int:
+        """The last moment that these accesses must follow, or else `least`."""
+        touches = self._classified(writes, reads)
+        for moment in range(2 * len(self.pipelines) + 1, least, -1):
+            for key, access, written in touches:
+                earlier = self._touches.get((moment, key), ())
+                if len(earlier) > _MOST_COMPARED or any(
+                    (written or wrote) and self.aliases.may_overlap(access, other) for other, wrote in earlier
+                ):
+                    return moment
+        return least
+
     def _ready(self, values: Iterable[SSAValue]) -> int:
-        return max([self._floor, *(self._gap_of.get(value, 0) for value in values)])
+        oldest = len(self.pipelines) - _LOOK_BACK - 1
+        return max(self._floor, oldest, *(self._gap_of.get(value, 0) for value in values))
 
     def add_operation(self, op: Operation) -> None:
         gap = self._ready(op.operands)
         if isinstance(op, _ORDINARY):
             writes, reads = effects(op)
-            gap = max([gap, *(position for position, _ in self._dependences(writes, reads))])
+            gap = self._last_dependence(writes, reads, 2 * gap + 1) // 2
             if isinstance(op, array.CheckOp):
                 gap = self._floor = max(gap, self._last_visible_write)
-            self._record(writes, reads, gap, by_nest=False)
+            self._record(writes, reads, 2 * gap + 1)
         elif not isinstance(op, _FLOATING):
             gap = self._floor = len(self.pipelines)
-            self._touches.clear()
         self._gap_of.update(dict.fromkeys(op.results, gap))
         if not isinstance(op, _FLOATING):
             self.gaps[gap].append(op)
@@ -123,10 +127,8 @@ class Grouper:
         writes, reads = [nest.write[0]], [access for access, _ in nest.reads]
         scalars = tuple(node.leaf for node in nodes_of(nest.statement.roots) if node.name == "value")
         first = self._ready(values_in((nest.statement.shape, *writes, *reads, scalars), {})) + 1
-        first = max(
-            [first, *(position + (not by_nest) for position, by_nest in self._dependences(writes, reads))]
-        )
-        candidates = range(max(first, len(self.pipelines) - _LOOK_BACK), len(self.pipelines) + 1)
+        first = (self._last_dependence(writes, reads, 2 * first) + 1) // 2
+        candidates = range(first, len(self.pipelines) + 1)
         position = next(
             (number for number in candidates if self._can_join(self.pipelines[number - 1], nest)), None
         )
@@ -135,7 +137,7 @@ class Grouper:
             self.gaps.append([])
             position = len(self.pipelines)
         self._join(self.pipelines[position - 1], nest)
-        self._record(writes, reads, position, by_nest=True)
+        self._record(writes, reads, 2 * position)
 
     def _conflicts(self, earlier: Nest, later: Nest) -> list[tuple[Touch, Touch]]:
         pairs = [(earlier.write, touch) for touch in (later.write, *later.reads)]
@@ -164,7 +166,8 @@ class Grouper:
             for member in pipeline.nests
             for access, _ in (member.write, *member.reads)
         }
-        return any(memory_of(access.buffer) in memory for access, _ in (nest.write, *nest.reads))
+        own = {memory_of(access.buffer) for access, _ in (nest.write, *nest.reads)}
+        return not memory.isdisjoint(own) and len(memory | own) <= _MOST_ARRAYS
 
     def _join(self, pipeline: Pipeline, nest: Nest) -> None:
         pipeline.nests.append(nest)

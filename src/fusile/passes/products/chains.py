@@ -1,6 +1,7 @@
 """Regroups chains of products, such as `a @ b @ v`, in the order that is cheapest at the likely sizes."""
 
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -25,6 +26,7 @@ from fusile.passes.products.writing import Writer, restricted
 from fusile.runtime.signature import Status
 
 _MOVING_COST = 16  # of reading or writing an element, where a multiply-add costs 2
+_MOST_FACTORS = 24  # a longer chain is ordered piece by piece, since the search takes n**3 steps
 _WORTHWHILE = 0.8  # of the written order's cost; the model is too rough to trust a smaller gain
 
 
@@ -51,7 +53,7 @@ def order_chains(block: Block, function: func.FuncOp, aliases: Aliases, labels: 
         if not isinstance(op, array.MatmulOp | array.ReduceOp) or op in absorbed:
             continue
         root = product_of(op)
-        written = None if root is None else _expanded(root, op, aliases, absorbed)
+        written = None if root is None else _expanded(root, op, aliases, absorbed, itertools.count(2))
         if root is None or written is None:
             continue
         best = _cheapest(_leaves(written))
@@ -95,8 +97,10 @@ def product_of(op: Operation) -> _Product | None:
     return _Product(*views, terms.multiply)
 
 
-def _expanded(product: _Product, root: Operation, aliases: Aliases, absorbed: set[Operation]) -> _Pair | None:
-    """The product in terms of arrays that `root` can still read."""
+def _expanded(
+    product: _Product, root: Operation, aliases: Aliases, absorbed: set[Operation], factors: Iterator[int]
+) -> _Pair | None:
+    """The product in terms of arrays that `root` can still read. `factors` counts them."""
     _, left, right, reader = product
     if not stay_unchanged([left, right], reader, root, aliases):
         return None
@@ -108,7 +112,9 @@ def _expanded(product: _Product, root: Operation, aliases: Aliases, absorbed: se
         inner = product_of(op)
         if inner is None or not (are_same(inner.target, view) or are_same(transposed(inner.target), view)):
             return view
-        if (tree := _expanded(inner, root, aliases, absorbed)) is None:
+        if next(factors) >= _MOST_FACTORS:
+            return view
+        if (tree := _expanded(inner, root, aliases, absorbed, factors)) is None:
             return view
         absorbed.add(op)
         return tree if are_same(inner.target, view) else _transposed_tree(tree)
