@@ -291,3 +291,12 @@ def test_more_slots_than_fit_on_the_stack():
     arrays = [np.zeros(n % 5 + 2) for n in range(1200)]
     words = echoing(positional(*[VECTOR] * len(arrays)), arrays)(*arrays)
     assert words == [word for array in arrays for word in (array.ctypes.data, array.size, 1)]
+
+
+def test_fingerprints_tell_constant_slices_apart():
+    """Python 3.14 makes such constants."""
+    code = (lambda: None).__code__
+    constants = [slice(1, None), slice(2, None), (1, None, None), (slice(1, None), 0), (slice(2, None), 0)]
+    codes = [code.replace(co_consts=(None, each)) for each in constants]
+    codes += [code.replace(co_consts=(None, each)) for each in codes]
+    assert len(set(map(matching.code_fingerprint, codes * 2))) == len(codes)

@@ -35,7 +35,17 @@ VOUCHED = "fusile_vouched"
 
 def code_fingerprint(code: types.CodeType) -> str:
     """Covers positions too, because errors are raised at the user's line."""
-    return hashlib.blake2b(marshal.dumps(code, 2), digest_size=16).hexdigest()
+    # Later versions of marshal's format depend on reference counts.
+    return hashlib.blake2b(marshal.dumps(_without_slices(code), 2), digest_size=16).hexdigest()
+
+
+def _without_slices(constant: Any) -> Any:
+    """From Python 3.14 on a slice may be a constant. A list stands for it, since no constant is one."""
+    if isinstance(constant, types.CodeType):
+        return constant.replace(co_consts=_without_slices(constant.co_consts))
+    if isinstance(constant, slice):
+        return [constant.start, constant.stop, constant.step]
+    return tuple(map(_without_slices, constant)) if isinstance(constant, tuple) else constant
 
 
 def library_name(thing: Any) -> str | None:
