@@ -11,6 +11,7 @@ from xdsl.ir import Operation
 
 from fusile.codegen import vector_choice
 from fusile.codegen.scripts import Script, is_shared, stages_of
+from fusile.codegen.transforms.vectorizing import Vectors, row_axis
 from fusile.codegen.vector_choice import likely_points, likely_size
 from fusile.dialects import kernel, transform
 from fusile.dialects.kernel import Structured
@@ -23,9 +24,9 @@ _MOST_PARTIAL_ROWS = 64
 _LEAST_ROWS_PER_PARTIAL = 32
 _MOST_ROWS_PER_PARTIAL = 1024  # a partial row is a running sum, whose error grows with its length
 _LEAST_POSITIONS = 16  # of an axis, for threads to share it evenly
-_CROSSING_ROWS, _CROSSING_COLUMNS = 16, 256
+_CROSSING_ROWS, _CROSSING_COLUMNS = 128, 8  # so few lines at once stay in L1 even if they share a set
 _PANEL_STRIPS = 4  # register tiles of rows that share each strip of a packed operand
-_WIDE = 4096  # columns: enough to share among threads instead of the rows
+_WIDE = 4096  # columns: enough to share among threads, unless there are as many rows
 
 
 def write_script(function: func.FuncOp, machine: Machine) -> NamedSequenceOp:
@@ -41,6 +42,9 @@ class _Strategy:
         self.vectors = [vector_choice.choose(nest, machine) for nest in nests]
         self.has_products = any(nest.routine for nest in nests)
         self.points = self._tile_points()
+        self.folds_rows = any(nest.reduced[0] and not all(nest.reduced) for nest in nests)
+        if (self.folds_rows and not self.has_products) or all(n.rank < nests[0].rank for n in nests[1:]):
+            self.vectors[0] = vector_choice.with_rows(nests[0], self.vectors[0])
         self.stages = script.split(script.match("stages", linalg.GenericOp), len(nests))
 
     def write(self) -> None:
@@ -48,14 +52,15 @@ class _Strategy:
         if self.last.is_ordered:
             if len(nests) > 1:
                 self._tile(transform.TileUsingForOp, 0, self._granule(0), min_points=self.points)
-        elif any(nest.reduced[0] and not all(nest.reduced) for nest in nests):
+        elif self.folds_rows:
             self._fold_rows()
         else:
             self._share_rows()
         if len(nests) > 1:
             script.step(transform.BufferizeOp, [script.root], ["bufferized"])
-        for stage, nest, (axis, lanes, unroll) in zip(self.stages, nests, self.vectors):
-            sizes = kernel.integers(*(lanes if each == axis else 1 for each in range(nest.rank)))
+        for stage, nest, (axis, lanes, unroll, rows) in zip(self.stages, nests, self.vectors):
+            wide = {} if axis is None else {row_axis(nest, axis): rows, axis: lanes}
+            sizes = kernel.integers(*(wide.get(each, 1) for each in range(nest.rank)))
             script.step(
                 transform.VectorizeOp, [stage], numbers={"unroll": unroll * (unroll > 1)}, vector_sizes=sizes
             )
@@ -85,25 +90,34 @@ class _Strategy:
             return _PANEL_STRIPS * self.machine.product_tile.rows
         rank = max(nest.rank for nest in self.nests)
         widths = (
-            each.lanes * each.unroll
+            each.lanes * each.unroll if each.axis == axis else each.rows if axis == rank - 2 else 1
             for nest, each in zip(self.nests, self.vectors)
-            if each.axis == axis and nest.rank == rank
+            if nest.rank == rank
         )
         return max(widths, default=1)
 
     def _share_rows(self) -> None:
         """Threads take tiles of the outer axis or, where one position of it is too large, of the next too."""
-        axis = 0
-        while is_shared(self.nests, axis + 1) and self._too_large(axis):
+        axis, across = 0, self._crossing_axis()
+        while axis != across and is_shared(self.nests, axis + 1) and self._too_large(axis):
             self._tile(transform.TileUsingForallOp, axis, 1)
             axis += 1
         kind = transform.SplitReductionOp if self.last.reduced[axis] else transform.TileUsingForallOp
-        across = self._crossing_axis()
         self._tile(
             kind, axis, _CROSSING_ROWS if across == axis else self._granule(axis), min_points=self.points
         )
         if across is not None:
-            self._tile(transform.TileUsingForOp, self.last.rank - 1, _CROSSING_COLUMNS)
+            self._cross(axis, across)
+
+    def _cross(self, tiled: int, across: int) -> None:
+        """Tall, narrow blocks of the two axes along which operands are contiguous."""
+        inner = self.last.rank - 1
+        for axis in range(tiled, inner):
+            if (axis, axis) != (tiled, across):
+                self._tile(transform.TileUsingForOp, axis, _CROSSING_ROWS if axis == across else 1)
+        self._tile(transform.TileUsingForOp, inner, _CROSSING_COLUMNS)
+        if self.vectors[0].axis is not None:
+            self.vectors[0] = Vectors(inner, min(self.vectors[0].lanes, _CROSSING_COLUMNS))
 
     def _crossing_axis(self) -> int | None:
         """Blocks use whole cache lines of an operand that is contiguous along an outer loop."""
@@ -111,14 +125,16 @@ class _Strategy:
         if (
             len(self.nests) > 1
             or any(last.reduced)
-            or self.vectors[0].axis != inner
-            or likely_size(last.extent(inner)) < 256
+            or last.has_loops
+            or inner < 1
+            or likely_size(last.extent(inner)) < 16
         ):
             return None
         for buffer, axes in zip(last.op.operands, last.maps):
             strides = kernel.known_strides(buffer)
             if inner in axes and strides[axes.index(inner)] is None and 1 in strides:
-                return axes[strides.index(1)]
+                across = axes[strides.index(1)]
+                return across if likely_size(last.extent(across)) >= 16 else None
         return None
 
     def _too_large(self, axis: int) -> bool:
@@ -147,7 +163,9 @@ class _Strategy:
             rows = max(self._granule(0), _LEAST_ROWS_PER_PARTIAL)
             self._tile(kind, 0, rows, max_size=_MOST_ROWS_PER_PARTIAL * across, **numbers)
         if across and not self.has_products:
-            self._tile(transform.TileUsingForOp, 0, _ROWS_PER_ACCUMULATION)
+            # Rows that lie close together would be one stream, read out of order.
+            apart = likely_size(last.extent(0)) >= _WIDE
+            self._tile(transform.TileUsingForOp, 0, _ROWS_PER_ACCUMULATION, interleaved=int(apart))
         elif len(self.nests) > 1:
             self._tile(transform.TileUsingForOp, 0, self._granule(0), min_points=self.points)
 
@@ -155,5 +173,6 @@ class _Strategy:
         """With few rows to fold, or a result too wide to stay in cache, threads take columns instead."""
         last = self.last
         columns = likely_points(last, (each for each in range(last.rank) if not last.reduced[each]))
-        few_rows = likely_size(last.extent(0)) < 2 * _LEAST_ROWS_PER_PARTIAL
-        return few_rows or (columns >= _WIDE and likely_size(last.extent(axis)) >= 256)
+        rows = likely_size(last.extent(0))
+        is_wide = columns >= _WIDE > rows and likely_size(last.extent(axis)) >= 256
+        return rows < 2 * _LEAST_ROWS_PER_PARTIAL or is_wide

@@ -8,13 +8,15 @@ from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import BlockArgument
 
 from fusile.codegen import math
-from fusile.codegen.transforms.vectorizing import Vectors
+from fusile.codegen.transforms.vectorizing import Vectors, row_axis
 from fusile.dialects import kernel, scalar
 from fusile.dialects.kernel import Size, Structured
 from fusile.lowlevel.machines import Machine
 
 _UNKNOWN_SIZE = 256
 _LONG_CHAIN = 12  # instructions in one function: its latency needs other vectors to hide behind
+_LIGHT_FOLD = 4  # instructions
+_ROWS_AT_ONCE, _MANY_ROWS = 4, 256
 
 
 def likely_size(size: Size) -> int:
@@ -83,6 +85,17 @@ def choose(nest: Structured, machine: Machine) -> Vectors:
     ):
         return Vectors()
     return Vectors(axis, lanes, _unroll(nest, body, lanes, likely_size(nest.extent(axis)) // lanes, strided))
+
+
+def with_rows(nest: Structured, vectors: Vectors) -> Vectors:
+    """Several rows at once, if their reduction is so light that it waits on memory."""
+    axis, body = vectors.axis, costs(nest)
+    outer = None if axis is None else row_axis(nest, axis)
+    if axis is None or outer is None or outer > axis or _streams(nest, axis)[1] or sum(body) > _LIGHT_FOLD:
+        return vectors
+    if len(nest.outputs) > 1 or vectors.unroll < 4 or likely_size(nest.extent(outer)) < _MANY_ROWS:
+        return vectors
+    return vectors._replace(unroll=2, rows=_ROWS_AT_ONCE)
 
 
 def _unroll(nest: Structured, body: list[int], lanes: int, vectors: int, strided: int) -> int:

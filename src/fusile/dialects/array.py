@@ -56,6 +56,7 @@ class BufferType(_OfDType):
 
 STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
 TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where its body cannot show them
+LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
 ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
 

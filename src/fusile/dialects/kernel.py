@@ -46,6 +46,7 @@ Op = TypeVar("Op", bound=Operation)
 
 LIKELY_SIZES = "fusile.likely_sizes"  # on a kernel: a rough size for each argument that is an extent
 LANES, UNROLL = "fusile.lanes", "fusile.unroll"  # on the `scf.for` that steps by vectors
+JAM = "fusile.jam"  # on the `scf.for` just outside it: how many of its trips share one vector loop
 COMBINERS = "fusile.combiners"  # on an `scf.for`: how each carried value folds, in any grouping
 
 # The kinds of `vector.reduction`; where there are three, for floats, signed and unsigned integers.
@@ -238,12 +239,21 @@ class Writer:
         return self._window(memref.ReinterpretCastOp, pointer, kind, [0], sizes, strides)
 
     def slice(
-        self, source: SSAValue, dimension: int, offset: Size, size: Size, *, drop: bool = False
+        self,
+        source: SSAValue,
+        dimension: int,
+        offset: Size,
+        size: Size,
+        *,
+        step: Size = 1,
+        drop: bool = False,
     ) -> SSAValue:
         """A subview that narrows one dimension; with `drop`, to one position that is no longer indexed."""
         sizes, strides = sizes_of(source), static_strides(source)
         offsets: list[Size] = [0] * len(sizes)
         offsets[dimension], sizes[dimension] = self.index(offset), size
+        steps = [step if each == dimension else 1 for each in range(len(sizes))]
+        strides[dimension] = strides[dimension] if step == 1 else DYNAMIC_INDEX
         kept = [each for each in range(len(sizes)) if not (drop and each == dimension)]
         kind = memref_type(
             scalar.dtype_of(source.type),
@@ -251,7 +261,7 @@ class Writer:
             tuple(strides[k] for k in kept),
             None,
         )
-        return self._window(memref.SubviewOp, source, kind, offsets, sizes, [1] * len(sizes))
+        return self._window(memref.SubviewOp, source, kind, offsets, sizes, steps)
 
     def expanded(self, source: SSAValue, parts: Sequence[Sequence[Size]]) -> SSAValue:
         """A view that splits each dimension into the given sizes."""

@@ -71,7 +71,10 @@ class TileUsingForallOp(Tiling):
 
 @irdl_op_definition
 class TileUsingForOp(Tiling):
+    """With `interleaved`, tile i of n takes the positions i, i + n, i + 2n and so on."""
+
     name = "transform.structured.tile_using_for"
+    interleaved = opt_attr_def(IntegerAttr)
     tiled = result_def(AnyOpType)
     loop = result_def(AnyOpType)
     assembly_format = _SIZES

@@ -3,8 +3,12 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import OpResult
+
 from fusile.dialects import array
-from fusile.dialects.array import Shape, View, dense_strides
+from fusile.dialects.array import Scalar, Shape, View, dense_strides
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.frontends import integers
 from fusile.frontends.builder import Builder
@@ -13,7 +17,7 @@ from fusile.frontends.values import Array, Number, Raises, Unsupported, Value
 from fusile.operations import INT64, DType
 
 
-def as_index(b: Builder, value: Value) -> Poly:
+def as_index(b: Builder, value: Value, *, for_arithmetic: bool = True) -> Poly:
     """What `operator.index` gives."""
     if isinstance(value, Array) and value.ndim == 0 and value.dtype.kind in "iu":
         value = load(b, value)
@@ -25,7 +29,7 @@ def as_index(b: Builder, value: Value) -> Poly:
         index = b.poly(value.scalar)
         if not value.python and value.dtype.itemsize == 8:
             low = 0 if value.dtype.kind == "u" else -LARGEST_EXTENT
-            if not b.facts.within(index, low, LARGEST_EXTENT):
+            if not b.facts.within(index, low, LARGEST_EXTENT) and (for_arithmetic or low == 0):
                 # Saturating keeps it out of range, and keeps later arithmetic from wrapping.
                 if low == 0:
                     index = integers.select(b, b.at_least(index, 0), index, Poly.of(2**60))
@@ -73,21 +77,25 @@ def checked_index(b: Builder, index: Poly, extent: Poly, number: int) -> Poly:
         position = index
     elif b.facts.nonnegative(-index - 1):
         position = index + extent
-    else:
-        position = integers.select(b, b.at_least(index, 0), index, index + extent)
-    low = b.facts.nonnegative(position)
-    high = b.facts.nonnegative(extent - 1 - position)
-    if not (low and high):
-        inside = [b.at_least(position, 0)] * (not low) + [b.at_least(extent - 1, position)] * (not high)
-        condition = inside[0] if len(inside) == 1 else b.both(*inside)
-        b.require(
-            condition,
-            IndexError,
-            f"index {{}} is out of bounds for axis {number} with size {{}}",
-            index,
-            extent,
-        )
+    elif b.facts.within(index, -extent, extent - 1):
+        bounds = Bounds(0, LARGEST_EXTENT, upper=[extent - 1])
+        return integers.select(b, b.at_least(index, 0), index, index + extent, bounds)
+    else:  # negative indices are rare, so one comparison and a branch serve the rest
+        wrapped = b.apply("where", [_is_below(b, index, extent), index, index + extent], INT64)
+        if isinstance(wrapped, OpResult):
+            wrapped.op.attributes[array.LIKELY] = UnitAttr()
+        position = b.poly(wrapped)
+    if not b.facts.within(position, 0, extent - 1):
+        message = f"index {{}} is out of bounds for axis {number} with size {{}}"
+        b.require(_is_below(b, position, extent), IndexError, message, index, extent)
     return position
+
+
+def _is_below(b: Builder, position: Poly, extent: Poly) -> Scalar:
+    """`0 <= position < extent`"""
+    condition = b.test("less", *(b.convert(each, np.dtype(np.uint64)) for each in (position, extent)))
+    b.implied[condition, True] = [position, extent - 1 - position]
+    return condition
 
 
 def _slice_bound(b: Builder, value: Poly, extent: Poly, low: Poly, high: Poly) -> Poly:
@@ -142,7 +150,9 @@ def basic_index(b: Builder, source: Array, key: Sequence[Value]) -> Array:
             shape.append(length)
         else:
             positions.append(
-                checked_index(b, as_index(b, item), source.shape[len(positions)], len(positions))
+                checked_index(
+                    b, as_index(b, item, for_arithmetic=False), source.shape[len(positions)], len(positions)
+                )
             )
     return source.viewed(source.view.through(shape, positions))
 

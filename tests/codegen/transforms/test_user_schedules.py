@@ -48,6 +48,7 @@ SCRIPTS = {
     "one point at a time": "%a, %b = tile_using_for %all tile_sizes [1, 1]\npatterns canonicalization",
     "vectors down the outer axis": "vectorize %all vector_sizes [4] {unroll = 2}",
     "inner tiles": "%a, %b = tile_using_for %all tile_sizes [0, 7]\nvectorize %a vector_sizes [1, 8]",
+    "interleaved tiles": "%a, %b = tile_using_for %all tile_sizes [4, 9] {interleaved = 1}\nvectorize %a",
     "shrinking alone": "%a, %b = tile_using_for %all num_threads [2]\n%c = one_shot_bufferize %kernel",
 }
 

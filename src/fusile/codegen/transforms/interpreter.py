@@ -142,12 +142,15 @@ class Interpreter:
             raise ScheduleError(f"`{step.name}` has a size that is negative or too large")
         nests, splits = nests_in(payload), isinstance(step, transform.SplitReductionOp)
         parallel = not isinstance(step, transform.TileUsingForOp)
+        interleaved = isinstance(step, transform.TileUsingForOp) and bool(step.interleaved)
         for nest in nests:
             if not numbers or max(numbers) >= nest.rank:
                 raise Declined(
                     f"the sizes must name at least one of the operation's {nest.rank} axes, and no others"
                 )
-            if nest.is_ordered and (parallel or any(nest.extent(axis) != 1 for axis in range(max(numbers)))):
+            if nest.is_ordered and (
+                parallel or interleaved or any(nest.extent(axis) != 1 for axis in range(max(numbers)))
+            ):
                 raise Declined(
                     "a scatter must visit its points in order, "
                     "so only `tile_using_for` can cut it, along its first axis"
@@ -163,6 +166,7 @@ class Interpreter:
         for nest in nests:
             for axis, number in numbers.items():
                 size = TileSize(number, *limits) if step.tile_sizes else TileSize(max_tiles=number)
+                size = size._replace(interleaved=interleaved)
                 tiles, made = tiling.tile(nest, axis, size, parallel=parallel)
                 combiners += made
                 loops += [tiles.loop] if axis == min(numbers) else []
@@ -189,21 +193,25 @@ class Interpreter:
             else {}
         )
         if (
-            len(wide) > 1
+            len(wide) > 2
             or not 1 <= unroll <= _MOST_UNROLL
             or any(n & (n - 1) or n > _MOST_LANES for n in (unroll, *wide.values()))
         ):
             raise ScheduleError(
-                f"`{step.name}` takes one vector size, up to {_MOST_LANES}, "
+                f"`{step.name}` takes one or two vector sizes, up to {_MOST_LANES}, "
                 f"and `unroll` up to {_MOST_UNROLL}; both powers of two"
             )
         nests = nests_in(payload)
         if any(nest.is_ordered or nest.has_loops or max(wide) >= nest.rank for nest in nests if wide):
             raise Declined("the operation scatters, or has no such axis")
+        given = Vectors(max(wide), wide[max(wide)], unroll) if wide else Vectors()
+        if len(wide) == 2:
+            given = given._replace(rows=wide[min(wide)])
+            if any(vectorizing.row_axis(nest, max(wide)) != min(wide) for nest in nests):
+                raise Declined("two sizes need the last parallel axis, and then the only reduced one")
         self._consume(step, payload)
         for nest in reversed(nests):  # a reduction takes its fill with it
             if nest.op.parent is not None:
-                given = next((Vectors(axis, lanes, unroll) for axis, lanes in wide.items()), Vectors())
                 vectorizing.lower(
                     nest, given if step.vector_sizes else vector_choice.choose(nest, self.machine)
                 )

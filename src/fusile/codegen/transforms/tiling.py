@@ -26,26 +26,31 @@ class TileSize(NamedTuple):
     min_points: int = 0
     max_tiles: int = 0
     max_size: int = 0
+    interleaved: bool = False
 
 
 @dataclass
 class Tiles:
-    """A tile loop. Its body starts by working out `size = min(full, extent - offset)`."""
+    """A tile loop. Its body starts by working out `size = min(full, ceil((extent - offset) / step))`."""
 
     loop: ForallOp | scf.ForOp
     extent: SSAValue
     offset: SSAValue
     size: SSAValue
     full: SSAValue
+    step: Size = 1  # between the positions of one tile
 
     @staticmethod
     def of(loop: Operation) -> Tiles:
         ops = loop.regions[0].block.ops if isinstance(loop, ForallOp | scf.ForOp) else []
         size = next((op for op in ops if isinstance(op, arith.MinSIOp)), None)
-        if size is None or not isinstance(rest := size.rhs.owner, arith.SubiOp):
+        rest, step = size and size.rhs.owner, None
+        if isinstance(rest, arith.CeilDivUIOp):
+            rest, step = rest.lhs.owner, rest.rhs
+        if size is None or not isinstance(rest, arith.SubiOp):
             raise Declined(f"`{loop.name}` is not a loop that tiling made")
         assert isinstance(loop, ForallOp | scf.ForOp)
-        return Tiles(loop, rest.lhs, rest.rhs, size.result, size.lhs)
+        return Tiles(loop, rest.lhs, rest.rhs, size.result, size.lhs, step or 1)
 
     @property
     def body(self) -> Block:
@@ -77,7 +82,7 @@ class Tiles:
             if op.source is buffer and cut == dimension:
                 return op.result
         size: Size = 1 if scalar.constant_value(self.full) == 1 else self.size
-        return self.start().slice(buffer, dimension, self.offset, size)
+        return self.start().slice(buffer, dimension, self.offset, size, step=self.step)
 
 
 def _same_size(first: Size, second: Size) -> bool:
@@ -133,23 +138,20 @@ def tile(nest: Structured, axis: int, size: TileSize, *, parallel: bool) -> tupl
     writer = Writer.at(nest.op)
     extent, full = writer.index(nest.extent(axis)), _full_size(writer, nest, axis, size)
     loop: ForallOp | scf.ForOp
+    step = writer.arithmetic(arith.CeilDivUIOp, extent, full) if size.interleaved else None
     if parallel:
         loop = writer.add(ForallOp.over(writer.arithmetic(arith.CeilDivUIOp, extent, full)))
     else:
-        bounds = [writer.index(0), extent, full]
+        bounds = [writer.index(0), *((step, writer.index(1)) if step else (extent, full))]
         loop = writer.add(
             scf.ForOp.create(operands=bounds, regions=[Region(Block([scf.YieldOp()], arg_types=[INDEX]))])
         )
     body = loop.regions[0].block
     inside = Writer(body, body.last_op)
     offset = inside.arithmetic(arith.MuliOp, body.args[0], full) if parallel else body.args[0]
-    tiles = Tiles(
-        loop,
-        extent,
-        offset,
-        inside.arithmetic(arith.MinSIOp, full, inside.arithmetic(arith.SubiOp, extent, offset)),
-        full,
-    )
+    rest = inside.arithmetic(arith.SubiOp, extent, offset)
+    inside.arithmetic(arith.MinSIOp, full, inside.arithmetic(arith.CeilDivUIOp, rest, step) if step else rest)
+    tiles = Tiles.of(loop)
     fills = {place: nest.initialiser(place) for place in nest.accumulators}
     return tiles, _move_into(nest, axis, tiles, fills)
 
@@ -171,7 +173,7 @@ def _move_into(
     if axis >= nest.rank - 2:
         # The packed operand holds all the columns, to their full depth.
         op.properties.pop("library_call", None)
-    _shift_indices(nest, axis, tiles.offset)
+    _shift_indices(nest, axis, tiles)
     op.detach()  # type: ignore[no-untyped-call]
     # After the fills that `_split` made, which are the first computations so far.
     writer = tiles.start()
@@ -198,11 +200,14 @@ def _split(nest: Structured, place: int, loop: ForallOp, tiles: Tiles) -> Operat
     )
 
 
-def _shift_indices(nest: Structured, axis: int, offset: SSAValue) -> None:
+def _shift_indices(nest: Structured, axis: int, tiles: Tiles) -> None:
     for op in list(nest.body.ops):
         if isinstance(op, linalg.IndexOp) and op.dim.value.data == axis:
-            shifted = Writer.after(op).arithmetic(arith.AddiOp, op.result, offset)
-            op.result.replace_uses_with_if(shifted, lambda use: use.operation is not shifted.owner)  # noqa: B023
+            uses, writer = list(op.result.uses), Writer.after(op)
+            spread = op.result if tiles.step == 1 else writer.arithmetic(arith.MuliOp, op.result, tiles.step)
+            shifted = writer.arithmetic(arith.AddiOp, spread, tiles.offset)
+            for use in uses:
+                use.operation.operands[use.index] = shifted
 
 
 def root_of(buffer: SSAValue) -> SSAValue:

@@ -14,7 +14,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.analysis import is_inside
-from fusile.dialects.kernel import COMBINERS, LANES, REDUCTION_KINDS, UNROLL, Structured, Writer
+from fusile.dialects.kernel import COMBINERS, JAM, LANES, REDUCTION_KINDS, UNROLL, Structured, Writer
 from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import BOOL, INT64, DType, identity
 
@@ -25,6 +25,13 @@ class Vectors(NamedTuple):
     axis: int | None = None
     lanes: int = 1
     unroll: int = 1
+    rows: int = 1  # that one vector loop reduces side by side
+
+
+def row_axis(nest: Structured, axis: int) -> int | None:
+    """The axis of the loop just outside the vector loop, if that alone reduces."""
+    parallel = [each for each in range(nest.rank) if not nest.reduced[each]]
+    return parallel[-1] if parallel and nest.reduced[axis] and len(parallel) == nest.rank - 1 else None
 
 
 class _Item(NamedTuple):
@@ -72,7 +79,7 @@ def reduction_kind(meaning: Meaning) -> Attribute:
 
 class _Lowering:
     def __init__(self, nest: Structured, vectors: Vectors) -> None:
-        self.nest, (self.axis, self.lanes, self.unroll) = nest, vectors
+        self.nest, (self.axis, self.lanes, self.unroll, self.rows) = nest, vectors
         self.order = sorted(range(nest.rank), key=lambda axis: (nest.reduced[axis], axis == self.axis))
         self.parallel = nest.reduced.count(False)
         self.combiners = {place: nest.combiner(place) for place in nest.accumulators}
@@ -131,6 +138,8 @@ class _Lowering:
             )
         if axis == self.axis:
             attributes |= {LANES: IntegerAttr(self.lanes, 64), UNROLL: IntegerAttr(self.unroll, 64)}
+        elif self.rows > 1 and depth == self.parallel - 1:
+            attributes[JAM] = IntegerAttr(self.rows, 64)
         operands = [
             self.zero,
             self.extents[axis],

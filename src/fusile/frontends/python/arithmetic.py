@@ -4,7 +4,7 @@ from fusile.dialects.array import Scalar, dtype_of
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends import elementwise, integers, views
 from fusile.frontends.builder import TRUE, Builder, constant_of, literal
-from fusile.frontends.facts import CHECKED, SAFE, Bounds
+from fusile.frontends.facts import CHECKED, SAFE, WORD, Bounds
 from fusile.frontends.values import Number, Raises, Unsupported, Value, is_sentinel, python_int
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 
@@ -22,9 +22,22 @@ def _small(b: Builder, real: Scalar) -> Scalar:
     return b.test("less", b.apply("absolute", [real], FLOAT64), literal(CHECKED, FLOAT64))
 
 
+def _is_within(b: Builder, value: Poly, limit: int) -> Scalar:
+    return b.both(
+        b.test("greater_equal", value, Poly.of(-limit)), b.test("less_equal", value, Poly.of(limit))
+    )
+
+
 def _checked(b: Builder, name: str, left: Poly, right: Poly) -> Poly:
-    """The operation in 64 bits, after the same in floating point has shown that it fits."""
-    b.restart_unless(_small(b, b.apply(name, [b.convert(left, FLOAT64), b.convert(right, FLOAT64)], FLOAT64)))
+    """The operation in 64 bits, after a test has shown that it fits."""
+    exact, scale = left + right if name == "add" else left - right, left.constant or right.constant
+    if name in ("add", "subtract") and b.facts.magnitude(exact) < WORD:
+        fits = _is_within(b, exact, CHECKED)
+    elif name == "multiply" and scale:
+        fits = _is_within(b, right if left.constant else left, CHECKED // abs(scale))
+    else:
+        fits = _small(b, b.apply(name, [b.convert(left, FLOAT64), b.convert(right, FLOAT64)], FLOAT64))
+    b.restart_unless(fits)
     return integers.bounded(b, b.apply(name, [left, right], INT64), Bounds(-CHECKED - 2**12, CHECKED + 2**12))
 
 
@@ -46,8 +59,10 @@ def to_int(b: Builder, value: Number) -> Value:
         return value
     if value.dtype.kind != "f" and value.dtype.itemsize < 8:
         return python_int(b.poly(value.scalar))
-    real = b.convert(value.scalar, FLOAT64)
-    b.restart_unless(_small(b, real))
+    if value.dtype == INT64:
+        b.restart_unless(_is_within(b, b.poly(value.scalar), CHECKED))
+    else:
+        b.restart_unless(_small(b, b.convert(value.scalar, FLOAT64)))
     whole = b.convert(value.scalar, INT64)
     if value.dtype == INT64:  # bounds on the NumPy scalar itself would outlive the check
         whole = b.apply("positive", [whole], INT64)

@@ -111,7 +111,6 @@ class KernelEmitter(Emitter):
         self.vectors: memory.Vectors | None = None  # inside a vector loop
         self._scratch: list[Value] = []
         # Whether a store skips the cache; its alignment.
-        # Whether a store skips the cache; its alignment.
         self.streaming: dict[Operation, tuple[Value, int]] = {}
 
     # Values
@@ -234,8 +233,9 @@ class KernelEmitter(Emitter):
                 if isinstance(op, vector.TransferReadOp):
                     if vectors.active is None and stride == 1 and (tile := _next_tile(op)):
                         window, cut = tile
+                        _, sizes, steps = kernel.window_of(window)
                         ahead = _times(
-                            self.index(kernel.window_of(window)[1][cut]),
+                            self.index(sizes[cut]) if steps[cut] == 1 else 1,
                             self.values[window.source].strides[cut],
                         )
                         memory.prefetch(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
@@ -27,12 +27,14 @@ def _once_if(condition: Value, position: Value) -> Iterator[Value]:
 
 
 class Loop:
-    def __init__(self, emitter: KernelEmitter, op: scf.ForOp) -> None:
+    def __init__(self, emitter: KernelEmitter, op: scf.ForOp, rows: Sequence[dict[Any, Any]] = ()) -> None:
+        """Each of `rows` holds the values of one trip of the enclosing loop. They all share this loop."""
+        self.rows = rows or [emitter.values]
         self.emitter, self.code, self.op, self.body = emitter, emitter.code, op, op.body.block
         self.start, self.stop = (self.code.word(emitter.index(bound)) for bound in (op.lb, op.ub))
-        self.lanes, self.unroll = (
+        self.lanes, self.unroll, self.jam = (
             each.value.data if isinstance(each := op.attributes.get(key), IntegerAttr) else 0
-            for key in (kernel.LANES, kernel.UNROLL)
+            for key in (kernel.LANES, kernel.UNROLL, kernel.JAM)
         )
         self.width = self.lanes * self.unroll  # 0 in a scalar loop
         bound = scalar.constant_value(op.ub.owner.lhs if isinstance(op.ub.owner, arith.MinSIOp) else op.ub)
@@ -40,7 +42,9 @@ class Loop:
 
     def emit(self) -> None:
         outer = self.emitter.vectors
-        if self.lanes and (store := self._leading_store()) is not None:
+        if self.jam:
+            self._jammed()
+        elif self.lanes and (store := self._leading_store()) is not None:
             self._aligned(store)
         else:
             self._folding()
@@ -50,11 +54,34 @@ class Loop:
         self.emitter.vectors = memory.Vectors(self.code, self.emitter.machine, lanes, active)
 
     def _trip(self, position: Value, carried: Sequence[Slot] = ()) -> None:
-        self.emitter.values.update(zip(self.body.args, [position, *(slot.get() for slot in carried)]))
-        self.emitter.block(self.body)
         assert self.body.last_op is not None
-        for slot, value in zip(carried, self.body.last_op.operands):
-            slot.set(self.emitter.number(value))
+        for number, values in enumerate(self._each(self.rows)):
+            own = carried[number :: len(self.rows)]
+            values.update(zip(self.body.args, [position, *(slot.get() for slot in own)]))
+            self.emitter.block(self.body)
+            for slot, value in zip(own, self.body.last_op.operands):
+                slot.set(self.emitter.number(value))
+
+    def _each(self, rows: Sequence[dict[Any, Any]]) -> Iterator[dict[Any, Any]]:
+        outer = self.emitter.values
+        for self.emitter.values in rows:
+            yield self.emitter.values
+        self.emitter.values = outer
+
+    def _jammed(self) -> None:
+        """Rows go together that lie far apart: memory serves several streams faster than one."""
+        emitter, ops = self.emitter, list(self.body.ops)
+        place, inner = next((n, op) for n, op in enumerate(ops) if isinstance(op, scf.ForOp))
+        gap = (self.stop - self.start).max(0).op("udiv", self.jam)
+        with self.code.range(self.start, self.start + gap) as first:
+            rows = [emitter.values | {self.body.args[0]: first + gap * row} for row in range(self.jam)]
+            for _ in self._each(rows):
+                emitter.block(self.body, skip=ops[place:])
+            Loop(emitter, inner, rows).emit()
+            for _ in self._each(rows):
+                emitter.block(self.body, skip=ops[: place + 1])
+        with self.code.range(self.start + gap * self.jam, self.stop) as position:
+            self._trip(position)
 
     def _folding(self) -> None:
         emitter, code, op, start, stop = self.emitter, self.code, self.op, self.start, self.stop
@@ -65,6 +92,7 @@ class Loop:
         totals = [
             folding.Accumulator(emitter, text, emitter.number(value), compensated=blocked)
             for text, value in zip(descriptions, op.iter_args)
+            for _ in self._each(self.rows)
         ]
         step, end = self.width or emitter.index(op.step), stop
         if self.lanes:
@@ -90,7 +118,8 @@ class Loop:
             ):
                 self._use_vectors(self.lanes, (stop - position).min(self.lanes))
                 self._trip(position, [total.total for total in totals])
-        emitter.values.update(zip(op.results, (total.total.get() for total in totals)))
+        for number, values in enumerate(self.rows):
+            values.update(zip(op.results, (total.total.get() for total in totals[number :: len(self.rows)])))
 
     def _block(
         self, start: Value, stop: Value, step: memory.Word, totals: Sequence[folding.Accumulator]
