@@ -225,3 +225,9 @@ def test_ufunc_outer():
         return np.add.outer(a, b), np.less.outer(b, a), np.multiply.outer(b, 2), np.minimum.outer(b, b)
 
     assert_agrees(outer, sample((3, 10), "f4").T, sample(11, "i2"))
+
+
+def test_a_numpy_scalar_is_indexed_as_an_array_of_no_axes():
+    assert_agrees(lambda x: (x[1][...], x[1][None], x[1][..., None, None], x[1][()]), sample(3, np.float32))
+    assert_raises(IndexError, lambda x: x[1][0], sample(3))
+    assert_raises(TypeError, lambda x: float(x[1])[...], sample(3))

@@ -11,7 +11,7 @@ DTYPE_NAMES = ["float64"] * 6 + ["float32"] * 4 + ["int64", "int32"] + [each.nam
 
 _TINY, _SMALL = [3, 2, 1, 4, 5, 7, 8, 0], [9, 10, 13, 15, 16, 17, 24, 31, 32, 33, 47, 63, 65]
 _LARGE, _LONG = [97, 100, 127, 128, 130, 200, 257, 300], [513, 1025, 4099, 20_011, 70_001]
-_MOST_ELEMENTS = 150_000
+_MOST_ELEMENTS = 300_000
 _SHAPES = {  # the first argument has the first, and the others any
     1: ["e0", "e0", "e0", "e0", "1", "e1, e0", "e0, 1", ""],
     2: ["e0, e1", "e0, e1", "e0, e1", "e1", "e1", "e0", "e0, 1", "1, e1", "e1, e0", "e1, e2", "e1, e1", ""],
@@ -20,7 +20,7 @@ _SHAPES = {  # the first argument has the first, and the others any
 }
 _NUMBERS = "«2¦-3¦0¦1¦0.5¦-1.25¦0.1¦True¦300¦2**40¦-0.0¦math.inf¦math.nan¦(1-2j)¦"
 _NUMBERS += "np.float32(1.5)¦np.int8(-2)¦np.uint64(3)»"
-_OVERLAPS = "a«¦[::-1]¦.T¦[1:]¦[:-1]¦[..., 1:]¦[..., ::-1]¦[0]¦[...]¦.real»"
+_OVERLAPS = "a«¦[::-1]¦.T¦[1:]¦[:-1]¦[..., 1:]¦[..., ::-1]¦[:1]¦[...]¦.real»"
 
 
 def _spread(text):
@@ -40,13 +40,13 @@ def draw_extents(choices, rank):
 
 def draw_other_extents(choices, extents):
     """Mostly of the same class as before, which the compiled code must take as it is."""
-    if choices.one_in(8):
+    if choices.one_in(12):
         return tuple(choices.pick(_TINY + _SMALL + _LARGE[:2]) for _ in extents)
     step = 1 + choices.below(7)
     return tuple(extent if extent in _TINY else extent + step for extent in extents)
 
 
-def is_affordable(texts, extents):
+def is_affordable(texts, extents, most=_MOST_ELEMENTS):
     sizes = []
 
     def note(dtype, shape, *_):
@@ -54,7 +54,7 @@ def is_affordable(texts, extents):
         return np.broadcast_to(0, [max(extent, 0) for extent in shape])
 
     evaluate([text for text in texts if "dense(" in text], extents, note, None)
-    return max(sizes) <= 2 * _MOST_ELEMENTS
+    return max(sizes) <= most
 
 
 def _draw_array(choices, shape, dtype, values):
@@ -97,7 +97,7 @@ def draw_arguments(choices, mixture):
     dtype, values = choices.pick(DTYPE_NAMES), choices.pick(["whole"] * 4 + ["quarters", "real", "special"])
     values = "whole" if is_sparse and values == "real" else values
     texts = {"a": _draw_array(choices, _SHAPES[rank][0], dtype, values)}
-    for name in "bc"[: choices.pick([0, 1, 1, 2, 2])]:
+    for name in "bc"[: choices.pick([0, 1, 1, 1, 2, 2, 2])]:
         own = choices.pick(DTYPE_NAMES) if choices.one_in(4) else dtype
         overlaps = choices.one_in(7)
         texts[name] = (
@@ -110,7 +110,9 @@ def draw_arguments(choices, mixture):
     for name in "gh"[: is_sparse and 1 + choices.below(2)]:
         texts[name] = _draw_matrix(choices, choices.pick(DTYPE_NAMES) if choices.one_in(4) else dtype)
     extents = draw_extents(choices, rank)
-    while not is_affordable(texts.values(), extents) or (is_sparse and max(extents) > 5000):
+    # Many operations become scalar loops, over which the interpreter takes long.
+    most = _MOST_ELEMENTS if mixture in ("fusion", "products") or choices.one_in(5) else 5000
+    while not is_affordable(texts.values(), extents, most) or (is_sparse and max(extents) > 5000):
         extents = tuple(extent // 3 if extent == max(extents) else extent for extent in extents)
     return texts, extents
 

@@ -15,9 +15,10 @@ from fuzzing.programs import twin_globals
 _OPERAND = re.compile(r"(?<![\w.'])[xyzknmst](?![\w'])")
 _PARAMETER = re.compile(r"\b(AXIS|ALONG|KEY|DTYPE|SMALL)\b|(\w)\[POINT\]")
 _LITERALS = "«1¦2¦(-1)¦0¦3¦0.5¦2.0¦(-0.25)¦0.1¦0.0¦True¦1j¦200¦np.float32(2)»"
-_SLICES = "«:¦:¦:¦1:¦:-1¦1:-1¦2:¦:-2¦::2¦::-1¦1::3¦-2::-2¦0¦-1¦:1¦:5¦3:3¦2»"
-_MOVING_SLICES = "«{0}¦{0}¦{0}¦{0} - 1¦{0}:¦:{0} + 1¦{0}:{0} + 2¦:{0}¦:»"
-_MOVING_POINTS = "«{0}¦{0}¦{0}¦{0} - 1¦-1 - {0}¦{0} // 2¦0»"
+_SLICES = "«:¦:¦:¦1:¦:-1¦1:-1¦2:¦:-2¦::2¦::-1¦1::3¦-2::-2¦0¦-1¦:1¦:5¦3:3¦2¦-3:¦«None, :¦[0, -1]¦5:1:-1¦:200»»"
+_MOVING_SLICES = "«{0}¦{0}¦{0}¦{0} - 1¦{0}:¦:{0} + 1¦{0}:{0} + 2¦:{0}¦{0} + 1:¦{0}::-1¦-{0}:¦{0}::{0} + 1»"
+_MOVING_POINTS = "«{0}¦{0}¦{0}¦{0} - 1¦-1 - {0}¦{0} // 2¦0¦{0} % 2¦«{0} + 1¦max({0} - 2, 0)»»"
+_FORMULAS = "«{0}¦{0}¦({0} + 1)¦({0} % 3)¦(1 - 2 * {0})¦({0} * {0} // 3)¦({0} / 4)¦({0} << 58)»"
 _ATTEMPTS = 4
 
 
@@ -57,7 +58,7 @@ class Expressions:
         return self.choices.pick(found + [each for each in found + latest if each.rank] * 2)
 
     def literal(self):
-        text = self.choices.spelled("«" + "¦".join([_LITERALS, *self.counters]) + "»")
+        text = self.choices.spelled("«" + "¦".join([_LITERALS, *map(_FORMULAS.format, self.counters)]) + "»")
         return Expression(text, text, eval(text, self.scope))
 
     def key(self, rank):
@@ -69,7 +70,8 @@ class Expressions:
         return ", ".join(["..."] * (len(parts) < rank and self.choices.one_in(2)) + parts) or "..."
 
     def point(self, rank):
-        counters = self.counters[-rank:] if rank else []
+        counters = [self.choices.pick(self.counters) for _ in range(rank if self.counters else 0)]
+        counters = self.counters if len(self.counters) == rank and not self.choices.one_in(3) else counters
         parts = [_MOVING_POINTS.format(each) for each in counters] + ["«0¦-1¦1»"] * (rank - len(counters))
         return self.choices.spelled(", ".join(parts))
 
@@ -122,9 +124,12 @@ class Expressions:
         yield drawn
         if drawn.rank > 1 and drawn.kind != "sparse":
             yield self.applied("moved", "x.T", x=drawn)
-        yield from reversed(self.candidates(drawn.kind == "sparse"))
-        if first.kind != "sparse" and drawn.kind != "sparse":
-            yield first
+        others = [each for each in self.candidates(drawn.kind == "sparse") if each.text != first.text]
+        yield from sorted(others[::-1], key=lambda each: not each.rank)
+        if drawn.kind == "sparse":
+            yield self.applied("exact", "s.T", s=drawn)
+        elif first.kind != "sparse":
+            yield self.applied("moved", "x[::-1]", x=first)
             yield self.applied("moved", "x.T", x=first)
 
     def _later_operand(self, first, depth, is_elementwise):
@@ -133,7 +138,8 @@ class Expressions:
                 return self.literal()
             if first.rank and REDUCING in self.families and self.choices.one_in(5):  # as in softmax
                 return self.operation(self.choices.pick(REDUCING), 0, first) or first
-        return self.draw(self.choices.below(depth + 1))
+        drawn = self.draw(self.choices.below(depth + 1))
+        return self.draw(self.choices.below(depth + 1)) if drawn.text == first.text else drawn
 
     def operation(self, operation, depth, first=None):
         template = self.choices.spelled(operation.template)
@@ -147,13 +153,9 @@ class Expressions:
                 operands[role] = self._later_operand(operands[roles[0]], depth, is_elementwise)
             else:
                 operands[role] = first or self.draw(depth)
-        if (
-            "POINT" not in template
-            and "x[" in template
-            and not operands["x"].rank
-            and not self.choices.one_in(8)
-        ):
-            return None  # NumPy can index a number, but few programs do
+        is_for_arrays = re.search(r"x\[(?!POINT)|AXIS|ALONG", template)
+        if is_for_arrays and not operands[roles[0]].rank and not self.choices.one_in(6):
+            return None  # NumPy may take a number, but few programs give it one
         template = _PARAMETER.sub(lambda found: self._parameter(found, operands), template)
         if len(roles) == 2 and operation in ARITHMETIC and self.choices.one_in(4):
             operands = dict(zip(roles, reversed(operands.values())))
@@ -176,11 +178,7 @@ class Expressions:
             if first:
                 return first
         variable = self.variable(bool(sparse))
-        if (
-            sparse
-            or not variable.rank
-            or not (self.choices.one_in(5) or (self.counters and not self.choices.one_in(4)))
-        ):
+        if sparse or not variable.rank or self.choices.below(5) < (1 if self.counters else 4):
             return variable
         index = "x[POINT]" if self.counters and self.choices.one_in(2) else "x[KEY]"
         return self.operation(Operation("moved", index), 0, variable) or variable

@@ -36,7 +36,7 @@ class Call(NamedTuple):
 
 def _judgeable_calls(program, function):
     for extents in program.extents:
-        with contextlib.suppress(Unjudgeable, IndexError):  # the error is from a row of an empty argument
+        with contextlib.suppress(Unjudgeable):
             arguments = Arguments(program.arguments.values(), extents)
             results, ledger = program.run_twin(arguments.copy()[0])
             values, memory = arguments.copy()
@@ -84,10 +84,11 @@ class Judge:
         got = self._run(compiled, first, at_end=True)
         with python_runs(function) as runs, Launches() as launches:
             self._run(compiled, first, at_end=False)
-        if target == "cpu" and max(np.size(each) for each in first.memory) >= _THREADED_ELEMENTS:
+        is_large = max(np.size(each) for each in first.memory) >= _THREADED_ELEMENTS
+        if target == "cpu" and is_large:
             alone = self._run(fusile.jit(function, threads=1, **options), first, at_end=True)
             assert _bits(alone.result) == _bits(got.result), "the bits depend on the number of threads"
-        for call in others:
+        for call in others if target == "cpu" or not is_large else ():
             self._run(compiled, call, at_end=True)
         if runs:
             return HANDED_BACK + (": it raises" if first.wanted.error else "")

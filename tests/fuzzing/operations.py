@@ -128,9 +128,11 @@ VIEWS = _family(
         x.reshape(«-1, x.shape[-1]¦len(x), -1¦x.shape[::-1]¦-1, 2¦3, -1¦x.shape[::-1], order='F'»)
         «x.copy(«¦'F'»)¦np.«copy¦array¦asarray¦ascontiguousarray¦asfortranarray»(x)»
         np.«swapaxes¦moveaxis»(x, AXIS, AXIS)
-        np.«flip(x, AXIS)¦expand_dims(x, AXIS)¦squeeze(x)¦diagonal(x, SMALL)¦atleast_2d(x)»
+        np.«flip(x, AXIS)¦expand_dims(x, AXIS)¦squeeze(x)¦diagonal(x, SMALL)¦atleast_«2¦3»d(x)¦fliplr(x)»
         np.broadcast_to(x, (2, *x.shape))""",
 )
+
+_DEFINITE = "np.sign((x[:4, :4] + x[:4, :4].T).real) + 6 * np.eye(len(x[:4]))"
 
 REARRANGING = _family(
     moved="""
@@ -144,7 +146,8 @@ REARRANGING = _family(
         np.«array_split(x, 3, axis=AXIS)¦split(x, [2], axis=AXIS)»[«0¦1»]
         sliding_window_view(x, «2¦3», axis=AXIS)
         x[m]
-        x[x.real > 0]
+        x[«:, m[0]¦m[:, 0]¦m[:, 0], 1:¦..., m»]
+        x[k[..., :9] % len(x), «None¦::-1¦0¦:, -1¦k[..., :9] % x.shape[1]»]
         x[k.ravel()[:200] % len(x)]
         x[..., k.ravel()[:200] % x.shape[-1]]
         x.ravel()[k«¦ % x.size¦ % x.size»]
@@ -153,6 +156,7 @@ REARRANGING = _family(
         np.take_along_axis(x, k % x.shape[-1], -1)
         np.meshgrid(x.ravel()[:99], y.ravel()[:37], indexing=«'xy'¦'ij'»)[«0¦1»]""",
     exact="""
+        x[x.real > 0]
         np.diff(x, «1¦2», axis=AXIS)
         np.«sort(x, axis=AXIS¦argsort(x, axis=AXIS», kind='stable')
         np.«flatnonzero(x)¦nonzero(x)[-1]¦argwhere(m)¦where(m)[0]»
@@ -160,21 +164,25 @@ REARRANGING = _family(
         np.searchsorted(np.sort(x.ravel()), y, side=«'left'¦'right'»)
         np.digitize(x, np.array([-1, 0, 2.5]))
         np.histogram(x, «4¦7», (-3, 4))[0]
-        np.unique(k)
+        np.unique(k«)¦, return_counts=True)[1]¦, return_inverse=True)[1]»
+        np.partition(x, 1, axis=AXIS)
+        np.«mgrid¦ogrid»[: min(len(x), 99), 1 : «4¦9 : 2»][«0¦1»]
+        np.array([«x, x[::-1]¦x[POINT], 2¦[len(x), 1], [2, x.size]»])
         np.«zeros_like(x¦ones_like(x¦full_like(x, 3¦zeros(x.shape¦full(x.shape[::-1], 2»«¦, dtype=DTYPE»)
         np.arange(«x.shape[-1]¦len(x)¦2, len(x) + 2¦len(x), 0, -1¦0, x.size, 3»«¦, dtype=DTYPE»)
         np.«eye¦tri¦identity»(min(len(x), 300)«¦, dtype=DTYPE»)
         np.linspace(0, «1¦SMALL», x.shape[-1])
-        np.array_equal(x, y)""",
+        np.«array_equal¦allclose»(x, y)""",
     elementwise="np.isclose(x, y)",
     extreme="np.«maximum¦minimum».accumulate(x, axis=AXIS)",
     outer="np.«outer¦kron¦add.outer¦subtract.outer¦multiply.outer»(x, y)",
-    normwise="""
+    normwise=f"""
         np.«median(x¦nanmedian(x¦percentile(x, 30¦quantile(x, 0.75¦ptp(x», axis=AXIS)
         np.interp(x, np.arange(4.0), np.array([1.0, -2.0, 0.5, 3.0]))
-        np.fft.«fft¦rfft¦ifft¦fftshift»(x[..., :200])
+        np.fft.«fft¦rfft¦ifft¦irfft¦fft2¦fftshift¦ifftshift»(x[..., :200])
         special.«softmax¦log_softmax¦logsumexp»(np.clip(x, -4, 4), axis=AXIS)
-        np.linalg.«inv(¦cholesky(¦eigvalsh(»np.cos(x[:6, :6] + x[:6, :6].T) + 9 * np.eye(len(x[:6])))""",
+        np.linalg.«inv¦cholesky¦eigvalsh¦det»({_DEFINITE})
+        np.linalg.solve({_DEFINITE}, x[:4, 0])""",
     quadratic="""
         np.cov(x[:40])
         np.cross(x[..., :3], y[..., :3])""",
@@ -186,7 +194,7 @@ PRODUCTS = _family(
         (x @ y)
         (x @ y)
         (x @ y)
-        (x @ y.T)
+        (x @ y«.T¦[0]¦[:, ::-1]¦[:, 1:]»)
         np.«dot(x, y)¦inner(x, y)¦tensordot(x, y, 1)¦matmul(x, y.mT)»
         np.einsum('«ij,jk->ik¦ij,kj->ki¦...i,...i->...¦ij,j->i¦ij,ij->j¦bij,bjk->bik¦ij,ij»', x, y)
         np.«trace(x)¦einsum('ii->i', x)¦einsum('ij->j', x)¦vdot(x, y)»
@@ -201,10 +209,14 @@ SCALARS = _family(
         «len(x)¦x.shape[-1]¦x.size¦x.ndim»
         «float¦int¦bool¦complex¦round»(x[POINT])
         x[POINT].item()
+        x.ravel()[int(k[POINT])«¦ % x.size¦:»]
         «min¦max»(x[POINT], y[POINT])
         «min¦max»(x, y)
         (x «and¦or» y)
         (not x)
+        (x[POINT] «<¦==» y[POINT] <= 2)
+        (int(k[POINT]) «*¦+¦-¦//¦%¦/¦&» int(n[POINT]))
+        (int(k[POINT]) «** 3¦<< 5¦>> 2¦* 2**40»)
         (x if m else y)
         divmod(x, y)[«0¦1»]
         math.«floor¦ceil¦trunc¦fabs¦sqrt¦isnan¦isfinite»(x[POINT].real)
@@ -218,7 +230,7 @@ SPARSE = _family(
         (s @ y)
         (s @ y)
         (s.T @ y)
-        (x @ s)
+        (x«¦.T» @ s«¦.T»)
         (s @ t«¦.T»)
         s.multiply(«y¦y¦t»)
         (s * «y¦t¦2»)
@@ -227,7 +239,10 @@ SPARSE = _family(
         s.«toarray()¦diagonal()¦trace()¦tocsr()¦tocsc()¦power(2)»
         s.«max¦min¦argmax¦argmin»(axis=«0¦1»)
         s.«maximum¦minimum»(t)
-        (s «!=¦<¦>» t)""",
+        (s «!=¦<¦>» t)
+        (s «+¦-» sp.eye_array(s.shape[0], format='csr'))
+        sp.csr_array((x.ravel()[: s.nnz], «s.nonzero()¦s.indices, s.indptr»), shape=s.shape)
+        s[«0¦:, 1¦-1, :»].toarray()""",
     exact="""
         «s.T¦(-s)¦s.copy()¦s.tocoo()¦(s / 4)»
         s.«data¦nnz¦count_nonzero()¦nonzero()[0]¦max()»
@@ -238,7 +253,7 @@ SPARSE = _family(
         (sp.diags_array(x.ravel()[: s.shape[0]], dtype=None) @ s)""",
     real="«abs(s)¦s.«sign¦ceil¦rint»()¦abs(s).sqrt()»",
     cast="s.astype(«np.float64¦np.float32¦np.int64»)",
-    normwise="s.mean(«¦axis=0¦axis=1»)",
+    normwise="«s.mean(«¦axis=0¦axis=1»)¦sp.linalg.norm(s«¦, 1¦, axis=1»)»",
 )
 
 # A program keeps to one mixture, so that its operations meet each other often.

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
+import scipy.sparse.linalg  # noqa: F401
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
@@ -49,6 +50,9 @@ class Program:
             return namespace["program"](*arguments), ledger
         except Exception:
             return None, ledger
+
+    def _repr_pretty_(self, printer, cycle):
+        printer.text(repr(self))
 
     def __repr__(self):
         arguments = "".join(f"{name} = {text}\n" for name, text in self.arguments.items())

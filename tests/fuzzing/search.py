@@ -9,7 +9,7 @@ import random
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.database import InMemoryExampleDatabase
 
-from fuzzing.statements import programs
+from fuzzing.generator import programs
 
 _BYTES = 8192
 

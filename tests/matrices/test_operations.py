@@ -266,6 +266,10 @@ def test_functions_for_arrays_are_not_applied_to_a_matrix():
     assert_refused("csr_array", lambda a: np.ptp(a.data) + np.size(a), matrix())
 
 
+def test_copies_of_a_column_are_stored_in_scipys_order():
+    assert_agrees(lambda a, columns: a[:, columns], matrix(), numbers(200, np.int64))
+
+
 def test_mismatched_shapes_raise():
     assert_raises(ValueError, lambda a, v: a @ v, matrix(), numbers(16))
     assert_raises(ValueError, lambda a, b: a + b, matrix(), matrix(shape=(23, 16)))

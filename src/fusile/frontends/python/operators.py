@@ -287,6 +287,10 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
         return dispatch.apply(t, "[]", source, key)
     if isinstance(source, Bfloat16Array):
         return Bfloat16Array.of(settled(get_item(t, source.bits, key)))
+    if is_number(source):
+        if elementwise.is_python(source):
+            raise Raises
+        source = elementwise.as_array(t.b, source)
     if isinstance(source, Array):
         parts = index_key(t, key)
         if _is_basic(parts):

@@ -144,8 +144,9 @@ def _listed_columns(t: Tracer, matrix: Sparse, key: Array) -> Sparse:
         renumbered = t.binary("subtract", t.call(np.cumsum, key, dtype=index_dtype), 1)
         inside, columns = (t.call(picked, each, (structure.columns,)) for each in (key, renumbered))
         return structures.kept(t, matrix, inside, columns, chosen.shape[0])
-    places = structures.cast(t, reductions.positions(b, chosen.shape, axis(0)), index_dtype)
-    starts, places, _ = structures.run(t, "buckets", chosen, python_int(width), places, places)
+    # SciPy stores the copies of a column in the order that this unstable sort gives them.
+    places = structures.cast(t, t.call(np.argsort, structures.cast(t, chosen, index_dtype)), index_dtype)
+    starts = structures.run(t, "key_offsets", chosen, python_int(width))
     copies = structures.run(t, "lengths", starts, structure.columns)
     lengths = structure.compute(b, sparse.REDUCE, (height,), copies.view)
     arrays = structures.run(t, "spread", *structures.arrays_of(matrix), lengths, starts, places)

@@ -38,13 +38,19 @@ def offsets_from(counts: Any, dtype: Any) -> Any:
     return offsets
 
 
-@written_in_numpy("sparse buckets")
-def sorted_by(keys: Any, extent: Any, first: Any, second: Any) -> Any:
-    """A stable counting sort of two vectors. Also gives the offset at which each key starts."""
+@written_in_numpy("sparse key_offsets")
+def key_offsets(keys: Any, extent: Any) -> Any:
+    """Where each key would start, if they were sorted."""
     counts = np.zeros(extent, np.int64)
     for entry in range(len(keys)):
         write_at(counts, keys[entry], read_at(counts, keys[entry]) + 1)
-    offsets = offsets_from(counts, np.int64)
+    return offsets_from(counts, np.int64)
+
+
+@written_in_numpy("sparse buckets")
+def sorted_by(keys: Any, extent: Any, first: Any, second: Any) -> Any:
+    """A stable counting sort of two vectors. Also gives the offset at which each key starts."""
+    offsets = key_offsets(keys, extent)
     free, firsts, seconds = (
         offsets.copy(),
         np.empty(len(keys), first.dtype),
