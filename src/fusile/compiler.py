@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fusile import pipeline
+from fusile.dialects import snapshot
 from fusile.errors import CompilerBugWarning, ScheduleError
-from fusile.frontends.python import profit, regions
+from fusile.frontends.python import limits, profit, regions
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.sites import Site
 from fusile.lowlevel.machines import current_machine
@@ -77,17 +78,19 @@ def compile_call(
             )
             raise Outcome(declined, result.objects)
         settings = settings_for(options)
+        kept = b"" if site is None and not helper else snapshot.dumps_with_names(result.module)
         pipeline.run(result.module, settings)
         code = linking.machine_code(result.module, settings.machine, options.schedule, _title(function, site))
         notes = line_notes(result.module, result.lines)
-        return Program(result.signature, result.exits, *code, result.shapes, notes), result.objects
+        return Program(result.signature, result.exits, *code, result.shapes, notes, kept), result.objects
     except Refusal as refusal:
         declined = Declined(refusal.signature, str(refusal), refusal.place)
         raise Outcome(declined, refusal.objects, raises=isinstance(refusal, WillRaise)) from None
     except (Outcome, ScheduleError, MemoryError):
         raise
     except Exception as error:
-        reason = report_failure(error, function, traced, options)
+        is_limit = isinstance(error, RecursionError)
+        reason = limits.TOO_DEEP if is_limit else report_failure(error, function, traced, options)
         raise Outcome(
             Declined(sig.Signature(len(args), tuple(kwargs), ()), reason, place), [], raises=False
         ) from error

@@ -1,7 +1,7 @@
 """From a module to code for a device. The run time imports this only when the cache misses."""
 
 import types
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xdsl.dialects import func
@@ -80,10 +80,15 @@ def line_notes(trace: Trace, options: Options) -> dict[Line, list[str]]:
     module, settings = trace.module, compiler.settings_for(options)
     note_device_arrays(trace)
     pipeline.run(module, settings, until="schedule")
+    return placed_notes(module, trace.lines, options)
+
+
+def placed_notes(module: ModuleOp, lines: Iterable[Line], options: Options) -> dict[Line, list[str]]:
+    """Once the module has been through `schedule`."""
     kernels = {each.sym_name.data: each for each in kernels_of(module)}
     notes = {
         line: [_placed(kernels[note], options) if note in kernels else note for note in found]
-        for line, found in report.line_notes(module, trace.lines).items()
+        for line, found in report.line_notes(module, lines).items()
     }
     if uses_device(module):
         notes = {line: [_IN_PYTHON.get(note, note) for note in found] for line, found in notes.items()}

@@ -1,29 +1,41 @@
 """`f.ir` and `f.explain`. Neither runs any of the user's code."""
 
+from __future__ import annotations
+
 import contextlib
-import linecache
 import os
 import types
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from fusile import compiler, device_compiler, pipeline
+from fusile.dialects import snapshot
 from fusile.errors import CompileError, DeviceError
 from fusile.forecast import Event, InPython, Undecided, Unprofitable, forecast
-from fusile.frontends.python import profit
+from fusile.frontends.python import limits, profit
 from fusile.frontends.python.liveness import inner_blocks
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.source import NoSource, source_of
 from fusile.lowlevel.gpus import CUDA
 from fusile.options import Options
-from fusile.report import Line, line_notes
+from fusile.pages.explanation import Explanation
+from fusile.pages.findings import Findings, Measured
+from fusile.pages.listings import listings_of
+from fusile.report import NO_KERNEL, Line, line_notes
 from fusile.runtime.devices import foreign
+from fusile.runtime.profile import Profile
 from fusile.runtime.program import Program
 from fusile.specialiser import Specialiser
 
+if TYPE_CHECKING:
+    from fusile.pages.study import Study
+
 Notes: TypeAlias = dict[Line, list[str]]
 
-_NO_KERNEL = "compiled; it needs no kernel"
+
+class _Compiled(NamedTuple):
+    notes: Notes
+    traced: bytes  # a snapshot of the IR; empty where Python runs the code
 
 
 def _unbound(function: Any, args: Sequence[Any]) -> tuple[types.FunctionType, Sequence[Any]]:
@@ -58,7 +70,9 @@ def _first_trace(
     try:
         return compiler.trace(function, None, args, kwargs, [], options)
     except Refusal as refusal:
-        in_regions = not options.strict and not isinstance(refusal, WillRaise) and _has_source(function)
+        in_regions = (
+            not options.strict and not isinstance(refusal, WillRaise) and _has_regions(function, refusal)
+        )
         events = forecast(function, args, kwargs, options) if in_regions else ()
         if (region := next((event for event in events if isinstance(event, Trace)), None)) is None:
             raise CompileError(f"{refusal.place[0]}:{refusal.place[1]}: {refusal}") from None
@@ -71,64 +85,86 @@ def explain(
     kwargs: dict[str, Any],
     options: Options,
     specialisers: Sequence[Specialiser],
-) -> str:
+    profile: Profile | None,
+) -> Explanation:
     try:
         function, args = _unbound(function, args)
     except CompileError as error:
-        return f"Python runs all of it: {error}"
+        return Explanation(Findings("", f"Python runs all of it: {error}"))
     try:
         with _following_arguments(options, args, kwargs) as options:
-            return _explanation(function, args, kwargs, options, specialisers)
+            findings = _findings(function, args, kwargs, options, specialisers)
     except DeviceError:
         raise
     except Exception as error:  # a call would warn, and write a reproducer
         failure = f"{type(error).__name__}: {error}"
-        return f"{function.__qualname__}: the compiler fails on it ({failure}), so NumPy runs"
+        findings = Findings(function.__qualname__, f"the compiler fails on it ({failure}), so NumPy runs")
+    listings = listings_of(function, findings.notes)
+    return Explanation(findings._replace(listings=listings, measured=_measured(profile, options)))
 
 
-def _explanation(
+def _measured(profile: Profile | None, options: Options) -> Measured | str:
+    if profile is None:
+        return "For each kernel's time on a roofline plot, use jit(profile=True) and call the function."
+    if options.target == "reference":
+        return "The reference interpreter is not timed."
+    return (
+        Measured.of(profile, options.threads) if profile.calls else "Call the function, and explain it again."
+    )
+
+
+def _findings(
     function: types.FunctionType,
     args: Sequence[Any],
     kwargs: dict[str, Any],
     options: Options,
     specialisers: Sequence[Specialiser],
-) -> str:
+) -> Findings:
     name = function.__code__.co_qualname
     try:
         traced = compiler.trace(function, None, args, kwargs, [], options)
     except Refusal as refusal:
-        why = f"{os.path.basename(refusal.place[0])}:{refusal.place[1]}"
+        why = f"{os.path.basename(refusal.place[0])}:{refusal.place[1]}: {refusal}"
         if isinstance(refusal, WillRaise):
-            return f"{name}: Python runs this call, to raise its error ({why}: {refusal})"
-        if not _has_source(function):
-            return f"{name}: Python runs all of it ({why}: {refusal})"
-        notes = _partial_notes(forecast(function, args, kwargs, options), options, specialisers)
-        summary = (
-            "strict=True raises CompileError, because it does not compile whole"
-            if options.strict
-            else "does not compile whole"
-        )
-        return _render(f"{name}: {summary} ({why}: {refusal})", function, notes)
+            return Findings(name, f"Python runs this call, to raise its error ({why})")
+        if not _has_regions(function, refusal):
+            return Findings(name, f"Python runs all of it ({why})")
+        notes, regions = _partial_notes(forecast(function, args, kwargs, options), options, specialisers)
+        verdict = "strict=True raises CompileError, because it " * options.strict + "does not compile whole"
+        return Findings(name, f"{verdict} ({why})", notes, studies=lambda: _studies(regions, options))
     if (
         not (options.strict or options.is_for_device)
         and (reason := profit.loss(traced, whole=True)) is not None
     ):
-        return f"{name}: Python runs all of it, because {reason}; strict=True compiles it anyway"
-    return _render(f"{name}: compiled whole", function, _described(_compiled_notes(traced, options)))
+        return Findings(name, f"Python runs all of it, because {reason}; strict=True compiles it anyway")
+    whole = _compiled(traced, options)
+    return Findings(name, "compiled whole", whole.notes, studies=lambda: _studies([whole], options))
 
 
-def _has_source(function: types.FunctionType) -> bool:
+def _studies(programs: Sequence[_Compiled], options: Options) -> list[Study]:
+    from fusile.pages.study import studied
+
+    return [studied(each.notes, each.traced, options) for each in programs]
+
+
+def _has_regions(function: types.FunctionType, refusal: Refusal) -> bool:
     try:
         source_of(function)
     except NoSource:
         return False
-    return True
+    return str(refusal) not in limits.EXCEEDED
+
+
+def _compiled(traced: Trace, options: Options) -> _Compiled:
+    device_compiler.note_device_arrays(traced)
+    kept = snapshot.dumps_with_names(traced.module)
+    return _Compiled(_described(_compiled_notes(traced, options)), kept)
 
 
 def _compiled_notes(traced: Trace, options: Options) -> Notes:
     if options.is_for_device:
         return device_compiler.line_notes(traced, options)
-    settings = compiler.settings_for(options)
+    settings = compiler.settings_for(options._replace(profile=False))
     pipeline.run(traced.module, settings, until="place")
     pipeline.STAGES["ukernels"](traced.module, settings)  # the stages between change no note, and take long
     return line_notes(traced.module, traced.lines)
@@ -143,7 +179,7 @@ def _described(notes: Notes) -> Notes:
             return note
         return f"{note}, shared with {', '.join(_name_of(other, line) for other in others)}"
 
-    return {line: [describe(note, line) for note in found] or [_NO_KERNEL] for line, found in notes.items()}
+    return {line: [describe(note, line) for note in found] or [NO_KERNEL] for line, found in notes.items()}
 
 
 def _name_of(line: Line, seen_from: Line) -> str:
@@ -175,53 +211,41 @@ def _undecided_note(event: Undecided) -> str:
     return f"undecided until a call shows the types that come from {origins}{outlook}"
 
 
-def _partial_notes(events: Iterable[Event], options: Options, specialisers: Sequence[Specialiser]) -> Notes:
-    notes, slight, undecided = Notes(), Notes(), Notes()
+def _partial_notes(
+    events: Iterable[Event], options: Options, specialisers: Sequence[Specialiser]
+) -> tuple[Notes, list[_Compiled]]:
+    notes, slight, undecided, regions = Notes(), Notes(), Notes(), list[_Compiled]()
     for event in events:
         match event:
             case Trace():
-                _merge(notes, _described(_compiled_notes(event, options)))
+                regions.append(_compiled(event, options))
+                _merge(notes, regions[-1].notes)
             case InPython():
                 _merge(notes, _python_notes(event))
             case Unprofitable(lines, reason):
                 slight |= {line: [f"Python: {reason}"] for line in lines}
             case Undecided(line):
                 undecided.setdefault(line, [_undecided_note(event)])
-    seen = [each for each in _recorded(specialisers) if each.keys() & undecided.keys()]
-    covered = {line for each in seen for line in each}
+    seen = [each for each in _recorded(specialisers) if each.notes.keys() & undecided.keys()]
+    covered = {line for each in seen for line in each.notes}
     notes = {line: found for line, found in notes.items() if line not in covered}
-    for more in (*seen, {line: found for line, found in undecided.items() if line not in covered}):
+    regions = [each for each in regions if not each.notes.keys() <= covered]
+    regions += {frozenset(each.notes): each for each in seen if each.traced}.values()  # the latest variants
+    still_undecided = {line: found for line, found in undecided.items() if line not in covered}
+    for more in (*(each.notes for each in seen), still_undecided):
         _merge(notes, more)
-    return slight | {
-        line: [note for note in found if note != _NO_KERNEL] or found for line, found in notes.items()
-    }
+    notes = {line: [note for note in found if note != NO_KERNEL] or found for line, found in notes.items()}
+    return slight | notes, regions
 
 
-def _recorded(specialisers: Sequence[Specialiser]) -> Iterator[Notes]:
+def _recorded(specialisers: Sequence[Specialiser]) -> Iterator[_Compiled]:
     """What became of each region and helper that real calls have reached."""
     for specialiser in specialisers:
         for record in specialiser.records:
             if isinstance(record, Program):
-                yield _described(record.notes)
+                yield _Compiled(_described(record.notes), record.traced)
             elif (site := specialiser.site) is not None:
-                yield _python_notes(
-                    InPython(site.block[site.position], site.source.filename, record.reason, record.place)
+                refused = InPython(
+                    site.block[site.position], site.source.filename, record.reason, record.place
                 )
-
-
-def _render(summary: str, function: types.FunctionType, notes: Notes) -> str:
-    """The function's own lines come first, then those of its helpers."""
-    code = function.__code__
-    span = range(code.co_firstlineno, (source_of(function).node.end_lineno or 0) + 1)
-
-    def heading(line: Line) -> tuple[bool, str]:
-        return line[0] != code.co_filename or line[1] not in span, line[0]
-
-    text, last = [summary], None
-    for line in sorted(notes, key=lambda line: (heading(line), line)):
-        if heading(line) != last:
-            is_helper, filename = last = heading(line)
-            text.append(f"\n{'Helpers in ' if is_helper else ''}{filename}")
-        text.append(f"{line[1]:5} | {linecache.getline(*line).rstrip()}")
-        text += [f"{'':5} = {note}" for note in notes[line]]
-    return "\n".join(text)
+                yield _Compiled(_python_notes(refused), b"")

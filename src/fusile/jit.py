@@ -16,6 +16,7 @@ from fusile.runtime.cluster.detecting import holds_dask_array
 
 if TYPE_CHECKING:
     from fusile.cluster.functions import ClusterFunction
+    from fusile.pages.explanation import Explanation
     from fusile.runtime.profile import Profile
     from fusile.specialiser import Specialiser
 
@@ -105,13 +106,16 @@ class Jitted(Generic[P, R]):
 
         return ClusterFunction(self.__wrapped__, self._options)
 
-    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> str:
-        """For each source line: which kernel, library call or Python runs it, and why. Runs nothing."""
+    def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+        """For each source line: which kernel, library call or Python runs it, and why. Runs nothing.
+
+        The result is a string. A notebook shows it as a page, and its `save(path)` writes that page.
+        """
         if holds_dask_array(args, kwargs):
             return self._on_cluster.explain(args, kwargs)
         from fusile.inspection import explain
 
-        return explain(self.__wrapped__, args, kwargs, self._options, self._specialisers)
+        return explain(self.__wrapped__, args, kwargs, self._options, self._specialisers, self._profile)
 
     def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> str:
         """The program for these arguments after a stage of the compiler, as text. Runs nothing."""

@@ -104,10 +104,12 @@ def check_stage(name: str) -> None:
         raise ValueError(f"there is no stage {name!r}; choose from {', '.join([*STAGES, *EMITTERS])}")
 
 
-def run(module: ModuleOp, settings: Settings, until: str | None = None) -> None:
+def run(
+    module: ModuleOp, settings: Settings, until: str | None = None, after: Observer = lambda *_: None
+) -> None:
     """Run the stages up to and including `until`."""
     names = list(STAGES)
-    run_stages(module, settings, names[0], until if until in STAGES else names[-1])
+    run_stages(module, settings, names[0], until if until in STAGES else names[-1], after)
 
 
 def run_stages(

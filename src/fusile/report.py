@@ -11,6 +11,8 @@ from fusile.passes.products.finding import are_same, transposed
 
 Line = tuple[str, int]
 
+NO_KERNEL = "compiled; it needs no kernel"
+
 
 def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]:
     """`lines` are all those that the program covers. One with no note needs no code of its own."""

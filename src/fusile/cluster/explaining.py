@@ -1,6 +1,5 @@
 """Says what is split, broadcast and combined, and how many bytes that moves."""
 
-import linecache
 import math
 import os
 from collections.abc import Iterable, Sequence
@@ -19,8 +18,10 @@ from fusile.cluster.windows import Number
 from fusile.dialects import array
 from fusile.dialects.host import position_of
 from fusile.errors import Position
+from fusile.pages.findings import Findings
 
 _REHEARSED_TRIPS = 3
+_NOT_TIMED = "Kernels on workers are not timed; Dask's dashboard shows their tasks."
 
 
 class Enough(Exception):
@@ -170,7 +171,7 @@ def _pipeline_notes(number: int, run: Pass, workers: int) -> list[str]:
     ]
 
 
-def report(name: str, recording: Recording, workers: int) -> str:
+def findings(name: str, recording: Recording, workers: int) -> Findings:
     log, notes = recording.session.log or [], dict[tuple[str, int], dict[Any, list[str]]]()
 
     def note(position: Position | None, key: Any, *lines: str) -> None:
@@ -196,10 +197,5 @@ def report(name: str, recording: Recording, workers: int) -> str:
             position, "trip", f"loop on the driver: {tasks} pipeline tasks and at most {moved} moved per trip"
         )
     count = f"{len(numbers)} pipeline{'s' * (len(numbers) != 1)}"
-    text, last = [f"{name}: {count}, on {workers} worker{'s' * (workers != 1)}"], None
-    for place in sorted(notes):
-        if place[0] != last:
-            text.append(f"\n{(last := place[0])}")
-        text.append(f"{place[1]:5} | {linecache.getline(*place).rstrip()}")
-        text += [f"{'':5} = {line}" for lines in notes[place].values() for line in lines]
-    return "\n".join(text)
+    joined = {place: [line for lines in found.values() for line in lines] for place, found in notes.items()}
+    return Findings(name, f"{count}, on {workers} worker{'s' * (workers != 1)}", joined, measured=_NOT_TIMED)

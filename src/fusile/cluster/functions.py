@@ -4,7 +4,7 @@ import contextlib
 import functools
 import types
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,14 +14,21 @@ from fusile.cluster.inputs import Bound, Inputs
 from fusile.cluster.interpreting import HostProgram, Interpreter
 from fusile.cluster.session import Session
 from fusile.cluster.trips import Left
+from fusile.dialects import snapshot
 from fusile.dialects.analysis import argument_note, host_function
 from fusile.errors import CompileError
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.options import Options
+from fusile.pages.explanation import Explanation
+from fusile.pages.findings import Findings
+from fusile.pages.listings import listings_of
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.cluster.connection import Cluster
 from fusile.runtime.finish import Failure
+
+if TYPE_CHECKING:
+    from fusile.pages.study import Study
 
 
 @contextlib.contextmanager
@@ -128,16 +135,22 @@ class ClusterFunction:
             raise CompileError(f"{refusal.place[0]}:{refusal.place[1]}: {refusal}") from None
         return pipeline.text_after(trace.module, compiler.settings_for(self._options), stage)
 
-    def explain(self, args: Sequence[Any], kwargs: dict[str, Any]) -> str:
+    def explain(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Explanation:
+        findings = self._findings(args, kwargs)
+        return Explanation(findings._replace(listings=listings_of(self._function, findings.notes)))
+
+    def _findings(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Findings:
         name = self._function.__qualname__
         try:
             trace = self._traced(inputs := Inputs(), args, kwargs)
         except Refusal as refusal:
             why = f"{explaining.place_name(refusal.place)}: {refusal}"
             if isinstance(refusal, WillRaise):
-                return f"{name}: Python runs this call, to raise its error ({why})"
-            return f"{name}: does not compile whole ({why}); dask.array runs what lies between its pipelines"
-        session = Session(None, logs=True)
+                return Findings(name, f"Python runs this call, to raise its error ({why})")
+            return Findings(
+                name, f"does not compile whole ({why}); dask.array runs what lies between its pipelines"
+            )
+        session, traced = Session(None, logs=True), snapshot.dumps_with_names(trace.module)
         rehearsal, bound = (
             explaining.Rehearsal(_lowered(trace, self._options), session),
             Bound(inputs, session),
@@ -145,4 +158,12 @@ class ClusterFunction:
         with contextlib.suppress(explaining.Enough):
             left = _run(rehearsal, trace.signature, trace.objects, bound)
             session.build(explaining.values_among(left.words, bound.changed()))
-        return explaining.report(name, rehearsal, Cluster().workers)
+        lines, options = trace.lines, Options(reassociate=self._options.reassociate)
+
+        def studies() -> list["Study"]:
+            """As for `ir`."""
+            from fusile.pages.study import studied
+
+            return [studied(lines, traced, options)]
+
+        return explaining.findings(name, rehearsal, Cluster().workers)._replace(studies=studies)

@@ -73,6 +73,8 @@ def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
     from fusile.cluster.interpreting import Interpreter
     from fusile.cluster.session import Session
     from fusile.cluster.trips import Left
+    from fusile.pages.explanation import Explanation
+    from fusile.pages.listings import script_listings
 
     (cluster := connection.Cluster()).check()
     session = Session(cluster, settings.options.threads, logs=explains(settings, "cluster"))
@@ -97,8 +99,13 @@ def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
         except ClusterError as error:
             raise ScriptError(str(error)) from None
     if isinstance(interpreter, explaining.Recording):
-        sys.stdout.flush()
-        print(explaining.report(request.path, interpreter, cluster.workers), file=sys.stderr)
+        findings = explaining.findings(request.path, interpreter, cluster.workers)
+        if settings.recorder is not None:
+            settings.recorder.on_cluster = findings
+        if "cluster" in settings.explain:
+            sys.stdout.flush()
+            listings = script_listings(request.sources, request.path, findings.notes)
+            print(Explanation(findings._replace(listings=listings)), file=sys.stderr)
 
 
 @contextlib.contextmanager

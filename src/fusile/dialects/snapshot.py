@@ -28,6 +28,23 @@ def loads(data: bytes) -> tuple[ModuleOp, Any]:
     return ModuleOp(Region(unpickler.read_block())), unpickler.load()
 
 
+def dumps_with_names(module: ModuleOp) -> bytes:
+    """Keeps the names of values too, for a reader."""
+    values = (
+        value
+        for op in module.walk()
+        for value in (*op.results, *(op.regions[0].block.args if op.regions else ()))
+    )
+    return dumps(module, [(value, value.name_hint) for value in values if value.name_hint])
+
+
+def loads_with_names(data: bytes) -> ModuleOp:
+    module, names = loads(data)
+    for value, name in names:
+        value.name_hint = name
+    return module
+
+
 def _polynomial(terms: list[tuple[tuple[Atom, ...], int]]) -> Poly:
     return Poly({tuple(sorted(monomial, key=id)): factor for monomial, factor in terms}) if terms else ZERO
 

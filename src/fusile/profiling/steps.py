@@ -6,6 +6,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation
 
 from fusile.dialects import array, host, sparse, ukernel
+from fusile.dialects.poly import Poly
 from fusile.report import lines_of, note_for
 from fusile.runtime.profile import Step
 
@@ -39,6 +40,21 @@ def loops_around(op: Operation, outermost: Operation | None = None) -> list[arra
     return loops_around(parent, outermost) + ([parent] if isinstance(parent, array.LoopOp) else [])
 
 
+def ways_out(loop: Operation) -> list[Operation]:
+    """What may end it early, apart from a failed check."""
+    labels = {op.form.label for op in loop.walk() if isinstance(op, array.ScopeOp | array.LoopOp)}
+    return [
+        op
+        for op in loop.walk()
+        if (isinstance(op, array.LeaveOp) and op.form.exit >= 0)
+        or (isinstance(op, array.JumpOp) and op.form.label not in labels)
+    ]
+
+
+def sure_trips(loop: array.LoopOp) -> Poly | None:
+    return None if ways_out(loop) else loop.form.trips
+
+
 def step_of(op: Operation, on_device: Collection[str] = ()) -> Step:
     """`on_device` are the names of kernels."""
     working = (
@@ -59,7 +75,7 @@ def step_in_python(op: Operation) -> Step | None:
         case func.FuncOp():
             return step_of(op)._replace(name="native function")
         case array.CallOp() | host.CallOp():
-            name = op.form.routine
+            name = f"library call {op.form.routine}"
         case array.MapOp() | array.ReduceOp():
             name = f"NumPy {op.name.removeprefix('array.')} {op.form.operation}"
         case _ if isinstance(op, _SINGLE):

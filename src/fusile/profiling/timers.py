@@ -9,7 +9,7 @@ from fusile.dialects.analysis import Aliases, blocks_in, host_function
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.poly import ZERO
 from fusile.profiling.arithmetic import operations_launched, operations_of
-from fusile.profiling.steps import step_of, steps_in
+from fusile.profiling.steps import step_of, steps_in, ways_out
 from fusile.profiling.traffic import bytes_moved
 
 
@@ -33,7 +33,7 @@ def time_steps(module: ModuleOp, *, for_device: bool) -> None:
         if not op.regions:
             _insert_before(op, timer.CountOp.of(size, operations_of(op)))
         _insert_before(op, timer.StartOp.before(step, size))
-        for way_out in _ways_out(op):
+        for way_out in ways_out(op):
             _insert_before(way_out, timer.StopOp.of(step.on_device))
         Rewriter.insert_op(timer.StopOp.of(step.on_device), InsertPoint.after(op))
         for block in blocks_in(op):
@@ -42,15 +42,6 @@ def time_steps(module: ModuleOp, *, for_device: bool) -> None:
 
 def _insert_before(op: Operation, new: Operation) -> None:
     Rewriter.insert_op(new, InsertPoint.before(op))
-
-
-def _ways_out(step: Operation) -> list[Operation]:
-    labels = {op.form.label for op in step.walk() if isinstance(op, array.ScopeOp | array.LoopOp)}
-    return [
-        op
-        for op in step.walk()
-        if isinstance(op, array.LeaveOp) or (isinstance(op, array.JumpOp) and op.form.label not in labels)
-    ]
 
 
 def _count_in(block: Block, aliases: Aliases) -> None:

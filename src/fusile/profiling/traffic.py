@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from xdsl.ir import Operation, SSAValue
 
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import Aliases, counted_loop, effects, estimate, is_inside, memory_of
+from fusile.dialects.analysis import (
+    Aliases,
+    argument_note,
+    counted_loop,
+    effects,
+    estimate,
+    is_inside,
+    memory_of,
+)
 from fusile.dialects.array import Access, Table, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, product
@@ -22,6 +30,19 @@ def bytes_moved(step: Operation, aliases: Aliases) -> Poly:
                 over_trips = elements if op is step else _over_trips(access, elements, op, step)
                 touched.setdefault((memory, is_write), {})[access] = over_trips
     return sum((_union(accesses, step, aliases) for accesses in touched.values()), ZERO)
+
+
+def is_guessed(value: Poly | None) -> bool:
+    """Whether `estimate` has to guess, because the data decides."""
+
+    def has_hint(atom: SSAValue) -> bool:
+        if loop := counted_loop(atom):
+            return not is_guessed(loop.form.trips)
+        op = atom.owner if isinstance(atom.owner, Operation) else atom.owner.parent_op()
+        notes = () if op is None else op.attributes
+        return argument_note(atom, "hint") is not None or any(name.startswith("hint") for name in notes)
+
+    return value is None or not all(has_hint(atom) for atom in value.atoms() if isinstance(atom, SSAValue))
 
 
 def _footprint(shape: array.Shape, strides: array.Shape) -> Poly:

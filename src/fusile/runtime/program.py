@@ -16,6 +16,7 @@ class Program(NamedTuple):
     callbacks: tuple[Any, ...]
     shapes: dict[str, Any]  # of the arrays that it was compiled for
     notes: dict[tuple[str, int], list[str]]  # for `explain`: what runs each source line
+    traced: bytes = b""  # likewise: a snapshot of a region's IR, whose types may show only in a real call
 
 
 class Declined(NamedTuple):

@@ -69,17 +69,22 @@ def _run(options: argparse.Namespace, startup: float) -> None:
         catalog=Catalog(tuple(kernel for path in options.kernel_ext for kernel in read_catalog(path))),
         **config.request_fields(chosen),
     )
-    settings, profile = config.settings_of(chosen, options.target, options.explain), Profile()
+    settings = config.settings_of(chosen, options.target, options.explain)
     settings = settings._replace(
         options=settings.options._replace(profile=options.statistics),
         products_by_blas=options.mlir_hybrid_codegen,
     )
-    with (
-        config.applied(chosen),
-        showing_progress(options.script),
-        warnings.catch_warnings(),
-        profile.recording(),
-    ):
+    profile = Profile() if options.statistics else None
+    with contextlib.ExitStack() as stack:
+        if options.report is not None:
+            from fusile.scripts.recording import reporting
+
+            recorder = stack.enter_context(reporting(options.report, request, profile, settings.options))
+            settings = settings._replace(recorder=recorder)
+        for context in (config.applied(chosen), showing_progress(options.script), warnings.catch_warnings()):
+            stack.enter_context(context)
+        if profile is not None:
+            stack.enter_context(profile.recording())
         warnings.showwarning = lambda message, *_: _warn(message)
         if options.distributed or options.scheduler is not None:
             from fusile.cluster.scripts import run_on_cluster
@@ -89,7 +94,7 @@ def _run(options: argparse.Namespace, startup: float) -> None:
             )
         else:
             run_script(request, settings, {}, _warn)
-    if options.statistics:
+    if profile is not None:
         _say(reports.kernel_times(profile, request.sources))
     if options.timing:
         _say(reports.phase_times(startup))

@@ -69,7 +69,7 @@ def _parser() -> _Parser:
         action="store_true",
         help="treat and print sparse matrices as DAPHNE does",
     )
-    _add_reports(parser.add_argument_group("reports, on standard error").add_argument)
+    _add_reports(parser.add_argument_group("reports, on standard error or in a file").add_argument)
     _add_tuning(parser.add_argument_group("threads, devices and optimisations").add_argument)
     _add_products(parser.add_argument_group("matrix products").add_argument)
     _add_idle(
@@ -102,9 +102,11 @@ def _add_reports(add: Any) -> None:
         metavar="STAGE,...",
         help=f"the IR after {stages}",
     )
+    add("--report", metavar="FILE", help="write an HTML page of what ran each line, with times if profiled")
     add("--timing", action="store_true", help="the time of each phase, as one line of JSON")
     add(
         "--statistics",
+        "--profile",
         "--enable-profiling",
         action="store_true",
         help="the time of each kernel, with its source line",

@@ -94,8 +94,9 @@ class PartCompiler:
         """None, after a warning, if the compiler fails."""
         boundary: Boundary = self._boundaries[number]
         place = ":".join(map(str, (boundary.position or ())[:2]))
+        title = f"part {number}, from {place}"
         try:
-            return self._compile(boundary, calls, f"part {number}, from {place}")
+            code = self._compile(boundary, calls, title)
         except (DeviceError, MemoryError):
             raise
         except Exception as error:
@@ -103,6 +104,9 @@ class PartCompiler:
             message = f"NumPy runs the code at {place}, because the compiler failed ({reason})"
             warnings.warn(message, CompilerBugWarning, stacklevel=1)
             return None
+        if self._settings.recorder is not None:
+            self._settings.recorder.taken_over(boundary.ops, title)
+        return code
 
     def _compile(
         self, boundary: Boundary, calls: Sequence[Sequence[Any]], title: str
@@ -111,7 +115,7 @@ class PartCompiler:
             return self._recursion(functions, title)
         module, interface = outline(boundary, self._exits, self._aliases(function_of(boundary.ops[0])))
         module, settings = specialised(module, calls), pipeline_settings(self._settings)
-        run_stages(module, settings, "infer", "represent")
+        run_stages(module, settings, "infer", "represent", functools.partial(self._record, title))
         if not settings.options.is_for_device:
             return self._for_cpu(module, interface, settings, title)
         placed, code = device_compiler.compile_part(module, settings, functools.partial(self._after, title))
@@ -141,6 +145,11 @@ class PartCompiler:
         run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
         self._explain_code(module, settings, title)
         return part_code(module, interface, settings)
+
+    def _record(self, title: str, stage: str, module: ModuleOp) -> None:
+        """`--explain` has shown these stages for the whole script."""
+        if self._settings.recorder is not None:
+            self._settings.recorder.after(stage, module, title)
 
     def _after(self, title: str, stage: str, module: ModuleOp) -> None:
         if stage == "buffers" and not self._settings.releases:

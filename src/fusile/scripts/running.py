@@ -100,7 +100,7 @@ def run_script(
 def _script(request: Request, settings: Settings) -> Script:
     key = key_of(request, settings)
     script = _loaded.pop((key, settings.options.threads), None)
-    if script is None or settings.explain or not request.sources.still_answer(script.stored.seen):
+    if script is None or settings.is_watched or not request.sources.still_answer(script.stored.seen):
         with timing.spending("compilation"):
             script = Script(stored_script(key, request, settings), settings)
     _loaded[key, settings.options.threads] = script

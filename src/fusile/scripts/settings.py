@@ -1,9 +1,12 @@
 """How a script is compiled and run, apart from what the front end is asked."""
 
 import enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fusile.options import Options
+
+if TYPE_CHECKING:
+    from fusile.scripts.recording import Recorder
 
 WHOLE_STAGES = ("parse", "sql", "queries", "infer", "algebra", "represent", "split")
 PART_STAGES = ("fuse", "place", "schedule", "buffers", "ukernels", "llvm", "asm")
@@ -55,7 +58,13 @@ class Settings(NamedTuple):
     products_by_blas: bool = False
     products: ProductOptions = ProductOptions()
     explain: tuple[str, ...] = ()  # keys of `EXPLAINED`
+    recorder: "Recorder | None" = None  # for `--report`
+
+    @property
+    def is_watched(self) -> bool:
+        """Someone wants to see the stages, so stored code will not do."""
+        return bool(self.explain) or self.recorder is not None
 
     @property
     def code_key(self) -> str:
-        return repr(self._replace(options=self.options._replace(threads=None)))
+        return repr(self._replace(options=self.options._replace(threads=None), recorder=None))

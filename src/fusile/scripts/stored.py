@@ -54,7 +54,7 @@ def key_of(request: Request, settings: Settings) -> str:
 
 def stored_script(key: str, request: Request, settings: Settings) -> StoredScript:
     """From the cache, or else newly compiled."""
-    for data in () if settings.explain else reversed(cache.read_all(key)):
+    for data in () if settings.is_watched else reversed(cache.read_all(key)):
         script: StoredScript = pickle.loads(data)
         if request.sources.still_answer(script.seen):
             _log.info("found %s in the cache", request.path)

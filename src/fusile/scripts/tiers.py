@@ -103,7 +103,7 @@ class Tier:
 
     @functools.cached_property
     def _stored(self) -> list[bytes]:
-        return [] if self._tiers.settings.explain else cache.read_all(self._key)[-_MOST_VARIANTS:]
+        return [] if self._tiers.settings.is_watched else cache.read_all(self._key)[-_MOST_VARIANTS:]
 
     def _add_variant(self, arguments: Sequence[Any]) -> None:
         code = self._next_code(arguments) if _runs_machine_code() else None

@@ -1,0 +1,1 @@
+"""The HTML page of `explain` and of `fusile run --report`."""

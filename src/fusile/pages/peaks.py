@@ -1,0 +1,102 @@
+"""Measures the most that this CPU can move and compute, for the roofs of the plot."""
+
+import ctypes
+import functools
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusile.lowlevel.assemble import Effort, object_code
+from fusile.lowlevel.code import F32, F64, I64, PTR, VOID, Code, Type, new_module, vector
+from fusile.lowlevel.machines import Machine
+from fusile.runtime import loader
+
+_CHAINS = 12  # enough independent sums to hide the latency of two multiply-add units
+_TRIPS, _ROUNDS = 1 << 20, 10
+_MEMORY_BYTES, _BYTES_FOR_A_THREAD = 256 << 20, 16 << 20  # more than the caches hold
+_STREAMS = 4
+
+
+class Peaks(NamedTuple):
+    """In bytes and in operations for each second."""
+
+    memory: float
+    cache: float
+    float32: float
+    float64: float
+
+
+def _multiply_adds(module: Any, name: str, kind: Type, machine: Machine) -> None:
+    """name(numbers, trips): the numbers are loaded and stored so that LLVM can fold nothing."""
+    code = Code(module, name, VOID, [PTR, I64])
+    numbers, trips = code.arguments
+    factor, *sums = (code.variable(numbers.at(n, kind).load(kind, 1)) for n in range(_CHAINS + 1))
+    with code.range(0, trips):
+        for each in sums:
+            a, b = each.get(), factor.get()
+            each.set(a.intrinsic("fma", b, b) if machine.has_fma else a * b + b)
+    for place, each in enumerate(sums):
+        numbers.at(place + 1, kind).store(each.get(), 1)
+    code.ret()
+
+
+def _update(module: Any, machine: Machine) -> None:
+    """update(numbers, bytes, times): in place, so that no line is read only to be overwritten."""
+    code, kind = Code(module, "update", VOID, [PTR, I64, I64]), vector(F64, machine.vector_bytes // 8)
+    numbers, size, times = code.arguments
+    with code.range(0, times), code.range(0, size, _STREAMS * machine.vector_bytes) as offset:
+        for place in range(_STREAMS):
+            address = numbers.at(offset).at(place, kind)
+            address.store(address.load(kind, 1) + 1.0, 1)
+    code.ret()
+
+
+def _rate(threads: int, work: float, prepare: Callable[[], Callable[[], object]]) -> float:
+    """Of all threads together, in their best round. Each prepares its own memory."""
+    barrier = threading.Barrier(threads)
+
+    def rounds(_: int) -> list[tuple[float, float]]:
+        try:
+            run, spans = prepare(), []
+        except BaseException:
+            barrier.abort()
+            raise
+        for _ in range(_ROUNDS):
+            barrier.wait()
+            start = time.perf_counter()
+            run()
+            spans.append((start, time.perf_counter()))
+        return spans
+
+    with ThreadPoolExecutor(threads) as pool:
+        together = zip(*pool.map(rounds, range(threads)))
+        return threads * work / min(max(end for _, end in each) - min(each)[0] for each in together)
+
+
+@functools.cache
+def peaks_of(machine: Machine, threads: int) -> Peaks:
+    module, width = new_module(), machine.vector_bytes
+    _multiply_adds(module, "float32", vector(F32, width // 4), machine)
+    _multiply_adds(module, "float64", vector(F64, width // 8), machine)
+    _update(module, machine)
+    library = loader.load([object_code(str(module), machine, Effort.TUNED)], ["float32", "float64", "update"])
+
+    def on_new_memory(name: str, size: int, *counts: int) -> Callable[[], object]:
+        function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * len(counts))(library[name])
+        memory = np.full(size + width, 0, np.uint8)
+        return lambda: function(memory.ctypes.data + -memory.ctypes.data % width, *counts)
+
+    def bandwidth(size: int, times: int) -> float:
+        size -= size % (_STREAMS * width)
+        return _rate(threads, 2 * size * times, lambda: on_new_memory("update", size, size, times))
+
+    def arithmetic(name: str) -> float:
+        work = 2 * _CHAINS * _TRIPS * width // np.dtype(name).itemsize
+        return _rate(threads, work, lambda: on_new_memory(name, (_CHAINS + 1) * width, _TRIPS))
+
+    memory = bandwidth(max(_MEMORY_BYTES // threads, _BYTES_FOR_A_THREAD), 1)
+    return Peaks(memory, bandwidth(machine.l2_bytes // 2, 1024), arithmetic("float32"), arithmetic("float64"))
