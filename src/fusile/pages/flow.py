@@ -138,8 +138,8 @@ class _Follower:
                 if trips is not None and not is_guessed(trips)
                 else ""
             )
-            place = f" at line {line[1]}" if (line := source_line(op)) else ""
-            self.loops[op] = Loop(f"loop{place}{count}", first, len(self.nodes) - 1, depth)
+            where = f" at line {line[1]}" if (line := source_line(op)) else ""
+            self.loops[op] = Loop(f"loop{where}{count}", first, len(self.nodes) - 1, depth)
 
     def _step(self, op: Operation) -> None:
         if op not in self._numbers:

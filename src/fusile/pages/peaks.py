@@ -74,7 +74,8 @@ def _rate(threads: int, work: float, prepare: Callable[[], Callable[[], object]]
 
     with ThreadPoolExecutor(threads) as pool:
         together = zip(*pool.map(rounds, range(threads)))
-        return threads * work / min(max(end for _, end in each) - min(each)[0] for each in together)
+        best: float = min(max(end for _, end in each) - min(each)[0] for each in together)
+    return threads * work / best
 
 
 @functools.cache
