@@ -303,7 +303,9 @@ def test_a_chunk_that_is_not_as_announced_never_reaches_machine_code(spoil, erro
 def test_explain_runs_no_task_and_counts_bytes():
     with Tasks() as tasks:
         text = fusile.jit(programs.conjugate_gradients).explain(partitioned(X), partitioned(y))
+        page = text._repr_html_()
     assert not tasks.counts
+    assert "split: X 500x12 float64" in page and 'class="graph"' in page
     loop = text[text.index("for _ in range(100)") :]
     assert "4 pipeline tasks and at most" in loop
     assert "split: X 500x12 float64 (46.88 kiB)" in loop

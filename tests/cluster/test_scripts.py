@@ -43,9 +43,10 @@ def save(name, cells=X):
 @pytest.mark.parametrize("name", ["regression", "kmeans", "nmf", "pagerank", "components"])
 def test_the_examples_print_what_one_machine_prints(run, name):
     source = (EXAMPLES / f"{name}.daph").read_text()
-    done = run(source, "--distributed", "--explain", "cluster")
+    done = run(source, "--distributed", "--explain", "cluster", "--report", "page.html")
     assert done.out == run(source).out
-    assert "pipeline 1: " in done.err or name not in ("regression", "kmeans")
+    for text in (done.err, Path("page.html").read_text(encoding="utf-8")):
+        assert "pipeline 1: " in text or name not in ("regression", "kmeans")
 
 
 @pytest.mark.parametrize("has_room", [True, False])

@@ -51,8 +51,10 @@ def test_the_command_line(opencl_device, tmp_path):
     def fusile_command(*arguments):
         return subprocess.run([sys.executable, "-m", "fusile", *arguments], capture_output=True, text=True)
 
+    page = tmp_path / "page.html"
     (script := tmp_path / "sum.daph").write_text("print(sum(sqrt(seq(1.0, 90000.0, 1.0)) > 299.0));")
-    done = fusile_command("run", "--opencl", "--explain", "place", script)
+    done = fusile_command("run", "--opencl", "--explain", "place", "--profile", "--report", page, script)
+    assert "on the device (opencl: " in page.read_text(encoding="utf-8")
     assert done.stdout.endswith("599\n") and "fusile.device" in done.stdout + done.stderr
     listing = fusile_command("info").stdout
     assert opencl_device.name in listing

@@ -58,7 +58,7 @@ def _report(findings: Findings, most_lines: int | None) -> Element:
     legend = Legend([*steps, *(measured.tallies if isinstance(measured, Measured) else ())])
     sections = {
         "Source": [*source_view(findings, legend)],
-        "Time": [*_times(measured, legend)] if studies or isinstance(measured, Measured) else [],
+        "Time": [*_times(measured, legend)] if findings.notes or isinstance(measured, Measured) else [],
         "Pipelines": [*_graphs(studies, legend)],
         "Bytes saved by fusion": [*_savings(studies)],
         "IR at each stage": [_of_program(each, studies, _stages(each, most_lines)) for each in studies],

@@ -22,6 +22,10 @@ _METHOD = (
     "A circle's area grows with its time. Steps with no known arithmetic, such as copies and library calls, "
     "are only in the table. "
 )
+_ON_A_DEVICE = (
+    "Only a CPU's roofs are measured. On a device, a kernel's first run builds it, and counts only until "
+    "there is a second."
+)
 
 
 def time_view(measured: Measured, legend: Legend) -> Iterator[Element]:
@@ -36,7 +40,7 @@ def time_view(measured: Measured, legend: Legend) -> Iterator[Element]:
         roofs = (
             f"The roofs were measured on this CPU with {counted(threads, 'thread')}, when the page was made."
         )
-        yield tag("p.method", _METHOD, roofs if peaks else "Only a CPU's roofs are measured.")
+        yield tag("p.method", _METHOD, roofs if peaks else _ON_A_DEVICE)
     rows = [_row(step, tally, total, legend) for step, tally in tallies.items()]
     yield table("times", _HEADINGS, rows[:_MOST_OPEN_ROWS])
     if rest := rows[_MOST_OPEN_ROWS:]:

@@ -75,7 +75,7 @@ def _touches(op: Operation) -> Iterator[tuple[Access, bool, Poly]]:
 
 
 def _over_trips(access: Access, elements: Poly, op: Operation, step: Operation) -> Poly:
-    inner = [value for value in values_in(access, {}) if is_inside(value, step)]
+    inner = [value for value in values_in((access, elements), {}) if is_inside(value, step)]
     is_plain = isinstance(access, View) and all(map(counted_loop, inner))
     trips = [each.form.trips for each in loops_around(op, step) if not is_plain or each.body.args[0] in inner]
     elements *= product(each for each in trips if each is not None)

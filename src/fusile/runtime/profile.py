@@ -41,6 +41,7 @@ class Tally(NamedTuple):
 class Profile:
     def __init__(self) -> None:
         self._tables: dict[tuple[Step, ...], np.ndarray] = {}
+        self._built: set[Step] = set()
         self.calls, self.seconds = 0, 0.0
 
     def table(self, steps: tuple[Step, ...]) -> np.ndarray:
@@ -48,6 +49,14 @@ class Profile:
         if (table := self._tables.get(steps)) is None:
             table = self._tables.setdefault(steps, np.zeros((len(steps), len(Tally._fields)), np.int64))
         return table
+
+    def add(self, step: Step, tally: Tally) -> None:
+        """A device builds a kernel in its first run, so the second replaces that."""
+        row = self.table((step,))[0]
+        if step.on_device and row[0] == 1 and step not in self._built:
+            self._built.add(step)
+            row[:] = 0
+        row += tally
 
     def tallies(self) -> dict[Step, Tally]:
         """Of the steps that have run, the slowest first."""
@@ -113,10 +122,5 @@ def count(size: int, operations: int) -> None:
 def stop() -> None:
     now, run = time.perf_counter_ns(), _RUN.get()
     if run.step is not None:
-        run.profile.table((run.step,))[0] += (
-            1,
-            now - run.since,
-            min(run.bytes, run.most_bytes),
-            run.operations,
-        )
+        run.profile.add(run.step, Tally(1, now - run.since, min(run.bytes, run.most_bytes), run.operations))
     run.step, run.bytes, run.operations = None, 0, 0

@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.ir import Operation
 
-from fusile.dialects import array, gpu
+from fusile.dialects import array, gpu, timer
 from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import Pointer, Scalar, dtype_of
 from fusile.dialects.poly import product
@@ -69,6 +69,8 @@ class _Emitter(HostEmitter):
                 return (
                     f"{self.name(target.buffer)}.poke({self.integer(target.address())}, {self.item(value)})"
                 )
+            case timer.StopOp() if op.form.on_device:
+                return f"queue.wait(); {self.stopping()}"
         return super().expression(op)
 
     def _for_device(self, argument: Scalar | Pointer) -> str:
