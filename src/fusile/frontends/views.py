@@ -73,6 +73,7 @@ def load(b: Builder, source: Array) -> Number:
 
 
 def checked_index(b: Builder, index: Poly, extent: Poly, number: int) -> Poly:
+    usual: Scalar | None = None
     if b.facts.nonnegative(index):
         position = index
     elif b.facts.nonnegative(-index - 1):
@@ -81,21 +82,24 @@ def checked_index(b: Builder, index: Poly, extent: Poly, number: int) -> Poly:
         bounds = Bounds(0, LARGEST_EXTENT, upper=[extent - 1])
         return integers.select(b, b.at_least(index, 0), index, index + extent, bounds)
     else:  # negative indices are rare, so one comparison and a branch serve the rest
-        wrapped = b.apply("where", [_is_below(b, index, extent), index, index + extent], INT64)
+        usual = _is_below(b, index, extent)
+        wrapped = b.apply("where", [usual, index, index + extent], INT64)
         if isinstance(wrapped, OpResult):
             wrapped.op.attributes[array.LIKELY] = UnitAttr()
         position = b.poly(wrapped)
     if not b.facts.within(position, 0, extent - 1):
         message = f"index {{}} is out of bounds for axis {number} with size {{}}"
-        b.require(_is_below(b, position, extent), IndexError, message, index, extent)
+        inside = _is_below(b, position, extent)
+        if usual is not None:  # so that LLVM sees that the usual path has passed already
+            inside = b.test("logical_or", usual, inside)
+        b.implied[inside, True] = [position, extent - 1 - position]
+        b.require(inside, IndexError, message, index, extent)
     return position
 
 
 def _is_below(b: Builder, position: Poly, extent: Poly) -> Scalar:
     """`0 <= position < extent`"""
-    condition = b.test("less", *(b.convert(each, np.dtype(np.uint64)) for each in (position, extent)))
-    b.implied[condition, True] = [position, extent - 1 - position]
-    return condition
+    return b.test("less", *(b.convert(each, np.dtype(np.uint64)) for each in (position, extent)))
 
 
 def _slice_bound(b: Builder, value: Poly, extent: Poly, low: Poly, high: Poly) -> Poly:

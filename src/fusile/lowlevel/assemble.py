@@ -2,6 +2,8 @@
 
 import enum
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -61,11 +63,27 @@ def run_passes(module: Any, target: Any, effort: Effort, *, vectorises: bool = T
     passes.detach()
 
 
+@contextmanager
+def _keeping_selects() -> Iterator[None]:
+    """On x86, LLVM would turn them into branches, which arrays of data often make unpredictable.
+
+    The option is the whole process's, and others may use llvmlite. So it is set only while we hold its lock.
+    """
+    with llvm.ffi.lib._lock:
+        llvm.set_option("fusile", "-x86-cmov-converter=false")
+        try:
+            yield
+        finally:
+            llvm.set_option("fusile", "-x86-cmov-converter=true")
+
+
 def object_code(source: str, machine: Machine, effort: Effort) -> bytes:
     module, target = _optimised(source, machine, effort)
-    return bytes(target.emit_object(module))
+    with _keeping_selects():
+        return bytes(target.emit_object(module))
 
 
 def assembly(source: str, machine: Machine, effort: Effort) -> str:
     module, target = _optimised(source, machine, effort)
-    return str(target.emit_assembly(module))
+    with _keeping_selects():
+        return str(target.emit_assembly(module))

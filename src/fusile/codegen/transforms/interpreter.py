@@ -166,8 +166,7 @@ class Interpreter:
         for nest in nests:
             for axis, number in numbers.items():
                 size = TileSize(number, *limits) if step.tile_sizes else TileSize(max_tiles=number)
-                size = size._replace(interleaved=interleaved)
-                tiles, made = tiling.tile(nest, axis, size, parallel=parallel)
+                tiles, made = tiling.tile(nest, axis, size, parallel=parallel, interleaved=interleaved)
                 combiners += made
                 loops += [tiles.loop] if axis == min(numbers) else []
         return [payload, loops, combiners]

@@ -26,7 +26,6 @@ class TileSize(NamedTuple):
     min_points: int = 0
     max_tiles: int = 0
     max_size: int = 0
-    interleaved: bool = False
 
 
 @dataclass
@@ -44,7 +43,7 @@ class Tiles:
     def of(loop: Operation) -> Tiles:
         ops = loop.regions[0].block.ops if isinstance(loop, ForallOp | scf.ForOp) else []
         size = next((op for op in ops if isinstance(op, arith.MinSIOp)), None)
-        rest, step = size and size.rhs.owner, None
+        rest, step = None if size is None else size.rhs.owner, None
         if isinstance(rest, arith.CeilDivUIOp):
             rest, step = rest.lhs.owner, rest.rhs
         if size is None or not isinstance(rest, arith.SubiOp):
@@ -131,14 +130,16 @@ def _full_size(writer: Writer, nest: Structured, axis: int, size: TileSize) -> S
     )
 
 
-def tile(nest: Structured, axis: int, size: TileSize, *, parallel: bool) -> tuple[Tiles, list[Operation]]:
+def tile(
+    nest: Structured, axis: int, size: TileSize, *, parallel: bool, interleaved: bool = False
+) -> tuple[Tiles, list[Operation]]:
     """Put a loop around the operation. Also gives the operations that combine partial results."""
     if parallel and nest.is_ordered:
         raise Declined("a scatter must visit its points in order")
     writer = Writer.at(nest.op)
     extent, full = writer.index(nest.extent(axis)), _full_size(writer, nest, axis, size)
     loop: ForallOp | scf.ForOp
-    step = writer.arithmetic(arith.CeilDivUIOp, extent, full) if size.interleaved else None
+    step = writer.arithmetic(arith.CeilDivUIOp, extent, full) if interleaved else None
     if parallel:
         loop = writer.add(ForallOp.over(writer.arithmetic(arith.CeilDivUIOp, extent, full)))
     else:

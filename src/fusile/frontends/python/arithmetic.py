@@ -1,5 +1,7 @@
 """Operators on Python's own numbers, which raise and grow where NumPy's would wrap or give NaN."""
 
+import numpy as np
+
 from fusile.dialects.array import Scalar, dtype_of
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends import elementwise, integers, views
@@ -9,6 +11,9 @@ from fusile.frontends.values import Number, Raises, Unsupported, Value, is_senti
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 
 _EXACT_IN_FLOAT = 2**53
+# Room for the rounding of a test in floating point, and then for adding a constant with no further test.
+_LARGEST_RESULT, _RESULT_BOUND = SAFE - 2**41, SAFE - 2**40
+_UINT64 = np.dtype(np.uint64)
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -18,27 +23,28 @@ def python_number(b: Builder, scalar: Scalar) -> Value:
     return python_int(b.poly(scalar)) if dtype_of(scalar) == INT64 else Number(scalar, python=True)
 
 
-def _small(b: Builder, real: Scalar) -> Scalar:
-    return b.test("less", b.apply("absolute", [real], FLOAT64), literal(CHECKED, FLOAT64))
+def _small(b: Builder, real: Scalar, limit: int = CHECKED) -> Scalar:
+    return b.test("less", b.apply("absolute", [real], FLOAT64), literal(limit, FLOAT64))
 
 
 def _is_within(b: Builder, value: Poly, limit: int) -> Scalar:
-    return b.both(
-        b.test("greater_equal", value, Poly.of(-limit)), b.test("less_equal", value, Poly.of(limit))
-    )
+    """In one unsigned comparison."""
+    shifted = b.convert(b.apply("add", [value, Poly.of(limit)], INT64), _UINT64)
+    return b.test("less_equal", shifted, literal(2 * limit, _UINT64))
 
 
 def _checked(b: Builder, name: str, left: Poly, right: Poly) -> Poly:
     """The operation in 64 bits, after a test has shown that it fits."""
     exact, scale = left + right if name == "add" else left - right, left.constant or right.constant
     if name in ("add", "subtract") and b.facts.magnitude(exact) < WORD:
-        fits = _is_within(b, exact, CHECKED)
+        fits = _is_within(b, exact, _LARGEST_RESULT)
     elif name == "multiply" and scale:
-        fits = _is_within(b, right if left.constant else left, CHECKED // abs(scale))
+        fits = _is_within(b, right if left.constant else left, _LARGEST_RESULT // abs(scale))
     else:
-        fits = _small(b, b.apply(name, [b.convert(left, FLOAT64), b.convert(right, FLOAT64)], FLOAT64))
+        real = b.apply(name, [b.convert(left, FLOAT64), b.convert(right, FLOAT64)], FLOAT64)
+        fits = _small(b, real, _LARGEST_RESULT)
     b.restart_unless(fits)
-    return integers.bounded(b, b.apply(name, [left, right], INT64), Bounds(-CHECKED - 2**12, CHECKED + 2**12))
+    return integers.bounded(b, b.apply(name, [left, right], INT64), Bounds(-_RESULT_BOUND, _RESULT_BOUND))
 
 
 def exact_float(b: Builder, value: Value) -> Scalar:

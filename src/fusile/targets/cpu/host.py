@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
@@ -13,31 +14,26 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.codegen import math
 from fusile.codegen.work import WORTH_THREADS, work
 from fusile.dialects import array, sparse, timer, ukernel
-from fusile.dialects.analysis import argument_note, effects
+from fusile.dialects.analysis import Aliases, argument_note
 from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly, product
-from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, Variable, new_module
+from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
 from fusile.runtime import lapack, profile
 from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, products
-from fusile.targets.cpu.emitter import Emitter, Slot
+from fusile.targets.cpu.control import Control
+from fusile.targets.cpu.emitter import Emitter
+from fusile.targets.cpu.memory import Buffer
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
 from fusile.targets.cpu.timers import Timers
 
-_POLL_WORK = 1 << 18  # trips and points between looks at the clock
 _UNLOCK_WORK = 1 << 19  # shorter work keeps the GIL: getting it back can cost more than the work
 _LONGEST_TITLE = 48
 _CALL, _THREADS, _COUNTED = "call", "threads", "counted"
-
-
-class Buffer(NamedTuple):
-    owner: Value
-    whole: Value
-    pointer: Value
 
 
 @dataclass
@@ -45,31 +41,7 @@ class HostSource:
     text: str = ""
     callbacks: list[Any] = field(default_factory=list)
     has_scalar_loops: bool = False
-
-
-class _Merge:
-    """Where jumps to one label go, and the variables through which they pass values."""
-
-    def __init__(self, code: Code, results: Sequence[SSAValue]) -> None:
-        self.code, self.block = code, code.block()
-        self.slots = [
-            [Variable(code, kind) for kind in (I64, I64, PTR)]
-            if isinstance(each.type, BufferType)
-            else Slot(code, dtype_of(each)).parts
-            for each in results
-        ]
-        self.results = results
-
-    def set(self, items: Sequence[Any]) -> None:
-        for slot, item in zip(self.slots, items):
-            for variable, part in zip(
-                slot, [0] * 3 if item is None else item if isinstance(item, tuple) else [item]
-            ):
-                variable.set(part)
-
-    def get(self) -> list[Any]:
-        parts = [[variable.get() for variable in slot] for slot in self.slots]
-        return [Buffer(*each) if len(each) == 3 else memory.from_parts(each) for each in parts]
+    alias_classes: dict[object, int] = field(default_factory=dict)
 
 
 def host_source(function: func.FuncOp, machine: Machine, title: str = "main") -> HostSource:
@@ -78,7 +50,7 @@ def host_source(function: func.FuncOp, machine: Machine, title: str = "main") ->
     code = Code(module, name, I32, [PTR, PTR, PTR])
     call, inputs, results = code.arguments
     emitter = HostEmitter(code, machine)
-    emitter.results, emitter.tracker = results, call
+    emitter.results, emitter.tracker, emitter.aliases = results, call, Aliases(function)
     emitter.values |= {_CALL: call, _THREADS: call.load(I64)}
     for argument in function.body.block.args:
         if argument.uses:
@@ -102,11 +74,10 @@ class HostEmitter(Emitter):
         super().__init__(code, machine)
         self.source = HostSource()
         self.results = self.tracker = code.const(PTR, 0)  # a task has no results, and tracks no memory
-        self.budget = code.variable(code.word(_POLL_WORK))
-        self._merges: dict[int, _Merge] = {}
+        self.control = Control(self)
+        self.aliases: Aliases
         self._words = code.stack(I64, 2)
         self._most_words = 2
-        self._loop_depth = 0
         self._timers: Timers | None = None
 
     # Values
@@ -172,14 +143,20 @@ class HostEmitter(Emitter):
 
     # Operations
 
-    def block(self, block: Block) -> None:
+    def block(self, block: Block, skip: Sequence[Operation] = ()) -> None:
         for op in block.ops:
-            if (result := self._operation(op)) is not None:
+            if op not in skip and (result := self._operation(op)) is not None:
                 self.values[op.results[0]] = result
 
     def _operation(self, op: Operation) -> Any:
         code = self.code
         match op:
+            case array.ApplyOp() if array.LIKELY in op.attributes:
+                condition, usual, rare = op.form.operands
+                chosen = code.variable(self.item(usual))
+                with code.when(~self.item(condition), likely=False):
+                    chosen.set(self.item(rare))
+                return chosen.get()
             case array.ApplyOp():
                 name, operands = op.form
                 return self.apply(
@@ -189,16 +166,12 @@ class HostEmitter(Emitter):
                     list(map(self.item, operands)),
                 )
             case array.LoadOp():
-                self.source.has_scalar_loops |= self._loop_depth > 0
-                return memory.load(
-                    self.pointer(op.form.source.buffer, op.form.source.address()), dtype_of(op.form.source)
-                )
+                with self._element(op.form.source) as pointer:
+                    return memory.load(pointer, dtype_of(op.form.source))
             case array.StoreOp():
-                target, value = op.form
-                self.source.has_scalar_loops |= self._loop_depth > 0
-                memory.store(
-                    self.pointer(target.buffer, target.address()), self.item(value), dtype_of(target)
-                )
+                value = self.item(op.form.value)
+                with self._element(op.form.target) as pointer:
+                    memory.store(pointer, value, dtype_of(op.form.target))
             case array.StridedOp():
                 owner, whole, pointer = self.values[op.form.memory]
                 pointer = (
@@ -237,6 +210,16 @@ class HostEmitter(Emitter):
                 self._control(op)
         return None
 
+    @contextmanager
+    def _element(self, view: View) -> Iterator[Value]:
+        """Its address. In a loop, LLVM is told which other accesses cannot touch it."""
+        pointer, in_loop = self.pointer(view.buffer, view.address()), self.control.loop_depth > 0
+        self.source.has_scalar_loops |= in_loop
+        classes, known = self.aliases.classes(view.buffer) if in_loop else (), self.source.alias_classes
+        number = known.setdefault(next(iter(classes)), len(known)) if len(classes) == 1 else None
+        with memory.in_class(self.code, number):
+            yield pointer
+
     def _allocate(self, op: array.AllocOp) -> Buffer:
         code, shape, itemsize = self.code, op.form.shape, dtype_of(op.results[0]).itemsize
         size = product(shape) * itemsize
@@ -255,8 +238,7 @@ class HostEmitter(Emitter):
     def _spend(self, amount: Poly) -> None:
         """Before work of this size: let other Python threads run, and count it towards the next poll."""
         size = self.integer(amount)
-        if self._loop_depth:
-            self.budget.set(self.budget.get() - size)
+        self.control.spend(size)
         if amount.constant is None or amount.constant > _UNLOCK_WORK:
             with self.code.when(size > _UNLOCK_WORK):
                 self.code.call("fusile_unlock", VOID, self.values[_CALL])
@@ -330,56 +312,21 @@ class HostEmitter(Emitter):
                     self._leave(*op.form[1:])
             case array.LeaveOp():
                 self._leave(*op.form)
-            case array.IfOp():
-                with code.when(self.item(op.form.condition)):
-                    self.block(op.body)
-            case array.JumpOp():
-                merge = self._merges[op.form.label]
-                merge.set([None if value is None else self.item(value) for value in op.form.values])
-                code.jump(merge.block)
-            case array.ScopeOp():
-                merge = self._merges[op.form.label] = _Merge(code, op.results)
-                self.block(op.body)
-                code.continue_at(merge.block)
-                self.values.update(zip(op.results, merge.get()))
             case array.LoopOp() if PARALLEL in op.attributes:
                 self._parallel_loop(op)
-            case array.LoopOp():
-                self._loop(op, code.word(0), None if op.form.trips is None else self.integer(op.form.trips))
             case _:
-                raise ValueError(f"`{op.name}` cannot be emitted")
+                self.control.emit(op)
 
-    def _loop(self, op: array.LoopOp, start: Value, stop: Value | None) -> None:
-        code, merge = self.code, _Merge(self.code, op.results)
-        self._merges[op.form.label] = merge
-        merge.set([None if value is None else self.item(value) for value in op.form.initial])
-        quiet = stop is not None and _is_bounded_by_memory(op)
-        self._loop_depth += 1
-        with code.range(start, code.word(2**63 - 1) if stop is None else stop) as counter:
-            if not quiet:
-                self._poll()
-            self.values.update(zip(op.body.args, [counter, *merge.get()]))
-            self.block(op.body)
-            code.continue_at(merge.block)
-        self._loop_depth -= 1
-        if quiet and stop is not None and self._loop_depth:
-            self.budget.set(self.budget.get() - (stop - start).max(0))
-        self.values.update(zip(op.results, merge.get()))
-
-    def _poll(self) -> None:
-        """Now and then, look for Ctrl-C."""
-        left = self.budget.get() - 8
-        self.budget.set(left)
-        with self.code.when(left < 0, likely=False):
-            self.budget.set(_POLL_WORK)
-            self._leave_if(self.code.call("fusile_poll", I32, self.values[_CALL]).ne(0), Status.RAISED)
+    def poll(self) -> None:
+        self._leave_if(self.code.call("fusile_poll", I32, self.values[_CALL]).ne(0), Status.RAISED)
 
     def _parallel_loop(self, op: array.LoopOp) -> None:
         assert op.form.trips is not None
         code, count = self.code, self.integer(op.form.trips)
         task, inner = self.task(op, [_CALL, _THREADS, *([_COUNTED] if self._timers else [])])
         inner.source, inner._timers = self.source, self._timers and Timers(task.code)
-        inner._loop(op, *task.code.arguments[1:])
+        inner.aliases = self.aliases
+        inner.control.loop(op, *task.code.arguments[1:])
         if inner._timers:
             inner._timers.hand_in(inner.values[_COUNTED])
         task.code.ret(0)
@@ -392,14 +339,3 @@ class HostEmitter(Emitter):
                 status.set(task.run_in_pool(count, self.values[_THREADS]))
         with code.when(status.get().ne(0), likely=False):
             code.ret(status.get())
-
-
-def _is_bounded_by_memory(loop: array.LoopOp) -> bool:
-    """An innermost loop that walks an array ends soon enough, and a poll would stop it vectorising."""
-    if any(
-        isinstance(op, array.LoopOp | array.LaunchOp | ukernel.ExecuteOp | array.CallOp | sparse.ComputeOp)
-        for op in loop.body.walk()
-    ):
-        return False
-    counter, (writes, reads) = loop.body.args[0], effects(loop)
-    return any(isinstance(access, View) and counter in access.address().atoms() for access in writes + reads)

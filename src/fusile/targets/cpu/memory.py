@@ -1,7 +1,8 @@
 """Loads and stores of scalars and vectors: contiguous, reversed, strided, gathered, and cut short."""
 
-from collections.abc import Callable
-from typing import TypeAlias
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
@@ -14,6 +15,12 @@ from fusile.operations import BOOL, DType
 Word: TypeAlias = Value | int
 
 _CACHE_LINE = 64
+
+
+class Buffer(NamedTuple):
+    owner: Value
+    whole: Value
+    pointer: Value
 
 
 def stored_type(dtype: DType) -> Type:
@@ -65,6 +72,20 @@ def load(pointer: Value, dtype: DType) -> Number:
 def store(pointer: Value, number: Number, dtype: DType) -> None:
     for place, part in enumerate(_stored(number, dtype)):
         (pointer.at(place, part.type) if place else pointer).store(part)
+
+
+@contextmanager
+def in_class(code: Code, number: int | None) -> Iterator[None]:
+    """Accesses of different classes never meet. To LLVM that is type-based alias analysis."""
+    instructions = code.builder.block.instructions
+    first = len(instructions)
+    yield
+    if number is not None:
+        add, zero = code.module.add_metadata, ir.Constant(I64, 0)
+        kind = add([f"class {number}", add(["arrays"]), zero])
+        for instruction in instructions[first:]:
+            if instruction.opname in ("load", "store"):
+                instruction.set_metadata("tbaa", add([kind, kind, zero]))
 
 
 def prefetch(pointer: Value, size: int) -> None:

@@ -9,6 +9,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
 from fusile.dialects import array, host
+from fusile.dialects.analysis import Aliases
 from fusile.dialects.array import dtype_of
 from fusile.lowlevel.code import I32, I64, PTR, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
@@ -66,6 +67,7 @@ class _FunctionEmitter(HostEmitter):
         with code.when(left < 0, likely=False):
             countdown.store(code.word(_CALLS_PER_POLL))
             self._leave_if(code.call("fusile_poll", I32, self.values["call"]).ne(0), sig.Status.RAISED)
+        self.aliases = Aliases(function)
         self._load(function.args, inputs)
         self.block(function.body.block)
 

@@ -51,12 +51,25 @@ def _scan(mask: Any, outer: Any, found: Any, count: Any, store: Any) -> Any:
     return visit_until_done(8 * words.shape[0], length, found)
 
 
+def _count_in_words(words: Any) -> Any:
+    ones = (((words & _LOW_BITS) + _LOW_BITS) | words) >> 7 & 0x0101010101010101  # any byte but zero is true
+    return np.sum(np.bitwise_count(ones), dtype=np.int64)
+
+
+@written_in_numpy("sum_of_mask")
+def sum_of_mask(mask: Any) -> Any:
+    """It reads no single element, since the mask may lie on a device."""
+    words, elements = as_words(mask), flat(mask)
+    if words is None:
+        return np.sum(elements, 0)
+    return _count_in_words(words) + np.sum(elements[8 * words.shape[0] :], 0)
+
+
 def _count_true(mask: Any) -> Any:
     words = as_words(mask)
     if words is None:
         return as_extent(np.sum(mask))
-    ones = (((words & _LOW_BITS) + _LOW_BITS) | words) >> 7 & 0x0101010101010101  # any byte but zero is true
-    count, elements = np.sum(np.bitwise_count(ones), dtype=np.int64), flat(mask)
+    count, elements = _count_in_words(words), flat(mask)
     for offset in range(mask.size & 7):
         count += elements[within(np.int64(words.shape[0]) * 8 + offset, mask.size)]
     return as_extent(count)

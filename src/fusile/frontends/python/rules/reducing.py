@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fusile.dialects.forms import Literal
+from fusile.dialects.poly import Poly
 from fusile.frontends import elementwise, reductions, views
 from fusile.frontends.python import masks, operators
 from fusile.frontends.python.registry import NEUTRAL, prelude_function, rule
@@ -13,10 +14,11 @@ from fusile.frontends.python.rules.ufuncs import operation_name
 from fusile.frontends.python.selection import is_lazy, settled
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Number, Raises, Unsupported, Value
-from fusile.operations import BOOL, REDUCTIONS, identity
+from fusile.operations import BOOL, INT64, REDUCTIONS, identity
+from fusile.runtime import matching
 
 _ABSENT: Value = object()
-_LONG = 1 << 16
+_LONG = 4096
 
 
 def deliver(t: Tracer, result: Array, out: Value) -> Value:
@@ -31,8 +33,14 @@ def deliver(t: Tracer, result: Array, out: Value) -> Value:
 
 def _is_long_search(t: Tracer, source: Array, axis: Value) -> bool:
     """A temporary is better left to fusion, and so is a short array."""
-    whole = axis is None and source.view.buffer not in t.b.recipes and t.b.estimate(source.size) >= _LONG
-    return whole and views.is_dense(t.b, source, range(source.ndim))
+    b = t.b
+    if axis is not None or source.view.buffer in b.recipes or matching.ON_CLUSTER.get():
+        return False
+    # Code for a short array would be many times too slow for a long one, so a long one compiles again.
+    is_short = b.estimate(source.size) < _LONG
+    if not views.is_dense(b, source, range(source.ndim)) or (is_short and b.hint(source.size) is None):
+        return False
+    return not (is_short and b.assume(b.test("less", source.size, Poly.of(_LONG))))
 
 
 def _reduce(
@@ -47,7 +55,8 @@ def _reduce(
     where: Value,
 ) -> Value:
     b, ufunc = t.b, REDUCTIONS[operation]
-    plain = dtype is None and out is None and keepdims is False and initial is _ABSENT and where is True
+    simple = out is None and keepdims is False and initial is _ABSENT and where is True
+    plain = simple and dtype is None
     if is_lazy(a) and plain:
         return masks.reduce(
             t, prelude_function(f"reduce {operation}"), a, axis, nonempty=ufunc.identity is None
@@ -63,6 +72,9 @@ def _reduce(
         decisive = operation == "logical_or"
         return t.call(prelude_function("decide_early"), source, np.any if decisive else np.all, decisive)
     dtype = operators.fold(ufunc.reduce, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
+    counts = operation == "add" and source.dtype == BOOL and dtype == INT64 and simple
+    if counts and _is_long_search(t, source, axis):
+        return t.call(prelude_function("sum_of_mask"), source)
     terms = source
     if dtype != source.dtype:  # not in a copy's order, which would put a broadcast axis innermost
         order = views.result_order(b, [source.view], source.ndim)
@@ -129,6 +141,8 @@ def _locating(operation: str) -> Callable[..., Value]:
             raise Raises
         if out is None and keepdims is False and _is_long_search(t, source, axis):
             functions = (np.max, np.argmax) if operation == "reduce_maximum" else (np.min, np.argmin)
+            if source.dtype == BOOL:
+                return t.call(prelude_function("locate_first"), source, operation == "reduce_maximum")
             return t.call(prelude_function("locate_in_blocks"), source, *functions)
         axes = views.normal_axes(t.b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
         return deliver(

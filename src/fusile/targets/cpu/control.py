@@ -1,0 +1,146 @@
+"""Emits a host program's branches and loops, and the polls that let Ctrl-C through."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Operation, SSAValue
+
+from fusile.codegen.recurrences import may_forget
+from fusile.dialects import array, sparse, ukernel
+from fusile.dialects.analysis import effects, estimate
+from fusile.dialects.array import BufferType, Scalar, View, dtype_of
+from fusile.lowlevel.code import I64, PTR, Code, Value, Variable
+from fusile.targets.cpu import memory, speculation
+from fusile.targets.cpu.emitter import Slot
+from fusile.targets.cpu.memory import Buffer
+
+if TYPE_CHECKING:
+    from fusile.targets.cpu.host import HostEmitter
+
+_POLL_WORK = 1 << 18  # trips and points between looks at the clock
+_TRIP_WORK = 8
+_LONG_OPERATIONS = (array.LoopOp, array.LaunchOp, ukernel.ExecuteOp, array.CallOp, sparse.ComputeOp)
+
+
+class _Merge:
+    """Where jumps to one label go, and the variables through which they pass values."""
+
+    def __init__(self, code: Code, results: Sequence[SSAValue]) -> None:
+        self.code, self.block = code, code.block()
+        self.slots = [
+            [Variable(code, kind) for kind in (I64, I64, PTR)]
+            if isinstance(each.type, BufferType)
+            else Slot(code, dtype_of(each)).parts
+            for each in results
+        ]
+        self.results = results
+
+    def set(self, items: Sequence[Any]) -> None:
+        for slot, item in zip(self.slots, items):
+            for variable, part in zip(
+                slot, [0] * 3 if item is None else item if isinstance(item, tuple) else [item]
+            ):
+                variable.set(part)
+
+    def get(self) -> list[Any]:
+        parts = [[variable.get() for variable in slot] for slot in self.slots]
+        return [Buffer(*each) if len(each) == 3 else memory.from_parts(each) for each in parts]
+
+
+class Control:
+    def __init__(self, emitter: HostEmitter) -> None:
+        self.emitter, self.code = emitter, emitter.code
+        self.loop_depth = 0
+        self._budget = self.code.variable(self.code.word(_POLL_WORK))
+        self._merges: dict[int, _Merge] = {}
+
+    def emit(self, op: Operation) -> None:
+        emitter, code = self.emitter, self.code
+        match op:
+            case array.IfOp():
+                with code.when(emitter.item(op.form.condition)):
+                    emitter.block(op.body)
+            case array.JumpOp():
+                merge = self._merges[op.form.label]
+                self._pass(merge, op.form.values)
+                code.jump(merge.block)
+            case array.ScopeOp():
+                merge = self._merges[op.form.label] = _Merge(code, op.results)
+                emitter.block(op.body)
+                code.continue_at(merge.block)
+                emitter.values.update(zip(op.results, merge.get()))
+            case array.LoopOp():
+                trips = op.form.trips
+                self.loop(op, code.word(0), None if trips is None else emitter.integer(trips))
+            case _:
+                raise ValueError(f"`{op.name}` cannot be emitted")
+
+    def spend(self, work: Value) -> None:
+        """Count it towards the next poll."""
+        if self.loop_depth:
+            self._budget.set(self._budget.get() - work)
+
+    def loop(self, op: array.LoopOp, start: Value, stop: Value | None) -> None:
+        code, merge = self.code, _Merge(self.code, op.results)
+        self._merges[op.form.label] = merge
+        self._pass(merge, op.form.initial)
+        self.loop_depth += 1
+        if stop is None:
+            counter = code.variable(start)
+            with code.forever():
+                self._poll(code.word(_TRIP_WORK))
+                self._trip(op, counter.get(), merge)
+                counter.set(counter.get() + 1)
+        elif any(isinstance(each, _LONG_OPERATIONS) for each in op.body.walk()):
+            with code.range(start, stop) as trip:
+                self._poll(code.word(_TRIP_WORK))
+                self._trip(op, trip, merge)
+        else:
+            self._innermost(op, start, stop, merge)
+        self.loop_depth -= 1
+        self.emitter.values.update(zip(op.results, merge.get()))
+
+    def _innermost(self, op: array.LoopOp, start: Value, stop: Value, merge: _Merge) -> None:
+        """A poll in every trip would stop it vectorising."""
+        code = self.code
+        if not _walks_an_array(op):
+            with code.range(start, stop, _POLL_WORK // _TRIP_WORK) as first:
+                trips = (stop - first).min(_POLL_WORK // _TRIP_WORK)
+                self._poll(trips * _TRIP_WORK)
+                with code.range(first, first + trips) as trip:
+                    self._trip(op, trip, merge)
+            return
+        assert op.form.trips is not None
+        if self.loop_depth > 1:
+            self.spend((stop - start).max(0))
+        if estimate(op.form.trips) >= speculation.LEAST_TRIPS and may_forget(op, self.emitter.aliases):
+            carried = [variable for slot in merge.slots for variable in slot]
+            start = speculation.Speculation(self.emitter, op, carried).run(start, stop)
+        with code.range(start, stop) as trip:
+            self._trip(op, trip, merge)
+
+    def _trip(self, op: array.LoopOp, counter: Value, merge: _Merge) -> None:
+        self.emitter.values.update(zip(op.body.args, [counter, *merge.get()]))
+        self.emitter.block(op.body)
+        self.code.continue_at(merge.block)
+
+    def _pass(self, merge: _Merge, values: Sequence[Scalar | None]) -> None:
+        merge.set([None if value is None else self.emitter.item(value) for value in values])
+
+    def _poll(self, work: Value) -> None:
+        self.spend(work)
+        with self.code.when(self._budget.get() < 0, likely=False):
+            self._budget.set(_POLL_WORK)
+            self.emitter.poll()
+
+
+def _walks_an_array(loop: array.LoopOp) -> bool:
+    """Then it ends soon enough without a poll."""
+    counter, (writes, reads) = loop.body.args[0], effects(loop)
+    wraps = (op for op in loop.body.ops if array.LIKELY in op.attributes and counter in op.operands)
+    positions = {counter, *(op.results[0] for op in wraps)}
+    return any(
+        isinstance(each, View) and not positions.isdisjoint(each.address().atoms()) for each in writes + reads
+    )
