@@ -14,7 +14,7 @@ from fusile.dialects.kernel import Size, Structured
 from fusile.lowlevel.machines import Machine
 
 _UNKNOWN_SIZE = 256
-_LONG_CHAIN = 12  # instructions in one function: its latency needs other vectors to hide behind
+LONG_CHAIN = 12  # instructions in one function: its latency needs other vectors to hide behind
 _LIGHT_FOLD = 4  # instructions
 _ROWS_AT_ONCE, _MANY_ROWS = 4, 256
 
@@ -81,7 +81,7 @@ def choose(nest: Structured, machine: Machine) -> Vectors:
     contiguous, strided = _streams(nest, axis)
     if (
         time_per_point(axis) >= sum(body) + contiguous + strided + 2 * len(nest.accumulators) - 0.5
-        and max(body, default=0) < _LONG_CHAIN
+        and max(body, default=0) < LONG_CHAIN
     ):
         return Vectors()
     return Vectors(axis, lanes, _unroll(nest, body, lanes, likely_size(nest.extent(axis)) // lanes, strided))
@@ -102,7 +102,7 @@ def _unroll(nest: Structured, body: list[int], lanes: int, vectors: int, strided
     is_complex = any(scalar.dtype_of(value.type).kind == "c" for value in nest.body.args)
     if strided or is_complex or sum(body) > 400:
         return 1
-    waits = len(nest.accumulators) in (1, 2) or max(body, default=0) >= _LONG_CHAIN
+    waits = len(nest.accumulators) in (1, 2) or max(body, default=0) >= LONG_CHAIN
     is_light = sum(body) <= 8 and vectors >= 64  # the loop's own instructions would weigh as much as its body
     wanted = 4 if waits else 2 if nest.accumulators or is_light else 1
     while wanted > 1 and (wanted > vectors or wanted * lanes > 128):

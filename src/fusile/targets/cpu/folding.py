@@ -44,14 +44,16 @@ class Accumulator:
         slot.set(math.constant(self.emitter.code, self.dtype, identity(self.name, self.dtype), lanes))
         return slot
 
-    def add_block(self, block: Number) -> None:
-        block, old = narrowed(self.emitter, self.name, self.dtype, block, self.lanes), self.total.get()
+    def add_block(self, parts: list[Number]) -> None:
+        while half := len(parts) // 2:
+            parts = [combine(self.emitter, self.name, self.dtype, *pair) for pair in zip(parts, parts[half:])]
+        block, old = narrowed(self.emitter, self.name, self.dtype, parts[0], self.lanes), self.total.get()
         new = combine(self.emitter, self.name, self.dtype, old, block)
         self.total.set(new)
         if self.error is not None:  # Knuth's two-sum
-            parts = zip(*map(memory.parts_of, (self.error.get(), old, block, new)))
+            sums = zip(*map(memory.parts_of, (self.error.get(), old, block, new)))
             self.error.set(
-                memory.from_parts([e + ((a - (s - (s - a))) + (b - (s - a))) for e, a, b, s in parts])
+                memory.from_parts([e + ((a - (s - (s - a))) + (b - (s - a))) for e, a, b, s in sums])
             )
 
     def settle(self) -> None:

@@ -8,9 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects import arith, scf, vector
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr
+from xdsl.ir import Operation
 
+from fusile.codegen import math
+from fusile.codegen.vector_choice import LONG_CHAIN
 from fusile.dialects import kernel, scalar
 from fusile.lowlevel.code import I64, VOID, Value
+from fusile.operations import BOOL
 from fusile.targets.cpu import folding, memory
 from fusile.targets.cpu.emitter import Slot
 
@@ -24,6 +28,11 @@ _LEAST_ALIGNED = 192  # elements; in a shorter loop the extra masked trip costs 
 def _once_if(condition: Value, position: Value) -> Iterator[Value]:
     with condition.code.when(condition):
         yield position
+
+
+def _is_comparison(op: Operation) -> bool:
+    meaning = scalar.meaning_of(op)
+    return meaning is not None and meaning.result == BOOL and meaning.operands[0] != BOOL
 
 
 class Loop:
@@ -124,11 +133,26 @@ class Loop:
     def _block(
         self, start: Value, stop: Value, step: memory.Word, totals: Sequence[folding.Accumulator]
     ) -> None:
-        partials = [total.fresh(self.width or total.lanes) for total in totals]
+        copies = self.unroll if self.lanes and self._combines_masks() else 1
+        partials = [
+            [total.fresh(self.width // copies or total.lanes) for total in totals] for _ in range(copies)
+        ]
+        if copies > 1:
+            self._use_vectors(self.lanes)
         with self.code.range(start, stop, step) as position:
-            self._trip(position, partials)
-        for total, partial in zip(totals, partials):
-            total.add_block(partial.get())
+            for copy, own in enumerate(partials):
+                self._trip(position + copy * self.lanes if copy else position, own)
+        for total, parts in zip(totals, zip(*partials)):
+            total.add_block([part.get() for part in parts])
+
+    def _combines_masks(self) -> bool:
+        """LLVM packs a mask that spans several registers into one, only to unpack it again."""
+        meanings = [each for each in map(scalar.meaning_of, self.body.ops) if each]
+        compared = (scalar.dtype_of(op.operands[0].type) for op in self.body.ops if _is_comparison(op))
+        return (
+            any(dtype.itemsize * self.lanes >= self.emitter.machine.vector_bytes for dtype in compared)
+            and max(math.cost(each.name, each.operands[-1]) for each in meanings) < LONG_CHAIN
+        )
 
     def _leading_store(self) -> vector.TransferWriteOp | None:
         """The store to align, if the loop is long and its order cannot show in the result."""
