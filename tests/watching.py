@@ -1,6 +1,8 @@
 """Tells which lines of a function ran as compiled code."""
 
+import copy
 import linecache
+import sys
 
 from fusile.runtime.program import Program
 
@@ -20,3 +22,15 @@ def assert_compiled(compiled, *fragments):
     lines = kernel_lines(compiled)
     for fragment in fragments:
         assert any(fragment in line for line in lines), f"{fragment!r} is not among {lines}"
+
+
+def runs_in_python(compiled, *args):
+    """Whether this call is handed to the plain function, as after a restart."""
+    compiled(*copy.deepcopy(args))
+    called = []
+    sys.setprofile(lambda frame, event, _: called.append(frame.f_code))
+    try:
+        compiled(*args)
+    finally:
+        sys.setprofile(None)
+    return compiled.__wrapped__.__code__ in called

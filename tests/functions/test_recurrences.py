@@ -1,10 +1,9 @@
 """Loops whose trips depend on each other keep their bits, however they are run."""
 
-import sys
-
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_raises
+from watching import runs_in_python
 
 import fusile
 from fusile.targets.cpu.speculation import Speculation
@@ -97,13 +96,8 @@ def congruential(seed, scale, count):
 
 
 def test_products_of_up_to_62_bits_stay_compiled():
-    compiled, calls = fusile.jit(congruential, strict=True), []
-    assert compiled(7, 2**31, 1000) == congruential(7, 2**31, 1000)
-    sys.setprofile(lambda frame, event, _: calls.append(frame.f_code))
-    try:
-        compiled(7, 2**31, 1000)
-    finally:
-        sys.setprofile(None)
-    assert congruential.__code__ not in calls
+    compiled = assert_agrees(congruential, 7, 2**31, 1000)
+    assert not runs_in_python(compiled, 7, 2**31, 1000)
+    assert runs_in_python(compiled, 7, 2**33, 1000)
     for scale in (2**32, 2**33, 2**59):
         assert compiled(7, scale, 1000) == congruential(7, scale, 1000)

@@ -1,6 +1,5 @@
 """Operations that give another view of the same memory, and the memory order of new arrays."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from xdsl.ir import OpResult
 
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, Shape, View, dense_strides
-from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
+from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends import integers
 from fusile.frontends.builder import Builder
 from fusile.frontends.facts import LARGEST_EXTENT, Bounds
@@ -282,93 +281,6 @@ def named_order(b: Builder, order: Value, source: Array | None, rank: int) -> tu
     if order not in ("C", "F", "K", None):
         raise Unsupported('the order must be "C", "F" or "K"')
     return tuple(range(rank))[:: -1 if order == "F" else 1]
-
-
-def _matching_runs(b: Builder, old: Shape, new: Shape) -> list[tuple[range, range]] | None:
-    """Cut both shapes into the shortest runs of axes that hold the same number of elements."""
-    runs, i, j = [], 0, 0
-    while i < len(old) and j < len(new):
-        ends = ((p, q) for p in range(i + 1, len(old) + 1) for q in range(j + 1, len(new) + 1))
-        for p, q in sorted(ends, key=sum):
-            if (p, q) == (len(old), len(new)) or (
-                p < len(old) and q < len(new) and _plainly_equal(b, product(old[i:p]), product(new[j:q]))
-            ):
-                runs.append((range(i, p), range(j, q)))
-                i, j = p, q
-                break
-    return runs if i == len(old) or not new else None
-
-
-def _plainly_equal(b: Builder, left: Poly, right: Poly) -> bool:
-    # Both count elements of one array, so the test is right even where no bound shows that they fit a word.
-    return b.facts.hint(left) != 0 and (b.facts.equal(left, right) or b.assume(b.test("equal", left, right)))
-
-
-def reshaped_view(b: Builder, source: Array, shape: Shape) -> Array | None:
-    """The array in a shape of the same size, or None where NumPy would have to copy."""
-    old = [number for number, extent in enumerate(source.shape) if b.facts.simplify(extent) != 1]
-    new = [number for number, extent in enumerate(shape) if b.facts.simplify(extent) != 1]
-    runs = _matching_runs(b, tuple(source.shape[n] for n in old), tuple(shape[n] for n in new)) or []
-    old_strides, strides = source.view.strides(), [ZERO] * len(shape)
-    positions = [ZERO] * source.ndim
-    for old_run, new_run in runs:
-        merged = [old[place] for place in old_run]
-        for outer, inner in zip(merged, merged[1:], strict=False):  # noqa: RUF007
-            gap = old_strides[outer] - old_strides[inner] * source.shape[inner]
-            if not b.facts.equal(gap, 0):
-                # With one row after all, or no gap, NumPy would give a view.
-                extents = [source.shape[outer] - 2, source.shape[inner] - 2]
-                if not (
-                    all(map(b.facts.nonnegative, extents))
-                    and (b.facts.nonnegative(gap - 1) or b.facts.nonnegative(-gap - 1))
-                ):
-                    b.restart_unless(
-                        b.both(b.test("not_equal", gap, ZERO), b.both(*(b.at_least(e, 0) for e in extents)))
-                    )
-                before_gap = product(source.shape[n] for n in merged[: merged.index(outer) + 1])
-                for end in new_run[1:]:  # nor must the new shape turn out to split at the gap
-                    leading = product(shape[n] for n in new[new_run[0] : end])
-                    b.restart_unless(b.test("not_equal", before_gap, leading))
-                return None
-        weight = ONE
-        for number in (new[place] for place in reversed(new_run)):
-            positions[merged[-1]] += axis(number) * weight
-            strides[number] = old_strides[merged[-1]] * weight
-            weight *= shape[number]
-    if all(len(old_run) == 1 for old_run, _ in runs):
-        return source.viewed(source.view.through(shape, positions))
-    buffer = b.strided(source.view.buffer, source.view.address().origin(), shape, tuple(strides))
-    return source.viewed(View.whole(buffer))
-
-
-def resolve_shape(b: Builder, source: Array, wanted: Sequence[Poly]) -> Shape:
-    """A reshape's target with its -1 filled in, checked against the size."""
-    unknown = [number for number, extent in enumerate(wanted) if not b.facts.nonnegative(extent)]
-    for number in list(unknown):
-        if not b.facts.nonnegative(-wanted[number] - 1):
-            b.restart_unless(b.at_least(wanted[number], 0))
-            unknown.remove(number)
-    shape = list(wanted)
-    if len(unknown) > 1:
-        raise Raises
-    if unknown:
-        known = product(extent for number, extent in enumerate(shape) if number != unknown[0])
-        if not b.facts.nonnegative(known - 1):
-            b.require(
-                b.test("not_equal", known, ZERO),
-                ValueError,
-                "cannot reshape array: the other extents are zero",
-            )
-        shape[unknown[0]] = integers.floor_divide(b, source.size, known)
-    if (
-        math.prod(b.facts.magnitude(extent) for extent in shape) >= 2**63
-        and (b.facts.hint(product(shape)) or 0) >= 2**62
-    ):
-        raise Raises
-    same_extent(
-        b, source.size, product(shape), ValueError, "cannot reshape array of size {} into a shape of size {}"
-    )
-    return tuple(shape)
 
 
 def complex_part(b: Builder, source: Array, part: int, dtype: DType) -> Array:

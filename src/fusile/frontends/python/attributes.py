@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from fusile.dialects import array
 from fusile.dialects.analysis import escapes, memory_of
-from fusile.frontends import views
+from fusile.frontends import reshaping, views
 from fusile.frontends.python import objects
 from fusile.frontends.python.objects import Opaque
 from fusile.frontends.python.selection import Selection, settled
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Sparse
-from fusile.frontends.values import Array, Raises, Unsupported, Value
+from fusile.frontends.values import Array, Unsupported, Value
 from fusile.runtime import signature as sig
 
 if TYPE_CHECKING:
@@ -54,9 +54,8 @@ def _set_shape(t: Tracer, old: Array, shape: Value) -> None:
     if not made_here or any(_may_hold(each, old) for name, each in variables.items() if name not in names):
         raise Unsupported("it assigns the shape of an array that may have other names; use `reshape`")
     wanted = [views.as_index(t.b, extent) for extent in _extents(shape)]
-    new = views.reshaped_view(t.b, old, views.resolve_shape(t.b, old, wanted))
-    if new is None:
-        raise Raises
+    is_view, new = reshaping.reshaped_view(t.b, old, reshaping.resolve_shape(t.b, old, wanted))
+    t.b.restart_unless(is_view)
     variables.update(dict.fromkeys(names, new))
 
 

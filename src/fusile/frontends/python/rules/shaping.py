@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from fusile.dialects import poly
 from fusile.dialects.array import Shape, View, dense_strides
 from fusile.dialects.poly import ONE, ZERO
-from fusile.frontends import elementwise, views
+from fusile.frontends import elementwise, reshaping, views
+from fusile.frontends.builder import FALSE
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import Range, items_of
 from fusile.frontends.python.registry import rule
@@ -30,8 +31,8 @@ def _reversed_axes(source: Array) -> Array:
 def _in_c_order(t: Tracer, source: Array, shape: Shape) -> Array:
     """The same elements in another shape, for a source that is known to be C-contiguous."""
     b = t.b
-    if views.is_dense(b, source, range(source.ndim)) and (view := views.reshaped_view(b, source, shape)):
-        return view
+    if views.is_dense(b, source, range(source.ndim)):
+        return reshaping.reshaped_view(b, source, shape)[1]
     strides = dense_strides(shape, range(len(shape)))
     return source.viewed(
         View.whole(b.strided(source.view.buffer, source.view.address().origin(), shape, strides))
@@ -50,13 +51,16 @@ def _reshape(t: Tracer, a: Value, /, shape: Value, order: Value = "C", *, copy: 
         raise Raises
     if letter == "F":
         source, wanted = _reversed_axes(source), wanted[::-1]
-    extents = views.resolve_shape(t.b, source, wanted)
+    extents = reshaping.resolve_shape(t.b, source, wanted)
     copies = None if copy is None else flag(t, copy, "copy")
-    result = None if copies else views.reshaped_view(t.b, source, extents)
-    if result is None:
+    is_view, view = (FALSE, source) if copies else reshaping.reshaped_view(t.b, source, extents)
+
+    def copied() -> Array:
         if copies is False:
             raise Raises
-        result = _c_copy(t, source, extents)
+        return _c_copy(t, source, extents)
+
+    result = either(t, is_view, lambda: view, copied)
     return as_receiver(t, a, _reversed_axes(result) if letter == "F" else result)
 
 
