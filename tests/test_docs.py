@@ -1,22 +1,38 @@
-"""The manual's examples run, and what it lists is current."""
+"""The manual's examples run, and what it names exists."""
 
+import json
+import os
 import re
 import runpy
+import shlex
+import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 
-from fusile import pipeline
+import fusile
+from fusile import cli, pipeline
+from fusile.frontends.daphne.registry import NAMES
+from fusile.options import Options
+from fusile.scripts import command_line
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-FRAGMENTS = ("architecture.md", "schedules.md")  # their Python does not stand alone
+SOURCE = ROOT / "src" / "fusile"
+PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
+MANUAL = "\n".join(TEXTS.values())
+ELSEWHERE = {"--distributed", "--scheduler", "--opencl", "--cuda"}  # the tests of those run the same scripts
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(encoding="utf-8"), re.M | re.S)
+def blocks(name, language):
+    return re.findall(rf"^```{language}\n(.*?)^```$", TEXTS[name], re.M | re.S)
+
+
+def prose(name):
+    return re.sub(r"```.*?```", "", TEXTS[name], flags=re.S)
 
 
 def generic(text):
@@ -25,38 +41,104 @@ def generic(text):
     return re.sub(r" *\d+ \||line \d+|[^\s(]*\.py(:\d+)?", "", text)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [page for page in PAGES if blocks(page, "python") and page.name not in FRAGMENTS],
-    ids=lambda page: page.name,
-)
-def test_examples_run_and_print_what_the_page_shows(page, tmp_path):
-    script = tmp_path / "example.py"
-    script.write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    done = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
+def run_python(source):
+    Path("example.py").write_text(source, encoding="utf-8")
+    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    assert "kernel_" in done.stdout or page.name not in ("README.md", "guide.md")
-    for shown in blocks(page, "text"):
-        assert generic(shown) in generic(done.stdout)
+    print(done.stdout)
+
+
+def run_shell(line):
+    """Installing, `make` and the benchmarks take too long, so other tests check the names in those."""
+    match shlex.split(line, comments=True):
+        case ["fusile", "run", *words] if ELSEWHERE.intersection(words):
+            command_line.parse(words)
+        case ["fusile", *words]:
+            assert cli.main(words) == 0, line
+        case ["echo" | "cc", *_]:
+            subprocess.run(line, shell=True, check=True)
+
+
+def with_examples():
+    for name in PAGES:
+        shell = "".join(blocks(name, "sh"))
+        if blocks(name, "python") or blocks(name, "daphne") or re.search("^fusile", shell, re.M):
+            yield pytest.param(name, marks=[pytest.mark.needs("cc")] * bool(re.search("^cc ", shell, re.M)))
+
+
+@pytest.mark.parametrize("name", list(with_examples()))
+def test_examples_run_and_print_what_the_page_shows(name, tmp_path, monkeypatch, capsys):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "environ", dict(os.environ))  # the command's options set variables
+    if source := "\n".join(blocks(name, "python")):
+        run_python(source)
+    for script in blocks(name, "daphne"):
+        fusile.run(source=script)
+    for line in "".join(blocks(name, "sh")).splitlines():
+        run_shell(line)
+    printed = capsys.readouterr().out
+    assert "kernel_" in printed or name not in ("README.md", "guide.md")
+    for shown in blocks(name, "text"):
+        assert generic(shown) in generic(printed)
+
+
+def test_the_catalog_is_the_examples():
+    shown = json.loads(blocks("scripts.md", "json")[0])
+    assert shown == json.loads((ROOT / "examples" / "kernels" / "catalog.json").read_text())[:1]
 
 
 def test_the_list_of_operations_is_current():
     tool = runpy.run_path(str(ROOT / "tools" / "list_operations.py"))
-    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run tools/list_operations.py"
+    assert TEXTS["operations.md"] == tool["page"](), "run tools/list_operations.py"
 
 
 @pytest.mark.parametrize("name", ["guide.md", "architecture.md"])
 def test_every_stage_is_described(name):
-    text = (ROOT / "docs" / name).read_text(encoding="utf-8")
-    assert [stage for stage in (*pipeline.STAGES, *pipeline.EMITTERS) if f"`{stage}`" not in text] == []
+    assert [
+        stage for stage in (*pipeline.STAGES, *pipeline.EMITTERS) if f"`{stage}`" not in TEXTS[name]
+    ] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
-    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / name if name else page
-        assert target.exists(), name
+def test_the_guide_has_every_option_and_variable():
+    assert [option for option in Options._fields if f"| `{option}` |" not in TEXTS["guide.md"]] == []
+    code = "".join(path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py"))
+    public = set(re.findall(r'"(FUSILE_\w+)"', code)) - {"FUSILE_SCRIPT_MODE"}
+    assert set(re.findall(r"FUSILE_\w+", TEXTS["guide.md"])) == public
+
+
+def test_every_built_in_is_described():
+    words = set(re.findall(r"\w+", MANUAL))
+    assert [name for name in NAMES if name.removeprefix("outer") not in words and name not in words] == []
+
+
+def test_make_targets_and_extras_exist():
+    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.M)
+    assert set(re.findall(r"(?:^|`)make ([a-z-]+)(?=`|$| +[#A-Z])", MANUAL, re.M)) <= set(targets)
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    assert set(re.findall(r'"\.\[(\w+)\]"', MANUAL)) <= set(extras)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_named_files_exist(name):
+    """A path may start at any folder of the project."""
+    folders = "src", "tests", "tools", "benchmarks", "examples"
+    paths = [path.as_posix() for folder in folders for path in ROOT.glob(f"{folder}/**/*")]
+    paths += [f"/{folder}" for folder in folders]
+    named = re.findall(r"`([\w/]+(?:\.py|/))`", prose(name))
+    named += re.findall(rf"\b(?:{'|'.join(folders)})/[\w/]+\.(?:py|daph)", TEXTS[name])
+    assert [each for each in named if not any(path.endswith(f"/{each.rstrip('/')}") for path in paths)] == []
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`]*`", "", prose(name))):
+        target = PAGES[name].parent / path if path else PAGES[name]
+        assert target.exists(), path
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            headings = re.findall(r"^#+ (.*)", prose(target.name), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
+def test_the_readme_lists_every_page():
+    assert {*re.findall(r"\(docs/(\w+\.md)\)", TEXTS["README.md"]), "README.md"} == set(PAGES)
