@@ -17,6 +17,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.cluster import calls, loops, tasks
 from fusile.cluster.files import Files
 from fusile.cluster.frames import Frame, Pointer
+from fusile.cluster.loop_parts import LoopPart
 from fusile.cluster.session import Session
 from fusile.cluster.splitting import execute
 from fusile.cluster.trips import Left
@@ -60,7 +61,7 @@ class HostProgram:
     steps: Counter[Operation] = field(default_factory=Counter)
     with_pipelines: set[Operation] = field(default_factory=set)  # loops
     is_native: Callable[[Operation], bool] = field(default_factory=lambda: functools.cache(host.is_native))
-    parts: dict[Any, loops.LoopPart] = field(default_factory=dict)
+    parts: dict[Any, LoopPart] = field(default_factory=dict)
     dying: dict[Block, dict[Operation, list[SSAValue]]] = field(default_factory=dict)
 
     @functools.cached_property
