@@ -18,7 +18,7 @@ import scipy.special
 mp.mp.prec = 200
 OUTPUT = Path(__file__).parents[1] / "src/fusile/codegen/math/coefficients.py"
 POINTS = 400
-LN2, PI = mp.log(2), mp.pi
+LN2 = mp.log(2)
 
 
 @dataclass

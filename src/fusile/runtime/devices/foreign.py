@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from fusile.runtime import matching
+from fusile.runtime.containers import holds_any
 from fusile.runtime.devices.mirrors import DType, Elements
 from fusile.runtime.devices.queues import Block
 
@@ -89,15 +90,10 @@ def seen_as_ndarrays(enabled: bool = True) -> Iterator[None]:
         matching.SEEN_AS.reset(token)
 
 
-def any_among(things: Iterable[Any], depth: int = 2) -> bool:
-    """It looks into small containers too."""
-    for thing in things:
-        if type(thing) in (tuple, list, dict) and depth and len(thing) <= 64:
-            if any_among(thing.values() if type(thing) is dict else thing, depth - 1):
-                return True
-        elif hasattr(type(thing), _INTERFACE) and getattr(thing, "is_cuda", True):
-            return True
-    return False
+def any_among(things: Iterable[Any]) -> bool:
+    return holds_any(
+        things, lambda thing: hasattr(type(thing), _INTERFACE) and getattr(thing, "is_cuda", True)
+    )
 
 
 def _is_tensor(thing: Any) -> bool:

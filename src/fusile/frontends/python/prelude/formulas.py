@@ -68,14 +68,14 @@ def round_to(a: Value, decimals: Value = 0, out: Value = None) -> Value:
     return into(out, result if result.ndim else np.asarray(result)[()])
 
 
-def _comparable(value: Value) -> Value:
+def as_operand(value: Value) -> Value:
     """Python's numbers stay as they are, so that they adopt the precision of the others."""
     return value if np.isscalar(value) else np.asarray(value)
 
 
 @written_in_numpy("numpy.isclose")
 def isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: Value = False) -> Value:
-    a, b, rtol, atol = _comparable(a), _comparable(b), _comparable(rtol), _comparable(atol)
+    a, b, rtol, atol = as_operand(a), as_operand(b), as_operand(rtol), as_operand(atol)
     if isinstance(b, np.ndarray | np.generic):
         b = b.astype(np.result_type(b, 1.0), copy=False)
     elif isinstance(b, int):

@@ -4,13 +4,10 @@ import operator
 
 import numpy as np
 
+from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import constant
 from fusile.frontends.values import Value
-
-
-def _operand(value: Value) -> Value:
-    return value if np.isscalar(value) else np.asarray(value)
 
 
 @written_in_numpy("numpy.linspace")
@@ -24,7 +21,7 @@ def linspace(
     axis: Value = 0,
 ) -> Value:
     """Every rounding is NumPy's, so the result has the same bits."""
-    num, start, stop = operator.index(num), _operand(start), _operand(stop)
+    num, start, stop = operator.index(num), as_operand(start), as_operand(stop)
     if num < 0:
         raise ValueError("Number of samples must be non-negative.")
     working = np.result_type(start, stop, 1.0)
