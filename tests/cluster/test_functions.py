@@ -289,6 +289,26 @@ def test_checks_raise_at_the_users_line():
         fusile.jit(programs.hessian_vector)(partitioned(X), y, v[:11])
 
 
+def test_a_loop_that_fails_on_the_workers_has_written_its_earlier_trips():
+    def looked_up(out, labels, v):
+        for i in range(len(out)):
+            out[i] = v[labels[i]]
+
+    def counted(counts, labels, v):
+        for i in range(len(labels)):
+            counts[labels[i]] += v[0]
+
+    faulty = labels.copy()
+    faulty[[200, 400]] = 77, 99
+    for function, target in (looked_up, y), (counted, v):
+        want, got = target.copy(), partitioned(target.copy())
+        with pytest.raises(IndexError, match="77"):
+            function(want, faulty, v)
+        with pytest.raises(IndexError, match="77"):
+            fusile.jit(function, strict=True)(got, partitioned(faulty), v)
+        np.testing.assert_array_equal(got, want)
+
+
 @pytest.mark.parametrize(
     ("spoil", "error"), [(lambda block: block[:, :3], ValueError), (lambda block: block * 1j, TypeError)]
 )

@@ -158,7 +158,7 @@ class Bound:
         if id(seen) not in self._pointers:
             self._pointers[id(seen)] = self._local(seen, seen.view(dtype))
         memory = self._pointers[id(seen)].memory
-        memory.name = name
+        memory.name, memory.is_argument = name, True
         if memory.value is not None:
             (memory.value.offsets or memory.value).name = name
         return self._pointers[id(seen)]

@@ -43,6 +43,7 @@ class RemoteLoop:
         self.frame, self.session, self.op, self.part, self.items = frame, frame.session, op, part, items
         self.memories = list({item.memory: None for item in items if isinstance(item, Pointer)})
         self.written = written_memories(frame, part)
+        self.may_fail = any(isinstance(each, array.CheckOp) for each in op.walk())
 
     def _by_rows(self, stop: int) -> tuple[Rows | None, set[Memory]]:
         """The partitions, if the loop can follow them, and the memories where trip i touches only row i."""
@@ -112,15 +113,16 @@ class RemoteLoop:
             count,
             session.position,
         )
-        is_chained = bool(passed or slots or len(boundary.ways_out) > 1)
-        blocks, state = self._tasks(loop, inputs, rows, stop, is_chained)
+        shows_failure = self.may_fail and any(memory.is_argument for memory in stored)
+        is_chained = bool(passed or slots or len(boundary.ways_out) > 1 or shows_failure)
+        blocks, state, checked = self._tasks(loop, inputs, rows, stop, is_chained)
 
-        def from_state(number: int, dtype: Any, shape: tuple[int, ...] = ()) -> Value:
-            return Value(dtype, shape, blocks=state._replace(item=number), position=session.position)
+        def item(of: Blocks, number: int, dtype: Any, shape: tuple[int, ...] = ()) -> Value:
+            return Value(dtype, shape, blocks=of._replace(item=number), position=session.position)
 
-        scalars = [from_state(n, dtype) for n, dtype in enumerate([INT64, *map(dtype_of, slots)])]
+        scalars = [item(checked, n, dtype) for n, dtype in enumerate([INT64, *map(dtype_of, slots)])]
         results = [
-            *(from_state(n, each.dtype, values[each].shape) for n, each in enumerate(passed, len(scalars))),
+            *(item(state, n, each.dtype, values[each].shape) for n, each in enumerate(passed, -len(passed))),
             *(
                 values[each].like(values[each].split, blocks=blocks._replace(item=n))
                 for n, each in enumerate(stored, 1)
@@ -131,25 +133,34 @@ class RemoteLoop:
     def _finish(self, scalars: list[Value], results: dict[Memory, Value]) -> tuple[int, list[Any]]:
         """The first scalar is the way out. Unless that is in doubt, no task runs yet."""
         session, ways_out, number = self.session, self.part.boundary.ways_out, 0
-        way, *held = map(session.holding, scalars)
+        held = [*map(session.holding, scalars)]
         written = {memory: session.holding(value) for memory, value in results.items()}
-        if len(ways_out) > 1 or any(isinstance(each, array.CheckOp) for each in self.op.walk()):
+        if len(ways_out) > 1 or self.may_fail:
             for value in results.values():
                 value.is_carried = True
-            number = int(self.frame.resolved(way))
-        localise(session, [result for memory, result in written.items() if memory.is_visible])
+            try:
+                number = int(self.frame.resolved(held[0]))
+            except trips.Left:
+                for memory in held:  # or each later pass would ask for them, and fail again
+                    memory.value = None
+                self._take({memory: result for memory, result in written.items() if memory.is_argument})
+                raise
+        self._take(written)
+        first = 1 + sum(len(each.values) for each in ways_out[:number])
+        return number, held[first : first + len(ways_out[number].values)]
+
+    def _take(self, written: dict[Memory, Memory]) -> None:
+        localise(self.session, [result for memory, result in written.items() if memory.is_visible])
         for memory, result in written.items():
             if memory.is_visible:
-                session.writable(memory)[...] = result.readable()
+                self.session.writable(memory)[...] = result.readable()
             else:
                 memory.assign(result.captured())
-        first = sum(len(each.values) for each in ways_out[:number])
-        return number, held[first : first + len(ways_out[number].values)]
 
     def _tasks(
         self, loop: trips.Loop, inputs: graphs.Inputs, rows: Rows | None, stop: int, is_chained: bool
-    ) -> tuple[Blocks, Blocks]:
-        """Each partition's task, and the last state."""
+    ) -> tuple[Blocks, Blocks, Blocks]:
+        """Each partition's task, the last state, and that again from a task that raises its failure."""
         shared, name, done = inputs.share(loop), graphs.new_name("trips"), int(self.items[0])
         layer: dict[Any, Any] = {}
         for number in range(loop.partitions):
@@ -162,7 +173,11 @@ class RemoteLoop:
             )
             layer[state] = Task(state, trips.state_of, TaskRef(key))
         states = [TaskRef((name, number, "state")) for number in range(loop.partitions)]
-        last = (name, "last")
+        last, checked = (name, "last"), (name, "checked")
         layer[last] = Task(last, trips.last_of, *(states[-1:] if is_chained else states))
-        graph = graphs.graph_of(name, layer, inputs.sources)
-        return Blocks(graph, [(name, number) for number in range(loop.partitions)]), Blocks(graph, [last])
+        layer[checked] = Task(checked, trips.checked, TaskRef(last))
+        graph, keys = (
+            graphs.graph_of(name, layer, inputs.sources),
+            [(name, n) for n in range(loop.partitions)],
+        )
+        return Blocks(graph, keys), Blocks(graph, [last]), Blocks(graph, [checked])

@@ -56,6 +56,7 @@ def run_trips(
 ) -> tuple[Any, ...]:
     """The state, and each stored array. A state has the way out, all ways' values and the passed arrays.
 
+    After a failed check, its `Left` stands for the way out, so that the writes before it are not lost.
     `span` is the partition's first row, and the trips at which to start and stop.
     """
 
@@ -73,13 +74,16 @@ def run_trips(
     def shaped(numbers: Sequence[int]) -> list[Cells]:
         return [arrays[number].reshape(loop.arrays[number].sized(extents)) for number in numbers]
 
-    with at_line(loop.position):
-        arrays = [cells(*each) for each in enumerate(loop.arrays)]
-        if before is not None and before[0]:  # an earlier partition has left the loop
-            return before, *shaped(loop.stored)
-        arguments, carried = [*map(argument, loop.arguments)], len(loop.ways_out[0])
-        arguments[: 1 + carried] = span[1], *(before or arguments)[1 : 1 + carried]
-        way, *values = loop.program(loop.partitions, [*arguments, span[2]])
+    try:
+        with at_line(loop.position):
+            arrays = [cells(*each) for each in enumerate(loop.arrays)]
+            if before is not None and before[0]:  # an earlier partition has left the loop
+                return before, *shaped(loop.stored)
+            arguments, carried = [*map(argument, loop.arguments)], len(loop.ways_out[0])
+            arguments[: 1 + carried] = span[1], *(before or arguments)[1 : 1 + carried]
+            way, *values = loop.program(loop.partitions, [*arguments, span[2]])
+    except Left as failure:
+        return (failure.with_traceback(None), *shaped(loop.passed)), *shaped(loop.stored)
     slots = (
         dtype.type(values[place] if number == way else 0)
         for number, dtypes in enumerate(loop.ways_out)
@@ -93,4 +97,10 @@ def state_of(result: tuple[Any, ...]) -> Any:
 
 
 def last_of(*states: Any) -> Any:
-    return states[-1]
+    return next((state for state in states if isinstance(state[0], Left)), states[-1])
+
+
+def checked(state: Any) -> Any:
+    if isinstance(state[0], Left):
+        raise state[0]
+    return state

@@ -135,6 +135,7 @@ class Memory:
     value: Value | None = None
     cells: Cells | None = None  # flat; the driver may write to these
     is_visible: bool = False  # the cells are the caller's, so `value` is only ever a copy of them
+    is_argument: bool = False  # the caller sees what is written to it, even after an error
     is_written: bool = False
     name: str | None = None
 
