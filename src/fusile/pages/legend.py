@@ -1,6 +1,6 @@
 """Gives each step the number and the colour that it has throughout a page."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from xml.etree.ElementTree import Element
 
 from fusile.pages.markup import tag
@@ -18,13 +18,15 @@ def colour_of_words(words: str) -> str | None:
 
 
 class Legend:
-    def __init__(self, steps: Iterable[Step]) -> None:
-        self._numbers = {step: number for number, step in enumerate(dict.fromkeys(steps), 1)}
+    def __init__(self, sizes: Mapping[Step, int]) -> None:
+        """`sizes` are the bytes that each step moves."""
+        self._numbers = {step: number for number, step in enumerate(sizes, 1)}
         self._colours: dict[str, str] = {}
         self._on_line: dict[Line, list[Step]] = {}
         for step in self._numbers:
             if colour_of_words(step.name) is None:
                 self._colours.setdefault(step.title, _COLOURS[len(self._colours) % len(_COLOURS)])
+        for step in sorted(sizes, key=sizes.__getitem__, reverse=True):
             for line in step.lines:
                 self._on_line.setdefault(line, []).append(step)
 
@@ -35,6 +37,7 @@ class Legend:
         return colour_of_words(step.name) or self._colours[step.title]
 
     def steps_on(self, line: Line) -> list[Step]:
+        """The largest first."""
         return self._on_line.get(line, [])
 
     def badge(self, step: Step) -> Element:

@@ -54,8 +54,9 @@ def document(findings: Findings) -> str:
 
 def _report(findings: Findings, most_lines: int | None) -> Element:
     studies, measured = findings.studies(), findings.measured
-    steps = [node.step for study in studies if study.flow for node in study.flow.nodes]
-    legend = Legend([*steps, *(measured.tallies if isinstance(measured, Measured) else ())])
+    drawn = {node.step: node.bytes for study in studies if study.flow for node in study.flow.nodes}
+    timed = measured.tallies if isinstance(measured, Measured) else {}
+    legend = Legend(drawn | {step: tally.bytes for step, tally in timed.items() if step not in drawn})
     sections = {
         "Source": [*source_view(findings, legend)],
         "Time": [*_times(measured, legend)] if findings.notes or isinstance(measured, Measured) else [],

@@ -2,21 +2,22 @@
 
 import ctypes
 import functools
-import threading
+import itertools
+import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fusile.lowlevel.assemble import Effort, object_code
-from fusile.lowlevel.code import F32, F64, I64, PTR, VOID, Code, Type, new_module, vector
+from fusile.lowlevel.code import F32, F64, I64, PTR, VOID, Code, new_module, vector
 from fusile.lowlevel.machines import Machine
 from fusile.runtime import loader
 
 _CHAINS = 12  # enough independent sums to hide the latency of two multiply-add units
-_TRIPS, _ROUNDS = 1 << 20, 10
+_TRIPS, _ROUNDS = 1 << 20, 21
 _MEMORY_BYTES, _BYTES_FOR_A_THREAD = 256 << 20, 16 << 20  # more than the caches hold
 _STREAMS = 4
 
@@ -30,9 +31,9 @@ class Peaks(NamedTuple):
     float64: float
 
 
-def _multiply_adds(module: Any, name: str, kind: Type, machine: Machine) -> None:
-    """name(numbers, trips): the numbers are loaded and stored so that LLVM can fold nothing."""
-    code = Code(module, name, VOID, [PTR, I64])
+def _multiply_adds(module: Any, machine: Machine) -> None:
+    """multiply_adds(numbers, trips): the numbers are loaded and stored so that LLVM can fold nothing."""
+    code, kind = Code(module, "multiply_adds", VOID, [PTR, I64]), vector(F32, machine.vector_bytes // 4)
     numbers, trips = code.arguments
     factor, *sums = (code.variable(numbers.at(n, kind).load(kind, 1)) for n in range(_CHAINS + 1))
     with code.range(0, trips):
@@ -55,49 +56,38 @@ def _update(module: Any, machine: Machine) -> None:
     code.ret()
 
 
-def _rate(threads: int, work: float, prepare: Callable[[], Callable[[], object]]) -> float:
-    """Of all threads together, in their best round. Each prepares its own memory."""
-    barrier = threading.Barrier(threads)
+def _rate(work: float, runs: Sequence[Callable[[], object]]) -> float:
+    """Of one thread for each run, all at once. Medians leave out the rounds that were interrupted."""
 
-    def rounds(_: int) -> list[tuple[float, float]]:
-        try:
-            run, spans = prepare(), []
-        except BaseException:
-            barrier.abort()
-            raise
+    def rate(run: Callable[[], object]) -> float:
+        times = [time.perf_counter()]
         for _ in range(_ROUNDS):
-            barrier.wait()
-            start = time.perf_counter()
             run()
-            spans.append((start, time.perf_counter()))
-        return spans
+            times.append(time.perf_counter())
+        return work / statistics.median(end - start for start, end in itertools.pairwise(times))
 
-    with ThreadPoolExecutor(threads) as pool:
-        together = zip(*pool.map(rounds, range(threads)))
-        best: float = min(max(end for _, end in each) - min(each)[0] for each in together)
-    return threads * work / best
+    with ThreadPoolExecutor(len(runs)) as pool:
+        return sum(pool.map(rate, runs))
 
 
 @functools.cache
 def peaks_of(machine: Machine, threads: int) -> Peaks:
     module, width = new_module(), machine.vector_bytes
-    _multiply_adds(module, "float32", vector(F32, width // 4), machine)
-    _multiply_adds(module, "float64", vector(F64, width // 8), machine)
+    _multiply_adds(module, machine)
     _update(module, machine)
-    library = loader.load([object_code(str(module), machine, Effort.TUNED)], ["float32", "float64", "update"])
+    library = loader.load([object_code(str(module), machine, Effort.TUNED)], ["multiply_adds", "update"])
 
-    def on_new_memory(name: str, size: int, *counts: int) -> Callable[[], object]:
+    def run_of(name: str, size: int, *counts: int) -> Callable[[], object]:
         function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * len(counts))(library[name])
         memory = np.full(size + width, 0, np.uint8)
         return lambda: function(memory.ctypes.data + -memory.ctypes.data % width, *counts)
 
     def bandwidth(size: int, times: int) -> float:
         size -= size % (_STREAMS * width)
-        return _rate(threads, 2 * size * times, lambda: on_new_memory("update", size, size, times))
-
-    def arithmetic(name: str) -> float:
-        work = 2 * _CHAINS * _TRIPS * width // np.dtype(name).itemsize
-        return _rate(threads, work, lambda: on_new_memory(name, (_CHAINS + 1) * width, _TRIPS))
+        return _rate(2 * size * times, [run_of("update", size, size, times) for _ in range(threads)])
 
     memory = bandwidth(max(_MEMORY_BYTES // threads, _BYTES_FOR_A_THREAD), 1)
-    return Peaks(memory, bandwidth(machine.l2_bytes // 2, 1024), arithmetic("float32"), arithmetic("float64"))
+    runs = [run_of("multiply_adds", (_CHAINS + 1) * width, _TRIPS) for _ in range(threads)]
+    float32 = _rate(2 * _CHAINS * _TRIPS * (width // 4), runs)
+    # The instruction for float64 is as fast, with half the lanes.
+    return Peaks(memory, bandwidth(machine.l2_bytes // 2, 512), float32, float32 / 2)

@@ -11,7 +11,8 @@ from fusile.pages.legend import Legend
 from fusile.pages.markup import counted, digits, in_lines, in_seconds, table, tag
 from fusile.pages.peaks import Peaks, peaks_of
 from fusile.runtime.profile import Step, Tally
-from fusile.runtime.threads import MAX_THREADS, default_threads
+from fusile.runtime.system import usable_cpus
+from fusile.runtime.threads import default_threads
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 860, 400, 58, 14, 12, 44
 _MOST_POINTS, _MOST_OPEN_ROWS = 40, 25
@@ -19,8 +20,8 @@ _HEADINGS = "Step", "Lines", " Time", "Share", " Runs", " Each", " GB/s", " GFLO
 _METHOD = (
     "Bytes are counted as for fusion, at the sizes of each run. Operations are those on numbers of any type: "
     "a product has two for each term, and a function such as exp counts as the instructions that compute it. "
-    "A circle's area grows with its time. Steps with no known arithmetic, such as copies and library calls, "
-    "are only in the table. "
+    f"The plot has the {_MOST_POINTS} slowest steps of known arithmetic, so no copy and no library call. "
+    "A circle's area grows with its time. "
 )
 _ON_A_DEVICE = (
     "Only a CPU's roofs are measured. On a device, a kernel's first run builds it, and counts only until "
@@ -33,7 +34,7 @@ def time_view(measured: Measured, legend: Legend) -> Iterator[Element]:
     total = max(1, sum(tally.nanoseconds for tally in tallies.values()))
     plottable = [step for step, tally in tallies.items() if min(tally) > 0][:_MOST_POINTS]
     if plottable:
-        threads, machine = min(measured.threads or default_threads(), MAX_THREADS), current_machine()
+        threads, machine = min(measured.threads or default_threads(), usable_cpus()), current_machine()
         on_host = not any(step.on_device for step in plottable)
         peaks = peaks_of(machine, threads) if on_host and machine and runs_here(machine) else None
         yield tag("div.panel.scroll", _Plot({step: tallies[step] for step in plottable}, peaks).svg(legend))
@@ -144,6 +145,6 @@ class _Plot:
         tally, longest = self.tallies[step], max(each.nanoseconds for each in self.tallies.values())
         intensity, rate = tally.operations / tally.bytes, tally.operations / tally.nanoseconds
         words = f"{step.title}: {in_seconds(tally.seconds)} at {digits(rate)} GFLOP/s"
-        radius = math.sqrt(8**2 + (17**2 - 8**2) * tally.nanoseconds / longest)
+        radius = math.sqrt(10**2 + (18**2 - 10**2) * tally.nanoseconds / longest)
         mark = badge(legend.number(step), self.x(intensity), self.y(rate), radius)
         return tag("g.point", tag("title", words), mark, style=f"--hue:{legend.colour(step)}")

@@ -8,7 +8,7 @@ from fusile.pages.legend import Legend, colour_of_words
 from fusile.pages.markup import tag
 from fusile.runtime.profile import Step
 
-_MOST_STRIPES = 4
+_MOST_STRIPES, _MOST_BADGES, _MOST_NOTES = 4, 5, 7
 
 
 def source_view(findings: Findings, legend: Legend) -> Iterator[Element]:
@@ -25,22 +25,22 @@ def _rows(listing: Listing, findings: Findings, legend: Legend) -> Iterator[Elem
         previous, line = number, (listing.filename, number)
         steps, notes = legend.steps_on(line), findings.notes.get(line, ())
         named = [(note, [step for step in steps if _is_about(note, step)]) for note in notes]
-        named.sort(key=lambda each: not each[1])
+        named.sort(key=lambda each: steps.index(each[1][0]) if each[1] else len(steps))
         colours = [legend.colour(step) for _, found in named for step in found]
         colours += filter(None, map(colour_of_words, notes))
         colours = colours or [legend.colour(step) for step in steps if notes]
-        cells = (
-            tag("td.line", str(number)),
-            tag("td.code", tag("code", text)),
-            tag("td.notes", (_note(*each, legend) for each in named)),
-        )
+        words = [_note(*each, legend) for each in named]
+        if len(words) > _MOST_NOTES + 1:
+            rest = words[_MOST_NOTES:]
+            words[_MOST_NOTES:] = [tag("details", tag("summary.note.quiet", f"{len(rest)} more"), rest)]
+        cells = tag("td.line", str(number)), tag("td.code", tag("code", text)), tag("td.notes", words)
         yield tag("tr.coloured", cells, style=_stripes(colours)) if colours else tag("tr", cells)
 
 
 def _is_about(note: str, step: Step) -> bool:
     if step.name.startswith("NumPy"):
         return note.startswith("NumPy")
-    is_in_loop = note == "native code" and step.name.endswith("native loop")
+    is_in_loop = note == "native code" and step.name.endswith("native loop") and not step.members
     return is_in_loop or note.startswith((step.name, *step.members))
 
 
@@ -54,6 +54,6 @@ def _note(note: str, steps: Sequence[Step], legend: Legend) -> Element:
     words = note.partition(", shared with ")[0]  # the colours show that
     if words.startswith("  "):
         return tag("div.note.detail", words.strip())
-    return tag(
-        "div.note" if steps or colour_of_words(note) else "div.note.quiet", map(legend.badge, steps), words
-    )
+    kind = "div.note" if steps or colour_of_words(note) else "div.note.quiet"
+    more = "\N{HORIZONTAL ELLIPSIS} " * (len(steps) > _MOST_BADGES)
+    return tag(kind, map(legend.badge, steps[:_MOST_BADGES]), more, words)
