@@ -10,6 +10,7 @@ import traceback
 from fuzzing.judging import Judge
 from fuzzing.search import examine
 
+_PROCESSES = multiprocessing.get_context("spawn")  # guarding scratch needs a fresh one
 _BATCH = 400
 _MOST_CPU_SECONDS = 120  # for one program
 
@@ -74,11 +75,9 @@ def run(options):
             return
         first = max((each["number"] + 1 for each in entries), default=0)
         batch = first // _BATCH
-        numbers = range(first, min(first + missing + missing // 8, (batch + 1) * _BATCH))
+        numbers = range(first, min(first + missing, (batch + 1) * _BATCH))
         guards_scratch = bool(options.guard_every and (batch + 1) % options.guard_every == 0)
-        worker = multiprocessing.get_context("spawn").Process(
-            target=_work, args=(options, numbers, guards_scratch)
-        )
+        worker = _PROCESSES.Process(target=_work, args=(options, numbers, guards_scratch))
         worker.start()
         worker.join()
         if worker.exitcode:

@@ -296,6 +296,12 @@ def cast(operation, x):
 # Sums
 
 
+def _numpys_error(operation, operands, result):
+    """As far as double precision shows it."""
+    wide = [np.asarray(each, np.result_type(each, np.float64)) for each in map(value_of, operands)]
+    return _size(operation(*wide) - result)
+
+
 def summed(operation, *operands):
     """A sum of products, with one factor from each operand."""
     if len(operands) == 2:
@@ -323,8 +329,9 @@ def summed(operation, *operands):
     widest = np.asarray(
         operation(*(size + radius_of(each) for size, each in zip(sizes, operands))), float
     ).real
-    # NumPy's running sums stray with the root of their length.
-    return _within(result, widest - total + _ulps(result, ELEMENTWISE_ULPS + np.sqrt(terms), widest))
+    # Running sums stray with the root of their length, and NumPy's may stray further than ours.
+    rounding = _ulps(result, ELEMENTWISE_ULPS + np.sqrt(terms), widest)
+    return _within(result, widest - total + rounding + _numpys_error(operation, operands, result))
 
 
 def averaged(operation, x):
@@ -338,7 +345,7 @@ def averaged(operation, x):
         return result
     ledger.get().survives_regrouping = False
     error = _ulps(result, ELEMENTWISE_ULPS + math.sqrt(count), size)
-    return _within(result, error + np.max(radius_of(x), initial=0))
+    return _within(result, error + np.max(radius_of(x), initial=0) + _numpys_error(operation, [x], result))
 
 
 def accumulated(operation, *operands):

@@ -125,7 +125,7 @@ class Expressions:
         if drawn.rank > 1 and drawn.kind != "sparse":
             yield self.applied("moved", "x.T", x=drawn)
         others = [each for each in self.candidates(drawn.kind == "sparse") if each.text != first.text]
-        yield from sorted(others[::-1], key=lambda each: not each.rank)
+        yield from sorted(others, key=lambda each: each.rank > 0)[::-1]
         if drawn.kind == "sparse":
             yield self.applied("exact", "s.T", s=drawn)
         elif first.kind != "sparse":

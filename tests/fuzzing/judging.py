@@ -75,18 +75,23 @@ class Judge:
         return got
 
     def _verdict(self, function, target, calls):
-        options = {
-            "strict": True,
-            "target": target,
-            "reassociate": all(each.survives_regrouping for each in calls),
-        }
-        compiled, (first, *others) = fusile.jit(function, threads=3, **options), calls
+        reassociate = all(each.survives_regrouping for each in calls)
+        jit = functools.partial(fusile.jit, function, strict=True, target=target, reassociate=reassociate)
+        try:
+            return self._compare(jit, target, *calls)
+        except fusile.CompileError as refusal:
+            assert "the compiler failed" not in str(refusal), refusal
+            self._run(jit(strict=False), calls[0], at_end=True)  # its regions may compile
+            return f"{REFUSED}: {re.sub(r'^<.*?>:[0-9]+: ', '', str(refusal))}"
+
+    def _compare(self, jit, target, first, *others):
+        compiled = jit(threads=3)
         got = self._run(compiled, first, at_end=True)
-        with python_runs(function) as runs, Launches() as launches:
+        with python_runs(compiled.__wrapped__) as runs, Launches() as launches:
             self._run(compiled, first, at_end=False)
         is_large = max(np.size(each) for each in first.memory) >= _THREADED_ELEMENTS
         if target == "cpu" and is_large:
-            alone = self._run(fusile.jit(function, threads=1, **options), first, at_end=True)
+            alone = self._run(jit(threads=1), first, at_end=True)
             assert _bits(alone.result) == _bits(got.result), "the bits depend on the number of threads"
         for call in others if target == "cpu" or not is_large else ():
             self._run(compiled, call, at_end=True)
@@ -103,9 +108,6 @@ class Judge:
             for target in targets if calls else ():
                 try:
                     verdicts[target] = self._verdict(function, target, calls)
-                except fusile.CompileError as refusal:
-                    assert "the compiler failed" not in str(refusal), refusal
-                    verdicts[target] = f"{REFUSED}: {re.sub(r'^<.*?>:[0-9]+: ', '', str(refusal))}"
                 except Exception as error:
                     error.add_note(f"on the target {target}")
                     raise

@@ -7,7 +7,8 @@ from fuzzing.operations import UPDATES
 
 _SHIFTS = [("1:", ":-1"), (":-1", "1:"), ("..., 2:", "..., :-2"), (":", "::-1"), ("::2", "::-2")]
 _CALLS = (
-    "«np.«add¦subtract¦less»({w}, {y}, out={w}«¦, where={w}.real > 0»)¦np.negative({y}, out={w}[::-1])"
+    "«np.«add¦subtract»({w}, {y}, out={w}«¦, where={w}.real > 0»)¦np.less({w}, {y}, out={w})"
+    "¦np.negative({y}, out={w}[::-1])"
     "¦np.copyto({w}, {y}«¦, where={w}.real < 1»)¦{w}.fill({y})¦np.fill_diagonal({w}, {y})"
     "¦{w}.sort(kind='stable')»"
 )

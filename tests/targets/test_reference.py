@@ -136,3 +136,12 @@ def test_a_kernel_is_a_c_function_of_words():
         == 0
     )
     np.testing.assert_array_equal(y, x * gain)
+
+
+def test_a_stride_that_outgrows_64_bits_wraps():
+    def thinned(x):
+        for i in range(1, len(x)):
+            x = x[:, :: i + 1]
+        return x, x + 1
+
+    assert_agrees(thinned, sample((40, 24)), options={"target": "reference"})

@@ -11,6 +11,11 @@ import numpy as np
 Elements: TypeAlias = np.ndarray[Any, Any]
 
 
+def byte_steps(strides: Sequence[int], itemsize: int) -> list[int]:
+    """Slices of slices can give an axis of one element any stride. It wraps, as it does in NumPy."""
+    return [(stride * itemsize + 2**63) % 2**64 - 2**63 for stride in strides]
+
+
 class Buffer:
     __slots__ = ("memory", "start")
 

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fusile.runtime.buffers import byte_steps
 from fusile.runtime.devices.queues import Block, Bytes, Queue
 
 Elements: TypeAlias = np.ndarray[Any, Any]
@@ -130,7 +131,7 @@ class Buffer:
 
     def view(self, offset: int = 0, shape: Sequence[int] = (), strides: Sequence[int] = ()) -> Elements:
         size = self.dtype.itemsize
-        steps = [step * size for step in strides]
+        steps = byte_steps(strides, size)
         if 0 in shape:  # an empty view may point anywhere
             return np.ndarray(shape, self.dtype, np.empty(1, self.dtype), 0, steps)
         return np.ndarray(shape, self.dtype, self.mirror.download(), self.start + offset * size, steps)

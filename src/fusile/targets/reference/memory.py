@@ -10,6 +10,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from fusile.operations import DType
+from fusile.runtime.buffers import byte_steps
 
 Elements: TypeAlias = np.ndarray[Any, Any]
 
@@ -65,7 +66,7 @@ class Buffer(NamedTuple):
     def view(self, offset: int = 0, shape: Sequence[int] = (), strides: Sequence[int] = ()) -> Elements:
         """The offset and the strides count elements."""
         size = self.dtype.itemsize
-        steps = [step * size for step in strides]
+        steps = byte_steps(strides, size)
         if 0 in shape:  # an empty view may point anywhere
             return np.ndarray(shape, self.dtype, np.empty(1, self.dtype), 0, steps)
         memory, first = self._bytes(), self.start + offset * size
