@@ -17,7 +17,7 @@ from fusile.lowlevel.machines import Machine
 from fusile.runtime import loader
 
 _CHAINS = 12  # enough independent sums to hide the latency of two multiply-add units
-_TRIPS, _ROUNDS = 1 << 20, 21
+_ROUNDS, _TRIPS, _ROUND_BYTES = 200, 1 << 17, 4 << 20  # a round is much shorter than a time slice
 _MEMORY_BYTES, _BYTES_FOR_A_THREAD = 256 << 20, 16 << 20  # more than the caches hold
 _STREAMS = 4
 
@@ -77,17 +77,20 @@ def peaks_of(machine: Machine, threads: int) -> Peaks:
     _update(module, machine)
     library = loader.load([object_code(str(module), machine, Effort.TUNED)], ["multiply_adds", "update"])
 
-    def run_of(name: str, size: int, *counts: int) -> Callable[[], object]:
+    def run_of(name: str, size: int, *counts: int, pieces: int = 1) -> Callable[[], object]:
+        """Each round takes the next of the pieces."""
         function = ctypes.CFUNCTYPE(None, ctypes.c_void_p, *[ctypes.c_int64] * len(counts))(library[name])
-        memory = np.full(size + width, 0, np.uint8)
-        return lambda: function(memory.ctypes.data + -memory.ctypes.data % width, *counts)
+        memory = np.full(size * pieces + width, 0, np.uint8)
+        starts = itertools.cycle(range(-memory.ctypes.data % width, size * pieces, size))
+        return lambda: function(memory.ctypes.data + next(starts), *counts)
 
-    def bandwidth(size: int, times: int) -> float:
-        size -= size % (_STREAMS * width)
-        return _rate(2 * size * times, [run_of("update", size, size, times) for _ in range(threads)])
+    def bandwidth(size: int, times: int, pieces: int) -> float:
+        return _rate(
+            2 * size * times, [run_of("update", size, size, times, pieces=pieces) for _ in range(threads)]
+        )
 
-    memory = bandwidth(max(_MEMORY_BYTES // threads, _BYTES_FOR_A_THREAD), 1)
+    memory = bandwidth(_ROUND_BYTES, 1, max(_MEMORY_BYTES // threads, _BYTES_FOR_A_THREAD) // _ROUND_BYTES)
     runs = [run_of("multiply_adds", (_CHAINS + 1) * width, _TRIPS) for _ in range(threads)]
     float32 = _rate(2 * _CHAINS * _TRIPS * (width // 4), runs)
     # The instruction for float64 is as fast, with half the lanes.
-    return Peaks(memory, bandwidth(machine.l2_bytes // 2, 512), float32, float32 / 2)
+    return Peaks(memory, bandwidth(machine.l2_bytes // 2, 64, 1), float32, float32 / 2)
