@@ -3,12 +3,16 @@
 import ast
 import types
 import warnings
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
 from fusile.frontends.python.source import FUTURE_FLAGS
+from fusile.runtime.matching import code_fingerprint
 
 _OUTER, _INNER = "_fusile_outer", "_fusile_driver"
+# Guards know a function by its code object, so a lambda keeps one however often its driver is written.
+_INNER_CODE = weakref.WeakValueDictionary[str, types.CodeType]()
 
 
 def statements(text: str, where: ast.AST, **holes: list[ast.stmt] | ast.expr) -> list[ast.stmt]:
@@ -65,7 +69,8 @@ def code_like(
 def _requalified(code: types.CodeType, old: str, new: str) -> types.CodeType:
     def constant(each: Any) -> Any:
         if isinstance(each, types.CodeType):
-            return _requalified(each, old, new)
+            inner = _requalified(each, old, new)
+            return _INNER_CODE.setdefault(code_fingerprint(inner), inner)
         return each.replace(old, new) if type(each) is str else each  # a class sets its own name
 
     return code.replace(
