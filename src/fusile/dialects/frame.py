@@ -152,7 +152,11 @@ def build(relation: plan.Relation, inputs: Sequence[SSAValue], add: Callable[[Op
             return plan.rebuilt(node, with_values)
         if id(node) not in built:
             op = RELATIONAL[type(node)].of(*map(with_values, node), results=[FrameType(plan.schema(node))])
-            if not plan.stands_alone(node):
+            sources = (each.owner for each in op.operands if isinstance(each.owner, Operation))
+            # Sources that stand alone need not be searched again, and the form leaves them out.
+            if not plan.stands_alone(
+                node if any(CORRELATED in each.attributes for each in sources) else op.form
+            ):
                 op.attributes[CORRELATED] = UnitAttr()
             add(op)
             built[id(node)] = op.results[0]

@@ -163,7 +163,7 @@ class Flow:
             self.variables = edges[0].variables
             return
         names = sorted(
-            name for name in live if any(edge.variables[name] is not before.get(name) for edge in edges)
+            {name for edge in edges for name in live if edge.variables[name] is not before.get(name)}
         )
         self.unify(edges, names, where)
         merge = Merge(is_loop=False)

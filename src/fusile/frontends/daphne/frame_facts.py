@@ -15,6 +15,8 @@ from fusile.runtime.frames.schema import Column, Schema, labels_of
 
 Argument = Scalar | Text | Matrix
 
+_MOST_KNOWN = 1 << 16  # columns; doubling a frame over and over is a matter for the run time
+
 
 class Known(NamedTuple):
     """What is known of a frame's columns at compile time."""
@@ -46,7 +48,7 @@ class Known(NamedTuple):
         return Known(None if types is None else labels, types, common)  # type: ignore[arg-type]
 
     def beside(self, other: Known) -> Known:
-        if self.types is None or other.types is None:
+        if self.types is None or other.types is None or len(self.types + other.types) > _MOST_KNOWN:
             return Known(common=self.shared_with(other).common)
         labels = None if self.labels is None or other.labels is None else self.labels + other.labels
         return Known.of(labels, self.types + other.types)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from fusile.frontends.daphne.statements import Tracer
 
 DEEPEST_CALLS = 200  # of different functions, one inside the other
+MOST_COPIES = 256  # of a large function that cannot be built on its own
 _ALWAYS_INLINED = 150  # nodes
 _MOST_REPEATED = 4000  # nodes that the copies of one function may add
 
@@ -31,7 +32,7 @@ class Program:
 
     infers_properties: bool
     loops: dict[Hashable, Findings] = field(default_factory=dict)
-    apart: dict[Hashable, separate.Separate] = field(default_factory=dict)
+    apart: dict[tuple[Function, Hashable], separate.Separate] = field(default_factory=dict)
     copies: defaultdict[Function, set[Hashable]] = field(default_factory=lambda: defaultdict(set))
     needs_constants: set[Function] = field(default_factory=set)
     depth: int = 0
@@ -67,15 +68,18 @@ def call(
     if any(function is caller for _, caller in t.calls):
         return separate.invoke(t, node, function, values, recursive=True)
     copies = program.copies[function]
-    huge = (
-        function.size > _ALWAYS_INLINED and function.size * len(copies - {(t.calls, node)}) > _MOST_REPEATED
-    )
+    others = len(copies) - ((t.calls, node) in copies)
+    huge = function.size > _ALWAYS_INLINED and function.size * others > _MOST_REPEATED
     if huge and function not in program.needs_constants:
         try:
             return separate.invoke(t, node, function, values, recursive=False)
         except ScriptError:  # if it has another cause, inlining finds it again
             program.needs_constants.add(function)
     copies.add((t.calls, node))
+    if huge and t.calls and len(copies) > MOST_COPIES:
+        raise b.error(
+            f"`{function.name}` needs constants from its callers, and is called along too many paths"
+        )
     if not b.request.propagate_constants:
         values = [_opaque(b, value) for value in values]
     return inline(t, node, function, values)

@@ -29,6 +29,8 @@ from fusile.runtime.daphne.value_types import STR, ValueType
 if TYPE_CHECKING:
     from fusile.frontends.daphne.statements import Tracer
 
+_MOST_SHAPES = 8  # versions of one function that know their matrices' extents
+
 
 @dataclass
 class Separate:
@@ -54,8 +56,11 @@ def invoke(
     t: Tracer, node: syntax.Node, function: Function, values: Sequence[Value], *, recursive: bool
 ) -> tuple[Value, ...]:
     b, known = t.b, t.program.apart
-    parameters = _general(values, ONE.__eq__ if recursive else _is_constant)
-    key = function, _key(parameters, patterns.parameters_of(parameters))
+    for keeps in (ONE.__eq__,) if recursive else (_is_constant, ONE.__eq__):
+        parameters = _general(values, keeps)
+        key = function, _key(parameters, patterns.parameters_of(parameters))
+        if key in known or sum(other is function for other, _ in known) < _MOST_SHAPES:
+            break
     separate = known.get(key) or _separated(t, key, node, function, parameters)
     separate.called_early |= separate.results is None and separate.built is None
     if not all(isinstance(each, Single) and each.type for each in separate.results or ()):
@@ -74,7 +79,11 @@ def _kept(b: ScriptBuilder, value: Value) -> Value:
 
 
 def _separated(
-    t: Tracer, key: Hashable, node: syntax.Node, function: Function, parameters: list[Pattern]
+    t: Tracer,
+    key: tuple[Function, Hashable],
+    node: syntax.Node,
+    function: Function,
+    parameters: list[Pattern],
 ) -> Separate:
     known, declared = t.program.apart, function.result_types
     separate = Separate(f"{function.name}_{len(known)}", None)

@@ -33,6 +33,7 @@ _CHEAP_READS = 2
 _LARGEST_EXPRESSION = 300  # nodes; keeps compile time linear
 _MOST_ARRAYS = 32  # that one expression reads; LLVM's time grows with the cube of a loop's pointers
 _MOST_WATCHED = 64  # temporaries that stay available across a write
+_MOST_COMPARED = 16  # views
 _LONGEST_UNROLLED = 16
 _UNROLLED_COST = 160
 
@@ -43,7 +44,7 @@ class _Temporary:
     reads: list[Access]
     size: int
     cost: int
-    uses: int  # distinct views of it, over all its readers
+    uses: int  # the most views that share an element, over all its readers
     readers: set[Operation]  # still to come
     stored: bool
 
@@ -223,6 +224,12 @@ class Inliner:
         statement.shape = tuple(ONE if n in short else extent for n, extent in enumerate(statement.shape))
         statement.combine = combine if statement.reduced else None
 
+    def _overlap(self, views: list[Access]) -> int:
+        """Disjoint slices, such as `t[..., 0]` and `t[..., 1]`, compute nothing twice."""
+        if not 1 < len(views) <= _MOST_COMPARED:
+            return len(views)
+        return max(sum(a is b or self.aliases.may_overlap(a, b) for b in views) for a in views)
+
     def _note_temporary(self, statement: Statement, block: Block) -> bool:
         """Offer the statement for inlining if it alone writes a whole new buffer."""
         target, op = statement.target, statement.origin
@@ -245,14 +252,14 @@ class Inliner:
             return False
         users = {use.operation for use in target.buffer.uses} - {op}
         readers = {user for user in users if user.parent is block and _can_inline(target.buffer, user)}
-        accesses = [
-            {each for each in effects(reader).reads if each.buffer is target.buffer} for reader in readers
+        views = [
+            each for reader in readers for each in set(effects(reader).reads) if each.buffer is target.buffer
         ]
-        stored = readers != users or any(isinstance(each, Table) for views in accesses for each in views)
+        stored = readers != users or any(isinstance(each, Table) for each in views)
         nodes = nodes_of([statement.value])
         reads = reads_of(nodes, statement.shape)
         temporary = _Temporary(
-            statement, reads, len(nodes), cost_of(nodes), sum(map(len, accesses)), set(readers), stored
+            statement, reads, len(nodes), cost_of(nodes), self._overlap(views), set(readers), stored
         )
         self._temporaries.append(temporary)
         self._by_buffer[target.buffer] = temporary

@@ -17,8 +17,9 @@ _BANNER = re.compile(
     rb"\s+(general|symmetric|skew-symmetric)\s*",
     re.IGNORECASE,
 )
+# Repeated groups are atomic, because Python before 3.11.5 does not rewind after one that fails.
 _INDEX, _INTEGER = rb"\d++", rb"[-+]?+\d++"
-_REAL = rb"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?+\d++)?+|(?i:nan|inf(?:inity)?+))"
+_REAL = rb"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?>[eE][-+]?+\d++)?+|(?i:nan|inf(?>inity)?+))"
 _FIELDS = {
     "real": ("f64", [_REAL]),
     "double": ("f64", [_REAL]),
@@ -73,8 +74,8 @@ def _check_entries(path: str, header: _Header, body: bytes) -> None:
         cause = f"the header announces {header.entries} entries, but the file is too short to hold them"
         raise FileError(path, cause, header.line, 1)
     entry = rb"\s*+" + rb"[ \t]++".join(patterns) + rb"[ \t\r]*+\n"
-    complete = re.match(rb"(?:%s){%d}+\s*+" % (entry, header.entries), body)
-    valid = complete or re.match(rb"(?:%s)*+\s*+" % entry, body)
+    complete = re.match(rb"(?>%s){%d}+\s*+" % (entry, header.entries), body)
+    valid = complete or re.match(rb"(?>%s)*+\s*+" % entry, body)
     assert valid is not None
     if complete and complete.end() == len(body):
         return
