@@ -16,6 +16,7 @@ from fusile.operations import FLOAT32, FLOAT64, INT64
 
 _ROWS_TO_REPAY_PACKING = 96
 _LEAST_ROWS = 12
+_DEEP = 48  # from here on, computing one triangle saves more than fusing does
 _LOPSIDED = 4  # the intermediate is then large for the arithmetic that makes or uses it
 
 
@@ -51,7 +52,15 @@ def _is_worth_it(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool
         return True
     if rows * estimate(product(_packed_batch(right, broadcast=True))) < _ROWS_TO_REPAY_PACKING:
         return False
-    return _is_read_by_rows(op) or _is_computed_here(left, op) or _is_made_for(right, op)
+    if depth >= _DEEP and _is_symmetric(left, right):
+        return False
+    is_result_large = depth <= _LOPSIDED * rows  # or packing would move more than fusing saves
+    return (is_result_large and _is_read_by_rows(op)) or _is_computed_here(left, op) or _is_made_for(right, op)
+
+
+def _is_symmetric(left: View, right: View) -> bool:
+    *batch, m, k = map(axis, range(len(left.shape)))
+    return right == left.through(right.shape, [*batch, k, m]) and left.shape[-2] == right.shape[-1]
 
 
 def _is_invariant(right: View, op: Operation, aliases: Aliases) -> bool:
