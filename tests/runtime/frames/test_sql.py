@@ -268,3 +268,11 @@ def test_ctrl_c_ends_a_query():
         ask("SELECT sum(f.a * g.a % 7) FROM f, f g", f=many)
     signal.signal(signal.SIGINT, before)
     assert column("SELECT count(*) FROM f", f=many) == [300_000]
+
+
+def test_a_query_that_multiplies_is_refused():
+    joins = "".join(f", c{k + 1} AS (SELECT x.a FROM c{k} x JOIN c{k} y ON x.a = y.a)" for k in range(30))
+    with pytest.raises(FrameError, match="too large"):
+        column(f"WITH c0 AS (SELECT DISTINCT a FROM f){joins} SELECT max(a) FROM c30")
+    with pytest.raises(ScriptError, match="too large"):
+        column("SELECT " + "(" * 25 + "a" + " BETWEEN 1 AND 2)" * 25 + " FROM f")

@@ -10,6 +10,8 @@ from fusile.runtime.frames import operators, plan, routines, tables, views
 from fusile.runtime.frames.schema import FrameError
 from fusile.runtime.frames.tables import Frame
 
+_MOST_REPEATED = 200_000  # records of a plan
+
 
 def operate(*operands: Any, operator: str, frames: int, options: dict[str, Any]) -> pa.Table:
     """The frames come first. A matrix stands for its cells."""
@@ -48,6 +50,9 @@ def computed_query(text: str) -> pa.Table:
 
 
 def _run(relation: plan.Relation, frames: tuple[Frame, ...]) -> pa.Table:
+    distinct: dict[int, tuple[Any, int]] = {}
+    if plan.size(relation, distinct, relations=True) > _MOST_REPEATED + len(distinct):
+        raise FrameError("the query is too large once the tables of its WITH are written out at each use")
     routine, options, reads = routines.call_for(relation)
     frames = tuple(frames[number] for number in reads)
     if routine == routines.SELECT:

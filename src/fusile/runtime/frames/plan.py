@@ -217,21 +217,39 @@ def rebuilt(node: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def within(node: Any, *, relations: bool = False) -> Iterator[Any]:
-    """The node and the records inside it; those of other relations only if asked for."""
-    yield node
-    for part in node:
-        if isinstance(part, tuple) and (relations or not is_relation(part)):
-            yield from within(part, relations=relations)
+    """The node and the records inside it; those of other relations only if asked for, and once each."""
+    pending, seen = [node], set[int]()
+    while pending:
+        yield (node := pending.pop())
+        for part in reversed(node):
+            if is_relation(part):
+                if not relations or id(part) in seen:
+                    continue
+                seen.add(id(part))
+            if isinstance(part, tuple):
+                pending.append(part)
 
 
-def outer_columns(node: Any, depth: int = 0) -> Iterator[Outer]:
+def size(node: Any, known: dict[int, tuple[Any, int]], *, relations: bool = False) -> int:
+    """The number of records once shared ones are written out. `known` gains each, by its identity."""
+    if not isinstance(node, tuple) or (is_relation(node) and not relations):
+        return 0
+    if id(node) not in known:
+        known[id(node)] = node, 1 + sum(size(part, known, relations=relations) for part in node)
+    return known[id(node)][1]
+
+
+def outer_columns(root: Any) -> Iterator[Outer]:
     """The references that reach out of a relation, with their depths counted from there."""
-    if isinstance(node, Outer):
-        if node.depth > depth:
-            yield node._replace(depth=node.depth - depth)
-    elif isinstance(node, tuple):
-        for part in node:
-            yield from outer_columns(part, depth + (isinstance(node, Subquery) and is_relation(part)))
+    pending, seen = [(root, 0)], set[tuple[int, int]]()
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, Outer):
+            if node.depth > depth:
+                yield node._replace(depth=node.depth - depth)
+        elif isinstance(node, tuple) and (id(node), depth) not in seen:
+            seen.add((id(node), depth))
+            pending += [(part, depth + (isinstance(node, Subquery) and is_relation(part))) for part in node]
 
 
 def labels_read(node: Any) -> set[str]:

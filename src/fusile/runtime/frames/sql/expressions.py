@@ -1,7 +1,8 @@
 """Turns the expressions of a query into typed ones."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sqlglot import exp
 
@@ -13,6 +14,8 @@ from fusile.runtime.frames.sql import syntax
 from fusile.runtime.frames.sql.scopes import Scope, Table
 from fusile.runtime.frames.sql.syntax import Node, Query, allow, error_at, located_at, name_of, unsupported
 
+# Records beyond twice the query's length. Each alias, BETWEEN or CASE can double them.
+_MOST_REPEATED = 10_000
 _ARITHMETIC = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/", exp.Mod: "%"}
 _COMPARISONS = {exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">="}
 _CAST_TYPES = {
@@ -39,10 +42,14 @@ class Binder:
     scope: Scope
     subquery: Callable[[Node, Scope], Table]
     windows: Mapping[str, Node]
+    _sizes: dict[int, tuple[Any, int]] = field(default_factory=dict)
 
     def value(self, node: Node) -> Expression:
         with located_at(node):
-            return self._value(node)
+            value = self._value(node)
+            if plan.size(value, self._sizes) > _MOST_REPEATED + 2 * len(self.query.text):
+                raise FrameError("this expression is too large once its aliases and operands are written out")
+            return value
 
     def condition(self, node: Node) -> Expression:
         with located_at(node):
