@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from fusile.codegen.math import libm
 from fusile.codegen.math.conversion import from_half, resize, to_half
 from fusile.codegen.math.floats import Floats
@@ -137,7 +139,9 @@ def spacing(m: Floats, x: Value) -> Value:
 def half_nextafter(machine: Machine, bits: Value, toward_bits: Value) -> Value:
     x, toward = from_half(machine, bits), from_half(machine, toward_bits)
     m = Floats(machine, x)
-    return (m.isnan(x) | m.isnan(toward)).select(0x7E00, x.eq(toward).select(bits, _step(bits, x, toward)))
+    # Of two zeros, NumPy gives the first before version 2.5.
+    equal = toward_bits if np.signbit(np.nextafter(np.float16(0), np.float16(-0.0))) else bits
+    return (m.isnan(x) | m.isnan(toward)).select(0x7E00, x.eq(toward).select(equal, _step(bits, x, toward)))
 
 
 def half_spacing(machine: Machine, bits: Value) -> Value:
