@@ -36,6 +36,7 @@ assert fusile.__file__.startswith(sys.prefix)
 x = np.random.default_rng(0).normal(size=(500, 300))
 np.testing.assert_allclose(softmax(x), softmax.__wrapped__(x), rtol=1e-13)
 print("compiled" if "xdsl" in sys.modules else "cached")
+softmax.explain(x).save("softmax.html")
 """
 
 
@@ -96,6 +97,7 @@ def test_a_function_compiles_and_then_comes_from_the_cache(run, tmp_path):
     (tmp_path / "softmax.py").write_text(SOFTMAX)
     assert run("python", "softmax.py") == (0, "compiled\n", "")
     assert run("python", "softmax.py") == (0, "cached\n", "")
+    assert "kernel_" in (tmp_path / "softmax.html").read_text(encoding="utf-8")
 
 
 def test_a_script_runs_as_machine_code(run, tmp_path):
