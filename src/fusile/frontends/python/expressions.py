@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
 from fusile.frontends.builder import literal
-from fusile.frontends.python import arithmetic, calls, iteration, operators
-from fusile.frontends.python.liveness import assigned
+from fusile.frontends.python import arithmetic, calls, comprehensions, iteration, operators
 from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue, Union
 from fusile.frontends.python.source import Definition, NoSource, nested_source
 from fusile.frontends.python.splitting import callee_text
@@ -99,10 +98,8 @@ def evaluate(t: Tracer, node: ast.expr) -> Value:
             return _call(t, node)
         case ast.Lambda():
             return define(t, node)
-        case ast.ListComp(element, generators):
-            return ListValue(t.kept(_comprehension(t, element, generators)))
-        case ast.GeneratorExp(element, generators):
-            return iteration.over_items(_comprehension(t, element, generators))
+        case ast.ListComp() | ast.GeneratorExp():
+            return comprehensions.unrolled(t, node)
     raise Unsupported(f"{_CONSTRUCTS.get(type(node), 'this kind of expression')} is not compiled")
 
 
@@ -242,6 +239,11 @@ def _items(t: Tracer, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
 
 def _call(t: Tracer, node: ast.Call) -> Value:
     function = evaluate(t, node.func)
+    match node:
+        case ast.Call(_, [ast.ListComp() | ast.GeneratorExp() as only], []) if comprehensions.may_roll(
+            function, only
+        ):
+            return comprehensions.passed_to(t, function, only)
     arguments, keywords = _items(t, node.args), dict[str, Value]()
     for keyword in node.keywords:
         value = evaluate(t, keyword.value)
@@ -283,26 +285,3 @@ def define(t: Tracer, node: Definition) -> Closure:
     }
     t.kept((*defaults, *named.values()))
     return Closure(source, t.frame, defaults, named, t.b.facts.tick())
-
-
-def _comprehension(
-    t: Tracer, element: ast.expr, generators: Sequence[ast.comprehension]
-) -> tuple[Value, ...]:
-    """Unrolled, so the number of items must be a small constant."""
-    first, *rest = generators
-    items, outer, results = iteration.unpack(t, evaluate(t, first.iter)), t.frame, list[Value]()
-    t.frame = Frame(outer.source, outer.owner, {}, outer, names=assigned(first.target))
-    try:
-        for item in items:
-            t.assign(first.target, item)
-            if all(_static_condition(t, test) for test in first.ifs):
-                results += _comprehension(t, element, rest) if rest else [evaluate(t, element)]
-    finally:
-        t.frame = outer
-    return tuple(results)
-
-
-def _static_condition(t: Tracer, node: ast.expr) -> bool:
-    if (known := t.decide(condition(t, node))) is None:
-        raise Unsupported("a comprehension whose length depends on the data is not compiled")
-    return known

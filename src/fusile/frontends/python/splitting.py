@@ -20,6 +20,7 @@ Node = TypeVar("Node", bound=ast.AST)
 
 _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare)
 _CALLS = (ast.Call, ast.ListComp, ast.SetComp, ast.DictComp)
+_LIST_TAKERS = ("array", "asarray", "stack", "sum", "min", "max")  # only with its list can a long one compile
 _ITERATORS = ("enumerate", "zip", "reversed", "map")
 
 
@@ -206,6 +207,9 @@ class _Splitter:
 
 
 def _movable(node: ast.expr) -> list[ast.expr]:
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(_, name), [ast.ListComp()], []) if name in _LIST_TAKERS:
+            return []
     return list(itertools.takewhile(lambda each: not _is_pinned(each), _operands(node)))
 
 

@@ -1,0 +1,57 @@
+"""Comprehensions that are too long to unroll."""
+
+import numpy as np
+import pytest
+from agreement import assert_agrees, assert_refused
+from watching import assert_compiled, runs_in_python
+
+X = np.arange(300.0) % 17 - 8
+
+
+def lagged(x, lags):
+    return np.array([(x[k:] * x[: len(x) - k]).sum() for k in range(lags)])
+
+
+def windows(x, lags):
+    return np.stack([x[k : k + 5] for k in range(lags)]), np.asarray([k * k for k in range(lags)])
+
+
+def by_group(x, lags):
+    return np.array([x[x == key].size + np.eye(2) * key for key in np.unique(x[:lags])])
+
+
+def folded(x, lags):
+    return sum(a * b for a, b in zip(x, x[lags:])), max([x[k] - k for k in range(lags)])
+
+
+@pytest.mark.parametrize("function", [lagged, windows, by_group, folded])
+def test_a_long_comprehension_is_a_loop(function):
+    compiled = assert_agrees(function, X, 100)
+    assert not runs_in_python(compiled, X, 100)
+    assert_agrees(compiled, X, 298)  # windows become ragged
+
+
+def advanced(x):
+    x += 1
+    return x
+
+
+def test_items_that_later_ones_change_are_left_to_python():
+    assert_refused("long list", lambda x: np.array([advanced(x) for _ in range(100)]), X[:20].copy())
+    assert_agrees(lambda x: np.array([advanced(x) * 2 for _ in range(100)]), X[:20].copy())
+    assert_agrees(lambda x: sum(advanced(x) for _ in range(100)), X[:20].copy())
+
+
+def test_items_of_several_types_are_promoted_as_numpy_does():
+    assert_agrees(lambda x: np.array([x[k] if k else 0 for k in range(100)]), X, strict=False)
+    assert_agrees(lambda x: np.array([k if x[k] < 0 else 0.5 for k in range(100)]), X, strict=False)
+    assert_agrees(lambda x: np.array([each for each in x[x > 99]]), X)
+
+
+def between_python(x):
+    repr(x.shape)
+    return np.array([x[k:].sum() for k in range(100)])
+
+
+def test_it_compiles_in_a_region_too():
+    assert_compiled(assert_agrees(between_python, X, strict=False), "x[k:].sum()")
