@@ -2,7 +2,8 @@
 
 import copy
 import linecache
-import sys
+
+from agreement import python_runs
 
 from fusile.runtime.program import Program
 
@@ -27,10 +28,6 @@ def assert_compiled(compiled, *fragments):
 def runs_in_python(compiled, *args):
     """Whether this call is handed to the plain function, as after a restart."""
     compiled(*copy.deepcopy(args))
-    called = []
-    sys.setprofile(lambda frame, event, _: called.append(frame.f_code))
-    try:
+    with python_runs(compiled.__wrapped__) as runs:
         compiled(*args)
-    finally:
-        sys.setprofile(None)
-    return compiled.__wrapped__.__code__ in called
+    return bool(runs)

@@ -90,3 +90,7 @@ def test_nan_to_num():
 )
 def test_bad_input_raises(function, error):
     assert_raises(error, function, np.arange(10.0))
+
+
+def test_rounding_complex_numbers_keeps_the_memory_order():
+    assert_agrees(lambda z: (np.round(z), np.round(z[:-2], 1)), sample((4, 5), np.complex64).T)

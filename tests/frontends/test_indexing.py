@@ -231,3 +231,20 @@ def test_a_numpy_scalar_is_indexed_as_an_array_of_no_axes():
     assert_agrees(lambda x: (x[1][...], x[1][None], x[1][..., None, None], x[1][()]), sample(3, np.float32))
     assert_raises(IndexError, lambda x: x[1][0], sample(3))
     assert_raises(TypeError, lambda x: float(x[1])[...], sample(3))
+
+
+def test_an_ellipsis_takes_one_element_of_any_rank_and_an_index_does_not():
+    def through_ellipsis(x, y):
+        x[0, ...] = y
+
+    def through_index(x, y):
+        x[0] = y
+
+    assert_agrees(through_ellipsis, sample(3), sample((1, 1)))
+    assert_raises(ValueError, through_ellipsis, sample(3), sample((1, 2)))
+    assert_raises(ValueError, through_index, sample(3), sample((1, 1)))
+
+
+def test_at_takes_a_python_float_that_the_array_can_hold():
+    assert_agrees(lambda x, index: np.add.at(x, index, 0.375), sample(9, np.float32), INDEX)
+    assert_refused("dtype", lambda x, index: np.add.at(x, index, 0.1), sample(9, np.float32), INDEX)

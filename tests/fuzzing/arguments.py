@@ -10,7 +10,7 @@ EXTENTS = "e0", "e1", "e2"
 DTYPE_NAMES = ["float64"] * 6 + ["float32"] * 4 + ["int64", "int32"] + [each.name for each in DTYPES]
 
 _TINY, _SMALL = [3, 2, 1, 4, 5, 7, 8, 0], [9, 10, 13, 15, 16, 17, 24, 31, 32, 33, 47, 63, 65]
-_LARGE, _LONG = [97, 100, 127, 128, 130, 200, 257, 300], [513, 1025, 4099, 20_011, 70_001]
+_LARGE, _LONG = [97, 100, 127, 128, 130, 200, 257, 300], [513, 1025, 1601, 4099, 8209, 20_011, 70_001]
 _MOST_ELEMENTS = 300_000
 _SHAPES = {  # the first argument has the first, and the others any
     1: ["e0", "e0", "e0", "e0", "1", "e1, e0", "e0, 1", ""],
@@ -33,8 +33,8 @@ def draw_extents(choices, rank):
     extents = [choices.pick(choices.pick(classes)) for _ in EXTENTS]
     if choices.one_in(4):
         extents[1] = extents[0]
-    if choices.one_in(3 if rank == 1 else 12):
-        extents[choices.below(min(rank, 3))] = choices.pick(_LONG)
+    if choices.one_in(3 if rank == 1 else 7):
+        extents[choices.pick([0, *range(min(rank, 3))])] = choices.pick(_LONG)
     return tuple(extents)
 
 
@@ -111,7 +111,7 @@ def draw_arguments(choices, mixture):
         texts[name] = _draw_matrix(choices, choices.pick(DTYPE_NAMES) if choices.one_in(4) else dtype)
     extents = draw_extents(choices, rank)
     # Many operations become scalar loops, over which the interpreter takes long.
-    most = _MOST_ELEMENTS if mixture in ("fusion", "products") or choices.one_in(5) else 5000
+    most = _MOST_ELEMENTS if mixture in ("fusion", "products") or choices.one_in(4) else 9000
     while not is_affordable(texts.values(), extents, most) or (is_sparse and max(extents) > 5000):
         extents = tuple(extent // 3 if extent == max(extents) else extent for extent in extents)
     return texts, extents

@@ -129,7 +129,7 @@ def exact(operation, *operands):
 
 def real(operation, *operands):
     """Exact, so long as nothing is complex."""
-    require(not _has_complex(*operands))
+    require(not _has_complex(*operands) and math.prod(np.size(known(each)) for each in operands) <= 10**7)
     return exact(operation, *operands)
 
 

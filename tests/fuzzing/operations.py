@@ -223,6 +223,9 @@ SCALARS = _family(
         math.«gcd¦lcm»(k[POINT], «6¦(-4)»)""",
     transcendental="math.«exp¦sin¦cos¦tanh¦log¦atan¦erf¦log1p»(float(x[POINT].real))",
     cast="DTYPE(x[POINT])",
+    real="""
+        «np.array¦sum¦max¦min»([x[r] «+¦*» y[-r] for r in range(min(len(x), «3¦90»))])
+        (lambda u, w=1: u - w)(x«¦, y¦, w=y»)""",
 )
 
 SPARSE = _family(

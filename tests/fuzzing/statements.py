@@ -10,6 +10,10 @@ from fuzzing.operations import Operation
 _ATTEMPTS = 3
 _RANGES = "«2¦3¦{n}¦{n}¦{n}¦1, {n}¦1, {n} - 1¦{n} - 1, -1, -1¦0, {n}, 2¦0»"
 _TRIANGLES = "«i¦i + 1¦i + 1, {n}»"
+_RECURRENCES = (
+    "for r in range(«1, len({w})¦2, len({w})¦len({w}) - 1, 0, -1»):\n    {w}[r{rest}] «=¦+=¦-=» "
+    "«{w}¦{w}¦{x}»[r - «1¦1¦2»{rest}] «+¦-¦* 3 +¦// 2 -» {x}[«r¦r¦-r¦r // 2¦0¦int({x}[r{rest}] > 0)»{rest}]"
+)
 _MOST_TRIPS = 140, 17  # of an outer loop and of an inner one
 
 
@@ -119,12 +123,26 @@ def _loop(draft):
     return body and Line.joined([*lines, Line.of(head), body])
 
 
+def _recurrence(draft):
+    """A scalar loop too long to check trip by trip. Real arithmetic in one type has nothing to check."""
+    choices, target = draft.choices, draft.expressions.variable()
+    if type(target.value) is not np.ndarray or target.kind not in "iuf" or not target.rank:
+        return None
+    alike = [
+        name for name in _alike(draft, target.value) if np.shape(draft.scope[name]) == target.value.shape
+    ]
+    rest = choices.spelled(", «0¦-1»" * (target.rank - 1))
+    line = Line.of(choices.spelled(_RECURRENCES).format(w=target.text, x=choices.pick(alike), rest=rest))
+    return line if len(target.value) < 10_000 and draft.runs(line) else None
+
+
 def _kinds(draft):
     loops = draft.mixture == "loops"
     kinds = [_bind] * (3 if draft.depth or loops else 16) + [writes.item] * 4
     kinds += [_rebind, writes.update, writes.stencil, writes.scatter, writes.call]
     kinds += [_rebind, _rebind, writes.update, _swap, _leave] * bool(draft.depth)
     kinds += [writes.scaled_entries] * (draft.mixture == "sparse")
+    kinds += [_recurrence] * (0 if draft.depth else 6 if loops else 1)
     if draft.depth < 2:
         kinds += [_loop] * ((24, 6)[draft.depth] if loops else 2) + [_branch]
         kinds += [_leave] * draft.choices.one_in(3)

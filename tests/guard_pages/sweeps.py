@@ -12,13 +12,20 @@ from agreement import assert_same_outcome, outcome, outcome_of, python_runs
 from sparse_samples import copied, matrix, numbers
 
 import fusile
+from fusile.lowlevel.machines import host_machine
 from guard_pages import allocator
 from guard_pages.arrays import guarded_copy
 from guard_pages.faults import no_page_touched
 
 # The largest come first, so that their code serves the rest. Each remainder of a vector of 32 lanes occurs.
 LENGTHS = [70_001, 4099, *range(130, 8, -1)]
-SHAPES = [(301, 263), (97, 1031), (1031, 9), *((10 + columns % 7, columns) for columns in range(42, 9, -1))]
+SHAPES = [
+    (301, 263),
+    (97, 1031),
+    (1601, 9),
+    (1603, 45),
+    *((10 + columns % 7, columns) for columns in range(42, 9, -1)),
+]
 DEPTHS = [(131, 521, 277), (9, 2101, 33), (300, 17, 100), *((m, 9 + m % 5, 52 - m) for m in range(10, 43))]
 
 
@@ -67,6 +74,7 @@ SWEEPS = {
     **{f"tails of {each}": (tails, pairs(each, LENGTHS)) for each in ("i1", "i2", "f4", "f8", "c8")},
     **{f"gathers of {each}": (indexed, pairs(each, LENGTHS)) for each in ("i1", "f4")},
     **{f"pipelines of {each}": (rows_and_columns, pairs(each, SHAPES)) for each in ("i2", "f4", "f8")},
+    "streaming stores": (lambda a, b: a + b, pairs("f8", [host_machine().streaming_bytes // 8 + 3])),
     "a stencil in place": (stencil, pairs("f4", SHAPES)),
     **{f"products of {each}": (products, factors(each)) for each in ("f4", "f8")},
     "CSR": (sparse_products, sparse_factors(sp.csr_array, "f4", np.int32)),

@@ -354,7 +354,8 @@ def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
     value = t.call(np.array, value, target.dtype) if items_of(value) is not None else numeric(t, value)
     if _is_basic(parts):
         window = views.basic_index(t.b, target, parts)
-        if not window.ndim and isinstance(value, Array) and value.ndim:
+        is_element = not window.ndim and not any(part is Ellipsis for part in parts)
+        if is_element and isinstance(value, Array) and value.ndim:
             raise Raises
         elementwise.assign(t.b, window, value)
     else:

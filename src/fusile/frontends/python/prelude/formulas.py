@@ -58,7 +58,7 @@ def round_to(a: Value, decimals: Value = 0, out: Value = None) -> Value:
     if a.dtype.kind in "iu" and decimals >= 0:
         result = np.copy(a)
     elif a.dtype.kind == "c":
-        result = a.copy()
+        result = np.copy(a)
         result.real[...], result.imag[...] = _rounded(a.real, decimals), _rounded(a.imag, decimals)
     elif decimals == 0:
         result = np.rint(a)

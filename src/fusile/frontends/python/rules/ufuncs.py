@@ -90,10 +90,11 @@ def _at(t: Tracer, ufunc: np.ufunc, target: Value, key: Value, value: Value) -> 
     exact_in_target = (
         target.dtype.kind in "iu" and name in ("add", "subtract", "multiply") and loop[-1].kind in "iu"
     )
-    exact_in_target |= (
-        type(value) is int
+    exact_in_target |= (  # rounding twice does no harm where the target's type holds the constant
+        type(value) in (int, float)
         and abs(value) < 2**11
         and target.dtype.kind == "f"
+        and float(target.dtype.type(value)) == value
         and name in ("add", "subtract", "multiply")
     )
     if (set(loop) != {target.dtype} and not exact_in_target) or name == "power":
