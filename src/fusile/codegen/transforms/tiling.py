@@ -43,13 +43,14 @@ class Tiles:
     def of(loop: Operation) -> Tiles:
         ops = loop.regions[0].block.ops if isinstance(loop, ForallOp | scf.ForOp) else []
         size = next((op for op in ops if isinstance(op, arith.MinSIOp)), None)
-        rest, step = None if size is None else size.rhs.owner, None
+        rest: Operation | Block | None = None if size is None else size.rhs.owner
+        step: Size = 1
         if isinstance(rest, arith.CeilDivUIOp):
-            rest, step = rest.lhs.owner, rest.rhs
+            step, rest = rest.rhs, rest.lhs.owner
         if size is None or not isinstance(rest, arith.SubiOp):
             raise Declined(f"`{loop.name}` is not a loop that tiling made")
         assert isinstance(loop, ForallOp | scf.ForOp)
-        return Tiles(loop, rest.lhs, rest.rhs, size.result, size.lhs, step or 1)
+        return Tiles(loop, rest.lhs, rest.rhs, size.result, size.lhs, step)
 
     @property
     def body(self) -> Block:

@@ -55,7 +55,9 @@ def _is_worth_it(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool
     if depth >= _DEEP and _is_symmetric(left, right):
         return False
     is_result_large = depth <= _LOPSIDED * rows  # or packing would move more than fusing saves
-    return (is_result_large and _is_read_by_rows(op)) or _is_computed_here(left, op) or _is_made_for(right, op)
+    return (
+        (is_result_large and _is_read_by_rows(op)) or _is_computed_here(left, op) or _is_made_for(right, op)
+    )
 
 
 def _is_symmetric(left: View, right: View) -> bool:

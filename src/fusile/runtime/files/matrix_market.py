@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+from collections import Counter
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ _BANNER = re.compile(
 # Repeated groups are atomic, because Python before 3.11.5 does not rewind after one that fails.
 _INDEX, _INTEGER = rb"\d++", rb"[-+]?+\d++"
 _REAL = rb"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?>[eE][-+]?+\d++)?+|(?i:nan|inf(?>inity)?+))"
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_CHUNK = 1 << 16  # bytes
 _FIELDS = {
     "real": ("f64", [_REAL]),
     "double": ("f64", [_REAL]),
@@ -67,6 +70,20 @@ def describe(source: Source) -> Description:
     return Description(rows, columns, (_FIELDS[field][0],), None, nonzeros if form == "coordinate" else None)
 
 
+def _line_shapes(body: bytes) -> Counter[bytes]:
+    """The lines with each run of digits as one zero. That leaves few different ones to check."""
+    shapes, start = Counter[bytes](), 0
+    while start < len(body):
+        end = body.find(b"\n", start + _CHUNK) + 1 or len(body)
+        text = np.frombuffer(body[start:end].translate(_DIGITS_AS_ZEROS), np.uint8)
+        kept = text != ord("0")
+        kept[1:] |= kept[:-1]
+        kept[0] = True
+        shapes.update(text.compress(kept).tobytes().split(b"\n"))
+        start = end
+    return shapes
+
+
 def _check_entries(path: str, header: _Header, body: bytes) -> None:
     """`body` ends in a line feed."""
     patterns = [_INDEX, _INDEX] * (header.form == "coordinate") + _FIELDS[header.field][1]
@@ -74,11 +91,13 @@ def _check_entries(path: str, header: _Header, body: bytes) -> None:
         cause = f"the header announces {header.entries} entries, but the file is too short to hold them"
         raise FileError(path, cause, header.line, 1)
     entry = rb"\s*+" + rb"[ \t]++".join(patterns) + rb"[ \t\r]*+\n"
+    lines = _line_shapes(body)
+    entries = sum(count for line, count in lines.items() if line.strip())
+    if entries == header.entries and all(re.fullmatch(entry, each + b"\n") for each in lines if each.strip()):
+        return
     complete = re.match(rb"(?>%s){%d}+\s*+" % (entry, header.entries), body)
     valid = complete or re.match(rb"(?>%s)*+\s*+" % entry, body)
     assert valid is not None
-    if complete and complete.end() == len(body):
-        return
     line = header.line + 1 + body.count(b"\n", 0, valid.end())
     words = body[valid.end() :].partition(b"\n")[0].split()
     if complete or not words:

@@ -44,9 +44,10 @@ class Accumulator:
         slot.set(math.constant(self.emitter.code, self.dtype, identity(self.name, self.dtype), lanes))
         return slot
 
-    def add_block(self, parts: list[Number]) -> None:
+    def add_block(self, *parts: Number) -> None:
         while half := len(parts) // 2:
-            parts = [combine(self.emitter, self.name, self.dtype, *pair) for pair in zip(parts, parts[half:])]
+            pairs = zip(parts, parts[half:])
+            parts = tuple(combine(self.emitter, self.name, self.dtype, *pair) for pair in pairs)
         block, old = narrowed(self.emitter, self.name, self.dtype, parts[0], self.lanes), self.total.get()
         new = combine(self.emitter, self.name, self.dtype, old, block)
         self.total.set(new)

@@ -143,7 +143,7 @@ class Loop:
             for copy, own in enumerate(partials):
                 self._trip(position + copy * self.lanes if copy else position, own)
         for total, parts in zip(totals, zip(*partials)):
-            total.add_block([part.get() for part in parts])
+            total.add_block(*(part.get() for part in parts))
 
     def _combines_masks(self) -> bool:
         """LLVM packs a mask that spans several registers into one, only to unpack it again."""
