@@ -3,7 +3,6 @@
 import codecs
 import io
 import re
-from collections import Counter
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -70,18 +69,21 @@ def describe(source: Source) -> Description:
     return Description(rows, columns, (_FIELDS[field][0],), None, nonzeros if form == "coordinate" else None)
 
 
-def _line_shapes(body: bytes) -> Counter[bytes]:
-    """The lines with each run of digits as one zero. That leaves few different ones to check."""
-    shapes, start = Counter[bytes](), 0
+def _line_shapes(body: bytes) -> tuple[set[bytes], int]:
+    """The few lines that differ once each run of digits is one zero; and how many lines are not blank."""
+    shapes, count, start = set[bytes](), 0, 0
     while start < len(body):
         end = body.find(b"\n", start + _CHUNK) + 1 or len(body)
         text = np.frombuffer(body[start:end].translate(_DIGITS_AS_ZEROS), np.uint8)
         kept = text != ord("0")
         kept[1:] |= kept[:-1]
         kept[0] = True
-        shapes.update(text.compress(kept).tobytes().split(b"\n"))
-        start = end
-    return shapes
+        lines = text.compress(kept).tobytes().split(b"\n")[:-1]
+        distinct = set(lines)
+        blank = {line for line in distinct if not line.strip()}
+        shapes |= distinct - blank
+        count, start = count + len(lines) - (sum(line in blank for line in lines) if blank else 0), end
+    return shapes, count
 
 
 def _check_entries(path: str, header: _Header, body: bytes) -> None:
@@ -91,9 +93,8 @@ def _check_entries(path: str, header: _Header, body: bytes) -> None:
         cause = f"the header announces {header.entries} entries, but the file is too short to hold them"
         raise FileError(path, cause, header.line, 1)
     entry = rb"\s*+" + rb"[ \t]++".join(patterns) + rb"[ \t\r]*+\n"
-    lines = _line_shapes(body)
-    entries = sum(count for line, count in lines.items() if line.strip())
-    if entries == header.entries and all(re.fullmatch(entry, each + b"\n") for each in lines if each.strip()):
+    shapes, entries = _line_shapes(body)
+    if entries == header.entries and all(re.fullmatch(entry, each + b"\n") for each in shapes):
         return
     complete = re.match(rb"(?>%s){%d}+\s*+" % (entry, header.entries), body)
     valid = complete or re.match(rb"(?>%s)*+\s*+" % entry, body)
