@@ -1,23 +1,80 @@
-"""The assignments to attributes that compiled code can make: those that no Python object can notice."""
+"""Reads attributes, and makes those assignments to them that no Python object can notice."""
 
 from __future__ import annotations
 
 import inspect
-from typing import TYPE_CHECKING
+import types
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from fusile.dialects import array
 from fusile.dialects.analysis import escapes, memory_of
-from fusile.frontends import reshaping, views
-from fusile.frontends.python import objects
-from fusile.frontends.python.objects import Opaque
+from fusile.frontends import elementwise, reshaping, views
+from fusile.frontends.builder import literal
+from fusile.frontends.python import objects, registry
+from fusile.frontends.python.objects import Method, Opaque
+from fusile.frontends.python.operators import describe, is_constant
 from fusile.frontends.python.selection import Selection, settled
 from fusile.frontends.python.sparse import dispatch
-from fusile.frontends.python.sparse.values import Sparse
-from fusile.frontends.values import Array, Unsupported, Value
+from fusile.frontends.python.sparse.values import Sparse, Wrapper
+from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
 from fusile.runtime import signature as sig
+from fusile.runtime.finish import UNBOUND
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
+
+
+def read(t: Tracer, owner: Value, name: str) -> Value:
+    if isinstance(owner, Wrapper):
+        return dispatch.attribute(t, owner, name)
+    if isinstance(owner, Array | Bfloat16Array | Selection) or is_number(owner):
+        if (rule := registry.attribute_rule(name)) is not None:
+            return t.call(rule, owner)
+        of_python = is_number(owner) and elementwise.is_python(owner)
+        if (rule := registry.method_rule(name)) is not None and (not of_python or name == "conjugate"):
+            return Method(rule, owner)
+    elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
+        found = getattr(owner, name)
+        if isinstance(found, np.generic):
+            return Number(literal(found, elementwise.supported(found.dtype)))
+        if is_constant(found):
+            return found
+    elif isinstance(owner, np.ufunc) and (rule := registry.method_rule(f"ufunc.{name}")) is not None:
+        return Method(rule, owner)
+    elif (isinstance(owner, tuple) and name in getattr(owner, "_fields", ())) or (
+        isinstance(owner, slice) and name in ("start", "stop", "step")
+    ):
+        return getattr(owner, name)
+    elif isinstance(owner, Opaque) and type(owner.thing) is dict:
+        if (rule := registry.method_rule(f"dict.{name}")) is not None:
+            return Method(rule, owner)
+    elif isinstance(owner, types.ModuleType | type | Opaque):
+        return _live_attribute(t, owner, name)
+    raise Unsupported(f"`.{name}` of {describe(owner)} is not compiled")
+
+
+def _live_attribute(t: Tracer, owner: Any, name: str) -> Value:
+    if t.frame.is_prelude and not isinstance(owner, Opaque):
+        return getattr(owner, name)
+    slot = owner.slot if isinstance(owner, Opaque) else t.inputs.slot_of(owner)
+    is_library = isinstance(owner, types.ModuleType) and owner.__name__.partition(".")[0] in (
+        "numpy",
+        "scipy",
+        "math",
+    )
+    if is_library:
+        hasattr(owner, name)  # loads a lazy submodule
+    foreign = isinstance(owner, Opaque) and isinstance(owner.thing, np.ndarray | np.generic)
+    found = (
+        UNBOUND
+        if slot is None or foreign
+        else t.inputs.read(sig.Attribute(slot, name), name, constant=is_library)
+    )
+    if found is UNBOUND:
+        raise Unsupported(f"`.{name}` of {describe(owner)} is not a plain attribute")
+    return found
 
 
 def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:

@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
 from fusile.frontends.builder import literal
-from fusile.frontends.python import arithmetic, calls, comprehensions, iteration, operators
+from fusile.frontends.python import (
+    arithmetic,
+    attributes,
+    calls,
+    comprehensions,
+    iteration,
+    operators,
+    subscripts,
+)
 from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue, Union
 from fusile.frontends.python.source import Definition, NoSource, nested_source
 from fusile.frontends.python.splitting import callee_text
@@ -80,7 +88,7 @@ def evaluate(t: Tracer, node: ast.expr) -> Value:
         case ast.IfExp(test, then, otherwise):
             return t.choose(condition(t, test), lambda: evaluate(t, then), lambda: evaluate(t, otherwise))
         case ast.Attribute(owner, name):
-            return t.each_type(lambda value: operators.get_attribute(t, value, name), evaluate(t, owner))
+            return t.each_type(lambda value: attributes.read(t, value, name), evaluate(t, owner))
         case ast.Subscript(source, key):
             return get_item(t, evaluate(t, source), evaluate(t, key))
         case ast.Slice(start, stop, step):
@@ -106,7 +114,7 @@ def evaluate(t: Tracer, node: ast.expr) -> Value:
 def get_item(t: Tracer, source: Value, key: Value) -> Value:
     if t.inputs.picks_anew(source, key):
         raise Unsupported("Python picks this item, since its list or its key may change on every trip")
-    return t.each_type(lambda *pair: operators.get_item(t, *pair), source, key)
+    return t.each_type(lambda *pair: subscripts.get_item(t, *pair), source, key)
 
 
 def _chain(t: Tracer, node: ast.BinOp) -> Value:

@@ -1,23 +1,22 @@
-"""What operators, subscripts and attributes mean for each kind of value."""
+"""What operators mean for each kind of value."""
 
 from __future__ import annotations
 
 import operator
-import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from fusile.dialects.array import Scalar
-from fusile.dialects.poly import ONE, ZERO, Poly
-from fusile.frontends import elementwise, gathering, integers, reductions, views
+from fusile.dialects.poly import ONE, ZERO
+from fusile.frontends import elementwise, integers, reductions, views
 from fusile.frontends.builder import literal
 from fusile.frontends.python import arithmetic, masks, registry
-from fusile.frontends.python.objects import DictValue, ListValue, Method, Opaque, Range, items_of
+from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of
 from fusile.frontends.python.selection import Selection, is_lazy, settled
 from fusile.frontends.python.sparse import dispatch
-from fusile.frontends.python.sparse.values import Wrapper, undressed
+from fusile.frontends.python.sparse.values import Wrapper
 from fusile.frontends.values import (
     Array,
     Bfloat16Array,
@@ -29,8 +28,6 @@ from fusile.frontends.values import (
     python_int,
 )
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
-from fusile.runtime import signature as sig
-from fusile.runtime.finish import UNBOUND
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -262,154 +259,3 @@ def length(t: Tracer, value: Value) -> Value:
     if isinstance(value, Array) or is_number(value):
         raise Raises
     raise Unsupported(f"the length of {describe(value)} is not compiled")
-
-
-def index_key(t: Tracer, key: Value) -> list[Value]:
-    def item(each: Value) -> Value:
-        each = settled(each)
-        if items_of(each) is not None or isinstance(each, Range):
-            return numeric(t, each) if items_of(each) != () else t.call(np.zeros, 0, INT64)
-        scalar = is_number(each) or (isinstance(each, Array) and not each.ndim)
-        if scalar and elementwise.dtype_of(each) == BOOL:
-            raise Unsupported("indexing by a single boolean is not compiled")
-        return each
-
-    return [item(each) for each in (key if isinstance(key, tuple) else (key,))]
-
-
-def _is_basic(key: Sequence[Value]) -> bool:
-    return not any(isinstance(item, Array) for item in key)
-
-
-def get_item(t: Tracer, source: Value, key: Value) -> Value:
-    source, key = settled(source), settled(key)
-    if isinstance(source, Wrapper):
-        return dispatch.apply(t, "[]", source, key)
-    if isinstance(source, Bfloat16Array):
-        return Bfloat16Array.of(settled(get_item(t, source.bits, key)))
-    if is_number(source):
-        if elementwise.is_python(source):
-            raise Raises
-        source = elementwise.as_array(t.b, source)
-    if isinstance(source, Array):
-        parts = index_key(t, key)
-        if _is_basic(parts):
-            result = views.basic_index(t.b, source, parts)
-            return (
-                result if result.ndim or any(part is Ellipsis for part in parts) else views.load(t.b, result)
-            )
-        if len(parts) == 1 and parts[0].dtype == BOOL:
-            return masks.select(t, source, parts[0])
-        offsets = gathering.offsets_of(t.b, source, masks.as_positions(t, source, parts))
-        return reductions.as_result(t.b, gathering.gather(t.b, source, offsets))
-    if (items := items_of(source)) is not None or type(source) is str:
-        return _item_of_sequence(t, source, source if items is None else items, key)
-    if isinstance(source, DictValue) and is_constant(key):
-        return fold(source.entries.__getitem__, key)
-    if isinstance(source, Opaque) and type(source.thing) is dict:
-        key = key if type(key) is str else views.static_int(t.b, key, "the key of a dict")
-        if (found := t.inputs.read(sig.Item(source.slot, key), str(key))) is UNBOUND:
-            raise Raises
-        return found
-    if rule := registry.subscript_rule(source):
-        return t.call(rule, key)
-    raise Unsupported(f"indexing {describe(source)} is not compiled")
-
-
-def _item_of_sequence(t: Tracer, source: Value, items: Any, key: Value) -> Value:
-    if isinstance(key, slice):
-        bounds = (
-            None if part is None else views.static_int(t.b, part, "a slice of a tuple")
-            for part in (key.start, key.stop, key.step)
-        )
-        part = fold(items.__getitem__, slice(*bounds))
-        return ListValue(part) if isinstance(source, ListValue) else part
-    index = views.as_index(t.b, key)
-    if (constant := t.b.facts.specialise(index)) is not None:
-        return fold(items.__getitem__, constant)
-    position = views.checked_index(t.b, index, Poly.of(len(items)), 0)
-
-    def from_place(place: int) -> Value:
-        if place >= len(items) - 1:
-            return fold(items.__getitem__, place)
-        return t.choose(
-            t.b.test("equal", position, Poly.of(place)), lambda: items[place], lambda: from_place(place + 1)
-        )
-
-    return from_place(0)
-
-
-def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
-    target, key, value = undressed(settled(target)), undressed(key), undressed(value)
-    if not isinstance(target, Array):
-        raise Unsupported(f"it changes {describe(target)}; only arrays are written by compiled code")
-    parts = index_key(t, settled(key))
-    if (
-        len(parts) == 1
-        and isinstance(parts[0], Array)
-        and parts[0].dtype == BOOL
-        and masks.assign(t, target, parts[0], value)
-    ):
-        return
-    value = t.call(np.array, value, target.dtype) if items_of(value) is not None else numeric(t, value)
-    if _is_basic(parts):
-        window = views.basic_index(t.b, target, parts)
-        is_element = not window.ndim and not any(part is Ellipsis for part in parts)
-        if is_element and isinstance(value, Array) and value.ndim:
-            raise Raises
-        elementwise.assign(t.b, window, value)
-    else:
-        gathering.scatter(
-            t.b, target, gathering.offsets_of(t.b, target, masks.as_positions(t, target, parts)), value
-        )
-
-
-def get_attribute(t: Tracer, owner: Value, name: str) -> Value:
-    if isinstance(owner, Wrapper):
-        return dispatch.attribute(t, owner, name)
-    if isinstance(owner, Array | Bfloat16Array | Selection) or is_number(owner):
-        if (rule := registry.attribute_rule(name)) is not None:
-            return t.call(rule, owner)
-        of_python = is_number(owner) and elementwise.is_python(owner)
-        if (rule := registry.method_rule(name)) is not None and (not of_python or name == "conjugate"):
-            return Method(rule, owner)
-    elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
-        found = getattr(owner, name)
-        if isinstance(found, np.generic):
-            return Number(literal(found, elementwise.supported(found.dtype)))
-        if is_constant(found):
-            return found
-    elif isinstance(owner, np.ufunc) and (rule := registry.method_rule(f"ufunc.{name}")) is not None:
-        return Method(rule, owner)
-    elif (isinstance(owner, tuple) and name in getattr(owner, "_fields", ())) or (
-        isinstance(owner, slice) and name in ("start", "stop", "step")
-    ):
-        return getattr(owner, name)
-    elif isinstance(owner, Opaque) and type(owner.thing) is dict:
-        if (rule := registry.method_rule(f"dict.{name}")) is not None:
-            return Method(rule, owner)
-    elif isinstance(owner, types.ModuleType | type | Opaque):
-        return _live_attribute(t, owner, name)
-    raise Unsupported(f"`.{name}` of {describe(owner)} is not compiled")
-
-
-def _live_attribute(t: Tracer, owner: Any, name: str) -> Value:
-    if t.frame.is_prelude and not isinstance(owner, Opaque):
-        return getattr(owner, name)
-    slot = owner.slot if isinstance(owner, Opaque) else t.inputs.slot_of(owner)
-    is_library = isinstance(owner, types.ModuleType) and owner.__name__.partition(".")[0] in (
-        "numpy",
-        "scipy",
-        "math",
-    )
-    if is_library:
-        hasattr(owner, name)  # loads a lazy submodule
-    foreign = isinstance(owner, Opaque) and isinstance(owner.thing, np.ndarray | np.generic)
-    found = (
-        UNBOUND
-        if slot is None or foreign
-        else t.inputs.read(sig.Attribute(slot, name), name, constant=is_library)
-    )
-    if found is UNBOUND:
-        raise Unsupported(f"`.{name}` of {describe(owner)} is not a plain attribute")
-    return found

@@ -9,7 +9,7 @@ from typing import NoReturn
 from fusile.dialects.array import UNREACHABLE
 from fusile.dialects.poly import Poly
 from fusile.frontends.builder import FALSE, Builder, Place
-from fusile.frontends.python import attributes, calls, iteration, limits, operators
+from fusile.frontends.python import attributes, calls, iteration, limits, operators, subscripts
 from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate, get_item
 from fusile.frontends.python.flow import Flow, Target
 from fusile.frontends.python.inputs import Inputs
@@ -207,7 +207,7 @@ class Tracer(Flow):
     def _set_item(self, owner: Value, key: Value, value: Value) -> None:
         if self.inputs.holds(owner, key, value):  # `layers[0] += 1` stores what is there already
             return
-        self.each_type(lambda *parts: operators.set_item(self, *parts), owner, key, value)
+        self.each_type(lambda *parts: subscripts.set_item(self, *parts), owner, key, value)
 
     def _update(self, node: ast.AugAssign) -> None:
         target, name = node.target, UFUNC_NAMES[type(node.op)]
@@ -222,7 +222,7 @@ class Tracer(Flow):
             self._bind_name(target.id, updated(evaluate(self, target)))
         else:
             owner = evaluate(self, target.value)
-            old = self.each_type(lambda each: operators.get_attribute(self, each, target.attr), owner)
+            old = self.each_type(lambda each: attributes.read(self, each, target.attr), owner)
             attributes.assign(self, owner, target.attr, updated(old))
 
     def _loop(self, node: ast.For | ast.While, done: Target) -> None:

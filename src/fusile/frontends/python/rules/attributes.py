@@ -5,7 +5,7 @@ import numpy as np
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import product
 from fusile.frontends import elementwise, views
-from fusile.frontends.python import arithmetic, masks, operators
+from fusile.frontends.python import arithmetic, masks, operators, subscripts
 from fusile.frontends.python.objects import Opaque
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.layouts import axis_order
@@ -105,7 +105,7 @@ def _item(t: Tracer, source: Value, *key: Value) -> Value:
         source = operators.as_array(t, source)
         if len(key) not in (1, source.ndim):
             raise Raises
-        source = operators.get_item(t, t.call(np.ravel, source) if len(key) != source.ndim else source, key)
+        source = subscripts.get_item(t, t.call(np.ravel, source) if len(key) != source.ndim else source, key)
     elif isinstance(source, Array):
         message = "can only convert an array of size 1 to a Python scalar"
         views.same_extent(t.b, source.size, product(()), ValueError, message)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fusile.frontends import elementwise, views
-from fusile.frontends.python import operators
+from fusile.frontends.python import attributes, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.layouts import either
 from fusile.frontends.python.selection import is_lazy
@@ -35,7 +35,7 @@ def _clip_method(
 ) -> Value:
     if not is_lazy(a):
         a = elementwise.number(t.b, a) if is_number(a) else operators.numeric(t, a)
-    dtype = operators.get_attribute(t, a, "dtype")
+    dtype = attributes.read(t, a, "dtype")
 
     def clip(low: Value, high: Value) -> Value:
         limits = [limit for limit in (low, high) if limit is not None]

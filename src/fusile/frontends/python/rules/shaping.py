@@ -7,7 +7,7 @@ from fusile.dialects.array import Shape, View, dense_strides
 from fusile.dialects.poly import ONE, ZERO
 from fusile.frontends import elementwise, reshaping, views
 from fusile.frontends.builder import FALSE
-from fusile.frontends.python import iteration, operators
+from fusile.frontends.python import iteration, operators, subscripts
 from fusile.frontends.python.objects import Range, items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import flag, new_shape, shape_argument
@@ -202,7 +202,7 @@ def _flip(t: Tracer, m: Value, axis: Value = None) -> Value:
     source = operators.as_array(t, m)
     flipped = range(source.ndim) if axis is None else listed_axes(t, axis, source.ndim)
     key = tuple(slice(None, None, -1 if n in flipped else 1) for n in range(source.ndim))
-    return operators.get_item(t, source, key)
+    return subscripts.get_item(t, source, key)
 
 
 rule("numpy.flipud")(lambda t, m: _flip(t, m, 0))

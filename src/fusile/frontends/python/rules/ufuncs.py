@@ -5,7 +5,7 @@ import sys
 import numpy as np
 
 from fusile.frontends import elementwise, gathering, reductions, views
-from fusile.frontends.python import masks, operators
+from fusile.frontends.python import masks, operators, subscripts
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
@@ -81,7 +81,7 @@ def _outer(t: Tracer, ufunc: np.ufunc, left: Value, right: Value) -> Value:
 
 @rule(".ufunc.at")
 def _at(t: Tracer, ufunc: np.ufunc, target: Value, key: Value, value: Value) -> None:
-    name, parts, value = operation_name(ufunc), operators.index_key(t, key), operators.numeric(t, value)
+    name, parts, value = operation_name(ufunc), subscripts.index_key(t, key), operators.numeric(t, value)
     if not isinstance(target, Array) or not any(isinstance(part, Array) for part in parts):
         raise Unsupported("`ufunc.at` is only compiled for an array and integer-array indices")
     loop = elementwise.loop_of(

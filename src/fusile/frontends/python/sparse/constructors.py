@@ -7,7 +7,7 @@ import numpy as np
 
 from fusile.dialects.poly import Poly
 from fusile.frontends import elementwise, views
-from fusile.frontends.python import operators
+from fusile.frontends.python import attributes, operators
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
@@ -132,7 +132,7 @@ def _constructor(name: str) -> Callable[..., Sparse]:
         if shape is not None:
             raise Unsupported(f"`{name}` of a matrix is only compiled without `shape`")
         if isinstance(arg1, Dressed) and arg1.family == "diagonal":
-            arg1 = t.call(operators.get_attribute(t, arg1, "tocsr"))
+            arg1 = t.call(attributes.read(t, arg1, "tocsr"))
         if not isinstance(arg1, Sparse):
             return _from_dense(t, layout, is_matrix, operators.as_array(t, undressed(arg1)), wanted)
         result = _from_sparse(t, layout, is_matrix, arg1, copies)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusile.dialects import sparse
 from fusile.frontends import elementwise, gathering, views
-from fusile.frontends.python import operators
+from fusile.frontends.python import attributes
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.rules.primitives import constant
@@ -145,5 +145,5 @@ def to_array(t: Tracer, matrix: Sparse) -> Array:
 
 @rule("sparse.todense()", "extremes.todense()", "diagonal.todense()")
 def _to_dense(t: Tracer, matrix: Wrapper) -> Value:
-    dense = t.call(operators.get_attribute(t, matrix, "toarray"))
+    dense = t.call(attributes.read(t, matrix, "toarray"))
     return Dressed(dense) if matrix.class_name.endswith("_matrix") else dense

@@ -7,7 +7,7 @@ import numpy as np
 from fusile.dialects import sparse
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends import elementwise, gathering, reductions, views
-from fusile.frontends.python import operators
+from fusile.frontends.python import attributes, operators, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.primitives import as_extent, picked
 from fusile.frontends.python.sparse import checking, conversions, structures
@@ -79,7 +79,7 @@ def _listed_rows(t: Tracer, matrix: Sparse, rows: Array) -> Sparse:
     height = matrix.structure.shape[0]
     starts, stops = (
         structures.cast(
-            t, operators.get_item(t, Array(offsets.view.through([height], [axis(0) + shift])), rows), INT64
+            t, subscripts.get_item(t, Array(offsets.view.through([height], [axis(0) + shift])), rows), INT64
         )
         for shift in (0, 1)
     )
@@ -93,7 +93,7 @@ def _listed_rows(t: Tracer, matrix: Sparse, rows: Array) -> Sparse:
         least = b.poly(views.load(b, reductions.reduce(b, "reduce_minimum", margins, [0])).scalar)
         b.raise_unless(b.test("greater_equal", least, ZERO), ValueError, checking.BAD_OFFSETS)
     new = structures.run(t, "offsets", counts, INT64)
-    count = _extent(t, operators.get_item(t, new, -1), _likely_entries(t, matrix.structure, rows.shape[0]))
+    count = _extent(t, subscripts.get_item(t, new, -1), _likely_entries(t, matrix.structure, rows.shape[0]))
     shifts = t.binary("subtract", starts, Array(new.view._replace(shape=rows.shape)))
     spread = Array.of(b.allocate((count,), INT64))
     no_columns = new.view.through([count], [ZERO])
@@ -139,7 +139,7 @@ def _listed_columns(t: Tracer, matrix: Sparse, key: Array) -> Sparse:
     b, structure = t.b, matrix.structure
     height, width = structure.shape
     numbers, index_dtype = reductions.positions(b, (width,), axis(0)), structure.columns.dtype
-    chosen = operators.get_item(t, numbers, _positions(t, key, width))
+    chosen = subscripts.get_item(t, numbers, _positions(t, key, width))
     if key.dtype == BOOL:  # none is repeated, and their order stays
         renumbered = t.binary("subtract", t.call(np.cumsum, key, dtype=index_dtype), 1)
         inside, columns = (t.call(picked, each, (structure.columns,)) for each in (key, renumbered))
@@ -185,7 +185,7 @@ def _element(t: Tracer, matrix: Sparse, row: Value, column: Value) -> Value:
 
 @rule("sparse[]")
 def _get_item(t: Tracer, matrix: Sparse, key: Value) -> Value:
-    parts = operators.index_key(t, key)
+    parts = subscripts.index_key(t, key)
     parts += [slice(None)] * (2 - len(parts))
     single = [is_number(each) for each in parts]
     if (
@@ -210,9 +210,7 @@ def _get_item(t: Tracer, matrix: Sparse, key: Value) -> Value:
         result = _columns(t, matrix if _is_everything(rows) else _rows(t, matrix, rows), columns)
     if matrix.is_matrix or not any(single):
         return result
-    return Line(
-        structures.compressed(t, result if single[0] else operators.get_attribute(t, result, "T"), False)
-    )
+    return Line(structures.compressed(t, result if single[0] else attributes.read(t, result, "T"), False))
 
 
 def _getter(name: str, key: Callable[[Value], Value]) -> None:

@@ -2,7 +2,7 @@
 
 from fusile.dialects.poly import ZERO, axis
 from fusile.frontends import views
-from fusile.frontends.python import operators
+from fusile.frontends.python import attributes, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.sparse import conversions
 from fusile.frontends.python.sparse.values import Line
@@ -11,9 +11,9 @@ from fusile.frontends.values import Array, Unsupported, Value, python_int
 
 rule("line@shape")(lambda t, line: (python_int(line.row.shape[1]),))
 for _name in ("data", "nnz", "dtype"):
-    rule(f"line@{_name}")(lambda t, line, *, _name=_name: operators.get_attribute(t, line.row, _name))
-rule("line@col")(lambda t, line: operators.get_attribute(t, line.row, "indices"))
-rule("line@coords")(lambda t, line: (operators.get_attribute(t, line, "col"),))
+    rule(f"line@{_name}")(lambda t, line, *, _name=_name: attributes.read(t, line.row, _name))
+rule("line@col")(lambda t, line: attributes.read(t, line.row, "indices"))
+rule("line@coords")(lambda t, line: (attributes.read(t, line, "col"),))
 
 
 @rule("line.toarray()", "line.todense()")
@@ -28,4 +28,4 @@ def _matmul(t: Tracer, left: Value, right: Value) -> Value:
     if not isinstance(other, Array) or other.ndim not in (1, 2):
         raise Unsupported("a sparse array of one axis is only multiplied by a dense vector or matrix")
     dense = other if line is left else views.transpose(other, range(other.ndim)[::-1])
-    return operators.get_item(t, t.binary("matmul", line.row, dense), 0)
+    return subscripts.get_item(t, t.binary("matmul", line.row, dense), 0)

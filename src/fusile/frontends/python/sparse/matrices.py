@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fusile.frontends import views
-from fusile.frontends.python import operators
+from fusile.frontends.python import attributes, operators, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.sparse.products import is_scalar
@@ -56,7 +56,7 @@ def _keeping_its_class(function: Callable[..., Value]) -> Callable[..., Value]:
 
 def _method(name: str) -> Callable[..., Value]:
     return lambda t, matrix, *arguments, **named: _at_least_2d(
-        t, t.call(operators.get_attribute(t, matrix.array, name), *arguments, **named)
+        t, t.call(attributes.read(t, matrix.array, name), *arguments, **named)
     )
 
 
@@ -87,7 +87,7 @@ rule("matrix@dtype", "extremes@dtype")(lambda t, matrix: matrix.array.dtype)
 rule("matrix@size")(lambda t, matrix: python_int(matrix.array.size))
 rule("matrix@T")(lambda t, matrix: Dressed(views.transpose(matrix.array, (1, 0))))
 rule("matrix@A1", "matrix.getA1()")(lambda t, matrix: t.call(np.ravel, matrix.array))
-rule("matrix.item()")(lambda t, matrix: t.call(operators.get_attribute(t, matrix.array, "item")))
+rule("matrix.item()")(lambda t, matrix: t.call(attributes.read(t, matrix.array, "item")))
 
 
 @rule("matrix@A", "matrix.getA()", "matrix numpy.asarray")
@@ -97,12 +97,14 @@ def _as_array(t: Tracer, matrix: Dressed, dtype: Value = None) -> Value:
 
 @rule("matrix[]")
 def _get_item(t: Tracer, matrix: Value, key: Value) -> Value:
-    result = settled(operators.get_item(t, matrix.array, undressed(key)))
+    result = settled(subscripts.get_item(t, matrix.array, undressed(key)))
     if is_number(result):
         return result
     is_column = result.ndim == 1 and isinstance(key, tuple) and len(key) > 1 and is_number(key[1])
     return (
-        _dressed(operators.get_item(t, result, (slice(None), None))) if is_column else _at_least_2d(t, result)
+        _dressed(subscripts.get_item(t, result, (slice(None), None)))
+        if is_column
+        else _at_least_2d(t, result)
     )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from fusile.dialects import sparse
 from fusile.dialects.poly import ONE, axis
 from fusile.frontends import elementwise, integers, reductions, views
-from fusile.frontends.python import operators
+from fusile.frontends.python import operators, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.sparse import changing, checking, structures
@@ -177,4 +177,6 @@ def _nonzero(t: Tracer, matrix: Sparse) -> Value:
     if matrix.format == "csc":
         raise Unsupported("`nonzero` of a CSC matrix is not compiled; call `tocsr()` first")
     mask, coordinates = t.binary("not_equal", matrix.values, 0), (structure.row_of_each(b), structure.columns)
-    return tuple(operators.get_item(t, each, mask) for each in coordinates[:: -1 if matrix.transposed else 1])
+    return tuple(
+        subscripts.get_item(t, each, mask) for each in coordinates[:: -1 if matrix.transposed else 1]
+    )
