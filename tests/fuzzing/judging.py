@@ -34,13 +34,25 @@ class Call(NamedTuple):
     survives_regrouping: bool
 
 
+def _outcome(function, arguments):
+    """Two names for one view may come out of a branch or a loop as two objects, so there each is made one."""
+    outcome = outcome_of(function, arguments, {})
+    if outcome.error or not function.has_blocks:
+        return outcome
+
+    def is_new_view(each):
+        return type(each) is np.ndarray and each.base is not None and not any(each is x for x in arguments)
+
+    return outcome._replace(result=tuple(each[...] if is_new_view(each) else each for each in outcome.result))
+
+
 def _judgeable_calls(program, function):
     for extents in program.extents:
         with contextlib.suppress(Unjudgeable):
             arguments = Arguments(program.arguments.values(), extents)
             results, ledger = program.run_twin(arguments.copy()[0])
             values, memory = arguments.copy()
-            wanted = outcome_of(function, values, {})
+            wanted = _outcome(function, values)
             if (results is None) == (wanted.error is not None):
                 yield Call(
                     arguments, wanted, memory, [*map(radius_of, results or ())], ledger.survives_regrouping
@@ -69,7 +81,7 @@ class Judge:
             allocator.place_blocks(at_end)
         values, memory = call.arguments.copy(functools.partial(guarded_copy, at_end=at_end))
         with no_page_touched():
-            got = outcome_of(compiled, values, {})
+            got = _outcome(compiled, values)
         assert_same_outcome(call.wanted, got, radius=call.radii)
         assert_same(call.memory, memory, where="memory around the arguments", radius=0)
         return got

@@ -40,6 +40,7 @@ class Program:
         source, filename = self._definition(self.body), f"<program {self.digest}>"
         linecache.cache[filename] = len(source), None, source.splitlines(keepends=True), filename
         exec(compile(source, filename, "exec"), namespace := dict(LIBRARIES))
+        namespace["program"].has_blocks = ":\n" in self.body
         return namespace["program"]
 
     def run_twin(self, arguments):
