@@ -17,6 +17,7 @@ from fusile.runtime import lapack
 Kind: TypeAlias = tuple[np.dtype[Any], int | None]  # a dtype, and a rank or None for a scalar
 Routine: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], object]  # takes the targets and the operands
 
+_MOST_REMEMBERED = 8
 # Every address but null as one buffer, so that an array over any of them is a single call of `ndarray`.
 _MEMORY: Any = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
 
@@ -24,8 +25,11 @@ _MEMORY: Any = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
 def _copying(function: Callable[..., Any], options: dict[str, Any]) -> Routine:
     def routine(targets: Sequence[Any], operands: Sequence[Any]) -> None:
         results = function(*operands, **options)
-        for target, result in zip(targets, results if isinstance(results, tuple) else (results,)):
-            target[...] = result
+        if not isinstance(results, tuple):
+            targets[0][...] = results
+        else:
+            for target, result in zip(targets, results):
+                target[...] = result
 
     return routine
 
@@ -111,16 +115,17 @@ class Callback:
             length += (dtype.itemsize + 7) // 8 if rank is None else 1 + 2 * rank
         unpack, routine = struct.Struct(f"{length}q").unpack_from, _prepared(self.routine, self.options)
 
-        latest: tuple[Any, Any, Any] = None, (), ()
+        known: dict[tuple[int, ...], tuple[list[Any], list[Any]]] = {}
 
         def run_at(address: int) -> None:
-            nonlocal latest
-            words, known = unpack(_MEMORY, address - 1), latest
+            words = unpack(_MEMORY, address - 1)
             # Pooled memory makes the words repeat, and wrapping them costs microseconds.
-            if words != known[0]:
+            if (found := known.get(words)) is None:
+                if len(known) >= _MOST_REMEMBERED:
+                    known.clear()
                 values = [read(address, words) for read in readers]
-                latest = known = words, values[:count], values[count:]
-            routine(known[1], known[2])
+                found = known[words] = values[:count], values[count:]
+            routine(*found)
 
         return run_at
 
