@@ -17,7 +17,6 @@ from fusile.runtime import lapack
 Kind: TypeAlias = tuple[np.dtype[Any], int | None]  # a dtype, and a rank or None for a scalar
 Routine: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], object]  # takes the targets and the operands
 
-_MOST_REMEMBERED = 8
 # Every address but null as one buffer, so that an array over any of them is a single call of `ndarray`.
 _MEMORY: Any = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
 
@@ -25,11 +24,8 @@ _MEMORY: Any = memoryview((ctypes.c_char * (sys.maxsize - 1)).from_address(1))
 def _copying(function: Callable[..., Any], options: dict[str, Any]) -> Routine:
     def routine(targets: Sequence[Any], operands: Sequence[Any]) -> None:
         results = function(*operands, **options)
-        if not isinstance(results, tuple):
-            targets[0][...] = results
-        else:
-            for target, result in zip(targets, results):
-                target[...] = result
+        for target, result in zip(targets, results if isinstance(results, tuple) else (results,)):
+            target[...] = result
 
     return routine
 
@@ -115,17 +111,16 @@ class Callback:
             length += (dtype.itemsize + 7) // 8 if rank is None else 1 + 2 * rank
         unpack, routine = struct.Struct(f"{length}q").unpack_from, _prepared(self.routine, self.options)
 
-        known: dict[tuple[int, ...], tuple[list[Any], list[Any]]] = {}
+        latest: tuple[Any, Any, Any] = None, (), ()
 
         def run_at(address: int) -> None:
-            words = unpack(_MEMORY, address - 1)
+            nonlocal latest
+            words, known = unpack(_MEMORY, address - 1), latest
             # Pooled memory makes the words repeat, and wrapping them costs microseconds.
-            if (found := known.get(words)) is None:
-                if len(known) >= _MOST_REMEMBERED:
-                    known.clear()
+            if words != known[0]:
                 values = [read(address, words) for read in readers]
-                found = known[words] = values[:count], values[count:]
-            routine(*found)
+                latest = known = words, values[:count], values[count:]
+            routine(known[1], known[2])
 
         return run_at
 
