@@ -8,15 +8,13 @@ NumPy refuses them is left out. A mark follows a ratio under 0.9 that costs more
 import argparse
 import copy
 import math
-import runpy
 import sys
 import time
 import warnings
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from run import agrees
+from run import WORKLOAD_FILES, agrees, chosen
 
 import fusile
 
@@ -76,22 +74,16 @@ def cell(theirs, ours):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--workloads", nargs="*", default=sorted(Path(__file__).parent.glob("[wm]*loads.py")))
+    parser.add_argument("--workloads", nargs="+", default=WORKLOAD_FILES)
     parser.add_argument("--only", default="", help="groups or names, comma-separated")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--largest-first", action="store_true", help="smaller sizes reuse its code")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    only = set(filter(None, options.only.split(",")))
-    workloads = {
-        k: v for path in options.workloads for k, v in runpy.run_path(str(path))["WORKLOADS"].items()
-    }
 
     print(f"{'speed-up at':22}" + "".join(f"{size:>11,}" for size in SIZES))
     short = 0
-    for name, (group, fn, inputs) in workloads.items():
-        if only and not only & {group, name}:
-            continue
+    for name, group, fn, inputs in chosen(options.workloads, options.only):
         full, cells = inputs(np.random.default_rng(0)), {}
         fast = fusile.jit(fn, strict=group != "everyday")
         for size in sorted(SIZES, reverse=options.largest_first):
