@@ -27,6 +27,7 @@ MAX_VARIANTS = 256  # under one key, because a warm start reads them all
 MEMO_ENTRIES = 512
 
 _DIGEST_BYTES = 16
+_ABANDONED_NS = 600 * 10**9  # the age at which an unfinished file's writer must have been killed
 _BLOCK_BYTES = 4096  # the least that a file takes on disk
 _OUR_FILE = re.compile(r"[0-9a-f]{32}(-[0-9a-f]{32})?\.fusile(\.[0-9a-f]{16})?")
 _OUR_FOLDER = re.compile(r"[0-9a-f]{32}\.variants")
@@ -219,8 +220,8 @@ def _our_files() -> list[_File]:
 def _shrink(size: int) -> None:
     """Keep the most recently used files that fit."""
     for file in sorted(_our_files(), reverse=True):
-        size -= file.size
-        if size < 0:
+        is_abandoned = not file.path.endswith(".fusile") and time.time_ns() - file.last_used > _ABANDONED_NS
+        if is_abandoned or (size := size - file.size) < 0:
             _remove(file.path)
     for folder in _variants_folders():
         with contextlib.suppress(OSError):

@@ -4,6 +4,7 @@ import math
 import os
 import tokenize
 import warnings
+from types import SimpleNamespace
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -76,8 +77,13 @@ def _storable(array: NDArray[Any]) -> NDArray[Any]:
     return array.astype(str)
 
 
+def _write(file: BinaryIO, array: NDArray[Any]) -> None:
+    """Given a real file, NumPy goes through C's buffer, and ignores a failure to write the last of it."""
+    npy_format.write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)
+
+
 def write_matrix(file: BinaryIO, cells: values.Cells) -> None:
-    npy_format.write_array(file, _storable(values.dense(cells)), allow_pickle=False)
+    _write(file, _storable(values.dense(cells)))
 
 
 def write_records(file: BinaryIO, labels: tuple[str, ...], columns: list[NDArray[Any]]) -> None:
@@ -86,4 +92,4 @@ def write_records(file: BinaryIO, labels: tuple[str, ...], columns: list[NDArray
     for label, column in zip(labels, columns):
         records[label] = column
     with warnings.catch_warnings(action="ignore"):  # of the version that long or non-Latin labels need
-        npy_format.write_array(file, records, allow_pickle=False)
+        _write(file, records)

@@ -1,0 +1,120 @@
+"""Running out of memory, and not leaking it. `FUSILE_FUZZ_TRIALS` sets the number of calls of each kind."""
+
+import contextlib
+import gc
+import os
+import sys
+import types
+import weakref
+
+import numpy as np
+import pytest
+import scipy.sparse
+from runtime.programs import in_fork, resident_bytes, run_python
+
+import fusile
+from fusile.runtime import loader
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc"),
+    pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning"),
+]
+
+CALLS = int(os.environ.get("FUSILE_FUZZ_TRIALS", 10_000))
+X = np.arange(100.0)
+S = scipy.sparse.csr_array(np.eye(100))
+
+
+def test_every_allocation_may_fail():
+    lines = run_python("from failures import allocations; allocations.sweep()").splitlines()
+    assert len(lines) == 6 and all(int(line.split()[1]) >= 5 for line in lines)
+
+
+def outer(x):
+    return x[:, None] * x + 1
+
+
+def test_a_process_that_reaches_its_limit_goes_on():
+    def check():
+        import resource
+
+        with open("/proc/self/statm") as file:
+            limit = int(file.read().split()[0]) * resource.getpagesize() + (4 << 20)  # no room for a thread
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        with pytest.raises(MemoryError):
+            compiled(np.ones(40_000))
+        return compiled(x)[7, 9] == 64
+
+    compiled, x = fusile.jit(outer, strict=True, threads=4), np.arange(500.0)
+    compiled(x)
+    in_fork(check)
+
+
+def results(x, n):
+    y = x * n
+    return y, y[1:], x[::2], y.sum(), n + 1
+
+
+def errors(x, n):
+    y = x + 1
+    return y[int(y[n]) * 1000]
+
+
+def sparse(x, n):
+    return S @ x, S * n
+
+
+def regions(x, n):
+    y = np.sqrt(x) + n
+    label = repr(n)
+    return label, y * y + 1
+
+
+def restarts(x, n):
+    for i in range(len(x)):
+        x[i] = x[i] * 0.5 + 1
+        n = n * n
+        if i == 6:
+            break
+    return n
+
+
+def library(x, n):
+    return np.sort(x * n)
+
+
+@pytest.mark.parametrize("function", [results, errors, sparse, regions, restarts, library])
+def test_memory_stays_flat(function):
+    compiled, x = fusile.jit(function, strict=function is not regions), X.copy()
+
+    def usage_after(calls):
+        for _ in range(calls):
+            with contextlib.suppress(IndexError):
+                compiled(x, 3)
+        gc.collect()
+        return np.array(
+            [sys.getallocatedblocks(), resident_bytes() >> 10, *map(sys.getrefcount, (x, x.dtype, S))]
+        )
+
+    before = usage_after(1000)
+    growth = usage_after(CALLS) - before
+    assert (growth <= [200, 256, 0, 5, 0]).all(), growth
+
+
+@pytest.mark.parametrize("function", [results, regions])
+def test_code_is_freed_with_its_function(function, monkeypatch):
+    libraries, load = [], loader.load
+
+    def noting_load(objects, exports):
+        found = load(objects, exports)
+        libraries.extend([weakref.ref(found)] * (exports == ["main"]))
+        return found
+
+    monkeypatch.setattr(loader, "load", noting_load)
+    for _ in range(2):  # compiled, and then loaded
+        copy = types.FunctionType(function.__code__, globals())
+        result = fusile.jit(copy)(np.ones(5000), 3)
+    del copy
+    gc.collect()
+    assert len(libraries) >= 2 and not any(library() for library in libraries)
+    np.testing.assert_equal(result, function(np.ones(5000), 3))
