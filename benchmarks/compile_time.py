@@ -87,7 +87,7 @@ def function_text(kind, count):
 def first_call(kind, count, folder):
     """What compiles a new program of this kind, and runs it once."""
     if kind == "script":
-        source = long_script(20_000, count).replace("print(", "text = (")
+        source = long_script(500, count).replace("print(", "text = (")
         return lambda: fusile.run(source=source, outputs=["s"])
     path = Path(folder, f"{kind}{count}.py")
     path.write_text(function_text(kind, count))
@@ -101,9 +101,7 @@ def seconds(kind, count, folder):
     cache.clear()
     start = time.process_time()
     call()
-    first = time.process_time()
-    call()
-    return (first - start) - (time.process_time() - first)
+    return time.process_time() - start
 
 
 def main():

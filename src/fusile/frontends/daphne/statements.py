@@ -209,7 +209,8 @@ def _trips(b: ScriptBuilder, first: Poly, last: Poly, step: Poly) -> Poly:
     if upward in (TRUE, FALSE) and all(b.is_within(each, CHECKED) for each in (first, last, step)):
         return integers.range_length(b, first, last + (1 if upward == TRUE else -1), step, clamped=False)
     rising = cells.scalar_term(b, upward)
-    low, high, stride = rising.choose(first, last), rising.choose(last, first), rising.choose(step, -step)
+    low, high = rising.choose(first, last), rising.choose(last, first)
+    stride = rising.choose(step, words.combined(b, "-", ZERO, step))  # which wraps for the least step
     steps = (high - low).astype(UI64.dtype).apply("floor_divide", stride.astype(UI64.dtype))
     count = (high >= low).choose(steps.apply("minimum", CARRIED - 1).astype(SI64.dtype) + 1, ZERO)
     return integers.bounded(b, count.scalar, Bounds(0, CARRIED))

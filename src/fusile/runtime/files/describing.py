@@ -1,11 +1,16 @@
 """Tells a file's types and labels from its `.meta`, its header or a sample, without reading all of it."""
 
+import os
+
 from fusile.runtime.files import formats, meta, values
 from fusile.runtime.files.description import Description, Source
 from fusile.runtime.files.errors import FileError
 from fusile.runtime.frames.schema import Column, Schema, labels_of, suggestion
 
 _MOST_COLUMNS = 1 << 20  # of a frame
+_MOST_UNBACKED_COLUMNS = (
+    1 << 14
+)  # that a mere count may ask for: each costs time and memory, even with no rows
 
 
 def stored(source: Source) -> Description:
@@ -51,6 +56,8 @@ def frame(source: Source) -> Schema:
             found = described._replace(labels=described.labels or found.labels)
     if not 0 < found.columns <= _MOST_COLUMNS:
         raise FileError(path, f"a frame cannot have {found.columns} columns")
+    if not found.labels and found.columns > max(_MOST_UNBACKED_COLUMNS, size := os.path.getsize(path)):
+        raise FileError(path, f"a file of {size} bytes cannot hold a frame of {found.columns} columns")
     schema, given = found.schema(), dict(options.types)
     for label in given.keys() - set(labels_of(schema)):
         raise FileError(
