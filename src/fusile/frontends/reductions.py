@@ -12,7 +12,7 @@ from fusile.frontends.builder import Builder
 from fusile.frontends.values import Array, Number, Raises
 from fusile.operations import BOOL, FLOAT16, FLOAT32, INT64, REDUCTIONS, DType
 
-_INNER_MISMATCH = "shapes not aligned: the summed extents are {} and {}"
+INNER_MISMATCH = "shapes not aligned: the summed extents are {} and {}"
 _LARGEST_INLINE_PRODUCT = 128  # multiplications; beyond this a microkernel call pays for itself
 
 
@@ -118,7 +118,7 @@ def matmul(b: Builder, left: Array, right: Array) -> Array | Number:
         raise Raises
     dtype = elementwise.supported(np.result_type(left.dtype, right.dtype))
     depth = left.shape[-1]
-    views.same_extent(b, depth, right.shape[-min(2, right.ndim)], ValueError, _INNER_MISMATCH)
+    views.same_extent(b, depth, right.shape[-min(2, right.ndim)], ValueError, INNER_MISMATCH)
     rows, columns = left.shape[-2:-1], right.shape[-1:] if right.ndim > 1 else ()
     batch = views.broadcast_shape(b, [left.shape[:-2], right.shape[:-2]])
     right = right.viewed(right.view._replace(shape=(*right.shape[:-2], depth, *columns)))

@@ -194,6 +194,10 @@ class Value:
             self.code, getattr(self.code.builder, instruction)(self.raw, vector(element, self.lanes))
         )
 
+    def reinterpret(self, type: Type) -> Value:
+        """The same bits, in any number of lanes."""
+        return Value(self.code, self.code.builder.bitcast(self.raw, type))
+
     def intrinsic(self, name: str, *others: Operand) -> Value:
         """Call an intrinsic whose operands and result all have this type, such as "fma" or "sqrt"."""
         return self.code.call(f"llvm.{name}.{suffix(self.type)}", self.type, self, *map(self.like, others))

@@ -135,10 +135,10 @@ class Floats:
         while key.lanes * self.width > 8 * self.machine.vector_bytes:
             half = key.lanes // 2
             low, high = (
-                _reinterpret(key.shuffle(range(start, start + half)), vector(I32, half * self.width // 32))
+                key.shuffle(range(start, start + half)).reinterpret(vector(I32, half * self.width // 32))
                 for start in (0, half)
             )
-            key = _reinterpret(low.intrinsic("umax", high), vector(self.integer, half))
+            key = low.intrinsic("umax", high).reinterpret(vector(self.integer, half))
         return key.compare(">=", limit, unsigned=True).any()
 
     def branch(
@@ -158,10 +158,6 @@ class Floats:
 
     def repair(self, is_rare: Value, usual: Value, rare: Callable[[], Value]) -> Value:
         return self.branch(is_rare, lambda: [usual], lambda: [rare()])[0]
-
-
-def _reinterpret(value: Value, type: Type) -> Value:
-    return Value(value.code, value.code.builder.bitcast(value.raw, type))
 
 
 def widen(x: Value) -> Value:

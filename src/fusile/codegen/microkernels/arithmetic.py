@@ -12,7 +12,6 @@ of B. Packing reduces every other type to that:
 from llvmlite import ir
 
 from fusile.codegen.microkernels.routine import COMPLEX_PARTS, HALVES, INTEGERS, Routine, bits_of
-from fusile.codegen.microkernels.writing import reinterpret
 from fusile.lowlevel.code import F32, F64, I8, I16, I32, Type, Value, suffix, vector
 from fusile.lowlevel.machines import Machine
 
@@ -102,7 +101,7 @@ class Arithmetic:
         if self.factor == self.total:
             return total + a * b
         code, machine = total.code, self.machine
-        a, b = (reinterpret(words, vector(self.factor, words.lanes * self.depth)) for words in (a, b))
+        a, b = (words.reinterpret(vector(self.factor, words.lanes * self.depth)) for words in (a, b))
         if self.depth == 4 and "dotprod" in machine.features:
             name = f"llvm.aarch64.neon.sdot.{suffix(total.type)}.{suffix(a.type)}"
             return code.call(name, total.type, total, b, a)

@@ -67,11 +67,6 @@ def magnitude(value: Value) -> Value:
     return value.max(-value)
 
 
-def reinterpret(value: Value, type: Type) -> Value:
-    """The same bits, in any number of lanes."""
-    return Value(value.code, value.code.builder.bitcast(value.raw, type))
-
-
 def concatenate(pieces: Sequence[Value]) -> Value:
     """Join a power of two of scalars or equal vectors."""
     if len(pieces) == 1:

@@ -14,14 +14,12 @@ from fusile.frontends.python.registry import rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
 
-_MISMATCH = "shapes not aligned: the summed extents are {} and {}"
-
 
 def _over_axes(b: Builder, left: Array, right: Array, pairs: Sequence[tuple[int, int]]) -> Array:
     """Sum over pairs of axes. The other axes of `left`, then those of `right`, make a C-ordered result."""
     first, second = list(range(left.ndim)), list(range(left.ndim, left.ndim + right.ndim))
     for mine, theirs in pairs:
-        views.same_extent(b, left.shape[mine], right.shape[theirs], ValueError, _MISMATCH)
+        views.same_extent(b, left.shape[mine], right.shape[theirs], ValueError, reductions.INNER_MISMATCH)
         second[theirs] = mine
     output = [label for label in first + second if (label in first) != (label in second)]
     factors = [Factor(left, tuple(first)), Factor(right, tuple(second))]
@@ -123,7 +121,9 @@ def _multi_dot(t: Tracer, arrays: Value, *, out: Value = None) -> Value:
         labels: tuple[Label, ...] = (number, number + 1)
         factors.append(Factor(each, labels if each.ndim == 2 else labels[:1] if number else labels[1:]))
         if number:
-            views.same_extent(t.b, chain[number - 1].shape[-1], each.shape[0], ValueError, _MISMATCH)
+            views.same_extent(
+                t.b, chain[number - 1].shape[-1], each.shape[0], ValueError, reductions.INNER_MISMATCH
+            )
     output = [0] * (chain[0].ndim - 1) + [len(chain)] * (chain[-1].ndim - 1)
     return reductions.as_result(
         t.b, Contraction(t.b, factors, output, chain[0].dtype).result(range(len(output)))
