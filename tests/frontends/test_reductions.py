@@ -151,3 +151,7 @@ def test_bad_input_raises(function, error):
 
 def test_spectral_norm_is_left_to_numpy():
     assert_refused("np.linalg.svd", lambda a: np.linalg.norm(a, 2), sample((3, 3)))
+
+
+def test_sums_of_an_empty_temporary_are_in_c_order():
+    assert_agrees(lambda x: (x[..., 3:3] + 1).sum(axis=2), sample((9, 10, 11)).T)

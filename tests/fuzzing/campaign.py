@@ -30,7 +30,7 @@ def targets_for(number, opencl_every):
     return ["reference", "cpu"] + ["opencl"] * bool(opencl_every and number % opencl_every == 0)
 
 
-def _work(options, numbers, guards_scratch):
+def _work(options, numbers, missing, guards_scratch):
     judge = Judge(guards_scratch)
     seen = {each.get("digest") for each in read(options.log)}
 
@@ -50,10 +50,8 @@ def _work(options, numbers, guards_scratch):
     gc.freeze()
     gc.set_threshold(100_000)
     for number in numbers:
-        entry, start = (
-            {"seed": options.seed, "number": number, "guards_scratch": guards_scratch},
-            time.process_time(),
-        )
+        entry = {"seed": options.seed, "number": number, "guards_scratch": guards_scratch}
+        start = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, _MOST_CPU_SECONDS)  # its signal ends the process
         _append(options.log, entry)
         try:
@@ -61,6 +59,8 @@ def _work(options, numbers, guards_scratch):
         except Exception as error:
             entry["fault"] = "".join(traceback.format_exception(error, limit=-4))
         _append(options.log, entry | {"seconds": round(time.process_time() - start, 3)})
+        if not (missing := missing - is_counted(entry)):
+            break
 
 
 def is_counted(entry):
@@ -75,9 +75,9 @@ def run(options):
             return
         first = max((each["number"] + 1 for each in entries), default=0)
         batch = first // _BATCH
-        numbers = range(first, min(first + missing, (batch + 1) * _BATCH))
+        numbers = range(first, (batch + 1) * _BATCH)
         guards_scratch = bool(options.guard_every and (batch + 1) % options.guard_every == 0)
-        worker = _PROCESSES.Process(target=_work, args=(options, numbers, guards_scratch))
+        worker = _PROCESSES.Process(target=_work, args=(options, numbers, missing, guards_scratch))
         worker.start()
         worker.join()
         if worker.exitcode:

@@ -402,6 +402,12 @@ def stored(target, value):
     return value
 
 
+def positions(index):
+    """NumPy does not say which of several writes to one element is the last. It follows the memory order."""
+    require(known(index).dtype == bool or memory_order(index) == sorted(memory_order(index)))
+    return index
+
+
 def updating(rule, operation, target, value):
     """The value, if combining it with the target is exact."""
     known(rule(operation, known(target), known(value)))

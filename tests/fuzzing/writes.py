@@ -101,7 +101,7 @@ def scatter(draft):
     some = "{0}.ravel()[:«60¦9»]"
     positions = f"«{some} % len({name})¦{some}¦..., {some} % {name}.shape[-1]¦{{0}} % len({name}), -1»"
     form = choices.spelled("«{0}¦{0}¦{0}¦..., {0}»" if role == "m" else positions)
-    key, twin_key = form.format(index.text), form.format(f"rule.known({index.twin})")
+    key, twin_key = form.format(index.text), form.format(f"rule.positions({index.twin})")
     value = expressions.literal() if choices.one_in(3) else expressions.draw(choices.below(2))
     if choices.one_in(2):
         value = expressions.applied("exact", f"x[{form.format('y')}]", x=value, y=index) or value

@@ -251,7 +251,9 @@ class Builder:
     # Buffers
 
     def allocate(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> SSAValue:
-        order = range(len(shape)) if order is None else order
+        # NumPy gives an empty array no strides, so what is reduced from one is in C order.
+        if order is None or any(self.facts.simplify(extent) == 0 for extent in shape):
+            order = range(len(shape))
         return self.add(array.AllocOp.of(tuple(shape), tuple(order), results=[BufferType.of(dtype)])).results[
             0
         ]
