@@ -53,7 +53,7 @@ class Control:
     def __init__(self, emitter: HostEmitter) -> None:
         self.emitter, self.code = emitter, emitter.code
         self.loop_depth = 0
-        self._budget = self.code.variable(self.code.word(_POLL_WORK))
+        self.budget = self.code.variable(self.code.word(_POLL_WORK))
         self._merges: dict[int, _Merge] = {}
 
     def emit(self, op: Operation) -> None:
@@ -80,7 +80,7 @@ class Control:
     def spend(self, work: Value) -> None:
         """Count it towards the next poll."""
         if self.loop_depth:
-            self._budget.set(self._budget.get() - work)
+            self.budget.set(self.budget.get() - work)
 
     def loop(self, op: array.LoopOp, start: Value, stop: Value | None) -> None:
         code, merge = self.code, _Merge(self.code, op.results)
@@ -131,8 +131,8 @@ class Control:
 
     def _poll(self, work: Value) -> None:
         self.spend(work)
-        with self.code.when(self._budget.get() < 0, likely=False):
-            self._budget.set(_POLL_WORK)
+        with self.code.when(self.budget.get() < 0, likely=False):
+            self.budget.set(_POLL_WORK)
             self.emitter.poll()
 
 

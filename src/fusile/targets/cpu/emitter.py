@@ -18,17 +18,17 @@ from fusile.operations import BOOL, DType
 from fusile.targets.cpu import memory
 
 
-def _values_in(item: Any) -> Iterator[Value]:
+def values_in(item: Any) -> Iterator[Value]:
     if isinstance(item, Value):
         yield item
     elif isinstance(item, tuple):
         for part in item:
-            yield from _values_in(part)
+            yield from values_in(part)
 
 
-def _with_values(item: Any, values: Iterator[Value]) -> Any:
+def with_values(item: Any, values: Iterator[Value]) -> Any:
     if isinstance(item, tuple):
-        parts = [_with_values(part, values) for part in item]
+        parts = [with_values(part, values) for part in item]
         return tuple(parts) if type(item) is tuple else type(item)(*parts)
     return next(values) if isinstance(item, Value) else item
 
@@ -86,7 +86,7 @@ class Emitter:
         """Start a task for the operation's body. The emitter that comes with it knows the outer values."""
         used = (operand for nested in op.walk() for operand in nested.operands)
         keys = [*dict.fromkeys(value for value in self.needed(used) if not is_inside(value, op)), *extra]
-        captured = [value for key in keys for value in _values_in(self.values[key])]
+        captured = [value for key in keys for value in values_in(self.values[key])]
         distinct = {id(value.raw): value for value in captured}
         environment = self.code.stack(I64, max(2, len(distinct)))
         name = next(
@@ -102,7 +102,7 @@ class Emitter:
             loaded[key] = inner.arguments[0].at(place, I64).load(value.type)
         emitter = type(self)(inner, self.machine)
         replacements = (loaded[id(value.raw)] for value in captured)
-        emitter.values = {key: _with_values(self.values[key], replacements) for key in keys}
+        emitter.values = {key: with_values(self.values[key], replacements) for key in keys}
         return Task(inner, environment), emitter
 
     def needed(self, operands: Iterator[SSAValue]) -> Iterator[SSAValue]:

@@ -28,6 +28,7 @@ from fusile.targets.cpu import memory, products
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.memory import Buffer
+from fusile.targets.cpu.sections import emit_section, sections_of
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
 from fusile.targets.cpu.timers import Timers
 
@@ -62,6 +63,8 @@ def host_source(function: func.FuncOp, machine: Machine, title: str = "main") ->
             )
     if steps := [op.step for op in function.walk() if isinstance(op, timer.StartOp)]:
         emitter.start_profile(steps)
+    else:
+        emitter.sections = sections_of(function)
     emitter.block(function.body.block)
     emitter.source.text = (
         f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.get_reference()}\n"
@@ -76,6 +79,7 @@ class HostEmitter(Emitter):
         self.results = self.tracker = code.const(PTR, 0)  # a task has no results, and tracks no memory
         self.control = Control(self)
         self.aliases: Aliases
+        self.sections: set[Operation] = set()
         self._words = code.stack(I64, 2)
         self._most_words = 2
         self._timers: Timers | None = None
@@ -314,6 +318,8 @@ class HostEmitter(Emitter):
                 self._leave(*op.form)
             case array.LoopOp() if PARALLEL in op.attributes:
                 self._parallel_loop(op)
+            case _ if op in self.sections:
+                emit_section(self, op, [_CALL, _THREADS])
             case _:
                 self.control.emit(op)
 
