@@ -248,3 +248,12 @@ def test_an_ellipsis_takes_one_element_of_any_rank_and_an_index_does_not():
 def test_at_takes_a_python_float_that_the_array_can_hold():
     assert_agrees(lambda x, index: np.add.at(x, index, 0.375), sample(9, np.float32), INDEX)
     assert_refused("dtype", lambda x, index: np.add.at(x, index, 0.1), sample(9, np.float32), INDEX)
+
+
+def test_an_empty_mask_fits_any_axis():
+    def cleared(x, mask):
+        x[mask] = 0
+        return x[mask], x[:, mask]
+
+    assert_agrees(cleared, sample((12, 12)), np.zeros(0, bool))
+    assert_raises(IndexError, cleared, sample((12, 12)), np.zeros(11, bool))
