@@ -236,17 +236,19 @@ def transcendental(operation, *operands):
     return monotone(operation, *map(known, operands))
 
 
-def unbounded(operation, *operands):
+def unbounded(operation, *operands, gain=1):
     """NumPy's own formula loses accuracy as its operands grow, or where its result nears zero."""
     result = transcendental(operation, *operands)
     if not isinstance(result, Rough):
         return result
-    size = 1 + sum(map(_size, operands))
+    size = gain * (1 + sum(map(_size, operands)))
     return _within(result.value, result.radius * size + _ulps(result.value, ELEMENTWISE_ULPS, size))
 
 
 def power(operation, *operands):
-    return (unbounded if _has_complex(*operands) else transcendental)(operation, *operands)
+    if not _has_complex(*operands):
+        return transcendental(operation, *operands)
+    return unbounded(operation, *operands, gain=1 + _size(np.log(_size(known(operands[0])))))
 
 
 def algebraic(operation, *operands):
@@ -314,6 +316,8 @@ def summed(operation, *operands):
         require(not any(_kind(value_of(each)) in "fc" for each in operands))
         return result
     finite, sizes = _are_finite(*operands), [_size(value_of(each)) for each in operands]
+    is_scaling = len(sizes) == 2 and not all(size.ndim for size in sizes)
+    require(not is_scaling or (finite and np.all(result)))  # BLAS has its own way with zeros
     total = np.asarray(operation(*sizes), float).real
     largest = float(total.max(initial=0))
     require(

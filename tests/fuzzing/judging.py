@@ -5,6 +5,7 @@ import functools
 import re
 import warnings
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 from agreement import assert_same, assert_same_outcome, outcome_of, python_runs, stored_arrays
@@ -14,6 +15,7 @@ from guard_pages.arrays import guarded_copy
 from guard_pages.faults import no_page_touched
 
 import fusile
+from fusile import interpreted
 from fuzzing.arguments import Arguments
 from fuzzing.contract import Unjudgeable, radius_of
 
@@ -98,16 +100,21 @@ class Judge:
 
     def _compare(self, jit, target, first, *others):
         compiled = jit(threads=3)
-        got = self._run(compiled, first, at_end=True)
-        with python_runs(compiled.__wrapped__) as runs, Launches() as launches:
-            self._run(compiled, first, at_end=False)
         is_large = max(np.size(each) for each in first.memory) >= _THREADED_ELEMENTS
+        if target == "reference":  # it checks each access itself, and is far too slow under a profiler
+            with mock.patch.object(interpreted, "finished", wraps=interpreted.finished) as finished:
+                self._run(compiled, first, at_end=True)
+            is_handed_back = not finished.called
+        else:
+            got = self._run(compiled, first, at_end=True)
+            with python_runs(compiled.__wrapped__) as is_handed_back, Launches() as launches:
+                self._run(compiled, first, at_end=False)
         if target == "cpu" and is_large:
             alone = self._run(jit(threads=1), first, at_end=True)
             assert _bits(alone.result) == _bits(got.result), "the bits depend on the number of threads"
         for call in others if target == "cpu" or not is_large else ():
             self._run(compiled, call, at_end=True)
-        if runs:
+        if is_handed_back:
             return HANDED_BACK + (": it raises" if first.wanted.error else "")
         return ON_THE_HOST if target == "opencl" and not launches else COMPILED
 

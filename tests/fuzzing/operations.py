@@ -152,7 +152,7 @@ REARRANGING = _family(
         x[..., k.ravel()[:200] % x.shape[-1]]
         x.ravel()[k«¦ % x.size¦ % x.size»]
         x[np.arange(len(x)), k.ravel()[:1] % x.shape[1]]
-        np.take(x, k.ravel()[:50], axis=AXIS, mode=«'wrap'¦'clip'¦'raise'»)
+        np.take(x, k.ravel()[:50].astype(np.int16), axis=AXIS, mode=«'wrap'¦'clip'¦'raise'»)
         np.take_along_axis(x, k % x.shape[-1], -1)
         np.meshgrid(x.ravel()[:99], y.ravel()[:37], indexing=«'xy'¦'ij'»)[«0¦1»]""",
     exact="""

@@ -47,11 +47,12 @@ def test_a_failing_program_shrinks():
     assert len(failed[-1].body) < 40, failed[-1]
 
 
-def test_a_call_that_python_runs_is_not_counted_as_compiled():
+@pytest.mark.parametrize("target", ["reference", "cpu"])
+def test_a_call_that_python_runs_is_not_counted_as_compiled(target):
     def verdict(number):
         body = "return (a + float(p * p * p),)"
         program = Program({"a": "dense('float64', [e0], 'whole')", "p": number}, [(20, 1, 1)], body, body)
-        return Judge().verdicts(program, ["cpu"])["cpu"]
+        return Judge().verdicts(program, [target])[target]
 
     assert (verdict("3"), verdict("2**40")) == (COMPILED, "handed to Python")
 

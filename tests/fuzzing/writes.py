@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fuzzing.contract import value_of
 from fuzzing.drafts import Line
 from fuzzing.operations import UPDATES
 
@@ -96,7 +97,9 @@ def scatter(draft):
         return None
     name, role = target.text, choices.pick("mk")
     source = target if role == "m" and choices.one_in(2) else expressions.draw(choices.below(2))
-    if not source.rank or not (index := expressions.coerced(role, source)):
+    if not source.rank or np.size(value_of(source.value)) > 40_000:  # the interpreter would take seconds
+        return None
+    if not (index := expressions.coerced(role, source)):
         return None
     some = "{0}.ravel()[:«60¦9»]"
     positions = f"«{some} % len({name})¦{some}¦..., {some} % {name}.shape[-1]¦{{0}} % len({name}), -1»"
