@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 from agreement import assert_agrees
 from watching import assert_compiled, programs
+
+import fusile
 
 
 def orbit(y):
@@ -21,3 +24,16 @@ def test_a_region_that_calls_a_local_function_compiles_once():
         assert_agrees(compiled, np.ones(2))
     assert len(programs(compiled)) == count
     assert_compiled(compiled, "0.1 * slope")
+
+
+def halves(x, depth):
+    if depth == 0:
+        return np.sort(x)[np.cumsum(x > 0) % len(x)].std()
+    return halves(x[::2], depth - 1) + halves(x[1::2], depth - 1)
+
+
+def test_recursion_that_branches_is_inlined_only_while_it_is_small():
+    x = np.arange(512.0)
+    assert_agrees(halves, x, 1, summed=True)
+    with pytest.raises(fusile.CompileError, match="is recursive"):
+        fusile.jit(halves, strict=True)(x, 6)

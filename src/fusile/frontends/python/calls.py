@@ -32,7 +32,8 @@ from fusile.runtime.finish import UNBOUND
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-_DEEPEST_INLINING = 24
+_DEEPEST_INLINING, _DEEPEST_RECURSION = 24, 9
+_LARGEST_BRANCH = 200  # values
 
 
 class UnknownCallee(Unsupported):
@@ -170,7 +171,7 @@ def _inline(
         t.kept((*arguments, *keywords.values()))
     if source.is_generator:
         raise UnknownCallee("is a generator")
-    if len(t.callers) >= _DEEPEST_INLINING or sum(frame.source is source for frame in t.callers) > 8:
+    if len(t.callers) >= _DEEPEST_INLINING or _recurses_too_much(t, source):
         raise UnknownCallee("is recursive, or its calls nest too deeply to inline")
     try:
         frame = Frame(source, owner, bind_parameters(t, function, source, arguments, keywords), parent)
@@ -192,6 +193,17 @@ def _inline(
         return t.scope(body)
     finally:
         t.frame, t.b.place = t.callers.pop(), place
+
+
+def _recurses_too_much(t: Tracer, source: Source) -> bool:
+    """A function that calls itself twice doubles with each level, so it is inlined only while that is small."""
+    running, now = [frame for frame in (*t.callers, t.frame) if frame.source is source], len(t.b.facts.births)
+    if not running or running[-1].is_prelude:
+        return False
+    if running[-1].recursed_at is None:
+        running[-1].recursed_at = now
+        return len(running) > _DEEPEST_RECURSION
+    return now - running[-1].recursed_at > _LARGEST_BRANCH
 
 
 def prelude_global(function: types.FunctionType, name: str) -> Value:

@@ -49,7 +49,7 @@ def passed_to(t: Tracer, function: Value, node: Comprehension) -> Value:
     length = t.b.facts.hint(items.length)
     if items.unrolled or (length is not None and length <= iteration.MOST_UNROLLED):
         return t.call(function, unrolled(t, node, items))
-    t._settle_selections()
+    t.settle_selections()
     outer = t.frame
 
     def element(position: Poly) -> Value:

@@ -242,7 +242,7 @@ class Flow:
     ) -> None:
         """Build `body` again with more general variables until what it passes on fits what it assumed."""
         b, frame = self.b, self.frame
-        self._settle_selections()
+        self.settle_selections()
         target = Target(next(b.labels), frame, sorted(changed & live))
         start = Edge(target, b.block, (*(self.variable(frame, name) for name in target.names), None))
         unchanged = {name: old for name, old in frame.variables.items() if name not in changed}
@@ -302,7 +302,7 @@ class Flow:
         self.b.version += 1  # the previous trip may have written anything
         self.follow(path)
 
-    def _settle_selections(self) -> None:
+    def settle_selections(self) -> None:
         """A loop might write to a selection after having read it in its lazy form."""
         frame: Frame | None = self.frame
         while frame is not None:

@@ -102,6 +102,7 @@ class Frame:
     on_return: Any = None  # a jump target; None for the function being compiled
     loops: list[tuple[Any, Any]] = field(default_factory=list)  # targets of break and continue
     names: frozenset[str] | None = None  # a comprehension's own variables
+    recursed_at: int | None = None  # the first birth in the first call that it made of its own function
 
     def owns(self, name: str) -> bool:
         return name in (self.source.locals if self.names is None else self.names)
