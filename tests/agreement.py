@@ -99,7 +99,10 @@ def assert_same(want, got, summed=False, where="result", radius=None):
             assert_same(*pair, summed, f"{where}[{place}]", radius[place] if type(radius) is list else radius)
     elif sp.issparse(want):
         assert got.shape == want.shape, where
-        assert_same(stored_arrays(want), stored_arrays(got), summed, where, radius)
+        wanted, found = stored_arrays(want), stored_arrays(got)
+        if not want.nnz:  # SciPy may have narrowed the indices
+            found[:-1] = [each.astype(model.dtype) for each, model in zip(found[:-1], wanted)]
+        assert_same(wanted, found, summed, where, radius)
     elif isinstance(want, np.ndarray):
         assert (got.dtype, got.shape) == (want.dtype, want.shape), (
             f"{where}: {got.dtype}{got.shape} for {want.dtype}{want.shape}"

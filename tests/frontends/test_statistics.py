@@ -196,3 +196,10 @@ def test_what_is_refused():
     assert_refused("estimator", lambda a: np.histogram(a, "auto"), sample(20))
     assert_refused("period", lambda a: np.interp(a, a, a, period=1), sample(20))
     assert_refused("method", lambda a: np.quantile(a, 0.3, method="hazen"), sample(20))
+
+
+def test_nan_functions_of_a_broadcast_array_have_numpys_memory_order():
+    def along_rows(x):
+        return np.nansum(x, 2), np.nanmean(x, 2), np.nanvar(x, 2), np.nancumsum(x, 2)
+
+    assert_agrees(along_rows, np.broadcast_to(sample((10, 11)), (9, 10, 11)), summed=True)

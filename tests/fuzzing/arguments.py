@@ -53,8 +53,8 @@ def is_affordable(texts, extents, most=_MOST_ELEMENTS):
         sizes.append(math.prod(max(extent, 1) for extent in shape))
         return np.broadcast_to(0, [max(extent, 0) for extent in shape])
 
-    evaluate([text for text in texts if "dense(" in text], extents, note, None)
-    return max(sizes) <= most
+    arrays = evaluate([text for text in texts if "dense(" in text], extents, note, None)
+    return max(sizes + [each.size for each in arrays]) <= most
 
 
 def _draw_array(choices, shape, dtype, values):

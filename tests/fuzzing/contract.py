@@ -236,6 +236,13 @@ def transcendental(operation, *operands):
     return monotone(operation, *map(known, operands))
 
 
+def erfcinv(operation, x):
+    """SciPy halves its operand first, and so strays from the true value among the subnormals."""
+    size = _size(known(x))
+    require(not ((size > 0) & (size < np.finfo(np.float64).tiny)).any())
+    return transcendental(operation, x)
+
+
 def unbounded(operation, *operands, gain=1):
     """NumPy's own formula loses accuracy as its operands grow, or where its result nears zero."""
     result = transcendental(operation, *operands)
@@ -299,9 +306,10 @@ def cast(operation, x):
 
 
 def _numpys_error(operation, operands, result):
-    """As far as double precision shows it."""
-    wide = [np.asarray(each, np.result_type(each, np.float64)) for each in map(value_of, operands)]
-    return _size(operation(*wide) - result)
+    """As far as a wider type shows it. Large products in long double would take too long."""
+    wider = np.longdouble if np.size(result) <= 1000 else np.float64
+    wide = [np.asarray(each, np.result_type(each, wider)) for each in map(value_of, operands)]
+    return _size(operation(*wide) - result).astype(float)
 
 
 def summed(operation, *operands):

@@ -34,7 +34,8 @@ _UFUNC_RULES = {
         "bounded": "maximum minimum fmax fmin clip",
         "signed": "copysign signbit",
         "monotone": "exp exp2 expm1 log log2 log10 log1p tanh sinh arcsinh arctan cbrt erf erfc expit",
-        "transcendental": "sin cos tan cosh arcsin arccos arccosh arctanh arctan2 hypot erfinv erfcinv",
+        "transcendental": "sin cos tan cosh arcsin arccos arccosh arctanh arctan2 hypot erfinv",
+        "erfcinv": "erfcinv",
         "power": "power float_power",
         "unbounded": "logaddexp logaddexp2",
     }.items()
@@ -197,7 +198,7 @@ PRODUCTS = _family(
         (x @ y«.T¦[0]¦[:, ::-1]¦[:, 1:]»)
         np.«dot(x, y)¦inner(x, y)¦tensordot(x, y, 1)¦matmul(x, y.mT)»
         np.einsum('«ij,jk->ik¦ij,kj->ki¦...i,...i->...¦ij,j->i¦ij,ij->j¦bij,bjk->bik¦ij,ij»', x, y)
-        np.«trace(x)¦einsum('ii->i', x)¦einsum('ij->j', x)¦vdot(x, y)»
+        np.«trace(x)¦einsum('ii->i', x[: len(x.T), : len(x)])¦einsum('ij->j', x)¦vdot(x, y)»
         np.«convolve¦correlate»(x, y.ravel()[:«3¦11»], «'full'¦'same'¦'valid'»)""",
 )
 

@@ -9,8 +9,14 @@ from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import leave_to_numpy
 
 
-def _replaced(a: Any, value: Any) -> Any:
+def _operand(a: Any) -> Any:
+    """NumPy works on a copy, whose memory order the result follows: a broadcast axis goes innermost."""
     a = np.asarray(a)
+    return np.copy(a) if a.dtype.kind in "fc" and a.ndim > 1 else a
+
+
+def _replaced(a: Any, value: Any) -> Any:
+    a = _operand(a)
     return np.where(np.isnan(a), value, a) if a.dtype.kind in "fc" else a
 
 
@@ -74,7 +80,7 @@ def _check_options(dtype: Any, out: Any) -> None:
 
 @written_in_numpy("numpy.nanmean")
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
-    a = np.asarray(a)
+    a = _operand(a)
     if a.dtype.kind not in "fc":
         return np.mean(a, axis, dtype, out, keepdims)
     _check_options(dtype, out)
@@ -86,7 +92,7 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdi
 def nanvar(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False
 ) -> Any:
-    a = np.asarray(a)
+    a = _operand(a)
     if a.dtype.kind not in "fc":
         return np.var(a, axis, dtype, out, ddof, keepdims)
     _check_options(dtype, out)
