@@ -257,3 +257,16 @@ def test_an_empty_mask_fits_any_axis():
 
     assert_agrees(cleared, sample((12, 12)), np.zeros(0, bool))
     assert_raises(IndexError, cleared, sample((12, 12)), np.zeros(11, bool))
+
+
+def test_an_empty_value_may_have_any_leading_axes():
+    def put(x, index, value):
+        x[index] = value
+
+    assert_agrees(put, sample(9), INDEX[:0], sample((20, 0)))
+    assert_raises(ValueError, put, sample(9), INDEX, sample((20, len(INDEX))))
+
+
+def test_three_index_arrays_decide_the_memory_order_together():
+    x = np.moveaxis(sample((2, 10, 11, 9)), -1, 0)
+    assert_agrees(lambda x, index: np.take_along_axis(x, index, -1), x, x.astype(np.int64))

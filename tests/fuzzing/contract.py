@@ -276,6 +276,11 @@ def multiplied(operation, *operands):
     return algebraic(operation, *operands)
 
 
+def squared(operation, x):
+    """NumPy multiplies arrays, but calls `pow` for a scalar."""
+    return (multiplied if np.ndim(value_of(x)) else power)(operation, x)
+
+
 def divided(operation, *operands):
     result, divisor = algebraic(operation, *operands), operands[-1]
     if not isinstance(divisor, Rough):
@@ -411,6 +416,12 @@ def stored(target, value):
     if np.ndim(target) == 1 and isinstance(value, np.ndarray) and np.may_share_memory(target, value):
         require(value.strides[-1:] == target.strides)
     ledger.get().work += np.size(target)
+    return value
+
+
+def apart(target, value):
+    """Through a mask, NumPy may read what it has just written."""
+    require(not np.may_share_memory(known(target), known(value)))
     return value
 
 

@@ -60,8 +60,8 @@ ARITHMETIC = _family(
         (-x)""",
     multiplied="""
         (x * y)
-        (x * y)
-        (x ** 2)""",
+        (x * y)""",
+    squared="(x ** 2)",
     divided="(x / y)",
     algebraic="«abs(x)¦np.sqrt(abs(x))»",
     bounded="np.«maximum¦minimum»(x, y)",

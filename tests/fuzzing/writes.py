@@ -109,7 +109,11 @@ def scatter(draft):
     if choices.one_in(2):
         value = expressions.applied("exact", f"x[{form.format('y')}]", x=value, y=index) or value
     if role == "m" or choices.one_in(2):
-        return _first_that_runs(draft, _item_assignment(draft, target, key, twin_key), value, target)
+        assignment = _item_assignment(draft, target, key, twin_key)
+        check = f"rule.apart({name}, {{}})" if role == "m" else "{}"
+        return _first_that_runs(
+            draft, lambda value: assignment(value._replace(twin=check.format(value.twin))), value, target
+        )
     call = choices.spelled(f"np.«add¦subtract».at({name}, ({{}}), {{}})")
 
     def line(value):

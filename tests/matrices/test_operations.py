@@ -274,3 +274,10 @@ def test_mismatched_shapes_raise():
     assert_raises(ValueError, lambda a, v: a @ v, matrix(), numbers(16))
     assert_raises(ValueError, lambda a, b: a + b, matrix(), matrix(shape=(23, 16)))
     assert_raises(IndexError, lambda a, rows: a[rows], matrix(), np.array([23]))
+
+
+def test_scaling_by_a_diagonal_leaves_no_negative_zero():
+    a = sp.csr_array(np.array([[-3, 0], [2j, -1]]))
+    scaled = assert_agrees(lambda d, a: sp.diags_array(d) @ a, np.array([-4 + 0j, -1]), a)
+    parts = scaled(np.array([-4 + 0j, -1]), a).data.view(float)
+    assert not np.signbit(parts[parts == 0]).any()

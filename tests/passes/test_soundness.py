@@ -51,3 +51,14 @@ def test_an_overlapping_source_with_another_step_is_read_before_it_is_written():
     a = np.arange(200)
     spread(a)
     assert a[::2].tolist() == list(range(100))
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_a_target_that_stands_still_along_an_axis_is_not_taken_for_a_sum(target):
+    def scale(x):
+        column = x.reshape(-1, 1)
+        for j in range(3):
+            column[j - 1, :j] *= column[j - 1, :j].ravel()
+        return column
+
+    assert_agrees(scale, np.arange(2.0, 602).reshape(20, 30).T, options={"target": target})

@@ -51,13 +51,13 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool
     shape = views.broadcast_shape(
         b, [key[place].shape for place in advanced if isinstance(key[place], Array)]
     )
+    spread = []
     for place in advanced:
         item, number = key[place], sum(each is not None for each in key[:place])
         position: Value
         if isinstance(item, Array):
-            views.broadcast_to(
-                b, item, shape, "shape mismatch: indexing arrays have extents {} and {}", IndexError
-            )
+            mismatch = "shape mismatch: indexing arrays have extents {} and {}"
+            spread.append(views.broadcast_to(b, item, shape, mismatch, IndexError))
             position = (
                 item if trusted else _checked_positions(b, item, sliced.shape[place], number, product(shape))
             )
@@ -71,6 +71,8 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool
             position if type(total) is int and total == 0 else elementwise.ufunc(b, "add", total, position)
         )
     leading = elementwise.as_array(b, total)
+    if len(spread) > 2 and leading.ndim > 1:  # all the arrays decide the memory order, not two at a time
+        leading = elementwise.copy(b, leading, order=views.result_order(b, spread, leading.ndim))
     rest = [place for place in range(len(key)) if place not in advanced]
     if not rest:
         return leading
@@ -102,6 +104,8 @@ def scatter(b: Builder, target: Array, offsets: Array, value: Value, operation: 
         raise Raises
     operand: array.Operand
     if isinstance(value, Array):
+        if value.ndim > offsets.ndim:  # NumPy reshapes it, which works for any leading axes if it is empty
+            b.restart_unless(b.at_least(value.size, 1))
         spread = Array.of(b.allocate(offsets.shape, target.dtype))
         elementwise.assign(b, spread, value)
         operand = spread.view

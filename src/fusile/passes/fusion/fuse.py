@@ -19,6 +19,7 @@ from fusile.passes.fusion.panels import choose_panels
 from fusile.passes.fusion.pipelines import Grouper, Pipeline
 from fusile.passes.fusion.scalarising import MOST_POINTS, scalarised
 from fusile.passes.fusion.stencils import Item, roll_stencils
+from fusile.passes.fusion.still_axes import loop_over_still_axes
 from fusile.passes.loops import hoist_invariants
 from fusile.passes.sparse.tiling import tile_sparse_statements
 
@@ -26,6 +27,7 @@ from fusile.passes.sparse.tiling import tile_sparse_statements
 def fuse(module: ModuleOp, machine: Machine, *, device: bool = False) -> None:
     """For a `device`, it leaves out what only suits a CPU's caches and registers."""
     main = host_function(module)
+    loop_over_still_axes(main, new_labels(main))
     if not device:
         tile_sparse_statements(main)
         if choose_panels(main, machine):

@@ -132,7 +132,7 @@ def scaled(offsets: Any, columns: Any, values: Any, factors: Any, by_rows: bool)
         for entry in _entries(offsets, row):
             column = _word(columns, mirror - entry)
             factor = read_at(factors, row if by_rows else column)
-            value = factor * read_at(values, mirror - entry)
+            value = values.dtype.type(0) + factor * read_at(values, mirror - entry)  # a sum has no -0
             slot = emit(slot, column, value, (value != 0) & (factor != 0))
         return slot
 
