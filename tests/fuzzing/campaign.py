@@ -40,9 +40,7 @@ def _work(options, numbers, missing, guards_scratch):
             entry["digest"] = program.digest
             _append(options.log, entry | {"program": repr(program)})
             try:
-                entry["verdicts"] = judge.verdicts(
-                    program, targets_for(entry["number"], options.opencl_every)
-                )
+                entry["verdicts"] = judge.verdicts(program, targets_for(number, options.opencl_every))
             except Exception:
                 entry["program"] = repr(program)
                 raise

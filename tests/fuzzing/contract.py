@@ -228,7 +228,7 @@ def monotone(operation, *operands):
     radius = _ulps(result, ELEMENTWISE_ULPS, _size(result)) + _spread(operation, operands, result)
     if _has_complex(*operands):  # an error in norm means nothing where a norm is not finite
         for each in (result, *operands):
-            radius = np.where(np.isfinite(np.abs(np.asarray(each, complex))), radius, np.inf)
+            radius = np.where(np.isfinite(np.abs(each)), radius, np.inf)
     return _within(result, radius)
 
 

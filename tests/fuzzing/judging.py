@@ -19,12 +19,8 @@ from fusile import interpreted
 from fuzzing.arguments import Arguments
 from fuzzing.contract import Unjudgeable, radius_of
 
-COMPILED, ON_THE_HOST, HANDED_BACK, REFUSED = (
-    "compiled",
-    "compiled, all for the host",
-    "handed to Python",
-    "refused",
-)
+COMPILED, ON_THE_HOST = "compiled", "compiled, all for the host"
+HANDED_BACK, REFUSED = "handed to Python", "refused"
 _THREADED_ELEMENTS = 20_000
 
 
@@ -56,9 +52,8 @@ def _judgeable_calls(program, function):
             values, memory = arguments.copy()
             wanted = _outcome(function, values)
             if (results is None) == (wanted.error is not None):
-                yield Call(
-                    arguments, wanted, memory, [*map(radius_of, results or ())], ledger.survives_regrouping
-                )
+                radii = [radius_of(each) for each in results or ()]
+                yield Call(arguments, wanted, memory, radii, ledger.survives_regrouping)
 
 
 def _bits(results):
