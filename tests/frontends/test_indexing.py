@@ -270,3 +270,11 @@ def test_an_empty_value_may_have_any_leading_axes():
 def test_three_index_arrays_decide_the_memory_order_together():
     x = np.moveaxis(sample((2, 10, 11, 9)), -1, 0)
     assert_agrees(lambda x, index: np.take_along_axis(x, index, -1), x, x.astype(np.int64))
+
+
+def test_take_checks_no_index_behind_an_empty_axis():
+    def columns(x, index):
+        return np.take(x, index, axis=1)
+
+    assert_refused("this use", columns, sample((0, 5)), INDEX)
+    assert_raises(IndexError, columns, sample((12, 5)), INDEX)

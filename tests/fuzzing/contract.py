@@ -236,11 +236,11 @@ def transcendental(operation, *operands):
     return monotone(operation, *map(known, operands))
 
 
-def erfcinv(operation, x):
-    """SciPy halves its operand first, and so strays from the true value among the subnormals."""
-    size = _size(known(x))
-    require(not ((size > 0) & (size < np.finfo(np.float64).tiny)).any())
-    return transcendental(operation, x)
+def underflowing(operation, x):
+    """SciPy strays from the true value where the operand or the result is subnormal."""
+    result, tiny = transcendental(operation, x), np.finfo(np.float64).tiny
+    require(not ((_size(x) > 0) & (_size(x) < tiny)).any())
+    return _within(value_of(result), np.maximum(radius_of(result), tiny))
 
 
 def unbounded(operation, *operands, gain=1):
@@ -369,6 +369,8 @@ def accumulated(operation, *operands):
     """Sums of products that are judged only where every order is exact. The operands may be sparse."""
     shapes = [np.shape(known(each)) for each in operands]
     require(math.prod(max(shape, default=1) for shape in shapes[:2]) <= 8 * MOST_ELEMENTS)
+    if len(operands) == 2 and all(map(sp.issparse, operands)):  # the interpreter takes each term in turn
+        require(operands[0].nnz * operands[1].nnz <= 50_000 * min(shapes[0]))
     result = exact(operation, *operands)
     if _kind(result) in "fc":
         finite = _are_finite(*operands)
@@ -433,5 +435,5 @@ def positions(index):
 
 def updating(rule, operation, target, value):
     """The value, if combining it with the target is exact."""
-    known(rule(operation, known(target), known(value)))
+    _check_cast(known(rule(operation, known(target), known(value))), _entries(target).dtype)
     return value

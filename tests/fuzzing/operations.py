@@ -33,9 +33,9 @@ _UFUNC_RULES = {
         "sign": "sign",
         "bounded": "maximum minimum fmax fmin clip",
         "signed": "copysign signbit",
-        "monotone": "exp exp2 expm1 log log2 log10 log1p tanh sinh arcsinh arctan cbrt erf erfc expit",
+        "monotone": "exp exp2 expm1 log log2 log10 log1p tanh sinh arcsinh arctan cbrt erf",
         "transcendental": "sin cos tan cosh arcsin arccos arccosh arctanh arctan2 hypot erfinv",
-        "erfcinv": "erfcinv",
+        "underflowing": "erfc erfcinv expit",
         "power": "power float_power",
         "unbounded": "logaddexp logaddexp2",
     }.items()

@@ -45,6 +45,9 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     axis = 0 if axis is None else axis_number(axis, a.ndim)
     indices, extent = indices.astype(np.int64), a.shape[axis]
     if mode == "raise":
+        for leading in a.shape[:axis]:
+            if leading == 0:  # NumPy then checks no index
+                leave_to_numpy()
         result = a[_along(axis, indices)]
     else:
         if extent == 0 or mode not in ("wrap", "clip"):
