@@ -100,7 +100,8 @@ def assert_same(want, got, summed=False, where="result", radius=None):
     elif sp.issparse(want):
         assert got.shape == want.shape, where
         wanted, found = stored_arrays(want), stored_arrays(got)
-        if not want.nnz:  # SciPy may have narrowed the indices
+        # SciPy narrows indices if there are none, and for a `_matrix` by memory that it has not written.
+        if not want.nnz or (isinstance(want, sp.spmatrix) and wanted[0].dtype == np.int64):
             found[:-1] = [each.astype(model.dtype) for each, model in zip(found[:-1], wanted)]
         assert_same(wanted, found, summed, where, radius)
     elif isinstance(want, np.ndarray):
