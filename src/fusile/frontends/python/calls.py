@@ -196,7 +196,7 @@ def _inline(
 
 
 def _recurses_too_much(t: Tracer, source: Source) -> bool:
-    """A function that calls itself twice doubles with each level, so it is inlined only while that is small."""
+    """A function that calls itself twice doubles with each level, so it is inlined only while it is small."""
     running, now = [frame for frame in (*t.callers, t.frame) if frame.source is source], len(t.b.facts.births)
     if not running or running[-1].is_prelude:
         return False
