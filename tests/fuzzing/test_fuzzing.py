@@ -36,7 +36,7 @@ def test_a_failing_program_shrinks():
     failed = []
 
     def check(program):
-        if "*" in program.body:
+        if " * " in program.body:
             failed.append(program)
             raise LookupError
 

@@ -15,7 +15,7 @@ from fusile.lowlevel.machines import Machine
 
 _UNKNOWN_SIZE = 256
 LONG_CHAIN = 12  # instructions in one function: its latency needs other vectors to hide behind
-_LIGHT_FOLD = 4  # instructions
+_LIGHT_FOLD = 8  # instructions
 _ROWS_AT_ONCE, _MANY_ROWS = 4, 256
 
 
