@@ -20,7 +20,7 @@ import psutil
 from distributed import wait
 
 import fusile
-from fusile.runtime.cluster.connection import local_cluster
+from fusile.cluster.connection import local_cluster
 
 MIB = 2**20
 COLUMNS, PARTITIONS, CENTRES = 64, 32, 16

@@ -28,7 +28,7 @@ def _workload(name):
 
 
 def _import_compiler():
-    import fusile.compiler
+    import fusile.driver.compiler
     import fusile.runtime.native.parts
     from fusile.frontends.python.registry import all_rules
 
@@ -106,9 +106,11 @@ def peak_growth(function, small_args, args):
 def compilations():
     from unittest import mock
 
+    from fusile.driver import compiler
+
     fusile = _import_compiler()
     function, rng = fusile.jit(softmax, strict=True), np.random.default_rng(0)
-    with mock.patch.object(fusile.compiler, "compile_call", wraps=fusile.compiler.compile_call) as counter:
+    with mock.patch.object(compiler, "compile_call", wraps=compiler.compile_call) as counter:
         for shape in np.geomspace(2, 3000, 100).astype(int)[rng.permutation(100)].reshape(50, 2):
             function(rng.random(shape))
     return counter.call_count

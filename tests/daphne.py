@@ -8,8 +8,8 @@ import pytest
 
 import fusile
 from fusile.frontends.daphne import script
-from fusile.runtime.scripts.request import Request
-from fusile.runtime.scripts.sources import Sources
+from fusile.library.scripts.request import Request
+from fusile.library.scripts.sources import Sources
 
 MODES = ("python", "native")
 

@@ -5,8 +5,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from fusile.explain.opt import run_passes
 from fusile.lowlevel.machines import MACHINES
-from fusile.opt import run_passes
 
 
 def opt(text, passes=""):

@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from fusile.runtime.frames import exchange, late, tables
-from fusile.runtime.frames.sql import planning
+from fusile.library.frames import exchange, late, tables
+from fusile.library.frames.sql import planning
 
 
 def frame(**columns):

@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _opt(options: argparse.Namespace) -> str:
-    from fusile.opt import run_passes  # the other commands do without the compiler
+    from fusile.explain.opt import run_passes
 
     machine = current_machine()
     if machine is None:

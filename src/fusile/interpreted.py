@@ -7,10 +7,19 @@ from typing import Any
 import numpy as np
 from xdsl.dialects.linalg import ops as linalg
 
-from fusile import compiler, pipeline
-from fusile.dialects.analysis import host_function
+from fusile import pipeline
+from fusile.analysis.structure import host_function
+from fusile.driver.hosted import (
+    MISSED,
+    Code,
+    Entry,
+    Record,
+    Variants,
+    entry_with_regions,
+    finished,
+    number_words,
+)
 from fusile.frontends.python.regions import Trace
-from fusile.hosted import MISSED, Code, Entry, Record, Variants, entry_with_regions, finished, number_words
 from fusile.options import Options
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
@@ -37,7 +46,7 @@ class _Interpreter(Variants):
         return self.traced(args, kwargs, earlier, self._lower)
 
     def _lower(self, traced: Trace) -> Host:
-        module, settings = traced.module, compiler.settings_for(self.options)
+        module, settings = traced.module, pipeline.settings_for(self.options)
         pipeline.run(module, settings, self._stage)
         if any(isinstance(op, linalg.GenericOp) for op in module.walk()):
             kernels = interpreted_kernels(module)

@@ -9,16 +9,16 @@ import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
+from fusile.cluster.detecting import holds_dask_array
 from fusile.errors import CompileError
 from fusile.options import Options
 from fusile.runtime import system
-from fusile.runtime.cluster.detecting import holds_dask_array
 
 if TYPE_CHECKING:
-    from fusile.cluster.functions import ClusterFunction
-    from fusile.pages.explanation import Explanation
+    from fusile.driver.on_cluster import ClusterFunction
+    from fusile.driver.specialiser import Specialiser
+    from fusile.explain.pages.explanation import Explanation
     from fusile.runtime.profile import Profile
-    from fusile.specialiser import Specialiser
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -56,7 +56,7 @@ class Jitted(Generic[P, R]):
         return self(*args, **kwargs)
 
     def _entry(self) -> Callable[..., Any]:
-        from fusile.family import Family  # `import fusile` does without LLVM
+        from fusile.driver.family import Family
         from fusile.lowlevel.machines import current_machine, runs_here
 
         function, options = self.__wrapped__, self._options
@@ -96,13 +96,13 @@ class Jitted(Generic[P, R]):
 
     @functools.cached_property
     def _on_device(self) -> Callable[..., Any]:
-        from fusile.offload import offloaded
+        from fusile.driver.offload import offloaded
 
         return offloaded(self.__wrapped__, self._options._replace(target=self._options.target or "cuda"))
 
     @functools.cached_property
     def _on_cluster(self) -> ClusterFunction:
-        from fusile.cluster.functions import ClusterFunction
+        from fusile.driver.on_cluster import ClusterFunction
 
         return ClusterFunction(self.__wrapped__, self._options)
 
@@ -113,7 +113,7 @@ class Jitted(Generic[P, R]):
         """
         if holds_dask_array(args, kwargs):
             return self._on_cluster.explain(args, kwargs)
-        from fusile.inspection import explain
+        from fusile.explain.inspection import explain
 
         return explain(self.__wrapped__, args, kwargs, self._options, self._specialisers, self._profile)
 
@@ -121,7 +121,7 @@ class Jitted(Generic[P, R]):
         """The program for these arguments after a stage of the compiler, as text. Runs nothing."""
         if holds_dask_array(args, kwargs):
             return self._on_cluster.ir(args, kwargs, stage)
-        from fusile.inspection import ir
+        from fusile.explain.inspection import ir
 
         return ir(self.__wrapped__, args, kwargs, self._options, stage)
 

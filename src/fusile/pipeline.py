@@ -4,13 +4,13 @@ What only a device or a profile needs is imported where it is used, to keep the 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from fusile.dialects.verifying import verify_if_asked
 from fusile.lowlevel.gpus import Gpu
-from fusile.lowlevel.machines import Machine
+from fusile.lowlevel.machines import Machine, current_machine
 from fusile.options import Options
 from fusile.passes.algebra import remove_dead_code, simplify
 from fusile.passes.buffers import place_buffers
@@ -21,6 +21,9 @@ from fusile.passes.represent import represent
 from fusile.passes.schedule import schedule
 from fusile.passes.ukernels.stage import call_microkernels
 from fusile.targets.cpu import linking
+
+if TYPE_CHECKING:
+    from fusile.runtime.devices.kernels import DeviceCode
 
 
 class Settings(NamedTuple):
@@ -55,7 +58,7 @@ def _place(module: ModuleOp, settings: Settings) -> None:
 
 def _schedule(module: ModuleOp, settings: Settings) -> None:
     if settings.options.profile:
-        from fusile.profiling.timers import count_launches
+        from fusile.passes.timers import count_launches
 
         count_launches(module)
     schedule(module, settings.machine, settings.options.schedule, settings.gpu)
@@ -64,7 +67,7 @@ def _schedule(module: ModuleOp, settings: Settings) -> None:
 def _ukernels(module: ModuleOp, settings: Settings) -> None:
     call_microkernels(module, settings.machine)
     if settings.options.profile:
-        from fusile.profiling.timers import time_steps
+        from fusile.passes.timers import time_steps
 
         time_steps(module, for_device=settings.options.is_for_device)
 
@@ -127,3 +130,25 @@ def text_after(module: ModuleOp, settings: Settings, stage: str) -> str:
     check_stage(stage)
     run(module, settings, stage)
     return emit(module, settings, stage) if stage in EMITTERS else str(module)
+
+
+def settings_for(options: Options) -> Settings:
+    machine = current_machine()
+    assert machine is not None
+    return Settings(machine, options)
+
+
+def device_code(
+    module: ModuleOp, settings: Settings, first: str = "parse", after: Observer = lambda *_: None
+) -> "DeviceCode | None":
+    """None if nothing is for the device. The program is then better compiled for the CPU alone."""
+    run_stages(module, settings, first, "place", after)
+    from fusile.analysis.placement import uses_device
+
+    if not uses_device(module):
+        return None
+    run_stages(module, settings, "schedule", "ukernels", after)
+    assert settings.gpu is not None
+    from fusile.targets.gpu import linking
+
+    return linking.device_code(module, settings.machine, settings.gpu)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
-from fusile.runtime.files import dbdf
+from fusile.library.files import dbdf
 
 _CELLS = np.array([[0, 1, 0], [2, 0, 3]])
 _TYPES = dict(

@@ -14,7 +14,7 @@ from dask.callbacks import Callback
 
 import fusile
 from fusile.cluster import interpreting
-from fusile.runtime.cluster.connection import task_threads
+from fusile.cluster.connection import task_threads
 
 random = np.random.default_rng(0)
 X, y, v = random.normal(size=(500, 12)), random.normal(size=500), random.normal(size=12)

@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from fusile.cluster import files
-from fusile.runtime.cluster import connection
-from fusile.runtime.files import reading
+from fusile.cluster import connection, files
+from fusile.library.files import reading
 from fusile.scripts import command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -20,8 +20,8 @@ import scipy.sparse
 from cluster_programs import assert_close, partitioned
 
 import fusile
+from fusile.cluster import connection
 from fusile.errors import ClusterError
-from fusile.runtime.cluster import connection
 from fusile.scripts import command
 
 MIB = 2**20

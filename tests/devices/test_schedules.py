@@ -10,8 +10,8 @@ from samples import sample
 import fusile
 from fusile.dialects.text import parse_module
 from fusile.errors import ScheduleError
+from fusile.explain.opt import run_passes
 from fusile.lowlevel.machines import host_machine
-from fusile.opt import run_passes
 
 ANY = "!transform.any_op"
 

@@ -7,8 +7,9 @@ from ir_programs import PROGRAMS
 from xdsl.dialects import func
 
 import fusile
-from fusile import compiler, pipeline
+from fusile import pipeline
 from fusile.dialects.text import parse_module
+from fusile.driver import compiler
 from fusile.options import Options
 
 MLIR_OPT = "mlir-opt-19"
@@ -19,7 +20,7 @@ def texts(name):
     function, *args = PROGRAMS[name]
     module, found = compiler.trace(function, None, args, {}, [], Options()).module, {}
     for stage, run in pipeline.STAGES.items():
-        run(module, compiler.settings_for(Options()))
+        run(module, pipeline.settings_for(Options()))
         found[stage] = str(module)
     return found
 

@@ -12,8 +12,8 @@ import pytest
 import fusile
 from fusile import cli
 from fusile.dialects.text import parse_module
-from fusile.runtime.files.scans import Scan
-from fusile.runtime.frames import database
+from fusile.library.files.scans import Scan
+from fusile.library.frames import database
 
 ROWS = 300_000
 REPORT = """

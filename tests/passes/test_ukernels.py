@@ -9,11 +9,11 @@ from samples import sample
 
 import fusile
 from fusile.codegen.microkernels import Routine, tile
-from fusile.compiler import settings_for
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.interpreted import interpreted
 from fusile.options import Options
 from fusile.passes.ukernels.batches import Batches
+from fusile.pipeline import settings_for
 
 
 def convolve(images, weights):

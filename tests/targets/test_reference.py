@@ -10,10 +10,11 @@ from ir_programs import PROGRAMS, heat, look_up, softmax
 from samples import layouts, sample
 
 import fusile
-from fusile import compiler, pipeline
+from fusile import pipeline
 from fusile.dialects import array
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.text import parse_module
+from fusile.driver import compiler
 from fusile.interpreted import interpreted
 from fusile.lowlevel.machines import host_machine
 from fusile.options import Options

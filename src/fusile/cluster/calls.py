@@ -18,7 +18,7 @@ from fusile.cluster.values import Value
 from fusile.cluster.windows import Window
 from fusile.dialects import array, host, sparse
 from fusile.dialects.array import BufferType, View, dtype_of
-from fusile.runtime import catalog, lapack
+from fusile.library import catalog, lapack
 from fusile.targets.reference.sparse import split
 
 _SCANS = {"numpy.cumsum": da.cumsum, "numpy.cumprod": da.cumprod}

@@ -14,14 +14,14 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 
 from fusile.cluster import arrays, graphs
+from fusile.cluster.connection import Cluster
 from fusile.cluster.session import Session
 from fusile.cluster.values import Blocks, Rows, Split, Value
 from fusile.cluster.windows import Window
-from fusile.runtime.cluster import reading, writing
-from fusile.runtime.cluster.connection import Cluster
-from fusile.runtime.files import formats
-from fusile.runtime.files.description import Options
-from fusile.runtime.files.errors import reporting
+from fusile.cluster.workers import reading, writing
+from fusile.library.files import formats
+from fusile.library.files.description import Options
+from fusile.library.files.errors import reporting
 
 FEWEST_ROWS = 1024  # the driver reads a shorter file itself
 _WORTH_SENDING = 1 << 17  # bytes
@@ -147,7 +147,7 @@ class Files:
             folder = tempfile.TemporaryDirectory(
                 ".tmp", ".fusile-", os.path.dirname(os.path.realpath(path)), True
             )
-        if scans := sys.modules.get("fusile.runtime.files.scans"):
+        if scans := sys.modules.get("fusile.library.files.scans"):
             scans.detach(path)
         with folder:
             session.settle()

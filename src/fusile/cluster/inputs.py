@@ -14,13 +14,13 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from fusile.cluster import arrays
+from fusile.cluster.detecting import is_dask_array
 from fusile.cluster.frames import Pointer
 from fusile.cluster.session import Session
 from fusile.cluster.values import SMALL, Memory, Rows, Split, Value
+from fusile.cluster.workers import partitions
 from fusile.operations import DType
 from fusile.runtime import matching
-from fusile.runtime.cluster import partitions
-from fusile.runtime.cluster.detecting import is_dask_array
 
 _MOST_SURVEYS = 16
 _surveys: dict[str, Any] = {}

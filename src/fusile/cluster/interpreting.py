@@ -14,6 +14,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.liveness import Liveness
 from fusile.cluster import calls, loops, tasks
 from fusile.cluster.files import Files
 from fusile.cluster.frames import Frame, Pointer
@@ -26,7 +27,6 @@ from fusile.cluster.windows import Window
 from fusile.dialects import array, host, sparse
 from fusile.dialects.array import dtype_of
 from fusile.dialects.host import position_of
-from fusile.passes.split.liveness import Liveness
 from fusile.runtime import signature as sig
 from fusile.runtime.failures import note_position
 from fusile.targets.reference import statements

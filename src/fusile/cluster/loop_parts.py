@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Block, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects
+from fusile.analysis.liveness import Liveness, defined_in, sources_of
+from fusile.analysis.structure import host_function
 from fusile.cluster import trips
 from fusile.cluster.frames import Frame
 from fusile.cluster.outlining import program_of
 from fusile.cluster.tasks import Program
 from fusile.cluster.values import Memory
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, host_function
 from fusile.dialects.array import BufferType, ScalarType, dtype_of
 from fusile.dialects.poly import Poly
 from fusile.operations import INT64
-from fusile.passes.split.liveness import Liveness, defined_in, sources_of
 from fusile.passes.split.outlining import Boundary, WayOut, boundary_of_trips, outline
 from fusile.runtime import signature as sig
 from fusile.runtime.buffers import absent

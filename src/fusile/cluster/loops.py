@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from fusile.analysis.liveness import Liveness
 from fusile.cluster import trips
 from fusile.cluster.frames import Frame, Pointer
 from fusile.cluster.loop_parts import LoopPart, boundary_of, loop_part, placeholder, written_memories
@@ -15,7 +16,6 @@ from fusile.cluster.values import Value
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, View, dtype_of
 from fusile.passes.split.costs import STATEMENTS
-from fusile.passes.split.liveness import Liveness
 from fusile.passes.split.outlining import WayOut
 from fusile.runtime import signature as sig
 from fusile.runtime.buffers import Buffer

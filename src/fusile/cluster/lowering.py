@@ -2,12 +2,11 @@
 
 import zlib
 
-from fusile.compiler import settings_for
 from fusile.dialects import snapshot
 from fusile.options import Options
-from fusile.parts import part_code
-from fusile.pipeline import run_stages
+from fusile.pipeline import run_stages, settings_for
 from fusile.runtime.parts import PartCode
+from fusile.targets.cpu.parts import part_code
 
 
 def machine_code(stored: bytes) -> PartCode:
@@ -16,4 +15,4 @@ def machine_code(stored: bytes) -> PartCode:
     settings = settings_for(Options())
     run_stages(module, settings, "infer", "algebra")
     run_stages(module, settings, "fuse", "ukernels")
-    return part_code(module, interface, settings)
+    return part_code(module, interface, settings.machine)

@@ -16,19 +16,19 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
+from fusile.analysis.aliasing import Aliases
 from fusile.cluster import tasks
 from fusile.cluster.values import Rows, Value
 from fusile.cluster.windows import Number, Ramp, Window, mapped
 from fusile.dialects import array, snapshot, sparse
-from fusile.dialects.analysis import Aliases
 from fusile.dialects.array import BufferType, ScalarType, Table, View
 from fusile.dialects.forms import Literal, form_text
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
-from fusile.frontends.facts import SMALL_EXTENT
+from fusile.frontends.shared.facts import SMALL_EXTENT
+from fusile.library.scripts.request import TINY_EXTENT
 from fusile.operations import INT64, identity
 from fusile.passes.split.outlining import Boundary, WayOut, outline
 from fusile.runtime.parts import Interface
-from fusile.runtime.scripts.request import TINY_EXTENT
 
 _FEWEST_LIKELY_ROWS = 1 << 14  # so that code for tiny partitions suits large ones too
 _snapshots: dict[str, bytes] = {}

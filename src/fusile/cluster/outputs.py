@@ -11,16 +11,16 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 
 from fusile.cluster import arrays, graphs
+from fusile.cluster.detecting import is_dask_array
 from fusile.cluster.frames import Frame, Pointer
 from fusile.cluster.inputs import Bound
 from fusile.cluster.session import Session
 from fusile.cluster.splitting import localise
 from fusile.cluster.values import SMALL, Memory, Rows
 from fusile.cluster.windows import Window
+from fusile.cluster.workers import partitions
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
-from fusile.runtime.cluster import partitions
-from fusile.runtime.cluster.detecting import is_dask_array
 from fusile.runtime.finish import Assembly, matrix_of
 
 

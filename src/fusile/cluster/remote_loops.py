@@ -10,6 +10,8 @@ from typing import Any
 from dask.task_spec import Task, TaskRef
 from xdsl.ir import SSAValue
 
+from fusile.analysis.effects import effects
+from fusile.analysis.liveness import sources_of
 from fusile.cluster import arrays, graphs, trips
 from fusile.cluster.frames import Frame, Pointer
 from fusile.cluster.loop_parts import LoopPart, placeholder, written_memories
@@ -17,12 +19,10 @@ from fusile.cluster.splitting import localise
 from fusile.cluster.values import Blocks, Memory, Rows, Split, Value
 from fusile.cluster.windows import dense_strides
 from fusile.dialects import array
-from fusile.dialects.analysis import effects
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
 from fusile.operations import INT64
-from fusile.passes.split.liveness import sources_of
 
 
 def _plain(index: Poly) -> Poly:

@@ -8,13 +8,13 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from fusile.cluster import connection
 from fusile.errors import ClusterError, ScriptError
+from fusile.library.daphne import strings
+from fusile.library.scripts import timing
+from fusile.library.scripts.request import Request
 from fusile.runtime import failures
-from fusile.runtime.cluster import connection
 from fusile.runtime.compiling import compiling
-from fusile.runtime.daphne import strings
-from fusile.runtime.scripts import timing
-from fusile.runtime.scripts.request import Request
 from fusile.scripts.explaining import explain, explains
 from fusile.scripts.running import DEEPEST_RECURSION, as_script_error, with_source
 from fusile.scripts.settings import Settings
@@ -68,17 +68,17 @@ def _compiled(request: Request, settings: Settings, warn: Callable[[ScriptError]
 def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
     from distributed import KilledWorker
 
-    from fusile.cluster import explaining
     from fusile.cluster.files import Files
     from fusile.cluster.interpreting import Interpreter
     from fusile.cluster.session import Session
     from fusile.cluster.trips import Left
-    from fusile.pages.explanation import Explanation
-    from fusile.pages.listings import script_listings
+    from fusile.explain import rehearsal
+    from fusile.explain.pages.explanation import Explanation
+    from fusile.explain.pages.listings import script_listings
 
     (cluster := connection.Cluster()).check()
     session = Session(cluster, settings.options.threads, logs=explains(settings, "cluster"))
-    kind = Interpreter if session.log is None else explaining.Recording
+    kind = Interpreter if session.log is None else rehearsal.Recording
     interpreter = kind(program, session, Files(session, cluster))
     inputs: list[Any] = [{}] * len(program.functions["main"].args)
     with (
@@ -98,8 +98,8 @@ def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
             raise ScriptError(cause, position=failures.noted_position(error)) from error
         except ClusterError as error:
             raise ScriptError(str(error)) from None
-    if isinstance(interpreter, explaining.Recording):
-        findings = explaining.findings(request.path, interpreter, cluster.workers)
+    if isinstance(interpreter, rehearsal.Recording):
+        findings = rehearsal.findings(request.path, interpreter, cluster.workers)
         if settings.recorder is not None:
             settings.recorder.on_cluster = findings
         if "cluster" in settings.explain:

@@ -10,11 +10,11 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from fusile.cluster import graphs, tasks
+from fusile.cluster.connection import Cluster
 from fusile.cluster.graphs import Pass
 from fusile.cluster.values import SMALL, Blocks, Memory, Rows, Value, ancestry
 from fusile.errors import Position
 from fusile.operations import DType
-from fusile.runtime.cluster.connection import Cluster
 
 _NARROW = 4  # a value this many times smaller than what it is computed from is cheap to keep
 _MOST_RECOMPUTED = 64  # statements

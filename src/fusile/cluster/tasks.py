@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from fusile.cluster.connection import require_version, task_threads
 from fusile.cluster.windows import Cells, Number, Ramp, Window, mapped
 from fusile.errors import Position
+from fusile.library import catalog
 from fusile.operations import REDUCTIONS, DType
-from fusile.runtime import cache, catalog
+from fusile.runtime import cache
 from fusile.runtime.buffers import Buffer
-from fusile.runtime.cluster.connection import require_version, task_threads
 from fusile.runtime.compiling import compiling
 from fusile.runtime.failures import note_position, noted_position
 from fusile.runtime.parts import Part, PartCode

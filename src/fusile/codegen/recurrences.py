@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from fusile.codegen.work import own_work
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import is_inside
+from fusile.analysis.work import own_work
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, estimate, is_inside
 from fusile.dialects.array import BufferType, View
 from fusile.dialects.forms import values_in
 

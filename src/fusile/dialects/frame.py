@@ -17,8 +17,8 @@ from xdsl.printer import Printer
 
 from fusile.dialects.array import Scalar, View
 from fusile.dialects.forms import FormOp, parse_optional_text, record
-from fusile.runtime.frames import plan
-from fusile.runtime.frames.schema import GENERALITY, Column, Schema
+from fusile.library.frames import plan
+from fusile.library.frames.schema import GENERALITY, Column, Schema
 
 CORRELATED = "correlated"  # an attribute: the operation refers to the query around it, so it cannot run alone
 

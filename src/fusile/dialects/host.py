@@ -29,7 +29,7 @@ OBJECT = ObjectType()
 
 
 class Call(NamedTuple):
-    routine: str  # the dotted name of a function, below `fusile.runtime`
+    routine: str  # the dotted name of a function, below `fusile.library`
     operands: tuple[View | Scalar, ...]  # a view is passed as an ndarray, and an object as itself
     options: str  # keyword arguments, as the text of a dict
 

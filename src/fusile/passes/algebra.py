@@ -5,11 +5,12 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases, escapes, memory_of
+from fusile.analysis.effects import effects, is_only_writer
+from fusile.analysis.structure import blocks_in, host_function, is_inside
 from fusile.dialects import array, host, sparse
-from fusile.dialects.analysis import Aliases, blocks_in, effects, escapes, host_function, is_inside, memory_of
 from fusile.dialects.array import Access, BufferType, Operand, View
 from fusile.dialects.poly import Poly, product
-from fusile.passes.fusion.inlining import is_only_writer
 from fusile.passes.loops import optimise_loops
 
 _COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp, array.MatmulReduceOp, sparse.ComputeOp)

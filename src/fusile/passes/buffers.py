@@ -7,8 +7,10 @@ reference for each buffer that it carries. Leaving the program frees whatever is
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import escapes, users_of
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import blocks_in, host_function, is_inside
 from fusile.dialects import array
-from fusile.dialects.analysis import blocks_in, escapes, estimate, host_function, is_inside, users_of
 from fusile.dialects.array import PARALLEL, STACK, BufferType
 from fusile.dialects.poly import product
 

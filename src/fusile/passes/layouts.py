@@ -6,11 +6,12 @@
 from xdsl.dialects import func
 from xdsl.ir import SSAValue
 
+from fusile.analysis.effects import effects
+from fusile.analysis.products import producer_of
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array
-from fusile.dialects.analysis import effects, estimate
 from fusile.dialects.array import View
 from fusile.dialects.poly import axis
-from fusile.passes.products.finding import producer_of
 
 _SHORT_EXTENT = 16
 

@@ -8,24 +8,16 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
 
+from fusile.analysis.aliasing import Aliases, carriers, escapes
+from fusile.analysis.dependence import runs_to_its_end, trips_never_meet
+from fusile.analysis.effects import effects, is_only_writer
+from fusile.analysis.structure import blocks_in, host_function, is_inside, new_labels
 from fusile.codegen import math
 from fusile.dialects import array, host, sparse
-from fusile.dialects.analysis import (
-    Aliases,
-    blocks_in,
-    carriers,
-    effects,
-    escapes,
-    host_function,
-    is_inside,
-    new_labels,
-)
 from fusile.dialects.array import BufferType, ScalarType, View
 from fusile.dialects.forms import renamed
 from fusile.dialects.poly import ZERO, Poly, product
 from fusile.operations import BOOL
-from fusile.passes.dependence import runs_to_its_end, trips_never_meet
-from fusile.passes.fusion.inlining import is_only_writer
 from fusile.passes.fusion.scalarising import MOST_POINTS
 
 T = TypeVar("T")

@@ -3,11 +3,14 @@
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, SSAValue
 
-from fusile.codegen.work import WORTH_THREADS, own_work, work
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.dependence import runs_to_its_end, trips_never_meet
+from fusile.analysis.effects import effects
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import host_function, is_inside
+from fusile.analysis.work import WORTH_THREADS, own_work, work
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, estimate, host_function, is_inside
 from fusile.dialects.array import PARALLEL, BufferType
-from fusile.passes.dependence import runs_to_its_end, trips_never_meet
 
 _THREADS_ITSELF = 200_000  # points of a kernel
 

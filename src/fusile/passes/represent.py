@@ -2,7 +2,8 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
-from fusile.dialects.analysis import Aliases, blocks_in, host_function, new_labels
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.structure import blocks_in, host_function, new_labels
 from fusile.passes.algebra import remove_dead_code
 from fusile.passes.layouts import choose_layouts
 from fusile.passes.products.chains import order_chains

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fusile.runtime.frames import exchange
-from fusile.runtime.scripts.extensions import C_TYPES, Catalog, Kernel, kernel_of, read_catalog
-from fusile.runtime.scripts.request import TINY_EXTENT, Input, MatrixInput, ObjectInput, Request, ScalarInput
-from fusile.runtime.scripts.sources import Sources, normalised
+from fusile.library.frames import exchange
+from fusile.library.scripts.extensions import C_TYPES, Catalog, Kernel, kernel_of, read_catalog
+from fusile.library.scripts.request import TINY_EXTENT, Input, MatrixInput, ObjectInput, Request, ScalarInput
+from fusile.library.scripts.sources import Sources, normalised
 from fusile.scripts.config import Config, applied, bad_option, read_config, request_fields, settings_of
 from fusile.scripts.running import run_script
 
@@ -141,7 +141,7 @@ def _matrix(value: Any, extents: dict[int, int]) -> tuple[Any, Input]:
         return dtype.type(value), ScalarInput(dtype)
     rows, columns = (n if n <= TINY_EXTENT else extents.setdefault(n, -1 - len(extents)) for n in value.shape)
     if not isinstance(value, np.ndarray):
-        from fusile.runtime import patterns
+        from fusile.library import patterns
 
         value = patterns.canonical(value).astype(dtype, copy=False)
         if min(value.shape) > 1:
@@ -158,6 +158,6 @@ def _matrix(value: Any, extents: dict[int, int]) -> tuple[Any, Input]:
 
 
 def _exported(value: Any, library: str) -> Any:
-    if type(value).__module__.startswith(("pyarrow", "fusile.runtime.files")):
+    if type(value).__module__.startswith(("pyarrow", "fusile.library.files")):
         return exchange.export_table(value, library)
     return value.item() if type(value) in (np.bool_, np.float64) else value

@@ -10,11 +10,11 @@ from xdsl.ir import Operation
 
 from fusile.dialects import snapshot
 from fusile.frontends.daphne import script
+from fusile.library.scripts import timing
+from fusile.library.scripts.request import Request
 from fusile.passes.split.costs import MICROSECOND, MILLISECOND, STATEMENTS, compile_time, python_time
 from fusile.runtime import cache
 from fusile.runtime import signature as sig
-from fusile.runtime.scripts import timing
-from fusile.runtime.scripts.request import Request
 from fusile.scripts.emitting import ScriptEmitter
 from fusile.scripts.explaining import explain
 from fusile.scripts.settings import Settings

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from fusile.errors import ScriptError
+from fusile.library.scripts import timing
+from fusile.library.scripts.extensions import Catalog, read_catalog
+from fusile.library.scripts.request import Request
 from fusile.runtime.profile import Profile
-from fusile.runtime.scripts import timing
-from fusile.runtime.scripts.extensions import Catalog, read_catalog
-from fusile.runtime.scripts.request import Request
 from fusile.scripts import command_line, config, reports
 from fusile.scripts.progress import showing_progress
 from fusile.scripts.running import run_script
@@ -77,7 +77,7 @@ def _run(options: argparse.Namespace, startup: float) -> None:
     profile = Profile() if options.statistics else None
     with contextlib.ExitStack() as stack:
         if options.report is not None:
-            from fusile.scripts.recording import reporting
+            from fusile.explain.recording import reporting
 
             recorder = stack.enter_context(reporting(options.report, request, profile, settings.options))
             settings = settings._replace(recorder=recorder)

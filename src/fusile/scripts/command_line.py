@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
-from fusile.runtime.daphne.spelling import nearest
+from fusile.library.daphne.spelling import nearest
 from fusile.scripts.config import NO_CLUSTER, bad_option
 from fusile.scripts.settings import EXPLAINED
 from fusile.version import __version__

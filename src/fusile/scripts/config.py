@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from fusile.errors import ScriptError
+from fusile.library.daphne.spelling import nearest
+from fusile.library.scripts.sources import read_json
 from fusile.options import Options
-from fusile.runtime.daphne.spelling import nearest
-from fusile.runtime.scripts.sources import read_json
 from fusile.runtime.threads import limited_to
 from fusile.scripts.settings import EXPLAINED, PART_STAGES, Mode, ProductOptions, Settings
 

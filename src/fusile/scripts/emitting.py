@@ -12,14 +12,15 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects
+from fusile.analysis.liveness import Liveness
 from fusile.dialects import array, host
-from fusile.dialects.analysis import Aliases, effects
 from fusile.dialects.array import BufferType, Scalar, dtype_of
 from fusile.dialects.host import OBJECT, position_of
 from fusile.dialects.poly import ONE, Poly
 from fusile.operations import INT64
 from fusile.passes.split import costs
-from fusile.passes.split.liveness import Liveness
 from fusile.passes.split.outlining import Boundary, boundary_of, boundary_of_trips
 from fusile.passes.split.recursion import scalar_family
 from fusile.passes.split.runs import Forecast, can_join_run, forecast, runs_of
@@ -162,7 +163,7 @@ class ScriptEmitter(HostEmitter):
             self._release(self._dying([op]), after=[op])
 
     def _start_timer(self, op: Operation) -> bool:
-        from fusile.profiling import arithmetic, steps, traffic  # slow to import
+        from fusile.analysis import arithmetic, steps, traffic
 
         if (step := steps.step_in_python(op)) is not None:
             size = traffic.bytes_moved(op, self._aliases(self._function))

@@ -7,28 +7,31 @@ from collections.abc import Sequence
 from typing import Any
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
-from fusile import device_compiler, pipeline
-from fusile.dialects import array, snapshot
-from fusile.dialects.analysis import Aliases, host_function
+from fusile import pipeline
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.placement import written_slots
+from fusile.analysis.structure import host_function
+from fusile.dialects import array, gpu, snapshot
 from fusile.errors import CompilerBugWarning, DeviceError
-from fusile.frontends.replay import specialised
+from fusile.frontends.shared.replay import specialised
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.machines import MACHINES, Machine, ProductTile, current_machine
-from fusile.parts import part_code
 from fusile.passes.algebra import remove_dead_code
 from fusile.passes.split import products
 from fusile.passes.split.outlining import Boundary, function_of, outline
 from fusile.passes.split.sinking import sink_temporaries
 from fusile.pipeline import run_stages
+from fusile.runtime.devices.kernels import DeviceCode
 from fusile.runtime.parts import Interface, PartCode
 from fusile.scripts.devices import ForDevice, ForHost
 from fusile.scripts.explaining import explain, explains
 from fusile.scripts.settings import ProductOptions, Settings
 from fusile.targets.cpu import recursion
+from fusile.targets.cpu.parts import part_code
 
 _LOWEST_TILE, _TALLEST_TILE, _WIDEST_TILE, _MOST_UNROLLING, _DEEPEST_BLOCK = 3, 16, 8, 16, 1024
 
@@ -118,10 +121,10 @@ class PartCompiler:
         run_stages(module, settings, "infer", "represent", functools.partial(self._record, title))
         if not settings.options.is_for_device:
             return self._for_cpu(module, interface, settings, title)
-        placed, code = device_compiler.compile_part(module, settings, functools.partial(self._after, title))
+        placed, code = _for_device(module, settings, functools.partial(self._after, title))
         if code is None:
             settings = settings._replace(options=settings.options._replace(target="cpu"))
-            written = device_compiler.written_slots(module)
+            written = written_slots(module)
             return ForHost(self._for_cpu(module, interface, settings, title), written)
         self._explain_code(placed, settings, title)
         return ForDevice(interface, code)
@@ -144,7 +147,7 @@ class PartCompiler:
     ) -> PartCode:
         run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
         self._explain_code(module, settings, title)
-        return part_code(module, interface, settings)
+        return part_code(module, interface, settings.machine, settings.options.schedule)
 
     def _record(self, title: str, stage: str, module: ModuleOp) -> None:
         """`--explain` has shown these stages for the whole script."""
@@ -163,3 +166,12 @@ class PartCompiler:
 def _in_parallel(op: Operation | None) -> bool:
     """What a worker allocates is not freed when the part ends."""
     return op is not None and (array.PARALLEL in op.attributes or _in_parallel(op.parent_op()))
+
+
+def _for_device(
+    module: ModuleOp, settings: pipeline.Settings, after: pipeline.Observer
+) -> tuple[ModuleOp, DeviceCode | None]:
+    """For a part of a script that has been through `represent`. It works on a copy, and gives that too."""
+    module, _ = snapshot.loads(snapshot.dumps(module))
+    host_function(module).attributes[gpu.IS_PART] = UnitAttr()
+    return module, pipeline.device_code(module, settings, "fuse", after)

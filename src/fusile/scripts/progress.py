@@ -10,7 +10,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-from fusile.runtime.scripts.timing import PHASES
+from fusile.library.scripts.timing import PHASES
 from fusile.scripts.running import position_in
 
 _QUIET_SECONDS, _SECONDS_BETWEEN_FRAMES = 2.0, 0.2

@@ -1,9 +1,9 @@
 """`--timing` and `--statistics`."""
 
 from fusile.errors import Position
+from fusile.library.scripts.sources import Sources
+from fusile.library.scripts.timing import PHASES
 from fusile.runtime.profile import Profile
-from fusile.runtime.scripts.sources import Sources
-from fusile.runtime.scripts.timing import PHASES
 
 _LONGEST_SOURCE = 60
 

@@ -11,10 +11,11 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fusile.errors import CompileError, DeviceError, Position, ScriptError
-from fusile.runtime import buffers, catalog, failures
-from fusile.runtime.daphne import strings
-from fusile.runtime.scripts import timing
-from fusile.runtime.scripts.request import Request
+from fusile.library import catalog
+from fusile.library.daphne import strings
+from fusile.library.scripts import timing
+from fusile.library.scripts.request import Request
+from fusile.runtime import buffers, failures
 from fusile.scripts.settings import Settings
 from fusile.scripts.stored import CODE_NAME, Routine, StoredScript, key_of, stored_script
 from fusile.scripts.tiers import Tiers

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from fusile.options import Options
 
 if TYPE_CHECKING:
-    from fusile.scripts.recording import Recorder
+    from fusile.explain.recording import Recorder
 
 WHOLE_STAGES = ("parse", "sql", "queries", "infer", "algebra", "represent", "split")
 PART_STAGES = ("fuse", "place", "schedule", "buffers", "ukernels", "llvm", "asm")

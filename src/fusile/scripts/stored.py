@@ -5,11 +5,11 @@ import pickle
 from typing import Any, NamedTuple
 
 from fusile.errors import Position, ScriptError
+from fusile.library.scripts import timing
+from fusile.library.scripts.request import Request
+from fusile.library.scripts.sources import Question
 from fusile.runtime import cache
 from fusile.runtime.compiling import compiling
-from fusile.runtime.scripts import timing
-from fusile.runtime.scripts.request import Request
-from fusile.runtime.scripts.sources import Question
 from fusile.scripts.settings import Settings
 from fusile.scripts.tiers import Plan
 
@@ -19,7 +19,7 @@ _log = logging.getLogger("fusile.compiler")
 
 
 class Routine(NamedTuple):
-    """Among the constants, it stands for a function of `fusile.runtime`."""
+    """Among the constants, it stands for a function of `fusile.library`."""
 
     name: str
     options: str

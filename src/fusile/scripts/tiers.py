@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fusile.errors import Position
+from fusile.library.scripts import timing
 from fusile.lowlevel.machines import current_machine, runs_here
 from fusile.runtime import cache, system
 from fusile.runtime.compiling import compiling
 from fusile.runtime.parts import Part, flattened
-from fusile.runtime.scripts import timing
 from fusile.scripts.settings import Mode, Settings
 
 _MILLISECOND = 10**9

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple, TypeAlias
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.structure import argument_note
 from fusile.dialects import array
-from fusile.dialects.analysis import argument_note
 from fusile.dialects.array import Scalar
 from fusile.dialects.host import position_of
 from fusile.errors import Position

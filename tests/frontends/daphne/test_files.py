@@ -8,7 +8,7 @@ import pytest
 
 import fusile
 from fusile.frontends.daphne import script
-from fusile.runtime.frames import extra
+from fusile.library.frames import extra
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fusile
-from fusile.runtime.daphne import random
+from fusile.library.daphne import random
 
 CHANCE = np.random.default_rng(0)
 

@@ -9,6 +9,7 @@ from xdsl.dialects import arith, func, memref, scf
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.structure import is_inside
 from fusile.codegen.gpu import layouts
 from fusile.codegen.gpu.distributing import Distribution
 from fusile.codegen.gpu.grids import Grid, flatten, hoist, is_computation, move
@@ -17,7 +18,6 @@ from fusile.codegen.gpu.threads import ThreadWriter
 from fusile.codegen.transforms import vectorizing
 from fusile.codegen.transforms.tiling import Declined, root_of, touched
 from fusile.dialects import gpu, kernel, scalar
-from fusile.dialects.analysis import is_inside
 from fusile.dialects.kernel import Structured, Writer
 from fusile.dialects.upstream import ForallOp
 from fusile.lowlevel.gpus import Gpu

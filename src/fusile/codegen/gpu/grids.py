@@ -10,9 +10,9 @@ from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import IntegerAttr, StringAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
 
+from fusile.analysis.structure import is_inside
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import gpu, kernel, scalar, upstream
-from fusile.dialects.analysis import is_inside
 from fusile.dialects.kernel import Size, Writer
 from fusile.dialects.scalar import INDEX
 from fusile.dialects.upstream import ForallOp

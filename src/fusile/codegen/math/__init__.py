@@ -4,8 +4,8 @@ No operation traps or hangs on any input, and no lane's result depends on anothe
 basic blocks. See docs/math.md.
 """
 
+from fusile.analysis.costs import cost
 from fusile.codegen.math.conversion import convert
-from fusile.codegen.math.costs import cost
 from fusile.codegen.math.number import Complex, Number, constant, register_type
 from fusile.codegen.math.operations import apply, supports
 

@@ -11,9 +11,9 @@ from xdsl.dialects.builtin import ArrayAttr, BoolAttr, IntegerAttr, MemRefType, 
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from fusile.analysis.structure import is_inside
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import kernel, routine, scalar, upstream
-from fusile.dialects.analysis import is_inside
 from fusile.dialects.kernel import COMBINERS, JAM, LANES, REDUCTION_KINDS, UNROLL, Structured, Writer
 from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import BOOL, INT64, DType, identity

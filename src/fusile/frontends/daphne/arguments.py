@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fusile.frontends.daphne import syntax
 from fusile.frontends.daphne.parsing import parse_error
 from fusile.frontends.daphne.registry import Builtin
-from fusile.runtime.daphne.spelling import nearest
+from fusile.library.daphne.spelling import nearest
 
 
 def counted(number: int, noun: str) -> str:

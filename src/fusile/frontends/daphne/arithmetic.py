@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fusile.frontends import elementwise
-from fusile.frontends.builder import literal
 from fusile.frontends.daphne import cells
 from fusile.frontends.daphne.formulas import Term
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.builder import literal
 from fusile.operations import BOOL, FLOAT64
 
 Formula: TypeAlias = Callable[[Term, Term], Term]

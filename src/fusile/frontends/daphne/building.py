@@ -15,20 +15,20 @@ from fusile.dialects.array import ScalarType, View
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import Position, ScriptError
-from fusile.frontends import elementwise, hosting, integers, views
-from fusile.frontends.builder import FALSE, TRUE, Builder, Op, Place, constant_of, literal
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.ownership import Ownership
 from fusile.frontends.daphne.values import WORDS, Handle, Matrix, Scalar, Text, Value
-from fusile.frontends.facts import CARRIED, LARGEST_EXTENT, WORD, Bounds
-from fusile.frontends.values import Array
+from fusile.frontends.shared import elementwise, hosting, integers, views
+from fusile.frontends.shared.builder import FALSE, TRUE, Builder, Op, Place, constant_of, literal
+from fusile.frontends.shared.facts import CARRIED, LARGEST_EXTENT, WORD, Bounds
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne import strings
+from fusile.library.daphne.value_types import STR, ValueType
+from fusile.library.scripts.request import Request
 from fusile.operations import FLOAT64, INT64
-from fusile.runtime.daphne import strings
-from fusile.runtime.daphne.value_types import STR, ValueType
-from fusile.runtime.scripts.request import Request
 
 Operand: TypeAlias = Value | Array | array.Scalar
-Routine: TypeAlias = Callable[..., Any] | str  # a function of `fusile.runtime`, or its dotted name below that
+Routine: TypeAlias = Callable[..., Any] | str  # a function of `fusile.library`, or its dotted name below that
 
 # What cannot fail or be seen, and does not end a pipeline.
 _SILENT = (array.AllocOp, array.StridedOp, array.ApplyOp, array.MapOp, array.ReduceOp, array.MatmulOp)
@@ -306,7 +306,7 @@ class ScriptBuilder(Builder):
 
 def _name_of(routine: Routine) -> str:
     name = routine if isinstance(routine, str) else f"{routine.__module__}.{routine.__name__}"
-    return name.removeprefix("fusile.runtime.")
+    return name.removeprefix("fusile.library.")
 
 
 def _hosted(result: Result) -> hosting.Result:

@@ -6,14 +6,14 @@ import numpy as np
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, Poly
-from fusile.frontends import elementwise
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.values import WORDS, Compound, Matrix, Scalar, Text, Value
-from fusile.frontends.facts import SAFE
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.facts import SAFE
+from fusile.library.daphne import strings
+from fusile.library.daphne.value_types import BOOL, SI64, STR, ValueType
 from fusile.operations import INT64
-from fusile.runtime.daphne import strings
-from fusile.runtime.daphne.value_types import BOOL, SI64, STR, ValueType
 
 Numeric = TypeVar("Numeric", bound=Scalar | Matrix)
 

@@ -3,14 +3,14 @@
 from fusile.dialects import array
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import ONE, ZERO, axis
-from fusile.frontends import reductions, views
-from fusile.frontends.builder import FALSE, TRUE, constant_of
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.values import Matrix, Scalar
-from fusile.frontends.values import Array, Number
-from fusile.runtime.daphne.value_types import ValueType
+from fusile.frontends.shared import reductions, views
+from fusile.frontends.shared.builder import FALSE, TRUE, constant_of
+from fusile.frontends.shared.values import Array, Number
+from fusile.library.daphne.value_types import ValueType
 
 
 def term(b: ScriptBuilder, value: Scalar | Matrix) -> Term:

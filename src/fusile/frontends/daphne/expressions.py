@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from fusile.frontends.builder import FALSE, TRUE
 from fusile.frontends.daphne import (
     arguments,
     casts,
@@ -21,7 +20,8 @@ from fusile.frontends.daphne import (
 from fusile.frontends.daphne.flow import RESULT, Target
 from fusile.frontends.daphne.syntax import Node
 from fusile.frontends.daphne.values import Matrix, Range, Scalar, Selector, Text, Value
-from fusile.runtime.daphne.value_types import STR
+from fusile.frontends.shared.builder import FALSE, TRUE
+from fusile.library.daphne.value_types import STR
 
 if TYPE_CHECKING:
     from fusile.frontends.daphne.statements import Tracer

@@ -18,7 +18,7 @@ from fusile.frontends.daphne.ownership import Root
 from fusile.frontends.daphne.patterns import Pattern
 from fusile.frontends.daphne.syntax import Names
 from fusile.frontends.daphne.values import Compound, Matrix, Value, matrices_in
-from fusile.frontends.values import PathEnds
+from fusile.frontends.shared.values import PathEnds
 
 RESULT = "result "  # and a number: a variable that no script can name
 

@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 from fusile.dialects.array import Scalar as Item
 from fusile.dialects.poly import Poly
-from fusile.frontends import elementwise, gathering, reductions, views
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Scalar
-from fusile.frontends.values import Array, Number, python_int
+from fusile.frontends.shared import elementwise, gathering, reductions, views
+from fusile.frontends.shared.values import Array, Number, python_int
 from fusile.operations import DType
 
 Other: TypeAlias = "Term | Array | Poly | float"

@@ -6,12 +6,13 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from fusile.dialects import analysis, array
+from fusile.analysis.aliasing import users_of
+from fusile.dialects import array
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix, Scalar, Text
-from fusile.runtime.frames.schema import Column, Schema, labels_of
+from fusile.frontends.shared.builder import constant_of
+from fusile.library.frames.schema import Column, Schema, labels_of
 
 Argument = Scalar | Text | Matrix
 
@@ -76,7 +77,7 @@ def literal_cells(b: ScriptBuilder, column: Matrix) -> list[int] | None:
     if column.cell is not None:
         return None if (cell := constant_of(column.cell)) is None else [int(cell)]
     buffer, cells = column.view.buffer, {}
-    for op in analysis.users_of(buffer):
+    for op in users_of(buffer):
         if not isinstance(op, array.StoreOp) or op.parent is not b.block:
             return None
         cells[op.form.target] = constant_of(op.form.value)

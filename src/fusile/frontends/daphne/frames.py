@@ -18,12 +18,12 @@ from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.frame_facts import UNKNOWN, Argument, Known, constants_of, literal_cells
 from fusile.frontends.daphne.parameters import as_flag, as_numbers, expect
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Range, Scalar, Selector, Text, Value
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.library.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
+from fusile.library.frames import extra, plan
+from fusile.library.frames import operators as relational
+from fusile.library.frames.schema import FrameError, LateFrameError, Schema, default_label
 from fusile.operations import INT64
-from fusile.runtime.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
-from fusile.runtime.frames import extra, plan
-from fusile.runtime.frames import operators as relational
-from fusile.runtime.frames.schema import FrameError, LateFrameError, Schema, default_label
 
 _WIDEST_TYPED = 4096  # columns; of a wider matrix, a frame's type says only what they have in common
 

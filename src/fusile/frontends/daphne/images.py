@@ -9,14 +9,14 @@ from xdsl.ir import Block
 from fusile.dialects import array
 from fusile.dialects.array import ScalarType, Shape, View
 from fusile.dialects.poly import ONE, Poly, axis, product
-from fusile.frontends import elementwise, integers, regrouping
-from fusile.frontends.builder import literal
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
-from fusile.frontends.values import Array
+from fusile.frontends.shared import elementwise, integers, regrouping
+from fusile.frontends.shared.builder import literal
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne.value_types import ValueType
 from fusile.operations import FLOAT64, INT64
-from fusile.runtime.daphne.value_types import ValueType
 
 _MOST_PLACES = 25
 

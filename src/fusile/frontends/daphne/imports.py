@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from fusile.frontends.daphne import syntax
 from fusile.frontends.daphne.parsing import parse_error
-from fusile.runtime.daphne.spelling import nearest
-from fusile.runtime.scripts.request import Request
+from fusile.library.daphne.spelling import nearest
+from fusile.library.scripts.request import Request
 
 _DEFAULT_FOLDERS = "default_dirs"
 

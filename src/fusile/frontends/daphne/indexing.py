@@ -5,17 +5,17 @@ from typing import TypeAlias
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends import elementwise, integers, reductions, views
-from fusile.frontends.builder import FALSE, TRUE
 from fusile.frontends.daphne import casts, cells, layouts, words
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.parameters import as_integer, as_numbers
 from fusile.frontends.daphne.values import Compound, Matrix, Range, Scalar, Selector, Value
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
-from fusile.frontends.values import Array
+from fusile.frontends.shared import elementwise, integers, reductions, views
+from fusile.frontends.shared.builder import FALSE, TRUE
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne.value_types import SI64
 from fusile.operations import INT64
-from fusile.runtime.daphne.value_types import SI64
 
 Span: TypeAlias = tuple[Poly, Poly]  # the first position and the length
 

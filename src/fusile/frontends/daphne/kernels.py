@@ -8,9 +8,9 @@ from fusile.frontends.daphne import operators
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.registry import Builtin
 from fusile.frontends.daphne.values import Matrix, Scalar, Value
-from fusile.frontends.user_kernels import user_kernel
-from fusile.frontends.values import Array, Number
-from fusile.runtime.daphne.value_types import BOOL, STR
+from fusile.frontends.shared.user_kernels import user_kernel
+from fusile.frontends.shared.values import Array, Number
+from fusile.library.daphne.value_types import BOOL, STR
 
 
 def operate(b: ScriptBuilder, operator: str, hint: str | None, left: Value, right: Value) -> Value:

@@ -2,9 +2,9 @@
 
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import ZERO, axis
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import Builder
-from fusile.frontends.values import Array
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.values import Array
 
 ROW_MAJOR, COLUMN_MAJOR = (0, 1), (1, 0)
 

@@ -9,15 +9,15 @@ from fusile.dialects import array
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import ScriptError
-from fusile.frontends import integers
-from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import casts, layouts
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.parameters import as_count
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
-from fusile.frontends.values import Array
-from fusile.runtime.daphne import constants, strings
-from fusile.runtime.daphne.value_types import STR
+from fusile.frontends.shared import integers
+from fusile.frontends.shared.builder import constant_of
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne import constants, strings
+from fusile.library.daphne.value_types import STR
 
 _MOST_STORED = 16  # constant cells; beyond this, one call copies them all
 

@@ -9,13 +9,13 @@ from xdsl.ir import Block, SSAValue
 from fusile.dialects import array
 from fusile.dialects.array import ScalarType
 from fusile.dialects.poly import ONE, ZERO, Poly
-from fusile.frontends import elementwise
 from fusile.frontends.daphne import casts, cells, functions, indexing, literals, syntax
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.parameters import expect
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
-from fusile.frontends.values import PathEnds
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.values import PathEnds
 from fusile.operations import INT64
 
 if TYPE_CHECKING:

@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from fusile.analysis.sizes import UNKNOWN_EXTENT
 from fusile.dialects import host
-from fusile.dialects.analysis import UNKNOWN_EXTENT
 from fusile.dialects.array import BufferType, ScalarType
 from fusile.dialects.poly import Poly
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.patterns import Cells, Parameter, Parts, Pattern, Single
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Text, Value, leaves
-from fusile.frontends.facts import LARGEST_EXTENT, WORD, Bounds
+from fusile.frontends.shared.facts import LARGEST_EXTENT, WORD, Bounds
 from fusile.operations import INT64
 
 Variables: TypeAlias = Mapping[str, Value]

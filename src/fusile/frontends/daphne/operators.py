@@ -11,7 +11,7 @@ from fusile.frontends.daphne.arithmetic import Formula, ufunc
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.values import WORDS, Compound, Matrix, Scalar, Text, Value
-from fusile.runtime.daphne.value_types import BOOL, F64, SI32, SIZE, STR, UI64, ValueType
+from fusile.library.daphne.value_types import BOOL, F64, SI32, SIZE, STR, UI64, ValueType
 
 Numeric = Scalar | Matrix
 

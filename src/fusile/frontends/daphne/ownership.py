@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
 
+from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array
-from fusile.dialects.analysis import memory_of
-from fusile.frontends.facts import Facts
-from fusile.frontends.values import Array
+from fusile.frontends.shared.facts import Facts
+from fusile.frontends.shared.values import Array
 
 
 @dataclass(eq=False)

@@ -13,8 +13,8 @@ from fusile.dialects.poly import Poly
 from fusile.frontends.daphne import casts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
-from fusile.frontends.facts import LARGEST_EXTENT
-from fusile.runtime.daphne.value_types import F64, SI64, STR
+from fusile.frontends.shared.facts import LARGEST_EXTENT
+from fusile.library.daphne.value_types import F64, SI64, STR
 
 Converter: TypeAlias = Callable[[ScriptBuilder, Value, str], Any]
 

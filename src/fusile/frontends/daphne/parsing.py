@@ -13,7 +13,7 @@ from fusile.errors import Position, ScriptError
 from fusile.frontends.daphne import syntax
 from fusile.frontends.daphne.grammar import parser
 from fusile.frontends.daphne.syntax import Node, Statement
-from fusile.runtime.daphne.value_types import BOOL, F32, F64, SI64, STR, UI64, ValueType
+from fusile.library.daphne.value_types import BOOL, F32, F64, SI64, STR, UI64, ValueType
 
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", '"': '"', "\\": "\\"}
 _LEVELS = ("||", "&&", "== != < <= > >=", "+ -", "* /", "%", "^", "@")  # loosest first

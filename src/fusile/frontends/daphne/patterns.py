@@ -14,9 +14,9 @@ from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Text, Value
-from fusile.frontends.facts import Bounds
-from fusile.frontends.values import Array
-from fusile.runtime.daphne.value_types import STR, ValueType
+from fusile.frontends.shared.facts import Bounds
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne.value_types import STR, ValueType
 
 
 @dataclass(eq=False)

@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 
 from fusile.dialects.poly import ZERO, axis
-from fusile.frontends import reductions, views
 from fusile.frontends.daphne import casts, cells
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.values import Matrix, Scalar
-from fusile.frontends.values import Array
+from fusile.frontends.shared import reductions, views
+from fusile.frontends.shared.values import Array
 
 
 def transposed(matrix: Matrix) -> Matrix:

@@ -1,12 +1,12 @@
 """Computes a few cells of a temporary again, because reading them from it would keep it from fusing away."""
 
+from fusile.analysis.aliasing import users_of
 from fusile.dialects import array
-from fusile.dialects.analysis import users_of
 from fusile.dialects.array import Operand, View
 from fusile.dialects.poly import Poly, at_axes
-from fusile.frontends import elementwise
 from fusile.frontends.daphne.building import ScriptBuilder
-from fusile.frontends.values import Array
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.values import Array
 
 _MOST_STATEMENTS = 16
 

@@ -12,8 +12,8 @@ from fusile.frontends.daphne import arguments, definitions, imports, registry, s
 from fusile.frontends.daphne.arguments import counted
 from fusile.frontends.daphne.parsing import parse, parse_argument, parse_error
 from fusile.frontends.daphne.syntax import Node, Statement
-from fusile.runtime.daphne.spelling import nearest
-from fusile.runtime.scripts.request import Request
+from fusile.library.daphne.spelling import nearest
+from fusile.library.scripts.request import Request
 
 DEEPEST_NESTING = 100
 MOST_IMPORTS = 1000

@@ -7,16 +7,16 @@ from xdsl.dialects.builtin import FloatAttr, ModuleOp
 
 from fusile.dialects import sparse
 from fusile.errors import Position, ScriptError
-from fusile.frontends import hosting
 from fusile.frontends.daphne import functions, liveness, resolving, separate, syntax, variables
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.flow import Flow
 from fusile.frontends.daphne.statements import Tracer
-from fusile.frontends.values import PathEnds
+from fusile.frontends.shared import hosting
+from fusile.frontends.shared.values import PathEnds
+from fusile.library.daphne.spelling import nearest
+from fusile.library.scripts.request import Request
 from fusile.runtime import signature
 from fusile.runtime.compiling import compiling
-from fusile.runtime.daphne.spelling import nearest
-from fusile.runtime.scripts.request import Request
 
 
 def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:

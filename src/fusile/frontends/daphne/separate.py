@@ -14,17 +14,17 @@ from fusile.dialects import host
 from fusile.dialects.array import UNREACHABLE, BufferType, ScalarType
 from fusile.dialects.poly import ONE, Poly
 from fusile.errors import ScriptError
-from fusile.frontends import hosting
 from fusile.frontends.daphne import functions, patterns, syntax
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.flow import Flow
 from fusile.frontends.daphne.patterns import Cells, Parameter, Parts, Pattern, Single
 from fusile.frontends.daphne.syntax import Function
 from fusile.frontends.daphne.values import WORDS, Compound, Handle, Matrix, Value
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
-from fusile.frontends.values import PathEnds
+from fusile.frontends.shared import hosting
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.values import PathEnds
+from fusile.library.daphne.value_types import STR, ValueType
 from fusile.operations import INT64
-from fusile.runtime.daphne.value_types import STR, ValueType
 
 if TYPE_CHECKING:
     from fusile.frontends.daphne.statements import Tracer

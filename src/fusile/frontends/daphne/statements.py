@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, Poly
-from fusile.frontends import elementwise, integers
-from fusile.frontends.builder import FALSE, TRUE
 from fusile.frontends.daphne import (
     casts,
     cells,
@@ -27,9 +25,11 @@ from fusile.frontends.daphne.functions import Program
 from fusile.frontends.daphne.parameters import as_integer
 from fusile.frontends.daphne.syntax import Names, Node
 from fusile.frontends.daphne.values import Matrix, Scalar, Value
-from fusile.frontends.facts import CARRIED, CHECKED, Bounds
-from fusile.frontends.values import Array
-from fusile.runtime.daphne.value_types import SI64, UI64
+from fusile.frontends.shared import elementwise, integers
+from fusile.frontends.shared.builder import FALSE, TRUE
+from fusile.frontends.shared.facts import CARRIED, CHECKED, Bounds
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne.value_types import SI64, UI64
 
 _LARGEST_DOUBLED = 300  # nodes
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from fusile.dialects import sparse
 from fusile.dialects.poly import Poly
-from fusile.frontends import hosting, integers, stored
 from fusile.frontends.daphne.building import Operand, ScriptBuilder
 from fusile.frontends.daphne.values import Handle, Matrix
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared import hosting, integers, stored
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.library.daphne.value_types import ValueType
+from fusile.library.scripts.request import MatrixInput
 from fusile.operations import INT64
-from fusile.runtime.daphne.value_types import ValueType
-from fusile.runtime.scripts.request import MatrixInput
 
 _FEWEST_CELLS = 1 << 16  # a smaller matrix is as fast dense
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from fusile.errors import Position
-from fusile.runtime.daphne.value_types import ValueType
+from fusile.library.daphne.value_types import ValueType
 
 if TYPE_CHECKING:
     from fusile.frontends.daphne.registry import Builtin

@@ -5,12 +5,12 @@ from typing import TypeAlias
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE
-from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import casts, cells, indexing, literals
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Handle, Matrix, Scalar, Text
-from fusile.runtime.daphne import strings
-from fusile.runtime.daphne.value_types import SI64, STR
+from fusile.frontends.shared.builder import constant_of
+from fusile.library.daphne import strings
+from fusile.library.daphne.value_types import SI64, STR
 
 Operand: TypeAlias = Scalar | Text | Matrix
 

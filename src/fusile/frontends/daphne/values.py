@@ -12,9 +12,9 @@ from xdsl.ir import SSAValue
 from fusile.dialects.array import Scalar as Item
 from fusile.dialects.array import Shape, View
 from fusile.dialects.poly import Poly
-from fusile.frontends.builder import constant_of
-from fusile.frontends.values import Array
-from fusile.runtime.daphne.value_types import SI64, SIZE, STR, UI64, ValueType
+from fusile.frontends.shared.builder import constant_of
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne.value_types import SI64, SIZE, STR, UI64, ValueType
 
 if TYPE_CHECKING:
     from fusile.frontends.daphne.building import ScriptBuilder

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from fusile.dialects import array
-from fusile.frontends import hosting
 from fusile.frontends.daphne import storage
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Text, Value
-from fusile.frontends.values import Array
-from fusile.runtime.daphne import strings
-from fusile.runtime.daphne.value_types import STR, ValueType
-from fusile.runtime.scripts.request import Input, MatrixInput, ObjectInput
+from fusile.frontends.shared import hosting
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne import strings
+from fusile.library.daphne.value_types import STR, ValueType
+from fusile.library.scripts.request import Input, MatrixInput, ObjectInput
 
 SAVED = "daphneLibResult"  # the output that `saveDaphneLibResult` adds
 

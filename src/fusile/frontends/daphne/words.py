@@ -2,13 +2,13 @@
 
 from fusile.dialects import array
 from fusile.dialects.poly import Poly
-from fusile.frontends import integers
 from fusile.frontends.daphne import casts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Scalar
-from fusile.frontends.facts import SAFE, WORD
+from fusile.frontends.shared import integers
+from fusile.frontends.shared.facts import SAFE, WORD
+from fusile.library.daphne.value_types import SI64, ValueType
 from fusile.operations import INT64
-from fusile.runtime.daphne.value_types import SI64, ValueType
 
 RING = {"+": "add", "-": "subtract", "*": "multiply"}
 

@@ -4,10 +4,10 @@ import numpy as np
 
 from fusile.dialects.array import Scalar, dtype_of
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends import elementwise, integers, views
-from fusile.frontends.builder import TRUE, Builder, constant_of, literal
-from fusile.frontends.facts import CHECKED, SAFE, WORD, Bounds
-from fusile.frontends.values import Number, Raises, Unsupported, Value, is_sentinel, python_int
+from fusile.frontends.shared import elementwise, integers, views
+from fusile.frontends.shared.builder import TRUE, Builder, constant_of, literal
+from fusile.frontends.shared.facts import CHECKED, SAFE, WORD, Bounds
+from fusile.frontends.shared.values import Number, Raises, Unsupported, Value, is_sentinel, python_int
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 
 _EXACT_IN_FLOAT = 2**53

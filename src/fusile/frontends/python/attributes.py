@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fusile.analysis.aliasing import escapes, memory_of
 from fusile.dialects import array
-from fusile.dialects.analysis import escapes, memory_of
-from fusile.frontends import elementwise, reshaping, views
-from fusile.frontends.builder import literal
 from fusile.frontends.python import objects, registry
 from fusile.frontends.python.objects import Method, Opaque
 from fusile.frontends.python.operators import describe, is_constant
 from fusile.frontends.python.selection import Selection, settled
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Sparse, Wrapper
-from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise, reshaping, views
+from fusile.frontends.shared.builder import literal
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fusile.dialects.poly import ONE
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import Builder
 from fusile.frontends.python import operators, registry
 from fusile.frontends.python.selection import settled
-from fusile.frontends.values import Array, Bfloat16Array, Unsupported, Value
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.values import Array, Bfloat16Array, Unsupported, Value
 from fusile.operations import FLOAT32, FLOAT64, UINT16
 from fusile.runtime.matching import is_bfloat16
 

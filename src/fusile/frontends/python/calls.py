@@ -25,7 +25,7 @@ from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.source import NoSource, Source, source_of
 from fusile.frontends.python.sparse import dispatch
-from fusile.frontends.values import Bfloat16Array, Raises, Unsupported, Value
+from fusile.frontends.shared.values import Bfloat16Array, Raises, Unsupported, Value
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 

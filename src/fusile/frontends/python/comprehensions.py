@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array
-from fusile.dialects.analysis import memory_of
 from fusile.dialects.poly import Poly
-from fusile.frontends import elementwise
 from fusile.frontends.python import expressions, iteration
 from fusile.frontends.python.liveness import assigned
 from fusile.frontends.python.objects import Frame, Iteration, ListValue, Union
 from fusile.frontends.python.registry import prelude_function
 from fusile.frontends.python.selection import settled
-from fusile.frontends.values import Array, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.values import Array, Unsupported, Value, is_number
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer

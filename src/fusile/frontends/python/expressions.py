@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
-from fusile.frontends.builder import literal
 from fusile.frontends.python import (
     arithmetic,
     attributes,
@@ -22,7 +21,8 @@ from fusile.frontends.python import (
 from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue, Union
 from fusile.frontends.python.source import Definition, NoSource, nested_source
 from fusile.frontends.python.splitting import callee_text
-from fusile.frontends.values import Raises, Unsupported, Value
+from fusile.frontends.shared.builder import literal
+from fusile.frontends.shared.values import Raises, Unsupported, Value
 from fusile.operations import BOOL
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND

@@ -11,15 +11,15 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends.builder import FALSE, Builder, constant_of
-from fusile.frontends.facts import CARRIED, Bounds
 from fusile.frontends.python import limits, merging
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.merging import Generaliser
 from fusile.frontends.python.objects import Frame, Union, Unread
 from fusile.frontends.python.patterns import Bindings, Parameter, Pattern, SequencePattern, UnionPattern
 from fusile.frontends.python.selection import settled
-from fusile.frontends.values import PathEnds, Raises, Unsupported, Value
+from fusile.frontends.shared.builder import FALSE, Builder, constant_of
+from fusile.frontends.shared.facts import CARRIED, Bounds
+from fusile.frontends.shared.values import PathEnds, Raises, Unsupported, Value
 from fusile.operations import INT64
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.signature import Status

@@ -10,16 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects.analysis import memory_of, users_of
+from fusile.analysis.aliasing import memory_of, users_of
 from fusile.dialects.array import BufferType, ScalarType
 from fusile.dialects.poly import ONE, ZERO, Poly
-from fusile.frontends.builder import Builder
-from fusile.frontends.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
 from fusile.frontends.python.sparse.values import Sparse
-from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value
 from fusile.operations import INT64, UINT16
 from fusile.runtime import matching
 from fusile.runtime import signature as sig

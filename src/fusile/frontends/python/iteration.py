@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from fusile.dialects.poly import Poly, axis
-from fusile.frontends import integers, reductions, views
-from fusile.frontends.facts import Bounds
 from fusile.frontends.python import operators
 from fusile.frontends.python.objects import Iteration, Range, items_of
 from fusile.frontends.python.selection import settled
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import integers, reductions, views
+from fusile.frontends.shared.facts import Bounds
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import INT64
 
 if TYPE_CHECKING:

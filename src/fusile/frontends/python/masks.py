@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fusile.dialects import array, poly
-from fusile.frontends import elementwise, reductions, views
 from fusile.frontends.python import operators, registry
 from fusile.frontends.python.selection import Selection, is_lazy, mask_key, settled
-from fusile.frontends.values import Array, Number, Raises, Value, is_number
+from fusile.frontends.shared import elementwise, reductions, views
+from fusile.frontends.shared.values import Array, Number, Raises, Value, is_number
 from fusile.operations import BOOL, DType
 from fusile.runtime import matching
 

@@ -16,9 +16,6 @@ from xdsl.ir import Attribute, SSAValue
 from fusile.dialects.array import BufferType, Scalar, ScalarType, dense_strides
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import Builder
-from fusile.frontends.facts import CARRIED, CHECKED, LARGEST_EXTENT, SMALL_STEP, Bounds
 from fusile.frontends.python import objects
 from fusile.frontends.python.objects import ListValue, Union
 from fusile.frontends.python.patterns import (
@@ -39,7 +36,10 @@ from fusile.frontends.python.patterns import (
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.sparse import checking
 from fusile.frontends.python.sparse.values import Dressed, Line, Sparse, Structure, new_matrix
-from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.facts import CARRIED, CHECKED, LARGEST_EXTENT, SMALL_STEP, Bounds
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
 from fusile.operations import INT64, DType
 
 _MOST_ALTERNATIVES = 6

@@ -9,7 +9,7 @@ from typing import Any
 
 from fusile.dialects.poly import Poly
 from fusile.frontends.python.source import Source
-from fusile.frontends.values import Value
+from fusile.frontends.shared.values import Value
 from fusile.runtime import signature
 
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, ZERO
-from fusile.frontends import elementwise, integers, reductions, views
-from fusile.frontends.builder import literal
 from fusile.frontends.python import arithmetic, masks, registry
 from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of
 from fusile.frontends.python.selection import Selection, is_lazy, settled
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Wrapper
-from fusile.frontends.values import (
+from fusile.frontends.shared import elementwise, integers, reductions, views
+from fusile.frontends.shared.builder import literal
+from fusile.frontends.shared.values import (
     Array,
     Bfloat16Array,
     Number,

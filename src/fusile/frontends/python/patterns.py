@@ -9,13 +9,13 @@ from xdsl.ir import Attribute
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import Builder
-from fusile.frontends.facts import Bounds
 from fusile.frontends.python import objects
 from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.sparse.values import Dressed, Sparse
-from fusile.frontends.values import Array, Value, is_number, is_sentinel
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.facts import Bounds
+from fusile.frontends.shared.values import Array, Value, is_number, is_sentinel
 from fusile.operations import DType
 
 

@@ -5,8 +5,9 @@ Costs are rough nanoseconds, at the sizes of the call that was traced.
 
 from xdsl.ir import Block
 
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import host_function
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import estimate, host_function
 from fusile.dialects.poly import product
 from fusile.frontends.python.regions import Trace
 from fusile.runtime import signature as sig

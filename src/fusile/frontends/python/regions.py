@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects
+from fusile.analysis.structure import host_function
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, host_function
-from fusile.frontends.builder import Builder, Place
 from fusile.frontends.python import calls, limits, outputs
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned
@@ -20,7 +21,8 @@ from fusile.frontends.python.objects import Frame, LiveFunction, Unread
 from fusile.frontends.python.sites import RETURNED, Site
 from fusile.frontends.python.source import NoSource, Source, source_of
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Unsupported, Value
+from fusile.frontends.shared.builder import Builder, Place
+from fusile.frontends.shared.values import Unsupported, Value
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND, Failure

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fusile.frontends.python.objects import Closure, LiveFunction, Method
-from fusile.frontends.values import Value
+from fusile.frontends.shared.values import Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from fusile.dialects.array import View
 from fusile.dialects.poly import axis
-from fusile.frontends.builder import Builder
 from fusile.frontends.python.objects import ListValue
-from fusile.frontends.values import Array, Value
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.values import Array, Value
 
 
 def mask_key(b: Builder, view: View, depth: int = 4) -> Any:

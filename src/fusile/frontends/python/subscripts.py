@@ -8,21 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusile.dialects.poly import Poly
-from fusile.frontends import elementwise, gathering, reductions, views
 from fusile.frontends.python import masks, registry
 from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of
 from fusile.frontends.python.operators import describe, fold, is_constant, numeric
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Wrapper, undressed
-from fusile.frontends.values import (
-    Array,
-    Bfloat16Array,
-    Raises,
-    Unsupported,
-    Value,
-    is_number,
-)
+from fusile.frontends.shared import elementwise, gathering, reductions, views
+from fusile.frontends.shared.values import Array, Bfloat16Array, Raises, Unsupported, Value, is_number
 from fusile.operations import BOOL, INT64
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND

@@ -8,7 +8,6 @@ from typing import NoReturn
 
 from fusile.dialects.array import UNREACHABLE
 from fusile.dialects.poly import Poly
-from fusile.frontends.builder import FALSE, Builder, Place
 from fusile.frontends.python import attributes, calls, iteration, limits, operators, subscripts
 from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate, get_item
 from fusile.frontends.python.flow import Flow, Target
@@ -16,7 +15,8 @@ from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned
 from fusile.frontends.python.objects import Frame, Iteration, ListValue, Opaque, Union, items_of
 from fusile.frontends.python.source import Source
-from fusile.frontends.values import PathEnds, Raises, Unsupported, Value
+from fusile.frontends.shared.builder import FALSE, Builder, Place
+from fusile.frontends.shared.values import PathEnds, Raises, Unsupported, Value
 from fusile.runtime.finish import UNBOUND
 
 _STATEMENTS = {

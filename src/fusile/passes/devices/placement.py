@@ -12,10 +12,13 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Operation
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import argument_note, host_function
+from fusile.analysis.work import UNKNOWN_TRIPS, own_work
 from fusile.codegen.scripts import stages_of
-from fusile.codegen.work import UNKNOWN_TRIPS, own_work
 from fusile.dialects import array, gpu, kernel, scalar, sparse
-from fusile.dialects.analysis import Aliases, argument_note, effects, estimate, host_function
 from fusile.dialects.poly import Poly, product
 from fusile.lowlevel.gpus import Gpu
 from fusile.passes.devices.rows import outline_row_sums

@@ -3,8 +3,8 @@
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation
 
+from fusile.analysis.structure import host_function
 from fusile.dialects import array
-from fusile.dialects.analysis import host_function
 from fusile.dialects.array import BufferType, View, dtype_of
 from fusile.dialects.poly import axis
 from fusile.operations import FLOAT32, UINT16

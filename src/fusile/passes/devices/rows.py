@@ -11,10 +11,12 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr, ModuleO
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Region, SSAValue
 
+from fusile.analysis.effects import effects
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import LINES, host_function, source_line
 from fusile.codegen.gpu.layouts import power_of_two_above
 from fusile.codegen.gpu.threads import ThreadWriter
 from fusile.dialects import array, kernel, scalar, sparse, upstream
-from fusile.dialects.analysis import LINES, effects, estimate, host_function, source_line
 from fusile.dialects.array import Pointer, Scalar, View, dtype_of
 from fusile.dialects.scalar import INDEX, Meaning
 from fusile.operations import identity

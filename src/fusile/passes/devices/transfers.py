@@ -10,8 +10,11 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases, memory_of
+from fusile.analysis.effects import effects
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import argument_note, is_inside
 from fusile.dialects import array, gpu
-from fusile.dialects.analysis import Aliases, argument_note, effects, estimate, is_inside, memory_of
 from fusile.dialects.array import BufferType, View
 from fusile.dialects.poly import product
 

@@ -11,9 +11,9 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.dialects import array, frame
 from fusile.dialects.forms import FormOp
+from fusile.library.frames import plan, routines
+from fusile.library.frames.schema import labels_of
 from fusile.passes.frames.rewriting import call_before, replace
-from fusile.runtime.frames import plan, routines
-from fusile.runtime.frames.schema import labels_of
 
 _DEEPEST_QUERY = 32  # operators; a longer chain is cut, since planning it takes more than linear time
 

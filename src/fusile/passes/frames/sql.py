@@ -6,8 +6,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.structure import host_function
 from fusile.dialects import array, frame, host
-from fusile.dialects.analysis import host_function
 from fusile.passes.frames.rewriting import call_before, insert_before, replace
 
 _COMPUTED_QUERY = "frames.late.computed_query"  # which may read any view
@@ -22,7 +22,7 @@ def expand(module: ModuleOp) -> None:
 
 
 def _expand_query(op: frame.SqlOp) -> None:
-    from fusile.runtime.frames.sql.planning import plan_of
+    from fusile.library.frames.sql.planning import plan_of
 
     text, names, views = op.form
     schemas = tuple(schema for view in views if (schema := frame.schema_of(view)) is not None)

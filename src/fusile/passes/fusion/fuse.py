@@ -6,8 +6,9 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.structure import LINES, blocks_in, host_function, new_labels, source_line
 from fusile.dialects import array
-from fusile.dialects.analysis import LINES, Aliases, blocks_in, host_function, new_labels, source_line
 from fusile.dialects.poly import Poly
 from fusile.dialects.scalar import declare_callees
 from fusile.lowlevel.machines import Machine

@@ -8,8 +8,10 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects, is_only_writer
+from fusile.analysis.structure import source_line
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, source_line
 from fusile.dialects.array import Access, Operand, Shape, Table, View, accesses_in
 from fusile.dialects.forms import FormOp, Literal
 from fusile.dialects.poly import ONE, ZERO, Atom, Poly, at_axes, axis, axis_atom
@@ -272,23 +274,3 @@ def _can_inline(buffer: SSAValue, reader: Operation) -> bool:
     if isinstance(reader, array.PanelsOp):
         return buffer is not reader.form.left.buffer
     return isinstance(reader, STATEMENTS)
-
-
-def is_only_writer(op: Operation, buffer: SSAValue) -> bool:
-    """Whether nothing else can write to the buffer, and nothing reads it before `op` has."""
-    for user in (use.operation for use in buffer.uses):
-        if isinstance(user, array.StridedOp):
-            if not is_only_writer(op, user.results[0]):
-                return False
-        elif isinstance(user, array.JumpOp | array.LoopOp) or (
-            user is not op and any(write.buffer is buffer for write in effects(user).writes)
-        ):
-            return False
-    return _is_first_user(op, buffer)
-
-
-def _is_first_user(op: Operation, buffer: SSAValue) -> bool:
-    """A temporary is written right after it is allocated; `np.empty` and a later assignment is not that."""
-    return not isinstance(buffer.owner, array.AllocOp) or (
-        buffer.owner.next_op is op and not any(read.buffer is buffer for read in effects(op).reads)
-    )

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array
-from fusile.dialects.analysis import estimate
 from fusile.dialects.array import Access, BufferType, Table, View
 from fusile.dialects.poly import ONE, Atom, Poly, axis, axis_atom
 from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, nodes_of, reads_of

@@ -11,8 +11,8 @@ from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, StringAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array, kernel, routine, scalar, upstream
-from fusile.dialects.analysis import estimate
 from fusile.dialects.array import Access, Pointer, Scalar
 from fusile.dialects.forms import Literal
 from fusile.dialects.kernel import Axes, Size, Writer

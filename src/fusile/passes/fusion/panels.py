@@ -4,9 +4,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
+from fusile.analysis.aliasing import Aliases, escapes
+from fusile.analysis.effects import effects
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import is_inside, note_operators
 from fusile.codegen import microkernels
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, escapes, estimate, is_inside, note_operators
 from fusile.dialects.array import ScalarType, View
 from fusile.dialects.forms import Literal, values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product

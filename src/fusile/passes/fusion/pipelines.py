@@ -10,8 +10,9 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases, memory_of
+from fusile.analysis.effects import effects
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, effects, memory_of
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import Poly

@@ -12,8 +12,9 @@ from typing import TypeAlias
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, estimate
 from fusile.dialects.array import PARALLEL, BufferType, ScalarType, View
 from fusile.dialects.poly import ONE, ZERO, Atom, Poly, axis, axis_atom, product
 from fusile.operations import INT64

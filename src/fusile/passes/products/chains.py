@@ -8,12 +8,8 @@ from typing import NamedTuple, TypeAlias
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, estimate
-from fusile.dialects.array import View, dtype_of
-from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.operations import BOOL
-from fusile.passes.products.finding import (
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.products import (
     are_same,
     moving_axes,
     only_reader,
@@ -22,6 +18,11 @@ from fusile.passes.products.finding import (
     terms_of,
     transposed,
 )
+from fusile.analysis.sizes import estimate
+from fusile.dialects import array
+from fusile.dialects.array import View, dtype_of
+from fusile.dialects.poly import ONE, ZERO, Poly, axis
+from fusile.operations import BOOL
 from fusile.passes.products.writing import Writer, restricted
 from fusile.runtime.signature import Status
 

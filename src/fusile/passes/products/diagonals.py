@@ -5,11 +5,11 @@ Each element is still the same sum of the same terms, so this is not a regroupin
 
 from xdsl.ir import Block, Operation
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.products import factors_of, moving_axes, only_reader, stay_unchanged
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases
 from fusile.dialects.array import View, accesses_in, dtype_of
 from fusile.dialects.poly import ONE, ZERO, axis
-from fusile.passes.products.finding import factors_of, moving_axes, only_reader, stay_unchanged
 from fusile.passes.products.writing import Writer, restricted
 
 

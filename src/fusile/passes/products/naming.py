@@ -2,11 +2,12 @@
 
 from xdsl.dialects import func
 
+from fusile.analysis.products import moving_axes, terms_of
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import note_operators
 from fusile.dialects import array
-from fusile.dialects.analysis import estimate, note_operators
 from fusile.dialects.poly import product
 from fusile.operations import BOOL
-from fusile.passes.products.finding import moving_axes, terms_of
 
 _SMALL_RESULT = 128  # elements; the front ends leave no larger product to loops, unless it is of bools
 

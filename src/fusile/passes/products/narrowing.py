@@ -2,11 +2,11 @@
 
 from xdsl.dialects import func
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.products import producer_of, stay_unchanged
 from fusile.codegen import microkernels
 from fusile.dialects import array, ukernel
-from fusile.dialects.analysis import Aliases
 from fusile.dialects.array import View, dtype_of
-from fusile.passes.products.finding import producer_of, stay_unchanged
 
 
 def use_narrow_operands(function: func.FuncOp, aliases: Aliases) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from xdsl.ir import Block
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.products import factors_of, moving_axes, only_reader, stay_unchanged
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases, estimate
 from fusile.dialects.array import ScalarType, View, dtype_of
 from fusile.dialects.poly import axis, product
-from fusile.passes.products.finding import factors_of, moving_axes, only_reader, stay_unchanged
 from fusile.passes.products.writing import Writer, restricted
 
 _MICROKERNEL_ADVANTAGE = (

@@ -9,12 +9,14 @@ from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects
+from fusile.analysis.products import producer_of, stay_unchanged
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import Aliases, effects, estimate
 from fusile.dialects.array import Access, View, accesses_in
 from fusile.dialects.poly import Poly, axis, product
 from fusile.dialects.sparse import Role
-from fusile.passes.products.finding import producer_of, stay_unchanged
 
 Statement: TypeAlias = sparse.ComputeOp | array.MapOp | array.ReduceOp | array.MatmulOp
 

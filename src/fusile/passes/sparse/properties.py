@@ -11,13 +11,15 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases, memory_of
+from fusile.analysis.effects import effects
+from fusile.analysis.products import are_same, producer_of, terms_of, transposed
+from fusile.analysis.sizes import UNKNOWN_EXTENT, estimate
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import UNKNOWN_EXTENT, Aliases, effects, estimate, memory_of
 from fusile.dialects.array import Operand, Table, View
 from fusile.dialects.forms import Literal, values_in
 from fusile.dialects.poly import ONE, Poly, at_axes, axis, product
 from fusile.operations import UFUNCS
-from fusile.passes.products.finding import are_same, producer_of, terms_of, transposed
 
 _EXACT_ROUNDS = 8  # an estimate that is still growing after these is given up
 _COMMUTATIVE = ("add", "multiply", "logical_and", "logical_or", "equal", "not_equal")

@@ -11,13 +11,16 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects
+from fusile.analysis.products import moving_axes, producer_of, terms_of, transposed
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import is_inside, new_labels, note_operators
 from fusile.dialects import array, host, sparse
-from fusile.dialects.analysis import Aliases, effects, estimate, is_inside, new_labels, note_operators
 from fusile.dialects.array import Operand, Table, View, dtype_of
 from fusile.dialects.forms import Literal, values_in
 from fusile.dialects.poly import Poly, at_axes, axis, product
 from fusile.operations import BOOL, INT64, evaluate
-from fusile.passes.products.finding import moving_axes, producer_of, terms_of, transposed
 from fusile.passes.products.writing import Writer, restricted
 from fusile.passes.sparse import stored
 from fusile.passes.sparse.properties import Inference, is_whole_matrix

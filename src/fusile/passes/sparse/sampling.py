@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases, index_span, memory_of
+from fusile.analysis.effects import effects
+from fusile.analysis.products import factors_of, producer_of, stay_unchanged, terms_of
+from fusile.analysis.structure import new_labels
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import Aliases, effects, index_span, memory_of, new_labels
 from fusile.dialects.array import Operand, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Poly, at_axes, axis
 from fusile.operations import INT64
-from fusile.passes.products.finding import factors_of, producer_of, stay_unchanged, terms_of
 from fusile.passes.products.writing import Writer, restricted
 from fusile.passes.sparse.lookup import looked_up
 

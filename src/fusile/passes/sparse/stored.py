@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import UnitAttr
 
+from fusile.analysis.products import transposed
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array, host, sparse
-from fusile.dialects.analysis import estimate
 from fusile.dialects.array import PARALLEL, BufferType, ScalarType, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.operations import BOOL, INT64, DType
-from fusile.passes.products.finding import transposed
 from fusile.passes.products.writing import Writer
 
 

@@ -11,8 +11,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import new_labels
 from fusile.dialects import array, sparse
-from fusile.dialects.analysis import Aliases, estimate, new_labels
 from fusile.dialects.array import PARALLEL, View, dtype_of
 from fusile.dialects.forms import Literal, renamed
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, axis_atom, product

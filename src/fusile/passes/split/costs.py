@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from xdsl.ir import Operation
 
-from fusile.codegen import work
-from fusile.codegen.math.costs import cost
+from fusile.analysis import work
+from fusile.analysis.costs import cost
 from fusile.dialects import array, sparse
 from fusile.dialects.poly import ZERO, Poly, product
 

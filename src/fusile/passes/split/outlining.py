@@ -11,15 +11,16 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.liveness import Liveness, defined_in, sources_of
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array, host
-from fusile.dialects.analysis import Aliases, estimate
 from fusile.dialects.array import BufferType, Scalar, ScalarType, dtype_of
 from fusile.dialects.forms import FormOp, rewritten
 from fusile.dialects.host import position_of
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 from fusile.errors import Position
 from fusile.operations import INT64
-from fusile.passes.split.liveness import Liveness, defined_in, sources_of
 from fusile.runtime import parts
 from fusile.runtime import signature as sig
 from fusile.runtime.parts import Interface, Kind

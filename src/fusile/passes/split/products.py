@@ -2,11 +2,11 @@
 
 from xdsl.dialects import func
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.products import stay_unchanged, transposed
 from fusile.dialects import array
-from fusile.dialects.analysis import Aliases
 from fusile.dialects.array import dtype_of
 from fusile.passes.products import chains
-from fusile.passes.products.finding import stay_unchanged, transposed
 from fusile.passes.products.writing import Writer
 
 

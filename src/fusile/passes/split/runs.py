@@ -9,11 +9,11 @@ from typing import NamedTuple
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
+from fusile.analysis.liveness import Liveness, defined_in
+from fusile.analysis.sizes import estimate
 from fusile.dialects import array, host
-from fusile.dialects.analysis import estimate
 from fusile.dialects.poly import ONE, Poly, product
 from fusile.passes.split.costs import STATEMENTS, python_time
-from fusile.passes.split.liveness import Liveness, defined_in
 
 _MOST_STATEMENTS = 64  # so that one heavy statement never has a whole script compiled
 

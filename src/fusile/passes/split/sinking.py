@@ -6,9 +6,11 @@ They are then in one part and fuse, so the temporary is never stored.
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects, is_only_writer
+from fusile.analysis.structure import blocks_in
 from fusile.dialects import array, host
-from fusile.dialects.analysis import Aliases, blocks_in, effects
-from fusile.passes.fusion.inlining import STATEMENTS, is_only_writer
+from fusile.passes.fusion.inlining import STATEMENTS
 from fusile.passes.split.runs import can_join_run
 
 _FARTHEST = 256  # operations; keeps compile time linear

@@ -6,8 +6,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation
 
+from fusile.analysis.structure import new_labels
 from fusile.dialects import array, ukernel
-from fusile.dialects.analysis import new_labels
 from fusile.dialects.array import PARALLEL, ScalarType, View, dtype_of
 from fusile.dialects.poly import Poly
 from fusile.operations import INT64

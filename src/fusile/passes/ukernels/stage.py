@@ -2,8 +2,9 @@
 
 from xdsl.dialects.builtin import ModuleOp
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.structure import host_function
 from fusile.dialects import array, ukernel
-from fusile.dialects.analysis import Aliases, host_function
 from fusile.lowlevel.machines import Machine
 from fusile.passes.ukernels.batches import Batches
 from fusile.passes.ukernels.calls import Calls, insert_before

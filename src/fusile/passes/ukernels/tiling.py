@@ -5,9 +5,12 @@
 
 from xdsl.ir import Operation
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.effects import effects
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import is_inside
 from fusile.codegen import microkernels
 from fusile.dialects import array, ukernel
-from fusile.dialects.analysis import Aliases, effects, estimate, is_inside
 from fusile.dialects.array import Shape, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.effects import effects
+from fusile.analysis.sizes import estimate
 from fusile.codegen.recurrences import may_forget
 from fusile.dialects import array, sparse, ukernel
-from fusile.dialects.analysis import effects, estimate
 from fusile.dialects.array import BufferType, Scalar, View, dtype_of
 from fusile.lowlevel.code import I64, PTR, Code, Value, Variable
 from fusile.targets.cpu import memory, speculation

@@ -9,9 +9,9 @@ from typing import Any, Self
 
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.structure import is_inside
 from fusile.codegen import math
 from fusile.codegen.math import Number
-from fusile.dialects.analysis import is_inside
 from fusile.lowlevel.code import I32, I64, PTR, Code, Value, Variable, vector
 from fusile.lowlevel.machines import Machine
 from fusile.operations import BOOL, DType

@@ -11,17 +11,19 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.structure import argument_note
+from fusile.analysis.work import WORTH_THREADS, work
 from fusile.codegen import math
-from fusile.codegen.work import WORTH_THREADS, work
 from fusile.dialects import array, sparse, timer, ukernel
-from fusile.dialects.analysis import Aliases, argument_note
 from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly, product
+from fusile.library import lapack
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
-from fusile.runtime import lapack, profile
+from fusile.runtime import profile
 from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, products
@@ -270,7 +272,7 @@ class HostEmitter(Emitter):
                 (dtype_of(item), len(item.shape) if isinstance(item, View) else None) for item in items
             )
 
-        from fusile.runtime import catalog
+        from fusile.library import catalog
 
         self._call_back(
             catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands)),

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from fusile.analysis.structure import host_function
 from fusile.codegen import microkernels
 from fusile.dialects import sparse
-from fusile.dialects.analysis import host_function
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
 from fusile.dialects.ukernel import dispatches_in

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.aliasing import Aliases
 from fusile.dialects import array, host
-from fusile.dialects.analysis import Aliases
 from fusile.dialects.array import dtype_of
 from fusile.lowlevel.code import I32, I64, PTR, Code, Value, new_module
 from fusile.lowlevel.machines import Machine

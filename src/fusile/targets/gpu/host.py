@@ -9,8 +9,9 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.ir import Operation
 
+from fusile.analysis.effects import effects
+from fusile.analysis.structure import argument_note
 from fusile.dialects import array, gpu, timer
-from fusile.dialects.analysis import argument_note, effects
 from fusile.dialects.array import Pointer, Scalar, dtype_of
 from fusile.dialects.poly import product
 from fusile.errors import Position

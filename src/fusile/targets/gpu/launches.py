@@ -14,9 +14,9 @@ from xdsl.dialects.builtin import MemRefType
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
+from fusile.analysis.structure import is_inside
 from fusile.codegen.gpu.layouts import WIDEST_ACCESS
 from fusile.dialects import gpu, kernel, scalar, upstream
-from fusile.dialects.analysis import is_inside
 from fusile.dialects.kernel import Size
 from fusile.dialects.scalar import INDEX
 from fusile.runtime.devices.kernels import Variant

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 
+from fusile.analysis.structure import host_function
 from fusile.dialects import gpu, kernel
-from fusile.dialects.analysis import host_function
 from fusile.dialects.scalar import declare_callees
 from fusile.dialects.text import parse_module
 from fusile.errors import DeviceError

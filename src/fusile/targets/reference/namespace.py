@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile.runtime import catalog
+from fusile.library import catalog
 from fusile.targets.reference import sparse, statements
 
 

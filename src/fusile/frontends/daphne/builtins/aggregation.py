@@ -8,7 +8,6 @@ from typing import NamedTuple
 from fusile.dialects import array
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import ONE, ZERO, Poly, product
-from fusile.frontends import reductions
 from fusile.frontends.daphne import arithmetic, casts, cells, indexing, layouts, operators, texts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.builtins import grouping
@@ -17,7 +16,8 @@ from fusile.frontends.daphne.parameters import Count, as_numbers, constant_integ
 from fusile.frontends.daphne.recomputing import recomputed
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar, Value
-from fusile.runtime.daphne.value_types import F64, SIZE, STR
+from fusile.frontends.shared import reductions
+from fusile.library.daphne.value_types import F64, SIZE, STR
 
 
 class Lines(NamedTuple):

@@ -12,8 +12,8 @@ from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.operators import OPERATORS, Numeric
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import WORDS, Matrix, Scalar, Text, Value
-from fusile.frontends.values import Array
-from fusile.runtime.daphne.value_types import BOOL, F64, STR
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne.value_types import BOOL, F64, STR
 
 Formula = Callable[[Term], Term]
 

@@ -8,8 +8,6 @@ import inspect
 import math
 
 from fusile.dialects.poly import Poly, axis, product
-from fusile.frontends import reductions, views
-from fusile.frontends.contractions import Contraction, Factor
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.builtins.layers import in_one_type, per_channel
 from fusile.frontends.daphne.formulas import Term
@@ -17,8 +15,10 @@ from fusile.frontends.daphne.images import Side, Sliding, folded, unfolded
 from fusile.frontends.daphne.parameters import Count, Floats
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
-from fusile.frontends.values import Array, Number
-from fusile.runtime.daphne.value_types import SIZE
+from fusile.frontends.shared import reductions, views
+from fusile.frontends.shared.contractions import Contraction, Factor
+from fusile.frontends.shared.values import Array, Number
+from fusile.library.daphne.value_types import SIZE
 
 _WITHIN = 4, 5
 

@@ -5,8 +5,8 @@ from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.parameters import Count, Integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Value
-from fusile.runtime.daphne import exchange
-from fusile.runtime.daphne.value_types import F32, F64, SI8, SI32, SI64, UI8, UI32, UI64
+from fusile.library.daphne import exchange
+from fusile.library.daphne.value_types import F32, F64, SI8, SI32, SI64, UI8, UI32, UI64
 
 _BY_CODE = (SI8, SI32, SI64, UI8, UI32, UI64, F32, F64)
 

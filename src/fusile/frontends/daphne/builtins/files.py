@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 from xdsl.ir import Block
 
 from fusile.dialects.poly import Poly
-from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import storage
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.parameters import Flag, expect
 from fusile.frontends.daphne.registry import F, builtin
 from fusile.frontends.daphne.values import Handle, Matrix, Text, Value
-from fusile.runtime.daphne.value_types import STR, ValueType
-from fusile.runtime.files import outlines, values
-from fusile.runtime.files.description import Description, Options
-from fusile.runtime.files.outlines import Template
-from fusile.runtime.frames.schema import Schema
+from fusile.frontends.shared.builder import constant_of
+from fusile.library.daphne.value_types import STR, ValueType
+from fusile.library.files import outlines, values
+from fusile.library.files.description import Description, Options
+from fusile.library.files.outlines import Template
+from fusile.library.frames.schema import Schema
 
 _WIDEST = 4096  # columns of a matrix whose schema as a frame is kept
 

@@ -11,8 +11,8 @@ from fusile.frontends.daphne.frames import Frame, column_key, operate
 from fusile.frontends.daphne.parameters import Integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Text, Value
-from fusile.runtime.frames import operators
-from fusile.runtime.frames.schema import default_label
+from fusile.library.frames import operators
+from fusile.library.frames.schema import default_label
 
 
 @builtin("createFrame")

@@ -6,19 +6,19 @@ from xdsl.dialects.builtin import UnitAttr
 
 from fusile.dialects import array, host
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends import integers
-from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import casts, cells
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.parameters import Count, as_count
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import WORDS, Matrix, Scalar, Text
-from fusile.frontends.facts import CHECKED, LARGEST_EXTENT
-from fusile.frontends.values import Array
+from fusile.frontends.shared import integers
+from fusile.frontends.shared.builder import constant_of
+from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne import effects
+from fusile.library.daphne.value_types import SI64, UI64, ValueType
 from fusile.operations import FLOAT64, INT64
-from fusile.runtime.daphne import effects
-from fusile.runtime.daphne.value_types import SI64, UI64, ValueType
 
 _SLACK = 1e-13  # by which a sequence of floats may pass its end
 

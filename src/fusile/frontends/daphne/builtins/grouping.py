@@ -6,8 +6,8 @@ from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.parameters import Count, Numbers
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix
-from fusile.runtime.daphne import grouping
-from fusile.runtime.daphne.value_types import F64, SI64
+from fusile.library.daphne import grouping
+from fusile.library.daphne.value_types import F64, SI64
 
 
 def aggregate(b: ScriptBuilder, name: str, cells: Matrix, ids: Matrix, groups: Poly) -> Matrix:

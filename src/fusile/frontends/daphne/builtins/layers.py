@@ -1,7 +1,6 @@
 """The neural-network layers that need no windows."""
 
 from fusile.dialects.poly import ONE, Poly, axis
-from fusile.frontends import integers, reductions, regrouping
 from fusile.frontends.daphne import casts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
@@ -9,7 +8,8 @@ from fusile.frontends.daphne.images import folded
 from fusile.frontends.daphne.parameters import Floats, Numbers
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
-from fusile.frontends.values import Array
+from fusile.frontends.shared import integers, reductions, regrouping
+from fusile.frontends.shared.values import Array
 
 _PER_CHANNEL = 0, 2  # of an image, a channel and a pixel
 

@@ -3,18 +3,18 @@
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, axis
 from fusile.errors import ScriptError
-from fusile.frontends import gathering, integers, views
-from fusile.frontends.builder import constant_of
 from fusile.frontends.daphne import casts, storage
 from fusile.frontends.daphne.building import Operand, ScriptBuilder
 from fusile.frontends.daphne.parameters import Count, Flag, Floats, Integer, Numbers, as_flag, as_integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
-from fusile.frontends.values import Array
+from fusile.frontends.shared import gathering, integers, views
+from fusile.frontends.shared.builder import constant_of
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.values import Array
+from fusile.library.daphne import linear_algebra, sorting
+from fusile.library.daphne.value_types import F64, SI64, SIZE, STR
 from fusile.operations import INT64
-from fusile.runtime.daphne import linear_algebra, sorting
-from fusile.runtime.daphne.value_types import F64, SI64, SIZE, STR
 
 
 @builtin("rand", mnemonic="randMatrix")

@@ -7,14 +7,14 @@ from typing import Any, Self
 from xdsl.ir import SSAValue
 
 from fusile.dialects.poly import Poly
-from fusile.frontends.builder import FALSE
 from fusile.frontends.daphne import words
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.parameters import Integer, as_flag
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Value
-from fusile.runtime.daphne import lists
-from fusile.runtime.daphne.value_types import SIZE, STR, ValueType
+from fusile.frontends.shared.builder import FALSE
+from fusile.library.daphne import lists
+from fusile.library.daphne.value_types import SIZE, STR, ValueType
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from fusile.frontends.daphne import casts, cells, products, texts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar, Text
-from fusile.runtime.daphne.value_types import BOOL, F64, SIZE
+from fusile.library.daphne.value_types import BOOL, F64, SIZE
 
 
 @builtin("nrow", mnemonic="numRows")

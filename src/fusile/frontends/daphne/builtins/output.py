@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from fusile.dialects import array
-from fusile.frontends.builder import FALSE, TRUE
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.parameters import Flag
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Handle, Matrix, Scalar, Text
-from fusile.runtime.daphne import effects, printing
+from fusile.frontends.shared.builder import FALSE, TRUE
+from fusile.library.daphne import effects, printing
 
 
 def _say(b: ScriptBuilder, routine: Callable[..., object], text: Text, *flags: array.Scalar) -> None:

@@ -6,19 +6,19 @@ from fusile.dialects import array
 from fusile.dialects.array import Table
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.errors import ScriptError
-from fusile.frontends import gathering, integers, reductions, regrouping
-from fusile.frontends.builder import literal
 from fusile.frontends.daphne import casts, registry
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.parameters import Integer, Numbers, as_integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
-from fusile.frontends.values import Array, Number
+from fusile.frontends.shared import gathering, integers, reductions, regrouping
+from fusile.frontends.shared.builder import literal
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.values import Array, Number
+from fusile.library.daphne import sorting
+from fusile.library.daphne.value_types import F32, F64, SI64, STR, UI8, UI64
 from fusile.operations import FLOAT32, FLOAT64, INT64
-from fusile.runtime.daphne import sorting
-from fusile.runtime.daphne.value_types import F32, F64, SI64, STR, UI8, UI64
 
 
 def _extent(b: ScriptBuilder, size: Term, what: str) -> Poly:

@@ -8,7 +8,7 @@ from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.parameters import Count, Flag, Numbers
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix
-from fusile.frontends.values import Array
+from fusile.frontends.shared.values import Array
 
 
 @builtin("t", "transpose", mnemonic="transpose")

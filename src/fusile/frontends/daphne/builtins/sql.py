@@ -14,8 +14,8 @@ from fusile.frontends.daphne.frame_facts import Known
 from fusile.frontends.daphne.frames import Frame
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Handle, Text
-from fusile.runtime.frames import plan
-from fusile.runtime.frames.schema import FrameError, LateFrameError
+from fusile.library.frames import plan
+from fusile.library.frames.schema import FrameError, LateFrameError
 
 _LITERAL_ARGUMENT = re.compile(r'sql\s*\(\s*(?:query\s*=\s*)?"((?:[^"\\]|\\.)*)"\s*,?\s*\)', re.DOTALL)
 
@@ -50,7 +50,7 @@ def _sql(b: ScriptBuilder, query: Text) -> Frame:
     frames.require_packages()
     if (text := query.constant) is None:
         return Frame(b.host("frames.late.computed_query", [Handle], query)[0].value, Known())
-    from fusile.runtime.frames.sql import planning
+    from fusile.library.frames.sql import planning
 
     try:
         names = planning.views_used(text, _registrations(b))

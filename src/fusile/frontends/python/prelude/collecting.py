@@ -10,7 +10,7 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import leave_to_numpy, primitive
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Value, python_int
+from fusile.frontends.shared.values import Value, python_int
 
 
 @primitive

@@ -5,7 +5,7 @@ import numpy as np
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
-from fusile.frontends.values import Value
+from fusile.frontends.shared.values import Value
 
 
 def _diagonals_up_to(m: Value, k: Value) -> Value:

@@ -6,7 +6,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
-from fusile.frontends.values import Value
+from fusile.frontends.shared.values import Value
 
 
 def _with_axes_kept(reduced: Value, a: Value, axis: Value) -> Value:

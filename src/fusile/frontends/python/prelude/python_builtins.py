@@ -4,7 +4,7 @@ import math
 import operator
 
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.values import Value
+from fusile.frontends.shared.values import Value
 
 
 @written_in_numpy("sum_of")

@@ -1,7 +1,7 @@
 """Running totals. Each element is combined with the one before, in order, so the bits are NumPy's."""
 
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.values import Value
+from fusile.frontends.shared.values import Value
 
 
 @written_in_numpy("scan_lines")

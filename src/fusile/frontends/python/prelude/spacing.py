@@ -7,7 +7,7 @@ import numpy as np
 from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import constant
-from fusile.frontends.values import Value
+from fusile.frontends.shared.values import Value
 
 
 @written_in_numpy("numpy.linspace")

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from fusile.dialects.array import Scalar, Shape
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import literal
-from fusile.frontends.facts import LARGEST_EXTENT
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import literal
+from fusile.frontends.shared.facts import LARGEST_EXTENT
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number
 from fusile.operations import FLOAT64, DType
 
 _LARGEST_SIZE = 2**58

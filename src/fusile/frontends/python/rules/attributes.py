@@ -4,14 +4,14 @@ import numpy as np
 
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import product
-from fusile.frontends import elementwise, views
 from fusile.frontends.python import arithmetic, masks, operators, subscripts
 from fusile.frontends.python.objects import Opaque
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.layouts import axis_order
 from fusile.frontends.python.selection import is_lazy, settled
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import DType
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from fusile.frontends import elementwise, views
 from fusile.frontends.python import attributes, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.layouts import either
 from fusile.frontends.python.selection import is_lazy
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Number, Raises, Value, is_number
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.values import Number, Raises, Value, is_number
 from fusile.operations import INT64, UFUNCS, DType
 
 _ABSENT: Value = object()

@@ -7,7 +7,6 @@ import numpy as np
 
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import Poly, axis
-from fusile.frontends import elementwise, reductions, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.objects import Range, items_of
 from fusile.frontends.python.registry import rule
@@ -15,7 +14,8 @@ from fusile.frontends.python.rules.arguments import dtype_argument, flag
 from fusile.frontends.python.rules.creating import unsafely_cast
 from fusile.frontends.python.rules.layouts import axis_order, contiguous, either, order_letter
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, reductions, views
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import BOOL, FLOAT64, DType
 
 _MOST_LISTED = 512  # each element of a list becomes an operation

@@ -7,15 +7,15 @@ import numpy as np
 from fusile.dialects.array import Scalar, Shape
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ZERO, Poly, axis
-from fusile.frontends import elementwise, integers, reductions, views
-from fusile.frontends.builder import Builder, literal
 from fusile.frontends.python import arithmetic, operators
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.rules.arguments import dtype_argument, new_shape
 from fusile.frontends.python.rules.layouts import order_letter
 from fusile.frontends.python.rules.python_numbers import exact_index, single_number
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, python_int
+from fusile.frontends.shared import elementwise, integers, reductions, views
+from fusile.frontends.shared.builder import Builder, literal
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, python_int
 from fusile.operations import FLOAT16, FLOAT32, FLOAT64, INT64, DType
 
 

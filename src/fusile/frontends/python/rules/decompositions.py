@@ -7,8 +7,6 @@ import numpy as np
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, Shape
 from fusile.dialects.poly import Poly
-from fusile.frontends import integers, reductions, views
-from fusile.frontends.builder import FALSE
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import flag
@@ -16,8 +14,10 @@ from fusile.frontends.python.rules.layouts import either
 from fusile.frontends.python.rules.primitives import primitive
 from fusile.frontends.python.rules.probing import allocated_like, stand_in
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value
-from fusile.runtime import lapack
+from fusile.frontends.shared import integers, reductions, views
+from fusile.frontends.shared.builder import FALSE
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
+from fusile.library import lapack
 
 # Beyond this, going through NumPy costs little, and SciPy's BLAS would start threads of its own.
 _LARGEST_DIRECT = Poly.of(63)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusile.dialects.poly import ZERO, Poly, axis
-from fusile.frontends import elementwise, reductions, views
-from fusile.frontends.builder import Builder
-from fusile.frontends.contractions import Contraction, Factor
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.rules.probing import order_of, stand_in
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value
+from fusile.frontends.shared import elementwise, reductions, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.contractions import Contraction, Factor
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _MISMATCH = "operands could not be broadcast together: a subscript has extents {} and {}"

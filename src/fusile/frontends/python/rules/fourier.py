@@ -6,13 +6,13 @@ from typing import Any
 
 from fusile.dialects import array
 from fusile.dialects.poly import Poly
-from fusile.frontends import integers, views
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import shape_argument
 from fusile.frontends.python.rules.probing import allocated_like, stand_in
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared import integers, views
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number
 
 _TO_HALF, _FROM_HALF = ("rfft", "ihfft"), ("irfft", "hfft")  # of a spectrum, along the last axis
 _COSINES = ("dct", "idct", "dst", "idst")

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends import elementwise, integers, reductions, regrouping, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import flag
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, integers, reductions, regrouping, views
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
 
 
 def _line(t: Tracer, key: Value) -> tuple[Poly, Value, Value, list[Value]]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from fusile.dialects import poly
 from fusile.dialects.poly import ZERO
-from fusile.frontends import elementwise, views
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import Iteration
 from fusile.frontends.python.registry import rule
@@ -15,7 +14,8 @@ from fusile.frontends.python.rules.converting import require_castable
 from fusile.frontends.python.rules.layouts import joined_order
 from fusile.frontends.python.rules.primitives import flat, into
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
 
 _MISMATCH = "all the input array dimensions except for the concatenation axis must match: {} and {}"
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from fusile.dialects.array import Scalar, dense_strides
 from fusile.dialects.poly import ONE, ZERO
-from fusile.frontends import views
-from fusile.frontends.builder import TRUE, Builder
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value
+from fusile.frontends.shared import views
+from fusile.frontends.shared.builder import TRUE, Builder
+from fusile.frontends.shared.values import Array, Unsupported, Value
 
 
 def contiguous(b: Builder, source: Array, order: Sequence[int]) -> Scalar:

@@ -8,14 +8,14 @@ from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from fusile.dialects import array, sparse
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends import elementwise, gathering, integers, regrouping, views
-from fusile.frontends.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.python import operators
 from fusile.frontends.python.objects import Range, items_of
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.rules.reducing import deliver
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, python_int
+from fusile.frontends.shared import elementwise, gathering, integers, regrouping, views
+from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, python_int
 from fusile.operations import INT64
 
 P = ParamSpec("P")

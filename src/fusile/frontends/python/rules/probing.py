@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusile.dialects.array import Shape
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import Builder
-from fusile.frontends.values import Array
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.values import Array
 
 
 def stand_in(b: Builder, source: Array, core: int = 0) -> NDArray[Any]:

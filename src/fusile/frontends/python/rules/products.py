@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusile.dialects.poly import axis
-from fusile.frontends import elementwise, reductions, regrouping, views
-from fusile.frontends.builder import Builder
-from fusile.frontends.contractions import Contraction, Factor, Label
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, reductions, regrouping, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.contractions import Contraction, Factor, Label
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
 
 
 def _over_axes(b: Builder, left: Array, right: Array, pairs: Sequence[tuple[int, int]]) -> Array:

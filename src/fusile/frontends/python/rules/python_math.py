@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 
 from fusile.dialects.array import Scalar
-from fusile.frontends import elementwise
-from fusile.frontends.builder import Builder, literal
 from fusile.frontends.python import arithmetic, operators
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.rules.python_numbers import as_float, exact_index, single_number
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Number, Raises, Unsupported, Value
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.builder import Builder, literal
+from fusile.frontends.shared.values import Number, Raises, Unsupported, Value
 from fusile.operations import FLOAT64, INT32, INT64
 
 _SPELLINGS = {name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")}

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from fusile.dialects.array import Scalar
-from fusile.frontends import elementwise, views
 from fusile.frontends.python import arithmetic, operators
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number
 from fusile.operations import COMPLEX128, FLOAT64
 
 

@@ -4,14 +4,22 @@ import sys
 from collections.abc import Callable
 
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends import elementwise, integers, views
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import DictValue, Iteration, ListValue, Range
 from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import flag
 from fusile.frontends.python.rules.python_numbers import exact_index
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Number, Raises, Unsupported, Value, is_number, is_sentinel, python_int
+from fusile.frontends.shared import elementwise, integers, views
+from fusile.frontends.shared.values import (
+    Number,
+    Raises,
+    Unsupported,
+    Value,
+    is_number,
+    is_sentinel,
+    python_int,
+)
 from fusile.operations import INT64
 
 _ABSENT: Value = object()

@@ -6,14 +6,14 @@ import numpy as np
 
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
-from fusile.frontends import elementwise, reductions, views
 from fusile.frontends.python import masks, operators
 from fusile.frontends.python.registry import NEUTRAL, prelude_function, rule
 from fusile.frontends.python.rules.arguments import dtype_argument, flag
 from fusile.frontends.python.rules.ufuncs import operation_name
 from fusile.frontends.python.selection import is_lazy, settled
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value
+from fusile.frontends.shared import elementwise, reductions, views
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value
 from fusile.operations import BOOL, INT64, REDUCTIONS, identity
 from fusile.runtime import matching
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends import elementwise, gathering, integers, reductions, regrouping, views
-from fusile.frontends.builder import Builder
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import new_shape, shape_argument
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, gathering, integers, reductions, regrouping, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
 
 _PADDINGS = ("constant", "edge", "wrap", "reflect", "symmetric")
 

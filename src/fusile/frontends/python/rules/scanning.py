@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from fusile.dialects.array import CallOp
-from fusile.frontends import elementwise, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.rules.primitives import flat, into
 from fusile.frontends.python.rules.ufuncs import operation_name
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
 from fusile.operations import REDUCTIONS
 from fusile.runtime import matching
 

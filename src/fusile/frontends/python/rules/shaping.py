@@ -5,8 +5,6 @@ from collections.abc import Callable, Sequence
 from fusile.dialects import poly
 from fusile.dialects.array import Shape, View, dense_strides
 from fusile.dialects.poly import ONE, ZERO
-from fusile.frontends import elementwise, reshaping, views
-from fusile.frontends.builder import FALSE
 from fusile.frontends.python import iteration, operators, subscripts
 from fusile.frontends.python.objects import Range, items_of
 from fusile.frontends.python.registry import rule
@@ -14,7 +12,9 @@ from fusile.frontends.python.rules.arguments import flag, new_shape, shape_argum
 from fusile.frontends.python.rules.converting import as_receiver
 from fusile.frontends.python.rules.layouts import axis_order, contiguous, either, order_letter
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value
+from fusile.frontends.shared import elementwise, reshaping, views
+from fusile.frontends.shared.builder import FALSE
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
 
 
 @rule("numpy.lib.array_utils.normalize_axis_tuple")

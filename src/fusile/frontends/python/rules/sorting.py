@@ -4,12 +4,12 @@ from typing import Any
 
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, View
-from fusile.frontends import elementwise, regrouping, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.primitives import primitive
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise, regrouping, views
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number
 from fusile.operations import INT64
 
 

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fusile.frontends import elementwise
 from fusile.frontends.python import objects, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse.values import Wrapper
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
 
 _STANDS_FOR = {
     Array: np.ndarray,

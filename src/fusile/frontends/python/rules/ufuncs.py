@@ -4,14 +4,14 @@ import sys
 
 import numpy as np
 
-from fusile.frontends import elementwise, gathering, reductions, views
 from fusile.frontends.python import masks, operators, subscripts
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Number, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise, gathering, reductions, views
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number
 from fusile.operations import BOOL, UFUNCS
 
 _TWO_OUTPUTS = {

@@ -3,14 +3,14 @@
 import numpy as np
 
 from fusile.dialects.poly import ZERO, Poly, axis
-from fusile.frontends import elementwise, integers, views
-from fusile.frontends.builder import Builder
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import flag, new_shape
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, integers, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
 
 
 def _diagonal_view(b: Builder, source: Array, offset: Poly, first: int, second: int) -> Array:

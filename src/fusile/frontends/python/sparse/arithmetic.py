@@ -6,8 +6,6 @@ import numpy as np
 
 from fusile.dialects import sparse
 from fusile.dialects.poly import ONE
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import TRUE
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.rules.arguments import dtype_argument
@@ -17,7 +15,9 @@ from fusile.frontends.python.sparse.products import common_dtype, is_scalar, mat
 from fusile.frontends.python.sparse.structures import nonzeros, with_values
 from fusile.frontends.python.sparse.values import Dressed, Sparse, undressed
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import TRUE
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import BOOL, FLOAT64
 
 _SHAPES = "inconsistent shapes: extents {} and {}"

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fusile.frontends import elementwise
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.sparse import checking, structures
@@ -15,7 +14,8 @@ from fusile.frontends.python.sparse.products import is_scalar
 from fusile.frontends.python.sparse.reading import claims_order
 from fusile.frontends.python.sparse.values import Sparse, resized
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.values import Array, Unsupported, Value
 
 
 def _is_local(t: Tracer, matrix: Sparse) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 from fusile.dialects import array
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ZERO, Poly, axis
-from fusile.frontends import elementwise, gathering, integers, reductions, views
-from fusile.frontends.builder import TRUE, Builder
 from fusile.frontends.python.sparse.values import Sparse, Structure
-from fusile.frontends.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared import elementwise, gathering, integers, reductions, views
+from fusile.frontends.shared.builder import TRUE, Builder
+from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
 from fusile.operations import BOOL, INT64
 from fusile.runtime.signature import Status
 

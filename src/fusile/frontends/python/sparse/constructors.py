@@ -6,7 +6,6 @@ from collections.abc import Callable
 import numpy as np
 
 from fusile.dialects.poly import Poly
-from fusile.frontends import elementwise, views
 from fusile.frontends.python import attributes, operators
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
@@ -15,7 +14,8 @@ from fusile.frontends.python.rules.primitives import as_extent
 from fusile.frontends.python.sparse import checking, conversions, structures
 from fusile.frontends.python.sparse.values import CLASSES, Dressed, Sparse, Structure, new_matrix, undressed
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.values import Array, Unsupported, Value
 from fusile.operations import INT32, INT64, DType
 
 Shape = tuple[Poly, Poly]

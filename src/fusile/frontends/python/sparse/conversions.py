@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from fusile.dialects import sparse
-from fusile.frontends import elementwise, gathering, views
 from fusile.frontends.python import attributes
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
@@ -16,7 +15,8 @@ from fusile.frontends.python.sparse.products import common_dtype
 from fusile.frontends.python.sparse.structures import with_values
 from fusile.frontends.python.sparse.values import FORMATS, Dressed, Sparse, Wrapper
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared import elementwise, gathering, views
+from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
 
 rule("sparse@shape", "sparse numpy.shape", "sparse.get_shape()")(
     lambda t, matrix: tuple(map(python_int, matrix.shape))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from fusile.dialects.poly import ZERO, axis
-from fusile.frontends import elementwise, reductions, views
 from fusile.frontends.python import operators
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
@@ -16,7 +15,8 @@ from fusile.frontends.python.sparse.constructors import fit_int32
 from fusile.frontends.python.sparse.products import MISMATCH, common_dtype, is_scalar
 from fusile.frontends.python.sparse.values import FORMATS, Dressed, Sparse
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, python_int
+from fusile.frontends.shared import elementwise, reductions, views
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, python_int
 from fusile.operations import INT32
 
 _ELSEWHERE = "SciPy builds a DIA matrix, unless it is square and has only the main diagonal"

@@ -15,7 +15,7 @@ from fusile.frontends.python import registry
 from fusile.frontends.python.objects import LiveFunction, Method
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.sparse.values import FAMILIES, Wrapper
-from fusile.frontends.values import Unsupported, Value
+from fusile.frontends.shared.values import Unsupported, Value
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer

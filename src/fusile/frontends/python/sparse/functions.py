@@ -7,7 +7,7 @@ import numpy as np
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import constant, leave_to_numpy, primitive
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Unsupported, Value
+from fusile.frontends.shared.values import Unsupported, Value
 
 
 @primitive

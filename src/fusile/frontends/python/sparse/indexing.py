@@ -6,14 +6,14 @@ import numpy as np
 
 from fusile.dialects import sparse
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends import elementwise, gathering, reductions, views
 from fusile.frontends.python import attributes, operators, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.primitives import as_extent, picked
 from fusile.frontends.python.sparse import checking, conversions, structures
 from fusile.frontends.python.sparse.values import Line, Sparse, Structure
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, gathering, reductions, views
+from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, python_int
 from fusile.operations import BOOL, INT64
 
 _ALWAYS_CHECKED = 1 << 16  # entries; of a larger matrix only the chosen rows are checked, as they are used

@@ -1,13 +1,13 @@
 """The sparse array of one axis that an integer takes from a matrix of an `_array` class."""
 
 from fusile.dialects.poly import ZERO, axis
-from fusile.frontends import views
 from fusile.frontends.python import attributes, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.sparse import conversions
 from fusile.frontends.python.sparse.values import Line
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared import views
+from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
 
 rule("line@shape")(lambda t, line: (python_int(line.row.shape[1]),))
 for _name in ("data", "nnz", "dtype"):

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fusile.frontends import views
 from fusile.frontends.python import attributes, operators, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import settled
 from fusile.frontends.python.sparse.products import is_scalar
 from fusile.frontends.python.sparse.values import Dressed, undressed
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import views
+from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, python_int
 from fusile.operations import UFUNCS
 
 _ADVICE = "this use of a numpy.matrix is not compiled; convert it with `np.asarray` first"

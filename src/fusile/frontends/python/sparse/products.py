@@ -4,14 +4,14 @@ import numpy as np
 
 from fusile.dialects import sparse
 from fusile.dialects.poly import ONE, ZERO, axis
-from fusile.frontends import elementwise, views
-from fusile.frontends.builder import Builder
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.sparse import checking, structures
 from fusile.frontends.python.sparse.values import Dressed, Sparse
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import FLOAT16, FLOAT32, DType
 
 MISMATCH = "matmul: dimension mismatch: the summed extents are {} and {}"

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fusile.frontends import views
 from fusile.frontends.python.sparse.values import CLASSES, Sparse, Structure
-from fusile.frontends.values import Array
+from fusile.frontends.shared import views
+from fusile.frontends.shared.values import Array
 from fusile.operations import INT32, INT64
 from fusile.runtime import matching
 from fusile.runtime import signature as sig

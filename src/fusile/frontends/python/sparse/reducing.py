@@ -6,7 +6,6 @@ import numpy as np
 
 from fusile.dialects import sparse
 from fusile.dialects.poly import ONE, axis
-from fusile.frontends import elementwise, integers, reductions, views
 from fusile.frontends.python import operators, subscripts
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
@@ -14,7 +13,8 @@ from fusile.frontends.python.sparse import changing, checking, structures
 from fusile.frontends.python.sparse.products import along
 from fusile.frontends.python.sparse.values import Dressed, Sparse
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared import elementwise, integers, reductions, views
+from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
 from fusile.operations import FLOAT64, INT64, DType
 
 _REDUCTIONS = sparse.REDUCE, sparse.REDUCE_TRANSPOSED

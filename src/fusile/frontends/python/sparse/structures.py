@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from fusile.dialects.poly import Poly
-from fusile.frontends import elementwise
 from fusile.frontends.python import operators, registry
 from fusile.frontends.python.rules.primitives import picked
 from fusile.frontends.python.sparse import checking
 from fusile.frontends.python.sparse.values import Sparse, Structure, new_matrix, new_structure
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
 from fusile.operations import FLOAT16, INT64, DType
 
 

@@ -10,9 +10,9 @@ from xdsl.ir import Block, Operation
 from fusile.dialects import sparse
 from fusile.dialects.array import View
 from fusile.dialects.poly import Poly, axis
-from fusile.frontends import elementwise, reductions
-from fusile.frontends.builder import Builder, Place
-from fusile.frontends.values import Array, Unsupported, Value
+from fusile.frontends.shared import elementwise, reductions
+from fusile.frontends.shared.builder import Builder, Place
+from fusile.frontends.shared.values import Array, Unsupported, Value
 from fusile.operations import DType
 
 FORMATS = ("csr", "csc", "coo")

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from fusile.analysis.sizes import estimate
 from fusile.codegen import math
 from fusile.codegen.math import Number
 from fusile.dialects import sparse
-from fusile.dialects.analysis import estimate
 from fusile.dialects.array import Scalar, View, dtype_of
 from fusile.dialects.poly import product
 from fusile.lowlevel.code import I64, PTR, VOID, Code, Value, new_module

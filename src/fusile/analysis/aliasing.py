@@ -1,0 +1,167 @@
+"""Which buffers may share memory, and which views of them may overlap."""
+
+from xdsl.dialects import func
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
+
+from fusile.analysis.structure import argument_note, counted_loop
+from fusile.dialects import array, host
+from fusile.dialects.array import Access, Table, View
+from fusile.dialects.poly import Poly, axis_atom
+
+
+def memory_of(buffer: SSAValue) -> SSAValue:
+    """The allocation, argument or merged value that a buffer points into."""
+    while isinstance(op := buffer.owner, array.StridedOp):
+        buffer = op.form.memory
+    return buffer
+
+
+def users_of(buffer: SSAValue) -> list[Operation]:
+    """The operations that use the buffer, in any shape."""
+    found = [use.operation for use in buffer.uses]
+    reshapes = (op for op in found if isinstance(op, array.StridedOp))
+    return found + [user for op in reshapes for user in users_of(op.results[0])]
+
+
+def carriers(buffer: SSAValue) -> list[Operation]:
+    """The jumps, loops, exits and calls that the buffer, in any shape, is passed to, and that may keep it."""
+    kinds = array.JumpOp, array.LoopOp, array.LeaveOp, host.CallOp, host.InvokeOp, host.ReturnOp
+    return [op for op in users_of(buffer) if isinstance(op, kinds)]
+
+
+def escapes(buffer: SSAValue) -> bool:
+    return bool(carriers(buffer))
+
+
+class Aliases:
+    """Which buffers of one function may share memory."""
+
+    def __init__(self, function: func.FuncOp) -> None:
+        self.entry = function.body.block
+        self._jumps: dict[int, list[array.JumpOp]] = {}
+        self._answers: dict[tuple[SSAValue, SSAValue], bool] = {}
+        self._origins: dict[SSAValue, frozenset[SSAValue]] = {}
+        self._classes: dict[frozenset[SSAValue], set[SSAValue | int | None]] = {}
+        for op in function.walk():
+            if isinstance(op, array.JumpOp):
+                self._jumps.setdefault(op.form.label, []).append(op)
+
+    def _merge(self, memory: SSAValue) -> array.ScopeOp | array.LoopOp | None:
+        op = memory.owner.parent_op() if isinstance(memory.owner, Block) else memory.owner
+        return op if isinstance(op, array.ScopeOp | array.LoopOp) else None
+
+    def passed_to(self, memory: SSAValue) -> list[SSAValue | None]:
+        """What each edge passes to a merged value; None where it passes no buffer."""
+        op = self._merge(memory)
+        assert op is not None and isinstance(memory, OpResult | BlockArgument)
+        edges = [jump.form.values for jump in self._jumps.get(op.form.label, [])]
+        edges += [op.form.initial] if isinstance(op, array.LoopOp) else []
+        passed = [edge[memory.index - isinstance(memory, BlockArgument)] for edge in edges]
+        return [value if isinstance(value, SSAValue) else None for value in passed]
+
+    def incoming(self, memory: SSAValue) -> list[SSAValue | None]:
+        return [None if buffer is None else memory_of(buffer) for buffer in self.passed_to(memory)]
+
+    def origins(self, buffer: SSAValue) -> frozenset[SSAValue]:
+        """The allocations and arguments that may hold the buffer."""
+        start = memory_of(buffer)
+        if start not in self._origins:
+            for memory in reversed(self._trace_back(start)[0]):  # so that each finds those before it known
+                self._origins[memory] = self._trace_back(memory)[1]
+        return self._origins[start]
+
+    def _trace_back(self, start: SSAValue) -> tuple[list[SSAValue], frozenset[SSAValue]]:
+        """The values on the way whose origins are not known yet, and those of `start`."""
+        way, seen, origins = [start], {start}, set[SSAValue]()
+        for memory in way:  # which grows meanwhile
+            if self._merge(memory) is None:
+                origins.add(memory)
+                continue
+            for value in self.incoming(memory):
+                if value in self._origins:
+                    origins |= self._origins[value]
+                elif value is not None and value not in seen:
+                    seen.add(value)
+                    way.append(value)
+        return way, frozenset(origins)
+
+    def classes(self, buffer: SSAValue) -> set[SSAValue | int | None]:
+        """Buffers with no class in common never alias."""
+        if (origins := self.origins(buffer)) not in self._classes:
+            self._classes[origins] = {
+                argument_note(origin, "group") if origin.owner is self.entry else origin for origin in origins
+            }
+        return self._classes[origins]
+
+    def is_visible(self, buffer: SSAValue) -> bool:
+        """Whether the caller may see writes to the buffer even if the program fails."""
+        return any(origin.owner is self.entry for origin in self.origins(buffer))
+
+    def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
+        first, second = memory_of(first), memory_of(second)
+        if (first, second) not in self._answers:
+            self._answers[first, second] = self._may_alias((first, second))
+        return self._answers[first, second]
+
+    def _may_alias(self, start: tuple[SSAValue, SSAValue]) -> bool:
+        seen, pending = {start}, [start]
+        while pending:
+            first, second = pending.pop()
+            if first is second or self._answers.get((first, second)):
+                return True
+            if (first, second) in self._answers or self.classes(first).isdisjoint(self.classes(second)):
+                continue
+            merge = self._merge(first)
+            if merge is not None and merge is self._merge(second) and type(first) is type(second):
+                # By induction over the edges, so that two buffers that swap places stay apart.
+                pairs = zip(self.incoming(first), self.incoming(second))
+                fresh = {(a, b) for a, b in pairs if a is not None and b is not None} - seen
+                seen |= fresh
+                pending += fresh
+            elif not (_allocated_after(first, second) or _allocated_after(second, first)):
+                return True
+        self._answers.update(dict.fromkeys(seen, False))
+        return False
+
+    def may_overlap(self, first: Access, second: Access) -> bool:
+        if first.buffer is not second.buffer:
+            return self.may_alias(first.buffer, second.buffer)
+        if isinstance(first, Table) or isinstance(second, Table):
+            return True
+        for a, b in zip(first.indices, second.indices):
+            span_a, span_b = index_span(a, first), index_span(b, second)
+            if (
+                span_a
+                and span_b
+                and (is_nonnegative(span_b[0] - span_a[1] - 1) or is_nonnegative(span_a[0] - span_b[1] - 1))
+            ):
+                return False
+        return True
+
+
+def _allocated_after(fresh: SSAValue, older: SSAValue) -> bool:
+    """An allocation is distinct from every buffer that exists when it is made."""
+    if not isinstance(op := fresh.owner, array.AllocOp):
+        return False
+    if isinstance(older.owner, Block):
+        return older.owner.is_ancestor(op)
+    assert older.owner.parent is not None
+    holder = older.owner.parent.find_ancestor_op_in_block(op)
+    return holder is not None and holder is not older.owner and older.owner.is_before_in_block(holder)
+
+
+def index_span(index: Poly, view: View) -> tuple[Poly, Poly] | None:
+    """The least and the greatest value of an index over a view that is not empty."""
+    low = high = index.origin()
+    for number in index.axes():
+        step = index.split(axis_atom(number))[0].constant
+        if step is None:
+            return None
+        reach = (view.shape[number] - 1) * step
+        low, high = (low, high + reach) if step > 0 else (low + reach, high)
+    return low, high
+
+
+def is_nonnegative(value: Poly) -> bool:
+    """True only if that is plain from the loops' counters."""
+    return all(factor > 0 and all(map(counted_loop, monomial)) for monomial, factor in value.terms.items())

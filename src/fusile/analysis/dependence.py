@@ -1,0 +1,57 @@
+"""Whether the trips of a user's loop can be reordered."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from fusile.analysis.aliasing import Aliases, index_span
+from fusile.analysis.structure import is_inside
+from fusile.dialects import array, host
+from fusile.dialects.array import Access, View
+from fusile.dialects.forms import values_in
+
+
+def runs_to_its_end(loop: array.LoopOp) -> bool:
+    """It cannot fail, return or break out."""
+    ops = list(loop.walk())
+    labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
+    return not any(
+        isinstance(op, array.CheckOp | array.CallOp)
+        or host.needs_python(op)
+        or (isinstance(op, array.LeaveOp) and op.form.exit != array.UNREACHABLE)
+        or (isinstance(op, array.JumpOp) and op.form.label not in labels)
+        for op in ops
+    )
+
+
+def trips_never_meet(loops: Sequence[array.LoopOp], write: Access, other: Access, aliases: Aliases) -> bool:
+    """Whether no trip touches, through `other`, what another writes. Both use the first loop's counter."""
+
+    def varies(value: SSAValue) -> bool:
+        return any(is_inside(value, loop) for loop in loops)
+
+    def is_fixed(form: object) -> bool:
+        return not any(map(varies, values_in(form, {})))
+
+    if not aliases.may_alias(write.buffer, other.buffer):
+        return True
+    if (
+        not (isinstance(write, View) and isinstance(other, View))
+        or write.buffer is not other.buffer
+        or varies(write.buffer)
+    ):
+        return False
+    counter = loops[0].body.args[0]
+    for mine, theirs in zip(write.indices, other.indices):
+        (step, rest), (other_step, other_rest) = mine.split(counter), theirs.split(counter)
+        spans = [
+            span
+            for span in (index_span(rest, write), index_span(other_rest, other))
+            if span and is_fixed(span)
+        ]
+        if step.constant and step == other_step and len(spans) == 2:
+            # Both stay within one window that is no wider than the step.
+            widths = [(a[1] - b[0]).constant for a in spans for b in spans]
+            if all(width is not None and width < abs(step.constant) for width in widths):
+                return True
+    return is_fixed(other) and not aliases.may_overlap(write, other)

@@ -1,0 +1,59 @@
+"""What memory each operation reads and writes."""
+
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from fusile.dialects import array, host, sparse, ukernel
+from fusile.dialects.array import Access, Table, accesses_in
+
+
+class Effects(NamedTuple):
+    writes: list[Access]
+    reads: list[Access]
+
+
+def effects(op: Operation) -> Effects:
+    """The memory that the operation, and everything nested in it, touches."""
+    match op:
+        case array.StoreOp() | array.MapOp() | array.ReduceOp() | array.MatmulOp() | array.CallOp():
+            return Effects(accesses_in(op.form[0]), accesses_in(op.form[1:]))
+        case array.PackOp() | array.PanelsOp() | array.MatmulReduceOp() | ukernel.ExecuteOp():
+            return Effects([op.form.target], accesses_in(op.form[1:]))
+        case array.ScatterOp():
+            return Effects([op.form.target], accesses_in(tuple(op.form)))
+        case array.LoadOp():
+            return Effects([], [op.form.source])
+        case sparse.ComputeOp() | sparse.SplitOp():
+            adds = isinstance(op, sparse.ComputeOp) and op.form.accumulate
+            return Effects([op.form.target], accesses_in(op.form[0 if adds else 1 :]))
+        case host.InvokeOp():
+            return Effects(
+                [], [Table(each) for each in op.operands if isinstance(each.type, array.BufferType)]
+            )
+        case host.CallOp():
+            return Effects([], accesses_in(op.form.operands))
+        case array.LaunchOp():
+            return Effects(list(op.form.writes), list(op.form.reads))
+    nested = [effects(child) for region in op.regions for child in region.block.ops]
+    return Effects([a for each in nested for a in each.writes], [a for each in nested for a in each.reads])
+
+
+def is_only_writer(op: Operation, buffer: SSAValue) -> bool:
+    """Whether nothing else can write to the buffer, and nothing reads it before `op` has."""
+    for user in (use.operation for use in buffer.uses):
+        if isinstance(user, array.StridedOp):
+            if not is_only_writer(op, user.results[0]):
+                return False
+        elif isinstance(user, array.JumpOp | array.LoopOp) or (
+            user is not op and any(write.buffer is buffer for write in effects(user).writes)
+        ):
+            return False
+    return _is_first_user(op, buffer)
+
+
+def _is_first_user(op: Operation, buffer: SSAValue) -> bool:
+    """A temporary is written right after it is allocated; `np.empty` and a later assignment is not that."""
+    return not isinstance(buffer.owner, array.AllocOp) or (
+        buffer.owner.next_op is op and not any(read.buffer is buffer for read in effects(op).reads)
+    )

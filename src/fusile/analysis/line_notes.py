@@ -1,0 +1,61 @@
+"""Says what runs each source line of a compiled program."""
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.ir import Operation
+
+from fusile.analysis.products import are_same, transposed
+from fusile.analysis.structure import LINES, OPERATORS, host_function, source_line
+from fusile.dialects import array, sparse, ukernel
+
+Line = tuple[str, int]
+
+NO_KERNEL = "compiled; it needs no kernel"
+
+
+def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]:
+    """`lines` are all those that the program covers. One with no note needs no code of its own."""
+    notes: dict[Line, dict[str, None]] = {line: {} for line in lines}
+    for op in host_function(module).walk():
+        if (note := note_for(op)) is not None:
+            for place in lines_of(op):
+                notes.setdefault(place, {})[note] = None
+    operators = host_function(module).attributes.get(OPERATORS)
+    for location, name in operators if isinstance(operators, ArrayAttr) else ():
+        notes.setdefault((location.filename.data, location.line.data), {})[name.data] = None
+    return {line: list(found) for line, found in notes.items()}
+
+
+def note_for(op: Operation) -> str | None:
+    match op:
+        case array.LaunchOp():
+            return op.form.kernel
+        case ukernel.ExecuteOp():
+            return _microkernel_note(op)
+        case sparse.ComputeOp():
+            return f"sparse {op.form.kind} ({array.dtype_of(op.form.target)}), in tiles balanced by entries"
+        case array.CallOp():
+            return f"library call {op.form.routine}"
+        case array.LoopOp():
+            return "parallel native loop" if array.PARALLEL in op.attributes else "native loop"
+        case array.LoadOp() | array.StoreOp() | array.IfOp():
+            return "native code"
+    return None
+
+
+def lines_of(op: Operation) -> list[Line]:
+    named = op.attributes.get(LINES)
+    if isinstance(named, ArrayAttr):
+        return [(name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)]
+    return [line] if (line := source_line(op)) else []
+
+
+def _microkernel_note(op: ukernel.ExecuteOp) -> str:
+    _, kind, *dtypes, _ = op.dispatch
+    return f"microkernel {'syrk' if is_symmetric(op) else kind} ({' to '.join(dict.fromkeys(dtypes))})"
+
+
+def is_symmetric(op: ukernel.ExecuteOp) -> bool:
+    """The routine sees this too, and computes one triangle."""
+    return op.dispatch.kind == ukernel.GEMM and are_same(transposed(op.form.operands[0]), op.form.operands[1])

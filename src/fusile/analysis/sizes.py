@@ -1,0 +1,32 @@
+"""Likely sizes, from those of the first call. They only ever decide speed."""
+
+from xdsl.dialects import func
+from xdsl.ir import BlockArgument, OpResult
+
+from fusile.analysis.structure import argument_note, counted_loop, number_in
+from fusile.dialects.poly import Atom, Axis, Poly
+
+UNKNOWN_EXTENT = 256
+
+
+def estimate(value: Poly) -> int:
+    """A likely value, from the sizes of the first call. Only ever a matter of speed."""
+    return value.evaluate(_estimate_atom)
+
+
+def _estimate_atom(atom: Atom) -> int:
+    if isinstance(atom, Axis):
+        return 0
+    if (loop := counted_loop(atom)) and loop.form.trips is not None:
+        return estimate(loop.form.trips) // 2
+    assert isinstance(atom, OpResult | BlockArgument)
+    op = atom.op if isinstance(atom, OpResult) else atom.block.parent_op()
+    if isinstance(op, func.FuncOp):
+        hint = argument_note(atom, "hint")
+    else:
+        hint = (
+            None
+            if op is None
+            else number_in(op.attributes.get(f"hint{atom.index - isinstance(atom, BlockArgument)}"))
+        )
+    return UNKNOWN_EXTENT if hint is None else hint

@@ -1,0 +1,85 @@
+"""Cuts a host program, at any stage, into the steps that are timed, counted and drawn."""
+
+from collections.abc import Collection, Iterator
+
+from xdsl.dialects import func
+from xdsl.ir import Block, Operation
+
+from fusile.analysis.line_notes import lines_of, note_for
+from fusile.dialects import array, host, sparse, ukernel
+from fusile.dialects.poly import Poly
+from fusile.runtime.profile import Step
+
+STATEMENTS = array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp
+_SINGLE = *STATEMENTS, array.LaunchOp, ukernel.ExecuteOp, sparse.ComputeOp, array.CallOp, host.CallOp
+
+
+def is_step(op: Operation) -> bool:
+    """A nest of scalar loops is one step, and so is a parallel loop, such as a sparse pipeline."""
+    if not isinstance(op, array.LoopOp):
+        return isinstance(op, _SINGLE)
+    return array.PARALLEL in op.attributes or not any(
+        isinstance(each, (*_SINGLE, host.InvokeOp)) or array.PARALLEL in each.attributes for each in op.walk()
+    )
+
+
+def steps_in(block: Block) -> Iterator[Operation]:
+    for op in list(block.ops):
+        if is_step(op):
+            yield op
+        else:
+            for region in op.regions:
+                yield from steps_in(region.block)
+
+
+def loops_around(op: Operation, outermost: Operation | None = None) -> list[array.LoopOp]:
+    """From the outside in."""
+    parent = None if op is outermost else op.parent_op()
+    if parent is None:
+        return []
+    return loops_around(parent, outermost) + ([parent] if isinstance(parent, array.LoopOp) else [])
+
+
+def ways_out(loop: Operation) -> list[Operation]:
+    """What may end it early, apart from a failed check."""
+    labels = {op.form.label for op in loop.walk() if isinstance(op, array.ScopeOp | array.LoopOp)}
+    return [
+        op
+        for op in loop.walk()
+        if (isinstance(op, array.LeaveOp) and op.form.exit >= 0)
+        or (isinstance(op, array.JumpOp) and op.form.label not in labels)
+    ]
+
+
+def sure_trips(loop: array.LoopOp) -> Poly | None:
+    return None if ways_out(loop) else loop.form.trips
+
+
+def step_of(op: Operation, on_device: Collection[str] = ()) -> Step:
+    """`on_device` are the names of kernels."""
+    working = (
+        each for each in op.walk() if note_for(each) or is_step(each) or isinstance(each, array.ApplyOp)
+    )
+    lines = sorted({line for each in working for line in lines_of(each)})
+    members = dict.fromkeys(_name(each) for each in op.walk() if each is not op and isinstance(each, _SINGLE))
+    return Step(_name(op), tuple(lines), tuple(members), _name(op) in on_device)
+
+
+def _name(op: Operation) -> str:
+    return (note_for(op) or "").partition(", ")[0]
+
+
+def step_in_python(op: Operation) -> Step | None:
+    """What the Python code of a script times: an operation, or the call of a compiled function."""
+    match op:
+        case func.FuncOp():
+            return step_of(op)._replace(name="native function")
+        case array.CallOp() | host.CallOp():
+            name = f"library call {op.form.routine}"
+        case array.MapOp() | array.ReduceOp():
+            name = f"NumPy {op.name.removeprefix('array.')} {op.form.operation}"
+        case _ if isinstance(op, _SINGLE):
+            name = f"NumPy {op.name.removeprefix('array.')}"
+        case _:
+            return None
+    return Step(name, tuple(lines_of(op)))

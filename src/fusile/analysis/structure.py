@@ -1,0 +1,76 @@
+"""Finds things in a host program: its function, blocks, loops and source lines."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, IntegerAttr, ModuleOp, StringAttr
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+
+from fusile.dialects import array
+from fusile.dialects.poly import Atom
+
+LINES = "lines"  # on a launch: the "file:line" of every statement that its kernel computes
+
+
+OPERATORS = "operators"  # on the host function: pairs of a location and the operator of a fused product there
+
+
+def host_function(module: ModuleOp) -> func.FuncOp:
+    return next(op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_name.data == "main")
+
+
+def source_line(op: Operation) -> tuple[str, int] | None:
+    location = op.location
+    return (location.filename.data, location.line.data) if isinstance(location, FileLineColLoc) else None
+
+
+def note_operators(function: func.FuncOp, names: Iterable[tuple[Operation, str]]) -> None:
+    """For `explain`, because fusion leaves no other trace of these products."""
+    earlier = function.attributes.get(OPERATORS)
+    notes = [ArrayAttr([op.location, StringAttr(name)]) for op, name in names if source_line(op)]
+    if notes:
+        function.attributes[OPERATORS] = ArrayAttr(
+            [*(earlier if isinstance(earlier, ArrayAttr) else ()), *notes]
+        )
+
+
+def blocks_in(op: Operation) -> Iterator[Block]:
+    """Innermost first, so that a pass may rewrite each block as it gets it."""
+    for region in op.regions:
+        for child in list(region.block.ops):
+            yield from blocks_in(child)
+        yield region.block
+
+
+def is_inside(value: SSAValue, op: Operation) -> bool:
+    return value.owner is not op and op.is_ancestor(value.owner)
+
+
+def new_labels(function: func.FuncOp) -> Iterator[int]:
+    used = (op.form.label for op in function.walk() if isinstance(op, array.ScopeOp | array.LoopOp))
+    return itertools.count(max(used, default=0) + 1)
+
+
+def argument_note(argument: SSAValue, name: str) -> int | None:
+    """A number that the front end noted on an argument of the host function."""
+    if isinstance(argument, BlockArgument) and isinstance(owner := argument.block.parent_op(), func.FuncOp):
+        notes = owner.properties.get("arg_attrs")
+        if isinstance(notes, ArrayAttr) and isinstance(note := notes.data[argument.index], DictionaryAttr):
+            return number_in(note.data.get(name))
+    return None
+
+
+def number_in(attribute: Attribute | None) -> int | None:
+    return attribute.value.data if isinstance(attribute, IntegerAttr) else None
+
+
+def counted_loop(atom: Atom) -> array.LoopOp | None:
+    """The loop whose counter this is."""
+    if (
+        isinstance(atom, BlockArgument)
+        and atom.index == 0
+        and isinstance(op := atom.block.parent_op(), array.LoopOp)
+    ):
+        return op
+    return None

@@ -1,0 +1,41 @@
+"""Estimates how long a piece of a host program takes, to judge whether threads pay."""
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation, SSAValue
+
+from fusile.analysis.costs import cost
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import is_inside
+from fusile.dialects import array, sparse, ukernel
+from fusile.dialects.poly import ONE, ZERO, Poly, product
+
+WORTH_THREADS = 60_000  # units of `work`: some tens of microseconds
+_LAUNCH_WORK = 60
+UNKNOWN_TRIPS = 32
+
+
+def own_work(op: Operation) -> Poly:
+    match op:
+        case array.LaunchOp():
+            return op.form.points + _LAUNCH_WORK
+        case array.MatmulOp() | array.MatmulReduceOp():
+            return product(op.form.target.shape) * op.form.left.shape[-1]
+        case ukernel.ExecuteOp():
+            return op.points
+        case sparse.ComputeOp():  # each entry is a miss in some cache, or a mispredicted branch
+            return op.form.pattern.entries * (op.entry_width + 3) + product(op.form.target.shape)
+        case array.ApplyOp():
+            return Poly.of(cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
+        case array.LoopOp() if isinstance(given := op.attributes.get(array.TRIP_WORK), IntegerAttr):
+            return (op.form.trips or ONE) * given.value.data
+    inner = sum((own_work(child) for region in op.regions for child in region.block.ops), ZERO)
+    if isinstance(op, array.LoopOp):
+        return inner * (UNKNOWN_TRIPS if op.form.trips is None else op.form.trips)
+    return inner + ONE
+
+
+def work(loop: array.LoopOp) -> Poly:
+    """Roughly the cycles that the loop takes, in terms of values that exist before it starts."""
+    total = own_work(loop)
+    inner = [atom for atom in total.atoms() if isinstance(atom, SSAValue) and is_inside(atom, loop)]
+    return total.substitute({atom: Poly.of(estimate(Poly.of(atom))) for atom in inner})

@@ -1,0 +1,62 @@
+"""Writes a matrix from its partitions, on the workers.
+
+Each writes a piece into a folder beside the file. One task then joins them, and replaces the file as any
+write does. A task that runs twice does no harm.
+"""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib import format as npy_format
+from numpy.typing import NDArray
+
+from fusile.cluster.workers.reading import reporting_to_driver
+from fusile.library.files import formats, values, writing
+from fusile.library.files.description import Description
+
+EXTENSIONS = formats.CSV, formats.NPY, formats.PARQUET
+
+
+@dataclass(frozen=True)
+class Destination:
+    name: str  # as the script has it
+    path: str
+    folder: str
+    kind: str
+    shape: tuple[int, int]
+
+    def write_piece(self, number: int, cells: NDArray[Any]) -> str:
+        piece, cells = os.path.join(self.folder, str(number)), np.ascontiguousarray(cells)
+        with reporting_to_driver(self.name, "write"):
+            with open(draft := f"{piece}.{secrets.token_hex(8)}", "xb") as file:
+                if formats.extension_of(self.path) == formats.CSV:
+                    from fusile.library.files.csv.writing import write_matrix
+
+                    write_matrix(file, cells)
+                else:
+                    cells.tofile(file)
+            os.replace(draft, piece)
+        return piece
+
+    def join(self, *pieces: str) -> None:
+        def write(file: BinaryIO) -> None:
+            if (extension := formats.extension_of(self.path)) == formats.PARQUET:
+                formats.module_of(self.path).write_blocks(file, self._blocks(pieces))
+                return
+            if extension == formats.NPY:
+                header = {"descr": values.DTYPES[self.kind].str, "fortran_order": False, "shape": self.shape}
+                npy_format.write_array_header_1_0(file, header)
+            for piece in pieces:
+                with open(piece, "rb") as source:
+                    shutil.copyfileobj(source, file, 1 << 20)
+
+        with reporting_to_driver(self.name, "write"):
+            writing.replace(self.path, Description(*self.shape, (self.kind,)), write)
+
+    def _blocks(self, pieces: tuple[str, ...]) -> Iterator[NDArray[Any]]:
+        return (np.fromfile(piece, values.DTYPES[self.kind]).reshape(-1, self.shape[1]) for piece in pieces)

@@ -1,0 +1,1 @@
+"""Shows what the compiler does: `explain`, `ir`, `fusile opt` and the HTML page."""

@@ -1,0 +1,1 @@
+"""What every front end uses to build the `array` dialect."""

@@ -1,0 +1,1 @@
+"""What compiled programs call while they run: files, frames, SQL and DaphneDSL's built-ins."""

@@ -1,0 +1,105 @@
+"""The `.meta` file beside a data file: a JSON object with its size, value types and labels."""
+
+import json
+from typing import Any, NoReturn
+
+from fusile.library.files.description import Description, Source
+from fusile.library.files.errors import FileError, reporting, shown
+from fusile.library.files.values import DTYPES
+
+SUFFIX = ".meta"
+_LARGEST_COUNT = 2**48
+
+
+def read(path: str) -> Description | None:
+    """`path` names the data file."""
+    name = path + SUFFIX
+    with reporting(name, "read"):
+        try:
+            with open(name, "rb") as file:
+                data = file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+    try:
+        text = data.decode(json.detect_encoding(data))
+        return _Fields(name, text, json.loads(text)).description()
+    except json.JSONDecodeError as error:
+        raise FileError(name, f"this is not JSON: {error.msg}", error.lineno, error.colno) from None
+    except (ValueError, RecursionError):
+        raise FileError(name, "this is not JSON text") from None
+
+
+class _Fields:
+    def __init__(self, name: str, text: str, fields: Any) -> None:
+        self.name, self.text, self.fields = name, text, fields
+
+    def fail(self, key: str, cause: str) -> NoReturn:
+        before = self.text[: max(0, self.text.find(f'"{key}"'))]
+        raise FileError(self.name, cause, before.count("\n") + 1, len(before.rpartition("\n")[2]) + 1)
+
+    def count(self, key: str) -> int:
+        if key not in self.fields:
+            self.fail(key, f"`{key}` is missing")
+        value = self.fields[key]
+        if type(value) not in (int, float) or not 0 <= value <= _LARGEST_COUNT or value % 1:
+            self.fail(key, f"`{key}` must be a count, not {json.dumps(value)[:40]}")
+        return int(value)
+
+    def value_type(self, kind: Any) -> str:
+        if not isinstance(kind, str) or kind not in DTYPES:
+            cause = "is missing" if kind is None else f"is {shown(str(kind))}"
+            self.fail(str(kind), f"`valueType` {cause}; it must be one of {', '.join(DTYPES)}")
+        return kind
+
+    def description(self) -> Description:
+        if not isinstance(self.fields, dict):
+            self.fail("", "this must be a JSON object, with `numRows`, `numCols` and `valueType` or `schema`")
+        rows, columns = self.count("numRows"), self.count("numCols")
+        nonzeros = None if self.fields.get("numNonZeros", -1) == -1 else self.count("numNonZeros")
+        shared, schema = self.fields.get("valueType"), self.fields.get("schema")
+        if schema is None:
+            return Description(rows, columns, (self.value_type(shared),), None, nonzeros)
+        if not isinstance(schema, list) or not all(isinstance(each, dict) for each in schema):
+            self.fail("schema", "`schema` must be a list of objects, each with a `label` and a `valueType`")
+        if len(schema) != columns:
+            self.fail("schema", f"`schema` lists {len(schema)} columns, but `numCols` is {columns}")
+        types = tuple(self.value_type(each.get("valueType") or shared) for each in schema)
+        labels = tuple(each.get("label", f"col_{place}") for place, each in enumerate(schema))
+        if not all(isinstance(label, str) and _is_text(label) for label in labels):
+            self.fail("label", "each `label` must be a string")
+        if len(set(labels)) < len(labels):
+            self.fail("schema", "the labels of `schema` must all differ")
+        return Description(rows, columns, types, labels, nonzeros)
+
+
+def _is_text(label: str) -> bool:
+    return not any("\ud800" <= each <= "\udfff" for each in label)
+
+
+def text_of(description: Description) -> str:
+    fields: dict[str, Any] = {"numRows": description.rows, "numCols": description.columns}
+    if description.labels is None:
+        fields["valueType"] = description.types[0]
+    else:
+        fields["schema"] = [{"label": label, "valueType": kind} for label, kind in description.schema()]
+    if description.nonzeros is not None:
+        fields["numNonZeros"] = description.nonzeros
+    return json.dumps(fields, separators=(",", ":"), sort_keys=True)
+
+
+def check_shape(source: Source, rows: int, columns: int, line: int | None = None, where: str = "") -> None:
+    path, meta, _ = source
+    if meta and (meta.rows, meta.columns) != (rows, columns):
+        claim = f"{path}{SUFFIX} says {meta.rows}x{meta.columns}"
+        raise FileError(path, f"the file holds {rows}x{columns} cells{where}, but {claim}", line, line and 1)
+
+
+def check_labels(source: Source, labels: tuple[str, ...], line: int | None = None) -> None:
+    """A `.meta` may rename the file's columns, but one that lists them in another order is out of date."""
+    path, meta, _ = source
+    listed = meta.labels if meta and meta.labels else ()
+    known = set(listed)
+    for place, (found, expected) in enumerate(zip(labels, listed), 1):
+        if found != expected and found in known:
+            cause = f"this column is `{found}`, but {path}{SUFFIX} has `{expected}` here"
+            raise FileError(path, cause, line, place)

@@ -1,0 +1,59 @@
+"""Value types, by their names in scripts, and conversions that change no value."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fusile.library.daphne.value_types import SIZE, STR, ValueType
+from fusile.library.files.errors import FileError
+
+Cells: TypeAlias = Any  # a matrix: an ndarray, of objects for strings, or a SciPy CSR array
+
+DTYPES = {
+    str(kind): np.dtype(object) if kind is STR else kind.dtype for kind in ValueType if kind is not SIZE
+}
+_WIDENED = {"int16": "si32", "uint16": "ui32", "float16": "f32"}
+
+
+def type_of(dtype: np.dtype[Any]) -> str | None:
+    """The narrowest type that holds every value of the dtype."""
+    kind = ValueType.of(dtype.newbyteorder("="))
+    return _WIDENED.get(dtype.name) if kind is None else str(kind)
+
+
+def common_type(types: Iterable[str]) -> str:
+    """Unlike the most general type, it holds the values of all, 64-bit integers apart."""
+    return type_of(np.result_type(*{DTYPES[kind] for kind in types} or [float])) or "f64"
+
+
+def is_sparse(cells: Cells) -> bool:
+    return not isinstance(cells, np.ndarray)
+
+
+def dense(cells: Cells) -> NDArray[Any]:
+    result: NDArray[Any] = cells.toarray() if is_sparse(cells) else cells
+    return result
+
+
+def converted(path: str, cells: Cells, kind: str, *, rounding: bool = False, column: int = 0) -> Cells:
+    """With `rounding`, a float type takes the nearest value. The cells start in the file's `column`."""
+    dtype = DTYPES[kind]
+    if cells.dtype == dtype:
+        return cells
+    if object in (dtype, cells.dtype):
+        raise FileError(path, f"the file holds {type_of(cells.dtype)} values, where {kind} is expected")
+    values = cells.data if is_sparse(cells) else cells
+    with np.errstate(all="ignore"):
+        result = values.astype(dtype)
+        changed = ((result.astype(values.dtype) != values) | (result != values)) & (result == result)
+    if changed.any() and not (rounding and dtype.kind == "f"):
+        first = int(changed.argmax())
+        if is_sparse(cells):
+            row, place = np.searchsorted(cells.indptr, first, "right") - 1, cells.indices[first]
+        else:
+            row, place = divmod(first, cells.shape[1])
+        cause = f"{values.flat[first]} in row {row + 1}, column {column + place + 1} is not exactly a value"
+        raise FileError(path, f"{cause} of {kind}")
+    return type(cells)((result, cells.indices, cells.indptr), cells.shape) if is_sparse(cells) else result

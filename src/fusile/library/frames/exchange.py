@@ -1,0 +1,91 @@
+"""Tables of pandas, Polars and Arrow, into and out of scripts. Importing this imports none of them."""
+
+from typing import Any
+
+from fusile.library.frames import extra
+from fusile.library.frames.schema import Schema
+
+LIBRARIES = ("arrow", "pandas", "polars")
+
+
+def library_of(value: Any) -> str:
+    packages = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
+    return next((package for package in packages if package in LIBRARIES), "arrow")
+
+
+def is_table(value: Any) -> bool:
+    is_lazy = library_of(value) == "polars" and hasattr(value, "collect")
+    return is_lazy or hasattr(type(value), "__arrow_c_stream__")
+
+
+def import_table(value: Any) -> tuple[Any, Schema]:
+    """An Arrow table with DaphneDSL's types. Columns of numbers are not copied."""
+    extra.require()
+    import pyarrow as pa
+
+    from fusile.library.frames import tables
+
+    table = _as_arrow(value)
+    if len(set(table.column_names)) < table.num_columns:
+        raise ValueError(f"a frame's labels must differ, but these are {table.column_names}")
+    fields = [(field.name, _nearest_type(field.name, field.type)) for field in table.schema]
+    if fields:
+        table = table.cast(pa.schema(fields))
+    return table, tables.schema_of(table)
+
+
+def _as_arrow(value: Any) -> Any:
+    import pyarrow as pa
+
+    library = library_of(value)
+    if library != "arrow":
+        value = value.collect() if library == "polars" and hasattr(type(value), "collect") else value
+        value = value.to_frame() if hasattr(type(value), "to_frame") else value
+    if library == "pandas":
+        if names := [name for name in value.index.names if name is not None and name not in value.columns]:
+            value = value.reset_index(names)
+        return pa.Table.from_pandas(value.rename(columns=str), preserve_index=False)
+    if library == "polars":
+        return value.to_arrow()
+    return value if isinstance(value, pa.Table) else pa.table(value)
+
+
+def _nearest_type(label: str, kind: Any) -> Any:
+    import pyarrow as pa
+
+    from fusile.library.frames.tables import ARROW_TYPES, TYPE_NAMES
+
+    is_time = pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_timestamp(kind)
+    wider = {pa.int16(): "si32", pa.uint16(): "ui32", pa.float16(): "f32", pa.null(): "f64"}
+    if pa.types.is_dictionary(kind):
+        return _nearest_type(label, kind.value_type)
+    if is_time or pa.types.is_string_view(kind):
+        return ARROW_TYPES["str"]
+    if name := "f64" if pa.types.is_decimal(kind) else TYPE_NAMES.get(kind) or wider.get(kind):
+        return ARROW_TYPES[name]
+    raise TypeError(f"column {label!r} has the type {kind}, which a frame cannot hold")
+
+
+def export_table(frame: Any, like: str) -> Any:
+    from fusile.library.frames import tables
+
+    table = tables.table_of(frame)
+    if like == "polars":
+        import polars
+
+        return polars.from_arrow(table)
+    if like == "pandas":
+        return _as_pandas(table)
+    return table
+
+
+def _as_pandas(table: Any) -> Any:
+    """Integers with a NULL get a nullable dtype, where Arrow would round them to floats."""
+    import pandas
+
+    result = table.to_pandas()
+    for label, column in zip(table.column_names, table.columns):
+        if column.null_count and (name := str(column.type)).startswith(("int", "uint", "bool")):
+            nullable = "boolean" if name == "bool" else name.replace("u", "U").replace("int", "Int")
+            result[label] = pandas.api.types.pandas_dtype(nullable).__from_arrow__(column)
+    return result

@@ -1,0 +1,272 @@
+"""Typed relational algebra. These records are also the forms of the `frame` dialect's operations.
+
+A relation's rows have an order, which each operator defines. Its labels are distinct.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+from fusile.library.frames.schema import Column, Schema
+
+Relation: TypeAlias = Any  # one of the operators below; in the IR, the value that one defines
+
+
+# Expressions. A `Column` is that column of the operator's source.
+
+
+class Const(NamedTuple):
+    type: str
+    text: str | None  # None is NULL
+
+
+class Outer(NamedTuple):
+    """A column of the row for which a subquery runs, `depth` subqueries further out."""
+
+    label: str
+    type: str
+    depth: int
+
+
+class Fn(NamedTuple):
+    name: str
+    operands: tuple[Expression, ...]
+    type: str
+
+
+class Key(NamedTuple):
+    value: Expression
+    ascending: bool = True
+    nulls_first: bool = False
+
+
+class Aggregate(NamedTuple):
+    name: str
+    operands: tuple[Expression, ...]
+    type: str
+    distinct: bool = False
+    where: Expression | None = None
+    order: tuple[Key, ...] = ()
+
+
+class Window(NamedTuple):
+    function: Aggregate
+    partition: tuple[Expression, ...] = ()
+    order: tuple[Key, ...] = ()
+    extent: str = ""  # such as "ROWS BETWEEN 1 PRECEDING AND CURRENT ROW"
+
+    @property
+    def type(self) -> str:
+        return self.function.type
+
+
+class Subquery(NamedTuple):
+    test: str  # "VALUE", "EXISTS", or a comparison of `operand` such as "= ANY"
+    relation: Relation
+    operand: Expression | None
+    type: str
+
+
+Expression: TypeAlias = Column | Const | Outer | Fn | Aggregate | Window | Subquery
+
+
+class Named(NamedTuple):
+    label: str
+    value: Expression
+
+
+# Operators
+
+
+class Input(NamedTuple):
+    """The frame that is operand `number` of the whole plan."""
+
+    number: int
+    columns: Schema
+
+
+class Unit(NamedTuple):
+    """One row of no columns."""
+
+
+class Project(NamedTuple):
+    source: Relation
+    columns: tuple[Named, ...]
+
+
+class Filter(NamedTuple):
+    source: Relation
+    condition: Expression
+
+
+class Join(NamedTuple):
+    """Ordered by the left row, then by the right one. Right rows with no partner come last."""
+
+    kind: str  # "inner", "left", "right", "full", or "semi" and "anti", which keep only the left columns
+    left: Relation
+    right: Relation
+    condition: Expression | None
+
+
+class Group(NamedTuple):
+    """Ordered by the keys."""
+
+    source: Relation
+    keys: tuple[Named, ...]
+    aggregates: tuple[Named, ...]
+
+
+class Sort(NamedTuple):
+    """Stable."""
+
+    source: Relation
+    keys: tuple[Key, ...]
+
+
+class Limit(NamedTuple):
+    source: Relation
+    rows: int | None
+    offset: int
+
+
+class Combine(NamedTuple):
+    """Of relations with one schema. "UNION ALL" appends; the others are ordered by all columns."""
+
+    kind: str  # "UNION", "INTERSECT" or "EXCEPT", with or without " ALL"
+    left: Relation
+    right: Relation
+
+
+class Recurse(NamedTuple):
+    """Applies `step` to the rows found last, until it finds none. Ordered by all columns."""
+
+    name: str
+    kind: str  # "UNION" or "UNION ALL"
+    base: Relation
+    step: Relation
+
+
+class Found(NamedTuple):
+    """The rows that the enclosing `Recurse` of this name found last."""
+
+    name: str
+    columns: Schema
+
+
+OPERATORS = (Unit, Project, Filter, Join, Group, Sort, Limit, Combine, Recurse, Found)
+_RELATIONS = (Input, *OPERATORS)
+
+
+def schema(relation: Relation) -> Schema:
+    match relation:
+        case Input() | Found():
+            return relation.columns
+        case Project():
+            return _columns(relation.columns)
+        case Group():
+            return _columns(relation.keys + relation.aggregates)
+        case Join(kind, left, right):
+            return schema(left) + (() if kind in ("semi", "anti") else schema(right))
+        case Combine():
+            return schema(relation.left)
+        case Recurse():
+            return schema(relation.base)
+        case Unit():
+            return ()
+    return schema(relation.source)
+
+
+def _columns(named: tuple[Named, ...]) -> Schema:
+    return tuple(Column(label, value.type) for label, value in named)
+
+
+def kept(columns: Schema) -> tuple[Named, ...]:
+    return tuple(Named(column.label, column) for column in columns)
+
+
+def unused(label: str, taken: Collection[str]) -> str:
+    """A label for a column inside a plan."""
+    while label in taken:
+        label += "'"
+    return label
+
+
+def distinct(labels: Iterable[str], taken: Collection[str] = ()) -> list[str]:
+    found = dict.fromkeys(taken)
+    for label in labels:
+        found[unused(label, found)] = None
+    return list(found)[len(set(taken)) :]
+
+
+def same(first: Expression, second: Expression) -> bool:
+    """`==` would take records of different kinds for equal tuples."""
+    return first == second and repr(first) == repr(second)
+
+
+def is_relation(node: Any) -> bool:
+    return isinstance(node, _RELATIONS)
+
+
+def rebuilt(node: Any, change: Callable[[Any], Any]) -> Any:
+    """A record or a tuple, with `change` applied to each of its parts."""
+    if not isinstance(node, tuple):
+        return node
+    parts = [change(part) for part in node]
+    return tuple(parts) if type(node) is tuple else type(node)(*parts)
+
+
+def within(node: Any, *, relations: bool = False) -> Iterator[Any]:
+    """The node and the records inside it; those of other relations only if asked for, and once each."""
+    pending, seen = [node], set[int]()
+    while pending:
+        yield (node := pending.pop())
+        for part in reversed(node):
+            if is_relation(part):
+                if not relations or id(part) in seen:
+                    continue
+                seen.add(id(part))
+            if isinstance(part, tuple):
+                pending.append(part)
+
+
+def size(node: Any, known: dict[int, tuple[Any, int]], *, relations: bool = False) -> int:
+    """The number of records once shared ones are written out. `known` gains each, by its identity."""
+    if not isinstance(node, tuple) or (is_relation(node) and not relations):
+        return 0
+    if id(node) not in known:
+        known[id(node)] = node, 1 + sum(size(part, known, relations=relations) for part in node)
+    return known[id(node)][1]
+
+
+def outer_columns(root: Any) -> Iterator[Outer]:
+    """The references that reach out of a relation, with their depths counted from there."""
+    pending, seen = [(root, 0)], set[tuple[int, int]]()
+    while pending:
+        node, depth = pending.pop()
+        if isinstance(node, Outer):
+            if node.depth > depth:
+                yield node._replace(depth=node.depth - depth)
+        elif isinstance(node, tuple) and (id(node), depth) not in seen:
+            seen.add((id(node), depth))
+            pending += [(part, depth + (isinstance(node, Subquery) and is_relation(part))) for part in node]
+
+
+def labels_read(node: Any) -> set[str]:
+    """The columns that some expressions read, in their subqueries too."""
+    labels = set()
+    for part in within(node):
+        if isinstance(part, Column):
+            labels.add(part.label)
+        elif isinstance(part, Subquery):
+            labels |= {outer.label for outer in outer_columns(part.relation) if outer.depth == 1}
+    return labels
+
+
+def stands_alone(relation: Relation) -> bool:
+    """Whether the relation means the same outside the query that holds it."""
+    nodes = list(within(relation, relations=True))
+    loops = {node.name for node in nodes if isinstance(node, Recurse)}
+    return not any(outer_columns(relation)) and all(
+        node.name in loops for node in nodes if isinstance(node, Found)
+    )

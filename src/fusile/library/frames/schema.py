@@ -1,0 +1,83 @@
+"""The labels and value types of a frame's columns."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from fusile.errors import Position, ScriptError
+from fusile.library.daphne.spelling import nearest
+
+NULL = "null"  # the type of the literal NULL, which gives way to every other
+INTEGERS = ("si8", "ui8", "si32", "ui32", "si64", "ui64")
+FLOATS = ("f32", "f64")
+GENERALITY = (NULL, "bool", *INTEGERS, *FLOATS, "str")
+_LISTED_NAMES = 8
+
+
+class Column(NamedTuple):
+    label: str
+    type: str
+
+
+Schema: TypeAlias = tuple[Column, ...]
+
+
+class FrameError(ScriptError):
+    """An operation does not fit its frames. `offset` is the place in the text of a query."""
+
+    def __init__(self, message: str, offset: int | None = None) -> None:
+        super().__init__(message)
+        self.offset = offset
+
+    def in_query(self, text: str) -> ScriptError:
+        """With the place spelt out, for a query that is not a literal of the script."""
+        if self.offset is None:
+            return self
+        before = text[: self.offset].split("\n")
+        place = ScriptError(self.message, position=Position("query", len(before), len(before[-1]) + 1))
+        place.source_line = text.split("\n")[len(before) - 1]
+        return ScriptError(str(place))
+
+
+class LateFrameError(FrameError):
+    """One that the language reports only when the operation runs, even if it is plain earlier."""
+
+
+def most_general(types: Iterable[str]) -> str:
+    return max(types, key=GENERALITY.index)
+
+
+def labels_of(schema: Schema) -> tuple[str, ...]:
+    return tuple(column.label for column in schema)
+
+
+def default_label(position: int) -> str:
+    return f"col_{position}"
+
+
+def without_prefix(label: str) -> str:
+    return label.split(".", 1)[-1]
+
+
+def check_distinct(labels: Iterable[str]) -> None:
+    for label, count in Counter(labels).items():
+        if count > 1:
+            raise LateFrameError(f"a frame's labels must differ, but `{label}` would occur {count} times")
+
+
+def suggestion(name: str, known: Sequence[str]) -> str:
+    """The end of a message about an unknown name."""
+    listed = ", ".join(f"`{each}`" for each in known[:_LISTED_NAMES]) + ", ..." * (len(known) > _LISTED_NAMES)
+    return nearest(name, known) or (f"; choose from {listed}" if known else "")
+
+
+def column_at(schema: Schema, key: str | int) -> Column:
+    """The column with this label or position."""
+    if not isinstance(key, str):
+        if not 0 <= key < len(schema):
+            raise LateFrameError(f"column {key} is out of bounds for a frame of {len(schema)} columns")
+        return schema[key]
+    for column in schema:
+        if column.label == key:
+            return column
+    raise FrameError(f"the frame has no column `{key}`{suggestion(key, labels_of(schema))}")
