@@ -18,7 +18,7 @@ from xdsl.printer import Printer
 from fusile.dialects.array import Scalar, View
 from fusile.dialects.forms import FormOp, parse_optional_text, record
 from fusile.library.frames import plan
-from fusile.library.frames.schema import GENERALITY, Column, Schema
+from fusile.library.frames.schema import GENERALITY, Column, Schema, is_temporal
 
 CORRELATED = "correlated"  # an attribute: the operation refers to the query around it, so it cannot run alone
 
@@ -36,7 +36,8 @@ class FrameType(Data[Schema], TypeAttribute):
         def column() -> Column:
             label = parser.expect(lambda: parse_optional_text(parser), "expected a label")
             parser.parse_punctuation(":")
-            if (kind := parser.parse_identifier()) not in GENERALITY:
+            kind = parser.parse_optional_str_literal() or parser.parse_identifier()
+            if kind not in GENERALITY and not is_temporal(kind):
                 parser.raise_error(f"`{kind}` is not a value type")
             return Column(label, kind)
 
@@ -45,7 +46,7 @@ class FrameType(Data[Schema], TypeAttribute):
     def print_parameter(self, printer: Printer) -> None:
         def column(each: Column) -> None:
             printer.print_string_literal(each.label)
-            printer.print_string(f": {each.type}")
+            printer.print_string(f": {each.type}" if each.type.isidentifier() else f': "{each.type}"')
 
         with printer.in_angle_brackets():
             printer.print_list(self.data, column)

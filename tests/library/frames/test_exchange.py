@@ -46,8 +46,8 @@ def test_other_types_become_the_nearest():
         "empty": [None],
     }
     table, schema = exchange.import_table(pa.table(given))
-    assert [column.type for column in schema] == ["si32", "str", "str", "f64", "f64"]
-    assert list(table.to_pylist()[0].values()) == [-3, "u", "2024-02-29", 1.25, None]
+    assert [column.type for column in schema] == ["si32", "str", "date", "f64", "f64"]
+    assert list(table.to_pylist()[0].values()) == [-3, "u", datetime.date(2024, 2, 29), 1.25, None]
     with pytest.raises(TypeError, match="column 'nested'"):
         exchange.import_table(pa.table({"nested": [[1]]}))
 

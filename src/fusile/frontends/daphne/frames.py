@@ -22,7 +22,7 @@ from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.library.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
 from fusile.library.frames import extra, plan
 from fusile.library.frames import operators as relational
-from fusile.library.frames.schema import FrameError, LateFrameError, Schema, default_label
+from fusile.library.frames.schema import FrameError, LateFrameError, Schema, default_label, is_temporal
 from fusile.operations import INT64
 
 _WIDEST_TYPED = 4096  # columns; of a wider matrix, a frame's type says only what they have in common
@@ -179,7 +179,7 @@ class Frame(Compound):
         types, options = self.known.types, dict[str, Any]()
         if kind is None:
             first = types[0] if types else self.known.common
-            kind, options = (F64, {"assumed": True}) if first is None else (ValueType.named(first), {})
+            kind, options = (F64, {"assumed": True}) if first is None else (_cell_type(first), {})
         result = MatrixResult(kind, None, None if types is None else Poly.of(len(types)))
         matrix: Matrix = b.host(
             "frames.tables.to_matrix", [result], self.handle, type=_stored(kind), **options
@@ -213,6 +213,11 @@ class Frame(Compound):
             for start, count in ((0, cut), (cut, len(types) - cut))
         )
         return _beside(b, *(half.binary(b, operator, other, reflected) for half in halves))
+
+
+def _cell_type(kind: str) -> ValueType:
+    """Outside a frame, dates and times are ISO text."""
+    return STR if is_temporal(kind) else ValueType.named(kind)
 
 
 def _stored(kind: ValueType) -> str:

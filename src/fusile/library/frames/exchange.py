@@ -21,16 +21,14 @@ def is_table(value: Any) -> bool:
 def import_table(value: Any) -> tuple[Any, Schema]:
     """An Arrow table with DaphneDSL's types. Columns of numbers are not copied."""
     extra.require()
-    import pyarrow as pa
-
     from fusile.library.frames import tables
 
     table = _as_arrow(value)
     if len(set(table.column_names)) < table.num_columns:
         raise ValueError(f"a frame's labels must differ, but these are {table.column_names}")
-    fields = [(field.name, _nearest_type(field.name, field.type)) for field in table.schema]
-    if fields:
-        table = table.cast(pa.schema(fields))
+    if table.num_columns:
+        columns = list(map(_imported, table.column_names, table.columns))
+        table = type(table).from_arrays(columns, names=table.column_names)
     return table, tables.schema_of(table)
 
 
@@ -50,20 +48,15 @@ def _as_arrow(value: Any) -> Any:
     return value if isinstance(value, pa.Table) else pa.table(value)
 
 
-def _nearest_type(label: str, kind: Any) -> Any:
-    import pyarrow as pa
+def _imported(label: str, column: Any) -> Any:
+    from fusile.library.frames import column_types
 
-    from fusile.library.frames.tables import ARROW_TYPES, TYPE_NAMES
-
-    is_time = pa.types.is_date(kind) or pa.types.is_time(kind) or pa.types.is_timestamp(kind)
-    wider = {pa.int16(): "si32", pa.uint16(): "ui32", pa.float16(): "f32", pa.null(): "f64"}
-    if pa.types.is_dictionary(kind):
-        return _nearest_type(label, kind.value_type)
-    if is_time or pa.types.is_string_view(kind):
-        return ARROW_TYPES["str"]
-    if name := "f64" if pa.types.is_decimal(kind) else TYPE_NAMES.get(kind) or wider.get(kind):
-        return ARROW_TYPES[name]
-    raise TypeError(f"column {label!r} has the type {kind}, which a frame cannot hold")
+    if (kind := column_types.nearest_type(column.type)) is None:
+        raise TypeError(f"column {label!r} has the type {column.type}, which a frame cannot hold")
+    try:
+        return column_types.conformed(column, kind)
+    except ValueError as error:
+        raise ValueError(f"column {label!r} cannot become a {kind}: {error}") from None
 
 
 def export_table(frame: Any, like: str) -> Any:

@@ -6,14 +6,20 @@ import pyarrow as pa
 from fusile.library.daphne import printing
 from fusile.library.daphne.value_types import ValueType
 from fusile.library.frames import tables
+from fusile.library.frames.column_types import iso_text, type_name
+from fusile.library.frames.schema import is_temporal
 from fusile.library.frames.tables import Frame
 
 _ROWS_AT_ONCE = 4096
 
 
 def header(frame: Frame) -> str:
-    columns = ", ".join(f"{label}:{ValueType.named(kind).printed}" for label, kind in tables.schema_of(frame))
+    columns = ", ".join(f"{label}:{_printed(kind)}" for label, kind in tables.schema_of(frame))
     return f"Frame({tables.height(frame)}x{tables.width(frame)}, [{columns}])"
+
+
+def _printed(kind: str) -> str:
+    return kind if is_temporal(kind) else ValueType.named(kind).printed
 
 
 def show(frame: Frame, err: bool) -> None:
@@ -24,7 +30,9 @@ def show(frame: Frame, err: bool) -> None:
 
 
 def _texts(chunk: pa.Array) -> list[str]:
-    if tables.TYPE_NAMES[chunk.type] == "str":
+    if is_temporal(type_name(chunk.type)):
+        chunk = iso_text(chunk)
+    if type_name(chunk.type) == "str":
         return [text or "" for text in chunk.to_pylist()]
     texts = printing.cell_texts(tables.numbers_of(chunk))
     for row in np.flatnonzero(tables.missing(chunk)):

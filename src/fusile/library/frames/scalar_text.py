@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from fusile.library.frames.functions import FUNCTIONS
 from fusile.library.frames.plan import Aggregate, Const, Fn
-from fusile.library.frames.schema import FLOATS, INTEGERS
+from fusile.library.frames.schema import DATE, DURATION, FLOATS, INTEGERS, Timestamp
 
 SQL_TYPES = {
     "bool": "BOOLEAN",
@@ -17,9 +17,17 @@ SQL_TYPES = {
     "f32": "FLOAT",
     "f64": "DOUBLE",
     "str": "VARCHAR",
+    DATE: "DATE",
+    DURATION: "INTERVAL",
 }
 _LONGEST_TESTED_LIST = 8  # a longer list after IN is joined
 _LONGEST_REPEATED_TEXT = 400  # of operands that are written out again, which is faster than naming them
+
+
+def sql_type(kind: str) -> str:
+    if stamp := Timestamp.named(kind):
+        return "TIMESTAMP" + "TZ" * bool(stamp.zone) + "_NS" * stamp.nanoseconds
+    return SQL_TYPES[kind]
 
 
 def quoted(text: str) -> str:
@@ -95,7 +103,7 @@ def function_text(call: Fn | Aggregate, operands: Sequence[str], order: str = ""
 
 
 def _cast(text: str, kind: str) -> str:
-    return f"CAST({text} AS {SQL_TYPES[kind]})"
+    return f"CAST({text} AS {sql_type(kind)})"
 
 
 def _repeating(operands: Sequence[str], write: Callable[..., str]) -> str:

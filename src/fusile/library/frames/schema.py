@@ -1,5 +1,8 @@
 """The labels and value types of a frame's columns."""
 
+from __future__ import annotations
+
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
@@ -11,7 +14,28 @@ NULL = "null"  # the type of the literal NULL, which gives way to every other
 INTEGERS = ("si8", "ui8", "si32", "ui32", "si64", "ui64")
 FLOATS = ("f32", "f64")
 GENERALITY = (NULL, "bool", *INTEGERS, *FLOATS, "str")
+DATE, TIMESTAMP, DURATION = "date", "timestamp", "duration"  # only a frame's columns have these types
 _LISTED_NAMES = 8
+
+
+class Timestamp(NamedTuple):
+    """The types `timestamp`, `timestamp[ns]`, `timestamp[UTC]`, `timestamp[ns, Europe/Berlin]` and so on."""
+
+    nanoseconds: bool = False  # or else microseconds
+    zone: str | None = None
+
+    def __str__(self) -> str:
+        details = ", ".join(filter(None, ["ns" * self.nanoseconds, self.zone]))
+        return f"{TIMESTAMP}[{details}]" if details else TIMESTAMP
+
+    @staticmethod
+    def named(kind: str) -> Timestamp | None:
+        found = re.fullmatch(r"timestamp(?:\[(ns\b)?(?:, )?([\w/:+-]+)?\])?", kind)
+        return Timestamp(bool(found[1]), found[2]) if found else None
+
+
+def is_temporal(kind: str) -> bool:
+    return kind in (DATE, DURATION) or Timestamp.named(kind) is not None
 
 
 class Column(NamedTuple):

@@ -15,18 +15,15 @@ from numpy.typing import NDArray
 from fusile.errors import ScriptError
 from fusile.library.daphne import strings
 from fusile.library.daphne.value_types import SIZE, STR, ValueType
-from fusile.library.frames.schema import Column, Schema, check_distinct, default_label
+from fusile.library.frames.column_types import arrow_type, iso_text, type_name
+from fusile.library.frames.schema import Column, Schema, check_distinct, default_label, is_temporal
 
 if TYPE_CHECKING:
     from fusile.library.files.scans import Scan
 
 Frame: TypeAlias = "pa.Table | Scan"
 
-ARROW_TYPES = {
-    str(kind): pa.large_string() if kind is STR else pa.from_numpy_dtype(kind.dtype)
-    for kind in ValueType
-    if kind is not SIZE
-}
+ARROW_TYPES = {str(kind): arrow_type(str(kind)) for kind in ValueType if kind is not SIZE}
 TYPE_NAMES = {arrow: name for name, arrow in ARROW_TYPES.items()} | {pa.string(): "str"}
 _MOST_CHUNKS = 32  # of a short table, as when a loop appends single rows
 _BLOCK_BYTES = 1 << 19  # of a matrix's rows, which stay in the cache while each column is written to them
@@ -42,7 +39,7 @@ def table_of(frame: Frame, labels: Sequence[str] | None = None) -> pa.Table:
 
 
 def schema_of(frame: Frame) -> Schema:
-    return tuple(Column(field.name, TYPE_NAMES[field.type]) for field in frame.schema)
+    return tuple(Column(field.name, type_name(field.type)) for field in frame.schema)
 
 
 def height(frame: Frame) -> int:
@@ -114,7 +111,7 @@ def missing(chunk: pa.Array) -> NDArray[np.bool_]:
 
 def numbers_of(chunk: pa.Array) -> NDArray[Any]:
     """Anything may be in the place of a NULL."""
-    dtype = ValueType.named(TYPE_NAMES[chunk.type]).dtype
+    dtype = ValueType.named(type_name(chunk.type)).dtype
     if dtype.kind == "b":
         return _bits(chunk.buffers()[1], chunk)
     return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
@@ -127,7 +124,9 @@ def _codes_of(chunk: pa.Array) -> NDArray[np.int64]:
 
 
 def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType) -> None:
-    if TYPE_NAMES[chunk.type] != "str":
+    if is_temporal(type_name(chunk.type)):
+        chunk = iso_text(chunk)
+    if type_name(chunk.type) != "str":
         cells = numbers_of(chunk)
         if kind is STR:
             strings.from_numbers(target, cells)
