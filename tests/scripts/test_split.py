@@ -47,7 +47,7 @@ def failures(module):
 )
 def test_random_scripts_agree_with_numpy(seed, mode, monkeypatch):
     # So parts take over in the middle of loops.
-    monkeypatch.setattr(tiers, "_LEAST_GAIN", 6 * 10**7)
+    monkeypatch.setattr(costs, "LOADING_LLVM", 60 * costs.MICROSECOND)
     monkeypatch.setattr(tiers, "_REPAID_OVER_RUNS", 10**9)
     source, in_numpy = random_script(seed)
     A, B = np.random.default_rng(seed).normal(size=(2, 12, 10))

@@ -1,6 +1,76 @@
-"""Roughly how many vector instructions each operation takes. A division counts as several."""
+"""What everything costs, roughly, in picoseconds.
+
+Analyses count things, such as points, instructions and calls, and take their prices from here. These are a
+model's times and never the clock's, so a program compiles the same way on a busy machine.
+"""
 
 from fusile.operations import DType
+
+NANOSECOND, MICROSECOND, MILLISECOND = 10**3, 10**6, 10**9
+
+# Machine code on a CPU
+CYCLE = 500  # one simple instruction, or one point of a kernel
+GATHER = 8 * CYCLE  # of one register of lanes
+TRIP = 8 * CYCLE  # of a loop in the host program
+LAUNCH = 60 * CYCLE
+STORE_AND_LOAD = 6 * CYCLE  # of a temporary, against computing it again
+MULTIPLY_ADD = 60  # one term of a matrix product
+MOVED_ELEMENT = 8 * MULTIPLY_ADD  # one that a matrix product reads or writes
+KERNEL_TILE = 12 * MICROSECOND  # long enough that handing it to a thread pays
+LOOP_TILE = 25 * MICROSECOND  # of a prelude's parallel loop
+WORTH_THREADS = 30 * MICROSECOND
+KERNEL_WORTH_THREADS = 100 * MICROSECOND  # it then shares its own tiles better than the loop around it would
+BETWEEN_POLLS = CYCLE << 18
+WORTH_UNLOCKING = CYCLE << 19  # shorter work keeps the GIL: getting it back can cost more than the work
+
+# A device, beside that CPU
+DEVICE_LAUNCH = 8 * MICROSECOND
+DEVICE_POINT = 10
+ROUND_TRIP = 15 * MICROSECOND
+TRANSFERRED_ELEMENT = 500
+DEVICE_HOST_OPERATION = 400 * NANOSECOND  # Python runs the host program
+DEVICE_HOST_SPARSE_POINT = 5 * NANOSECOND
+
+# A function as its author wrote it, in Python and NumPy
+UFUNC_CALL = 450 * NANOSECOND
+REDUCTION_CALL = 2 * MICROSECOND
+SPARSE_CALL = 4 * MICROSECOND
+NUMPY_ELEMENT = 250
+SPARSE_ENTRY = NANOSECOND
+SUBSCRIPT = 60 * NANOSECOND
+PYTHON_ARITHMETIC = 30 * NANOSECOND
+PYTHON_TRIP = 30 * NANOSECOND
+
+# Calling machine code from Python
+REGION_CALL = 400 * NANOSECOND
+GUARD = 25 * NANOSECOND
+BOXED_RESULT = 100 * NANOSECOND
+SNAPSHOT = 500 * NANOSECOND
+PART_CALL = 4 * MICROSECOND  # of a script
+
+# A script's host program, as generated Python
+HOSTED_CALL = MICROSECOND
+HOSTED_SCALAR = 100 * NANOSECOND
+HOSTED_ACCESS = 250 * NANOSECOND
+HOSTED_STATEMENT = 3 * MICROSECOND
+FRESH_ELEMENT = 1800  # NumPy faults new pages in, where machine code reuses its pool
+STREAMED_ELEMENT = 1200
+INDEXED_ELEMENT = 10 * NANOSECOND
+UFUNC_INSTRUCTION = 250  # for each element
+BLAS_TERM = 40
+INTEGER_TERM = 1500  # NumPy has no BLAS for integers
+
+# Compiling
+LOADING_LLVM = 10 * MILLISECOND  # with the run time, for a script's first part
+COMPILING_PART = 80 * MILLISECOND
+COMPILING_STATEMENT = 25 * MILLISECOND
+COMPILING_OPERATION = MILLISECOND
+BUILDING_LINE = 300 * MICROSECOND  # of generated Python
+
+
+def cycles(time: int) -> int:
+    """For comparing a time with a count of points or instructions, as generated code does."""
+    return time // CYCLE
 
 
 def _table(*rows: tuple[int, str]) -> dict[str, int]:
@@ -36,7 +106,7 @@ _COMPLEX = _table(
 
 
 def cost(name: str, dtype: DType) -> int:
-    """For one register of lanes, where a real addition is 1."""
+    """The cycles that an elementwise operation takes, for one register of lanes."""
     if dtype.kind == "c":
         return _COMPLEX.get(name, 2)
     if dtype.kind != "f":

@@ -1,23 +1,22 @@
-"""Estimates how long a piece of a host program takes, to judge whether threads pay."""
+"""Counts the cycles that a piece of a host program takes, to judge whether threads pay."""
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from fusile.analysis.costs import cost
+from fusile.analysis import costs
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import is_inside
 from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 
-WORTH_THREADS = 60_000  # units of `work`: some tens of microseconds
-_LAUNCH_WORK = 60
+WORTH_THREADS = costs.cycles(costs.WORTH_THREADS)
 UNKNOWN_TRIPS = 32
 
 
 def own_work(op: Operation) -> Poly:
     match op:
         case array.LaunchOp():
-            return op.form.points + _LAUNCH_WORK
+            return op.form.points + costs.cycles(costs.LAUNCH)
         case array.MatmulOp() | array.MatmulReduceOp():
             return product(op.form.target.shape) * op.form.left.shape[-1]
         case ukernel.ExecuteOp():
@@ -25,7 +24,7 @@ def own_work(op: Operation) -> Poly:
         case sparse.ComputeOp():  # each entry is a miss in some cache, or a mispredicted branch
             return op.form.pattern.entries * (op.entry_width + 3) + product(op.form.target.shape)
         case array.ApplyOp():
-            return Poly.of(cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
+            return Poly.of(costs.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
         case array.LoopOp() if isinstance(given := op.attributes.get(array.TRIP_WORK), IntegerAttr):
             return (op.form.trips or ONE) * given.value.data
     inner = sum((own_work(child) for region in op.regions for child in region.block.ops), ZERO)

@@ -15,7 +15,7 @@ from fusile.cluster.splitting import localise
 from fusile.cluster.values import Value
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, View, dtype_of
-from fusile.passes.split.costs import STATEMENTS
+from fusile.passes.split.estimates import STATEMENTS
 from fusile.passes.split.outlining import WayOut
 from fusile.runtime import signature as sig
 from fusile.runtime.buffers import Buffer

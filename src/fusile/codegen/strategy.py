@@ -9,6 +9,7 @@ from xdsl.dialects.linalg import ops as linalg
 from xdsl.dialects.transform import NamedSequenceOp
 from xdsl.ir import Operation
 
+from fusile.analysis import costs
 from fusile.codegen import vector_choice
 from fusile.codegen.scripts import Script, is_shared, stages_of
 from fusile.codegen.transforms.vectorizing import Vectors, row_axis
@@ -17,7 +18,6 @@ from fusile.dialects import kernel, transform
 from fusile.dialects.kernel import Structured
 from fusile.lowlevel.machines import Machine
 
-_TILE_WORK = 24_000  # instructions; a few microseconds, so that handing a tile to a thread pays
 _SMALLEST_TILE = 512  # points
 _ROWS_PER_ACCUMULATION = 8  # rows that a column reduction folds in registers, each a stream of its own
 _MOST_PARTIAL_ROWS = 64
@@ -76,7 +76,7 @@ class _Strategy:
         item, rank = max(map(vector_choice.item_size, self.nests)), max(nest.rank for nest in self.nests)
         widest = (nest for nest in self.nests if nest.rank == rank)
         instructions = sum(sum(vector_choice.costs(nest)) + 2 * len(nest.maps) for nest in widest)
-        points = _TILE_WORK * (self.machine.vector_bytes // item) // instructions
+        points = costs.cycles(costs.KERNEL_TILE) * (self.machine.vector_bytes // item) // instructions
         if self.has_products:
             return 8 * points  # its points are fused multiply-adds in registers
         return max(

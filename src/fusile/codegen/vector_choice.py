@@ -7,6 +7,7 @@ from xdsl.dialects import arith, func, memref
 from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import BlockArgument
 
+from fusile.analysis.costs import GATHER, cycles
 from fusile.codegen import math
 from fusile.codegen.transforms.vectorizing import Vectors, row_axis
 from fusile.dialects import kernel, scalar
@@ -38,7 +39,7 @@ def likely_points(nest: Structured, axes: Iterable[int]) -> int:
 def costs(nest: Structured) -> list[int]:
     """Vector instructions, for each operation of the body."""
     meanings = filter(None, map(scalar.meaning_of, nest.body.ops))
-    gathers = [8 for op in nest.body.ops if isinstance(op, memref.LoadOp)]
+    gathers = [cycles(GATHER) for op in nest.body.ops if isinstance(op, memref.LoadOp)]
     return [math.cost(meaning.name, meaning.operands[-1]) for meaning in meanings] + gathers
 
 

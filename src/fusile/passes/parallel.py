@@ -3,6 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, SSAValue
 
+from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.dependence import runs_to_its_end, trips_never_meet
 from fusile.analysis.effects import effects
@@ -11,8 +12,6 @@ from fusile.analysis.structure import host_function, is_inside
 from fusile.analysis.work import WORTH_THREADS, own_work, work
 from fusile.dialects import array
 from fusile.dialects.array import PARALLEL, BufferType
-
-_THREADS_ITSELF = 200_000  # points of a kernel
 
 
 def parallelise(module: ModuleOp) -> None:
@@ -35,7 +34,7 @@ def _is_worthwhile(loop: array.LoopOp, nested: bool) -> bool:
         return False
     if any(
         isinstance(op, array.LaunchOp | array.MatmulOp | array.MatmulReduceOp)
-        and estimate(own_work(op)) > _THREADS_ITSELF
+        and estimate(own_work(op)) * costs.CYCLE > costs.KERNEL_WORTH_THREADS
         for op in loop.walk()
     ):
         return False

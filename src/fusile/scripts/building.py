@@ -8,11 +8,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
+from fusile.analysis import costs
 from fusile.dialects import snapshot
 from fusile.frontends.daphne import script
 from fusile.library.scripts import timing
 from fusile.library.scripts.request import Request
-from fusile.passes.split.costs import MICROSECOND, MILLISECOND, STATEMENTS, compile_time, python_time
+from fusile.passes.split.estimates import STATEMENTS, compile_time, python_time
 from fusile.runtime import cache
 from fusile.runtime import signature as sig
 from fusile.scripts.emitting import ScriptEmitter
@@ -21,8 +22,7 @@ from fusile.scripts.settings import Settings
 from fusile.scripts.stored import CODE_NAME, StoredScript
 from fusile.scripts.tiers import Plan
 
-_SMALL_STATEMENT = 30 * MICROSECOND
-_TO_BUILD_LINE = 3 * MILLISECOND // 10  # of the generated Python
+_SMALL_STATEMENT = 30 * costs.MICROSECOND
 
 
 def build(key: str, request: Request, settings: Settings) -> StoredScript:
@@ -53,7 +53,7 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
         constants=emitter.constants,
         failures=tuple(way_out.finish for way_out in exits),
         plans=tuple(Plan(compile_time(each.ops), each.position) for each in boundaries),
-        build_time=len(emitter.lines) * _TO_BUILD_LINE,
+        build_time=len(emitter.lines) * costs.BUILDING_LINE,
         snapshot=snapshot.dumps(*live) if boundaries else b"",
         live=live,
     )

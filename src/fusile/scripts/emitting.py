@@ -12,6 +12,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects
 from fusile.analysis.liveness import Liveness
@@ -20,7 +21,7 @@ from fusile.dialects.array import BufferType, Scalar, dtype_of
 from fusile.dialects.host import OBJECT, position_of
 from fusile.dialects.poly import ONE, Poly
 from fusile.operations import INT64
-from fusile.passes.split import costs
+from fusile.passes.split import estimates
 from fusile.passes.split.outlining import Boundary, boundary_of, boundary_of_trips
 from fusile.passes.split.recursion import scalar_family
 from fusile.passes.split.runs import Forecast, can_join_run, forecast, runs_of
@@ -227,7 +228,7 @@ class ScriptEmitter(HostEmitter):
         self.boundaries.append(Boundary(tuple(family), body.args, ()))
         self.position = self.boundaries[-1].position
         arguments, time = ", ".join(map(self.name, body.args)), forecast(list(body.ops)).time.terms.get((), 0)
-        self.line(f"if {part}.is_cold: {part}.warm({time + costs.PYTHON_CALL}, 1)")
+        self.line(f"if {part}.is_cold: {part}.warm({time + costs.HOSTED_CALL}, 1)")
         with self.under(f"if {part}.is_hot"):
             timed = self._settings.options.profile and self._start_timer(family[0])
             self.line(f"left = {part}({arguments})")
@@ -244,7 +245,7 @@ class ScriptEmitter(HostEmitter):
         needed_inside = self._liveness.last_users(op.body)
         self._release([value for value in self._dying([op]) if value not in needed_inside])
         if self._settings.mode is not Mode.PYTHON and host.is_native(op):
-            time = costs.python_time([op]) if all(map(_is_counted, op.walk())) else None
+            time = estimates.python_time([op]) if all(map(_is_counted, op.walk())) else None
             if time is None or self._may_pay(time):
                 self._promising.add(op)
         repeats, self._repeats = self._repeats, op in self._promising or not host.is_native(op)
@@ -254,7 +255,7 @@ class ScriptEmitter(HostEmitter):
     def trip(self, op: array.LoopOp) -> None:
         if op in self._promising:
             counter, trips = op.body.args[0], op.form.trips
-            left = ONE * costs.UNKNOWN_TRIPS if trips is None else trips - Poly.of(counter)
+            left = ONE * estimates.UNKNOWN_TRIPS if trips is None else trips - Poly.of(counter)
             self._open.append(_Open(op.body, {}))
             self._hold(op.body.args)
             with self._taken_over(boundary_of_trips(op, self._liveness), forecast(list(op.body.ops)), left):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusile.analysis import costs
 from fusile.errors import Position
 from fusile.library.scripts import timing
 from fusile.lowlevel.machines import current_machine, runs_here
@@ -20,13 +21,11 @@ from fusile.runtime.compiling import compiling
 from fusile.runtime.parts import Part, flattened
 from fusile.scripts.settings import Mode, Settings
 
-_MILLISECOND = 10**9
-_LEAST_GAIN = 10 * _MILLISECOND  # of a script's first part, which has to load LLVM and the run time
 # For code that runs once in a script, even if Python runs that script again and again.
-NEVER_WORTHWHILE = _LEAST_GAIN // 50
+NEVER_WORTHWHILE = costs.LOADING_LLVM // 50
 # The cache repays compiling in later runs. So, up to an allowance, a part need only save a share of it now.
 _REPAID_OVER_RUNS = 100
-_ALLOWANCE = 4000 * _MILLISECOND
+_ALLOWANCE = 4000 * costs.MILLISECOND
 _MOST_VARIANTS = 12
 
 _log = logging.getLogger("fusile.compiler")
@@ -42,7 +41,7 @@ class Tiers:
 
     def __init__(self, plans: Sequence[Plan], identity: str, snapshot: Any, settings: Settings) -> None:
         self.identity, self.settings, self._snapshot = identity, settings, snapshot
-        self.allowance, self.least_gain = _ALLOWANCE, _LEAST_GAIN
+        self.allowance, self.least_gain = _ALLOWANCE, costs.LOADING_LLVM
         self.parts = [Tier(self, number, plan) for number, plan in enumerate(plans)]
 
     def renew_allowance(self, spent: int) -> None:
@@ -82,7 +81,7 @@ class Tier:
             return
         if (debt := self._plan.compile_time - gain) <= tiers.allowance:
             tiers.allowance -= max(debt, 0)
-            tiers.least_gain = min(tiers.least_gain, _LEAST_GAIN // 10)
+            tiers.least_gain = min(tiers.least_gain, costs.LOADING_LLVM // 10)
             self.is_hot, self.is_cold = True, False
 
     def __call__(self, *arguments: Any) -> list[Any] | None:

@@ -1,10 +1,11 @@
 """Judges whether calling a traced program would beat letting Python run its statements.
 
-Costs are rough nanoseconds, at the sizes of the call that was traced.
+Times are taken at the sizes of the call that was traced.
 """
 
 from xdsl.ir import Block
 
+from fusile.analysis import costs
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import host_function
 from fusile.dialects import array, sparse
@@ -12,10 +13,7 @@ from fusile.dialects.poly import product
 from fusile.frontends.python.regions import Trace
 from fusile.runtime import signature as sig
 
-_UFUNC_CALL, _REDUCTION_CALL, _SUBSCRIPT, _ARITHMETIC, _TRIP = 450, 2000, 60, 30, 30
-_SPARSE_CALL, _PER_ELEMENT = 4000, 0.25
-_REGION_CALL, _GUARD, _RESULT, _SNAPSHOT = 400, 25, 100, 500
-_TOLERATED_LOSS = 1000  # for a whole function, which is what the user asked to have compiled
+_TOLERATED_LOSS = costs.MICROSECOND  # for a whole function, which is what the user asked to have compiled
 _ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
 
 
@@ -27,34 +25,35 @@ def loss(trace: Trace, *, whole: bool) -> str | None:
         for slot, thing in zip(trace.signature.slots, trace.objects)
         if isinstance(slot.guard, sig.Array) and slot.guard.undo
     ]
-    snapshots = sum(_SNAPSHOT + thing.size * _PER_ELEMENT for thing in restored)
+    snapshots = sum(costs.SNAPSHOT + thing.size * costs.NUMPY_ELEMENT for thing in restored)
     if snapshots > saved + (_TOLERATED_LOSS if whole else 0):
         return "an array would be copied on every call, in case Python must take over after it is written"
     results = max(len(way_out.leaves) for way_out in trace.exits)
-    overhead = _REGION_CALL + _GUARD * len(trace.signature.slots) + _RESULT * results
-    if saved < snapshots + overhead and not (whole and (saved >= _UFUNC_CALL or overhead <= _TOLERATED_LOSS)):
+    overhead = costs.REGION_CALL + costs.GUARD * len(trace.signature.slots) + costs.BOXED_RESULT * results
+    is_tolerable = whole and (saved >= costs.UFUNC_CALL or overhead <= _TOLERATED_LOSS)
+    if saved < snapshots + overhead and not is_tolerable:
         return "it does too little array work to gain from compiling"
     return None
 
 
-def _saving(block: Block) -> float:
-    total = 0.0
+def _saving(block: Block) -> int:
+    total = 0
     for op in block.ops:
         match op:
             case array.MapOp() | array.MatmulOp() | array.MatmulReduceOp():
-                total += _UFUNC_CALL + _PER_ELEMENT * _size(op.form.target)
+                total += costs.UFUNC_CALL + costs.NUMPY_ELEMENT * _size(op.form.target)
             case array.ScatterOp():
-                total += _UFUNC_CALL + _PER_ELEMENT * _size(op.form.offsets)
+                total += costs.UFUNC_CALL + costs.NUMPY_ELEMENT * _size(op.form.offsets)
             case array.ReduceOp():
-                total += _REDUCTION_CALL + _PER_ELEMENT * _size(op.form.source)
+                total += costs.REDUCTION_CALL + costs.NUMPY_ELEMENT * _size(op.form.source)
             case sparse.ComputeOp():
-                total += _SPARSE_CALL + max(0, estimate(op.form.pattern.entries))
+                total += costs.SPARSE_CALL + costs.SPARSE_ENTRY * max(0, estimate(op.form.pattern.entries))
             case array.CallOp():
-                total += _UFUNC_CALL
+                total += costs.UFUNC_CALL
             case array.LoadOp() | array.StoreOp():
-                total += _SUBSCRIPT
+                total += costs.SUBSCRIPT
             case array.ApplyOp() if array.dtype_of(op.results[0]).kind in "fc":
-                total += _ARITHMETIC
+                total += costs.PYTHON_ARITHMETIC
             case array.LoopOp():
                 trips = op.form.trips
                 count = (
@@ -62,7 +61,7 @@ def _saving(block: Block) -> float:
                     if trips is None
                     else trips.constant or max(_ORDINARY_TRIPS, estimate(trips))
                 )
-                total += count * (_TRIP + _saving(op.body))
+                total += count * (costs.PYTHON_TRIP + _saving(op.body))
             case array.IfOp() | array.ScopeOp():
                 total += _saving(op.body)
     return total

@@ -12,6 +12,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr, UnitAttr
 from xdsl.ir import Operation
 
+from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
@@ -24,10 +25,7 @@ from fusile.lowlevel.gpus import Gpu
 from fusile.passes.devices.rows import outline_row_sums
 from fusile.passes.devices.transfers import insert_transfers
 
-# Rough nanoseconds.
-_LAUNCH, _ROUND_TRIP, _PYTHON_OPERATION = 8000, 15_000, 400
-_HOST_POINT, _DEVICE_POINT, _NUMPY_SPARSE_POINT, _TRANSFERRED_ELEMENT = 0.5, 0.01, 5, 0.5
-_TOLERATED_LOSS = 2_000_000
+_TOLERATED_LOSS = 2 * costs.MILLISECOND
 
 
 def place(module: ModuleOp, device: Gpu, *, by_cost: bool = True) -> None:
@@ -92,16 +90,16 @@ def _groups(launches: list[array.LaunchOp], aliases: Aliases) -> list[tuple[list
 def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Aliases) -> dict[Operation, str]:
     # A part of a script may run any number of times, so it has to gain each time.
     tolerated = 0 if gpu.IS_PART in main.attributes else _TOLERATED_LOSS
-    reasons, total_gain = dict[Operation, str](), 0.0
+    reasons, total_gain = dict[Operation, str](), 0
     others = [op for op in main.walk() if not op.regions and op not in launches]
     touching = [(op, classes) for op in others if (classes := _memory_classes(op, aliases))]
     for members, memory in _groups(launches, aliases):
-        saved = (estimate(own_work(op)) * (_HOST_POINT - _DEVICE_POINT) - _LAUNCH for op in members)
-        gain = sum(each * _repeats(_loops_around(op)) for each, op in zip(saved, members))
+        gain = sum(_saving(op) * _repeats(_loops_around(op)) for op in members)
         shared = {loop for op in members for loop in _loops_around(op)}
         for op in (op for op, classes in touching if classes & memory):
             if loops := [loop for loop in _loops_around(op) if loop in shared]:
-                gain -= _repeats(loops) * (_ROUND_TRIP + _TRANSFERRED_ELEMENT * _elements_moved(op, loops[0]))
+                transfer = costs.ROUND_TRIP + costs.TRANSFERRED_ELEMENT * _elements_moved(op, loops[0])
+                gain -= _repeats(loops) * transfer
         if gain < -tolerated:
             reasons |= dict.fromkeys(members, "launches and transfers would cost more than its work")
         else:
@@ -112,6 +110,10 @@ def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Alia
     return reasons
 
 
+def _saving(launch: Operation) -> int:
+    return estimate(own_work(launch)) * (costs.CYCLE - costs.DEVICE_POINT) - costs.DEVICE_LAUNCH
+
+
 def _elements_moved(op: Operation, loop: array.LoopOp) -> int:
     if isinstance(op, array.LoadOp | array.StoreOp) and next(_loops_around(op)) is loop:
         return 1
@@ -119,9 +121,9 @@ def _elements_moved(op: Operation, loop: array.LoopOp) -> int:
     return sum(max(0, estimate(product(array.layout(each).shape))) for each in buffers)
 
 
-def _python_time(op: Operation) -> float:
-    slow = isinstance(op, sparse.ComputeOp)
-    return _PYTHON_OPERATION + (_NUMPY_SPARSE_POINT * estimate(own_work(op)) if slow else 0)
+def _python_time(op: Operation) -> int:
+    points = estimate(own_work(op)) if isinstance(op, sparse.ComputeOp) else 0
+    return costs.DEVICE_HOST_OPERATION + costs.DEVICE_HOST_SPARSE_POINT * points
 
 
 def _mark(

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.costs import GATHER, cycles
 from fusile.codegen import math
 from fusile.dialects.array import Access, Scalar, Shape, Table, View, dtype_of
 from fusile.dialects.poly import Atom, Poly
 from fusile.operations import DType
-
-GATHER_COST = 8
 
 
 class Element(NamedTuple):
@@ -88,7 +87,7 @@ def nodes_of(roots: Iterable[Node]) -> list[Node]:
 def cost_of(nodes: Iterable[Node]) -> int:
     """Roughly, vector instructions."""
     return sum(
-        GATHER_COST if node.name == "gather" else math.cost(node.name, node.operands[-1].dtype)
+        cycles(GATHER) if node.name == "gather" else math.cost(node.name, node.operands[-1].dtype)
         for node in nodes
         if node.operands
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects, is_only_writer
 from fusile.analysis.structure import source_line
@@ -30,7 +31,7 @@ from fusile.passes.fusion.expressions import (
 STATEMENTS = (array.MapOp, array.ReduceOp, array.ScatterOp)
 FUSED = (*STATEMENTS, array.PanelsOp, array.PackOp)
 
-_CHEAP = 6  # instructions that cost less than a store and a load
+_CHEAP = costs.cycles(costs.STORE_AND_LOAD)
 _CHEAP_READS = 2
 _LARGEST_EXPRESSION = 300  # nodes; keeps compile time linear
 _MOST_ARRAYS = 32  # that one expression reads; LLVM's time grows with the cube of a loop's pointers

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.products import (
     are_same,
@@ -26,7 +27,7 @@ from fusile.operations import BOOL
 from fusile.passes.products.writing import Writer, restricted
 from fusile.runtime.signature import Status
 
-_MOVING_COST = 16  # of reading or writing an element, where a multiply-add costs 2
+_MOVING_COST = 2 * costs.MOVED_ELEMENT // costs.MULTIPLY_ADD  # in halves of a term, which guards count
 _MOST_FACTORS = 24  # a longer chain is ordered piece by piece, since the search takes n**3 steps
 _WORTHWHILE = 0.8  # of the written order's cost; the model is too rough to trust a smaller gain
 

@@ -12,9 +12,7 @@ from fusile.dialects.array import ScalarType, View, dtype_of
 from fusile.dialects.poly import axis, product
 from fusile.passes.products.writing import Writer, restricted
 
-_MICROKERNEL_ADVANTAGE = (
-    16  # how much less work generated loops must have, where they replace a matrix product
-)
+_MICROKERNEL_ADVANTAGE = 16  # times less work that generated loops must have, to replace a matrix product
 
 
 def sum_before_multiplying(block: Block, aliases: Aliases, labels: Iterator[int]) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis import costs
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
 from fusile.codegen.recurrences import may_forget
@@ -20,8 +21,7 @@ from fusile.targets.cpu.memory import Buffer
 if TYPE_CHECKING:
     from fusile.targets.cpu.host import HostEmitter
 
-_POLL_WORK = 1 << 18  # trips and points between looks at the clock
-_TRIP_WORK = 8
+_POLL_WORK, _TRIP_WORK = costs.cycles(costs.BETWEEN_POLLS), costs.cycles(costs.TRIP)
 _LONG_OPERATIONS = (array.LoopOp, array.LaunchOp, ukernel.ExecuteOp, array.CallOp, sparse.ComputeOp)
 
 

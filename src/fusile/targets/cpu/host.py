@@ -11,6 +11,7 @@ from typing import Any
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
+from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.structure import argument_note
 from fusile.analysis.work import WORTH_THREADS, work
@@ -34,7 +35,7 @@ from fusile.targets.cpu.sections import emit_section, sections_of
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
 from fusile.targets.cpu.timers import Timers
 
-_UNLOCK_WORK = 1 << 19  # shorter work keeps the GIL: getting it back can cost more than the work
+_UNLOCK_WORK = costs.cycles(costs.WORTH_UNLOCKING)
 _LONGEST_TITLE = 48
 _CALL, _THREADS, _COUNTED = "call", "threads", "counted"
 

@@ -5,6 +5,7 @@ from typing import Any, Concatenate, ParamSpec, cast
 
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 
+from fusile.analysis import costs
 from fusile.dialects import array, sparse
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
@@ -20,7 +21,7 @@ from fusile.operations import INT64
 
 P = ParamSpec("P")
 
-_TILE_CYCLES = 50_000
+_TILE_CYCLES = costs.cycles(costs.LOOP_TILE)
 
 
 def primitive(build: Callable[Concatenate[Tracer, P], Value]) -> Callable[P, Any]:
