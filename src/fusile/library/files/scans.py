@@ -29,6 +29,7 @@ def is_pattern(path: str) -> bool:
 class Scan:
     def __init__(self, path: str, schema: Schema, reader: Reader, selector: Selector | None) -> None:
         self.path, self.stamp = path, stamp(path)
+        self.paths, self.size = [path], os.path.getsize(path)  # of what a query reads
         self.schema = pa.schema([(label, ARROW_TYPES[kind]) for label, kind in schema])
         self._places = {column.label: place for place, column in enumerate(schema)}
         self._reader, self._selector = reader, selector

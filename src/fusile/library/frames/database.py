@@ -102,7 +102,7 @@ class _Reading(NamedTuple):
     size: int  # in bytes, roughly
     held: pa.Table | None = None
     query: str = ""  # unless it is held
-    path: str = ""
+    paths: Sequence[str] = ()
 
 
 def _reading(frame: Frame, labels: Sequence[str], names: Sequence[str]) -> _Reading:
@@ -110,7 +110,7 @@ def _reading(frame: Frame, labels: Sequence[str], names: Sequence[str]) -> _Read
     if not isinstance(frame, pa.Table) and (scan := frame.query(labels or frame.schema.names[:1])):
         items = ["*"] * bool(labels) + ["row_number() OVER ()"] * numbered
         query = f"FROM (SELECT {', '.join(items)} FROM ({scan})) AS file({', '.join(names)})"
-        return _Reading(os.path.getsize(frame.path), query=query, path=frame.path)
+        return _Reading(frame.size, query=query, paths=frame.paths)
     table = tables.table_of(frame, labels)
     positions = [tables.column_of(np.arange(table.num_rows))] if numbered else []
     held = pa.Table.from_arrays([*table.columns, *positions], names=names)
@@ -121,7 +121,7 @@ def _attempt(frames: Sequence[Frame], text: str, sources: Sequence[_Source]) -> 
     readings = [_reading(frames[operand], labels, names) for operand, labels, names in sources]
     largest = max((each.size for each in readings), default=0)
     with ExitStack() as stack:
-        if paths := [each.path for each in readings if each.path]:
+        if paths := [path for each in readings for path in each.paths]:
             connection = stack.enter_context(connect(paths))
         else:
             connection = _shared_connection(os.getpid(), threading.get_ident(), library_threads())
