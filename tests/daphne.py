@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -37,16 +38,31 @@ def assert_prints(cases, prelude="", modes=MODES, **options):
     np.testing.assert_equal(dict(zip(cases, (text.replace("\n", "|") for text in texts))), cases)
 
 
+class Summed(NamedTuple):
+    """Terms may cancel, so the error of a sum is bounded by their size, and not by its own."""
+
+    value: np.ndarray
+    size: np.ndarray
+
+    @staticmethod
+    def of(function, *operands):
+        return Summed(function(*operands), function(*map(np.abs, operands)))
+
+
 def assert_computes(cases, prelude="", **inputs):
     """Each expression has the type, the shape and nearly the cells of its NumPy value."""
     source = prelude + "".join(f"\nr{number} = {expression};" for number, expression in enumerate(cases))
     for mode in MODES:
         _, found = run_in(mode, source, inputs=inputs, outputs=[f"r{number}" for number in range(len(cases))])
         for (expression, wanted), actual in zip(cases.items(), found.values(), strict=True):
-            note, wanted = f"{expression} ({mode})", np.asarray(wanted)
-            if wanted.dtype.kind == "f":
+            note, size = f"{expression} ({mode})", 1
+            if isinstance(wanted, Summed):
+                wanted, size = wanted.value, np.max(wanted.size)
+            if (wanted := np.asarray(wanted)).dtype.kind == "f":
                 tolerance = 50 * np.finfo(wanted.dtype).eps
-                np.testing.assert_allclose(actual, wanted, tolerance, tolerance, err_msg=note, strict=True)
+                np.testing.assert_allclose(
+                    actual, wanted, tolerance, tolerance * size, err_msg=note, strict=True
+                )
             else:
                 np.testing.assert_array_equal(actual, wanted, err_msg=note, strict=True)
 

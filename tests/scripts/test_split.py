@@ -11,6 +11,7 @@ from daphne import MODES, error_of, module_of, printed, run_in
 from split_programs import RESULTS, random_script
 
 import fusile
+from fusile.analysis import costs
 from fusile.dialects import array, snapshot
 from fusile.errors import CompilerBugWarning
 from fusile.scripts import lowering, running, tiers

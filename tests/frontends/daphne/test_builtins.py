@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 import pytest
-from daphne import MODES, assert_computes, assert_prints, error_of, printed, run_in
+from daphne import MODES, Summed, assert_computes, assert_prints, error_of, printed, run_in
 
 import fusile
 from fusile.frontends.daphne import registry
@@ -80,6 +80,8 @@ def test_aggregations(dtype):
     }.items():
         cases[f"{name}(A)"] = ufunc.accumulate(A, dtype=dtype)
     cases["cumSum(A[, 2])"] = A[:, 2:3].cumsum(0, dtype=dtype)
+    for name, axis in {"as.matrix(sum(A))": None, "sum(A, 0)": 1, "sum(A, 1)": 0}.items():
+        cases[name] = Summed(cases[name], np.abs(F).sum(axis))
     assert_computes(cases, A=A)
 
 
@@ -142,12 +144,12 @@ def test_reorganisation_and_products(dtype):
         "lowerTri(S, true, true)": np.tril(S),
         "upperTri(S, false, true)": np.triu(S, 1),
         "upperTri(S, true, false)": np.triu(S != 0).astype(dtype),
-        "S @ A": S @ A,
+        "S @ A": Summed.of(np.matmul, S, A),
         "A[, 0] @ A[0, ]": A[:, :1] @ A[:1],
-        "S[0, ] @ A": S[:1] @ A,
-        "S[0, ] @ S[, 1]": S[:1] @ S[:, 1:2],
-        "syrk(A)": A.T @ A,
-        "gemv(A, S[, 0])": A.T @ S[:, :1],
+        "S[0, ] @ A": Summed.of(np.matmul, S[:1], A),
+        "S[0, ] @ S[, 1]": Summed.of(np.matmul, S[:1], S[:, 1:2]),
+        "syrk(A)": Summed.of(np.matmul, A.T, A),
+        "gemv(A, S[, 0])": Summed.of(np.matmul, A.T, S[:, :1]),
         "isSymmetric(S)": False,
         "isSymmetric(lowerTri(S, 1, 1) + t(lowerTri(S, 1, 1)))": True,
     }
