@@ -82,8 +82,8 @@ def test_extents_that_change_together_stay_equal():
 
 
 def test_nested_loops_are_not_built_exponentially_often(monkeypatch):
-    attempts, attempt = [], loops._Loop._attempt
-    monkeypatch.setattr(loops._Loop, "_attempt", lambda *given: attempts.append(0) or attempt(*given))
+    attempts, attempt = [], loops._Loop.guess
+    monkeypatch.setattr(loops._Loop, "guess", lambda *given: attempts.append(0) or attempt(*given))
     depth = 12
     opened = "".join(f"A{n} = [1]; for (i{n} in 1:2) {{ A{n} = rbind(A{n}, [1]); " for n in range(depth))
     module_of(opened + "}" * depth)

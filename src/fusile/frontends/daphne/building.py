@@ -20,7 +20,8 @@ from fusile.frontends.daphne.ownership import Ownership
 from fusile.frontends.daphne.values import WORDS, Handle, Matrix, Scalar, Text, Value
 from fusile.frontends.shared import elementwise, hosting, integers, views
 from fusile.frontends.shared.builder import FALSE, TRUE, Builder, Op, Place, constant_of, literal
-from fusile.frontends.shared.facts import CARRIED, LARGEST_EXTENT, WORD, Bounds
+from fusile.frontends.shared.facts import LARGEST_EXTENT, WORD, Bounds
+from fusile.frontends.shared.flow import begin_trip
 from fusile.frontends.shared.values import Array
 from fusile.library.daphne import strings
 from fusile.library.daphne.value_types import STR, ValueType
@@ -83,8 +84,7 @@ class ScriptBuilder(Builder):
         block = Block(arg_types=[ScalarType.of(INT64), *kinds])
         op = self.add(array.LoopOp.of(label, trips, initial, results=kinds, body=block))
         with self.inside(block):
-            self.count(block, trips)
-            carried = body(Poly.of(block.args[0]), *block.args[1:])
+            carried = body(begin_trip(self, block, trips), *block.args[1:])
             self.add(array.JumpOp.of(label, (carried,) * len(initial)))
         return op.results[0] if initial else None
 
@@ -99,14 +99,6 @@ class ScriptBuilder(Builder):
                 self.add(array.IfOp.of(self.negation(condition), body=Block([array.JumpOp.of(label, ())])))
                 body()
                 self.add(array.JumpOp.of(label, ()))
-
-    def count(self, body: Block, trips: Poly | None) -> None:
-        """Begin a trip of a loop."""
-        self.version += 1  # the previous trip may have written anything
-        for argument in body.args:
-            self.facts.born(argument)
-        most = CARRIED if trips is None else min(CARRIED, max(1, self.facts.interval(trips)[1]))
-        self.facts.bounds[body.args[0]] = Bounds(0, most - 1, [ZERO], [] if trips is None else [trips - 1])
 
     # Errors
 

@@ -1,24 +1,25 @@
-"""Builds a loop again, with more general variables, until what each trip passes on fits what it assumed."""
+"""What a script's loop carries from trip to trip, and which matrices it updates in place."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from xdsl.ir import Block
 
-from fusile.dialects import array
-from fusile.dialects.array import UNREACHABLE, ScalarType
+from fusile.dialects.array import UNREACHABLE
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import Poly
 from fusile.errors import ScriptError
-from fusile.frontends.daphne import liveness, patterns, syntax
-from fusile.frontends.daphne.flow import Edge, Flow, Target
+from fusile.frontends.daphne import liveness, syntax
+from fusile.frontends.daphne.building import ScriptBuilder
+from fusile.frontends.daphne.flow import Flow, Target
 from fusile.frontends.daphne.merging import VALUE, Merge, Slot, slots_of
 from fusile.frontends.daphne.ownership import Root
 from fusile.frontends.daphne.values import Compound, Matrix, Value, matrices_in
-from fusile.operations import INT64
+from fusile.frontends.shared.flow import Edge, Loop
+from fusile.frontends.shared.patterns import Bindings, Join
 
 Body: TypeAlias = Callable[[Poly, Target, Target], object]  # takes the counter, `continue` and `break`
 States: TypeAlias = dict[Slot, Any]
@@ -66,87 +67,102 @@ def claim_updated(flow: Flow, node: syntax.Loop) -> list[str]:
 
 
 def build(flow: Flow, node: syntax.Loop, trips: Poly | None, findings: Findings, body: Body) -> None:
-    loop = _Loop(flow, node, trips, findings)
-    flow.scope(node.live, lambda end: loop.repeat(body, end), IN_A_LOOP)
+    owned = claim_updated(flow, node)
+    flow.scope(node.live, lambda end: _Loop(flow, node, owned, findings, body, end).build(trips), IN_A_LOOP)
 
 
-class _Loop:
-    def __init__(self, flow: Flow, node: syntax.Loop, trips: Poly | None, findings: Findings) -> None:
-        self.flow, self.b, self.node, self.trips, self.findings = flow, flow.b, node, trips, findings
+class _Loop(Loop[ScriptBuilder, Value]):
+    def __init__(
+        self, flow: Flow, node: syntax.Loop, owned: list[str], findings: Findings, body: Body, end: Target
+    ) -> None:
+        self.flow, self.b, self.node, self.findings = flow, flow.b, node, findings
+        self.body, self.end = body, end
         self.replaced, updated = liveness.assignments(node)
-        self.names, self.owned = sorted((self.replaced | updated) & node.carried), claim_updated(flow, node)
+        self.names = sorted((self.replaced | updated) & node.carried)
+        self.target = Target(next(self.b.labels), node.carried, owned)
+        self.entry = Edge(self.target, self.b.block, {name: flow.variables[name] for name in self.names})
+        self.steady = {name: flow.variables[name] for name in node.carried.difference(self.names)}
+        self.complaints = len(self.b.complaints)
+        # Of the current attempt:
+        self.since = 0
+        self.first: States = {}
+        self.start: dict[str, Value] = {}
+        self.roots: list[Root | None] = []
 
-    def repeat(self, body: Body, end: Target) -> None:
-        b, flow, names = self.b, self.flow, self.names
-        entry = Edge(b.block, {name: flow.variables[name] for name in names})
-        steady = {name: flow.variables[name] for name in self.node.carried.difference(names)}
+    def build(self, trips: Poly | None) -> None:
+        b, flow, entry = self.b, self.flow, self.entry
         for name, kind in self.findings.kinds:
-            flow.unify([entry, Edge(Block(), entry.variables | {name: kind})], names, IN_A_LOOP)
+            flow.unify(
+                [entry, Edge(self.target, Block(), entry.values | {name: kind})], self.names, IN_A_LOOP
+            )
         while True:
-            undo = flow.checkpoint()
             try:
-                if self._attempt(entry, steady, body, end):
-                    break
+                last = flow.repeat(self.target, trips, self)
+                break
             except ScriptError:  # it may need a constant that was presumed to vary
-                if not self.findings.narrow(slots_of(b, entry.variables), lambda _: True):
+                if not self.findings.narrow(slots_of(b, entry.values), lambda _: True):
                     raise
-            undo()
-        if self.trips is None:
+        for matrix, root in zip(matrices_in(last), self.roots):
+            if root is not None:
+                b.ownership.set_roots(matrix.array, [root])
+        flow.variables = self.steady | dict(zip(self.names, last))
+        if trips is None:
             b.leave(UNREACHABLE)
 
-    def _attempt(self, entry: Edge, steady: dict[str, Value], body: Body, end: Target) -> bool:
-        b, flow, findings, names = self.b, self.flow, self.findings, self.names
-        in_sight, first = flow.in_sight(), slots_of(b, entry.variables)
-        findings.presume(first, self.replaced)
-        findings.merge.cover([first], in_sight)
-        shapes = findings.merge.patterns(b, [entry.variables])
-        kinds = [parameter.type for parameter in patterns.parameters_of(shapes)]
-        block = Block(arg_types=[ScalarType.of(INT64), *kinds])
-        target = Target(next(b.labels), self.node.carried, self.owned)
-        op = array.LoopOp.of(target.label, self.trips, (), results=kinds, body=block)
-        brought, outer_start = dict(entry.variables), b.ownership.trip_start
-        roots: list[Root | None] = []
+    def guess(self) -> tuple[Join[ScriptBuilder, Value], Bindings[ScriptBuilder]]:
+        b, merge = self.b, self.findings.merge
+        del b.complaints[self.complaints :]
+        self.since, self.first = len(b.facts.births), slots_of(b, self.entry.values)
+        self.findings.presume(self.first, self.replaced)
+        merge.cover(b, [self.first], self.since)
+        join = merge.join(b, [self.entry.values])
+        initial = self.flow.bind(join, self.entry)
+        assert initial is not None
+        return join, initial
+
+    def trip(self, counter: Poly, values: Sequence[Value]) -> None:
+        b, outer_start = self.b, self.b.ownership.trip_start
+        self.start = dict(zip(self.names, values))
+        self.flow.variables, self.roots = self.steady | self.start, self._take_over()
         try:
-            with b.inside(block):
-                b.count(block, self.trips)
-                start = dict(zip(names, patterns.received(b, shapes, block.args[1:])))
-                flow.variables, roots = steady | start, self._take_over(brought, start)
-                flow.follow(target, lambda: body(Poly.of(block.args[0]), target, end))
+            self.body(counter, self.target, self.end)
+            self.flow.jump(self.target)
         except ScriptError:
-            b.ownership.hand_back(roots, [])
-            b.discard(b.add(op))
+            b.ownership.hand_back(self.roots, [])
             raise
         finally:
             b.position, b.ownership.trip_start = self.node.at, outer_start
-        flow.unify([entry, *target.edges], names, IN_A_LOOP)
+
+    def confirm(self, join: Join[ScriptBuilder, Value], edges: Sequence[Edge[Value]]) -> bool:
+        b, flow, findings, first = self.b, self.flow, self.findings, self.first
+        brought = dict(self.entry.values)
+        flow.unify([self.entry, *edges], self.names, IN_A_LOOP)
         widened = [
-            (name, value) for name, value in entry.variables.items() if _kind(value) != _kind(brought[name])
+            (name, value) for name, value in self.entry.values.items() if _kind(value) != _kind(brought[name])
         ]
         findings.kinds += [(name, value) for name, value in widened if isinstance(value, Compound)]
-        b.ownership.hand_back(roots, [] if widened else flow.sources(target.edges))
-        later = [slots_of(b, edge.variables) for edge in target.edges]
-        inside = slots_of(b, start)
+        b.ownership.hand_back(self.roots, [] if widened else flow.sources(edges))
+        later, inside = [slots_of(b, edge.values) for edge in edges], slots_of(b, self.start)
 
         def is_steady(slot: Slot) -> bool:
             return bool(later) and all(edge[slot] in (first[slot], inside[slot]) for edge in later)
 
-        if widened or findings.merge.cover([first, *later], in_sight) or findings.narrow(first, is_steady):
-            b.discard(b.add(op))
+        if (
+            widened
+            or findings.merge.cover(b, [first, *later], self.since)
+            or findings.narrow(first, is_steady)
+        ):
             return False
-        flow.finish(target, shapes)
-        op.form = op.form._replace(initial=patterns.operands(b, shapes, entry.variables.values()))
-        results = patterns.received(b, shapes, b.add(op).results)
-        for matrix, root in zip(matrices_in(results), roots):
-            if root is not None:
-                b.ownership.set_roots(matrix.array, [root])
-        flow.variables = steady | dict(zip(names, results))
+        for edge in edges:
+            flow.send(join, edge)
         return True
 
-    def _take_over(self, brought: dict[str, Value], start: dict[str, Value]) -> list[Root | None]:
+    def _take_over(self) -> list[Root | None]:
         """A root for each matrix that the loop replaces or updates."""
-        owned = [name in self.owned for name in self.names for _ in matrices_in([start[name]])]
+        owned = [name in self.target.owned for name in self.names for _ in matrices_in([self.start[name]])]
         before, inside = (
-            [matrix.array for matrix in matrices_in(each.values())] for each in (brought, start)
+            [matrix.array for matrix in matrices_in(each.values())]
+            for each in (self.entry.values, self.start)
         )
         return self.b.ownership.take_over(before, inside, owned)
 

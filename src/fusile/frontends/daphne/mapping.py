@@ -15,6 +15,7 @@ from fusile.frontends.daphne.formulas import Term
 from fusile.frontends.daphne.parameters import expect
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
 from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.flow import begin_trip
 from fusile.frontends.shared.values import PathEnds
 from fusile.operations import INT64
 
@@ -32,7 +33,7 @@ def mapped(t: Tracer, node: syntax.Map, value: Value) -> Matrix:
     place = Poly.of(block.args[0]), ONE
     try:
         with b.inside(block):
-            b.count(block, count)
+            begin_trip(b, block, count)
             cell = casts.as_scalar(b, indexing.part(Matrix(column.array, column.type), place, (ZERO, ONE)))
             (result,) = functions.call(t, node, [cell], 1)
             if not isinstance(result, Scalar | Text):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from fusile.analysis.sizes import UNKNOWN_EXTENT
@@ -12,9 +12,11 @@ from fusile.dialects.array import BufferType, ScalarType
 from fusile.dialects.poly import Poly
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import ScriptBuilder
-from fusile.frontends.daphne.patterns import Cells, Parameter, Parts, Pattern, Single
+from fusile.frontends.daphne.patterns import Cells, Fixed, Parts, Pattern, Single, join_of
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Text, Value, leaves
 from fusile.frontends.shared.facts import LARGEST_EXTENT, WORD, Bounds
+from fusile.frontends.shared.flow import is_in_sight
+from fusile.frontends.shared.patterns import Join, Parameter
 from fusile.operations import INT64
 
 Variables: TypeAlias = Mapping[str, Value]
@@ -63,22 +65,26 @@ class Merge:
     def vary(self, slot: Slot) -> None:
         self.classes.setdefault(slot, slot)
 
-    def cover(self, edges: Sequence[dict[Slot, Any]], in_sight: Callable[[Any], bool]) -> bool:
-        """Whether the patterns change."""
+    def cover(self, b: ScriptBuilder, edges: Sequence[dict[Slot, Any]], since: int) -> bool:
+        """Whether the patterns change. What was born `since` is out of sight after the merge."""
         refined: dict[Slot, Hashable] = {}
         leaders: dict[Hashable, Slot] = {}
         for slot, first in edges[0].items():
             states = tuple(edge[slot] for edge in edges)
             if slot.aspect in PROPERTIES and first == PROPERTIES[slot.aspect]:
                 continue
-            if slot in self.classes or any(state != first for state in states) or not in_sight(first):
+            if (
+                slot in self.classes
+                or any(state != first for state in states)
+                or not is_in_sight(b, first, since)
+            ):
                 shares = isinstance(first, Poly) and not (self.is_loop and slot.aspect == VALUE)
                 refined[slot] = leaders.setdefault((self.classes.get(slot), states), slot) if shares else slot
         changed = any(self.classes.get(slot) != leader for slot, leader in refined.items())
         self.classes |= refined
         return changed
 
-    def patterns(self, b: ScriptBuilder, edges: Sequence[Variables]) -> list[Pattern]:
+    def join(self, b: ScriptBuilder, edges: Sequence[Variables]) -> Join[ScriptBuilder, Value]:
         states = [slots_of(b, edge) for edge in edges]
         parameters: dict[Hashable, Parameter] = {}
 
@@ -99,7 +105,7 @@ class Merge:
             if isinstance(value, Matrix):
                 return matrix(slot, value)
             if slot not in self.classes:
-                return value
+                return Fixed(value)
             if not isinstance(value, Scalar):
                 return Single(Parameter(host.OBJECT), value.type if isinstance(value, Text) else None)
             if isinstance(value.value, Poly):
@@ -112,12 +118,12 @@ class Merge:
                 where = slot._replace(aspect=aspect)
                 known[aspect] = unknown if where in self.classes else states[0][where]
             if slot not in self.classes:
-                return Matrix(value.array, value.type, known["sparsity"], known["symmetric"])
+                return Fixed(Matrix(value.array, value.type, known["sparsity"], known["symmetric"]))
             extents = (slot._replace(aspect=aspect) for aspect in (ROWS, COLUMNS))
             shape = tuple(integer(each) if each in self.classes else states[0][each] for each in extents)
             return Cells(Parameter(BufferType.of(value.type.dtype)), shape, value.type, **known)
 
-        return [pattern(name, value, itertools.count()) for name, value in edges[0].items()]
+        return join_of([pattern(name, value, itertools.count()) for name, value in edges[0].items()])
 
 
 def _narrowed(b: ScriptBuilder, bounds: Bounds, samples: Sequence[Poly]) -> Bounds:

@@ -2,94 +2,96 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import SSAValue
 
 from fusile.dialects import array
 from fusile.dialects.array import View, dense_strides
-from fusile.dialects.poly import ZERO, Poly
+from fusile.dialects.poly import ZERO
 from fusile.frontends.daphne import layouts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Scalar, Text, Value
-from fusile.frontends.shared.facts import Bounds
+from fusile.frontends.shared import patterns
+from fusile.frontends.shared.patterns import Arrival, Bindings, Join, Parameter, Size
 from fusile.frontends.shared.values import Array
 from fusile.library.daphne.value_types import STR, ValueType
 
 
-@dataclass(eq=False)
-class Parameter:
-    type: Attribute
-    bounds: Bounds | None = None
-    estimate: int | None = None
+class Pattern(patterns.Pattern[ScriptBuilder, Value]):
+    """It is only given values that it was made to cover, so all of them fit."""
+
+    @abstractmethod
+    def parameters(self) -> Iterable[Parameter]: ...
 
 
 @dataclass
-class Single:
+class Fixed(Pattern):
+    value: Value
+
+    def parameters(self) -> Iterable[Parameter]:
+        return ()
+
+    def bind(self, value: Value, bindings: Bindings[ScriptBuilder]) -> bool:
+        return True
+
+    def instantiate(self, arrival: Arrival[ScriptBuilder]) -> Value:
+        return self.value
+
+
+@dataclass
+class Single(Pattern):
     """A scalar, or a handle if it has no type."""
 
     parameter: Parameter
     type: ValueType | None
 
+    def parameters(self) -> Iterable[Parameter]:
+        return (self.parameter,)
+
+    def bind(self, value: Value, bindings: Bindings[ScriptBuilder]) -> bool:
+        passed = bindings.b.string_object(value) if isinstance(value, Text) else value
+        assert isinstance(passed, Scalar | Handle)
+        bindings.operands[self.parameter] = passed.value
+        return True
+
+    def instantiate(self, arrival: Arrival[ScriptBuilder]) -> Value:
+        value = arrival.values[self.parameter]
+        if self.type is None:
+            return Handle(value)
+        return Text.of(Handle(value)) if self.type is STR else arrival.b.scalar(value, self.type)
+
 
 @dataclass
-class Cells:
+class Cells(Pattern):
     """A matrix, which is contiguous."""
 
     memory: Parameter
-    shape: tuple[Poly | Parameter, ...]
+    shape: tuple[Size, ...]
     type: ValueType
     order: tuple[int, int] = layouts.ROW_MAJOR
     sparsity: float | None = None
     symmetric: bool = False
 
+    def parameters(self) -> Iterable[Parameter]:
+        return self.memory, *(extent for extent in self.shape if isinstance(extent, Parameter))
 
-@dataclass
-class Parts:
-    kind: Compound
-    parts: list[Pattern]
+    def bind(self, value: Value, bindings: Bindings[ScriptBuilder]) -> bool:
+        assert isinstance(value, Matrix)
+        cells = layouts.squeezed(layouts.contiguous(bindings.b, value.array, self.order))
+        bindings.operands[self.memory] = _pointer(bindings.b, cells.view)
+        bindings.operands.update(
+            (key, extent) for key, extent in zip(self.shape, value.shape) if isinstance(key, Parameter)
+        )
+        return True
 
-
-Pattern: TypeAlias = Single | Cells | Parts | Scalar | Text | Matrix | Handle  # a value stands for itself
-
-
-def parameters_of(patterns: Iterable[Pattern]) -> list[Parameter]:
-    found: list[Parameter | Poly] = []
-    for pattern in patterns:
-        match pattern:
-            case Single():
-                found.append(pattern.parameter)
-            case Cells():
-                found += [pattern.memory, *pattern.shape]
-            case Parts():
-                found += parameters_of(pattern.parts)
-    return list(dict.fromkeys(each for each in found if isinstance(each, Parameter)))
-
-
-def operands(b: ScriptBuilder, patterns: list[Pattern], values: Iterable[Value]) -> tuple[array.Scalar, ...]:
-    """What to pass for `parameters_of(patterns)`. Conversions are added to the current block."""
-    bound: dict[Parameter, array.Scalar] = {}
-
-    def bind(pattern: Pattern, value: Value) -> None:
-        match pattern, value:
-            case Single(parameter), Text():
-                bound[parameter] = b.string_object(value).value
-            case Single(parameter), Scalar() | Handle():
-                bound[parameter] = value.value
-            case Cells(memory, shape, _, order), Matrix():
-                bound[memory] = _pointer(b, layouts.squeezed(layouts.contiguous(b, value.array, order)).view)
-                bound.update(
-                    (key, extent) for key, extent in zip(shape, value.shape) if isinstance(key, Parameter)
-                )
-            case Parts(_, parts), Compound():
-                for pair in zip(parts, value.parts()):
-                    bind(*pair)
-
-    for pair in zip(patterns, values):
-        bind(*pair)
-    return tuple(bound[parameter] for parameter in parameters_of(patterns))
+    def instantiate(self, arrival: Arrival[ScriptBuilder]) -> Matrix:
+        memory, shape = arrival.values[self.memory], tuple(map(arrival.size, self.shape))
+        strides = tuple(dense_strides(shape, self.order)[number] for number in layouts.long_axes(shape))
+        buffer = arrival.b.strided(memory, ZERO, layouts.long_extents(shape), strides, same_array=True)
+        return Matrix(layouts.unsqueezed(Array.of(buffer), shape), self.type, self.sparsity, self.symmetric)
 
 
 def _pointer(b: ScriptBuilder, view: View) -> SSAValue:
@@ -97,29 +99,30 @@ def _pointer(b: ScriptBuilder, view: View) -> SSAValue:
     return view.buffer if start == 0 else b.strided(view.buffer, start, view.shape, view.strides())
 
 
-def received(b: ScriptBuilder, patterns: list[Pattern], passed: Iterable[SSAValue]) -> list[Value]:
-    values = dict(zip(parameters_of(patterns), passed, strict=True))
-    for parameter, value in values.items():
-        b.facts.born(value)
-        if parameter.bounds is not None:
-            b.facts.bounds[value] = replace(parameter.bounds)
-        if parameter.estimate is not None:
-            b.note_estimate(value, parameter.estimate)
-    return [_instance(b, pattern, values) for pattern in patterns]
+@dataclass
+class Parts(Pattern):
+    kind: Compound
+    parts: list[Pattern]
+
+    def parameters(self) -> Iterable[Parameter]:
+        return join_of(self.parts).parameters
+
+    def bind(self, value: Value, bindings: Bindings[ScriptBuilder]) -> bool:
+        assert isinstance(value, Compound)
+        return all(part.bind(each, bindings) for part, each in zip(self.parts, value.parts()))
+
+    def instantiate(self, arrival: Arrival[ScriptBuilder]) -> Compound:
+        return self.kind.with_parts([part.instantiate(arrival) for part in self.parts])
 
 
-def _instance(b: ScriptBuilder, pattern: Pattern, values: Mapping[Parameter, SSAValue]) -> Value:
-    match pattern:
-        case Single(parameter, None):
-            return Handle(values[parameter])
-        case Single(parameter, ValueType() as kind):
-            return Text.of(Handle(values[parameter])) if kind is STR else b.scalar(values[parameter], kind)
-        case Cells(memory, extents, kind, order, sparsity, symmetric):
-            shape = tuple(Poly.of(values[each]) if isinstance(each, Parameter) else each for each in extents)
-            strides = tuple(dense_strides(shape, order)[number] for number in layouts.long_axes(shape))
-            buffer = b.strided(values[memory], ZERO, layouts.long_extents(shape), strides, same_array=True)
-            return Matrix(layouts.unsqueezed(Array.of(buffer), shape), kind, sparsity, symmetric)
-        case Parts(compound, parts):
-            return compound.with_parts([_instance(b, part, values) for part in parts])
-    assert isinstance(pattern, Scalar | Text | Matrix | Handle)
-    return pattern
+def join_of(shapes: Sequence[Pattern]) -> Join[ScriptBuilder, Value]:
+    return Join(shapes, list(dict.fromkeys(each for shape in shapes for each in shape.parameters())))
+
+
+def arguments(
+    b: ScriptBuilder, shapes: Sequence[Pattern], values: Iterable[Value]
+) -> tuple[array.Scalar, ...]:
+    """What a call or a return passes. Conversions are added to the current block."""
+    join, bindings = join_of(shapes), Bindings(b, b.restart_unless)
+    join.bind(values, bindings)
+    return tuple(bindings.operands[parameter] for parameter in join.parameters)

@@ -17,11 +17,12 @@ from fusile.errors import ScriptError
 from fusile.frontends.daphne import functions, patterns, syntax
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.flow import Flow
-from fusile.frontends.daphne.patterns import Cells, Parameter, Parts, Pattern, Single
+from fusile.frontends.daphne.patterns import Cells, Parts, Pattern, Single, join_of
 from fusile.frontends.daphne.syntax import Function
 from fusile.frontends.daphne.values import WORDS, Compound, Handle, Matrix, Value
 from fusile.frontends.shared import hosting
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
+from fusile.frontends.shared.patterns import Parameter
 from fusile.frontends.shared.values import PathEnds
 from fusile.library.daphne.value_types import STR, ValueType
 from fusile.operations import INT64
@@ -58,18 +59,20 @@ def invoke(
     b, known = t.b, t.program.apart
     for keeps in (ONE.__eq__,) if recursive else (_is_constant, ONE.__eq__):
         parameters = _general(values, keeps)
-        key = function, _key(parameters, patterns.parameters_of(parameters))
+        key = function, _key(parameters, join_of(parameters).parameters)
         if key in known or sum(other is function for other, _ in known) < _MOST_SHAPES:
             break
     separate = known.get(key) or _separated(t, key, node, function, parameters)
     separate.called_early |= separate.results is None and separate.built is None
     if not all(isinstance(each, Single) and each.type for each in separate.results or ()):
         values = [_kept(b, value) for value in values]  # a result may point into them
-    kinds = [parameter.type for parameter in patterns.parameters_of(separate.results or ())]
-    op = b.add(host.InvokeOp.of(separate.name, patterns.operands(b, parameters, values), results=kinds))
+    results = join_of(separate.results or ())
+    op = b.add(
+        host.InvokeOp.of(separate.name, patterns.arguments(b, parameters, values), results=results.types)
+    )
     if separate.results is None:
         b.leave(UNREACHABLE)
-    return tuple(patterns.received(b, separate.results, op.results))
+    return tuple(results.receive(b, op.results))
 
 
 def _kept(b: ScriptBuilder, value: Value) -> Value:
@@ -115,16 +118,17 @@ def _build(
     b: ScriptBuilder,
 ) -> None:
     b.position, b.is_function = function.at, True
-    passed = [hosting.parameter(b, parameter.type) for parameter in patterns.parameters_of(parameters)]
+    entry = join_of(parameters)
+    passed = [hosting.parameter(b, kind) for kind in entry.types]
     tracer = type(t)(b, Flow(b), replace(t.program, loops={}))
     with contextlib.suppress(PathEnds):
-        results = functions.inline(tracer, node, function, patterns.received(b, parameters, passed))
+        results = functions.inline(tracer, node, function, entry.receive(b, passed))
         if separate.results is None:
             separate.results = _general(results, None if separate.called_early else _is_constant)
         for pattern, result in zip(separate.results, results):
             if isinstance(pattern, Cells) and isinstance(result, Matrix) and pattern.type is not result.type:
                 raise b.error(f"`{function.name}` gives both matrix<{pattern.type}> and {result.describe()}")
-        b.add(host.ReturnOp.of(patterns.operands(b, separate.results, results)))
+        b.add(host.ReturnOp.of(patterns.arguments(b, separate.results, results)))
 
 
 def _is_constant(extent: Poly) -> bool:
@@ -170,7 +174,7 @@ def _general(values: Sequence[Value], keeps: Callable[[Poly], bool] | None) -> l
     return list(map(pattern, values))
 
 
-def _key(shapes: Sequence[Pattern], parameters: list[Parameter]) -> Hashable:
+def _key(shapes: Sequence[Pattern], parameters: Sequence[Parameter]) -> Hashable:
     def key(pattern: Pattern) -> Hashable:
         if isinstance(pattern, Parts):
             return pattern.kind.describe(), pattern.kind.kind(), _key(pattern.parts, parameters)

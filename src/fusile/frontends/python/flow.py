@@ -1,44 +1,31 @@
-"""Builds branches and loops, and merges the variables that flow out of them."""
+"""Python's variables in branches and loops, and values that have one of several types."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
-from xdsl.ir import Block, Operation, SSAValue
-
-from fusile.dialects import array
-from fusile.dialects.array import Scalar, ScalarType
-from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends.python import limits, merging
+from fusile.dialects.array import Scalar
+from fusile.dialects.poly import Poly
+from fusile.frontends.python import limits
 from fusile.frontends.python.inputs import Inputs
-from fusile.frontends.python.merging import Generaliser
-from fusile.frontends.python.objects import Frame, Union, Unread
-from fusile.frontends.python.patterns import Bindings, Parameter, Pattern, SequencePattern, UnionPattern
-from fusile.frontends.python.selection import settled
+from fusile.frontends.python.objects import Frame, Unread
+from fusile.frontends.shared import flow, joining
 from fusile.frontends.shared.builder import FALSE, Builder, constant_of
-from fusile.frontends.shared.facts import CARRIED, Bounds
-from fusile.frontends.shared.values import PathEnds, Raises, Unsupported, Value
-from fusile.operations import INT64
+from fusile.frontends.shared.flow import ControlFlow, Edge
+from fusile.frontends.shared.patterns import Join
+from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, settled
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.signature import Status
 
-_MOST_ATTEMPTS = 8
+RESULT = ""  # on an edge, after the variables: the value of the expression
 
 
 @dataclass(eq=False)
-class Target:
-    label: int
+class Target(flow.Target):
     frame: Frame
     names: Sequence[str]  # the variables that edges bring along
-
-
-class Edge(NamedTuple):
-    target: Target
-    block: Block
-    values: tuple[Value, ...]  # the target's variables, then the value of the expression
-    birth: int = 0
 
 
 def _ruled_out(value: Union, tag: int) -> Poly:
@@ -46,12 +33,12 @@ def _ruled_out(value: Union, tag: int) -> Poly:
     return (value.tag - tag) * (value.tag - tag) - 1
 
 
-class Flow:
+class Flow(ControlFlow[Builder, Value]):
     def __init__(self, b: Builder, inputs: Inputs, frame: Frame) -> None:
-        self.b, self.inputs, self.frame = b, inputs, frame
+        super().__init__(b)
+        self.inputs, self.frame = inputs, frame
         self.scope_start = 0  # the first birth in the innermost branch, trip or inlined call
         self.visits_left = limits.FREE_VISITS
-        self._edges: list[Edge] = []
         self._changes: list[tuple[int, int, Callable[[], None]]] = []
 
     def spend(self, visits: int) -> None:
@@ -88,24 +75,23 @@ class Flow:
         return Union(value.tag, left) if len(left) > 1 else next(iter(left.values()))
 
     def follow(self, path: Callable[[], object]) -> None:
-        """Build code that ends by leaving the current block."""
-        try:
+        def guarded() -> None:
             try:
                 path()
             except Raises:
-                self.b.leave(int(Status.RESTART))
-        except PathEnds:
-            pass
+                self.leave_to_raise()
+
+        super().follow(guarded)
+
+    def leave_to_raise(self) -> NoReturn:
+        """This path raises, and Python words the error."""
+        self.b.leave(int(Status.RESTART))
 
     def jump(self, target: Target, value: Value = None) -> NoReturn:
-        """The operation is added later, once every edge to the target is known."""
-        values = (*(self.variable(target.frame, name) for name in target.names), value)
-        self._edges.append(Edge(target, self.b.block, values, len(self.b.facts.births)))
-        raise PathEnds
+        self.leave_for(target, self._brought(target, value))
 
-    def has_pending_jump_since(self, birth: int) -> bool:
-        """Whether a path that split off after that point has yet to join this one."""
-        return any(edge.birth > birth for edge in self._edges)
+    def _brought(self, target: Target, value: Value) -> dict[str, Value]:
+        return {name: self.variable(target.frame, name) for name in target.names} | {RESULT: value}
 
     def note_change(self, birth: int, on_loss: Callable[[], None]) -> None:
         """An object now holds values made here. `on_loss` runs if they go out of sight before it does."""
@@ -117,80 +103,32 @@ class Flow:
             if birth < since:
                 on_loss()
 
-    def _take_edges(self, target: Target) -> list[Edge]:
-        taken = [edge for edge in self._edges if edge.target is target]
-        self._edges = [edge for edge in self._edges if edge.target is not target]
-        return taken
-
-    def _bind(self, patterns: Sequence[Pattern], edge: Edge) -> Bindings | None:
-        bindings: Bindings = {}
-        with self.b.inside(edge.block, isolated=True):
-            fits = all(merging.bind(self.b, *pair, bindings) for pair in zip(patterns, edge.values))
-        return bindings if fits else None
-
-    def _finish_edge(self, edge: Edge, parameters: Sequence[Parameter], bindings: Bindings) -> None:
-        with self.b.inside(edge.block):
-            self.b.add(array.JumpOp.of(edge.target.label, tuple(map(bindings.get, parameters))))
-
-    def _arrive(
-        self, parameters: Sequence[Parameter], values: Sequence[SSAValue]
-    ) -> dict[Parameter, SSAValue]:
-        for parameter, value in zip(parameters, values):
-            self.b.facts.born(value)
-            if parameter.bounds is not None:
-                self.b.facts.bounds[value] = parameter.bounds
-            if parameter.hint is not None:
-                self.b.note_estimate(value, parameter.hint)
-        return dict(zip(parameters, values))
+    def _merge(self, edges: list[Edge[Value]], since: int) -> Join[Builder, Value]:
+        join = joining.merge(self, edges, since)
+        self._lose_changes(since)
+        return join
 
     def scope(
         self, body: Callable[[Target], Value], changed: Iterable[str] = (), live: Iterable[str] = ()
     ) -> Value:
         """Build `body`, which may jump to its own end. It may assign the `changed` variables."""
-        b, frame, changed = self.b, self.frame, frozenset(changed)
-        target = Target(next(b.labels), frame, sorted(changed.intersection(live)))
-        before, mark, since = dict(frame.variables), b.mark(), len(b.facts.births)
-        last: Operation | None = b.anchor()
-        outer_start, self.scope_start = self.scope_start, since
-        self.follow(lambda: self.jump(target, body(target)))
-        self.scope_start = outer_start
-        edges = self._take_edges(target)
-        if not edges:
-            raise PathEnds
-        if len(edges) == 1 and edges[0].block is b.block:
-            return edges[0].values[-1]
-        generaliser = Generaliser(b, since, loop=False)
-        patterns = [generaliser.pattern(column) for column in zip(*(edge.values for edge in edges))]
-        for edge in edges:
-            bindings = self._bind(patterns, edge)
-            if bindings is None:
-                raise Unsupported("the branches give values that cannot be merged")
-            self._finish_edge(edge, generaliser.parameters, bindings)
-        self._lose_changes(since)
-        inner, last = Block(), last and b.end_of(last)
-        while (moved := last.next_op if last else b.block.first_op) is not None:
-            inner.add_op(b.block.detach_op(moved))
-        # If the body's last path leaves for a target further out, its jump belongs in the new block.
-        self._edges = [edge._replace(block=inner) if edge.block is b.block else edge for edge in self._edges]
-        b.forget_since(mark)
-        op = b.add(
-            array.ScopeOp.of(target.label, results=[each.type for each in generaliser.parameters], body=inner)
-        )
-        values = self._arrive(generaliser.parameters, op.results)
-        *variables, result = (merging.instantiate(b, pattern, values) for pattern in patterns)
-        frame.variables = {name: old for name, old in before.items() if name not in changed}
-        frame.variables.update(zip(target.names, variables))
-        return result
+        frame, changed = self.frame, frozenset(changed)
+        target = Target(next(self.b.labels), frame, sorted(changed.intersection(live)))
+        before = dict(frame.variables)
+        outer_start, self.scope_start = self.scope_start, len(self.b.facts.births)
+        try:
+            values, merged = self.join(target, lambda: self.jump(target, body(target)), self._merge)
+        finally:
+            self.scope_start = outer_start
+        if merged:
+            frame.variables = {name: old for name, old in before.items() if name not in changed}
+            frame.variables.update((name, values[name]) for name in target.names)
+        return values[RESULT]
 
     def branch(self, condition: Scalar, path: Callable[[], object]) -> None:
-        """Build `path`, which must end by a jump, under the condition; then go on where that is false."""
-        b, block, variables = self.b, Block(), dict(self.frame.variables)
-        b.add(array.IfOp.of(condition, body=block))
-        with b.inside(block):
-            b.facts.path += b.implied.get((condition, True), [])
-            self.follow(path)
+        variables = dict(self.frame.variables)
+        super().branch(condition, path)
         self.frame.variables = variables
-        b.facts.path += b.implied.get((condition, False), [])
 
     def decide(self, condition: Scalar) -> bool | None:
         """The condition's value, if it is constant or the first programs for this code may assume it."""
@@ -240,67 +178,19 @@ class Flow:
         changed: frozenset[str],
         live: frozenset[str],
     ) -> None:
-        """Build `body` again with more general variables until what it passes on fits what it assumed."""
-        b, frame = self.b, self.frame
+        """`body` takes the counter, and the target of the next trip."""
+        frame = self.frame
         self.settle_selections()
-        target = Target(next(b.labels), frame, sorted(changed & live))
-        start = Edge(target, b.block, (*(self.variable(frame, name) for name in target.names), None))
+        target = Target(next(self.b.labels), frame, sorted(changed & live))
+        start = Edge(target, self.b.block, self._brought(target, None))
         unchanged = {name: old for name, old in frame.variables.items() if name not in changed}
-        samples, since, pending = [start], len(b.facts.births), len(self._edges)
-        header = b.place
-        for _ in range(_MOST_ATTEMPTS):
-            b.place, generaliser = header, Generaliser(b, since, loop=True)
-            patterns = [generaliser.pattern(column) for column in zip(*(edge.values for edge in samples))]
-            parameters, initial = generaliser.parameters, self._bind(patterns, start)
-            assert initial is not None
-            merging.forget_edges(patterns)
-            kinds = [parameter.type for parameter in parameters]
-            block = Block(arg_types=[ScalarType.of(INT64), *kinds])
-            op = b.add(
-                array.LoopOp.of(
-                    target.label, trips, tuple(map(initial.get, parameters)), results=kinds, body=block
-                )
-            )
-            with b.inside(block):
-                self._count(block.args[0], trips)
-                values = self._arrive(parameters, block.args[1:])
-                frame.variables = unchanged | {
-                    n: merging.instantiate(b, p, values) for n, p in zip(target.names, patterns)
-                }
-                self._trip(lambda: self.jump(target, body(Poly.of(block.args[0]), target)))  # noqa: B023
-            edges = self._take_edges(target)
-            bound = [self._bind(patterns, edge) for edge in edges]
-            if None not in bound:
-                break
-            samples += edges
-            del self._edges[pending:]
-            b.discard(op)
-        else:
-            raise Unsupported("a variable's type or shape keeps changing from trip to trip")
-        for edge, bindings in zip(edges, bound):
-            self._finish_edge(edge, parameters, bindings or {})
-        values = self._arrive(parameters, op.results)
-        # Knowing that the loop ran only ever narrows a union, which is not worth an entry test otherwise.
-        narrows = any(isinstance(each, UnionPattern | SequencePattern) for each in patterns)
-        ran = bool(edges) and trips is not None and b.facts.nonnegative(trips - 1, assume=narrows)
-        frame.variables = unchanged | {
-            name: merging.instantiate(b, pattern, values, repeated=ran)
-            for name, pattern in zip(target.names, patterns)
-        }
 
-    def _count(self, counter: SSAValue, trips: Poly | None) -> None:
-        facts = self.b.facts
-        facts.born(counter)
-        if trips is None:
-            facts.bounds[counter] = Bounds(0, CARRIED)
-        else:
-            facts.bounds[counter] = Bounds(
-                0, max(0, facts.interval(facts.simplify(trips))[1] - 1), [ZERO], [trips - 1]
-            )
+        def trip(counter: Poly, values: Sequence[Value]) -> None:
+            frame.variables = unchanged | dict(zip(target.names, values))
+            self.jump(target, body(counter, target))
 
-    def _trip(self, path: Callable[[], object]) -> None:
-        self.b.version += 1  # the previous trip may have written anything
-        self.follow(path)
+        last = self.repeat(target, trips, joining.GeneralisingLoop(self, start, trips, trip))
+        frame.variables = unchanged | dict(zip(target.names, last))
 
     def settle_selections(self) -> None:
         """A loop might write to a selection after having read it in its lazy form."""

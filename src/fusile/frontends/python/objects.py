@@ -1,34 +1,76 @@
-"""Values that only Python programs have: containers, functions, frames, and values of several types."""
+"""Values that only Python programs have: containers, functions and frames."""
 
 from __future__ import annotations
 
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from fusile.dialects.poly import Poly
 from fusile.frontends.python.source import Source
-from fusile.frontends.shared.values import Value
+from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.joining import Generaliser, TuplePattern
+from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
+from fusile.frontends.shared.values import Symbolic, Value, settled_items
+from fusile.frontends.shared.values import Union as Union
 from fusile.runtime import signature
 
 
 @dataclass(frozen=True, eq=False)
-class ListValue:
+class ListValue(Symbolic):
     """Compiled code never changes a list."""
 
     items: tuple[Value, ...]
     slot: int | None = None
     merged: bool = False  # after a branch or a loop, so it may be the same object as another list
 
+    varies_in_loops = True
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.items)
+
+    def kind(self, b: Builder) -> Hashable:
+        return (ListValue, len(self.items)) if self.slot is None else super().kind(b)
+
+    def cover(self, join: Generaliser, samples: Sequence[ListValue]) -> Pattern[Builder, ListValue]:
+        if self.slot is not None:  # the caller's own list
+            return join.fixed(self)
+        return _ListPattern(join.items([sample.items for sample in samples]))
+
+    def settled(self) -> ListValue:
+        items = settled_items(self.items)
+        return self if items is self.items else ListValue(items)
+
+
+@dataclass
+class _ListPattern(Pattern[Builder, ListValue]):
+    items: TuplePattern
+
+    def bind(self, value: ListValue, bindings: Bindings[Builder]) -> bool:
+        return self.items.bind(value.items, bindings)
+
+    def instantiate(self, arrival: Arrival[Builder]) -> ListValue:
+        return ListValue(self.items.instantiate(arrival), merged=True)
+
 
 @dataclass(frozen=True, eq=False)
-class DictValue:
+class DictValue(Symbolic):
     entries: dict[Any, Value]
 
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(*self.entries.values())
+
+
+class Preexisting(Symbolic):
+    """An object that was there before the program began."""
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return True
+
 
 @dataclass(frozen=True, eq=False)
-class Opaque:
+class Opaque(Preexisting):
     """An input that compiled code can only pass on, or take plain attributes and items from."""
 
     slot: int
@@ -36,7 +78,7 @@ class Opaque:
 
 
 @dataclass(frozen=True)
-class Unread:
+class Unread(Preexisting):
     """An input that nothing has looked at yet, and that therefore has no guard."""
 
     source: signature.Source
@@ -44,31 +86,29 @@ class Unread:
 
 
 @dataclass(frozen=True, eq=False)
-class Union:
-    """One of several values of different types; `tag` says which."""
-
-    tag: Poly
-    alternatives: dict[int, Value]
-
-
-@dataclass(frozen=True, eq=False)
-class Range:
+class Range(Symbolic):
     start: Poly
     stop: Poly
     step: Poly
 
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.start, self.stop, self.step)
+
 
 @dataclass(frozen=True, eq=False)
-class Iteration:
+class Iteration(Symbolic):
     """An iterator. It has state, so it may be looped over but not kept in a variable."""
 
     length: Poly  # may be negative for none
     item: Callable[[Poly], Value]
     unrolled: bool = False  # the items differ in kind, so each needs its own copy of the loop body
 
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return False  # there is no telling what `item` refers to
+
 
 @dataclass(frozen=True, eq=False)
-class LiveFunction:
+class LiveFunction(Preexisting):
     """A Python function that exists already: an input, or if `slot` is None, part of our prelude."""
 
     function: types.FunctionType
@@ -76,7 +116,7 @@ class LiveFunction:
 
 
 @dataclass(frozen=True, eq=False)
-class Closure:
+class Closure(Symbolic):
     """A function that the compiled code itself defines."""
 
     source: Source
@@ -85,12 +125,18 @@ class Closure:
     keyword_defaults: dict[str, Value]
     birth: int
 
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return self.birth < join.since
+
 
 @dataclass(frozen=True, eq=False)
-class Method:
+class Method(Symbolic):
     function: Value
     receiver: Value
     slot: int | None = None
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.function, self.receiver)
 
 
 @dataclass(eq=False)

@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import NoReturn
 
 from fusile.dialects.array import Scalar
-from fusile.frontends.python import merging, operators
+from fusile.frontends.python import operators
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import DictValue, ListValue, LiveFunction, Method, Opaque, Union
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse import checking
 from fusile.frontends.python.sparse.values import Dressed, Line, Sparse
 from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.joining import handle
 from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value, python_int
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
@@ -57,7 +58,7 @@ class _Results:
                 return self.leaf(sig.Number(value.dtype, python), scalar)
             case (Array() as stored) | Bfloat16Array(stored):
                 leaf = sig.ArrayResult(stored.dtype, stored.ndim, stored.writeable, stored is not value)
-                return self.leaf(leaf, merging.handle(self.b, stored), *stored.shape, *stored.view.strides())
+                return self.leaf(leaf, handle(self.b, stored), *stored.shape, *stored.view.strides())
             case Opaque() | ListValue() | LiveFunction() | Method() | Sparse() if value.slot is not None:
                 return self.leaf(sig.Passed(value.slot))
             case Sparse(is_merged=True) if self.python_goes_on:

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fusile.frontends.python.objects import Closure, LiveFunction, Method
+from fusile.frontends.python.objects import Closure, LiveFunction, Method, Preexisting
 from fusile.frontends.shared.values import Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,7 +25,7 @@ NEUTRAL: Any = object()  # as a reduction's `initial`: whatever changes nothing
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class Rule(Preexisting):
     build: Callable[..., Value]  # takes the tracer, then the call's arguments
     lazy: bool = False  # it handles selections itself
 

@@ -7,9 +7,10 @@ from typing import Any
 
 from fusile.dialects.array import View
 from fusile.dialects.poly import axis
-from fusile.frontends.python.objects import ListValue
 from fusile.frontends.shared.builder import Builder
-from fusile.frontends.shared.values import Array, Value
+from fusile.frontends.shared.joining import Generaliser
+from fusile.frontends.shared.values import Array, Symbolic, Value
+from fusile.frontends.shared.values import settled as settled
 
 
 def mask_key(b: Builder, view: View, depth: int = 4) -> Any:
@@ -23,7 +24,7 @@ def mask_key(b: Builder, view: View, depth: int = 4) -> Any:
     return recipe.operation, recipe.target.shape, view.buffer.type, operands, view[1:], version
 
 
-class Selection:
+class Selection(Symbolic):
     """`values` and `mask` are private copies. Fusion removes them, and all else that ends up unused."""
 
     def __init__(
@@ -50,15 +51,11 @@ class Selection:
                 self.array = self._compress()
         return self.array
 
+    def settled(self) -> Array:
+        return self.settle()
 
-def settled(value: Value) -> Value:
-    if isinstance(value, Selection):
-        return value.settle()
-    items = value if type(value) is tuple else value.items if isinstance(value, ListValue) else ()
-    built = tuple(map(settled, items))
-    if all(new is old for new, old in zip(built, items)):
-        return value
-    return built if type(value) is tuple else ListValue(built)
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.values, self.mask)
 
 
 def is_lazy(value: Value) -> bool:

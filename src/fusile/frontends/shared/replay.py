@@ -16,9 +16,10 @@ from fusile.analysis.structure import argument_note, host_function, is_inside
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Scalar, ScalarType, View, dtype_of
 from fusile.dialects.forms import FormOp, Literal, rewritten, values_in
-from fusile.dialects.poly import ONE, ZERO, Poly, axis
+from fusile.dialects.poly import ONE, Poly, axis
 from fusile.frontends.shared.builder import FALSE, TRUE, Builder
-from fusile.frontends.shared.facts import CARRIED, SMALL_EXTENT, WORD, Bounds
+from fusile.frontends.shared.facts import SMALL_EXTENT, WORD, Bounds
+from fusile.frontends.shared.flow import begin_trip, where_true
 from fusile.frontends.shared.observing import History, Observations, layout_values
 from fusile.frontends.shared.values import PathEnds
 from fusile.library.scripts.request import TINY_EXTENT
@@ -127,10 +128,10 @@ class _Replay:
         self.copies.update(zip(op.results, copy.results))
         return copy
 
-    def _block(self, block: Block, copy: Block, known: Sequence[Poly] = ()) -> None:
+    def _block(self, block: Block, copy: Block, condition: Scalar | None = None) -> None:
         shaped = dict(self.shaped)
-        with self.b.inside(copy), contextlib.suppress(PathEnds):
-            self.b.facts.path += known
+        inside = self.b.inside(copy) if condition is None else where_true(self.b, condition, copy)
+        with inside, contextlib.suppress(PathEnds):
             self._operations(block)
         self.shaped = shaped
 
@@ -249,8 +250,7 @@ class _Replay:
         if condition == TRUE:
             self._operations(op.body)
         if condition != FALSE:
-            self._block(op.body, self._add(op, (condition,)).body, self.b.implied.get((condition, True), []))
-            self.b.facts.path += self.b.implied.get((condition, False), [])
+            self._block(op.body, self._add(op, (condition,)).body, condition)
 
     def _scope(self, op: array.ScopeOp) -> None:
         copy, jumps = self._add(op, op.form), self.jumps.setdefault(op.form.label, [])
@@ -281,16 +281,10 @@ class _Replay:
         return self.b.poly(value) if is_integer else value
 
     def _loop(self, op: array.LoopOp) -> None:
-        facts, (label, trips, initial) = self.b.facts, self._renamed(op.form)
+        label, trips, initial = self._renamed(op.form)
         copy, jumps = self._add(op, (label, trips, initial)), self.jumps.setdefault(label, [])
         self.copies.update(zip(op.body.args, copy.body.args))
-        for value in copy.body.args:
-            facts.born(value)
-        facts.bounds[copy.body.args[0]] = (
-            Bounds(0, max(0, facts.interval(trips)[1] - 1), [ZERO], [trips - 1])
-            if trips is not None and self._cannot_wrap(trips)
-            else Bounds(0, CARRIED)
-        )
+        begin_trip(self.b, copy.body, trips if trips is not None and self._cannot_wrap(trips) else None)
         steady = {}  # extents that are taken to stay as they start
         for place, (carried, start) in enumerate(zip(op.body.args[1:], initial)):
             if start is None:

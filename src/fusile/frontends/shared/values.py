@@ -1,19 +1,26 @@
 """What a front end knows of a value while it builds a program.
 
 Anything known entirely at compile time stands for itself: Python numbers, strings, None, dtypes, and
-tuples and slices of values. The classes here stand for the rest.
+tuples and slices of values. A `Symbolic` stands for the rest.
 """
 
 from __future__ import annotations
 
+from abc import abstractmethod
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 from xdsl.ir import SSAValue
 
 from fusile.dialects.array import Scalar, Shape, View, dtype_of
 from fusile.dialects.poly import Poly, product
 from fusile.operations import DType
+
+if TYPE_CHECKING:
+    from fusile.frontends.shared.builder import Builder
+    from fusile.frontends.shared.joining import Generaliser
+    from fusile.frontends.shared.patterns import Pattern
 
 Value: TypeAlias = Any
 
@@ -32,23 +39,70 @@ class PathEnds(Exception):
     """Control has left the block being built, so there is nothing more to add to it."""
 
 
+class Symbolic:
+    """A kind of value, which says here how it passes through branches and loops.
+
+    By default it cannot be passed: it survives a join only if every edge has this very one, made before the
+    paths split. A kind that can be passed overrides `kind` and `cover`.
+    """
+
+    varies_in_loops: ClassVar[bool] = False  # so a loop that assigns it passes it from the first attempt
+
+    @abstractmethod
+    def is_in_sight(self, join: Generaliser) -> bool:
+        """Whether the join `sees` all that it refers to."""
+
+    def is_same(self, other: Value) -> bool:
+        return self is other
+
+    def kind(self, b: Builder) -> Hashable:
+        """Values of one kind share a pattern. Values of several become a `Union`."""
+        return id(self)
+
+    def cover(self, join: Generaliser, samples: Sequence[Self]) -> Pattern[Builder, Self]:
+        """A pattern that all the samples fit. They are of this one's kind, as is all that it will bind."""
+        return join.fixed(self)
+
+    def settled(self) -> Value:
+        """The same value, with nothing about it left to be built later."""
+        return self
+
+
 @dataclass(frozen=True, eq=False)
-class Number:
+class Number(Symbolic):
     """A NumPy scalar or, if `python`, a bool, int, float or complex. A Python int is always a polynomial."""
 
     scalar: Scalar
     python: bool = False
 
+    varies_in_loops = True
+
     @property
     def dtype(self) -> DType:
         return dtype_of(self.scalar)
 
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.scalar)
+
+    def is_same(self, other: Value) -> bool:
+        if not isinstance(other, Number):
+            return False
+        return self.scalar == other.scalar and self.python == other.python and self.dtype == other.dtype
+
+    def kind(self, b: Builder) -> Hashable:
+        return Number, self.dtype, self.python
+
+    def cover(self, join: Generaliser, samples: Sequence[Number]) -> Pattern[Builder, Number]:
+        return join.number(samples)
+
 
 @dataclass(frozen=True, eq=False)
-class Array:
+class Array(Symbolic):
     view: View
     whole: bool = False  # it is the buffer's own array object, rather than a view of it
     writeable: bool = True
+
+    varies_in_loops = True
 
     @staticmethod
     def of(buffer: SSAValue) -> Array:
@@ -73,9 +127,26 @@ class Array:
     def viewed(self, view: View) -> Array:
         return Array(view, writeable=self.writeable)
 
+    def memory_order(self, b: Builder) -> tuple[int, ...]:
+        """Outermost axis first. Axes along which it does not move keep their places."""
+        from fusile.frontends.shared.views import stride_sizes
+
+        sizes = stride_sizes(b, self.view)
+        moving = iter(sorted((n for n in range(self.ndim) if sizes[n]), key=lambda n: -sizes[n]))
+        return tuple(next(moving) if size else n for n, size in enumerate(sizes))
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.view)
+
+    def kind(self, b: Builder) -> Hashable:
+        return Array, self.dtype, self.memory_order(b), self.writeable
+
+    def cover(self, join: Generaliser, samples: Sequence[Array]) -> Pattern[Builder, Array]:
+        return join.array(samples)
+
 
 @dataclass(frozen=True, eq=False)
-class Bfloat16Array:
+class Bfloat16Array(Symbolic):
     """It is no `Array`, so that no rule can take its bits for numbers."""
 
     bits: Array  # of uint16
@@ -85,6 +156,37 @@ class Bfloat16Array:
         if not isinstance(bits, Array):
             raise Unsupported("a bfloat16 scalar is not compiled; convert with `astype(np.float32)` first")
         return Bfloat16Array(bits)
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.bits)
+
+    def cover(self, join: Generaliser, samples: Sequence[Self]) -> Pattern[Builder, Self]:
+        return join.fixed(self, "a bfloat16 array")
+
+
+@dataclass(frozen=True, eq=False)
+class Union(Symbolic):
+    """One of several values of different kinds; `tag` says which."""
+
+    tag: Poly
+    alternatives: dict[int, Value]
+
+    varies_in_loops = True
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.tag, *self.alternatives.values())
+
+
+def settled(value: Value) -> Value:
+    if isinstance(value, Symbolic):
+        return value.settled()
+    return settled_items(value) if type(value) is tuple else value
+
+
+def settled_items(items: tuple[Value, ...]) -> tuple[Value, ...]:
+    """The same tuple, if all its items are settled already."""
+    built = tuple(map(settled, items))
+    return items if all(new is old for new, old in zip(built, items)) else built
 
 
 def python_int(value: Poly) -> int | Number:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from xdsl.ir import Block, Operation
 
@@ -12,7 +13,9 @@ from fusile.dialects.array import View
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.shared import elementwise, reductions
 from fusile.frontends.shared.builder import Builder, Place
-from fusile.frontends.shared.values import Array, Unsupported, Value
+from fusile.frontends.shared.joining import Generaliser
+from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
+from fusile.frontends.shared.values import Array, Symbolic, Unsupported, Value
 from fusile.operations import DType
 
 FORMATS = ("csr", "csc", "coo")
@@ -59,6 +62,13 @@ class Structure:
         length = self.shape[0] + 1 if self.compressed else self.columns.shape[0]
         return sparse.Pattern(resized(self.rows, length), self.columns.view, self.compressed)
 
+    @property
+    def index_arrays(self) -> list[Array]:
+        return [Array(self.pattern.rows), Array(self.columns.view)]
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.pattern, self.shape)
+
     def compute(self, b: Builder, kind: str, shape: tuple[Poly, ...], *operands: View, **named: str) -> Array:
         result = Array.of(b.allocate(shape, Array(operands[0]).dtype))
         b.add(sparse.compute(kind, result.view, self.pattern, *operands, **named))
@@ -73,7 +83,7 @@ class Structure:
 
 
 @dataclass(eq=False)
-class Sparse:
+class Sparse(Symbolic):
     format: str
     is_matrix: bool  # of a `_matrix` class, whose `*` is a matrix product
     structure: Structure
@@ -122,6 +132,19 @@ class Sparse:
         self.settle().is_shared = self.lends_data = True
         return self
 
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.data, self.index_arrays) and self.structure.is_in_sight(join)
+
+    def kind(self, b: Builder) -> Hashable:
+        structure = self.settle().structure
+        storage = self.transposed, structure.compressed, *(each.dtype for each in structure.index_arrays)
+        return Sparse, self.class_name, self.dtype, storage
+
+    def cover(self, join: Generaliser, samples: Sequence[Sparse]) -> Pattern[Builder, Sparse]:
+        from fusile.frontends.python.sparse.joining import SparsePattern
+
+        return SparsePattern.covering(join, samples)
+
 
 def new_structure(
     b: Builder, rows: Array, columns: Array, shape: tuple[Poly, Poly], *, canonical: bool
@@ -158,7 +181,7 @@ def new_matrix(
 
 
 @dataclass(frozen=True, eq=False)
-class Dressed:
+class Dressed(Symbolic):
     """A dense array that Python sees as a `numpy.matrix`, the COO matrix of its non-zeros, or a diagonal."""
 
     array: Array
@@ -172,14 +195,41 @@ class Dressed:
     def is_matrix(self) -> bool:
         return self.class_name.endswith("matrix")
 
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.array)
+
+    def kind(self, b: Builder) -> Hashable:
+        return Dressed, self.class_name, self.array.kind(b)
+
+    def cover(self, join: Generaliser, samples: Sequence[Dressed]) -> Pattern[Builder, Dressed]:
+        return _DressedPattern(join.pattern([sample.array for sample in samples]), self.class_name)
+
+
+@dataclass
+class _DressedPattern(Pattern[Builder, Dressed]):
+    array: Pattern[Builder, Array]
+    class_name: str
+
+    def bind(self, value: Dressed, bindings: Bindings[Builder]) -> bool:
+        return self.array.bind(value.array, bindings)
+
+    def instantiate(self, arrival: Arrival[Builder]) -> Dressed:
+        return Dressed(self.array.instantiate(arrival), self.class_name)
+
 
 @dataclass(frozen=True, eq=False)
-class Line:
+class Line(Symbolic):
     """A sparse array of one axis, held as a CSR matrix with one row."""
 
     row: Sparse
 
     family, class_name = "line", "coo_array"
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.row)
+
+    def cover(self, join: Generaliser, samples: Sequence[Self]) -> Pattern[Builder, Self]:
+        return join.fixed(self, "a sparse array of one axis")
 
 
 def undressed(value: Value) -> Value:
