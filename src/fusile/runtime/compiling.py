@@ -5,20 +5,39 @@ import gc
 import sys
 import threading
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fusile.runtime import system
 
 _RECURSION_LIMIT = 12_000  # passes recurse a few times for each level of nesting
 
+
+class _Earlier(NamedTuple):
+    """The process's own settings, while the compiler has changed them."""
+
+    collects: bool
+    recursion_limit: int
+
+    def restore(self) -> None:
+        if sys.getrecursionlimit() == _RECURSION_LIMIT:  # or else another thread has chosen one since
+            sys.setrecursionlimit(self.recursion_limit)
+        if self.collects:
+            gc.enable()
+
+
 _lock = threading.RLock()
+_earlier: list[_Earlier] = []  # one for each compilation under way, the outermost first
 
 
-def _new_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
+def _after_fork() -> None:
+    """The thread that was compiling may not exist in the child."""
+    global _lock, _earlier
+    if _earlier:
+        _earlier[0].restore()
+    _lock, _earlier = threading.RLock(), []
 
 
-system.around_fork(after_in_child=_new_lock)
+system.around_fork(after_in_child=_after_fork)
 
 
 @contextlib.contextmanager
@@ -28,14 +47,13 @@ def compiling(*, deep: bool = True) -> Iterator[None]:
     If `deep`, the recursion limit is raised meanwhile, for the whole process.
     """
     with _lock:
-        collects, limit = gc.isenabled(), sys.getrecursionlimit()
-        gc.disable()
-        if deep:
-            sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+        under_way, earlier = _earlier, _Earlier(gc.isenabled(), sys.getrecursionlimit())
+        under_way.append(earlier)
         try:
+            gc.disable()
+            if deep:
+                sys.setrecursionlimit(max(earlier.recursion_limit, _RECURSION_LIMIT))
             yield
         finally:
-            if deep:
-                sys.setrecursionlimit(limit)
-            if collects:
-                gc.enable()
+            earlier.restore()
+            under_way.pop()
