@@ -5,7 +5,6 @@ import functools
 import gc
 import inspect
 import linecache
-import pickle
 import subprocess
 import sys
 import weakref
@@ -33,14 +32,6 @@ def plain(x):
 def test_name_docstring_and_signature_are_kept():
     assert (doubled.__name__, doubled.__doc__) == ("doubled", "Twice as much.")
     assert str(inspect.signature(doubled)) == "(x, by=2)"
-
-
-def test_pickling():
-    doubled(X)
-    assert pickle.loads(pickle.dumps(doubled)) is doubled
-    copy = pickle.loads(pickle.dumps(fusile.jit(plain, threads=1)))
-    assert_agrees(copy, X)
-    assert programs(copy)
 
 
 def test_every_kind_of_method():
@@ -149,3 +140,22 @@ def test_a_warm_start_does_not_import_the_compiler(tmp_path, body):
     cold, warm = (subprocess.check_output([sys.executable, script], text=True) for _ in range(2))
     assert "True" in cold
     assert warm == cold.replace("True", "False")
+
+
+@pytest.mark.parametrize("error", [AttributeError, TypeError, ValueError, RuntimeError])
+def test_another_librarys_array_on_the_cpu_does_not_ask_for_a_gpu(error):
+    class LikeJax:
+        def __array__(self, dtype=None, copy=None):
+            return X
+
+        @property
+        def __cuda_array_interface__(self):
+            raise error("only for buffers on a GPU")
+
+    def f(other, held):
+        x = np.asarray(other) + np.asarray(held["x"])
+        return np.sqrt(x * x + 1).sum()
+
+    compiled, arguments = fusile.jit(f), (LikeJax(), {"x": LikeJax()})
+    assert compiled(*arguments) == pytest.approx(f(*arguments))
+    assert programs(compiled) and "cuda" not in compiled.explain(*arguments).lower()

@@ -49,12 +49,18 @@ def _layout(data: tuple[int, bool], shape: tuple[int, ...], strides: Any, typest
     return layout_of(stand_in) if matching.is_compilable(stand_in) else None
 
 
-def foreign(thing: Any) -> Foreign | None:
+def _interface_of(thing: Any) -> Any:
+    """None unless it is on a GPU. JAX's and PyTorch's types offer the interface wherever an array lies."""
     if not hasattr(type(thing), _INTERFACE):
         return None
     try:
-        interface = getattr(thing, _INTERFACE)
-    except (AttributeError, RuntimeError, TypeError, KeyError):  # a tensor on the CPU, or with a gradient
+        return getattr(thing, _INTERFACE)
+    except Exception:  # each library has its own errors: for the CPU, a gradient, shards, a deleted array
+        return None
+
+
+def foreign(thing: Any) -> Foreign | None:
+    if (interface := _interface_of(thing)) is None:
         return None
     strides = interface.get("strides")
     key = (
@@ -91,9 +97,7 @@ def seen_as_ndarrays(enabled: bool = True) -> Iterator[None]:
 
 
 def any_among(things: Iterable[Any]) -> bool:
-    return holds_any(
-        things, lambda thing: hasattr(type(thing), _INTERFACE) and getattr(thing, "is_cuda", True)
-    )
+    return holds_any(things, lambda thing: _interface_of(thing) is not None)
 
 
 def _is_tensor(thing: Any) -> bool:
