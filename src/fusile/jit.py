@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-import sys
 import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
 from fusile.cluster.detecting import holds_dask_array
+from fusile.driver import pickling
 from fusile.errors import CompileError
 from fusile.options import Options
 from fusile.runtime import system
@@ -28,7 +28,8 @@ class Jitted(Generic[P, R]):
     """A function that compiles itself for the arguments that it is called with."""
 
     # A slot, so that a call goes from the interpreter straight to the native dispatcher.
-    __slots__ = ("__call__", "__dict__", "__weakref__")
+    # The private ones are slots so that `functools.wraps` does not copy them.
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_options", "_profile", "_specialisers")
 
     if TYPE_CHECKING:
         __wrapped__: Any
@@ -128,12 +129,18 @@ class Jitted(Generic[P, R]):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
-    def __reduce__(self) -> Any:
-        """By name, as a function is; a function that was wrapped without being rebound, with its options."""
-        found: Any = sys.modules.get(self.__module__)
-        for name in getattr(self, "__qualname__", "").split("."):
-            found = getattr(found, name, None)
-        return self.__qualname__ if found is self else (Jitted, (self.__wrapped__, self._options))
+    _envoys = functools.cached_property(pickling.Envoys)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        inherited = {"__wrapped__", *dir(Jitted), *dir(self.__wrapped__)}
+        own = {name: value for name, value in vars(self).items() if name not in inherited}
+        return pickling.reduced(self, (self.__wrapped__, self._options, own), protocol)
+
+    def __setstate__(self, courier: Any) -> None:
+        if not hasattr(self, "_options"):  # or else it was found by name
+            function, options, own = courier.contents
+            Jitted.__init__(self, function, options)
+            vars(self).update(own)
 
     def __repr__(self) -> str:
         return f"<fusile.jit of {self.__wrapped__!r}>"

@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import contextlib
 import functools
 import inspect
 import linecache
@@ -16,6 +17,7 @@ from typing import Any, TypeAlias
 
 from fusile.frontends.python import limits
 from fusile.frontends.python.liveness import Liveness, assigned
+from fusile.runtime import carried_sources
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -162,8 +164,16 @@ def _defines(node: ast.AST, code: types.CodeType) -> bool:
 def _find(code: types.CodeType, module_globals: dict[str, Any], *, trusted: bool) -> Source:
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise NoSource("it is a coroutine")
+    text = "".join(linecache.getlines(code.co_filename, module_globals))
+    for carried in () if text else carried_sources.received():
+        with contextlib.suppress(NoSource):
+            return _find_in(carried, code, trusted=False)
+    return _find_in(text, code, trusted=trusted)
+
+
+def _find_in(text: str, code: types.CodeType, *, trusted: bool) -> Source:
     try:
-        tree = _parse("".join(linecache.getlines(code.co_filename, module_globals)), code.co_filename)
+        tree = _parse(text, code.co_filename)
     except (SyntaxError, ValueError):
         raise NoSource("its file no longer parses") from None
     around = [top for top in tree.body if _first_line(top) <= code.co_firstlineno <= (top.end_lineno or 0)]

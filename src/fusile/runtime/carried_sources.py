@@ -1,0 +1,71 @@
+"""Source text that travels with a function which is pickled by value.
+
+cloudpickle drops the names of files, and a notebook's cells are in no file anyway.
+"""
+
+import ast
+import functools
+import linecache
+import types
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+_MOST_TEXTS = 1024
+_NEEDED = ast.FunctionDef | ast.Lambda | ast.Import | ast.ImportFrom
+
+_received: dict[str, None] = {}  # the latest comes last
+
+
+class Parcel:
+    """Pickles as the definitions beside a function, among which are its helpers. It loads as None."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __reduce__(self) -> Any:
+        namespace = getattr(self._function, "__globals__", {})
+        neighbours = _functions([self._function, *namespace.values()], namespace.get("__name__"))
+        files = sorted({each.__code__.co_filename for each in neighbours})
+        texts = ("".join(linecache.getlines(name, namespace)) for name in files)
+        return _receive, ([*_received, *filter(None, map(_definitions, texts))],)
+
+
+def received() -> list[str]:
+    """The latest comes first."""
+    return list(_received)[::-1]
+
+
+def _receive(texts: list[str]) -> None:
+    """Users' stored pickles name this function."""
+    for text in texts:
+        _received[text] = _received.pop(text, None)
+    for stale in received()[_MOST_TEXTS:]:
+        _received.pop(stale, None)
+
+
+def _functions(things: Iterable[Any], module: str | None, *, in_class: bool = False) -> Iterator[Any]:
+    """Those of this module. It goes by types alone, since any other question could run the user's code."""
+    for thing in things:
+        if type(thing) in (staticmethod, classmethod) or type(thing).__module__ == "fusile.jit":
+            thing = thing.__wrapped__
+        if type(thing) is types.FunctionType and thing.__module__ == module:
+            yield thing
+        elif issubclass(type(thing), type) and not in_class and vars(thing).get("__module__") == module:
+            yield from _functions(vars(thing).values(), module, in_class=True)
+
+
+@functools.lru_cache(maxsize=_MOST_TEXTS)
+def _definitions(text: str) -> str:
+    """The other statements, which may hold anything private, become blank lines."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the user has seen them
+            statements = ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError):
+        return ""
+    kept: set[int] = set()
+    for top in statements:
+        if any(isinstance(node, _NEEDED) for node in ast.walk(top)):
+            first = min(node.lineno for node in (top, *getattr(top, "decorator_list", [])))
+            kept.update(range(first, (top.end_lineno or first) + 1))
+    return "\n".join(line if number in kept else "" for number, line in enumerate(text.split("\n"), 1))
