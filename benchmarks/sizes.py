@@ -48,11 +48,21 @@ def shrunk(args, size):
     return [halved(each, times) for each in args]
 
 
+def let_threads_rest():
+    """After a large product, BLAS's threads spin for a while on the CPUs that the next side needs."""
+    for _ in range(20):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
+
+
 def best_times(calls, args, rounds, fresh=True):
     """Seconds per call. Short calls are timed in batches. If `fresh`, each has arguments of its own."""
     best, batch = [math.inf] * len(calls), 1
     for _ in range(rounds):
         for number, call in enumerate(calls):
+            let_threads_rest()
             stop = time.perf_counter() + 0.01
             while time.perf_counter() < stop:
                 copies = [copy.deepcopy(args) if fresh else args for _ in range(batch)]

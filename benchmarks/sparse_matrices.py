@@ -9,6 +9,7 @@ import time
 import numpy as np
 import scipy.sparse as sp
 from probes import peak_growth
+from sizes import let_threads_rest
 from workloads import csr, poisson_loss
 
 import fusile
@@ -45,6 +46,7 @@ def best_times(functions, args, rounds=9):
     """The functions take turns, so that noise falls on all alike."""
     times = np.empty((rounds + 1, len(functions)))
     for turn in np.ndindex(times.shape):
+        let_threads_rest()
         start = time.perf_counter()
         functions[turn[1]](*args)
         times[turn] = time.perf_counter() - start

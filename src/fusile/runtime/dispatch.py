@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from fusile.runtime import loader, matching, openblas
+from fusile.runtime import loader, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.layouts import ENVIRONMENT
 from fusile.runtime.tables import STEPS, Loaded, Tables
@@ -62,8 +62,6 @@ class Dispatcher:
             raise ValueError("a variant needs either a program or a fallback")
         if len(objects) != len(signature.slots):
             raise ValueError("a variant needs one object for each slot")
-        if program is not None:
-            openblas.shorten_spin()
         tables = Tables(_native().library)
         variant = Variant(tables.variant(signature, objects, program, fallback), tables)
         self._variants.append(variant)

@@ -34,7 +34,10 @@ class Layout:
         return self._struct.pack(*(values.get(name, 0) for name in self.fields))
 
 
-SETTINGS = Layout(default_threads=WORD, pool_limit=WORD, use_huge_pages=WORD, grain=WORD)
+FIRM_SHARE = 64  # the memory pool holds on to one part in this of what the process may use
+SETTINGS = Layout(
+    default_threads=WORD, pool_limit=WORD, firm_pool_limit=WORD, use_huge_pages=WORD, grain=WORD
+)
 
 # The objects and NumPy functions that the dispatcher uses. Their addresses differ in every process.
 ENVIRONMENT = Layout(

@@ -12,7 +12,7 @@ from numpy._core import multiarray
 
 from fusile.lowlevel.machines import MACHINES, host_architecture
 from fusile.runtime import cache, system
-from fusile.runtime.layouts import SETTINGS
+from fusile.runtime.layouts import FIRM_SHARE, SETTINGS
 from fusile.runtime.threads import default_threads, grain
 
 _CORE = "core"
@@ -134,10 +134,12 @@ def _core() -> Any:
 
 
 def _settings() -> bytes:
-    memory = system.memory_bytes()
+    memory = system.memory_bytes() or 8 * _MAX_POOL_BYTES
+    firm = min(memory // FIRM_SHARE, _MAX_POOL_BYTES)
     return SETTINGS.pack(
         default_threads=default_threads(),
         grain=grain(),
-        pool_limit=min(memory // 8, _MAX_POOL_BYTES) if memory else _MAX_POOL_BYTES,
+        pool_limit=firm if system.refuses_overcommit() else min(memory // 8, _MAX_POOL_BYTES),
+        firm_pool_limit=firm,
         use_huge_pages=multiarray._get_madvise_hugepage(),  # type: ignore[attr-defined]
     )

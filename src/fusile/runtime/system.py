@@ -8,7 +8,7 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from fusile.lowlevel.machines import host_machine
@@ -22,11 +22,18 @@ class System(NamedTuple):
     huge_page_advice: int | None  # for madvise
     jit_link: bool  # LLVM's newer linker, which is incomplete for COFF
     has_affinity: bool = False  # sched_getcpu and sched_setaffinity
+    disposable_advice: int | None = None  # MADV_FREE
+    address_limits: tuple[int, ...] = ()  # for getrlimit: those that count pages which are not in use
 
 
 SYSTEMS = {
-    "linux": System("XDG_CACHE_HOME", "~/.cache", True, "sched_yield", 14, True, has_affinity=True),
-    "darwin": System(None, "~/Library/Caches", True, "sched_yield", None, True),
+    "linux": System(
+        *("XDG_CACHE_HOME", "~/.cache", True, "sched_yield", 14, True),
+        has_affinity=True,
+        disposable_advice=8,
+        address_limits=(2, 9),  # RLIMIT_DATA, RLIMIT_AS
+    ),
+    "darwin": System(None, "~/Library/Caches", True, "sched_yield", None, True, disposable_advice=5),
     "win32": System("LOCALAPPDATA", "~/AppData/Local", False, "SwitchToThread", None, False),
 }
 
@@ -70,12 +77,31 @@ def memory_bytes() -> int | None:
     """How much memory this process may use, where that is known."""
     if sys.platform == "win32":
         return None
-    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *control_group_limits()])
+
+
+def control_group_limits(root: str = "/") -> Iterator[int]:
+    """The memory limits of this process's groups and of those around them, in both of Linux's versions."""
+    for line in _setting(root, "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers in ("", "memory"):
+            name, steps = "memory.limit_in_bytes" if controllers else "memory.max", group.split("/")
+            for depth in range(1, len(steps) + 1):
+                if (limit := _setting(root, "sys/fs/cgroup", controllers, *steps[:depth], name)).isdecimal():
+                    yield int(limit)
+
+
+def refuses_overcommit() -> bool:
+    return _setting("/proc/sys/vm/overcommit_memory") == "2"
+
+
+def _setting(*path: str) -> str:
+    """Empty if the system has no such file."""
     try:
-        with open("/sys/fs/cgroup/memory.max", "rb") as container_limit:
-            return min(installed, int(container_limit.read()))
-    except (OSError, ValueError):
-        return installed
+        with open(os.path.join(*path), "rb") as file:
+            return os.fsdecode(file.read().strip())
+    except OSError:
+        return ""
 
 
 def cache_folder() -> str:

@@ -35,15 +35,27 @@ def start_thread(code: Code, function: Value, argument: Value) -> Value:
     stack_bytes = code.word(_STACK_BYTES)
     if not system.current().posix_threads:
         flags = code.const(I32, _RESERVE_STACK_ONLY)
-        return code.call(
+        handle = code.call(
             "CreateThread", PTR, null(code), stack_bytes, function, argument, flags, null(code)
-        ).ne(0)
-    attributes = code.stack(I64, 16)
+        )
+        with code.when(handle.ne(0)):
+            code.call("CloseHandle", I32, handle)
+        return handle.ne(0)
+    attributes, thread = code.stack(I64, 16), code.stack(I64)
     code.call("pthread_attr_init", I32, attributes)
     code.call("pthread_attr_setstacksize", I32, attributes, stack_bytes)
-    error = code.call("pthread_create", I32, code.stack(I64), attributes, function, argument)
+    error = code.call("pthread_create", I32, thread, attributes, function, argument)
     code.call("pthread_attr_destroy", I32, attributes)
+    with code.when(error.eq(0)):
+        code.call("pthread_detach", I32, thread.load(I64))
     return error.eq(0)
+
+
+def sleep(code: Code, seconds: int) -> None:
+    if system.current().posix_threads:
+        code.call("sleep", I32, code.const(I32, seconds))
+    else:
+        code.call("Sleep", VOID, code.const(I32, 1000 * seconds))
 
 
 def yield_cpu(code: Code) -> None:
@@ -89,8 +101,19 @@ def reset_floating_point_mode(code: Code) -> None:
         code.call("llvm.aarch64.set.fpcr", VOID, code.word(0))
 
 
-def advise_huge_pages(code: Code, start: Value, size: Value) -> None:
-    advice = system.current().huge_page_advice
+def advise(code: Code, start: Value, size: Value, advice: int | None) -> None:
+    """About the whole pages in this range, if the system takes such advice."""
     if advice is not None:
         skipped = -as_word(start) & (_LARGEST_PAGE - 1)
-        code.call("madvise", I32, start.at(skipped), size - skipped, code.const(I32, advice))
+        length = (size - skipped) & -_LARGEST_PAGE
+        with code.when(length > 0):
+            code.call("madvise", I32, start.at(skipped), length, code.const(I32, advice))
+
+
+def address_space(code: Code) -> Value:
+    """The most bytes that this process may map now, as an unsigned number."""
+    least, limits = code.word(-1), code.stack(I64, 2)
+    for resource in system.current().address_limits:
+        code.call("getrlimit", I32, code.const(I32, resource), limits)
+        least = least.intrinsic("umin", limits.load(I64))
+    return least

@@ -1,19 +1,21 @@
 """Array and scratch memory.
 
 Small blocks come straight from malloc. Large ones wait in a bounded pool between uses, because
-faulting in fresh pages can cost more than filling them.
+faulting in fresh pages can cost more than filling them. docs/runtime.md says when it gives them back.
 """
 
 from typing import Any
 
 from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
-from fusile.runtime.layouts import POINTER, WORD, Layout
+from fusile.runtime import system
+from fusile.runtime.layouts import FIRM_SHARE, POINTER, WORD, Layout
 from fusile.runtime.native import host
 from fusile.runtime.native.records import (
     Record,
     as_pointer,
     as_word,
     atomically,
+    function_address,
     global_memory,
     leave_if,
     null,
@@ -39,25 +41,40 @@ _HUGE_BYTES = 4 << 20  # where NumPy starts to ask for huge pages
 _ABSURD_BYTES = 1 << 56
 _POOL_BLOCKS = 64
 _LOCK_ATTEMPTS = 2000
+_WORTH_SWEEPING = 32 << 20  # malloc itself may keep as much
+_SWEEP_SECONDS = 1
 
 # A load stalls behind a store whose address is nearly the same modulo 4096. So large blocks start at
 # different offsets, away from each other and from offset 16, where malloc puts NumPy's large arrays.
 _ALIAS_PERIOD, _OFFSET_STEP, _OFFSETS = 4096, 512, 7
 
 # Heads a ring of free blocks, the most recently used first.
-_POOL = Layout(next=POINTER, previous=POINTER, lock=WORD, blocks=WORD, size=WORD, fresh_blocks=WORD)
+_POOL = Layout(
+    next=POINTER,
+    previous=POINTER,
+    lock=WORD,
+    blocks=WORD,
+    size=WORD,
+    limit=WORD,
+    fresh_blocks=WORD,
+    has_sweeper=WORD,
+    sweeps=WORD,
+)
 
 
 def define(module: Any) -> None:
-    for step in (_lock_pool, _trim_pool, _reuse, _large_block, _alloc, _free, _owners, _numpy_allocator):
+    pooling = _lock_pool, _trim_pool, _sweeper, _keep, _reuse, _large_block
+    for step in (*pooling, _alloc, _free, _owners, _numpy_allocator):
         step(module)
 
 
 def after_fork(code: Code) -> None:
-    """If another thread was changing the pool, its contents cannot be trusted."""
+    """The parent's blocks would fault on their next use anyway, and no thread would sweep them."""
     pool = _pool(code)
-    with code.when(pool.lock.ne(0)):
+    with code.when(pool.lock.ne(0)):  # another thread was changing the pool, so it cannot be trusted
         pool.next = pool.lock = pool.blocks = pool.size = 0
+    pool.has_sweeper = 0
+    _empty_pool(code)
 
 
 def _pool(code: Code) -> Record:
@@ -83,17 +100,73 @@ def _leave_pool(pool: Record, block: Record) -> None:
     pool.size -= block.capacity
 
 
+def _free_oldest(code: Code, pool: Record) -> None:
+    oldest = Record(BLOCK, pool.previous)
+    _leave_pool(pool, oldest)
+    code.call("free", VOID, oldest.allocation)
+
+
+def _empty_pool(code: Code) -> None:
+    with code.when(code.call("lock_pool", I1)):
+        code.call("trim_and_unlock_pool", VOID, code.word(0))
+
+
+def _update_limit(code: Code) -> None:
+    """A process may limit itself at any time. Asking takes system calls, so only slow paths do."""
+    share = host.address_space(code).op("udiv", FIRM_SHARE)
+    _pool(code).limit = share.min(settings(code).pool_limit)
+
+
 def _trim_pool(module: Any) -> None:
     """Frees the oldest blocks until the pool is within a limit, and unlocks it."""
     code = Code(module, "trim_and_unlock_pool", VOID, [I64], exported=False)
     (limit,), pool = code.arguments, _pool(code)
     with code.forever() as done:
         leave_if((pool.size <= limit) & (pool.blocks <= _POOL_BLOCKS), done)
-        oldest = Record(BLOCK, pool.previous)
-        _leave_pool(pool, oldest)
-        code.call("free", VOID, oldest.allocation)
+        _free_oldest(code, pool)
     release_store(pool.address("lock"), 0)
     code.ret()
+
+
+def _sweeper(module: Any) -> None:
+    """A thread that frees the blocks which nobody has used since its last sweep, until none is left."""
+    code = Code(module, "sweeper", PTR, [PTR], exported=False)
+    pool = _pool(code)
+    with code.forever():
+        host.sleep(code, _SWEEP_SECONDS)
+        with code.when(code.call("lock_pool", I1)):
+            with code.forever() as done:
+                leave_if(pool.blocks.eq(0), done)
+                leave_if(Record(BLOCK, pool.previous).freed_at.eq(pool.sweeps), done)
+                _free_oldest(code, pool)
+            pool.sweeps += 1
+            pool.has_sweeper = goes_on = pool.blocks.min(1)
+            release_store(pool.address("lock"), 0)
+            return_if(goes_on.eq(0), 0)
+    code.ret(0)
+
+
+def _keep(module: Any) -> None:
+    """Whether the pool has taken this large block."""
+    code = Code(module, "keep_block", I1, [PTR], exported=False)
+    block, pool = Record(BLOCK, code.arguments[0]), _pool(code)
+    capacity = block.capacity
+    with code.when(capacity >= _HUGE_BYTES):
+        _update_limit(code)
+    return_if(capacity > pool.limit, 0)
+    # The next write to a small page that is marked so costs more, though far less than a fault.
+    with code.when(pool.size + capacity > settings(code).firm_pool_limit):
+        host.advise(code, data_of(block), capacity, system.current().disposable_advice)
+    return_if(~code.call("lock_pool", I1), 0)
+    link_after(pool, block)
+    block.freed_at = pool.sweeps
+    pool.blocks += 1
+    pool.size += capacity
+    with code.when((pool.size.min(pool.limit) > _WORTH_SWEEPING) & pool.has_sweeper.eq(0)):
+        started = host.start_thread(code, function_address(code, "sweeper"), null(code))
+        pool.has_sweeper = started.cast("zext", I64)
+    code.call("trim_and_unlock_pool", VOID, pool.limit)
+    code.ret(1)
 
 
 def _reuse(module: Any) -> None:
@@ -128,17 +201,17 @@ def _large_block(module: Any) -> None:
     reused = code.call("reuse_block", PTR, size)
     return_if(reused.ne(0), reused)
 
+    _update_limit(code)
     # Rounding up lets the block serve a slightly larger request next time.
     capacity = size + (size >> 5)
     total = capacity + (BLOCK.size + _ALIAS_PERIOD)
     allocation = code.variable(code.call("malloc", PTR, total))
     with code.when(allocation.get().eq(0)):
-        with code.when(code.call("lock_pool", I1)):
-            code.call("trim_and_unlock_pool", VOID, code.word(0))
+        _empty_pool(code)
         allocation.set(code.call("malloc", PTR, total))
         return_if(allocation.get().eq(0), 0)
     with code.when((size >= _HUGE_BYTES) & settings(code).use_huge_pages.ne(0)):
-        host.advise_huge_pages(code, allocation.get(), total)
+        host.advise(code, allocation.get(), total, system.current().huge_page_advice)
     turn = atomically("add", _pool(code).address("fresh_blocks"), 3).op("urem", _OFFSETS)
     code.ret(_place_block(allocation.get(), capacity, (turn + 1) * _OFFSET_STEP, _ALIAS_PERIOD).pointer)
 
@@ -170,15 +243,10 @@ def _free(module: Any) -> None:
     code = Code(module, "fusile_free_scratch", VOID, [PTR])
     (data,) = code.arguments
     return_if(data.eq(0))
-    block, pool = block_of(data), _pool(code)
+    block = block_of(data)
     unlink(block)
-    capacity, limit = block.capacity, settings(code).pool_limit
-    with code.when((capacity >= _LARGE_BYTES) & (capacity <= limit)), code.when(code.call("lock_pool", I1)):
-        link_after(pool, block)
-        pool.blocks += 1
-        pool.size += capacity
-        code.call("trim_and_unlock_pool", VOID, limit)
-        code.ret()
+    with code.when(block.capacity >= _LARGE_BYTES):
+        return_if(code.call("keep_block", I1, block.pointer))
     code.call("free", VOID, block.allocation)
     code.ret()
 

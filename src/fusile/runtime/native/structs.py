@@ -1,7 +1,7 @@
 """The records that several parts of the native run time share."""
 
 from fusile.lowlevel.code import Code, Value
-from fusile.runtime.layouts import POINTER, SETTINGS, WORD, Layout, padding
+from fusile.runtime.layouts import POINTER, SETTINGS, WORD, Layout
 from fusile.runtime.native.records import Record, global_memory
 
 # The header before every allocation. It is a link in one ring: its call's, the pool's or its own.
@@ -13,7 +13,7 @@ BLOCK = Layout(
     capacity=WORD,
     allocation=POINTER,  # what malloc returned
     array=POINTER,  # the ndarray that owns the block, once it is a result
-    unused=padding(8),
+    freed_at=WORD,  # in the pool: how many sweeps there had been
 )
 
 CALL = Layout(
