@@ -11,7 +11,7 @@ from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import ScriptError
 from fusile.frontends.daphne import casts, layouts
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
-from fusile.frontends.daphne.parameters import as_count
+from fusile.frontends.daphne.parameters import as_count, note_strings
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
 from fusile.frontends.shared import integers
 from fusile.frontends.shared.builder import constant_of
@@ -57,7 +57,9 @@ def _of_texts(b: ScriptBuilder, texts: Sequence[Text]) -> Matrix:
         found: Matrix = b.host(strings.as_column, [MatrixResult(STR, rows, ONE)], *texts)[0]
         return found
     result = b.new_matrix(rows, ONE, STR)
-    b.call(strings.constants, [result], texts=tuple(text.constant for text in texts))
+    known = tuple(text.constant or "" for text in texts)
+    b.call(strings.constants, [result], texts=known)
+    note_strings(b, result, known)
     return result
 
 

@@ -75,6 +75,22 @@ def constant_string(b: ScriptBuilder, value: Value, role: str) -> str:
     return text.constant
 
 
+def note_strings(b: ScriptBuilder, literal: Matrix, texts: tuple[str, ...]) -> None:
+    """Beside the value and not in it, so that nothing derived from the literal inherits them."""
+    b.notes[note_strings, literal] = texts
+
+
+def constant_strings(b: ScriptBuilder, value: Value, role: str) -> tuple[str, ...]:
+    """One string, or a literal such as `["a", "b"]`."""
+    if isinstance(value, Text):
+        return (constant_string(b, value, role),)
+    texts: tuple[str, ...] | None = b.notes.get((note_strings, value))
+    if texts is None:
+        raise b.error(f'{role} must be a constant string, or a literal of them such as ["a", "b"]')
+    return texts
+
+
+Strings: TypeAlias = Annotated[tuple[str, ...], constant_strings]
 Numbers: TypeAlias = Annotated[Matrix, as_numbers]  # no strings
 Floats: TypeAlias = Annotated[Matrix, as_floats]  # integers become f64
 Integer: TypeAlias = Annotated[Poly, as_integer]
