@@ -8,7 +8,7 @@ import numpy as np
 
 from fusile.runtime import loader
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p, ctypes.c_int64)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p, ctypes.c_int64, ctypes.c_void_p)
 
 
 def load_kernels(
@@ -22,5 +22,6 @@ def load_kernels(
 
 
 def _call(library: loader.Library, name: str, threads: int, *arguments: np.generic) -> None:
-    if _ENTRY(library[name])(b"".join(each.tobytes().ljust(8, b"\0") for each in arguments), threads):
+    words = b"".join(each.tobytes().ljust(8, b"\0") for each in arguments)
+    if _ENTRY(library[name])(words, threads, None):
         raise MemoryError(f"{name} has no memory for its scratch")

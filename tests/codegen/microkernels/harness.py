@@ -68,7 +68,7 @@ def gemm_sizes(a, b, c):
 
 def gemm(a, b, result=None, threads=1, machine=HOST):
     c = np.full((*a.shape[:-1], b.shape[-1]), UNTOUCHED, result or a.dtype)
-    assert native("gemm", a.dtype.name, c.dtype.name, machine)(a, b, c, *gemm_sizes(a, b, c), threads) == 0
+    assert native("gemm", a.dtype.name, c.dtype.name, machine)(a, b, c, *gemm_sizes(a, b, c), threads, 0) == 0
     return c
 
 
@@ -122,7 +122,7 @@ def check_ragged_products(operand, result, machine, count):
         want = expected(a, b, result)
         layout = "padded rows" if number % 2 else "rows"
         c, memory = laid_out(np.full_like(want, UNTOUCHED), layout, number % 5 > 0, UNTOUCHED)
-        assert call(a, b, c, *gemm_sizes(a, b, c), 1 + number % 3) == 0
+        assert call(a, b, c, *gemm_sizes(a, b, c), 1 + number % 3, 0) == 0
         np.testing.assert_array_equal(c, want, f"sizes {gemm_sizes(a, b, c)}")
         c[...] = UNTOUCHED
         assert (memory == UNTOUCHED).all()

@@ -158,7 +158,7 @@ def test_bfloat16(rng):
     a, b = exact_values(rng, (33, 301), "float32") / 4, exact_values(rng, (21, 301), "float32").T
     a_bits, b_bits = ((each.view(np.uint32) >> 16).astype(np.uint16) for each in (a, b))
     c = np.empty((33, 21), np.float32)
-    assert native("gemm", "bfloat16", "float32")(a_bits, b_bits, c, *gemm_sizes(a_bits, b_bits, c), 1) == 0
+    assert native("gemm", "bfloat16", "float32")(a_bits, b_bits, c, *gemm_sizes(a_bits, b_bits, c), 1, 0) == 0
     np.testing.assert_array_equal(c, a @ b)
 
 
@@ -174,15 +174,15 @@ def test_running_out_of_memory_is_reported(shape, threads):
     m, n, k = shape
     a, b, c = np.ones((m, k)), np.ones((k, n)), np.empty((m, n))
     call = native("gemm", "float64", "float64", run_time=_run_time_with("fusile_scratch", PTR, [I64], 0))
-    assert call(a, b, c, *gemm_sizes(a, b, c), threads) == 1
+    assert call(a, b, c, *gemm_sizes(a, b, c), threads, 0) == 1
 
 
 def test_one_thread_never_touches_the_pool():
     refusing = _run_time_with("fusile_parallel_for", I32, [PTR, PTR, I64, I64], 42)
     call = native("gemm", "float64", "float64", run_time=refusing)
     a, c = np.ones((100, 5000)), np.empty((100, 100))
-    assert call(a, a.T, c, *gemm_sizes(a, a.T, c), 2) == 42
-    assert call(a, a.T, c, *gemm_sizes(a, a.T, c), 1) == 0
+    assert call(a, a.T, c, *gemm_sizes(a, a.T, c), 2, 0) == 42
+    assert call(a, a.T, c, *gemm_sizes(a, a.T, c), 1, 0) == 0
     assert (c == 5000).all()
 
 

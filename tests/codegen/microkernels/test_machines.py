@@ -92,7 +92,7 @@ memset:
 1:  ret
 """
 _TOOLS = "aarch64-linux-gnu-as", "aarch64-linux-gnu-ld", "qemu-aarch64-static"
-_ARGUMENTS = 16
+_ARGUMENTS = 17
 _SCRATCH_BYTES = 1 << 20
 
 
@@ -112,6 +112,7 @@ def _driver(routine, machine):
     code.ret(code.call_pointer(task, I32, environment, code.word(0), tiles))
     code = Code(module, "fusile_thread_count", I64, [I64])
     code.ret(code.arguments[0])
+    Code(module, "fusile_poll", I32, [PTR]).ret(0)
     scratch = f"""
         @slots = internal global [2 x [{_SCRATCH_BYTES} x i8]] zeroinitializer, align 64
         @taken = internal global i64 0
@@ -159,7 +160,7 @@ def test_aarch64_under_emulation(name, dtypes, tmp_path):
         return offsets[array.ctypes.data]
 
     results = [np.ones_like(want, order="C") for want in wanted]
-    calls = [[*map(place, (a, b, c)), *gemm_sizes(a, b, c), 2] for (a, b), c in zip(pairs, results)]
+    calls = [[*map(place, (a, b, c)), *gemm_sizes(a, b, c), 2, 0] for (a, b), c in zip(pairs, results)]
     header = np.append(len(calls), calls).astype(np.int64).tobytes()
     image[: len(header)] = header
     (file := tmp_path / "image").write_bytes(image)

@@ -38,7 +38,7 @@ def write_brgemm(module: Any, math: Arithmetic) -> None:
             b_block.set(b.at(index, PTR).load(PTR))
         status = call(
             code, math.routine.sibling("serial").symbol, I32, a_block.get(), b_block.get(), c, m, n, k,
-            lda, 1, ldb, 1, ldc, k_block, choose(overwrite, index, 1), NO_DIAGONAL,
+            lda, 1, ldb, 1, ldc, k_block, choose(overwrite, index, 1), NO_DIAGONAL, 0,
         )  # fmt: skip
         with code.when(status.ne(0), likely=False):
             code.ret(status)

@@ -1,9 +1,10 @@
 """The whole product: batched, threaded, on operands with any strides.
 
-    i32 gemm(a, b, c, batch, m, n, k, a_batch, a_row, a_col, b_batch, b_row, b_col, c_batch, c_row, threads)
+    i32 gemm(a, b, c, batch, m, n, k, a_batch, a_row, a_col, b_batch, b_row, b_col, c_batch, c_row,
+             threads, polled)
 
-Strides are in elements. C has unit column stride and must not overlap A or B. The result is 0, or 1
-if memory ran out. With one thread the pool is never touched; 0 threads means the default.
+Strides are in elements. C has unit column stride and must not overlap A or B. With one thread the pool is
+never touched; 0 threads means the default. The result and `polled` are those of "serial".
 """
 
 from dataclasses import replace
@@ -77,7 +78,7 @@ def _multiply_by_tiles(math: Arithmetic, p: Plan, diagonal: Value) -> None:
     code = diagonal.code
     status = call(
         code, math.routine.sibling("serial").symbol, I32, p.a, p.b, p.c, p.m, p.n, p.k,
-        p.a_row, p.a_col, p.b_row, p.b_col, p.c_row, p.k_block, 0, diagonal,
+        p.a_row, p.a_col, p.b_row, p.b_col, p.c_row, p.k_block, 0, diagonal, p.polled,
     )  # fmt: skip
     with code.when(status.ne(0), likely=False):
         code.ret(status)
@@ -199,9 +200,9 @@ def _column_as_row(p: Product) -> Product:
 
 def write_gemm(module: Any, math: Arithmetic) -> None:
     multiply, finish = _write_multiply_task(module, math), _write_finish_task(module, math)
-    code = function(module, math.routine.symbol, I32, 3, 13)
+    code = function(module, math.routine.symbol, I32, 3, 14)
     compile_hastily(code)
-    *arguments, threads = code.arguments
+    *arguments, threads, polled = code.arguments
     p = Product(*arguments)
     with code.when(p.batch.min(p.m).min(p.n) <= 0, likely=False):
         code.ret(0)
@@ -233,7 +234,7 @@ def write_gemm(module: Any, math: Arithmetic) -> None:
     slots = Plan(
         **vars(p), symmetric=symmetric.cast("zext", I64), k_block=k_block, splits=splits,
         unit_rows=rows, unit_columns=columns, unit_k=unit_k,
-        row_parts=row_parts, column_parts=column_parts, partials=partials.get(),
+        row_parts=row_parts, column_parts=column_parts, partials=partials.get(), polled=polled,
     ).save(code)  # fmt: skip
 
     status = _run(code, multiply, slots, layers * row_parts * column_parts, workers.get())

@@ -95,6 +95,7 @@ class Plan(Product):
     row_parts: Value
     column_parts: Value
     partials: Value
+    polled: Value
 
 
 def is_symmetric(math: Arithmetic, p: Product) -> Value:

@@ -1,10 +1,13 @@
 """A product on one thread: cache blocking, and the choice of what to pack and prefetch.
 
-    i32 serial(a, b, c, m, n, k, a_row, a_col, b_row, b_col, c_row, k_block, accumulate, diagonal)
+    i32 serial(a, b, c, m, n, k, a_row, a_col, b_row, b_col, c_row, k_block, accumulate, diagonal, polled)
 
 It computes one product, or adds it to C; m, n and k are positive. Each element of C is summed in
 order within blocks of `k_block`, and the blocks are added in order. Nothing else that is decided here
 changes a bit of the result, so callers may cut M and N as they please.
+
+The result is 0, or 1 if memory ran out. Unless `polled` is 0, it is the address of the program's call, and a
+signal may stop the product half done, with `Status.RAISED`.
 """
 
 from typing import Any
@@ -26,9 +29,11 @@ from fusile.codegen.microkernels.writing import (
     while_,
 )
 from fusile.lowlevel.code import I8, I32, PTR, VOID, Value
+from fusile.runtime.signature import Status
 
 STACK_BYTES = 32 * 1024  # scratch up to this size spares small products the pool's lock
 STRIPS_AT_ONCE = 32  # of A, packed just before they are used
+POLLED_TERMS = 1 << 20  # in a block; with fewer, the product takes no longer than reading its operands
 STREAM_AHEAD_BYTES = 256
 ALIASING_BYTES = 4096  # addresses this far apart compete for one set of L1
 
@@ -42,10 +47,10 @@ def has_few_rows(math: Arithmetic, m: Value) -> Value:
 
 class _Serial:
     def __init__(self, module: Any, math: Arithmetic) -> None:
-        self.math, self.code = math, function(module, math.routine.symbol, I32, 3, 11)
+        self.math, self.code = math, function(module, math.routine.symbol, I32, 3, 12)
         self.a, self.b, self.c, self.m, self.n, self.k, *rest = self.code.arguments
         self.a_row, self.a_col, self.b_row, self.b_col, self.c_row, *rest = rest
-        self.k_block, self.accumulate, self.diagonal = rest
+        self.k_block, self.accumulate, self.diagonal, self.polled = rest
 
         most_k = self.k_block.min(self.k)
         self.most_steps = math.steps(most_k)
@@ -74,13 +79,16 @@ class _Serial:
             scratch.set(code.call("fusile_scratch", PTR, scratch_bytes))
             with code.when(scratch.get().eq(0), likely=False):
                 code.ret(1)
+        status, done = code.variable(code.const(I32, Status.RAISED)), code.block()
         with code.range(0, self.k, self.k_block) as first_k:
-            self._multiply_k_block(first_k, scratch.get().at(b_bytes), scratch.get())
+            self._multiply_k_block(first_k, scratch.get().at(b_bytes), scratch.get(), done)
+        status.set(0)
+        code.continue_at(done)
         with code.when(scratch_bytes > STACK_BYTES):
             code.call("fusile_free_scratch", VOID, scratch.get())
-        code.ret(0)
+        code.ret(status.get())
 
-    def _multiply_k_block(self, first_k: Value, a_scratch: Value, b_scratch: Value) -> None:
+    def _multiply_k_block(self, first_k: Value, a_scratch: Value, b_scratch: Value, interrupted: Any) -> None:
         code, math = self.code, self.math
         depth = (self.k - first_k).min(self.k_block)
         following = code.variable(code.word(0))
@@ -100,6 +108,12 @@ class _Serial:
                 shape, diagonal = (rows, columns, math.steps(depth)), self.diagonal + row - column
                 accumulate = self.accumulate | first_k
                 strips.call_block(math, lhs, rhs, c, self.c_row, shape, accumulate, diagonal, ahead)
+                with code.when(self.polled.ne(0) & (rows * columns * depth >= POLLED_TERMS)):
+                    self._poll(interrupted)
+
+    def _poll(self, interrupted: Any) -> None:
+        with self.code.when(self.code.call("fusile_poll", I32, self.polled.cast("inttoptr", PTR)).ne(0)):
+            self.code.jump(interrupted)
 
     def _lhs_at(self, row: Value, k: Value) -> Value:
         return self.a.at((row * self.a_row + k * self.a_col) * self.math.operand_bytes)

@@ -51,7 +51,8 @@ def _poll(module: Any) -> None:
         code.ret(0)
     now = host.nanoseconds(code)
     with code.when(call.deadline.eq(0)):
-        call.deadline = now + _HOLD_GIL_NANOSECONDS
+        holds_gil = call.thread_state.eq(0)
+        call.deadline = now + holds_gil.select(code.word(_HOLD_GIL_NANOSECONDS), _SIGNAL_CHECK_NANOSECONDS)
     return_if(now < call.deadline, 0)
     code.call("fusile_lock", VOID, call.pointer)
     raised = code.call("PyErr_CheckSignals", I32).ne(0)

@@ -23,7 +23,8 @@ from fusile.runtime.native.records import (
     return_if,
     try_change,
 )
-from fusile.runtime.native.structs import settings
+from fusile.runtime.native.structs import CALL, settings
+from fusile.runtime.signature import Status
 from fusile.runtime.threads import MAX_THREADS
 
 _SPIN_NANOSECONDS = 50_000
@@ -193,6 +194,10 @@ def _parallel_for(module: Any) -> None:
     code.call("work", VOID, code.word(0))
     with code.range(1, threads) as index:
         code.call("join", VOID, _seat(code, index).address("state"))
+    # The caller may have polled while it waited, too late for any task to see what came of that.
+    polled = Record(CALL, as_pointer(pool.polled_call))
+    with code.when(polled.pointer.ne(0)), code.when(polled.raised.ne(0)):
+        pool.failure = int(Status.RAISED)
     failure = pool.failure
     release_store(pool.address("busy"), 0)
     code.ret(failure.cast("trunc", I32))

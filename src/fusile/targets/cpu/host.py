@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
+from fusile.analysis.freshness import writes_only_fresh_memory
 from fusile.analysis.structure import argument_note
 from fusile.analysis.work import WORTH_THREADS, work
 from fusile.codegen import math
@@ -148,6 +149,15 @@ class HostEmitter(Emitter):
         with self.code.when(condition, likely=False):
             self.code.ret(status)
 
+    def _leave_on_failure(self, status: Value) -> None:
+        """Of a kernel or a product."""
+        with self.code.when(status.ne(0), likely=False):
+            self.code.ret(status.eq(Status.RAISED).select(status, Status.NO_MEMORY))
+
+    def _polled_by(self, op: Operation) -> Value:
+        """The call, or null if the operation must not be left half done. In a task it is always null."""
+        return self.tracker if writes_only_fresh_memory(op) else self.code.const(PTR, 0)
+
     # Operations
 
     def block(self, block: Block, skip: Sequence[Operation] = ()) -> None:
@@ -195,10 +205,8 @@ class HostEmitter(Emitter):
                 code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
             case array.LaunchOp():
                 self._spend(op.form.points)
-                status = code.call(
-                    op.form.kernel, I32, self._arguments(op.form.arguments), self.values[_THREADS]
-                )
-                self._leave_if(status.ne(0), Status.NO_MEMORY)
+                words, threads = self._arguments(op.form.arguments), self.values[_THREADS]
+                self._leave_on_failure(code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
             case ukernel.ExecuteOp():
                 self._execute(op)
             case sparse.ComputeOp() | sparse.SplitOp():
@@ -258,7 +266,11 @@ class HostEmitter(Emitter):
             pointers[:2] = map(self._address_list, operands)
         pointers = products.in_order(op, pointers[:-1], pointers[-1])
         integers = map(self.integer, products.integers_for(op))
-        products.call(self.code, op.dispatch, [*pointers, *integers], self.values[_THREADS])
+        status = products.call(
+            self.code, op.dispatch, [*pointers, *integers], self.values[_THREADS], self._polled_by(op)
+        )
+        if status is not None:
+            self._leave_on_failure(status)
 
     def _address_list(self, blocks: View) -> Value:
         offsets = products.block_offsets(blocks)

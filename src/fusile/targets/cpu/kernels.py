@@ -1,7 +1,7 @@
-"""Emits a scheduled kernel as LLVM IR: `int32_t name(const int64_t *arguments, int64_t threads)`.
+"""Emits a scheduled kernel as LLVM IR: `int32_t name(const int64_t *arguments, int64_t threads, Call *)`.
 
-Each argument of the kernel takes one word, and a complex128 two. The result is 0, or 1 if scratch
-memory ran out.
+Each argument of the kernel takes one word, and a complex128 two. The result is 0, or 1 if scratch memory ran
+out. Unless the call is null, the kernel polls it, and may stop half done with `Status.RAISED`.
 """
 
 from __future__ import annotations
@@ -24,14 +24,16 @@ from fusile.dialects.kernel import Size
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import DType
+from fusile.runtime.signature import Status
 from fusile.targets.cpu import folding, memory
 from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.loops import Loop
 from fusile.targets.cpu.memory import Word
+from fusile.targets.cpu.polling import Budget
 
 LEAST_SHARED_TILES = 3  # waking a thread costs about as much as a tile
 _STACK_SCRATCH = 1024  # bytes
-_THREADS = "threads"
+_THREADS, _CALL = "threads", "call"
 
 
 class Memory(NamedTuple):
@@ -84,9 +86,9 @@ def routine_of(op: routine.CallOp) -> microkernels.Routine:
 
 def kernel_source(function: func.FuncOp, machine: Machine) -> str:
     module = new_module()
-    code = Code(module, function.sym_name.data, I32, [PTR, I64])
+    code = Code(module, function.sym_name.data, I32, [PTR, I64, PTR])
     emitter, word = KernelEmitter(code, machine), 0
-    words, emitter.values[_THREADS] = code.arguments
+    words, emitter.values[_THREADS], emitter.values[_CALL] = code.arguments
     for argument in function.body.block.args:
         if isinstance(argument.type, MemRefType):
             strides = tuple(kernel.static_strides(argument))
@@ -110,6 +112,7 @@ class KernelEmitter(Emitter):
         super().__init__(code, machine)
         self.vectors: memory.Vectors | None = None  # inside a vector loop
         self._scratch: list[Value] = []
+        self.budget = Budget(code)
         # Whether a store skips the cache; its alignment.
         self.streaming: dict[Operation, tuple[Value, int]] = {}
 
@@ -159,11 +162,14 @@ class KernelEmitter(Emitter):
             with self.code.when(block.cast("ptrtoint", I64).ne(0)):
                 self.code.call("fusile_free_scratch", VOID, block)
 
-    def _fail_if(self, condition: Value) -> None:
+    def _fail_if(self, condition: Value, status: Value | int = 1) -> None:
         with self.code.when(condition, likely=False):
             for block in self._scratch:
                 self.code.call("fusile_free_scratch", VOID, block)
-            self.code.ret(1)
+            self.code.ret(status)
+
+    def poll(self) -> None:
+        self._fail_if(self.budget.is_interrupted(self.values[_CALL]), Status.RAISED)
 
     def block(self, block: Block, skip: Sequence[Operation] = ()) -> None:
         with self._scratch_scope():
@@ -201,6 +207,7 @@ class KernelEmitter(Emitter):
                 return folding.narrowed(self, name, dtype, self.number(op.vector, dtype), 1)
             case routine.CallOp():
                 self._call_routine(op, [])
+                self.budget.exhaust()
             case scf.ForOp():
                 Loop(self, op).emit()
             case upstream.ForallOp():
@@ -319,7 +326,7 @@ class KernelEmitter(Emitter):
 
     def _parallel_loop(self, op: upstream.ForallOp) -> None:
         code, body, count = self.code, op.body.block, self.code.word(self.index(op.count))
-        task, inner = self.task(op, [_THREADS])
+        task, inner = self.task(op, [_THREADS, _CALL])
         # Scratch whose size does not depend on the tile is made once for all of a thread's tiles.
         shared = [
             each
@@ -329,6 +336,7 @@ class KernelEmitter(Emitter):
         with inner._scratch_scope():
             inner.values.update((each.results[0], inner._buffer(each)) for each in shared)
             with task.code.range(*task.code.arguments[1:]) as inner.values[body.args[0]]:
+                inner.poll()
                 inner.block(body, shared)
         task.code.ret(0)
         status = code.variable(code.const(I32, 0))
@@ -337,7 +345,8 @@ class KernelEmitter(Emitter):
                 status.set(task.run_here(count))
             with many:
                 status.set(task.run_in_pool(count, self.values[_THREADS]))
-        self._fail_if(status.get().ne(0))
+        self._fail_if(status.get().ne(0), status.get())
+        self.budget.exhaust()
 
 
 def _is_only_written(buffer: SSAValue) -> bool:

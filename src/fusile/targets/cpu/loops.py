@@ -15,7 +15,7 @@ from fusile.codegen.vector_choice import LONG_CHAIN
 from fusile.dialects import kernel, scalar
 from fusile.lowlevel.code import I64, VOID, Value
 from fusile.operations import BOOL
-from fusile.targets.cpu import folding, memory
+from fusile.targets.cpu import folding, memory, polling
 from fusile.targets.cpu.emitter import Slot
 
 if TYPE_CHECKING:
@@ -48,9 +48,13 @@ class Loop:
         self.width = self.lanes * self.unroll  # 0 in a scalar loop
         bound = scalar.constant_value(op.ub.owner.lhs if isinstance(op.ub.owner, arith.MinSIOp) else op.ub)
         self.longest = float("inf") if bound is None else int(bound)
+        self.polls = polling.is_heavy(op)
 
     def emit(self) -> None:
         outer = self.emitter.vectors
+        if not self.polls and polling.is_heavy(self.op.parent_op()):
+            points = len(self.rows) * max(1, polling.likely_points(self.body))
+            self.emitter.budget.spend((self.stop - self.start) * points)
         if self.jam:
             self._jammed()
         elif self.lanes and (store := self._leading_store()) is not None:
@@ -64,6 +68,8 @@ class Loop:
 
     def _trip(self, position: Value, carried: Sequence[Slot] = ()) -> None:
         assert self.body.last_op is not None
+        if self.polls:
+            self.emitter.poll()
         for number, values in enumerate(self._each(self.rows)):
             own = carried[number :: len(self.rows)]
             values.update(zip(self.body.args, [position, *(slot.get() for slot in own)]))
@@ -83,6 +89,8 @@ class Loop:
         place, inner = next((n, op) for n, op in enumerate(ops) if isinstance(op, scf.ForOp))
         gap = (self.stop - self.start).max(0).op("udiv", self.jam)
         with self.code.range(self.start, self.start + gap) as first:
+            if self.polls:
+                emitter.poll()
             rows = [emitter.values | {self.body.args[0]: first + gap * row} for row in range(self.jam)]
             for _ in self._each(rows):
                 emitter.block(self.body, skip=ops[place:])

@@ -6,8 +6,7 @@ from fusile.codegen import microkernels
 from fusile.dialects import ukernel
 from fusile.dialects.array import View
 from fusile.dialects.poly import Poly, product
-from fusile.lowlevel.code import I32, PTR, VOID, Code, Value
-from fusile.runtime.signature import Status
+from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
 
 
 def routine_for(dispatch: ukernel.Dispatch) -> microkernels.Routine:
@@ -48,11 +47,14 @@ def block_offsets(blocks: View) -> list[Poly]:
     return [sum((stride * index for stride, index in zip(strides, place)), origin) for place in places]
 
 
-def call(code: Code, dispatch: ukernel.Dispatch, arguments: list[Value], threads: Value) -> None:
+def call(
+    code: Code, dispatch: ukernel.Dispatch, arguments: list[Value], threads: Value, polled: Value
+) -> Value | None:
+    """Gives the status, if the routine can fail."""
     symbol = routine_for(dispatch).symbol
-    if dispatch.kind not in (ukernel.GEMM, ukernel.BRGEMM):  # the others allocate nothing, so cannot fail
-        code.call(symbol, VOID, *arguments)
-        return
-    status = code.call(symbol, I32, *arguments, *([threads] if dispatch.kind == ukernel.GEMM else []))
-    with code.when(status.ne(0), likely=False):
-        code.ret(Status.NO_MEMORY)
+    if dispatch.kind == ukernel.GEMM:
+        return code.call(symbol, I32, *arguments, threads, polled.cast("ptrtoint", I64))
+    if dispatch.kind == ukernel.BRGEMM:
+        return code.call(symbol, I32, *arguments)
+    code.call(symbol, VOID, *arguments)
+    return None
