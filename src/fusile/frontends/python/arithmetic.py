@@ -7,7 +7,15 @@ from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.shared import elementwise, integers, views
 from fusile.frontends.shared.builder import TRUE, Builder, constant_of, literal
 from fusile.frontends.shared.facts import CHECKED, SAFE, WORD, Bounds
-from fusile.frontends.shared.values import Number, Raises, Unsupported, Value, is_sentinel, python_int
+from fusile.frontends.shared.values import (
+    Number,
+    PythonNumber,
+    Raises,
+    Unsupported,
+    Value,
+    is_sentinel,
+    python_int,
+)
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 
 _EXACT_IN_FLOAT = 2**53
@@ -19,7 +27,8 @@ _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 def python_number(b: Builder, scalar: Scalar) -> Value:
     if (constant := constant_of(scalar)) is not None:
-        return constant.item()
+        number: PythonNumber = constant.item()
+        return number
     return python_int(b.poly(scalar)) if dtype_of(scalar) == INT64 else Number(scalar, python=True)
 
 

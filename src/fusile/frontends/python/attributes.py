@@ -12,13 +12,22 @@ from fusile.analysis.aliasing import escapes, memory_of
 from fusile.dialects import array
 from fusile.frontends.python import objects, registry
 from fusile.frontends.python.objects import Method, Opaque
-from fusile.frontends.python.operators import describe, is_constant
-from fusile.frontends.python.selection import Selection, settled
+from fusile.frontends.python.operators import describe, fold, is_constant
+from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Sparse, Wrapper
 from fusile.frontends.shared import elementwise, reshaping, views
 from fusile.frontends.shared.builder import literal
-from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
+from fusile.frontends.shared.values import (
+    Array,
+    Bfloat16Array,
+    Number,
+    Union,
+    Unsupported,
+    Value,
+    is_number,
+    settled,
+)
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 
@@ -36,7 +45,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         if (rule := registry.method_rule(name)) is not None and (not of_python or name == "conjugate"):
             return Method(rule, owner)
     elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
-        found = getattr(owner, name)
+        found: Value | np.generic = getattr(owner, name)
         if isinstance(found, np.generic):
             return Number(literal(found, elementwise.supported(found.dtype)))
         if is_constant(found):
@@ -46,7 +55,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
     elif (isinstance(owner, tuple) and name in getattr(owner, "_fields", ())) or (
         isinstance(owner, slice) and name in ("start", "stop", "step")
     ):
-        return getattr(owner, name)
+        return fold(getattr, owner, name)
     elif isinstance(owner, Opaque) and type(owner.thing) is dict:
         if (rule := registry.method_rule(f"dict.{name}")) is not None:
             return Method(rule, owner)
@@ -57,7 +66,8 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
 
 def _live_attribute(t: Tracer, owner: Any, name: str) -> Value:
     if t.frame.is_prelude and not isinstance(owner, Opaque):
-        return getattr(owner, name)
+        found: Value = getattr(owner, name)
+        return found
     slot = owner.slot if isinstance(owner, Opaque) else t.inputs.slot_of(owner)
     is_library = isinstance(owner, types.ModuleType) and owner.__name__.partition(".")[0] in (
         "numpy",
@@ -133,7 +143,7 @@ def _may_hold(value: Value, wanted: Array) -> bool:
             return view == wanted.view
         case Sparse():
             return _may_hold(value.data, wanted)
-        case objects.DictValue(parts) | objects.Union(_, parts):
+        case objects.DictValue(parts) | Union(_, parts):
             return any(_may_hold(each, wanted) for each in parts.values())
         case objects.Method(_, receiver):
             return _may_hold(receiver, wanted)

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fusile.dialects.poly import ONE
 from fusile.frontends.python import operators, registry
-from fusile.frontends.python.selection import settled
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.builder import Builder
-from fusile.frontends.shared.values import Array, Bfloat16Array, Unsupported, Value
-from fusile.operations import FLOAT32, FLOAT64, UINT16
+from fusile.frontends.shared.values import Array, Bfloat16Array, Unsupported, Value, settled_items
+from fusile.operations import FLOAT32, FLOAT64, UINT16, DType
 from fusile.runtime.matching import is_bfloat16
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def call(t: Tracer, rule: Value, arguments: Sequence[Value], keywords: dict[str,
 
     if not arguments or any(isinstance(each, Bfloat16Array) for each in keywords.values()):
         raise Unsupported(_REFUSAL)
-    first, *rest = arguments = settled(tuple(arguments))
+    first, *rest = arguments = settled_items(tuple(arguments))
     if isinstance(first, Bfloat16Array):
         if is_among(*_QUESTIONS):
             return t.call(rule, first.bits, *rest, **keywords)
@@ -61,9 +61,10 @@ def _widened(b: Builder, bits: Array) -> Array:
 
 
 def _converted(b: Builder, source: Bfloat16Array, dtype: Value) -> Value:
-    if not operators.is_constant(dtype) or operators.fold(np.dtype, dtype) not in (FLOAT32, FLOAT64):
+    wanted = operators.run_now(np.dtype, dtype) if operators.is_constant(dtype) else None
+    if wanted is None or wanted not in (FLOAT32, FLOAT64):
         raise Unsupported("a bfloat16 array is only converted to float32 or float64")
-    return elementwise.cast(b, _widened(b, source.bits), np.dtype(dtype))
+    return elementwise.cast(b, _widened(b, source.bits), wanted)
 
 
 def _operand(b: Builder, value: Value) -> Array:
@@ -78,10 +79,13 @@ def _operand(b: Builder, value: Value) -> Array:
     return Array(views.broadcast_to(b, wide, stored.shape))
 
 
-def _numpys_dtype(product: Callable[..., Value], operands: Sequence[Value]) -> Value:
+def _numpys_dtype(product: Callable[..., object], operands: Sequence[Value], **options: Value) -> DType:
     bfloat16 = sys.modules["ml_dtypes"].bfloat16
-    dtypes = (bfloat16 if isinstance(each, Bfloat16Array) else each.dtype for each in operands)
-    return operators.fold(product, *(np.ones((1, 1), dtype) for dtype in dtypes)).dtype
+    dtypes = (
+        bfloat16 if isinstance(each, Bfloat16Array) else elementwise.dtype_of(each) for each in operands
+    )
+    found: DType = operators.run_now(product, *(np.ones((1, 1), dtype) for dtype in dtypes), **options).dtype
+    return found
 
 
 def _dot(t: Tracer, operands: Sequence[Value]) -> Value:
@@ -99,6 +103,6 @@ def _einsum(t: Tracer, subscripts: str, operands: Sequence[Value], dtype: Value)
     factors = [_operand(t.b, each) for each in operands]
     result = t.call(np.einsum, subscripts, *factors, dtype=dtype)
     plain = ",".join(["ij"] * len(operands))
-    if _numpys_dtype(lambda *each: np.einsum(plain, *each, dtype=dtype), operands) != result.dtype:
+    if _numpys_dtype(partial(np.einsum, plain), operands, dtype=dtype) != elementwise.dtype_of(result):
         raise Unsupported(_REFUSAL)
     return result

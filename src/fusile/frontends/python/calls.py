@@ -11,21 +11,18 @@ import numpy as np
 
 from fusile.frontends.python import bfloat16, registry
 from fusile.frontends.python.flow import Target
-from fusile.frontends.python.objects import (
-    Closure,
-    DictValue,
-    Frame,
-    LiveFunction,
-    Method,
-    Opaque,
-    Union,
-    Unread,
-)
+from fusile.frontends.python.objects import Closure, DictValue, Frame, LiveFunction, Method, Opaque, Unread
 from fusile.frontends.python.registry import Rule
-from fusile.frontends.python.selection import settled
 from fusile.frontends.python.source import NoSource, Source, source_of
 from fusile.frontends.python.sparse import dispatch
-from fusile.frontends.shared.values import Bfloat16Array, Raises, Unsupported, Value
+from fusile.frontends.shared.values import (
+    Bfloat16Array,
+    Raises,
+    Union,
+    Unsupported,
+    Value,
+    settled_items,
+)
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 
@@ -59,7 +56,7 @@ def call(t: Tracer, function: Value, arguments: Sequence[Value], keywords: dict[
 
     def apply(*values: Value) -> Value:
         if not (isinstance(known, Rule) and known.lazy):
-            values = settled(values)
+            values = settled_items(values)
         positional, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :]))
         if any(isinstance(each, Bfloat16Array) for each in values):
             return bfloat16.call(t, known, positional, named)

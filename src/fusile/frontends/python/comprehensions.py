@@ -14,11 +14,10 @@ from fusile.dialects import array
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import expressions, iteration
 from fusile.frontends.python.liveness import assigned
-from fusile.frontends.python.objects import Frame, Iteration, ListValue, Union
+from fusile.frontends.python.objects import Frame, Iteration, ListValue
 from fusile.frontends.python.registry import prelude_function
-from fusile.frontends.python.selection import settled
 from fusile.frontends.shared import elementwise
-from fusile.frontends.shared.values import Array, Unsupported, Value, is_number
+from fusile.frontends.shared.values import Array, Union, Unsupported, Value, is_number, settled
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -18,11 +19,11 @@ from fusile.frontends.python import (
     operators,
     subscripts,
 )
-from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue, Union
+from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue
 from fusile.frontends.python.source import Definition, NoSource, nested_source
 from fusile.frontends.python.splitting import callee_text
 from fusile.frontends.shared.builder import literal
-from fusile.frontends.shared.values import Raises, Unsupported, Value
+from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, narrowed
 from fusile.operations import BOOL
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -197,7 +198,7 @@ def _compare(t: Tracer, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) ->
 
 def _contains(t: Tracer, container: Value, item: Value) -> Scalar:
     if operators.is_constant(container) and operators.is_constant(item):
-        return literal(operators.fold(lambda: item in container), BOOL)
+        return literal(operators.fold(operator.contains, container, item), BOOL)
     items = container.items if isinstance(container, ListValue) else container
     if not isinstance(items, tuple) or not (operators.is_constant(items) or operators.is_constant(item)):
         raise Unsupported("`in` is only compiled for a tuple or a list of constants")
@@ -257,7 +258,7 @@ def _call(t: Tracer, node: ast.Call) -> Value:
         value = evaluate(t, keyword.value)
         if keyword.arg is None and not isinstance(value, DictValue):
             raise Unsupported("`**` of a dict that Python made is not compiled")
-        named = value.entries if keyword.arg is None else {keyword.arg: value}
+        named = narrowed(value, DictValue).entries if keyword.arg is None else {keyword.arg: value}
         if named.keys() & keywords.keys():
             raise Raises
         keywords |= named

@@ -93,12 +93,12 @@ class Inputs:
 
     def holds(self, container: Value, key: Value, value: Value) -> bool:
         """Whether `container[key]` is an item of a list or dict that was read as this very array."""
-        if not isinstance(value, Array) or type(key) not in (int, str):
+        if not isinstance(value, Array) or not (type(key) is int or type(key) is str):
             return False
         if isinstance(container, Opaque):
             return self._values.get(sig.Item(container.slot, key)) is value
-        items = container.items if isinstance(container, ListValue) and type(key) is int else ()
-        return bool(items) and -len(items) <= key < len(items) and items[key] is value
+        items = container.items if isinstance(container, ListValue) else ()
+        return isinstance(key, int) and -len(items) <= key < len(items) and items[key] is value
 
     def picks_anew(self, container: Value, key: Value) -> bool:
         """Whether `container[key]` would need another program for each trip of the caller's loop."""
@@ -117,15 +117,16 @@ class Inputs:
 
     def _classify(self, source: sig.Source, thing: Any, name: str, constant: bool) -> Value:
         kind = type(thing)
+        itself: Value = UNBOUND if thing is matching.MISSING else thing
         if thing is matching.MISSING:
             if not isinstance(source, sig.Attribute):  # reading that natively could run a property
                 self.guard(source, sig.Missing())
-            return UNBOUND
+            return itself
         if self.repeated and len(self.earlier) >= _VARIANTS_BEFORE_GIVING_UP.get(kind, math.inf):
             return Opaque(self.guard(source, sig.Instance(matching.type_fingerprint(kind))), thing)
         if _is_constant(thing) or (constant and kind in matching.PYTHON_NUMBERS):
             self.guard(source, sig.Equal(thing))
-            return thing
+            return itself
         if kind is np.ndarray:
             if matching.is_compilable(thing):
                 found = self._array(source, thing, name)
@@ -142,14 +143,14 @@ class Inputs:
             return self._number(source, thing, name, python=False)
         if kind is int:
             self.guard(source, sig.Equal(thing))
-            return thing
+            return itself
         if kind is types.FunctionType and not is_library_function(thing):
             return LiveFunction(
                 thing, self.guard(source, sig.Function(matching.code_fingerprint(thing.__code__)))
             )
         if (library_name := matching.library_name(thing)) is not None:
             self._slot_of[id(thing)] = self.guard(source, sig.Same(library_name))
-            return thing
+            return itself
         sized = kind in (tuple, list) and len(thing) <= _LONGEST_SEQUENCE
         slot = self.guard(
             source, sig.Instance(matching.type_fingerprint(kind), len(thing) if sized else None)

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.python import operators
-from fusile.frontends.python.objects import Iteration, Range, items_of
-from fusile.frontends.python.selection import settled
+from fusile.frontends.python.objects import Iteration, Range, sequence_of
 from fusile.frontends.shared import integers, reductions, views
 from fusile.frontends.shared.facts import Bounds
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int, settled
 from fusile.operations import INT64
 
 if TYPE_CHECKING:
@@ -28,8 +27,8 @@ def iterate(t: Tracer, value: Value) -> Iteration:
     value = settled(value)
     if isinstance(value, Iteration):
         return value
-    if (items := items_of(value)) is not None or type(value) is str:
-        return over_items(value if items is None else items)
+    if (items := sequence_of(value)) is not None:
+        return over_items(items)
     if isinstance(value, Range):
         length = integers.range_length(t.b, value.start, value.stop, value.step, clamped=False)
         return Iteration(length, lambda position: python_int(_range_item(t, value, position)))

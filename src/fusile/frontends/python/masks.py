@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from fusile.dialects import array, poly
 from fusile.frontends.python import operators, registry
-from fusile.frontends.python.selection import Selection, is_lazy, mask_key, settled
+from fusile.frontends.python.selection import Selection, is_lazy, mask_key
 from fusile.frontends.shared import elementwise, reductions, views
-from fusile.frontends.shared.values import Array, Number, Raises, Value, is_number
+from fusile.frontends.shared.values import Array, Number, Raises, Value, is_number, narrowed, settled
 from fusile.operations import BOOL, DType
 from fusile.runtime import matching
 
@@ -43,8 +43,7 @@ def select(t: Tracer, source: Array, mask: Array) -> Selection:
                 array.CallOp.of((rows.view,), "numpy.compress", (fitted.view, source.view), "{'axis': 0}")
             )
             return rows
-        result: Array = t.call(registry.prelude_function("compress_leading"), source, fitted)
-        return result
+        return narrowed(t.call(registry.prelude_function("compress_leading"), source, fitted), Array)
 
     return Selection(t.b, elementwise.copy(t.b, source), elementwise.copy(t.b, fitted), key, compress)
 
@@ -79,7 +78,7 @@ def reduce(t: Tracer, function: Value, selection: Selection, axis: Value, *, non
         return t.call(function, selection.settle(), axis)
     leading = selection.mask.ndim
     spread = (*range(leading), *(number + leading - 1 for number in axes if number))
-    keywords = {"where": selection.spread_mask()}
+    keywords: dict[str, Value] = {"where": selection.spread_mask()}
     if nonempty:
         anything = views.load(t.b, reductions.reduce(t.b, "logical_or", selection.mask, range(leading)))
         t.b.require(
@@ -119,15 +118,18 @@ def as_positions(t: Tracer, source: Array, key: Sequence[Value]) -> list[Value]:
     """The key with each mask replaced by the integer arrays of its true positions."""
 
     def width(item: Value) -> int:
-        return 0 if item is None or item is Ellipsis else item.ndim if _is_mask(item) else 1
+        return 0 if item is None or item is Ellipsis else item.ndim if is_mask(item) else 1
 
     result: list[Value] = []
     first_axis = 0
     for item in key:
-        result += t.call(np.nonzero, _fitted(t, item, source, first_axis)) if _is_mask(item) else [item]
+        if is_mask(item):
+            result += narrowed(t.call(np.nonzero, _fitted(t, item, source, first_axis)), tuple)
+        else:
+            result.append(item)
         first_axis += source.ndim - sum(map(width, key)) if item is Ellipsis else width(item)
     return result
 
 
-def _is_mask(item: Value) -> bool:
+def is_mask(item: Value) -> TypeGuard[Array]:
     return isinstance(item, Array) and item.dtype == BOOL

@@ -13,7 +13,6 @@ from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import Generaliser, TuplePattern
 from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
 from fusile.frontends.shared.values import Symbolic, Value, settled_items
-from fusile.frontends.shared.values import Union as Union
 from fusile.runtime import signature
 
 
@@ -67,6 +66,10 @@ class Preexisting(Symbolic):
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return True
+
+
+class Marker(Preexisting):
+    """An argument of a rule that no user can pass."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,3 +163,7 @@ class Frame:
 
 def items_of(value: Value) -> tuple[Value, ...] | None:
     return value if isinstance(value, tuple) else value.items if isinstance(value, ListValue) else None
+
+
+def sequence_of(value: Value) -> tuple[Value, ...] | str | None:
+    return value if type(value) is str else items_of(value)

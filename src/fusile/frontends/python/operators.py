@@ -11,8 +11,8 @@ import numpy as np
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, ZERO
 from fusile.frontends.python import arithmetic, masks, registry
-from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of
-from fusile.frontends.python.selection import Selection, is_lazy, settled
+from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of, sequence_of
+from fusile.frontends.python.selection import Selection, is_lazy
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Wrapper
 from fusile.frontends.shared import elementwise, integers, reductions, views
@@ -21,11 +21,13 @@ from fusile.frontends.shared.values import (
     Array,
     Bfloat16Array,
     Number,
+    Numeric,
     Raises,
     Unsupported,
     Value,
     is_number,
     python_int,
+    settled,
 )
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 
@@ -68,6 +70,13 @@ def is_constant(value: Value) -> bool:
 
 
 def fold(function: Callable[..., Any], *operands: Any, **keywords: Any) -> Value:
+    """The constant that the function gives for constants."""
+    result: Value = run_now(function, *operands, **keywords)
+    return result
+
+
+def run_now(function: Callable[..., Any], *operands: Any, **keywords: Any) -> Any:
+    """A call on real objects. If it raises, so would the user's."""
     try:
         return function(*operands, **keywords)
     except Exception:
@@ -89,11 +98,11 @@ def describe(value: Value) -> str:
     return names.get(type(value), f"a {type(value).__name__}")
 
 
-def numeric(t: Tracer, value: Value) -> Value:
+def numeric(t: Tracer, value: Value) -> Numeric:
     """A number or an array, from anything that NumPy would take for one."""
     value = settled(value)
     if items_of(value) is not None or isinstance(value, Range):
-        return t.call(np.array, value)
+        value = t.call(np.array, value)
     if not (is_number(value) or isinstance(value, Array)):
         raise Unsupported(f"{describe(value)} is used as an array; only plain numeric arrays are compiled")
     return value
@@ -202,9 +211,9 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
         kind = (left.values if isinstance(left, Selection) else left).dtype.kind
         if kind == "b" and elementwise.dtype_of(right) == INT64:
             right = views.static_int(t.b, right, "the exponent of a boolean array")
-        shortcuts = {(int, 2): "square"} | (
-            {(int, -1): "reciprocal", (float, 0.5): "sqrt"} if kind in "fc" else {}
-        )
+        shortcuts: dict[tuple[type, Numeric], str] = {(int, 2): "square"}
+        if kind in "fc":
+            shortcuts |= {(int, -1): "reciprocal", (float, 0.5): "sqrt"}
         if shortcut := shortcuts.get((type(right), right)):
             return masks.ufunc(t, shortcut, left)
     return masks.ufunc(t, name, left, right)
@@ -254,8 +263,8 @@ def length(t: Tracer, value: Value) -> Value:
         return python_int(value.shape[0])
     if isinstance(value, Range):
         return python_int(integers.range_length(t.b, value.start, value.stop, value.step))
-    if (items := items_of(value)) is not None or type(value) is str:
-        return len(value if items is None else items)
+    if (items := sequence_of(value)) is not None:
+        return len(items)
     if isinstance(value, Array) or is_number(value):
         raise Raises
     raise Unsupported(f"the length of {describe(value)} is not compiled")

@@ -7,13 +7,13 @@ from typing import NoReturn
 from fusile.dialects.array import Scalar
 from fusile.frontends.python import operators
 from fusile.frontends.python.inputs import Inputs
-from fusile.frontends.python.objects import DictValue, ListValue, LiveFunction, Method, Opaque, Union
+from fusile.frontends.python.objects import DictValue, ListValue, LiveFunction, Method, Opaque
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse import checking
 from fusile.frontends.python.sparse.values import Dressed, Line, Sparse
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import handle
-from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value, python_int
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Union, Unsupported, Value, python_int
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND, Assembly, Part, store_variables

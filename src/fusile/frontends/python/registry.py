@@ -16,12 +16,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fusile.frontends.python.objects import Closure, LiveFunction, Method, Preexisting
+from fusile.frontends.python.objects import Closure, LiveFunction, Marker, Method, Preexisting
 from fusile.frontends.shared.values import Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-NEUTRAL: Any = object()  # as a reduction's `initial`: whatever changes nothing
+ABSENT = Marker()  # the default of an argument for which None means something
+NEUTRAL = Marker()  # as a reduction's `initial`: whatever changes nothing
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from fusile.dialects.array import View
 from fusile.dialects.poly import axis
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import Generaliser
 from fusile.frontends.shared.values import Array, Symbolic, Value
-from fusile.frontends.shared.values import settled as settled
 
 
 def mask_key(b: Builder, view: View, depth: int = 4) -> Any:
@@ -58,5 +57,5 @@ class Selection(Symbolic):
         return join.sees(self.values, self.mask)
 
 
-def is_lazy(value: Value) -> bool:
+def is_lazy(value: Value) -> TypeGuard[Selection]:
     return isinstance(value, Selection) and value.array is None

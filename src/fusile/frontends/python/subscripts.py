@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import masks, registry
-from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of
+from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of, sequence_of
 from fusile.frontends.python.operators import describe, fold, is_constant, numeric
-from fusile.frontends.python.selection import settled
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Wrapper, undressed
 from fusile.frontends.shared import elementwise, gathering, reductions, views
-from fusile.frontends.shared.values import Array, Bfloat16Array, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared.values import (
+    Array,
+    Bfloat16Array,
+    Raises,
+    Unsupported,
+    Value,
+    is_number,
+    narrowed,
+    settled,
+)
 from fusile.operations import BOOL, INT64
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -58,12 +66,12 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
             return (
                 result if result.ndim or any(part is Ellipsis for part in parts) else views.load(t.b, result)
             )
-        if len(parts) == 1 and parts[0].dtype == BOOL:
+        if len(parts) == 1 and masks.is_mask(parts[0]):
             return masks.select(t, source, parts[0])
         offsets = gathering.offsets_of(t.b, source, masks.as_positions(t, source, parts))
         return reductions.as_result(t.b, gathering.gather(t.b, source, offsets))
-    if (items := items_of(source)) is not None or type(source) is str:
-        return _item_of_sequence(t, source, source if items is None else items, key)
+    if (items := sequence_of(source)) is not None:
+        return _item_of_sequence(t, source, items, key)
     if isinstance(source, DictValue) and is_constant(key):
         return fold(source.entries.__getitem__, key)
     if isinstance(source, Opaque) and type(source.thing) is dict:
@@ -76,14 +84,14 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
     raise Unsupported(f"indexing {describe(source)} is not compiled")
 
 
-def _item_of_sequence(t: Tracer, source: Value, items: Any, key: Value) -> Value:
+def _item_of_sequence(t: Tracer, source: Value, items: Sequence[Value], key: Value) -> Value:
     if isinstance(key, slice):
         bounds = (
             None if part is None else views.static_int(t.b, part, "a slice of a tuple")
             for part in (key.start, key.stop, key.step)
         )
         part = fold(items.__getitem__, slice(*bounds))
-        return ListValue(part) if isinstance(source, ListValue) else part
+        return ListValue(narrowed(part, tuple)) if isinstance(source, ListValue) else part
     index = views.as_index(t.b, key)
     if (constant := t.b.facts.specialise(index)) is not None:
         return fold(items.__getitem__, constant)
@@ -104,12 +112,7 @@ def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
     if not isinstance(target, Array):
         raise Unsupported(f"it changes {describe(target)}; only arrays are written by compiled code")
     parts = index_key(t, settled(key))
-    if (
-        len(parts) == 1
-        and isinstance(parts[0], Array)
-        and parts[0].dtype == BOOL
-        and masks.assign(t, target, parts[0], value)
-    ):
+    if len(parts) == 1 and masks.is_mask(parts[0]) and masks.assign(t, target, parts[0], value):
         return
     value = t.call(np.array, value, target.dtype) if items_of(value) is not None else numeric(t, value)
     if _is_basic(parts):

@@ -13,10 +13,10 @@ from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, 
 from fusile.frontends.python.flow import Flow, Target
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned
-from fusile.frontends.python.objects import Frame, Iteration, ListValue, Opaque, Union, items_of
+from fusile.frontends.python.objects import Frame, Iteration, ListValue, Opaque, items_of
 from fusile.frontends.python.source import Source
 from fusile.frontends.shared.builder import FALSE, Builder, Place
-from fusile.frontends.shared.values import PathEnds, Raises, Unsupported, Value
+from fusile.frontends.shared.values import PathEnds, Raises, Union, Unsupported, Value, narrowed
 from fusile.runtime.finish import UNBOUND
 
 _STATEMENTS = {
@@ -99,7 +99,7 @@ class Tracer(Flow):
         if found is None:
             return use(*values)
         union, rebuild = found
-        return self.split(union, lambda each: self.each_type(use, *rebuild(each), deep=deep))
+        return self.split(union, lambda each: self.each_type(use, *narrowed(rebuild(each), tuple), deep=deep))
 
     def run(self, statements: Sequence[ast.stmt]) -> None:
         for statement in statements:
@@ -189,11 +189,12 @@ class Tracer(Flow):
                 self._set_item(evaluate(self, owner), evaluate(self, key), value)
             case ast.Tuple(parts) | ast.List(parts):
                 stars = [place for place, part in enumerate(parts) if isinstance(part, ast.Starred)]
-                items = self.each_type(
+                unpacked = self.each_type(
                     lambda each: iteration.unpack(self, each, None if stars else len(parts)),
                     value,
                     deep=False,
                 )
+                items = narrowed(unpacked, tuple)
                 if stars:
                     first, end = stars[0], len(items) - (len(parts) - stars[0] - 1)
                     if end < first:
@@ -289,7 +290,7 @@ class Tracer(Flow):
                 and issubclass(kind, Exception)
                 and kind.__module__ in ("builtins", "numpy.linalg")
             ):
-                message = "".join(evaluate(self, argument) for argument in called.args)
+                message = "".join(narrowed(evaluate(self, argument), str) for argument in called.args)
                 self.b.require(FALSE, kind, message.replace("{", "{{").replace("}", "}}"))
                 raise PathEnds
         raise Raises

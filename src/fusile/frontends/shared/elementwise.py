@@ -141,10 +141,10 @@ def mapped(
     for each, dtype, scalar in zip(operands, dtypes, scalars):
         if scalar is not None:
             converted.append(scalar)
-        elif each.dtype == dtype:
+        elif arrays[id(each)].dtype == dtype:
             converted.append(spread[id(each)])
         else:
-            converted.append(views.broadcast_to(b, copy(b, each, dtype), shape, _MISMATCH))
+            converted.append(views.broadcast_to(b, copy(b, arrays[id(each)], dtype), shape, _MISMATCH))
     return statement(
         b, name, converted, shape, result, views.result_order(b, list(spread.values()), len(shape))
     )
@@ -318,8 +318,9 @@ def assign(b: Builder, target: Array, value: Value) -> None:
         b.add(array.StoreOp.of(target.view, operand))
 
 
-def write_result(b: Builder, target: Value, result: Array | Number) -> Array:
+def write_result(b: Builder, target: Value, result: Value) -> Array:
     """Put a ufunc's result in its `out`."""
+    assert isinstance(result, Array | Number)
     if not isinstance(target, Array) or not np.can_cast(result.dtype, target.dtype, "same_kind"):
         raise Raises
     if isinstance(result, Array) and result.ndim > target.ndim:

@@ -48,9 +48,7 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool
     )
     strides = sliced.view.strides()
     total: Value = python_int(sliced.view.address().origin())
-    shape = views.broadcast_shape(
-        b, [key[place].shape for place in advanced if isinstance(key[place], Array)]
-    )
+    shape = views.broadcast_shape(b, [item.shape for item in key if isinstance(item, Array)])
     spread = []
     for place in advanced:
         item, number = key[place], sum(each is not None for each in key[:place])

@@ -156,8 +156,10 @@ def kind_of(b: Builder, value: Value) -> Hashable:
     """Values of one kind can share a pattern."""
     if isinstance(value, Symbolic):
         return value.kind(b)
-    if is_sentinel(value) or type(value) is str:
-        return "constant", value
+    if is_sentinel(value):
+        return int, value
+    if type(value) is str:
+        return str, value
     if is_number(value):
         return Number, elementwise.dtype_of(value), True
     return (type(value), len(value)) if isinstance(value, tuple) else id(value)

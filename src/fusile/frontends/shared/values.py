@@ -7,10 +7,12 @@ tuples and slices of values. A `Symbolic` stands for the rest.
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
+from types import EllipsisType, ModuleType, UnionType
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeGuard, TypeVar
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from fusile.dialects.array import Scalar, Shape, View, dtype_of
@@ -18,11 +20,11 @@ from fusile.dialects.poly import Poly, product
 from fusile.operations import DType
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
     from fusile.frontends.shared.builder import Builder
     from fusile.frontends.shared.joining import Generaliser
     from fusile.frontends.shared.patterns import Pattern
-
-Value: TypeAlias = Any
 
 
 class Unsupported(Exception):
@@ -66,6 +68,12 @@ class Symbolic:
     def settled(self) -> Value:
         """The same value, with nothing about it left to be built later."""
         return self
+
+
+PythonNumber: TypeAlias = bool | int | float | complex
+Constant: TypeAlias = PythonNumber | str | bytes | EllipsisType | DType | type | None
+LibraryObject: TypeAlias = ModuleType | UnionType | np.finfo | np.iinfo | Callable[..., Any]
+Value: TypeAlias = Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,6 +185,16 @@ class Union(Symbolic):
         return join.sees(self.tag, *self.alternatives.values())
 
 
+Numeric: TypeAlias = Array | Number | PythonNumber
+T = TypeVar("T")
+
+
+def narrowed(value: Value, kind: type[T]) -> T:
+    """A value whose kind follows from how the front end made it. What a user gives must be tested instead."""
+    assert isinstance(value, kind), f"{type(value).__name__} where {kind.__name__} was expected"
+    return value
+
+
 def settled(value: Value) -> Value:
     if isinstance(value, Symbolic):
         return value.settled()
@@ -194,10 +212,10 @@ def python_int(value: Poly) -> int | Number:
     return Number(value, python=True) if constant is None else constant
 
 
-def is_sentinel(value: Value) -> bool:
+def is_sentinel(value: Value) -> TypeGuard[int]:
     """An integer constant such as `sys.maxsize`, beyond any Python int that compiled code computes."""
     return type(value) is int and abs(value) >= 2**62 + 2**61
 
 
-def is_number(value: Value) -> bool:
+def is_number(value: Value) -> TypeIs[Number | PythonNumber]:
     return isinstance(value, Number) or type(value) in (bool, int, float, complex)

@@ -20,7 +20,7 @@ def as_index(b: Builder, value: Value, *, for_arithmetic: bool = True) -> Poly:
     """What `operator.index` gives."""
     if isinstance(value, Array) and value.ndim == 0 and value.dtype.kind in "iu":
         value = load(b, value)
-    if type(value) in (int, bool):
+    if type(value) is int or type(value) is bool:
         if abs(value) >= 2**62:
             raise Unsupported("an integer this large does not fit a machine word")
         return Poly.of(int(value))

@@ -10,7 +10,7 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import leave_to_numpy, primitive
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.shared.values import Value, python_int
+from fusile.frontends.shared.values import Number, Value, python_int
 
 
 @primitive
@@ -19,8 +19,8 @@ def _count(t: Tracer, items: Iteration) -> Value:
 
 
 @primitive
-def _item(t: Tracer, items: Iteration, position: Value) -> Value:
-    return items.item(Poly.of(position) if type(position) is int else t.b.poly(position.scalar))
+def _item(t: Tracer, items: Iteration, position: Number | int) -> Value:
+    return items.item(Poly.of(position) if isinstance(position, int) else t.b.poly(position.scalar))
 
 
 @written_in_numpy("array_of")

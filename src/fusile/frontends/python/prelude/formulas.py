@@ -1,33 +1,34 @@
 """Functions that are a short formula of ufuncs."""
 
+from typing import Any
+
 import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
-from fusile.frontends.shared.values import Value
 
 
-def _diagonals_up_to(m: Value, k: Value) -> Value:
+def _diagonals_up_to(m: Any, k: Any) -> Any:
     if not m.ndim:
         leave_to_numpy()
     return np.tri(m.shape[-2:][0], m.shape[-1], k, bool)
 
 
 @written_in_numpy("numpy.tril")
-def tril(m: Value, k: Value = 0) -> Value:
+def tril(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
     return np.where(_diagonals_up_to(m, k), m, m.dtype.type(0))
 
 
 @written_in_numpy("numpy.triu")
-def triu(m: Value, k: Value = 0) -> Value:
+def triu(m: Any, k: Any = 0) -> Any:
     m = np.asarray(m)
     return np.where(_diagonals_up_to(m, k - 1), m.dtype.type(0), m)
 
 
 @written_in_numpy("numpy.angle")
-def angle(z: Value, deg: Value = False) -> Value:
+def angle(z: Any, deg: Any = False) -> Any:
     z = np.asarray(z)
     radians = np.arctan2(z.imag if z.dtype.kind == "c" else 0, z.real)
     return radians * (180 / np.pi) if deg else radians
@@ -41,7 +42,7 @@ def _power_of_ten(exponent: int) -> float:
     return power
 
 
-def _rounded(x: Value, decimals: int) -> Value:
+def _rounded(x: Any, decimals: int) -> Any:
     if decimals == 0:
         return np.rint(x)
     scale = _power_of_ten(abs(decimals))
@@ -49,7 +50,7 @@ def _rounded(x: Value, decimals: int) -> Value:
 
 
 @written_in_numpy("numpy.round", "numpy.around", ".round")
-def round_to(a: Value, decimals: Value = 0, out: Value = None) -> Value:
+def round_to(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     a, decimals = np.asarray(a), constant(decimals, "decimals")
     if not isinstance(decimals, int) or (a.dtype.kind == "b" and decimals != 0):
         leave_to_numpy()
@@ -68,13 +69,13 @@ def round_to(a: Value, decimals: Value = 0, out: Value = None) -> Value:
     return into(out, result if result.ndim else np.asarray(result)[()])
 
 
-def as_operand(value: Value) -> Value:
+def as_operand(value: Any) -> Any:
     """Python's numbers stay as they are, so that they adopt the precision of the others."""
     return value if np.isscalar(value) else np.asarray(value)
 
 
 @written_in_numpy("numpy.isclose")
-def isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: Value = False) -> Value:
+def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> Any:
     a, b, rtol, atol = as_operand(a), as_operand(b), as_operand(rtol), as_operand(atol)
     if isinstance(b, np.ndarray | np.generic):
         b = b.astype(np.result_type(b, 1.0), copy=False)
@@ -85,19 +86,19 @@ def isclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_na
 
 
 @written_in_numpy("numpy.allclose")
-def allclose(a: Value, b: Value, rtol: Value = 1e-5, atol: Value = 1e-8, equal_nan: Value = False) -> bool:
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any = False) -> bool:
     return bool(np.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @written_in_numpy("numpy.array_equal")
-def array_equal(a1: Value, a2: Value, equal_nan: Value = False) -> bool:
+def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> bool:
     a1, a2 = np.asarray(a1), np.asarray(a2)
     if a1.shape != a2.shape:
         return False
     return bool(np.all((a1 == a2) | np.isnan(a1) & np.isnan(a2) if equal_nan else a1 == a2))
 
 
-def _made_finite(x: Value, nan: Value, posinf: Value, neginf: Value) -> Value:
+def _made_finite(x: Any, nan: Any, posinf: Any, neginf: Any) -> Any:
     for replacement in (nan, posinf, neginf):
         if replacement is not None and (np.ndim(replacement) or np.iscomplexobj(replacement)):
             unsupported("`np.nan_to_num` is only compiled with real numbers as replacements")
@@ -108,9 +109,7 @@ def _made_finite(x: Value, nan: Value, posinf: Value, neginf: Value) -> Value:
 
 
 @written_in_numpy("numpy.nan_to_num")
-def nan_to_num(
-    x: Value, copy: Value = True, nan: Value = 0.0, posinf: Value = None, neginf: Value = None
-) -> Value:
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     copy = constant(copy, "copy")
     x = np.asarray(x, copy=None if copy else copy)
     result = np.empty_like(x) if copy else x

@@ -1,28 +1,29 @@
 """Means, variances and other summaries that are made of plain reductions."""
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
-from fusile.frontends.shared.values import Value
 
 
-def _with_axes_kept(reduced: Value, a: Value, axis: Value) -> Value:
+def _with_axes_kept(reduced: Any, a: Any, axis: Any) -> Any:
     """Sums are taken without `keepdims` and then viewed, so that every form of a mean shares one."""
     if not a.ndim:
         return reduced
     return np.expand_dims(reduced, tuple(range(a.ndim)) if axis is None else axis)
 
 
-def _count(a: Value, axis: Value, where: Value) -> Value:
+def _count(a: Any, axis: Any, where: Any) -> Any:
     if where is True:
         return np.intp(np.size(a, axis))
     return np.sum(np.broadcast_to(where, a.shape), axis, np.intp)
 
 
-def _ratio(total: Value, count: Value, a: Value, axis: Value, keepdims: Value) -> Value:
+def _ratio(total: Any, count: Any, a: Any, axis: Any, keepdims: Any) -> Any:
     if constant(keepdims, "keepdims"):
         total = _with_axes_kept(total, a, axis)
         count = _with_axes_kept(count, a, axis) if count.ndim else count
@@ -31,14 +32,14 @@ def _ratio(total: Value, count: Value, a: Value, axis: Value, keepdims: Value) -
 
 @written_in_numpy("mean")
 def mean(
-    a: Value,
-    axis: Value = None,
-    dtype: Value = None,
-    out: Value = None,
-    keepdims: Value = False,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: Any = False,
     *,
-    where: Value = True,
-) -> Value:
+    where: Any = True,
+) -> Any:
     halves = dtype is None and a.dtype == np.float16
     if dtype is None and (halves or a.dtype.kind in "biu"):
         dtype = np.float32 if halves else np.float64
@@ -48,16 +49,16 @@ def mean(
 
 @written_in_numpy("var")
 def var(
-    a: Value,
-    axis: Value = None,
-    dtype: Value = None,
-    out: Value = None,
-    ddof: Value = 0,
-    keepdims: Value = False,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
     *,
-    where: Value = True,
-    mean: Value = None,
-) -> Value:
+    where: Any = True,
+    mean: Any = None,
+) -> Any:
     if dtype is None and a.dtype.kind in "biu":
         dtype = np.float64
     count = _count(a, axis, where)
@@ -70,40 +71,40 @@ def var(
 
 @written_in_numpy("std")
 def std(
-    a: Value,
-    axis: Value = None,
-    dtype: Value = None,
-    out: Value = None,
-    ddof: Value = 0,
-    keepdims: Value = False,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
     *,
-    where: Value = True,
-    mean: Value = None,
-) -> Value:
+    where: Any = True,
+    mean: Any = None,
+) -> Any:
     variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean)
     if variance.dtype.kind not in "fc":
         unsupported("`std` is not compiled for an integer `dtype`")
     return into(out, np.sqrt(variance))
 
 
-def _squared_magnitude(x: Value) -> Value:
+def _squared_magnitude(x: Any) -> Any:
     return x.real * x.real + x.imag * x.imag if x.dtype.kind == "c" else x * x
 
 
 @written_in_numpy("numpy.count_nonzero")
-def count_nonzero(a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     return np.sum(np.asarray(a, bool), axis, np.intp, keepdims=keepdims)
 
 
 @written_in_numpy("numpy.ptp")
-def ptp(a: Value, axis: Value = None, out: Value = None, keepdims: Value = False) -> Value:
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     return into(out, np.subtract(np.max(a, axis, None, keepdims), np.min(a, axis, None, keepdims)))
 
 
 @written_in_numpy("numpy.average")
 def average(
-    a: Value, axis: Value = None, weights: Value = None, returned: Value = False, *, keepdims: Value = False
-) -> Value:
+    a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False
+) -> Any:
     a = np.asarray(a)
     axis = None if axis is None else normalize_axis_tuple(axis, a.ndim)
     if weights is None:
@@ -121,7 +122,7 @@ def average(
     return result, scale if scale.shape == result.shape else np.broadcast_to(scale, result.shape).copy()
 
 
-def _along(weights: Value, a: Value, axes: Value) -> Value:
+def _along(weights: Any, a: Any, axes: Any) -> Any:
     """The weights with as many axes as `a`."""
     if weights.shape == a.shape:
         return weights
@@ -134,7 +135,7 @@ def _along(weights: Value, a: Value, axes: Value) -> Value:
 
 
 @written_in_numpy("numpy.linalg.norm")
-def norm(x: Value, ord: Value = None, axis: Value = None, keepdims: Value = False) -> Value:
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x, ord = np.asarray(x), constant(ord, "ord")
     if x.dtype.kind not in "fc":
         x = x.astype(np.float64)
@@ -160,7 +161,7 @@ def norm(x: Value, ord: Value = None, axis: Value = None, keepdims: Value = Fals
     return _vector_norm(sums, ord * np.inf, axes, keepdims)
 
 
-def _vector_norm(x: Value, ord: Value, axes: Value, keepdims: Value) -> Value:
+def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: Any) -> Any:
     if ord is None or ord == 2:
         return np.sqrt(np.sum(_squared_magnitude(x), axes, keepdims=keepdims))
     if isinstance(ord, str):

@@ -2,27 +2,27 @@
 
 import math
 import operator
+from typing import Any
 
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.shared.values import Value
 
 
 @written_in_numpy("sum_of")
-def sum_of(items: Value, total: Value) -> Value:
+def sum_of(items: Any, total: Any) -> Any:
     for item in items:
         total = total + item
     return total
 
 
 @written_in_numpy("math.prod")
-def product_of(items: Value, /, *, start: Value = 1) -> Value:
+def product_of(items: Any, /, *, start: Any = 1) -> Any:
     for item in items:
         start = start * item
     return start
 
 
 @written_in_numpy("best_of")
-def best_of(best: Value, rest: Value, key: Value, least: bool) -> Value:
+def best_of(best: Any, rest: Any, key: Any, least: bool) -> Any:
     score = best if key is None else key(best)
     for item in rest:
         rival = item if key is None else key(item)
@@ -32,7 +32,7 @@ def best_of(best: Value, rest: Value, key: Value, least: bool) -> Value:
 
 
 @written_in_numpy("builtins.any")
-def any_of(items: Value, /) -> bool:
+def any_of(items: Any, /) -> bool:
     for item in items:  # noqa: SIM110
         if item:
             return True
@@ -40,7 +40,7 @@ def any_of(items: Value, /) -> bool:
 
 
 @written_in_numpy("builtins.all")
-def all_of(items: Value, /) -> bool:
+def all_of(items: Any, /) -> bool:
     for item in items:  # noqa: SIM110
         if not item:
             return False
@@ -48,7 +48,7 @@ def all_of(items: Value, /) -> bool:
 
 
 @written_in_numpy("math.isqrt")
-def isqrt(n: Value, /) -> Value:
+def isqrt(n: Any, /) -> Any:
     n = operator.index(n)
     if n < 0:
         raise ValueError("isqrt() argument must be nonnegative")
@@ -57,7 +57,7 @@ def isqrt(n: Value, /) -> Value:
 
 
 @written_in_numpy("math.isclose")
-def isclose(a: Value, b: Value, *, rel_tol: Value = 1e-9, abs_tol: Value = 0.0) -> Value:
+def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     a, b, rel_tol, abs_tol = [math.copysign(x, x) for x in (a, b, rel_tol, abs_tol)]  # as Python floats
     if rel_tol < 0 or abs_tol < 0:
         raise ValueError("tolerances must be non-negative")

@@ -1,11 +1,12 @@
 """Running totals. Each element is combined with the one before, in order, so the bits are NumPy's."""
 
+from typing import Any
+
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.shared.values import Value
 
 
 @written_in_numpy("scan_lines")
-def scan_lines(combine: Value, source: Value, target: Value) -> None:
+def scan_lines(combine: Any, source: Any, target: Any) -> None:
     """Along the last axis, which is innermost in memory: the total stays in a register."""
     if source.ndim > 1:
         for line in range(len(source)):
@@ -19,7 +20,7 @@ def scan_lines(combine: Value, source: Value, target: Value) -> None:
 
 
 @written_in_numpy("scan_rows")
-def scan_rows(combine: Value, source: Value, target: Value) -> None:
+def scan_rows(combine: Any, source: Any, target: Any) -> None:
     """Along the first axis, which is not innermost in memory: whole rows at a time, in vectors."""
     if len(source) > 0:
         target[0] = source[0]

@@ -1,25 +1,25 @@
 """Evenly spaced numbers."""
 
 import operator
+from typing import Any
 
 import numpy as np
 
 from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import constant
-from fusile.frontends.shared.values import Value
 
 
 @written_in_numpy("numpy.linspace")
 def linspace(
-    start: Value,
-    stop: Value,
-    num: Value = 50,
-    endpoint: Value = True,
-    retstep: Value = False,
-    dtype: Value = None,
-    axis: Value = 0,
-) -> Value:
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    retstep: Any = False,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
     """Every rounding is NumPy's, so the result has the same bits."""
     num, start, stop = operator.index(num), as_operand(start), as_operand(stop)
     if num < 0:

@@ -1,7 +1,7 @@
 """Reads the arguments that many NumPy functions share."""
 
 import math
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -17,12 +17,18 @@ from fusile.operations import FLOAT64, DType
 _LARGEST_SIZE = 2**58
 
 
-def dtype_argument(value: Value, default: Any = None) -> Any:
+@overload
+def dtype_argument(value: type) -> DType: ...
+@overload
+def dtype_argument(value: Value, default: DType) -> DType: ...
+@overload
+def dtype_argument(value: Value, default: None = None) -> DType | None: ...
+def dtype_argument(value: Value, default: DType | None = None) -> DType | None:
     if value is None:
         return default
     if not operators.is_constant(value):
         raise Unsupported("the dtype is not a plain NumPy type")
-    dtype: DType = operators.fold(np.dtype, value)
+    dtype: DType = operators.run_now(np.dtype, value)
     return elementwise.supported(dtype)
 
 

@@ -8,10 +8,19 @@ from fusile.frontends.python import arithmetic, masks, operators, subscripts
 from fusile.frontends.python.objects import Opaque
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.layouts import axis_order
-from fusile.frontends.python.selection import is_lazy, settled
+from fusile.frontends.python.selection import is_lazy
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
-from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import (
+    Array,
+    Number,
+    Raises,
+    Unsupported,
+    Value,
+    is_number,
+    python_int,
+    settled,
+)
 from fusile.operations import DType
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -63,7 +72,7 @@ rule("@nbytes", lazy=True)(lambda t, owner: t.binary("multiply", _size(t, owner)
 def _part(t: Tracer, value: Value, name: str) -> Value:
     b, value = t.b, operators.numeric(t, value)
     if not isinstance(value, Array | Number):
-        return getattr(value, name)
+        return value.real if name == "real" else value.imag
     dtype = value.dtype.type(0).real.dtype
     if isinstance(value, Array):
         if value.dtype.kind == "c":
@@ -110,7 +119,9 @@ def _item(t: Tracer, source: Value, *key: Value) -> Value:
         message = "can only convert an array of size 1 to a Python scalar"
         views.same_extent(t.b, source.size, product(()), ValueError, message)
         source = views.load(t.b, source)
-    return t.call({"b": bool, "i": int, "u": int, "f": float, "c": complex}[source.dtype.kind], source)
+    return t.call(
+        {"b": bool, "i": int, "u": int, "f": float, "c": complex}[elementwise.dtype_of(source).kind], source
+    )
 
 
 @rule(".dict.get")

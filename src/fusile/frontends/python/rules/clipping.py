@@ -3,15 +3,13 @@
 import numpy as np
 
 from fusile.frontends.python import attributes, operators
-from fusile.frontends.python.registry import rule
+from fusile.frontends.python.registry import ABSENT, rule
 from fusile.frontends.python.rules.layouts import either
 from fusile.frontends.python.selection import is_lazy
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
-from fusile.frontends.shared.values import Number, Raises, Value, is_number
+from fusile.frontends.shared.values import Number, Raises, Value, is_number, narrowed
 from fusile.operations import INT64, UFUNCS, DType
-
-_ABSENT: Value = object()
 
 
 def _unless_idle(t: Tracer, limit: Value, dtype: DType, sign: int) -> Value:
@@ -35,7 +33,7 @@ def _clip_method(
 ) -> Value:
     if not is_lazy(a):
         a = elementwise.number(t.b, a) if is_number(a) else operators.numeric(t, a)
-    dtype = attributes.read(t, a, "dtype")
+    dtype = narrowed(attributes.read(t, a, "dtype"), np.dtype)
 
     def clip(low: Value, high: Value) -> Value:
         limits = [limit for limit in (low, high) if limit is not None]
@@ -47,10 +45,10 @@ def _clip_method(
 
 @rule("numpy.clip", lazy=True)
 def _clip(
-    t: Tracer, a: Value, a_min: Value = _ABSENT, a_max: Value = _ABSENT, out: Value = None, **keywords: Value
+    t: Tracer, a: Value, a_min: Value = ABSENT, a_max: Value = ABSENT, out: Value = None, **keywords: Value
 ) -> Value:
-    if a_min is _ABSENT and a_max is _ABSENT:
+    if a_min is ABSENT and a_max is ABSENT:
         return _clip_method(t, a, out=out, **keywords)
-    if a_min is _ABSENT or a_max is _ABSENT or keywords.keys() & {"min", "max"}:
+    if a_min is ABSENT or a_max is ABSENT or keywords.keys() & {"min", "max"}:
         raise Raises
     return _clip_method(t, a, a_min, a_max, out, **keywords)

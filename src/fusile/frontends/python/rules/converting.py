@@ -15,7 +15,16 @@ from fusile.frontends.python.rules.creating import unsafely_cast
 from fusile.frontends.python.rules.layouts import axis_order, contiguous, either, order_letter
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, reductions, views
-from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import (
+    Array,
+    Number,
+    Raises,
+    Unsupported,
+    Value,
+    is_number,
+    narrowed,
+    python_int,
+)
 from fusile.operations import BOOL, FLOAT64, DType
 
 _MOST_LISTED = 512  # each element of a list becomes an operation
@@ -24,13 +33,13 @@ _MOST_LISTED = 512  # each element of a list becomes an operation
 def as_receiver(t: Tracer, receiver: Value, result: Value) -> Value:
     """A method of a NumPy scalar gives a scalar where that of an array gives a 0-d array."""
     from_scalar = isinstance(receiver, Number) and not receiver.python
-    return reductions.as_result(t.b, result) if from_scalar else result
+    return reductions.as_result(t.b, narrowed(result, Array)) if from_scalar else result
 
 
 def require_castable(source: DType, target: DType, casting: Value) -> None:
     if casting not in ("no", "equiv", "safe", "same_kind", "unsafe"):
         raise Unsupported("this `casting` is not compiled")
-    if not np.can_cast(source, target, casting):
+    if not operators.fold(np.can_cast, source, target, casting):
         raise Raises
 
 
@@ -87,7 +96,7 @@ def _converted(t: Tracer, value: Value, dtype: Value, order: Value, copy: bool |
             return _from_nested(t, value, dtype, order)
         t.b.restart_unless(operators.truth(t, operators.length(t, value)))  # an empty one gives floats
         counted = t.call(np.arange, *map(python_int, (value.start, value.stop, value.step)))
-        if dtype is not None and dtype.kind in "iu" and dtype != counted.dtype:
+        if dtype is not None and dtype.kind in "iu" and dtype != elementwise.dtype_of(counted):
             raise Unsupported("a range is not converted to this dtype; use `np.arange`")
         return counted if dtype is None else elementwise.cast(b, counted, dtype)
 
@@ -158,7 +167,7 @@ def _astype(
     copy: Value = True,
 ) -> Value:
     dtype = dtype_argument(dtype, FLOAT64)
-    require_castable(source.dtype, dtype, casting)
+    require_castable(elementwise.dtype_of(source), dtype, casting)
     if not isinstance(source, Array):
         return elementwise.cast(t.b, source, dtype)
     # Here "A" asks for a contiguous result, whereas for `asarray` it asks for nothing.
@@ -190,7 +199,8 @@ def _copyto(t: Tracer, dst: Value, src: Value, casting: Value = "same_kind", whe
     if elementwise.is_python(value) and casting in ("no", "equiv"):
         raise Unsupported("this `casting` of a Python number is not compiled")
     weak = elementwise.is_python(value)
-    require_castable(elementwise.common_dtype([dst, value]) if weak else value.dtype, dst.dtype, casting)
+    given = elementwise.common_dtype([dst, value]) if weak else elementwise.dtype_of(value)
+    require_castable(given, dst.dtype, casting)
     if is_number(value):
         value = Number(unsafely_cast(b, value, dst.dtype))
     if where is not True:
@@ -199,9 +209,8 @@ def _copyto(t: Tracer, dst: Value, src: Value, casting: Value = "same_kind", whe
             raise Unsupported("`where` is only compiled for booleans")
         if isinstance(value, Array) and value.ndim > dst.ndim:
             raise Unsupported("with `where`, the source must not have more axes than the target")
-        mask, value = (
-            Array(views.broadcast_to(b, each, dst.shape)) if isinstance(each, Array) else each
-            for each in (mask, value)
-        )
+        mask = Array(views.broadcast_to(b, mask, dst.shape))
+        if isinstance(value, Array):
+            value = Array(views.broadcast_to(b, value, dst.shape))
         value = elementwise.mapped(b, "where", [mask, value, dst], [BOOL, dst.dtype, dst.dtype], dst.dtype)
     elementwise.assign(b, dst, value)

@@ -1,6 +1,6 @@
 """The parts of `numpy.linalg` that are calls of LAPACK."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -57,7 +57,7 @@ def _call(
     if not operators.is_constant(tuple(options.values())):
         raise Unsupported(f"the options of `{name}` must be constants")
     stand_ins = (stand_in(t.b, each, min(2, each.ndim)) for each in operands)
-    example = operators.fold(getattr(np.linalg, name), *stand_ins, **options)
+    example = operators.run_now(getattr(np.linalg, name), *stand_ins, **options)
     several = isinstance(example, tuple)
     targets = [allocated_like(t.b, *pair) for pair in zip(example if several else [example], shapes)]
 
@@ -75,7 +75,8 @@ def _call(
         small = t.b.both(small, t.b.at_least(2 * _LARGEST_DIRECT, columns))
     either(t, small, directly, through_numpy)
     results = [reductions.as_result(t.b, each) for each in targets]
-    return type(example)(*results) if several else results[0]
+    named: Callable[..., tuple[Value, ...]] = type(example)
+    return named(*results) if several else results[0]
 
 
 @rule("numpy.linalg.solve")

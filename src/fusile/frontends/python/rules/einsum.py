@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def _broadcast(b: Builder, factors: Sequence[Factor]) -> list[Factor]:
     return result
 
 
-def _optimised_example(b: Builder, text: str, arrays: Sequence[Array], optimize: Value) -> Value:
+def _optimised_example(b: Builder, text: str, arrays: Sequence[Array], optimize: Any) -> Any:
     """NumPy's last product decides the result's layout, and whether it is a scalar or a 0-d array."""
     if optimize not in (True, "greedy", "optimal"):
         raise Unsupported('`optimize` must be True, False, "greedy" or "optimal"; Fusile finds its own path')
@@ -101,7 +102,7 @@ def _optimised_example(b: Builder, text: str, arrays: Sequence[Array], optimize:
         path = np.einsum_path(text, *sized, optimize=optimize)[0]
     except ValueError:  # the sizes are only estimates
         path = optimize
-    return operators.fold(np.einsum, text, *(stand_in(b, each) for each in arrays), optimize=path)
+    return operators.run_now(np.einsum, text, *(stand_in(b, each) for each in arrays), optimize=path)
 
 
 @rule("numpy.einsum")

@@ -50,7 +50,7 @@ def _transform(
     sizes = {"n": 2} if one_axis else {"s": (2,) * len(axes)}
     function = getattr(importlib.import_module(module), name)
     result = allocated_like(
-        b, operators.fold(function, stand_in(b, source), **sizes, **options), tuple(shape)
+        b, operators.run_now(function, stand_in(b, source), **sizes, **options), tuple(shape)
     )
     b.add(array.CallOp.of((result.view,), routine, (source.view, *given), repr(options)))
     return result

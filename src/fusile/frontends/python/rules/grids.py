@@ -11,6 +11,7 @@ from fusile.frontends.python.rules.arguments import flag
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, integers, reductions, regrouping, views
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.operations import DType
 
 
 def _line(t: Tracer, key: Value) -> tuple[Poly, Value, Value, list[Value]]:
@@ -34,7 +35,7 @@ def _line(t: Tracer, key: Value) -> tuple[Poly, Value, Value, list[Value]]:
 
 
 def _points(
-    t: Tracer, shape: tuple[Poly, ...], number: int, start: Value, step: Value, dtype: Value
+    t: Tracer, shape: tuple[Poly, ...], number: int, start: Value, step: Value, dtype: DType
 ) -> Array:
     points: Value = elementwise.cast(t.b, reductions.positions(t.b, shape, axis(number)), dtype)
     return operators.as_array(t, t.binary("add", t.binary("multiply", points, step), start))

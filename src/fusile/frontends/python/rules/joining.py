@@ -15,7 +15,7 @@ from fusile.frontends.python.rules.layouts import joined_order
 from fusile.frontends.python.rules.primitives import flat, into
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, narrowed
 
 _MISMATCH = "all the input array dimensions except for the concatenation axis must match: {} and {}"
 
@@ -25,6 +25,10 @@ def _operands(t: Tracer, sequence: Value) -> tuple[Value, ...]:
     if not items:
         raise Raises
     return items
+
+
+def _each(t: Tracer, function: Value, items: Sequence[Value], *more: Value) -> list[Array]:
+    return [narrowed(t.call(function, item, *more), Array) for item in items]
 
 
 def _join(t: Tracer, parts: Sequence[Array], axis: Value, out: Value, dtype: Value, casting: Value) -> Value:
@@ -70,7 +74,7 @@ def _concatenate(
         return _join(t, [operators.as_array(t, item) for item in items], axis, out, dtype, casting)
     if any(map(elementwise.is_python, items)):
         raise Unsupported("a Python number is concatenated; put it in a list")
-    return _join(t, [t.call(flat, item) for item in items], 0, out, dtype, casting)
+    return _join(t, _each(t, flat, items), 0, out, dtype, casting)
 
 
 @rule("numpy.stack")
@@ -85,12 +89,12 @@ def _stack(
 ) -> Value:
     items = [operators.as_array(t, item) for item in _operands(t, arrays)]
     along = views.normal_axis(t.b, axis, items[0].ndim + 1)
-    return _join(t, [t.call(np.expand_dims, item, along) for item in items], along, out, dtype, casting)
+    return _join(t, _each(t, np.expand_dims, items, along), along, out, dtype, casting)
 
 
-def _stacking(widen: Callable[..., Value], axis: int) -> Callable[..., Value]:
+def _stacking(widen: Value, axis: int) -> Callable[..., Value]:
     def build(t: Tracer, tup: Value, *, dtype: Value = None, casting: Value = "same_kind") -> Value:
-        parts = [t.call(widen, item) for item in _operands(t, tup)]
+        parts = _each(t, widen, _operands(t, tup))
         return _join(t, parts, min(axis, parts[0].ndim - 1), None, dtype, casting)
 
     return build
@@ -102,11 +106,11 @@ rule("numpy.hstack")(_stacking(np.atleast_1d, 1))
 
 @rule("numpy.column_stack")
 def _column_stack(t: Tracer, tup: Value) -> Value:
-    parts = [t.call(np.atleast_1d, item) for item in _operands(t, tup)]
+    parts = _each(t, np.atleast_1d, _operands(t, tup))
     columns = [views.basic_index(t.b, part, [..., None]) if part.ndim == 1 else part for part in parts]
     return _join(t, columns, 1, None, None, "same_kind")
 
 
 @rule("numpy.dstack")
 def _dstack(t: Tracer, tup: Value) -> Value:
-    return _join(t, [t.call(np.atleast_3d, item) for item in _operands(t, tup)], 2, None, None, "same_kind")
+    return _join(t, _each(t, np.atleast_3d, _operands(t, tup)), 2, None, None, "same_kind")

@@ -1,7 +1,7 @@
 """What the prelude needs that NumPy has no words for."""
 
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, cast
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 
@@ -10,6 +10,7 @@ from fusile.dialects import array, sparse
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends.python import operators
+from fusile.frontends.python.arithmetic import python_number
 from fusile.frontends.python.objects import Range, items_of
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.rules.reducing import deliver
@@ -19,14 +20,14 @@ from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, python_int
 from fusile.operations import INT64
 
-P = ParamSpec("P")
+_Integer: TypeAlias = Number | int
 
 _TILE_CYCLES = costs.cycles(costs.LOOP_TILE)
 
 
-def primitive(build: Callable[Concatenate[Tracer, P], Value]) -> Callable[P, Any]:
-    """A rule that the prelude calls by its own name, without the tracer."""
-    return cast(Callable[P, Any], Rule(build))
+def primitive(build: Callable[..., Value]) -> Any:
+    """A rule that the prelude calls by its own name, without the tracer, and as if on real arrays."""
+    return Rule(build)
 
 
 @primitive
@@ -36,7 +37,7 @@ def leave_to_numpy(t: Tracer) -> Value:
 
 
 @primitive
-def within(t: Tracer, index: Value, extent: Value) -> Value:
+def within(t: Tracer, index: _Integer, extent: Value) -> Value:
     """The index, as a Python int that the caller knows to be in `range(extent)`. It is not checked."""
     position = _word(t, index)
     if t.b.facts.hint(position) is not None:
@@ -45,18 +46,18 @@ def within(t: Tracer, index: Value, extent: Value) -> Value:
     return python_int(integers.bounded(t.b, t.b.apply("positive", [position], INT64), bounds))
 
 
-def _word(t: Tracer, number: Value) -> Poly:
+def _word(t: Tracer, number: _Integer) -> Poly:
     return t.b.poly(number.scalar) if isinstance(number, Number) else Poly.of(number)
 
 
 @primitive
-def read_at(t: Tracer, vector: Value, position: Value) -> Value:
+def read_at(t: Tracer, vector: Array, position: _Integer) -> Number:
     """`vector[position]`, where the caller knows the position to be in range."""
     return views.load(t.b, Array(vector.view.through((), [_word(t, position)])))
 
 
 @primitive
-def write_at(t: Tracer, vector: Value, position: Value, value: Value) -> None:
+def write_at(t: Tracer, vector: Array, position: _Integer, value: Value) -> None:
     """`vector[position] = value` likewise, with no check of the value's range either."""
     scalar = t.b.convert(elementwise.number(t.b, value).scalar, vector.dtype)
     t.b.version += 1
@@ -71,7 +72,7 @@ def span_of(t: Tracer, start: Value, stop: Value) -> Value:
 
 
 @primitive
-def cut_evenly(t: Tracer, offsets: Array, tiles: Value) -> Value:
+def cut_evenly(t: Tracer, offsets: Array, tiles: _Integer) -> Array:
     """The rows at which tiles of about equally many entries start, and then the number of rows."""
     cuts = Array.of(t.b.allocate((_word(t, tiles) + 1,), INT64))
     t.b.add(sparse.SplitOp.of(cuts.view, offsets.view, ONE, ONE))
@@ -79,7 +80,7 @@ def cut_evenly(t: Tracer, offsets: Array, tiles: Value) -> Value:
 
 
 @primitive
-def in_parallel(t: Tracer, count: Value, body: Value) -> None:
+def in_parallel(t: Tracer, count: _Integer, body: Value) -> None:
     """Calls `body(number)` for each number below `count`. Each is a tile: independent, and unable to fail."""
     t.loop(_word(t, count), lambda number, _: t.call(body, python_int(number)), frozenset(), frozenset())
     loop = t.b.anchor()
@@ -88,7 +89,7 @@ def in_parallel(t: Tracer, count: Value, body: Value) -> None:
 
 
 @primitive
-def as_extent(t: Tracer, count: Value) -> Value:
+def as_extent(t: Tracer, count: Number) -> _Integer:
     """A count of elements, as a Python int that needs no check."""
     return python_int(
         integers.bounded(t.b, t.b.apply("positive", [count.scalar], INT64), Bounds(0, LARGEST_EXTENT))
@@ -96,7 +97,7 @@ def as_extent(t: Tracer, count: Value) -> Value:
 
 
 @primitive
-def in_rows(t: Tracer, dense: Value, width: int) -> Value:
+def in_rows(t: Tracer, dense: Array, width: int) -> Array:
     """A C-contiguous array as rows, which loops can fill in parallel. The last may overhang its end."""
     rows = integers.floor_divide(t.b, dense.size + width - 1, Poly.of(width))
     origin = dense.view.address().origin()
@@ -104,7 +105,7 @@ def in_rows(t: Tracer, dense: Value, width: int) -> Value:
 
 
 @primitive
-def chunk_of(t: Tracer, vector: Value, start: Value, length: int) -> Value:
+def chunk_of(t: Tracer, vector: Array, start: _Integer, length: int) -> Array:
     """`vector[start : start + length]`, where the caller knows that `start` is in range."""
     first = _word(t, start)
     size = t.b.apply("minimum", [vector.shape[0] - first, Poly.of(length)], INT64)
@@ -114,7 +115,7 @@ def chunk_of(t: Tracer, vector: Value, start: Value, length: int) -> Value:
 
 
 @primitive
-def picked(t: Tracer, source: Value, key: tuple[Value, ...]) -> Value:
+def picked(t: Tracer, source: Array, key: tuple[Value, ...]) -> Array:
     """`source[key]`, for integer arrays that the caller knows to be in range and not negative."""
     return gathering.gather(t.b, source, gathering.offsets_of(t.b, source, key, trusted=True))
 
@@ -162,7 +163,7 @@ def constant(t: Tracer, value: Value, name: str) -> Value:
             return views.static_int(t.b, value, f"`{name}`")
         hint = t.b.hint(value.scalar)
         if hint is not None and t.b.assume(t.b.test("equal", value.scalar, Literal(hint))):
-            return hint.item()
+            return python_number(t.b, Literal(hint))
     raise Unsupported(f"`{name}` is computed at run time; make it a constant or an argument")
 
 

@@ -9,11 +9,20 @@ from fusile.frontends.python import arithmetic, operators
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
-from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared.values import (
+    Array,
+    Number,
+    PythonNumber,
+    Raises,
+    Unsupported,
+    Value,
+    is_number,
+    narrowed,
+)
 from fusile.operations import COMPLEX128, FLOAT64
 
 
-def single_number(t: Tracer, value: Value) -> Value:
+def single_number(t: Tracer, value: Value) -> Number | PythonNumber:
     """A number, or the element of a 0-d array."""
     if isinstance(value, Array) and not value.ndim:
         return views.load(t.b, value)
@@ -31,7 +40,7 @@ def as_float(t: Tracer, value: Value) -> Scalar:
     return elementwise.scalar_of(t.b, value, FLOAT64)
 
 
-def _folding(builtin: Callable[..., Value]) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
+def _folding(builtin: Callable[..., object]) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
     """Register the rule for a built-in, which is simply called if its arguments are constants."""
 
     def register(build: Callable[..., Value]) -> Callable[..., Value]:
@@ -49,7 +58,7 @@ def _folding(builtin: Callable[..., Value]) -> Callable[[Callable[..., Value]], 
 
 @_folding(int)
 def _int(t: Tracer, value: Value, /) -> Value:
-    return arithmetic.to_int(t.b, single_number(t, value))
+    return arithmetic.to_int(t.b, narrowed(single_number(t, value), Number))  # constants are folded
 
 
 @_folding(float)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import DictValue, Iteration, ListValue, Range
-from fusile.frontends.python.registry import prelude_function, rule
+from fusile.frontends.python.registry import ABSENT, prelude_function, rule
 from fusile.frontends.python.rules.arguments import flag
 from fusile.frontends.python.rules.python_numbers import exact_index
 from fusile.frontends.python.tracer import Tracer
@@ -21,8 +21,6 @@ from fusile.frontends.shared.values import (
     python_int,
 )
 from fusile.operations import INT64
-
-_ABSENT: Value = object()
 
 
 @rule("builtins.len", lazy=True)
@@ -117,13 +115,13 @@ def _better(t: Tracer, comparison: str, best: Value, candidate: Value) -> Value:
 
 
 def _extreme(name: str, comparison: str) -> Callable[..., Value]:
-    def build(t: Tracer, *arguments: Value, key: Value = None, default: Value = _ABSENT) -> Value:
-        if not arguments or (len(arguments) > 1 and default is not _ABSENT):
+    def build(t: Tracer, *arguments: Value, key: Value = None, default: Value = ABSENT) -> Value:
+        if not arguments or (len(arguments) > 1 and default is not ABSENT):
             raise Raises
         items = iteration.iterate(t, arguments[0] if len(arguments) == 1 else arguments)
 
         def of_none() -> Value:
-            if default is _ABSENT:
+            if default is ABSENT:
                 raise Raises
             return default
 

@@ -7,17 +7,16 @@ import numpy as np
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import masks, operators
-from fusile.frontends.python.registry import NEUTRAL, prelude_function, rule
+from fusile.frontends.python.registry import ABSENT, NEUTRAL, prelude_function, rule
 from fusile.frontends.python.rules.arguments import dtype_argument, flag
 from fusile.frontends.python.rules.ufuncs import operation_name
-from fusile.frontends.python.selection import is_lazy, settled
+from fusile.frontends.python.selection import is_lazy
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, reductions, views
-from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value
+from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, settled
 from fusile.operations import BOOL, INT64, REDUCTIONS, identity
 from fusile.runtime import matching
 
-_ABSENT: Value = object()
 _LONG = 4096
 
 
@@ -55,7 +54,7 @@ def _reduce(
     where: Value,
 ) -> Value:
     b, ufunc = t.b, REDUCTIONS[operation]
-    simple = out is None and keepdims is False and initial is _ABSENT and where is True
+    simple = out is None and keepdims is False and initial is ABSENT and where is True
     plain = simple and dtype is None
     if is_lazy(a) and plain:
         return masks.reduce(
@@ -71,7 +70,7 @@ def _reduce(
     ):
         decisive = operation == "logical_or"
         return t.call(prelude_function("decide_early"), source, np.any if decisive else np.all, decisive)
-    dtype = operators.fold(ufunc.reduce, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
+    dtype = operators.run_now(ufunc.reduce, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
     counts = operation == "add" and source.dtype == BOOL and dtype == INT64 and simple
     if counts and _is_long_search(t, source, axis):
         return t.call(prelude_function("sum_of_mask"), source)
@@ -79,7 +78,7 @@ def _reduce(
     if dtype != source.dtype:  # not in a copy's order, which would put a broadcast axis innermost
         order = views.result_order(b, [source.view], source.ndim)
         terms = elementwise.copy(b, source, elementwise.supported(np.dtype(dtype.name)), order)
-    if ufunc.identity is None and initial is _ABSENT:
+    if ufunc.identity is None and initial is ABSENT:
         if where is not True:
             raise Raises
         message = f"zero-size array to reduction operation {ufunc.__name__} which has no identity"
@@ -93,7 +92,7 @@ def _reduce(
             b, elementwise.where(b, spread, terms, Number(Literal(identity(operation, dtype))))
         )
     result = reductions.reduce(b, operation, terms, axes, flag(t, keepdims, "keepdims"))
-    if initial is not _ABSENT and initial is not NEUTRAL:
+    if initial is not ABSENT and initial is not NEUTRAL:
         first = Number(elementwise.stored_scalar(b, operators.numeric(t, initial), dtype))
         result = elementwise.as_array(
             b, elementwise.mapped(b, ufunc.__name__, [first, result], [dtype, dtype], dtype)
@@ -109,7 +108,7 @@ def _accumulating(operation: str) -> Callable[..., Value]:
         dtype: Value = None,
         out: Value = None,
         keepdims: Value = False,
-        initial: Value = _ABSENT,
+        initial: Value = ABSENT,
         where: Value = True,
     ) -> Value:
         return _reduce(t, operation, a, axis, dtype, out, keepdims, initial, where)
@@ -124,7 +123,7 @@ def _selecting(operation: str) -> Callable[..., Value]:
         axis: Value = None,
         out: Value = None,
         keepdims: Value = False,
-        initial: Value = _ABSENT,
+        initial: Value = ABSENT,
         where: Value = True,
     ) -> Value:
         return _reduce(t, operation, a, axis, None, out, keepdims, initial, where)

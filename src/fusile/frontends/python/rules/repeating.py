@@ -101,7 +101,7 @@ def _roll(t: Tracer, a: Value, shift: Value, axis: Value = None) -> Value:
         for n in ([axis] if is_number(axis) else iteration.unpack(t, axis))
     ]
     shifts: dict[int, Poly] = {}
-    for place in range(operators.fold(np.broadcast_shapes, len(amounts), len(axes))[0]):
+    for place in range(operators.run_now(np.broadcast_shapes, len(amounts), len(axes))[0]):
         number = axes[place % len(axes)]
         shifts[number] = shifts.get(number, ZERO) + amounts[place % len(amounts)]
     result = Array.of(t.b.allocate(source.shape, source.dtype, views.kept_order(t.b, source)))
@@ -140,7 +140,7 @@ def _copied_from(b: Builder, mode: str, start: Poly, width: Poly, extent: Poly) 
 @rule("numpy.pad")
 def _pad(t: Tracer, array: Value, pad_width: Value, mode: Value = "constant", **options: Value) -> Value:
     b, source = t.b, operators.as_array(t, array)
-    if mode not in _PADDINGS:
+    if not isinstance(mode, str) or mode not in _PADDINGS:
         raise Unsupported(f"`pad` is only compiled for the modes {', '.join(_PADDINGS)}")
     constants = _pairs(t, options.pop("constant_values", 0) if mode == "constant" else 0, source.ndim)
     if options and not (options == {"reflect_type": "even"} and mode in ("reflect", "symmetric")):
@@ -169,7 +169,7 @@ def _pad(t: Tracer, array: Value, pad_width: Value, mode: Value = "constant", **
             elif mode == "edge":
                 value = _window(inner, {number: (side * (extent - 1), ONE)})
             else:
-                key = [*[slice(None)] * number, _copied_from(b, mode, start, width, extent)]
+                key: list[Value] = [*[slice(None)] * number, _copied_from(b, mode, start, width, extent)]
                 value = gathering.gather(b, inner, gathering.offsets_of(b, inner, key, trusted=True))
             elementwise.assign(b, _window(inner, {number: (start, width)}), value)
         del filled[number]

@@ -29,7 +29,7 @@ def _accumulate(
     if not source.ndim:
         raise Raises
     along = views.normal_axis(b, axis, source.ndim)
-    dtype = operators.fold(ufunc.accumulate, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
+    dtype = operators.run_now(ufunc.accumulate, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
     order = views.result_order(b, [source.view], source.ndim)
     result = Array.of(b.allocate(source.shape, elementwise.supported(np.dtype(dtype.name)), order))
     if matching.ON_CLUSTER.get() and ufunc in (np.add, np.multiply):  # `dask.array` has scans of its own

@@ -61,7 +61,7 @@ def _reshape(t: Tracer, a: Value, /, shape: Value, order: Value = "C", *, copy: 
         return _c_copy(t, source, extents)
 
     result = either(t, is_view, lambda: view, copied)
-    return as_receiver(t, a, _reversed_axes(result) if letter == "F" else result)
+    return as_receiver(t, a, t.each_type(_reversed_axes, result) if letter == "F" else result)
 
 
 @rule(".reshape")

@@ -27,7 +27,7 @@ def _ranks(t: Tracer, kth: Value) -> View | Scalar:
     return views.as_index(t.b, kth) if is_number(kth) else elementwise.copy(t.b, kth).view
 
 
-def _in_place(t: Tracer, routine: str, target: Value, options: str, *extra: View | Scalar) -> None:
+def _in_place(t: Tracer, routine: str, target: Array, options: str, *extra: View | Scalar) -> None:
     if not target.writeable:
         raise Raises
     t.b.version += 1
@@ -45,7 +45,7 @@ def _indices(t: Tracer, routine: str, a: Value, axis: Value, *extra: View | Scal
 
 
 @primitive
-def sort_by_library(t: Tracer, a: Value, axis: Value, kind: Value, order: Value, stable: Value) -> None:
+def sort_by_library(t: Tracer, a: Array, axis: Value, kind: Value, order: Value, stable: Value) -> None:
     _in_place(t, "numpy.ndarray.sort", a, _options(t, a, axis, kind=kind, order=order, stable=stable))
 
 

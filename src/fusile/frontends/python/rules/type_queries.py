@@ -4,6 +4,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def type_of(t: Tracer, value: Value, /) -> type:
     raise Unsupported(f"asking for the type of {operators.describe(value)} is not compiled")
 
 
-def _is_plain_class(classes: Value) -> bool:
+def _is_plain_class(classes: Value) -> TypeGuard[type | types.UnionType | tuple[Any, ...]]:
     """Whether testing against it runs none of the user's code."""
     if isinstance(classes, tuple | types.UnionType):
         return all(map(_is_plain_class, classes if isinstance(classes, tuple) else typing.get_args(classes)))
@@ -73,7 +74,7 @@ def _iscomplexobj(t: Tracer, x: Value) -> bool:
 rule("numpy.isrealobj")(lambda t, x: not _iscomplexobj(t, x))
 
 
-def _sample(value: Value) -> Value:
+def _sample(value: Value) -> object:
     """A real object of the value's type."""
     if isinstance(value, Array):
         return np.zeros(1, value.dtype)

@@ -8,10 +8,18 @@ from fusile.frontends.python import masks, operators, subscripts
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument
-from fusile.frontends.python.selection import settled
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, gathering, reductions, views
-from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared.values import (
+    Array,
+    Number,
+    Raises,
+    Unsupported,
+    Value,
+    is_number,
+    settled,
+    settled_items,
+)
 from fusile.operations import BOOL, UFUNCS
 
 _TWO_OUTPUTS = {
@@ -41,11 +49,16 @@ def operation_name(ufunc: np.ufunc) -> str:
 def _call(
     t: Tracer, ufunc: np.ufunc, *arguments: Value, out: Value = None, where: Value = True, dtype: Value = None
 ) -> Value:
-    name, operands, given = operation_name(ufunc), arguments[: ufunc.nin], settled(arguments[ufunc.nin :])
+    name, operands, given = (
+        operation_name(ufunc),
+        arguments[: ufunc.nin],
+        settled_items(arguments[ufunc.nin :]),
+    )
     if len(operands) < ufunc.nin or len(given) > ufunc.nout or (given and out is not None):
         raise Raises
     out = settled(out)
     targets = (*(given or (out if isinstance(out, tuple) else [out])), *[None] * ufunc.nout)
+    results: list[Value]
     if name == "matmul":
         if dtype is not None or where is not True:
             raise Unsupported("`np.matmul` is not compiled with `dtype` or `where`")
@@ -66,7 +79,9 @@ def _call(
 def _masked(t: Tracer, result: Value, target: Value, mask: Value) -> Value:
     if not isinstance(target, Array):
         raise Unsupported("`where` is only compiled together with `out`")
-    if elementwise.dtype_of(mask) != BOOL or not np.can_cast(result.dtype, target.dtype, "same_kind"):
+    if elementwise.dtype_of(mask) != BOOL or not np.can_cast(
+        elementwise.dtype_of(result), target.dtype, "same_kind"
+    ):
         raise Raises
     return elementwise.mapped(
         t.b, "where", [mask, result, target], [BOOL, target.dtype, target.dtype], target.dtype
@@ -91,7 +106,7 @@ def _at(t: Tracer, ufunc: np.ufunc, target: Value, key: Value, value: Value) -> 
         target.dtype.kind in "iu" and name in ("add", "subtract", "multiply") and loop[-1].kind in "iu"
     )
     exact_in_target |= (  # rounding twice does no harm where the target's type holds the constant
-        type(value) in (int, float)
+        (type(value) is int or type(value) is float)
         and abs(value) < 2**11
         and target.dtype.kind == "f"
         and float(target.dtype.type(value)) == value

@@ -10,7 +10,7 @@ from fusile.frontends.python.rules.arguments import flag, new_shape
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, integers, views
 from fusile.frontends.shared.builder import Builder
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, narrowed, python_int
 
 
 def _diagonal_view(b: Builder, source: Array, offset: Poly, first: int, second: int) -> Array:
@@ -56,7 +56,7 @@ def _diag(t: Tracer, v: Value, k: Value = 0) -> Value:
         raise Raises
     column = integers.maximum(t.b, offset, ZERO)
     side = python_int(source.shape[0] + views.as_index(t.b, t.call(abs, python_int(offset))))
-    result = t.call(np.zeros, (side, side), source.dtype)
+    result = narrowed(t.call(np.zeros, (side, side), source.dtype), Array)
     line = result.view.through(source.shape, [axis(0) + column - offset, axis(0) + column])
     elementwise.assign(t.b, Array(line), source)
     return result
@@ -75,7 +75,7 @@ def _fill_diagonal(t: Tracer, a: Value, val: Value, wrap: Value = False) -> None
     length = integers.minimum(t.b, *a.shape[:2])
     val = val if is_number(val) or isinstance(val, Array) else t.call(np.array, val, a.dtype)
     if isinstance(val, Array):
-        val = t.call(np.ravel, val)
+        val = narrowed(t.call(np.ravel, val), Array)
         if not t.b.facts.equal(val.size, length):  # the values repeat, or some are left over
             t.b.restart_unless(t.b.at_least(val.size, 1))
             val = t.call(np.take, val, t.call(np.arange, python_int(length)), mode="wrap")

@@ -13,11 +13,11 @@ from fusile.frontends.python.sparse import checking, conversions, structures
 from fusile.frontends.python.sparse.changing import summed_repeats
 from fusile.frontends.python.sparse.products import common_dtype, is_scalar, matmul
 from fusile.frontends.python.sparse.structures import nonzeros, with_values
-from fusile.frontends.python.sparse.values import Dressed, Sparse, undressed
+from fusile.frontends.python.sparse.values import Dressed, Sparse, sparse_first, undressed
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.builder import TRUE
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, narrowed, python_int
 from fusile.operations import BOOL, FLOAT64
 
 _SHAPES = "inconsistent shapes: extents {} and {}"
@@ -92,7 +92,9 @@ def _with_sparse(t: Tracer, name: str, left: Sparse, right: Sparse) -> Sparse:
         lambda: structures.run(t, "merge", *arguments),
         lambda: structures.run(t, "merge_unsorted", *arguments, python_int(shape[1])),
     )
-    result = structures.built(t, left.is_matrix, arrays, shape, by_columns, canonical=all(known))
+    result = structures.built(
+        t, left.is_matrix, narrowed(arrays, tuple), shape, by_columns, canonical=all(known)
+    )
     result.structure.distinct = True
     return result
 
@@ -106,7 +108,7 @@ def _multiply(t: Tracer, matrix: Sparse, other: Value) -> Value:
 
 @rule("sparse.multiply")
 def _times(t: Tracer, left: Value, right: Value) -> Value:
-    matrix, other = (left, right) if isinstance(left, Sparse) else (right, left)
+    matrix, other = sparse_first(left, right)
     if matrix.is_matrix and not is_scalar(other):
         return matmul(t, left, right)
     if other is left and isinstance(other, Dressed):
@@ -140,9 +142,9 @@ def _static_test(t: Tracer, test: Value, advice: str) -> None:
 
 def _sum_or_difference(name: str) -> Callable[..., Value]:
     def build(t: Tracer, left: Value, right: Value) -> Value:
-        matrix, other = (left, right) if isinstance(left, Sparse) else (right, left)
+        matrix, other = sparse_first(left, right)
         if isinstance(other, Sparse):
-            return _with_sparse(t, name, left, right)
+            return _with_sparse(t, name, matrix, other)
         if is_scalar(other):
             t.b.restart_unless(operators.truth(t, t.binary("equal", other, 0)))
             return (
@@ -157,7 +159,7 @@ def _sum_or_difference(name: str) -> Callable[..., Value]:
             result = conversions.added_to(t, matrix, dense)
         else:
             pair = conversions.to_array(t, matrix), dense
-            result = t.binary(name, *(pair if matrix is left else pair[::-1]))
+            result = narrowed(t.binary(name, *(pair if matrix is left else pair[::-1])), Array)
         return Dressed(result) if matrix.is_matrix else result
 
     return build
@@ -168,13 +170,13 @@ def _sparse_if_zero_stays(name: str) -> Callable[..., Value]:
 
     def build(t: Tracer, left: Value, right: Value) -> Value:
         own = name if isinstance(left, Sparse) else _MIRRORED.get(name, name)
-        matrix, other = (left, right) if isinstance(left, Sparse) else (right, left)
+        matrix, other = sparse_first(left, right)
         ufunc, advice = getattr(np, own), f"this `{name}` fills every empty position of a sparse matrix"
         if isinstance(other, Sparse):
             _static_test(t, not ufunc(0, 0), advice)
-            return _with_sparse(t, name, left, right)
+            return _with_sparse(t, name, matrix, other)
         if not is_scalar(other):
-            result = t.call(ufunc, conversions.to_array(t, matrix), _dense(t, other))
+            result = narrowed(t.call(ufunc, conversions.to_array(t, matrix), _dense(t, other)), Array)
             return Dressed(result) if matrix.is_matrix or isinstance(other, Dressed) else result
         stays = t.binary(
             "bitwise_and", t.call(np.logical_not, t.call(ufunc, 0, other)), t.binary("equal", other, other)

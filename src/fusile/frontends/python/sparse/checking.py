@@ -10,7 +10,7 @@ from fusile.dialects.poly import ZERO, Poly, axis
 from fusile.frontends.python.sparse.values import Sparse, Structure
 from fusile.frontends.shared import elementwise, gathering, integers, reductions, views
 from fusile.frontends.shared.builder import TRUE, Builder
-from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared.values import Array, Number, Unsupported, Value, python_int
 from fusile.operations import BOOL, INT64
 from fusile.runtime.signature import Status
 
@@ -31,8 +31,8 @@ def _count(b: Builder, mask: Value) -> Poly:
     return b.poly(views.load(b, reductions.reduce(b, "add", ones, [0])).scalar)
 
 
-def _none(b: Builder, mask: Value) -> Scalar:
-    found = reductions.reduce(b, "logical_or", mask, [0])
+def _none(b: Builder, mask: Array | Number) -> Scalar:
+    found = reductions.reduce(b, "logical_or", elementwise.as_array(b, mask), [0])
     return b.test("logical_not", elementwise.scalar_of(b, found, BOOL))
 
 
@@ -89,7 +89,7 @@ def is_canonical(b: Builder, structure: Structure, transposed: bool = False) -> 
         return TRUE
     rows, columns = Array(structure.pattern.rows), structure.columns
 
-    def apply(name: str, *operands: Value) -> Value:
+    def apply(name: str, *operands: Value) -> Array | Number:
         return elementwise.ufunc(b, name, *operands)
 
     if not structure.compressed:

@@ -15,7 +15,7 @@ from fusile.frontends.python.sparse import checking, conversions, structures
 from fusile.frontends.python.sparse.values import CLASSES, Dressed, Sparse, Structure, new_matrix, undressed
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
-from fusile.frontends.shared.values import Array, Unsupported, Value
+from fusile.frontends.shared.values import Array, Unsupported, Value, narrowed
 from fusile.operations import INT32, INT64, DType
 
 Shape = tuple[Poly, Poly]
@@ -150,7 +150,7 @@ for _name in CLASSES:
 @rule("scipy.sparse.issparse")
 def _issparse(t: Tracer, x: Value) -> bool:
     module = sys.modules["scipy.sparse"]
-    return bool(issubclass(t.call(type, x), module.sparray | module.spmatrix))
+    return bool(issubclass(narrowed(t.call(type, x), type), module.sparray | module.spmatrix))
 
 
 def _triangle(test: str) -> Callable[..., Sparse]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from fusile.frontends.python.sparse.structures import with_values
 from fusile.frontends.python.sparse.values import FORMATS, Dressed, Sparse, Wrapper
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, gathering, views
-from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared.values import Array, Unsupported, Value, narrowed, python_int
 
 rule("sparse@shape", "sparse numpy.shape", "sparse.get_shape()")(
     lambda t, matrix: tuple(map(python_int, matrix.shape))
@@ -55,7 +56,7 @@ def is_set(t: Tracer, flag: Value) -> bool:
     return bool(t.call(constant, flag, "copy"))
 
 
-def alias(t: Tracer, matrix: Sparse, **changes: Value) -> Sparse:
+def alias(t: Tracer, matrix: Sparse, **changes: Any) -> Sparse:
     """Another object with the same arrays."""
     return replace(
         matrix.share(), slot=None, is_merged=False, home=t.b.block, birth=t.b.facts.tick(), **changes
@@ -101,7 +102,7 @@ for _name in ("csr", "csc", "coo"):
 def as_format(t: Tracer, matrix: Sparse, format: Value) -> Sparse:
     if format is not None and format not in FORMATS:
         raise Unsupported("SciPy converts to formats other than CSR, CSC and COO")
-    return to_format(format or matrix.format)(t, matrix, False)
+    return to_format(matrix.format if format is None else narrowed(format, str))(t, matrix, False)
 
 
 @rule("sparse.astype()")
@@ -146,4 +147,4 @@ def to_array(t: Tracer, matrix: Sparse) -> Array:
 @rule("sparse.todense()", "extremes.todense()", "diagonal.todense()")
 def _to_dense(t: Tracer, matrix: Wrapper) -> Value:
     dense = t.call(attributes.read(t, matrix, "toarray"))
-    return Dressed(dense) if matrix.class_name.endswith("_matrix") else dense
+    return Dressed(narrowed(dense, Array)) if matrix.class_name.endswith("_matrix") else dense

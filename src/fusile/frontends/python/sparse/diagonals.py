@@ -1,13 +1,14 @@
 """`diags` and `eye`, for the main diagonal of a square matrix, which is then just a vector."""
 
 from collections.abc import Callable
+from typing import TypeGuard
 
 import numpy as np
 
 from fusile.dialects.poly import ZERO, axis
 from fusile.frontends.python import operators
 from fusile.frontends.python.objects import items_of
-from fusile.frontends.python.registry import rule
+from fusile.frontends.python.registry import ABSENT, rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.rules.primitives import constant
 from fusile.frontends.python.sparse import checking, conversions, structures
@@ -16,15 +17,18 @@ from fusile.frontends.python.sparse.products import MISMATCH, common_dtype, is_s
 from fusile.frontends.python.sparse.values import FORMATS, Dressed, Sparse
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, reductions, views
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, python_int
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, narrowed, python_int
 from fusile.operations import INT32
 
 _ELSEWHERE = "SciPy builds a DIA matrix, unless it is square and has only the main diagonal"
-_INEXACT = object()  # the default `dtype` of `diags`
 
 
-def _is_diagonal(value: Value) -> bool:
+def _is_diagonal(value: Value) -> TypeGuard[Dressed]:
     return isinstance(value, Dressed) and value.family == "diagonal"
+
+
+def _diagonal_first(left: Value, right: Value) -> tuple[Dressed, Value]:
+    return (left, right) if _is_diagonal(left) else (narrowed(right, Dressed), left)
 
 
 def _with_values(like: Dressed, values: Value) -> Dressed:
@@ -41,14 +45,18 @@ def _with_zeros(t: Tracer, matrix: Dressed) -> Sparse:
     return structures.built(t, matrix.is_matrix, arrays, (size, size), False, canonical=True)
 
 
+def _without_zeros(t: Tracer, matrix: Dressed) -> Sparse:
+    return structures.nonzeros(t, _with_zeros(t, matrix), matrix.array)
+
+
 def _as_csr(t: Tracer, value: Value) -> Value:
-    return structures.nonzeros(t, _with_zeros(t, value), value.array) if _is_diagonal(value) else value
+    return _without_zeros(t, value) if _is_diagonal(value) else value
 
 
 def _as_format(t: Tracer, matrix: Dressed, layout: Value) -> Value:
     if t.call(constant, layout, "format") in (None, "dia"):
         return matrix
-    return conversions.as_format(t, _as_csr(t, matrix), layout)
+    return conversions.as_format(t, _without_zeros(t, matrix), layout)
 
 
 def _diags(t: Tracer, name: str, diagonals: Value, offsets: Value, shape: Value, dtype: Value) -> Dressed:
@@ -62,9 +70,9 @@ def _diags(t: Tracer, name: str, diagonals: Value, offsets: Value, shape: Value,
     for extent in () if shape is None else items_of(shape) or [None]:
         if not t.b.facts.equal(views.as_index(t.b, extent), values.shape[0]):
             raise Unsupported(_ELSEWHERE)
-    if dtype is _INEXACT and values.dtype.kind not in "fc":
+    if dtype is ABSENT and values.dtype.kind not in "fc":
         raise Unsupported("SciPy warns of a diagonal of integers; give a `dtype`")
-    wanted = None if dtype is _INEXACT else dtype_argument(dtype)
+    wanted = None if dtype is ABSENT else dtype_argument(dtype)
     return Dressed(structures.as_values(elementwise.copy(t.b, values, wanted)), name)
 
 
@@ -75,7 +83,7 @@ def _diags_matrix(
     offsets: Value = 0,
     shape: Value = None,
     format: Value = None,
-    dtype: Value = _INEXACT,
+    dtype: Value = ABSENT,
 ) -> Value:
     return _as_format(t, _diags(t, "dia_matrix", diagonals, offsets, shape, dtype), format)
 
@@ -89,7 +97,7 @@ def _diags_array(
     offsets: Value = 0,
     shape: Value = None,
     format: Value = None,
-    dtype: Value = _INEXACT,
+    dtype: Value = ABSENT,
 ) -> Value:
     return _as_format(t, _diags(t, "dia_array", diagonals, offsets, shape, dtype), format)
 
@@ -131,7 +139,7 @@ def _times_dense(t: Tracer, vector: Array, dense: Array) -> Array:
     dtype = common_dtype(vector.dtype, dense.dtype)
     terms = t.binary("multiply", Array(vector.view.through(dense.shape, [axis(0)])), dense)
     total = t.binary("add", terms, elementwise.number(t.b, 0, dtype))  # which is never -0.0
-    return elementwise.copy(t.b, total, dtype, range(dense.ndim))
+    return elementwise.copy(t.b, narrowed(total, Array), dtype, range(dense.ndim))
 
 
 def _times_sparse(t: Tracer, diagonal: Dressed, other: Sparse, *, on_left: bool) -> Sparse | None:
@@ -155,15 +163,15 @@ def _times_sparse(t: Tracer, diagonal: Dressed, other: Sparse, *, on_left: bool)
 @rule("diagonal.matmul")
 def _matmul(t: Tracer, left: Value, right: Value) -> Value:
     on_left = _is_diagonal(left)
-    diagonal, other = (left, right) if on_left else (right, left)
+    diagonal, other = _diagonal_first(left, right)
     if is_scalar(other):
         raise Raises
     if isinstance(other, Sparse):
         scaled = _times_sparse(t, diagonal, other, on_left=on_left)
         return scaled or t.binary("matmul", _as_csr(t, left), _as_csr(t, right))
     if _is_diagonal(other):
-        t.b.restart_unless(t.b.test("not_equal", left.array.shape[0], ZERO))  # it would have no diagonal
-        return _with_values(left, _times_dense(t, left.array, right.array))
+        t.b.restart_unless(t.b.test("not_equal", diagonal.array.shape[0], ZERO))  # it would have no diagonal
+        return _with_values(diagonal, _times_dense(t, diagonal.array, other.array))
     dense = operators.as_array(t, other)
     axes = range(dense.ndim)[:: 1 if on_left else -1]
     return views.transpose(_times_dense(t, diagonal.array, views.transpose(dense, axes)), axes)
@@ -171,7 +179,7 @@ def _matmul(t: Tracer, left: Value, right: Value) -> Value:
 
 @rule("diagonal.multiply")
 def _times(t: Tracer, left: Value, right: Value) -> Value:
-    diagonal, other = (left, right) if _is_diagonal(left) else (right, left)
+    diagonal, other = _diagonal_first(left, right)
     if is_scalar(other):
         return _with_values(diagonal, t.binary("multiply", diagonal.array, other))
     if (left if isinstance(left, Sparse) else diagonal).is_matrix:

@@ -47,7 +47,9 @@ def attribute(t: Tracer, owner: Wrapper, name: str) -> Value:
     return t.call(found, owner) if f"{owner.family}@{name}" in registry.all_rules() else Method(found, owner)
 
 
-def redirected(known: Value, arguments: Sequence[Value], value: Wrapper) -> tuple[Value, Sequence[Value]]:
+def redirected(
+    known: Rule | LiveFunction, arguments: Sequence[Value], value: Wrapper
+) -> tuple[Rule | LiveFunction, Sequence[Value]]:
     """What to call instead of a library function. Those written for arrays would give NumPy's meaning."""
     names = [name for name, each in registry.all_rules().items() if each is known]
     if any(name in _FOR_ANY_VALUE or name.startswith(FAMILIES) for name in names):

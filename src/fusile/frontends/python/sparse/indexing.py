@@ -13,7 +13,7 @@ from fusile.frontends.python.sparse import checking, conversions, structures
 from fusile.frontends.python.sparse.values import Line, Sparse, Structure
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, gathering, reductions, views
-from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, narrowed, python_int
 from fusile.operations import BOOL, INT64
 
 _ALWAYS_CHECKED = 1 << 16  # entries; of a larger matrix only the chosen rows are checked, as they are used
@@ -71,7 +71,9 @@ def _row_range(t: Tracer, matrix: Sparse, top: Poly, height: Poly) -> Sparse:
         elementwise.copy(b, Array(each.view.through([count], [axis(0) + start])))
         for each in (columns, values)
     ]
-    return _part_of(t, matrix, (t.binary("subtract", own, first), chosen[0], chosen[1]), height)
+    return _part_of(
+        t, matrix, (narrowed(t.binary("subtract", own, first), Array), chosen[0], chosen[1]), height
+    )
 
 
 def _listed_rows(t: Tracer, matrix: Sparse, rows: Array) -> Sparse:
@@ -90,11 +92,13 @@ def _listed_rows(t: Tracer, matrix: Sparse, rows: Array) -> Sparse:
             t.call(np.minimum, starts, counts),
             t.binary("subtract", python_int(columns.shape[0]), stops),
         )
-        least = b.poly(views.load(b, reductions.reduce(b, "reduce_minimum", margins, [0])).scalar)
+        least = b.poly(
+            views.load(b, reductions.reduce(b, "reduce_minimum", narrowed(margins, Array), [0])).scalar
+        )
         b.raise_unless(b.test("greater_equal", least, ZERO), ValueError, checking.BAD_OFFSETS)
     new = structures.run(t, "offsets", counts, INT64)
     count = _extent(t, subscripts.get_item(t, new, -1), _likely_entries(t, matrix.structure, rows.shape[0]))
-    shifts = t.binary("subtract", starts, Array(new.view._replace(shape=rows.shape)))
+    shifts = narrowed(t.binary("subtract", starts, Array(new.view._replace(shape=rows.shape))), Array)
     spread = Array.of(b.allocate((count,), INT64))
     no_columns = new.view.through([count], [ZERO])
     b.add(sparse.compute(sparse.REPEAT, spread.view, sparse.Pattern(new.view, no_columns, True), shifts.view))
@@ -139,11 +143,11 @@ def _listed_columns(t: Tracer, matrix: Sparse, key: Array) -> Sparse:
     b, structure = t.b, matrix.structure
     height, width = structure.shape
     numbers, index_dtype = reductions.positions(b, (width,), axis(0)), structure.columns.dtype
-    chosen = subscripts.get_item(t, numbers, _positions(t, key, width))
+    chosen = narrowed(subscripts.get_item(t, numbers, _positions(t, key, width)), Array)
     if key.dtype == BOOL:  # none is repeated, and their order stays
         renumbered = t.binary("subtract", t.call(np.cumsum, key, dtype=index_dtype), 1)
         inside, columns = (t.call(picked, each, (structure.columns,)) for each in (key, renumbered))
-        return structures.kept(t, matrix, inside, columns, chosen.shape[0])
+        return structures.kept(t, matrix, inside, narrowed(columns, Array), chosen.shape[0])
     # SciPy stores the copies of a column in the order that this unstable sort gives them.
     places = structures.cast(t, t.call(np.argsort, structures.cast(t, chosen, index_dtype)), index_dtype)
     starts = structures.run(t, "key_offsets", chosen, python_int(width))
@@ -164,7 +168,7 @@ def _columns(t: Tracer, matrix: Sparse, key: Value) -> Sparse:
     first, step, length = _span(t, key, structure.shape[1])
     if step != 1:
         raise Unsupported("across its format, a sparse matrix is not sliced with a step; use an array")
-    shifted = t.binary("subtract", structure.columns, python_int(first))
+    shifted = narrowed(t.binary("subtract", structure.columns, python_int(first)), Array)
     inside = t.binary(
         "bitwise_and", t.binary("greater_equal", shifted, 0), t.binary("less", shifted, python_int(length))
     )
@@ -210,7 +214,8 @@ def _get_item(t: Tracer, matrix: Sparse, key: Value) -> Value:
         result = _columns(t, matrix if _is_everything(rows) else _rows(t, matrix, rows), columns)
     if matrix.is_matrix or not any(single):
         return result
-    return Line(structures.compressed(t, result if single[0] else attributes.read(t, result, "T"), False))
+    row = result if single[0] else narrowed(attributes.read(t, result, "T"), Sparse)
+    return Line(structures.compressed(t, row, False))
 
 
 def _getter(name: str, key: Callable[[Value], Value]) -> None:

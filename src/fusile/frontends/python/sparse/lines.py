@@ -7,7 +7,7 @@ from fusile.frontends.python.sparse import conversions
 from fusile.frontends.python.sparse.values import Line
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
-from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared.values import Array, Unsupported, Value, narrowed, python_int
 
 rule("line@shape")(lambda t, line: (python_int(line.row.shape[1]),))
 for _name in ("data", "nnz", "dtype"):
@@ -24,7 +24,7 @@ def _to_array(t: Tracer, line: Line) -> Array:
 
 @rule("line.matmul", "line.dot()")
 def _matmul(t: Tracer, left: Value, right: Value) -> Value:
-    line, other = (left, right) if isinstance(left, Line) else (right, left)
+    line, other = (left, right) if isinstance(left, Line) else (narrowed(right, Line), left)
     if not isinstance(other, Array) or other.ndim not in (1, 2):
         raise Unsupported("a sparse array of one axis is only multiplied by a dense vector or matrix")
     dense = other if line is left else views.transpose(other, range(other.ndim)[::-1])

@@ -6,12 +6,11 @@ import numpy as np
 
 from fusile.frontends.python import attributes, operators, subscripts
 from fusile.frontends.python.registry import rule
-from fusile.frontends.python.selection import settled
 from fusile.frontends.python.sparse.products import is_scalar
 from fusile.frontends.python.sparse.values import Dressed, undressed
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
-from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, narrowed, python_int, settled
 from fusile.operations import UFUNCS
 
 _ADVICE = "this use of a numpy.matrix is not compiled; convert it with `np.asarray` first"
@@ -96,11 +95,13 @@ def _as_array(t: Tracer, matrix: Dressed, dtype: Value = None) -> Value:
 
 
 @rule("matrix[]")
-def _get_item(t: Tracer, matrix: Value, key: Value) -> Value:
+def _get_item(t: Tracer, matrix: Dressed, key: Value) -> Value:
     result = settled(subscripts.get_item(t, matrix.array, undressed(key)))
     if is_number(result):
         return result
-    is_column = result.ndim == 1 and isinstance(key, tuple) and len(key) > 1 and is_number(key[1])
+    is_column = (
+        narrowed(result, Array).ndim == 1 and isinstance(key, tuple) and len(key) > 1 and is_number(key[1])
+    )
     return (
         _dressed(subscripts.get_item(t, result, (slice(None), None)))
         if is_column

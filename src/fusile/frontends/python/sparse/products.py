@@ -7,11 +7,11 @@ from fusile.dialects.poly import ONE, ZERO, axis
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.sparse import checking, structures
-from fusile.frontends.python.sparse.values import Dressed, Sparse
+from fusile.frontends.python.sparse.values import Dressed, Sparse, sparse_first
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.builder import Builder
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, narrowed, python_int
 from fusile.operations import FLOAT16, FLOAT32, DType
 
 MISMATCH = "matmul: dimension mismatch: the summed extents are {} and {}"
@@ -88,14 +88,14 @@ def _times_sparse(t: Tracer, left: Sparse, right: Sparse) -> Sparse:
 def matmul(t: Tracer, left: Value, right: Value) -> Value:
     if isinstance(left, Sparse) and isinstance(right, Sparse):
         return _times_sparse(t, left, right)
-    other = right if isinstance(left, Sparse) else left
+    matrix, other = sparse_first(left, right)
     if is_scalar(other):
         raise Raises
     if isinstance(other, Dressed) and other.family == "matrix":
         result = matmul(t, *(each.array if each is other else each for each in (left, right)))
-        return Dressed(result) if (left if other is right else right).is_matrix else result
+        return Dressed(narrowed(result, Array)) if matrix.is_matrix else result
     dense = operators.as_array(t, other)
     if isinstance(left, Sparse):
         return _times_dense(t, left, dense, transposed=False)
     reverse = range(dense.ndim)[::-1]
-    return views.transpose(_times_dense(t, right, views.transpose(dense, reverse), transposed=True), reverse)
+    return views.transpose(_times_dense(t, matrix, views.transpose(dense, reverse), transposed=True), reverse)

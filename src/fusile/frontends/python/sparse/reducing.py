@@ -14,7 +14,7 @@ from fusile.frontends.python.sparse.products import along
 from fusile.frontends.python.sparse.values import Dressed, Sparse
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, integers, reductions, views
-from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared.values import Array, Unsupported, Value, narrowed, python_int
 from fusile.operations import FLOAT64, INT64, DType
 
 _REDUCTIONS = sparse.REDUCE, sparse.REDUCE_TRANSPOSED
@@ -48,7 +48,8 @@ def _total(t: Tracer, matrix: Sparse, values: Array, summed: int | None, dtype: 
     """Lines are summed in their own type, and only then converted."""
     checking.require_valid(t.b, matrix.structure)
     if summed is None:
-        return elementwise.cast(t.b, total := t.call(np.sum, values), dtype or total.dtype)
+        total = t.call(np.sum, values)
+        return elementwise.cast(t.b, total, dtype or elementwise.dtype_of(total))
     result = _lines(t, matrix, structures.cast(t, values, np.zeros(1, values.dtype).sum().dtype), summed)
     return _as_result(matrix, structures.cast(t, result, dtype or result.dtype), summed)
 
@@ -73,7 +74,7 @@ def _mean(t: Tracer, matrix: Sparse, axis: Value = None, dtype: Value = None) ->
     values = (
         structures.cast(t, matrix.settle().values, FLOAT64) if matrix.dtype.kind in "biu" else matrix.values
     )
-    shares = t.binary("multiply", values, t.binary("divide", 1.0, count))
+    shares = narrowed(t.binary("multiply", values, t.binary("divide", 1.0, count)), Array)
     return _total(t, matrix, shares, summed, dtype_argument(dtype))
 
 

@@ -11,7 +11,7 @@ from fusile.frontends.python.sparse import checking
 from fusile.frontends.python.sparse.values import Sparse, Structure, new_matrix, new_structure
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
-from fusile.frontends.shared.values import Array, Unsupported, Value, python_int
+from fusile.frontends.shared.values import Array, Unsupported, Value, narrowed, python_int
 from fusile.operations import FLOAT16, INT64, DType
 
 
@@ -20,7 +20,7 @@ def run(t: Tracer, name: str, *arguments: Value) -> Any:
     return t.call(registry.prelude_function(f"sparse {name}"), *arguments)
 
 
-def cast(t: Tracer, source: Array, dtype: DType) -> Array:
+def cast(t: Tracer, source: Value, dtype: DType) -> Array:
     return elementwise.as_array(t.b, elementwise.cast(t.b, source, dtype))
 
 
@@ -121,7 +121,7 @@ def kept(
         )
     else:
         places = t.call(np.flatnonzero, mask)
-        rows, columns, values = (t.call(picked, each, (places,)) for each in arrays)
+        rows, columns, values = (narrowed(t.call(picked, each, (places,)), Array) for each in arrays)
         structure = Structure(rows, columns, shape, False, b.anchor(), b.place)
         result = new_matrix(b, "coo", matrix.is_matrix, structure, matrix.transposed, values, owns=True)
     result.structure.inherit_order(old)

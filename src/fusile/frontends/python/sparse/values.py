@@ -15,7 +15,7 @@ from fusile.frontends.shared import elementwise, reductions
 from fusile.frontends.shared.builder import Builder, Place
 from fusile.frontends.shared.joining import Generaliser
 from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
-from fusile.frontends.shared.values import Array, Symbolic, Unsupported, Value
+from fusile.frontends.shared.values import Array, Symbolic, Unsupported, Value, narrowed
 from fusile.operations import DType
 
 FORMATS = ("csr", "csc", "coo")
@@ -247,3 +247,8 @@ FAMILIES = (
     "extremes",
     "matrix",
 )
+
+
+def sparse_first(left: Value, right: Value) -> tuple[Sparse, Value]:
+    """The operands of a rule of the `sparse` family, of which one at least is such a matrix."""
+    return (left, right) if isinstance(left, Sparse) else (narrowed(right, Sparse), left)
