@@ -73,7 +73,7 @@ class Symbolic:
 PythonNumber: TypeAlias = bool | int | float | complex
 Constant: TypeAlias = PythonNumber | str | bytes | EllipsisType | DType | type | None
 LibraryObject: TypeAlias = ModuleType | UnionType | np.finfo | np.iinfo | Callable[..., Any]
-Value: TypeAlias = Any
+Value: TypeAlias = Symbolic | Constant | LibraryObject | slice | tuple["Value", ...]
 
 
 @dataclass(frozen=True, eq=False)
