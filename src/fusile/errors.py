@@ -17,6 +17,10 @@ class ScheduleError(CompileError):
     """A transform script cannot be read or applied."""
 
 
+class ScheduleWarning(UserWarning):
+    """A transform script names a kernel that the function does not have."""
+
+
 class DeviceError(RuntimeError):
     """A GPU or an OpenCL device is missing, cannot run the program, or has failed."""
 

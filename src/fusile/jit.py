@@ -54,6 +54,11 @@ class Jitted(Generic[P, R]):
     def _first_call(self, /, *args: Any, **kwargs: Any) -> Any:
         if self.__call__ == self._first_call:
             self._use(self._profile.around(self._entry()) if self._profile else self._entry())
+            if self._options.schedule is not None:
+                from fusile.runtime import script_use
+
+                with script_use.checked(self.__wrapped__, self._options.schedule):
+                    return self(*args, **kwargs)
         return self(*args, **kwargs)
 
     def _entry(self) -> Callable[..., Any]:

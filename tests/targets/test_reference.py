@@ -129,7 +129,7 @@ def test_a_kernel_is_a_c_function_of_words():
         }[str(argument.type)]()
         for argument in kernel.args
     )
-    library = loader.load(linking.kernel_objects(module, host_machine(), None), [kernel.sym_name.data])
+    library = loader.load(linking.kernel_objects(module, host_machine()), [kernel.sym_name.data])
     entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p, ctypes.c_int64, ctypes.c_void_p)
     assert entry(library[kernel.sym_name.data])(words, 0, None) == 0
     np.testing.assert_array_equal(y, x * gain)

@@ -73,7 +73,7 @@ def compile_call(
         settings = pipeline.settings_for(options)
         kept = b"" if site is None and not helper else snapshot.dumps_with_names(result.module)
         pipeline.run(result.module, settings)
-        code = linking.machine_code(result.module, settings.machine, options.schedule, _title(function, site))
+        code = linking.machine_code(result.module, settings.machine, _title(function, site))
         notes = line_notes(result.module, result.lines)
         return Program(result.signature, result.exits, *code, result.shapes, notes, kept), result.objects
     except Refusal as refusal:

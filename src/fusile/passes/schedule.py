@@ -7,11 +7,13 @@ from xdsl.dialects.transform import NamedSequenceOp
 
 from fusile.codegen.strategy import write_script
 from fusile.codegen.transforms.interpreter import Interpreter
+from fusile.dialects.identity import family_name
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.scalar import declare_callees
 from fusile.errors import CompileError, ScheduleError
 from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine
+from fusile.runtime import script_use
 
 ANY_KERNEL = "__transform_main"
 
@@ -32,6 +34,10 @@ def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
     return scripts
 
 
+def _own_script(kernel: FuncOp, given: dict[str, NamedSequenceOp]) -> NamedSequenceOp | None:
+    return given.get(kernel.sym_name.data) or given.get(family_name(kernel.sym_name.data))
+
+
 def _schedule_for_device(
     kernel: FuncOp, device: Gpu, given: dict[str, NamedSequenceOp]
 ) -> NamedSequenceOp | None:
@@ -41,7 +47,7 @@ def _schedule_for_device(
 
     if gpu.WHY_HOST in kernel.attributes:
         return None
-    script = given.get(kernel.sym_name.data) or given.get(ANY_KERNEL) or strategy.write_script(kernel, device)
+    script = _own_script(kernel, given) or given.get(ANY_KERNEL) or strategy.write_script(kernel, device)
     steps.DeviceInterpreter(kernel, device).apply(script)
     return script
 
@@ -54,12 +60,14 @@ def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device
     for op in list(module.ops):
         if isinstance(op, ModuleOp | NamedSequenceOp):
             module.body.block.detach_op(op)
+    if text is not None:
+        names = {family_name(each.sym_name.data) for each in kernels_of(module)}
+        script_use.note(text, map(family_name, given.keys() - {ANY_KERNEL}), names)
     applied = []
     for kernel in kernels_of(module):
-        name = kernel.sym_name.data
         if device is None or (script := _schedule_for_device(kernel, device, given)) is None:
             script = (
-                given.get(name)
+                _own_script(kernel, given)
                 or (None if device else given.get(ANY_KERNEL))
                 or write_script(kernel, machine)
             )

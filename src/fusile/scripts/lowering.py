@@ -147,7 +147,7 @@ class PartCompiler:
     ) -> PartCode:
         run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
         self._explain_code(module, settings, title)
-        return part_code(module, interface, settings.machine, settings.options.schedule)
+        return part_code(module, interface, settings.machine)
 
     def _record(self, title: str, stage: str, module: ModuleOp) -> None:
         """`--explain` has shown these stages for the whole script."""

@@ -20,6 +20,7 @@ from fusile.analysis.structure import argument_note, host_function
 from fusile.analysis.work import UNKNOWN_TRIPS, own_work
 from fusile.codegen.scripts import stages_of
 from fusile.dialects import array, gpu, kernel, scalar, sparse
+from fusile.dialects.identity import family_name
 from fusile.dialects.poly import Poly, product
 from fusile.lowlevel.gpus import Gpu
 from fusile.passes.devices.rows import outline_row_sums
@@ -140,8 +141,9 @@ def _mark(
             abs(estimate(each)) if isinstance(each, Poly) and parameter.type == scalar.INDEX else 0
             for each, parameter in zip(op.form.arguments, original.args)
         ]
-        content = repr((op.form.kernel, why or [size.bit_length() for size in sizes])).encode()
-        name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
+        content = repr((family_name(op.form.kernel), why or [size.bit_length() for size in sizes]))
+        name = "kernel_" + hashlib.blake2b(content.encode(), digest_size=8).hexdigest()
+        name += op.form.kernel.removeprefix(family_name(op.form.kernel))
         op.form = op.form._replace(kernel=name)
         if name not in marked:
             copy = marked[name] = original.clone()

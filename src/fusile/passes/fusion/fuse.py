@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.structure import LINES, blocks_in, host_function, new_labels, source_line
 from fusile.dialects import array
+from fusile.dialects.identity import enter_kernel
 from fusile.dialects.poly import Poly
 from fusile.dialects.scalar import declare_callees
 from fusile.lowlevel.machines import Machine
@@ -117,7 +118,7 @@ def _register(
     lines: Iterable[tuple[str, int]],
     kernels: dict[str, func.FuncOp],
 ) -> Operation:
-    kernels.setdefault(launch.form.kernel, kernel)
+    launch.form = launch.form._replace(kernel=enter_kernel(kernel, kernels))
     launch.attributes[LINES] = ArrayAttr(
         StringAttr(f"{filename}:{line}") for filename, line in sorted(set(lines))
     )

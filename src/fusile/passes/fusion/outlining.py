@@ -1,4 +1,8 @@
-"""Writes a pipeline as a kernel of `linalg` operations, named by a hash of its content."""
+"""Writes a pipeline as a kernel of `linalg` operations.
+
+A kernel's name is a hash of an outline, and users' stored schedules rely on it, so what goes into the outline
+must not change. Nothing else relies on it: equal kernels are found, and cached, by their IR.
+"""
 
 import hashlib
 import itertools
@@ -56,7 +60,7 @@ class Outliner:
         self.likely_sizes: list[int] = []
         self._parameters: dict[tuple[Any, Attribute], SSAValue] = {}
         self._memrefs: dict[Element, tuple[SSAValue, list[int]]] = {}
-        self._content: list[Any] = []
+        self._outline: list[Any] = []
 
     def outline(self) -> tuple[func.FuncOp, array.LaunchOp]:
         self._drop_unread_outputs()
@@ -83,14 +87,14 @@ class Outliner:
             for view, own in ((source, axes), (start, axes[:-2]))
         ]
         self.block.add_op(routine.CallOp.of(routine.PACK, operands))
-        self._content.append(routine.PACK)
+        self._outline.append(routine.PACK)
         return self._finish((target,), (source,), product(source.shape))
 
     def _finish(
         self, writes: tuple[Access, ...], reads: tuple[Access, ...], points: Poly
     ) -> tuple[func.FuncOp, array.LaunchOp]:
         self.block.add_op(func.ReturnOp())
-        content = repr((self._content, self.likely_sizes)).encode()
+        content = repr((self._outline, self.likely_sizes)).encode()
         name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
         function = func.FuncOp(name, (self.block.arg_types, ()), Region(self.block))
         function.attributes[kernel.LIKELY_SIZES] = kernel.integers(*self.likely_sizes)
@@ -191,10 +195,10 @@ class Outliner:
                 ]
                 buffer = Writer(self.block).shaped(layout[0], sizes, layout[1:])  # type: ignore[arg-type]
             self._memrefs[element] = buffer, own
-            self._content.append((dtype, len(sizes), *map(self._describe, sizes + layout)))
+            self._outline.append((dtype, len(sizes), *map(self._describe, sizes + layout)))
         buffer, own = self._memrefs[element]
         mapping = tuple(map(axes.index, own))
-        self._content.append((list(self._memrefs).index(element), mapping))
+        self._outline.append((list(self._memrefs).index(element), mapping))
         return buffer, mapping
 
     def _stage(self, stage: Stage) -> None:
@@ -216,7 +220,7 @@ class Outliner:
             ]
         )
         writer, (values, numbers) = Writer(body), self._body(body, reads, nodes, axes)
-        self._content.append([(numbers[value], combine) for value, combine in stage.outputs.values()])
+        self._outline.append([(numbers[value], combine) for value, combine in stage.outputs.values()])
         results = []
         for (value, combine), old, (buffer, _) in zip(
             stage.outputs.values(), body.args[len(inputs) :], outputs
@@ -232,10 +236,10 @@ class Outliner:
             )
             new = _combined(writer, combine, kept, values[nest.value], nest.value.dtype)
             writer.add(memref.StoreOp.create(operands=[new, table, offset]))
-            self._content.append((self._describe(table), combine, numbers[nest.value], numbers[nest.offset]))
+            self._outline.append((self._describe(table), combine, numbers[nest.value], numbers[nest.offset]))
         writer.add(linalg.YieldOp(*results))
         reduced = [number in stage.reduced for number in axes]
-        self._content.append(reduced)
+        self._outline.append(reduced)
         Writer(self.block).generic(inputs, outputs, reduced, body)
 
     def _product(self, stage: Stage, nest: Nest) -> None:
@@ -261,7 +265,7 @@ class Outliner:
         writer.fill(writer.constant(dtype.type(0)), output[0])
         generic = writer.generic(inputs, [output], [number == k for number in axes], body)
         generic.properties["library_call"] = StringAttr(routine.PANEL)
-        self._content.append(routine.PANEL)
+        self._outline.append(routine.PANEL)
 
     def _body(
         self, body: Block, reads: list[Node], nodes: list[Node], axes: list[int]
@@ -272,7 +276,7 @@ class Outliner:
             if node not in values:
                 values[node] = self._node(writer, node, [values[operand] for operand in node.operands], axes)
         numbers = {node: number for number, node in enumerate(nodes)}
-        self._content += [
+        self._outline += [
             (node.name, node.dtype, *(numbers[each] for each in node.operands)) for node in nodes
         ]
         return values, numbers
@@ -280,7 +284,7 @@ class Outliner:
     def _node(self, writer: Writer, node: Node, operands: list[SSAValue], axes: list[int]) -> SSAValue:
         if node.name == "gather":
             table = self._pointer(node.leaf, ZERO)
-            self._content.append(self._describe(table))
+            self._outline.append(self._describe(table))
             offset = writer.value(upstream.IndexCastOp, operands, INDEX)
             return writer.value(memref.LoadOp, [table, offset], scalar.type_of(node.dtype))
         if operands:
@@ -295,7 +299,7 @@ class Outliner:
         )
         for place, number in enumerate(axes):
             if (slope := formula.slope(number)).terms:
-                self._content.append(("index", place))
+                self._outline.append(("index", place))
                 position = writer.value(linalg.IndexOp, [], INDEX, dim=IntegerAttr(place, 64))
                 term = writer.value(upstream.IndexCastOp, [position], wide)
                 terms.append(
@@ -303,7 +307,7 @@ class Outliner:
                     if slope == 1
                     else writer.value(arith.MuliOp, [term, self._scalar(writer, slope)], wide)
                 )
-        self._content.append("end of formula")
+        self._outline.append("end of formula")
         total = terms[0]
         for term in terms[1:]:
             total = writer.value(arith.AddiOp, [total, term], wide)
@@ -313,10 +317,10 @@ class Outliner:
         if isinstance(value, Poly) and value.constant is not None:
             value = Literal(np.int64(value.constant))
         if isinstance(value, Literal):
-            self._content.append((value.dtype, value.value.tobytes()))
+            self._outline.append((value.dtype, value.value.tobytes()))
             return writer.constant(value.value)
         parameter = self._parameter(value, scalar.type_of(array.dtype_of(value)))
-        self._content.append(self._describe(parameter))
+        self._outline.append(self._describe(parameter))
         return parameter
 
 

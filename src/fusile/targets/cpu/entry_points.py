@@ -17,8 +17,7 @@ from fusile.targets.reference.memory import Buffer
 def native_kernels(module: ModuleOp, machine: Machine, threads: int = 0) -> dict[str, Callable[..., None]]:
     """The scheduled kernels of a module. Each takes a `Buffer` for a pointer, and NumPy scalars."""
     names = [kernel.sym_name.data for kernel in kernels_of(module)]
-    # The whole text stands for the schedule: a kernel that was read from a file may be named anything.
-    kernels = load_kernels(linking.kernel_objects(module, machine, str(module)), names, threads)
+    kernels = load_kernels(linking.kernel_objects(module, machine), names, threads)
     return {name: functools.partial(_call, kernel) for name, kernel in kernels.items()}
 
 

@@ -9,6 +9,7 @@ from xdsl.dialects.func import FuncOp
 from fusile.analysis.structure import host_function
 from fusile.codegen import microkernels
 from fusile.dialects import sparse
+from fusile.dialects.identity import fingerprint
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
 from fusile.dialects.ukernel import dispatches_in
@@ -31,14 +32,14 @@ def _effort(host: HostSource) -> Effort:
     return Effort.FULL if host.has_scalar_loops else Effort.GLUE
 
 
-def kernel_objects(module: ModuleOp, machine: Machine, schedule: str | None) -> list[bytes]:
-    """A kernel's name is a hash of its content, so equal kernels compile once, in any program."""
+def kernel_objects(module: ModuleOp, machine: Machine) -> list[bytes]:
+    """Equal kernels compile once, in any program."""
     called = [
         routine_of(op) for kernel in kernels_of(module) for op in kernel.walk() if isinstance(op, CallOp)
     ]
     return routine_objects(called, machine) + [
         cache.remember(
-            cache.key("kernel", kernel.sym_name.data, machine.identity, schedule or ""),
+            cache.key("kernel", fingerprint(kernel), machine.identity),
             lambda: object_code(kernel_source(kernel, machine), machine, Effort.TUNED),  # noqa: B023
         )
         for kernel in kernels_of(module)
@@ -70,12 +71,10 @@ def _sparse_object(routine: sparse_routine.Routine, machine: Machine) -> bytes:
     )
 
 
-def machine_code(
-    module: ModuleOp, machine: Machine, schedule: str | None, title: str = "main"
-) -> MachineCode:
+def machine_code(module: ModuleOp, machine: Machine, title: str = "main") -> MachineCode:
     host = host_source(host_function(module), machine, title)
     dispatched = list(map(routine_for, dispatches_in(module)))
-    objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine, schedule)]
+    objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine)]
     objects += [_sparse_object(routine, machine) for routine in _sparse_routines(module, machine)]
     return MachineCode(
         tuple(dict.fromkeys([*objects, *routine_objects(dispatched, machine)])),

@@ -15,14 +15,12 @@ from fusile.runtime.parts import Interface, Located, PartCode
 from fusile.targets.cpu import linking
 
 
-def part_code(
-    module: ModuleOp, interface: Interface, machine: Machine, schedule: str | None = None
-) -> PartCode:
+def part_code(module: ModuleOp, interface: Interface, machine: Machine) -> PartCode:
     """The module has been through every stage."""
     ops = list(host_function(module).walk())
     start = min(filter(None, map(source_line, ops)), default=("part", ""))
     title = f"{os.path.basename(start[0])} {start[1]}"
-    objects, callbacks = linking.machine_code(module, machine, schedule, title)
+    objects, callbacks = linking.machine_code(module, machine, title)
     positions = (position_of(op) for op in ops if isinstance(op, array.CallOp))
     located = tuple(
         Located(each, next(positions, None)) if isinstance(each, catalog.Callback | lapack.Lookup) else each

@@ -66,7 +66,7 @@ def device_code(module: ModuleOp, machine: Machine, device: Gpu) -> DeviceCode:
         *host_source(host_function(module), {each.name for each in on_device}),
         tuple(on_device),
         tuple(each.sym_name.data for each in kernel.kernels_of(on_host)),
-        tuple(linking.kernel_objects(on_host, machine, str(on_host))),
+        tuple(linking.kernel_objects(on_host, machine)),
     )
 
 

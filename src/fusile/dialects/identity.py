@@ -1,0 +1,49 @@
+"""Tells equal kernels from different ones, by their IR."""
+
+import hashlib
+
+from xdsl.dialects import func
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+_NAMESAKE = "_v"  # before the number of a kernel whose name was taken
+
+
+def fingerprint(root: Operation) -> str:
+    """Covers all that its text would show but names of values and locations, and is quicker to make."""
+    numbers: dict[SSAValue | Block, int] = {}
+    texts: dict[int, str] = {}  # most attributes are the same few objects
+    parts: list[object] = []
+
+    def text(attribute: Attribute) -> str:
+        if id(attribute) not in texts:
+            texts[id(attribute)] = str(attribute)
+        return texts[id(attribute)]
+
+    def number(thing: SSAValue | Block | None) -> int | None:
+        return None if thing is None else numbers.setdefault(thing, len(numbers))
+
+    for op in root.walk():
+        blocks = [block for region in op.regions for block in region.blocks]
+        defined = (*op.results, *(argument for block in blocks for argument in block.args))
+        parts += op.name, op is root or number(op.parent), [number(each) for each in op.operands]
+        parts += [(number(block), len(block.args)) for block in blocks]
+        parts += [(number(value), text(value.type)) for value in defined]
+        parts += [(name, text(each)) for name, each in sorted((op.properties | op.attributes).items())]
+    return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
+
+
+def enter_kernel(kernel: func.FuncOp, known: dict[str, func.FuncOp]) -> str:
+    """Gives the name under which `known` now has this kernel, or an equal one."""
+    wanted, count = kernel.sym_name.data, 1
+    while True:
+        earlier = known.setdefault(kernel.sym_name.data, kernel)
+        if earlier is kernel or fingerprint(earlier) == fingerprint(kernel):
+            return kernel.sym_name.data
+        count += 1
+        kernel.sym_name = StringAttr(f"{wanted}{_NAMESAKE}{count}")
+
+
+def family_name(name: str) -> str:
+    """The name that a kernel asked for, which its namesakes share."""
+    return name.partition(_NAMESAKE)[0]
