@@ -512,3 +512,20 @@ def test_the_largest_integer_works_as_a_starting_value():
 
     compiled = assert_agrees(smallest_gap, np.arange(200.0)[::-1] ** 2)
     assert_agrees(compiled, np.ones(1))
+
+
+@pytest.mark.parametrize("trips", [3, 9])
+def test_a_trip_passes_on_a_constant_too_large_to_carry(trips):
+    def f(counts):
+        x = 0
+        for i in range(counts[0]):
+            if i == 5:
+                x = 2**61 + 2**20
+                continue
+            x -= 1
+        return -1 if x < -3 else x
+
+    def g(counts):
+        return 7 if counts[0] < 0 else f(counts)
+
+    assert_agrees(g, np.array([trips]), strict=trips < 5)

@@ -92,7 +92,11 @@ class ControlFlow(Generic[B, V]):
     def send(self, join: Join[B, V], edge: Edge[V]) -> Bindings[B] | None:
         """End the edge's block with its jump, if its values fit."""
         with self.b.inside(edge.block, isolated=True):
-            if (bindings := self.bind(join, edge)) is not None:
+            try:
+                bindings = self.bind(join, edge)
+            except PathEnds:  # what it requires can never hold, so it has left the program and passes nothing
+                return Bindings(self.b, self.b.restart_unless)
+            if bindings is not None:
                 self.b.add(array.JumpOp.of(edge.target.label, join.operands(bindings)))
         return bindings
 
