@@ -9,8 +9,6 @@ either is written.
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -22,7 +20,6 @@ from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
-    IntegerAttr,
     MemRefType,
     ModuleOp,
     NoneAttr,
@@ -262,34 +259,6 @@ class Writer:
             None,
         )
         return self._window(memref.SubviewOp, source, kind, offsets, sizes, steps)
-
-    def expanded(self, source: SSAValue, parts: Sequence[Sequence[Size]]) -> SSAValue:
-        """A view that splits each dimension into the given sizes."""
-        sizes, numbers = [size for group in parts for size in group], itertools.count()
-        strides = []
-        for group, stride in zip(parts, static_strides(source)):
-            inner = [stride, *_static(group)[:0:-1]]
-            strides += [
-                DYNAMIC_INDEX if DYNAMIC_INDEX in inner[:n] else math.prod(inner[:n])
-                for n in range(len(inner), 0, -1)
-            ]
-        old = source.type
-        assert isinstance(old, MemRefType)
-        dtype, shape = scalar.dtype_of(old), _static(sizes)
-        kind = (
-            memref_type(dtype, shape, tuple(strides), old.layout.get_offset())
-            if isinstance(old.layout, StridedLayoutAttr)
-            else memref_type(dtype, shape)
-        )
-        groups = ArrayAttr(ArrayAttr(IntegerAttr(next(numbers), 64) for _ in group) for group in parts)
-        dynamic = [size for size in sizes if not isinstance(size, int)]
-        return self.value(
-            memref.ExpandShapeOp,
-            [source, *dynamic],
-            kind,
-            reassociation=groups,
-            static_output_shape=integers(*shape),
-        )
 
     def scratch(self, dtype: DType, sizes: Sequence[Size]) -> SSAValue:
         dynamic = [size for size in sizes if not isinstance(size, int)]

@@ -25,7 +25,7 @@ _LARGEST_TILE, _MOST_LANES, _MOST_UNROLL = 2**40, 64, 8
 _PATTERNS: dict[type[Operation], Callable[[Operation], dict[Operation, Operation] | None]] = {
     transform.CanonicalizationOp: patterns.canonicalize,
     transform.FoldUnitExtentDimsOp: patterns.fold_unit_extent_dims,
-    transform.BubbleUpReshapesOp: patterns.bubble_up_reshapes,
+    transform.BubbleUpReshapesOp: lambda root: None,  # stored scripts may name it; no kernel has a reshape
 }
 
 
