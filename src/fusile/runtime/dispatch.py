@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
-from fusile.runtime import loader, matching
+from fusile.runtime import loader, mappings, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.layouts import ENVIRONMENT
 from fusile.runtime.tables import STEPS, Loaded, Tables
@@ -138,6 +138,7 @@ def _environment() -> bytes:
         "error_state": _ERROR_STATE,
         "judged_error_states": _judged_error_states,
         "judge_error_state": _judge_error_state,
+        "share_a_file": mappings.share_a_file,
         "reject_status": _reject_status,
         "memory_handler": _memory_handler(),
     }

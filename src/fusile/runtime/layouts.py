@@ -64,6 +64,7 @@ ENVIRONMENT = Layout(
     error_state=POINTER,  # NumPy's context variable
     judged_error_states=POINTER,  # a list: the last value under which programs run, and the last other
     judge_error_state=POINTER,
+    share_a_file=POINTER,
     reject_status=POINTER,
     memory_handler=POINTER,
     copy_into=POINTER,

@@ -91,6 +91,11 @@ def control_group_limits(root: str = "/") -> Iterator[int]:
                     yield int(limit)
 
 
+def memory_map() -> list[str]:
+    """The lines of Linux's /proc/self/maps. Other systems give none."""
+    return [line for line in _setting("/proc/self/maps").split("\n") if line]
+
+
 def refuses_overcommit() -> bool:
     return _setting("/proc/sys/vm/overcommit_memory") == "2"
 

@@ -5,7 +5,7 @@ from typing import Any
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.code import PTR, VOID, Code, new_module
 from fusile.lowlevel.machines import Machine
-from fusile.runtime.native import boxing, calls, cpython, entry, guards, memory, pool, sources
+from fusile.runtime.native import boxing, calls, cpython, entry, guards, mappings, memory, pool, sources
 from fusile.runtime.native.records import null
 
 
@@ -23,7 +23,7 @@ def _lifetime_hooks(module: Any) -> None:
 
 PARTS = {
     "core": (memory.define, calls.define, pool.define, _lifetime_hooks),
-    "dispatch": (sources.define, guards.define, boxing.define, entry.define),
+    "dispatch": (sources.define, guards.define, mappings.define, boxing.define, entry.define),
 }
 
 
