@@ -15,10 +15,19 @@ from codegen.microkernels.harness import (
 )
 from guard_pages.arrays import guarded
 
-from fusile.codegen.microkernels import BrgemmFlag, Routine, packed_bytes, tile
+from fusile.codegen.microkernels import BrgemmFlag, Routine, tile
+from fusile.codegen.microkernels.arithmetic import Arithmetic
 
 TYPES = [("float32",) * 2, ("float64",) * 2, ("complex64",) * 2, ("int8", "int32"), ("float16", "float32")]
 each_type = pytest.mark.parametrize(("operand", "result"), TYPES)
+
+
+def packed_bytes(routine, machine, rows, columns):
+    math, (m0, n0, k0) = Arithmetic(routine, machine), tile(routine, machine)
+    width, strip, k, parts = (
+        (rows, m0, columns, 1) if routine.kind == "pack_lhs" else (columns, n0, rows, math.parts)
+    )
+    return -(-width // strip) * strip * -(-k // k0) * math.word_bytes * math.parts * parts
 
 
 def pack(kind, matrix, result, padding=0):

@@ -5,16 +5,7 @@ gives its signature: `gemm`, `brgemm`, `packing`, and `tiled` for "panel", "mmt4
 """
 
 from fusile.codegen.microkernels.brgemm import BrgemmFlag
-from fusile.codegen.microkernels.kinds import dependencies, packed_bytes, packed_cell_bytes, source, tile
+from fusile.codegen.microkernels.kinds import dependencies, source, tile
 from fusile.codegen.microkernels.routine import Routine, supports
 
-__all__ = [
-    "BrgemmFlag",
-    "Routine",
-    "dependencies",
-    "packed_bytes",
-    "packed_cell_bytes",
-    "source",
-    "supports",
-    "tile",
-]
+__all__ = ["BrgemmFlag", "Routine", "dependencies", "source", "supports", "tile"]

@@ -58,16 +58,3 @@ def tile(routine: Routine, machine: Machine) -> tuple[int, int, int]:
     """(M0, N0, K0), in elements."""
     math = Arithmetic(routine, machine)
     return math.tile_rows, math.tile_columns, math.depth
-
-
-def packed_cell_bytes(routine: Routine, machine: Machine) -> int:
-    """What K0 elements take once packed by this "pack_lhs" or "pack_rhs". It need not be their own size."""
-    math = Arithmetic(routine, machine)
-    return math.word_bytes * math.parts * (1 if routine.kind == "pack_lhs" else math.parts)
-
-
-def packed_bytes(routine: Routine, machine: Machine, rows: int, columns: int) -> int:
-    """The size of what this "pack_lhs" or "pack_rhs" writes for a matrix of that shape."""
-    m0, n0, k0 = tile(routine, machine)
-    width, strip, k = (rows, m0, columns) if routine.kind == "pack_lhs" else (columns, n0, rows)
-    return -(-width // strip) * strip * -(-k // k0) * packed_cell_bytes(routine, machine)
