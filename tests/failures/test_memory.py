@@ -96,9 +96,10 @@ def test_memory_stays_flat(function):
             [sys.getallocatedblocks(), resident_bytes() >> 10, *map(sys.getrefcount, (x, x.dtype, S))]
         )
 
-    before = usage_after(1000)
-    growth = usage_after(CALLS) - before
-    assert (growth <= [200, 256, 0, 5, 0]).all(), growth
+    usage_after(1000)
+    # A leak shows in every round. The heap may also move once, as when the pool frees its idle blocks.
+    growth = np.diff([usage_after(calls) for calls in (0, CALLS // 2, CALLS // 2)], axis=0).min(axis=0)
+    assert (growth <= [100, 128, 0, 2, 0]).all(), growth
 
 
 @pytest.mark.parametrize("function", [results, regions])
