@@ -81,6 +81,7 @@ VARIANT = Layout(
     keywords=POINTER,
     slots=POINTER,
     slot_count=WORD,
+    writes_inputs=WORD,
     disjoint=POINTER,
     disjoint_count=WORD,
     undo=POINTER,  # words: the slots to take snapshots of

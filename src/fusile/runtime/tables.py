@@ -77,6 +77,7 @@ class Tables:
             keywords=self._pin(tuple(map(sys.intern, map(str, signature.keywords)))),
             slots=self._table(slot_rows),
             slot_count=len(slots),
+            writes_inputs=any(guard.written for guard in arrays.values()),
             disjoint=self._table(disjoint),
             disjoint_count=len(disjoint),
             undo=self._table(undo),

@@ -81,8 +81,9 @@ def _run(module: Any) -> None:
     """Runs a program whose guards have passed."""
     code = Code(module, "run", I32, [PTR] * 4, exported=False)
     pointer, objects, words, result = code.arguments
-    twins = code.call("writes_a_twin", I32, pointer, objects)
-    return_if(twins.ne(0), (twins < 0).select(code.const(I32, _RETURN), _RUN_PLAIN))
+    with code.when(Record(VARIANT, pointer).writes_inputs.ne(0)):
+        twins = code.call("writes_a_twin", I32, pointer, objects)
+        return_if(twins.ne(0), (twins < 0).select(code.const(I32, _RETURN), _RUN_PLAIN))
     variant, numpy = Record(VARIANT, pointer), py.environment(code)
     snapshots = objects.at(variant.slot_count, PTR)
     with code.range(0, variant.undo_count) as index:
