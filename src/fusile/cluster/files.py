@@ -19,7 +19,7 @@ from fusile.cluster.session import Session
 from fusile.cluster.values import Blocks, Rows, Split, Value
 from fusile.cluster.windows import Window
 from fusile.cluster.workers import reading, writing
-from fusile.library.files import formats
+from fusile.library.files import compression, formats, parts
 from fusile.library.files.description import Options
 from fusile.library.files.errors import reporting
 
@@ -79,6 +79,9 @@ class Files:
         self, path: str, *, type: str, columns: int | None = None, options: Sequence[Any] = ()
     ) -> Value | None:
         with reporting(path, "read"):
+            if compression.codec_of(path) or parts.of(path) != [parts.Part(path, {})]:
+                self._session.note("the file is compressed or has parts, so the driver reads it")
+                return None
             file = reading.matrix_file(formats.source_of(path, Options(*options)), type)
         if file is None or file.rows < FEWEST_ROWS or not file.columns or columns not in (None, file.columns):
             return None
@@ -136,12 +139,12 @@ class Files:
         if isinstance(path, str) and "\0" not in path:
             self._session.store(self._session.live() if os.path.realpath(path) in self._read_paths else ())
 
-    def _write(self, window: Window, path: str, *, type: str) -> bool:
+    def _write(self, window: Window, path: str, *, type: str, escape_formulas: bool = False) -> bool:
         session, value = self._session, window.of.value
-        if value is None or value.split is None or type == "str" or 0 in window.shape:
+        if value is None or value.split is None or type == "str" or escape_formulas or 0 in window.shape:
             return False
         with reporting(path, "write"):
-            if formats.extension_of(path) not in writing.EXTENSIONS:
+            if formats.format_of(path) not in writing.FORMATS:
                 return False
             formats.module_of(path)
             folder = tempfile.TemporaryDirectory(

@@ -121,7 +121,7 @@ def test_a_file_that_is_never_read_need_not_exist():
     [
         ('readMatrix("none.csv")', 3, "none.csv: cannot read the file: No such file"),
         ('readFrame("bad.csv")', 3, "bad.csv, line 3, column 2"),
-        ('readMatrix("bad.txt")', 3, "`.txt` is not a known extension"),
+        ('readMatrix("bad.xls")', 3, "`.xls` is not a known extension"),
         ('write([1], "bad")', 3, "no extension"),
         ('write([1], "none/m.csv")', 3, "cannot write the file: No such file"),
         ('write(["a"], "m.dbdf")', 3, "only numbers"),

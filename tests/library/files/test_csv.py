@@ -130,7 +130,7 @@ def test_types_and_headers(saved, text, expected):
         ("0,1\n0.5,2.5\n", "line 1, column 1", {"header": True}, {"0": [0.5], "1": [2.5]}),
         ("T,,\na,1,2\n", "line 1, column 1", {"skip": 1}, {"col_0": ["a"], "col_1": [1], "col_2": [2]}),
         ("Name\nAnn\nBob\n", "line 1, column 1", {"header": True}, {"Name": ["Ann", "Bob"]}),
-        ("a,b\n1,2\n3,NA\n", "line 3, column 2", {"missing": "NA"}, {"a": [1, 3], "b": [2, None]}),
+        ("a,b\n1,2\n3,?\n", "line 3, column 2", {"missing": "?"}, {"a": [1, 3], "b": [2, None]}),
         ("a\n1\nx\n3\n", "line 3, column 1", {"types": (("a", "str"),)}, {"a": ["1", "x", "3"]}),
         ("a,b\nx,2\nTotal,2\n", "line 3, column 1", {"footer": 1}, {"a": ["x"], "b": [2]}),
         (b"a,b\n\x83\x81,2\n", "line 2, column 2", {"encoding": "shift_jis"}, {"a": ["\u30e1"], "b": [2]}),

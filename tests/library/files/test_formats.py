@@ -40,11 +40,6 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def in_a_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 def extremes(kind):
     dtype = DTYPES[kind]
     if dtype.kind == "f":
@@ -224,7 +219,7 @@ def test_parquet_from_elsewhere():
     pq.write_table(pa.table(columns), "t.parquet")
     scan, expected = (
         reading.frame("t.parquet"),
-        {"n": [1, None], "kind": ["a", "b"], "day": ["2024-01-31", None]},
+        {"n": [1, None], "kind": ["a", "b"], "day": columns["day"]},
     )
     queried = database.connect(["t.parquet"]).sql(scan.query(list(expected))).to_arrow_table()
     assert (

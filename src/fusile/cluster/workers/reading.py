@@ -154,17 +154,17 @@ def row_count(cells: NDArray[Any] | None) -> int | None:
 
 def matrix_file(source: Source, kind: str) -> MatrixFile | None:
     """None for a file that only one reader can make sense of, or find the fault in."""
-    path, extension = source.path, formats.extension_of(source.path)
-    if kind == "str" or extension not in (formats.NPY, formats.PARQUET, formats.CSV):
+    path, format = source.path, formats.format_of(source.path)
+    if kind == "str" or format not in (formats.NPY, formats.PARQUET, formats.CSV):
         return None
     if source.meta and source.meta.nonzeros is not None:
         return None
     known = source, os.path.abspath(path), _stamp(path), kind
-    if extension == formats.CSV:
+    if format == formats.CSV:
         return _csv_file(*known)
     stored, is_chosen = describing.stored(source), bool(source.options.value_type)
     assert stored.rows is not None
-    if extension == formats.NPY:
+    if format == formats.NPY:
         is_plain = stored.types == (kind,) == describing.matrix(source).types
         rounds = is_chosen and kind[0] == "f" and "str" not in stored.types and not source.meta
         return (
@@ -172,6 +172,8 @@ def matrix_file(source: Source, kind: str) -> MatrixFile | None:
             if not stored.labels and (is_plain or rounds)
             else None
         )
+    if "str" in map(values.cell_type, stored.types):
+        return None
     if not stored.labels or not (describing.matrix(source).types == (kind,) or is_chosen):
         return None
     import pyarrow.parquet as pq
@@ -185,14 +187,16 @@ def matrix_file(source: Source, kind: str) -> MatrixFile | None:
 
 def _csv_file(source: Source, path: str, stamp: tuple[int, int], kind: str) -> CsvFile | None:
     from fusile.library.files.csv import layout as layouts
-    from fusile.library.files.csv import reading, styles
+    from fusile.library.files.csv import styles, text
 
-    described, encoding = source.meta, reading.sampled_encoding(source)
-    if encoding != "utf-8-sig" or source.options.footer or not stamp[0]:
+    described = source.meta
+    if source.options.footer or not stamp[0]:
         return None
     if described and not source.options.value_type and set(described.types) != {kind}:
         return None
-    layout = layouts.plain(source, encoding) or layouts.detected(source, encoding)
+    layout = layouts.likely(source)
+    if layout.encoding != text.UTF8:
+        return None
     style = styles.sample_style(layout, [kind] * layout.columns)
     if style is None or not layout.sample or (described and described.columns != layout.columns):
         return None

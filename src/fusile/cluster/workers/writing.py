@@ -19,7 +19,7 @@ from fusile.cluster.workers.reading import reporting_to_driver
 from fusile.library.files import formats, values, writing
 from fusile.library.files.description import Description
 
-EXTENSIONS = formats.CSV, formats.NPY, formats.PARQUET
+FORMATS = formats.CSV, formats.NPY, formats.PARQUET
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Destination:
         piece, cells = os.path.join(self.folder, str(number)), np.ascontiguousarray(cells)
         with reporting_to_driver(self.name, "write"):
             with open(draft := f"{piece}.{secrets.token_hex(8)}", "xb") as file:
-                if formats.extension_of(self.path) == formats.CSV:
-                    from fusile.library.files.csv.writing import write_matrix
+                if formats.format_of(self.path) == formats.CSV:
+                    from fusile.library.files.csv.writing import Writer
 
-                    write_matrix(file, cells)
+                    Writer(formats.usual_delimiter(self.path)).write_matrix(file, cells)
                 else:
                     cells.tofile(file)
             os.replace(draft, piece)
@@ -45,10 +45,10 @@ class Destination:
 
     def join(self, *pieces: str) -> None:
         def write(file: BinaryIO) -> None:
-            if (extension := formats.extension_of(self.path)) == formats.PARQUET:
+            if (format := formats.format_of(self.path)) == formats.PARQUET:
                 formats.module_of(self.path).write_blocks(file, self._blocks(pieces))
                 return
-            if extension == formats.NPY:
+            if format == formats.NPY:
                 header = {"descr": values.DTYPES[self.kind].str, "fortran_order": False, "shape": self.shape}
                 npy_format.write_array_header_1_0(file, header)
             for piece in pieces:

@@ -73,7 +73,7 @@ def describe(source: Source) -> Description:
 
 def read(source: Source) -> Cells:
     with open(source.path, "rb") as file:
-        rows, columns, (kind,), _, nonzeros = _opened(source.path, file)
+        rows, columns, (kind,), _, nonzeros, _ = _opened(source.path, file)
         assert rows is not None
         dtype = DTYPES[kind].newbyteorder("<")
         if nonzeros is None:

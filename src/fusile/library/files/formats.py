@@ -2,30 +2,45 @@
 
 import importlib
 import os
+from collections.abc import Sequence
 from types import ModuleType
 
-from fusile.library.files import meta
+from fusile.library.files import compression, meta
 from fusile.library.files.description import Options, Source
-from fusile.library.files.errors import FileError
+from fusile.library.files.errors import FileError, reporting
+from fusile.library.files.parts import Part
 from fusile.library.frames import extra
 
-CSV, PARQUET, NPY = ".csv", ".parquet", ".npy"
-_MODULES = {CSV: "csv.reading", PARQUET: "parquet", ".mtx": "matrix_market", ".dbdf": "dbdf", NPY: "npy"}
-_CSV_OPTIONS = "delimiter", "decimal", "header", "skip", "footer", "encoding", "missing"
+CSV, PARQUET, NPY, MARKET = ".csv", ".parquet", ".npy", ".mtx"
+TSV, TXT = ".tsv", ".txt"  # both are read as CSV
+_MODULES = {CSV: "csv.reading", PARQUET: "parquet", MARKET: "matrix_market", ".dbdf": "dbdf", NPY: "npy"}
+_FORMATS = {TSV: CSV, TXT: CSV} | {extension: extension for extension in _MODULES}
+_OPTIONS_OF_ALL = "value_type", "types"
 
 
 def extension_of(path: str) -> str:
-    extension = os.path.splitext(path)[1].lower()
-    if extension not in _MODULES:
+    """The one before that of any compression."""
+    stem, extension = os.path.splitext(path.lower())
+    return os.path.splitext(stem)[1] if extension in compression.CODECS else extension
+
+
+def format_of(path: str) -> str:
+    if (extension := extension_of(path)) not in _FORMATS:
         found = f"`{extension}` is not a known extension" if extension else "the name has no extension"
-        raise FileError(path, f"{found}; the formats are {', '.join(_MODULES)}")
-    return extension
+        raise FileError(path, f"{found}; the formats are {', '.join(sorted(_FORMATS))}")
+    if compression.codec_of(path) and _FORMATS[extension] not in (CSV, MARKET):
+        raise FileError(path, f"only text files can be compressed as a whole, and {extension} is binary")
+    return _FORMATS[extension]
 
 
 def module_of(path: str) -> ModuleType:
-    if (extension := extension_of(path)) in (CSV, PARQUET):
+    if (format := format_of(path)) in (CSV, PARQUET):
         extra.require()
-    return importlib.import_module(f"{__package__}.{_MODULES[extension]}")
+    return importlib.import_module(f"{__package__}.{_MODULES[format]}")
+
+
+def usual_delimiter(path: str) -> str:
+    return "\t" if extension_of(path) == TSV else ","
 
 
 def stamp(path: str) -> tuple[int, ...]:
@@ -35,11 +50,28 @@ def stamp(path: str) -> tuple[int, ...]:
 
 
 def source_of(path: str, options: Options) -> Source:
-    if extension_of(path) != CSV:
-        for name in _CSV_OPTIONS:
-            if getattr(options, name) is not None:
-                raise FileError(path, f"`{name}` applies only to CSV files")
-    if os.path.exists(path) and not os.path.isfile(path):
+    if format_of(path) != CSV:
+        for name, value in zip(options._fields, options):
+            if value is not None and name not in _OPTIONS_OF_ALL:
+                raise FileError(path, f"`{meta.camel_case(name)}` applies only to CSV files")
+    if not os.path.isfile(path):
+        os.stat(path)  # for the system's own words, if it is absent
         raise FileError(path, "this is not a regular file")
-    os.stat(path)
-    return Source(path, meta.read(path), options)
+    unpacked = compression.Unpacked(path) if compression.codec_of(path) else None
+    return Source(path, meta.read(path), options, unpacked)
+
+
+def sources_of(parts: Sequence[Part], options: Options) -> list[Source]:
+    """The largest CSV file tells whether all have a header, which one with few rows cannot."""
+    sources = []
+    for part in parts:
+        with reporting(part.path, "read"):
+            sources.append(source_of(part.path, options))
+    bare = [each for each in sources if format_of(each.path) == CSV and not each.meta]
+    if len(bare) < 2 or options.header is not None:
+        return sources
+    largest = max(bare, key=lambda source: os.path.getsize(source.file))
+    if not module_of(largest.path).describe_matrix(largest).labels:
+        return sources
+    labelled = options._replace(header=True)
+    return [each._replace(options=labelled) if each in bare else each for each in sources]

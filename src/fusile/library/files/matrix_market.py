@@ -63,7 +63,7 @@ def _header(path: str, file: BinaryIO) -> _Header:
 
 
 def describe(source: Source) -> Description:
-    with open(source.path, "rb") as file:
+    with open(source.file, "rb") as file:
         form, field, symmetry, rows, columns, entries, _ = _header(source.path, file)
     nonzeros = min(entries * (1 if symmetry == "general" else 2), rows * columns)
     return Description(rows, columns, (_FIELDS[field][0],), None, nonzeros if form == "coordinate" else None)
@@ -117,7 +117,7 @@ def read(source: Source) -> Cells:
     import scipy.sparse
 
     path = source.path
-    with open(path, "rb") as file:
+    with open(source.file, "rb") as file:
         header, body = _header(path, file), file.read()
     form, field, symmetry, rows, columns, entries, line = header
     body += b"" if body.endswith(b"\n") else b"\n"

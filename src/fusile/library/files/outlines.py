@@ -6,8 +6,8 @@ import os
 from typing import Any, NamedTuple, TypeAlias
 
 from fusile.errors import ScriptError
-from fusile.library.files import describing, formats, meta
-from fusile.library.files.description import Options, Source
+from fusile.library.files import describing, formats, meta, parts
+from fusile.library.files.description import Options
 from fusile.library.files.errors import reporting
 from fusile.library.frames.schema import Column, Schema
 from fusile.library.scripts.sources import Sources
@@ -59,21 +59,27 @@ def _paths(name: Template) -> list[str]:
 
 
 def _stamps(paths: list[str]) -> list[Any] | None:
-    names = [each for path in paths for each in (path, path + meta.SUFFIX) if os.path.exists(each)]
-    found = list(map(formats.stamp, names))
-    return found if any(stamp[2] > _SMALL for stamp in found) else None
+    try:
+        files = [part.path for path in paths for part in parts.of(path)]
+    except (ScriptError, OSError):
+        return None
+    names = [each for file in files for each in (file, file + meta.SUFFIX) if os.path.exists(each)]
+    found = [(name, formats.stamp(name)) for name in names]
+    return found if any(stamp[2] > _SMALL for _, stamp in found) else None
 
 
 def _outlines(paths: list[str], options: Options, as_frame: bool) -> list[Any]:
-    def outline(source: Source) -> tuple[Any, ...]:
+    def outline(name: str) -> tuple[Any, ...]:
+        found = parts.of(name)
+        sources = formats.sources_of(found, options)
         if as_frame:
-            return tuple(map(tuple, describing.frame(source)))
-        rows, columns, (kind,), _, nonzeros = describing.matrix(source)
+            return tuple(map(tuple, describing.frame(found, sources)[0]))
+        rows, columns, (kind,), _, nonzeros, _ = describing.stacked_matrix(sources)
         cells = (rows or 0) * columns
         return kind, columns, nonzeros / cells if nonzeros is not None and cells else None
 
     try:
         with reporting("", "read"):
-            return list(dict.fromkeys(outline(formats.source_of(path, options)) for path in paths))
+            return list(dict.fromkeys(map(outline, paths)))
     except (ScriptError, ValueError):  # it is reported if the script gets there
         return []

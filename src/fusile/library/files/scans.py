@@ -8,10 +8,11 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
+from fusile.library.files.description import Source
 from fusile.library.files.errors import FileError, reporting
 from fusile.library.files.formats import stamp
+from fusile.library.frames.column_types import arrow_type
 from fusile.library.frames.schema import Schema
-from fusile.library.frames.tables import ARROW_TYPES
 
 # Both take the positions of columns. A reader gives at least those, named by position. A selector gives their
 # expressions and the rest of a query, or None where DuckDB should not read them.
@@ -27,10 +28,10 @@ def is_pattern(path: str) -> bool:
 
 
 class Scan:
-    def __init__(self, path: str, schema: Schema, reader: Reader, selector: Selector | None) -> None:
-        self.path, self.stamp = path, stamp(path)
-        self.paths, self.size = [path], os.path.getsize(path)  # of what a query reads
-        self.schema = pa.schema([(label, ARROW_TYPES[kind]) for label, kind in schema])
+    def __init__(self, source: Source, schema: Schema, reader: Reader, selector: Selector | None) -> None:
+        self._source, self.path, self.stamp = source, source.file, stamp(source.file)
+        self.paths, self.size = [self.path], os.path.getsize(self.path)  # of what a query reads
+        self.schema = pa.schema([(label, arrow_type(kind)) for label, kind in schema])
         self._places = {column.label: place for place, column in enumerate(schema)}
         self._reader, self._selector = reader, selector
         self._loaded: dict[int, pa.ChunkedArray] = {}
@@ -49,15 +50,15 @@ class Scan:
         places = [self._places[label] for label in labels]
         if missing := sorted(set(places) - self._loaded.keys()):
             self._check_unchanged()
-            with reporting(self.path, "read"):
+            with reporting(self._source.path, "read"):
                 found = self._reader(missing)
             self._loaded |= {int(name): column for name, column in zip(found.column_names, found.columns)}
         return pa.Table.from_arrays([self._loaded[place] for place in places], names=labels)
 
     def _check_unchanged(self) -> None:
-        with reporting(self.path, "read"):
+        with reporting(self._source.path, "read"):
             if stamp(self.path) != self.stamp:
-                raise FileError(self.path, "the file has changed since `readFrame` opened it")
+                raise FileError(self._source.path, "the file has changed since `readFrame` opened it")
 
 
 def selection(selector: Selector, places: Sequence[int]) -> str | None:

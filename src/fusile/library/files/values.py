@@ -1,5 +1,6 @@
 """Value types, by their names in scripts, and conversions that change no value."""
 
+import re
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -7,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fusile.library.daphne.value_types import SIZE, STR, ValueType
+from fusile.library.files.description import UNTYPED
 from fusile.library.files.errors import FileError
+from fusile.library.frames.schema import DATE, DURATION, TIMESTAMP, Timestamp, is_temporal
 
 Cells: TypeAlias = Any  # a matrix: an ndarray, of objects for strings, or a SciPy CSR array
 
 DTYPES = {
     str(kind): np.dtype(object) if kind is STR else kind.dtype for kind in ValueType if kind is not SIZE
 }
+COLUMN_TYPES = (*DTYPES, DATE, TIMESTAMP, f"{TIMESTAMP}[UTC]", DURATION)  # for messages
 _WIDENED = {"int16": "si32", "uint16": "ui32", "float16": "f32"}
 
 
@@ -21,6 +25,31 @@ def type_of(dtype: np.dtype[Any]) -> str | None:
     """The narrowest type that holds every value of the dtype."""
     kind = ValueType.of(dtype.newbyteorder("="))
     return _WIDENED.get(dtype.name) if kind is None else str(kind)
+
+
+def cell_type(column_type: str) -> str:
+    """What a frame's column is in a matrix."""
+    return "str" if is_temporal(column_type) else "f64" if column_type == UNTYPED else column_type
+
+
+def is_column_type(name: str) -> bool:
+    stamp = Timestamp.named(name)
+    return name in (*DTYPES, DATE, DURATION) or (
+        str(stamp) == name and stamp is not None and _is_zone(stamp.zone)
+    )
+
+
+def _is_zone(name: str | None) -> bool:
+    import zoneinfo
+
+    try:
+        return (
+            name is None
+            or name == "UTC"
+            or bool(re.fullmatch(r"[-+]\d\d:\d\d", name) or zoneinfo.ZoneInfo(name))
+        )
+    except (LookupError, ValueError, OSError):
+        return False
 
 
 def common_type(types: Iterable[str]) -> str:

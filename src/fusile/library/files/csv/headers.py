@@ -6,12 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
-from fusile.library.files.csv.text import Record
+from fusile.library.files.csv.records import Record
+from fusile.library.files.csv.spellings import NUMBER, PLACEHOLDER, TIME, TRUTH, USUAL_MISSING, unescaped
 from fusile.library.files.description import Source
 from fusile.library.files.errors import FileError
 
-NUMBER = re.compile(r"(?i)[-+\u2212]?(?:[.,]?\d(?:[.,' \xa0\u202f]?\d)*\.?(?:e[-+]?\d+)?|nan|inf|infinity)")
-_NO_VALUE = re.compile(r"(?i)n/?a|null|none|[-?.]|#[a-z/0]+[!?]|#n/a")
 _YEARS = range(1800, 2200)
 _ASK = "so it may be labels or data; give `header=true` or `header=false`"
 
@@ -45,18 +44,20 @@ class Sample:
         self.rows = [each for each in records if not each.is_blank]
         self.before_blanks = {each.line for each, after in itertools.pairwise(records) if after.is_blank}
         self.width = usual_width(self.rows)
+        self.full_width = self.width  # with the columns at the end that are empty throughout
         least = source.meta.columns if source.meta else 1
         while self.width > least and not any(any(row.cells[self.width - 1 :]) for row in self.rows):
-            self.width -= 1  # a delimiter ends each row
+            self.width -= 1
         columns = zip(*(row.cells[: self.width] for row in self.rows if self._fits(row)))
-        self.numeric = [place for place, cells in enumerate(columns) if self._is_numeric(cells)]
+        forms = ((place, self._form_of(cells)) for place, cells in enumerate(columns))
+        self.forms = {place: form for place, form in forms if form}  # of the columns that are not text
 
     def table(self, delimiter: str) -> Table:
         first, has_header = self._top()
         rows = self.rows[first:]
         if self.options.header is not None:
             has_header = self.options.header
-        elif not self.numeric:
+        elif not self.forms:
             has_header = self._text_has_header(rows)
         elif not has_header and not self.source.meta:
             self._refuse_numbered_columns(rows)
@@ -64,29 +65,38 @@ class Sample:
                 self._refuse_decimal_commas(self.rows[first - 1], rows)
         if not has_header and self.options.skip is None and not self.source.meta:
             self._refuse_padded_title(rows[0])
-        width = self.width if self._fits(rows[0]) else len(rows[0].cells)  # then the later rows are ragged
+        # Only labels or a `.meta` can tell a delimiter that ends each row from an empty last column.
+        width = self.width if has_header or self.source.meta else self.full_width
+        if not self._fits(rows[0]):  # then the later rows are ragged
+            width = len(rows[0].cells)
         return Table(width, rows[0] if has_header else None, rows[has_header:])
 
     def _fits(self, row: Record) -> bool:
         return len(row.cells) >= self.width and not any(row.cells[self.width :])
 
-    def _is_numeric(self, column: Sequence[str]) -> bool:
-        """Whether half of it is numbers, with or without what may be a header, or notes."""
-        flags = [bool(NUMBER.fullmatch(cell)) for cell in column if not self._is_missing(cell)]
-        parts = flags, flags[1:], flags[(len(flags) + 1) // 2 :]
-        return any(2 * sum(part) >= max(1, len(part)) for part in parts)
+    def _form_of(self, column: Sequence[str]) -> re.Pattern[str] | None:
+        """That of half of it, with or without what may be a header, or notes."""
+        cells = [cell for cell in column if not self._is_missing(cell)]
+        for start in 1, 0, (len(cells) + 1) // 2:
+            for form in NUMBER, TIME, TRUTH:
+                if 2 * sum(map(bool, map(form.fullmatch, cells[start:]))) >= max(1, len(cells) - start):
+                    return form
+        return None
+
+    def _has_value(self, row: Record) -> bool:
+        return any(form.fullmatch(row.cells[n]) for n, form in self.forms.items() if n < len(row.cells))
 
     def _is_missing(self, cell: str) -> bool:
-        return cell in ("", self.options.missing) or bool(_NO_VALUE.fullmatch(cell))
+        return cell in ("", *USUAL_MISSING, *self.options.missing_texts) or bool(re.match(PLACEHOLDER, cell))
 
     def _fail(self, row: Record, cause: str) -> NoReturn:
         raise FileError(self.source.path, cause, row.line, 1)
 
     def _top(self) -> tuple[int, bool]:
-        """The table's first row, and whether it has text above numbers."""
+        """The table's first row, and whether it has text above values."""
         start = next((n for n, row in enumerate(self.rows) if self._holds_data(row)), len(self.rows))
         if self.options.skip is not None:
-            return 0, start > 0 and self._names_numbers(self.rows[0])
+            return 0, start > 0 and self._names_values(self.rows[0])
         if headers := [n for n, row in enumerate(self.rows[:start]) if self._is_header(row)]:
             # Notes end in a blank row, and the names of groups of columns leave gaps.
             ends = [n for n in range(headers[-1]) if self.rows[n].line in self.before_blanks]
@@ -95,26 +105,25 @@ class Sample:
         return self._titles(start), False
 
     def _holds_data(self, row: Record) -> bool:
-        if self.numeric:
-            return self._fits(row) and any(NUMBER.fullmatch(row.cells[place]) for place in self.numeric)
+        if self.forms:
+            return self._fits(row) and self._has_value(row)
         return self._fits(row) and (self.width == 1 or not _is_alone(row))
 
-    def _names_numbers(self, row: Record) -> bool:
-        return not all(self._is_missing(row.cells[place]) for place in self.numeric if place < len(row.cells))
+    def _names_values(self, row: Record) -> bool:
+        return not all(self._is_missing(row.cells[place]) for place in self.forms if place < len(row.cells))
 
     def _is_header(self, row: Record) -> bool:
-        return self._fits(row) and self._names_numbers(row) and (self.width == 1 or not _is_alone(row))
+        return self._fits(row) and self._names_values(row) and (self.width == 1 or not _is_alone(row))
 
     def _titles(self, end: int) -> int:
         """How many of the rows before `end` cannot be data that lost some fields."""
         count = 0
         for place, row in enumerate(self.rows[: min(end, len(self.rows) - 1)]):
-            has_numbers = any(NUMBER.fullmatch(cell) for n, cell in enumerate(row.cells) if n in self.numeric)
-            if (has_numbers and 0 not in self.numeric) or NUMBER.fullmatch(row.cells[0]) or not row.cells[0]:
+            if self._has_value(row) or NUMBER.fullmatch(row.cells[0]) or not row.cells[0]:
                 break
             if row.line in self.before_blanks and (_is_alone(row) or not self._fits(row)):
                 count = place + 1
-            elif _is_alone(row) and count == place and (0 in self.numeric or self.options.header):
+            elif _is_alone(row) and count == place and (0 in self.forms or self.options.header):
                 count += 1
         return count
 
@@ -122,7 +131,9 @@ class Sample:
         """Without numbers to go by, a header is a row that is unlike the others in every column."""
         top, body = rows[0], [row.cells for row in rows[1:] if self._fits(row)]
         if described := self.source.meta:
-            return [*map(str.casefold, top.cells)] == [*map(str.casefold, described.labels or ())]
+            return [unescaped(cell).casefold() for cell in top.cells] == [
+                *map(str.casefold, described.labels or ())
+            ]
         columns = list(zip(top.cells, zip(*body)))
         if not self._fits(top) or any(label in cells for label, cells in columns):
             return False
@@ -134,7 +145,7 @@ class Sample:
         """Years, or the labels 0, 1, ... that pandas writes, above other kinds of number."""
         if len(rows) < 2 or not (self._fits(rows[0]) and self._fits(rows[1])):
             return
-        places = [place for place in self.numeric if NUMBER.fullmatch(rows[0].cells[place])]
+        places = [place for place in self.forms if NUMBER.fullmatch(rows[0].cells[place])]
         top, below = ([row.cells[place] for place in places] for row in rows[:2])
         if len(top) < 2 or not (top[0].isdecimal() and len(top[0]) < 5):
             return

@@ -1,22 +1,22 @@
 """Finds the table in a CSV file: its delimiter, its first line and its labels."""
 
-import contextlib
+import functools
 import itertools
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from fusile.library.files import meta
-from fusile.library.files.csv import text
-from fusile.library.files.csv.headers import NUMBER, Sample, usual_width
-from fusile.library.files.csv.text import Record
+from fusile.library.files import formats, meta, values
+from fusile.library.files.csv import delimiters, records, text
+from fusile.library.files.csv.headers import Sample
+from fusile.library.files.csv.records import Dialect, Record
+from fusile.library.files.csv.spellings import NUMBER, TRUTH, USUAL_MISSING, unescaped
 from fusile.library.files.description import Source
 from fusile.library.files.errors import FileError, shown
 from fusile.library.frames.schema import default_label
 
 _SAMPLE_LINES, _SAMPLE_SIZE, _FEWEST_LINES = 200, 1 << 16, 12
-_DELIMITERS = "\t;|,"  # a tie goes to the first, because a comma is the likeliest to be part of a cell
 _TOTAL = re.compile(r'(?i)\s*"?(?:grand )?(?:totals?|sum)\b:?"?\s*')
 
 
@@ -24,12 +24,39 @@ _TOTAL = re.compile(r'(?i)\s*"?(?:grand )?(?:totals?|sum)\b:?"?\s*')
 class Layout:
     source: Source
     encoding: str
-    delimiter: str
+    dialect: Dialect
     columns: int
     sample: Sequence[Record] = field(repr=False)  # the first rows of data
     above: int = 0  # lines, the header included
     labels: tuple[str, ...] | None = None
-    is_plain: bool = False  # DAPHNE's own form, in which every space and every row counts
+
+    @property
+    def delimiter(self) -> str:
+        return self.dialect.delimiter
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is DAPHNE's own form, in which every space and every row counts."""
+        return not self.dialect.trims
+
+    @functools.cached_property
+    def quotes_everything(self) -> bool:
+        """Numbers too, so that `""` is the only way in which the file can leave a cell empty."""
+        flags = (self.dialect.quoted_cells(row.text) or [False] for row in self.sample)
+        return not self.is_plain and all(map(all, flags)) and self.columns > 1 and self.holds_numbers
+
+    @property
+    def holds_numbers(self) -> bool:
+        return any(NUMBER.fullmatch(cell) for row in self.sample for cell in row.cells)
+
+    @property
+    def null_texts(self) -> tuple[str, ...]:
+        """The cells that are NULL in any column, with quotes or without."""
+        return (*self.source.options.missing_texts, *[""] * self.quotes_everything)
+
+    def label_at(self, place: int) -> str:
+        labels = (self.source.meta and self.source.meta.labels) or self.labels
+        return labels[place] if labels else default_label(place)
 
     def fitted(self, record: Record) -> list[str]:
         """The record's cells, less any that are empty and beyond the table."""
@@ -42,13 +69,9 @@ class Layout:
         return cells[:count]
 
 
-def holds_number(row: Record) -> bool:
-    return any(map(NUMBER.fullmatch, row.cells))
-
-
-def _first_lines(path: str, encoding: str, skip: int = 0) -> list[str]:
+def _first_lines(source: Source, encoding: str, skip: int = 0) -> list[str]:
     lines, size = list[str](), 0
-    with open(path, encoding=encoding, errors="replace", newline="") as file:
+    with text.glance(source, encoding) as file:
         for line in itertools.islice(file, skip, None):
             lines.append(line)
             size += len(line)
@@ -57,100 +80,100 @@ def _first_lines(path: str, encoding: str, skip: int = 0) -> list[str]:
     return lines
 
 
-def _parsed(lines: list[str], delimiter: str, *, trim: bool = True) -> list[Record]:
-    """The sample may end within quotes, and a fault is reported when the file is read."""
-    found: list[Record] = []
-    with contextlib.suppress(FileError):
-        found.extend(text.records("", lines, delimiter, trim=trim))
-    return found
-
-
-def last_line(path: str, encoding: str) -> str:
+def last_line(layout: Layout) -> str:
+    source, encoding = layout.source, layout.encoding
     if encoding.startswith(("utf-16", "utf-32")):
-        with open(path, encoding=encoding, errors="replace") as lines:
+        with text.glance(source, encoding) as lines:
             end = lines.read()
     else:
-        with open(path, "rb") as file:
-            file.seek(max(0, os.path.getsize(path) - _SAMPLE_SIZE))
+        with open(source.file, "rb") as file:
+            file.seek(max(0, os.path.getsize(source.file) - _SAMPLE_SIZE))
             end = file.read().decode(encoding, "replace")
     return end.rstrip().replace("\r", "\n").rpartition("\n")[2]
 
 
+def likely(source: Source) -> Layout:
+    """A plain layout is only a guess until the file has been read."""
+    encoding = text.encoding_of(source, text.HEAD)
+    return plain(source, encoding) or detected(source, encoding)
+
+
 def plain(source: Source, encoding: str) -> Layout | None:
-    """DAPHNE's form, with commas and no header, if the `.meta` and the first row allow it."""
-    path, described, options = source
-    if described is None or options.header or options.skip or options.delimiter not in (None, ","):
+    """The form that DAPHNE and `write` give, if the `.meta` and the first row allow it."""
+    described, options, has_header = source.meta, source.options, source.conventions.header
+    delimiter = formats.usual_delimiter(source.path)
+    if described is None or options.skip or options.header not in (None, has_header):
         return None
-    sample = _parsed(_first_lines(path, encoding), ",", trim=False)
+    if options.delimiter not in (None, delimiter) or options.quote not in (None, '"'):
+        return None
+    dialect = Dialect(delimiter, trims=False)
+    sample, above = records.sampled(_first_lines(source, encoding), dialect), 0
+    if has_header:
+        if not sample or _labels(source, sample[0].cells) != described.labels:
+            return None
+        sample, above = sample[1:], sample[0].last_line
     for record in sample[:1]:
         cells = [cell.strip() for cell in record.cells or [""]]
-        numbers = (cell for place, cell in enumerate(cells) if cell and described.type_at(place) != "str")
-        if len(cells) != max(1, described.columns) or not all(map(NUMBER.fullmatch, numbers)):
+        if len(cells) != max(1, described.columns):
             return None
-    return Layout(source, encoding, ",", described.columns, sample, is_plain=True)
+        for place, cell in enumerate(cells):
+            is_empty = cell in ("", *USUAL_MISSING, *options.missing_texts)
+            is_text = values.cell_type(described.type_at(place)) == "str"
+            if not (is_empty or is_text or NUMBER.fullmatch(cell) or TRUTH.fullmatch(cell)):
+                return None
+    return Layout(
+        source, encoding, dialect, described.columns, sample, above, described.labels if above else None
+    )
 
 
-def detected(source: Source, encoding: str) -> Layout:
-    path, _, options = source
+def _labels(source: Source, cells: Sequence[str]) -> tuple[str, ...]:
+    return tuple(map(unescaped, cells) if source.escapes_formulas else map(str, cells))
+
+
+def detected(source: Source, encoding: str | None = None) -> Layout:
+    path, options = source.path, source.options
+    encoding = encoding or text.encoding_of(source, text.HEAD)
     skip, delimiter = options.skip or 0, options.delimiter
-    lines = _first_lines(path, encoding, skip)
+    lines = _first_lines(source, encoding, skip)
+    if lines and "\0" in lines[0] and not source.meta and not options.encoding:
+        cause = (
+            "this is not text; if it is compressed, end its name in .gz or .zst, or else name its `encoding`"
+        )
+        raise FileError(path, cause, skip + 1, lines[0].index("\0") + 1)
     if lines and (declared := re.fullmatch(r'(?i)"?sep=(.)"?\s*', lines[0])):  # Excel's convention
         skip, lines, delimiter = skip + 1, lines[1:], delimiter or declared[1]
-    delimiter = delimiter or _likely_delimiter(source, lines)
+    dialect = delimiters.dialect_of(source, lines, delimiter, skip + 1)
+    while dialect.delimiter == " " and options.skip is None and lines and lines[0].startswith("#"):
+        skip, lines = skip + 1, lines[1:]  # a comment, whose words would pass for cells
     sample, filled = list[Record](), 0
-    with open(path, encoding=encoding, errors="replace", newline="") as file:
-        for record in text.records(path, itertools.islice(file, skip, None), delimiter, first=skip + 1):
+    with text.glance(source, encoding) as file:
+        for record in records.records(path, itertools.islice(file, skip, None), dialect, first=skip + 1):
             sample.append(record)
             filled += not record.is_blank
             if filled >= len(lines):
                 break
     if not filled:
         raise FileError(path, "the file holds no rows", skip + 1, 1)
-    columns, header, body = Sample(source, sample).table(delimiter)
+    columns, header, body = Sample(source, sample).table(dialect.delimiter)
     if header:
-        above = header.line - 1 + len(re.findall(r"\r\n?|\n|[^\r\n]\Z", header.text))
-        labels = tuple(cell.strip() or default_label(n) for n, cell in enumerate(header.cells[:columns]))
+        found = _labels(source, header.cells[:columns])
+        labels = tuple(label.strip() or default_label(n) for n, label in enumerate(found))
         meta.check_labels(source, labels, header.line)
-        layout = Layout(source, encoding, delimiter, columns, body, above, labels)
+        layout = Layout(source, encoding, dialect, columns, body, header.last_line, labels)
     else:
-        layout = Layout(source, encoding, delimiter, columns, body, body[0].line - 1)
+        layout = Layout(source, encoding, dialect, columns, body, body[0].line - 1)
     if options.footer is None and not source.meta and layout.columns > 1:
         _refuse_totals(layout)
     return layout
 
 
 def _refuse_totals(layout: Layout) -> None:
-    path = layout.source.path
-    label = last_line(path, layout.encoding).partition(layout.delimiter)[0]
+    label = last_line(layout).partition(layout.delimiter)[0]
     if _TOTAL.fullmatch(label) and sum(bool(_TOTAL.fullmatch(each.cells[0])) for each in layout.sample) < 2:
-        with open(path, encoding=layout.encoding, errors="replace") as file:
+        with text.glance(layout.source, layout.encoding) as file:
             line = max(number for number, each in enumerate(file, 1) if each.strip())
         cause = "this looks like a row of totals; `footer=1` leaves it out, and `footer=0` keeps it"
-        raise FileError(path, cause, line, 1)
-
-
-def _likely_delimiter(source: Source, lines: list[str]) -> str:
-    whole = "".join(lines)
-    candidates = [each for each in _DELIMITERS if each in whole]
-    if source.options.decimal == "," and '"' not in whole:
-        candidates = [each for each in candidates if each != ","]
-        if not candidates:
-            return ";"
-    if not candidates:  # `numpy.savetxt` puts spaces between numbers, and some people between thousands
-        words = whole.split()
-        has_groups = all(re.fullmatch(r"\s*(-?\d{1,3}( \d{3})*(\.\d+)?\s*)?", line) for line in lines)
-        return " " if not has_groups and all(map(NUMBER.fullmatch, words)) else ","
-
-    def merit(delimiter: str) -> tuple[int, ...]:
-        rows = [each for each in _parsed(lines, delimiter) if not each.is_blank]
-        width = usual_width(rows)
-        numbers = sum(bool(NUMBER.fullmatch(cell)) for row in rows for cell in row.cells)
-        fits_meta = source.meta is not None and source.meta.columns == width
-        starts_well = delimiter == "\t" or all(len(row.cells) == width for row in rows[:2])
-        return width > 1, fits_meta, starts_well, numbers
-
-    best = candidates[0] if len(candidates) == 1 else max(candidates, key=merit)
-    return best if best == "," or merit(best)[0] else ","
+        raise FileError(layout.source.path, cause, line, 1)
 
 
 def distinct_labels(layout: Layout) -> tuple[str, ...] | None:

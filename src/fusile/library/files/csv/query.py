@@ -1,17 +1,22 @@
 """Lets DuckDB read a large, tidy file as part of a query."""
 
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from fusile.library.files.csv import text
 from fusile.library.files.csv.layout import Layout
+from fusile.library.files.csv.spellings import USUAL_MISSING
 from fusile.library.files.csv.styles import sample_style
 from fusile.library.files.scans import Selector, selection
-from fusile.library.frames.scalar_text import SQL_TYPES, quoted
-from fusile.library.frames.schema import INTEGERS
+from fusile.library.frames.column_types import conformed
+from fusile.library.frames.scalar_text import quoted, sql_type
+from fusile.library.frames.schema import DATE, INTEGERS, Timestamp, is_temporal
 from fusile.runtime.threads import library_threads
 
 _GIVE_UP = "error('the file needs a closer look')"
@@ -21,26 +26,28 @@ _MOST_COLUMNS = 1000  # beyond this, PyArrow reads them all sooner than DuckDB h
 
 def selector(layout: Layout, types: Sequence[str]) -> Selector | None:
     """None if the file is plainly untidy, and so should be read at once."""
-    path, described, options = layout.source
+    path, described = layout.source.file, layout.source.meta
     rows = [row.cells for row in layout.sample]
     if not _suits_duckdb(layout) or {*map(len, rows)} != {len(types)}:
         return None
     style = sample_style(layout, types)
     if style is None or (described and _count_lines(path) != layout.above + (described.rows or 0)):
         return None
-    read_as = [_parsed_type(kind, cells) for kind, cells in zip(types, zip(*rows))]
+    fields = [_field(layout, f"c{n}", kind, cells) for n, (kind, cells) in enumerate(zip(types, zip(*rows)))]
     # Without detection, DuckDB cannot tell which side of a join is smaller. It is left only the line end to
     # find: told that it is CRLF, DuckDB 2.0 skips the whole file.
     settings = (
         f"delim={quoted(layout.delimiter)}, quote='\"', escape='\"', comment='', "
         f"skip={layout.above}, header=false, decimal_separator='{style.decimal}', "
-        f"nullstr=[{', '.join(map(quoted, sorted({'', options.missing or ''})))}], "
+        f"nullstr=[{_listed(['', *layout.null_texts])}], allow_quoted_nulls={layout.quotes_everything}, "
         "strict_mode=true, null_padding=false, compression='none', hive_partitioning=false, "
         "auto_detect=true, sample_size=1, buffer_size=4000000"
     )
 
-    def select(places: Sequence[int]) -> tuple[list[str], str]:
-        columns = (f"'c{n}': '{kind if n in places else 'VARCHAR'}'" for n, kind in enumerate(read_as))
+    def select(places: Sequence[int]) -> tuple[list[str], str] | None:
+        if len(chosen := {n: field for n in places if (field := fields[n])}) < len(set(places)):
+            return None
+        columns = (f"'c{n}': '{chosen[n].read_as if n in chosen else 'VARCHAR'}'" for n in range(len(types)))
         rest = f"FROM read_csv({quoted(path)}, columns={{{', '.join(columns)}}}, {settings})"
         if not described:  # a row of bare delimiters is no row
             # One more column makes a false alarm unlikely.
@@ -48,58 +55,96 @@ def selector(layout: Layout, types: Sequence[str]) -> Selector | None:
             witness = max(range(len(types)), key=lambda n: sum(bool(cells[n]) for cells in rows))
             is_blank = " AND ".join(f"c{n} IS NULL" for n in sorted({*places, *[witness] * (not is_enough)}))
             rest += f" WHERE CASE WHEN {is_blank} THEN {_GIVE_UP} ELSE true END"
-        return [_expression(layout, f"c{n}", types[n], read_as[n]) for n in places], rest
+        return [chosen[n].value for n in places], rest
 
     return select
 
 
 def _suits_duckdb(layout: Layout) -> bool:
-    path, _, options = layout.source
-    with open(path, "rb") as file:
+    with open(layout.source.file, "rb") as file:
         above = [file.readline(_BLOCK) for _ in range(layout.above)]
+    may_miscount = any(line.count(b'"') % 2 or b"\r" in line[:-2] for line in above)
     return (
-        layout.encoding == "utf-8-sig"
+        layout.encoding == text.UTF8
         and layout.delimiter != " "
-        and not options.footer
+        and layout.dialect.quote == '"'
+        and not layout.source.options.footer
         and layout.columns <= _MOST_COLUMNS
-        and not any(
-            line.count(b'"') % 2 or b"\r" in line[:-2] for line in above
-        )  # it may count them otherwise
+        and not may_miscount
     )
 
 
-def _parsed_type(kind: str, sample: Sequence[str]) -> str:
-    """DuckDB rounds 1.5 in a column of integers, so they are read as floats, or as text if they are long."""
-    if kind not in INTEGERS:
-        return SQL_TYPES[kind]
-    return "DOUBLE" if max(map(len, sample)) < len(str(2**53)) else "VARCHAR"
-
-
-def table(path: str, select: Selector, places: Sequence[int]) -> pa.Table | None:
+def table(path: str, select: Selector, places: Sequence[int], types: Sequence[str]) -> pa.Table | None:
     """The columns, named by position, or None if DuckDB gives up."""
     import duckdb
 
     from fusile.library.frames import database
 
+    if (query := selection(select, places)) is None:
+        return None
     try:
         with database.connect([path]) as connection:
-            return database.fetch(connection, selection(select, places) or "")
+            found = database.fetch(connection, query)
     except duckdb.Error:
         return None
+    columns = [conformed(column, types[place]) for place, column in zip(places, found.columns)]
+    return pa.Table.from_arrays(columns, names=found.column_names)
 
 
-def _expression(layout: Layout, name: str, kind: str, read_as: str) -> str:
-    value = f"coalesce({name}, '')" if kind == "str" and layout.source.meta else name
-    if kind in INTEGERS:
-        value = f"CAST({name} AS {SQL_TYPES[kind]})"
-        is_odd = f"{name} <> trunc({name}) OR abs({name}) >= {2**53}"
-        if read_as == "VARCHAR":
-            is_odd = f"ltrim({name}, '-0123456789') <> ''"
-    elif kind == "str" and not layout.is_plain:
-        is_odd = f"prefix({name}, ' ') OR suffix({name}, ' ')"
-    else:
-        return value
+class _Field(NamedTuple):
+    read_as: str  # the type in which DuckDB parses it
+    value: str  # an expression of that, which gives up wherever DuckDB would guess
+
+
+def _listed(texts: Iterable[str]) -> str:
+    return ", ".join(map(quoted, sorted(set(texts))))
+
+
+def _unless(is_odd: str, value: str) -> str:
     return f"CASE WHEN {is_odd} THEN {_GIVE_UP} ELSE {value} END"
+
+
+def _field(layout: Layout, name: str, kind: str, sample: Sequence[str]) -> _Field | None:
+    """None for a column that is left to PyArrow."""
+    if kind == "str":
+        return _text_field(layout, name)
+    nulls, cast = {"", *USUAL_MISSING, *layout.null_texts}, f"CAST({name} AS {sql_type(kind)})"
+    if is_temporal(kind):  # DuckDB's cast would drop a time or a zone, and read 01/02/03 as the year 1
+        form = _iso_form(kind)
+        if form is None or not all(cell in nulls or re.fullmatch(form, cell) for cell in sample):
+            return None
+        value = _unless(f"NOT regexp_full_match({name}, '{form}')", cast)
+    elif kind in INTEGERS:  # DuckDB rounds 1.5 in a column of integers
+        if max(map(len, sample)) < len(str(2**53)) and {*sample}.isdisjoint(USUAL_MISSING):
+            return _Field("DOUBLE", _unless(f"{name} <> trunc({name}) OR abs({name}) >= {2**53}", cast))
+        value = _unless(f"ltrim({name}, '-0123456789') <> ''", cast)
+    elif {*sample}.isdisjoint(USUAL_MISSING):
+        return _Field(sql_type(kind), name)
+    elif layout.delimiter != "," or layout.source.options.decimal == ",":
+        return None  # its cast knows only decimal points
+    else:
+        value = cast
+    return _Field("VARCHAR", f"CASE WHEN {name} IN ({_listed(nulls)}) THEN NULL ELSE {value} END")
+
+
+def _iso_form(kind: str) -> str | None:
+    day, stamp = r"\d{4}-\d\d-\d\d", Timestamp.named(kind)
+    if stamp is None or stamp.nanoseconds:
+        return day if kind == DATE else None
+    time = r"[ T](?:[01]\d|2[0-3]):\d\d:\d\d(?:\.\d{1,6})?"
+    return day + time + r"(?:Z|[-+]\d\d(?::?\d\d)?)" if stamp.zone else f"{day}(?:{time})?"
+
+
+def _text_field(layout: Layout, name: str) -> _Field | None:
+    source, value = layout.source, name
+    if source.escapes_formulas or (source.meta and source.options.missing_texts):
+        return None
+    if source.meta and not source.conventions.null_text:
+        value = f"coalesce({name}, '')"
+    elif layout.null_texts:
+        value = f"CASE WHEN {name} IN ({_listed(layout.null_texts)}) THEN NULL ELSE {name} END"
+    is_padded = f"prefix({name}, ' ') OR suffix({name}, ' ')"
+    return _Field("VARCHAR", value if layout.is_plain else _unless(is_padded, value))
 
 
 def _count_lines(path: str) -> int:

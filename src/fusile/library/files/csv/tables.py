@@ -1,9 +1,9 @@
 """Reads the table that a layout points at: at full speed where it is tidy, and otherwise row by row."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,104 +11,124 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fusile.library.files import arrow, meta
-from fusile.library.files.csv import numbers, rows
+from fusile.library.files.csv import cells, rows, spellings, text
+from fusile.library.files.csv.columns import MAY_BE_EMPTY, Columns, finished_text
 from fusile.library.files.csv.layout import Layout, last_line
-from fusile.library.files.csv.numbers import BadCell
 from fusile.library.files.csv.rows import Texts
-from fusile.library.files.csv.styles import Style, ambiguous, sample_style, style_of
-from fusile.library.files.errors import FileError, shown
-from fusile.library.frames.schema import default_label
-from fusile.library.frames.tables import ARROW_TYPES
-from fusile.runtime.threads import library_threads
+from fusile.library.files.csv.styles import Style, sample_style
+from fusile.library.frames.column_types import arrow_type
+from fusile.library.frames.schema import DURATION
 
-_MAY_BE_EMPTY = "f32", "f64", "str"  # in a matrix
 _SAMPLES, _SAMPLE_SIZE = 16, 1 << 17
-_MOST_WITNESSES = 10_000  # numbers that are asked for the decimal mark
 _MOST_EXAMINED = 1 << 25  # bytes; the types of a larger file come from samples
 
 
-def read(layout: Layout, types: Sequence[str], *, as_matrix: bool) -> pa.Table:
-    """The columns are named by their positions. Only floats may be null in a matrix."""
-    style = sample_style(layout, types)
-    table = style and quickly(layout, types, style)
-    described = layout.source.meta
+def read(layout: Layout, types: Sequence[str], places: Sequence[int], *, as_matrix: bool) -> pa.Table:
+    """At least the columns at `places`, named by their positions. Only floats may be null in a matrix."""
+    style, described = sample_style(layout, types), layout.source.meta
+    table = quickly(layout, types, style) if style and DURATION not in types and {*types} != {"str"} else None
     if table is not None and not (described and described.rows != table.num_rows):
-        exact = [column for column, kind in zip(table.columns, types) if kind not in _MAY_BE_EMPTY]
+        exact = [column for column, kind in zip(table.columns, types) if kind not in MAY_BE_EMPTY]
         if not (as_matrix and any(column.null_count for column in exact)):
-            return table
-    return _carefully(layout, types, as_matrix)
-
-
-def _style(layout: Layout, texts: Texts, types: Sequence[str | None]) -> Style:
-    """Raises where a number can be read in two ways."""
-    if (style := sample_style(layout, types)) and style.is_certain:
-        return style
-    places = [place for place, kind in enumerate(types) if kind != "str"]
-    cells = pa.chunked_array([chunk for place in places for chunk in texts.columns[place].chunks], arrow.TEXT)
-    is_ambiguous = pc.match_substring_regex(cells, ambiguous(layout))
-    telling = cells.filter(
-        pc.and_not(pc.match_substring_regex(cells, r"^[^a-df-zA-DF-Z]*[.,]\d"), is_ambiguous)
-    )
-    style = style_of(layout, telling[:_MOST_WITNESSES].to_pylist())
-    if not style.is_certain and (found := numbers.first_true(is_ambiguous)) is not None:
-        place, row = divmod(found, texts.rows)
-        cause = f"{shown(cells[found].as_py())} may be a fraction or thousands"
-        cause += '; give `decimal="."` or `decimal=","`'
-        raise FileError(layout.source.path, cause, texts.line_of(row), places[place] + 1)
-    return style
+            pairs = zip(table.columns, types)
+            columns = [finished_text(layout, each) if kind == "str" else each for each, kind in pairs]
+            return pa.Table.from_arrays(columns, names=table.column_names)
+    texts = _all_texts(layout)
+    columns = Columns(layout, texts, as_matrix=as_matrix).converted(types, places)
+    if described and described.rows != texts.rows:
+        where = f" below the header on line {layout.above}" if layout.labels else ""
+        line = texts.line_of(min(described.rows or 0, texts.rows))
+        meta.check_shape(layout.source, texts.rows, layout.columns, line, where)
+    return pa.Table.from_arrays(columns, names=list(map(str, places)))
 
 
 def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
     """None if anything needs a closer look. `data` is some rows, to read instead of the file."""
-    path, _, options = layout.source
-    if options.footer or layout.delimiter == " " or not layout.delimiter.isascii():
+    table = _parsed(layout, types, style, data)
+    if table is None or layout.is_plain or layout.source.meta:
+        return table
+    return None if _filled_rows(table.columns) is not None else table
+
+
+def _parsed(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
+    source, (delimiter, quote, _), has_text = layout.source, layout.dialect, "str" in types
+    if source.options.footer or not (delimiter + quote).isascii():
         return None
-    spare = min((len(row.cells) for row in layout.sample), default=0) - len(
-        types
-    )  # delimiters that end a row
-    kinds = {str(n): kind for n, kind in enumerate([*map(ARROW_TYPES.get, types), *[pa.null()] * spare])}
+    spare = min((len(row.cells) for row in layout.sample), default=0) - len(types)  # delimiters end the rows
+    kinds = {str(n): kind for n, kind in enumerate([*map(arrow_type, types), *[pa.null()] * spare])}
     longest = max((len(row.text) for row in layout.sample), default=0)
-    pa.set_cpu_count(library_threads())
+    # Arrow has one list for all columns, and in those of text only an empty cell is NULL for certain.
+    nulls = [*source.options.missing_texts] * any(kind != "str" for kind in types)
     try:
-        with pa.OSFile(path) if data is None else pa.BufferReader(data) as file:
+        with pa.OSFile(source.file) if data is None else pa.BufferReader(data) as file:
             table = pyarrow.csv.read_csv(
                 file,
                 pyarrow.csv.ReadOptions(
+                    use_threads=arrow.uses_threads(),
                     column_names=list(kinds),
                     skip_rows=layout.above if data is None else 0,
                     block_size=min(max(1 << 20, 512 * longest), 1 << 28),
-                    encoding="utf8" if layout.encoding == "utf-8-sig" else layout.encoding,
+                    encoding="utf8" if layout.encoding == text.UTF8 else layout.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=layout.delimiter,
-                    newlines_in_values="str" in types,
+                    delimiter=delimiter,
+                    quote_char=quote or False,
+                    newlines_in_values=has_text,
                     ignore_empty_lines=not (layout.is_plain and layout.columns == 1),
                 ),
                 pyarrow.csv.ConvertOptions(
                     column_types=kinds,
-                    null_values=["", options.missing or ""],
+                    null_values=["", *nulls, *spellings.USUAL_MISSING * (not has_text)],
                     strings_can_be_null=True,
+                    quoted_strings_can_be_null=not has_text,
                     decimal_point=style.decimal,
                 ),
             )
     except (pa.ArrowInvalid, UnicodeError):
         return None
     table = table.select(range(len(types)))
+    if delimiter == " " and any(column.null_count for column in table.columns):  # it may be a run of spaces
+        return None
     # Arrow takes a quote that never closes for a cell that runs on.
-    suspect = r"[\r\n]" if layout.is_plain else r"[\r\n]|^ | $"
+    suspect = r"[\r\n]" if layout.is_plain else r"[\r\n]|^ | $" + r"|\t" * (delimiter == " ")
     for column, kind in zip(table.columns, types):
         if kind == "str" and pc.any(pc.match_substring_regex(column, suspect)).as_py():
             return None
-    if data is None and last_line(path, layout.encoding).count('"') % 2:
-        return None
-    return table if layout.is_plain or layout.source.meta else _without_blank_rows(table, layout)
+    return None if data is None and quote and last_line(layout).count(quote) % 2 else table
 
 
-def _sampled(layout: Layout, types: Sequence[str], style: Style) -> pa.Table | None:
-    """Rows from all over a large file, or None if they are not tidy."""
-    path = layout.source.path
-    if layout.encoding != "utf-8-sig":
+def _filled_rows(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray | None:
+    """Which rows are not all NULL, or None if none is."""
+    if not all(column.null_count for column in columns):
         return None
+    filled = functools.reduce(pc.or_, (column.is_valid() for column in columns))
+    return None if pc.all(filled).as_py() else filled
+
+
+def _tidy_texts(layout: Layout, data: bytes | None = None) -> Texts | None:
+    if (table := _parsed(layout, ["str"] * layout.columns, Style(), data)) is None:
+        return None
+    empty = ("",) * layout.quotes_everything
+    filled = None if layout.is_plain else _filled_rows([cells.without(each, empty) for each in table.columns])
+    if filled is not None:
+        if layout.source.meta:  # it decides whether such rows count
+            return None
+        table = table.filter(filled)
+    return Texts(table.columns, table.num_rows, functools.partial(rows.line_of, layout))
+
+
+def _all_texts(layout: Layout) -> Texts:
+    if (texts := _tidy_texts(layout)) is not None:
+        return texts
+    if (encoding := text.encoding_of(layout.source)) != layout.encoding:  # the first bytes did not tell
+        layout = dataclasses.replace(layout, encoding=encoding)
+        texts = _tidy_texts(layout)
+    return texts or rows.whole(layout)
+
+
+def _samples(layout: Layout) -> bytes:
+    """Rows from all over a large file."""
+    path = layout.source.file
     with open(path, "rb") as file:
         for _ in range(layout.above):
             file.readline()
@@ -117,71 +137,15 @@ def _sampled(layout: Layout, types: Sequence[str], style: Style) -> pa.Table | N
             file.seek(max(0, place))
             block = file.read(_SAMPLE_SIZE) + file.readline()
             blocks.append((block.partition(b"\n")[2] if blocks else block).rstrip(b"\r\n") + b"\n")
-    return quickly(layout, types, style, b"".join(blocks))
-
-
-def _without_blank_rows(table: pa.Table, layout: Layout) -> pa.Table | None:
-    if not all(column.null_count for column in table.columns):
-        return table
-    filled = functools.reduce(pc.or_, (column.is_valid() for column in table.columns))
-    if pc.all(filled).as_py():
-        return table
-    return None if layout.columns == 1 or layout.source.options.missing else table.filter(filled)
-
-
-def _texts(layout: Layout, table: pa.Table) -> Texts:
-    return Texts(table.columns, table.num_rows, functools.partial(rows.line_of, layout))
-
-
-def _carefully(layout: Layout, types: Sequence[str], as_matrix: bool) -> pa.Table:
-    described, table = layout.source.meta, quickly(layout, ["str"] * layout.columns, Style())
-    if table is None or (described and _without_blank_rows(table, layout) is not table):
-        texts = rows.whole(layout)
-    else:
-        texts = _texts(layout, table)
-    style = _style(layout, texts, types)
-    columns = [_converted(layout, texts, place, kind, style, as_matrix) for place, kind in enumerate(types)]
-    if described and described.rows != texts.rows:
-        where = f" below the header on line {layout.above}" if layout.labels else ""
-        line = texts.line_of(min(described.rows or 0, texts.rows))
-        meta.check_shape(layout.source, texts.rows, layout.columns, line, where)
-    return pa.Table.from_arrays(columns, names=list(map(str, range(len(types)))))
-
-
-def _converted(layout: Layout, texts: Texts, place: int, kind: str, style: Style, as_matrix: bool) -> Any:
-    column, (path, described, _) = texts.columns[place], layout.source
-    try:
-        result = numbers.parsed(column, kind, style)
-        if as_matrix and column.null_count and kind not in _MAY_BE_EMPTY:
-            raise BadCell(numbers.first_true(column.is_null()) or 0)
-        return result
-    except BadCell as error:
-        row, labels = error.row, (described and described.labels) or layout.labels
-    option = '`valueType="' if as_matrix else f'`types="{labels[place] if labels else default_label(place)}:'
-    if (cell := column[row].as_py()) is None:
-        cause = f'the cell is empty, which a matrix of {kind} cannot be; {option}f64"` reads it as NaN'
-    elif pc.match_substring_regex(column[row], style.pattern).as_py():
-        cause = f'{shown(cell)} is not a value of {kind}; {option}f64"` reads floats'
-    else:
-        cause = f"{shown(cell)} is not a {'truth value' if kind == 'bool' else 'number'}; "
-        cause += f'{option}str"` reads text'
-        if not any(map(str.isdigit, cell)):
-            cause += f", `missing={shown(cell)}` reads it as empty"
-        elif "," in cell:
-            cause += ", `decimal` names the decimal mark"
-        if row == 0:
-            cause += ", `skip` and `header` say where the data starts"
-    raise FileError(path, cause, texts.line_of(row), place + 1)
+    return b"".join(blocks)
 
 
 def likely_types(layout: Layout, known: Sequence[str | None]) -> tuple[str, ...]:
-    is_large = os.path.getsize(layout.source.path) > _MOST_EXAMINED
-    if (table := (_sampled if is_large else quickly)(layout, ["str"] * layout.columns, Style())) is not None:
-        texts = _texts(layout, table)
+    if os.path.getsize(layout.source.file) <= _MOST_EXAMINED:
+        texts = _tidy_texts(layout) or rows.leading(layout, _MOST_EXAMINED)
     else:
-        texts = rows.leading(layout, _SAMPLES * _SAMPLE_SIZE if is_large else _MOST_EXAMINED)
-    try:
-        style = _style(layout, texts, known)
-    except FileError:  # reading reports it
-        style = Style(",", True)
-    return tuple(kind or numbers.likely_type(column, style) for kind, column in zip(known, texts.columns))
+        sampled = (
+            _tidy_texts(layout, _samples(layout)) if layout.encoding in (text.UTF8, text.WINDOWS) else None
+        )
+        texts = sampled or rows.leading(layout, _SAMPLES * _SAMPLE_SIZE)
+    return tuple(Columns(layout, texts).likely_types(known))

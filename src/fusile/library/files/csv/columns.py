@@ -1,0 +1,119 @@
+"""From a table's texts to its columns, with the place and the remedy for a cell that does not fit."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fusile.library.files import arrow
+from fusile.library.files.arrow import BadCell
+from fusile.library.files.csv import cells, inference
+from fusile.library.files.csv.layout import Layout
+from fusile.library.files.csv.rows import Texts
+from fusile.library.files.csv.styles import Style, ambiguous
+from fusile.library.files.errors import FileError, shown
+from fusile.library.frames.schema import FLOATS, INTEGERS, is_temporal
+
+MAY_BE_EMPTY = *FLOATS, "str"  # in a matrix
+_NUMBERS = *INTEGERS, *FLOATS
+
+
+def finished_text(layout: Layout, column: pa.Array) -> pa.Array:
+    source = layout.source
+    if source.meta and not source.conventions.null_text:  # DAPHNE writes an empty string as nothing
+        column = cells.without(column.fill_null(arrow.text("")), source.options.missing_texts)
+    else:
+        column = cells.without(column, layout.null_texts)
+    return cells.unescaped(column) if source.escapes_formulas else column
+
+
+class Columns:
+    def __init__(self, layout: Layout, texts: Texts, *, as_matrix: bool = False) -> None:
+        self.layout, self.texts, self.as_matrix = layout, texts, as_matrix
+        self.values = [cells.without(column, layout.null_texts) for column in texts.columns]
+
+    def likely_types(self, known: Sequence[str | None]) -> list[str]:
+        """1,234 is whole or not by the other columns, so those with such numbers are asked again."""
+        types = [kind or inference.likely_type(column, Style()) for kind, column in zip(known, self.values)]
+        if (style := self._file_style(self._own_styles(types))).decimal == ",":
+            for place, column in enumerate(self.values):
+                if not known[place] and types[place] in _NUMBERS:
+                    types[place] = inference.likely_type(column, style)
+        return types
+
+    def _own_styles(self, types: Sequence[str]) -> dict[int, Style]:
+        return {n: cells.own_style(self.values[n]) for n, kind in enumerate(types) if kind in _NUMBERS}
+
+    def _file_style(self, own: dict[int, Style]) -> Style:
+        """That of most columns. It is not certain if they differ."""
+        if decimal := self.layout.source.options.decimal:
+            return Style(decimal, True)
+        marks = Counter(style.decimal for style in own.values() if style.is_certain)
+        prefers_commas = self.layout.delimiter == ";" and marks[","] > 0
+        return Style("," if marks[","] + prefers_commas > marks["."] else ".", len(marks) == 1)
+
+    def converted(self, types: Sequence[str], places: Sequence[int]) -> list[Any]:
+        own = {} if self.layout.is_plain else self._own_styles(types)
+        shared, result = self._file_style(own), []
+        for place in places:
+            try:
+                style = self._style(place, own[place], shared) if place in own else shared
+                result.append(self._converted(place, types[place], style))
+            except BadCell as error:
+                cause = self._cause(place, types[place], error)
+                raise FileError(
+                    self.layout.source.path, cause, self.texts.line_of(error.row), place + 1
+                ) from None
+        return result
+
+    def _style(self, place: int, own: Style, shared: Style) -> Style:
+        """Raises where a number can be read in two ways."""
+        column, source = self.values[place], self.layout.source
+        if own.is_certain and own.decimal != shared.decimal:
+            if not (self.as_matrix or source.is_declared(self.layout.label_at(place))):  # versions, or lists?
+                row = arrow.first_true(pc.match_substring(column, own.decimal)) or 0
+                mark = f'the file\'s decimal mark is "{shared.decimal}"'
+                raise BadCell(row, f'may be a number or not, as {mark}; {{option}}f64"` reads numbers')
+        elif not (own.is_certain or shared.is_certain):
+            found = arrow.first_true(pc.match_substring_regex(column, ambiguous(self.layout)))
+            if found is not None:
+                raise BadCell(found, 'may be a fraction or thousands; give `decimal="."` or `decimal=","`')
+        return own if own.is_certain else shared if shared.is_certain else Style()
+
+    def _converted(self, place: int, kind: str, style: Style) -> Any:
+        if kind == "str":
+            return finished_text(self.layout, self.texts.columns[place])
+        options = self.layout.source.options
+        is_chosen = self.layout.label_at(place) in dict(options.types)
+        result = cells.parsed(self.values[place], kind, style, options.date_order, rounding=is_chosen)
+        if self.as_matrix and result.null_count and kind not in MAY_BE_EMPTY:
+            raise BadCell(arrow.first_true(result.is_null()) or 0)
+        return result
+
+    def _cause(self, place: int, kind: str, error: BadCell) -> str:
+        column = cells.values_of(self.values[place][error.row : error.row + 1])
+        option = '`valueType="' if self.as_matrix else f'`types="{self.layout.label_at(place)}:'
+        if (cell := column[0].as_py()) is None:
+            return f'the cell is empty, which a matrix of {kind} cannot be; {option}f64"` reads it as NaN'
+        as_text = f'{option}str"` reads text'
+        if error.cause:
+            cause = f"{shown(cell)} {error.cause.replace('{option}', option)}"
+            return (
+                cause if "decimal=" in cause else f"{cause}{', and' if ';' in error.cause else ';'} {as_text}"
+            )
+        if kind in INTEGERS and inference.likely_type(column, Style()) in _NUMBERS and "," not in cell:
+            return f'{shown(cell)} is not a value of {kind}; {option}f64"` reads floats'
+        noun = "truth value" if kind == "bool" else kind.partition("[")[0] if is_temporal(kind) else "number"
+        remedies = [as_text]
+        if not any(digit in cell for digit in "123456789"):
+            listed = ", ".join(map(shown, (*self.layout.source.options.missing_texts, cell)))
+            spelled = f"[{listed}]" if self.layout.source.options.missing_texts else listed
+            is_likelier = inference.is_placeholder(cell) or is_temporal(kind)
+            remedies.insert(0 if is_likelier else 1, f"`missing={spelled}` reads it as empty")
+        elif noun == "number" and inference.likely_type(column, Style()) in _NUMBERS:
+            return f"{shown(cell)} has another decimal mark than the rest of its column; {as_text}"
+        if error.row == 0:
+            remedies.append("`skip` and `header` say where the data starts")
+        return f"{shown(cell)} is not a {noun}; {', '.join(remedies)}"
