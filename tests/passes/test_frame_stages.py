@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +20,7 @@ ROWS = 300_000
 REPORT = """
 big = readFrame($path);
 registerView("big", innerJoin(big, {"key": [0, 1, 2], "name": ["zero", "one", "two"]}, "k", "key"));
-registerView("totals", sql("SELECT name, sum(v) AS total, max(unused) AS more FROM big GROUP BY name"));
+registerView("totals", sql("SELECT name, sum(v) AS total FROM big GROUP BY name"));
 top = order(sql("SELECT name, total FROM totals WHERE name <> 'one'"), 1, false, false);
 """
 
@@ -42,9 +43,9 @@ def seen(monkeypatch):
 
     def watch(owner, name, note):
         original = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given: (note(*given), original(*given))[1])
+        monkeypatch.setattr(owner, name, lambda *given, **named: (note(*given), original(*given, **named))[1])
 
-    watch(database, "_attempt", lambda _, text, __: events["queries"].append(text))
+    watch(database, "_attempt", lambda _, text, *__: events["queries"].append(text))
     watch(Scan, "query", lambda _, labels: events["streamed"].update(labels))
     watch(Scan, "table", lambda scan, labels=None: events["loaded"].update(labels or scan.schema.names))
     return events
@@ -55,8 +56,15 @@ def test_one_query_streams_the_columns_that_it_uses(big, seen, extension):
     top = fusile.run(source=REPORT, args={"path": big + extension}, outputs=["top"])["top"]
     assert top.to_pydict() == {"name": ["two", "zero"], "total": [450_000, 450_000]}
     assert (seen["streamed"], seen["loaded"]) == ({"k", "v"}, set())
-    (query,) = seen["queries"]
-    assert query.count("ORDER BY") == 1
+    assert not any("row_number" in query for query in seen["queries"])
+
+
+@pytest.mark.parametrize("items", ["*", "big.*, 1 AS one"])
+def test_a_star_reads_only_the_columns_that_are_used(big, seen, items):
+    script = f"""registerView("big", readFrame($path));
+        r = sql("SELECT {items} FROM big WHERE k = 1")[, "big.v"];"""
+    found = fusile.run(source=script, args={"path": big + ".parquet"}, outputs=["r"])["r"]
+    assert (found["big.v"][:3].to_pylist(), seen["streamed"]) == ([1, 4, 7], {"k", "v"})
 
 
 def test_a_shared_frame_is_read_once_and_pruned(big, seen):
@@ -85,7 +93,7 @@ def test_a_streamed_file_keeps_its_order_and_reports_its_faults(big, tmp_path):
 
 
 def test_a_long_chain_is_cut_into_several_queries(seen):
-    step = 'registerView("f", f); f = sql("SELECT a + 1 AS a FROM f WHERE a > 0");'
+    step = 'registerView("f", f); f = sql("SELECT f.a + 1 AS a FROM f WHERE f.a > 0");'
     assert fusile.run(source='f = {"a": [1]};' + step * 60, outputs=["f"])["f"].to_pydict() == {"a": [61]}
     assert 1 < len(seen["queries"]) < 10
 
@@ -106,16 +114,17 @@ def test_duckdb_gets_the_number_of_threads(monkeypatch):
 def test_explain_shows_ir_that_can_be_read_back(tmp_path, capsys):
     (tmp_path / "q.daph").write_text(
         """registerView("f", {"a": [1, 2], "é\\n": ["x", "y"]});
-        print(sql("SELECT *, rank() OVER (ORDER BY a) AS r FROM (SELECT f.a, count(*) AS n FROM f, f g
-            WHERE f.a IN (SELECT h.a FROM f h WHERE h.`é\\n` <> f.`é\\n` OR 1) GROUP BY 1) LIMIT 1"));""",
+        registerView("p", sql("SELECT f.a, count(g.a) AS n FROM f, f g WHERE f.a > 0 GROUP BY f.a"));
+        print(sql("SELECT *, rank() OVER (ORDER BY a) AS r, DATE '2024-01-31' AS `é\\n`
+            FROM p LIMIT ?", 1));""",
         encoding="utf-8",
     )
     assert cli.main(["run", "--explain", "sql", str(tmp_path / "q.daph")]) == 0
     out, err = capsys.readouterr()
-    assert out == "Frame(1x3, [a:int64_t, n:int64_t, r:int64_t])\n1 2 1\n"
+    assert out == "Frame(1x4, [p.a:int64_t, p.n:int64_t, r:int64_t, é\n:date])\n1 2 1 2024-01-31\n"
     text = err[err.index("builtin.module") :].strip()
-    assert all(f"frame.{name} " in text for name in ("join", "filter", "group", "project", "limit"))
-    assert '!frame.frame<"a": si64, "n": si64, "r": si64>' in text and "frame.sql" not in text
+    assert all(f"frame.{name} " in text for name in ("join", "filter", "group", "project", "query"))
+    assert '!frame.frame<"f.a": si64, "n": si64>' in text and "frame.sql" not in text
     assert str(parse_module(text)) == text
 
 
@@ -127,4 +136,20 @@ def test_a_warm_run_imports_no_compiler(big, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "two 450000" in done.stdout and "duckdb" in imported
-    assert not imported & {"sqlglot", "xdsl", "lark", "pandas"}
+    assert not imported & {"fusile.library.frames.sql", "xdsl", "lark", "pandas"}
+
+
+class TestReleasedText:
+    FOLDER = Path(__file__).parent / "released"
+
+    @pytest.mark.parametrize("stage", ["parse", "sql"])
+    def test_it_opens_whole(self, stage):
+        text = (self.FOLDER / f"frames.{stage}.mlir").read_text().strip()
+        assert str(parse_module(text)) == text
+
+    def test_its_queries_are_lowered_from_their_text(self, capsys):
+        assert cli.main(["opt", "-p", "sql,queries", str(self.FOLDER / "frames.parse.mlir")]) == 0
+        lowered = capsys.readouterr().out
+        assert "WITH RECURSIVE" in lowered and "frame." not in lowered
+        assert cli.main(["opt", "-p", "queries", str(self.FOLDER / "frames.sql.mlir")]) != 0
+        assert "start from the stage `parse`" in capsys.readouterr().err

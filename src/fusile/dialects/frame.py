@@ -1,6 +1,6 @@
 """The `frame` dialect: relational operations on frames whose labels and column types are known.
 
-The relational operations' forms are the records of `runtime.frames.plan`, with values for their sources. A
+The relational operations' forms are the records of `library.frames.plan`, with values for their sources. A
 frame whose columns are known only at run time is a plain `host.object`. Any frame may be used as one.
 """
 
@@ -9,22 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Data, Dialect, Operation, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from fusile.dialects import retired_frame_forms
 from fusile.dialects.array import Scalar, View
 from fusile.dialects.forms import FormOp, parse_optional_text, record
 from fusile.library.frames import plan
 from fusile.library.frames.schema import GENERALITY, Column, Schema, is_temporal
 
-CORRELATED = "correlated"  # an attribute: the operation refers to the query around it, so it cannot run alone
-
-for _kind in (Column, plan.Const, plan.Outer, plan.Fn, plan.Key, plan.Aggregate, plan.Window, plan.Subquery):
+for _kind in (Column, plan.Const, plan.Fn, plan.Key, plan.Aggregate, plan.Window, plan.Named):
     record(_kind)
-record(plan.Named)
 
 
 @irdl_attr_definition
@@ -131,7 +128,24 @@ class Sql(NamedTuple):
 
 @irdl_op_definition
 class SqlOp(FormOp[Sql]):
+    """A query that DAPHNE could run. It becomes relational operations."""
+
     name = "frame.sql"
+
+
+class Query(NamedTuple):
+    text: str
+    names: tuple[str, ...]
+    views: tuple[SSAValue, ...]
+    parameters: tuple[Scalar, ...]
+    examples: str  # a tuple of values like the parameters', with which DuckDB has typed the query
+
+
+@irdl_op_definition
+class QueryOp(FormOp[Query]):
+    """Any other query. DuckDB runs it whole."""
+
+    name = "frame.query"
 
 
 def _relational(form: Any) -> Any:
@@ -140,6 +154,7 @@ def _relational(form: Any) -> Any:
 
 
 RELATIONAL: dict[type, type[FormOp[Any]]] = {form: _relational(form) for form in plan.OPERATORS}
+RETIRED = tuple(map(_relational, retired_frame_forms.OPERATORS))
 
 
 def build(relation: plan.Relation, inputs: Sequence[SSAValue], add: Callable[[Operation], Any]) -> SSAValue:
@@ -153,12 +168,6 @@ def build(relation: plan.Relation, inputs: Sequence[SSAValue], add: Callable[[Op
             return plan.rebuilt(node, with_values)
         if id(node) not in built:
             op = RELATIONAL[type(node)].of(*map(with_values, node), results=[FrameType(plan.schema(node))])
-            sources = (each.owner for each in op.operands if isinstance(each.owner, Operation))
-            # Sources that stand alone need not be searched again, and the form leaves them out.
-            if not plan.stands_alone(
-                node if any(CORRELATED in each.attributes for each in sources) else op.form
-            ):
-                op.attributes[CORRELATED] = UnitAttr()
             add(op)
             built[id(node)] = op.results[0]
         return built[id(node)]
@@ -169,6 +178,18 @@ def build(relation: plan.Relation, inputs: Sequence[SSAValue], add: Callable[[Op
 
 Frame = Dialect(
     "frame",
-    [OpenOp, ScanOp, HeightOp, RowsOp, BesideOp, RegisterOp, ViewOp, SqlOp, *RELATIONAL.values()],
+    [
+        OpenOp,
+        ScanOp,
+        HeightOp,
+        RowsOp,
+        BesideOp,
+        RegisterOp,
+        ViewOp,
+        SqlOp,
+        QueryOp,
+        *RELATIONAL.values(),
+        *RETIRED,
+    ],
     [FrameType],
 )

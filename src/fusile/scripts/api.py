@@ -160,4 +160,6 @@ def _matrix(value: Any, extents: dict[int, int]) -> tuple[Any, Input]:
 def _exported(value: Any, library: str) -> Any:
     if type(value).__module__.startswith(("pyarrow", "fusile.library.files")):
         return exchange.export_table(value, library)
+    if isinstance(value, str):
+        return str(value)
     return value.item() if type(value) in (np.bool_, np.float64) else value

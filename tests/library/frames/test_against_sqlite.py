@@ -1,4 +1,4 @@
-"""SQLite is the oracle, on the queries whose meaning DAPHNE does not change."""
+"""SQLite is the oracle for the rows of queries and for their order."""
 
 import random
 import sqlite3
@@ -49,7 +49,7 @@ ORDERED = [
     ("SELECT id FROM t WHERE s LIKE '%!%' ESCAPE '!' OR s = 'it''s'", "ORDER BY id"),
     ("SELECT id, CASE k WHEN 1 THEN 'one' WHEN 2 THEN s END, CASE WHEN x > 0 THEN a ELSE x END FROM t", ""),
     ("SELECT coalesce(a, k, -9), nullif(k, 2), abs(a), round(x), length(s), substr(s, 2, 1) FROM t", ""),
-    ("SELECT s || '-' || k, CAST(x AS INTEGER), CAST(a AS DOUBLE) / 4, -a, a % 4, a / 4, NOT a FROM t", ""),
+    ("SELECT s || '-' || k, round(x / 3), CAST(a AS DOUBLE) / 4, -a, a % 4, NOT a FROM t", ""),
     ("SELECT id FROM t ORDER BY k DESC NULLS LAST, s NULLS FIRST", ", id"),
     ("SELECT id, a * a AS square FROM t WHERE a IS NOT NULL ORDER BY square DESC", ", id"),
     ("SELECT id, s FROM t ORDER BY 2 NULLS LAST, 1 DESC LIMIT 5 OFFSET 3", ""),
@@ -90,7 +90,7 @@ ORDERED = [
         "ORDER BY 1 NULLS LAST, 2 NULLS LAST",
     ),
     (
-        "WITH RECURSIVE r(n, f) AS (SELECT 1, 1 UNION ALL SELECT n + 1, f * 1.5 FROM r WHERE n < 6) "
+        "WITH RECURSIVE r(n, f) AS (SELECT 1, 1e0 UNION ALL SELECT n + 1, f * 1.5 FROM r WHERE n < 6) "
         "SELECT n, f FROM r",
         "",
     ),

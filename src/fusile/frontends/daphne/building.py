@@ -290,9 +290,11 @@ class ScriptBuilder(Builder):
         first, *others = text.pieces
         if isinstance(first, Handle) and not others:
             return first
-        found: list[Handle] = self.host(
-            strings.joined, [Handle], *text.fields, pure=True, template=text.template
+        query = text.query_template
+        options: dict[str, Any] = {"template": text.template} | (
+            {} if query == text.template else {"query": query}
         )
+        found: list[Handle] = self.host(strings.joined, [Handle], *text.fields, pure=True, **options)
         return found[0]
 
 

@@ -27,13 +27,18 @@ def to_type(b: ScriptBuilder, value: Numeric, kind: ValueType) -> Numeric:
     return result
 
 
+def refuse_trailing_text(b: ScriptBuilder) -> None:
+    """The script has data that DAPHNE could not read. From here on "1,200 kg" is an error, and not 1."""
+    b.notes[refuse_trailing_text] = {"whole": True}
+
+
 def _converted_cells(b: ScriptBuilder, value: Matrix, kind: ValueType) -> Matrix:
     if STR in (kind, value.type):
         result = b.new_matrix(value.rows, value.columns, kind)
         if kind is STR:
             b.call(strings.from_numbers, [result], value)
         else:
-            b.call(strings.to_numbers, [result], value)
+            b.call(strings.to_numbers, [result], value, **b.notes.get(refuse_trailing_text, {}))
         return result
     if value.type.dtype == kind.dtype:
         return Matrix(value.array, kind, cell=value.cell)
@@ -99,7 +104,7 @@ def as_strings(b: ScriptBuilder, value: Scalar | Text | Matrix) -> Text | Matrix
 def to_text(value: Scalar | Text) -> Text:
     if isinstance(value, Text):
         return value
-    return Text((value if value.constant is None else strings.of_number(value.constant),))
+    return Text((value if value.constant is None else strings.spliced_number(value.constant),))
 
 
 def as_cell(b: ScriptBuilder, value: Scalar | Text, kind: ValueType) -> array.Scalar:

@@ -16,6 +16,7 @@ from fusile.frontends.daphne import (
     operators,
     registry,
     syntax,
+    texts,
 )
 from fusile.frontends.daphne.flow import RESULT, Target
 from fusile.frontends.daphne.syntax import Node
@@ -49,6 +50,9 @@ def evaluate(t: Tracer, node: Node) -> Value:
     match node:
         case syntax.Constant():
             return Text.of(node.value) if node.type is STR else b.constant(node.value, node.type)
+        case syntax.Argument():
+            assert node.literal is not None
+            return evaluate(t, node.literal)
         case syntax.Name():
             return t.flow.variables[node.variable]
         case syntax.Call():
@@ -57,6 +61,12 @@ def evaluate(t: Tracer, node: Node) -> Value:
             value = evaluate(t, node.first)
             for step in node.steps:
                 right, b.position = evaluate(t, step.right), step.at
+                if (
+                    isinstance(value, Text)
+                    and isinstance(right, Text)
+                    and not isinstance(step.right, syntax.Constant)
+                ):
+                    right = texts.spliced(value, right)
                 value = kernels.operate(b, step.operator, step.hint, value, right)
             return value
         case syntax.Unary():

@@ -22,7 +22,14 @@ from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.library.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
 from fusile.library.frames import extra, plan
 from fusile.library.frames import operators as relational
-from fusile.library.frames.schema import FrameError, LateFrameError, Schema, default_label, is_temporal
+from fusile.library.frames.schema import (
+    FrameError,
+    LateFrameError,
+    Schema,
+    cell_type,
+    default_label,
+    is_temporal,
+)
 from fusile.operations import INT64
 
 _WIDEST_TYPED = 4096  # columns; of a wider matrix, a frame's type says only what they have in common
@@ -32,6 +39,7 @@ _WIDEST_TYPED = 4096  # columns; of a wider matrix, a frame's type says only wha
 class Frame(Compound):
     value: SSAValue
     known: Known
+    declared: bool = True  # the script or a `.meta` has chosen its types, so DAPHNE's quirks apply to it
 
     @property
     def schema(self) -> Schema | None:
@@ -63,7 +71,7 @@ class Frame(Compound):
         return "frame"
 
     def kind(self) -> Hashable:
-        return self.known
+        return self.known, self.declared
 
     def parts(self) -> Sequence[Value]:
         return [self.handle]
@@ -74,7 +82,9 @@ class Frame(Compound):
         return replace(self, value=handle.value)
 
     def widened(self, b: ScriptBuilder, other: Compound) -> Compound | None:
-        return Frame(self.value, self.known.shared_with(other.known)) if isinstance(other, Frame) else None
+        if not isinstance(other, Frame):
+            return None
+        return Frame(self.value, self.known.shared_with(other.known), self.declared and other.declared)
 
     def exported(self, b: ScriptBuilder) -> SSAValue:
         return self.value
@@ -141,7 +151,7 @@ class Frame(Compound):
         op = dialect.RowsOp.of(
             self.typed(b), f"frames.tables.{routine}", operands, results=[_type_for(self.schema)]
         )
-        return Frame(b.add(op).results[0], self.known)
+        return replace(self, value=b.add(op).results[0])
 
     def _columns(self, b: ScriptBuilder, selector: Selector) -> Frame:
         some = Known(common=self.known.common)
@@ -175,11 +185,12 @@ class Frame(Compound):
         return self if data_type == "frame" and value_type is None else NotImplemented
 
     def as_matrix(self, b: ScriptBuilder, kind: ValueType | None) -> Matrix:
-        """A first column of unknown type is taken for f64, and checked."""
-        types, options = self.known.types, dict[str, Any]()
-        if kind is None:
-            first = types[0] if types else self.known.common
-            kind, options = (F64, {"assumed": True}) if first is None else (_cell_type(first), {})
+        """Where the type of the cells is unknown, it is taken for f64, and checked."""
+        types, options = self.known.types, dict[str, Any]({} if self.declared else {"declared": False})
+        if kind is None and (known := types or (self.known.common and (self.known.common,))):
+            kind = cell_type(known, self.declared)
+        elif kind is None:
+            kind, options["assumed"] = F64, True
         result = MatrixResult(kind, None, None if types is None else Poly.of(len(types)))
         matrix: Matrix = b.host(
             "frames.tables.to_matrix", [result], self.handle, type=_stored(kind), **options
@@ -201,7 +212,9 @@ class Frame(Compound):
             (handle,) = b.host(
                 "frames.tables.from_matrix", [Handle], result, self.handle, keeps=False, type=kind
             )
-            return Frame(handle.value, Known(self.known.labels, types and (kind,) * len(types), kind))
+            return Frame(
+                handle.value, Known(self.known.labels, types and (kind,) * len(types), kind), self.declared
+            )
         if types is None:
             raise b.error(
                 f"`{operator}` needs to know the frame's column types at compile time; cast it to a matrix"
@@ -215,11 +228,6 @@ class Frame(Compound):
         return _beside(b, *(half.binary(b, operator, other, reflected) for half in halves))
 
 
-def _cell_type(kind: str) -> ValueType:
-    """Outside a frame, dates and times are ISO text."""
-    return STR if is_temporal(kind) else ValueType.named(kind)
-
-
 def _stored(kind: ValueType) -> str:
     return str(UI64 if kind is SIZE else kind)
 
@@ -229,11 +237,13 @@ def _type_for(schema: Schema | None) -> Any:
 
 
 def _beside(b: ScriptBuilder, left: Frame, right: Frame) -> Frame:
-    known = left.known.beside(right.known)
+    known, declared = left.known.beside(right.known), left.declared and right.declared
     if known.schema is None:
-        return Frame(b.host("frames.tables.beside", [Handle], left.handle, right.handle)[0].value, known)
+        return Frame(
+            b.host("frames.tables.beside", [Handle], left.handle, right.handle)[0].value, known, declared
+        )
     op = dialect.BesideOp.of(left.typed(b), right.typed(b), results=[dialect.FrameType(known.schema)])
-    return Frame(b.add(op).results[0], known)
+    return Frame(b.add(op).results[0], known, declared)
 
 
 def column_key(b: ScriptBuilder, key: Value, role: str) -> Argument:
@@ -252,6 +262,7 @@ def operate(
 ) -> Frame:
     """Plans the operator now if all about it is known. If not, the result is as known as `otherwise`."""
     schemas, constants = [frame.schema for frame in frames], constants_of(arguments)
+    declared = all(frame.declared for frame in frames)
     if constants is not None and None not in schemas:
         try:
             inputs = [plan.Input(number, schema or ()) for number, schema in enumerate(schemas)]
@@ -262,10 +273,12 @@ def operate(
             raise b.error(error.message) from None
         else:
             result = dialect.build(relation, [frame.typed(b) for frame in frames], b.add)
-            return Frame(result, Known.exactly(plan.schema(relation)))
+            return Frame(result, Known.exactly(plan.schema(relation)), declared)
     operands = (*(frame.handle for frame in frames), *arguments)
     late: dict[str, Any] = {"operator": operator.__name__, "frames": len(frames), "options": options}
-    return Frame(b.host("frames.late.operate", [Handle], *operands, keeps=False, **late)[0].value, otherwise)
+    return Frame(
+        b.host("frames.late.operate", [Handle], *operands, keeps=False, **late)[0].value, otherwise, declared
+    )
 
 
 def positions_in(b: ScriptBuilder, frame: Frame) -> Matrix:
@@ -287,14 +300,15 @@ def require_packages() -> None:
 
 
 def adopt(b: ScriptBuilder, value: SSAValue, schema: Schema | None) -> Frame:
-    return Frame(value, Known.exactly(schema))
+    casts.refuse_trailing_text(b)
+    return Frame(value, Known.exactly(schema), declared=False)
 
 
-def from_file(b: ScriptBuilder, opened: SSAValue, schema: Schema | None) -> Frame:
+def from_file(b: ScriptBuilder, opened: SSAValue, schema: Schema | None, *, declared: bool) -> Frame:
     require_packages()
-    return Frame(
-        b.add(dialect.ScanOp.of(opened, results=[_type_for(schema)])).results[0], Known.exactly(schema)
-    )
+    declared = declared and not any(is_temporal(kind) for _, kind in schema or ())
+    scan = b.add(dialect.ScanOp.of(opened, results=[_type_for(schema)])).results[0]
+    return Frame(scan, Known.exactly(schema)) if declared else adopt(b, scan, schema)
 
 
 def from_columns(b: ScriptBuilder, labels: Sequence[Value], columns: Sequence[Value]) -> Frame:

@@ -44,7 +44,13 @@ def slots_of(b: ScriptBuilder, variables: Variables) -> dict[Slot, Any]:
 
 def _aspects(b: ScriptBuilder, leaf: Scalar | Text | Matrix | Handle) -> dict[str, Hashable]:
     if isinstance(leaf, Text):
-        return {VALUE: (leaf.template, *((each.value, each.describe()) for each in leaf.fields))}
+        return {
+            VALUE: (
+                leaf.template,
+                leaf.query_template,
+                *((each.value, each.describe()) for each in leaf.fields),
+            )
+        }
     if not isinstance(leaf, Matrix):
         return {VALUE: leaf.value}
     order = layouts.order_of(b, leaf.array) or layouts.ROW_MAJOR

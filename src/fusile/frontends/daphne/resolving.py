@@ -255,7 +255,8 @@ class File:
         if node.name not in given:
             advice = nearest(node.name, given) or f"; add {node.name}=... to the command line"
             raise parse_error(f"the script argument `{node.name}` is not given{advice}", node.at)
-        return parse_argument(node.name, given[node.name], node.at)
+        node.literal = parse_argument(node.name, given[node.name], node.at)
+        return node
 
     def _call(self, call: syntax.Call, wanted: int | None) -> None:
         arguments.keywords_of(call)

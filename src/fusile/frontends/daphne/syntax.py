@@ -61,6 +61,7 @@ class Constant(Node):
 @dataclass(eq=False, repr=False)
 class Argument(Node):
     name: str
+    literal: Node | None = None  # what the command line gives for it
 
 
 @dataclass(eq=False, repr=False)

@@ -21,11 +21,23 @@ _LONGEST_CONSTANT = 1 << 16  # doubling a string over and over is a matter for t
 def joined(b: ScriptBuilder, left: Text, right: Text) -> Text:
     *before, last = left.pieces
     first, *after = right.pieces
-    middle = (last + first,) if isinstance(last, str) and isinstance(first, str) else (last, first)
+    middle = (
+        (strings.concatenation(last, first),)
+        if isinstance(last, str) and isinstance(first, str)
+        else (last, first)
+    )
     text = Text((*before, *middle, *after))
     if len(text.pieces) > _MOST_PIECES or (isinstance(middle[0], str) and len(middle[0]) > _LONGEST_CONSTANT):
         return Text.of(b.string_object(text))
     return text
+
+
+def spliced(before: Text, value: Text) -> Text:
+    """A string that is not a literal, as it is about to be joined to another: see `strings.Spliced`."""
+    if value.constant is None:
+        return value
+    written = "".join(filter(None, before.query_template))
+    return Text.of(strings.spliced_string(written, value.constant))
 
 
 def concatenated(b: ScriptBuilder, left: Operand, right: Operand, operator: str) -> Text | Matrix:

@@ -14,6 +14,7 @@ from fusile.dialects.array import Shape, View
 from fusile.dialects.poly import Poly
 from fusile.frontends.shared.builder import constant_of
 from fusile.frontends.shared.values import Array
+from fusile.library.daphne import strings
 from fusile.library.daphne.value_types import SI64, SIZE, STR, UI64, ValueType
 
 if TYPE_CHECKING:
@@ -69,6 +70,11 @@ class Text:
     def template(self) -> tuple[str | None, ...]:
         """The constant pieces, with None for each of the `fields`."""
         return tuple(piece if isinstance(piece, str) else None for piece in self.pieces)
+
+    @property
+    def query_template(self) -> tuple[str | None, ...]:
+        """The same, as a query would take them: see `strings.Spliced`."""
+        return tuple(piece and strings.as_query(piece) for piece in self.template)
 
     @property
     def fields(self) -> list[Scalar | Handle]:

@@ -4,8 +4,8 @@ import difflib
 from collections.abc import Iterable
 
 
-def nearest(name: str, known: Iterable[str]) -> str:
+def nearest(name: str, known: Iterable[str], cutoff: float = 0.5) -> str:
     """The end of a message about an unknown name."""
     by_case = {each.lower(): each for each in known}
-    found = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=0.5)
+    found = difflib.get_close_matches(name.lower(), by_case, n=1, cutoff=cutoff)
     return f"; did you mean `{by_case[found[0]]}`?" if found else ""

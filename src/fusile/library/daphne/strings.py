@@ -18,9 +18,10 @@ from fusile.errors import ScriptError
 Codes = NDArray[np.int64]
 
 _LEADING_FLOAT = re.compile(
-    r"\s*[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan)", re.ASCII | re.IGNORECASE
+    r"\s*[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf(?:inity)?|nan)", re.ASCII | re.IGNORECASE
 )
 _LEADING_INTEGER = re.compile(r"\s*[-+]?\d+", re.ASCII)
+_QUOTES_AS_IN_SQL = re.compile(r"''|'\s*,\s*'")  # doubled, or between the items of a list
 
 
 class _Table(dict[str, int]):
@@ -93,10 +94,58 @@ def of_number(number: Any) -> str:
     return "-nan" if math.isnan(number) and math.copysign(1, number) < 0 else f"{float(number):f}"
 
 
-def joined(*fields: Any, template: Sequence[str | None]) -> str:
-    """The template, with the next field in place of each None."""
-    texts = (each if isinstance(each, str) else of_number(each) for each in fields)
-    return "".join(next(texts) if piece is None else piece for piece in template)
+class Spliced(str):
+    """A string that has lost something in the making, with the `query` that was meant, should it be one.
+
+    `"x < " + 2.5e-9` reads "x < 0.000000", and `"s = '" + name + "'"` ends too soon if the name is O'Brien.
+    """
+
+    query: str
+
+    @staticmethod
+    def of(text: str, query: str) -> str:
+        if text == query:
+            return text
+        spliced = Spliced(text)
+        spliced.query = query
+        return spliced
+
+
+def as_query(text: str) -> str:
+    return text.query if isinstance(text, Spliced) else text
+
+
+def spliced_number(number: Any) -> str:
+    text = of_number(number)
+    is_inexact = isinstance(number, float | np.floating) and math.isfinite(number) and float(text) != number
+    return Spliced.of(text, np.format_float_scientific(number)) if is_inexact else text
+
+
+def spliced_string(before: str, text: str) -> str:
+    """Between the quotes of a query it is a value, unless it is a closing quote or written as SQL already."""
+    has_apostrophe = text != "'" and "'" in _QUOTES_AS_IN_SQL.sub("", text)
+    is_value = has_apostrophe and as_query(before).count("'") % 2
+    return Spliced.of(text, text.replace("'", "''")) if is_value else text
+
+
+def concatenation(first: str, second: str) -> str:
+    if isinstance(first, Spliced) or isinstance(second, Spliced):
+        return Spliced.of(first + second, as_query(first) + as_query(second))
+    return first + second
+
+
+def joined(*fields: Any, template: Sequence[str | None], query: Sequence[str | None] | None = None) -> str:
+    """The template, with the next field in place of each None. `query` has its pieces `as_query`."""
+    text, remaining = "", iter(fields)
+    for piece, meant in zip(template, query or template):
+        if piece is not None and meant is not None:
+            piece = Spliced.of(piece, meant)
+        elif isinstance(field := next(remaining), str):
+            piece = spliced_string(text, field) if text else field
+        else:
+            piece = spliced_number(field)
+        text = concatenation(text, piece)
+    return text
 
 
 def of_code(code: int) -> str:
@@ -135,10 +184,15 @@ def from_numbers(target: Codes, numbers: NDArray[Any]) -> None:
     target[...] = encode(map(of_number, numbers.ravel().tolist()), numbers.shape)
 
 
-def to_numbers(target: NDArray[Any], codes: Codes) -> None:
+def to_numbers(target: NDArray[Any], codes: Codes, *, whole: bool = False) -> None:
+    """Unless the `whole` string must be a number, whatever follows the number is ignored."""
     is_float = target.dtype.kind == "f"
 
     def leading_number(text: str) -> float:
+        if whole and not _LEADING_INTEGER.fullmatch(text.rstrip()):
+            if not _LEADING_FLOAT.fullmatch(text.rstrip() or "nan" * is_float):
+                raise ScriptError(f'the string "{text}" is not a number')
+            text = text.strip() or "nan" if is_float else f"{np.trunc(float(text)):.0f}"
         if not (found := (_LEADING_FLOAT if is_float else _LEADING_INTEGER).match(text)):
             raise ScriptError(f'the string "{text}" does not start with a number')
         if is_float:

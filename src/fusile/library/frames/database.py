@@ -3,10 +3,12 @@
 import functools
 import os
 import re
+import tempfile
 import threading
-from collections.abc import Iterable, Sequence
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import duckdb
@@ -14,8 +16,9 @@ import numpy as np
 import pyarrow as pa
 
 from fusile.errors import ScriptError
-from fusile.library.frames import tables
-from fusile.library.frames.scalar_text import quoted
+from fusile.library.frames import column_types, tables
+from fusile.library.frames.scalar_text import identifier, quoted
+from fusile.library.frames.schema import INTEGERS, check_distinct
 from fusile.library.frames.tables import Frame
 from fusile.runtime.threads import library_threads
 
@@ -24,21 +27,37 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
     "python_enable_replacements": False,
-    "temp_directory": "",
     "arrow_large_buffer_size": True,
     "enable_external_file_cache": False,  # it would keep a second copy of each Parquet file
 }
+_OVERFLOW = re.compile("^Out of Range Error|out of range for the destination type")
 _LARGE, _SMALL_SHARE = 8 << 20, 16
 _Source = tuple[int, Sequence[str], Sequence[str]]  # a `query_text.Source`
 
 
+@functools.cache
+def _spill_folder(_process: int) -> "tempfile.TemporaryDirectory[str] | None":
+    """Only its user can enter it. DuckDB makes a database's own folder within when memory runs out."""
+    try:
+        return tempfile.TemporaryDirectory(prefix="fusile-", ignore_cleanup_errors=True)
+    except OSError:
+        return None
+
+
 def connect(paths: Iterable[str] = ()) -> duckdb.DuckDBPyConnection:
     """A database that can read these files and no others, and whose settings cannot be changed."""
-    connection = duckdb.connect(config=_SETTINGS | {"threads": library_threads()})
+    spills = _spill_folder(os.getpid())
+    own: dict[str, Any] = {
+        "threads": library_threads(),
+        "temp_directory": os.path.join(spills.name, uuid.uuid4().hex) if spills else "",
+    }
+    connection = duckdb.connect(config=_SETTINGS | own)
     connection.execute(
         f"SET allowed_paths = [{', '.join(map(quoted, paths))}];"
         "SET enable_progress_bar = false;"
         "SET disabled_optimizers = 'in_clause';"  # it turns a filter into a join, which reorders the rows
+        "SET GLOBAL TimeZone = 'UTC';"
+        "SET allowed_configs = ['TimeZone', 'errors_as_json', 'enable_progress_bar'];"
         "SET enable_external_access = false;"
         "SET lock_configuration = true"
     )
@@ -46,15 +65,34 @@ def connect(paths: Iterable[str] = ()) -> duckdb.DuckDBPyConnection:
 
 
 @functools.lru_cache(maxsize=4)
-def _shared_connection(*_owner: int) -> duckdb.DuckDBPyConnection:
-    """Connecting takes longer than a small query."""
+def _connection_of(*_owner: int) -> duckdb.DuckDBPyConnection:
     return connect()
 
 
-def fetch(connection: duckdb.DuckDBPyConnection, text: str) -> pa.Table:
+def shared_connection() -> duckdb.DuckDBPyConnection:
+    """Connecting takes longer than a small query."""
+    return _connection_of(os.getpid(), threading.get_ident(), library_threads())
+
+
+@contextmanager
+def session(paths: Sequence[str] = (), zone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
+    """Whatever is made temporary in it goes with it."""
+    with connect(paths) if paths else shared_connection().cursor() as connection:
+        connection.execute("SET enable_progress_bar = false")
+        if zone != "UTC":
+            connection.execute(f"SET SESSION TimeZone = {quoted('GMT' * (zone[0] in '+-') + zone)}")
+        yield connection
+
+
+def plain_values(values: Iterable[Any]) -> list[Any]:
+    """A script's scalars, as DuckDB takes them for parameters."""
+    return [str(each) if isinstance(each, str) else np.asarray(each).item() for each in values]
+
+
+def fetch(connection: duckdb.DuckDBPyConnection, text: str, values: Sequence[Any] = ()) -> pa.Table:
     """On another thread, because DuckDB may otherwise not notice Ctrl-C for minutes."""
     with ThreadPoolExecutor(1) as pool:
-        result = pool.submit(lambda: connection.sql(text).to_arrow_table())
+        result = pool.submit(lambda: connection.sql(text, params=values or None).to_arrow_table())
         try:
             return result.result()
         finally:
@@ -64,16 +102,26 @@ def fetch(connection: duckdb.DuckDBPyConnection, text: str) -> pa.Table:
 
 
 def run(
-    *frames: Frame, text: str, sources: Sequence[_Source], labels: Sequence[str], wrapping: str | None = None
+    *operands: Any,
+    text: str,
+    sources: Sequence[_Source],
+    labels: Sequence[str] | None,
+    types: Sequence[str] | None = None,
+    wrapping: str | None = None,
+    **setting: Any,
 ) -> pa.Table:
-    """Runs what `query_text.query_for` wrote."""
-    loaded: dict[int, pa.Table] = {}
+    """Runs what `query_text` or `sql.binding` wrote, on some frames and then the values of its parameters.
+
+    `wrapping` is the text to run if integers overflow. Without `labels`, DuckDB's own are kept.
+    """
+    count = 1 + max((operand for operand, _, _ in sources), default=-1)
+    frames, values, loaded = operands[:count], plain_values(operands[count:]), dict[int, pa.Table]()
     while True:
         try:
-            result = _attempt([loaded.get(n, frame) for n, frame in enumerate(frames)], text, sources)
-            return result.select(range(len(labels))).rename_columns(labels) if labels else result.select([])
+            given = [loaded.get(n, frame) for n, frame in enumerate(frames)]
+            return _as_frame(_attempt(given, text, sources, values, **setting), labels, types)
         except duckdb.Error as error:
-            if wrapping and isinstance(error, duckdb.OutOfRangeException):
+            if wrapping and _OVERFLOW.search(str(error)):
                 text, wrapping = wrapping, None
             elif (
                 loaded
@@ -85,6 +133,28 @@ def run(
                 loaded = {
                     n: tables.table_of(frame, _labels_read(n, sources)) for n, frame in enumerate(frames)
                 }
+
+
+def _as_frame(result: pa.Table, labels: Sequence[str] | None, types: Sequence[str] | None) -> pa.Table:
+    if labels is None:
+        labels, types = result.column_names, list(map(_pivoted_type, result.schema))
+        check_distinct(labels)
+    columns = result.columns[: len(labels)]
+    for place, kind in enumerate(types or ()):
+        try:
+            columns[place] = column_types.conformed(columns[place], kind)
+        except ValueError as error:
+            cause = "its values exceed 64 bits; cast it to DOUBLE" if kind in INTEGERS else error
+            raise ScriptError(f"a frame cannot hold the column `{labels[place]}`: {cause}") from None
+    return pa.Table.from_arrays(columns, names=labels) if labels else result.select([])
+
+
+def _pivoted_type(field: pa.Field) -> str:
+    if pa.types.is_decimal(field.type) and not field.type.scale:  # a sum of integers
+        return "si64"
+    if (kind := column_types.nearest_type(field.type)) is None:
+        raise ScriptError(f"a frame cannot hold the column `{field.name}`, which is of type {field.type}")
+    return kind
 
 
 def _labels_read(operand: int, sources: Sequence[_Source]) -> list[str]:
@@ -117,24 +187,28 @@ def _reading(frame: Frame, labels: Sequence[str], names: Sequence[str]) -> _Read
     return _Reading(held.nbytes, held)
 
 
-def _attempt(frames: Sequence[Frame], text: str, sources: Sequence[_Source]) -> pa.Table:
+def _attempt(
+    frames: Sequence[Frame],
+    text: str,
+    sources: Sequence[_Source],
+    values: Sequence[Any],
+    *,
+    views: Sequence[tuple[str, str]] = (),
+    prelude: str = "",
+    zone: str = "UTC",
+) -> pa.Table:
+    """`views` has a name and a select list for each source. By default they are `t0`, `t1` and so on."""
     readings = [_reading(frames[operand], labels, names) for operand, labels, names in sources]
     largest = max((each.size for each in readings), default=0)
-    with ExitStack() as stack:
-        if paths := [path for each in readings for path in each.paths]:
-            connection = stack.enter_context(connect(paths))
-        else:
-            connection = _shared_connection(os.getpid(), threading.get_ident(), library_threads())
-        definitions = []
+    with session([path for each in readings for path in each.paths], zone) as connection:
         for number, (size, held, query, _) in enumerate(readings):
             if held is not None:
-                connection.register(f"held{number}", held)
-                stack.callback(connection.unregister, f"held{number}")
-                query = f"FROM held{number}"
-            if largest > _LARGE and size * _SMALL_SHARE < largest:
-                # DuckDB has statistics for its own tables, and with them joins up to three times as fast.
-                connection.execute(f"CREATE TABLE t{number} AS {query}")
-                stack.callback(connection.execute, f"DROP TABLE t{number}")
-            else:
-                definitions.append(f"t{number} AS ({query})")
-        return fetch(connection, f"WITH {', '.join(definitions)} {text}" if readings else text)
+                connection.register(f"held {number}", held)
+                query = f'FROM "held {number}"'
+            name, items = views[number] if views else (f"t{number}", "*")
+            # DuckDB has statistics for its own tables, and with them joins up to three times as fast.
+            kind = "TABLE" if largest > _LARGE and size * _SMALL_SHARE < largest else "VIEW"
+            connection.execute(f"CREATE TEMP {kind} {identifier(name)} AS SELECT {items} FROM ({query})")
+        if prelude:
+            connection.execute(prelude)
+        return fetch(connection, text, values)

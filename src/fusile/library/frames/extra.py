@@ -8,7 +8,7 @@ from fusile.errors import ScriptError
 
 @functools.cache
 def require() -> None:
-    for package in ("pyarrow", "duckdb", "sqlglot", "chardet"):
+    for package in ("pyarrow", "duckdb", "chardet"):
         if importlib.util.find_spec(package) is None:
             raise ScriptError(
                 f'frames and SQL need {package}: run `pip install ".[data]"` in a clone of Fusile'

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fusile.library.daphne import strings
 from fusile.library.frames import operators, plan, routines, tables, views
-from fusile.library.frames.schema import FrameError
+from fusile.library.frames.schema import FrameError, Schema
 from fusile.library.frames.tables import Frame
-
-_MOST_REPEATED = 200_000  # records of a plan
 
 
 def operate(*operands: Any, operator: str, frames: int, options: dict[str, Any]) -> pa.Table:
@@ -25,34 +24,48 @@ def operate(*operands: Any, operator: str, frames: int, options: dict[str, Any])
 
 
 def query(
-    *frames: Frame, text: str, names: tuple[str, ...], expected: Sequence[tuple[str, str]] | None = None
+    *operands: Any,
+    text: str,
+    names: tuple[str, ...],
+    declared: bool = True,
+    expected: Sequence[tuple[str, str]] | None = None,
 ) -> pa.Table:
-    """The frames are the views with these names."""
-    from fusile.library.frames.sql import planning
+    """The operands are the views with these names, and then the values of the parameters."""
+    from fusile.library.frames import database
+    from fusile.library.frames.sql import binding, planning, subset
 
+    frames, values = operands[: len(names)], database.plain_values(operands[len(names) :])
+    schemas = tuple(map(tables.schema_of, frames))
     try:
-        relation = planning.plan_of(text, names, tuple(map(tables.schema_of, frames)))
+        if declared and not values and subset.views_read(text, names):
+            relation = planning.plan_of(text, names, schemas)
+            _check_unchanged(expected, plan.schema(relation))
+            return _run(relation, frames)
+        bound = binding.bound(text, names, schemas, *values)
     except FrameError as error:
         raise error.in_query(text) from None
-    if expected not in (None, plan.schema(relation)):
+    _check_unchanged(expected, bound.schema)
+    return database.run(*frames, *values, **bound.call()[0])
+
+
+def _check_unchanged(expected: Sequence[tuple[str, str]] | None, found: Schema | None) -> None:
+    if expected not in (None, found):
         raise FrameError("a view has been registered again, and this query's labels or types have changed")
-    return _run(relation, frames)
 
 
-def computed_query(text: str) -> pa.Table:
-    from fusile.library.frames.sql import planning
+def computed_query(text: str, *values: Any) -> pa.Table:
+    """DAPHNE takes only constant queries, so this one is DuckDB's."""
+    from fusile.library.frames.sql import binding
 
+    text = strings.as_query(text)
     try:
-        names = planning.views_used(text, views.names())
+        names = binding.views_used(text, views.names())
     except FrameError as error:
         raise error.in_query(text) from None
-    return query(*(views.find(name=name) for name in names), text=text, names=names)
+    return query(*(views.find(name=name) for name in names), *values, text=text, names=names, declared=False)
 
 
 def _run(relation: plan.Relation, frames: tuple[Frame, ...]) -> pa.Table:
-    distinct: dict[int, tuple[Any, int]] = {}
-    if plan.size(relation, distinct, relations=True) > _MOST_REPEATED + len(distinct):
-        raise FrameError("the query is too large once the tables of its WITH are written out at each use")
     routine, options, reads = routines.call_for(relation)
     frames = tuple(frames[number] for number in reads)
     if routine == routines.SELECT:

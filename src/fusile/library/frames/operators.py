@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from fusile.library.frames import arithmetic, functions, plan
-from fusile.library.frames.plan import Aggregate, Const, Expression, Fn, Key, Named, Relation
+from fusile.library.frames import arithmetic, plan
+from fusile.library.frames.plan import Const, Fn, Key, Named, Relation
 from fusile.library.frames.schema import (
-    NULL,
+    INTEGERS,
     Column,
     FrameError,
     LateFrameError,
@@ -13,6 +13,7 @@ from fusile.library.frames.schema import (
     check_distinct,
     column_at,
     default_label,
+    is_temporal,
     labels_of,
     suggestion,
     without_prefix,
@@ -26,12 +27,9 @@ def converted(source: Relation, target: Schema) -> Relation:
     columns = plan.schema(source)
     if columns == target:
         return source
-    values: Sequence[Expression] = columns
-    if isinstance(source, plan.Project):  # so that a bare NULL gets its type where it is written
-        source, values = source.source, [value for _, value in source.columns]
     return plan.Project(
         source,
-        tuple(Named(label, arithmetic.cast(value, kind)) for (label, kind), value in zip(target, values)),
+        tuple(Named(label, arithmetic.cast(value, kind)) for (label, kind), value in zip(target, columns)),
     )
 
 
@@ -70,6 +68,10 @@ def column_range(source: Relation, start: int, count: int) -> Relation:
     return plan.Project(source, plan.kept(plan.schema(source)[start : start + count]))
 
 
+def columns_labelled(source: Relation, *labels: str) -> Relation:
+    return _picked(source, [column_at(plan.schema(source), label) for label in labels], labels)
+
+
 def columns_at(source: Relation, *positions: int) -> Relation:
     schema, seen, labels = plan.schema(source), set(), []
     columns = [column_at(schema, position) for position in positions]
@@ -89,10 +91,11 @@ def append(top: Relation, bottom: Relation) -> Relation:
             f"`rbind` needs equal columns, but the frames have {len(first)} and {len(second)}"
         )
     for above, below in zip(first, second):
-        if above != below:
+        are_times = is_temporal(above.type) or is_temporal(below.type)  # which meet in a common type
+        if above.label != below.label or (above.type != below.type and not are_times):
             pair = " and ".join(f"`{label}` ({kind})" for label, kind in (above, below))
             raise LateFrameError(f"`rbind` needs equal labels and types, but would join {pair}")
-    return plan.Combine("UNION ALL", top, bottom)
+    return combine(top, bottom, kind="UNION ALL")
 
 
 def combine(left: Relation, right: Relation, *, kind: str) -> Relation:
@@ -103,9 +106,7 @@ def combine(left: Relation, right: Relation, *, kind: str) -> Relation:
             f"both sides of {kind} need as many columns, but have {len(first)} and {len(second)}"
         )
     kinds = (arithmetic.common_type([a.type, b.type], "combine") for a, b in zip(first, second))
-    target = tuple(
-        Column(label, "f64" if kind == NULL else kind) for label, kind in zip(labels_of(first), kinds)
-    )
+    target = tuple(map(Column, labels_of(first), kinds))
     return plan.Combine(kind, converted(left, target), converted(right, target))
 
 
@@ -118,7 +119,7 @@ def sort(source: Relation, *arguments: ColumnKey) -> Relation:
 
 def _with_positions(source: Relation) -> tuple[Relation, Column]:
     position = Column(plan.unused("position", labels_of(plan.schema(source))), "si64")
-    counted = Fn("-", (plan.Window(Aggregate("row_number", (), "si64")), Const("si64", "1")), "si64")
+    counted = Fn("-", (plan.ROW_NUMBER, Const("si64", "1")), "si64")
     return plan.Project(source, (*plan.kept(plan.schema(source)), Named(position.label, counted))), position
 
 
@@ -157,27 +158,31 @@ def semi_join(left: Relation, right: Relation, left_on: str, right_on: str) -> R
     return plan.Project(join(numbered, right, left_on, right_on, kind="semi"), plan.kept((key, position)))
 
 
-def _sum(column: Column) -> Named:
-    return Named(f"SUM({column.label})", Aggregate("sum", *functions.checked("sum", [column])))
+def _sum(column: Column, widens: bool) -> Named:
+    is_narrow = column.type in INTEGERS and not column.type.endswith("64")
+    addend = arithmetic.cast(column, "si64") if widens and is_narrow else column
+    return Named(f"SUM({column.label})", arithmetic.aggregate("sum", addend))
 
 
-def group_join(left: Relation, right: Relation, left_on: str, right_on: str, summed: str) -> Relation:
+def group_join(
+    left: Relation, right: Relation, left_on: str, right_on: str, summed: str, *, widens: bool = False
+) -> Relation:
     """The key, the sum and the position of each left row that has partners."""
     key, schema = column_at(plan.schema(left), left_on), plan.schema(right)
     numbered, position = _with_positions(left)
     right, (partner, addend) = _apart(
         right, [column_at(schema, right_on), column_at(schema, summed)], numbered
     )
-    total = _sum(addend)._replace(label=f"SUM({summed})")
+    total = _sum(addend, widens)._replace(label=f"SUM({summed})")
     check_distinct([key.label, total.label])
     joined = plan.Join("inner", numbered, right, arithmetic.holds("=", key, partner))
     groups = plan.Group(joined, plan.kept((position, key)), (total,))
     return plan.Project(groups, plan.kept((key, plan.schema(groups)[2], position)))
 
 
-def group_sum(source: Relation, *labels: str) -> Relation:
+def group_sum(source: Relation, *labels: str, widens: bool = False) -> Relation:
     *keys, summed = (column_at(plan.schema(source), label) for label in labels)
-    groups = plan.Group(source, plan.kept(tuple(keys)), (_sum(summed),))
+    groups = plan.Group(source, plan.kept(tuple(keys)), (_sum(summed, widens),))
     check_distinct(labels_of(plan.schema(groups)))
     return groups
 

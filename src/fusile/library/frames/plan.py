@@ -21,14 +21,6 @@ class Const(NamedTuple):
     text: str | None  # None is NULL
 
 
-class Outer(NamedTuple):
-    """A column of the row for which a subquery runs, `depth` subqueries further out."""
-
-    label: str
-    type: str
-    depth: int
-
-
 class Fn(NamedTuple):
     name: str
     operands: tuple[Expression, ...]
@@ -45,30 +37,61 @@ class Aggregate(NamedTuple):
     name: str
     operands: tuple[Expression, ...]
     type: str
+    # Only the IR text of release 0.1 sets the rest.
     distinct: bool = False
     where: Expression | None = None
     order: tuple[Key, ...] = ()
 
 
 class Window(NamedTuple):
+    """Only `row_number` over all rows, in their order."""
+
     function: Aggregate
     partition: tuple[Expression, ...] = ()
     order: tuple[Key, ...] = ()
-    extent: str = ""  # such as "ROWS BETWEEN 1 PRECEDING AND CURRENT ROW"
+    extent: str = ""
 
     @property
     def type(self) -> str:
         return self.function.type
 
 
+# Only the IR text of release 0.1 has these two.
+
+
+class Outer(NamedTuple):
+    label: str
+    type: str
+    depth: int
+
+
 class Subquery(NamedTuple):
-    test: str  # "VALUE", "EXISTS", or a comparison of `operand` such as "= ANY"
+    test: str
     relation: Relation
     operand: Expression | None
     type: str
 
 
-Expression: TypeAlias = Column | Const | Outer | Fn | Aggregate | Window | Subquery
+Expression: TypeAlias = Column | Const | Fn | Aggregate | Window | Outer | Subquery
+
+FUNCTIONS = (
+    "cast",
+    "trunc",
+    "decimals",
+    "or zero",
+    "and",
+    "or",
+    "||",
+    *"+-*/",
+    "=",
+    "<>",
+    "<",
+    "<=",
+    ">",
+    ">=",
+)
+AGGREGATES = ("count", "sum", "min", "max", "avg")
+ROW_NUMBER = Window(Aggregate("row_number", (), "si64"))
 
 
 class Named(NamedTuple):
@@ -86,10 +109,6 @@ class Input(NamedTuple):
     columns: Schema
 
 
-class Unit(NamedTuple):
-    """One row of no columns."""
-
-
 class Project(NamedTuple):
     source: Relation
     columns: tuple[Named, ...]
@@ -103,7 +122,7 @@ class Filter(NamedTuple):
 class Join(NamedTuple):
     """Ordered by the left row, then by the right one. Right rows with no partner come last."""
 
-    kind: str  # "inner", "left", "right", "full", or "semi" and "anti", which keep only the left columns
+    kind: str  # "inner", "left", "full", or "semi" and "anti", which keep only the left columns
     left: Relation
     right: Relation
     condition: Expression | None
@@ -124,12 +143,6 @@ class Sort(NamedTuple):
     keys: tuple[Key, ...]
 
 
-class Limit(NamedTuple):
-    source: Relation
-    rows: int | None
-    offset: int
-
-
 class Combine(NamedTuple):
     """Of relations with one schema. "UNION ALL" appends; the others are ordered by all columns."""
 
@@ -138,29 +151,13 @@ class Combine(NamedTuple):
     right: Relation
 
 
-class Recurse(NamedTuple):
-    """Applies `step` to the rows found last, until it finds none. Ordered by all columns."""
-
-    name: str
-    kind: str  # "UNION" or "UNION ALL"
-    base: Relation
-    step: Relation
-
-
-class Found(NamedTuple):
-    """The rows that the enclosing `Recurse` of this name found last."""
-
-    name: str
-    columns: Schema
-
-
-OPERATORS = (Unit, Project, Filter, Join, Group, Sort, Limit, Combine, Recurse, Found)
+OPERATORS = (Project, Filter, Join, Group, Sort, Combine)
 _RELATIONS = (Input, *OPERATORS)
 
 
 def schema(relation: Relation) -> Schema:
     match relation:
-        case Input() | Found():
+        case Input():
             return relation.columns
         case Project():
             return _columns(relation.columns)
@@ -170,10 +167,6 @@ def schema(relation: Relation) -> Schema:
             return schema(left) + (() if kind in ("semi", "anti") else schema(right))
         case Combine():
             return schema(relation.left)
-        case Recurse():
-            return schema(relation.base)
-        case Unit():
-            return ()
     return schema(relation.source)
 
 
@@ -197,11 +190,6 @@ def distinct(labels: Iterable[str], taken: Collection[str] = ()) -> list[str]:
     for label in labels:
         found[unused(label, found)] = None
     return list(found)[len(set(taken)) :]
-
-
-def same(first: Expression, second: Expression) -> bool:
-    """`==` would take records of different kinds for equal tuples."""
-    return first == second and repr(first) == repr(second)
 
 
 def is_relation(node: Any) -> bool:
@@ -230,43 +218,15 @@ def within(node: Any, *, relations: bool = False) -> Iterator[Any]:
                 pending.append(part)
 
 
-def size(node: Any, known: dict[int, tuple[Any, int]], *, relations: bool = False) -> int:
+def size(node: Any, known: dict[int, tuple[Any, int]]) -> int:
     """The number of records once shared ones are written out. `known` gains each, by its identity."""
-    if not isinstance(node, tuple) or (is_relation(node) and not relations):
+    if not isinstance(node, tuple):
         return 0
     if id(node) not in known:
-        known[id(node)] = node, 1 + sum(size(part, known, relations=relations) for part in node)
+        known[id(node)] = node, 1 + sum(size(part, known) for part in node)
     return known[id(node)][1]
 
 
-def outer_columns(root: Any) -> Iterator[Outer]:
-    """The references that reach out of a relation, with their depths counted from there."""
-    pending, seen = [(root, 0)], set[tuple[int, int]]()
-    while pending:
-        node, depth = pending.pop()
-        if isinstance(node, Outer):
-            if node.depth > depth:
-                yield node._replace(depth=node.depth - depth)
-        elif isinstance(node, tuple) and (id(node), depth) not in seen:
-            seen.add((id(node), depth))
-            pending += [(part, depth + (isinstance(node, Subquery) and is_relation(part))) for part in node]
-
-
 def labels_read(node: Any) -> set[str]:
-    """The columns that some expressions read, in their subqueries too."""
-    labels = set()
-    for part in within(node):
-        if isinstance(part, Column):
-            labels.add(part.label)
-        elif isinstance(part, Subquery):
-            labels |= {outer.label for outer in outer_columns(part.relation) if outer.depth == 1}
-    return labels
-
-
-def stands_alone(relation: Relation) -> bool:
-    """Whether the relation means the same outside the query that holds it."""
-    nodes = list(within(relation, relations=True))
-    loops = {node.name for node in nodes if isinstance(node, Recurse)}
-    return not any(outer_columns(relation)) and all(
-        node.name in loops for node in nodes if isinstance(node, Found)
-    )
+    """The columns that some expressions read."""
+    return {part.label for part in within(node) if isinstance(part, Column)}

@@ -1,7 +1,6 @@
 """Removes the columns that nothing reads from a plan, down to its inputs."""
 
 from collections.abc import Set
-from typing import Any
 
 from fusile.library.frames import plan
 from fusile.library.frames.plan import Named, Relation, labels_read
@@ -15,38 +14,23 @@ def pruned(relation: Relation, needed: Set[str]) -> Relation:
             return plan.Input(number, tuple(column for column in columns if column.label in needed))
         case plan.Project(source, columns):
             columns = _only(columns, needed)
-            return _projection(pruned(source, labels_read(columns)), _with_pruned_subqueries(columns))
+            return _projection(pruned(source, labels_read(columns)), columns)
         case plan.Group(source, keys, aggregates):
             parts = keys, _only(aggregates, needed)
-            return plan.Group(pruned(source, labels_read(parts)), *_with_pruned_subqueries(parts))
+            return plan.Group(pruned(source, labels_read(parts)), *parts)
         case plan.Combine(kind, left, right):
             columns = tuple(each for each in plan.schema(left) if each.label in needed or kind != "UNION ALL")
             sides = (plan.Project(side, plan.kept(columns)) for side in (left, right))
             return plan.Combine(kind, *(pruned(side, set(labels_of(columns))) for side in sides))
-        case plan.Recurse(name, kind, base, step):
-            return plan.Recurse(name, kind, _whole(base), _whole(step))
-        case plan.Found() | plan.Unit():
-            return relation
     needed = needed | labels_read(relation)
     return plan.rebuilt(
         relation,
-        lambda part: pruned(part, needed) if plan.is_relation(part) else _with_pruned_subqueries(part),
+        lambda part: pruned(part, needed) if plan.is_relation(part) else part,
     )
-
-
-def _whole(relation: Relation) -> Relation:
-    return pruned(relation, set(labels_of(plan.schema(relation))))
 
 
 def _only(columns: tuple[Named, ...], needed: Set[str]) -> tuple[Named, ...]:
     return tuple(column for column in columns if column.label in needed)
-
-
-def _with_pruned_subqueries(node: Any) -> Any:
-    if isinstance(node, plan.Subquery):
-        relation = pruned(node.relation, set()) if node.test == "EXISTS" else _whole(node.relation)
-        return node._replace(relation=relation, operand=_with_pruned_subqueries(node.operand))
-    return plan.rebuilt(node, _with_pruned_subqueries)
 
 
 def _projection(source: Relation, columns: tuple[Named, ...]) -> plan.Project:

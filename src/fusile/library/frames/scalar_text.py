@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-from fusile.library.frames.functions import FUNCTIONS
 from fusile.library.frames.plan import Aggregate, Const, Fn
 from fusile.library.frames.schema import DATE, DURATION, FLOATS, INTEGERS, Timestamp
 
@@ -20,7 +19,6 @@ SQL_TYPES = {
     DATE: "DATE",
     DURATION: "INTERVAL",
 }
-_LONGEST_TESTED_LIST = 8  # a longer list after IN is joined
 _LONGEST_REPEATED_TEXT = 400  # of operands that are written out again, which is faster than naming them
 
 
@@ -31,19 +29,17 @@ def sql_type(kind: str) -> str:
 
 
 def quoted(text: str) -> str:
-    """The only way by which a user's text enters a query."""
+    """A string literal."""
     pieces = ["'" + piece.replace("'", "''") + "'" for piece in text.split("\0")]
     return pieces[0] if len(pieces) == 1 else "(" + " || chr(0) || ".join(pieces) + ")"
 
 
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
 def constant_text(constant: Const) -> str:
     return _cast("NULL" if constant.text is None else quoted(constant.text), constant.type)
-
-
-def is_joined(call: Fn) -> bool:
-    """Whether DuckDB computes this with a join, which loses the order of the rows."""
-    listed = call.operands[1:] if call.name == "in" else ()
-    return len(listed) > _LONGEST_TESTED_LIST and all(isinstance(each, Const) for each in listed)
 
 
 def operation_text(call: Fn, operands: Sequence[str], *, wrapping: bool) -> str:
@@ -52,54 +48,26 @@ def operation_text(call: Fn, operands: Sequence[str], *, wrapping: bool) -> str:
     match name, operands:
         case "cast", [value]:
             return _conversion(value, kind, call.type)
-        case "/" | "%", [left, right] if kind in INTEGERS and not isinstance(call.operands[1], Const):
+        case "/", [left, right] if kind in INTEGERS and not isinstance(call.operands[1], Const):
             return _integer_arithmetic(call, left, _repeating([right], _checked_divisor), wrapping)
-        case "+" | "-" | "*" | "/" | "%", [left, right] if kind in INTEGERS:
+        case "+" | "-" | "*" | "/", [left, right] if kind in INTEGERS:
             return _integer_arithmetic(call, left, right, wrapping)
         case "=" | "<>" | "<" | "<=" | ">" | ">=", _ if kind in FLOATS:
             return _float_comparison(call, operands)
-        case "sign" | "nullif", _:
-            return _repeating(operands, lambda *names: function_text(call, names))
-        case "negate", [value]:
-            return f"(-{value})"
-        case "try", [value]:
-            return f"TRY({value})"
-        case "not", [value]:
-            return f"(NOT {value})"
-        case "missing", [value]:
-            return f"({_without_nan(value) if kind in FLOATS else value} IS NULL)"
         case "or zero", [value]:
             return _cast(f"coalesce({value}, 0)", kind)
         case "decimals", [value]:
             return f"printf('%f', {value})"
-        case "in", [value, *listed]:
-            items = ", ".join(listed)
-            return f"({value} IN ({f'SELECT unnest([{items}])' if is_joined(call) else items}))"
-        case "like" | "ilike", [value, pattern, escape]:
-            return f"({value} {name} {pattern} ESCAPE {escape})"
-        case "case", [*arms, otherwise]:
-            tests = "".join(f"WHEN {test} THEN {result} " for test, result in zip(arms[::2], arms[1::2]))
-            return f"CASE {tests}ELSE {otherwise} END"
-    if name in FUNCTIONS:
-        return function_text(call, operands)
+        case "trunc", [value]:
+            return f"trunc({value})"
     return "(" + f" {name.upper()} ".join(operands) + ")"
 
 
-def function_text(call: Fn | Aggregate, operands: Sequence[str], order: str = "", over: str = "") -> str:
-    function = FUNCTIONS[call.name]
-    on_floats = any(operand.type in FLOATS for operand in call.operands[:1])
-    text = ((on_floats and function.for_floats) or function.template).format(
-        *operands,
-        "0",  # stands for an optional operand that is left out
-        name=call.name,
-        all=("DISTINCT " if isinstance(call, Aggregate) and call.distinct else "") + ", ".join(operands),
-        without_nan=", ".join([*map(_without_nan, operands[:-1]), *operands[-1:]]),
-        order=order,
-        over=over,
-    )
-    return (
-        _wrapped(text, call.type) if call.name == "sum" and call.type in INTEGERS else _cast(text, call.type)
-    )
+def aggregate_text(call: Aggregate, operand: str) -> str:
+    if call.name == "sum" and call.type in INTEGERS:
+        return _wrapped(f"sum({operand})", call.type)
+    skips_nan = call.name == "max" and call.type in FLOATS  # which DuckDB takes for the greatest number
+    return _cast(f"-min(-{operand})" if skips_nan else f"{call.name}({operand})", call.type)
 
 
 def _cast(text: str, kind: str) -> str:
@@ -107,16 +75,12 @@ def _cast(text: str, kind: str) -> str:
 
 
 def _repeating(operands: Sequence[str], write: Callable[..., str]) -> str:
-    """For SQL that has an operand twice, as DuckDB's macro `nullif` does, and so doubles when nested."""
+    """For SQL that has an operand twice, and so doubles when nested."""
     if sum(map(len, operands)) <= _LONGEST_REPEATED_TEXT:
         return write(*operands)
     fields = ", ".join(f"v{number} := {text}" for number, text in enumerate(operands))
     body = write(*(f"named.v{number}" for number in range(len(operands))))
     return f"list_transform([struct_pack({fields})], lambda named: {body})[1]"
-
-
-def _without_nan(text: str) -> str:
-    return _repeating([text], "nullif({}, 'nan')".format)
 
 
 def _checked_divisor(text: str) -> str:
@@ -139,10 +103,6 @@ def _wrapped(text: str, kind: str) -> str:
 def _conversion(text: str, source: str, target: str) -> str:
     if source == "bool" and target == "str":
         text = _cast(text, "si8")
-    elif target in INTEGERS and source in FLOATS:
-        text = f"trunc({text})"
-    elif target in INTEGERS and source == "str":
-        text = rf"regexp_replace({text}, '(\d)\.\d*\s*$', '\1')"  # DuckDB would round
     elif target in INTEGERS and source in INTEGERS:
         values = _range(source)
         if values[0] not in _range(target) or values[-1] not in _range(target):

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeAlias
 
 from fusile.errors import Position, ScriptError
 from fusile.library.daphne.spelling import nearest
+from fusile.library.daphne.value_types import F64, SI64, STR, ValueType
 
-NULL = "null"  # the type of the literal NULL, which gives way to every other
 INTEGERS = ("si8", "ui8", "si32", "ui32", "si64", "ui64")
 FLOATS = ("f32", "f64")
-GENERALITY = (NULL, "bool", *INTEGERS, *FLOATS, "str")
+GENERALITY = ("bool", *INTEGERS, *FLOATS, "str")
 DATE, TIMESTAMP, DURATION = "date", "timestamp", "duration"  # only a frame's columns have these types
 _LISTED_NAMES = 8
 
@@ -71,6 +71,21 @@ def most_general(types: Iterable[str]) -> str:
     return max(types, key=GENERALITY.index)
 
 
+def cell_type(types: Sequence[str], declared: bool) -> ValueType:
+    """Of the matrix that a frame becomes. To DAPHNE it is the first column's, whatever the others lose."""
+    if types[0] == "str" or is_temporal(types[0]):
+        return STR
+    if declared or set(types) in ({"f32"}, {"ui64"}):
+        return ValueType.named(types[0])
+    return SI64 if set(types) <= {"bool", *INTEGERS} - {"ui64"} else F64  # wide, so that no sum wraps
+
+
+def shared_zone(types: Iterable[str]) -> str | None:
+    """That of the zoned timestamps among these types: UTC if they differ, and None if there are none."""
+    zones = {stamp.zone for stamp in map(Timestamp.named, types) if stamp and stamp.zone}
+    return "UTC" if len(zones) > 1 else next(iter(zones), None)
+
+
 def labels_of(schema: Schema) -> tuple[str, ...]:
     return tuple(column.label for column in schema)
 
@@ -81,6 +96,12 @@ def default_label(position: int) -> str:
 
 def without_prefix(label: str) -> str:
     return label.split(".", 1)[-1]
+
+
+def short_names(labels: Sequence[str]) -> list[str]:
+    """Without their prefixes, unless that makes two alike."""
+    counts = Counter(map(without_prefix, labels))
+    return [label if counts[without_prefix(label)] > 1 else without_prefix(label) for label in labels]
 
 
 def check_distinct(labels: Iterable[str]) -> None:

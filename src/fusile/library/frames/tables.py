@@ -16,7 +16,7 @@ from fusile.errors import ScriptError
 from fusile.library.daphne import strings
 from fusile.library.daphne.value_types import SIZE, STR, ValueType
 from fusile.library.frames.column_types import arrow_type, iso_text, type_name
-from fusile.library.frames.schema import Column, Schema, check_distinct, default_label, is_temporal
+from fusile.library.frames.schema import Column, Schema, cell_type, check_distinct, default_label, is_temporal
 
 if TYPE_CHECKING:
     from fusile.library.files.scans import Scan
@@ -123,7 +123,7 @@ def _codes_of(chunk: pa.Array) -> NDArray[np.int64]:
     return codes.take(numbers_of(encoded.indices))
 
 
-def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType) -> None:
+def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType, declared: bool) -> None:
     if is_temporal(type_name(chunk.type)):
         chunk = iso_text(chunk)
     if type_name(chunk.type) != "str":
@@ -138,18 +138,19 @@ def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType) -> None:
     else:
         codes = _codes_of(chunk)
         codes[missing(chunk)] = strings.encode(["0"])[0]
-        strings.to_numbers(target, codes)
+        strings.to_numbers(target, codes, whole=not declared)
     if chunk.null_count:
         target[missing(chunk)] = np.nan if kind.is_float else 0
 
 
-def to_matrix(frame: Frame, *, type: str, assumed: bool = False) -> NDArray[Any]:
-    """NULL becomes NaN or "". If the type is `assumed`, it must be that of the first column."""
+def to_matrix(frame: Frame, *, type: str, assumed: bool = False, declared: bool = True) -> NDArray[Any]:
+    """NULL becomes NaN or "". If the type is `assumed`, it must be the frame's `cell_type`, or hold it."""
     table, kind = table_of(frame), ValueType.named(type)
-    if assumed and (first := next((each.type for each in schema_of(table)), type)) != type:
+    found = cell_type([kind for _, kind in schema_of(table)] or [type], declared)
+    if assumed and found is not kind and (declared or found is STR):
         raise ScriptError(
-            f"the type of this frame's first column, {first}, was not known at compile time; "
-            f"give the cast a value type, such as `<{first}>`"
+            f"the type of this frame's first column, {found}, was not known at compile time; "
+            f"give the cast a value type, such as `<{found}>`"
         )
     for label, column in zip(table.column_names, table.columns):
         if column.null_count and not (kind.is_float or kind is STR):
@@ -162,8 +163,13 @@ def to_matrix(frame: Frame, *, type: str, assumed: bool = False) -> NDArray[Any]
     rows = max(_BLOCK_BYTES // max(matrix.strides[0], 1), 4096)
     with np.errstate(all="ignore"):
         for batch in filter(len, table.to_batches(rows)):
-            for cells, chunk in zip(matrix[start : start + len(batch)].T, batch.columns):
-                _convert(cells, chunk, kind)
+            for label, cells, chunk in zip(
+                table.column_names, matrix[start : start + len(batch)].T, batch.columns
+            ):
+                try:
+                    _convert(cells, chunk, kind, declared)
+                except ScriptError as error:
+                    raise ScriptError(f"column `{label}` cannot become {kind}: {error.message}") from None
             start += len(batch)
     return matrix
 

@@ -4,6 +4,7 @@ Operations are visited last to first, so each knows which of its columns are rea
 sources. That reaches back to the files.
 """
 
+import ast
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.dialects import array, frame
 from fusile.dialects.forms import FormOp
+from fusile.dialects.retired_frame_forms import is_retired
+from fusile.errors import CompileError
 from fusile.library.frames import plan, routines
 from fusile.library.frames.schema import labels_of
 from fusile.passes.frames.rewriting import call_before, replace
@@ -20,6 +23,9 @@ _DEEPEST_QUERY = 32  # operators; a longer chain is cut, since planning it takes
 
 def lower(operations: Sequence[Operation]) -> None:
     lowering = _Lowering()
+    for op in operations:
+        if isinstance(op, FormOp) and is_retired(op.form):
+            raise CompileError(f"this `{op.name}` is from an earlier release; start from the stage `parse`")
     for op in reversed(operations):
         assert isinstance(op, FormOp)
         lowering.lower(op)
@@ -40,6 +46,8 @@ class _Lowering:
             self._call(op, op.form.routine, [op.form.source, *op.form.operands], [self._needed(result)])
         elif isinstance(op, frame.BesideOp):
             self._call(op, "frames.tables.beside", op.form, [self._needed(result)] * 2)
+        elif isinstance(op, frame.QueryOp):
+            self._query(op)
         elif isinstance(op, frame.OpenOp) or result in self._streamed:
             replace(op, op.form.source)
         elif isinstance(op, frame.ScanOp) and frame.schema_of(result) is None:
@@ -51,6 +59,18 @@ class _Lowering:
             inputs: list[SSAValue] = []
             routine, options, reads = routines.call_for(self._plan(op, inputs), self._needed(result))
             self._call(op, routine, [inputs[number] for number in reads], reads.values(), **options)
+
+    def _query(self, op: frame.QueryOp) -> None:
+        from fusile.library.frames.sql import binding
+
+        text, names, views, parameters, examples = op.form
+        schemas = tuple(frame.schema_of(view) or () for view in views)
+        bound = binding.bound(text, names, schemas, *ast.literal_eval(examples))
+        options, reads = bound.call(self._needed(op.results[0]))
+        self._streamed.update(
+            view for view in views if isinstance(view.owner, frame.ScanOp) and _is_used_once(view)
+        )
+        self._call(op, routines.QUERY, [*views, *parameters], reads, **options)
 
     def _needed(self, value: SSAValue) -> set[str]:
         labels = set(labels_of(frame.schema_of(value) or ()))
@@ -87,9 +107,8 @@ class _Lowering:
             elif (
                 isinstance(source, FormOp)
                 and source.FORM in frame.RELATIONAL
-                and (
-                    frame.CORRELATED in source.attributes or (depth < _DEEPEST_QUERY and _is_used_once(node))
-                )
+                and depth < _DEEPEST_QUERY
+                and _is_used_once(node)
             ):
                 return expanded(source.form, depth + 1)
             return given(node, node)

@@ -1,4 +1,4 @@
-"""The `sql` stage: ties each view to its frame, and replaces each query by relational operations."""
+"""The `sql` stage: ties each view to its frame, and replaces DAPHNE's queries by relational operations."""
 
 from collections.abc import Iterator
 
@@ -17,21 +17,27 @@ def expand(module: ModuleOp) -> None:
     ops = list(module.walk())
     _resolve_views(module, ops)
     for op in ops:
-        if isinstance(op, frame.SqlOp):
+        if isinstance(op, frame.SqlOp | frame.QueryOp):
             _expand_query(op)
 
 
-def _expand_query(op: frame.SqlOp) -> None:
-    from fusile.library.frames.sql.planning import plan_of
+def _expand_query(op: frame.SqlOp | frame.QueryOp) -> None:
+    from fusile.library.frames.sql import planning, subset
 
-    text, names, views = op.form
+    text, names, views = op.form.text, op.form.names, op.form.views
     schemas = tuple(schema for view in views if (schema := frame.schema_of(view)) is not None)
-    if len(schemas) == len(views):
-        replace(op, frame.build(plan_of(text, names, schemas), views, lambda new: insert_before(op, new)))
-    else:  # a later trip of a loop may find other columns in a view
+    is_daphnes = isinstance(op, frame.SqlOp)
+    if len(schemas) < len(views) or (is_daphnes and not subset.views_read(text, names)):
+        # A later trip of a loop may find other columns in a view.
+        operands = [*views, *(op.form.parameters if isinstance(op, frame.QueryOp) else ())]
         expected = tuple(map(tuple, frame.schema_of(op.results[0]) or ()))
-        late = call_before(op, "frames.late.query", views, text=text, names=names, expected=expected)
+        late = call_before(
+            op, "frames.late.query", operands, text=text, names=names, declared=is_daphnes, expected=expected
+        )
         replace(op, _opened(op, late.results[0]))
+    elif is_daphnes:
+        relation = planning.plan_of(text, names, schemas)
+        replace(op, frame.build(relation, views, lambda new: insert_before(op, new)))
 
 
 def _opened(op: Operation, value: SSAValue) -> SSAValue:

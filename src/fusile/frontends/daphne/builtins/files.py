@@ -199,7 +199,10 @@ def _read_frame(b: ScriptBuilder, filename: Text, *, types: str | None = None, *
     schema = schemas.pop() if len(schemas) == 1 else None
     expected = None if schema is None else [(label, kind) for label, kind in schema]
     (held,) = b.host("files.reading.frame", [Handle], filename, schema=expected, options=tuple(options))
-    return frames.from_file(b, held.value, schema)
+    path = filename.constant or ""
+    has_meta = bool(alike) or b.request.sources.is_file(f"{path}.meta")
+    declared = path.endswith(".csv") and has_meta and not any(options)  # as DAPHNE would read it
+    return frames.from_file(b, held.value, schema, declared=declared)
 
 
 @builtin("write", "writeMatrix", "writeFrame", results=0, mnemonic="write")

@@ -97,9 +97,11 @@ def _semi_join(
 def _group_join(
     b: ScriptBuilder, lhs: Frame, rhs: Frame, lhsOn: Text, rhsOn: Text, rhsAgg: Text
 ) -> tuple[Frame, Matrix]:
-    return _with_positions(b, operate(b, operators.group_join, [lhs, rhs], lhsOn, rhsOn, rhsAgg), 2)
+    return _with_positions(
+        b, operate(b, operators.group_join, [lhs, rhs], lhsOn, rhsOn, rhsAgg, widens=not rhs.declared), 2
+    )
 
 
 @builtin("groupSum")
 def _group_sum(b: ScriptBuilder, frame: Frame, key: Text, following: Text, *more: Text) -> Frame:
-    return operate(b, operators.group_sum, [frame], key, following, *more)
+    return operate(b, operators.group_sum, [frame], key, following, *more, widens=not frame.declared)

@@ -2,8 +2,10 @@
 
 import functools
 import re
+from collections.abc import Sequence
+from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import frame as dialect
 from fusile.dialects.host import OBJECT
@@ -13,15 +15,19 @@ from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.frame_facts import Known
 from fusile.frontends.daphne.frames import Frame
 from fusile.frontends.daphne.registry import builtin
-from fusile.frontends.daphne.values import Handle, Text
+from fusile.frontends.daphne.values import Handle, Scalar, Text
+from fusile.library.daphne import strings
+from fusile.library.daphne.value_types import BOOL
 from fusile.library.frames import plan
-from fusile.library.frames.schema import FrameError, LateFrameError
+from fusile.library.frames.schema import FrameError, LateFrameError, Schema
+from fusile.library.frames.sql import binding, planning, subset
 
-_LITERAL_ARGUMENT = re.compile(r'sql\s*\(\s*(?:query\s*=\s*)?"((?:[^"\\]|\\.)*)"\s*,?\s*\)', re.DOTALL)
+_EXAMPLE_TEXT = "2001-02-03"  # stands for a string that is not yet known, and passes for a date
+_LITERAL_ARGUMENT = re.compile(r'sql\s*\(\s*(?:query\s*=\s*)?"((?:[^"\\]|\\.)*)"\s*[,)]', re.DOTALL)
 
 
-def _registrations(b: ScriptBuilder) -> dict[str, list[tuple[Block, Known]]]:
-    found: dict[str, list[tuple[Block, Known]]] = b.notes.setdefault("views", {})
+def _registrations(b: ScriptBuilder) -> dict[str, list[tuple[Block, Frame]]]:
+    found: dict[str, list[tuple[Block, Frame]]] = b.notes.setdefault("views", {})
     return found
 
 
@@ -29,42 +35,94 @@ def _registrations(b: ScriptBuilder) -> dict[str, list[tuple[Block, Known]]]:
 def _register(b: ScriptBuilder, viewName: str, view: Frame) -> None:
     b.add(dialect.RegisterOp.of(viewName, view.typed(b)))
     earlier = [each for each in _registrations(b).get(viewName, []) if each[0] is not b.block]
-    _registrations(b)[viewName] = [*earlier, (b.block, view.known)]
+    _registrations(b)[viewName] = [*earlier, (b.block, view)]
+
+
+def _candidates(b: ScriptBuilder, name: str) -> list[Frame]:
+    """Every registration that may have been the last."""
+    candidates = []
+    for block, frame in reversed(_registrations(b)[name]):
+        candidates.append(frame)
+        if block.is_ancestor(b.block):
+            break
+    return candidates
 
 
 def _view(b: ScriptBuilder, name: str) -> SSAValue:
-    """Its type is one that fits every registration that may have been the last."""
-    candidates = []
-    for block, known in reversed(_registrations(b)[name]):
-        candidates.append(known)
-        if block.is_ancestor(b.block):
-            break
-    schema = functools.reduce(Known.shared_with, candidates).schema
+    schema = functools.reduce(Known.shared_with, (each.known for each in _candidates(b, name))).schema
     return b.add(
         dialect.ViewOp.of(name, results=[OBJECT if schema is None else dialect.FrameType(schema)])
     ).results[0]
 
 
 @builtin("sql")
-def _sql(b: ScriptBuilder, query: Text) -> Frame:
+def _sql(b: ScriptBuilder, query: Text, *values: Scalar | Text) -> Frame:
     frames.require_packages()
-    if (text := query.constant) is None:
-        return Frame(b.host("frames.late.computed_query", [Handle], query)[0].value, Known())
-    from fusile.library.frames.sql import planning
-
+    if query.constant is None:
+        return Frame(b.host("frames.late.computed_query", [Handle], query, *values)[0].value, Known(), False)
+    text = strings.as_query(query.constant)
+    declared = [name for name in _registrations(b) if all(each.declared for each in _candidates(b, name))]
+    daphnes = None if values else subset.views_read(text, declared)
     try:
-        names = planning.views_used(text, _registrations(b))
+        names = daphnes or binding.views_used(text, _registrations(b))
         views = tuple(_view(b, name) for name in names)
         schemas = tuple(schema for view in views if (schema := dialect.schema_of(view)) is not None)
         if len(schemas) == len(views):
-            result = plan.schema(planning.plan_of(text, names, schemas))
-            op = b.add(dialect.SqlOp.of(text, names, views, results=[dialect.FrameType(result)]))
-            return Frame(op.results[0], Known.exactly(result))
+            op = (
+                _planned(text, names, views, schemas)
+                if daphnes
+                else _bound(b, text, names, views, schemas, values)
+            )
+            if op is not None:
+                (result,) = b.add(op).results
+                return Frame(result, Known.exactly(dialect.schema_of(result)), bool(daphnes))
     except LateFrameError:
         pass
     except FrameError as error:
         raise _located(b, error, text) from None
-    return Frame(b.host("frames.late.query", [Handle], *views, text=text, names=names)[0].value, Known())
+    late = b.host(
+        "frames.late.query", [Handle], *views, *values, text=text, names=names, declared=bool(daphnes)
+    )
+    return Frame(late[0].value, Known(), bool(daphnes))
+
+
+def _planned(
+    text: str, names: tuple[str, ...], views: tuple[SSAValue, ...], schemas: tuple[Schema, ...]
+) -> Operation:
+    result = plan.schema(planning.plan_of(text, names, schemas))
+    return dialect.SqlOp.of(text, names, views, results=[dialect.FrameType(result)])
+
+
+def _bound(
+    b: ScriptBuilder,
+    text: str,
+    names: tuple[str, ...],
+    views: tuple[SSAValue, ...],
+    schemas: tuple[Schema, ...],
+    values: Sequence[Scalar | Text],
+) -> Operation | None:
+    """None if the columns of the result depend on the data, or on the very value of a parameter."""
+    examples = tuple(map(_example, values))
+    try:
+        result = binding.bound(text, names, schemas, *examples).schema
+    except FrameError as error:
+        if _EXAMPLE_TEXT in examples and _EXAMPLE_TEXT in error.message:
+            return None
+        raise
+    if result is None:
+        return None
+    parameters = tuple(
+        b.string_object(each).value if isinstance(each, Text) else b.item(each) for each in values
+    )
+    return dialect.QueryOp.of(
+        text, names, views, parameters, repr(examples), results=[dialect.FrameType(result)]
+    )
+
+
+def _example(value: Scalar | Text) -> Any:
+    if isinstance(value, Text):
+        return _EXAMPLE_TEXT if value.constant is None else str(value.constant)
+    return 0.5 if value.type.is_float else True if value.type is BOOL else 1
 
 
 def _located(b: ScriptBuilder, error: FrameError, text: str) -> ScriptError:

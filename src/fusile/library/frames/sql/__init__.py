@@ -1,1 +1,1 @@
-"""Reads SQL with sqlglot, checks it against the views and makes a plan of it."""
+"""SQL. `subset` and `planning` give DAPHNE's queries their meaning; `binding` hands the others to DuckDB."""

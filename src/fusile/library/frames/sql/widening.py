@@ -1,0 +1,79 @@
+"""Converts the operands of a call that DuckDB has refused.
+
+    substr(day, 1, 7)  ->  substr(day::VARCHAR, 1, 7)
+
+So dates and numbers pass for text, text for dates, truth values for numbers, and si64 for INTEGER.
+"""
+
+from collections.abc import Sequence
+
+from fusile.library.frames.sql import trees
+from fusile.library.frames.sql.macros import AS_DUCKDB_WRITES
+from fusile.library.frames.sql.trees import Node
+
+_TEXTS = ("VARCHAR", "STRING_LITERAL")
+_WIDE_INTEGERS = ("BIGINT", "UBIGINT", "UINTEGER", "HUGEINT")
+
+# Operands, by letter: text, a pattern for the first operand, an INTEGER, a moment, a bool; `-` is any.
+_SIGNATURES = {
+    "tp": "~~ !~~ ~~* !~~* like_escape not_like_escape ilike_escape not_ilike_escape contains starts_with "
+    "ends_with instr strpos position string_split regexp_matches regexp_full_match",
+    "tpt": "replace regexp_replace",
+    "tpi": "regexp_extract",
+    "t": "lower upper reverse length len trim ltrim rtrim left right repeat strptime substr substring",
+    "tit": "lpad rpad",
+    "m": "year quarter month week day dayofweek dayofyear hour minute second "
+    "dayname monthname epoch strftime",
+    "-mm": "date_part date_trunc date_diff",
+    "-i": "round",
+    "b": "count_if bool_and bool_or",
+}
+_WANTED = {name: letters for letters, names in _SIGNATURES.items() for name in names.split()}
+
+
+def widen(call: Node, types: Sequence[str]) -> bool:
+    """Whether anything has changed. `types` are those of the operands, as DuckDB names them."""
+    name, operands = call["function_name"], trees.arguments(call)
+    if len(operands) != len(types):
+        return False
+    if name == "+" and set(types) & set(_TEXTS):
+        trees.replace(call, trees.expression("#1 || #2", *operands))
+        return True
+    if name == "sum" and "INTERVAL" in types:
+        trees.wrap(operands[0], "epoch_us(#1)")
+        trees.wrap(call, "to_microseconds(#1::BIGINT)")
+        return True
+    letters = "ii" if name in ("+", "-") and "DATE" in types else _WANTED.get(name, "")
+    conversions = [_conversion(*each, types[0]) for each in zip(letters.ljust(len(types), "-"), types)]
+    for operand, conversion in zip(operands, conversions):
+        if conversion:
+            trees.wrap(operand, conversion)
+    return any(conversions)
+
+
+def split_anything(tree: Node) -> None:
+    """`split_part` is a macro, so its error does not point to the call."""
+    for call in reversed(trees.of_class(tree, "FUNCTION")):
+        if call["function_name"] == "split_part" and call["arguments"]:
+            trees.wrap(trees.arguments(call)[0], "#1::VARCHAR")
+
+
+def take_iif_for_if(tree: Node) -> None:
+    for call in trees.of_class(tree, "FUNCTION"):
+        if call["function_name"] == "iif":
+            call |= {"function_name": "if", "qualified_name": {"path": ["if"]}}
+
+
+def _conversion(letter: str, kind: str, first: str) -> str | None:
+    match letter:
+        case "p" if first.startswith("TIMESTAMP"):
+            return AS_DUCKDB_WRITES.format("#1")
+        case "t" | "p":
+            return None if kind in _TEXTS else "#1::VARCHAR"
+        case "m" if kind in _TEXTS:
+            return "#1::TIMESTAMP"
+        case "i" if kind in _WIDE_INTEGERS:
+            return "#1::INTEGER"
+        case "b":
+            return None if kind == "BOOLEAN" else "#1::BOOLEAN"
+    return "#1::BIGINT" if kind == "BOOLEAN" else None
