@@ -85,6 +85,8 @@ def packed_array(session: Session, window: Window) -> Any:
             return array[index]
         if window.is_dense:
             return array.reshape(-1)[window.offset : window.offset + window.size].reshape(window.shape)
+    if value.split is not None:
+        session.note_gathered("is no slice of the rows, so they are gathered", value.nbytes)
     copy = functools.partial(_copied, window=replace(window, of=None))
     result = replace(window.packed(None), of=None)
     name, blocks = graphs.new_name("view"), blocks_of(array.rechunk(-1))
@@ -132,9 +134,10 @@ def resplit(session: Session, value: Value, split: Split | None) -> Value:
             )
         if split and value.reader and value.split and value.split.axis == split.axis:
             return value.like(split, reader=value.reader)
-        session.note(
-            "dask.array rechunks it" if split else "does not split by rows, so it is gathered", value.nbytes
-        )
+        if split:
+            session.note("dask.array rechunks it", value.nbytes)
+        else:
+            session.note_gathered("does not split by rows, so it is gathered", value.nbytes)
         return arranged(as_array(session, value), split)
 
     if value.split == split:

@@ -1,6 +1,7 @@
 """`fusile run --distributed` and `--scheduler`."""
 
 import contextlib
+import dataclasses
 import logging
 import signal
 import sys
@@ -37,7 +38,7 @@ def run_on_cluster(
         raise ScriptError("--workers and --worker-memory describe a local cluster; leave out --scheduler", 1)
     try:
         connection.require_dask()
-        program = _compiled(request, settings, warn)
+        program = _compiled(dataclasses.replace(request, on_cluster=True), settings, warn)
         threads = settings.options.threads
         client = (
             connection.local_cluster(workers, memory, threads)
@@ -45,7 +46,7 @@ def run_on_cluster(
             else connection.joined(address)
         )
         with _ending_on_sigterm(), client, _quiet_if_interrupted():
-            _run(program, request, settings)
+            _run(program, request, settings, warn)
     except ClusterError as error:
         raise ScriptError(str(error)) from None
 
@@ -65,7 +66,9 @@ def _compiled(request: Request, settings: Settings, warn: Callable[[ScriptError]
     return HostProgram(module, exits)
 
 
-def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
+def _run(
+    program: "HostProgram", request: Request, settings: Settings, warn: Callable[[ScriptError], None]
+) -> None:
     from distributed import KilledWorker
 
     from fusile.cluster.files import Files
@@ -78,6 +81,7 @@ def _run(program: "HostProgram", request: Request, settings: Settings) -> None:
 
     (cluster := connection.Cluster()).check()
     session = Session(cluster, settings.options.threads, logs=explains(settings, "cluster"))
+    session.warn = lambda warning: warn(with_source(warning, request))
     kind = Interpreter if session.log is None else rehearsal.Recording
     interpreter = kind(program, session, Files(session, cluster))
     inputs: list[Any] = [{}] * len(program.functions["main"].args)

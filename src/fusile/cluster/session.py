@@ -2,7 +2,7 @@
 
 import sys
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import dask.array as da
@@ -13,11 +13,12 @@ from fusile.cluster import graphs, tasks
 from fusile.cluster.connection import Cluster
 from fusile.cluster.graphs import Pass
 from fusile.cluster.values import SMALL, Blocks, Memory, Rows, Value, ancestry
-from fusile.errors import Position
+from fusile.errors import Position, ScriptError
 from fusile.operations import DType
 
 _NARROW = 4  # a value this many times smaller than what it is computed from is cheap to keep
 _MOST_RECOMPUTED = 64  # statements
+_LARGE = 16 << 20  # bytes in one place, which are worth a warning
 
 
 class Handover(NamedTuple):
@@ -42,8 +43,11 @@ class Session:
         self.partitionings: dict[int, Rows] = {}  # by their totals
         self.deferred = 0  # statements since tasks were last submitted
         self.split_statements = self.handovers = 0
+        self.warn: Callable[[ScriptError], None] | None = None
+        self._warned: set[Position | None] = set()
         self._memories = weakref.WeakSet[Memory]()
         self._held = weakref.WeakSet[Value]()
+        self.held_tables = weakref.WeakKeyDictionary[Any, int]()  # bytes, by the frame that they are of
 
     def memory(self, dtype: DType, shape: tuple[int, ...], **contents: Any) -> Memory:
         self._memories.add(memory := Memory(dtype, shape, **contents))
@@ -59,6 +63,14 @@ class Session:
         if self.log is not None:
             self.log.append(Handover(self.position, what, nbytes))
 
+    def note_gathered(self, what: str, nbytes: int) -> None:
+        """One process holds so many bytes. A line warns only once, even in a loop."""
+        self.note(what, nbytes)
+        line = self.position and self.position._replace(column=0)
+        if self.warn is not None and nbytes >= _LARGE and line not in self._warned:
+            self._warned.add(line)
+            self.warn(ScriptError(f"{nbytes >> 20} MiB in one process: {what}", position=self.position))
+
     def live(self) -> list[Value]:
         values = {memory.value for memory in self._memories if memory.value is not None}
         return sorted(values, key=lambda value: value.serial)
@@ -66,9 +78,8 @@ class Session:
     @property
     def room(self) -> int:
         """The bytes that the workers can still keep."""
-        return (self.cluster.room if self.cluster else sys.maxsize) - sum(
-            value.nbytes for value in self._held
-        )
+        held = sum(value.nbytes for value in self._held) + sum(self.held_tables.values())
+        return (self.cluster.room if self.cluster else sys.maxsize) - held
 
     def hold(self, value: Value, blocks: Blocks) -> None:
         """These tasks have been submitted, and the workers keep their results."""
@@ -152,7 +163,7 @@ class Session:
 
     def _submit(self, fetched: list[Value], kept: list[Value], *, waits: bool) -> None:
         if large := sum(value.nbytes for value in fetched if value.nbytes > SMALL):
-            self.note("the driver needs its cells", large)
+            self.note_gathered("the driver needs its cells", large)
         blocks = {value: graphs.source_blocks(value) for value in (*fetched, *kept)}
         self._held.update(kept)
         if self.cluster is None:

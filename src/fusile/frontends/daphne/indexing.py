@@ -156,17 +156,37 @@ def filtered(b: ScriptBuilder, source: Value, rows: Value | None, columns: Value
         raise b.error(f"{source.describe()} cannot be filtered")
     result = source
     for number, bits in enumerate((rows, columns)):
-        if bits is not None:
-            result = taken(b, result, set_positions(b, bits, source.shape[number], NOUNS[number]), number)
+        if bits is None:
+            continue
+        column = _checked_bits(b, bits, source.shape[number], NOUNS[number])
+        if number == 0 and b.request.on_cluster and column.rows != 1:
+            result = _rows_by_partition(b, result, column)
+        else:
+            result = taken(b, result, _set_positions(b, column), number)
     return result
 
 
-def set_positions(b: ScriptBuilder, bits: Value, extent: Poly, noun: str) -> Matrix:
-    """Where a column of zeros and ones has its ones, as an si64 column."""
+def _checked_bits(b: ScriptBuilder, bits: Value, extent: Poly, noun: str) -> Matrix:
     message = f"the bits that filter {noun}s are {{}}x{{}}, but must be {{}}x{{}}"
     column = cells.same_shape(b, as_numbers(b, bits, "a filter"), (extent, ONE), message)
     flags = cells.term(b, column)
     cells.forbid(flags.apply("not_equal", 0) & flags.apply("not_equal", 1), "a filter may hold only 0 and 1")
+    return column
+
+
+def _rows_by_partition(b: ScriptBuilder, source: Matrix, bits: Matrix) -> Matrix:
+    """Each worker filters its own rows. Positions could point anywhere, so they would gather the matrix."""
+    keeps = cells.term(b, bits).apply("not_equal", 0)
+    count = b.poly(views.load(b, reductions.reduce(b, "add", keeps.astype(INT64).array, [0])).scalar)
+    length = integers.bounded(b, count, Bounds(0, LARGEST_EXTENT, upper=[source.rows]))
+    rows = Array.of(b.allocate((length, source.columns), source.type.dtype))
+    b.add(array.CallOp.of((rows.view,), "numpy.compress", (keeps.array.view, source.view), "{'axis': 0}"))
+    return Matrix(rows, source.type, nonnegative=source.nonnegative)
+
+
+def _set_positions(b: ScriptBuilder, column: Matrix) -> Matrix:
+    """Where a column of zeros and ones has its ones, as an si64 column."""
+    extent = column.rows
     found = Array.of(b.allocate((extent,), INT64))
 
     def visit(place: Poly, count: array.Scalar) -> array.Scalar:

@@ -45,6 +45,7 @@ class Request:
     select_matrix_repr: bool = False
     sparsity_threshold: float = 0.25
     propagate_constants: bool = True  # into functions
+    on_cluster: bool = False
     catalog: Catalog = field(default_factory=Catalog)
     sources: Sources = field(default_factory=Sources, repr=False)
     warnings: list[ScriptError] = field(default_factory=list, repr=False)  # the front end appends to it
