@@ -1,9 +1,10 @@
 """Measure pipelines on a local Dask cluster of worker processes.
 
-    python benchmarks/cluster.py [--only workloads,trips,memory] [--workers N] [--rows N] [--repeats N]
+    python benchmarks/cluster.py [--only workloads,trips,memory,filters] [--workers N] [--rows N] [--repeats N]
 
 `workloads` times four functions beside plain `dask.array`, on the same persisted partitions. `trips` counts
 what an iterative regression moves. `memory` runs a regression on a file four times the workers' memory.
+`filters` splits files of growing size into rows for training and for testing, and watches the driver's memory.
 """
 
 import argparse
@@ -17,6 +18,9 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet as pq
 from distributed import wait
 
 import fusile
@@ -134,8 +138,21 @@ print(aggMax(abs(beta - 1.0)));
 """
 
 
+def watched(folder, source, workers, limit, *arguments):
+    """What a script prints, its seconds, and the most memory of the command, which holds the scheduler too."""
+    (folder / "script.daph").write_text(source)
+    command = [sys.executable, "-m", "fusile", "run", "--distributed", f"--workers={workers}"]
+    command += [f"--worker-memory={limit}", "script.daph", *arguments]
+    start, peak = time.perf_counter(), 0
+    process = psutil.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True)
+    while process.poll() is None:
+        peak = max(peak, process.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0
+    return process.stdout.read(), time.perf_counter() - start, peak
+
+
 def driver_memory(folder, size, workers, limit):
-    """Seconds, and the most memory that the command's own process takes. That holds the scheduler too."""
     random, height = np.random.default_rng(0), 1 << 15
     blocks = math.ceil(size / (height * COLUMNS * 8))
     with open(folder / "X.npy", "wb") as X, open(folder / "y.npy", "wb") as y:
@@ -145,25 +162,9 @@ def driver_memory(folder, size, workers, limit):
         for _ in range(blocks):
             (block := random.random((height, COLUMNS)) - 0.5).tofile(X)
             block.sum(axis=1).tofile(y)
-    (folder / "regression.daph").write_text(REGRESSION)
-    command = [
-        sys.executable,
-        "-m",
-        "fusile",
-        "run",
-        "--distributed",
-        f"--workers={workers}",
-        f"--worker-memory={limit}",
-    ]
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen(
-        [*command, "regression.daph", 'X="X.npy"', 'y="y.npy"'], cwd=folder, stdout=subprocess.PIPE
-    )
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.02)
-    assert process.returncode == 0 and float(process.stdout.read()) < 1e-9
-    return time.perf_counter() - start, peak
+    printed, seconds, peak = watched(folder, REGRESSION, workers, limit, 'X="X.npy"', 'y="y.npy"')
+    assert float(printed) < 1e-9
+    return seconds, peak
 
 
 def memory(options):
@@ -179,9 +180,49 @@ def memory(options):
         )
 
 
+MATRIX_FILTER = """
+Z = readMatrix($name);
+isTrain = Z[, 0] < 0.8;
+train = Z[[isTrain, ]];
+test = Z[[isTrain == 0, ]];
+print(nrow(train));
+print(mean(t(train) @ train) + mean(test));
+"""
+FRAME_FILTER = """
+F = readFrame($name);
+train = as.matrix(F[[as.matrix(F[, "c0"]) < 0.8, ]]);
+registerView("f", F);
+test = as.matrix(sql("SELECT c1, c2 * c3 AS p FROM f WHERE c0 >= 0.8"));
+print(nrow(train));
+print(mean(t(train) @ train) + mean(test));
+"""
+
+
+def save_cells(path, cells):
+    if path.suffix == ".npy":
+        return np.save(path, cells)
+    table = pa.table({f"c{number}": column for number, column in enumerate(cells.T)})
+    if path.suffix == ".csv":
+        return pyarrow.csv.write_csv(table, path)
+    return pq.write_table(table, path, row_group_size=1 << 16, use_dictionary=False)
+
+
+def filters(options):
+    for name, source in ("Z.npy", MATRIX_FILTER), ("F.parquet", FRAME_FILTER), ("F.csv", FRAME_FILTER):
+        for size in (64, 256, 1024):
+            with tempfile.TemporaryDirectory() as folder:
+                cells = np.random.default_rng(0).integers(0, 10**6, (size * MIB // 128, 16)) / 10**6
+                save_cells(Path(folder, name), cells)
+                printed, seconds, peak = watched(
+                    Path(folder), source, options.workers, "2GB", f'name="{name}"'
+                )
+            assert int(printed.split()[0]) == (cells[:, 0] < 0.8).sum()
+            print(f"{name}, {size} MiB of cells: {seconds:.1f} s; the driver peaks at {peak / MIB:.0f} MiB")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--only", default="workloads,trips,memory")
+    parser.add_argument("--only", default="workloads,trips,memory,filters")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--rows", type=int, default=1 << 20)
     parser.add_argument("--repeats", type=int, default=3)
@@ -192,8 +233,9 @@ def main():
         with local_cluster(options.workers) as client:
             for measure in on_cluster:
                 measure(client, options)
-    if "memory" in chosen:
-        memory(options)
+    for measure in memory, filters:
+        if measure.__name__ in chosen:
+            measure(options)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """`fusile run --distributed`, with Dask's threads in place of worker processes."""
 
-import contextlib
 import os
 from pathlib import Path
 
@@ -11,23 +10,9 @@ import pytest
 
 from fusile.cluster import connection, files
 from fusile.library.files import reading
-from fusile.scripts import command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 X = np.random.default_rng(0).normal(size=(3000, 10))
-
-
-@pytest.fixture
-def run(monkeypatch, tmp_path, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(connection, "local_cluster", lambda *_: contextlib.nullcontext())
-
-    def run(source, *options, status=0):
-        Path("script.daph").write_text(source)
-        assert command.main([*options, "script.daph"]) == status
-        return capsys.readouterr()
-
-    return run
 
 
 def save(name, cells=X):

@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 import psutil
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 import scipy.sparse
@@ -90,6 +91,21 @@ class TestSharedCluster:
         )
         assert "on 2 workers" in capsys.readouterr().err
         np.testing.assert_allclose(np.load("Z.npy"), cells - cells.mean(axis=0), atol=1e-12)
+
+    @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+    def test_workers_filter_a_frame(self, client, tmp_path, monkeypatch, capsys, name):
+        monkeypatch.chdir(tmp_path)
+        table = pa.table({"n": np.arange(200_000), "s": ["north", "south, east"] * 100_000})
+        (pq.write_table if name == "t.parquet" else pyarrow.csv.write_csv)(table, name)
+        Path("script.daph").write_text(
+            f"""F = readFrame("{name}"); registerView("g", F[[as.matrix(F[, "n"]) >= 1000, ]]);
+            write(sql("SELECT n, s FROM g WHERE n < 199000"), "g.parquet");"""
+        )
+        options = ["--scheduler", client.scheduler.address, "--explain", "cluster"]
+        assert command.main([*options, "script.daph"]) == 0
+        explained = capsys.readouterr().err
+        assert "the workers run the query" in explained and "the driver needs" not in explained
+        assert pq.read_table("g.parquet").to_pydict() == table[1000:-1000].to_pydict()
 
     def test_a_workers_error_names_the_file_and_the_line(self, client, tmp_path, monkeypatch, capsys):
         monkeypatch.chdir(tmp_path)

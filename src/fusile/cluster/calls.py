@@ -122,6 +122,7 @@ def call_python(frame: Frame, op: host.CallOp, files: Files | None) -> list[Any]
     operands = _operands(frame, op.form.operands)
     if (returned := files.intercept(name, _keywords(options), operands)) is None:
         returned = _routine(name, options)(*_on_driver(session, operands))
+        files.note_read(name, operands, returned)
         returned = returned if isinstance(returned, tuple) and len(op.results) > 1 else [returned]
     results: list[Any] = []
     for thing in returned if op.results else ():

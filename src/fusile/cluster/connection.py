@@ -19,6 +19,9 @@ PATIENCE = 5  # seconds, for a scheduler to answer and for its first worker
 _INSTALL = '`pip install ".[dask]"`'
 _WORKER_ITSELF = 200 << 20  # bytes, with the compiler
 _KEPT_SHARE = 0.5  # of the rest; at 0.6 Dask starts to spill
+_LARGEST_PARTITION = 64 << 20  # bytes
+_PARTITIONS_IN_MEMORY = 32  # of each thread; parsing and results take several times a partition's size
+_PARTITIONS_PER_THREAD = 2
 _LOCAL_SETTINGS = {
     "distributed.scheduler.work-stealing": False,  # a worker that is compiling would lose its partitions
     "distributed.scheduler.http.routes": [],
@@ -111,6 +114,16 @@ class Cluster:
     def room(self) -> int:
         """The bytes of partitions that may stay on the workers."""
         return int(max(0, self.memory - self.workers * _WORKER_ITSELF) * _KEPT_SHARE)
+
+    @property
+    def largest_partition(self) -> int:
+        """In bytes."""
+        return min(_LARGEST_PARTITION, self.memory // self.threads // _PARTITIONS_IN_MEMORY)
+
+    @property
+    def fewest_partitions(self) -> int:
+        """That keep every thread busy."""
+        return _PARTITIONS_PER_THREAD * self.threads
 
     def check(self) -> None:
         """The scheduler and every worker unpickle Fusile's tasks, so they need this very version."""

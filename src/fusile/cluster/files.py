@@ -1,14 +1,12 @@
-"""A script's matrix files, which workers read and write."""
+"""A script's files, which workers read and write. Those of frames are in `tables`."""
 
 import functools
 import itertools
 import math
 import os
-import sys
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from dask.task_spec import Task, TaskRef
@@ -16,28 +14,37 @@ from dask.task_spec import Task, TaskRef
 from fusile.cluster import arrays, graphs
 from fusile.cluster.connection import Cluster
 from fusile.cluster.session import Session
-from fusile.cluster.values import Blocks, Rows, Split, Value
+from fusile.cluster.values import SMALL, Blocks, Rows, Split, Value
 from fusile.cluster.windows import Window
 from fusile.cluster.workers import reading, writing
 from fusile.library.files import compression, formats, parts
 from fusile.library.files.description import Options
 from fusile.library.files.errors import reporting
+from fusile.library.frames import extra
+
+if TYPE_CHECKING:
+    from fusile.cluster.tables import Tables
 
 FEWEST_ROWS = 1024  # the driver reads a shorter file itself
 _WORTH_SENDING = 1 << 17  # bytes
-_LARGEST_PARTITION = 64 << 20  # bytes
-_PARTITIONS_IN_MEMORY = 32  # of each thread; parsing and results take several times a partition's size
-_PARTITIONS_PER_THREAD = 2
 
 
 def _reading(file: reading.MatrixFile, start: int, stop: int) -> Any:
     return Task(None, file.read, start, stop)
 
 
+def _tables_for(session: Session) -> "Tables":
+    extra.require()
+    from fusile.cluster.tables import Tables
+
+    return Tables(session)
+
+
 class Files:
     def __init__(self, session: Session, cluster: Cluster) -> None:
         self._session, self._cluster = session, cluster
         self._read_paths: set[str] = set()
+        self._tables: Tables | None = None  # once a frame has been read
 
     def intercept(
         self, routine: str, keywords: dict[str, Any], operands: Sequence[Any]
@@ -46,20 +53,29 @@ class Files:
         if routine == "files.reading.dense_matrix":
             value = self._read(operands[0], **keywords)
             return None if value is None else [value]
+        if routine == "files.reading.frame":
+            with reporting(operands[0], "read"):
+                self._read_paths.update(os.path.realpath(part.path) for part in parts.of(operands[0]))
+            self._tables = self._tables or _tables_for(self._session)
         if routine.startswith("files.writing."):
             self._release(operands[-1])
         if routine == "files.writing.matrix" and isinstance(operands[0], Window):
             return [] if self._write(*operands, **keywords) else None
-        return None
+        return self._tables.intercept(routine, keywords, operands) if self._tables else None
+
+    def note_read(self, routine: str, operands: Sequence[Any], result: Any) -> None:
+        """After the driver has made a call, in which it may have read much of a file."""
+        reads = routine.startswith("files.reading.") or any(hasattr(each, "paths") for each in operands)
+        if reads and (size := getattr(result, "nbytes", 0)) > SMALL:
+            self._session.note_gathered("the driver holds what it has read", size)
 
     # Reading
 
     def _partitions(self, size: int, rows: int) -> int:
         cluster = self._cluster
-        largest = min(_LARGEST_PARTITION, cluster.memory // cluster.threads // _PARTITIONS_IN_MEMORY)
         wanted = max(
-            math.ceil(size / largest),
-            min(_PARTITIONS_PER_THREAD * cluster.threads, rows // (FEWEST_ROWS // 2)),
+            math.ceil(size / cluster.largest_partition),
+            min(cluster.fewest_partitions, rows // (FEWEST_ROWS // 2)),
         )
         return max(1, min(wanted, rows))
 
@@ -106,16 +122,18 @@ class Files:
 
     def _value(self, file: reading.MatrixFile, rows: Rows) -> Value:
         self._session.partitionings[rows.total] = rows
-        value = Value(file.dtype, (file.rows, file.columns), Split(0, rows), name=os.path.basename(file.path))
+        value = Value(
+            file.dtype, (file.rows, file.columns), Split(0, rows), name=os.path.basename(file.source.path)
+        )
         value.reader = functools.partial(_reading, file)
-        self._read_paths.add(os.path.realpath(file.path))
+        self._read_paths.add(os.path.realpath(file.source.path))
         return value
 
     def _parsed(self, file: reading.CsvFile, size: int) -> Value | None:
         """One pass checks and counts the rows. What it has parsed stays on the workers, if there is room."""
         session, end = self._session, file.stamp[0]
         count = self._partitions(max(size, end), file.rows)
-        spans = tuple(np.linspace(file.first_byte, end, count + 1, dtype=np.int64).tolist())
+        spans = tuple(np.linspace(file.reader.first_byte, end, count + 1, dtype=np.int64).tolist())
         name, counting, layer = graphs.new_name("read"), graphs.new_name("count"), dict[Any, Any]()
         for number, span in enumerate(itertools.pairwise(spans)):
             layer[name, number, 0] = Task((name, number, 0), file.parse, *span)
@@ -136,27 +154,22 @@ class Files:
 
     def _release(self, path: Any) -> None:
         """Whatever would still be read from a file is computed before that is replaced."""
-        if isinstance(path, str) and "\0" not in path:
-            self._session.store(self._session.live() if os.path.realpath(path) in self._read_paths else ())
+        if isinstance(path, str) and "\0" not in path and os.path.realpath(path) in self._read_paths:
+            self._session.store(self._session.live())
+            if self._tables:
+                self._tables.release()
 
     def _write(self, window: Window, path: str, *, type: str, escape_formulas: bool = False) -> bool:
         session, value = self._session, window.of.value
         if value is None or value.split is None or type == "str" or escape_formulas or 0 in window.shape:
             return False
-        with reporting(path, "write"):
-            if formats.format_of(path) not in writing.FORMATS:
-                return False
-            formats.module_of(path)
-            folder = tempfile.TemporaryDirectory(
-                ".tmp", ".fusile-", os.path.dirname(os.path.realpath(path)), True
-            )
-        if scans := sys.modules.get("fusile.library.files.scans"):
-            scans.detach(path)
-        with folder:
+        if formats.format_of(path) not in writing.FORMATS:
+            return False
+        with writing.drafts_for(path) as folder:
             session.settle()
             array = arrays.window_array(session, replace(window, of=value))
             blocks = arrays.blocks_of(array if array.numblocks[1] == 1 else array.rechunk(("auto", -1)))
-            destination = writing.Destination(path, os.path.abspath(path), folder.name, type, array.shape)
+            destination = writing.Destination(path, os.path.abspath(path), folder, type, array.shape)
             name = graphs.new_name("write")
             layer = {
                 (name, n): Task((name, n), destination.write_piece, n, TaskRef(key))

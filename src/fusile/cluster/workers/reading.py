@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,23 @@ def reporting_to_driver(path: str, action: str) -> Iterator[None]:
         raise ScriptError(error.message) from None
 
 
-def _stamp(path: str) -> tuple[int, int]:
+def stamp_of(path: str) -> tuple[int, int]:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns
+
+
+def located(source: Source) -> Source:
+    """By its absolute path, because a worker has its own directory."""
+    return source._replace(location=Path(source.file).absolute())
+
+
+@contextlib.contextmanager
+def unchanged(source: Source, stamp: tuple[int, int]) -> Iterator[None]:
+    """A partition may be read again at any time, as when a worker is lost."""
+    with reporting_to_driver(source.path, "read"):
+        if stamp_of(source.file) != stamp:
+            raise FileError(source.path, "the file has changed while the script still needs it")
+        yield
 
 
 @dataclass(frozen=True)
@@ -39,7 +54,6 @@ class MatrixFile:
     """A file whose cells are all of one type, which is `kind` or turns into it with no check."""
 
     source: Source
-    path: str  # absolute, because a worker has its own directory
     stamp: tuple[int, int]
     kind: str
     rows: int  # of a CSV file, an estimate until it has been parsed
@@ -50,13 +64,8 @@ class MatrixFile:
         dtype: np.dtype[Any] = values.DTYPES[self.kind]
         return dtype
 
-    @contextlib.contextmanager
-    def unchanged(self) -> Iterator[None]:
-        """A partition may be read again at any time, as when a worker is lost."""
-        with reporting_to_driver(self.source.path, "read"):
-            if _stamp(self.path) != self.stamp:
-                raise FileError(self.source.path, "the file has changed while the script still needs it")
-            yield
+    def unchanged(self) -> contextlib.AbstractContextManager[None]:
+        return unchanged(self.source, self.stamp)
 
     def read(self, start: int, stop: int) -> NDArray[Any]:
         raise NotImplementedError
@@ -66,10 +75,12 @@ class MatrixFile:
 class NpyFile(MatrixFile):
     def read(self, start: int, stop: int) -> NDArray[Any]:
         with self.unchanged():
-            mapped = np.load(self.path, mmap_mode="r")
+            mapped = np.load(self.source.file, mmap_mode="r")
             if mapped.flags.c_contiguous:  # mapped pages would count against the worker's memory
                 offset = mapped.offset + start * self.columns * mapped.itemsize
-                cells = np.fromfile(self.path, mapped.dtype, (stop - start) * self.columns, offset=offset)
+                cells = np.fromfile(
+                    self.source.file, mapped.dtype, (stop - start) * self.columns, offset=offset
+                )
             else:
                 cells = mapped[start:stop]
             cells = cells.view(np.uint8) != 0 if cells.dtype == np.bool_ else cells
@@ -92,7 +103,7 @@ class ParquetFile(MatrixFile):
         height = max(1, _BATCH_BYTES // cells[:1].nbytes)
         with self.unchanged(), parquet.reporting_damage(self.source.path):
             file = pq.ParquetFile(
-                self.path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+                self.source.file, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
             )
             for batch in file.iter_batches(height, range(first, last + 1), self.labels, use_threads=False):
                 low, high = max(start, row), min(stop, row + len(batch))
@@ -106,33 +117,17 @@ class ParquetFile(MatrixFile):
 
 @dataclass(frozen=True)
 class CsvFile(MatrixFile):
-    """It is cut into spans of bytes. A span has the lines that start in it."""
-
-    layout: Any
-    style: Any
-    first_byte: int
+    reader: Any  # of its spans
     spans: tuple[int, ...] = ()
     span_starts: tuple[int, ...] = ()  # their first rows
 
     def parse(self, begin: int, end: int) -> NDArray[Any] | None:
         """None unless the lines are tidy."""
-        from fusile.library.files.csv import tables
         from fusile.library.frames.tables import to_matrix
 
-        with self.unchanged(), open(self.path, "rb") as file:
-            file.seek(begin - (begin > self.first_byte))
-            if begin > self.first_byte:
-                file.readline()
-            data = file.read(max(0, end - file.tell()))
-            data += b"" if not data or data.endswith(b"\n") else file.readline()
-        if not data:
-            return np.empty((0, self.columns), self.dtype)
-        if (
-            data.count(b'"') % 2
-            or (table := tables.quickly(self.layout, [self.kind] * self.columns, self.style, data)) is None
-        ):
-            return None
-        del data
+        with self.unchanged():
+            if (table := self.reader.read(begin, end)) is None:
+                return None
         with contextlib.suppress(ScriptError):  # an empty cell among integers
             return to_matrix(table, type=self.kind)
         return None
@@ -159,7 +154,7 @@ def matrix_file(source: Source, kind: str) -> MatrixFile | None:
         return None
     if source.meta and source.meta.nonzeros is not None:
         return None
-    known = source, os.path.abspath(path), _stamp(path), kind
+    known = located(source), stamp_of(path), kind
     if format == formats.CSV:
         return _csv_file(*known)
     stored, is_chosen = describing.stored(source), bool(source.options.value_type)
@@ -176,43 +171,16 @@ def matrix_file(source: Source, kind: str) -> MatrixFile | None:
         return None
     if not stored.labels or not (describing.matrix(source).types == (kind,) or is_chosen):
         return None
-    import pyarrow.parquet as pq
-
-    footer = pq.read_metadata(path)
-    counts = (footer.row_group(number).num_rows for number in range(footer.num_row_groups))
-    return ParquetFile(
-        *known, stored.rows, stored.columns, stored.labels, tuple(itertools.accumulate(counts, initial=0))
-    )
+    starts = (group.first_row for group in formats.module_of(path).row_groups(source))
+    return ParquetFile(*known, stored.rows, stored.columns, stored.labels, (*starts, stored.rows))
 
 
-def _csv_file(source: Source, path: str, stamp: tuple[int, int], kind: str) -> CsvFile | None:
-    from fusile.library.files.csv import layout as layouts
-    from fusile.library.files.csv import styles, text
+def _csv_file(source: Source, stamp: tuple[int, int], kind: str) -> CsvFile | None:
+    from fusile.library.files.csv.spans import Spans
 
     described = source.meta
-    if source.options.footer or not stamp[0]:
+    if not stamp[0] or (described and not source.options.value_type and set(described.types) != {kind}):
         return None
-    if described and not source.options.value_type and set(described.types) != {kind}:
+    if (reader := Spans.of(source, [kind])) is None:
         return None
-    layout = layouts.likely(source)
-    if layout.encoding != text.UTF8:
-        return None
-    style = styles.sample_style(layout, [kind] * layout.columns)
-    if style is None or not layout.sample or (described and described.columns != layout.columns):
-        return None
-    with open(path, "rb") as file:
-        above = b"".join(file.readline(_BATCH_BYTES) for _ in range(layout.above))
-    if above.count(b"\n") != layout.above or above.count(b"\r") != above.count(b"\r\n"):
-        return None
-    rows = stamp[0] * len(layout.sample) // sum(len(record.text) + 1 for record in layout.sample)
-    return CsvFile(
-        source,
-        path,
-        stamp,
-        kind,
-        rows,
-        layout.columns,
-        replace(layout, sample=layout.sample[:1]),
-        style,
-        len(above),
-    )
+    return CsvFile(source, stamp, kind, int(stamp[0] / reader.row_size), len(reader.types), reader)

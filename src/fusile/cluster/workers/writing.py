@@ -7,6 +7,8 @@ write does. A task that runs twice does no harm.
 import os
 import secrets
 import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
@@ -18,8 +20,21 @@ from numpy.typing import NDArray
 from fusile.cluster.workers.reading import reporting_to_driver
 from fusile.library.files import formats, values, writing
 from fusile.library.files.description import Description
+from fusile.library.files.errors import reporting
 
 FORMATS = formats.CSV, formats.NPY, formats.PARQUET
+
+
+def drafts_for(path: str) -> "tempfile.TemporaryDirectory[str]":
+    """The folder for the pieces. Frames that the driver has yet to read from the old file are read now."""
+    with reporting(path, "write"):
+        formats.module_of(path)
+        folder = tempfile.TemporaryDirectory(
+            ".tmp", ".fusile-", os.path.dirname(os.path.realpath(path)), True
+        )
+    if scans := sys.modules.get("fusile.library.files.scans"):
+        scans.detach(path)
+    return folder
 
 
 @dataclass(frozen=True)

@@ -48,16 +48,16 @@ class Dataset:
         self.schema = pa.schema([(label, arrow_type(kind)) for label, kind in schema])
         scans = [frame for frame in frames if not isinstance(frame, pa.Table)]
         self.paths, self.size = [scan.path for scan in scans], sum(scan.size for scan in scans)
-        self._frames, self._types, stored = frames, dict(schema), set(frames[0].schema.names)
-        self._keys = {each.label: _key_values(parts, each) for each in schema if each.label not in stored}
+        self.frames, self._types, stored = frames, dict(schema), set(frames[0].schema.names)
+        self.keys = {each.label: _key_values(parts, each) for each in schema if each.label not in stored}
 
     def query(self, labels: Sequence[str]) -> str | None:
-        if len(self.paths) < len(self._frames) or len(self.paths) > _MOST_QUERIED:
+        if len(self.paths) < len(self.frames) or len(self.paths) > _MOST_QUERIED:
             return None
-        stored = [label for label in labels if label not in self._keys] or self.schema.names[:1]
+        stored = self.stored(labels) or self.schema.names[:1]
         names = {label: f"c{place}" for place, label in enumerate(stored)}
         selects = []
-        for number, frame in enumerate(self._frames):
+        for number, frame in enumerate(self.frames):
             if (scan := frame.query(stored)) is None:
                 return None
             items = (names.get(label) or self._key_literal(label, number) for label in labels)
@@ -66,18 +66,25 @@ class Dataset:
         return " UNION ALL ".join(selects)
 
     def _key_literal(self, label: str, number: int) -> str:
-        value = self._keys[label][number].cast(arrow.TEXT).as_py()
-        unit = " microseconds" * pa.types.is_duration(self._keys[label].type)
+        value = self.keys[label][number].cast(arrow.TEXT).as_py()
+        unit = " microseconds" * pa.types.is_duration(self.keys[label].type)
         return f"CAST({'NULL' if value is None else quoted(value + unit)} AS {sql_type(self._types[label])})"
 
     def table(self, labels: Sequence[str] | None = None) -> pa.Table:
         labels = self.schema.names if labels is None else list(labels)
-        pieces = []
-        for number, frame in enumerate(self._frames):
-            stored = tables.table_of(frame, [label for label in labels if label not in self._keys])
-            columns = [
-                pa.repeat(self._keys[label][number], len(stored)) if label in self._keys else stored[label]
-                for label in labels
-            ]
-            pieces.append(pa.Table.from_arrays(columns, names=labels))
+        pieces = (
+            with_keys(tables.table_of(frame, self.stored(labels)), self.keys_of(number), labels)
+            for number, frame in enumerate(self.frames)
+        )
         return pa.concat_tables(pieces)
+
+    def stored(self, labels: Sequence[str]) -> list[str]:
+        return [label for label in labels if label not in self.keys]
+
+    def keys_of(self, number: int) -> dict[str, pa.Scalar]:
+        return {label: values[number] for label, values in self.keys.items()}
+
+
+def with_keys(stored: pa.Table, keys: dict[str, pa.Scalar], labels: Sequence[str]) -> pa.Table:
+    columns = [pa.repeat(keys[label], len(stored)) if label in keys else stored[label] for label in labels]
+    return pa.Table.from_arrays(columns, names=labels) if labels else stored

@@ -63,12 +63,12 @@ class Source(NamedTuple):
     path: str  # as messages have it
     meta: Description | None
     options: Options
-    unpacked: os.PathLike[str] | None = None  # a copy of a compressed file, which lasts as long as this
+    location: os.PathLike[str] | None = None  # if the bytes are elsewhere, as in an unpacked copy
 
     @property
     def file(self) -> str:
         """Where the bytes are."""
-        return os.fspath(self.unpacked or self.path)
+        return os.fspath(self.location or self.path)
 
     @property
     def conventions(self) -> Conventions:

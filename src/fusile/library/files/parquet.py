@@ -1,9 +1,10 @@
 """Parquet files."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -34,9 +35,9 @@ def reporting_damage(path: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _opened(path: str) -> Iterator[ParquetReader]:
-    open(path, "rb").close()  # for the system's own words, if it cannot be
-    with reporting_damage(path), pa.OSFile(path) as file:
+def _opened(source: Source) -> Iterator[ParquetReader]:
+    open(source.file, "rb").close()  # for the system's own words, if it cannot be
+    with reporting_damage(source.path), pa.OSFile(source.file) as file:
         reader = ParquetReader()
         # As nanoseconds, Spark's timestamps would wrap outside 1677 to 2262.
         reader.open(file, page_checksum_verification=True, coerce_int96_timestamp_unit="us")
@@ -54,7 +55,7 @@ def _columns(file: ParquetReader) -> list[Stored]:
 
 
 def describe(source: Source) -> Description:
-    with _opened(source.path) as file:
+    with _opened(source) as file:
         columns, rows = _columns(file), file.metadata.num_rows
     labels = tuple(column.label for column in columns)
     if len(set(labels)) < len(labels):
@@ -66,7 +67,7 @@ def describe(source: Source) -> Description:
 
 def has_nulls(source: Source) -> bool:
     """As far as the statistics tell."""
-    with _opened(source.path) as file:
+    with _opened(source) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         counts = (group.column(n).statistics for group in groups for n in range(group.num_columns))
         return any(each is not None and each.has_null_count and each.null_count for each in counts)
@@ -94,30 +95,55 @@ def matrix_of(source: Source, stored: pa.Table, kind: str) -> Cells:
 
 
 def read_frame(source: Source, schema: Schema) -> Scan:
-    def read(places: Sequence[int]) -> pa.Table:
-        columns = []
-        for place, column in zip(places, _stored(source, places).columns):
-            label, kind = schema[place]
-            rounding = label in dict(source.options.types)
-            columns.append(
-                parquet_columns.converted(source.path, column, place, kind, rounding=rounding, label=label)
-            )
-        return pa.Table.from_arrays(columns, names=list(map(str, places)))
-
+    read = functools.partial(read_columns, source, schema)
     return Scan(source, schema, read, None if is_pattern(source.path) else _selector(source, schema))
 
 
-def _stored(source: Source, places: Sequence[int]) -> pa.Table:
-    with _opened(source.path) as file:
-        columns = _columns(file)
+class RowGroup(NamedTuple):
+    number: int
+    first_row: int
+    rows: int
+    size: int  # in bytes once it is read, roughly
+
+
+def row_groups(source: Source) -> list[RowGroup]:
+    found, first = [], 0
+    with _opened(source) as file:
+        for number, group in enumerate(map(file.metadata.row_group, range(file.num_row_groups))):
+            size = max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+            found.append(RowGroup(number, first, group.num_rows, size))
+            first += group.num_rows
+    return found
+
+
+def read_columns(
+    source: Source, schema: Schema, places: Sequence[int], groups: Sequence[RowGroup] = ()
+) -> pa.Table:
+    """Named by position. By default, from all row groups."""
+    columns, first = [], groups[0].first_row if groups else 0
+    for place, column in zip(places, _stored(source, places, groups).columns):
+        label, kind = schema[place]
+        rounding = label in dict(source.options.types)
+        columns.append(
+            parquet_columns.converted(
+                source.path, column, place, kind, rounding=rounding, label=label, first_row=first
+            )
+        )
+    return pa.Table.from_arrays(columns, names=list(map(str, places)))
+
+
+def _stored(source: Source, places: Sequence[int], groups: Sequence[RowGroup] = ()) -> pa.Table:
+    with _opened(source) as file:
+        columns, threads = _columns(file), arrow.uses_threads()
         wanted = {columns[place].label for place in places}
         leaves = [leaf for leaf, route in enumerate(file.column_paths) if route[0] in wanted]
-        table = file.read_all(leaves, use_threads=arrow.uses_threads())
-        if table.num_rows != file.metadata.num_rows:
-            raise FileError(
-                source.path,
-                f"the footer announces {file.metadata.num_rows} rows, but there are {table.num_rows}",
-            )
+        if groups:
+            table = file.read_row_groups([group.number for group in groups], leaves, use_threads=threads)
+        else:
+            table = file.read_all(leaves, use_threads=threads)
+        rows = sum(group.rows for group in groups) if groups else file.metadata.num_rows
+        if table.num_rows != rows:
+            raise FileError(source.path, f"the footer announces {rows} rows, but there are {table.num_rows}")
         table.validate(full=True)
     chosen = [columns[place] for place in places]
     decoded = [column.decoded(table[column.label]) for column in chosen]
@@ -125,7 +151,7 @@ def _stored(source: Source, places: Sequence[int]) -> pa.Table:
 
 
 def _selector(source: Source, schema: Schema) -> Selector:
-    with _opened(source.path) as file:
+    with _opened(source) as file:
         names, columns = file.schema_arrow.names, _columns(file)
     aliases = ", ".join(f"c{n}" for n in range(len(names)))
     # Most writers leave NaN out of the statistics, by which DuckDB would otherwise drop a filter.
@@ -140,7 +166,8 @@ def _selector(source: Source, schema: Schema) -> Selector:
     return select
 
 
-def _write(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
+def write_frame(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
+    """The tables go one below the other. There is at least one."""
     import pyarrow.parquet as pq
 
     schema = (first := next(tables)).schema
@@ -149,10 +176,6 @@ def _write(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
     with pq.ParquetWriter(file, schema, use_dictionary=coded, write_page_checksum=True) as writer:
         for table in itertools.chain([first], tables):
             writer.write_table(table, row_group_size=1 << 18)
-
-
-def write_frame(file: BinaryIO, table: pa.Table) -> None:
-    _write(file, iter([table]))
 
 
 def write_matrix(file: BinaryIO, cells: Cells) -> None:
@@ -166,4 +189,4 @@ def write_blocks(file: BinaryIO, blocks: Iterable[Cells]) -> None:
         columns = [arrow.from_cells(column) for column in dense(cells).T]
         return pa.Table.from_arrays(columns, names=list(map(default_label, range(len(columns)))))
 
-    _write(file, map(table, blocks))
+    write_frame(file, map(table, blocks))

@@ -55,7 +55,14 @@ def _intervals(packed: pa.Array) -> pa.Array:
 
 
 def converted(
-    path: str, column: pa.ChunkedArray, place: int, kind: str, *, rounding: bool, label: str | None = None
+    path: str,
+    column: pa.ChunkedArray,
+    place: int,
+    kind: str,
+    *,
+    rounding: bool,
+    label: str | None = None,
+    first_row: int = 0,
 ) -> pa.ChunkedArray:
     """With `rounding`, floats and times may lose digits. A matrix's column has no `label`."""
     option = '`valueType="' if label is None else f'`types="{label}:'
@@ -66,13 +73,13 @@ def converted(
             f"{column.type} cannot be read as {kind}; a query that leaves this column out can use the rest"
         )
     except arrow.BadCell as error:
-        cell = column[error.row : error.row + 1]
+        cell, row = column[error.row : error.row + 1], first_row + error.row + 1
         if pa.types.is_interval(column.type):
-            cause = f"row {error.row + 1} has an interval of months, which has no fixed length"
+            cause = f"row {row} has an interval of months, which has no fixed length"
         elif kind == "str":
-            cause = f"row {error.row + 1} has bytes that are not UTF-8 text"
+            cause = f"row {row} has bytes that are not UTF-8 text"
         else:
-            cause = f"{shown(_text(cell))} in row {error.row + 1} is not exactly a value of {kind}; {option}"
+            cause = f"{shown(_text(cell))} in row {row} is not exactly a value of {kind}; {option}"
             if _is_long_whole(column.type):
                 cause += f'si64"` or {option}str"` keeps every digit, and {option}f64"` rounds'
             elif not rounding and (kind[0] == "f" or kind == nearest_type(column.type)):

@@ -29,7 +29,7 @@ def is_pattern(path: str) -> bool:
 
 class Scan:
     def __init__(self, source: Source, schema: Schema, reader: Reader, selector: Selector | None) -> None:
-        self._source, self.path, self.stamp = source, source.file, stamp(source.file)
+        self.source, self.path, self.stamp = source, source.file, stamp(source.file)
         self.paths, self.size = [self.path], os.path.getsize(self.path)  # of what a query reads
         self.schema = pa.schema([(label, arrow_type(kind)) for label, kind in schema])
         self._places = {column.label: place for place, column in enumerate(schema)}
@@ -42,23 +42,28 @@ class Scan:
         places = [self._places[label] for label in labels]
         if not self._selector or self._loaded.keys() >= set(places):
             return None
-        self._check_unchanged()
+        self.check_unchanged()
         return selection(self._selector, places)
 
     def table(self, labels: Sequence[str] | None = None) -> pa.Table:
         labels = self.schema.names if labels is None else list(labels)
         places = [self._places[label] for label in labels]
         if missing := sorted(set(places) - self._loaded.keys()):
-            self._check_unchanged()
-            with reporting(self._source.path, "read"):
+            self.check_unchanged()
+            with reporting(self.source.path, "read"):
                 found = self._reader(missing)
             self._loaded |= {int(name): column for name, column in zip(found.column_names, found.columns)}
         return pa.Table.from_arrays([self._loaded[place] for place in places], names=labels)
 
-    def _check_unchanged(self) -> None:
-        with reporting(self._source.path, "read"):
+    @property
+    def is_detached(self) -> bool:
+        """Whether all of it has been read, so that the file may be another by now."""
+        return len(self._loaded) == len(self._places)
+
+    def check_unchanged(self) -> None:
+        with reporting(self.source.path, "read"):
             if stamp(self.path) != self.stamp:
-                raise FileError(self._source.path, "the file has changed since `readFrame` opened it")
+                raise FileError(self.source.path, "the file has changed since `readFrame` opened it")
 
 
 def selection(selector: Selector, places: Sequence[int]) -> str | None:

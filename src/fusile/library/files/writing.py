@@ -1,7 +1,7 @@
 """Writes matrices and frames, each with its `.meta`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 import numpy as np
@@ -12,6 +12,7 @@ from fusile.library.files import atomic, compression, formats, meta, values
 from fusile.library.files.description import Conventions, Description
 from fusile.library.files.errors import FileError, reporting
 from fusile.library.files.values import Cells
+from fusile.library.frames.schema import Schema, labels_of
 
 if TYPE_CHECKING:
     from fusile.library.files.csv.writing import Writer
@@ -54,36 +55,55 @@ def frame(held: Any, path: str, *, header: bool = False, escape_formulas: bool =
     from fusile.library.frames import tables
 
     with reporting(path, "write"):
-        format, module = formats.format_of(path), formats.module_of(path)
-        table, schema = tables.table_of(held), tables.schema_of(held)
-        if not schema:
-            raise FileError(path, "a frame without columns cannot be written")
-        labels, types = zip(*schema)
-        has_null_text = any(kind == "str" and cells.null_count for kind, cells in zip(types, table.columns))
-        conventions = Conventions(header, has_null_text and format == formats.CSV, escape_formulas)
-        csv_writer = _csv_writer(path, conventions)
+        formats.module_of(path)
+        table = tables.table_of(held)
+        conventions = Conventions(header, has_null_text(table), escape_formulas)
+        stacked_frame([table], path, tables.schema_of(held), table.num_rows, conventions)
 
-        def column(label: str, kind: str) -> Any:
-            try:
-                cells = tables.to_matrix(table.select([label]), type=values.cell_type(kind))
-            except ScriptError as error:
-                raise FileError(path, error.message) from None
-            return strings.decode(cells) if values.cell_type(kind) == "str" else cells
 
-        def write(file: BinaryIO) -> None:
-            if format in (formats.CSV, formats.PARQUET):
-                (csv_writer or module).write_frame(file, table)
-            elif format == formats.NPY:
-                module.write_records(file, labels, [column(*each)[:, 0] for each in schema])
-            elif others := [each for each in schema if values.cell_type(each.type) == "str"]:
-                label, kind = others[0]
-                noun = "text" if kind == "str" else f"a {kind}"
-                raise ValueError(f"a {format} file holds only numbers, but `{label}` is {noun}")
-            else:
-                kind = values.common_type(types)
-                parts = [
-                    values.converted(path, column(*each), kind, column=n) for n, each in enumerate(schema)
-                ]
-                module.write_matrix(file, np.hstack(parts))
+def has_null_text(table: Any) -> bool:
+    from fusile.library.frames.column_types import type_name
 
-        replace(path, Description(table.num_rows, len(schema), types, labels, None, conventions), write)
+    return any(cells.null_count and type_name(cells.type) == "str" for cells in table.columns)
+
+
+def stacked_frame(
+    tables: Iterable[Any], path: str, schema: Schema, rows: int, conventions: Conventions
+) -> None:
+    """Only CSV and Parquet take more than one table."""
+    if not schema:
+        raise FileError(path, "a frame without columns cannot be written")
+    format, (labels, types) = formats.format_of(path), zip(*schema)
+    conventions = conventions._replace(null_text=conventions.null_text and format == formats.CSV)
+    writer: Any = _csv_writer(path, conventions) or formats.module_of(path)
+
+    def write(file: BinaryIO) -> None:
+        if format in (formats.CSV, formats.PARQUET):
+            writer.write_frame(file, iter(tables))
+        else:
+            _write_as_arrays(file, path, *tables, schema=schema)
+
+    replace(path, Description(rows, len(schema), types, labels, None, conventions), write)
+
+
+def _write_as_arrays(file: BinaryIO, path: str, table: Any, *, schema: Schema) -> None:
+    from fusile.library.frames import tables
+
+    def column(label: str, kind: str) -> Any:
+        try:
+            cells = tables.to_matrix(table.select([label]), type=values.cell_type(kind))
+        except ScriptError as error:
+            raise FileError(path, error.message) from None
+        return strings.decode(cells) if values.cell_type(kind) == "str" else cells
+
+    format, module = formats.format_of(path), formats.module_of(path)
+    if format == formats.NPY:
+        module.write_records(file, labels_of(schema), [column(*each)[:, 0] for each in schema])
+    elif others := [each for each in schema if values.cell_type(each.type) == "str"]:
+        label, kind = others[0]
+        noun = "text" if kind == "str" else f"a {kind}"
+        raise ValueError(f"a {format} file holds only numbers, but `{label}` is {noun}")
+    else:
+        kind = values.common_type(each.type for each in schema)
+        parts = [values.converted(path, column(*each), kind, column=n) for n, each in enumerate(schema)]
+        module.write_matrix(file, np.hstack(parts))

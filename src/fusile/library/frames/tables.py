@@ -143,7 +143,9 @@ def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType, declared: b
         target[missing(chunk)] = np.nan if kind.is_float else 0
 
 
-def to_matrix(frame: Frame, *, type: str, assumed: bool = False, declared: bool = True) -> NDArray[Any]:
+def to_matrix(
+    frame: Frame, *, type: str, assumed: bool = False, declared: bool = True, first_row: int = 0
+) -> NDArray[Any]:
     """NULL becomes NaN or "". If the type is `assumed`, it must be the frame's `cell_type`, or hold it."""
     table, kind = table_of(frame), ValueType.named(type)
     found = cell_type([kind for _, kind in schema_of(table)] or [type], declared)
@@ -156,7 +158,7 @@ def to_matrix(frame: Frame, *, type: str, assumed: bool = False, declared: bool 
         if column.null_count and not (kind.is_float or kind is STR):
             row = np.concatenate([missing(chunk) for chunk in column.chunks]).argmax()
             raise ScriptError(
-                f"column `{label}` is NULL in row {row}, and {kind} has no such value; "
+                f"column `{label}` is NULL in row {first_row + row}, and {kind} has no such value; "
                 "cast to `<f64>` to get NaN, or use `coalesce` in the query"
             )
     matrix, start = np.empty(table.shape, kind.dtype), 0

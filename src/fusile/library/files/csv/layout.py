@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from fusile.library.files import formats, meta, values
 from fusile.library.files.csv import delimiters, records, text
@@ -53,6 +53,12 @@ class Layout:
     def null_texts(self) -> tuple[str, ...]:
         """The cells that are NULL in any column, with quotes or without."""
         return (*self.source.options.missing_texts, *[""] * self.quotes_everything)
+
+    def shortened(self) -> "Layout":
+        """With less of the sample, to send to another process."""
+        short = replace(self, sample=self.sample[:1])
+        vars(short)["quotes_everything"] = self.quotes_everything
+        return short
 
     def label_at(self, place: int) -> str:
         labels = (self.source.meta and self.source.meta.labels) or self.labels

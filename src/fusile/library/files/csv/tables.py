@@ -26,13 +26,11 @@ _MOST_EXAMINED = 1 << 25  # bytes; the types of a larger file come from samples
 def read(layout: Layout, types: Sequence[str], places: Sequence[int], *, as_matrix: bool) -> pa.Table:
     """At least the columns at `places`, named by their positions. Only floats may be null in a matrix."""
     style, described = sample_style(layout, types), layout.source.meta
-    table = quickly(layout, types, style) if style and DURATION not in types and {*types} != {"str"} else None
+    table = quickly(layout, types, style) if style and {*types} != {"str"} else None
     if table is not None and not (described and described.rows != table.num_rows):
         exact = [column for column, kind in zip(table.columns, types) if kind not in MAY_BE_EMPTY]
         if not (as_matrix and any(column.null_count for column in exact)):
-            pairs = zip(table.columns, types)
-            columns = [finished_text(layout, each) if kind == "str" else each for each, kind in pairs]
-            return pa.Table.from_arrays(columns, names=table.column_names)
+            return table
     texts = _all_texts(layout)
     columns = Columns(layout, texts, as_matrix=as_matrix).converted(types, places)
     if described and described.rows != texts.rows:
@@ -44,10 +42,13 @@ def read(layout: Layout, types: Sequence[str], places: Sequence[int], *, as_matr
 
 def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
     """None if anything needs a closer look. `data` is some rows, to read instead of the file."""
-    table = _parsed(layout, types, style, data)
-    if table is None or layout.is_plain or layout.source.meta:
-        return table
-    return None if _filled_rows(table.columns) is not None else table
+    if DURATION in types or (table := _parsed(layout, types, style, data)) is None:
+        return None
+    if not (layout.is_plain or layout.source.meta) and _filled_rows(table.columns) is not None:
+        return None
+    pairs = zip(table.columns, types)
+    columns = [finished_text(layout, each) if kind == "str" else each for each, kind in pairs]
+    return pa.Table.from_arrays(columns, names=table.column_names)
 
 
 def _parsed(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
@@ -105,7 +106,7 @@ def _filled_rows(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray | None:
     return None if pc.all(filled).as_py() else filled
 
 
-def _tidy_texts(layout: Layout, data: bytes | None = None) -> Texts | None:
+def tidy_texts(layout: Layout, data: bytes | None = None) -> Texts | None:
     if (table := _parsed(layout, ["str"] * layout.columns, Style(), data)) is None:
         return None
     empty = ("",) * layout.quotes_everything
@@ -118,11 +119,11 @@ def _tidy_texts(layout: Layout, data: bytes | None = None) -> Texts | None:
 
 
 def _all_texts(layout: Layout) -> Texts:
-    if (texts := _tidy_texts(layout)) is not None:
+    if (texts := tidy_texts(layout)) is not None:
         return texts
     if (encoding := text.encoding_of(layout.source)) != layout.encoding:  # the first bytes did not tell
         layout = dataclasses.replace(layout, encoding=encoding)
-        texts = _tidy_texts(layout)
+        texts = tidy_texts(layout)
     return texts or rows.whole(layout)
 
 
@@ -142,10 +143,10 @@ def _samples(layout: Layout) -> bytes:
 
 def likely_types(layout: Layout, known: Sequence[str | None]) -> tuple[str, ...]:
     if os.path.getsize(layout.source.file) <= _MOST_EXAMINED:
-        texts = _tidy_texts(layout) or rows.leading(layout, _MOST_EXAMINED)
+        texts = tidy_texts(layout) or rows.leading(layout, _MOST_EXAMINED)
     else:
         sampled = (
-            _tidy_texts(layout, _samples(layout)) if layout.encoding in (text.UTF8, text.WINDOWS) else None
+            tidy_texts(layout, _samples(layout)) if layout.encoding in (text.UTF8, text.WINDOWS) else None
         )
         texts = sampled or rows.leading(layout, _SAMPLES * _SAMPLE_SIZE)
     return tuple(Columns(layout, texts).likely_types(known))

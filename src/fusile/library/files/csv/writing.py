@@ -1,5 +1,6 @@
 """Writes CSV as DAPHNE does, but with every digit of a float, and with `""` for an empty string."""
 
+from collections.abc import Iterable
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -30,13 +31,14 @@ class Writer(NamedTuple):
             fields = self._written(flat, is_alone=columns == 1, may_be_null=False)
             _write_lines(file, _joined(fields, columns, self.delimiter))
 
-    def write_frame(self, file: BinaryIO, table: pa.Table) -> None:
-        is_alone = table.num_columns == 1
-        if self.conventions.header:
-            labels = self._written(arrow.from_texts(table.column_names), is_alone=is_alone)
-            _write_lines(file, _joined(labels, len(labels), self.delimiter))
-        for batch in table.to_batches(max(256, _BATCH_CELLS // table.num_columns)):
-            if batch.num_rows:
+    def write_frame(self, file: BinaryIO, tables: Iterable[pa.Table]) -> None:
+        """The tables go one below the other."""
+        for number, table in enumerate(tables):
+            is_alone = table.num_columns == 1
+            if self.conventions.header and not number:
+                labels = self._written(arrow.from_texts(table.column_names), is_alone=is_alone)
+                _write_lines(file, _joined(labels, len(labels), self.delimiter))
+            for batch in filter(len, table.to_batches(max(256, _BATCH_CELLS // table.num_columns))):
                 fields = (self._written(column, is_alone=is_alone) for column in batch.columns)
                 _write_lines(file, pc.binary_join_element_wise(*fields, text(self.delimiter)))
 
