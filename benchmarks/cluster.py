@@ -1,10 +1,11 @@
 """Measure pipelines on a local Dask cluster of worker processes.
 
-    python benchmarks/cluster.py [--only workloads,trips,memory,filters] [--workers N] [--rows N] [--repeats N]
+    python benchmarks/cluster.py [--only workloads,trips,memory,filters] [--workers N] [--rows N]
+        [--repeats N]
 
 `workloads` times four functions beside plain `dask.array`, on the same persisted partitions. `trips` counts
 what an iterative regression moves. `memory` runs a regression on a file four times the workers' memory.
-`filters` splits files of growing size into rows for training and for testing, and watches the driver's memory.
+`filters` splits files of growing size for training and testing, and watches the driver's memory.
 """
 
 import argparse
@@ -139,7 +140,7 @@ print(aggMax(abs(beta - 1.0)));
 
 
 def watched(folder, source, workers, limit, *arguments):
-    """What a script prints, its seconds, and the most memory of the command, which holds the scheduler too."""
+    """What a script prints, its seconds, and the peak memory of the command, which holds the scheduler."""
     (folder / "script.daph").write_text(source)
     command = [sys.executable, "-m", "fusile", "run", "--distributed", f"--workers={workers}"]
     command += [f"--worker-memory={limit}", "script.daph", *arguments]

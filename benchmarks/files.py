@@ -39,6 +39,13 @@ def file_cases():
         lambda: pd.DataFrame(x, columns=frame.columns).to_parquet("y.parquet"),
     )
     yield "read Parquet", 'R = readMatrix("x.parquet");', {}, lambda: pd.read_parquet("x.parquet").to_numpy()
+    frame.to_parquet("p.parquet")
+    yield (
+        "read pandas' Parquet",
+        'R = readMatrix("p.parquet");',
+        {},
+        lambda: pd.read_parquet("p.parquet").to_numpy(),
+    )
     np.save("x.npy", x)
     yield "read .npy", 'R = readMatrix("x.npy");', {}, lambda: np.load("x.npy")
     scipy.io.mmwrite("x.mtx", scipy.sparse.random_array((100_000, 100_000), density=1e-4, rng=0))
@@ -48,6 +55,8 @@ def file_cases():
         {},
         lambda: scipy.io.mmread("x.mtx").tocsr().sum(),
     )
+    scipy.io.mmwrite("d.mtx", x)
+    yield "read dense .mtx", 'R = readMatrix("d.mtx");', {}, lambda: scipy.io.mmread("d.mtx")
 
 
 def library_cases():
@@ -105,15 +114,15 @@ def network_cases():
     yield "softmax", "R = softmax(X);", {"X": scores}, lambda: scipy.special.softmax(scores, axis=1)
 
 
-def least(action, repeats):
-    """Seconds of the clock and of the CPU."""
-    action()
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter(), time.process_time()
-        action()
-        times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
-    return tuple(map(min, zip(*times)))
+def least(actions, repeats):
+    """For each, seconds of the clock and of the CPU. They take turns, so a busy spell slows them alike."""
+    times = {action: [] for action in actions}
+    for _ in range(repeats + 1):
+        for action in actions:
+            start = time.perf_counter(), time.process_time()
+            action()
+            times[action].append((time.perf_counter() - start[0], time.process_time() - start[1]))
+    return [tuple(map(min, zip(*each[1:]))) for each in times.values()]
 
 
 def main():
@@ -131,7 +140,7 @@ def main():
             if name.startswith("write"):
                 script()  # later cases read the file
             if arguments.only in name:
-                ours, theirs = least(script, arguments.repeats), least(peer, arguments.repeats)
+                ours, theirs = least([script, peer], arguments.repeats)
                 figures = "".join(f"{1000 * each:9.1f}" for each in (*ours, *theirs))
                 print(f"{name:24}{figures}{theirs[0] / ours[0]:9.2f}x", flush=True)
 

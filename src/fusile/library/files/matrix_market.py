@@ -1,7 +1,9 @@
 """Matrix Market files. SciPy reads them, after a check for the malformed lines that it would let pass."""
 
 import codecs
+import contextlib
 import io
+import os
 import re
 from typing import BinaryIO, NamedTuple
 
@@ -20,8 +22,7 @@ _BANNER = re.compile(
 # Repeated groups are atomic, because Python before 3.11.5 does not rewind after one that fails.
 _INDEX, _INTEGER = rb"\d++", rb"[-+]?+\d++"
 _REAL = rb"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?>[eE][-+]?+\d++)?+|(?i:nan|inf(?>inity)?+))"
-_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_CHUNK = 1 << 16  # bytes
+_LARGE = 1 << 18  # bytes, from which it pays to load the machine code that checks entries
 _FIELDS = {
     "real": ("f64", [_REAL]),
     "double": ("f64", [_REAL]),
@@ -69,23 +70,6 @@ def describe(source: Source) -> Description:
     return Description(rows, columns, (_FIELDS[field][0],), None, nonzeros if form == "coordinate" else None)
 
 
-def _line_shapes(body: bytes) -> tuple[set[bytes], int]:
-    """The few lines that differ once each run of digits is one zero; and how many lines are not blank."""
-    shapes, count, start = set[bytes](), 0, 0
-    while start < len(body):
-        end = body.find(b"\n", start + _CHUNK) + 1 or len(body)
-        text = np.frombuffer(body[start:end].translate(_DIGITS_AS_ZEROS), np.uint8)
-        kept = text != ord("0")
-        kept[1:] |= kept[:-1]
-        kept[0] = True
-        lines = text.compress(kept).tobytes().split(b"\n")[:-1]
-        distinct = set(lines)
-        blank = {line for line in distinct if not line.strip()}
-        shapes |= distinct - blank
-        count, start = count + len(lines) - (sum(line in blank for line in lines) if blank else 0), end
-    return shapes, count
-
-
 def _check_entries(path: str, header: _Header, body: bytes) -> None:
     """`body` ends in a line feed."""
     patterns = [_INDEX, _INDEX] * (header.form == "coordinate") + _FIELDS[header.field][1]
@@ -93,10 +77,9 @@ def _check_entries(path: str, header: _Header, body: bytes) -> None:
         cause = f"the header announces {header.entries} entries, but the file is too short to hold them"
         raise FileError(path, cause, header.line, 1)
     entry = rb"\s*+" + rb"[ \t]++".join(patterns) + rb"[ \t\r]*+\n"
-    shapes, entries = _line_shapes(body)
-    if entries == header.entries and all(re.fullmatch(entry, each + b"\n") for each in shapes):
-        return
     complete = re.match(rb"(?>%s){%d}+\s*+" % (entry, header.entries), body)
+    if complete and complete.end() == len(body):
+        return
     valid = complete or re.match(rb"(?>%s)*+\s*+" % entry, body)
     assert valid is not None
     line = header.line + 1 + body.count(b"\n", 0, valid.end())
@@ -112,16 +95,33 @@ def _check_entries(path: str, header: _Header, body: bytes) -> None:
     raise FileError(path, cause, line, min(len(words), len(patterns)) + 1)
 
 
+def _read_in_place(path: str, header: _Header, start: int) -> Cells | None:
+    """A large file that SciPy can take as it is. The entries begin at byte `start`."""
+    if os.path.getsize(path) < _LARGE or not header.entries:
+        return None
+    import scipy.io
+
+    from fusile.library.files import market_entries
+
+    if market_entries.count(path, start, header.form, header.field) == header.entries:
+        with contextlib.suppress(ValueError, OverflowError, TypeError):
+            matrix = scipy.io.mmread(path, spmatrix=False)
+            return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+    return None
+
+
 def read(source: Source) -> Cells:
     import scipy.io
     import scipy.sparse
 
     path = source.path
     with open(source.file, "rb") as file:
-        header, body = _header(path, file), file.read()
-    form, field, symmetry, rows, columns, entries, line = header
+        form, field, symmetry, rows, columns, entries, line = header = _header(path, file)
+        meta.check_shape(source, rows, columns, line)
+        if (matrix := _read_in_place(source.file, header, file.tell())) is not None:
+            return matrix
+        body = file.read()
     body += b"" if body.endswith(b"\n") else b"\n"
-    meta.check_shape(source, rows, columns, line)
     _check_entries(path, header, body)
     dtype = values.DTYPES[_FIELDS[field][0]]
     if not entries:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fusile.library.files import values
 from fusile.library.files.description import Description, Source
 from fusile.library.files.errors import FileError
+from fusile.library.files.sharing import in_shares
 
 
 def _opened(path: str, file: BinaryIO) -> tuple[Description, np.dtype[Any], bool]:
@@ -52,7 +53,17 @@ def read(source: Source) -> NDArray[Any] | list[NDArray[Any]]:
     """A matrix, or the columns of records."""
     with open(source.path, "rb") as file:
         description, dtype, by_columns = _opened(source.path, file)
-        array = np.fromfile(file, dtype)
+        start, size = file.tell(), os.fstat(file.fileno()).st_size - file.tell()
+    data = np.empty(size, np.uint8)
+
+    def fill(low: int, high: int) -> None:
+        with open(source.path, "rb") as file:
+            file.seek(start + low)
+            if file.readinto(data[low:high].data) < high - low:
+                raise FileError(source.path, "the file has changed while it was read")
+
+    in_shares(fill, size, size)
+    array = data.view(dtype)
     if dtype.names:
         return [_native(source.path, array[name]) for name in dtype.names]
     shape = description.rows or 0, description.columns

@@ -74,10 +74,10 @@ def has_nulls(source: Source) -> bool:
 
 
 def read_matrix(source: Source, kind: str) -> Cells:
-    rows, columns, *_ = describe(source)
-    if not columns:
-        return np.empty((rows or 0, 0), DTYPES[kind])
-    return matrix_of(source, _stored(source, range(columns)), kind)
+    stored = _stored(source)
+    if not stored.num_columns:
+        return np.empty((describe(source).rows or 0, 0), DTYPES[kind])
+    return matrix_of(source, stored, kind)
 
 
 def matrix_of(source: Source, stored: pa.Table, kind: str) -> Cells:
@@ -132,10 +132,12 @@ def read_columns(
     return pa.Table.from_arrays(columns, names=list(map(str, places)))
 
 
-def _stored(source: Source, places: Sequence[int], groups: Sequence[RowGroup] = ()) -> pa.Table:
+def _stored(source: Source, places: Sequence[int] | None = None, groups: Sequence[RowGroup] = ()) -> pa.Table:
+    """By default, all columns."""
     with _opened(source) as file:
         columns, threads = _columns(file), arrow.uses_threads()
-        wanted = {columns[place].label for place in places}
+        chosen = columns if places is None else [columns[place] for place in places]
+        wanted = {column.label for column in chosen}
         leaves = [leaf for leaf, route in enumerate(file.column_paths) if route[0] in wanted]
         if groups:
             table = file.read_row_groups([group.number for group in groups], leaves, use_threads=threads)
@@ -145,7 +147,6 @@ def _stored(source: Source, places: Sequence[int], groups: Sequence[RowGroup] = 
         if table.num_rows != rows:
             raise FileError(source.path, f"the footer announces {rows} rows, but there are {table.num_rows}")
         table.validate(full=True)
-    chosen = [columns[place] for place in places]
     decoded = [column.decoded(table[column.label]) for column in chosen]
     return pa.Table.from_arrays(decoded, names=[column.label for column in chosen])
 

@@ -84,8 +84,10 @@ def _cells(source: Source, kind: str) -> Cells:
 
 def _arrays(source: Source) -> Cells | list[NDArray[Any]]:
     path, described = source.path, source.meta
+    if described is None:
+        return formats.module_of(path).read(source)
     found = describing.stored(source)
-    if described and not described.labels and formats.format_of(path) in _SELF_TYPED:
+    if not described.labels and formats.format_of(path) in _SELF_TYPED:
         (kind,) = described.types
         if set(found.types) != {kind} and (kind, *found.types) != ("bool", "ui8"):
             raise FileError(path, f"the file holds {found.types[0]}, but {path}{meta.SUFFIX} says {kind}")

@@ -5,6 +5,7 @@ Nothing here calls `pyarrow.array` or `to_numpy`, which would import pandas.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 from fusile.errors import ScriptError
 from fusile.library.daphne import strings
 from fusile.library.daphne.value_types import SIZE, STR, ValueType
+from fusile.library.files.sharing import in_shares
 from fusile.library.frames.column_types import arrow_type, iso_text, type_name
 from fusile.library.frames.schema import Column, Schema, cell_type, check_distinct, default_label, is_temporal
 
@@ -26,6 +28,7 @@ Frame: TypeAlias = "pa.Table | Scan"
 ARROW_TYPES = {str(kind): arrow_type(str(kind)) for kind in ValueType if kind is not SIZE}
 TYPE_NAMES = {arrow: name for name, arrow in ARROW_TYPES.items()} | {pa.string(): "str"}
 _MOST_CHUNKS = 32  # of a short table, as when a loop appends single rows
+_TILE_ROWS, _TILE_COLUMNS = 8192, 32
 _BLOCK_BYTES = 1 << 19  # of a matrix's rows, which stay in the cache while each column is written to them
 
 
@@ -114,6 +117,10 @@ def numbers_of(chunk: pa.Array) -> NDArray[Any]:
     dtype = ValueType.named(type_name(chunk.type)).dtype
     if dtype.kind == "b":
         return _bits(chunk.buffers()[1], chunk)
+    return _stored_numbers(chunk, dtype)
+
+
+def _stored_numbers(chunk: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
 
 
@@ -143,6 +150,21 @@ def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType, declared: b
         target[missing(chunk)] = np.nan if kind.is_float else 0
 
 
+def _transpose(table: pa.Table, matrix: NDArray[Any], start: int, stop: int) -> None:
+    """Some rows, whose columns have the matrix's type. A few long copies let other threads run."""
+    for batch in filter(len, table.slice(start, stop - start).to_batches()):
+        rows, start = matrix[start : start + len(batch)], start + len(batch)
+        for left in range(0, batch.num_columns, _TILE_COLUMNS):
+            chunks = list(map(batch.column, range(batch.num_columns)[left : left + _TILE_COLUMNS]))
+            columns = [_stored_numbers(chunk, matrix.dtype) for chunk in chunks]
+            for top in range(0, len(rows), _TILE_ROWS):
+                tile = np.concatenate([each[top : top + _TILE_ROWS] for each in columns])
+                rows[top : top + _TILE_ROWS, left : left + _TILE_COLUMNS] = tile.reshape(len(columns), -1).T
+            for place, chunk in enumerate(chunks, left):
+                if chunk.null_count:
+                    rows[missing(chunk), place] = np.nan
+
+
 def to_matrix(
     frame: Frame, *, type: str, assumed: bool = False, declared: bool = True, first_row: int = 0
 ) -> NDArray[Any]:
@@ -162,6 +184,13 @@ def to_matrix(
                 "cast to `<f64>` to get NaN, or use `coalesce` in the query"
             )
     matrix, start = np.empty(table.shape, kind.dtype), 0
+    if (
+        kind.dtype.kind != "b"
+        and set(table.schema.types) == {pa.from_numpy_dtype(kind.dtype)}
+        and kind is not STR
+    ):
+        in_shares(functools.partial(_transpose, table, matrix), len(matrix), matrix.nbytes)
+        return matrix
     rows = max(_BLOCK_BYTES // max(matrix.strides[0], 1), 4096)
     with np.errstate(all="ignore"):
         for batch in filter(len, table.to_batches(rows)):

@@ -5,7 +5,18 @@ from typing import Any
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.code import PTR, VOID, Code, new_module
 from fusile.lowlevel.machines import Machine
-from fusile.runtime.native import boxing, calls, cpython, entry, guards, mappings, memory, pool, sources
+from fusile.runtime.native import (
+    automata,
+    boxing,
+    calls,
+    cpython,
+    entry,
+    guards,
+    mappings,
+    memory,
+    pool,
+    sources,
+)
 from fusile.runtime.native.records import null
 
 
@@ -24,6 +35,7 @@ def _lifetime_hooks(module: Any) -> None:
 PARTS = {
     "core": (memory.define, calls.define, pool.define, _lifetime_hooks),
     "dispatch": (sources.define, guards.define, mappings.define, boxing.define, entry.define),
+    "automata": (automata.define,),
 }
 
 
@@ -36,4 +48,4 @@ def source_of(part: str) -> str:
 
 def compile_part(part: str, machine: Machine) -> bytes:
     # Every first call waits for this. Optimising would double the wait to save 0.1 µs a call.
-    return object_code(source_of(part), machine, Effort.LEAST)
+    return object_code(source_of(part), machine, Effort.FULL if part == "automata" else Effort.LEAST)
