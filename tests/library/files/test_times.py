@@ -115,6 +115,17 @@ def test_local_times_in_a_zone_that_is_given():
         column("2024-10-27 02:30", **berlin)
 
 
+def test_digits_alone_are_a_date_only_on_request():
+    assert column("20240131", "20240203") == [20240131, 20240203]
+    assert column("20240131", "20240203", types=(("d", "date"),)) == DAYS
+
+
+def test_periods_do_not_pass_for_numbers():
+    pd.DataFrame({"p": pd.period_range("2024-01", periods=2, freq="M")}).to_parquet("t.parquet")
+    with pytest.raises(FileError, match="`p` holds pandas' periods"):
+        frame("t.parquet")
+
+
 def test_nanoseconds_do_not_wrap():
     with pytest.raises(FileError, match=r'line 2, column 2: .*`types="d:timestamp"`'):
         column("0001-01-01T00:00:00.0000000", "2024-01-31T00:05:00.1234567")

@@ -144,6 +144,14 @@ def test_spaces_that_may_lie_within_cells():
     assert frame(path, delimiter=";") == {"net weight": ["30 kg", "4 kg"]}
 
 
+def test_spaces_that_may_part_thousands():
+    path = saved("1 200 300\n4 500 600\n")
+    with pytest.raises(FileError, match="spaces may part the cells"):
+        reading.dense_matrix(path, type="f64")
+    assert frame(path, delimiter=" ")["col_2"] == [300, 600]
+    assert frame(path, delimiter=";") == {"col_0": [1200300, 4500600]}
+
+
 def test_quotes_that_are_part_of_the_text():
     path = saved('n\ts\n1\t"Weird" Al\n2\tb\n', "t.tsv")
     with pytest.raises(FileError, match=r'line 2, column 2: .*`quote=""`'):

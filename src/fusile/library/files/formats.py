@@ -26,7 +26,10 @@ def extension_of(path: str) -> str:
 
 def format_of(path: str) -> str:
     if (extension := extension_of(path)) not in _FORMATS:
-        found = f"`{extension}` is not a known extension" if extension else "the name has no extension"
+        before = " before that of its compression" * bool(compression.codec_of(path))
+        found = (
+            f"`{extension}` is not a known extension" if extension else f"the name has no extension{before}"
+        )
         raise FileError(path, f"{found}; the formats are {', '.join(sorted(_FORMATS))}")
     if compression.codec_of(path) and _FORMATS[extension] not in (CSV, MARKET):
         raise FileError(path, f"only text files can be compressed as a whole, and {extension} is binary")

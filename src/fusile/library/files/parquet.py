@@ -147,7 +147,7 @@ def _stored(source: Source, places: Sequence[int] | None = None, groups: Sequenc
         if table.num_rows != rows:
             raise FileError(source.path, f"the footer announces {rows} rows, but there are {table.num_rows}")
         table.validate(full=True)
-    decoded = [column.decoded(table[column.label]) for column in chosen]
+    decoded = [column.decoded(source.path, table[column.label]) for column in chosen]
     return pa.Table.from_arrays(decoded, names=[column.label for column in chosen])
 
 

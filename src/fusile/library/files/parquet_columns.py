@@ -26,6 +26,8 @@ class Stored(NamedTuple):
         held = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
         annotation = "NONE" if pa.types.is_nested(held) else str(leaf.logical_type).upper()
         kind = DURATION if annotation == "INTERVAL" else nearest_type(held)
+        if _extension_name(field) == "pandas.period":
+            return Stored(field.name, "str", False, "PERIOD")
         kind = UNTYPED if held == pa.null() else kind
         if stamp := Timestamp.named(kind or ""):  # DuckDB knows no zone of INT96, and cuts zoned nanoseconds
             suits = kind == TIMESTAMP or not (leaf.physical_type == "INT96" or all(stamp))
@@ -33,8 +35,10 @@ class Stored(NamedTuple):
             suits = kind not in (None, DURATION) and not (pa.types.is_decimal(held) or pa.types.is_time(held))
         return Stored(field.name, kind or "str", suits, annotation)
 
-    def decoded(self, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Arrow leaves these two as bytes."""
+    def decoded(self, path: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Arrow leaves these as bytes or as counts."""
+        if self.annotation == "PERIOD":
+            raise FileError(path, f"`{self.label}` holds pandas' periods; save their `dt.to_timestamp()`")
         if self.annotation == "INTERVAL":
             return pa.chunked_array(map(_intervals, column.chunks), pa.month_day_nano_interval())
         if self.annotation == "UUID":
@@ -43,6 +47,12 @@ class Stored(NamedTuple):
                 [arrow.from_texts([each and str(uuid.UUID(bytes=each)) for each in held])]
             )
         return column
+
+
+def _extension_name(field: pa.Field) -> str:
+    """Arrow has a type for it only once its package has been imported."""
+    stored = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+    return getattr(field.type, "extension_name", stored)
 
 
 def _intervals(packed: pa.Array) -> pa.Array:

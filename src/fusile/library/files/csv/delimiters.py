@@ -92,7 +92,7 @@ def _is_spaced(source: Source, lines: list[str], first: int) -> bool:
     top, starts_alike = rows[0], len(rows[0].cells) == width
     has_labels = starts_alike and numeric and not any(NUMBER.fullmatch(top.cells[n]) for n in numeric)
     if all(re.fullmatch(_GROUPED, row.text) for row in body):
-        is_sure, is_possible = bool(has_labels) and is_txt, bool(has_labels) or is_txt
+        is_sure, is_possible = bool(has_labels) and is_txt, starts_alike or is_txt
     elif len(numeric) == width:
         is_sure, is_possible = is_txt or len(top.cells) > 1, True
     else:

@@ -5,7 +5,10 @@ import re
 # Among numbers, truth values, dates and times, these are empty cells. Among text they are text.
 USUAL_MISSING = "NA", "N/A", "n/a", "na", "#N/A", "<NA>", "NULL", "null", "None", "NaT", "\\N"
 # These probably are too, but the script has to say so.
-PLACEHOLDER = r"(?i)^ *(?:n[./]?a\.?|null|nil|none|missing|unknown|[-?.*/]{1,3}|[–—]|#[a-z/0]+[!?]|#n/a) *$"  # noqa: RUF001
+PLACEHOLDER = (
+    r"(?i)^ *(?:n[./]?a\.?|n[./]d\.?|null|nil|none|missing|unknown|no data|not available"
+    "|[-?.*/]{1,3}|[\u2013\u2014]|#[a-z/0]+[!?]|#n/a) *$"
+)
 
 MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _NAME = (

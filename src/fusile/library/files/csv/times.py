@@ -89,6 +89,9 @@ def _fractions(digits: pa.Array, places: int, rounding: bool, kind: str) -> pa.A
 
 
 def _moments(cells: pa.Array, kind: str, order: str | None, rounding: bool) -> pa.Array:
+    cells = pc.replace_substring_regex(
+        cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"
+    )  # a number, unless declared
     fields, stamp = _fields(cells, spellings.MOMENT), Timestamp.named(kind)
     _refuse(fields["date"].is_null())
     dates = _iso_dates(fields["date"], order)
