@@ -41,7 +41,7 @@ def is_row_by_row(empty: pa.Table, values: Sequence[Any], options: dict[str, Any
     numbers_rows = len(names) > max(1, len(labels))
     if numbers_rows or _WHOLE_TABLE_WORDS.search(text) or called & _unstable_functions():
         return False
-    explaining = dict(
+    explaining: dict[str, Any] = dict(
         options, text=f"EXPLAIN (FORMAT JSON) {text}", labels=("key", "plan"), types=None, wrapping=None
     )
     try:

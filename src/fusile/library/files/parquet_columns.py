@@ -52,7 +52,7 @@ class Stored(NamedTuple):
 def _extension_name(field: pa.Field) -> str:
     """Arrow has a type for it only once its package has been imported."""
     stored = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
-    return getattr(field.type, "extension_name", stored)
+    return str(getattr(field.type, "extension_name", stored))
 
 
 def _intervals(packed: pa.Array) -> pa.Array:
