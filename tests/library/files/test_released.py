@@ -37,3 +37,7 @@ def test_matrices():
     assert read("readMatrix", "strings.csv").tolist() == [["a", ""], ["NA", "=b"]]
     for extension in ("csv", "mtx", "dbdf"):
         assert read("readMatrix", f"matrix.{extension}").tolist() == [[0.1, 0], [-2, 1e300]]
+
+
+def test_a_header_that_looks_like_data():
+    assert read("readFrame", "years.csv").to_pydict() == {"2023": [1.5], "2024": [7]}

@@ -4,7 +4,7 @@ import functools
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from fusile.library.files import formats, meta, values
@@ -101,12 +101,20 @@ def last_line(layout: Layout) -> str:
 def likely(source: Source) -> Layout:
     """A plain layout is only a guess until the file has been read."""
     encoding = text.encoding_of(source, text.HEAD)
-    return plain(source, encoding) or detected(source, encoding)
+    return next(plain_forms(source, encoding), None) or detected(source, encoding)
 
 
-def plain(source: Source, encoding: str) -> Layout | None:
+def plain_forms(source: Source, encoding: str) -> Iterator[Layout]:
+    """The `.meta` of release 0.1 does not say whether there is a header, so the count of rows decides."""
+    may_have_header = source.meta is not None and source.meta.labels is not None
+    for has_header in [True] if source.conventions.header else [False, True][: 1 + may_have_header]:
+        if layout := plain(source, encoding, has_header=has_header):
+            yield layout
+
+
+def plain(source: Source, encoding: str, *, has_header: bool = False) -> Layout | None:
     """The form that DAPHNE and `write` give, if the `.meta` and the first row allow it."""
-    described, options, has_header = source.meta, source.options, source.conventions.header
+    described, options = source.meta, source.options
     delimiter = formats.usual_delimiter(source.path)
     if described is None or options.skip or options.header not in (None, has_header):
         return None

@@ -47,11 +47,11 @@ def describe_frame(source: Source) -> Description:
 
 def _read(source: Source, read: Callable[[Layout], T]) -> T:
     """In DAPHNE's form if that works, and otherwise as people save it."""
-    layout, described = layouts.likely(source), source.meta
-    if layout.is_plain:
+    encoding, described = text.encoding_of(source, text.HEAD), source.meta
+    for layout in layouts.plain_forms(source, encoding):
         with contextlib.suppress(FileError):
             return read(layout)
-        layout = layouts.detected(source, layout.encoding)
+    layout = layouts.detected(source, encoding)
     if described and layout.columns != described.columns:
         cause = (
             f"the table has {layout.columns} columns, but {source.path}{meta.SUFFIX} says {described.columns}"
