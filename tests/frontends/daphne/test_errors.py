@@ -29,10 +29,23 @@ def test_the_caret_is_under_the_cause(line, caret, status, mode):
 
 @pytest.mark.parametrize(
     ("source", "name"),
-    [("weights = 1; print(wieghts);", "weights"), ("print(nRow([1]));", "nrow"), ("print(True);", "true")],
+    [
+        ("weights = 1; print(wieghts);", "weights"),
+        ("print(nRow([1]));", "nrow"),
+        ("print(True);", "true"),
+        ("smu([1]);", "sum"),
+        ("colSums([1]);", "sum(X, 1)"),
+        ("max([1]);", "aggMax"),
+        ("inv([1]);", "solve(A, B)"),
+    ],
 )
 def test_the_nearest_name_is_offered(source, name):
     assert error_of(source).message.endswith(f"did you mean `{name}`?")
+
+
+@pytest.mark.parametrize("source", ["foo(1);", "plot([1]);", "det([1]);", "weights = 1; print(height_cm);"])
+def test_nothing_is_offered_if_nothing_is_near(source):
+    assert "did you mean" not in error_of(source).message
 
 
 @pytest.mark.parametrize("mode", MODES)

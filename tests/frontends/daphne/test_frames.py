@@ -37,6 +37,12 @@ def test_indexing_and_casts(prints):
             "f[ [3, -4], [2, 0, -1] ]": "Frame(2x3, [s:s, k:i, col_2:s])|c 3 c|b 2 b",
             "g[0:1, seq(1, 0, -1)]": "Frame(1x2, [y:i, j:i])|10 2",
             "f[[ [0, 1, 0, 1], ]][, 0]": "Frame(2x1, [k:i])|1|3",
+            'f[0, ["s", "k"]]': "Frame(1x2, [s:s, k:i])|b 2",
+            'names = ["s", "k"]; names[0, 0] = ["x"]; f[0, names]': "Frame(1x2, [x:double, k:i])|0.5 2",
+            "f[0, reverse(getColLabels(f))]": "Frame(1x3, [s:s, x:double, k:i])|b 0.5 2",
+            "getColLabels(g)": "DenseMatrix(2x1, s)|j|y",
+            'cbind(f[0, "s"], g[0, ], f[0, "k"])': "Frame(1x4, [s:s, j:i, y:i, k:i])|b 2 10 2",
+            "rbind(g[3, ], g[0, ], g[1, ])": "Frame(3x2, [j:i, y:i])|1 40|2 10|4 20",
             "f[0:2, 1:1]": "Frame(2x0, [])||",
             "f[1:1, 0]": "Frame(0x1, [k:i])",
             'cbind(setColLabelsPrefix(setColLabelsPrefix(g, "p"), "q"), f)[0, "q.*"]': (
@@ -159,6 +165,7 @@ def test_null_in_matrices(capsys):
 @pytest.mark.parametrize(
     ("code", "status", "message"),
     [
+        ('print(f[,["k", "xx"]]);', 2, "no column `xx`; did you mean `x`"),
         ('print(f[, "X"]);', 2, "no column `X`; did you mean `x`"),
         ("print(f[, 3]);", 3, "out of bounds"),
         ("print(f[, [0, 3] ]);", 3, "out of bounds"),

@@ -99,6 +99,17 @@ def test_solve_and_eigen(run):
     assert_allclose(found["V"] * found["w"].T @ found["V"].T, a.T @ a, atol=1e-11)
 
 
+@pytest.mark.parametrize("shape", [(30, 12), (3, 20), (1, 1), (0, 3)])
+def test_svd(run, shape):
+    a = CHANCE.normal(size=shape)
+    found = run("U, s, V = svd(A); B = U @ diagMatrix(s) @ t(V);", A=a)
+    assert_allclose(found["s"][:, 0], scipy.linalg.svdvals(a))
+    assert_allclose(found["B"], a, atol=1e-12)
+    for vectors in (found["U"], found["V"]):
+        assert_allclose(vectors.T @ vectors, np.eye(min(shape)), atol=1e-12)
+    assert all(max(column, key=abs) > 0 for column in found["V"].T)
+
+
 def test_ctable(run):
     i, j = CHANCE.integers(0, 6, (2, 200, 1))
     found = run(
@@ -157,6 +168,7 @@ def test_bin_and_quantize(run):
         ("solve(fill(1.0, 2, 2), [1, 2])", "singular"),
         ("solve([1, 2], [1, 2])", "not 2x1 and 2x1"),
         ("eigen([1, 2, 3, 4](2, 2))", "symmetric"),
+        ("svd([1, nan])", "finite"),
         ("eigen([1, 2])", "square"),
         ("recode(t([1, 2]), true)", "one column"),
         ("ctable([1, -1], [1, 1])", "negative"),

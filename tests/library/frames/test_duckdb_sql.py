@@ -206,6 +206,9 @@ class TestValues:
         for name, count in {"x') OR ('a' = 'a": 0, "O''Brien": 1, "north', 'south": 6}.items():
             assert result(script, T=SALES, name=name) == [(count,)]
 
+    def test_the_query_may_be_a_keyword(self):
+        assert result('R = sql(query="SELECT 1");') == [(1,)]
+
     def test_elsewhere_strings_are_joined_as_ever(self):
         found = fusile.run(source="""name = "O'Brien"; s = "'" + name + "' " + 2.5e-9;""")["s"]
         assert (found, type(found)) == ("'O'Brien' 0.000000", str)

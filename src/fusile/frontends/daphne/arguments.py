@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from fusile.frontends.daphne import syntax
+from fusile.frontends.daphne import synonyms, syntax
 from fusile.frontends.daphne.parsing import parse_error
 from fusile.frontends.daphne.registry import Builtin
 from fusile.library.daphne.spelling import nearest
@@ -46,7 +46,7 @@ def in_order(call: syntax.Call, parameters: Sequence[str], options: Sequence[str
 
 def for_builtin(call: syntax.Call, builtin: Builtin) -> list[int]:
     keywords, least = builtin.keywords, builtin.required
-    if builtin.is_variadic and set(keywords_of(call)) - set(builtin.options):
+    if any(each.kind is each.POSITIONAL_ONLY for each in builtin.parameters) and keywords_of(call):
         raise parse_error(f"`{call.name}` takes no keyword arguments", call.at)
     places = in_order(call, keywords, list(builtin.options))
     if len(places) < least or (len(places) > len(keywords) and not builtin.is_variadic):
@@ -56,7 +56,8 @@ def for_builtin(call: syntax.Call, builtin: Builtin) -> list[int]:
         elif least < len(keywords):
             wanted = f"{least} to {len(keywords)} arguments"
         listed = "" if builtin.is_variadic or not keywords else f" ({', '.join(keywords)})"
-        raise parse_error(f"`{call.name}` takes {wanted}{listed}, but is given {len(places)}", call.at)
+        given = f"{len(places)}{synonyms.for_one_operand(call.name) * (len(places) == 1)}"
+        raise parse_error(f"`{call.name}` takes {wanted}{listed}, but is given {given}", call.at)
     return places
 
 

@@ -10,11 +10,11 @@ from fusile.analysis.aliasing import users_of
 from fusile.dialects import array
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.daphne.building import ScriptBuilder
-from fusile.frontends.daphne.values import Matrix, Scalar, Text
+from fusile.frontends.daphne.values import Handle, Matrix, Scalar, Text
 from fusile.frontends.shared.builder import constant_of
 from fusile.library.frames.schema import Column, Schema, labels_of
 
-Argument = Scalar | Text | Matrix
+Argument = Scalar | Text | Matrix | Handle
 
 _MOST_KNOWN = 1 << 16  # columns; doubling a frame over and over is a matter for the run time
 
@@ -64,7 +64,7 @@ UNKNOWN = Known()
 def constants_of(arguments: Sequence[Argument]) -> list[Any] | None:
     found: list[Any] = []
     for each in arguments:
-        if isinstance(each, Matrix) or each.constant is None:
+        if isinstance(each, Matrix | Handle) or each.constant is None:
             return None
         found.append(each.constant if isinstance(each, Text) else int(each.constant))
     return found

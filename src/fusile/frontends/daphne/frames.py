@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,7 +17,7 @@ from fusile.errors import ScriptError
 from fusile.frontends.daphne import casts, indexing, operators
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.frame_facts import UNKNOWN, Argument, Known, constants_of, literal_cells
-from fusile.frontends.daphne.parameters import as_flag, as_numbers, expect
+from fusile.frontends.daphne.parameters import as_flag, as_numbers, expect, noted_strings
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Range, Scalar, Selector, Text, Value
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.library.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
@@ -103,16 +104,10 @@ class Frame(Compound):
                 err = as_flag(b, flags[1], "`err` of `print`") if flags[1:] else b.constant(False, BOOL)
                 b.host("frames.printing.show", [], self.handle, err)
                 return None
-            case "cbind" | "rbind", [other]:
-                other = expect(b, other, f"`rhs` of `{name}`, like `lhs`,", Frame)
-                if name == "cbind":
-                    return _beside(b, self, other)
-                return operate(
-                    b,
-                    relational.append,
-                    [self, other],
-                    otherwise=max(self.known, other.known, key=Known.detail),
-                )
+            case "cbind" | "rbind", others:
+                frames = [expect(b, each, f"`rhs` of `{name}`, like `lhs`,", Frame) for each in others]
+                bind = _beside if name == "cbind" else _below
+                return functools.reduce(functools.partial(bind, b), frames, self)
             case "order", [*keys, indexes]:
                 return self._sorted(b, keys, indexes)
         return NotImplemented
@@ -159,6 +154,8 @@ class Frame(Compound):
             return self
         if isinstance(selector, Text):
             return operate(b, relational.labelled, [self], selector, otherwise=some)
+        if isinstance(selector, Matrix) and selector.type is STR:
+            return operate(b, relational.columns_labelled, [self], *_labels_in(b, selector), otherwise=some)
         if isinstance(selector, Matrix):
             width = self.width(b).constant
             if width and (cells := literal_cells(b, selector)):
@@ -228,6 +225,12 @@ class Frame(Compound):
         return _beside(b, *(half.binary(b, operator, other, reflected) for half in halves))
 
 
+def _labels_in(b: ScriptBuilder, strings: Matrix) -> list[Argument]:
+    if (texts := noted_strings(b, strings)) is not None:
+        return list(map(Text.of, texts))
+    return b.host("daphne.strings.decode", [Handle], strings, keeps=False)
+
+
 def _stored(kind: ValueType) -> str:
     return str(UI64 if kind is SIZE else kind)
 
@@ -244,6 +247,12 @@ def _beside(b: ScriptBuilder, left: Frame, right: Frame) -> Frame:
         )
     op = dialect.BesideOp.of(left.typed(b), right.typed(b), results=[dialect.FrameType(known.schema)])
     return Frame(b.add(op).results[0], known, declared)
+
+
+def _below(b: ScriptBuilder, top: Frame, bottom: Frame) -> Frame:
+    return operate(
+        b, relational.append, [top, bottom], otherwise=max(top.known, bottom.known, key=Known.detail)
+    )
 
 
 def column_key(b: ScriptBuilder, key: Value, role: str) -> Argument:

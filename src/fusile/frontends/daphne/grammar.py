@@ -45,7 +45,7 @@ operator: (OPERATOR | SIGN | LESS | MORE) hint
     | "(" expression ")"
     | AS "." type "(" expression ")"                                -> cast
     | operand LSQB selector "," selector "]"                        -> index
-    | operand FILTER optional "," optional "]]"                     -> index
+    | operand FILTER optional "," optional "]" "]"                  -> index
     | LSQB [expressions] "]"                                        -> matrix
     | LSQB expressions "]" "(" optional "," optional ")"            -> matrix
     | LBRACE column ("," column)* "}"                               -> frame_by_columns

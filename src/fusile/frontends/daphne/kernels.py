@@ -31,6 +31,7 @@ def call(
         axis = passed.pop() if len(passed) > 1 else None
         by_column = isinstance(axis, Scalar) and axis.constant == 1
         mnemonic = mnemonic.format("All" if axis is None else "Col" if by_column else "Row")
+        mnemonic += "SkipNan" * bool(options)
     if builtin.name == "print" and (hint is not None or b.request.catalog.kernels):
         passed += [b.constant(True, BOOL), b.constant(False, BOOL)][len(passed) - 1 :]
         if _user_kernel(b, mnemonic, hint, passed, ()) is not None:

@@ -13,6 +13,7 @@ from fusile.dialects.poly import Poly
 from fusile.frontends.daphne import casts
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
+from fusile.frontends.shared.builder import constant_of
 from fusile.frontends.shared.facts import LARGEST_EXTENT
 from fusile.library.daphne.value_types import F64, SI64, STR
 
@@ -62,6 +63,12 @@ def as_flag(b: ScriptBuilder, value: Value, role: str) -> array.Scalar:
     return casts.truth(b, value, role)
 
 
+def constant_flag(b: ScriptBuilder, flag: array.Scalar | None, name: str) -> bool | None:
+    if flag is not None and constant_of(flag) is None:
+        raise b.error(f"`{name}` must be known at compile time")
+    return None if flag is None else bool(constant_of(flag))
+
+
 def constant_integer(b: ScriptBuilder, value: Value, role: str) -> int:
     if (known := b.facts.specialise(as_integer(b, value, role))) is None:
         raise b.error(f"{role} must be known at compile time")
@@ -80,12 +87,16 @@ def note_strings(b: ScriptBuilder, literal: Matrix, texts: tuple[str, ...]) -> N
     b.notes[note_strings, literal] = texts
 
 
+def noted_strings(b: ScriptBuilder, value: Value) -> tuple[str, ...] | None:
+    texts: tuple[str, ...] | None = b.notes.get((note_strings, value))
+    return texts
+
+
 def constant_strings(b: ScriptBuilder, value: Value, role: str) -> tuple[str, ...]:
     """One string, or a literal such as `["a", "b"]`."""
     if isinstance(value, Text):
         return (constant_string(b, value, role),)
-    texts: tuple[str, ...] | None = b.notes.get((note_strings, value))
-    if texts is None:
+    if (texts := noted_strings(b, value)) is None:
         raise b.error(f'{role} must be a constant string, or a literal of them such as ["a", "b"]')
     return texts
 

@@ -26,7 +26,6 @@ _ADVICE = {
     "'": "strings take double quotes",
     "&": "write `&&`",
     "|": "write `||`",
-    "]]": "nested brackets need a space between them",
     "[[": "nested brackets need a space between them",
 }
 

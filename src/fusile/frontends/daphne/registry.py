@@ -21,10 +21,11 @@ MODULES = {
     "round isNan lower upper pow mod concat log min max replace outerAdd outerSub outerMul outerDiv "
     "outerPow outerMod outerLog outerMin outerMax outerAnd outerOr outerEq outerNeq outerLt outerLe "
     "outerGt outerGe",
-    "builtins.aggregation": "sum aggMin aggMax mean var stddev idxMin idxMax cumSum cumProd cumMin cumMax",
+    "builtins.aggregation": "sum aggMin aggMax mean var stddev median idxMin idxMax "
+    "cumSum cumProd cumMin cumMax",
     "builtins.reorganisation": "t transpose reshape cbind rbind reverse diagVector lowerTri upperTri "
     "syrk gemv",
-    "builtins.library": "rand sample order recode solve eigen",
+    "builtins.library": "rand sample order recode solve eigen svd",
     "builtins.preprocessing": "ctable oneHot bin quantize",
     "builtins.layers": "relu softmax affine biasAdd batch_norm2d batch_norm2d_backward",
     "builtins.convolutions": "conv2d conv2d_backward_filter conv2d_backward_data avg_pool2d max_pool2d "
@@ -33,8 +34,8 @@ MODULES = {
     "builtins.lists": "createList length append remove",
     "builtins.output": "print stop startProfiling stopProfiling",
     "builtins.exchange": "receiveFromNumpy saveDaphneLibResult",
-    "builtins.frames": "createFrame setColLabels setColLabelsPrefix cartesian innerJoin leftOuterJoin "
-    "fullOuterJoin antiJoin semiJoin groupJoin groupSum intersect merge except",
+    "builtins.frames": "createFrame getColLabels setColLabels setColLabelsPrefix cartesian innerJoin "
+    "leftOuterJoin fullOuterJoin antiJoin semiJoin groupJoin groupSum intersect merge except",
     "builtins.sql": "registerView sql",
     "builtins.grouping": "count",
 }

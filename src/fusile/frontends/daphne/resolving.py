@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from fusile.errors import Position, ScriptError
-from fusile.frontends.daphne import arguments, definitions, imports, registry, syntax
+from fusile.frontends.daphne import arguments, definitions, imports, registry, synonyms, syntax
 from fusile.frontends.daphne.arguments import counted
 from fusile.frontends.daphne.parsing import parse, parse_argument, parse_error
 from fusile.frontends.daphne.syntax import Node, Statement
@@ -289,7 +289,7 @@ class File:
             raise ScriptError(f"`{name}` is reserved, but not implemented", ScriptError.COMPILATION, at)
         if self._function is not None and name == self._function.name:
             raise parse_error(f"`{name}` calls itself, so it must declare its result types with `->`", at)
-        advice = nearest(name, [*registry.NAMES, "map", *self.functions])
+        advice = synonyms.for_unknown(name, [*registry.NAMES, "map", *self.functions])
         raise parse_error(f"there is no function `{name}` at this point{advice}", at)
 
     def _map(self, call: syntax.Call) -> Node:

@@ -1,4 +1,4 @@
-"""The LAPACK calls behind `solve` and `eigen`."""
+"""The LAPACK calls behind `solve`, `eigen` and `svd`."""
 
 from typing import Any
 
@@ -29,5 +29,19 @@ def eigen(values: NDArray[Any], vectors: NDArray[Any], matrix: NDArray[Any]) -> 
             f"and [{column}, {row}] is {matrix[column, row]}"
         )
     values[:, 0], found = np.linalg.eigh(matrix)
-    # LAPACK's choice of signs varies with the machine.
-    vectors[...] = found * np.sign(found[np.abs(found).argmax(axis=0), np.arange(len(found))]) + 0.0
+    vectors[...] = found * _signs(found) + 0.0
+
+
+def svd(left: NDArray[Any], values: NDArray[Any], right: NDArray[Any], matrix: NDArray[Any]) -> None:
+    if not matrix.size:
+        return
+    if not np.isfinite(matrix).all():
+        raise ScriptError("`svd` needs finite numbers, but the matrix holds NaN or infinity")
+    u, values[:, 0], transposed = np.linalg.svd(matrix, full_matrices=False)
+    signs = _signs(transposed.T)
+    left[...], right[...] = u * signs + 0.0, transposed.T * signs + 0.0
+
+
+def _signs(vectors: NDArray[Any]) -> Any:
+    """Of each column's largest element. LAPACK's choice of signs varies with the machine."""
+    return np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])

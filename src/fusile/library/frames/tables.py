@@ -54,6 +54,10 @@ def width(frame: Frame) -> int:
     return len(frame.schema)
 
 
+def labels(frame: Frame) -> NDArray[np.int64]:
+    return strings.encode(frame.schema.names, (width(frame), 1))
+
+
 # From matrices
 
 

@@ -12,12 +12,14 @@ from fusile.frontends.daphne import arithmetic, casts, cells, indexing, layouts,
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.builtins import grouping
 from fusile.frontends.daphne.formulas import Term
-from fusile.frontends.daphne.parameters import Count, as_numbers, constant_integer
+from fusile.frontends.daphne.parameters import Count, Flag, as_numbers, constant_flag, constant_integer
 from fusile.frontends.daphne.recomputing import recomputed
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar, Value
 from fusile.frontends.shared import reductions
+from fusile.library.daphne import statistics
 from fusile.library.daphne.value_types import F64, SIZE, STR
+from fusile.operations import INT64
 
 
 class Lines(NamedTuple):
@@ -26,6 +28,7 @@ class Lines(NamedTuple):
     b: ScriptBuilder
     matrix: Matrix
     along: tuple[int, ...]
+    skips_nan: bool = False
 
     @property
     def cells(self) -> Term:
@@ -58,9 +61,20 @@ class Lines(NamedTuple):
         )
         return Term(self.b, reductions.as_result(self.b, result))
 
+    def total(self, term: Term, *, keepdims: bool = False) -> Term:
+        """Of a term that has a value for each cell."""
+        addends = self.cells.apply("isnan").choose(0, term) if self.skips_nan else term
+        return self.folded("add", addends, keepdims=keepdims)
+
+    def counted(self, *, keepdims: bool = False) -> Term:
+        """Of the cells that take part."""
+        if not self.skips_nan:
+            return cells.scalar_term(self.b, self.length)
+        return self.folded("add", self.cells.apply("equal", self.cells).astype(INT64), keepdims=keepdims)
+
     def average(self, term: Term, *, keepdims: bool = False) -> Term:
-        total = self.folded("add", term, keepdims=keepdims)
-        return total / cells.scalar_term(self.b, self.length).astype(total.value.dtype)
+        total = self.total(term, keepdims=keepdims)
+        return total / self.counted(keepdims=keepdims).astype(total.value.dtype)
 
     def require_cells(self) -> None:
         message = "a {}x{} matrix has no cells along this axis"
@@ -77,8 +91,10 @@ class Lines(NamedTuple):
         x = self.cells
         if not self.matrix.type.is_float or not self.axes:
             return x
-        later = cells.positions(self.b, self.matrix.shape, self.along[0]) > 0
-        return (x.apply("isnan") & later).choose(math.inf if lowest else -math.inf, x)
+        loses = x.apply("isnan")
+        if not self.skips_nan:
+            loses &= cells.positions(self.b, self.matrix.shape, self.along[0]) > 0
+        return loses.choose(math.inf if lowest else -math.inf, x)
 
 
 def _along(b: ScriptBuilder, axis: int | None) -> tuple[int, ...]:
@@ -87,8 +103,19 @@ def _along(b: ScriptBuilder, axis: int | None) -> tuple[int, ...]:
     return (0, 1) if axis is None else (1 - axis,)
 
 
+def _skips_nan(b: ScriptBuilder, arg: Matrix, flag: Flag | None) -> bool:
+    return bool(constant_flag(b, flag, "skipNan")) and arg.type.is_float
+
+
+def _median(lines: Lines) -> Term:
+    b, (rows, columns) = lines.b, lines.shape or (ONE, ONE)
+    result = b.new_matrix(rows, columns, lines.matrix.type, checked=True)
+    b.call(statistics.median, [result], lines.matrix, along=lines.along, skips_nan=lines.skips_nan)
+    return cells.term(b, result)
+
+
 def _sum(lines: Lines) -> Term:
-    return lines.folded("add", lines.cells)
+    return lines.total(lines.cells)
 
 
 def _mean(lines: Lines) -> Term:
@@ -107,10 +134,13 @@ def _extreme(lines: Lines, *, lowest: bool) -> Term:
         lines.require_cells()
     if not lines.matrix.type.is_float:
         return lines.folded(operation, x)
-    first = None if lines.shape is None else lines.first()
-    if lines.shape is not None and first is None:
+    minds_first = lines.shape is not None and not lines.skips_nan
+    first = lines.first() if minds_first else None
+    if minds_first and first is None:
         return lines.folded(operation, lines.comparable(lowest))
     found = lines.folded(operation, x.apply("fmin", math.inf) if lowest else x.apply("fmax", -math.inf))
+    if lines.skips_nan:
+        return (lines.counted() > 0).choose(found, math.nan)
     return found if first is None else first.apply("isnan").choose(first, found)
 
 
@@ -126,15 +156,21 @@ def _as_ordered(
 def _aggregate(name: str, mnemonic: str, formula: Callable[[Lines], Term], *, floats: bool = False) -> None:
     @builtin(name, mnemonic=mnemonic + "{}")
     def build(
-        b: ScriptBuilder, arg: Matrix, axisOrGroups: Value | None = None, numGroups: Count | None = None
+        b: ScriptBuilder,
+        arg: Matrix,
+        axisOrGroups: Value | None = None,
+        numGroups: Count | None = None,
+        *,
+        skipNan: Flag | None = None,
     ) -> Value:
         (numbers, restored), role = _as_ordered(b, name, arg), f"`axisOrGroups` of `{name}`"
+        skips_nan = _skips_nan(b, arg, skipNan)
         if axisOrGroups is not None and numGroups is not None:
-            groups = as_numbers(b, axisOrGroups, role)
-            return grouping.aggregate(b, name, as_numbers(b, arg, f"`arg` of `{name}`"), groups, numGroups)
+            groups, rows = as_numbers(b, axisOrGroups, role), as_numbers(b, arg, f"`arg` of `{name}`")
+            return grouping.aggregate(b, name, rows, groups, numGroups, skips_nan=skips_nan)
         axis = None if axisOrGroups is None else constant_integer(b, axisOrGroups, role)
         kind = F64 if floats and not numbers.type.is_float else numbers.type
-        lines = Lines(b, casts.to_type(b, numbers, kind), _along(b, axis))
+        lines = Lines(b, casts.to_type(b, numbers, kind), _along(b, axis), skips_nan)
         result = cells.value_of(formula(lines), lines.shape, kind)
         if isinstance(result, Matrix):
             result = replace(result, nonnegative=arg.nonnegative or name in ("var", "stddev"))
@@ -147,12 +183,13 @@ _aggregate("aggMax", "max", lambda lines: _extreme(lines, lowest=False))
 _aggregate("mean", "mean", _mean, floats=True)
 _aggregate("var", "var", _variance, floats=True)
 _aggregate("stddev", "stddev", lambda lines: _variance(lines).apply("sqrt"), floats=True)
+_aggregate("median", "median", _median, floats=True)
 
 
 def _position(name: str, *, lowest: bool) -> None:
     @builtin(name, mnemonic=name + "{}")
-    def build(b: ScriptBuilder, arg: Matrix, axis: int) -> Matrix:
-        lines = Lines(b, _as_ordered(b, name, arg)[0], _along(b, axis))
+    def build(b: ScriptBuilder, arg: Matrix, axis: int, *, skipNan: Flag | None = None) -> Matrix:
+        lines = Lines(b, _as_ordered(b, name, arg)[0], _along(b, axis), _skips_nan(b, arg, skipNan))
         lines.require_cells()
         x, found = lines.comparable(lowest), cells.scalar_term(b, ZERO)
         if lines.axes:

@@ -16,10 +16,9 @@ from xdsl.ir import Block
 from fusile.dialects.poly import Poly
 from fusile.frontends.daphne import storage
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
-from fusile.frontends.daphne.parameters import Flag, Strings, expect
+from fusile.frontends.daphne.parameters import Flag, Strings, constant_flag, expect
 from fusile.frontends.daphne.registry import F, builtin
 from fusile.frontends.daphne.values import Handle, Matrix, Text, Value
-from fusile.frontends.shared.builder import constant_of
 from fusile.library.daphne.value_types import STR, ValueType
 from fusile.library.files import formats, outlines, parts, values
 from fusile.library.files.description import Description, Options
@@ -94,12 +93,6 @@ def _column_types(b: ScriptBuilder, listed: str) -> tuple[tuple[str, str], ...]:
     return tuple(chosen)
 
 
-def _constant_flag(b: ScriptBuilder, flag: Flag | None, name: str) -> bool | None:
-    if flag is not None and constant_of(flag) is None:
-        raise b.error(f"`{name}` must be known at compile time")
-    return None if flag is None else bool(constant_of(flag))
-
-
 def _csv_options(
     b: ScriptBuilder,
     *,
@@ -133,12 +126,12 @@ def _csv_options(
         quote=quote,
         decimal=decimal,
         date_order=dateOrder,
-        header=_constant_flag(b, header, "header"),
+        header=constant_flag(b, header, "header"),
         skip=skip,
         footer=footer,
         encoding=encoding,
         missing=missing,
-        escape_formulas=_constant_flag(b, escapeFormulas, "escapeFormulas"),
+        escape_formulas=constant_flag(b, escapeFormulas, "escapeFormulas"),
     )
 
 
@@ -214,8 +207,8 @@ def _write(
     header: Flag | None = None,
     escapeFormulas: Flag | None = None,
 ) -> None:
-    with_header, sparsity = bool(_constant_flag(b, header, "header")), None
-    escaping = {"escape_formulas": True} if _constant_flag(b, escapeFormulas, "escapeFormulas") else {}
+    with_header, sparsity = bool(constant_flag(b, header, "header")), None
+    escaping = {"escape_formulas": True} if constant_flag(b, escapeFormulas, "escapeFormulas") else {}
     if isinstance(arg, Matrix):
         if with_header:
             raise b.error("a matrix has no labels for a `header`; write `as.frame` of it")

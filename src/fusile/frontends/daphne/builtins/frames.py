@@ -4,19 +4,20 @@ from collections.abc import Sequence
 
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import ScriptError
-from fusile.frontends.daphne import frames
-from fusile.frontends.daphne.building import ScriptBuilder
+from fusile.frontends.daphne import frames, literals
+from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.frame_facts import Known
 from fusile.frontends.daphne.frames import Frame, column_key, operate
 from fusile.frontends.daphne.parameters import Integer
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Text, Value
+from fusile.library.daphne.value_types import STR
 from fusile.library.frames import operators
 from fusile.library.frames.schema import default_label
 
 
 @builtin("createFrame")
-def _create(b: ScriptBuilder, first: Matrix, *rest: Matrix | Text) -> Frame:
+def _create(b: ScriptBuilder, first: Matrix, /, *rest: Matrix | Text) -> Frame:
     count = 1 + sum(isinstance(each, Matrix) for each in rest)
     columns, labels = (first, *rest[: count - 1]), rest[count - 1 :]
     if len(labels) not in (0, count) or any(isinstance(label, Matrix) for label in labels):
@@ -28,8 +29,16 @@ def _create(b: ScriptBuilder, first: Matrix, *rest: Matrix | Text) -> Frame:
     )
 
 
+@builtin("getColLabels")
+def _labels(b: ScriptBuilder, frame: Frame) -> Matrix:
+    if frame.known.labels:
+        return literals.column(b, list(map(Text.of, frame.known.labels)))
+    labels: Matrix = b.host("frames.tables.labels", [MatrixResult(STR, None, ONE)], frame.handle)[0]
+    return labels
+
+
 @builtin("setColLabels")
-def _relabel(b: ScriptBuilder, frame: Frame, *labels: Text) -> Frame:
+def _relabel(b: ScriptBuilder, frame: Frame, /, *labels: Text) -> Frame:
     known = frame.known._replace(labels=None)
     if known.types is not None and len(known.types) == len(labels):
         names = [label.constant for label in labels if label.constant is not None]
@@ -64,7 +73,7 @@ def _inner_join(
 
 def _register_join(name: str, kind: str) -> None:
     @builtin(name)
-    def join(b: ScriptBuilder, lhs: Frame, rhs: Frame, lhsOn: Value, rhsOn: Value, *more: Value) -> Frame:
+    def join(b: ScriptBuilder, lhs: Frame, rhs: Frame, lhsOn: Value, rhsOn: Value, /, *more: Value) -> Frame:
         return _join(b, kind, lhs, rhs, (lhsOn, rhsOn, *more))
 
 
@@ -103,5 +112,5 @@ def _group_join(
 
 
 @builtin("groupSum")
-def _group_sum(b: ScriptBuilder, frame: Frame, key: Text, following: Text, *more: Text) -> Frame:
+def _group_sum(b: ScriptBuilder, frame: Frame, key: Text, following: Text, /, *more: Text) -> Frame:
     return operate(b, operators.group_sum, [frame], key, following, *more, widens=not frame.declared)

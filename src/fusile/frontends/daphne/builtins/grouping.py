@@ -10,13 +10,15 @@ from fusile.library.daphne import grouping
 from fusile.library.daphne.value_types import F64, SI64
 
 
-def aggregate(b: ScriptBuilder, name: str, cells: Matrix, ids: Matrix, groups: Poly) -> Matrix:
+def aggregate(
+    b: ScriptBuilder, name: str, cells: Matrix, ids: Matrix, groups: Poly, *, skips_nan: bool = False
+) -> Matrix:
     """A row for each group."""
     fits = b.every(b.equal(ids.rows, cells.rows), b.equal(ids.columns, 1))
     b.check(fits, f"the groups of `{name}` must be {{}}x1, but are {{}}x{{}}", cells.rows, *ids.shape)
-    averages = name in ("mean", "var", "stddev") and not cells.type.is_float
+    averages = name in ("mean", "var", "stddev", "median") and not cells.type.is_float
     result = b.new_matrix(groups, cells.columns, SI64 if name == "count" else F64 if averages else cells.type)
-    b.call(grouping.aggregate, [result], cells, casts.to_type(b, ids, SI64), name=name)
+    b.call(grouping.aggregate, [result], cells, casts.to_type(b, ids, SI64), name=name, skips_nan=skips_nan)
     return result
 
 

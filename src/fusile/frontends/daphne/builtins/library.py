@@ -1,7 +1,9 @@
 """The built-ins that call a library: random numbers, sorting and LAPACK."""
 
+from collections.abc import Sequence
+
 from fusile.dialects import array
-from fusile.dialects.poly import ONE, ZERO, axis
+from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.errors import ScriptError
 from fusile.frontends.daphne import casts, storage
 from fusile.frontends.daphne.building import Operand, ScriptBuilder
@@ -58,7 +60,7 @@ def _sample(b: ScriptBuilder, range: Scalar, size: Count, withReplacement: Flag,
 
 
 @builtin("order")
-def _order(b: ScriptBuilder, arg: Matrix, *keys: Scalar) -> Matrix:
+def _order(b: ScriptBuilder, arg: Matrix, /, *keys: Scalar) -> Matrix:
     count = len(keys) // 2
     if not count or len(keys) % 2 == 0:
         message = "`order` takes a matrix, columns, one `ascending` for each column, and `returnIndexes`"
@@ -86,7 +88,7 @@ def _recode(b: ScriptBuilder, arg: Matrix, orderPreserving: Flag) -> tuple[Matri
     codes, room = b.new_matrix(arg.rows, ONE, SI64), b.new_matrix(arg.rows, ONE, arg.type)
     count = Array.of(b.allocate((ONE,), INT64))
     b.call(sorting.recode, [codes, room, count], arg, orderPreserving, is_text=arg.type is STR)
-    distinct = integers.bounded(b, views.load(b, count).scalar, Bounds(0, LARGEST_EXTENT, upper=[arg.rows]))
+    distinct = _extent_within(b, views.load(b, count).scalar, [arg.rows])
     return codes, Matrix(Array(room.view._replace(shape=(distinct, ONE))), arg.type)
 
 
@@ -107,6 +109,20 @@ def _eigen(b: ScriptBuilder, arg: Floats) -> tuple[Matrix, Matrix]:
     results = b.new_matrix(side, ONE, arg.type), b.new_matrix(side, side, arg.type)
     b.call(linear_algebra.eigen, results, arg)
     return results
+
+
+@builtin("svd", results=3)
+def _svd(b: ScriptBuilder, arg: Floats) -> tuple[Matrix, ...]:
+    least = b.apply("minimum", arg.shape, INT64)
+    count = b.poly(least) if constant_of(least) is not None else _extent_within(b, least, arg.shape)
+    shapes = (arg.rows, count), (count, ONE), (arg.columns, count)
+    results = tuple(b.new_matrix(*shape, arg.type, checked=True) for shape in shapes)
+    b.call(linear_algebra.svd, results, arg)
+    return results
+
+
+def _extent_within(b: ScriptBuilder, count: array.Scalar, limits: Sequence[Poly]) -> Poly:
+    return integers.bounded(b, count, Bounds(0, LARGEST_EXTENT, upper=list(limits)))
 
 
 def _is_square(b: ScriptBuilder, matrix: Matrix) -> array.Scalar:

@@ -69,7 +69,7 @@ def _require_type(b: ScriptBuilder, kind: ValueType, matrix: Matrix) -> None:
 
 
 @builtin("createList")
-def _create(b: ScriptBuilder, first: Matrix, *others: Matrix) -> List:
+def _create(b: ScriptBuilder, first: Matrix, /, *others: Matrix) -> List:
     for matrix in others:
         _require_type(b, first.type, matrix)
     (items,) = b.host(lists.created, [Handle], first, *others, pure=True)

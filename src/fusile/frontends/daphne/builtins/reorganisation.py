@@ -1,6 +1,8 @@
 """Built-ins that move cells, and the named products."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from fusile.dialects.poly import ONE, ZERO, axis
 from fusile.frontends.daphne import casts, cells, indexing, literals, products
@@ -22,26 +24,27 @@ def _reshape(b: ScriptBuilder, arg: Matrix, numRows: Count, numCols: Count) -> M
 
 
 @builtin("cbind", mnemonic="colBind")
-def _bind_columns(b: ScriptBuilder, lhs: Matrix, rhs: Matrix) -> Matrix:
-    return _bound(b, "cbind", lhs, rhs, 1)
+def _bind_columns(b: ScriptBuilder, lhs: Matrix, rhs: Matrix, *more: Matrix) -> Matrix:
+    return _bound(b, "cbind", [lhs, rhs, *more], 1)
 
 
 @builtin("rbind", mnemonic="rowBind")
-def _bind_rows(b: ScriptBuilder, lhs: Matrix, rhs: Matrix) -> Matrix:
-    return _bound(b, "rbind", lhs, rhs, 0)
+def _bind_rows(b: ScriptBuilder, lhs: Matrix, rhs: Matrix, *more: Matrix) -> Matrix:
+    return _bound(b, "rbind", [lhs, rhs, *more], 0)
 
 
-def _bound(b: ScriptBuilder, name: str, lhs: Matrix, rhs: Matrix, along: int) -> Matrix:
-    kind, across = max(lhs.type, rhs.type), 1 - along
+def _bound(b: ScriptBuilder, name: str, parts: Sequence[Matrix], along: int) -> Matrix:
+    kind, across, first = max(part.type for part in parts), 1 - along, parts[0]
     message = (
         f"`{name}` needs equally many {indexing.NOUNS[across]}s, but the shapes are {{}}x{{}} and {{}}x{{}}"
     )
-    b.check(b.equal(lhs.shape[across], rhs.shape[across]), message, *lhs.shape, *rhs.shape)
-    shape = list(lhs.shape)
-    shape[along] += rhs.shape[along]
-    sides = [casts.to_type(b, side, kind) for side in (lhs, rhs)]
+    for part in parts[1:]:
+        b.check(b.equal(first.shape[across], part.shape[across]), message, *first.shape, *part.shape)
+    shape, starts = list(first.shape), list(accumulate((part.shape[along] for part in parts), initial=ZERO))
+    shape[along] = starts[-1]
+    sides = [casts.to_type(b, part, kind) for part in parts]
     result = b.new_matrix(shape[0], shape[1], kind, checked=True)
-    for side, start in zip(sides, (ZERO, lhs.shape[along])):
+    for side, start in zip(sides, starts):
         spans = [(ZERO, extent) for extent in shape]
         spans[along] = start, side.shape[along]
         place = indexing.part(result, *spans)
