@@ -169,7 +169,13 @@ def test_products_are_right_with_any_options(command, options):
 
 def test_the_cache_follows_all_that_a_script_depends_on(command):
     source, options = 'import "lib.daph"; print(lib.x + $a);', config(logging=[{"name": "compiler"}])
-    for value, argument, compiles in ((1, 1, True), (1, 1, False), (2, 1, True), (2, 2, True), (1, 1, False)):
+    for value, argument, compiles in (
+        (1, 1, True),
+        (1, 1, False),
+        (2, 1, True),
+        (2, 2, False),
+        (2, 2.5, True),
+    ):
         Path("lib.daph").write_text(f"x = {value};")
         _, output, log = command(source, *options, after=[f"a={argument}"])
         assert (output, "compiling" in log) == (f"{value + argument}\n", compiles)

@@ -1,5 +1,6 @@
 """From a request to a stored script: the front end, the whole-program stages and the Python code."""
 
+import functools
 import marshal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from fusile.analysis import costs
-from fusile.dialects import snapshot
+from fusile.dialects import array, snapshot, sparse
 from fusile.frontends.daphne import script
 from fusile.library.scripts import timing
 from fusile.library.scripts.request import Request
@@ -27,12 +28,22 @@ _SMALL_STATEMENT = 30 * costs.MICROSECOND
 
 def build(key: str, request: Request, settings: Settings) -> StoredScript:
     with timing.spending("parsing"):
-        module, exits = script.build(request)
+        module, exits, left_open = script.build_open(request, functools.partial(_beside_sparse, request))
     seen = dict(request.sources.seen)
     warnings = tuple((warning.message, warning.position) for warning in request.warnings)
-    return compiled(module, exits, settings, key + repr(sorted(seen.values())))._replace(
-        seen=seen, warnings=warnings
-    )
+    fixed = {name: text for name, text in request.arguments.items() if name not in left_open}
+    key += repr((sorted(seen.values()), sorted(fixed.items())))
+    return compiled(module, exits, settings, key)._replace(seen=seen, warnings=warnings, fixed=fixed)
+
+
+def _beside_sparse(request: Request, module: ModuleOp) -> Iterator[array.Scalar]:
+    for function in module.ops:
+        if isinstance(function, func.FuncOp) and any(
+            sparse.SPARSITY in op.attributes for op in function.walk()
+        ):
+            from fusile.passes.sparse.properties import scalars_beside_sparse
+
+            yield from scalars_beside_sparse(function, request.sparsity_threshold)
 
 
 def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, key: str) -> StoredScript:
@@ -47,6 +58,7 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
     return StoredScript(
         identity=cache.portable_key(key, text),
         seen={},
+        fixed={},
         warnings=(),
         code=marshal.dumps(compile(text, CODE_NAME, "exec")),
         positions=tuple(line.position for line in emitter.lines),

@@ -14,6 +14,7 @@ from fusile.errors import CompileError, DeviceError, Position, ScriptError
 from fusile.library import catalog
 from fusile.library.daphne import strings
 from fusile.library.scripts import timing
+from fusile.library.scripts.numbers import input_name, numbers_in
 from fusile.library.scripts.request import Request
 from fusile.runtime import buffers, failures
 from fusile.scripts.settings import Settings
@@ -94,14 +95,15 @@ def run_script(
     for message, position in script.stored.warnings:
         warn(with_source(ScriptError(message, position=position), request))
     _log.info("running %s", request.path)
+    numbers = {input_name(name): number for name, number in numbers_in(request.arguments).items()}
     with as_script_error(request, ScriptError.EXECUTION), strings.session(), request.catalog.in_use():
-        return script(inputs)
+        return script({**inputs, **numbers})
 
 
 def _script(request: Request, settings: Settings) -> Script:
     key = key_of(request, settings)
     script = _loaded.pop((key, settings.options.threads), None)
-    if script is None or settings.is_watched or not request.sources.still_answer(script.stored.seen):
+    if script is None or settings.is_watched or not script.stored.serves(request):
         with timing.spending("compilation"):
             script = Script(stored_script(key, request, settings), settings)
     _loaded[key, settings.options.threads] = script

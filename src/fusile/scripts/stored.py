@@ -2,10 +2,12 @@
 
 import logging
 import pickle
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from fusile.errors import Position, ScriptError
 from fusile.library.scripts import timing
+from fusile.library.scripts.numbers import numbers_in
 from fusile.library.scripts.request import Request
 from fusile.library.scripts.sources import Question
 from fusile.runtime import cache
@@ -28,6 +30,7 @@ class Routine(NamedTuple):
 class StoredScript(NamedTuple):
     identity: str
     seen: dict[Question, bytes]
+    fixed: dict[str, str]  # the script arguments whose very values it depends on
     warnings: tuple[tuple[str, Position | None], ...]
     code: bytes  # marshalled
     positions: tuple[Position | None, ...]  # of each line of the code
@@ -37,6 +40,10 @@ class StoredScript(NamedTuple):
     build_time: int  # by the model
     snapshot: bytes  # of the IR, from which parts are compiled
     live: Any = None  # what that holds, in the process that has built it
+
+    def serves(self, request: Request) -> bool:
+        """One that has the same key."""
+        return self.fixed.items() <= request.arguments.items() and request.sources.still_answer(self.seen)
 
 
 def key_of(request: Request, settings: Settings) -> str:
@@ -49,14 +56,17 @@ def key_of(request: Request, settings: Settings) -> str:
         from fusile.scripts import devices
 
         device = devices.identity(settings.options)
-    return cache.portable_key("script", text, repr(request), settings.code_key, device)
+    numbers = numbers_in(request.arguments)
+    general = replace(request, arguments={n: v for n, v in request.arguments.items() if n not in numbers})
+    types = sorted((name, number.dtype.name) for name, number in numbers.items())
+    return cache.portable_key("script", text, repr((general, types)), settings.code_key, device)
 
 
 def stored_script(key: str, request: Request, settings: Settings) -> StoredScript:
     """From the cache, or else newly compiled."""
     for data in () if settings.is_watched else reversed(cache.read_all(key)):
         script: StoredScript = pickle.loads(data)
-        if request.sources.still_answer(script.seen):
+        if script.serves(request):
             _log.info("found %s in the cache", request.path)
             return script
     _log.info("compiling %s", request.path)

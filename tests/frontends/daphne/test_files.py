@@ -84,8 +84,8 @@ def test_a_file_that_a_loop_rewrites():
 
 
 def test_a_script_is_compiled_again_only_if_the_columns_change(monkeypatch):
-    builds, build = [], script.build
-    monkeypatch.setattr(script, "build", lambda request: builds.append(request) or build(request))
+    builds, build = [], script.build_open
+    monkeypatch.setattr(script, "build_open", lambda *given: builds.append(given) or build(*given))
     counts = []
     for text, expected in (
         ("a,b\n1,2\n", 3),

@@ -97,7 +97,7 @@ def test_left_indexing_of_strings_and_of_the_whole():
         ("x = A[ [18446744073709551615u, 0u], ];", 3, "out of bounds"),
         ("x = A[[ [1, 2, 0], ]];", 3, "only 0 and 1"),
         ("x = A[[, t([1, 0]) ]];", 3, "1x2, but must be 2x1"),
-        ("x = A[0, A[0, 0]];", 1, "need a space"),
+        ("x = A[0, [[0]]];", 1, "need a space"),
     ],
 )
 def test_errors(statement, status, words):

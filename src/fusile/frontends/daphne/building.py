@@ -16,6 +16,7 @@ from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.errors import Position, ScriptError
 from fusile.frontends.daphne import layouts
+from fusile.frontends.daphne.open_arguments import OpenArguments
 from fusile.frontends.daphne.ownership import Ownership
 from fusile.frontends.daphne.values import WORDS, Handle, Matrix, Scalar, Text, Value
 from fusile.frontends.shared import elementwise, hosting, integers, views
@@ -56,6 +57,7 @@ class ScriptBuilder(Builder):
         super().__init__()
         self.request = request
         self.ownership = Ownership(self.facts)
+        self.open_arguments = OpenArguments()
         self.notes: dict[Hashable, Any] = {}  # what built-ins remember from one call to the next
         self.complaints: list[ScriptError] = []  # static errors that count only if their code is kept
         self.factors: dict[View, tuple[int, Matrix, Matrix]] = {}  # of products, with the `version` then

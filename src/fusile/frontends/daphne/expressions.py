@@ -51,6 +51,10 @@ def evaluate(t: Tracer, node: Node) -> Value:
         case syntax.Constant():
             return Text.of(node.value) if node.type is STR else b.constant(node.value, node.type)
         case syntax.Argument():
+            if node.name in b.open_arguments.values:
+                if not b.is_function:
+                    return b.open_arguments.values[node.name]
+                b.open_arguments.deciding.add(node.name)  # only `main` has the inputs
             assert node.literal is not None
             return evaluate(t, node.literal)
         case syntax.Name():
@@ -122,6 +126,7 @@ def _conditional(t: Tracer, condition: Value, if_true: Value, if_false: Value) -
     if isinstance(condition, Matrix) or isinstance(if_true, Scalar | Text):
         return operators.choose(b, condition, if_true, if_false)
     truth = casts.truth(b, condition, "the condition of `?:`")
+    b.open_arguments.test(truth)
     if truth in (TRUE, FALSE):
         return if_true if truth == TRUE else if_false
 

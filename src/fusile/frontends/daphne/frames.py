@@ -17,7 +17,7 @@ from fusile.errors import ScriptError
 from fusile.frontends.daphne import casts, indexing, operators
 from fusile.frontends.daphne.building import MatrixResult, ScriptBuilder
 from fusile.frontends.daphne.frame_facts import UNKNOWN, Argument, Known, constants_of, literal_cells
-from fusile.frontends.daphne.parameters import as_flag, as_numbers, expect, noted_strings
+from fusile.frontends.daphne.parameters import as_flag, as_numbers, constant_flag, expect, noted_strings
 from fusile.frontends.daphne.values import Compound, Handle, Matrix, Range, Scalar, Selector, Text, Value
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.library.daphne.value_types import BOOL, F64, SI64, SIZE, STR, UI64, ValueType
@@ -85,6 +85,7 @@ class Frame(Compound):
     def widened(self, b: ScriptBuilder, other: Compound) -> Compound | None:
         if not isinstance(other, Frame):
             return None
+        b.open_arguments.decide_branches()
         return Frame(self.value, self.known.shared_with(other.known), self.declared and other.declared)
 
     def exported(self, b: ScriptBuilder) -> SSAValue:
@@ -119,10 +120,7 @@ class Frame(Compound):
         half = len(keys) // 2
         arguments = [column_key(b, key, "a column of `order`") for key in keys[:half]]
         arguments += [Scalar(as_flag(b, key, "a direction of `order`"), BOOL) for key in keys[half:]]
-        wanted = expect(b, indexes, "`returnIndexes` of `order`", Scalar).constant
-        if wanted is None:
-            raise b.error("`returnIndexes` of `order` must be known at compile time")
-        if not wanted:
+        if not constant_flag(b, as_flag(b, indexes, "`returnIndexes` of `order`"), "returnIndexes"):
             return operate(b, relational.sort, [self], *arguments, otherwise=self.known)
         return positions_in(b, operate(b, relational.sorted_positions, [self], *arguments))
 
@@ -157,6 +155,7 @@ class Frame(Compound):
         if isinstance(selector, Matrix) and selector.type is STR:
             return operate(b, relational.columns_labelled, [self], *_labels_in(b, selector), otherwise=some)
         if isinstance(selector, Matrix):
+            b.open_arguments.decide(selector)
             width = self.width(b).constant
             if width and (cells := literal_cells(b, selector)):
                 places = [b.constant(cell + width if -width <= cell < 0 else cell, SI64) for cell in cells]
@@ -283,6 +282,7 @@ def operate(
         else:
             result = dialect.build(relation, [frame.typed(b) for frame in frames], b.add)
             return Frame(result, Known.exactly(plan.schema(relation)), declared)
+    b.open_arguments.decide(*arguments)
     operands = (*(frame.handle for frame in frames), *arguments)
     late: dict[str, Any] = {"operator": operator.__name__, "frames": len(frames), "options": options}
     return Frame(
@@ -325,6 +325,7 @@ def from_columns(b: ScriptBuilder, labels: Sequence[Value], columns: Sequence[Va
     texts: list[Text] = [expect(b, label, "a frame's label", Text) for label in labels]
     matrices: list[Matrix] = [expect(b, column, "a frame's column", Matrix) for column in columns]
     types, constants = tuple(_stored(matrix.type) for matrix in matrices), constants_of(texts)
+    b.open_arguments.decide(*texts)
     operands, given = (texts, None) if constants is None else ([], tuple(constants))
     (handle,) = b.host(
         "frames.tables.from_columns", [Handle], *matrices, *operands, keeps=False, types=types, labels=given
@@ -336,6 +337,7 @@ def from_matrix(b: ScriptBuilder, matrix: Matrix) -> Frame:
     require_packages()
     kind, count = _stored(matrix.type), b.facts.simplify(matrix.columns).constant
     known = Known(common=kind)
+    b.open_arguments.decide(matrix.columns)
     if count is not None and count <= _WIDEST_TYPED:
         known = Known.of(list(map(default_label, range(count))), [kind] * count)
     return Frame(

@@ -65,12 +65,14 @@ def as_flag(b: ScriptBuilder, value: Value, role: str) -> array.Scalar:
 
 def constant_flag(b: ScriptBuilder, flag: array.Scalar | None, name: str) -> bool | None:
     if flag is not None and constant_of(flag) is None:
+        b.open_arguments.decide(flag)
         raise b.error(f"`{name}` must be known at compile time")
     return None if flag is None else bool(constant_of(flag))
 
 
 def constant_integer(b: ScriptBuilder, value: Value, role: str) -> int:
     if (known := b.facts.specialise(as_integer(b, value, role))) is None:
+        b.open_arguments.decide(value)
         raise b.error(f"{role} must be known at compile time")
     return known
 
@@ -78,6 +80,7 @@ def constant_integer(b: ScriptBuilder, value: Value, role: str) -> int:
 def constant_string(b: ScriptBuilder, value: Value, role: str) -> str:
     text: Text = expect(b, value, role, Text)
     if text.constant is None:
+        b.open_arguments.decide(text)
         raise b.error(f"{role} must be known at compile time")
     return text.constant
 

@@ -1,11 +1,12 @@
 """Builds the module of a whole script."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
 
-from fusile.dialects import sparse
+from fusile.dialects import array, sparse
 from fusile.errors import Position, ScriptError
 from fusile.frontends.daphne import functions, liveness, resolving, separate, syntax, variables
 from fusile.frontends.daphne.building import ScriptBuilder
@@ -14,13 +15,43 @@ from fusile.frontends.daphne.statements import Tracer
 from fusile.frontends.shared import hosting
 from fusile.frontends.shared.values import PathEnds
 from fusile.library.daphne.spelling import nearest
+from fusile.library.scripts.numbers import numbers_in
 from fusile.library.scripts.request import Request
 from fusile.runtime import signature
 from fusile.runtime.compiling import compiling
 
 
 def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
-    b = ScriptBuilder(request)
+    """With every script argument as a constant."""
+    return _build(ScriptBuilder(request), {})
+
+
+def build_open(
+    request: Request, wanted_constant: Callable[[ModuleOp], Iterable[array.Scalar]]
+) -> tuple[ModuleOp, Sequence[signature.Exit], set[str]]:
+    """For any values of the numeric script arguments that decide no type. Their names come last.
+
+    `wanted_constant` gives the scalars on which the later stages' choice of a representation depends.
+    """
+    numbers = numbers_in(request.arguments)
+    while True:
+        request.warnings.clear()
+        found = (b := ScriptBuilder(request)).open_arguments
+        try:
+            module, exits = _build(b, numbers)
+        except ScriptError:
+            if not found.values:
+                raise
+            deciding = found.deciding or found.last_tested or set(numbers)
+        else:
+            found.decide(*wanted_constant(module) if found.values else ())
+            if not (deciding := found.deciding):
+                return module, exits, set(found.values)
+        numbers = {name: number for name, number in numbers.items() if name not in deciding}
+
+
+def _build(b: ScriptBuilder, numbers: Mapping[str, Any]) -> tuple[ModuleOp, Sequence[signature.Exit]]:
+    request = b.request
     b.position = Position(request.path, 1, 1)
     with _deep_stack(b):
         file = resolving.File(request, request.path)
@@ -30,7 +61,7 @@ def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
             liveness.annotate(function.body)
         flow, program = Flow(b), functions.Program(request.select_matrix_repr or _asks_for_properties(file))
         tracer, outputs = Tracer(b, flow, program), None
-        flow.variables = variables.inputs(b)
+        flow.variables = variables.inputs(b, {} if program.infers_properties else numbers)
         with contextlib.suppress(PathEnds):
             tracer.run(file.block)
             outputs = variables.outputs(b, {name: flow.variables[name] for name in wanted})

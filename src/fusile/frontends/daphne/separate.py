@@ -97,6 +97,7 @@ def _separated(
         known[key], separate.called_early = separate, False
         inner = ScriptBuilder(t.b.request)
         inner.exits, inner.notes, inner.labels = t.b.exits, t.b.notes, t.b.labels
+        inner.open_arguments = t.b.open_arguments
         try:
             _build(t, node, function, parameters, separate, inner)
             if not (separate.called_early and separate.results is not None):

@@ -72,7 +72,8 @@ class Tracer:
 
     def _condition(self, node: Node) -> array.Scalar:
         value, self.b.position = self.evaluate(node), node.at
-        return casts.truth(self.b, value, "a condition")
+        self.b.open_arguments.test(truth := casts.truth(self.b, value, "a condition"))
+        return truth
 
     def _assign(self, statement: syntax.Assign) -> None:
         live = liveness.before_targets(statement, statement.live)

@@ -11,14 +11,19 @@ from fusile.frontends.shared import hosting
 from fusile.frontends.shared.values import Array
 from fusile.library.daphne import strings
 from fusile.library.daphne.value_types import STR, ValueType
-from fusile.library.scripts.request import Input, MatrixInput, ObjectInput
+from fusile.library.scripts.numbers import input_name
+from fusile.library.scripts.request import Input, MatrixInput, ObjectInput, ScalarInput
 
 SAVED = "daphneLibResult"  # the output that `saveDaphneLibResult` adds
 
 
-def inputs(b: ScriptBuilder) -> dict[str, Value]:
-    given = hosting.read_inputs(b, b.request.inputs, skips_zeros=b.request.select_matrix_repr)
-    return {name: _imported(b, kind, given[name]) for name, kind in b.request.inputs.items()}
+def inputs(b: ScriptBuilder, numbers: Mapping[str, Any]) -> dict[str, Value]:
+    """`numbers` are the script arguments to leave open."""
+    kinds = {**b.request.inputs, **{input_name(name): ScalarInput(n.dtype) for name, n in numbers.items()}}
+    given = hosting.read_inputs(b, kinds, skips_zeros=b.request.select_matrix_repr)
+    found: dict[str, Any] = {name: _imported(b, kind, given[name]) for name, kind in kinds.items()}
+    b.open_arguments.open({name: found.pop(input_name(name)) for name in numbers})
+    return found
 
 
 def _imported(b: ScriptBuilder, kind: Input, given: Any) -> Value:

@@ -5,6 +5,7 @@ Sparsity is an estimate, and only a matter of speed. Symmetry is proved.
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from xdsl.dialects import func
@@ -54,6 +55,16 @@ def is_whole_matrix(view: View) -> bool:
         and (view.shape if view.indices[0] == axis(0) else view.shape[::-1])
         == array.layout(view.buffer).shape
     )
+
+
+def scalars_beside_sparse(function: func.FuncOp, threshold: float) -> Iterator[array.Scalar]:
+    """Those that meet a sparse matrix cell by cell. It stays sparse only if they are constants."""
+    inference = Inference(function, Aliases(function))
+    for op in function.walk():
+        if isinstance(op, array.MapOp) and len(op.form.target.shape) > 1:
+            matrices = [each for each in op.form.operands if isinstance(each, View)]
+            if any(inference.sparsity(each) < threshold for each in matrices):
+                yield from (each for each in op.form.operands if not isinstance(each, View | Table))
 
 
 class Inference:

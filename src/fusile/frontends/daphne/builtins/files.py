@@ -147,6 +147,7 @@ def _with_csv_options(read: F) -> F:
 def _read_matrix(b: ScriptBuilder, filename: Text, *, valueType: str | None = None, **csv: Any) -> Matrix:
     chosen = None if valueType is None else _type_named(b, valueType)
     options = _csv_options(b, **csv)._replace(value_type=chosen)
+    b.open_arguments.decide(filename)
     name, columns = filename.template, None
     alike, possible = _earlier_writes(b, name)
     found = [] if alike else outlines.of_matrices(b.request.sources, name, options)
@@ -178,6 +179,7 @@ def _read_matrix(b: ScriptBuilder, filename: Text, *, valueType: str | None = No
 def _read_frame(b: ScriptBuilder, filename: Text, *, types: str | None = None, **csv: Any) -> Value:
     from fusile.frontends.daphne import frames
 
+    b.open_arguments.decide(filename)
     chosen = _column_types(b, types) if types else ()
     options = _csv_options(b, **csv)._replace(types=chosen)
     alike, possible = _earlier_writes(b, filename.template)
@@ -218,6 +220,8 @@ def _write(
         cells = arg if sparsity is None else storage.as_csr(b, arg)
         b.host("files.writing.matrix", [], cells, filename, keeps=False, type=_stored_type(arg), **escaping)
         types: tuple[str, ...] | None = (_stored_type(arg),)
+        if any("readFrame" in text for text in b.request.sources.texts.values()):
+            b.open_arguments.decide(arg.columns)
         count = arg.columns.constant or 0
         schema = Description(None, count, (_stored_type(arg),)).schema() if 0 < count <= _WIDEST else None
     else:

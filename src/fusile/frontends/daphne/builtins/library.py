@@ -7,7 +7,16 @@ from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.errors import ScriptError
 from fusile.frontends.daphne import casts, storage
 from fusile.frontends.daphne.building import Operand, ScriptBuilder
-from fusile.frontends.daphne.parameters import Count, Flag, Floats, Integer, Numbers, as_flag, as_integer
+from fusile.frontends.daphne.parameters import (
+    Count,
+    Flag,
+    Floats,
+    Integer,
+    Numbers,
+    as_flag,
+    as_integer,
+    constant_flag,
+)
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
 from fusile.frontends.shared import gathering, integers, views
@@ -34,6 +43,7 @@ def _rand(
         casts.to_type(b, sparsity, F64),
         [casts.to_type(b, bound, kind) for bound in (min, max)],
     )
+    b.open_arguments.decide(fraction)
     known = None if fraction.constant is None else float(fraction.constant)
     if known is not None and storage.wants_csr(b, known, numRows, numCols):
         b.check_size(numRows, numCols)
@@ -65,9 +75,7 @@ def _order(b: ScriptBuilder, arg: Matrix, /, *keys: Scalar) -> Matrix:
     if not count or len(keys) % 2 == 0:
         message = "`order` takes a matrix, columns, one `ascending` for each column, and `returnIndexes`"
         raise b.error(message, ScriptError.PARSING)
-    gives_positions = constant_of(as_flag(b, keys[-1], "`returnIndexes` of `order`"))
-    if gives_positions is None:
-        raise b.error("`returnIndexes` of `order` must be known at compile time")
+    gives_positions = constant_flag(b, as_flag(b, keys[-1], "`returnIndexes` of `order`"), "returnIndexes")
     places = [as_integer(b, key, "a column of `order`") for key in keys[:count]]
     for place in places:
         exists = b.every(b.at_least(place, 0), b.at_least(arg.columns - 1, place))

@@ -45,6 +45,8 @@ def _candidates(b: ScriptBuilder, name: str) -> list[Frame]:
         candidates.append(frame)
         if block.is_ancestor(b.block):
             break
+    if len({each.kind() for each in candidates}) > 1:
+        b.open_arguments.decide_branches()
     return candidates
 
 
@@ -59,6 +61,7 @@ def _view(b: ScriptBuilder, name: str) -> SSAValue:
 def _sql(b: ScriptBuilder, query: Text, *values: Scalar | Text) -> Frame:
     frames.require_packages()
     if query.constant is None:
+        b.open_arguments.decide(query)
         return Frame(b.host("frames.late.computed_query", [Handle], query, *values)[0].value, Known(), False)
     text = strings.as_query(query.constant)
     declared = [name for name in _registrations(b) if all(each.declared for each in _candidates(b, name))]
