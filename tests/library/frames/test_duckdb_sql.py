@@ -98,6 +98,9 @@ def test_labels():
     assert labels("SELECT DISTINCT ON (shop) id IS DISTINCT FROM 1, max(id) OVER (ORDER BY id) FROM t") == [
         *("idISDISTINCTFROM1", "max(id)OVER(ORDERBYid)")
     ]
+    assert labels("SELECT * FROM (SELECT t.id, u.id, a + 1, count(*) FROM t, u GROUP BY ALL) z") == [
+        *("z.t.id", "z.u.id", "z.a+1", "z.count(*)")
+    ]
     assert labels("PIVOT t ON id > 3 USING count(*) GROUP BY shop") == ["shop", "false", "true"]
 
 
@@ -167,6 +170,15 @@ class TestTimes:
     )
     def test_they_pass_for_iso_text(self, condition, count):
         assert on(SALES, f"SELECT count(*) FROM t WHERE {condition}") == [(count,)]
+
+    def test_nanoseconds_meet_other_times(self):
+        instants = pd.to_datetime(["2024-01-02 00:00:00.000000001"], utc=True)
+        table = frame(ns=instants, us=instants.floor("s").as_unit("us"), day=[dt.date(2024, 1, 1)])
+        query = "SELECT ns > us, ns > day, ns > us::TIMESTAMP, ns - ns, date_diff('day', day, ns) FROM t"
+        assert on(table, query) == [(True, True, True, dt.timedelta(0), 1)]
+        other = frame(ns=instants.floor("s"), n=[1])
+        query = "SELECT n FROM (SELECT us AS ns FROM t) JOIN u USING (ns)"
+        assert rows(ask(query, declared=False, t=table, u=other)) == [(1,)]
 
     def test_text_that_is_no_date_is_refused(self):
         with pytest.raises(fusile.ScriptError, match="01/06/2024"):

@@ -41,13 +41,6 @@ def _wrap(node: Node, template: str, *others: Node) -> None:
         node["macros"] = depth + 1
 
 
-def _compared(node: Node) -> list[Node]:
-    """The subject comes first."""
-    if node["class"] == "OPERATOR":
-        return node["children"] if node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN") else []
-    return [node[part] for part in ("left", "right", "input", "lower", "upper") if part in node]
-
-
 def _alternatives(node: Node) -> list[Node]:
     """The operands of which it gives one."""
     if node["class"] == "CASE":
@@ -71,7 +64,7 @@ def _is_only_text(node: Node) -> bool:
 def take_dates_for_text(tree: Node, timeless: Collection[str]) -> None:
     """Where they meet a string that is no date. `timeless` names the columns that hold none."""
     for node in _innermost_first(tree, "COMPARISON", "BETWEEN", "OPERATOR", "CASE", "FUNCTION"):
-        operands = (compared := _compared(node)) or _alternatives(node)
+        operands = (compared := trees.compared(node)) or _alternatives(node)
         others = [each for each in operands if each["class"] != "CONSTANT"]
         others = [each for each in others if each.get("column_names", [""])[-1].lower() not in timeless]
         if others and any(map(_is_only_text, operands)):
@@ -91,7 +84,7 @@ def mix_text_with_dates(tree: Node) -> None:
 def compare_text_with_dates(tree: Node) -> None:
     """DuckDB converts a column of text for `=`, but not for `<`."""
     for node in _innermost_first(tree, "COMPARISON", "BETWEEN"):
-        subject, *bounds = _compared(node)
+        subject, *bounds = trees.compared(node)
         if node["class"] == "BETWEEN" or node["type"] in _GREATER_SIDE:
             for each, like in [*((bound, subject) for bound in bounds), (subject, bounds[0])]:
                 if trees.string_of(each) is None and not trees.of_class(each, "PARAMETER"):

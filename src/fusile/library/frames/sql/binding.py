@@ -197,8 +197,9 @@ class _Binder:
             is_sorted = any(each["type"].startswith("ORDER") for each in self.tree["modifiers"])
             self.text = spelling.text if is_sorted else f"FROM ({spelling.text}) ORDER BY ALL"
         else:
-            names, types = self._accepted(None)
-            labels = labelling.labels_for(spelling, names, self._names_of)
+            labelling.name_inner_items(spelling, self.tree)
+            names, types = self._accepted(None if self.tree == spelling.tree else self.tree)
+            labels = labelling.labels_for(spelling, self.tree, names, self._names_of)
             check_distinct(labels)
             types = self._refine(types, read)
             schema = tuple(self._column(*each, zone) for each in zip(labels, names, types))
@@ -314,7 +315,10 @@ class _Binder:
         return list(filter(None, (trees.counterpart(each, shown, self.tree) for each in there)))
 
     def _widened(self, details: Node) -> bool:
-        found = re.search(r"""(?:types '|call ")(\S+?)\((.*?)\)['"]""", details["exception_message"])
+        message = details["exception_message"]
+        if re.match(r"Cannot compare .*TIMESTAMPTZ_NS", message) and not re.search("VARCHAR", message):
+            return any(map(widening.compare_as_instants, self._culprits(details)))
+        found = re.search(r"""(?:types '|call ")(\S+?)\((.*?)\)['"]""", message)
         if not found:
             return False
         calls = (each for each in self._culprits(details) if "arguments" in each)

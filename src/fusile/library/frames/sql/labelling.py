@@ -1,5 +1,6 @@
 """Labels the columns of a result as DAPHNE does: `sum(o.qty*2)` as typed, and `o.qty` from a star."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from fusile.library.frames.schema import without_prefix
@@ -13,14 +14,12 @@ _AFTER_THE_LIST = ("FROM", "WHERE", "GROUP", "ORDER", "LIMIT", "UNION", "INTERSE
 Namer = Callable[[Node], Sequence[str]]  # DuckDB's names for the columns of a query
 
 
-def labels_for(spelling: Spelling, names: Sequence[str], names_of: Namer) -> list[str]:
-    """`names` are DuckDB's, which stay wherever DAPHNE has no such syntax."""
-    first = spelling.tree
-    while "children" in first:
-        first = first["children"][0]
+def labels_for(spelling: Spelling, tree: Node, names: Sequence[str], names_of: Namer) -> list[str]:
+    """`names` are DuckDB's, which stay wherever DAPHNE has no such syntax. It has accepted `tree`."""
+    first = trees.first_select(spelling.tree)
     if "select_list" not in first:
         return list(names)
-    alone: Node = first | {"modifiers": [], "cte_map": spelling.tree["cte_map"]}
+    alone: Node = trees.first_select(tree) | {"modifiers": [], "cte_map": tree["cte_map"]}
     originals = {name: label for label, name in spelling.names.items() if name != without_prefix(label)}
     items, labels = first["select_list"], list[str]()
     widths = _widths(items, len(names), lambda item: len(names_of(_selecting(alone, item))))
@@ -40,6 +39,22 @@ def labels_for(spelling: Spelling, names: Sequence[str], names_of: Namer) -> lis
         else:
             labels.append(as_typed(typed))
     return labels + list(names[len(labels) :])
+
+
+def name_inner_items(spelling: Spelling, tree: Node) -> None:
+    """(SELECT a + 1, t.k, u.k ...) -> (SELECT a + 1 AS "a+1", t.k AS "t.k", u.k AS "u.k" ...)"""
+    tables = [
+        node["subquery"]["node"] for node in trees.walk(tree) if "subquery" in node and "class" not in node
+    ]
+    tables += [node["query_node"] for node in trees.walk(tree) if "query_node" in node]
+    for items in (table["select_list"] for table in tables if "select_list" in table):
+        columns = Counter(
+            item["column_names"][-1] for item in items if "column_names" in item and not item["alias"]
+        )
+        for item, typed in zip(items, _typed_items(spelling, items)):
+            has_name = item["alias"] or columns[item.get("column_names", [""])[-1]] == 1
+            if typed and not has_name and not _expands(item) and trees.location(item) is not None:
+                item["alias"] = as_typed(typed)
 
 
 def _expands(item: Node) -> bool:

@@ -48,10 +48,7 @@ def _break_ties(query: Node, values: Sequence[Node] | None) -> None:
         order["orders"] = order["orders"] if values is None else []
         query["modifiers"].insert(bool(_modifier(query, "DISTINCT")), order)
     if values is None:
-        first = query
-        while "children" in first:
-            first = first["children"][0]
-        items = first.get("select_list", [])
+        items = trees.first_select(query).get("select_list", [])
         values = [] if _stars(items) else [trees.expression(str(n + 1)) for n in range(len(items))]
     if values and not any(map(_is_all, order["orders"])):
         order["orders"] += _keys(values)

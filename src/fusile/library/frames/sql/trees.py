@@ -86,6 +86,11 @@ def is_query(node: Node) -> bool:
     return "cte_map" in node
 
 
+def first_select(query: Node) -> Node:
+    """Of a set operation, it is the one that names the columns."""
+    return first_select(query["children"][0]) if "children" in query else query
+
+
 def walk(root: Any, *, subqueries: bool = True) -> Iterator[Node]:
     """The nodes, parents first. Without `subqueries`, their roots are the last that it gives."""
     pending = [root]
@@ -104,6 +109,13 @@ def of_class(root: Any, *classes: str, subqueries: bool = True) -> list[Node]:
 
 def arguments(call: Node) -> list[Node]:
     return [argument["expression"] for argument in call["arguments"]]
+
+
+def compared(node: Node) -> list[Node]:
+    """The operands of a comparison. The subject comes first."""
+    if node["class"] == "OPERATOR":
+        return node["children"] if node["type"] in ("COMPARE_IN", "COMPARE_NOT_IN") else []
+    return [node[part] for part in ("left", "right", "input", "lower", "upper") if part in node]
 
 
 def string_of(node: Node) -> str | None:

@@ -12,6 +12,7 @@ from fusile.library.frames.sql.macros import AS_DUCKDB_WRITES
 from fusile.library.frames.sql.trees import Node
 
 _TEXTS = ("VARCHAR", "STRING_LITERAL")
+_OTHERWISE = {"BOOLEAN": "#1::BIGINT", "TIMESTAMP_NS": "#1::TIMESTAMP", "TIMESTAMPTZ_NS": "#1::TIMESTAMPTZ"}
 _WIDE_INTEGERS = ("BIGINT", "UBIGINT", "UINTEGER", "HUGEINT")
 
 # Operands, by letter: text, a pattern for the first operand, an INTEGER, a moment, a bool; `-` is any.
@@ -51,6 +52,15 @@ def widen(call: Node, types: Sequence[str]) -> bool:
     return any(conversions)
 
 
+def compare_as_instants(comparison: Node) -> bool:
+    """DuckDB converts no other time to an instant in nanoseconds unasked. Whether anything has changed."""
+    operands = [each for each in trees.compared(comparison) if not each.get("is_instant")]
+    for operand in operands:
+        trees.wrap(operand, "#1::TIMESTAMPTZ_NS")
+        operand["is_instant"] = True
+    return bool(operands)
+
+
 def split_anything(tree: Node) -> None:
     """`split_part` is a macro, so its error does not point to the call."""
     for call in reversed(trees.of_class(tree, "FUNCTION")):
@@ -76,4 +86,4 @@ def _conversion(letter: str, kind: str, first: str) -> str | None:
             return "#1::INTEGER"
         case "b":
             return None if kind == "BOOLEAN" else "#1::BOOLEAN"
-    return "#1::BIGINT" if kind == "BOOLEAN" else None
+    return _OTHERWISE.get(kind)
