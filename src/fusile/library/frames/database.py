@@ -163,6 +163,8 @@ def _labels_read(operand: int, sources: Sequence[_Source]) -> list[str]:
 
 def _cause(error: duckdb.Error) -> str:
     """Without the parts that quote the generated query."""
+    if found := re.search(r"INT128 with value (\S+) can't be cast .* INT64", str(error)):
+        return f"{found[1]} would exceed 64 bits; cast it to DOUBLE"
     return re.sub(r"^[\w ]+ Error: | when casting from source column \w+", "", str(error).partition("\n")[0])
 
 

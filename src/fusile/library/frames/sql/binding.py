@@ -34,6 +34,7 @@ from fusile.library.frames.sql.trees import Node
 _GENERATORS = ("range", "generate_series", "unnest")
 _DEEPEST_NULLIF = 10
 _NARROW = ("si8", "ui8", "si32", "ui32")
+_CASTS = {"str": "::VARCHAR", "si64": "::BIGINT"}  # Arrow would have to import its compute functions
 _SYNONYMS = {name: kind for kind, name in SQL_TYPES.items()} | {
     **dict.fromkeys(["SMALLINT", "USMALLINT", "HUGEINT", "UHUGEINT"], "si64"),
     **dict.fromkeys(["DECIMAL", '"NULL"'], "f64"),
@@ -113,7 +114,7 @@ class Bound:
         }
         if self.schema is not None:
             columns = [self.schema[place] for place in places]
-            items = (f"#{n + 1}" + "::VARCHAR" * (kind == "str") for n, (_, kind) in zip(places, columns))
+            items = (f"#{n + 1}" + _CASTS.get(kind, "") for n, (_, kind) in zip(places, columns))
             select = f"SELECT {', '.join(items) or '1'} FROM"
             options["text"] = f"{select} ({self.text})"
             options |= {"labels": labels_of(tuple(columns)), "types": tuple(kind for _, kind in columns)}
