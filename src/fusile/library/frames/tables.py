@@ -28,7 +28,7 @@ Frame: TypeAlias = "pa.Table | Scan"
 ARROW_TYPES = {str(kind): arrow_type(str(kind)) for kind in ValueType if kind is not SIZE}
 TYPE_NAMES = {arrow: name for name, arrow in ARROW_TYPES.items()} | {pa.string(): "str"}
 _MOST_CHUNKS = 32  # of a short table, as when a loop appends single rows
-_TILE_ROWS, _TILE_COLUMNS = 8192, 32
+_TILE_ROWS, _TILE_COLUMNS = 12288, 32
 _BLOCK_BYTES = 1 << 19  # of a matrix's rows, which stay in the cache while each column is written to them
 
 
@@ -121,10 +121,6 @@ def numbers_of(chunk: pa.Array) -> NDArray[Any]:
     dtype = ValueType.named(type_name(chunk.type)).dtype
     if dtype.kind == "b":
         return _bits(chunk.buffers()[1], chunk)
-    return _stored_numbers(chunk, dtype)
-
-
-def _stored_numbers(chunk: pa.Array, dtype: np.dtype[Any]) -> NDArray[Any]:
     return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
 
 
@@ -156,17 +152,15 @@ def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType, declared: b
 
 def _transpose(table: pa.Table, matrix: NDArray[Any], start: int, stop: int) -> None:
     """Some rows, whose columns have the matrix's type. A few long copies let other threads run."""
-    for batch in filter(len, table.slice(start, stop - start).to_batches()):
-        rows, start = matrix[start : start + len(batch)], start + len(batch)
-        for left in range(0, batch.num_columns, _TILE_COLUMNS):
-            chunks = list(map(batch.column, range(batch.num_columns)[left : left + _TILE_COLUMNS]))
-            columns = [_stored_numbers(chunk, matrix.dtype) for chunk in chunks]
-            for top in range(0, len(rows), _TILE_ROWS):
-                tile = np.concatenate([each[top : top + _TILE_ROWS] for each in columns])
-                rows[top : top + _TILE_ROWS, left : left + _TILE_COLUMNS] = tile.reshape(len(columns), -1).T
-            for place, chunk in enumerate(chunks, left):
-                if chunk.null_count:
-                    rows[missing(chunk), place] = np.nan
+    for left in range(0, table.num_columns, _TILE_COLUMNS):
+        columns = table.select(range(table.num_columns)[left : left + _TILE_COLUMNS])
+        for top in range(start, stop, _TILE_ROWS):
+            target = matrix[top : min(top + _TILE_ROWS, stop), left : left + _TILE_COLUMNS]
+            tile = pa.concat_arrays(
+                [part for each in columns.slice(top, len(target)) for part in each.chunks]
+            )
+            cells = np.where(missing(tile), np.nan, numbers_of(tile)) if tile.null_count else numbers_of(tile)
+            target[...] = cells.reshape(-1, len(target)).T
 
 
 def to_matrix(
