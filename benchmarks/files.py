@@ -1,6 +1,6 @@
 """Reading, writing and the library built-ins in scripts, beside what a Python user would call.
 
-    python benchmarks/files.py [--only TEXT] [--repeats N]
+    python benchmarks/files.py [--only TEXT] [--repeats N] [--rows N]
 
 Figures are the least of the repeats, with Fusile's code cache warm. Fusile's writes include an `fsync`.
 """
@@ -22,8 +22,8 @@ import fusile
 CHANCE = np.random.default_rng(0)
 
 
-def file_cases():
-    x = CHANCE.normal(size=(100_000, 20))
+def file_cases(rows):
+    x = CHANCE.normal(size=(rows, 20))
     frame = pd.DataFrame(x).rename(columns=str)
     yield (
         "write CSV",
@@ -33,12 +33,24 @@ def file_cases():
     )
     yield "read CSV", 'R = readMatrix("x.csv");', {}, lambda: pd.read_csv("x.csv", header=None).to_numpy()
     yield (
+        "read CSV, PyArrow",
+        'R = readMatrix("x.csv");',
+        {},
+        lambda: pd.read_csv("x.csv", header=None, engine="pyarrow").to_numpy(),
+    )
+    yield (
         "write Parquet",
         'write(X, "x.parquet");',
         {"X": x},
         lambda: pd.DataFrame(x, columns=frame.columns).to_parquet("y.parquet"),
     )
     yield "read Parquet", 'R = readMatrix("x.parquet");', {}, lambda: pd.read_parquet("x.parquet").to_numpy()
+    yield (
+        "read Parquet, checked",
+        'R = readMatrix("x.parquet");',
+        {},
+        lambda: np.ascontiguousarray(pd.read_parquet("x.parquet", page_checksum_verification=True)),
+    )
     frame.to_parquet("p.parquet")
     yield (
         "read pandas' Parquet",
@@ -48,7 +60,7 @@ def file_cases():
     )
     np.save("x.npy", x)
     yield "read .npy", 'R = readMatrix("x.npy");', {}, lambda: np.load("x.npy")
-    scipy.io.mmwrite("x.mtx", scipy.sparse.random_array((100_000, 100_000), density=1e-4, rng=0))
+    scipy.io.mmwrite("x.mtx", scipy.sparse.random_array((rows, rows), density=10 / rows, rng=0))
     yield (
         "read Matrix Market",
         'R = sum(readMatrix("x.mtx"));',
@@ -129,10 +141,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", default="")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=100_000, help="of the files")
     arguments = parser.parse_args()
     print(f"{'milliseconds':24}{'Fusile':>9}{'(CPU)':>9}{'peer':>9}{'(CPU)':>9}{'speed-up':>10}")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        for name, source, inputs, peer in (*file_cases(), *library_cases(), *network_cases()):
+        for name, source, inputs, peer in (*file_cases(arguments.rows), *library_cases(), *network_cases()):
 
             def script(source=source, inputs=inputs):
                 fusile.run(source=source, inputs=inputs)

@@ -3,31 +3,33 @@
 from typing import Any
 
 from fusile.lowlevel.code import I8, I16, I64, PTR, Code, Value
-from fusile.runtime.automata import ENDED, LANES, REFUSED, START
+from fusile.runtime.automata import COUNTED, LANES, START
 
 
 def define(module: Any) -> None:
-    """Each step waits for the one before, so several stretches of the text go side by side."""
-    code = Code(module, "fusile_count_lines", I64, [PTR, PTR, PTR])
-    table, text, cuts = code.arguments
+    """Each step waits for the one before, so it takes two bytes, and several stretches go side by side."""
+    code = Code(module, "fusile_count_lines", I64, [PTR, PTR, PTR, PTR])
+    kinds, table, text, cuts = code.arguments
     bounds = [cuts.at(lane, I64).load(I64) for lane in range(LANES + 1)]
     states = [code.variable(code.word(START)) for _ in range(LANES)]
     count, shared = code.variable(code.word(0)), bounds[-1]
 
-    def step(lane: int, place: Value) -> None:
-        byte = text.at(place).load(I8).cast("zext", I64)
-        state = table.at(states[lane].get() + byte, I16).load(I16).cast("zext", I64)
+    def step(lane: int, pair: Value) -> None:
+        kind = kinds.at(pair.cast("zext", I64)).load(I8).cast("zext", I64)
+        state = table.at(states[lane].get() + kind, I16).load(I16).cast("zext", I64)
         states[lane].set(state)
-        count.set(count.get() + (state & ENDED))
+        count.set(count.get() + (state & COUNTED))
 
     for lane in range(LANES):
         shared = shared.min(bounds[lane + 1] - bounds[lane])
-    with code.range(0, shared) as offset:
+    shared = shared & -2
+    with code.range(0, shared, 2) as offset:
         for lane in range(LANES):
-            step(lane, bounds[lane] + offset)
+            step(lane, text.at(bounds[lane] + offset).load(I16, 1))
     for lane in range(LANES):
-        with code.range(bounds[lane] + shared, bounds[lane + 1]) as place:
-            step(lane, place)
-        with code.when(states[lane].get().eq(REFUSED)):
+        with code.range(bounds[lane] + shared, bounds[lane + 1] - 1, 2) as place:
+            step(lane, text.at(place).load(I16, 1))
+        step(lane, code.const(I16, 0x0A0A))  # for the last line feed, if it was left over
+        with code.when(states[lane].get() < START):
             code.ret(-1)
-    code.ret(count.get() / ENDED)
+    code.ret(count.get() / COUNTED)
