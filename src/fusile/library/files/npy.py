@@ -1,5 +1,7 @@
 """NumPy's format. A frame is an array of records. Nothing is ever unpickled."""
 
+import functools
+import io
 import math
 import os
 import tokenize
@@ -16,16 +18,26 @@ from fusile.library.files.description import Description, Source
 from fusile.library.files.errors import FileError
 from fusile.library.files.sharing import in_shares
 
+_LONGEST_HEADER = 1 << 20  # bytes
+
+
+@functools.lru_cache(maxsize=8)
+def _parsed(version: tuple[int, int], header: bytes) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    reader = npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
+    with warnings.catch_warnings(action="ignore"):
+        shape, by_columns, dtype = reader(io.BytesIO(header), max_header_size=_LONGEST_HEADER)
+    if version == (3, 0) and dtype.names:  # the same as version 2, but in UTF-8
+        dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+    return shape, by_columns, dtype
+
 
 def _opened(path: str, file: BinaryIO) -> tuple[Description, np.dtype[Any], bool]:
     """Checks the header against the file's size, and leaves the file at the cells."""
     try:
         version = npy_format.read_magic(file)
-        reader = npy_format.read_array_header_1_0 if version == (1, 0) else npy_format.read_array_header_2_0
-        with warnings.catch_warnings(action="ignore"):
-            shape, by_columns, dtype = reader(file, max_header_size=1 << 20)
-        if version == (3, 0) and dtype.names:  # the same as version 2, but in UTF-8
-            dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        length = file.read(2 if version == (1, 0) else 4)
+        header = length + file.read(min(int.from_bytes(length, "little"), _LONGEST_HEADER))
+        shape, by_columns, dtype = _parsed(version, header)
     except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, tokenize.TokenError):
         raise FileError(path, "the file does not start with a valid .npy header") from None
     if dtype.hasobject:

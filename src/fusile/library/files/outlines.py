@@ -1,6 +1,7 @@
 """What a compiled script knows of a file. Not its rows, so it can grow without a recompilation."""
 
 import ast
+import functools
 import glob
 import os
 from typing import Any, NamedTuple, TypeAlias
@@ -16,6 +17,7 @@ Template: TypeAlias = tuple[str | None, ...]  # the known pieces of a name, and 
 
 _MOST_MATCHES = 32  # files that are looked at for one name
 _SMALL = 1 << 16  # bytes; such a file may change twice in one tick of the clock, so its stamp is no proof
+_parsed = functools.lru_cache(maxsize=64)(ast.literal_eval)
 
 
 class Outline(NamedTuple):
@@ -46,7 +48,7 @@ def _learnt(sources: Sources, name: Template, options: Options, *, as_frame: boo
 
 
 def still_holds(claim: str) -> bool:
-    name, options, as_frame, stamps, found = ast.literal_eval(claim)
+    name, options, as_frame, stamps, found = _parsed(claim)
     paths = _paths(name)
     is_untouched = stamps is not None and stamps == _stamps(paths)
     return bool(is_untouched or _outlines(paths, Options(*options), as_frame) == found)

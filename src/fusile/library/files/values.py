@@ -1,5 +1,6 @@
 """Value types, by their names in scripts, and conversions that change no value."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any, TypeAlias
@@ -21,6 +22,7 @@ COLUMN_TYPES = (*DTYPES, DATE, TIMESTAMP, f"{TIMESTAMP}[UTC]", DURATION)  # for 
 _WIDENED = {"int16": "si32", "uint16": "ui32", "float16": "f32"}
 
 
+@functools.lru_cache(maxsize=64)
 def type_of(dtype: np.dtype[Any]) -> str | None:
     """The narrowest type that holds every value of the dtype."""
     kind = ValueType.of(dtype.newbyteorder("="))

@@ -48,4 +48,5 @@ def source_of(part: str) -> str:
 
 def compile_part(part: str, machine: Machine) -> bytes:
     # Every first call waits for this. Optimising would double the wait to save 0.1 µs a call.
+    # Only a large file waits for the automata, whose loop is all that they do.
     return object_code(source_of(part), machine, Effort.TUNED if part == "automata" else Effort.LEAST)

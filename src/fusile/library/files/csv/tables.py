@@ -68,7 +68,7 @@ def _parsed(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
                     use_threads=arrow.uses_threads(),
                     column_names=list(kinds),
                     skip_rows=layout.above if data is None else 0,
-                    block_size=min(max(1 << 20, 512 * longest), 1 << 28),
+                    block_size=min(max(1 << 19, 512 * longest), 1 << 28),
                     encoding="utf8" if layout.encoding == text.UTF8 else layout.encoding,
                 ),
                 pyarrow.csv.ParseOptions(
