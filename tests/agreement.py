@@ -2,16 +2,20 @@
 
 import contextlib
 import copy
+import enum
 import itertools
 import sys
 import warnings
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 
 import fusile
+from fusile.driver import compiler
+from fusile.runtime.program import Program
 
 ELEMENTWISE_ULPS = 8
 SUMMED_ULPS = 32  # of the largest element
@@ -171,29 +175,65 @@ def assert_same_outcome(want, got, summed=False, radius=None):
 
 @contextlib.contextmanager
 def python_runs(function):
-    """Lists each time that Python runs the function. `strict=True` cannot see a call that is handed back."""
-    code, runs = function.__code__, []
-    sys.setprofile(lambda frame, event, _: runs.append(event) if frame.f_code is code else None)
-    try:
-        yield runs
-    finally:
+    """Lists each time that Python runs the function, or part of it. `strict=True` cannot see an exit."""
+    name, runs, compile_call = (
+        (function.__code__.co_filename, function.__code__.co_qualname),
+        [],
+        compiler.compile_call,
+    )
+
+    def note(frame, event, _):
+        if event == "call" and (frame.f_code.co_filename, frame.f_code.co_qualname) == name:
+            runs.append(event)
+
+    def unobserved(*arguments):  # or it would take three times as long
         sys.setprofile(None)
+        try:
+            return compile_call(*arguments)
+        finally:
+            sys.setprofile(note)
+
+    with mock.patch.object(compiler, "compile_call", unobserved):
+        sys.setprofile(note)
+        try:
+            yield runs
+        finally:
+            sys.setprofile(None)
 
 
-def assert_agrees(function, *args, summed=False, strict=True, options=None, **kwargs):
+def programs(compiled):
+    records = (record for variants in compiled._variants for record in variants.records)
+    return [record for record in records if isinstance(record, Program)]
+
+
+class Native(enum.Enum):
+    """How much of a call must be compiled code, unless it raises. Python may word any error."""
+
+    ALL = enum.auto()
+    SOME = enum.auto()
+    ANY = enum.auto()
+
+
+def assert_agrees(function, *args, summed=False, strict=True, options=None, native=None, **kwargs):
     """Results, errors, writes to arguments and aliasing are all NumPy's. Gives the compiled function.
 
-    `function` may be compiled already. With `summed`, floats may be added in any accurate order.
+    `function` may be compiled already. With `summed`, floats may be added in any accurate order. By default,
+    compiled code must run all of a strict function, and some of any other.
     """
     compiled = (
         function if hasattr(function, "explain") else fusile.jit(function, strict=strict, **options or {})
     )
+    native = native or (Native.ALL if compiled._options.strict else Native.SOME)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", fusile.errors.CompilerBugWarning)
-        assert_same_outcome(
-            outcome(compiled.__wrapped__, args, kwargs), outcome(compiled, args, kwargs), summed
-        )
+        want, given = outcome(compiled.__wrapped__, args, kwargs), fresh((args, kwargs), {})
+        with python_runs(compiled.__wrapped__) if native is Native.ALL else contextlib.nullcontext() as runs:
+            got = outcome_of(compiled, *given)
+        assert_same_outcome(want, got, summed)
+    if want.error is None and native is not Native.ANY:
+        assert programs(compiled), "nothing was compiled"
+        assert not runs, "Python ran some of it"
     return compiled
 
 
@@ -208,4 +248,4 @@ def assert_refused(advice, function, *args):
     """The function is not compiled whole, for a reason that holds `advice`, yet gives NumPy's answer."""
     with pytest.raises(fusile.CompileError, match=advice):
         fusile.jit(function, strict=True)(*args)
-    assert_agrees(function, *args, strict=False)
+    assert_agrees(function, *args, strict=False, native=Native.ANY)

@@ -1,10 +1,12 @@
 import gc
 import os
 import shutil
+import signal
 
 import pytest
 
 os.environ["FUSILE_VERIFY"] = "1"
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,14 +3,7 @@
 import copy
 import linecache
 
-from agreement import python_runs
-
-from fusile.runtime.program import Program
-
-
-def programs(compiled):
-    records = (record for specialiser in compiled._specialisers for record in specialiser.records)
-    return [record for record in records if isinstance(record, Program)]
+from agreement import programs, python_runs
 
 
 def kernel_lines(compiled):
@@ -26,7 +19,7 @@ def assert_compiled(compiled, *fragments):
 
 
 def runs_in_python(compiled, *args):
-    """Whether this call is handed to the plain function, as after a restart."""
+    """Whether Python runs any of this call, as after an exit."""
     compiled(*copy.deepcopy(args))
     with python_runs(compiled.__wrapped__) as runs:
         compiled(*args)

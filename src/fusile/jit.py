@@ -15,8 +15,9 @@ from fusile.options import Options
 from fusile.runtime import system
 
 if TYPE_CHECKING:
-    from fusile.driver.on_cluster import ClusterFunction
-    from fusile.driver.specialiser import Specialiser
+    from fusile.driver.backends.interface import BackendMaker
+    from fusile.driver.family import Family
+    from fusile.driver.variants import Variants
     from fusile.explain.pages.explanation import Explanation
     from fusile.runtime.profile import Profile
 
@@ -29,7 +30,7 @@ class Jitted(Generic[P, R]):
 
     # A slot, so that a call goes from the interpreter straight to the native dispatcher.
     # The private ones are slots so that `functools.wraps` does not copy them.
-    __slots__ = ("__call__", "__dict__", "__weakref__", "_options", "_profile", "_specialisers")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "_families", "_options", "_profile")
 
     if TYPE_CHECKING:
         __wrapped__: Any
@@ -40,7 +41,7 @@ class Jitted(Generic[P, R]):
     def __init__(self, function: Callable[P, R], options: Options) -> None:
         functools.update_wrapper(self, function)
         self._options = options
-        self._specialisers: list[Specialiser] = []  # the function's own, then its regions' and helpers'
+        self._families: list[Family] = []  # one for each back end that it has used
         self._profile: Profile | None = None
         if options.profile:
             from fusile.runtime import profile
@@ -62,14 +63,16 @@ class Jitted(Generic[P, R]):
         return self(*args, **kwargs)
 
     def _entry(self) -> Callable[..., Any]:
-        from fusile.driver.family import Family
+        from fusile.driver.backends.cpu import Cpu  # `import fusile` does without LLVM
         from fusile.lowlevel.machines import current_machine, runs_here
 
         function, options = self.__wrapped__, self._options
         if os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
             return function  # type: ignore[no-any-return]
         if isinstance(function, types.MethodType):
-            return types.MethodType(Jitted(function.__func__, options)._entry(), function.__self__)
+            unbound = Jitted(function.__func__, options)
+            unbound._families = self._families
+            return types.MethodType(unbound._entry(), function.__self__)
         machine = current_machine() if system.supported() else None
         if not isinstance(function, types.FunctionType) or machine is None or not runs_here(machine):
             if options.strict:
@@ -81,15 +84,25 @@ class Jitted(Generic[P, R]):
                 )
             return function  # type: ignore[no-any-return]
         if options.target == "reference":
-            from fusile.interpreted import interpreted
+            from fusile.driver.backends.reference import Reference
 
-            return interpreted(function, options)
-        entry = (
-            self._on_device if options.is_for_device else Family(function, options, self._specialisers).entry
-        )
-        if self._specialisers:
-            self._specialisers[0].divert = self._entry_elsewhere
-        return entry
+            return self._family(Reference, options).entry
+        if options.is_for_device:
+            return self._on_device
+        family = self._family(Cpu, options)
+        family.variants[0].divert = self._entry_elsewhere
+        return family.entry
+
+    def _family(self, backend: BackendMaker, options: Options) -> Family:
+        from fusile.driver.family import Family
+
+        self._families.append(family := Family(self.__wrapped__, options, backend))
+        return family
+
+    @property
+    def _variants(self) -> list[Variants]:
+        """Of the function, its regions, its loops and its helpers."""
+        return [each for family in self._families for each in family.variants]
 
     def _entry_elsewhere(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
         """For a call whose arrays are not in this process's memory."""
@@ -102,15 +115,16 @@ class Jitted(Generic[P, R]):
 
     @functools.cached_property
     def _on_device(self) -> Callable[..., Any]:
-        from fusile.driver.offload import offloaded
+        from fusile.driver.backends.device import Device
 
-        return offloaded(self.__wrapped__, self._options._replace(target=self._options.target or "cuda"))
+        options = self._options._replace(target=self._options.target or "cuda")
+        return self._family(Device, options).entry
 
     @functools.cached_property
-    def _on_cluster(self) -> ClusterFunction:
-        from fusile.driver.on_cluster import ClusterFunction
+    def _on_cluster(self) -> Callable[..., Any]:
+        from fusile.driver.backends.cluster import OnCluster, giving_dask_arrays
 
-        return ClusterFunction(self.__wrapped__, self._options)
+        return giving_dask_arrays(self._family(OnCluster, self._options).entry)
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
         """For each source line: which kernel, library call or Python runs it, and why. Runs nothing.
@@ -118,15 +132,19 @@ class Jitted(Generic[P, R]):
         The result is a string. A notebook shows it as a page, and its `save(path)` writes that page.
         """
         if holds_dask_array(args, kwargs):
-            return self._on_cluster.explain(args, kwargs)
+            from fusile.explain import on_cluster
+
+            return on_cluster.explain(self.__wrapped__, args, kwargs, self._options)
         from fusile.explain.inspection import explain
 
-        return explain(self.__wrapped__, args, kwargs, self._options, self._specialisers, self._profile)
+        return explain(self.__wrapped__, args, kwargs, self._options, self._variants, self._profile)
 
     def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> str:
         """The program for these arguments after a stage of the compiler, as text. Runs nothing."""
         if holds_dask_array(args, kwargs):
-            return self._on_cluster.ir(args, kwargs, stage)
+            from fusile.explain import on_cluster
+
+            return on_cluster.ir(self.__wrapped__, args, kwargs, self._options, stage)
         from fusile.explain.inspection import ir
 
         return ir(self.__wrapped__, args, kwargs, self._options, stage)

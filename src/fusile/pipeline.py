@@ -3,11 +3,13 @@
 What only a device or a profile needs is imported where it is used, to keep the first call on a CPU short.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from fusile.analysis.structure import CALLED, called_functions
 from fusile.dialects.verifying import verify_if_asked
 from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine, current_machine
@@ -57,7 +59,7 @@ def _place(module: ModuleOp, settings: Settings) -> None:
 
 
 def _schedule(module: ModuleOp, settings: Settings) -> None:
-    if settings.options.profile:
+    if settings.options.profile and CALLED not in module.attributes:
         from fusile.passes.timers import count_launches
 
         count_launches(module)
@@ -66,7 +68,7 @@ def _schedule(module: ModuleOp, settings: Settings) -> None:
 
 def _ukernels(module: ModuleOp, settings: Settings) -> None:
     call_microkernels(module, settings.machine)
-    if settings.options.profile:
+    if settings.options.profile and CALLED not in module.attributes:
         from fusile.passes.timers import time_steps
 
         time_steps(module, for_device=settings.options.is_for_device)
@@ -87,6 +89,23 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "buffers": lambda module, _: place_buffers(module),
     "ukernels": _ukernels,
 }
+
+
+def through(last: str) -> tuple[str, ...]:
+    """The stages up to and including this one. Before an emitter come all."""
+    names = tuple(STAGES)
+    return names[: names.index(last) + 1] if last in STAGES else names
+
+
+# The stages that each target runs.
+CPU = tuple(STAGES)
+REFERENCE = through("fuse")
+CLUSTER = SCRIPT = through("represent")  # on the whole program, of which parts are compiled later
+PART_AGAIN = SCRIPT[SCRIPT.index("infer") :]  # a script's part, now that its sizes are known
+PART = CPU[len(SCRIPT) :]
+WORKER = ("infer", "algebra", *PART)  # not `represent`, which would assume the size of one partition
+NOTES = (*through("place"), "ukernels")  # for `explain`: the stages between change no note, and take long
+
 EMITTERS: dict[str, Callable[[ModuleOp, Machine], str]] = {
     "llvm": linking.llvm_text,
     "asm": linking.assembly_text,
@@ -108,27 +127,32 @@ def check_stage(name: str) -> None:
 
 
 def run(
-    module: ModuleOp, settings: Settings, until: str | None = None, after: Observer = lambda *_: None
-) -> None:
-    """Run the stages up to and including `until`."""
-    names = list(STAGES)
-    run_stages(module, settings, names[0], until if until in STAGES else names[-1], after)
-
-
-def run_stages(
-    module: ModuleOp, settings: Settings, first: str, last: str, after: Observer = lambda *_: None
+    module: ModuleOp, settings: Settings, stages: Sequence[str], after: Observer = lambda *_: None
 ) -> None:
     """`after` is given each stage's name and its result, which it may change."""
-    names = list(STAGES)
-    for name in names[names.index(first) : names.index(last) + 1]:
-        STAGES[name](module, settings)
+    for name in stages:
+        with _apart(module) as functions:
+            for function in functions:
+                STAGES[name](function, settings)
         after(name, module)
         verify_if_asked(module)
 
 
+@contextlib.contextmanager
+def _apart(module: ModuleOp) -> Iterator[list[ModuleOp]]:
+    """A pass sees one function at a time: the program's own, or one that is called, with its kernels."""
+    called = called_functions(module)
+    for each in called:
+        each.detach()
+    try:
+        yield [module, *called]
+    finally:
+        module.body.block.add_ops(called)
+
+
 def text_after(module: ModuleOp, settings: Settings, stage: str) -> str:
     check_stage(stage)
-    run(module, settings, stage)
+    run(module, settings, through(stage))
     return emit(module, settings, stage) if stage in EMITTERS else str(module)
 
 
@@ -139,15 +163,16 @@ def settings_for(options: Options) -> Settings:
 
 
 def device_code(
-    module: ModuleOp, settings: Settings, first: str = "parse", after: Observer = lambda *_: None
+    module: ModuleOp, settings: Settings, stages: Sequence[str] = CPU, after: Observer = lambda *_: None
 ) -> "DeviceCode | None":
     """None if nothing is for the device. The program is then better compiled for the CPU alone."""
-    run_stages(module, settings, first, "place", after)
+    placed = stages.index("place") + 1
+    run(module, settings, stages[:placed], after)
     from fusile.analysis.placement import uses_device
 
     if not uses_device(module):
         return None
-    run_stages(module, settings, "schedule", "ukernels", after)
+    run(module, settings, stages[placed:], after)
     assert settings.gpu is not None
     from fusile.targets.gpu import linking
 

@@ -95,9 +95,9 @@ def congruential(seed, scale, count):
     return seed
 
 
-def test_products_of_up_to_62_bits_stay_compiled():
+def test_products_under_a_modulus_stay_compiled():
     compiled = assert_agrees(congruential, 7, 2**31, 1000)
     assert not runs_in_python(compiled, 7, 2**31, 1000)
-    assert runs_in_python(compiled, 7, 2**33, 1000)
+    assert not runs_in_python(compiled, 7, 2**33, 1000)
     for scale in (2**32, 2**33, 2**59):
         assert compiled(7, scale, 1000) == congruential(7, scale, 1000)

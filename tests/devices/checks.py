@@ -9,7 +9,7 @@ import fusile
 from fusile.runtime.devices import cuda, opencl
 
 
-def assert_agrees_on_device(target, function, *args, summed=True, **options):
+def assert_agrees_on_device(target, function, *args, summed=True, native=None, **options):
     """NumPy's outcome, from a call that has used the device."""
     compiled = (
         function
@@ -17,7 +17,7 @@ def assert_agrees_on_device(target, function, *args, summed=True, **options):
         else fusile.jit(function, strict=True, target=target, **options)
     )
     with Launches() as launches:
-        assert_agrees(compiled, *args, summed=summed)
+        assert_agrees(compiled, *args, summed=summed, native=native)
     assert launches, "nothing was launched"
     return compiled
 

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from agreement import assert_agrees
+from agreement import Native, assert_agrees
 from devices.checks import Launches, assert_agrees_on_device
 from samples import sample
 
@@ -98,14 +98,14 @@ def test_regions_and_shared_memory_between_arguments():
         assert_agrees_on_device("cuda", compiled, a, b, [])
 
 
-def test_a_restart_undoes_what_the_device_wrote():
+def test_python_goes_on_from_what_the_device_wrote():
     def grow(x, n):
         x += 1
         for _ in range(70):
             n *= 2
         return n
 
-    assert_agrees_on_device("cuda", grow, sample(3000), 1)
+    assert_agrees_on_device("cuda", grow, sample(3000), 1, native=Native.SOME)
 
 
 @pytest.mark.parametrize("kind", ["tiny kernels", "scalar loop"])

@@ -10,6 +10,7 @@ import fusile
 from fusile import pipeline
 from fusile.dialects.text import parse_module
 from fusile.driver import compiler
+from fusile.driver.backends.interface import Code
 from fusile.options import Options
 
 MLIR_OPT = "mlir-opt-19"
@@ -18,7 +19,7 @@ MLIR_OPT = "mlir-opt-19"
 @functools.cache
 def texts(name):
     function, *args = PROGRAMS[name]
-    module, found = compiler.trace(function, None, args, {}, [], Options()).module, {}
+    module, found = compiler.trace(Code(function, None, Options()), args, {}, [], native=True).module, {}
     for stage, run in pipeline.STAGES.items():
         run(module, pipeline.settings_for(Options()))
         found[stage] = str(module)

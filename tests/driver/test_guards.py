@@ -164,7 +164,7 @@ def test_labels_and_growing_lists_are_not_traced_again_and_again():
     for number in range(50):
         compiled(x, str(number), out)
     assert_same([(str(number), np.sum(x * x + 1)) for number in range(50)], out)
-    assert len(compiled._specialisers[0].records) <= 3
+    assert len(compiled._variants[0].records) <= 3
 
 
 def test_integers_beyond_a_word_are_left_to_python():

@@ -1,9 +1,6 @@
 import numpy as np
-import pytest
 from agreement import assert_agrees
 from watching import assert_compiled, programs
-
-import fusile
 
 
 def orbit(y):
@@ -34,6 +31,5 @@ def halves(x, depth):
 
 def test_recursion_that_branches_is_inlined_only_while_it_is_small():
     x = np.arange(512.0)
-    assert_agrees(halves, x, 1, summed=True)
-    with pytest.raises(fusile.CompileError, match="is recursive"):
-        fusile.jit(halves, strict=True)(x, 6)
+    assert "array.invoke" not in assert_agrees(lambda x: halves(x, 1), x, summed=True).ir(x)
+    assert "array.invoke" in assert_agrees(lambda x: halves(x, 6), x, summed=True).ir(x)

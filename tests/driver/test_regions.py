@@ -6,7 +6,7 @@ import traceback
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_same
+from agreement import Native, assert_agrees, assert_same
 from watching import assert_compiled, programs
 
 import fusile
@@ -26,7 +26,7 @@ def agrees(function, *args, compiles=(), calls=3, **kwargs):
     compiled = fusile.jit(function)
     for _ in range(calls):
         LOG.clear()
-        assert_agrees(compiled, *args, summed=True, **kwargs)
+        assert_agrees(compiled, *args, summed=True, native=Native.ANY, **kwargs)
         half = len(LOG) // 2
         assert_same(LOG[:half], LOG[half:], summed=True, where="side effects")
     assert_compiled(compiled, *compiles)
@@ -372,14 +372,6 @@ def test_regions_still_find_their_variables_after_a_statement_is_put_together_ag
 
     compiled = agrees(f, X, 0)
     assert_compiled(assert_agrees(compiled, X, 3), "np.sqrt")
-
-
-def test_a_small_write_to_a_large_array_is_not_worth_a_snapshot():
-    def f(a, i):
-        a[i] = 7.5
-        return int(a[0])
-
-    assert not programs(agrees(f, np.zeros(100_000), 0))
 
 
 @pytest.mark.parametrize("x", [np.ma.masked_less(X, 3), X.astype(object), X.tolist()], ids=type)

@@ -15,7 +15,7 @@ from guard_pages.arrays import guarded_copy
 from guard_pages.faults import no_page_touched
 
 import fusile
-from fusile import interpreted
+from fusile.driver.backends import reference
 from fuzzing.arguments import Arguments
 from fuzzing.contract import Unjudgeable, radius_of
 
@@ -97,9 +97,9 @@ class Judge:
         compiled = jit(threads=3)
         is_large = max(np.size(each) for each in first.memory) >= _THREADED_ELEMENTS
         if target == "reference":  # it checks each access itself, and is far too slow under a profiler
-            with mock.patch.object(interpreted, "finished", wraps=interpreted.finished) as finished:
+            with mock.patch.object(reference, "finished", wraps=reference.finished) as finished:
                 self._run(compiled, first, at_end=True)
-            is_handed_back = not finished.called
+            is_handed_back = not finished.called or finished.call_args.args[0].suspends
         else:
             got = self._run(compiled, first, at_end=True)
             with python_runs(compiled.__wrapped__) as is_handed_back, Launches() as launches:

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from runtime.programs import (
-    F8,
     VECTOR,
     entry_for,
     library,
@@ -62,19 +61,6 @@ def test_a_variant_needs_one_way_to_run_and_all_its_objects():
         new_dispatcher().add(positional(), [])
     with pytest.raises(ValueError, match="one object for each slot"):
         new_dispatcher().add(positional(INT), [], fallback=abs)
-
-
-def test_a_restart_undoes_writes_before_python_runs():
-    x, y = np.arange(8.0), np.arange(3.0)
-
-    def script(call, inputs):
-        x[:] = y[:] = -1
-        return sig.Status.RESTART
-
-    dispatcher = Dispatcher(None, None, lambda y, _: (x.tolist(), y.tolist()))
-    undone = sig.Array(F8, (0,), (sig.Stride.FREE,), written=True, undo=True)
-    dispatcher.add(positional(VECTOR, undone), [y, x], program=scripted(script))
-    assert dispatcher.entry(y, x[::-2]) == ([-1, 1, -1, 3, -1, 5, -1, 7], [-1] * 3)
 
 
 def test_running_out_of_memory():

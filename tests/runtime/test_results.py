@@ -143,7 +143,7 @@ def test_nothing_leaks_however_a_call_ends(ending):
         sig.Exit((ROW, ROW, sig.Passed(0), sig.Constant(constant)), True),
         sig.Exit((sig.Passed(0),), finish=int),
     )
-    written = sig.Array(F8, (0,), (sig.Stride.DENSE,), written=True, undo=True)
+    written = sig.Array(F8, (0,), (sig.Stride.DENSE,), written=True)
     entry = entry_for(scripted(script, *exits), positional(written), x)
 
     def references_after(calls):

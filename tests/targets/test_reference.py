@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_same, outcome, sharing
+from agreement import Native, assert_agrees, assert_same, outcome, sharing
 from ir_programs import PROGRAMS, heat, look_up, softmax
 from samples import layouts, sample
 
@@ -40,7 +40,9 @@ def test_every_stage_computes_what_numpy_does(name, stage):
 def traces(monkeypatch):
     """Everything that is traced from now on."""
     found, trace = [], compiler.trace
-    monkeypatch.setattr(compiler, "trace", lambda *args: found.append(trace(*args)) or found[-1])
+    monkeypatch.setattr(
+        compiler, "trace", lambda *args, **named: found.append(trace(*args, **named)) or found[-1]
+    )
     return found
 
 
@@ -70,8 +72,11 @@ def grow(x, steps):
     return big
 
 
-def test_a_restart_undoes_writes_before_python_runs():
-    assert assert_agrees(grow, sample(100), 10, options=REFERENCE)(sample(100), 10) == 1000**10
+def test_python_goes_on_from_an_exit():
+    assert (
+        assert_agrees(grow, sample(100), 10, options=REFERENCE, native=Native.SOME)(sample(100), 10)
+        == 1000**10
+    )
 
 
 def logged(x, log, scale=2):

@@ -1,5 +1,8 @@
 """Which buffers may share memory, and which views of them may overlap."""
 
+import functools
+from collections.abc import Iterable
+
 from xdsl.dialects import func
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
@@ -7,6 +10,11 @@ from fusile.analysis.structure import argument_note, counted_loop
 from fusile.dialects import array, host
 from fusile.dialects.array import Access, Table, View
 from fusile.dialects.poly import Poly, axis_atom
+
+_KEEPERS = (
+    *(array.JumpOp, array.LoopOp, array.InvokeOp, array.ReturnOp, *array.LEAVING),
+    *(host.CallOp, host.InvokeOp, host.ReturnOp),
+)
 
 
 def memory_of(buffer: SSAValue) -> SSAValue:
@@ -23,14 +31,22 @@ def users_of(buffer: SSAValue) -> list[Operation]:
     return found + [user for op in reshapes for user in users_of(op.results[0])]
 
 
+def _only_suspends(op: Operation) -> bool:
+    return isinstance(op, array.CheckpointOp) or array.SUSPENDS in op.attributes
+
+
 def carriers(buffer: SSAValue) -> list[Operation]:
-    """The jumps, loops, exits and calls that the buffer, in any shape, is passed to, and that may keep it."""
-    kinds = array.JumpOp, array.LoopOp, array.LeaveOp, host.CallOp, host.InvokeOp, host.ReturnOp
-    return [op for op in users_of(buffer) if isinstance(op, kinds)]
+    """The jumps, loops, calls and ordinary ends that the buffer, in any shape, is passed to."""
+    return [op for op in users_of(buffer) if isinstance(op, _KEEPERS) and not _only_suspends(op)]
 
 
 def escapes(buffer: SSAValue) -> bool:
-    return bool(carriers(buffer))
+    """Whether anything may keep it, if only Python after a rare exit."""
+    return any(isinstance(op, _KEEPERS) for op in users_of(buffer))
+
+
+def buffers_among(values: Iterable[object]) -> list[SSAValue]:
+    return [each for each in values if isinstance(each, SSAValue) and isinstance(each.type, array.BufferType)]
 
 
 class Aliases:
@@ -42,9 +58,14 @@ class Aliases:
         self._answers: dict[tuple[SSAValue, SSAValue], bool] = {}
         self._origins: dict[SSAValue, frozenset[SSAValue]] = {}
         self._classes: dict[frozenset[SSAValue], set[SSAValue | int | None]] = {}
+        self._world: SSAValue | None = None
+        self._shown: list[SSAValue] = []
         for op in function.walk():
             if isinstance(op, array.JumpOp):
                 self._jumps.setdefault(op.form.label, []).append(op)
+            elif isinstance(op, array.CalloutOp | array.CheckpointOp | array.ProbeOp):
+                self._shown += buffers_among((*op.operands, *op.results))
+                self._world = op.form.world.buffer if isinstance(op, array.CalloutOp) else self._world
 
     def _merge(self, memory: SSAValue) -> array.ScopeOp | array.LoopOp | None:
         op = memory.owner.parent_op() if isinstance(memory.owner, Block) else memory.owner
@@ -74,10 +95,16 @@ class Aliases:
         """The values on the way whose origins are not known yet, and those of `start`."""
         way, seen, origins = [start], {start}, set[SSAValue]()
         for memory in way:  # which grows meanwhile
-            if self._merge(memory) is None:
+            if isinstance(call := memory.owner, array.InvokeOp):
+                origins.add(buffers_among(call.results)[0])  # its results may be one and the same
+                given = [] if array.FRESH in call.attributes else buffers_among(call.operands)
+                incoming: list[SSAValue | None] = list(map(memory_of, given))
+            elif self._merge(memory) is None:
                 origins.add(memory)
                 continue
-            for value in self.incoming(memory):
+            else:
+                incoming = self.incoming(memory)
+            for value in incoming:
                 if value in self._origins:
                     origins |= self._origins[value]
                 elif value is not None and value not in seen:
@@ -93,11 +120,17 @@ class Aliases:
             }
         return self._classes[origins]
 
+    @functools.cached_property
+    def _known_to_python(self) -> frozenset[SSAValue]:
+        return frozenset().union(*map(self.origins, self._shown))
+
     def is_visible(self, buffer: SSAValue) -> bool:
-        """Whether the caller may see writes to the buffer even if the program fails."""
-        return any(origin.owner is self.entry for origin in self.origins(buffer))
+        """Whether Python may see writes to the buffer even if the program fails."""
+        return any(each.owner is self.entry or each in self._known_to_python for each in self.origins(buffer))
 
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
+        if self._world is first or self._world is second:
+            return self.is_visible(first) and self.is_visible(second)
         first, second = memory_of(first), memory_of(second)
         if (first, second) not in self._answers:
             self._answers[first, second] = self._may_alias((first, second))

@@ -45,7 +45,12 @@ PYTHON_TRIP = 30 * NANOSECOND
 REGION_CALL = 400 * NANOSECOND
 GUARD = 25 * NANOSECOND
 BOXED_RESULT = 100 * NANOSECOND
-SNAPSHOT = 500 * NANOSECOND
+CALLOUT = 120 * NANOSECOND  # beyond what the statement takes in Python
+RECHECK = 15 * NANOSECOND  # of one slot, after a callout
+BETWEEN_REGIONS = 1500 * NANOSECOND  # leaving one region, and entering the next
+ENTERING_LOOP = 6 * MICROSECOND  # through its runner
+EXIT = 15 * MICROSECOND  # to Python, and back into the loop
+MOST_CREDIT, MOST_DEBT = MILLISECOND, 500 * MICROSECOND  # of a loop's ledger
 PART_CALL = 4 * MICROSECOND  # of a script
 
 # A script's host program, as generated Python

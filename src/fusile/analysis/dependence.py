@@ -10,13 +10,15 @@ from fusile.dialects import array, host
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
 
+_MAY_END = array.CheckOp, array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, array.ReturnOp
+
 
 def runs_to_its_end(loop: array.LoopOp) -> bool:
     """It cannot fail, return or break out."""
     ops = list(loop.walk())
     labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
     return not any(
-        isinstance(op, array.CheckOp | array.CallOp)
+        isinstance(op, _MAY_END)
         or host.needs_python(op)
         or (isinstance(op, array.LeaveOp) and op.form.exit != array.UNREACHABLE)
         or (isinstance(op, array.JumpOp) and op.form.label not in labels)

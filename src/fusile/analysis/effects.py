@@ -1,11 +1,20 @@
 """What memory each operation reads and writes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import array, host, sparse, ukernel
+from fusile.dialects import array, frame, gpu, host, sparse, timer, ukernel
 from fusile.dialects.array import Access, Table, accesses_in
+
+_TOUCH_NO_ELEMENTS: tuple[Any, ...] = (
+    *(func.FuncOp, array.ScopeOp, array.IfOp, array.LoopOp),  # but for what is nested in them
+    *(array.AllocOp, array.StridedOp, array.RetainOp, array.ReleaseOp, array.ApplyOp),
+    *(array.JumpOp, array.ReturnOp, array.ProbeOp, array.QueryOp, host.ReturnOp),
+    *(timer.StartOp, timer.CountOp, timer.StopOp, gpu.UploadOp, gpu.DownloadOp, gpu.DiscardOp),
+    *frame.Frame.operations,
+)
 
 
 class Effects(NamedTuple):
@@ -27,16 +36,26 @@ def effects(op: Operation) -> Effects:
         case sparse.ComputeOp() | sparse.SplitOp():
             adds = isinstance(op, sparse.ComputeOp) and op.form.accumulate
             return Effects([op.form.target], accesses_in(op.form[0 if adds else 1 :]))
-        case host.InvokeOp():
-            return Effects(
-                [], [Table(each) for each in op.operands if isinstance(each.type, array.BufferType)]
-            )
+        case host.InvokeOp() | array.CheckOp() | array.CheckpointOp():
+            return Effects([], _whole_buffers(op))
+        case array.LeaveOp():  # nothing follows it, so only what could be put off past it must know
+            return Effects([], _whole_buffers(op) if array.SUSPENDS in op.attributes else [])
+        case array.InvokeOp():
+            return Effects(list(op.form.writes), _whole_buffers(op))
+        case array.CalloutOp():
+            return Effects(_whole_buffers(op), _whole_buffers(op))
         case host.CallOp():
             return Effects([], accesses_in(op.form.operands))
         case array.LaunchOp():
             return Effects(list(op.form.writes), list(op.form.reads))
+    if not isinstance(op, _TOUCH_NO_ELEMENTS):
+        raise NotImplementedError(f"`{op.name}` does not declare its effects")
     nested = [effects(child) for region in op.regions for child in region.block.ops]
     return Effects([a for each in nested for a in each.writes], [a for each in nested for a in each.reads])
+
+
+def _whole_buffers(op: Operation) -> list[Access]:
+    return [Table(each) for each in op.operands if isinstance(each.type, array.BufferType)]
 
 
 def is_only_writer(op: Operation, buffer: SSAValue) -> bool:
@@ -45,7 +64,7 @@ def is_only_writer(op: Operation, buffer: SSAValue) -> bool:
         if isinstance(user, array.StridedOp):
             if not is_only_writer(op, user.results[0]):
                 return False
-        elif isinstance(user, array.JumpOp | array.LoopOp) or (
+        elif isinstance(user, array.JumpOp | array.LoopOp | array.InvokeOp) or (
             user is not op and any(write.buffer is buffer for write in effects(user).writes)
         ):
             return False

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Operation
 
 from fusile.analysis.products import are_same, transposed
-from fusile.analysis.structure import LINES, OPERATORS, host_function, source_line
+from fusile.analysis.structure import LINES, OPERATORS, called_functions, host_function, source_line
 from fusile.dialects import array, sparse, ukernel
 
 Line = tuple[str, int]
@@ -14,16 +14,21 @@ Line = tuple[str, int]
 NO_KERNEL = "compiled; it needs no kernel"
 
 
-def line_notes(module: ModuleOp, lines: Iterable[Line]) -> dict[Line, list[str]]:
+def line_notes(
+    module: ModuleOp, lines: Iterable[Line], remarks: Iterable[tuple[Line, str]] = ()
+) -> dict[Line, list[str]]:
     """`lines` are all those that the program covers. One with no note needs no code of its own."""
     notes: dict[Line, dict[str, None]] = {line: {} for line in lines}
-    for op in host_function(module).walk():
-        if (note := note_for(op)) is not None:
-            for place in lines_of(op):
-                notes.setdefault(place, {})[note] = None
-    operators = host_function(module).attributes.get(OPERATORS)
-    for location, name in operators if isinstance(operators, ArrayAttr) else ():
-        notes.setdefault((location.filename.data, location.line.data), {})[name.data] = None
+    for function in map(host_function, [module, *called_functions(module)]):
+        for op in function.walk():
+            if (note := note_for(op)) is not None:
+                for place in lines_of(op):
+                    notes.setdefault(place, {})[note] = None
+        operators = function.attributes.get(OPERATORS)
+        for location, name in operators if isinstance(operators, ArrayAttr) else ():
+            notes.setdefault((location.filename.data, location.line.data), {})[name.data] = None
+    for line, remark in remarks:
+        notes.setdefault(line, {})[remark] = None
     return {line: list(found) for line, found in notes.items()}
 
 
@@ -39,7 +44,9 @@ def note_for(op: Operation) -> str | None:
             return f"library call {op.form.routine}"
         case array.LoopOp():
             return "parallel native loop" if array.PARALLEL in op.attributes else "native loop"
-        case array.LoadOp() | array.StoreOp() | array.IfOp():
+        case array.InvokeOp():
+            return f"native call of {op.form.function.rpartition('.')[0]}"
+        case array.LoadOp() | array.StoreOp() | array.IfOp() if array.BOOKKEEPING not in op.attributes:
             return "native code"
     return None
 

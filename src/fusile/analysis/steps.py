@@ -1,6 +1,7 @@
 """Cuts a host program, at any stage, into the steps that are timed, counted and drawn."""
 
 from collections.abc import Collection, Iterator
+from typing import TypeGuard
 
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation
@@ -19,7 +20,8 @@ def is_step(op: Operation) -> bool:
     if not isinstance(op, array.LoopOp):
         return isinstance(op, _SINGLE)
     return array.PARALLEL in op.attributes or not any(
-        isinstance(each, (*_SINGLE, host.InvokeOp)) or array.PARALLEL in each.attributes for each in op.walk()
+        isinstance(each, (*_SINGLE, host.InvokeOp, array.InvokeOp)) or array.PARALLEL in each.attributes
+        for each in op.walk()
     )
 
 
@@ -40,14 +42,18 @@ def loops_around(op: Operation, outermost: Operation | None = None) -> list[arra
     return loops_around(parent, outermost) + ([parent] if isinstance(parent, array.LoopOp) else [])
 
 
+def is_ending(op: Operation) -> TypeGuard[array.LeaveOp]:
+    """Whether the program ends there by itself, and leaves Python nothing to do."""
+    return isinstance(op, array.LeaveOp) and op.form.exit >= 0 and array.SUSPENDS not in op.attributes
+
+
 def ways_out(loop: Operation) -> list[Operation]:
     """What may end it early, apart from a failed check."""
     labels = {op.form.label for op in loop.walk() if isinstance(op, array.ScopeOp | array.LoopOp)}
     return [
         op
         for op in loop.walk()
-        if (isinstance(op, array.LeaveOp) and op.form.exit >= 0)
-        or (isinstance(op, array.JumpOp) and op.form.label not in labels)
+        if is_ending(op) or (isinstance(op, array.JumpOp) and op.form.label not in labels)
     ]
 
 

@@ -13,11 +13,17 @@ from fusile.dialects.poly import Atom
 LINES = "lines"  # on a launch: the "file:line" of every statement that its kernel computes
 
 
+CALLED = "array.called"  # on the module of a function that is called, and on its host function
 OPERATORS = "operators"  # on the host function: pairs of a location and the operator of a fused product there
 
 
 def host_function(module: ModuleOp) -> func.FuncOp:
     return next(op for op in module.ops if isinstance(op, func.FuncOp) and op.sym_name.data == "main")
+
+
+def called_functions(module: ModuleOp) -> list[ModuleOp]:
+    """Each is a module of its own, under the name that `array.invoke` gives, with its own host function."""
+    return [op for op in module.ops if isinstance(op, ModuleOp) and CALLED in op.attributes]
 
 
 def source_line(op: Operation) -> tuple[str, int] | None:

@@ -58,6 +58,12 @@ STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
 TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where its body cannot show them
 LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
 ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
+RAISES = "raises"  # an attribute of `leave`: its exit raises, and a checkpoint is to catch that
+QUIET = "quiet"  # an attribute of `loop`: it makes those trips of a user's loop that lie between two callouts
+BOOKKEEPING = "bookkeeping"  # an attribute of `load` and `store`: the user's program has no such access
+WORLD = "world"  # a note on an argument: it stands for all the memory that Python can reach
+SUSPENDS = "suspends"  # an attribute of `check` and `leave`: Python goes on from its exit
+HEAD, FRESH = "head", "fresh"  # attributes of `checkpoint` and of `invoke`
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
 
 Shape: TypeAlias = tuple[Poly, ...]
@@ -440,12 +446,106 @@ class JumpOp(FormOp[Jump]):
     traits = traits_def(IsTerminator())
 
 
+# The boundary with Python
+
+
+class Checkpoint(NamedTuple):
+    exit: int | None  # None where nothing would catch the exception
+    words: tuple[Scalar, ...]
+
+
+@irdl_op_definition
+class CheckpointOp(FormOp[Checkpoint]):
+    """Where what follows it in its block leaves if it raises, with the exception pending, up to the next one.
+
+    With the attribute `head`, it holds the state at the start of a trip, and the loop polls just after it.
+    """
+
+    name = "array.checkpoint"
+
+
+class Callout(NamedTuple):
+    exit: int  # whose `finish` runs the statement
+    words: tuple[Scalar, ...]
+    world: Table  # stands for all the memory that Python can reach
+
+
+@irdl_op_definition
+class CalloutOp(FormOp[Callout]):
+    """Lets Python run a statement, and gives whether that answered True. It may raise."""
+
+    name = "array.callout"
+
+
+class Probe(NamedTuple):
+    number: int  # among the signature's probes
+
+
+@irdl_op_definition
+class ProbeOp(FormOp[Probe]):
+    """Gives whether a source now passes its guard, and if so its number, or its own buffer and extents."""
+
+    name = "array.probe"
+
+
+class Query(NamedTuple):
+    what: str
+
+
+@irdl_op_definition
+class QueryOp(FormOp[Query]):
+    """Asks the run time one of three things.
+
+    "unchanged": whether all that was tested on entry still held when Python last ran.
+    "levels": how many more calls Python's recursion limit allows.
+    "stack": whether the stack has room for more calls.
+    """
+
+    name = "array.query"
+
+
+# Calls
+
+
+class Invoke(NamedTuple):
+    function: str
+    operands: tuple[Scalar | None, ...]  # as a jump passes them
+    writes: tuple[Table, ...]
+
+
+@irdl_op_definition
+class InvokeOp(FormOp[Invoke]):
+    """Calls the host function of the inner module of that name. It may raise.
+
+    The first result is false if the function took an exit, whose suspension is then pending. With the
+    attribute `fresh`, the buffers among the others are allocated by the call.
+    """
+
+    name = "array.invoke"
+
+
+class Return(NamedTuple):
+    values: tuple[Scalar, ...]
+
+
+@irdl_op_definition
+class ReturnOp(FormOp[Return]):
+    """Ends a function that was called."""
+
+    name = "array.return"
+    traits = traits_def(IsTerminator())
+
+
+LEAVING = (CheckOp, LeaveOp, CheckpointOp, CalloutOp)  # they hand their words to Python
+
+
 Array = Dialect(
     "array",
     [
         *(AllocOp, StridedOp, RetainOp, ReleaseOp, ApplyOp, LoadOp, StoreOp),
         *(MapOp, ReduceOp, ScatterOp, MatmulOp, MatmulReduceOp, PackOp, PanelsOp, CallOp, LaunchOp),
         *(CheckOp, LeaveOp, ScopeOp, IfOp, LoopOp, JumpOp),
+        *(CheckpointOp, CalloutOp, ProbeOp, QueryOp, InvokeOp, ReturnOp),
     ],
     [ScalarType, BufferType, FormAttr],
 )

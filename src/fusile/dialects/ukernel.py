@@ -70,8 +70,10 @@ class ExecuteOp(FormOp[Execute]):
 
     @property
     def dispatch(self) -> Dispatch:
-        module = self.get_toplevel_object()
-        for each in dispatches_in(module) if isinstance(module, ModuleOp) else ():
+        module = self.parent_op()
+        while module is not None and not isinstance(module, ModuleOp):
+            module = module.parent_op()
+        for each in dispatches_in(module) if module is not None else ():
             if each.handle == self.form.handle:
                 return each
         raise VerifyException(f"nothing dispatches the handle {self.form.handle}")

@@ -1,123 +1,87 @@
-"""From a Python function and a call's values to a program. The run time imports this only on a cache miss."""
+"""From Python code and a call's values to a program. The run time imports this only on a cache miss."""
 
-import os
-import tempfile
-import traceback
-import types
-import warnings
-from collections.abc import Callable, Sequence
+import enum
+from collections.abc import Sequence
 from typing import Any
 
-from fusile import pipeline
 from fusile.analysis.line_notes import line_notes
 from fusile.dialects import snapshot
-from fusile.errors import CompilerBugWarning, ScheduleError
-from fusile.frontends.python import limits, profit, regions
-from fusile.frontends.python.regions import Refusal, Trace, WillRaise
-from fusile.frontends.python.sites import Site
-from fusile.options import Options
+from fusile.driver import failures
+from fusile.driver.backends.interface import Backend, Code
+from fusile.frontends.python import profit, regions
+from fusile.frontends.python.regions import Refusal, Trace, Unwatched, WillRaise
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.program import Declined, Earlier, Program
-from fusile.targets.cpu import linking
-from fusile.version import __version__
-
-_reported: set[tuple[str, int, str]] = set()
 
 
-class Outcome(Exception):
-    """Why there is no program. If `raises`, this call ends in an exception, and others may compile."""
+class Scope(enum.Enum):
+    """How long a refusal holds."""
 
-    def __init__(self, declined: Declined, objects: list[Any], *, raises: bool = False) -> None:
+    ALWAYS = enum.auto()
+    THIS_PROCESS = enum.auto()  # the compiler failed, and a later version may not
+    THIS_ERROR = enum.auto()  # the call ends in an exception, and others like it may compile
+    FOR_NOW = enum.auto()  # Python must run some trips of the loop first
+
+
+class NoProgram(Exception):
+    def __init__(self, declined: Declined, objects: list[Any], scope: Scope) -> None:
         super().__init__(declined.reason)
-        self.declined, self.objects, self.raises = declined, objects, raises
+        self.declined, self.objects, self.scope = declined, objects, scope
+
+
+class Unprofitable(Refusal):
+    """It would compile, but Python is faster."""
+
+    def __init__(self, reason: str, place: tuple[str, int], trace: Trace) -> None:
+        super().__init__(reason, place, trace.signature, trace.objects)
+        self.lines = trace.lines
 
 
 def trace(
-    function: types.FunctionType,
-    site: Site | None,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    earlier: Earlier,
-    options: Options,
+    code: Code, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier, *, native: bool
 ) -> Trace:
-    if site is None:
-        return regions.trace_function(function, args, kwargs, earlier, reassociate=options.reassociate)
-    return regions.trace_region(function, site, args[0], earlier, reassociate=options.reassociate)
+    return regions.trace(
+        regions.Request(code.function, code.site, args, kwargs, earlier, code.options, native)
+    )
+
+
+def judged(code: Code, traced: Trace, *, native: bool) -> Trace:
+    """The same trace, if it is worth compiling."""
+    is_weighed = native and not code.options.strict
+    if is_weighed and (reason := profit.loss(traced, whole=code.site is None and not code.is_helper)):
+        raise Unprofitable(reason, code.place, traced)
+    return traced
 
 
 def compile_call(
-    function: types.FunctionType,
-    site: Site | None,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    earlier: Earlier,
-    options: Options,
-    *,
-    helper: bool = False,
+    backend: Backend, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier
 ) -> tuple[Program, list[Any]]:
-    """The program for the function, or for the region that starts at `site`, with its slots' objects."""
+    """The program for this call, with its slots' objects."""
+    code = backend.code
 
     def traced() -> Trace:
-        return trace(function, site, args, kwargs, earlier, options)
+        with backend.seeing():
+            return trace(code, args, kwargs, earlier, native=backend.is_native)
 
-    place = function.__code__.co_filename, function.__code__.co_firstlineno
     try:
-        result = traced()
-        if not options.strict and (reason := profit.loss(result, whole=site is None and not helper)):
-            line = place[1] if site is None else site.block[site.position].lineno
-            declined = Declined(
-                result.signature, reason, (place[0], line), matching.element_count(result.objects)
-            )
-            raise Outcome(declined, result.objects)
-        settings = pipeline.settings_for(options)
-        kept = b"" if site is None and not helper else snapshot.dumps_with_names(result.module)
-        pipeline.run(result.module, settings)
-        code = linking.machine_code(result.module, settings.machine, _title(function, site))
-        notes = line_notes(result.module, result.lines)
-        return Program(result.signature, result.exits, *code, result.shapes, notes, kept), result.objects
+        result = judged(code, traced(), native=backend.is_native)
+        is_foreseeable = code.site is None and not code.is_helper
+        kept = b"" if is_foreseeable or not backend.is_native else snapshot.dumps_with_names(result.module)
+        lowered = backend.lower(result)
+        notes = line_notes(result.module, result.lines, result.remarks) if backend.is_native else {}
+        threads = result.options.threads if result.options.threads != code.options.threads else None
+        return Program(
+            result.signature, result.exits, lowered, result.shapes, notes, kept, threads, result.has_traps
+        ), result.objects
     except Refusal as refusal:
-        declined = Declined(refusal.signature, str(refusal), refusal.place)
-        raise Outcome(declined, refusal.objects, raises=isinstance(refusal, WillRaise)) from None
-    except (Outcome, ScheduleError, MemoryError):
-        raise
+        elements = matching.element_count(refusal.objects) if isinstance(refusal, Unprofitable) else None
+        scope = {WillRaise: Scope.THIS_ERROR, Unwatched: Scope.FOR_NOW}.get(type(refusal), Scope.ALWAYS)
+        declined = Declined(refusal.signature, str(refusal), refusal.place, elements)
+        raise NoProgram(declined, refusal.objects, scope) from None
     except Exception as error:
-        is_limit = isinstance(error, RecursionError)
-        reason = limits.TOO_DEEP if is_limit else report_failure(error, function, traced, options)
-        raise Outcome(
-            Declined(sig.Signature(len(args), tuple(kwargs), ()), reason, place), [], raises=False
-        ) from error
-
-
-def _title(function: types.FunctionType, site: Site | None) -> str:
-    return function.__code__.co_name + ("" if site is None else f" {site.block[site.position].lineno}")
-
-
-def report_failure(
-    error: Exception, function: types.FunctionType, traced: Callable[[], Trace], options: Options
-) -> str:
-    """Write a file that `fusile opt` fails on in the same way, and warn once."""
-    reason = f"the compiler failed ({type(error).__name__}: {str(error).partition(chr(10))[0][:200]})"
-    code = function.__code__
-    if (key := (code.co_filename, code.co_firstlineno, reason)) in _reported:
-        return reason
-    _reported.add(key)
-    try:
-        program = str(traced().module)
-    except Exception:
-        program = "// The failure is in the front end, so there is no IR."
-    passes = ",".join([*pipeline.STAGES, "llvm"])
-    header = [
-        f"Fusile {__version__}, compiling {code.co_qualname} with {options}",
-        f"RUN: fusile opt %s -p {passes}" + f" --target {options.target}" * options.is_for_device,
-    ]
-    header += "".join(traceback.format_exception(error)).splitlines()
-    try:
-        handle, path = tempfile.mkstemp(prefix="fusile-reproducer-", suffix=".mlir")
-        with os.fdopen(handle, "w", encoding="utf-8") as file:
-            file.write("".join(f"// {line}\n" for line in header) + program + "\n")
-        reason += f"; a reproducer is in {path}"
-    except OSError:
-        pass
-    warnings.warn(f"NumPy runs {code.co_qualname}, because {reason}", CompilerBugWarning, stacklevel=2)
-    return reason
+        if not failures.is_ours(error, code.options):
+            raise
+        reason = failures.report(error, code.function, traced, code.options)
+        every_call = sig.Signature(len(args), tuple(kwargs), ())
+        raise NoProgram(Declined(every_call, reason, code.place), [], Scope.THIS_PROCESS) from error

@@ -1,61 +1,83 @@
-"""A decorated function, its regions, and the helpers that Python calls from between them."""
+"""A decorated function, its regions and loops, and the helpers that Python calls from between them."""
 
 from __future__ import annotations
 
 import functools
+import inspect
 import types
-from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fusile.driver.specialiser import Specialiser
+from fusile.driver.backends.interface import BackendMaker, Code, Entry, Fallbacks, Listener
+from fusile.driver.variants import Variants
 from fusile.frontends.python import limits
-from fusile.frontends.python.hooks import Listener
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
 from fusile.runtime.program import Declined
+from fusile.runtime.suspension import Frame, Suspension
+
+if TYPE_CHECKING:
+    from fusile.driver.rewriting import Rewriter
 
 _MOST_HELPERS = 256
 
 
 class Family:
-    """Every specialiser that it makes goes in `specialisers`, the decorated function's first."""
-
-    def __init__(
-        self, function: types.FunctionType, options: Options, specialisers: list[Specialiser]
-    ) -> None:
-        self.options, self.specialisers = options, specialisers
-        self._root = function
-        self._members = {function: _Member(self, function, helper=False)}
+    def __init__(self, function: types.FunctionType, options: Options, make_backend: BackendMaker) -> None:
+        self.root, self.make_backend = function, make_backend
+        self.is_native: bool = getattr(make_backend, "is_native", False)
+        self.options = options._replace(strict=False)  # of all but the decorated function as a whole
+        self.variants: list[Variants] = []  # the decorated function's first
+        self._members = {function: Member(self, Code(function, None, options))}
+        self._passing: dict[types.CodeType, Rewriter] = {}
         self.entry = self._members[function].entry
 
-    def helper(self, callee: Any, on_compile: Listener) -> Callable[..., Any] | None:
+    def helper(self, callee: Any) -> Member | None:
         from fusile.frontends.python.source import is_users_helper
 
-        if not is_users_helper(callee, self._root):
+        if not (self.is_native and is_users_helper(callee, self.root)):
             return None
-        if callee not in self._members:
-            if len(self._members) > _MOST_HELPERS:
-                return None
-            self._members[callee] = _Member(self, callee, helper=True)
-        self._members[callee].listen(on_compile)
-        return self._members[callee].entry
+        if callee not in self._members and len(self._members) <= _MOST_HELPERS:
+            self._members[callee] = Member(self, Code(callee, None, self.options, is_helper=True))
+        return self._members.get(callee)
+
+    def resume(self, suspension: Suspension, own: Rewriter | None = None) -> Any:
+        """`own` has the hooks of the site, if the program was for one."""
+        from fusile.driver.continuations import resume
+
+        return resume(suspension, functools.partial(self._rewriter_for, own))
+
+    def _rewriter_for(self, own: Rewriter | None, frame: Frame) -> Rewriter:
+        """An inner function gets no hooks, since they would keep it, and all that it refers to, alive."""
+        from fusile.driver.rewriting import Rewriter
+        from fusile.frontends.python.source import source_of
+
+        if own is not None and frame.point.site is not None:
+            return own
+        function, code = frame.function, frame.function.__code__
+        is_inner = code.co_flags & inspect.CO_NESTED
+        member = self._members.get(function) or (None if is_inner else self.helper(function))
+        if member is not None:
+            return member.rewriter(frame.point.text)
+        if code not in self._passing:
+            self._passing[code] = Rewriter(code, source_of(function, text=frame.point.text), None)
+        return self._passing[code]
 
 
-class _Member:
-    def __init__(self, family: Family, function: types.FunctionType, *, helper: bool) -> None:
-        self._family, self._function = family, function
+class Member:
+    """One function of a family. It makes what the hooks in that function call."""
+
+    def __init__(self, family: Family, code: Code) -> None:
+        self.family = family
+        self.function = code.function
         self._listeners: list[Listener] = []
         self._compiled = False
-        whole = Specialiser(
-            function, family.options, function, self._in_regions, None, self._note_compiled, helper=helper
-        )
-        family.specialisers.append(whole)
-        self.entry = whole.entry
+        self._rewriters: dict[types.CodeType, Rewriter] = {}
+        self.entry = self.add(code, Fallbacks(code.function, family.resume, self._in_regions)).entry
 
-    def listen(self, on_compile: Listener) -> None:
-        self._listeners.append(on_compile)
-        if self._compiled:
-            on_compile()
+    def add(self, code: Code, fallbacks: Fallbacks, on_compile: Listener = lambda: None) -> Variants:
+        compiled = functools.partial(self._note_compiled, on_compile)
+        self.family.variants.append(variants := Variants(code, fallbacks, self.family.make_backend, compiled))
+        return variants
 
     def _note_compiled(self, also: Listener = lambda: None) -> None:
         also()
@@ -64,31 +86,51 @@ class _Member:
             for listener in list(self._listeners):
                 listener()
 
-    def _in_regions(self, declined: Declined) -> Callable[..., Any]:
-        """The function with Python running only what does not compile."""
-        from fusile.frontends.python.driver import make_driver
-        from fusile.frontends.python.source import NoSource, source_of
+    def rewriter(self, text: str = "") -> Rewriter:
+        """The one that continuations share."""
+        if (code := self.function.__code__) not in self._rewriters:
+            self._rewriters[code] = self._new_rewriter(text)
+        return self._rewriters[code]
 
-        function = self._function
-        if declined.reason in limits.EXCEEDED:
-            return function
+    def _new_rewriter(self, text: str = "") -> Rewriter:
+        from fusile.driver.rewriting import Rewriter
+        from fusile.frontends.python.source import source_of
+
+        return Rewriter(self.function.__code__, source_of(self.function, text=text), self)
+
+    def _in_regions(self, declined: Declined) -> Entry:
+        """The function with Python running only what does not compile. Each kind of call has its own."""
+        from fusile.driver.hooked import hooked
+        from fusile.frontends.python.source import NoSource
+
+        plain: Entry = self.function
         try:
-            return make_driver(function, source_of(function), self._site, self._helper)
+            return (
+                plain if declined.reason in limits.EXCEEDED else hooked(self.function, self._new_rewriter())
+            )
         except (NoSource, RecursionError):
-            return function
+            return plain
 
-    def _helper(self, callee: Any, on_compile: Listener) -> Callable[..., Any] | None:
-        return self._family.helper(callee, functools.partial(self._note_compiled, on_compile))
+    def helper(self, callee: Any, on_compile: Listener) -> Entry | None:
+        """What to call in the callee's place, if it is worth compiling."""
+        if (member := self.family.helper(callee)) is None:
+            return None
+        member._listeners.append(listener := functools.partial(self._note_compiled, on_compile))
+        if member._compiled:
+            listener()
+        return member.entry
 
-    def _site(self, site: Site, on_compile: Listener, on_decline: Listener) -> Callable[..., int]:
+    def region(self, rewriter: Rewriter, site: Site, on_compile: Listener, on_decline: Listener) -> Entry:
+        """It takes a frame's cells, and gives the position of the next statement for Python."""
+
         def stay(cells: Any) -> int:
             return site.position
 
-        def declined(_: Declined) -> Callable[..., int]:
+        def declined(_: Declined) -> Entry:
             on_decline()
             return stay
 
-        compiled = functools.partial(self._note_compiled, on_compile)
-        specialiser = Specialiser(self._function, self._family.options, stay, declined, site, compiled)
-        self._family.specialisers.append(specialiser)
-        return specialiser.entry
+        code = Code(self.function, site, self.family.options)
+        return self.add(
+            code, Fallbacks(stay, functools.partial(self.family.resume, own=rewriter), declined), on_compile
+        ).entry

@@ -12,7 +12,7 @@ from fusile.analysis.placement import uses_device
 from fusile.analysis.structure import host_function, source_line
 from fusile.dialects import gpu
 from fusile.dialects.kernel import kernels_of
-from fusile.driver.device_compiler import note_device_arrays
+from fusile.driver.backends.device_arguments import note_device_arrays
 from fusile.frontends.python.regions import Trace
 from fusile.options import Options
 
@@ -21,9 +21,9 @@ _IN_PYTHON = {"native loop": "loop on the host", "native code": "scalar code on 
 
 def device_notes(trace: Trace, options: Options) -> dict[Line, list[str]]:
     """For `explain`: where each kernel runs, and which transfers each line needs."""
-    module, settings = trace.module, pipeline.settings_for(options)
+    module, settings = trace.module, pipeline.settings_for(trace.options)
     note_device_arrays(trace)
-    pipeline.run(module, settings, until="schedule")
+    pipeline.run(module, settings, pipeline.through("schedule"))
     return placed_notes(module, trace.lines, options)
 
 

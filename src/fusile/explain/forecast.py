@@ -1,7 +1,7 @@
 """Foresees how a function that does not compile whole is cut into regions, without running any of it.
 
-It goes through the statements as the driver would. After a region, variables hold stand-ins of the right
-types. What Python computes is unknown.
+It offers each statement to the driver's compiler, as a hook would. After a region, variables hold stand-ins
+of the right types. What Python computes is unknown.
 """
 
 import ast
@@ -15,17 +15,15 @@ import numpy as np
 
 from fusile.analysis.line_notes import Line
 from fusile.driver import compiler
+from fusile.driver.backends.interface import Code
 from fusile.explain.stand_ins import leave_region
-from fusile.frontends.python import profit
-from fusile.frontends.python.driver import may_start_region
 from fusile.frontends.python.liveness import TEMPORARY, assigned, inner_blocks, used
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.sites import RETURNED, Site
 from fusile.frontends.python.source import NoSource, is_users_helper, source_of
-from fusile.frontends.python.splitting import Split
+from fusile.frontends.python.splitting import Split, may_start_region
 from fusile.options import Options
 
-_RESULT = "_fusile_result"
 _ASSUMING_NOTHING: list[dict[str, Any]] = [{}, {}]  # after two compilations, the tracer follows both branches
 _LEAVES_BLOCK = (ast.Return, ast.Raise, ast.Break, ast.Continue)
 
@@ -69,6 +67,11 @@ def forecast(
     return _Forecast(function, options, [function]).call(args, kwargs)
 
 
+def is_native(options: Options) -> bool:
+    """Whether the host program will be machine code."""
+    return options.target in (None, "cpu")
+
+
 def _guesses() -> list[Any]:
     return [np.ones(256), np.ones((256, 256)), np.zeros(256, np.int64), [np.ones(256)] * 2, 1.0, 1]
 
@@ -105,33 +108,31 @@ class _Forecast:
     ) -> None:
         """`seen` starts with the decorated function, and gains each helper that is looked into."""
         self.function, self.options, self.seen = function, options, seen
-        self.source = Split(source_of(function)).source
-        self.names = tuple(sorted({*self.source.locals, _RESULT}))
+        split = Split(source_of(function))
+        self.source, self.names = split.source, split.cells
         self.arguments: Variables = {}
 
     def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[Event]:
         bound = inspect.signature(self.function, follow_wrapped=False).bind(*args, **kwargs)
         bound.apply_defaults()
         self.arguments = bound.arguments
-        start = Site(0, self.source, self.source.body, 0, self.names, _RESULT, handled=False, repeated=False)
-        return self._block(start, dict(self.arguments))
+        return self._block(self.source.body, dict(self.arguments))
 
-    def _block(self, site: Site, variables: Variables) -> Generator[Event, None, bool]:
+    def _block(self, block: list[ast.stmt], variables: Variables) -> Generator[Event, None, bool]:
         """Updates the variables. Gives whether control may reach the end of the block."""
-        block = site.block
-        while site.position < len(block):
-            statement, line = block[site.position], (self.source.filename, block[site.position].lineno)
+        position = 0
+        while position < len(block):
+            statement, line = block[position], (self.source.filename, block[position].lineno)
             unknown = {name for name, each in variables.items() if isinstance(each, _Unknown)}
-            limit = len(block) if may_start_region(statement) else site.position + 1
-            end = next((n for n in range(site.position, limit) if used(block[n]) & unknown), limit)
+            limit = len(block) if may_start_region(statement) else position + 1
+            end = next((n for n in range(position, limit) if used(block[n]) & unknown), limit)
+            site = Site(self.source, statement, self.names, end=max(end, position + 1))
             verdict: InPython | Undecided
-            if end == site.position:
+            if end == position:
                 verdict = self._guess(site, variables, used(statement) & unknown)
             else:
                 try:
-                    site = site._replace(
-                        position=(yield from self._region(site._replace(block=block[:end]), variables))
-                    )
+                    position = yield from self._region(site, variables)
                     continue
                 except Refusal as refusal:
                     reason = "it raises an exception" if isinstance(refusal, WillRaise) else str(refusal)
@@ -140,30 +141,33 @@ class _Forecast:
                 yield verdict
             result = _Unknown(verdict.origins if isinstance(verdict, Undecided) else frozenset([line]))
             yield from self._helper(statement, variables, result)
-            if not (yield from self._in_python(site, variables, result)):
+            if not (yield from self._in_python(statement, variables, result)):
                 return False
-            site = site._replace(position=site.position + 1)
-        return site.position != RETURNED
+            position += 1
+        return position < RETURNED
+
+    def _code(self, site: Site) -> Code:
+        return Code(self.function, site, self.options._replace(strict=False))
 
     def _trace(self, site: Site, variables: Variables) -> tuple[Trace, tuple[types.CellType, ...]]:
         cells = tuple(
             types.CellType(variables[name]) if name in variables else types.CellType() for name in self.names
         )
-        read = frozenset[str]().union(*map(used, site.block[site.position :])) & variables.keys()
+        read = frozenset[str]().union(*map(used, site.block[site.position : site.end])) & variables.keys()
         invented = any(
             isinstance(variables[name], int | float | np.generic)
             and variables[name] is not self.arguments.get(name)
             for name in read
         )
+        earlier, native = _ASSUMING_NOTHING if invented else [], is_native(self.options)
         try:
-            return compiler.trace(
-                self.function, site, [cells], {}, _ASSUMING_NOTHING if invented else [], self.options
-            ), cells
+            return compiler.trace(self._code(site), [cells], {}, earlier, native=native), cells
         except WillRaise:
-            if len(site.block) == site.position + 1:
+            if site.end is None or site.end == site.position + 1:
                 raise
-            # A later statement may be the cause.
-            return self._trace(site._replace(block=site.block[:-1]), variables)
+            return self._trace(
+                site._replace(end=site.end - 1), variables
+            )  # a later statement may be the cause
 
     def _region(self, site: Site, variables: Variables) -> Generator[Event, None, int]:
         region, cells = self._trace(site, variables)
@@ -173,21 +177,20 @@ class _Forecast:
                 variables[name] = cell.cell_contents
             except ValueError:
                 variables.pop(name, None)
-        reason = profit.loss(region, whole=False)
-        yield region if reason is None else Unprofitable(region.lines, reason)
+        try:
+            yield compiler.judged(self._code(site), region, native=is_native(self.options))
+        except compiler.Unprofitable as refusal:
+            yield Unprofitable(region.lines, str(refusal))
         return position
 
     def _guess(self, site: Site, variables: Variables, unknown: frozenset[str]) -> InPython | Undecided:
         """Some statements are refused whatever their operands turn out to be."""
-        statement, refusals = site.block[site.position], list[Refusal]()
+        statement, refusals = site.statement, list[Refusal]()
         origins = frozenset[Line]().union(*(variables[name].origins for name in unknown))
         undecided = Undecided((self.source.filename, statement.lineno), origins, None)
         for guess in _guesses():
             try:
-                self._trace(
-                    site._replace(block=site.block[: site.position + 1]),
-                    variables | dict.fromkeys(unknown, guess),
-                )
+                self._trace(site, variables | dict.fromkeys(unknown, guess))
             except WillRaise:
                 continue
             except Refusal as refusal:
@@ -232,8 +235,9 @@ class _Forecast:
             return
         yield from events
 
-    def _in_python(self, site: Site, variables: Variables, unknown: _Unknown) -> Generator[Event, None, bool]:
-        statement = site.block[site.position]
+    def _in_python(
+        self, statement: ast.stmt, variables: Variables, unknown: _Unknown
+    ) -> Generator[Event, None, bool]:
         blocks, item = inner_blocks(statement), _first_item(statement, variables)
         inside = frozenset[str]().union(*(assigned(each) for block in blocks for each in block))
         changed = {
@@ -241,18 +245,13 @@ class _Forecast:
         }
         own = assigned(statement.target) if isinstance(statement, ast.For) else frozenset()
         variables.update(dict.fromkeys((assigned(statement) - inside) | own | changed, unknown), **item)
-        inner = site._replace(
-            position=0,
-            handled=site.handled or isinstance(statement, ast.Try | ast.TryStar | ast.With),
-            repeated=site.repeated or isinstance(statement, ast.For | ast.While),
-        )
         if not isinstance(statement, ast.If | ast.Match):
             for block in blocks:
-                yield from self._block(inner._replace(block=block), variables)
+                yield from self._block(block, variables)
             return not isinstance(statement, _LEAVES_BLOCK)
         outcomes = [] if getattr(statement, "orelse", None) else [dict(variables)]
         for block in blocks:
-            if (yield from self._block(inner._replace(block=block), branch := dict(variables))):
+            if (yield from self._block(block, branch := dict(variables))):
                 outcomes.append(branch)
         for name in {name for outcome in outcomes for name in outcome}:
             values = [outcome[name] for outcome in outcomes if name in outcome]

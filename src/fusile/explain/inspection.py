@@ -11,15 +11,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from fusile import pipeline
 from fusile.analysis.line_notes import NO_KERNEL, Line, line_notes
 from fusile.dialects import snapshot
-from fusile.driver import compiler, device_compiler
-from fusile.driver.specialiser import Specialiser
+from fusile.driver import compiler
+from fusile.driver.backends.device_arguments import note_device_arrays
+from fusile.driver.backends.interface import Code
+from fusile.driver.variants import Variants
 from fusile.errors import CompileError, DeviceError
 from fusile.explain.devices import device_notes
-from fusile.explain.forecast import Event, InPython, Undecided, Unprofitable, forecast
+from fusile.explain.forecast import Event, InPython, Undecided, Unprofitable, forecast, is_native
 from fusile.explain.pages.explanation import Explanation
 from fusile.explain.pages.findings import Findings, Measured
 from fusile.explain.pages.listings import listings_of
-from fusile.frontends.python import limits, profit
+from fusile.frontends.python import limits
 from fusile.frontends.python.liveness import inner_blocks
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.source import NoSource, source_of
@@ -38,11 +40,12 @@ Notes: TypeAlias = dict[Line, list[str]]
 class _Compiled(NamedTuple):
     notes: Notes
     traced: bytes  # a snapshot of the IR; empty where Python runs the code
+    is_loop: bool = False  # with callouts, which no forecast shows
 
 
-def _unbound(function: Any, args: Sequence[Any]) -> tuple[types.FunctionType, Sequence[Any]]:
+def unbound(function: Any, args: Sequence[Any]) -> tuple[types.FunctionType, Sequence[Any]]:
     if isinstance(function, types.MethodType):
-        return _unbound(function.__func__, [function.__self__, *args])
+        return unbound(function.__func__, [function.__self__, *args])
     if not isinstance(function, types.FunctionType):
         raise CompileError(f"{function!r} is not a Python function")
     return function, args
@@ -51,11 +54,11 @@ def _unbound(function: Any, args: Sequence[Any]) -> tuple[types.FunctionType, Se
 def ir(function: Any, args: Sequence[Any], kwargs: dict[str, Any], options: Options, stage: str) -> str:
     """Of a function that compiles only in part, this shows the first region."""
     pipeline.check_stage(stage)
-    function, args = _unbound(function, args)
+    function, args = unbound(function, args)
     with _following_arguments(options, args, kwargs) as options:
         traced = _first_trace(function, args, kwargs, options)
-    device_compiler.note_device_arrays(traced)
-    return pipeline.text_after(traced.module, pipeline.settings_for(options), stage)
+    note_device_arrays(traced)
+    return pipeline.text_after(traced.module, pipeline.settings_for(traced.options), stage)
 
 
 @contextlib.contextmanager
@@ -70,7 +73,7 @@ def _first_trace(
     function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], options: Options
 ) -> Trace:
     try:
-        return compiler.trace(function, None, args, kwargs, [], options)
+        return compiler.trace(Code(function, None, options), args, kwargs, [], native=is_native(options))
     except Refusal as refusal:
         in_regions = (
             not options.strict and not isinstance(refusal, WillRaise) and _has_regions(function, refusal)
@@ -86,16 +89,16 @@ def explain(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     options: Options,
-    specialisers: Sequence[Specialiser],
+    variants: Sequence[Variants],
     profile: Profile | None,
 ) -> Explanation:
     try:
-        function, args = _unbound(function, args)
+        function, args = unbound(function, args)
     except CompileError as error:
         return Explanation(Findings("", f"Python runs all of it: {error}"))
     try:
         with _following_arguments(options, args, kwargs) as options:
-            findings = _findings(function, args, kwargs, options, specialisers)
+            findings = _findings(function, args, kwargs, options, variants)
     except DeviceError:
         raise
     except Exception as error:  # a call would warn, and write a reproducer
@@ -120,24 +123,23 @@ def _findings(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     options: Options,
-    specialisers: Sequence[Specialiser],
+    variants: Sequence[Variants],
 ) -> Findings:
     name = function.__code__.co_qualname
     try:
-        traced = compiler.trace(function, None, args, kwargs, [], options)
+        traced = compiler.trace(Code(function, None, options), args, kwargs, [], native=is_native(options))
     except Refusal as refusal:
         why = f"{os.path.basename(refusal.place[0])}:{refusal.place[1]}: {refusal}"
         if isinstance(refusal, WillRaise):
             return Findings(name, f"Python runs this call, to raise its error ({why})")
         if not _has_regions(function, refusal):
             return Findings(name, f"Python runs all of it ({why})")
-        notes, regions = _partial_notes(forecast(function, args, kwargs, options), options, specialisers)
+        notes, regions = _partial_notes(forecast(function, args, kwargs, options), options, variants)
         verdict = "strict=True raises CompileError, because it " * options.strict + "does not compile whole"
         return Findings(name, f"{verdict} ({why})", notes, studies=lambda: _studies(regions, options))
-    if (
-        not (options.strict or options.is_for_device)
-        and (reason := profit.loss(traced, whole=True)) is not None
-    ):
+    try:
+        compiler.judged(Code(function, None, options), traced, native=is_native(options))
+    except compiler.Unprofitable as reason:
         return Findings(name, f"Python runs all of it, because {reason}; strict=True compiles it anyway")
     whole = _compiled(traced, options)
     return Findings(name, "compiled whole", whole.notes, studies=lambda: _studies([whole], options))
@@ -158,7 +160,7 @@ def _has_regions(function: types.FunctionType, refusal: Refusal) -> bool:
 
 
 def _compiled(traced: Trace, options: Options) -> _Compiled:
-    device_compiler.note_device_arrays(traced)
+    note_device_arrays(traced)
     kept = snapshot.dumps_with_names(traced.module)
     return _Compiled(_described(_compiled_notes(traced, options)), kept)
 
@@ -166,10 +168,8 @@ def _compiled(traced: Trace, options: Options) -> _Compiled:
 def _compiled_notes(traced: Trace, options: Options) -> Notes:
     if options.is_for_device:
         return device_notes(traced, options)
-    settings = pipeline.settings_for(options._replace(profile=False))
-    pipeline.run(traced.module, settings, until="place")
-    pipeline.STAGES["ukernels"](traced.module, settings)  # the stages between change no note, and take long
-    return line_notes(traced.module, traced.lines)
+    pipeline.run(traced.module, pipeline.settings_for(traced.options._replace(profile=False)), pipeline.NOTES)
+    return line_notes(traced.module, traced.lines, traced.remarks)
 
 
 def _described(notes: Notes) -> Notes:
@@ -214,7 +214,7 @@ def _undecided_note(event: Undecided) -> str:
 
 
 def _partial_notes(
-    events: Iterable[Event], options: Options, specialisers: Sequence[Specialiser]
+    events: Iterable[Event], options: Options, variants: Sequence[Variants]
 ) -> tuple[Notes, list[_Compiled]]:
     notes, slight, undecided, regions = Notes(), Notes(), Notes(), list[_Compiled]()
     for event in events:
@@ -228,7 +228,7 @@ def _partial_notes(
                 slight |= {line: [f"Python: {reason}"] for line in lines}
             case Undecided(line):
                 undecided.setdefault(line, [_undecided_note(event)])
-    seen = [each for each in _recorded(specialisers) if each.notes.keys() & undecided.keys()]
+    seen = [each for each in _recorded(variants) if each.is_loop or each.notes.keys() & undecided.keys()]
     covered = {line for each in seen for line in each.notes}
     notes = {line: found for line, found in notes.items() if line not in covered}
     regions = [each for each in regions if not each.notes.keys() <= covered]
@@ -240,14 +240,12 @@ def _partial_notes(
     return slight | notes, regions
 
 
-def _recorded(specialisers: Sequence[Specialiser]) -> Iterator[_Compiled]:
+def _recorded(variants: Sequence[Variants]) -> Iterator[_Compiled]:
     """What became of each region and helper that real calls have reached."""
-    for specialiser in specialisers:
-        for record in specialiser.records:
+    for each in variants:
+        for record in each.records:
             if isinstance(record, Program):
-                yield _Compiled(_described(record.notes), record.traced)
-            elif (site := specialiser.site) is not None:
-                refused = InPython(
-                    site.block[site.position], site.source.filename, record.reason, record.place
-                )
+                yield _Compiled(_described(record.notes), record.traced, record.signature.calls_out)
+            elif (site := each.code.site) is not None and site.watched is None:
+                refused = InPython(site.statement, site.source.filename, record.reason, record.place)
                 yield _Compiled(_python_notes(refused), b"")

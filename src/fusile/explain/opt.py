@@ -38,7 +38,7 @@ def run_passes(
             if name in pipeline.EMITTERS:
                 return pipeline.emit(module, settings, name)
             if name == "schedule" or _has_host(module):
-                pipeline.STAGES[name](module, settings)
+                pipeline.run(module, settings, [name])
                 module.verify()
         except CompileError:
             raise

@@ -8,6 +8,7 @@ from typing import Any
 from dask.utils import format_bytes
 from xdsl.ir import Operation
 
+from fusile.analysis.steps import is_ending
 from fusile.cluster import loops
 from fusile.cluster.frames import Pointer
 from fusile.cluster.graphs import FAN_IN, Pass
@@ -103,7 +104,7 @@ def _leaves_loop(op: array.IfOp) -> bool:
         inner_labels |= {outer.form.label} if isinstance(outer, array.ScopeOp) else set()
         outer = outer.parent_op()
     if outer is None or not isinstance(last, array.JumpOp):
-        return outer is not None and isinstance(last, array.LeaveOp) and last.form.exit >= 0
+        return outer is not None and last is not None and is_ending(last)
     return last.form.label not in (*inner_labels, outer.form.label)
 
 

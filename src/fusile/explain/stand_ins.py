@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from fusile.analysis.sizes import estimate
+from fusile.analysis.steps import is_ending
+from fusile.analysis.structure import host_function
 from fusile.dialects import array
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
@@ -20,10 +22,10 @@ from fusile.runtime.matching import live_dtype
 def leave_region(region: Trace) -> int:
     """Fill the region's cells with objects of the right types and likely sizes. Gives the next position."""
     position = RETURNED
-    for op in region.module.walk():
-        if isinstance(op, array.LeaveOp) and op.form.exit >= 0:
+    for op in host_function(region.module).walk():
+        if is_ending(op):
             way_out = region.exits[op.form.exit]
-            if position == RETURNED and not isinstance(way_out.finish, Failure):
+            if position >= RETURNED and not isinstance(way_out.finish, Failure):
                 position = _take_exit(way_out, iter(op.form.words), region.objects)
     return position
 

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fusile.library import lapack
+from fusile.runtime.finish import raise_at
 
 Kind: TypeAlias = tuple[np.dtype[Any], int | None]  # a dtype, and a rank or None for a scalar
 Routine: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], object]  # takes the targets and the operands
@@ -99,9 +100,10 @@ class Callback:
     options: str
     targets: tuple[Kind, ...]
     operands: tuple[Kind, ...]
+    place: tuple[str, str, int] | None = None  # the user's file, function and line
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Callback, (self.routine, self.options, self.targets, self.operands)
+        return Callback, (self.routine, self.options, self.targets, self.operands, self.place)
 
     @functools.cached_property
     def _run(self) -> Callable[[int], None]:
@@ -133,4 +135,6 @@ class Callback:
             link: BaseException | None = error
             while link is not None and link is not handled:
                 link.__traceback__, link = None, link.__context__
+            if self.place is not None:
+                raise_at(error, *self.place)
             raise

@@ -1,17 +1,19 @@
 """The `buffers` stage: where each buffer is allocated, and where it is released.
 
 An allocation, a loop's carried buffer and a merged buffer each own one reference. A jump passes a new
-reference for each buffer that it carries. Leaving the program frees whatever is still held.
+reference for each buffer that it carries, and so does a return. A called function borrows its arguments.
+Leaving the program frees whatever is still held.
 """
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.analysis.aliasing import escapes, users_of
+from fusile.analysis.aliasing import buffers_among, carriers
+from fusile.analysis.liveness import Liveness
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import blocks_in, host_function, is_inside
 from fusile.dialects import array
-from fusile.dialects.array import PARALLEL, STACK, BufferType
+from fusile.dialects.array import PARALLEL, STACK
 from fusile.dialects.poly import product
 
 _LARGEST_ON_STACK = 512  # bytes
@@ -22,7 +24,7 @@ def place_buffers(module: ModuleOp) -> None:
     main = host_function(module)
     for block in blocks_in(main):
         _choose_storage(block)
-    _release(main.body.block, [])
+    _release(main.body.block, [], Liveness())
 
 
 def _choose_storage(block: Block) -> None:
@@ -30,8 +32,10 @@ def _choose_storage(block: Block) -> None:
     hoisting = isinstance(loop, array.LoopOp) and PARALLEL not in loop.attributes
     for op in list(block.ops):
         # What follows a test may rely on it for its size.
-        hoisting = hoisting and not isinstance(op, array.CheckOp | array.IfOp | array.ScopeOp)
-        if not isinstance(op, array.AllocOp) or escapes(op.results[0]):
+        hoisting = hoisting and not isinstance(
+            op, array.CheckOp | array.IfOp | array.ScopeOp | array.CheckpointOp
+        )
+        if not isinstance(op, array.AllocOp) or carriers(op.results[0]):
             continue
         size = product(op.form.shape) * array.dtype_of(op.results[0]).itemsize
         if size.constant is not None and 0 <= size.constant <= _LARGEST_ON_STACK:
@@ -42,47 +46,47 @@ def _choose_storage(block: Block) -> None:
                 loop.parent.insert_op_before(block.detach_op(op), loop)
 
 
-def _owned(values: tuple[SSAValue, ...]) -> list[SSAValue]:
-    return [value for value in values if isinstance(value.type, BufferType)]
+def _last_uses(block: Block, liveness: Liveness) -> dict[SSAValue, int]:
+    """A checkpoint needs its buffers up to the next one."""
+    position = {op: number for number, op in enumerate(block.ops)}
+    last = {value: position[op] for value, op in liveness.last_users(block).items()}
+    checkpoints = [op for op in block.ops if isinstance(op, array.CheckpointOp)]
+    for op, end in zip(checkpoints, [*map(position.__getitem__, checkpoints[1:]), len(position) - 1]):
+        last |= {value: max(last[value], end) for value in liveness.needs(op)}
+    return last
 
 
-def _release(block: Block, held_outside: list[tuple[Operation, list[SSAValue]]]) -> None:
+def _release(block: Block, held_outside: list[tuple[Operation, list[SSAValue]]], liveness: Liveness) -> None:
     """`held_outside` pairs each enclosing operation with what the block around it holds."""
     ops = list(block.ops)
-    position = {op: number for number, op in enumerate(ops)}
+    last_uses = _last_uses(block, liveness)
     held: dict[SSAValue, int] = {}  # the position of the last use
 
     def hold(buffers: list[SSAValue], since: int) -> None:
-        for buffer in buffers:
-            holders = (block.find_ancestor_op_in_block(user) for user in users_of(buffer))
-            held[buffer] = max([since, *(position[op] for op in holders if op in position)])
+        held.update({buffer: last_uses.get(buffer, since) for buffer in buffers})
 
     if isinstance(block.parent_op(), array.LoopOp):
-        hold(_owned(block.args), -1)
+        hold(buffers_among(block.args), -1)
     for number, op in enumerate(ops):
         finished = [buffer for buffer, last in held.items() if last < number]
         block.insert_ops_before([array.ReleaseOp.of(buffer) for buffer in finished], op)
         held = {buffer: last for buffer, last in held.items() if last >= number}
-        if isinstance(op, array.JumpOp | array.LoopOp):
-            passed = op.form.values if isinstance(op, array.JumpOp) else op.form.initial
-            buffers = _owned(tuple(value for value in passed if isinstance(value, SSAValue)))
-            block.insert_ops_before([array.RetainOp.of(buffer) for buffer in buffers], op)
-        if isinstance(op, array.JumpOp):
-            left = list(held)
+        if isinstance(op, array.JumpOp | array.ReturnOp | array.LoopOp):
+            passed = buffers_among(op.form.initial if isinstance(op, array.LoopOp) else op.form.values)
+            block.insert_ops_before([array.RetainOp.of(buffer) for buffer in passed], op)
+        if isinstance(op, array.JumpOp | array.ReturnOp):
+            left, label = list(held), op.form.label if isinstance(op, array.JumpOp) else None
             for enclosing, outer in reversed(held_outside):
-                if (
-                    isinstance(enclosing, array.ScopeOp | array.LoopOp)
-                    and enclosing.form.label == op.form.label
-                ):
+                if isinstance(enclosing, array.ScopeOp | array.LoopOp) and enclosing.form.label == label:
                     break
                 left += outer
             block.insert_ops_before([array.ReleaseOp.of(buffer) for buffer in left], op)
         if isinstance(op, array.LoopOp):  # a buffer that only enters the loop is now the loop's alone
             for buffer in [each for each, last in held.items() if last == number]:
-                if not any(user is not op and op.is_ancestor(user) for user in users_of(buffer)):
+                if buffer not in liveness.last_users(op.body):
                     block.insert_op_before(array.ReleaseOp.of(buffer), op)
                     del held[buffer]
         for region in op.regions:
-            _release(region.block, [*held_outside, (op, list(held))])
+            _release(region.block, [*held_outside, (op, list(held))], liveness)
         if not isinstance(op, array.StridedOp) and STACK not in op.attributes:
-            hold(_owned(op.results), number)
+            hold(buffers_among(op.results), number)

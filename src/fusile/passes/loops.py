@@ -8,7 +8,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
 
-from fusile.analysis.aliasing import Aliases, carriers, escapes
+from fusile.analysis.aliasing import Aliases, carriers
 from fusile.analysis.dependence import runs_to_its_end, trips_never_meet
 from fusile.analysis.effects import effects, is_only_writer
 from fusile.analysis.structure import blocks_in, host_function, is_inside, new_labels
@@ -96,7 +96,7 @@ def _detach_invariants(loop: array.LoopOp, aliases: Aliases) -> list[Operation]:
     writes, invariant = effects(loop).writes, dict[Operation, None]()
     written_by, after_call = dict[SSAValue, Operation](), False
     for op in () if host.holds_barrier(loop) else loop.body.ops:
-        if isinstance(op, array.CheckOp | array.IfOp | array.ScopeOp):
+        if isinstance(op, array.CheckOp | array.IfOp | array.ScopeOp | array.CalloutOp):
             break  # what follows may rely on the test
         after_call |= isinstance(op, array.CallOp | host.CallOp | host.InvokeOp)
         if after_call and _is_indexed_by_data(op):  # the routine may have checked the positions
@@ -112,7 +112,7 @@ def _detach_invariants(loop: array.LoopOp, aliases: Aliases) -> list[Operation]:
             invariant[op] = None
         elif isinstance(op, _HOISTED) and steady:
             buffer = own_writes[0].buffer
-            if buffer.owner in invariant and is_only_writer(op, buffer) and not escapes(buffer):
+            if buffer.owner in invariant and is_only_writer(op, buffer) and not carriers(buffer):
                 invariant[op], written_by[buffer] = None, op
     needed = {
         op for op in written_by.values() if not isinstance(op, array.MapOp) or _cost(op) >= _WORTH_STORING

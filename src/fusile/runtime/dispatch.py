@@ -13,6 +13,7 @@ from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 from fusile.runtime import loader, mappings, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.layouts import ENVIRONMENT
+from fusile.runtime.suspension import Suspension
 from fusile.runtime.tables import STEPS, Loaded, Tables
 
 __all__ = ["MISSED", "Dispatcher", "Loaded", "Variant"]
@@ -20,7 +21,7 @@ __all__ = ["MISSED", "Dispatcher", "Loaded", "Variant"]
 MISSED: Any = object()
 
 _FASTCALL_WITH_KEYWORDS = 0x82
-_NUMPY_FUNCTIONS = {"copy_into": 50, "new_scalar": 60, "new_copy": 85, "new_array": 94, "set_base": 282}
+_NUMPY_FUNCTIONS = {"new_scalar": 60, "new_array": 94, "set_base": 282}
 _ERROR_STATE = _multiarray_umath._extobj_contextvar
 
 _judged_error_states: list[object] = [None, None]
@@ -41,13 +42,20 @@ class Variant(NamedTuple):
 class Dispatcher:
     """Variants of one function. `entry` tries them in order, and calls `miss` if none fits.
 
-    `plain` runs the function without compiled code. `entry` keeps everything alive by itself.
+    `plain` runs the function without compiled code, and `resume` finishes a call that a program has
+    suspended. `entry` keeps everything alive by itself.
     """
 
-    def __init__(self, callee: Any, miss: Callable[..., Any], plain: Callable[..., Any]) -> None:
-        self._callee, self._plain = callee, plain
+    def __init__(
+        self,
+        callee: Any,
+        miss: Callable[..., Any],
+        plain: Callable[..., Any],
+        resume: Callable[[Suspension], Any] | None = None,
+    ) -> None:
+        self._callee, self._plain, self._resume = callee, plain, resume
         self._variants: list[Variant] = []  # only ever appended to, so calls in progress stay valid
-        self.entry = _entry(callee, miss, plain, self._variants)
+        self.entry = _entry(callee, miss, plain, self._variants, resume)
 
     def add(
         self,
@@ -69,15 +77,17 @@ class Dispatcher:
 
     def attempt(self, variant: Variant, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """What `entry` would return if this were the only variant, or MISSED in place of a miss."""
-        return _entry(self._callee, _missed, self._plain, [variant])(*args, **kwargs)
+        return _entry(self._callee, _missed, self._plain, [variant], self._resume)(*args, **kwargs)
 
 
 def _missed(*args: Any, **kwargs: Any) -> Any:
     return MISSED
 
 
-def _entry(callee: Any, miss: Any, plain: Any, variants: list[Variant]) -> Callable[..., Any]:
-    entry: Callable[..., Any] = _new_builtin(_native().definition, (callee, miss, plain, variants), None)
+def _entry(callee: Any, miss: Any, plain: Any, variants: list[Variant], resume: Any) -> Callable[..., Any]:
+    entry: Callable[..., Any] = _new_builtin(
+        _native().definition, (callee, miss, plain, variants, resume), None
+    )
     return entry
 
 
@@ -135,6 +145,7 @@ def _environment() -> bytes:
         "method_type": types.MethodType,
         "module_type": types.ModuleType,
         "named_field_type": type(Variant.record),
+        "suspension_type": Suspension,
         "error_state": _ERROR_STATE,
         "judged_error_states": _judged_error_states,
         "judge_error_state": _judge_error_state,
@@ -150,4 +161,5 @@ def _environment() -> bytes:
         **{name: id(thing) for name, thing in objects.items()},
         **{name: numpy_api[index] for name, index in _NUMPY_FUNCTIONS.items()},
         generic_getattr=ctypes.cast(ctypes.pythonapi.PyObject_GenericGetAttr, ctypes.c_void_p).value or 0,
+        generic_setattr=ctypes.cast(ctypes.pythonapi.PyObject_GenericSetAttr, ctypes.c_void_p).value or 0,
     )

@@ -1,13 +1,17 @@
 """What happens in Python after a program leaves: raising its error, or assembling its results."""
 
 import builtins
+import operator
 import sys
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
+from fusile.runtime import suspension
+
 UNBOUND: Any = object()
+IN_CELL: Any = object()  # as the value of a variable: whatever Python has left in its cell
 NAMED_TUPLES = ("EighResult", "QRResult", "SlogdetResult", "SVDResult")  # what `numpy.linalg` returns
 
 
@@ -24,14 +28,15 @@ class Failure:
     def __call__(self, *leaves: Any) -> NoReturn:
         kind = getattr(builtins, self.exception, None) or getattr(np.linalg, self.exception)
         error = kind(self.message.format(*leaves)) if self.message else kind()
-        code = compile("raise error", self.filename, "exec")
-        # A line table with one entry that has no columns, so that no carets mislead.
-        table = bytes([0x80 | 13 << 3 | (len(code.co_code) // 2 - 1), 0])
-        exec(
-            code.replace(co_name=self.function, co_firstlineno=self.line, co_linetable=table),
-            {"error": error},
-        )
-        raise AssertionError
+        raise_at(error, self.filename, self.function, self.line)
+
+
+def raise_at(error: BaseException, filename: str, function: str, line: int) -> NoReturn:
+    code = compile("raise error", filename, "exec")
+    # A line table with one entry that has no columns, so that no carets mislead.
+    table = bytes([0x80 | 13 << 3 | (len(code.co_code) // 2 - 1), 0])
+    exec(code.replace(co_name=function, co_firstlineno=line, co_linetable=table), {"error": error})
+    raise AssertionError
 
 
 def store_variables(places: tuple[tuple[int, int], ...], *leaves: Any) -> Any:
@@ -45,18 +50,20 @@ def store_variables(places: tuple[tuple[int, int], ...], *leaves: Any) -> Any:
 class Part:
     """A container, or a choice by a tag, whose members are earlier parts. The leaves are the first parts."""
 
-    kind: str  # "tuple", "list", "dict", "slice", "choice", "unbound", a named tuple or a class of matrix
+    kind: str  # "dict", "choice", a key of `_SPELLINGS`, a named tuple or a class of matrix
     members: tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Assembly:
-    """Builds the result, after storing a region's variables into the cells of its frame."""
+    """Builds the result, after storing variables into cells. If it `calls`, that is a function to call."""
 
     parts: tuple[Part, ...]
     result: int
-    frame: int | None = None
-    stores: tuple[tuple[int, int], ...] = ()  # (cell, part)
+    stores: tuple[
+        tuple[int, int | str, int], ...
+    ] = ()  # (the part with the cells, a key there, the value's part)
+    calls: bool = False
 
     def __call__(self, *leaves: Any) -> Any:
         if "_build" not in self.__dict__:
@@ -64,18 +71,20 @@ class Assembly:
         return self.__dict__["_build"](*leaves)
 
     def __reduce__(self) -> Any:
-        return Assembly, (self.parts, self.result, self.frame, self.stores)
+        return Assembly, (self.parts, self.result, self.stores, self.calls)
 
     def builder(self, leaves: int, matrix: Any = None) -> Any:
         """As straight-line Python, which is several times as fast as a walk over the parts."""
         lines = [f"def build({', '.join(f'v{leaf}' for leaf in range(leaves))}):"]
         for number, (kind, members) in enumerate(((part.kind, part.members) for part in self.parts), leaves):
             lines.append(f"v{number} = {_expression(kind, [f'v{member}' for member in members])}")
-        for cell, member in self.stores:
-            place = f"v{self.frame}[{cell}].cell_contents"
-            lines += [f"if v{member} is UNBOUND: del {place}", f"else: {place} = v{member}"]
-        namespace = {"UNBOUND": UNBOUND, "linalg": np.linalg._linalg, "matrix": matrix or matrix_of}
-        exec("\n ".join([*lines, f"return v{self.result}"]), namespace)
+        for cells, key, member in self.stores:
+            place = f"v{cells}[{key!r}].cell_contents"
+            lines.append(f"if v{member} is UNBOUND: del {place}")
+            lines.append(f"elif v{member} is not IN_CELL: {place} = v{member}")
+        namespace = {"UNBOUND": UNBOUND, "IN_CELL": IN_CELL, "suspension": suspension, "operator": operator}
+        namespace |= {"linalg": np.linalg._linalg, "matrix": matrix or matrix_of}
+        exec("\n ".join([*lines, f"return v{self.result}" + "()" * self.calls]), namespace)
         return namespace["build"]
 
 
@@ -93,6 +102,25 @@ def matrix_of(class_name: str, data: Any, *rest: Any) -> Any:
     return kind((data, indices) if class_name.startswith("coo") else (data, *indices), shape=rest[2:])
 
 
+_SPELLINGS = {
+    "tuple": "({})",
+    "list": "[{}]",
+    "slice": "slice({})",
+    "range": "range({})",
+    "int": "int({})",
+    **{name: f"operator.{name}({{}})" for name in ("add", "sub", "mul", "and_", "or_", "xor")},
+    "attribute": "getattr({})",
+    "unbound": "UNBOUND",
+    "in cell": "IN_CELL",
+    "cells": "suspension.Cells()",
+    "named cells": "dict(zip({}))",
+    "function": "suspension.inner_function({})",
+    "trips": "suspension.Trips({})",
+    "frame": "suspension.Frame({})",
+    "suspension": "suspension.Suspension({})",
+}
+
+
 def _expression(kind: str, members: list[str]) -> str:
     listed = "".join(f"{member}, " for member in members)
     if kind == "dict":
@@ -103,6 +131,4 @@ def _expression(kind: str, members: list[str]) -> str:
         return f"matrix({kind!r}, {listed})"
     if kind in NAMED_TUPLES:
         return f"linalg.{kind}({listed})"
-    return {"tuple": f"({listed})", "list": f"[{listed}]", "slice": f"slice({listed})", "unbound": "UNBOUND"}[
-        kind
-    ]
+    return _SPELLINGS[kind].format(listed)

@@ -60,22 +60,24 @@ ENVIRONMENT = Layout(
     str_type=POINTER,
     tuple_type=POINTER,
     type_type=POINTER,
+    suspension_type=POINTER,
     generic_getattr=POINTER,
+    generic_setattr=POINTER,
     error_state=POINTER,  # NumPy's context variable
     judged_error_states=POINTER,  # a list: the last value under which programs run, and the last other
     judge_error_state=POINTER,
     share_a_file=POINTER,
     reject_status=POINTER,
     memory_handler=POINTER,
-    copy_into=POINTER,
     new_array=POINTER,
-    new_copy=POINTER,
     new_scalar=POINTER,
     set_base=POINTER,
 )
 
-# A call's frame has two parts. Its objects are those of the slots, the snapshots, then the leaves.
-# Its words are the inputs, two bounds per slot, then the results.
+SERVICES = ("take_exit", "call_out", "probe", "catch")  # see native/callouts.py
+
+# A call's frame has two parts. Its objects are the pending one, those of the slots, then the leaves.
+# Its words are the inputs, two bounds per slot, then the results, and room to check the inputs again.
 VARIANT = Layout(
     positional=WORD,
     keywords=POINTER,
@@ -84,17 +86,21 @@ VARIANT = Layout(
     writes_inputs=WORD,
     disjoint=POINTER,
     disjoint_count=WORD,
-    undo=POINTER,  # words: the slots to take snapshots of
-    undo_count=WORD,
+    rechecks=POINTER,
+    recheck_count=WORD,
+    probes=POINTER,
     exits=POINTER,
     exit_count=WORD,
     object_count=WORD,
     frame_bytes=WORD,
     first_result=WORD,
+    first_spare=WORD,
     main=POINTER,
     callbacks=POINTER,
     threads=WORD,
     fallback=POINTER,
+    watch=POINTER,  # `recheck`, if polls are to call it
+    **dict.fromkeys(SERVICES, POINTER),
 )
 
 CALLEE = -1  # as the `parent` of a slot without `read`; any other is the position of an argument
@@ -106,6 +112,7 @@ SLOT = Layout(
     position=WORD,
     read_in_python=POINTER,
     must_be_missing=WORD,
+    twin=WORD,  # one more than the slot whose object this one must have, or 0
     check=POINTER,  # see native/guards.py; null if any object passes
     expected=POINTER,
     check_in_python=POINTER,
@@ -114,9 +121,11 @@ SLOT = Layout(
     dtypes=WORD,  # a bit for each type number
     item_shift=WORD,
     written=WORD,
+    plain_setter=WORD,
     axes=POINTER,  # innermost first
     first_bound=WORD,
 )
+RECHECK = Layout(slot=WORD, reads=WORD, checks=WORD, word_count=WORD)
 AXIS = Layout(axis=WORD, kind=WORD)
 BOUNDS = Layout(low=WORD, high=WORD)
 DISJOINT = Layout(first=WORD, second=WORD)  # the `first_bound` of two slots

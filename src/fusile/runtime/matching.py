@@ -79,6 +79,10 @@ def plain_attribute(owner: Any, name: str) -> Any:
     return MISSING if hasattr(type(found), "__get__") and not _in_instance(owner, name) else found
 
 
+def has_plain_setter(thing: Any) -> bool:
+    return inspect.getattr_static(type(thing), "__setattr__") is object.__setattr__
+
+
 def _in_instance(owner: Any, name: str) -> bool:
     return name in getattr(owner, "__dict__", ()) and not hasattr(type(owner), name)
 
@@ -182,8 +186,12 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
             return library_name(thing) == fingerprint
         case sig.Equal(value):
             return type(thing) is type(value) and repr(thing) == repr(value)
-        case sig.Instance(fingerprint, length):
-            return type_fingerprint(type(thing)) == fingerprint and (length is None or len(thing) == length)
+        case sig.Instance(fingerprint, length, plain_setter):
+            return (
+                type_fingerprint(type(thing)) == fingerprint
+                and (length is None or len(thing) == length)
+                and (not plain_setter or has_plain_setter(thing))
+            )
         case sig.Function(fingerprint):
             return type(thing) is types.FunctionType and code_fingerprint(thing.__code__) == fingerprint
         case sig.Number(dtype, python=True):
@@ -219,7 +227,8 @@ def match(
     arguments, objects = [*args, *kwargs.values()], list[Any]()
     for slot in signature.slots:
         objects.append(read(slot.source, objects, callee, arguments))
-        if not passes(slot.guard, objects[-1]):
+        is_another = isinstance(slot.guard, sig.Alias) and objects[-1] is not objects[slot.guard.slot]
+        if is_another or not passes(slot.guard, objects[-1]):
             return None
     arrays = [
         (slot.guard, thing)

@@ -12,11 +12,14 @@ Earlier: TypeAlias = Sequence[dict[str, Any] | None]
 class Program(NamedTuple):
     signature: Signature
     exits: tuple[Exit, ...]
-    objects: tuple[bytes, ...]
-    callbacks: tuple[Any, ...]
+    code: Any  # in its back end's own form
     shapes: dict[str, Any]  # of the arrays that it was compiled for
     notes: dict[tuple[str, int], list[str]]  # for `explain`: what runs each source line
     traced: bytes = b""  # likewise: a snapshot of a region's IR, whose types may show only in a real call
+    threads: int | None = None  # the fewest that it or a decorated helper asks for
+    has_traps: bool = (
+        False  # it exits at statements of helpers that do not compile, in the hope that they are rare
+    )
 
 
 class Declined(NamedTuple):

@@ -96,6 +96,7 @@ class Instance:
 
     fingerprint: str
     length: int | None = None
+    plain_setter: bool = False  # its type has no `__setattr__` of its own
 
 
 @frozen
@@ -103,6 +104,13 @@ class Function:
     """A plain Python function whose code has this `fingerprint`."""
 
     fingerprint: str
+
+
+@frozen
+class Alias:
+    """The very object that an earlier slot has."""
+
+    slot: int
 
 
 @frozen
@@ -135,7 +143,6 @@ class Array:
     strides: tuple[Stride, ...]  # by axis
     group: int = 0  # arrays of different groups do not overlap, if either is written
     written: bool = False  # must be writeable, and must not overlap itself
-    undo: bool = False  # copied before the call, and restored if the program restarts
     bfloat16: bool = False  # `dtype` is then uint16, because unpickling the real one would import `ml_dtypes`
 
 
@@ -144,13 +151,14 @@ class Foreign:
     """An exact ndarray that no `Array` guard accepts: unaligned, byte-swapped or not numeric."""
 
 
-Guard: TypeAlias = Anything | Missing | Same | Equal | Instance | Function | Number | Array | Foreign
+Guard: TypeAlias = Anything | Missing | Same | Equal | Instance | Function | Alias | Number | Array | Foreign
 
 
 @frozen
 class Slot:
     source: Source
     guard: Guard
+    steady: bool = False  # the source need not be read again after Python has run in the middle of a call
 
 
 @frozen
@@ -158,9 +166,19 @@ class Signature:
     positional: int
     keywords: tuple[str, ...]
     slots: tuple[Slot, ...]
+    probes: tuple[Slot, ...] = ()  # read and checked when the running program asks, not on entry
+    watches: bool = False  # a poll checks the slots again, because a loop waits for one to change
+    calls_out: bool = False
+
+    @property
+    def is_rechecked(self) -> bool:
+        return self.watches or self.calls_out
 
 
 # Leaves of a result. They read the result words in order; `Number` is one of them.
+
+
+PENDING = -1  # as a slot: the exception that was caught last, or what a called function's exit gave
 
 
 @frozen
@@ -197,7 +215,7 @@ Leaf: TypeAlias = Passed | Constant | Number | ArrayResult
 
 @frozen
 class Exit:
-    """One way out of a program. The call returns `finish(*leaves)`, which may raise.
+    """One way out of a program, or one callout. It gives `finish(*leaves)`, which may raise.
 
     Without `finish` it returns the only leaf or, if `as_tuple`, a tuple of the leaves.
     """
@@ -205,6 +223,7 @@ class Exit:
     leaves: tuple[Leaf, ...]
     as_tuple: bool = False
     finish: Any = None
+    suspends: bool = False  # it gives a `Suspension`, and Python goes on from there
 
 
 class Status(enum.IntEnum):
@@ -213,7 +232,7 @@ class Status(enum.IntEnum):
     MISS = -1  # an assumption about the inputs is false, and nothing has been done
     RAISED = -2  # a Python exception is set
     NO_MEMORY = -3
-    RESTART = -4  # undo the writes, and let Python run the region
+    RESTART = -4  # Python must run the code, and nothing that it could see has been done
 
 
 def word_count(item: Guard | Leaf) -> int:

@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import struct
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
@@ -24,6 +23,7 @@ STEPS = (
     *(f"check_{name}" for name in ("same", "equal", "instance", "function", "array", "foreign")),
     *(f"check_{name}" for name in ("bool", "int", "scalar")),
     *(f"box_{name}" for name in ("passed", "constant", "array", "scalar", "bool", "int", "float", "complex")),
+    *("recheck", *layouts.SERVICES),
 )
 
 
@@ -58,10 +58,13 @@ class Tables:
             for j, second in arrays.items()
             if i < j and first.group != second.group and (first.written or second.written)
         ]
-        undo = [struct.pack("q", i) for i, guard in arrays.items() if guard.undo]
+        rechecks = [row for row in map(_recheck, itertools.count(), slots) if row is not None]
         # An exit without leaves gets one, for None.
-        object_count = len(slots) + len(undo) + max([1, *(len(exit.leaves) for exit in exits)])
-        word_count = bounds[-1] + max((_offsets(exit.leaves)[-1] for exit in exits), default=0)
+        object_count = len(slots) + max([1, *(len(exit.leaves) for exit in exits)])
+        result_words = [_offsets(exit.leaves)[-1] for exit in exits]
+        result_words += [sig.word_count(probe.guard) + 2 for probe in signature.probes]
+        first_spare = bounds[-1] + max(result_words, default=0)
+        word_count = first_spare + (bounds[-1] if signature.is_rechecked else 0)
         slot_rows = [
             layouts.SLOT.pack(
                 **self._source(slot, objects),
@@ -80,17 +83,27 @@ class Tables:
             writes_inputs=any(guard.written for guard in arrays.values()),
             disjoint=self._table(disjoint),
             disjoint_count=len(disjoint),
-            undo=self._table(undo),
-            undo_count=len(undo),
+            rechecks=self._table(rechecks),
+            recheck_count=len(rechecks),
+            probes=self._table(self._probe(probe, objects) for probe in signature.probes),
             exits=self._table(map(self._exit, exits)),
             exit_count=len(exits),
             object_count=object_count,
-            frame_bytes=8 * (object_count + word_count),
+            frame_bytes=8 * (1 + object_count + word_count),
             first_result=bounds[-1],
+            first_spare=first_spare,
             main=program.main if program else 0,
             callbacks=self._pin(tuple(program.callbacks)) if program else 0,
             threads=program.threads if program else 0,
             fallback=0 if fallback is None else self._pin(fallback),
+            watch=self._steps["recheck"] if signature.watches else 0,
+            **{name: self._steps[name] for name in layouts.SERVICES},
+        )
+
+    def _probe(self, slot: sig.Slot, objects: Sequence[Any]) -> bytes:
+        guard = self._guard(slot.guard, getattr(slot.guard, "value", None))
+        return layouts.SLOT.pack(
+            **self._source(slot, objects), **guard, first_bound=sig.word_count(slot.guard)
         )
 
     def _pin(self, thing: Any) -> int:
@@ -128,6 +141,8 @@ class Tables:
         match guard:
             case sig.Anything():
                 return {}
+            case sig.Alias(slot):
+                return {"twin": slot + 1}
             case sig.Missing():
                 return {"must_be_missing": 1}
             case sig.Same():
@@ -136,8 +151,9 @@ class Tables:
                 # The live object, not the guard's copy, is the one that later calls are likely to pass.
                 in_python = self._pin(functools.partial(matching.passes, guard))
                 return check("equal", thing, check_in_python=in_python)
-            case sig.Instance(_, length):
-                return check("instance", type(thing), size=-1 if length is None else length)
+            case sig.Instance(_, length, plain_setter):
+                size = -1 if length is None else length
+                return check("instance", type(thing), size=size, plain_setter=plain_setter)
             case sig.Function():
                 return check("function", thing.__code__)
             case sig.Number(dtype, python):
@@ -184,6 +200,17 @@ class Tables:
             case sig.ArrayResult(_, rank, writeable):
                 live = self._pin(matching.live_dtype(leaf))
                 return box("array", value=live, is_array=1, rank=rank, writeable=writeable)
+
+
+def _recheck(number: int, slot: sig.Slot) -> bytes | None:
+    """What Python code could have changed: the object that the source gives, or the object itself."""
+    guard, reads = slot.guard, not (slot.steady or isinstance(slot.source, sig.Callee | sig.Argument))
+    is_mutable = isinstance(guard, sig.Instance) and (guard.length is not None or guard.plain_setter)
+    checks = is_mutable or isinstance(guard, sig.Array | sig.Function)
+    is_ours = slot.steady and isinstance(slot.source, sig.Argument)  # no user's code can reach it
+    if is_ours or not (reads or checks) or isinstance(slot.source, sig.Callee):
+        return None
+    return layouts.RECHECK.pack(slot=number, reads=reads, checks=checks, word_count=sig.word_count(guard))
 
 
 def _offsets(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:

@@ -84,11 +84,10 @@ def run_whole_stages(module: ModuleOp, settings: Settings) -> None:
     from fusile import pipeline
     from fusile.scripts.lowering import pipeline_settings, prepare_for_split
 
-    names = list(pipeline.STAGES)
-    for stage in names[1 : names.index("represent") + 1]:
+    for stage in pipeline.SCRIPT[1:]:
         for function in [op for op in module.ops if isinstance(op, func.FuncOp)]:
             with _as_main(function, module) as alone:
-                pipeline.run_stages(alone, pipeline_settings(settings), stage, stage)
+                pipeline.run(alone, pipeline_settings(settings), [stage])
                 if stage == "represent":
                     prepare_for_split(alone, settings)
         explain(settings, stage, module)

@@ -24,7 +24,6 @@ from fusile.passes.algebra import remove_dead_code
 from fusile.passes.split import products
 from fusile.passes.split.outlining import Boundary, function_of, outline
 from fusile.passes.split.sinking import sink_temporaries
-from fusile.pipeline import run_stages
 from fusile.runtime.devices.kernels import DeviceCode
 from fusile.runtime.parts import Interface, PartCode
 from fusile.scripts.devices import ForDevice, ForHost
@@ -118,7 +117,7 @@ class PartCompiler:
             return self._recursion(functions, title)
         module, interface = outline(boundary, self._exits, self._aliases(function_of(boundary.ops[0])))
         module, settings = specialised(module, calls), pipeline_settings(self._settings)
-        run_stages(module, settings, "infer", "represent", functools.partial(self._record, title))
+        pipeline.run(module, settings, pipeline.PART_AGAIN, functools.partial(self._record, title))
         if not settings.options.is_for_device:
             return self._for_cpu(module, interface, settings, title)
         placed, code = _for_device(module, settings, functools.partial(self._after, title))
@@ -145,7 +144,7 @@ class PartCompiler:
     def _for_cpu(
         self, module: ModuleOp, interface: Interface, settings: pipeline.Settings, title: str
     ) -> PartCode:
-        run_stages(module, settings, "fuse", "ukernels", functools.partial(self._after, title))
+        pipeline.run(module, settings, pipeline.PART, functools.partial(self._after, title))
         self._explain_code(module, settings, title)
         return part_code(module, interface, settings.machine)
 
@@ -174,4 +173,4 @@ def _for_device(
     """For a part of a script that has been through `represent`. It works on a copy, and gives that too."""
     module, _ = snapshot.loads(snapshot.dumps(module))
     host_function(module).attributes[gpu.IS_PART] = UnitAttr()
-    return module, pipeline.device_code(module, settings, "fuse", after)
+    return module, pipeline.device_code(module, settings, pipeline.PART, after)

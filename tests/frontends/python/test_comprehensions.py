@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_refused
+from agreement import Native, assert_agrees, assert_refused
 from watching import assert_compiled, runs_in_python
 
 X = np.arange(300.0) % 17 - 8
@@ -43,9 +43,13 @@ def test_items_that_later_ones_change_are_left_to_python():
 
 
 def test_items_of_several_types_are_promoted_as_numpy_does():
-    assert_agrees(lambda x: np.array([x[k] if k else 0 for k in range(100)]), X, strict=False)
-    assert_agrees(lambda x: np.array([k if x[k] < 0 else 0.5 for k in range(100)]), X, strict=False)
-    assert_agrees(lambda x: np.array([each for each in x[x > 99]]), X)  # noqa: C416
+    assert_agrees(
+        lambda x: np.array([x[k] if k else 0 for k in range(100)]), X, strict=False, native=Native.ANY
+    )
+    assert_agrees(
+        lambda x: np.array([k if x[k] < 0 else 0.5 for k in range(100)]), X, strict=False, native=Native.ANY
+    )
+    assert_agrees(lambda x: np.array([each for each in x[x > 99]]), X, native=Native.SOME)  # noqa: C416
 
 
 def between_python(x):

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from agreement import assert_agrees
+from agreement import Native, assert_agrees
 
 import fusile
 
@@ -493,11 +493,23 @@ def shape_is_assigned(rows, columns):
     return i, j, alias, transposed, z is alias
 
 
+# In some of their calls an integer outgrows a word, or a step from the data is negative.
+MAY_EXIT = (
+    range_from_data,
+    integer_outgrows_a_word_after_writes,
+    fibonacci,
+    integer_operators,
+    collatz,
+    integer_from_a_float_after_writes,
+    numpy_integers_wrap,
+)
+
+
 @pytest.mark.parametrize(("function", "calls"), CASES)
 def test_agrees_on_every_call(function, calls):
     compiled = fusile.jit(function, strict=True)
     for arguments in calls:
-        assert_agrees(compiled, *arguments)
+        assert_agrees(compiled, *arguments, native=Native.SOME if function in MAY_EXIT else Native.ALL)
 
 
 def test_the_largest_integer_works_as_a_starting_value():

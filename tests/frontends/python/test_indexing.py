@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_raises, assert_refused
+from agreement import Native, assert_agrees, assert_raises, assert_refused
 from samples import LAYOUTS, layouts, sample
 
 INDEX = np.array([3, -1, 0, 3, 8, -9, 5, 2, 2, 7, 1])
@@ -255,7 +255,7 @@ def test_an_empty_mask_fits_any_axis():
         x[mask] = 0
         return x[mask], x[:, mask]
 
-    assert_agrees(cleared, sample((12, 12)), np.zeros(0, bool))
+    assert_agrees(cleared, sample((12, 12)), np.zeros(0, bool), native=Native.SOME)
     assert_raises(IndexError, cleared, sample((12, 12)), np.zeros(11, bool))
 
 
@@ -263,7 +263,7 @@ def test_an_empty_value_may_have_any_leading_axes():
     def put(x, index, value):
         x[index] = value
 
-    assert_agrees(put, sample(9), INDEX[:0], sample((20, 0)))
+    assert_agrees(put, sample(9), INDEX[:0], sample((20, 0)), native=Native.SOME)
     assert_raises(ValueError, put, sample(9), INDEX, sample((20, len(INDEX))))
 
 

@@ -4,7 +4,7 @@ import runpy
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_refused
+from agreement import Native, assert_agrees, assert_refused
 
 import fusile
 from fusile.analysis.aliasing import Aliases
@@ -101,6 +101,8 @@ def test_passes_do_linear_work(line, owner, name, stage, define, monkeypatch):
 
 
 def test_a_long_run_that_is_not_worth_compiling_is_not_traced_from_every_statement(define, monkeypatch):
-    traced = calls_of(monkeypatch, tracer.Tracer, "_statement")
-    assert_agrees(define(["k = n", *["k = k & 7"] * 80, "return repr(k)"]), X, 1, strict=False)
+    traced = calls_of(monkeypatch, tracer.Tracer, "arrive_at")
+    assert_agrees(
+        define(["k = n", *["k = k & 7"] * 80, "return repr(k)"]), X, 1, strict=False, native=Native.ANY
+    )
     assert len(traced) < 20 * 80

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from agreement import assert_agrees, assert_same
+from agreement import Native, assert_agrees, assert_same
 
 import fusile
 
@@ -547,7 +547,10 @@ def test_agrees_with_numpy(function, factories, summed, strict):
         if any(map(sp.issparse, arguments)):
             assert_same(as_dense(function(*factory())), as_dense(compiled(*arguments)), summed)
         else:
-            assert_agrees(compiled, *arguments, summed=summed)
+            outgrows_a_word = function is wrap_python_int_never_does
+            assert_agrees(
+                compiled, *arguments, summed=summed, native=Native.SOME if outgrows_a_word else None
+            )
 
 
 def test_calls_at_the_same_time_share_no_scratch():

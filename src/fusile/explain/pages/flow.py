@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.analysis.aliasing import Aliases, memory_of
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
-from fusile.analysis.steps import is_step, step_in_python, step_of, ways_out
+from fusile.analysis.steps import is_ending, is_step, step_in_python, step_of, ways_out
 from fusile.analysis.structure import is_inside, source_line
 from fusile.analysis.traffic import bytes_moved, is_guessed
 from fusile.dialects import array
@@ -98,7 +98,7 @@ class _Follower:
                 given = [self._of([value]) for value in op.form.values]
                 earlier = self._passed.get(op.form.label, given)
                 self._passed[op.form.label] = [old | new for old, new in zip(earlier, given)]
-            elif isinstance(op, array.LeaveOp) and op.form.exit >= 0:
+            elif is_ending(op):
                 self._results(op)
             elif isinstance(op, array.StoreOp):
                 memory = op.form.target.buffer

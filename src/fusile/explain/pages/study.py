@@ -74,7 +74,7 @@ def studied(lines: Iterable[Line], traced: bytes, options: Options) -> Study:
     with compiling():
         module = snapshot.loads_with_names(traced)
         try:
-            pipeline.run(module, settings, after=study.after)
+            pipeline.run(module, settings, pipeline.CPU, study.after)
             for stage in pipeline.EMITTERS:
                 study.after(stage, pipeline.emit(module, settings, stage))
         except Exception as error:  # the earlier stages are most wanted just then

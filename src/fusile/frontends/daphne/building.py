@@ -108,9 +108,6 @@ class ScriptBuilder(Builder):
         """A static error at the current position, for the caller to raise."""
         return ScriptError(message, status, self.position)
 
-    def restart_unless(self, condition: array.Scalar) -> None:
-        raise AssertionError("a script cannot restart")
-
     def check(self, condition: array.Scalar, message: str, *words: Poly) -> None:
         """A run-time error unless the condition holds. `message` is formatted with `words`."""
         self.require(condition, ValueError, message, *words)

@@ -123,6 +123,6 @@ def arguments(
     b: ScriptBuilder, shapes: Sequence[Pattern], values: Iterable[Value]
 ) -> tuple[array.Scalar, ...]:
     """What a call or a return passes. Conversions are added to the current block."""
-    join, bindings = join_of(shapes), Bindings(b, b.restart_unless)
+    join, bindings = join_of(shapes), Bindings(b, b.exit_unless)
     join.bind(values, bindings)
     return tuple(bindings.operands[parameter] for parameter in join.parameters)

@@ -52,7 +52,7 @@ def _checked(b: Builder, name: str, left: Poly, right: Poly) -> Poly:
     else:
         real = b.apply(name, [b.convert(left, FLOAT64), b.convert(right, FLOAT64)], FLOAT64)
         fits = _small(b, real, _LARGEST_RESULT)
-    b.restart_unless(fits)
+    b.exit_unless(fits)
     return integers.bounded(b, b.apply(name, [left, right], INT64), Bounds(-_RESULT_BOUND, _RESULT_BOUND))
 
 
@@ -60,7 +60,7 @@ def exact_float(b: Builder, value: Value) -> Scalar:
     if elementwise.dtype_of(value) == INT64:
         integer = views.as_index(b, value)
         if not b.facts.within(integer, -_EXACT_IN_FLOAT, _EXACT_IN_FLOAT):
-            b.restart_unless(
+            b.exit_unless(
                 b.both(b.at_least(integer, -_EXACT_IN_FLOAT), b.at_least(Poly.of(_EXACT_IN_FLOAT), integer))
             )
     return elementwise.scalar_of(b, value, FLOAT64)
@@ -75,9 +75,9 @@ def to_int(b: Builder, value: Number) -> Value:
     if value.dtype.kind != "f" and value.dtype.itemsize < 8:
         return python_int(b.poly(value.scalar))
     if value.dtype == INT64:
-        b.restart_unless(_is_within(b, b.poly(value.scalar), CHECKED))
+        b.exit_unless(_is_within(b, b.poly(value.scalar), CHECKED))
     else:
-        b.restart_unless(_small(b, b.convert(value.scalar, FLOAT64)))
+        b.exit_unless(_small(b, b.convert(value.scalar, FLOAT64)))
     whole = b.convert(value.scalar, INT64)
     if value.dtype == INT64:  # bounds on the NumPy scalar itself would outlive the check
         whole = b.apply("positive", [whole], INT64)
@@ -118,7 +118,7 @@ def _integer_power(b: Builder, base: Poly, exponent: Poly) -> Value:
     if b.facts.nonnegative(-exponent - 1):
         return _float_power(b, python_int(base), python_int(exponent))
     if not b.facts.nonnegative(exponent):
-        b.restart_unless(b.at_least(exponent, 0))
+        b.exit_unless(b.at_least(exponent, 0))
     return python_int(_checked(b, "power", base, exponent))
 
 
@@ -147,8 +147,8 @@ def _on_integers(b: Builder, name: str, left: Poly, right: Poly) -> Value:
         if masks:
             bounds = Bounds(0, min(map(b.facts.magnitude, masks)), upper=masks)
             return python_int(integers.bounded(b, b.apply(name, [left, right], INT64), bounds))
-        if size > SAFE // 2:
-            b.restart_unless(b.both(*(_small(b, b.convert(each, FLOAT64)) for each in (left, right))))
+        if size > SAFE:
+            b.exit_unless(b.both(*(_small(b, b.convert(each, FLOAT64)) for each in (left, right))))
             size = SAFE // 2
     elif not b.facts.nonnegative(right):
         b.require(b.at_least(right, 0), ValueError, "negative shift count")
@@ -159,7 +159,7 @@ def _on_integers(b: Builder, name: str, left: Poly, right: Poly) -> Value:
 
 def _power_of_two(b: Builder, exponent: Poly) -> Poly:
     if not b.facts.nonnegative(59 - exponent):
-        b.restart_unless(b.at_least(Poly.of(59), exponent))
+        b.exit_unless(b.at_least(Poly.of(59), exponent))
     return integers.bounded(b, b.apply("left_shift", [Poly.of(1), exponent], INT64), Bounds(1, 2**59))
 
 
@@ -175,7 +175,7 @@ def _float_power(b: Builder, base: Value, exponent: Value) -> Value:
         else b.test("equal", y, b.apply("floor", [y], FLOAT64))
     )
     if whole != TRUE:  # the result would be complex
-        b.restart_unless(b.test("logical_or", whole, b.test("logical_not", b.test("less", x, zero))))
+        b.exit_unless(b.test("logical_or", whole, b.test("logical_not", b.test("less", x, zero))))
     from_finite = b.both(b.test("isfinite", x), b.test("isfinite", y))
     fine = b.test("logical_not", b.both(from_finite, b.test("isinf", result)))
     if not (constant_of(y) is not None and constant_of(y) >= 0):
@@ -216,7 +216,7 @@ def binary(b: Builder, name: str, left: Value, right: Value) -> Value:
         result = x
         for _ in range(right - 1):
             result = b.apply("multiply", [result, x], dtype)
-        b.restart_unless(b.test("isfinite", result))
+        b.exit_unless(b.test("isfinite", result))
         return python_number(b, result)
     if name in ("divide", "floor_divide", "remainder"):
         b.require(b.test("not_equal", y, literal(0, dtype)), ZeroDivisionError, "float division by zero")

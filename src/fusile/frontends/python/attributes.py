@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fusile.analysis.aliasing import escapes, memory_of
+from fusile.analysis.aliasing import carriers, memory_of
 from fusile.dialects import array
 from fusile.frontends.python import objects, registry
 from fusile.frontends.python.objects import Method, Opaque
@@ -30,6 +29,7 @@ from fusile.frontends.shared.values import (
 )
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
+from fusile.runtime.matching import has_plain_setter
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -43,7 +43,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
             return t.call(rule, owner)
         of_python = is_number(owner) and elementwise.is_python(owner)
         if (rule := registry.method_rule(name)) is not None and (not of_python or name == "conjugate"):
-            return Method(rule, owner)
+            return Method(rule, owner, name=name)
     elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
         found: Value | np.generic = getattr(owner, name)
         if isinstance(found, np.generic):
@@ -51,14 +51,14 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         if is_constant(found):
             return found
     elif isinstance(owner, np.ufunc) and (rule := registry.method_rule(f"ufunc.{name}")) is not None:
-        return Method(rule, owner)
+        return Method(rule, owner, name=name)
     elif (isinstance(owner, tuple) and name in getattr(owner, "_fields", ())) or (
         isinstance(owner, slice) and name in ("start", "stop", "step")
     ):
         return fold(getattr, owner, name)
     elif isinstance(owner, Opaque) and type(owner.thing) is dict:
         if (rule := registry.method_rule(f"dict.{name}")) is not None:
-            return Method(rule, owner)
+            return Method(rule, owner, name=name)
     elif isinstance(owner, types.ModuleType | type | Opaque):
         return _live_attribute(t, owner, name)
     raise Unsupported(f"`.{name}` of {describe(owner)} is not compiled")
@@ -99,13 +99,16 @@ def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:
 
 def _holds_already(t: Tracer, owner: Value, name: str, value: Value) -> bool:
     """As after `self.weights -= step`."""
-    return (
+    if not (
         isinstance(owner, Opaque)
         and isinstance(value, Array)
-        and inspect.getattr_static(type(owner.thing), "__setattr__") is object.__setattr__
         and name in getattr(owner.thing, "__dict__", ())
-        and t.inputs.read(sig.Attribute(owner.slot, name), name) is value
-    )
+    ):
+        return False
+    if not has_plain_setter(owner.thing) or t.inputs.read(sig.Attribute(owner.slot, name), name) is not value:
+        return False
+    t.inputs.insist_on_plain_setter(owner.slot)
+    return True
 
 
 def _set_shape(t: Tracer, old: Array, shape: Value) -> None:
@@ -115,14 +118,14 @@ def _set_shape(t: Tracer, old: Array, shape: Value) -> None:
         isinstance(memory.owner, array.AllocOp)
         and memory.owner.parent is t.b.block
         and t.b.facts.births[memory] >= t.scope_start
-        and not escapes(memory)
+        and not carriers(memory)
     )
     names = [name for name, each in variables.items() if _unwrapped(each) is old]
     if not made_here or any(_may_hold(each, old) for name, each in variables.items() if name not in names):
         raise Unsupported("it assigns the shape of an array that may have other names; use `reshape`")
     wanted = [views.as_index(t.b, extent) for extent in _extents(shape)]
     is_view, new = reshaping.reshaped_view(t.b, old, reshaping.resolve_shape(t.b, old, wanted))
-    t.b.restart_unless(is_view)
+    t.b.exit_unless(is_view)
     variables.update(dict.fromkeys(names, new))
 
 

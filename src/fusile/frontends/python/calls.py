@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 import types
 from collections.abc import Sequence
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fusile.frontends.python import bfloat16, registry
+from fusile.frontends.python import bfloat16, exits, functions, registry
 from fusile.frontends.python.flow import Target
 from fusile.frontends.python.objects import Closure, DictValue, Frame, LiveFunction, Method, Opaque, Unread
+from fusile.frontends.python.plans import Retrace
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.source import NoSource, Source, source_of
 from fusile.frontends.python.sparse import dispatch
@@ -31,21 +33,29 @@ if TYPE_CHECKING:
 
 _DEEPEST_INLINING, _DEEPEST_RECURSION = 24, 9
 _LARGEST_BRANCH = 200  # values
+_MOST_COPIES, _LARGE_STATEMENTS, _LARGE_VALUES = 2, 24, 600  # of a helper that has so many of either
 
 
 class UnknownCallee(Unsupported):
     """The caller knows the name that the user wrote."""
 
 
-def call(t: Tracer, function: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
+def call(
+    t: Tracer,
+    function: Value,
+    arguments: Sequence[Value],
+    keywords: dict[str, Value],
+    node: ast.Call | None = None,
+) -> Value:
+    """`node` is the user's expression whose value this is."""
     if isinstance(function, Union):
-        return t.split(function, lambda each: call(t, each, arguments, keywords))
+        return t.split(function, lambda each: call(t, each, arguments, keywords, node))
     if isinstance(function, Method):
-        return call(t, function.function, (function.receiver, *arguments), keywords)
+        return call(t, function.function, (function.receiver, *arguments), keywords, node)
     if isinstance(function, Closure) or (isinstance(function, LiveFunction) and function.slot is not None):
-        return _inline(t, function, arguments, keywords)
+        return _call_python(t, function, arguments, keywords, node)
     if isinstance(function, Opaque):
-        return call(t, _callable_in(t, function), arguments, keywords)
+        return call(t, _callable_in(t, function), arguments, keywords, node)
     if isinstance(function, np.ufunc):
         return call(t, registry.prelude_function("ufunc"), (function, *arguments), keywords)
     if isinstance(function, type) and issubclass(function, np.generic) and function.__module__ == "numpy":
@@ -65,7 +75,7 @@ def call(t: Tracer, function: Value, arguments: Sequence[Value], keywords: dict[
             (known, positional) if wrapper is None else dispatch.redirected(known, positional, wrapper)
         )
         if isinstance(chosen, LiveFunction):
-            return _inline(t, chosen, given, named)
+            return _call_python(t, chosen, given, named)
         try:
             chosen.signature.bind(t, *given, **named)
         except TypeError:
@@ -85,7 +95,23 @@ def _callable_in(t: Tracer, holder: Opaque) -> Value:
     )
     if not isinstance(found, LiveFunction | Method):
         raise UnknownCallee("is not a function that Fusile compiles")
+    if ours:
+        _adopt_options(t, holder)
     return found
+
+
+def _adopt_options(t: Tracer, helper: Opaque) -> None:
+    """The whole program keeps to the limits that a decorated helper asks for."""
+    own, theirs = t.plan.options, helper.thing._options
+    t.inputs.pinned(sig.Attribute(helper.slot, "_options"))
+    is_elsewhere = theirs.target not in (None, own.target or "cpu")
+    if is_elsewhere or theirs.schedule not in (None, own.schedule) or theirs.profile > own.profile:
+        raise UnknownCallee("has a target, a schedule or a profile of its own")
+    threads = min(filter(None, (own.threads, theirs.threads)), default=None)
+    t.plan.options = own._replace(threads=threads, reassociate=own.reassociate and theirs.reassociate)
+    t.plan.may_trap &= not theirs.strict
+    if own.reassociate and not theirs.reassociate:
+        raise Retrace
 
 
 def _has_call(holder: Opaque) -> bool:
@@ -150,8 +176,12 @@ def bind_parameters(
     return variables
 
 
-def _inline(
-    t: Tracer, function: LiveFunction | Closure, arguments: Sequence[Value], keywords: dict[str, Value]
+def _call_python(
+    t: Tracer,
+    function: LiveFunction | Closure,
+    arguments: Sequence[Value],
+    keywords: dict[str, Value],
+    node: ast.Call | None = None,
 ) -> Value:
     if isinstance(function, Closure):
         source, owner, parent = function.source, function.frame.owner, function.frame
@@ -168,22 +198,65 @@ def _inline(
         t.kept((*arguments, *keywords.values()))
     if source.is_generator:
         raise UnknownCallee("is a generator")
-    if len(t.callers) >= _DEEPEST_INLINING or _recurses_too_much(t, source):
-        raise UnknownCallee("is recursive, or its calls nest too deeply to inline")
     try:
         frame = Frame(source, owner, bind_parameters(t, function, source, arguments, keywords), parent)
     except Raises:
         if owner.slot is None:
             raise UnknownCallee("is not compiled with these arguments") from None
         raise
+    if frame.is_prelude:
+        return _inlined(t, frame)
+    frame.function, frame.call, frame.decisions = function, node, t.decisions
+    t.allow_for(source)
+    if source not in t.plan.called and _is_better_called(t, frame):
+        t.plan.called.add(source)
+        raise Retrace
+    if source in t.plan.called:
+        return _called(t, frame)
+    block, statements, values = t.b.block, t.b.array_statements, len(t.b.facts.births)
+    result = _inlined(t, frame)
+    if (
+        t.b.array_statements - statements >= _LARGE_STATEMENTS
+        or len(t.b.facts.births) - values >= _LARGE_VALUES
+    ):
+        t.inlined.setdefault(source, []).append(block)
+    exits.watch_for_errors(t)  # the helper's own handlers no longer hold
+    return result
+
+
+def _is_better_called(t: Tracer, frame: Frame) -> bool:
+    """Recursion is inlined only while constants decide it, and a large helper only twice."""
+    source = frame.source
+    if not t.request.native or source in t.plan.uncallable:
+        return False
+    if (first := next((each for each in (*t.callers, t.frame) if each.source is source), None)) is not None:
+        return t.decisions > first.decisions or _recurses_too_much(t, source)
+    copies = sum(map(t.b.entry.is_ancestor, t.inlined.get(source, ())))
+    is_shareable = not any(isinstance(each, Opaque | Closure) for each in frame.variables.values())
+    return copies >= _MOST_COPIES and is_shareable and frame.parent is None and not t.plan.options.profile
+
+
+def _called(t: Tracer, frame: Frame) -> Value:
+    try:
+        return functions.call(t, frame)
+    except Unsupported as refusal:
+        t.plan.called.discard(frame.source)
+        t.plan.uncallable[frame.source] = str(refusal)
+        raise Retrace from None
+
+
+def _inlined(t: Tracer, frame: Frame) -> Value:
+    if len(t.callers) >= _DEEPEST_INLINING or _recurses_too_much(t, frame.source):
+        why = t.plan.uncallable.get(frame.source)
+        raise UnknownCallee(
+            f"is recursive, and {why}" if why else "is recursive, or its calls nest too deeply to inline"
+        )
 
     def body(target: Target) -> None:
         frame.on_return = target
-        t.run(source.body)
+        t.run(frame.source.body)
 
     place = t.b.place
-    if not frame.is_prelude:
-        t.allow_for(source)
     t.callers.append(t.frame)
     t.frame = frame
     try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import expressions, iteration
-from fusile.frontends.python.liveness import assigned
+from fusile.frontends.python.liveness import assigned, used
 from fusile.frontends.python.objects import Frame, Iteration, ListValue
 from fusile.frontends.python.registry import prelude_function
 from fusile.frontends.shared import elementwise
@@ -28,10 +28,52 @@ _FOLDS: tuple[Callable[..., Any], ...] = (sum, min, max)
 _COLLECTORS: tuple[Callable[..., Any], ...] = (np.array, np.asarray, np.stack)
 
 
+class _Choice(NamedTuple):
+    """Which item one clause is at."""
+
+    clause: ast.comprehension
+    items: Iteration
+    position: int
+
+
 def unrolled(t: Tracer, node: Comprehension, items: Value = None) -> Value:
     """`items` is the first clause's, if that has been evaluated."""
-    values = _unroll(t, node.elt, node.generators, items)
-    return ListValue(t.kept(values)) if isinstance(node, ast.ListComp) else iteration.over_items(values)
+    first, outer = node.generators[0], t.frame
+    items = iteration.iterate(t, expressions.evaluate(t, first.iter) if items is None else items)
+    if isinstance(node, ast.GeneratorExp) and not outer.is_prelude:
+        return _generator(t, node, items)
+    values: list[Value] = []
+    _each_choice(t, node.generators, items, lambda _: values.append(expressions.evaluate(t, node.elt)))
+    return (
+        ListValue(t.kept(tuple(values))) if isinstance(node, ast.ListComp) else iteration.over_items(values)
+    )
+
+
+def _generator(t: Tracer, node: ast.GeneratorExp, items: Iteration) -> Iteration:
+    """Each element is evaluated when it is asked for. How many there are must be known at once."""
+    (first, *others), outer, ways = node.generators, t.frame, list[Sequence[_Choice]]()
+    since, mark = len(t.b.facts.births), len(t.b.written)
+    if is_chosen := bool(others or first.ifs):
+        deciding = frozenset[str]().union(*map(used, [*first.ifs, *others]))
+        if outer.statement is not None and deciding & assigned(outer.statement):
+            raise Unsupported("a generator's clauses use variables that are assigned while it runs")
+        _each_choice(t, node.generators, items, ways.append)
+    else:
+        ways = [[_Choice(first, items, position)] for position in range(iteration.count_of(t, items))]
+
+    def element(position: Poly) -> Value:
+        if is_chosen and any(birth < since for birth in t.b.written[mark:]):
+            raise Unsupported("arrays are written while a generator with several clauses runs")
+        caller, t.frame = t.frame, outer
+        try:
+            for clause, own, place in ways[position.constant or 0]:
+                t.frame = _frame_of(clause, t.frame)
+                t.assign(clause.target, own.item(Poly.of(place)))
+            return expressions.evaluate(t, node.elt)
+        finally:
+            t.frame = caller
+
+    return Iteration(Poly.of(len(ways)), element, unrolled=True)
 
 
 def may_roll(function: Value, node: Comprehension) -> bool:
@@ -90,21 +132,28 @@ def _frame_of(clause: ast.comprehension, outer: Frame) -> Frame:
     return Frame(outer.source, outer.owner, {}, outer, names=assigned(clause.target))
 
 
-def _unroll(
-    t: Tracer, element: ast.expr, clauses: Sequence[ast.comprehension], given: Value = None
-) -> tuple[Value, ...]:
-    first, *rest = clauses
-    items = iteration.unpack(t, expressions.evaluate(t, first.iter) if given is None else given)
-    outer, results = t.frame, list[Value]()
+def _each_choice(
+    t: Tracer,
+    clauses: Sequence[ast.comprehension],
+    items: Iteration,
+    use: Callable[[Sequence[_Choice]], None],
+    earlier: Sequence[_Choice] = (),
+) -> None:
+    """Call `use` with the clauses' variables bound, for each of their items that passes the conditions."""
+    (first, *rest), outer = clauses, t.frame
     t.frame = _frame_of(first, outer)
     try:
-        for item in items:
-            t.assign(first.target, item)
-            if all(_static_condition(t, test) for test in first.ifs):
-                results += _unroll(t, element, rest) if rest else [expressions.evaluate(t, element)]
+        for position in range(iteration.count_of(t, items)):
+            t.assign(first.target, items.item(Poly.of(position)))
+            if not all(_static_condition(t, test) for test in first.ifs):
+                continue
+            way = [*earlier, _Choice(first, items, position)]
+            if rest:
+                _each_choice(t, rest, iteration.iterate(t, expressions.evaluate(t, rest[0].iter)), use, way)
+            else:
+                use(way)
     finally:
         t.frame = outer
-    return tuple(results)
 
 
 def _static_condition(t: Tracer, node: ast.expr) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import operator
-import types
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,9 +14,11 @@ from fusile.frontends.python import (
     attributes,
     calls,
     comprehensions,
+    exits,
     iteration,
     operators,
     subscripts,
+    wide,
 )
 from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue
 from fusile.frontends.python.source import Definition, NoSource, nested_source
@@ -26,7 +27,7 @@ from fusile.frontends.shared.builder import literal
 from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, narrowed
 from fusile.operations import BOOL
 from fusile.runtime import signature as sig
-from fusile.runtime.finish import UNBOUND
+from fusile.runtime.finish import IN_CELL, UNBOUND
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -67,8 +68,16 @@ _CONSTRUCTS = {
 
 
 def evaluate(t: Tracer, node: ast.expr) -> Value:
-    if not t.frame.is_prelude:
-        t.spend(1)
+    if t.frame.is_prelude:
+        return _value_of(t, node)
+    t.spend(1)
+    value = _value_of(t, node)
+    if not isinstance(node, ast.Constant):
+        exits.note_done(t, node, value)
+    return value
+
+
+def _value_of(t: Tracer, node: ast.expr) -> Value:
     match node:
         case ast.Constant(value):
             return value
@@ -82,6 +91,8 @@ def evaluate(t: Tracer, node: ast.expr) -> Value:
             return t.each_type(
                 lambda value: operators.unary(t, UFUNC_NAMES[type(op)], value), evaluate(t, operand)
             )
+        case ast.Compare() if node in t.settled_tests:
+            return t.settled_tests[node]
         case ast.Compare(left, ops, rest):
             return _compare(t, evaluate(t, left), list(zip(ops, rest)))
         case ast.BoolOp(op, operands):
@@ -126,16 +137,19 @@ def _chain(t: Tracer, node: ast.BinOp) -> Value:
     value = evaluate(t, chain[-1].left)
     for link in reversed(chain):
         value = binary(t, link.op, value, evaluate(t, link.right))
+        exits.note_done(t, link, value)
     return value
 
 
 def binary(t: Tracer, op: ast.AST, left: Value, right: Value) -> Value:
-    return t.each_type(lambda *pair: operators.binary(t, UFUNC_NAMES[type(op)], *pair), left, right)
+    return wide.operate(t, UFUNC_NAMES[type(op)], left, right, operators.binary)
 
 
 def truth(t: Tracer, value: Value) -> Scalar:
+    if isinstance(value, wide.KINDS):
+        value = binary(t, ast.NotEq(), value, 0)
     if isinstance(value, Union):
-        value = t.split(value, lambda each: arithmetic.python_number(t.b, operators.truth(t, each)))
+        value = t.split(value, lambda each: arithmetic.python_number(t.b, truth(t, each)))
     return operators.truth(t, value)
 
 
@@ -157,6 +171,7 @@ def condition(t: Tracer, node: ast.expr) -> Scalar:
     paths: list[Callable[[], Value]] = [others, lambda: not goes_on]
     then, otherwise = paths if goes_on else paths[::-1]
     result = truth(t, t.choose(parts[0], then, otherwise))
+    exits.note_done(t, node, arithmetic.python_number(b, result))
     if result not in parts and b.hint(result) is None:
         facts = (fact for part in parts for fact in b.implied.get((part, goes_on), []))
         b.implied[result, goes_on] = [
@@ -224,6 +239,10 @@ def _name(t: Tracer, name: str) -> Value:
         value = t.inputs.read(sig.Cell(cells, free.index(name)), name)
     else:
         value = t.inputs.read(sig.Global(owner.slot, name), name)
+    if any(
+        each is IN_CELL for each in (value.alternatives.values() if isinstance(value, Union) else [value])
+    ):
+        raise Unsupported("it uses an object that Python has just made")
     if isinstance(value, Union) and any(each is UNBOUND for each in value.alternatives.values()):
         bound = {tag: each for tag, each in value.alternatives.items() if each is not UNBOUND}
         (missing,) = value.alternatives.keys() - bound.keys()
@@ -262,29 +281,29 @@ def _call(t: Tracer, node: ast.Call) -> Value:
         if named.keys() & keywords.keys():
             raise Raises
         keywords |= named
-    if any(isinstance(each, ast.GeneratorExp) for each in node.args) and not _consumes_all(t, function):
+    if any(isinstance(each, ast.GeneratorExp) for each in node.args) and not _takes_items_in_turn(
+        t, function
+    ):
         raise Unsupported(
             "a generator expression is only compiled as the argument of "
-            "`sum`, `min`, `max`, `tuple` or `list`"
+            "`sum`, `min`, `max`, `any`, `all`, `tuple` or `list`"
         )
     try:
-        return calls.call(t, function, arguments, keywords)
+        return calls.call(t, function, arguments, keywords, node)
     except calls.UnknownCallee as refusal:
         if t.frame.is_prelude:
             raise
         raise Unsupported(f"`{callee_text(node)}` {refusal}") from None
 
 
-def _consumes_all(t: Tracer, function: Value) -> bool:
-    """Generators are evaluated at once, which is only right if every item would be."""
-    return t.frame.is_prelude or (
-        isinstance(function, type | types.BuiltinFunctionType) and function in (sum, min, max, tuple, list)
-    )
+def _takes_items_in_turn(t: Tracer, function: Value) -> bool:
+    """Then each item of a generator is evaluated once, and when Python would."""
+    return t.frame.is_prelude or any(function is each for each in (sum, min, max, any, all, tuple, list))
 
 
 def define(t: Tracer, node: Definition) -> Closure:
     try:
-        source = nested_source(node, t.frame.source.filename)
+        source = nested_source(node, t.frame.source.filename, t.frame.source.text)
     except NoSource as reason:
         raise Unsupported(f"an inner function cannot be inlined: {reason}") from None
     spec = node.args

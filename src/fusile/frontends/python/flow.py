@@ -8,16 +8,16 @@ from typing import NoReturn
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
-from fusile.frontends.python import limits
+from fusile.frontends.python import limits, wide
+from fusile.frontends.python.checkpoints import Checkpoint, ResumableBuilder
 from fusile.frontends.python.inputs import Inputs
-from fusile.frontends.python.objects import Frame, Unread
+from fusile.frontends.python.objects import Frame, Unread, frames_in
 from fusile.frontends.shared import flow, joining
 from fusile.frontends.shared.builder import FALSE, Builder, constant_of
 from fusile.frontends.shared.flow import ControlFlow, Edge
 from fusile.frontends.shared.patterns import Join
 from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, settled
 from fusile.runtime.finish import UNBOUND
-from fusile.runtime.signature import Status
 
 RESULT = ""  # on an edge, after the variables: the value of the expression
 
@@ -34,9 +34,14 @@ def _ruled_out(value: Union, tag: int) -> Poly:
 
 
 class Flow(ControlFlow[Builder, Value]):
-    def __init__(self, b: Builder, inputs: Inputs, frame: Frame) -> None:
+    b: ResumableBuilder
+
+    def __init__(self, b: ResumableBuilder, inputs: Inputs, frame: Frame) -> None:
         super().__init__(b)
         self.inputs, self.frame = inputs, frame
+        self.callers: list[Frame] = []
+        self.decisions = 0  # counts the conditions that were no constants
+        self._resumes: dict[Edge[Value], list[Checkpoint]] = {}
         self.scope_start = 0  # the first birth in the innermost branch, trip or inlined call
         self.visits_left = limits.FREE_VISITS
         self._changes: list[tuple[int, int, Callable[[], None]]] = []
@@ -85,16 +90,26 @@ class Flow(ControlFlow[Builder, Value]):
 
     def leave_to_raise(self) -> NoReturn:
         """This path raises, and Python words the error."""
-        self.b.leave(int(Status.RESTART))
+        self.b.take_exit()
+
+    def edge(self, target: flow.Target, values: dict[str, Value]) -> Edge[Value]:
+        self._resumes[edge := super().edge(target, values)] = self.b.usable()
+        return edge
+
+    def require_on(self, edge: Edge[Value], condition: Scalar) -> None:
+        with self.b.resuming_from(self._resumes[edge]):
+            self.b.exit_unless(condition)
 
     def jump(self, target: Target, value: Value = None) -> NoReturn:
         self.leave_for(target, self._brought(target, value))
 
     def _brought(self, target: Target, value: Value) -> dict[str, Value]:
-        return {name: self.variable(target.frame, name) for name in target.names} | {RESULT: value}
+        values = {name: self.variable(target.frame, name) for name in target.names} | {RESULT: value}
+        return {name: wide.ready_to_join(each) for name, each in values.items()}
 
     def note_change(self, birth: int, on_loss: Callable[[], None]) -> None:
         """An object now holds values made here. `on_loss` runs if they go out of sight before it does."""
+        self.b.spoil(birth)
         self._changes.append((birth, self.b.facts.tick(), on_loss))
 
     def _lose_changes(self, since: int) -> None:
@@ -134,6 +149,7 @@ class Flow(ControlFlow[Builder, Value]):
         """The condition's value, if it is constant or the first programs for this code may assume it."""
         if (known := constant_of(condition)) is not None:
             return bool(known)
+        self.decisions += not self.frame.is_prelude
         if self.b.facts.misses < 2 and (hint := self.b.hint(condition)) is not None:
             self.b.assume(condition if hint else self.b.test("logical_not", condition))
             return bool(hint)
@@ -182,7 +198,7 @@ class Flow(ControlFlow[Builder, Value]):
         frame = self.frame
         self.settle_selections()
         target = Target(next(self.b.labels), frame, sorted(changed & live))
-        start = Edge(target, self.b.block, self._brought(target, None))
+        start = self.edge(target, self._brought(target, None))
         unchanged = {name: old for name, old in frame.variables.items() if name not in changed}
 
         def trip(counter: Poly, values: Sequence[Value]) -> None:
@@ -194,7 +210,9 @@ class Flow(ControlFlow[Builder, Value]):
 
     def settle_selections(self) -> None:
         """A loop might write to a selection after having read it in its lazy form."""
-        frame: Frame | None = self.frame
-        while frame is not None:
-            frame.variables = {name: settled(value) for name, value in frame.variables.items()}
-            frame = frame.parent
+        pending, seen = [self.frame, *([] if self.frame.is_prelude else self.callers)], set[Frame]()
+        while pending:
+            if (frame := pending.pop()) not in seen:
+                seen.add(frame)
+                frame.variables.update({name: settled(value) for name, value in frame.variables.items()})
+                pending += [*frame.with_parents(), *frames_in(tuple(frame.variables.values()))]

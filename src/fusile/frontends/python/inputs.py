@@ -1,5 +1,6 @@
 """Turns the live objects that a region reads into values, noting the guard that each one needs."""
 
+import functools
 import math
 import types
 from collections.abc import Sequence
@@ -11,16 +12,17 @@ from numpy.typing import NDArray
 from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.aliasing import memory_of, users_of
-from fusile.dialects.array import BufferType, ScalarType
+from fusile.dialects.array import WORLD, BufferType, ScalarType
 from fusile.dialects.poly import ONE, ZERO, Poly
-from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque
+from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque, Range
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
 from fusile.frontends.python.sparse.values import Sparse
+from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
-from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value
-from fusile.operations import INT64, UINT16
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Symbolic, Unsupported, Value
+from fusile.operations import BOOL, INT64, UINT16
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -31,6 +33,14 @@ _ORDINARY = 2**30  # products of two such numbers cannot overflow
 _LONGEST_SEQUENCE = 64
 # In a loop that Python runs, a list may grow and a string or slice may change on every trip.
 _VARIANTS_BEFORE_GIVING_UP: dict[type, int] = {list: 1, slice: 2, str: 3}
+_IMMUTABLE = tuple, range, types.MethodType
+_RANGE_PARTS = "start", "stop", "step"
+
+
+def _as_flag(value: Value) -> list[type]:
+    if isinstance(value, Number):
+        return [int if value.dtype.kind in "biu" else float]
+    return [bool] if value is None or type(value) in (bool, str) else []
 
 
 def _is_constant(thing: Any) -> bool:
@@ -48,19 +58,59 @@ class Inputs:
         self.slots: list[sig.Slot] = []
         self.objects: list[Any] = []
         self.buffers: dict[Any, int] = {}  # the slot of each array argument
+        self.probes: list[sig.Slot] = []
         self.repeated = False  # a loop that Python runs calls this code on every trip
+        self.reentered = False  # it is a loop, which Python may enter again after any trip
+        self.volatile: frozenset[str] = frozenset()  # the variables whose lists callouts may change
+        self.steady: set[sig.Source] = set()  # no callout changes what these give
+        self.flags: list[type] = []  # the type of each value that has been read, and that others could change
         self.rebound: set[str] = set()  # variables whose cells are out of date until the region ends
         self.frozen: dict[SSAValue, set[Operation]] = {}  # index arrays, and what may write to each
         self.index_owners: dict[tuple[Array, ...], Sparse] = {}
         self._values: dict[sig.Source, Value] = {}
         self._slot_of: dict[int, int] = {}
+        self._functions: dict[types.FunctionType, LiveFunction] = {}
+        self._read_as: dict[int, int] = {}  # the slot of each value that was read, by its identity
         self._words = 0
 
     def guard(self, source: sig.Source, guard: sig.Guard) -> int:
         self.objects.append(self.peek(source))
-        self.slots.append(sig.Slot(source, guard))
+        self.slots.append(sig.Slot(source, guard, self._is_steady(source) or isinstance(guard, sig.Anything)))
         self._words += sig.word_count(guard)
         return len(self.slots) - 1
+
+    def _is_steady(self, source: sig.Source) -> bool:
+        if isinstance(source, sig.Item | sig.Attribute) and type(self.objects[source.parent]) in _IMMUTABLE:
+            return True
+        return source in self.steady or getattr(source, "name", "") == "__closure__"
+
+    def unguarded(self, source: sig.Source) -> int:
+        """The slot of an object that is only handed back to Python."""
+        known = (
+            number
+            for number, slot in enumerate(self.slots)
+            if (slot.source, slot.guard) == (source, sig.Anything())
+        )
+        return next(known, None) or self.guard(source, sig.Anything())
+
+    def pinned(self, source: sig.Source) -> None:
+        """The program is only for calls in which this equals what it is now."""
+        if all(slot.source != source for slot in self.slots):
+            self.guard(source, sig.Equal(self.peek(source)))
+
+    def slot_with(self, value: Value) -> int | None:
+        return self._read_as.get(id(value))
+
+    def probe(self, source: sig.Source, guard: sig.Guard) -> int:
+        self.probes.append(sig.Slot(source, guard))
+        return len(self.probes) - 1
+
+    @functools.cached_property
+    def world(self) -> SSAValue:
+        return self.b.argument(BufferType.of(BOOL), BOOL, WORLD, **{WORLD: 1})
+
+    def rechecked(self) -> int:
+        return sum(not slot.steady or isinstance(slot.guard, sig.Array) for slot in self.slots)
 
     def peek(self, source: sig.Source) -> Any:
         return matching.read(source, self.objects, self.callee, self.arguments)
@@ -112,8 +162,14 @@ class Inputs:
 
     def read(self, source: sig.Source, name: str = "", *, constant: bool = False) -> Value:
         if source not in self._values:
-            self._values[source] = self._classify(source, self.peek(source), name, constant)
-        return self._values[source]
+            slot = len(self.slots)
+            self._values[source] = value = self._classify(source, self.peek(source), name, constant)
+            if isinstance(value, Symbolic | tuple) and value != ():
+                self._read_as.setdefault(id(value), slot)
+        value = self._values[source]
+        if not (constant or isinstance(source, sig.Argument) or self._is_steady(source)):
+            self.flags += _as_flag(value)
+        return value
 
     def _classify(self, source: sig.Source, thing: Any, name: str, constant: bool) -> Value:
         kind = type(thing)
@@ -122,7 +178,10 @@ class Inputs:
             if not isinstance(source, sig.Attribute):  # reading that natively could run a property
                 self.guard(source, sig.Missing())
             return itself
-        if self.repeated and len(self.earlier) >= _VARIANTS_BEFORE_GIVING_UP.get(kind, math.inf):
+        varies = (self.repeated or self.reentered) and len(self.earlier) >= _VARIANTS_BEFORE_GIVING_UP.get(
+            kind, math.inf
+        )
+        if varies or (kind is list and name in self.volatile):
             return Opaque(self.guard(source, sig.Instance(matching.type_fingerprint(kind))), thing)
         if _is_constant(thing) or (constant and kind in matching.PYTHON_NUMBERS):
             self.guard(source, sig.Equal(thing))
@@ -145,9 +204,7 @@ class Inputs:
             self.guard(source, sig.Equal(thing))
             return itself
         if kind is types.FunctionType and not is_library_function(thing):
-            return LiveFunction(
-                thing, self.guard(source, sig.Function(matching.code_fingerprint(thing.__code__)))
-            )
+            return self.function(source)
         if (library_name := matching.library_name(thing)) is not None:
             self._slot_of[id(thing)] = self.guard(source, sig.Same(library_name))
             return itself
@@ -158,6 +215,11 @@ class Inputs:
         if sized and self._depth(source) < 8:  # a list may hold itself
             items = tuple(self.read(sig.Item(slot, place), name) for place in range(len(thing)))
             return items if kind is tuple else ListValue(items, slot)
+        if kind is range and all(abs(each) < CHECKED for each in (thing.start, thing.stop, thing.step)):
+            parts = (
+                self.read(sig.Attribute(slot, part), part, constant=part == "step") for part in _RANGE_PARTS
+            )
+            return Range(*(views.as_index(self.b, each) for each in parts))
         if is_sparse(thing) and (matrix := read_sparse(self, slot, thing, name)) is not None:
             return matrix
         if kind is types.MethodType:
@@ -165,6 +227,21 @@ class Inputs:
                 self.read(sig.Attribute(slot, "__func__")), self.read(sig.Attribute(slot, "__self__")), slot
             )
         return Opaque(slot, thing)
+
+    def function(self, source: sig.Source) -> LiveFunction:
+        """One that is reached in two ways is one value, so that recursion comes to an end."""
+        thing = self.peek(source)
+        if (known := self._functions.get(thing)) is not None:
+            assert known.slot is not None
+            self.guard(source, sig.Alias(known.slot))
+            return known
+        guard = sig.Function(matching.code_fingerprint(thing.__code__))
+        return self._functions.setdefault(thing, LiveFunction(thing, self.guard(source, guard)))
+
+    def insist_on_plain_setter(self, slot: int) -> None:
+        guard = self.slots[slot].guard
+        assert isinstance(guard, sig.Instance)
+        self.slots[slot] = replace(self.slots[slot], guard=replace(guard, plain_setter=True))
 
     def _depth(self, source: sig.Source) -> int:
         return 1 + self._depth(self.slots[source.parent].source) if isinstance(source, sig.Item) else 0

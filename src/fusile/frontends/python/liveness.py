@@ -90,7 +90,9 @@ class _Loop(NamedTuple):
 
 class Liveness:
     def __init__(self, body: list[ast.stmt]) -> None:
+        self.before: dict[ast.stmt, Names] = {}
         self.after: dict[ast.stmt, Names] = {}
+        self.on_error: dict[ast.stmt, Names] = {}  # what handlers and closures may read if it raises
         self.at_head: dict[ast.stmt, Names] = {}  # before each trip of a loop
         self._exposed: dict[ast.stmt, Names] = {}
         self.captured = self._always = _captured(body)
@@ -105,6 +107,7 @@ class Liveness:
         for statement in reversed(body):
             self.after[statement] = live | self._always
             live = self._before(statement, live, loop)
+            self.before[statement], self.on_error[statement] = live | self._always, self._always
         return live
 
     def _before(self, node: ast.stmt, live: Names, loop: _Loop) -> Names:

@@ -25,7 +25,7 @@ def _fitted(t: Tracer, mask: Array, source: Array, first_axis: int) -> Array:
         raise Raises
     for extent, own in zip(extents, mask.shape):
         if not t.b.facts.equal(extent, own):  # NumPy lets an empty axis of a mask fit any extent
-            t.b.restart_unless(t.b.test("logical_or", t.b.at_least(own, 1), t.b.test("equal", extent, own)))
+            t.b.exit_unless(t.b.test("logical_or", t.b.at_least(own, 1), t.b.test("equal", extent, own)))
         views.same_extent(
             t.b, extent, own, IndexError, "boolean index did not match: the axis has size {}, the mask {}"
         )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import types
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -38,8 +39,8 @@ class ListValue(Symbolic):
         return _ListPattern(join.items([sample.items for sample in samples]))
 
     def settled(self) -> ListValue:
-        items = settled_items(self.items)
-        return self if items is self.items else ListValue(items)
+        vars(self)["items"] = settled_items(self.items)  # in place, since other names may refer to the list
+        return self
 
 
 @dataclass
@@ -59,6 +60,10 @@ class DictValue(Symbolic):
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return join.sees(*self.entries.values())
+
+    def settled(self) -> DictValue:
+        self.entries.update(zip(self.entries, settled_items(tuple(self.entries.values()))))
+        return self
 
 
 class Preexisting(Symbolic):
@@ -105,6 +110,7 @@ class Iteration(Symbolic):
     length: Poly  # may be negative for none
     item: Callable[[Poly], Value]
     unrolled: bool = False  # the items differ in kind, so each needs its own copy of the loop body
+    recipe: tuple[Value, ...] | None = None  # as `Trips` has it, if Python can make the same items
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return False  # there is no telling what `item` refers to
@@ -137,9 +143,19 @@ class Method(Symbolic):
     function: Value
     receiver: Value
     slot: int | None = None
+    name: str = ""  # of the receiver's attribute that it is
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return join.sees(self.function, self.receiver)
+
+
+@dataclass(frozen=True, eq=False)
+class Done(Preexisting):
+    """An evaluated part of the current statement. A frame keeps the latest among its variables."""
+
+    node: ast.AST
+    value: Value
+    earlier: Done | None
 
 
 @dataclass(eq=False)
@@ -152,9 +168,21 @@ class Frame:
     loops: list[tuple[Any, Any]] = field(default_factory=list)  # targets of break and continue
     names: frozenset[str] | None = None  # a comprehension's own variables
     recursed_at: int | None = None  # the first birth in the first call that it made of its own function
+    function: LiveFunction | Closure | None = None
+    call: ast.Call | None = None  # the caller's expression whose value is this frame's result
+    statement: ast.stmt | None = None  # that it is at
+    is_resumable: bool = True  # not while a `for` takes its next item
+    decisions: int = 0  # the tracer's count, when it was called
+    cleanups: list[tuple[ast.Try | ast.With, int]] = field(
+        default_factory=list
+    )  # each with the count of `loops`
+    handlers: dict[ast.Try, list[Any]] = field(default_factory=dict)  # a jump target for each, or None
 
     def owns(self, name: str) -> bool:
         return name in (self.source.locals if self.names is None else self.names)
+
+    def with_parents(self) -> list[Frame]:
+        return [self, *(self.parent.with_parents() if self.parent else ())]
 
     @property
     def is_prelude(self) -> bool:
@@ -167,3 +195,11 @@ def items_of(value: Value) -> tuple[Value, ...] | None:
 
 def sequence_of(value: Value) -> tuple[Value, ...] | str | None:
     return value if type(value) is str else items_of(value)
+
+
+def frames_in(value: Value) -> Iterator[Frame]:
+    """Those of the inner functions that it is or holds."""
+    if isinstance(value, Closure):
+        yield value.frame
+    for each in value.entries.values() if isinstance(value, DictValue) else items_of(value) or ():
+        yield from frames_in(each)

@@ -1,37 +1,54 @@
-"""Traces a whole function, or as long a run of its statements as will compile, for one call's values."""
+"""Traces a whole function, as long a run of its statements as will compile, or the trips of one loop."""
 
 import ast
-import types
 import weakref
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
 
-from fusile.analysis.aliasing import Aliases
-from fusile.analysis.effects import effects
+from fusile.analysis import costs
+from fusile.analysis.line_notes import Line
+from fusile.analysis.saving import trip_saving
 from fusile.analysis.structure import host_function
 from fusile.dialects import array
-from fusile.frontends.python import calls, limits, outputs
+from fusile.frontends.python import (
+    calls,
+    exits,
+    finishing,
+    handlers,
+    ledger,
+    lifting,
+    limits,
+    planning,
+    statements,
+)
+from fusile.frontends.python.callouts import NeedsWatching
+from fusile.frontends.python.checkpoints import ResumableBuilder, Unboxable
 from fusile.frontends.python.inputs import Inputs
-from fusile.frontends.python.liveness import assigned
-from fusile.frontends.python.objects import Frame, LiveFunction, Unread
-from fusile.frontends.python.sites import RETURNED, Site
-from fusile.frontends.python.source import NoSource, Source, source_of
+from fusile.frontends.python.liveness import assigned, used
+from fusile.frontends.python.objects import Frame, Unread
+from fusile.frontends.python.outline import yields
+from fusile.frontends.python.plans import Plan, Request, Retrace
+from fusile.frontends.python.sites import BROKE, CALLOUTS, CELLS, LEDGER, Site
+from fusile.frontends.python.source import NoSource, source_of
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.shared.builder import Builder, Place
-from fusile.frontends.shared.values import Unsupported, Value
+from fusile.frontends.python.watching import OBJECT
+from fusile.frontends.shared.builder import Place
+from fusile.frontends.shared.values import Unsupported
+from fusile.options import Options
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
-from fusile.runtime.finish import UNBOUND, Failure
-from fusile.runtime.program import Earlier
+from fusile.runtime.finish import IN_CELL, Failure
+
+__all__ = ["Refusal", "Request", "Trace", "Unwatched", "WillRaise", "trace"]
 
 # Python runs one statement of a region that is refused, and offers the rest again. So that this does not take
 # quadratic time, a region is kept short if it starts where several others have been traced already.
 _MOST_PASSERS, _SHORT_REGION = 3, 8
 _passers: weakref.WeakKeyDictionary[ast.stmt, set[int]] = weakref.WeakKeyDictionary()
+_MOST_ATTEMPTS = 40
+_WATCHED_TRIPS, _LONGEST_WATCH = 32, 20 * costs.MILLISECOND  # in the hope of seeing every callout
 
 
 @dataclass
@@ -41,15 +58,17 @@ class Trace:
     objects: list[Any]
     exits: tuple[sig.Exit, ...]
     shapes: dict[str, Any]
-    lines: set[tuple[str, int]]
+    lines: set[Line]
+    options: Options
+    remarks: list[tuple[Line, str]]  # on what Python runs
+    has_traps: bool
+    trip_gain: int | None  # of a loop with callouts: what a trip saves, at least
 
 
 class Refusal(Exception):
     """Python must run this. Every call that passes `signature` would be refused for the same reason."""
 
-    def __init__(
-        self, reason: str, place: tuple[str, int], signature: sig.Signature, objects: list[Any]
-    ) -> None:
+    def __init__(self, reason: str, place: Line, signature: sig.Signature, objects: list[Any]) -> None:
         super().__init__(reason)
         self.place, self.signature, self.objects = place, signature, objects
 
@@ -58,197 +77,198 @@ class WillRaise(Refusal):
     """This call ends in an exception, which Python words best. Other calls may not."""
 
 
-class _Tracing:
-    def __init__(
-        self,
-        function: types.FunctionType,
-        args: Sequence[Any],
-        kwargs: dict[str, Any],
-        earlier: Earlier,
-        b: Builder,
-    ) -> None:
-        self.b = b
+class Unwatched(Refusal):
+    """Python must make some trips first, to see what the callouts give."""
+
+
+def trace(request: Request) -> Trace:
+    site = request.site
+    plan = Plan(request.options, may_trap=site is not None and not site.generation)
+    if site is not None and site.watched is None:
+        plan.end = _end_of_region(site)
+    for _ in range(_MOST_ATTEMPTS):
+        attempt = _Attempt(request, plan)
+        try:
+            return attempt.trace()
+        except Retrace:
+            continue
+        except NeedsWatching:
+            raise attempt.refusal("Python has yet to run it", kind=Unwatched) from None
+        except (NoSource, Unsupported) as refusal:
+            if not (isinstance(refusal, Unsupported) and attempt.shortens_region(refusal)):
+                raise attempt.refusal(str(refusal), getattr(refusal, "place", None)) from None
+    raise attempt.refusal("too many of its statements do not compile")
+
+
+def _end_of_region(site: Site) -> int:
+    end = len(site.block) if site.end is None else site.end
+    if len(_passers.get(site.statement, set()) - {site.number}) >= _MOST_PASSERS:
+        end = min(end, site.position + _SHORT_REGION)
+    return next((n for n in range(site.position, end) if yields([site.block[n]])), end)
+
+
+class _Attempt:
+    def __init__(self, request: Request, plan: Plan) -> None:
+        function, _, args, kwargs, earlier, *_ = self.request = request
+        self.plan, self.b = plan, ResumableBuilder(reassociate=plan.options.reassociate)
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier)
-        self.call = len(args), tuple(kwargs)
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
-        self.owner = LiveFunction(
-            function, self.inputs.guard(sig.Callee(), sig.Function(matching.code_fingerprint(code)))
+        self.b.begin(lambda: (int(sig.Status.RESTART), ()))
+        self.owner = self.inputs.function(sig.Callee())
+        self._position = -1  # of the statement that a region has come to
+
+    def refusal(self, reason: str, place: Line | None = None, kind: type[Refusal] = Refusal) -> Refusal:
+        _, site, args, kwargs, *_ = self.request
+        # Python's sites remember what they decline, so other kinds of argument need sites of their own.
+        for position in range(len(args) + len(kwargs)) if site is None and kind is Refusal else ():
+            self.inputs.guard_type(sig.Argument(position))
+        slots = tuple(map(_for_any_text, self.inputs.slots))
+        signature = sig.Signature(len(args), tuple(kwargs), slots)
+        return kind(
+            reason, place or (self.b.place.filename, self.b.place.line), signature, self.inputs.objects
         )
 
-    def refusal(
-        self, reason: str, place: tuple[str, int] | None = None, kind: type[Refusal] = Refusal
-    ) -> Refusal:
-        # A refusal seldom depends on a string's text, and a log message would otherwise be traced every time.
-        text = sig.Instance(matching.type_fingerprint(str))
-        slots = [
-            replace(slot, guard=text)
-            if isinstance(slot.guard, sig.Equal)
-            and isinstance(slot.guard.value, str)
-            and len(slot.guard.value) > 16
-            else slot
-            for slot in self.inputs.slots
-        ]
-        place = place or (self.b.place.filename, self.b.place.line)
-        return kind(reason, place, sig.Signature(*self.call, tuple(slots)), self.inputs.objects)
+    def shortens_region(self, refusal: Unsupported) -> bool:
+        site, end, stop = self.request.site, self.plan.end, self._position
+        if site is None or end is None:
+            return False
+        if isinstance(refusal, Unboxable):
+            assigners = (
+                n for n in range(site.position, stop + 1) if refusal.variable in assigned(site.block[n])
+            )
+            stop = max(assigners, default=stop)
+        self.plan.end = min(stop, end - 1)
+        return self.plan.end > site.position
 
-    def trace(
-        self, source: Source, body: Callable[[Tracer], None], on_return: Callable[[Value], NoReturn]
-    ) -> Trace:
-        tracer = Tracer(self.b, self.inputs, Frame(source, self.owner, {}), on_return)
+    def trace(self) -> Trace:
+        site = self.request.site
+        source = source_of(self.request.function) if site is None else site.source
+        if site is None and source.is_generator:
+            raise NoSource("it is a generator")
+        t = Tracer(self.b, self.inputs, Frame(source, self.owner, {}), self.request, self.plan)
+        self.b.catch = lambda condition, error: handlers.catch(t, condition, error)
         try:
-            tracer.follow(lambda: body(tracer))
+            t.follow(lambda: self._function(t) if site is None else self._site(t, site))
         except RecursionError:
             raise Unsupported(limits.TOO_DEEP) from None
-        for buffer, slot in self.inputs.buffers.items():
-            self.b.note(buffer, group=self._array_guard(slot).group)
-        module = self.b.finish()
-        exits = {op.form.exit for op in module.walk() if isinstance(op, array.LeaveOp)}
-        if all(number < 0 or isinstance(self.b.exits[number].finish, Failure) for number in exits):
-            raise self.refusal("it raises an exception, or never ends", kind=WillRaise)
-        self._guard_writes(module)
-        signature = sig.Signature(*self.call, tuple(self.inputs.slots))
-        return Trace(
-            module, signature, self.inputs.objects, tuple(self.b.exits), self.inputs.shapes, tracer.lines
-        )
+        finally:
+            is_waiting_anew = not t.findings.waiting <= self.plan.waiting
+            self.plan.waiting |= t.findings.waiting
+        if planning.join_callouts(t) or t.findings.is_spoiled or is_waiting_anew:
+            raise Retrace
+        return self._finished(t)
 
-    def _array_guard(self, slot: int) -> sig.Array:
-        guard = self.inputs.slots[slot].guard
-        assert isinstance(guard, sig.Array)
-        return guard
-
-    def _guard_writes(self, module: ModuleOp) -> None:
-        """Mark the inputs that are written, and those that must be restored if the program restarts."""
-        main = host_function(module)
-        aliases = Aliases(main)
-
-        def written_by(op: Operation) -> set[int]:
-            origins = {origin for access in effects(op).writes for origin in aliases.origins(access.buffer)}
-            return {self.inputs.buffers[origin] for origin in origins if origin in self.inputs.buffers}
-
-        for op in (op for op in main.walk() if not op.regions) if self.inputs.frozen else ():
-            for write in effects(op).writes:
-                for memory, builders in self.inputs.frozen.items():
-                    if op not in builders and aliases.may_alias(write.buffer, memory):
-                        raise Unsupported("it writes to the index arrays of a sparse matrix")
-        written: set[int] = set()
-        undone: set[int] = set()
-        for op in main.body.block.ops:
-            written |= written_by(op)
-            if any(
-                isinstance(each, array.CheckOp | array.LeaveOp) and each.form.exit == sig.Status.RESTART
-                for each in op.walk()
-            ):
-                undone |= written
-        for slot in written:
-            guard, thing = (
-                replace(self._array_guard(slot), written=True, undo=slot in undone),
-                self.inputs.objects[slot],
-            )
-            if not thing.flags.writeable:
-                raise self.refusal("it writes to a read-only array", kind=WillRaise)
-            if not matching.passes(guard, thing):
-                raise self.refusal("it writes to an array whose elements overlap")
-            self.inputs.slots[slot] = replace(self.inputs.slots[slot], guard=guard)
-
-
-def trace_function(
-    function: types.FunctionType,
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    earlier: Earlier,
-    *,
-    reassociate: bool = True,
-) -> Trace:
-    tracing = _Tracing(function, args, kwargs, earlier, Builder(reassociate=reassociate))
-
-    def on_return(value: Value) -> NoReturn:
-        outputs.leave(tracing.b, tracing.inputs, value)
-
-    def body(t: Tracer) -> None:
-        names = [*source.parameters[: len(args)], *["argument"] * len(args)][: len(args)] + list(kwargs)
+    def _function(self, t: Tracer) -> None:
+        source, count, keywords = t.frame.source, len(self.request.args), self.request.kwargs
+        names = [*source.parameters[:count], *["argument"] * count][:count] + list(keywords)
         given = [Unread(sig.Argument(position), name) for position, name in enumerate(names)]
         t.frame.variables = calls.bind_parameters(
-            t, tracing.owner, source, given[: len(args)], dict(zip(kwargs, given[len(args) :]))
+            t, self.owner, source, given[:count], dict(zip(keywords, given[count:]))
         )
         t.run(source.body)
-        on_return(None)
+        statements.finish(t, None)
 
-    try:
-        if (source := source_of(function)).is_generator:
-            raise NoSource("it is a generator")
-        return tracing.trace(source, body, on_return)
-    except NoSource as reason:
-        raise tracing.refusal(str(reason)) from None
-    except Unsupported as refusal:
-        # Python's sites remember what they decline, so other kinds of argument need sites of their own.
-        for position in range(len(args) + len(kwargs)):
-            tracing.inputs.guard_type(sig.Argument(position))
-        raise tracing.refusal(str(refusal), refusal.place) from None
-
-
-def trace_region(
-    function: types.FunctionType,
-    site: Site,
-    cells: tuple[Any, ...],
-    earlier: Earlier,
-    *,
-    reassociate: bool = True,
-) -> Trace:
-    """The program takes the frame's cells, and returns the position of the next statement to run."""
-    end, captured = len(site.block), site.source.liveness.captured
-    if len(_passers.get(site.block[site.position], set()) - {site.number}) >= _MOST_PASSERS:
-        end = min(end, site.position + _SHORT_REGION)
-    while True:
-        # A handler or a closure could look at the variables after an error, so only Python may raise it.
-        rest = site.block[site.position : end] if captured else []
-        watched = site.handled or any(assigned(each) & captured for each in rest)
-        builder = Builder(restart_on_error=watched, reassociate=reassociate)
-        tracing = _Tracing(function, [cells], {}, earlier, builder)
-        tracing.inputs.repeated = site.repeated
-        progress = [site.position]
-        try:
-            return _trace_statements(tracing, site, end, progress)
-        except Unsupported as refusal:
-            stop = progress[0]
-            if isinstance(refusal, outputs.Unboxable) and refusal.variable in site.source.locals:
-                stop = max(
-                    n for n in range(site.position, end) if refusal.variable in assigned(site.block[n])
-                )
-            if stop <= site.position:
-                raise tracing.refusal(str(refusal), refusal.place) from None
-            end = min(stop, end - 1)
-
-
-def _trace_statements(tracing: _Tracing, site: Site, end: int, progress: list[int]) -> Trace:
-    inputs, source = tracing.inputs, site.source
-    frame = inputs.container(sig.Argument(0))
-    statements: list[ast.stmt] = site.block[site.position : end]
-    changed: set[str] = set()
-    tracers: list[Tracer] = []
-
-    def leave(position: int, live: frozenset[str], extra: dict[str, Value]) -> NoReturn:
-        variables = tracers[0].frame.variables
-        deleted = {name for name in changed if variables.get(name) is UNBOUND}
-        known = (name for name in sorted(changed & live | deleted) if name in variables)
-        values = {name: variables[name] for name in known if not isinstance(variables[name], Unread)}
-        stores = {site.cells.index(name): (name, value) for name, value in (values | extra).items()}
-        outputs.leave(tracing.b, inputs, position, frame, stores)
-
-    def on_return(value: Value) -> NoReturn:
-        leave(RETURNED, source.liveness.on_return(site.handled), {site.result: value})
-
-    def body(t: Tracer) -> None:
-        tracers.append(t)
-        t.frame.variables = {
-            name: Unread(sig.Cell(frame, cell), name) for cell, name in enumerate(site.cells)
+    def _site(self, t: Tracer, site: Site) -> None:
+        inputs, liveness, end = self.inputs, site.source.liveness, self.plan.end
+        block = [site.statement] if end is None else site.block[site.position : end]
+        cells, changed = (
+            inputs.container(sig.Argument(CELLS)),
+            site.source.locals & frozenset[str]().union(*map(assigned, block)),
+        )
+        sources = {name: sig.Cell(cells, cell) for cell, name in enumerate(site.cells)}
+        t.root, t.is_watched_outside = (
+            exits.Root(site, t.frame, cells, changed),
+            site.handled or bool(changed & liveness.captured),
+        )
+        t.frame.variables = {name: Unread(source, name) for name, source in sources.items()}
+        inputs.repeated = site.repeated
+        inputs.steady |= {
+            source for name, source in sources.items() if name not in site.source.rebound_elsewhere
         }
-        for position, statement in enumerate(statements, site.position):
-            progress[0] = position
+        if end is None:
+            self._loop(t, site, changed)
+        if not block:
+            raise Unsupported("`yield` is not compiled")
+        for self._position, statement in enumerate(block, site.position):
             _passers.setdefault(statement, set()).add(site.number)
-            changed.update(assigned(statement))
-            inputs.rebound |= assigned(statement) & source.liveness.captured
+            inputs.rebound |= assigned(statement) & liveness.captured
             t.run([statement])
-        leave(end, source.liveness.after[statements[-1]], {})
+            if t.findings.releases is not None and statement is not block[-1]:
+                self.plan.end = self._position + 1
+                raise Retrace
+        exits.leave_site(t, site.position + len(block), liveness.after[block[-1]])
 
-    return tracing.trace(source, body, on_return)
+    def _loop(self, t: Tracer, site: Site, changed: frozenset[str]) -> None:
+        inputs, plan, numbers = self.inputs, self.plan, site.source.outline.numbers
+        assert site.watched is not None
+        inputs.steady |= {sig.Argument(CELLS), sig.Argument(CALLOUTS), sig.Argument(LEDGER)}
+        inputs.reentered, inputs.volatile = True, frozenset[str]().union(*map(used, plan.callouts))
+        inputs.rebound |= changed & site.source.liveness.captured
+        by_python = {numbers[each] for each in (*plan.callouts, *plan.headers, site.statement)}
+        for (number, name), kinds in site.watched.kinds.items():
+            if number in by_python and OBJECT in kinds:
+                t.frame.variables[name] = IN_CELL
+        ledger.open_account(t)
+        t.run([site.statement])
+        exits.leave_site(t, BROKE, site.source.liveness.after[site.statement])
+
+    def _finished(self, t: Tracer) -> Trace:
+        inputs, b, (_, site, args, kwargs, *_) = self.inputs, self.b, self.request
+        gain = None
+        if site is not None and site.watched is not None:
+            gain = self._trip_gain(t, site)
+            ledger.add_credits(ledger.open_account(t), b.entry)
+        finishing.note_groups(inputs)
+        module = b.finish()
+        if t.functions:
+            lifting.lift(module, {each.name: each.holder for each in t.functions})
+        ops = list(module.walk())
+        calls_out = any(isinstance(op, array.CalloutOp) for op in ops)
+        if not (calls_out or self.plan.waiting or t.findings.traps or any(map(self._returns, ops))):
+            raise self.refusal("it raises an exception, or never ends", kind=WillRaise)
+        for reason, raises in finishing.guard_writes(host_function(module), inputs):
+            raise self.refusal(reason, kind=WillRaise if raises else Refusal)
+        if not self.request.native:
+            finishing.branch_to_exits(host_function(module))
+        slots, probes = tuple(inputs.slots), tuple(inputs.probes)
+        signature = sig.Signature(len(args), tuple(kwargs), slots, probes, bool(self.plan.waiting), calls_out)
+        known = inputs.objects, tuple(b.exits), inputs.shapes, t.lines, self.plan.options
+        return Trace(module, signature, *known, self._remarks(t), bool(t.findings.traps), gain)
+
+    def _returns(self, op: object) -> bool:
+        if not isinstance(op, array.LeaveOp) or op.form.exit < 0:
+            return False
+        return not (
+            self.b.exits[op.form.exit].suspends or isinstance(self.b.exits[op.form.exit].finish, Failure)
+        )
+
+    def _trip_gain(self, t: Tracer, site: Site) -> int:
+        assert site.watched is not None
+        loop = next(
+            (op for top in self.b.entry.ops for op in top.walk() if isinstance(op, array.LoopOp)), None
+        )
+        if loop is None:
+            return 0
+        wanted = min(_WATCHED_TRIPS, _LONGEST_WATCH // trip_saving(loop))
+        if t.findings.has_unwatched and site.watched.trips < wanted:
+            site.watched.wanted = wanted
+            raise NeedsWatching
+        return ledger.trip_gain(loop, self.inputs)
+
+    def _remarks(self, t: Tracer) -> list[tuple[Line, str]]:
+        filename, plan = t.frame.source.filename, self.plan
+        found = [
+            ((filename, node.lineno), f"callout: {why}")
+            for node, why in (plan.callouts | plan.headers).items()
+        ]
+        return found + [
+            ((name, node.lineno), f"exit to Python: {plan.traps[node]}") for name, node in t.findings.traps
+        ]
+
+
+def _for_any_text(slot: sig.Slot) -> sig.Slot:
+    """A refusal seldom depends on a string's text, and a log message would otherwise be traced every time."""
+    text = slot.guard.value if isinstance(slot.guard, sig.Equal) else None
+    is_long = isinstance(text, str) and len(text) > 16
+    return replace(slot, guard=sig.Instance(matching.type_fingerprint(str))) if is_long else slot

@@ -11,13 +11,14 @@ import os
 import sysconfig
 import types
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from fusile.frontends.python import limits
-from fusile.frontends.python.liveness import Liveness, assigned
+from fusile.frontends.python.liveness import Liveness, assigned, rebound_elsewhere
+from fusile.frontends.python.outline import Outline, own_nodes, yields
 from fusile.runtime import carried_sources
+from fusile.runtime.suspension import nested_code
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
 
@@ -36,6 +37,7 @@ class NoSource(Exception):
 class Source:
     node: Definition
     filename: str
+    text: str = ""  # of the top-level statement that holds it, on its own lines
 
     @property
     def name(self) -> str:
@@ -66,8 +68,13 @@ class Source:
         return sum(isinstance(node, ast.expr) for node in ast.walk(self.node))
 
     @functools.cached_property
+    def masks(self) -> bool:
+        """Whether it has an operator that could bring a very large integer back into a word."""
+        return any(isinstance(node, ast.BitAnd | ast.Mod) for node in ast.walk(self.node))
+
+    @functools.cached_property
     def is_generator(self) -> bool:
-        return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(self.body))
+        return yields(self.body)
 
     @functools.cached_property
     def conditional_bindings(self) -> frozenset[ast.NamedExpr]:
@@ -80,19 +87,18 @@ class Source:
     def liveness(self) -> Liveness:
         return Liveness(self.body)
 
+    @functools.cached_property
+    def outline(self) -> Outline:
+        return Outline(self.body)
 
-def own_nodes(body: list[ast.stmt]) -> Iterator[ast.AST]:
-    """The nodes of a function, without the insides of the functions and classes that it defines."""
-    pending: list[ast.AST] = list(body)
-    while pending:
-        yield (node := pending.pop())
-        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda | ast.ClassDef):
-            pending += ast.iter_child_nodes(node)
+    @functools.cached_property
+    def rebound_elsewhere(self) -> frozenset[str]:
+        return rebound_elsewhere(self.body) & self.locals
 
 
 @functools.lru_cache(maxsize=256)
-def nested_source(node: Definition, filename: str) -> Source:
-    source = Source(node, filename)
+def nested_source(node: Definition, filename: str, text: str) -> Source:
+    source = Source(node, filename, text)
     if source.size > limits.MOST_NODES:
         raise NoSource(limits.TOO_LONG)
     for child in own_nodes(source.body):
@@ -128,19 +134,12 @@ def _parse(text: str, filename: str) -> ast.Module:
         return ast.parse(text, filename)
 
 
-def _nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield constant
-            yield from _nested_code(constant)
-
-
 def _compiles_to(statements: list[ast.stmt], code: types.CodeType) -> bool:
     flags = code.co_flags & FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         module = compile(ast.Module(statements, []), code.co_filename, "exec", flags, dont_inherit=True)
-    return any(candidate == code for candidate in _nested_code(module))
+    return any(candidate == code for candidate in nested_code(module))
 
 
 def _first_line(node: ast.stmt | ast.expr) -> int:
@@ -186,12 +185,22 @@ def _find_in(text: str, code: types.CodeType, *, trusted: bool) -> Source:
         raise NoSource("its source has changed since it was loaded, or a tool has rewritten its bytecode")
     innermost = found[-1]
     assert isinstance(innermost, ast.FunctionDef | ast.Lambda)
-    return nested_source(innermost, code.co_filename)
+    first, last = _first_line(around[0]), around[-1].end_lineno
+    own_text = "\n" * (first - 1) + "\n".join(text.split("\n")[first - 1 : last]) + "\n"
+    return nested_source(innermost, code.co_filename, own_text)
 
 
-def source_of(function: types.FunctionType, *, trusted: bool = False) -> Source:
+def code_number(source: Source, owner: types.CodeType) -> int | None:
+    """Which of the code objects inside `owner` an inner function has."""
+    return next((n for n, code in enumerate(nested_code(owner)) if _defines(source.node, code)), None)
+
+
+def source_of(function: types.FunctionType, *, trusted: bool = False, text: str = "") -> Source:
+    """`text` is that of a `Source` that was found for the same code before, perhaps in another process."""
     code = function.__code__
     key = (code, code.co_filename)
+    if text and key not in _FOUND:
+        _FOUND[key] = _find_in(text, code, trusted=True)
     if key not in _FOUND:
         if len(_FOUND) > 1024:
             _FOUND.clear()

@@ -13,7 +13,8 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from fusile.frontends.python.liveness import TEMPORARY, inner_blocks, rebound_elsewhere
+from fusile.frontends.python.liveness import TEMPORARY, inner_blocks
+from fusile.frontends.python.sites import RESULT
 from fusile.frontends.python.source import Source
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -22,6 +23,18 @@ _OPERATORS = (ast.BinOp, ast.UnaryOp, ast.Compare)
 _CALLS = (ast.Call, ast.ListComp, ast.SetComp, ast.DictComp)
 _LIST_TAKERS = ("array", "asarray", "stack", "sum", "min", "max")  # only with its list can a long one compile
 _ITERATORS = ("enumerate", "zip", "reversed", "map")
+_STARTS_A_REGION = (
+    ast.Assign,
+    ast.AnnAssign,
+    ast.AugAssign,
+    ast.Expr,
+    ast.Return,
+    ast.If,
+    ast.For,
+    ast.While,
+    ast.Try,
+)
+_WORK = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.AugAssign)
 
 
 class Group(NamedTuple):
@@ -35,10 +48,12 @@ class Group(NamedTuple):
 class Split:
     def __init__(self, whole: Source) -> None:
         self.groups: dict[int, list[Group]] = {}  # by the id of a block of `source`
-        self._steady = whole.locals - rebound_elsewhere(whole.body)
+        self.used_up: dict[ast.stmt, list[str]] = {}  # the temporaries of each group, by its last piece
+        self._steady = whole.locals - whole.rebound_elsewhere
         body = self._block(whole.body)
         node = ast.copy_location(ast.FunctionDef(whole.name, whole.node.args, body, []), whole.node)
-        self.source = Source(node, whole.filename)
+        self.source = Source(node, whole.filename, whole.text)
+        self.cells = tuple(sorted({*self.source.locals, RESULT}))  # the order of a closure
 
     def _block(self, block: list[ast.stmt]) -> list[ast.stmt]:
         groups = list(map(self._group, block))
@@ -47,19 +62,20 @@ class Split:
         return pieces
 
     def _group(self, original: ast.stmt) -> Group:
-        node = _with_blocks(_test_in_body(original), self._block)
+        node = with_blocks(_one_item_each(_test_in_body(original)), self._block)
         splitter = _Splitter(self._steady)
         last = splitter.statement(node)
+        self.used_up[last] = splitter.temporaries
         return Group(original, [*splitter.pieces, last], splitter.temporaries)
 
 
-def _with_blocks(node: Node, rewrite: Callable[[list[ast.stmt]], list[ast.stmt]]) -> Node:
+def with_blocks(node: Node, rewrite: Callable[[list[ast.stmt]], list[ast.stmt]]) -> Node:
     """A shallow copy of a statement, with each block directly inside it rewritten."""
     blocks = {id(block) for block in inner_blocks(node)}
     result = copy.copy(node)
     for name, value in ast.iter_fields(node):
         if name in ("handlers", "cases"):
-            setattr(result, name, [_with_blocks(part, rewrite) for part in value])
+            setattr(result, name, [with_blocks(part, rewrite) for part in value])
         elif id(value) in blocks:
             setattr(result, name, rewrite(value))
     return result
@@ -72,6 +88,13 @@ def _test_in_body(node: ast.stmt) -> ast.stmt:
     leave = ast.copy_location(ast.If(node.test, [ast.Pass()], [ast.Break()]), node)
     loop = ast.While(ast.Constant(True), [leave, *node.body], [])
     return ast.fix_missing_locations(ast.copy_location(loop, node))
+
+
+def _one_item_each(node: ast.stmt) -> ast.stmt:
+    if not isinstance(node, ast.With) or len(node.items) == 1:
+        return node
+    inner = ast.copy_location(ast.With(node.items[1:], node.body), node)
+    return ast.copy_location(ast.With(node.items[:1], [inner]), node)
 
 
 def _holds(node: ast.AST, kinds: tuple[type, ...]) -> bool:
@@ -220,3 +243,7 @@ def _gives_statement(node: ast.expr, parent: ast.expr) -> bool:
 def callee_text(call: ast.Call) -> str:
     """The function as the user wrote it."""
     return ast.unparse(getattr(call, "written_callee", call.func))
+
+
+def may_start_region(node: ast.stmt) -> bool:
+    return isinstance(node, _STARTS_A_REGION) and any(isinstance(each, _WORK) for each in ast.walk(node))

@@ -3,53 +3,47 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
-from typing import NoReturn
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 
-from fusile.dialects.array import UNREACHABLE
-from fusile.dialects.poly import Poly
-from fusile.frontends.python import attributes, calls, iteration, limits, operators, subscripts
-from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate, get_item
-from fusile.frontends.python.flow import Flow, Target
+from xdsl.ir import Block
+
+from fusile.dialects import array
+from fusile.dialects.array import Scalar, ScalarType
+from fusile.frontends.python import callouts, calls, exits, limits, operators, planning, statements, wide
+from fusile.frontends.python.checkpoints import ResumableBuilder
+from fusile.frontends.python.expressions import condition
+from fusile.frontends.python.flow import Flow
+from fusile.frontends.python.functions import Function
 from fusile.frontends.python.inputs import Inputs
-from fusile.frontends.python.liveness import assigned
-from fusile.frontends.python.objects import Frame, Iteration, ListValue, Opaque, items_of
+from fusile.frontends.python.objects import Frame, Iteration, ListValue, items_of
+from fusile.frontends.python.plans import Plan, Request, Retrace
 from fusile.frontends.python.source import Source
-from fusile.frontends.shared.builder import FALSE, Builder, Place
-from fusile.frontends.shared.values import PathEnds, Raises, Union, Unsupported, Value, narrowed
-from fusile.runtime.finish import UNBOUND
-
-_STATEMENTS = {
-    ast.Try: "`try`",
-    ast.With: "`with`",
-    ast.Import: "`import`",
-    ast.ImportFrom: "`import`",
-    ast.Match: "`match`",
-    ast.ClassDef: "`class`",
-}
+from fusile.frontends.shared.builder import Place
+from fusile.frontends.shared.values import Union, Unsupported, Value, narrowed
+from fusile.operations import BOOL, DType
+from fusile.runtime.suspension import DONE
 
 
-def _first_union(value: Value, deep: bool) -> tuple[Union, Callable[[Value], Value]] | None:
-    """A union in the value, and a way to rebuild the value with something else in its place."""
-    if isinstance(value, Union):
+def _first_of(
+    kinds: tuple[type, ...], value: Value, deep: bool
+) -> tuple[Value, Callable[[Value], Value]] | None:
+    """A part of the value that is of these kinds, and a way to rebuild it with that part replaced."""
+    if isinstance(value, kinds):
         return value, lambda each: each
     parts = (value.start, value.stop, value.step) if isinstance(value, slice) else items_of(value)
     for place, part in enumerate(parts or ()):
-        if (deep or isinstance(part, Union)) and (found := _first_union(part, deep)):
-            union, rebuild = found
+        if (deep or isinstance(part, kinds)) and (found := _first_of(kinds, part, deep)):
+            inner, rebuild = found
 
             def around(each: Value, place: int = place, rebuild: Callable[[Value], Value] = rebuild) -> Value:
                 assert parts is not None
                 new = (*parts[:place], rebuild(each), *parts[place + 1 :])
-                return (
-                    slice(*new)
-                    if isinstance(value, slice)
-                    else ListValue(new)
-                    if isinstance(value, ListValue)
-                    else new
-                )
+                if isinstance(value, slice):
+                    return slice(*new)
+                return ListValue(new) if isinstance(value, ListValue) else new
 
-            return union, around
+            return inner, around
     return None
 
 
@@ -64,12 +58,18 @@ def _has_too_many_items(values: Sequence[Value]) -> bool:
 
 class Tracer(Flow):
     def __init__(
-        self, b: Builder, inputs: Inputs, frame: Frame, on_return: Callable[[Value], NoReturn]
+        self, b: ResumableBuilder, inputs: Inputs, frame: Frame, request: Request, plan: Plan
     ) -> None:
         super().__init__(b, inputs, frame)
-        self.callers: list[Frame] = []
+        self.request, self.plan = request, plan
+        self.root: exits.Root | None = None  # unless the whole function is compiled
+        self.findings = planning.Findings()
+        self.functions: list[Function] = []
+        self.inlined: dict[Source, list[Block]] = {}  # where each large helper has been
+        self.settled_tests: dict[ast.expr, bool] = {}  # in the trips that are being built
+        self.error_marks: list[exits.ErrorMark] = []
+        self.is_watched_outside = False  # Python's own handlers or closures may look at the root's variables
         self.lines: set[tuple[str, int]] = set()
-        self._on_return = on_return
         self._sources: set[Source] = set()
         self.allow_for(frame.source)
 
@@ -93,204 +93,123 @@ class Tracer(Flow):
             raise Unsupported("a long list is not compiled; use an array")
         return values
 
-    def each_type(self, use: Callable[..., Value], *values: Value, deep: bool = True) -> Value:
-        """`use(*values)`, built once for each combination of types that the values may have."""
-        found = _first_union(values, deep)
+    def each_type(
+        self, use: Callable[..., Value], *values: Value, deep: bool = True, exact: bool = False
+    ) -> Value:
+        """`use(*values)`, built once for each combination of types that the values may have.
+
+        Unless it takes `exact` ones, it gets each integer in a word.
+        """
+        found = _first_of((Union,) if exact else (Union, *wide.KINDS), values, deep)
         if found is None:
             return use(*values)
-        union, rebuild = found
-        return self.split(union, lambda each: self.each_type(use, *narrowed(rebuild(each), tuple), deep=deep))
+        part, rebuild = found
 
-    def run(self, statements: Sequence[ast.stmt]) -> None:
-        for statement in statements:
-            source = self.frame.source
-            if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
-                continue  # a docstring
-            if not self.frame.is_prelude:
-                self.b.place = Place(source.filename, source.name, statement.lineno)
-                self.lines.add((source.filename, statement.lineno))
-            try:
-                self._statement(statement)
-            except Unsupported as refusal:
-                if refusal.place is None and not self.frame.is_prelude:
-                    refusal.place = source.filename, statement.lineno
-                raise
+        def with_part(each: Value) -> Value:
+            return self.each_type(use, *narrowed(rebuild(each), tuple), deep=deep, exact=exact)
 
-    def _statement(self, node: ast.stmt) -> None:
-        match node:
-            case ast.Assign(targets, value):
-                result = evaluate(self, value)
-                if len(targets) > 1:
-                    self.kept((result,))
-                for target in targets:
-                    if isinstance(target, ast.Attribute):
-                        attributes.assign(self, evaluate(self, target.value), target.attr, result)
-                    else:
-                        self.assign(target, result)
-            case ast.AnnAssign(target, _, value):
-                if value is not None:
-                    self.assign(target, evaluate(self, value))
-            case ast.AugAssign():
-                self._update(node)
-            case ast.Expr(value):
-                evaluate(self, value)
-            case ast.Return(value):
-                result = None if value is None else evaluate(self, value)
-                if self.frame.on_return is None:
-                    self._on_return(result)
-                self.jump(self.frame.on_return, result)
-            case ast.If(test, body, orelse):
-                live = self.frame.source.liveness.after[node]
-                self.choose(
-                    condition(self, test),
-                    lambda: self.run(body),
-                    lambda: self.run(orelse),
-                    assigned(node),
-                    live,
-                )
-            case ast.For() | ast.While():
-                self.scope(
-                    lambda done: self._loop(node, done),
-                    assigned(node),
-                    self.frame.source.liveness.after[node],
-                )
-            case ast.Break() | ast.Continue():
-                if not self.frame.loops:
-                    raise Unsupported("it leaves a loop that Python runs")
-                self.jump(self.frame.loops[-1][isinstance(node, ast.Continue)])
-            case ast.FunctionDef(name, decorator_list=[]):
-                self._bind_name(name, define(self, node))
-            case ast.Raise(error):
-                self._raise(error)
-            case ast.Assert(test, message):
-                if __debug__:
-                    failure = ast.Call(ast.Constant(AssertionError), [message] if message else [], [])  # type: ignore[arg-type]
-                    self.choose(condition(self, test), lambda: None, lambda: self._raise(failure))
-            case ast.Delete(targets) if all(isinstance(target, ast.Name) for target in targets):
-                for target in targets:
-                    if isinstance(evaluate(self, target), Opaque) and not self.callers:
-                        raise Unsupported("it deletes an object, which may have a finaliser")
-                    self.assign(target, UNBOUND)
-            case ast.Pass() | ast.Global() | ast.Nonlocal():
-                pass
-            case _:
-                raise Unsupported(f"{_STATEMENTS.get(type(node), 'this kind of statement')} runs in Python")
-
-    def _bind_name(self, name: str, value: Value) -> None:
-        if not self.frame.owns(name):
-            raise Unsupported(f"it assigns `{name}`, which is global or nonlocal")
-        (self.frame.variables[name],) = self.kept((value,))
+        return (
+            self.split(part, with_part)
+            if isinstance(part, Union)
+            else with_part(wide.in_a_word(self.b, part))
+        )
 
     def assign(self, target: ast.expr, value: Value) -> None:
-        match target:
-            case ast.Name(name):
-                self._bind_name(name, value)
-            case ast.Subscript(owner, key):
-                self._set_item(evaluate(self, owner), evaluate(self, key), value)
-            case ast.Tuple(parts) | ast.List(parts):
-                stars = [place for place, part in enumerate(parts) if isinstance(part, ast.Starred)]
-                unpacked = self.each_type(
-                    lambda each: iteration.unpack(self, each, None if stars else len(parts)),
-                    value,
-                    deep=False,
-                )
-                items = narrowed(unpacked, tuple)
-                if stars:
-                    first, end = stars[0], len(items) - (len(parts) - stars[0] - 1)
-                    if end < first:
-                        raise Raises
-                    items = (*items[:first], ListValue(items[first:end]), *items[end:])
-                for part, item in zip(parts, items):
-                    self.assign(part.value if isinstance(part, ast.Starred) else part, item)
-            case _:
-                raise Unsupported("it assigns an attribute")
+        statements.assign(self, target, value)
 
-    def _set_item(self, owner: Value, key: Value, value: Value) -> None:
-        if self.inputs.holds(owner, key, value):  # `layers[0] += 1` stores what is there already
+    # Statements
+
+    @property
+    def is_at_root(self) -> bool:
+        return self.root is not None and self.frame is self.root.frame
+
+    @property
+    def may_call_out(self) -> bool:
+        return self.is_at_root and self.root is not None and self.root.site.watched is not None
+
+    def is_root_loop(self, node: ast.stmt) -> bool:
+        return self.may_call_out and self.root is not None and node is self.root.site.statement
+
+    def run(self, block: Sequence[ast.stmt]) -> None:
+        if self.frame.is_prelude:
+            for node in block:
+                statements.run(self, node)
             return
-        self.each_type(lambda *parts: subscripts.set_item(self, *parts), owner, key, value)
+        for part in planning.parts_of(block, self.plan):
+            self._run_part(part)
+        if block and self.b.needs_checkpoint():
+            self.checkpoint_after(block[-1])
 
-    def _update(self, node: ast.AugAssign) -> None:
-        target, name = node.target, UFUNC_NAMES[type(node.op)]
+    def _run_part(self, part: Sequence[ast.stmt]) -> None:
+        """One statement, or several that Python runs together."""
+        node, start, filename = part[0], planning.Start.of(self), self.frame.source.filename
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            return  # a docstring
+        self.lines |= {(filename, each.lineno) for each in part}
+        try:
+            self.arrive_at(node)
+            if node in self.plan.traps:
+                self.findings.traps.add((filename, node))
+                self.b.take_exit()
+            if node in self.plan.callouts:
+                callouts.run(self, part)
+            else:
+                statements.run(self, node)
+                self.findings.note_weight(self, node, start)
+        except Unsupported as refusal:
+            refusal.place = refusal.place or (filename, node.lineno)
+            planning.revise(self, node, refusal, start)
+            if node not in self.plan.callouts or self.b.block is not start.block:
+                raise Retrace from None
+            # Going on finds the other callouts in this same attempt, though its code is of no use.
+            self.findings.is_spoiled, self.frame.variables = True, start.variables
+            self._run_part(part)
 
-        def updated(old: Value, operate: Callable[..., Value] = operators.in_place) -> Value:
-            return self.each_type(lambda *pair: operate(self, name, *pair), old, evaluate(self, node.value))
-
-        if isinstance(target, ast.Subscript):
-            owner, key = evaluate(self, target.value), evaluate(self, target.slice)
-            self._set_item(owner, key, updated(get_item(self, owner, key), operators.update_item))
-        elif isinstance(target, ast.Name):
-            self._bind_name(target.id, updated(evaluate(self, target)))
-        else:
-            owner = evaluate(self, target.value)
-            old = self.each_type(lambda each: attributes.read(self, each, target.attr), owner)
-            attributes.assign(self, owner, target.attr, updated(old))
-
-    def _loop(self, node: ast.For | ast.While, done: Target) -> None:
-        frame, changed = self.frame, assigned(node)
-        live = frame.source.liveness.at_head[node]
-
-        def trip(next_trip: Target, item: Value) -> None:
-            if isinstance(node, ast.For):
-                self.assign(node.target, item)
-            frame.loops.append((done, next_trip))
-            try:
-                self.run(node.body)
-            finally:
-                frame.loops.pop()
-
-        if isinstance(node, ast.While):
-
-            def repeat(ended: Target) -> None:
-                def body(_: Poly, next_trip: Target) -> None:
-                    self.choose(condition(self, node.test), lambda: None, lambda: self.jump(ended))
-                    trip(next_trip, None)
-
-                self.loop(None, body, changed, live)
-                self.b.leave(UNREACHABLE)
-
-            self.scope(repeat, changed, live)
-        else:
-            self._for(iteration.iterate(self, evaluate(self, node.iter)), trip, changed, live)
-        self.run(node.orelse)
-
-    def _for(
-        self,
-        items: Iteration,
-        trip: Callable[[Target, Value], None],
-        changed: frozenset[str],
-        live: frozenset[str],
-    ) -> None:
-        if not items.unrolled:
-            self.loop(
-                items.length, lambda position, next_trip: trip(next_trip, items.item(position)), changed, live
-            )
+    def arrive_at(self, node: ast.stmt, *, head: bool = False, checkpoints: bool = True) -> None:
+        """At the `head` of a loop, it is between two trips."""
+        frame, source = self.frame, self.frame.source
+        if frame.is_prelude:
             return
-        count = self.b.facts.specialise(items.length)
-        if count is None:
-            raise Unsupported("a tuple is zipped with something whose length depends on the data")
-        for position in range(count):
-            self.scope(lambda next_trip: trip(next_trip, items.item(Poly.of(position))), changed, live)  # noqa: B023
+        frame.statement, self.b.place = node, Place(source.filename, source.name, node.lineno)
+        frame.variables.pop(DONE, None)
+        exits.watch_for_errors(self, head=head)
+        if checkpoints and not head and self.b.needs_checkpoint():
+            exits.checkpoint(self)
 
-    def _raise(self, node: ast.expr | None) -> NoReturn:
-        """A built-in exception with a fixed message is raised natively; Python words any other."""
-        called = node if isinstance(node, ast.Call) else ast.Call(node or ast.Constant(None), [], [])
-        plain = all(
-            isinstance(argument, ast.Constant) and type(argument.value) is str for argument in called.args
-        )
-        if (
-            plain
-            and len(called.args) <= 1
-            and not called.keywords
-            and isinstance(called.func, ast.Name | ast.Constant | ast.Attribute)
-        ):
-            kind = evaluate(self, called.func)
-            if (
-                isinstance(kind, type)
-                and issubclass(kind, Exception)
-                and kind.__module__ in ("builtins", "numpy.linalg")
-            ):
-                message = "".join(narrowed(evaluate(self, argument), str) for argument in called.args)
-                self.b.require(FALSE, kind, message.replace("{", "{{").replace("}", "}}"))
-                raise PathEnds
-        raise Raises
+    def checkpoint_after(self, node: ast.stmt) -> None:
+        if not self.frame.is_prelude:
+            statement, self.frame.statement = self.frame.statement, node
+            exits.checkpoint(self, "after")
+            self.frame.statement = statement
+
+    @contextlib.contextmanager
+    def in_header(self, node: ast.stmt) -> Iterator[None]:
+        """What does not compile here needs no more than a callout for the statement's header."""
+        try:
+            yield
+        except Unsupported as refusal:
+            refusal.trail += (planning.Header(node),)
+            raise
+
+    def test(self, node: ast.If | ast.While) -> Scalar:
+        if node in self.plan.headers:
+            return callouts.test(self, node)
+        with self.in_header(node):
+            return condition(self, node.test)
+
+    def query(self, what: str, dtype: DType) -> Scalar:
+        return self.b.add(array.QueryOp.of(what, results=[ScalarType.of(dtype)])).results[0]
+
+    def unchanged(self) -> Scalar:
+        return self.query("unchanged", BOOL)
+
+    @contextlib.contextmanager
+    def in_function(self, body: Block) -> Iterator[None]:
+        b = self.b
+        outer = self.callers, self.frame, self.error_marks, self.is_watched_outside, b.is_watched, b.place
+        self.callers, self.error_marks, self.is_watched_outside = [], [], b.is_watched
+        try:
+            with b.in_function(body):
+                yield
+        finally:
+            self.callers, self.frame, self.error_marks, self.is_watched_outside, b.is_watched, b.place = outer

@@ -64,9 +64,8 @@ def constant_of(scalar: Scalar) -> Any:
 
 
 class Builder:
-    def __init__(self, *, restart_on_error: bool = False, reassociate: bool = True) -> None:
+    def __init__(self, *, reassociate: bool = True) -> None:
         self.reassociate = reassociate
-        self.restart_on_error = restart_on_error  # a handler could see the variables, so Python must raise
         self.facts = Facts()
         self.entry = self.block = Block()
         self.place = Place("", "", 0)
@@ -83,7 +82,7 @@ class Builder:
         self._discarded: list[Operation] = []
         self._built_after: dict[Operation, Operation] = {}  # the last of what `after` has put there
         self._notes: list[dict[str, int]] = []
-        self._entry_end = self.add(array.CheckOp.of(TRUE, 0, ()))
+        self._entry_end = self.add(array.CheckOp.of(TRUE, int(Status.MISS), ()))
 
     # Placement
 
@@ -118,6 +117,9 @@ class Builder:
     def discard(self, op: Operation) -> None:
         """Take an operation out. Its values stay intact until `finish`, so they can still be compared."""
         op.detach()
+        self._discarded.append(op)
+
+    def discard_detached(self, op: Operation) -> None:
         self._discarded.append(op)
 
     def note_estimate(self, value: SSAValue, estimate: int) -> None:
@@ -294,27 +296,30 @@ class Builder:
 
     def require(self, condition: Scalar, error: type[Exception], message: str, *words: Poly) -> None:
         """Raise at the current line unless the condition holds. `message` is formatted with `words`."""
-        if self.restart_on_error:
-            self.restart_unless(condition)
-        else:
-            self.raise_unless(condition, error, message, *words)
+        self.raise_unless(condition, error, message, *words)
 
     def raise_unless(self, condition: Scalar, error: type[Exception], message: str, *words: Poly) -> None:
         """`require`, for input on which Python must not run instead."""
-        if not self.assume(condition) and ("checked", condition) not in self._shared:
+        if not self.is_settled(condition):
             leaves = (signature.Number(INT64, python=True),) * len(words)
             failure = Failure(error.__name__, message, *self.place[:3])
             self._check(condition, self.exit(signature.Exit(leaves, finish=failure)), words)
 
-    def restart_unless(self, condition: Scalar) -> None:
-        """Unless the condition holds, undo the program's writes and let Python run it."""
-        if not self.assume(condition) and ("checked", condition) not in self._shared:
-            self._check(condition, int(Status.RESTART), ())
+    def exit_unless(self, condition: Scalar) -> None:
+        """Unless the condition holds, Python takes over. Only the Python front end can do that."""
+        raise NotImplementedError
+
+    def is_settled(self, condition: Scalar) -> bool:
+        """Whether it is tested on entry, or has been tested on the way here."""
+        return self.assume(condition) or ("checked", condition) in self._shared
 
     def _check(self, condition: Scalar, way_out: int, words: tuple[Scalar, ...]) -> None:
         if isinstance(condition, Literal):
             self.leave(way_out, words)
         self.add(array.CheckOp.of(condition, way_out, words))
+        self._note_holding(condition)
+
+    def _note_holding(self, condition: Scalar) -> None:
         self._shared["checked", condition] = None
         self.facts.path += self.implied.get((condition, True), [])
 

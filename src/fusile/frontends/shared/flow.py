@@ -73,16 +73,23 @@ class ControlFlow(Generic[B, V]):
 
     def leave_for(self, target: Target, values: dict[str, V]) -> NoReturn:
         """The jump is added later, once every edge to the target is known."""
-        self._edges.append(Edge(target, self.b.block, values, len(self.b.facts.births)))
+        self._edges.append(self.edge(target, values))
         raise PathEnds
+
+    def edge(self, target: Target, values: dict[str, V]) -> Edge[V]:
+        """From here."""
+        return Edge(target, self.b.block, values, len(self.b.facts.births))
 
     def has_pending_jump_since(self, birth: int) -> bool:
         """Whether a path that split off after that point has yet to join this one."""
-        return any(edge.birth > birth for edge in self._edges)
+        return self.last_branch() > birth
+
+    def last_branch(self) -> int:
+        return max((edge.birth for edge in self._edges), default=-1)
 
     def require_on(self, edge: Edge[V], condition: Scalar) -> None:
         """Unless the condition holds, an integer on this edge is too large to be carried."""
-        self.b.restart_unless(condition)
+        self.b.exit_unless(condition)
 
     def bind(self, join: Join[B, V], edge: Edge[V]) -> Bindings[B] | None:
         """What the edge passes, built in the current block. None if its values do not fit."""
@@ -95,12 +102,12 @@ class ControlFlow(Generic[B, V]):
             try:
                 bindings = self.bind(join, edge)
             except PathEnds:  # what it requires can never hold, so it has left the program and passes nothing
-                return Bindings(self.b, self.b.restart_unless)
+                return Bindings(self.b, self.b.exit_unless)
             if bindings is not None:
                 self.b.add(array.JumpOp.of(edge.target.label, join.operands(bindings)))
         return bindings
 
-    def _take_edges(self, target: Target) -> list[Edge[V]]:
+    def take_edges(self, target: Target) -> list[Edge[V]]:
         taken = [edge for edge in self._edges if edge.target is target]
         self._edges = [edge for edge in self._edges if edge.target is not target]
         return taken
@@ -123,7 +130,7 @@ class ControlFlow(Generic[B, V]):
         b = self.b
         mark, since, last = b.mark(), len(b.facts.births), b.anchor()
         self.follow(body)
-        edges = self._take_edges(target)
+        edges = self.take_edges(target)
         if not edges:
             raise PathEnds
         if len(edges) == 1 and edges[0].block is b.block:
@@ -160,7 +167,7 @@ class ControlFlow(Generic[B, V]):
             with b.inside(op.body):
                 counter, values = begin_trip(b, op.body, trips), join.receive(b, op.body.args[1:])
                 self.follow(lambda: loop.trip(counter, values))
-            holds = loop.confirm(join, self._take_edges(target))
+            holds = loop.confirm(join, self.take_edges(target))
         finally:
             if not holds:
                 del self._edges[pending:]

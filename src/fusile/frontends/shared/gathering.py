@@ -103,7 +103,7 @@ def scatter(b: Builder, target: Array, offsets: Array, value: Value, operation: 
     operand: array.Operand
     if isinstance(value, Array):
         if value.ndim > offsets.ndim:  # NumPy reshapes it, which works for any leading axes if it is empty
-            b.restart_unless(b.at_least(value.size, 1))
+            b.exit_unless(b.at_least(value.size, 1))
         spread = Array.of(b.allocate(offsets.shape, target.dtype))
         elementwise.assign(b, spread, value)
         operand = spread.view

@@ -54,7 +54,7 @@ def reshaped_view(b: Builder, source: Array, shape: Shape) -> tuple[Scalar, Arra
             is_even, step = _even_step(b, extents, steps, gaps)
             _exclude_split_at_gap(b, is_even, extents, [shape[n] for n in split])
             if not all(b.facts.nonnegative(extent - 1) for extent in source.shape):
-                b.restart_unless(b.test("not_equal", source.size, ZERO))
+                b.exit_unless(b.test("not_equal", source.size, ZERO))
             if is_even == FALSE:
                 return FALSE, source
             is_view = b.both(is_view, is_even)
@@ -88,7 +88,7 @@ def _even_step(b: Builder, extents: list[Poly], strides: list[Poly], gaps: list[
 def _exclude_split_at_gap(b: Builder, is_even: Scalar, old: list[Poly], new: list[Poly]) -> None:
     """If the two shapes turned out to share a boundary, each side of it would be judged alone."""
     for cut, end in itertools.product(range(1, len(old)), range(1, len(new))):
-        b.restart_unless(
+        b.exit_unless(
             b.test("logical_or", is_even, b.test("not_equal", product(old[:cut]), product(new[:end])))
         )
 
@@ -98,7 +98,7 @@ def resolve_shape(b: Builder, source: Array, wanted: Sequence[Poly]) -> Shape:
     unknown = [number for number, extent in enumerate(wanted) if not b.facts.nonnegative(extent)]
     for number in list(unknown):
         if not b.facts.nonnegative(-wanted[number] - 1):
-            b.restart_unless(b.at_least(wanted[number], 0))
+            b.exit_unless(b.at_least(wanted[number], 0))
             unknown.remove(number)
     shape = list(wanted)
     if len(unknown) > 1:

@@ -31,6 +31,9 @@ class Unsupported(Exception):
     """The program cannot be compiled. The message tells the user why, in their terms."""
 
     place: tuple[str, int] | None = None
+    trail: tuple[
+        Any, ...
+    ] = ()  # what a front end notes of each statement that it passes through, innermost first
 
 
 class Raises(Exception):

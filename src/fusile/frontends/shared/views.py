@@ -119,7 +119,7 @@ def slice_of(b: Builder, key: slice, extent: Poly) -> tuple[Poly, Poly, Poly]:
         raise Raises
     upward = b.facts.nonnegative(step - 1)
     if not upward and not b.facts.nonnegative(-step - 1):
-        b.restart_unless(b.at_least(step, 1))
+        b.exit_unless(b.at_least(step, 1))
         upward = True
     low, high = (ZERO, extent) if upward else (-ONE, extent - 1)
     start, stop = (

@@ -10,12 +10,12 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.analysis.aliasing import Aliases, memory_of
+from fusile.analysis.aliasing import Aliases, buffers_among, memory_of
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import argument_note, is_inside
 from fusile.dialects import array, gpu
-from fusile.dialects.array import BufferType, View
+from fusile.dialects.array import View
 from fusile.dialects.poly import product
 
 HOST, DEVICE = False, True
@@ -29,20 +29,16 @@ def insert_transfers(main: func.FuncOp, on_device: Collection[Operation], aliase
         _Transfers(main, on_device, aliases).run()
 
 
-def _buffers(values: Iterable[object]) -> list[SSAValue]:
-    return [each for each in values if isinstance(each, SSAValue) and isinstance(each.type, BufferType)]
-
-
 class _Transfers:
     def __init__(self, main: func.FuncOp, on_device: Collection[Operation], aliases: Aliases) -> None:
         self.main, self.on_device, self.aliases = main, on_device, aliases
-        self.homes = {each: bool(argument_note(each, gpu.ON_DEVICE)) for each in _buffers(main.args)}
+        self.homes = {each: bool(argument_note(each, gpu.ON_DEVICE)) for each in buffers_among(main.args)}
         values = (
             each
             for op in main.walk()
             for each in (*op.results, *(op.regions[0].block.args if op.regions else ()))
         )
-        self.memories = {memory_of(each) for each in _buffers(values)}
+        self.memories = {memory_of(each) for each in buffers_among(values)}
         self.targets: dict[int, list[SSAValue]] = {}  # what the jumps to each label assign
         self.arrivals: dict[int, Stale] = {}
         self.inserting = True
@@ -132,7 +128,9 @@ class _Transfers:
                 if is_inside(memory_of(each), op)
                 for origin in self.aliases.origins(each)
             }
-            entering += [each for each in _buffers(op.form.initial) if self.aliases.origins(each) & origins]
+            entering += [
+                each for each in buffers_among(op.form.initial) if self.aliases.origins(each) & origins
+            ]
             for buffer in entering:
                 if not any(alias(buffer, each) for each in uses[not side][0]):
                     stale = self._bring(op, buffer, side, stale)
@@ -152,7 +150,7 @@ class _Transfers:
         """Results go where the arguments came from. After a failed check, the run time sees to that."""
         if op.form.exit < 0 or gpu.IS_PART in self.main.attributes:
             return
-        for buffer in _buffers(op.form.words):
+        for buffer in buffers_among(op.form.words):
             if memory_of(buffer) not in self.homes:
                 stale = self._bring(op, buffer, any(self.homes.values()), stale)
         for argument, home in self.homes.items():
@@ -164,5 +162,5 @@ def _passed(stale: Stale, values: Iterable[object], targets: Iterable[SSAValue])
     kept = {(memory, side) for memory, side in stale if all(memory is not target for _, target in pairs)}
     for value, target in pairs:
         for side in (HOST, DEVICE):
-            kept |= {(target, side) for each in _buffers([value]) if (memory_of(each), side) in stale}
+            kept |= {(target, side) for each in buffers_among([value]) if (memory_of(each), side) in stale}
     return frozenset(kept)

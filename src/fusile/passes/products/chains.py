@@ -20,6 +20,7 @@ from fusile.analysis.products import (
     transposed,
 )
 from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import CALLED
 from fusile.dialects import array
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
@@ -168,7 +169,7 @@ def _holds_in_every_call(gain: Poly, function: func.FuncOp, origin: Operation) -
             inputs.add(op.results[0])
         elif not isinstance(op, array.StridedOp):
             break
-    if not inputs.issuperset(gain.atoms()):
+    if not inputs.issuperset(gain.atoms()) or (CALLED in function.attributes and gain.constant is None):
         return False
     if gain.constant is None:
         guard = Writer(origin, BOOL)

@@ -159,6 +159,7 @@ class Pipeline:
             idle += 1
             if isinstance(op, array.CheckOp):
                 written = (each.access for each in self._touches + waiting_touches if each.written)
+                waits = waits or self._conflicts(op, self._touches)
                 if waits or any(self.aliases.is_visible(access.buffer) for access in written):
                     break
             elif not waits and (member := self._joining(op)) is not None:

@@ -81,7 +81,10 @@ def _can_replace(op: sparse.ComputeOp, producer: _Producer) -> bool:
         or written.buffer in (pattern.rows.buffer, pattern.columns.buffer)
         or not {0, 1} <= source.address().axes()
         or producer_of(target.buffer) is not op
-        or any(isinstance(use.operation, array.LeaveOp | array.StridedOp) for use in target.buffer.uses)
+        or any(
+            isinstance(use.operation, (*array.LEAVING, array.ReturnOp, array.StridedOp))
+            for use in target.buffer.uses
+        )
     ):
         return False
     if isinstance(producer, array.MapOp):

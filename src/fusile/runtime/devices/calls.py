@@ -109,20 +109,13 @@ class Call:
         )
         self.words: dict[int, tuple[Any, ...]] = {}  # of each array, by its slot
         self._written: list[tuple[Mirror, bool]] = []
-        self._saved: list[tuple[Buffer, _Argument, Elements]] = []
         self._results: dict[object, Any] = {}
         for span in arrangement.spans:
             mirror = self._mirror(span, objects)
             for argument in span.arguments:
                 slot, guard, start, shape, strides = argument
                 owner = objects[slot] if span.block is None else objects[slot].array
-                self.words[slot] = (
-                    (buffer := Buffer(mirror, start, guard.dtype, owner, True)),
-                    *shape,
-                    *strides,
-                )
-                if guard.undo:
-                    self._saved.append((buffer, argument, buffer.view(0, shape, strides).copy()))
+                self.words[slot] = (Buffer(mirror, start, guard.dtype, owner, True), *shape, *strides)
 
     def _mirror(self, span: _Span, objects: Sequence[Any]) -> Mirror:
         mirror = Mirror(self.queue, span.size)
@@ -136,11 +129,6 @@ class Call:
         if span.written:
             self._written.append((mirror, span.block is not None))
         return mirror
-
-    def undo(self) -> None:
-        for buffer, argument, copy in self._saved:
-            buffer.mirror.change_on_host()
-            buffer.view(0, argument.shape, argument.strides)[...] = copy
 
     def write_back(self) -> None:
         """However the program has ended, the caller sees what it wrote."""

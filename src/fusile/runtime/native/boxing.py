@@ -9,9 +9,9 @@ from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, Code, Value
 from fusile.runtime.layouts import EXIT, LEAF, POINTER, WORD, Layout
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.records import Record, as_pointer, null, return_if
-from fusile.runtime.native.structs import block_of, make_ring, unlink
+from fusile.runtime.native.structs import block_of
 
-_ARRAY_RESULT = Layout(owner=WORD, whole=WORD, data=POINTER, shape=WORD)
+ARRAY_RESULT = Layout(owner=WORD, whole=WORD, data=POINTER, shape=WORD)
 _NUMPY_TRACE_DOMAIN = 389047
 
 
@@ -23,6 +23,7 @@ def define(module: Any) -> None:
         leaf, words, objects = code.arguments
         code.ret(box(code, Record(LEAF, leaf), words, objects))
     _box_leaves(module)
+    _finish(module)
 
 
 def box_passed(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
@@ -68,13 +69,11 @@ def _new_array(module: Any) -> None:
 
 def _adopt(module: Any) -> None:
     """Makes a new array the owner of the block at its data pointer. Passes null through."""
-    code = Code(module, "adopt", PTR, [PTR], exported=False)
+    code = Code(module, "adopt", PTR, [PTR, I32], exported=False)
     array = Record(py.ARRAY, code.arguments[0])
     return_if(array.pointer.eq(0), 0)
     block = block_of(array.data)
-    unlink(block)
-    make_ring(block)
-    block.array = array.pointer
+    block.array, block.is_flat = py.incref(array.pointer), code.arguments[1]
     array.flags |= py.OWNS_DATA
     array.memory_handler = py.incref(py.environment(code).memory_handler)
     code.call("PyTraceMalloc_Track", I32, code.const(I32, _NUMPY_TRACE_DOMAIN), array.data, block.size)
@@ -82,18 +81,19 @@ def _adopt(module: Any) -> None:
 
 
 def box_array(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
-    result, dtype, rank = Record(_ARRAY_RESULT, words), leaf.value, leaf.rank
+    result, dtype, rank = Record(ARRAY_RESULT, words), leaf.value, leaf.rank
     owner, is_whole = result.owner, result.whole.ne(0)
     with code.when(owner.eq(0)):
         code.ret(py.incref(py.environment(code).none))
-    base = code.variable(null(code))
+    base, is_flat = code.variable(null(code)), code.variable(code.const(I1, 0))
     with code.either((owner & 1).ne(0)) as (of_input, of_block):
         with of_input:
             base.set(py.item(objects, owner >> 1))
         with of_block:
             base.set(block_of(as_pointer(owner)).array)
+            is_flat.set(block_of(as_pointer(owner)).is_flat.ne(0))
     py.incref(base.get())
-    return_if(is_whole & base.get().ne(0), base.get())
+    return_if(is_whole & base.get().ne(0) & ~is_flat.get(), base.get())
 
     item_size, shape = Record(py.DTYPE, dtype).item_size, result.address("shape")
     strides = shape.at(rank, I64)
@@ -103,17 +103,14 @@ def box_array(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
     flags = leaf.writeable.ne(0).select(writeable, 0)
     with code.when(base.get().eq(0)):
         with code.when(is_whole & result.data.eq(as_pointer(owner))):
-            code.ret(
-                code.call(
-                    "adopt", PTR, code.call("new_array", PTR, dtype, rank, shape, strides, result.data, flags)
-                )
-            )
+            whole = code.call("new_array", PTR, dtype, rank, shape, strides, result.data, flags)
+            code.ret(code.call("adopt", PTR, whole, code.const(I32, 0)))
         # No result is the whole block, so a flat array owns it behind the views.
         count = code.variable(block_of(as_pointer(owner)).size / item_size)
         flat = code.call(
             "new_array", PTR, dtype, code.word(1), count.address, null(code), as_pointer(owner), writeable
         )
-        base.set(code.call("adopt", PTR, flat))
+        base.set(code.call("adopt", PTR, flat, code.const(I32, 1)))
         return_if(base.get().eq(0), 0)
 
     inherited = Record(py.ARRAY, base.get()).flags & leaf.writeable.ne(0).select(
@@ -136,9 +133,24 @@ def _box_leaves(module: Any) -> None:
         leaf = Record(LEAF, exit.leaves, index)
         words, is_due = results.at(leaf.first_word, I64), code.variable(turn.eq(1))
         with code.when(leaf.is_array.ne(0)):
-            is_due.set(turn.eq(1) ^ Record(_ARRAY_RESULT, words).whole.ne(0))
+            is_due.set(turn.eq(1) ^ Record(ARRAY_RESULT, words).whole.ne(0))
         with code.when(is_due.get()):
             boxed = code.call_pointer(leaf.box, PTR, leaf.pointer, words, objects)
             return_if(boxed.eq(0), 0)
             leaves.at(index, PTR).store(boxed)
     code.ret(1)
+
+
+def _finish(module: Any) -> None:
+    """The call's result, from the boxed leaves of an exit."""
+    code = Code(module, "finish", PTR, [PTR, PTR], exported=False)
+    exit, leaves = Record(EXIT, code.arguments[0]), code.arguments[1]
+    with code.when(exit.finish.ne(0)):
+        code.ret(code.call("PyObject_Vectorcall", PTR, exit.finish, leaves, exit.leaf_count, null(code)))
+    with code.when(exit.as_tuple.eq(0)):
+        code.ret(py.incref(leaves.load(PTR)))
+    result = code.call("PyTuple_New", PTR, exit.leaf_count)
+    return_if(result.eq(0), 0)
+    with code.range(0, exit.leaf_count) as index:
+        py.tuple_items(result).at(index, PTR).store(py.incref(py.item(leaves, index)))
+    code.ret(result)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
+from fusile.runtime.layouts import VARIANT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host, pool
 from fusile.runtime.native.records import Record, acquire_load, release_store, return_if
@@ -56,6 +57,9 @@ def _poll(module: Any) -> None:
     return_if(now < call.deadline, 0)
     code.call("fusile_lock", VOID, call.pointer)
     raised = code.call("PyErr_CheckSignals", I32).ne(0)
+    watch = Record(VARIANT, call.variant).watch
+    with code.when(~raised & watch.ne(0)):
+        code.call_pointer(watch, VOID, call.pointer)
     code.call("fusile_unlock", VOID, call.pointer)
     call.deadline = now + _SIGNAL_CHECK_NANOSECONDS
     _finish(code, call, raised)

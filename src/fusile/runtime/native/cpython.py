@@ -11,7 +11,9 @@ _HEADER = padding(object.__basicsize__)
 
 OBJECT = Layout(references=WORD, type=POINTER, payload=WORD)
 SEQUENCE = Layout(header=_HEADER, length=WORD, list_items=POINTER)
-TYPE = Layout(head=padding(144), getattr=POINTER, middle=padding(120), descriptor_get=POINTER)
+TYPE = Layout(
+    head=padding(144), getattr=POINTER, setattr=POINTER, middle=padding(112), descriptor_get=POINTER
+)
 CELL = Layout(header=_HEADER, contents=POINTER)
 FUNCTION = Layout(header=_HEADER, globals=POINTER, builtins=POINTER)
 ARRAY = Layout(

@@ -1,26 +1,25 @@
-"""The one function behind every `Dispatcher.entry`. Its `self` is (callee, miss, plain, variants)."""
+"""The one function behind every `Dispatcher.entry`. Its `self` is (callee, miss, plain, variants, resume)."""
 
 from typing import Any
 
 from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
 from fusile.runtime.layouts import BOUNDS, BYTES_DATA_OFFSET, CALLEE, DISJOINT, EXIT, SLOT, VARIANT
 from fusile.runtime.native import cpython as py
-from fusile.runtime.native import host
+from fusile.runtime.native import host, sources
 from fusile.runtime.native.records import Record, leave_if, null, return_if
-from fusile.runtime.native.structs import BLOCK, CALL, blocks_of, data_of, make_ring
-from fusile.runtime.signature import Status
+from fusile.runtime.native.structs import BLOCK, CALL, blocks_of, make_ring
+from fusile.runtime.signature import PENDING, Status
 
-_CALLEE, _MISS, _PLAIN, _VARIANTS = range(4)
+_CALLEE, _MISS, _PLAIN, _VARIANTS, _RESUME = range(5)
 
 # What came of trying a variant. After _RETURN, a null result means that an exception is set.
 _RETURN, _TRY_NEXT, _RUN_PLAIN, _RUN_FALLBACK = range(4)
 
 _STACK_FRAME_WORDS = 256
-_KEEP_ORDER = 2
 
 
 def define(module: Any) -> None:
-    for step in (_match, _finish, _run, _try_variant, _needs_numpy, _fits_arguments, _entry):
+    for step in (_match, _run, _try_variant, _needs_numpy, _fits_arguments, _entry):
         step(module)
 
 
@@ -34,6 +33,8 @@ def _match(module: Any) -> None:
         thing = _read(slot, callee, arguments, objects)
         objects.at(index, PTR).store(thing)
         return_if(thing.eq(py.environment(code).missing) ^ slot.must_be_missing.ne(0), 0)
+        with code.when(slot.twin.ne(0)):
+            return_if(thing.ne(py.item(objects, slot.twin - 1)), 0)
         with code.when(slot.check.ne(0)):
             verdict = code.call_pointer(slot.check, I32, slot.pointer, thing, words)
             return_if(verdict.ne(1), verdict)
@@ -53,28 +54,9 @@ def _read(slot: Record, callee: Value, arguments: Value, objects: Value) -> Valu
                 thing.set(py.item(arguments, position))
             py.incref(thing.get())
         with derived:
-            parent = py.item(objects, position)
-            thing.set(code.call_pointer(slot.read, PTR, slot.pointer, parent))
-            with code.when(thing.get().eq(0)):
-                code.call("PyErr_Clear", VOID)
-                thing.set(py.call_python(slot.read_in_python, parent))
-                return_if(thing.get().eq(0), -1)
+            thing.set(sources.read(slot, py.item(objects, position)))
+            return_if(thing.get().eq(0), -1)
     return thing.get()
-
-
-def _finish(module: Any) -> None:
-    """The call's result, from the boxed leaves of an exit."""
-    code = Code(module, "finish", PTR, [PTR, PTR], exported=False)
-    exit, leaves = Record(EXIT, code.arguments[0]), code.arguments[1]
-    with code.when(exit.finish.ne(0)):
-        code.ret(code.call("PyObject_Vectorcall", PTR, exit.finish, leaves, exit.leaf_count, null(code)))
-    with code.when(exit.as_tuple.eq(0)):
-        code.ret(py.incref(leaves.load(PTR)))
-    result = code.call("PyTuple_New", PTR, exit.leaf_count)
-    return_if(result.eq(0), 0)
-    with code.range(0, exit.leaf_count) as index:
-        py.tuple_items(result).at(index, PTR).store(py.incref(py.item(leaves, index)))
-    code.ret(result)
 
 
 def _run(module: Any) -> None:
@@ -84,25 +66,20 @@ def _run(module: Any) -> None:
     with code.when(Record(VARIANT, pointer).writes_inputs.ne(0)):
         twins = code.call("writes_a_twin", I32, pointer, objects)
         return_if(twins.ne(0), (twins < 0).select(code.const(I32, _RETURN), _RUN_PLAIN))
-    variant, numpy = Record(VARIANT, pointer), py.environment(code)
-    snapshots = objects.at(variant.slot_count, PTR)
-    with code.range(0, variant.undo_count) as index:
-        array = py.item(objects, py.word(variant.undo, index))
-        snapshot = code.call_pointer(numpy.new_copy, PTR, array, code.const(I32, _KEEP_ORDER))
-        return_if(snapshot.eq(0), _RETURN)
-        snapshots.at(index, PTR).store(snapshot)
-
-    call = Record(CALL, code.stack(I64, CALL.size // 8))
+    variant, call = Record(VARIANT, pointer), Record(CALL, code.stack(I64, CALL.size // 8))
     call.threads, call.thread, call.callbacks = variant.threads, host.thread_identity(code), variant.callbacks
-    call.thread_state = call.raised = call.deadline = 0
+    call.variant, call.objects, call.words = pointer, objects, words
+    call.thread_state = call.raised = call.deadline = call.changed = 0
     make_ring(blocks_of(call))
     results = words.at(variant.first_result, I64)
-    returned = code.call_pointer(variant.main, I32, call.pointer, words, results).cast("sext", I64)
+    status = code.call_pointer(variant.main, I32, call.pointer, words, results).cast("sext", I64)
     code.call("fusile_lock", VOID, call.pointer)
-    # A signal may have arrived after the program's last poll, while it waited for its workers.
-    status = call.raised.ne(0).select(Status.RAISED, returned)
+    # A signal may have arrived after the program's last poll. A handler must still find the variables.
+    is_interrupted, signal = call.raised.ne(0), [code.stack(PTR) for _ in range(3)]
+    with code.when(is_interrupted):
+        code.call("PyErr_Fetch", VOID, *signal)
 
-    exit, leaves = Record(EXIT, variant.exits, status), snapshots.at(variant.undo_count, PTR)
+    exit, leaves = Record(EXIT, variant.exits, status), objects.at(variant.slot_count, PTR)
     is_exit, is_boxed = (
         status.compare("<", variant.exit_count, unsigned=True),
         code.variable(code.const(I1, 0)),
@@ -112,17 +89,17 @@ def _run(module: Any) -> None:
     _free_blocks(call)
     with code.when(is_boxed.get()):
         result.store(code.call("finish", PTR, exit.pointer, leaves))
-    return_if(is_exit | status.eq(Status.RAISED), _RETURN)
+    with code.when(is_interrupted):
+        py.decref(result.load(PTR))
+        result.store(null(code))
+        code.call("PyErr_Restore", VOID, *(part.load(PTR) for part in signal))
+    return_if(is_exit | is_interrupted | status.eq(Status.RAISED), _RETURN)
     return_if(status.eq(Status.MISS), _TRY_NEXT)
-    with code.when(status.eq(Status.RESTART)):
-        with code.range(0, variant.undo_count) as index:
-            array = py.item(objects, py.word(variant.undo, index))
-            return_if(code.call_pointer(numpy.copy_into, I32, array, py.item(snapshots, index)) < 0, _RETURN)
-        code.ret(_RUN_PLAIN)
+    return_if(status.eq(Status.RESTART), _RUN_PLAIN)
     with code.when(status.eq(Status.NO_MEMORY)):
         code.call("PyErr_NoMemory", PTR)
         code.ret(_RETURN)
-    py.call_python(numpy.reject_status)
+    py.call_python(py.environment(code).reject_status)
     code.ret(_RETURN)
 
 
@@ -131,7 +108,7 @@ def _free_blocks(call: Record) -> None:
     with code.forever() as done:
         block = Record(BLOCK, head.next)
         leave_if(block.pointer.eq(head.pointer), done)
-        code.call("fusile_free_scratch", VOID, data_of(block))
+        code.call("fusile_drop", VOID, call.pointer, block.pointer)
 
 
 def _try_variant(module: Any) -> None:
@@ -146,7 +123,7 @@ def _try_variant(module: Any) -> None:
         with code.when(frame.get().eq(0)):
             code.call("PyErr_NoMemory", PTR)
             code.ret(_RETURN)
-    objects = code.call("memset", PTR, frame.get(), code.const(I32, 0), variant.frame_bytes)
+    objects = code.call("memset", PTR, frame.get(), code.const(I32, 0), variant.frame_bytes).at(1, PTR)
     words = objects.at(variant.object_count, PTR)
 
     verdict = code.call("match", I32, pointer, callee, arguments, objects, words)
@@ -156,10 +133,10 @@ def _try_variant(module: Any) -> None:
         with code.when(variant.fallback.eq(0)):
             outcome.set(code.call("run", I32, pointer, objects, words, result))
 
-    with code.range(0, variant.object_count) as index:
+    with code.range(PENDING, variant.object_count) as index:
         py.decref(py.item(objects, index))
     with code.when(is_on_heap):
-        code.call("free", VOID, objects)
+        code.call("free", VOID, frame.get())
     code.ret(outcome.get())
 
 
@@ -188,6 +165,15 @@ def _fits_arguments(module: Any) -> None:
     code.ret(1)
 
 
+def _resumed(result: Value, resume: Value) -> Value:
+    """Python finishes what the program has left undone."""
+    return_if(result.eq(0), 0)
+    return_if(~py.is_one_of(py.type_of(result), "suspension"), result)
+    finished = py.call_python(resume, result)
+    py.decref(result)
+    return finished
+
+
 def _entry(module: Any) -> None:
     code = Code(module, "entry", PTR, [PTR, PTR, I64, PTR])
     owner, arguments, positional, keywords = code.arguments
@@ -209,7 +195,8 @@ def _entry(module: Any) -> None:
             outcome = code.call(
                 "try_variant", I32, variant, py.item(state, _CALLEE), arguments, result.address
             )
-            return_if(outcome.eq(_RETURN), result.get())
+            with code.when(outcome.eq(_RETURN)):
+                code.ret(_resumed(result.get(), py.item(state, _RESUME)))
             leave_if(outcome.eq(_RUN_PLAIN), hand_over)
             with code.when(outcome.eq(_RUN_FALLBACK)):
                 successor.set(Record(VARIANT, variant).fallback)

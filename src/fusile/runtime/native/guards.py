@@ -63,6 +63,8 @@ def check_equal(code: Code, slot: Record, thing: Value, words: Value) -> None:
 
 def check_instance(code: Code, slot: Record, thing: Value, words: Value) -> None:
     return_if(py.type_of(thing).ne(slot.expected), 0)
+    with code.when(slot.plain_setter.ne(0)):
+        return_if(Record(py.TYPE, slot.expected).setattr.ne(py.environment(code).generic_setattr), 0)
     return_if(slot.size < 0, 1)
     length = code.call("PyObject_Size", I64, thing)
     return_if(length < 0, -1)

@@ -8,7 +8,8 @@ from typing import Any
 
 from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
 from fusile.runtime import system
-from fusile.runtime.layouts import FIRM_SHARE, POINTER, WORD, Layout
+from fusile.runtime.layouts import FIRM_SHARE, INT, POINTER, WORD, Layout
+from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host
 from fusile.runtime.native.records import (
     Record,
@@ -58,13 +59,13 @@ _POOL = Layout(
     limit=WORD,
     fresh_blocks=WORD,
     has_sweeper=WORD,
-    sweeps=WORD,
+    sweeps=INT,
 )
 
 
 def define(module: Any) -> None:
     pooling = _lock_pool, _trim_pool, _sweeper, _keep, _reuse, _large_block
-    for step in (*pooling, _alloc, _free, _owners, _numpy_allocator):
+    for step in (*pooling, _alloc, _free, _drop, _owners, _numpy_allocator):
         step(module)
 
 
@@ -264,7 +265,25 @@ def _owners(module: Any) -> None:
     block = counted_block(code.arguments[1])
     block.references = remaining = block.references - 1
     with code.when(remaining.eq(0)):
+        code.call("fusile_drop", VOID, code.arguments[0], block.pointer)
+    code.ret()
+
+
+def _drop(module: Any) -> None:
+    """The program has no more use for a block. Python may have."""
+    code = Code(module, "fusile_drop", VOID, [PTR, PTR])
+    call, block = code.arguments[0], Record(BLOCK, code.arguments[1])
+    array = block.array
+    with code.when(array.eq(0)):
         code.call("fusile_free_scratch", VOID, data_of(block))
+        code.ret()
+    code.call("fusile_lock", VOID, call)
+    unlink(block)
+    make_ring(block)
+    block.references = 0
+    with code.when(Record(py.ARRAY, array).data.ne(data_of(block))):  # its memory is elsewhere
+        code.call("fusile_free_scratch", VOID, data_of(block))
+    py.decref(array)
     code.ret()
 
 
@@ -285,7 +304,8 @@ def _numpy_allocator(module: Any) -> None:
     new = code.call("fusile_scratch", PTR, size)
     with code.when(new.ne(0) & old.ne(0)):
         code.call("memcpy", PTR, new, old, size.min(block_of(old).size))
-        code.call("fusile_free_scratch", VOID, old)
+        with code.when(block_of(old).array.eq(0) | block_of(old).references.eq(0)):  # or a program uses it
+            code.call("fusile_free_scratch", VOID, old)
     code.ret(new)
 
     code = Code(module, "fusile_numpy_free", VOID, [PTR, PTR, I64])

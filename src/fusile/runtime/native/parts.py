@@ -8,6 +8,7 @@ from fusile.lowlevel.machines import Machine
 from fusile.runtime.native import (
     automata,
     boxing,
+    callouts,
     calls,
     cpython,
     entry,
@@ -34,8 +35,15 @@ def _lifetime_hooks(module: Any) -> None:
 
 PARTS = {
     "core": (memory.define, calls.define, pool.define, _lifetime_hooks),
-    "dispatch": (sources.define, guards.define, mappings.define, boxing.define, entry.define),
     "automata": (automata.define,),
+    "dispatch": (
+        sources.define,
+        guards.define,
+        mappings.define,
+        boxing.define,
+        entry.define,
+        callouts.define,
+    ),
 }
 
 

@@ -6,7 +6,7 @@ exception set, and `matching.read` decides.
 
 from typing import Any
 
-from fusile.lowlevel.code import PTR, Code, Value
+from fusile.lowlevel.code import PTR, VOID, Code, Value
 from fusile.runtime.layouts import SLOT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.records import Record, return_if
@@ -75,3 +75,13 @@ def read_cell(code: Code, slot: Record, parent: Value) -> None:
     cell = py.item(py.tuple_items(parent), position)
     _require(cell, "cell")
     code.ret(py.incref(Record(py.CELL, cell).contents))
+
+
+def read(slot: Record, parent: Value) -> Value:
+    """A new reference to what the slot's source gives, or null with an exception set."""
+    code = parent.code
+    thing = code.variable(code.call_pointer(slot.read, PTR, slot.pointer, parent))
+    with code.when(thing.get().eq(0)):
+        code.call("PyErr_Clear", VOID)
+        thing.set(py.call_python(slot.read_in_python, parent))
+    return thing.get()

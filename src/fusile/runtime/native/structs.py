@@ -1,7 +1,7 @@
 """The records that several parts of the native run time share."""
 
 from fusile.lowlevel.code import Code, Value
-from fusile.runtime.layouts import POINTER, SETTINGS, WORD, Layout
+from fusile.runtime.layouts import INT, POINTER, SETTINGS, WORD, Layout
 from fusile.runtime.native.records import Record, global_memory
 
 # The header before every allocation. It is a link in one ring: its call's, the pool's or its own.
@@ -12,8 +12,9 @@ BLOCK = Layout(
     size=WORD,
     capacity=WORD,
     allocation=POINTER,  # what malloc returned
-    array=POINTER,  # the ndarray that owns the block, once it is a result
-    freed_at=WORD,  # in the pool: how many sweeps there had been
+    array=POINTER,  # once Python has seen the block: its ndarray, of which the program holds one reference
+    is_flat=INT,  # that ndarray is only there to own the memory
+    freed_at=INT,  # in the pool: how many sweeps there had been
 )
 
 CALL = Layout(
@@ -23,6 +24,12 @@ CALL = Layout(
     raised=WORD,
     deadline=WORD,  # when polling next has work to do; 0 before the first poll
     callbacks=POINTER,
+    variant=POINTER,
+    objects=POINTER,
+    words=POINTER,
+    changed=WORD,  # Python code has changed something that the program assumed on entry
+    calls_until_poll=WORD,
+    stack_floor=WORD,
     next=POINTER,  # these two head the ring of the call's blocks
     previous=POINTER,
 )

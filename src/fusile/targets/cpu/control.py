@@ -14,6 +14,7 @@ from fusile.codegen.recurrences import may_forget
 from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.array import BufferType, Scalar, View, dtype_of
 from fusile.lowlevel.code import I64, PTR, Code, Value, Variable
+from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, speculation
 from fusile.targets.cpu.emitter import Slot
 from fusile.targets.cpu.memory import Buffer
@@ -22,7 +23,14 @@ if TYPE_CHECKING:
     from fusile.targets.cpu.host import HostEmitter
 
 _POLL_WORK, _TRIP_WORK = costs.cycles(costs.BETWEEN_POLLS), costs.cycles(costs.TRIP)
-_LONG_OPERATIONS = (array.LoopOp, array.LaunchOp, ukernel.ExecuteOp, array.CallOp, sparse.ComputeOp)
+_LONG_OPERATIONS = (
+    array.LoopOp,
+    array.LaunchOp,
+    ukernel.ExecuteOp,
+    array.CallOp,
+    sparse.ComputeOp,
+    array.InvokeOp,
+)
 
 
 class _Merge:
@@ -91,12 +99,12 @@ class Control:
         if stop is None:
             counter = code.variable(start)
             with code.forever():
-                self._poll(code.word(_TRIP_WORK))
+                self._poll(code.word(_TRIP_WORK), op, counter.get(), merge)
                 self._trip(op, counter.get(), merge)
                 counter.set(counter.get() + 1)
         elif any(isinstance(each, _LONG_OPERATIONS) for each in op.body.walk()):
             with code.range(start, stop) as trip:
-                self._poll(code.word(_TRIP_WORK))
+                self._poll(code.word(_TRIP_WORK), op, trip, merge)
                 self._trip(op, trip, merge)
         else:
             self._innermost(op, start, stop, merge)
@@ -109,7 +117,7 @@ class Control:
         if not _walks_an_array(op):
             with code.range(start, stop, _POLL_WORK // _TRIP_WORK) as first:
                 trips = (stop - first).min(_POLL_WORK // _TRIP_WORK)
-                self._poll(trips * _TRIP_WORK)
+                self._poll(trips * _TRIP_WORK, op, first, merge)
                 with code.range(first, first + trips) as trip:
                     self._trip(op, trip, merge)
             return
@@ -130,11 +138,19 @@ class Control:
     def _pass(self, merge: _Merge, values: Sequence[Scalar | None]) -> None:
         merge.set([None if value is None else self.emitter.item(value) for value in values])
 
-    def _poll(self, work: Value) -> None:
+    def _poll(self, work: Value, loop: array.LoopOp, counter: Value, merge: _Merge) -> None:
+        """Before a trip. A handler sees the variables that this trip would have begun with."""
+        code, emitter, outer = self.code, self.emitter, self.emitter.boundary.checkpoint
         self.spend(work)
-        with self.code.when(self.budget.get() < 0, likely=False):
+        with code.when(self.budget.get() < 0, likely=False):
             self.budget.set(_POLL_WORK)
-            self.emitter.poll()
+            with code.when(emitter.is_interrupted(), likely=False):
+                ops = list(loop.body.ops)
+                if head := next((n for n, op in enumerate(ops, 1) if array.HEAD in op.attributes), 0):
+                    emitter.values.update(zip(loop.body.args, [counter, *merge.get()]))
+                    emitter.operations(ops[:head])
+                emitter.boundary.fail(Status.RAISED)
+        emitter.boundary.checkpoint = outer
 
 
 def _walks_an_array(loop: array.LoopOp) -> bool:

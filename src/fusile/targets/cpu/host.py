@@ -9,16 +9,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects import func
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.freshness import writes_only_fresh_memory
-from fusile.analysis.structure import argument_note
+from fusile.analysis.structure import argument_note, called_functions, host_function, source_line
 from fusile.analysis.work import WORTH_THREADS, work
 from fusile.codegen import math
 from fusile.dialects import array, sparse, timer, ukernel
-from fusile.dialects.array import PARALLEL, STACK, BufferType, Pointer, Scalar, View, dtype_of
+from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly, product
 from fusile.library import lapack
@@ -28,7 +29,8 @@ from fusile.operations import INT64
 from fusile.runtime import profile
 from fusile.runtime.native.records import global_memory
 from fusile.runtime.signature import Status
-from fusile.targets.cpu import memory, products
+from fusile.targets.cpu import boundary, functions, memory, products
+from fusile.targets.cpu.boundary import Boundary
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.memory import Buffer
@@ -47,16 +49,20 @@ class HostSource:
     callbacks: list[Any] = field(default_factory=list)
     has_scalar_loops: bool = False
     alias_classes: dict[object, int] = field(default_factory=dict)
+    functions: dict[str, func.FuncOp] = field(default_factory=dict)  # those that are called, by name
+    title: str = ""
 
 
-def host_source(function: func.FuncOp, machine: Machine, title: str = "main") -> HostSource:
+def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> HostSource:
     """Profilers and debuggers show the `title`, which tells one program's `main` from another's."""
     module, name = new_module(), "program_" + re.sub(r"\W+", "_", title).strip("_")[-_LONGEST_TITLE:]
-    code = Code(module, name, I32, [PTR, PTR, PTR])
+    code, function = Code(module, name, I32, [PTR, PTR, PTR]), host_function(program)
     call, inputs, results = code.arguments
     emitter = HostEmitter(code, machine)
-    emitter.results, emitter.tracker, emitter.aliases = results, call, Aliases(function)
-    emitter.values |= {_CALL: call, _THREADS: call.load(I64)}
+    emitter.results, emitter.source.title = results, title
+    emitter.enter(call, function)
+    if called := called_functions(program):
+        _emit_called_functions(emitter, called)
     for argument in function.body.block.args:
         if argument.uses:
             word, slot = inputs.at(argument_note(argument, "word") or 0, I64), argument_note(argument, "slot")
@@ -67,7 +73,7 @@ def host_source(function: func.FuncOp, machine: Machine, title: str = "main") ->
             )
     if steps := [op.step for op in function.walk() if isinstance(op, timer.StartOp)]:
         emitter.start_profile(steps)
-    else:
+    elif not any(isinstance(op, array.CheckpointOp) for op in function.walk()):
         emitter.sections = sections_of(function)
     emitter.block(function.body.block)
     emitter.source.text = (
@@ -76,19 +82,40 @@ def host_source(function: func.FuncOp, machine: Machine, title: str = "main") ->
     return emitter.source
 
 
+def _emit_called_functions(caller: HostEmitter, modules: Sequence[ModuleOp]) -> None:
+    source = caller.source
+    source.functions = {each.sym_name.data: host_function(each) for each in modules if each.sym_name}
+    source.has_scalar_loops = True  # recursion gains as much from LLVM as a loop does
+    codes = [functions.declare(caller.code.module, *each) for each in source.functions.items()]
+    for code, function in zip(codes, source.functions.values()):
+        emitter = HostEmitter(code, caller.machine)
+        emitter.source = source
+        functions.emit_function(emitter, function)
+    functions.prepare_calls(caller)
+
+
 class HostEmitter(Emitter):
     def __init__(self, code: Code, machine: Machine) -> None:
         super().__init__(code, machine)
         self.source = HostSource()
         self.results = self.tracker = code.const(PTR, 0)  # a task has no results, and tracks no memory
-        self.control = Control(self)
+        self.control, self.boundary = Control(self), Boundary(self)
         self.aliases: Aliases
         self.sections: set[Operation] = set()
         self._words = code.stack(I64, 2)
         self._most_words = 2
         self._timers: Timers | None = None
 
+    def enter(self, call: Value, function: func.FuncOp) -> None:
+        self.tracker, self.aliases = call, Aliases(function)
+        self.values |= {_CALL: call, _THREADS: call.load(I64)}
+
     # Values
+
+    @property
+    def call(self) -> Value:
+        call: Value = self.values[_CALL]
+        return call
 
     def integer(self, value: Poly) -> Value:
         total: Value | None = None
@@ -117,14 +144,14 @@ class HostEmitter(Emitter):
         for operand in operands:  # indexing a buffer takes the values in its layout
             yield operand
             if isinstance(operand.owner, array.AllocOp | array.StridedOp):
-                yield from (each for each in operand.owner.operands if not isinstance(each.type, BufferType))
+                yield from self.needed(iter(operand.owner.operands))
 
-    def _store_words(self, target: Value, items: Iterable[Scalar | Pointer | View]) -> int:
+    def store_words(self, target: Value, items: Iterable[Scalar | Pointer | View]) -> int:
         """A buffer is its three words, and a view its pointer, extents and strides. Gives the count."""
         count = 0
         for item in items:
             if isinstance(item, View):
-                count += self._store_words(
+                count += self.store_words(
                     target.at(count, I64),
                     [Pointer(item.buffer, item.address().origin()), *item.shape, *item.strides()],
                 )
@@ -142,17 +169,19 @@ class HostEmitter(Emitter):
         most = sum(1 + 2 * len(item.shape) if isinstance(item, View) else 2 for item in items)
         if most > self._most_words:
             self._words, self._most_words = self.code.stack(I64, 2 * most), 2 * most
-        self._store_words(self._words, items)
+        self.store_words(self._words, items)
         return self._words
 
-    def _leave_if(self, condition: Value, status: int) -> None:
+    def fail_if(self, condition: Value, status: Value | int) -> None:
         with self.code.when(condition, likely=False):
-            self.code.ret(status)
+            self.boundary.fail(status)
 
     def _leave_on_failure(self, status: Value) -> None:
         """Of a kernel or a product."""
         with self.code.when(status.ne(0), likely=False):
-            self.code.ret(status.eq(Status.RAISED).select(status, Status.NO_MEMORY))
+            self.boundary.fail(status.eq(Status.RAISED).select(status, Status.NO_MEMORY))
+        if self.boundary.checkpoint is not None:  # a signal may have come while it waited for its workers
+            self.fail_if(self.boundary.call.raised.ne(0), Status.RAISED)
 
     def _polled_by(self, op: Operation) -> Value:
         """The call, or null if the operation must not be left half done. In a task it is always null."""
@@ -161,8 +190,13 @@ class HostEmitter(Emitter):
     # Operations
 
     def block(self, block: Block, skip: Sequence[Operation] = ()) -> None:
-        for op in block.ops:
-            if op not in skip and (result := self._operation(op)) is not None:
+        outer = self.boundary.checkpoint
+        self.operations(op for op in block.ops if op not in skip)
+        self.boundary.checkpoint = outer
+
+    def operations(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            if (result := self._operation(op)) is not None:
                 self.values[op.results[0]] = result
 
     def _operation(self, op: Operation) -> Any:
@@ -190,13 +224,7 @@ class HostEmitter(Emitter):
                 with self._element(op.form.target) as pointer:
                     memory.store(pointer, value, dtype_of(op.form.target))
             case array.StridedOp():
-                owner, whole, pointer = self.values[op.form.memory]
-                pointer = (
-                    memory.element_at(pointer, self.integer(op.form.offset), dtype_of(op.results[0]))
-                    if op.form.offset.terms
-                    else pointer
-                )
-                return Buffer(owner, whole if op.form.same_array else code.word(0), pointer)
+                return self.shaped(op, self.values[op.form.memory])
             case array.AllocOp():
                 return self._allocate(op)
             case array.RetainOp():
@@ -214,7 +242,7 @@ class HostEmitter(Emitter):
             case array.CallOp() if op.form.routine.startswith(lapack.PREFIX):
                 self._call_lapack(op.form)
             case array.CallOp():
-                self._call(op.form)
+                self._call(op)
             case timer.StartOp() if self._timers:
                 self._timers.start(self.integer(op.form.most_bytes))
             case timer.CountOp() if self._timers:
@@ -224,6 +252,12 @@ class HostEmitter(Emitter):
             case _:
                 self._control(op)
         return None
+
+    def shaped(self, op: array.StridedOp, source: Buffer) -> Buffer:
+        owner, whole, pointer = source
+        if op.form.offset.terms:
+            pointer = memory.element_at(pointer, self.integer(op.form.offset), dtype_of(op.results[0]))
+        return Buffer(owner, whole if op.form.same_array else self.code.word(0), pointer)
 
     @contextmanager
     def _element(self, view: View) -> Iterator[Value]:
@@ -247,7 +281,7 @@ class HostEmitter(Emitter):
             "fusile_alloc", PTR, self.tracker, (rough < 2.0**62).select(self.integer(size), -1)
         )
         owner = pointer.cast("ptrtoint", I64)
-        self._leave_if(owner.eq(0), Status.NO_MEMORY)
+        self.fail_if(owner.eq(0), Status.NO_MEMORY)
         return Buffer(owner, code.word(1), pointer)
 
     def _spend(self, amount: Poly) -> None:
@@ -256,7 +290,7 @@ class HostEmitter(Emitter):
         self.control.spend(size)
         if amount.constant is None or amount.constant > _UNLOCK_WORK:
             with self.code.when(size > _UNLOCK_WORK):
-                self.code.call("fusile_unlock", VOID, self.values[_CALL])
+                self.code.call("fusile_unlock", VOID, self.call)
 
     def _execute(self, op: ukernel.ExecuteOp) -> None:
         target, operands, _ = op.form
@@ -279,7 +313,7 @@ class HostEmitter(Emitter):
             addresses.at(place, PTR).store(self.pointer(blocks.buffer, offset))
         return addresses
 
-    def _call(self, form: array.Call) -> None:
+    def _call(self, op: array.CallOp) -> None:
         def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:
             return tuple(
                 (dtype_of(item), len(item.shape) if isinstance(item, View) else None) for item in items
@@ -287,27 +321,29 @@ class HostEmitter(Emitter):
 
         from fusile.library import catalog
 
-        self._call_back(
-            catalog.Callback(form.routine, form.options, describe(form.targets), describe(form.operands)),
-            self._arguments([*form.targets, *form.operands]),
+        form, (filename, line) = op.form, source_line(op) or ("", 0)
+        place = (filename, self.source.title.partition(" ")[0], line) if line else None
+        callback = catalog.Callback(
+            form.routine, form.options, describe(form.targets), describe(form.operands), place
         )
+        self.call_back(callback, self._arguments([*form.targets, *form.operands]))
 
-    def _call_back(self, callback: Any, words: Value) -> None:
+    def call_back(self, callback: Any, words: Value) -> None:
         number = self.code.word(len(self.source.callbacks))
         self.source.callbacks.append(callback)
-        status = self.code.call("fusile_callback", I32, self.values[_CALL], number, words)
-        self._leave_if(status.ne(0), Status.RAISED)
+        status = self.code.call("fusile_callback", I32, self.call, number, words)
+        self.fail_if(status.ne(0), Status.RAISED)
 
     def start_profile(self, steps: Sequence[profile.Step]) -> None:
         self._timers = Timers(self.code)
         self.values[_COUNTED] = self._timers.from_tasks
-        self._call_back(profile.Table(steps), self._timers.table)
+        self.call_back(profile.Table(steps), self._timers.table)
 
     def _call_lapack(self, form: array.Call) -> None:
         code = self.code
         routine = global_memory(code, form.routine, 8)
         with code.when(routine.load(PTR).eq(0), likely=False):
-            self._call_back(lapack.Lookup(form.routine), routine)
+            self.call_back(lapack.Lookup(form.routine), routine)
         words = self._arguments([Poly.of(0) if isinstance(each, View) else each for each in form.operands])
         references = (
             self.pointer(each.buffer, each.address().origin())
@@ -319,27 +355,28 @@ class HostEmitter(Emitter):
 
     # Control flow
 
-    def _leave(self, way_out: int, words: Sequence[Scalar]) -> None:
-        self._store_words(self.results, words)
-        self.code.ret(way_out)
-
     def _control(self, op: Operation) -> None:
-        code = self.code
         match op:
-            case array.CheckOp():
-                with code.when(~self.item(op.form.condition), likely=False):
-                    self._leave(*op.form[1:])
-            case array.LeaveOp():
-                self._leave(*op.form)
+            case _ if isinstance(op, boundary.OPERATIONS):
+                self.boundary.emit(op)
+            case array.InvokeOp():
+                functions.emit_invoke(self, op)
+            case array.ReturnOp():
+                functions.emit_return(self, op)
             case array.LoopOp() if PARALLEL in op.attributes:
                 self._parallel_loop(op)
             case _ if op in self.sections:
-                emit_section(self, op, [_CALL, _THREADS])
+                emit_section(
+                    self, op, [_CALL, _THREADS, *([functions.LEVELS] if self.source.functions else [])]
+                )
             case _:
                 self.control.emit(op)
 
+    def is_interrupted(self) -> Value:
+        return self.code.call("fusile_poll", I32, self.call).ne(0)
+
     def poll(self) -> None:
-        self._leave_if(self.code.call("fusile_poll", I32, self.values[_CALL]).ne(0), Status.RAISED)
+        self.fail_if(self.is_interrupted(), Status.RAISED)
 
     def _parallel_loop(self, op: array.LoopOp) -> None:
         assert op.form.trips is not None
@@ -358,5 +395,4 @@ class HostEmitter(Emitter):
                 status.set(task.run_here(count))
             with much:
                 status.set(task.run_in_pool(count, self.values[_THREADS]))
-        with code.when(status.get().ne(0), likely=False):
-            code.ret(status.get())
+        self.fail_if(status.get().ne(0), status.get())

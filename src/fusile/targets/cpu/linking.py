@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from fusile.analysis.structure import host_function
+from fusile.analysis.structure import called_functions, host_function
 from fusile.codegen import microkernels
 from fusile.dialects import sparse
-from fusile.dialects.identity import fingerprint
+from fusile.dialects.array import LaunchOp
+from fusile.dialects.identity import enter_kernel, fingerprint
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
 from fusile.dialects.ukernel import dispatches_in
@@ -71,10 +72,23 @@ def _sparse_object(routine: sparse_routine.Routine, machine: Machine) -> bytes:
     )
 
 
+def _with_called_functions(module: ModuleOp) -> list[ModuleOp]:
+    """They are linked together, so two kernels may share a name only if they are equal."""
+    called = called_functions(module)
+    known = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
+    for each in called:
+        names = {kernel.sym_name.data: enter_kernel(kernel, known) for kernel in kernels_of(each)}
+        for launch in (op for op in host_function(each).walk() if isinstance(op, LaunchOp)):
+            launch.form = launch.form._replace(kernel=names[launch.form.kernel])
+    return [module, *called]
+
+
 def machine_code(module: ModuleOp, machine: Machine, title: str = "main") -> MachineCode:
-    host = host_source(host_function(module), machine, title)
-    dispatched = list(map(routine_for, dispatches_in(module)))
-    objects = [object_code(host.text, machine, _effort(host)), *kernel_objects(module, machine)]
+    modules = _with_called_functions(module)
+    host = host_source(module, machine, title)
+    dispatched = [routine_for(dispatch) for each in modules for dispatch in dispatches_in(each)]
+    objects = [object_code(host.text, machine, _effort(host))]
+    objects += [kernel for each in modules for kernel in kernel_objects(each, machine)]
     objects += [_sparse_object(routine, machine) for routine in _sparse_routines(module, machine)]
     return MachineCode(
         tuple(dict.fromkeys([*objects, *routine_objects(dispatched, machine)])),
@@ -83,12 +97,13 @@ def machine_code(module: ModuleOp, machine: Machine, title: str = "main") -> Mac
 
 
 def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]:
-    for kernel in kernels_of(module):
+    modules = _with_called_functions(module)
+    for kernel in {each.sym_name: each for owner in modules for each in kernels_of(owner)}.values():
         yield kernel_source(kernel, machine), Effort.TUNED
     for routine in _sparse_routines(module, machine):
         yield sparse_kinds.source(routine, machine), Effort.TUNED
     if any(isinstance(op, FuncOp) and op.sym_name.data == "main" for op in module.ops):
-        host = host_source(host_function(module), machine)
+        host = host_source(module, machine)
         yield host.text, _effort(host)
 
 

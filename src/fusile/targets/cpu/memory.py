@@ -76,13 +76,16 @@ def store(pointer: Value, number: Number, dtype: DType) -> None:
 
 @contextmanager
 def in_class(code: Code, number: int | None) -> Iterator[None]:
-    """Accesses of different classes never meet. To LLVM that is type-based alias analysis."""
+    """Accesses of different classes never meet. To LLVM that is type-based alias analysis.
+
+    Each function has classes of its own, which say nothing about those of one that LLVM inlines.
+    """
     instructions = code.builder.block.instructions
     first = len(instructions)
     yield
     if number is not None:
         add, zero = code.module.add_metadata, ir.Constant(I64, 0)
-        kind = add([f"class {number}", add(["arrays"]), zero])
+        kind = add([f"class {number}", add([f"arrays of {code.function.name}"]), zero])
         for instruction in instructions[first:]:
             if instruction.opname in ("load", "store"):
                 instruction.set_metadata("tbaa", add([kind, kind, zero]))

@@ -58,15 +58,13 @@ def _symbol(name: str) -> str:
 class _FunctionEmitter(HostEmitter):
     def function(self, function: func.FuncOp) -> None:
         code, (shared, inputs, self.results) = self.code, self.code.arguments
-        self._leave_if(
-            code.stack(I64).cast("ptrtoint", I64) < shared.at(_STACK_FLOOR, I64).load(I64), GAVE_UP
-        )
+        self.fail_if(code.stack(I64).cast("ptrtoint", I64) < shared.at(_STACK_FLOOR, I64).load(I64), GAVE_UP)
         self.values["call"] = shared.at(_CALL, I64).load(PTR)
         countdown = shared.at(_COUNTDOWN, I64)
         countdown.store(left := countdown.load(I64) - 1)
         with code.when(left < 0, likely=False):
             countdown.store(code.word(_CALLS_PER_POLL))
-            self._leave_if(code.call("fusile_poll", I32, self.values["call"]).ne(0), sig.Status.RAISED)
+            self.fail_if(code.call("fusile_poll", I32, self.values["call"]).ne(0), sig.Status.RAISED)
         self.aliases = Aliases(function)
         self._load(function.args, inputs)
         self.block(function.body.block)
@@ -75,19 +73,21 @@ class _FunctionEmitter(HostEmitter):
         for place, value in enumerate(values):
             self.values[value] = memory.load(words.at(place, I64), dtype_of(value))
 
-    def _leave(self, way_out: int, words: Sequence[array.Scalar]) -> None:
-        self.code.ret(GAVE_UP)
-
     def _control(self, op: Operation) -> None:
         code = self.code
         if isinstance(op, host.ReturnOp):
-            super()._leave(RETURNED, op.form.values)
+            self.store_words(self.results, op.form.values)
+            code.ret(RETURNED)
         elif isinstance(op, host.InvokeOp):
             words = code.stack(I64, max(1, len(op.form.operands), len(op.results)))
-            self._store_words(words, op.form.operands)
+            self.store_words(words, op.form.operands)
             status = code.call(_symbol(op.form.function), I32, code.arguments[0], words, words)
             with code.when(status.ne(RETURNED), likely=False):
                 code.ret(status)
             self._load(op.results, words)
+        elif isinstance(op, array.CheckOp):
+            self.fail_if(~self.item(op.form.condition), GAVE_UP)
+        elif isinstance(op, array.LeaveOp):
+            code.ret(GAVE_UP)
         else:
             super()._control(op)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from agreement import assert_agrees, assert_raises, assert_refused
+from agreement import Native, assert_agrees, assert_raises, assert_refused
 from sparse_samples import CLASSES, matrix, numbers, runs_natively
 
 
@@ -118,7 +118,9 @@ def test_unsorted_and_repeated_entries_as_machine_code(function):
     ],
 )
 def test_other_classes(function, kind, dtype, features):
-    assert_agrees(function, *arguments(kind, dtype, **features), summed=True, options=REFERENCE)
+    sorts = features.get("messy") and function in (not_linear, extremes)  # SciPy does that, in place
+    given, native = arguments(kind, dtype, **features), Native.SOME if sorts else Native.ALL
+    assert_agrees(function, *given, summed=True, options=REFERENCE, native=native)
 
 
 @pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint64, np.float32, np.complex128])
@@ -177,7 +179,7 @@ def test_stored_zeros_meet_infinity_and_absent_ones_do_not():
 
 
 def test_scipy_sorts_an_argument_in_place_and_so_do_we():
-    compiled = assert_agrees(lambda a: (abs(a), a.data), matrix(messy=True))
+    compiled = assert_agrees(lambda a: (abs(a), a.data), matrix(messy=True), native=Native.SOME)
     assert_agrees(compiled, matrix())
 
 

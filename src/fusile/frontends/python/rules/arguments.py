@@ -60,7 +60,7 @@ def _require_addressable(t: Tracer, shape: Shape) -> None:
         size: Scalar = literal(1, FLOAT64)
         for extent in varying:
             size = b.apply("multiply", [size, b.convert(extent + 1, FLOAT64)], FLOAT64)
-        b.restart_unless(b.test("less", size, literal(min(room, LARGEST_EXTENT), FLOAT64)))
+        b.exit_unless(b.test("less", size, literal(min(room, LARGEST_EXTENT), FLOAT64)))
 
 
 def flag(t: Tracer, value: Value, name: str) -> bool:

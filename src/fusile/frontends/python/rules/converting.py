@@ -94,7 +94,7 @@ def _converted(t: Tracer, value: Value, dtype: Value, order: Value, copy: bool |
             raise Raises
         if not isinstance(value, Range):
             return _from_nested(t, value, dtype, order)
-        t.b.restart_unless(operators.truth(t, operators.length(t, value)))  # an empty one gives floats
+        t.b.exit_unless(operators.truth(t, operators.length(t, value)))  # an empty one gives floats
         counted = t.call(np.arange, *map(python_int, (value.start, value.stop, value.step)))
         if dtype is not None and dtype.kind in "iu" and dtype != elementwise.dtype_of(counted):
             raise Unsupported("a range is not converted to this dtype; use `np.arange`")

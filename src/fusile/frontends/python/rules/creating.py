@@ -171,7 +171,7 @@ def _rounded_steps(t: Tracer, start: Value, stop: Value, step: Value) -> Poly:
     b, span = t.b, t.binary("subtract", stop, start)
     steps, zero = elementwise.scalar_of(b, t.binary("divide", span, step), FLOAT64), literal(0, FLOAT64)
     no_span = b.test("equal", elementwise.scalar_of(b, span, FLOAT64), zero)
-    b.restart_unless(b.test("logical_or", b.test("not_equal", steps, zero), no_span))  # it underflowed
+    b.exit_unless(b.test("logical_or", b.test("not_equal", steps, zero), no_span))  # it underflowed
     count = t.call(int, Number(b.apply("ceil", [steps], FLOAT64)))
     return integers.maximum(b, views.as_index(b, count), ZERO)
 
@@ -182,7 +182,7 @@ def _integer_progression(t: Tracer, length: Poly, first: Value, second: Value, d
     for each in (start, after) if dtype != INT64 else ():
         high = min(limits.max, 2**62)
         if not b.facts.within(each, limits.min, high):
-            b.restart_unless(b.both(b.at_least(each, limits.min), b.at_least(Poly.of(high), each)))
+            b.exit_unless(b.both(b.at_least(each, limits.min), b.at_least(Poly.of(high), each)))
     return elementwise.cast(b, reductions.positions(b, (length,), start + (after - start) * axis(0)), dtype)
 
 

@@ -42,7 +42,7 @@ def _transform(
         raise Raises
     for length in lengths:
         if not b.facts.nonnegative(length - 1):
-            b.restart_unless(b.at_least(length, 1))
+            b.exit_unless(b.at_least(length, 1))
     shape = [dict(zip(axes, lengths)).get(number, extent) for number, extent in enumerate(source.shape)]
     if family in _TO_HALF:
         shape[axes[-1]] = integers.floor_divide(b, lengths[-1], Poly.of(2)) + 1

@@ -40,7 +40,7 @@ def order_letter(t: Tracer, order: Value, default: str, source: Array | None = N
         only_fortran = b.both(contiguous(b, source, axes[::-1]), not_c)
         if b.assume(only_fortran):
             return "F"
-        b.restart_unless(b.test("logical_not", only_fortran))
+        b.exit_unless(b.test("logical_not", only_fortran))
         return "C"
     if letter is None or letter not in (("C", "F") if source is None else ("C", "F", "K")):
         raise Unsupported('this `order` is not compiled; use "C" or "F"')

@@ -61,7 +61,7 @@ def _enumerate(t: Tracer, iterable: Value, start: Value = 0) -> Iteration:
     def pair(position: Poly) -> Value:
         return t.binary("add", first, python_int(position)), items.item(position)
 
-    return Iteration(items.length, pair, items.unrolled)
+    return Iteration(items.length, pair, items.unrolled, items.recipe and ("enumerate", items.recipe, first))
 
 
 @rule("builtins.zip")
@@ -78,11 +78,12 @@ def _zip(t: Tracer, *iterables: Value, strict: Value = False) -> Iteration:
         if not flag(t, strict, "strict"):
             length = integers.minimum(t.b, length, column.length)
         elif not t.b.facts.equal(length, column.length):  # Python raises only after the last whole trip
-            t.b.restart_unless(t.b.test("equal", length, column.length))
+            t.b.exit_unless(t.b.test("equal", length, column.length))
     return Iteration(
         length,
         lambda position: tuple(column.item(position) for column in columns),
         any(column.unrolled for column in columns),
+        ("zip", *recipes) if all(recipes := [column.recipe for column in columns]) else None,
     )
 
 
@@ -90,8 +91,7 @@ def _zip(t: Tracer, *iterables: Value, strict: Value = False) -> Iteration:
 def _reversed(t: Tracer, sequence: Value, /) -> Iteration:
     if isinstance(sequence, Iteration):
         raise Raises
-    items = iteration.iterate(t, sequence)
-    return Iteration(items.length, lambda position: items.item(items.length - 1 - position), items.unrolled)
+    return iteration.backwards(iteration.iterate(t, sequence))
 
 
 def _is_python_int(value: Value) -> bool:
@@ -129,9 +129,11 @@ def _extreme(name: str, comparison: str) -> Callable[..., Value]:
             if key is not None or not items.unrolled:
                 rest = Iteration(items.length - 1, lambda position: items.item(position + 1), items.unrolled)
                 return t.call(prelude_function("best_of"), items.item(ZERO), rest, key, name == "min")
-            best, *others = iteration.unpack(t, items)
-            for other in others:
-                best = t.each_type(lambda *pair: _better(t, comparison, *pair), best, other)
+            best = items.item(ZERO)
+            for position in range(1, iteration.count_of(t, items)):
+                best = t.each_type(
+                    lambda *pair: _better(t, comparison, *pair), best, items.item(Poly.of(position))
+                )
             return best
 
         return t.choose(t.b.at_least(items.length, 1), of_some, of_none)
@@ -153,9 +155,16 @@ def _sum(t: Tracer, iterable: Value, /, start: Value = 0) -> Value:
     items = iteration.iterate(t, iterable)
     if type(start) is str:
         raise Raises
-    if items.unrolled:
-        terms = iteration.unpack(t, items)
-        if _adds_with_compensation((start, *terms)):
+    terms = [start]
+
+    def term(position: Poly) -> Value:
+        terms.append(items.item(position))
+        if _adds_with_compensation(tuple(terms)):
             raise Unsupported("this Python adds floats in extra precision; use `+` or `np.sum`")
-        items = iteration.over_items(terms)
+        return terms[-1]
+
+    if items.unrolled:
+        return t.call(
+            prelude_function("sum_of"), Iteration(Poly.of(iteration.count_of(t, items)), term, True), start
+        )
     return t.call(prelude_function("sum_of"), items, start)

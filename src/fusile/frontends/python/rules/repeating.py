@@ -159,7 +159,7 @@ def _pad(t: Tracer, array: Value, pad_width: Value, mode: Value = "constant", **
     for number, (extent, (before, after)) in enumerate(zip(source.shape, widths)):
         inner = _window(result, filled)
         if mode != "constant" and before + after != 0 and not b.facts.nonnegative(extent - 1):
-            b.restart_unless(b.at_least(extent, 1))
+            b.exit_unless(b.at_least(extent, 1))
         for side, (start, width) in enumerate([(-before, before), (extent, after)]):
             if width == 0:
                 continue

@@ -146,7 +146,7 @@ def _moveaxis(t: Tracer, a: Value, source: Value, destination: Value) -> Value:
 def _is_single(t: Tracer, extent: poly.Poly) -> bool:
     if t.b.facts.equal(extent, 1):
         return True
-    t.b.restart_unless(t.b.test("not_equal", extent, ONE))  # the rank cannot depend on the data
+    t.b.exit_unless(t.b.test("not_equal", extent, ONE))  # the rank cannot depend on the data
     return False
 
 

@@ -77,7 +77,7 @@ def _fill_diagonal(t: Tracer, a: Value, val: Value, wrap: Value = False) -> None
     if isinstance(val, Array):
         val = narrowed(t.call(np.ravel, val), Array)
         if not t.b.facts.equal(val.size, length):  # the values repeat, or some are left over
-            t.b.restart_unless(t.b.at_least(val.size, 1))
+            t.b.exit_unless(t.b.at_least(val.size, 1))
             val = t.call(np.take, val, t.call(np.arange, python_int(length)), mode="wrap")
     elementwise.assign(t.b, a.viewed(a.view.through([length], [axis(0)] * a.ndim)), val)
 

@@ -49,10 +49,10 @@ def _masked(t: Tracer, matrix: Sparse, dense: Array) -> Value:
         return _scaled(
             t, conversions.as_format(t, matrix, matrix.format.replace("coo", "csr")), views.load(b, dense)
         )
-    b.restart_unless(b.test("not_equal", dense.size, ONE))
+    b.exit_unless(b.test("not_equal", dense.size, ONE))
     for mine, theirs in zip(matrix.shape[::-1], dense.shape[::-1]):
         if not (b.facts.equal(mine, theirs) or b.facts.simplify(theirs) == 1):
-            b.restart_unless(b.test("not_equal", mine, ONE))  # it would stretch
+            b.exit_unless(b.test("not_equal", mine, ONE))  # it would stretch
     spread = Array(views.broadcast_to(b, dense, matrix.shape, _SHAPES))
     matrix = structures.in_order(t, matrix, False) if matrix.format == "coo" else checking.observed(b, matrix)
     stored = views.transpose(spread, (1, 0)) if matrix.transposed else spread
@@ -64,7 +64,7 @@ def _with_sparse(t: Tracer, name: str, left: Sparse, right: Sparse) -> Sparse:
     b, by_columns = t.b, left.format == "csc"
     for mine, theirs in zip(left.shape, right.shape):
         if name in ("multiply", "not_equal") and not b.facts.equal(mine, theirs):  # these do not raise
-            b.restart_unless(b.test("equal", mine, theirs))
+            b.exit_unless(b.test("equal", mine, theirs))
         views.same_extent(b, mine, theirs, ValueError, _SHAPES)
     first, second = (structures.compressed(t, each, by_columns) for each in (left, right))
     dtype = common_dtype(left.dtype, right.dtype)
@@ -137,7 +137,7 @@ def _static_test(t: Tracer, test: Value, advice: str) -> None:
     if t.b.hint(condition) == np.False_:
         t.b.assume(t.b.test("logical_not", condition))
         raise Unsupported(advice)
-    t.b.restart_unless(condition)
+    t.b.exit_unless(condition)
 
 
 def _sum_or_difference(name: str) -> Callable[..., Value]:
@@ -146,7 +146,7 @@ def _sum_or_difference(name: str) -> Callable[..., Value]:
         if isinstance(other, Sparse):
             return _with_sparse(t, name, matrix, other)
         if is_scalar(other):
-            t.b.restart_unless(operators.truth(t, t.binary("equal", other, 0)))
+            t.b.exit_unless(operators.truth(t, t.binary("equal", other, 0)))
             return (
                 _negative(t, matrix)
                 if name == "subtract" and matrix is right
@@ -222,7 +222,7 @@ for _name in _ONLY_METHODS.split():
 def _power(t: Tracer, matrix: Sparse, n: Value, dtype: Value = None) -> Sparse:
     if not is_scalar(n):
         raise Raises
-    t.b.restart_unless(operators.truth(t, n))
+    t.b.exit_unless(operators.truth(t, n))
     wanted = dtype_argument(dtype) or matrix.dtype
     return _of_each_position(
         t, matrix, lambda values: t.binary("power", structures.cast(t, values, wanted), n)

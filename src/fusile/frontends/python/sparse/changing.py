@@ -117,7 +117,7 @@ def _assign(t: Tracer, matrix: Sparse, name: str, value: Value) -> None:
         raise Unsupported("it assigns an attribute of a sparse matrix, other than `data` of one just made")
     values = structures.as_values(value)
     matrix.lend_data()
-    t.b.restart_unless(checking.same_length(t.b, values, matrix.values.shape[0]))
+    t.b.exit_unless(checking.same_length(t.b, values, matrix.values.shape[0]))
     matrix.data = values
     t.note_change(matrix.birth, _refuse_escape)
 

@@ -76,7 +76,7 @@ def require_valid(b: Builder, structure: Structure) -> None:
             ends = b.test("equal", _extreme(b, "minimum", rows), ZERO), b.test("less_equal", last, entries)
             b.raise_unless(_all(b, ascending, *ends, *lengths), ValueError, BAD_OFFSETS)
             b.raise_unless(in_range, ValueError, "a sparse matrix's `indices` must lie in range({})", width)
-            b.restart_unless(b.test("equal", last, entries))
+            b.exit_unless(b.test("equal", last, entries))
         else:
             message = "a sparse matrix's `row` and `col` must be as long as `data`, and lie within ({}, {})"
             valid = _all(b, in_range, _all_below(b, rows, height), *lengths)
@@ -111,12 +111,15 @@ def is_canonical(b: Builder, structure: Structure, transposed: bool = False) -> 
     return b.test("equal", falls, _count(b, apply("logical_and", begins_a_row, fell)))
 
 
-def _insist(b: Builder, structure: Structure, transposed: bool, otherwise: Status) -> None:
+def _insist(b: Builder, structure: Structure, transposed: bool, *, on_entry: bool = False) -> None:
     require_valid(b, structure)
     if transposed in structure.canonical:
         return
     with nullcontext() if structure.may_be_absent else b.after(structure.anchor, structure.place):
-        b.add(array.CheckOp.of(is_canonical(b, structure, transposed), int(otherwise), ()))
+        if on_entry:
+            b.add(array.CheckOp.of(is_canonical(b, structure, transposed), int(Status.MISS), ()))
+        else:
+            b.exit_unless(is_canonical(b, structure, transposed))
     if not structure.may_be_absent:
         structure.canonical.add(transposed)
 
@@ -124,7 +127,7 @@ def _insist(b: Builder, structure: Structure, transposed: bool, otherwise: Statu
 def assume_canonical(b: Builder, structure: Structure, transposed: bool = False) -> bool:
     """Rely on it if it is likely. An input that is not gets another program, which does not."""
     if transposed in structure.likely_canonical:
-        _insist(b, structure, transposed, Status.MISS if structure.is_input else Status.RESTART)
+        _insist(b, structure, transposed, on_entry=structure.is_input)
         return True
     return transposed in structure.canonical
 
@@ -144,7 +147,7 @@ def require_canonical(b: Builder, matrix: Sparse) -> None:
     """Otherwise SciPy runs the call, and puts the matrix in order in place, as it would have done."""
     if matrix.structure.compressed and orientation(matrix):
         raise Unsupported("SciPy would reorder this COO matrix in place; call `tocsr()` on it first")
-    _insist(b, matrix.structure, orientation(matrix), Status.RESTART)
+    _insist(b, matrix.structure, orientation(matrix))
 
 
 def observed(b: Builder, matrix: Sparse) -> Sparse:

@@ -24,7 +24,7 @@ Shape = tuple[Poly, Poly]
 def fit_int32(t: Tracer, *extents: Poly) -> None:
     """Otherwise SciPy would choose wider indices."""
     for extent in extents:
-        t.b.restart_unless(t.b.at_least(Poly.of(np.iinfo(INT32).max), extent))
+        t.b.exit_unless(t.b.at_least(Poly.of(np.iinfo(INT32).max), extent))
 
 
 def _shape(t: Tracer, shape: Value) -> Shape:
@@ -33,14 +33,14 @@ def _shape(t: Tracer, shape: Value) -> Shape:
         raise Unsupported("a sparse matrix is only built with two axes")
     for extent in extents:
         if not t.b.facts.nonnegative(extent):
-            t.b.restart_unless(t.b.at_least(extent, 0))
+            t.b.exit_unless(t.b.at_least(extent, 0))
     return extents[0], extents[1]
 
 
 def _extent_of(t: Tracer, indices: Array) -> Poly:
-    t.b.restart_unless(t.b.at_least(indices.shape[0], 1))
+    t.b.exit_unless(t.b.at_least(indices.shape[0], 1))
     largest = t.call(np.int64, t.call(np.max, indices))
-    t.b.restart_unless(operators.truth(t, t.binary("equal", t.binary("right_shift", largest, 31), 0)))
+    t.b.exit_unless(operators.truth(t, t.binary("equal", t.binary("right_shift", largest, 31), 0)))
     return views.as_index(t.b, t.call(as_extent, largest)) + 1
 
 
@@ -56,7 +56,7 @@ def _like(t: Tracer, owner: Sparse, is_matrix: bool, values: Array, shape: Shape
     if not all(map(t.b.facts.equal, shape, owner.shape)):
         return None
     checking.require_valid(t.b, owner.structure)
-    t.b.restart_unless(checking.same_length(t.b, values, owner.values.shape[0]))
+    t.b.exit_unless(checking.same_length(t.b, values, owner.values.shape[0]))
     return conversions.alias(t, owner, is_matrix=is_matrix, data=values)
 
 

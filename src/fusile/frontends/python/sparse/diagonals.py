@@ -170,7 +170,7 @@ def _matmul(t: Tracer, left: Value, right: Value) -> Value:
         scaled = _times_sparse(t, diagonal, other, on_left=on_left)
         return scaled or t.binary("matmul", _as_csr(t, left), _as_csr(t, right))
     if _is_diagonal(other):
-        t.b.restart_unless(t.b.test("not_equal", diagonal.array.shape[0], ZERO))  # it would have no diagonal
+        t.b.exit_unless(t.b.test("not_equal", diagonal.array.shape[0], ZERO))  # it would have no diagonal
         return _with_values(diagonal, _times_dense(t, diagonal.array, other.array))
     dense = operators.as_array(t, other)
     axes = range(dense.ndim)[:: 1 if on_left else -1]
@@ -190,7 +190,7 @@ def _times(t: Tracer, left: Value, right: Value) -> Value:
 def _sum_or_difference(name: str) -> Callable[..., Value]:
     def build(t: Tracer, left: Value, right: Value) -> Value:
         if _is_diagonal(left) and _is_diagonal(right):
-            t.b.restart_unless(checking.same_length(t.b, left.array, right.array.shape[0]))
+            t.b.exit_unless(checking.same_length(t.b, left.array, right.array.shape[0]))
             return _with_values(left, t.binary(name, left.array, right.array))
         if not any(isinstance(each, Sparse) for each in (left, right)):
             raise Unsupported("a DIA matrix is only added to a sparse one; call `tocsr()` on it")

@@ -44,7 +44,11 @@ def apply(t: Tracer, suffix: str, *operands: Value) -> Value:
 
 def attribute(t: Tracer, owner: Wrapper, name: str) -> Value:
     found = _rule(owner, f"@{name}", f".{name}()", use=f"`.{name}`")
-    return t.call(found, owner) if f"{owner.family}@{name}" in registry.all_rules() else Method(found, owner)
+    return (
+        t.call(found, owner)
+        if f"{owner.family}@{name}" in registry.all_rules()
+        else Method(found, owner, name=name)
+    )
 
 
 def redirected(

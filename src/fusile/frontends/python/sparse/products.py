@@ -50,7 +50,7 @@ def _times_dense(t: Tracer, matrix: Sparse, dense: Array, *, transposed: bool) -
         raise Unsupported("a sparse matrix is only multiplied by a vector or a matrix")
     views.same_extent(b, depth, dense.shape[0], ValueError, MISMATCH)
     if matrix.class_name == "coo_array" and not b.facts.nonnegative(height - 2):
-        b.restart_unless(b.test("not_equal", height, ONE))  # SciPy then gives a scalar for a vector
+        b.exit_unless(b.test("not_equal", height, ONE))  # SciPy then gives a scalar for a vector
     dtype = common_dtype(matrix.dtype, dense.dtype)
     is_column = dense.ndim == 2 and b.facts.simplify(dense.shape[1]) == 1
     factor = dense.view.through([depth], [axis(0), ZERO]) if is_column else dense.view

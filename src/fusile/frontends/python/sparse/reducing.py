@@ -122,7 +122,7 @@ def _place_of_extreme(name: str) -> Callable[..., Value]:
     def build(t: Tracer, matrix: Sparse, axis: Value) -> Value:
         if (summed := _axis(t, axis)) is None or matrix.dtype.kind == "c":
             raise Unsupported("`argmax` and `argmin` of a sparse matrix need an axis, and real numbers")
-        t.b.restart_unless(t.b.at_least(matrix.shape[summed], 1))
+        t.b.exit_unless(t.b.at_least(matrix.shape[summed], 1))
         own = matrix.format == ("csr" if summed else "csc")
         ordered = changing.summed_repeats(t, matrix) if own else structures.in_order(t, matrix, not summed)
         arrays = structures.arrays_of(structures.compressed(t, ordered, not summed))

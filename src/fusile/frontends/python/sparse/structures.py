@@ -53,7 +53,7 @@ def built(
     """A CSR matrix, or if `transposed` a CSC one, of new arrays. `shape` is the structure's."""
     b, (offsets, columns, values) = t.b, arrays
     if columns.dtype != INT64:  # SciPy would widen the indices
-        b.restart_unless(b.at_least(Poly.of(np.iinfo(columns.dtype).max), columns.shape[0]))
+        b.exit_unless(b.at_least(Poly.of(np.iinfo(columns.dtype).max), columns.shape[0]))
     structure = new_structure(b, cast(t, offsets, columns.dtype), columns, shape, canonical=canonical)
     return new_matrix(b, "csc" if transposed else "csr", is_matrix, structure, transposed, values, owns=True)
 

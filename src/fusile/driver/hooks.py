@@ -1,4 +1,4 @@
-"""What a driver calls as it runs. Each hook retires once it is plain that nothing will compile there."""
+"""What a rewritten function calls as it runs. A hook retires once nothing will compile there."""
 
 import itertools
 import sys
@@ -7,11 +7,12 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from fusile.driver.backends.interface import Listener
+
 _PROBED_TRIPS = 3
 _PROBED_CALLS = 32  # enough for a recursion to reach its leaves
 _DEEPEST_HOOKED = 150  # frames; a call through a dispatcher counts twice towards the recursion limit
 
-Listener: TypeAlias = Callable[[], None]
 # Given a callee and what to call once any of it has compiled: what to call in its place, or None.
 HelperMaker: TypeAlias = Callable[[Any, Listener], Callable[..., Any] | None]
 
@@ -25,7 +26,7 @@ def is_deeper_than(frames: int) -> bool:
 
 
 def _is_running(function: Callable[..., Any]) -> bool:
-    """Whether it, or a driver that stands for it, is on the stack."""
+    """Whether it, or a rewritten one that stands for it, is on the stack."""
     start = function.__code__.co_filename, function.__code__.co_qualname
     return any(
         (frame.f_code.co_filename, frame.f_code.co_qualname) == start
@@ -34,7 +35,7 @@ def _is_running(function: Callable[..., Any]) -> bool:
 
 
 class Hook:
-    """`table[number]` is what the driver calls. `on_change` asks for the driver to be written again."""
+    """`table[number]` is what the function calls. `on_change` asks for it to be written again."""
 
     def __init__(self, table: list[Any], loops: Sequence["LoopHook"], on_change: Listener) -> None:
         self.table, self.number = table, len(table)

@@ -10,8 +10,8 @@ from typing import Any
 from fusile.frontends.python.source import FUTURE_FLAGS
 from fusile.runtime.matching import code_fingerprint
 
-_OUTER, _INNER = "_fusile_outer", "_fusile_driver"
-# Guards know a function by its code object, so a lambda keeps one however often its driver is written.
+_OUTER, _INNER = "_fusile_outer", "_fusile_inner"
+# Guards know a function by its code object, so a lambda keeps one however often it is rewritten.
 _INNER_CODE = weakref.WeakValueDictionary[str, types.CodeType]()
 
 
@@ -41,7 +41,7 @@ def code_like(
     where = ast.Pass(
         lineno=original.co_firstlineno, col_offset=0, end_lineno=original.co_firstlineno, end_col_offset=0
     )
-    (inner,) = statements(f"def {_INNER}():\n BODY\n return\n ({', '.join(free)},)", where, BODY=body)
+    (inner,) = statements(f"def {_INNER}():\n BODY\n return\n [{', '.join(free)}]", where, BODY=body)
     assert isinstance(inner, ast.FunctionDef)
 
     def bare(parameter: ast.arg | None) -> Any:
@@ -76,3 +76,17 @@ def _requalified(code: types.CodeType, old: str, new: str) -> types.CodeType:
     return code.replace(
         co_qualname=code.co_qualname.replace(old, new), co_consts=tuple(map(constant, code.co_consts))
     )
+
+
+def expression(text: str, where: ast.AST, **holes: ast.expr) -> ast.expr:
+    (statement,) = statements(text, where, **holes)
+    assert isinstance(statement, ast.Expr)
+    return statement.value
+
+
+class Signal(ast.Return):
+    """In a fragment, this gives its value to the driver, where the user's `return` leaves the function."""
+
+    @classmethod
+    def of(cls, text: object, where: ast.AST, **holes: ast.expr) -> "Signal":
+        return ast.copy_location(cls(expression(str(text), where, **holes)), where)

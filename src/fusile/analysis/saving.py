@@ -1,0 +1,65 @@
+"""Roughly how long Python and NumPy would take for what a traced program does, at the sizes of one call."""
+
+from collections.abc import Iterable, Iterator
+
+from xdsl.ir import Operation
+
+from fusile.analysis import costs
+from fusile.analysis.sizes import estimate
+from fusile.dialects import array, sparse
+from fusile.dialects.poly import product
+
+_ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
+
+
+def trip_saving(loop: array.LoopOp) -> int:
+    return costs.PYTHON_TRIP + saving(loop.body.ops)
+
+
+def sure_operations(first: Operation | None) -> Iterator[Operation]:
+    """Those that run whenever this one does, however branches go. An early end of a trip is rare."""
+    while first is not None:
+        if isinstance(first, array.ScopeOp):
+            yield from sure_operations(first.body.first_op)
+        elif not isinstance(first, array.IfOp):
+            yield first
+        elif not isinstance(first.parent_op(), array.LoopOp):
+            return
+        first = first.next_op
+
+
+def saving(ops: Iterable[Operation]) -> int:
+    total = 0
+    for op in ops:
+        match op:
+            case array.MapOp() | array.MatmulOp() | array.MatmulReduceOp():
+                total += costs.UFUNC_CALL + costs.NUMPY_ELEMENT * _size(op.form.target)
+            case array.ScatterOp():
+                total += costs.UFUNC_CALL + costs.NUMPY_ELEMENT * _size(op.form.offsets)
+            case array.ReduceOp():
+                total += costs.REDUCTION_CALL + costs.NUMPY_ELEMENT * _size(op.form.source)
+            case sparse.ComputeOp():
+                total += costs.SPARSE_CALL + costs.SPARSE_ENTRY * max(0, estimate(op.form.pattern.entries))
+            case array.CallOp():
+                total += costs.UFUNC_CALL
+            case array.InvokeOp():
+                total += _ORDINARY_TRIPS * costs.UFUNC_CALL
+            case array.LoadOp() | array.StoreOp() if array.BOOKKEEPING not in op.attributes:
+                total += costs.SUBSCRIPT
+            case array.ApplyOp() if array.dtype_of(op.results[0]).kind in "fc":
+                total += costs.PYTHON_ARITHMETIC
+            case array.LoopOp():
+                trips = op.form.trips
+                count = (
+                    _ORDINARY_TRIPS
+                    if trips is None
+                    else trips.constant or max(_ORDINARY_TRIPS, estimate(trips))
+                )
+                total += count * trip_saving(op)
+            case array.IfOp() | array.ScopeOp():
+                total += saving(op.body.ops)
+    return total
+
+
+def _size(view: array.View) -> int:
+    return max(0, estimate(product(view.shape)))

@@ -1,0 +1,1 @@
+"""Where programs run: as machine code, on a device, on a cluster, or in the reference interpreter."""

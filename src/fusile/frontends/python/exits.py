@@ -1,0 +1,310 @@
+"""Says what Python needs to go on from a point: the frames, their variables, and the parts that are done."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+import numpy as np
+from xdsl.dialects.builtin import UnitAttr
+
+from fusile.dialects import array
+from fusile.frontends.python import outputs
+from fusile.frontends.python.checkpoints import Unboxable, WayOut
+from fusile.frontends.python.liveness import TEMPORARY, assigned
+from fusile.frontends.python.objects import Closure, DictValue, Done, Frame, Iteration, Unread
+from fusile.frontends.python.outline import part_number
+from fusile.frontends.python.sites import CALLOUTS, RESULT, Site
+from fusile.frontends.python.source import code_number
+from fusile.frontends.python.sparse.values import Sparse
+from fusile.frontends.shared.values import Unsupported, Value, is_number
+from fusile.runtime import signature as sig
+from fusile.runtime.finish import IN_CELL, UNBOUND
+from fusile.runtime.matching import MISSING
+from fusile.runtime.suspension import DONE, HELD, LEAVING, TRIPS, Point
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
+
+
+class Root(NamedTuple):
+    """The frame of a site, whose variables Python keeps in cells."""
+
+    site: Site
+    frame: Frame
+    cells: int  # their slot
+    changed: frozenset[str]  # the variables that the program may assign
+
+
+class State(NamedTuple):
+    """One frame, at one moment."""
+
+    frame: Frame
+    variables: dict[str, Value]
+    statement: ast.stmt
+    when: str  # as a `Point` has it
+    call: ast.Call | None
+
+
+def states(t: Tracer, when: str = "at", call: ast.Call | None = None) -> list[State] | None:
+    """Innermost first. None inside the prelude or a comprehension, where Python cannot go on."""
+    found = []
+    for depth, frame in enumerate([t.frame, *t.callers[::-1]]):
+        if frame.is_prelude or frame.statement is None or not frame.is_resumable or (depth and call is None):
+            return None
+        found.append(State(frame, dict(frame.variables), frame.statement, when, call))
+        when, call = "at", frame.call
+    return found
+
+
+def checkpoint(t: Tracer, when: str = "at", in_cells: Iterable[str] = ()) -> None:
+    """The variables `in_cells` have just been stored there."""
+    if (now := states(t, when)) is not None:
+        now[0].variables.update(dict.fromkeys(in_cells, IN_CELL))
+        t.b.checkpoint(lambda: _Suspending(t, now).suspension(pending=False))
+
+
+def while_calling(t: Tracer, call: ast.Call | None) -> WayOut | None:
+    """The exit that follows one in a called function."""
+    now = None if call is None else states(t, call=call)
+    return None if now is None else _Suspending(t, now).suspension(pending=True)
+
+
+def note_done(t: Tracer, node: ast.AST, value: Value) -> None:
+    """Python must not evaluate this part again: it may have written, or read before a write."""
+    frame = t.frame
+    if frame.statement is not None and hasattr(node, "lineno"):  # or else the tracer has made the node up
+        earlier = frame.variables.get(DONE)
+        frame.variables[DONE] = Done(node, value, earlier if isinstance(earlier, Done) else None)
+        if t.b.needs_checkpoint():
+            checkpoint(t)
+
+
+# Errors
+
+
+def watch_for_errors(t: Tracer, *, head: bool = False) -> None:
+    """Say where the current statement leaves if it raises, unless that is as it was for the last."""
+    t.b.is_in_try = any(each.cleanups for each in (t.frame, *t.callers))
+    handled = _state_for_handlers(t) if t.b.is_in_try or t.is_watched_outside else []
+    t.b.is_watched = handled is None or bool(handled) or t.is_watched_outside
+    if handled is None:
+        raise Unsupported(
+            "a `try` in a function that a comprehension or a library function calls is not compiled"
+        )
+    if handled and not t.request.native:
+        raise Unsupported("a handler could look at variables that are assigned just before")
+    key = [_identity(each) for each in handled]
+    marks = [each for each in t.error_marks if t.b.recall(each.op)]
+    if key == (marks[-1].key if marks else []):
+        return
+    way_out = _Suspending(t, handled).suspension(pending=True) if handled else (None, ())
+    op = t.b.add(array.CheckpointOp.of(*way_out))
+    op.attributes |= {array.HEAD: UnitAttr()} if head else {}
+    t.b.remember(op, True)
+    t.error_marks = [*marks, ErrorMark(op, key, handled)]
+
+
+class ErrorMark(NamedTuple):
+    op: array.CheckpointOp
+    key: list[object]
+    states: list[State]  # which keep the identities in the key their own
+
+
+def _identity(state: State) -> object:
+    place = state.frame.source.outline.positions[state.statement]
+    names = _needed(state)
+    return id(place.block) if state.when == "raising" else (state.statement, state.call), [
+        (name, id(state.variables[name])) for name in names
+    ]
+
+
+def _state_for_handlers(t: Tracer) -> list[State] | None:
+    """The frames from the innermost that has a handler outwards. Empty if no state is needed."""
+    frames, root = [*t.callers, t.frame], t.root
+    for depth in reversed(range(len(frames))):
+        frame = frames[depth]
+        if frame.is_prelude or frame.names is not None or frame.statement is None:
+            continue
+        is_root = root is not None and frame is root.frame
+        within = frame.source.outline.within_handler(
+            frame.statement, root.site.block if root and is_root else None
+        )
+        if within is None and not (is_root and t.is_watched_outside):
+            continue
+        statement = within or frame.source.outline.within(frame.statement, root.site.block if root else [])
+        found, call = [State(frame, dict(frame.variables), statement, "raising", None)], frame.call
+        if within is None and root and not any(name in root.changed for name in _needed(found[0])):
+            return []
+        for caller in frames[:depth][::-1]:
+            if caller.is_prelude or caller.names is not None or caller.statement is None or call is None:
+                return None
+            found.append(State(caller, dict(caller.variables), caller.statement, "at", call))
+            call = caller.call
+        return found
+    return []
+
+
+def _needed(state: State) -> list[str]:
+    """The variables, and then the extras."""
+    source, statement = state.frame.source, state.statement
+    liveness, numbers = source.liveness, source.outline.numbers
+    if state.when == "at":
+        live = liveness.before[statement] | (liveness.after[statement] if DONE in state.variables else set())
+    else:
+        live = (liveness.after if state.when == "after" else liveness.on_error)[statement]
+    around = [each for each, _ in source.outline.around(statement)]
+    extras = [f"{TRIPS}{numbers[each]}" for each in source.outline.loops_around(statement)]
+    for each in [statement, *around] if state.when == "after" else around:
+        for way in ("break", "continue", "return") if isinstance(each, ast.Try | ast.With) else ():
+            extras.append(leaving := f"{LEAVING}{numbers[each]}_{way}")
+            if leaving in state.variables:  # what the jump needs may be dead on the way past the statement
+                live = live | source.locals
+    return [name for name in (*sorted(live), *extras) if name in state.variables]
+
+
+class _Suspending(outputs.Results):
+    def __init__(self, t: Tracer, frames: Sequence[State]) -> None:
+        super().__init__(t.b, t.inputs)
+        self.python_goes_on, self._t, self._states = True, t, {each.frame: each for each in frames}
+        self._cells: dict[Frame, int] = {}
+        self._unfilled: list[Frame] = []
+
+    def suspension(self, *, pending: bool) -> WayOut:
+        waited_for = self.leaf(sig.Passed(sig.PENDING)) if pending else self.constant(None)
+        frames = [self._frame(each) for each in self._states.values()]
+        while self._unfilled:
+            self._fill(self._unfilled.pop())
+        return self.way_out(self.part("suspension", waited_for, *frames), suspends=True)
+
+    def _frame(self, state: State) -> int:
+        frame, statement, root = state.frame, state.statement, self._t.root
+        site = root.site if root is not None and frame is root.frame else None
+        extras = {
+            name: self._extra(name, state) for name in _needed(state) if name.startswith((TRIPS, LEAVING))
+        }
+        extras |= dict(self._done(state)) if state.when == "at" else {}
+        if site is not None and site.watched is not None:
+            extras[HELD] = self.add(
+                Unread(sig.Item(self.inputs.unguarded(sig.Argument(CALLOUTS)), HELD), HELD)
+            )
+        point = Point(
+            frame.source.outline.numbers[statement],
+            state.when,
+            tuple(extras),
+            None if state.call is None else part_number(statement, state.call),
+            None if site is None else site.number,
+            None if site is None else self._t.plan.end,
+            frame.source.text,
+        )
+        function, cells = self.add(frame.function or frame.owner), self._cells_of(frame)
+        return self.part("frame", self.constant(point), function, cells, self.part("tuple", *extras.values()))
+
+    def _extra(self, name: str, state: State) -> int:
+        value = state.variables[name]
+        if not name.startswith(TRIPS):
+            return self.add(value)
+        assert isinstance(value, tuple)
+        if value[0] is None:
+            raise Unboxable("a loop is over a generator")
+        return self.part("trips", *map(self.add, value))
+
+    def _done(self, state: State) -> Iterator[tuple[str, int]]:
+        """The largest parts that are done. Those that an assignment will need again are inside its target."""
+        done, statement = state.variables.get(DONE), state.statement
+        covered = set(ast.walk(state.call)) if state.call else set()
+        while isinstance(done, Done):
+            node, value, done = done.node, done.value, done.earlier
+            if node not in covered:
+                is_updated = isinstance(statement, ast.AugAssign) and node in (statement, statement.target)
+                covered |= {node} if is_updated else set(ast.walk(node))
+                covered |= set(ast.walk(statement.value)) if node is statement else set()  # type: ignore[attr-defined]
+                yield f"{DONE}{part_number(statement, node)}", self.add(value)
+
+    def _cells_of(self, frame: Frame) -> int:
+        """They are filled last, since a function among the variables may refer to them."""
+        if frame not in self._cells:
+            root = self._t.root
+            is_root = root is not None and frame is root.frame
+            self._cells[frame] = self.leaf(sig.Passed(root.cells)) if root and is_root else self.part("cells")
+            self._unfilled.append(frame)
+        return self._cells[frame]
+
+    def _fill(self, frame: Frame) -> None:
+        root, state, cells = self._t.root, self._states.get(frame), self._cells[frame]
+        variables = frame.variables if state is None else state.variables
+        names = sorted(frame.source.liveness.captured & variables.keys()) if state is None else _needed(state)
+        if root is not None and frame is root.frame:
+            stored = cell_stores(self._t, variables, frozenset(names))
+            self.stores += [(cells, cell, self.add_variable(*variable)) for cell, variable in stored.items()]
+        else:
+            bound = (name for name in names if frame.owns(name) and variables[name] is not UNBOUND)
+            self.stores += [(cells, name, self.add_variable(name, variables[name])) for name in bound]
+
+    def new(self, value: Value) -> int:
+        if (
+            isinstance(value, Sparse)
+            and value.slot is None
+            and (value.pending_sort or self._t.b.is_elsewhere)
+        ):
+            raise Unboxable("a sparse matrix that Python needs may change meanwhile")
+        if isinstance(value, Iteration) and value.recipe is not None:
+            return self.part("trips", self.add(value.recipe))
+        return self._function(value) if isinstance(value, Closure) else super().new(value)
+
+    def _function(self, closure: Closure) -> int:
+        owner = closure.frame.owner
+        if owner.slot is None or (number := code_number(closure.source, owner.function.__code__)) is None:
+            return super().new(closure)
+        named = self.add(DictValue(closure.keyword_defaults))
+        scopes = self.part("tuple", *map(self._scope, closure.frame.with_parents()))
+        return self.part(
+            "function", self.add(owner), self.constant(number), self.add(closure.defaults), named, scopes
+        )
+
+    def _scope(self, frame: Frame) -> int:
+        cells, root = self._cells_of(frame), self._t.root
+        if root is not None and frame is root.frame:
+            cells = self.part("named cells", self.constant(root.site.cells), cells)
+        return self.part(
+            "tuple", self.constant(frame.source.locals if frame.names is None else frame.names), cells
+        )
+
+
+def cell_stores(t: Tracer, variables: dict[str, Value], live: frozenset[str]) -> dict[int, tuple[str, Value]]:
+    """What brings the root's cells up to date. A dead variable's old object is let go of."""
+    assert t.root is not None
+    site, stores = t.root.site, dict[int, tuple[str, Value]]()
+    for name in sorted(t.root.changed.intersection(site.cells)):
+        value, cell = variables.get(name), site.cells.index(name)
+        if name in variables and (isinstance(value, Unread) or value is IN_CELL):
+            continue
+        if name in variables and (name in live or value is UNBOUND):
+            stores[cell] = name, value
+        elif name not in live and not name.startswith(TEMPORARY) and _holds_object(t, cell):
+            stores[cell] = name, None
+    return stores
+
+
+def _holds_object(t: Tracer, cell: int) -> bool:
+    assert t.root is not None
+    thing = t.inputs.peek(sig.Cell(t.root.cells, cell))
+    return not (thing is None or thing is MISSING or is_number(thing) or isinstance(thing, np.generic))
+
+
+def note_release(t: Tracer, name: str) -> None:
+    """The root's variable is deleted, or set to None. Only Python can let go of the object in its cell."""
+    assert t.root is not None and t.frame.statement is not None
+    if t.may_call_out and any(name in assigned(each) for each in (*t.plan.callouts, *t.plan.headers)):
+        raise Unsupported("it lets go of an object, which may have a finaliser")
+    if not t.may_call_out and _holds_object(t, t.root.site.cells.index(name)):
+        t.findings.releases = t.findings.releases or t.frame.statement
+
+
+def leave_site(t: Tracer, signal: int, live: frozenset[str], result: Sequence[Value] = ()) -> NoReturn:
+    """End the program, and give Python the position of the next statement, or a signal."""
+    assert t.root is not None
+    stores = cell_stores(t, t.root.frame.variables, live)
+    stores |= {t.root.site.cells.index(RESULT): (RESULT, value) for value in result}
+    outputs.leave(t.b, t.inputs, signal, t.root.cells, stores)

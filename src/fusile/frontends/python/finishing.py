@@ -1,0 +1,60 @@
+"""What can only be settled once the whole of a program has been traced."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from xdsl.dialects import func
+from xdsl.ir import Block
+
+from fusile.analysis.aliasing import Aliases, buffers_among
+from fusile.analysis.effects import effects
+from fusile.dialects import array
+from fusile.frontends.python.inputs import Inputs
+from fusile.frontends.shared.values import Unsupported
+from fusile.operations import BOOL
+from fusile.runtime import matching
+from fusile.runtime import signature as sig
+
+
+def _array_guard(inputs: Inputs, slot: int) -> sig.Array:
+    guard = inputs.slots[slot].guard
+    assert isinstance(guard, sig.Array)
+    return guard
+
+
+def note_groups(inputs: Inputs) -> None:
+    for buffer, slot in inputs.buffers.items():
+        inputs.b.note(buffer, group=_array_guard(inputs, slot).group)
+
+
+def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]]:
+    """Mark the inputs that are written. Gives what is wrong with any, and whether NumPy would raise."""
+    aliases, written = Aliases(main), set[int]()
+    for op in (op for op in main.walk() if not op.regions):
+        for write in effects(op).writes:
+            for memory, builders in inputs.frozen.items():
+                if op not in builders and aliases.may_alias(write.buffer, memory):
+                    raise Unsupported("it may write to the index arrays of a sparse matrix")
+            if not isinstance(op, array.CalloutOp):  # NumPy looks after what Python writes
+                written |= {
+                    inputs.buffers[each] for each in aliases.origins(write.buffer) if each in inputs.buffers
+                }
+    for slot in written:
+        guard, thing = replace(_array_guard(inputs, slot), written=True), inputs.objects[slot]
+        if not thing.flags.writeable:
+            yield "it writes to a read-only array", True
+        elif not matching.passes(guard, thing):
+            yield "it writes to an array whose elements overlap", False
+        inputs.slots[slot] = replace(inputs.slots[slot], guard=guard)
+
+
+def branch_to_exits(main: func.FuncOp) -> None:
+    """Arrays may have to move before Python can have them, and a branch has room for that."""
+    for op in [op for op in main.walk() if isinstance(op, array.CheckOp) and buffers_among(op.form.words)]:
+        fails = array.ApplyOp.of("logical_not", (op.form.condition,), results=[array.ScalarType.of(BOOL)])
+        leave = array.LeaveOp.of(*op.form[1:])
+        branch = array.IfOp.of(fails.results[0], body=Block([leave]))
+        leave.attributes, fails.location, leave.location, branch.location = op.attributes, *[op.location] * 3
+        assert op.parent is not None
+        op.parent.insert_ops_before([fails, branch], op)
+        op.parent.erase_op(op)

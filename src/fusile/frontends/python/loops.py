@@ -1,0 +1,219 @@
+"""`for` and `while`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import UnitAttr
+
+from fusile.dialects.array import QUIET, UNREACHABLE
+from fusile.dialects.poly import ZERO, Poly
+from fusile.frontends.python import callouts, exits, iteration
+from fusile.frontends.python.expressions import evaluate
+from fusile.frontends.python.flow import Target
+from fusile.frontends.python.liveness import assigned
+from fusile.frontends.python.objects import Iteration
+from fusile.frontends.python.outline import Loop, jumps_out, own_nodes
+from fusile.frontends.python.periods import Period, period_of
+from fusile.frontends.python.plans import Retrace
+from fusile.frontends.python.sites import EXHAUSTED, RECIPE, START
+from fusile.frontends.shared import integers, views
+from fusile.frontends.shared.facts import Bounds
+from fusile.frontends.shared.values import Unsupported, python_int
+from fusile.operations import INT64
+from fusile.runtime import signature as sig
+from fusile.runtime.suspension import TRIPS
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
+
+
+def run(t: Tracer, node: Loop) -> None:
+    liveness, flags = t.frame.source.liveness, len(t.inputs.flags)
+
+    def body(done: Target) -> None:
+        _Loop(t, node, done).trips()
+        if t.is_root_loop(node):
+            exits.leave_site(t, EXHAUSTED, liveness.at_head[node])
+        t.run(node.orelse)
+
+    try:
+        t.scope(body, assigned(node), liveness.after[node])
+    finally:
+        if t.request.native and not t.frame.is_prelude and _may_wait(node, t.inputs.flags[flags:]):
+            t.findings.waiting.add(node)
+    t.checkpoint_after(node)  # or else an exit would have Python make all the trips again
+
+
+def _may_wait(node: Loop, flags: list[type]) -> bool:
+    """Whether a signal handler or another thread could end the loop, by changing one of these inputs."""
+    if not flags or isinstance(node, ast.While):
+        return bool(flags)
+    if any(isinstance(each, ast.Break) for each in jumps_out(node.body)):
+        return set(flags) != {float}
+    return bool in flags and any(isinstance(each, ast.Return | ast.Raise) for each in own_nodes(node.body))
+
+
+class _Loop:
+    def __init__(self, t: Tracer, node: Loop, done: Target) -> None:
+        self.t, self.node, self.done, self.frame = t, node, done, t.frame
+        self.changed, self.live = assigned(node), t.frame.source.liveness.at_head[node]
+        self._trips_name = "" if t.frame.is_prelude else f"{TRIPS}{t.frame.source.outline.numbers[node]}"
+
+    def trips(self) -> None:
+        t, node = self.t, self.node
+        if isinstance(node, ast.While):
+            self._until(lambda ended: t.choose(t.test(node), lambda: None, lambda: t.jump(ended)))
+        elif t.is_root_loop(node) and t.inputs.peek(sig.Argument(RECIPE)) is not None:
+            items = iteration.from_recipe(t, sig.Argument(RECIPE))
+            self._counted(node, items, views.as_index(t.b, t.inputs.read(sig.Argument(START), "start")))
+        elif t.is_root_loop(node) or node in t.plan.headers:
+            self._by_callouts(node)
+        else:
+            with t.in_header(node):
+                items = iteration.iterate(t, evaluate(t, node.iter))
+            self._counted(node, items, ZERO)
+
+    def _begin_trip(self) -> None:
+        self.t.arrive_at(self.node, head=True)
+
+    def _body(self, next_trip: Target) -> None:
+        t, frame, node = self.t, self.frame, self.node
+        if not frame.is_prelude:
+            if isinstance(node, ast.For):
+                t.arrive_at(node.body[0], checkpoints=False)
+                exits.checkpoint(t)
+            if node in t.plan.waiting:
+                t.b.insist(t.unchanged())
+        frame.loops.append((self.done, next_trip))
+        try:
+            t.run(node.body)
+        finally:
+            frame.loops.pop()
+
+    def _until(self, test: Callable[[Target], object]) -> None:
+        t = self.t
+
+        def repeat(ended: Target) -> None:
+            def trip(_: Poly, next_trip: Target) -> None:
+                self._begin_trip()
+                if isinstance(self.node, ast.While) and not self.frame.is_prelude:
+                    exits.checkpoint(t)
+                test(ended)
+                self._body(next_trip)
+
+            t.loop(None, trip, self.changed, self.live)
+            t.b.leave(UNREACHABLE)
+
+        t.scope(repeat, self.changed, self.live)
+
+    def _counted(self, node: ast.For, items: Iteration, start: Poly) -> None:
+        t = self.t
+
+        def trip(counter: Poly, next_trip: Target) -> None:
+            self._begin_trip()
+            self._take(node, items, start + counter)
+            self._body(next_trip)
+
+        if not items.unrolled:
+            if node not in t.plan.aperiodic and (period := period_of(t, node)) is not None:
+                self._in_periods(node, items, start, period)
+            else:
+                t.loop(items.length - start, trip, self.changed, self.live)
+            return
+        if (count := t.b.facts.specialise(items.length)) is None:
+            with t.in_header(node):
+                raise Unsupported("a tuple is zipped with something whose length depends on the data")
+        for position in range(count):
+            t.scope(lambda next_trip: trip(Poly.of(position), next_trip), self.changed, self.live)  # noqa: B023
+
+    def _in_periods(self, node: ast.For, items: Iteration, start: Poly, period: Period) -> None:
+        """One trip with the test, and then all those for which its outcome is known."""
+        t, b, name = self.t, self.t.b, f"{self._trips_name} next"
+        self.frame.variables[name], since = python_int(start), len(b.facts.births)
+
+        def one_period(ended: Target) -> None:
+            self._begin_trip()
+            following = views.as_index(b, self.frame.variables[name])
+            t.choose(b.at_least(following, items.length), lambda: t.jump(ended), lambda: None)
+            within = Bounds(0, b.facts.magnitude(items.length), upper=[items.length - 1])
+            first = integers.bounded(b, b.apply("positive", [following], INT64), within)
+            self._take(node, items, first)
+            if (count := period.trips_to_next(t, first, items.length - first - 1, since)) is None:
+                t.plan.aperiodic.add(node)
+                raise Retrace
+            t.scope(self._body, self.changed, self.live)
+            self._quiet_trips(node, items, first + 1, count, period)
+            self.frame.variables[name] = python_int(first + 1 + count)
+
+        def repeat(ended: Target) -> None:
+            t.loop(None, lambda *_: one_period(ended), self.changed | {name}, self.live | {name})
+            b.leave(UNREACHABLE)
+
+        t.scope(repeat, self.changed, self.live)
+
+    def _quiet_trips(self, node: ast.For, items: Iteration, first: Poly, count: Poly, period: Period) -> None:
+        t = self.t
+
+        def trip(counter: Poly, next_trip: Target) -> None:
+            loop = t.b.block.parent_op()
+            assert loop is not None
+            loop.attributes[QUIET] = UnitAttr()
+            self._begin_trip()
+            self._take(node, items, first + counter)
+            self._body(next_trip)
+
+        t.settled_tests[period.test] = period.usual
+        try:
+            t.loop(count, trip, self.changed, self.live)
+        finally:
+            del t.settled_tests[period.test]
+
+    def _take(self, node: ast.For, items: Iteration, position: Poly) -> None:
+        """Until the item is assigned, Python would go on from the end of the trip before."""
+        t, frame = self.t, self.frame
+        frame.variables[self._trips_name] = items.recipe, python_int(position)
+        t.checkpoint_after(node.body[-1])
+        frame.is_resumable = False
+        try:
+            with t.in_header(node):
+                t.assign(node.target, items.item(position))
+        finally:
+            frame.is_resumable = True
+        frame.variables[self._trips_name] = items.recipe, python_int(position + 1)
+
+    def _by_callouts(self, node: ast.For) -> None:
+        """Python keeps the iterator."""
+        t, liveness = self.t, self.frame.source.liveness
+        if t.is_root_loop(node):
+            t.inputs.read(sig.Argument(RECIPE))
+        else:
+            callouts.call_out(
+                t, "iterate", node, [node.iter]
+            )  # the first `next` checks what this has changed
+
+        def take_next(ended: Target) -> None:
+            kept = [node.target] if assigned(node.target) & self.live else []
+            found, stored = callouts.call_out(t, "next", node, kept or _read_by(node.target))
+            t.branch(t.b.negation(found), lambda: self._ran_out(node, ended, stored))
+            t.arrive_at(node.body[0], checkpoints=False)
+            callouts.carry_on(t, "at", stored, [(node, node.target)], liveness.before[node.body[0]])
+
+        self._until(take_next)
+
+    def _ran_out(self, node: ast.For, ended: Target, stored: list[str]) -> None:
+        """Python would go through no items, and on to the `else`."""
+        t = self.t
+        if not t.is_root_loop(node):
+            callouts.call_out(t, "drop", node, [])
+            exits.note_done(t, node.iter, ())
+            callouts.carry_on(t, "at", stored, [], frozenset())
+        t.jump(ended)
+
+
+def _read_by(target: ast.expr) -> list[ast.AST]:
+    return [
+        each for each in ast.walk(target) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)
+    ]

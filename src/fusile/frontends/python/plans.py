@@ -1,0 +1,50 @@
+"""What is asked of a trace, and what earlier attempts at it have found out.
+
+The tracer never takes anything back. Where it finds that a statement needs a callout, or that a helper must
+be called, it notes that in the plan and starts again, which costs little beside the stages that follow.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fusile.frontends.python.sites import Site
+from fusile.frontends.python.source import Source
+from fusile.options import Options
+from fusile.runtime.program import Earlier
+from fusile.runtime.suspension import PythonFunction
+
+
+class Request(NamedTuple):
+    function: PythonFunction
+    site: Site | None  # None for the whole function
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+    earlier: Earlier
+    options: Options
+    native: bool  # the host program will be machine code
+
+
+@dataclass
+class Plan:
+    options: Options  # a decorated helper may have made them stricter
+    end: int | None = None  # the position in its block at which a region ends
+    # Each of these three has the reason. Of a compound statement, the first holds only its header.
+    headers: dict[ast.stmt, str] = field(default_factory=dict)
+    callouts: dict[ast.stmt, str] = field(default_factory=dict)
+    traps: dict[ast.stmt, str] = field(default_factory=dict)  # statements that are an exit
+    waiting: set[ast.stmt] = field(default_factory=set)  # loops that test what Python may change meanwhile
+    python_handlers: set[ast.stmt] = field(
+        default_factory=set
+    )  # `try` statements whose handlers are not compiled
+    aperiodic: set[ast.stmt] = field(default_factory=set)  # loops that only seemed to have a period
+    called: set[Source] = field(default_factory=set)  # functions that are not inlined
+    uncallable: dict[Source, str] = field(default_factory=dict)  # and why
+    may_trap: bool = False
+
+
+class Retrace(Exception):
+    """The plan has changed."""

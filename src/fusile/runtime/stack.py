@@ -1,0 +1,28 @@
+"""How far recursion in machine code may go down a thread's stack."""
+
+import ctypes
+import sys
+
+ALWAYS_FREE = 128 << 10  # bytes; a thread may have as little as four times that
+_RESERVE = 512 << 10  # for the kernels, library calls and Python code that the deepest call may run
+_ATTRIBUTE_BYTES = 256  # more than any `pthread_attr_t` takes
+
+
+def lower_floor(address: int) -> None:
+    """Given the address of a program's floor. Asking the system is slow, so few programs ever do."""
+    if (end := _end_of_stack()) is not None:
+        floor = ctypes.c_int64.from_address(address)
+        floor.value = min(floor.value, end + _RESERVE)
+
+
+def _end_of_stack() -> int | None:
+    if sys.platform != "linux":
+        return None
+    libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(_ATTRIBUTE_BYTES)
+    libc.pthread_self.restype = ctypes.c_void_p
+    if libc.pthread_getattr_np(ctypes.c_void_p(libc.pthread_self()), attributes):
+        return None
+    end, size = ctypes.c_void_p(), ctypes.c_size_t()
+    libc.pthread_attr_getstack(attributes, ctypes.byref(end), ctypes.byref(size))
+    libc.pthread_attr_destroy(attributes)
+    return end.value

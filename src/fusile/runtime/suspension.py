@@ -1,0 +1,107 @@
+"""What a program hands to Python when it stops part-way: where each function stood, and its variables."""
+
+import itertools
+import types
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias
+
+PythonFunction: TypeAlias = Any  # as a field of a named tuple, mypy would take a `FunctionType` for a method
+
+# The prefixes of the names of a frame's extras. A number follows: a statement's, or an expression's in it.
+DONE, TRIPS, LEAVING = "_fusile_done", "_fusile_trips", "_fusile_leaving"
+HELD = "_fusile_held"  # the iterators and context managers that callouts keep, by their statement's number
+OUTCOME = "_fusile_outcome"  # gives what the interrupted call gave, or raises what it raised
+
+
+class Point(NamedTuple):
+    """A place in a function. Its statements are numbered in the order of the text."""
+
+    statement: int
+    when: str  # "at" the statement, "after" it, or "raising" the pending exception there
+    extras: tuple[str, ...] = ()
+    call: int | None = None  # the expression whose function is the next frame
+    site: int | None = None  # the statement at which the program began, unless it is for the whole function
+    end: int | None = None  # in that one's block, where a region ends; None for the trips of a loop
+    text: str = ""  # that defines the function, in case its file has changed since
+
+
+class Frame(NamedTuple):
+    point: Point
+    function: PythonFunction
+    cells: Any  # by name; or a region's own tuple
+    extras: tuple[Any, ...]
+
+
+class Suspension:
+    """The frames, innermost first."""
+
+    __slots__ = ("error", "frames")
+
+    def __init__(self, pending: "Suspension | BaseException | None", *frames: Frame) -> None:
+        """`pending` is what the innermost of these frames is waiting for."""
+        self.frames: list[Frame] = pending.frames if isinstance(pending, Suspension) else []
+        self.error: BaseException | None = pending.error if isinstance(pending, Suspension) else pending
+        self.frames += frames
+
+
+class Cells(dict[str, types.CellType]):
+    def __missing__(self, name: str) -> types.CellType:
+        return self.setdefault(name, types.CellType())
+
+
+class Trips(NamedTuple):
+    """A loop's items from `start` on. Unlike an iterator's, they can be read by compiled code.
+
+    A recipe is ("iter", sequence), ("reversed", recipe), ("enumerate", recipe, first) or ("zip", *recipes).
+    """
+
+    recipe: tuple[Any, ...]
+    start: int = 0
+
+    @classmethod
+    def of(cls, items: Any) -> Self:
+        return items if isinstance(items, cls) else cls(("iter", items))
+
+    def __iter__(self) -> Iterator[Any]:
+        items: Iterator[Any] = _items(self.recipe, self.start)
+        return items
+
+
+def _items(recipe: tuple[Any, ...], start: int) -> Any:
+    match recipe:
+        case "enumerate", inner, first:
+            return enumerate(_items(inner, start), first + start if start else first)
+        case "zip", *inners:
+            return zip(*(_items(inner, start) for inner in inners))
+        case "reversed", ("iter", sequence):
+            return reversed(sequence[: len(sequence) - start] if start else sequence)
+    _, sequence = recipe
+    if type(sequence) is list:  # it may grow meanwhile
+        return itertools.islice(sequence, start, None)
+    return iter(sequence[start:] if start else sequence)
+
+
+def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield constant
+            yield from nested_code(constant)
+
+
+def inner_function(
+    owner: types.FunctionType,
+    number: int,
+    defaults: tuple[Any, ...],
+    keyword_defaults: dict[str, Any],
+    scopes: Sequence[tuple[frozenset[str], Mapping[str, types.CellType]]],
+) -> types.FunctionType:
+    """The function that a `def` or a `lambda` inside `owner` would have made. Scopes are innermost first."""
+    code = next(itertools.islice(nested_code(owner.__code__), number, None))
+    outermost = dict(zip(owner.__code__.co_freevars, owner.__closure__ or ()))
+    closure = tuple(
+        next((cells for names, cells in scopes if name in names), outermost)[name]
+        for name in code.co_freevars
+    )
+    function = types.FunctionType(code, owner.__globals__, None, defaults or None, closure)
+    function.__kwdefaults__ = keyword_defaults or None
+    return function

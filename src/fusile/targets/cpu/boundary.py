@@ -1,0 +1,151 @@
+"""Emits what a host program does with Python: exits, errors that a handler sees, callouts and probes.
+
+All of an exit but its test is out of line, and shared by the checks that lead to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Operation, SSAValue
+
+from fusile.analysis.aliasing import buffers_among
+from fusile.dialects import array
+from fusile.dialects.array import STACK, BufferType, Scalar, dtype_of
+from fusile.dialects.poly import product
+from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
+from fusile.runtime.layouts import VARIANT
+from fusile.runtime.native.records import Record
+from fusile.runtime.native.structs import CALL
+from fusile.runtime.signature import Status
+from fusile.targets.cpu import memory
+from fusile.targets.cpu.memory import Buffer
+
+if TYPE_CHECKING:
+    from fusile.targets.cpu.host import HostEmitter
+
+
+class Boundary:
+    def __init__(self, emitter: HostEmitter) -> None:
+        self.emitter, self.code = emitter, emitter.code
+        self.checkpoint: array.Checkpoint | None = None  # where an error leads from here
+        self._blocks: dict[Hashable, Any] = {}
+
+    @property
+    def call(self) -> Record:
+        return Record(CALL, self.emitter.call)
+
+    def results(self) -> Value:
+        return self.emitter.results
+
+    def service(self, name: str, result: Any, *numbers: int) -> Value:
+        call = self.call
+        function = getattr(Record(VARIANT, call.variant), name)
+        return self.code.call_pointer(function, result, call.pointer, *map(self.code.word, numbers))
+
+    # Leaving
+
+    def fail(self, status: Value | int) -> None:
+        """An exception is set, or memory has run out."""
+        if (checkpoint := self.checkpoint) is None:
+            self.code.ret(status)
+            return
+
+        def hand_over() -> None:
+            assert checkpoint.exit is not None
+            self.service("catch", VOID)
+            self._store(checkpoint.words)
+            self.finish(checkpoint.exit)
+
+        self._go_to(checkpoint, hand_over)
+
+    def leave(self, way_out: int, words: Sequence[Scalar], *, raises: bool) -> None:
+        def hand_over() -> None:
+            self._store(words)
+            if raises and self.checkpoint is not None:
+                self.service("take_exit", I32, way_out)
+                self.fail(Status.RAISED)
+            else:
+                self.finish(way_out)
+
+        self._go_to((way_out, tuple(words), raises and self.checkpoint), hand_over)
+
+    def finish(self, way_out: int) -> None:
+        """Its words are stored."""
+        self.code.ret(way_out)
+
+    def _go_to(self, key: Hashable, write: Callable[[], None]) -> None:
+        is_written = key in self._blocks
+        if not is_written:
+            self._blocks[key] = self.code.block()
+        self.code.jump(self._blocks[key])
+        if not is_written:
+            self.code.builder.position_at_end(self._blocks[key])
+            write()
+
+    def _store(self, words: Sequence[Scalar]) -> None:
+        values, moved = self.emitter.values, dict[SSAValue, Buffer]()
+        for buffer in buffers_among(words):
+            self._off_the_stack(buffer, moved)
+        self.emitter.values = values | moved if moved else values
+        self.emitter.store_words(self.results(), words)
+        self.emitter.values = values
+
+    def _off_the_stack(self, buffer: SSAValue, moved: dict[SSAValue, Buffer]) -> None:
+        """A tiny array lives on the stack until Python wants it."""
+        code, op = self.code, buffer.owner
+        if buffer in moved:
+            return
+        if isinstance(op, array.StridedOp):
+            self._off_the_stack(op.form.memory, moved)
+            if op.form.memory in moved:
+                moved[buffer] = self.emitter.shaped(op, moved[op.form.memory])
+        elif isinstance(op, array.AllocOp) and STACK in op.attributes:
+            size = self.emitter.integer(product(op.form.shape) * dtype_of(buffer).itemsize)
+            copy = code.call("fusile_alloc", PTR, self.emitter.call, size)
+            with code.when(copy.eq(0), likely=False):
+                code.ret(Status.NO_MEMORY)
+            code.call("memcpy", PTR, copy, self.emitter.values[buffer].pointer, size)
+            moved[buffer] = Buffer(copy.cast("ptrtoint", I64), code.word(1), copy)
+
+    # Operations
+
+    def emit(self, op: Operation) -> None:
+        emitter, code = self.emitter, self.code
+        match op:
+            case array.CheckOp(form=(condition, way_out, words)):
+                with code.when(~emitter.item(condition), likely=False):
+                    self.leave(way_out, words, raises=way_out >= 0 and array.SUSPENDS not in op.attributes)
+            case array.LeaveOp():
+                self.leave(*op.form, raises=array.RAISES in op.attributes)
+            case array.CheckpointOp():
+                self.checkpoint = None if op.form.exit is None else op.form
+                self._blocks.pop(op.form, None)  # a poll has emitted the head of its loop once already
+            case array.CalloutOp():
+                self._store(op.form.words)
+                answer = self.service("call_out", I32, op.form.exit)
+                emitter.fail_if(answer < 0, Status.RAISED)
+                emitter.values[op.results[0]] = answer > 0
+            case array.ProbeOp():
+                self._probe(op)
+            case array.QueryOp():
+                emitter.values[op.results[0]] = self.query(op.form.what)
+
+    def query(self, what: str) -> Value:
+        assert what == "unchanged"
+        return self.call.changed.eq(0)
+
+    def _probe(self, op: array.ProbeOp) -> None:
+        passes, words = self.service("probe", I32, op.form.number).ne(0), self.results()
+        found: list[Any] = [passes]
+        for place, result in enumerate(op.results[1:]):
+            if isinstance(result.type, BufferType):  # the owner follows the extents and the strides
+                owner = words.at(2 * len(op.results) - 3, I64).load(I64)
+                found.append(Buffer(passes.select(owner, 0), self.code.word(1), words.load(PTR)))
+            else:
+                found.append(memory.load(words.at(place, I64), dtype_of(result)))
+        self.emitter.values.update(zip(op.results, found))
+
+
+OPERATIONS = (*array.LEAVING, array.ProbeOp, array.QueryOp)
