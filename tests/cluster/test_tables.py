@@ -201,3 +201,9 @@ def test_a_frame_outlives_the_file_that_it_replaces(run, monkeypatch):
     kept = TABLE["n"][TABLE["x"] > -90]
     assert printed == f"{TABLE['n'].sum()}\n{kept.sum()}\n"
     assert pq.read_table("t.parquet")["n"].to_pylist() == kept.tolist()
+
+
+def test_a_missing_number_in_another_spelling(run):
+    save("t.csv")
+    source = 'print(aggMin(as.matrix(readFrame("t.csv", missing="-100")[, "x"]), skipNan=true));'
+    assert run(source, "--distributed").out == "-99.875\n"

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from fusile.dialects.forms import record
 from fusile.library.frames import plan
-from fusile.library.frames.schema import Schema
+from fusile.library.frames.schema import INTEGERS, Schema
 
 record(plan.Outer)
 record(plan.Subquery)
@@ -45,7 +45,7 @@ def is_retired(form: Any) -> bool:
 def _is_retired_part(part: Any) -> bool:
     match part:
         case plan.Fn(name, operands, kind):
-            truncates = name == "cast" and kind[1] == "i" and operands[0].type in ("f32", "f64", "str")
+            truncates = name == "cast" and kind in INTEGERS and operands[0].type in ("f32", "f64", "str")
             return truncates or name not in plan.FUNCTIONS
         case plan.Window():
             return part != plan.ROW_NUMBER

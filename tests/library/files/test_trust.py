@@ -77,6 +77,27 @@ def test_several_spellings_for_missing():
 
 
 @pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("text", ["n,v\n1,-999.00\n2,0.5\n3,-9.90\n", "n;v\n1;-999,0\n2; 0,5\n3;-9,9\n"])
+def test_a_missing_number_in_any_spelling(text):
+    missing = "-999", "-9.9"
+    assert frame(saved(text), missing=missing)["v"] == [None, 0.5, None]
+    assert frame("t.csv", missing=missing, types=(("v", "f32"),))["v"] == [None, 0.5, None]
+    cells = reading.dense_matrix("t.csv", type="f64", options=Options(missing=missing))
+    assert repr(cells[:, 1].tolist()) == "[nan, 0.5, nan]"
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("delimiter", " ,\t")
+def test_the_row_names_of_r(delimiter):
+    text = '"a" "b"\n"Ann" 1.5 "x"\n"Bob" NA "y"\n'.replace(" ", delimiter)
+    assert frame(saved(text, "t.txt")) == {"col_0": ["Ann", "Bob"], "a": [1.5, None], "b": ["x", "y"]}
+
+
+def test_a_comment_as_wide_as_the_header():
+    assert frame(saved("# Made in May, by hand\na,b\n1,2\n3,4\n")) == {"a": [1, 3], "b": [2, 4]}
+
+
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("header", [False, True])
 @pytest.mark.parametrize("name", ["t.csv", "t.tsv"])
 def test_null_and_empty_text_survive(name, header):
@@ -164,6 +185,11 @@ def test_quotes_that_are_part_of_the_text():
 def test_encodings(encoding, padding):
     for text in ("é", "€5 “ÀÉ”", "ü\xa0x", '<meta charset="utf-8">ü'):
         assert frame(saved(("n,s\n" + "1,a\n" * padding + f"2,{text}").encode(encoding)))["s"][-1] == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_the_encoding_of_a_single_cell(encoding):
+    assert frame(saved("7\n".encode(encoding))) == {"col_0": [7]}
 
 
 @pytest.mark.parametrize("padding", [0, 20_000])

@@ -58,6 +58,7 @@ def on(table, query):
         "SELECT strptime('03/2024', '%m/%Y'), epoch(t.at), make_date(year, id + 1, 2) FROM t",
         r"SELECT regexp_matches(shop, '\bBrien\b'), 'C:\temp\new' FROM t",
         'SELECT "Year", T.ID FROM T',
+        "SELECT column_name, min, max, count FROM (SUMMARIZE t)",
     ],
 )
 def test_everyday_sql(query):
@@ -119,6 +120,9 @@ def test_a_quoted_name_is_never_mistaken_for_a_string():
 def test_a_word_boundary_in_a_script(boundary):
     query = f"SELECT id FROM t WHERE regexp_matches(shop, '{boundary}Brien{boundary}')"
     assert result(f'registerView("t", T); R = sql("{query}");', T=SALES) == [(3,)]
+    for test in "regexp_matches(shop, ?)", "shop ~ ('.*' || ?)":
+        script = f'registerView("t", T); R = sql("SELECT id FROM t WHERE {test}", "{boundary}Brien");'
+        assert result(script, T=SALES) == [(3,)]
 
 
 class TestTimes:
@@ -171,6 +175,23 @@ class TestTimes:
     def test_they_pass_for_iso_text(self, condition, count):
         assert on(SALES, f"SELECT count(*) FROM t WHERE {condition}") == [(count,)]
 
+    def test_text_is_a_time_in_their_arithmetic(self):
+        table = frame(s=["2024-01-03T11:00:00+01:00"], day=["2024-01-01"], ts=[dt.datetime(2024, 1, 3, 12)])
+        items = {
+            "day + INTERVAL 1 DAY": dt.datetime(2024, 1, 2),
+            "INTERVAL 1 DAY + '2024-01-01'": dt.datetime(2024, 1, 2),
+            "day - INTERVAL 1 HOUR": dt.datetime(2023, 12, 31, 23),
+            "ts - day": dt.timedelta(hours=60),
+            "DATE '2024-01-31' - day": 30,
+            "ts::TIMESTAMPTZ - s": dt.timedelta(hours=2),
+            "epoch(s)": 1704276000,
+            "hour(s)": 11,
+            "ts::DATE + '!'": "2024-01-03!",
+        }
+        assert on(table, f"SELECT {', '.join(items)} FROM t") == [tuple(items.values())]
+        script = 'R = sql("SELECT ? - INTERVAL 1 DAY AS a, ? + INTERVAL 1 DAY AS b", day, "2024-01-01");'
+        assert result(script, day="2024-03-01") == [(dt.datetime(2024, 2, 29), dt.datetime(2024, 1, 2))]
+
     def test_nanoseconds_meet_other_times(self):
         instants = pd.to_datetime(["2024-01-02 00:00:00.000000001"], utc=True)
         table = frame(ns=instants, us=instants.floor("s").as_unit("us"), day=[dt.date(2024, 1, 1)])
@@ -196,6 +217,21 @@ class TestTimes:
         found = result(script, T=RATES, U=frame(since=[dt.datetime(2025, 1, 1, 6)]))
         assert found == [(dt.datetime(2024, 2, 20),), (dt.datetime(2025, 1, 1, 6),)]
         assert result('R = as.matrix(T[, "since"]) >= "2024-02";', T=RATES) == [[0], [1]]
+        script = 'R = innerJoin(T, {"s": ["2024-01-01T13:00:00"]}, "at", "s")[, "id"];'
+        assert result(script, T=SALES) == [(1,)]
+
+    @pytest.mark.parametrize(
+        ("value", "message"),
+        [
+            ('merge(T[, "since"], {"s": ["2024-02-20 06:00"]})', '"2024-02-20 06:00" has a time of day'),
+            ("T + 1", "cannot combine a date and a number"),
+            ("T > 20240101", "cannot combine a date and a number"),
+            ("as.matrix<f64>(T)", "`since` cannot become f64: it holds dates"),
+        ],
+    )
+    def test_built_ins_neither_cut_them_nor_take_them_for_numbers(self, value, message):
+        with pytest.raises(fusile.ScriptError, match=message):
+            result(f"R = {value};", T=RATES)
 
 
 class TestValues:
@@ -276,6 +312,7 @@ def test_nan_is_missing_and_integers_stay_exact():
     table = frame(n=[2**53, 2**53 + 1], x=[1.0, float("nan")])
     assert on(table, "SELECT max(n), max(x), count(*) FILTER (x IS NULL) FROM t") == [(2**53 + 1, 1.0, 1)]
     assert on(table, "SELECT median(x), max(sqrt(x)), count(*) FILTER (x / n > 0) FROM t") == [(1, 1, 1)]
+    assert on(table, "SELECT arg_max(n, x), arg_min(n, x) FROM t") == [(2**53, 2**53)]
     assert on(table, f"SELECT x FROM t WHERE coalesce(n, 0) = {2**53}") == [(1.0,)]
 
 
@@ -300,6 +337,11 @@ def test_integers_have_64_bits():
 def test_a_sum_beyond_64_bits_is_refused():
     with pytest.raises(fusile.ScriptError, match="exceed 64 bits"):
         on(frame(n=[2**62] * 3), "SELECT sum(n) FROM t")
+
+
+def test_an_error_suggests_no_locked_setting():
+    with pytest.raises(fusile.ScriptError, match=r"Division by zero.*TRY.* this expression$"):
+        on(frame(n=[0]), "SELECT 1 // n FROM t")
 
 
 def test_it_spills_to_a_private_folder(monkeypatch):

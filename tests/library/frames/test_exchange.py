@@ -52,6 +52,21 @@ def test_other_types_become_the_nearest():
         exchange.import_table(pa.table({"nested": [[1]]}))
 
 
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (pd.DataFrame({"n": [1, 2], "v": [1, "a"]}), "'v' holds values of several types"),
+        (pd.DataFrame({"v": [2**70]}), "'v' holds .* integers beyond 64 bits"),
+        (pd.DataFrame({"v": pd.period_range("2024-01", periods=1, freq="M")}), "'v' .*to_timestamp"),
+        (pd.DataFrame({"v": pd.to_timedelta([1500], unit="ns")}), "'v' .*dt.round"),
+        (pl.DataFrame({"n": [1], "v": pl.Series([1], dtype=pl.Int128)}), "'v' holds Int128"),
+    ],
+)
+def test_a_column_that_cannot_be_used_is_named(table, message):
+    with pytest.raises(fusile.ScriptError, match=message):
+        fusile.run(source="", inputs={"T": table})
+
+
 def test_a_named_index_is_a_column_and_numbers_are_shared():
     cells = np.arange(3.0)
     table, _ = exchange.import_table(

@@ -201,6 +201,8 @@ class Frame(Compound):
         if types == ():
             return self
         if self.known.common is not None:
+            if is_temporal(self.known.common) and isinstance(other, Scalar):  # it would work on their text
+                raise b.error(f"`{operator}` cannot combine a {self.known.common} and a number; use `sql`")
             operands = self.as_matrix(b, None), other
             result = operators.binary(b, operator, *(operands[::-1] if reflected else operands))
             assert isinstance(result, Matrix)

@@ -118,7 +118,8 @@ def _string(token: str, at: Position) -> str:
 
     def unescaped(found: re.Match[str]) -> str:
         if found[1] not in _ESCAPES:
-            raise parse_error(f"this string holds the unknown escape `{found[0]}`", at)
+            advice = f"for a backslash, write `\\{found[0]}`"
+            raise parse_error(f"this string holds the unknown escape `{found[0]}`; {advice}", at)
         return _ESCAPES[found[1]]
 
     return re.sub(r"\\(.)", unescaped, token[1:-1], flags=re.DOTALL)

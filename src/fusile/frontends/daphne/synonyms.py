@@ -32,6 +32,7 @@ _SYNONYMS = {
     "mean": "avg average",
     "stddev": "std sd",
     "var": "variance",
+    "median": "quantile percentile",
     "solve(A, B)": "inv inverse linsolve",
     "eigen": "eig eigh",
     "A @ B": "dot matmul",

@@ -1,6 +1,7 @@
 """What is known of a file without reading its cells."""
 
 import os
+import re
 from typing import NamedTuple
 
 from fusile.library.frames.schema import Column, Schema, default_label
@@ -57,6 +58,12 @@ class Options(NamedTuple):
     def missing_texts(self) -> tuple[str, ...]:
         """Those that stand for an empty cell."""
         return (self.missing,) if isinstance(self.missing, str) else tuple(self.missing or ())
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        """Among floats, -999 also stands for -999.0. A mark before three digits may part thousands."""
+        texts = (text for text in self.missing_texts if re.fullmatch(r"-?\d+([.,](?!\d{3}$)\d+)?", text))
+        return [float(text.replace(",", ".")) for text in texts]
 
 
 class Source(NamedTuple):

@@ -31,6 +31,7 @@ _SETTINGS: dict[str, Any] = {
     "enable_external_file_cache": False,  # it would keep a second copy of each Parquet file
 }
 _OVERFLOW = re.compile("^Out of Range Error|out of range for the destination type")
+_ASIDES = re.compile(r"^[\w ]+ Error: | when casting from source column \w+|,? or SET \w+=.*")
 _LARGE, _SMALL_SHARE = 8 << 20, 16
 _Source = tuple[int, Sequence[str], Sequence[str]]  # a `query_text.Source`
 
@@ -162,10 +163,10 @@ def _labels_read(operand: int, sources: Sequence[_Source]) -> list[str]:
 
 
 def _cause(error: duckdb.Error) -> str:
-    """Without the parts that quote the generated query."""
+    """Without the parts that quote the generated query, or name settings that are locked."""
     if found := re.search(r"INT128 with value (\S+) can't be cast .* INT64", str(error)):
         return f"{found[1]} would exceed 64 bits; cast it to DOUBLE"
-    return re.sub(r"^[\w ]+ Error: | when casting from source column \w+", "", str(error).partition("\n")[0])
+    return _ASIDES.sub("", str(error).partition("\n")[0])
 
 
 class _Reading(NamedTuple):

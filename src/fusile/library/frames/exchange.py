@@ -3,7 +3,7 @@
 from typing import Any
 
 from fusile.library.frames import extra
-from fusile.library.frames.schema import Schema
+from fusile.library.frames.schema import DURATION, Schema
 
 LIBRARIES = ("arrow", "pandas", "polars")
 
@@ -36,27 +36,46 @@ def _as_arrow(value: Any) -> Any:
     import pyarrow as pa
 
     library = library_of(value)
-    if library != "arrow":
-        value = value.collect() if library == "polars" and hasattr(type(value), "collect") else value
-        value = value.to_frame() if hasattr(type(value), "to_frame") else value
+    if library == "arrow":
+        return value if isinstance(value, pa.Table) else pa.table(value)
+    value = value.collect() if library == "polars" and hasattr(type(value), "collect") else value
+    value = value.to_frame() if hasattr(type(value), "to_frame") else value
     if library == "pandas":
         if names := [name for name in value.index.names if name is not None and name not in value.columns]:
             value = value.reset_index(names)
-        return pa.Table.from_pandas(value.rename(columns=str), preserve_index=False)
-    if library == "polars":
-        return value.to_arrow()
-    return value if isinstance(value, pa.Table) else pa.table(value)
+        value = value.rename(columns=str)
+    return _converted(value)
+
+
+def _converted(frame: Any) -> Any:
+    """Of pandas or Polars. If Arrow refuses it, the columns are tried singly to name the one at fault."""
+    import pyarrow as pa
+
+    try:
+        is_polars = library_of(frame) == "polars"
+        return frame.to_arrow() if is_polars else pa.Table.from_pandas(frame, preserve_index=False)
+    except (pa.ArrowException, OverflowError):
+        for label in frame.columns if len(frame.columns) > 1 else ():
+            _converted(frame[[label]])
+        label = frame.columns[0]
+        kind = str(frame[label].dtype)
+        held = "values of several types, or integers beyond 64 bits" if kind == "object" else kind
+        raise TypeError(f"column {label!r} holds {held}; convert it to numbers or to text") from None
 
 
 def _imported(label: str, column: Any) -> Any:
     from fusile.library.frames import column_types
 
     if (kind := column_types.nearest_type(column.type)) is None:
+        if getattr(column.type, "extension_name", "") == "pandas.period":
+            raise TypeError(f"column {label!r} holds pandas' periods; pass their `dt.to_timestamp()`")
         raise TypeError(f"column {label!r} has the type {column.type}, which a frame cannot hold")
     try:
         return column_types.conformed(column, kind)
     except ValueError as error:
-        raise ValueError(f"column {label!r} cannot become a {kind}: {error}") from None
+        has_nanoseconds = kind == DURATION and getattr(column.type, "unit", "") == "ns"
+        cause = 'it has parts of a microsecond; pass its `dt.round("us")`' if has_nanoseconds else error
+        raise ValueError(f"column {label!r} cannot become a {kind}: {cause}") from None
 
 
 def export_table(frame: Any, like: str) -> Any:

@@ -87,6 +87,12 @@ def _checked_divisor(text: str) -> str:
     return f"CASE WHEN {text} = 0 THEN error('integer division by zero') ELSE {text} END"
 
 
+def _checked_date(text: str) -> str:
+    """DuckDB's cast would drop a time of day."""
+    date, fault = _cast(text, DATE), f"""error('"' || {text} || '" has a time of day, but meets a date')"""
+    return f"CASE WHEN CAST({text} AS TIMESTAMP) <> {date} THEN {fault} ELSE {date} END"
+
+
 def _range(kind: str) -> range:
     size = 1 << int(kind[2:])
     return range(size) if kind.startswith("u") else range(-size // 2, size // 2)
@@ -103,6 +109,8 @@ def _wrapped(text: str, kind: str) -> str:
 def _conversion(text: str, source: str, target: str) -> str:
     if source == "bool" and target == "str":
         text = _cast(text, "si8")
+    elif source == "str" and target == DATE:
+        return _repeating([text], _checked_date)
     elif target in INTEGERS and source in INTEGERS:
         values = _range(source)
         if values[0] not in _range(target) or values[-1] not in _range(target):

@@ -132,6 +132,8 @@ def _codes_of(chunk: pa.Array) -> NDArray[np.int64]:
 
 def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType, declared: bool) -> None:
     if is_temporal(type_name(chunk.type)):
+        if kind is not STR:
+            raise ScriptError("it holds dates or times; leave it out, or take its `epoch` in a query")
         chunk = iso_text(chunk)
     if type_name(chunk.type) != "str":
         cells = numbers_of(chunk)

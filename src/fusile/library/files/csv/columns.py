@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -20,8 +21,14 @@ MAY_BE_EMPTY = *FLOATS, "str"  # in a matrix
 _NUMBERS = *INTEGERS, *FLOATS
 
 
-def finished_text(layout: Layout, column: pa.Array) -> pa.Array:
+def finished(layout: Layout, column: pa.Array, kind: str) -> pa.Array:
+    """A parsed column, with the empty cells and the escapes that the options and the `.meta` tell of."""
     source = layout.source
+    if kind in FLOATS and (numbers := source.options.missing_numbers):
+        is_listed = pc.is_in(column, arrow.from_cells(np.array(numbers)).cast(column.type))
+        return pc.if_else(is_listed, arrow.null(column.type), column)
+    if kind != "str":
+        return column
     if source.meta and not source.conventions.null_text:  # DAPHNE writes an empty string as nothing
         column = cells.without(column.fill_null(arrow.text("")), source.options.missing_texts)
     else:
@@ -84,13 +91,13 @@ class Columns:
 
     def _converted(self, place: int, kind: str, style: Style) -> Any:
         if kind == "str":
-            return finished_text(self.layout, self.texts.columns[place])
+            return finished(self.layout, self.texts.columns[place], kind)
         options = self.layout.source.options
         is_chosen = self.layout.label_at(place) in dict(options.types)
         result = cells.parsed(self.values[place], kind, style, options.date_order, rounding=is_chosen)
         if self.as_matrix and result.null_count and kind not in MAY_BE_EMPTY:
             raise BadCell(arrow.first_true(result.is_null()) or 0)
-        return result
+        return finished(self.layout, result, kind)
 
     def _cause(self, place: int, kind: str, error: BadCell) -> str:
         column = cells.values_of(self.values[place][error.row : error.row + 1])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
-from fusile.library.files.csv.records import Record
+from fusile.library.files.csv.records import Dialect, Record
 from fusile.library.files.csv.spellings import NUMBER, PLACEHOLDER, TIME, TRUTH, USUAL_MISSING, unescaped
 from fusile.library.files.description import Source
 from fusile.library.files.errors import FileError
@@ -36,6 +36,21 @@ def _pattern(cell: str) -> str:
 
 def _is_alone(row: Record) -> bool:
     return not any(row.cells[1:])
+
+
+def _merit_as_header(row: Record) -> tuple[int, bool]:
+    """A comment may happen to hold as many delimiters."""
+    return sum(map(bool, row.cells[1:])), not row.text.startswith("#")
+
+
+def with_label_of_row_names(rows: list[Record], dialect: Dialect) -> list[Record]:
+    """R quotes the labels and a first column of the rows' names, and gives that column no label."""
+    top, *body = rows
+    width = len(top.cells)
+    is_from_r = dialect.quoted_cells(top.text)[:width] == [True] * max(width, 2) and all(
+        len(row.cells) == width + 1 and row.text[0] == dialect.quote for row in body if not row.is_blank
+    )
+    return [top._replace(cells=["", *top.cells]), *body] if body and is_from_r else rows
 
 
 class Sample:
@@ -101,7 +116,7 @@ class Sample:
             # Notes end in a blank row, and the names of groups of columns leave gaps.
             ends = [n for n in range(headers[-1]) if self.rows[n].line in self.before_blanks]
             block = [n for n in headers if n > max(ends, default=-1)]
-            return max(block, key=lambda n: sum(map(bool, self.rows[n].cells[1:]))), True
+            return max(block, key=lambda n: _merit_as_header(self.rows[n])), True
         return self._titles(start), False
 
     def _holds_data(self, row: Record) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from fusile.library.files import formats, meta, values
 from fusile.library.files.csv import delimiters, records, text
-from fusile.library.files.csv.headers import Sample
+from fusile.library.files.csv.headers import Sample, with_label_of_row_names
 from fusile.library.files.csv.records import Dialect, Record
 from fusile.library.files.csv.spellings import NUMBER, TRUTH, USUAL_MISSING, unescaped
 from fusile.library.files.description import Source
@@ -168,6 +168,8 @@ def detected(source: Source, encoding: str | None = None) -> Layout:
                 break
     if not filled:
         raise FileError(path, "the file holds no rows", skip + 1, 1)
+    if options.header is not False:
+        sample = with_label_of_row_names(sample, dialect)
     columns, header, body = Sample(source, sample).table(dialect.delimiter)
     if header:
         found = _labels(source, header.cells[:columns])

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +13,10 @@ from fusile.library.files.csv.layout import Layout
 from fusile.library.files.csv.spellings import USUAL_MISSING
 from fusile.library.files.csv.styles import sample_style
 from fusile.library.files.scans import Selector, selection
+from fusile.library.files.sharing import in_shares
 from fusile.library.frames.column_types import conformed
 from fusile.library.frames.scalar_text import quoted, sql_type
-from fusile.library.frames.schema import DATE, INTEGERS, Timestamp, is_temporal
-from fusile.runtime.threads import library_threads
+from fusile.library.frames.schema import DATE, FLOATS, INTEGERS, Timestamp, is_temporal
 
 _GIVE_UP = "error('the file needs a closer look')"
 _BLOCK = 1 << 19
@@ -108,6 +107,15 @@ def _field(layout: Layout, name: str, kind: str, sample: Sequence[str]) -> _Fiel
     """None for a column that is left to PyArrow."""
     if kind == "str":
         return _text_field(layout, name)
+    if kind in FLOATS and (numbers := layout.source.options.missing_numbers):
+        field, listed = _value_field(layout, name, kind, sample), _listed(map(str, numbers))
+        return field and field._replace(
+            value=f"CASE WHEN {field.value} IN ({listed}) THEN NULL ELSE {field.value} END"
+        )
+    return _value_field(layout, name, kind, sample)
+
+
+def _value_field(layout: Layout, name: str, kind: str, sample: Sequence[str]) -> _Field | None:
     nulls, cast = {"", *USUAL_MISSING, *layout.null_texts}, f"CAST({name} AS {sql_type(kind)})"
     if is_temporal(kind):  # DuckDB's cast would drop a time or a zone, and read 01/02/03 as the year 1
         form = _iso_form(kind)
@@ -150,10 +158,10 @@ def _text_field(layout: Layout, name: str) -> _Field | None:
 def _count_lines(path: str) -> int:
     """Or -1 if one is blank, since the count of rows is then another."""
 
-    def count(span: range) -> int:
+    def count(first: int, stop: int) -> int:
         total, block = 0, np.zeros(_BLOCK + 2, np.uint8)
         with open(path, "rb", buffering=0) as file:
-            for start in span:
+            for start in starts[first:stop]:
                 file.seek(start)
                 size = file.readinto(block.data)
                 block[size:] = 0xFF
@@ -164,9 +172,8 @@ def _count_lines(path: str) -> int:
                 total += int(np.count_nonzero(ends) + lacks_last_end)
         return total
 
-    starts, threads = range(0, os.path.getsize(path), _BLOCK), library_threads()
-    with ThreadPoolExecutor(threads) as pool:
-        try:
-            return sum(pool.map(count, (starts[first::threads] for first in range(threads))))
-        except ValueError:
-            return -1
+    starts = range(0, os.path.getsize(path), _BLOCK)
+    try:
+        return sum(in_shares(count, len(starts), starts.stop))
+    except ValueError:
+        return -1

@@ -9,7 +9,7 @@ import pyarrow as pa
 from fusile.library.files.arrow import BadCell
 from fusile.library.files.csv import cells, styles, tables, text
 from fusile.library.files.csv import layout as layouts
-from fusile.library.files.csv.columns import finished_text
+from fusile.library.files.csv.columns import finished
 from fusile.library.files.description import Source
 from fusile.library.frames.column_types import arrow_type
 from fusile.library.frames.schema import DURATION, is_temporal
@@ -67,8 +67,8 @@ class Spans:
 
     def _parsed(self, column: pa.ChunkedArray, kind: str) -> pa.ChunkedArray:
         if kind == "str":
-            return finished_text(self.layout, column)
+            return finished(self.layout, column, kind)
         column, order = cells.without(column, self.layout.null_texts), self.layout.source.options.date_order
         if is_temporal(kind) and kind != DURATION and order is None:  # only the whole column would settle it
             return cells.values_of(column).cast(arrow_type(kind))
-        return cells.parsed(column, kind, self.style, order)
+        return finished(self.layout, cells.parsed(column, kind, self.style, order), kind)

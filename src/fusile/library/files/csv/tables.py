@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from fusile.library.files import arrow, meta
 from fusile.library.files.csv import cells, rows, spellings, text
-from fusile.library.files.csv.columns import MAY_BE_EMPTY, Columns, finished_text
+from fusile.library.files.csv.columns import MAY_BE_EMPTY, Columns, finished
 from fusile.library.files.csv.layout import Layout, last_line
 from fusile.library.files.csv.rows import Texts
 from fusile.library.files.csv.styles import Style, sample_style
@@ -46,8 +46,7 @@ def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
         return None
     if not (layout.is_plain or layout.source.meta) and _filled_rows(table.columns) is not None:
         return None
-    pairs = zip(table.columns, types)
-    columns = [finished_text(layout, each) if kind == "str" else each for each, kind in pairs]
+    columns = [finished(layout, *each) for each in zip(table.columns, types)]
     return pa.Table.from_arrays(columns, names=table.column_names)
 
 

@@ -12,6 +12,7 @@ from fusile.library.files.errors import FileError
 
 UTF8, WINDOWS = "utf-8-sig", "cp1252"  # the first skips a byte-order mark
 HEAD = 1 << 16  # bytes, which name the encoding unless a reader stumbles further on
+_SHORTEST = 16  # bytes; chardet cannot name fewer, so they are repeated
 _WIDE = [f"utf-{bits}{order}" for bits in (16, 32) for order in ("", "-le", "-be")]
 _CANDIDATES = "ascii", "utf-8", UTF8, WINDOWS, *_WIDE
 _SUBSETS = {"ascii": UTF8, "utf-8": UTF8}
@@ -22,9 +23,9 @@ def encoding_of(source: Source, size: int | None = None) -> str:
     if not (name := source.options.encoding):
         with open(source.file, "rb") as file:
             data = file.read(size and size + 1)  # a further byte tells that a letter may have been cut
-        name = chardet.detect(data, max_bytes=size or len(data) + 1, include_encodings=_CANDIDATES)[
-            "encoding"
-        ]
+        data *= _SHORTEST if len(data) < _SHORTEST else 1
+        found = chardet.detect(data, max_bytes=size or len(data) + 1, include_encodings=_CANDIDATES)
+        name = found["encoding"]
         if name == "Windows-1252" and _is_flawed_utf8(data):
             _refuse(source, UTF8)
     name = codecs.lookup(name or UTF8).name

@@ -18,6 +18,7 @@ VALUE_TYPES = "".join(f"CREATE TEMP TYPE {kind} AS {SQL_TYPES[kind]};" for kind 
 _LIKE_A_DATE = re.compile(r"\d{4}(-(\d\d?(-(\d\d?([T ]\d\d)?)?)?)?)?")
 _SPECIAL_DATES = ("infinity", "-infinity", "epoch")
 _RANKING_AGGREGATES = ("max", "median", "quantile", "quantile_cont", "quantile_disc")
+_RANKING_BY_SECOND = ("arg_max", "argmax", "max_by")
 _DEEPEST_MACROS = 7  # one inside the other; DuckDB binds the operand of each several times
 _GREATER_SIDE = {
     "COMPARE_GREATERTHAN": "left",
@@ -98,6 +99,14 @@ def truncate_casts_to_value_types(tree: Node) -> None:
             _wrap(node["child"], '"truncated"(#1)')
 
 
+def restore_word_boundaries(tree: Node) -> None:
+    """A script's own string has made a backspace of the `\\b` in a pattern. `spelling` mends the literals."""
+    for call in _innermost_first(tree, "FUNCTION"):
+        for pattern in trees.arguments(call)[1:2] if "regex" in call["function_name"] else ():
+            if trees.of_class(pattern, "PARAMETER", "COLUMN_REF"):
+                trees.wrap(pattern, r"replace(#1, chr(8), '\b')")
+
+
 def widen_integers(tree: Node) -> None:
     """DuckDB has 32 bits for a small literal and for INTEGER."""
     for node in _innermost_first(tree, "CAST", "FUNCTION"):
@@ -123,6 +132,8 @@ def take_nan_for_missing(tree: Node) -> None:
             operands = node["children"][:-1]
         elif node.get("function_name") in _RANKING_AGGREGATES:
             operands = trees.arguments(node)[:1]
+        elif node.get("function_name") in _RANKING_BY_SECOND:
+            operands = trees.arguments(node)[1:2]
         for operand in filter(_may_bring_nan, operands):
             _wrap(operand, 'CASE WHEN "is nan"(#1) THEN NULL ELSE #1 END')
 

@@ -51,7 +51,7 @@ def views_used(text: str, registered: Collection[str]) -> tuple[str, ...]:
     by_case, used = {name.lower(): name for name in registered}, dict[str, None]()
     for node in nodes:
         kind = node.get("type")
-        if kind == "SHOW_REF" or (
+        if (kind == "SHOW_REF" and not node.get("query")) or (
             kind == "TABLE_FUNCTION" and node["function"]["function_name"] not in _GENERATORS
         ):
             raise spelling.error("a query can read registered views only", trees.location(node))
@@ -246,7 +246,7 @@ class _Binder:
             len(stars) > len(outer)
             or any(star["columns"] or star["rename_list"] for star in stars)
             or (bool(stars) and bool(words & {"distinct", "order", "group", "union"}))
-            or bool(words & {"natural", "pivot", "unpivot"} or references & tables)
+            or bool(words & {"natural", "pivot", "unpivot", "summarize"} or references & tables)
             or any(
                 node.get("column_name_alias") or node.get("class") == "POSITIONAL_REFERENCE" for node in nodes
             )
@@ -350,6 +350,7 @@ class _Binder:
             step = functools.partial(adapting.take_dates_for_text, timeless=set(names.values()) - timely)
             types = self._rewrite(step) or types
         self._rewrite(adapting.truncate_casts_to_value_types, types)
+        self._rewrite(adapting.restore_word_boundaries, types)
         if any(kind in FLOATS for kind in read):
             self._rewrite(adapting.take_nan_for_missing, types)
         self._rewrite(functools.partial(ordering.settle_order, columns=set(names.values())), types)

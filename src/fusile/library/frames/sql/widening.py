@@ -15,7 +15,13 @@ _TEXTS = ("VARCHAR", "STRING_LITERAL")
 _OTHERWISE = {"BOOLEAN": "#1::BIGINT", "TIMESTAMP_NS": "#1::TIMESTAMP", "TIMESTAMPTZ_NS": "#1::TIMESTAMPTZ"}
 _WIDE_INTEGERS = ("BIGINT", "UBIGINT", "UINTEGER", "HUGEINT")
 
-# Operands, by letter: text, a pattern for the first operand, an INTEGER, a moment, a bool; `-` is any.
+_AS_INSTANT = (  # a plain cast would drop the offset
+    r"CASE WHEN regexp_matches(#1, ':.*(Z|[-+]\d)') THEN #1::TIMESTAMPTZ AT TIME ZONE 'UTC' "
+    "ELSE #1::TIMESTAMP END"
+)
+
+# Operands, by letter: text, a pattern for the first operand, an INTEGER, a moment on the clock, one to
+# measure from, a bool; `-` is any.
 _SIGNATURES = {
     "tp": "~~ !~~ ~~* !~~* like_escape not_like_escape ilike_escape not_ilike_escape contains starts_with "
     "ends_with instr strpos position string_split regexp_matches regexp_full_match",
@@ -23,9 +29,10 @@ _SIGNATURES = {
     "tpi": "regexp_extract",
     "t": "lower upper reverse length len trim ltrim rtrim left right repeat strptime substr substring",
     "tit": "lpad rpad",
-    "m": "year quarter month week day dayofweek dayofyear hour minute second "
-    "dayname monthname epoch strftime",
-    "-mm": "date_part date_trunc date_diff",
+    "m": "year quarter month week day dayofweek dayofyear hour minute second dayname monthname strftime",
+    "-m": "date_part date_trunc",
+    "e": "epoch epoch_ms epoch_us",
+    "-ee": "date_diff",
     "-i": "round",
     "b": "count_if bool_and bool_or",
 }
@@ -37,9 +44,8 @@ def widen(call: Node, types: Sequence[str]) -> bool:
     name, operands = call["function_name"], trees.arguments(call)
     if len(operands) != len(types):
         return False
-    if name == "+" and set(types) & set(_TEXTS):
-        trees.replace(call, trees.expression("#1 || #2", *operands))
-        return True
+    if name in ("+", "-") and set(types) & set(_TEXTS):
+        return _calculate_with_text(call, types)
     if name == "sum" and "INTERVAL" in types:
         trees.wrap(operands[0], "epoch_us(#1)")
         trees.wrap(call, "to_microseconds(#1::BIGINT)")
@@ -50,6 +56,20 @@ def widen(call: Node, types: Sequence[str]) -> bool:
         if conversion:
             trees.wrap(operand, conversion)
     return any(conversions)
+
+
+def _calculate_with_text(call: Node, types: Sequence[str]) -> bool:
+    """`+` joins, unless it adds an interval. Then, and in a difference of times, text is a time."""
+    operands, other = trees.arguments(call), next((kind for kind in types if kind not in _TEXTS), "")
+    if call["function_name"] == "+" and other != "INTERVAL":
+        trees.replace(call, trees.expression("#1 || #2", *operands))
+        return True
+    if not other.startswith(("INTERVAL", "DATE", "TIMESTAMP")):
+        return False
+    is_zoned = "ZONE" in other or "TZ" in other
+    conversion = "#1::DATE" if other == "DATE" else "#1::TIMESTAMPTZ" if is_zoned else _AS_INSTANT
+    trees.wrap(operands[types[0] not in _TEXTS], conversion)
+    return True
 
 
 def compare_as_instants(comparison: Node) -> bool:
@@ -82,6 +102,8 @@ def _conversion(letter: str, kind: str, first: str) -> str | None:
             return None if kind in _TEXTS else "#1::VARCHAR"
         case "m" if kind in _TEXTS:
             return "#1::TIMESTAMP"
+        case "e" if kind in _TEXTS:
+            return _AS_INSTANT
         case "i" if kind in _WIDE_INTEGERS:
             return "#1::INTEGER"
         case "b":
