@@ -10,7 +10,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from fusile.library.files import market_entries, matrix_market, reading, sharing
+from fusile.library.files import market_entries, matrix_market, reading, sharing, values
 from fusile.library.files.errors import FileError
 from fusile.runtime.threads import limited_to
 
@@ -53,6 +53,26 @@ def test_a_tidy_market_file_needs_no_closer_look(monkeypatch, field, line_end):
     assert np.array_equal(
         reading.dense_matrix("m.mtx", type="f64" if field != "integer" else "si64"), expected
     )
+
+
+def test_entries_in_any_order_and_repeated():
+    entries = scipy.sparse.coo_array((chance.integers(1, 9, 300), chance.integers(0, 20, (2, 300))), (25, 20))
+    scipy.io.mmwrite("m.mtx", entries)
+    found, expected = reading.matrix("m.mtx", type="si64"), entries.tocsr()
+    for part in "indptr", "indices", "data":
+        assert np.array_equal(getattr(found, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u8", "f4"])
+def test_other_types_are_transposed_exactly(dtype):
+    cells = chance.integers(0, 2**63, (50, 3)).astype(dtype)
+    pq.write_table(pa.table(list(cells.T), list("abc")), "m.parquet", row_group_size=7)
+    assert np.array_equal(reading.dense_matrix("m.parquet", type=values.type_of(cells.dtype)), cells)
+
+
+def test_a_quote_far_down_among_numbers():
+    Path("m.csv").write_text("1.5,2\n" * 300 + '"3",""\n')
+    assert repr(reading.dense_matrix("m.csv", type="f64")[-1].tolist()) == "[3.0, nan]"
 
 
 def outcome():

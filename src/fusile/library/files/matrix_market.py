@@ -5,13 +5,14 @@ import contextlib
 import io
 import os
 import re
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from fusile.library.files import meta, values
 from fusile.library.files.description import Description, Source
 from fusile.library.files.errors import FileError, shown
+from fusile.library.files.sharing import in_shares
 from fusile.library.files.values import Cells
 
 _BANNER = re.compile(
@@ -106,8 +107,27 @@ def _read_in_place(path: str, header: _Header, start: int) -> Cells | None:
     if market_entries.count(path, start, header.form, header.field) == header.entries:
         with contextlib.suppress(ValueError, OverflowError, TypeError):
             matrix = scipy.io.mmread(path, spmatrix=False)
-            return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+            return matrix if isinstance(matrix, np.ndarray) else _by_rows(matrix)
     return None
+
+
+def _by_rows(entries: Any) -> Cells:
+    """`tocsr`, but the rows are sorted on all threads, which is most of its work."""
+    entries.has_canonical_format = True  # so that it leaves that to us
+    unsorted = entries.tocsr()
+    cells, columns, offsets = unsorted.data, unsorted.indices, unsorted.indptr
+
+    def sort(first: int, stop: int) -> None:
+        span = slice(offsets[first], offsets[stop])
+        parts = cells[span], columns[span], offsets[first : stop + 1] - span.start
+        rows = type(unsorted)(parts, (stop - first, entries.shape[1]))
+        rows.sort_indices()
+        cells[span], columns[span] = rows.data, rows.indices
+
+    in_shares(sort, entries.shape[0], cells.nbytes)
+    matrix = type(unsorted)((cells, columns, offsets), entries.shape)
+    matrix.sum_duplicates()
+    return matrix
 
 
 def read(source: Source) -> Cells:

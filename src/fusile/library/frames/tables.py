@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from fusile.errors import ScriptError
 from fusile.library.daphne import strings
-from fusile.library.daphne.value_types import SIZE, STR, ValueType
+from fusile.library.daphne.value_types import STR, ValueType
 from fusile.library.files.sharing import in_shares
-from fusile.library.frames.column_types import arrow_type, iso_text, type_name
+from fusile.library.frames.column_types import iso_text, type_name
 from fusile.library.frames.schema import Column, Schema, cell_type, check_distinct, default_label, is_temporal
 
 if TYPE_CHECKING:
@@ -25,10 +25,8 @@ if TYPE_CHECKING:
 
 Frame: TypeAlias = "pa.Table | Scan"
 
-ARROW_TYPES = {str(kind): arrow_type(str(kind)) for kind in ValueType if kind is not SIZE}
-TYPE_NAMES = {arrow: name for name, arrow in ARROW_TYPES.items()} | {pa.string(): "str"}
 _MOST_CHUNKS = 32  # of a short table, as when a loop appends single rows
-_TILE_ROWS, _TILE_COLUMNS = 12288, 32
+_TILE_ROWS, _TILE_COLUMNS = 6144, 32
 _BLOCK_BYTES = 1 << 19  # of a matrix's rows, which stay in the cache while each column is written to them
 
 
@@ -156,13 +154,11 @@ def _transpose(table: pa.Table, matrix: NDArray[Any], start: int, stop: int) -> 
     """Some rows, whose columns have the matrix's type. A few long copies let other threads run."""
     for left in range(0, table.num_columns, _TILE_COLUMNS):
         columns = table.select(range(table.num_columns)[left : left + _TILE_COLUMNS])
-        for top in range(start, stop, _TILE_ROWS):
-            target = matrix[top : min(top + _TILE_ROWS, stop), left : left + _TILE_COLUMNS]
-            tile = pa.concat_arrays(
-                [part for each in columns.slice(top, len(target)) for part in each.chunks]
-            )
-            cells = np.where(missing(tile), np.nan, numbers_of(tile)) if tile.null_count else numbers_of(tile)
-            target[...] = cells.reshape(-1, len(target)).T
+        top = start
+        for batch in filter(len, columns.slice(start, stop - start).to_batches(_TILE_ROWS)):
+            tile = batch.to_tensor(null_to_nan=matrix.dtype.kind == "f", row_major=False)
+            matrix[top : top + len(batch), left : left + _TILE_COLUMNS] = np.asarray(tile)
+            top += len(batch)
 
 
 def to_matrix(

@@ -57,6 +57,8 @@ def _parsed(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
     spare = min((len(row.cells) for row in layout.sample), default=0) - len(types)  # delimiters end the rows
     kinds = {str(n): kind for n, kind in enumerate([*map(arrow_type, types), *[pa.null()] * spare])}
     longest = max((len(row.text) for row in layout.sample), default=0)
+    # Parsing is quicker without quotes, and a later one makes its cell no number.
+    is_unquoted = not has_text and not any(quote in row.text for row in layout.sample)
     # Arrow has one list for all columns, and in those of text only an empty cell is NULL for certain.
     nulls = [*source.options.missing_texts] * any(kind != "str" for kind in types)
     try:
@@ -72,7 +74,7 @@ def _parsed(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=delimiter,
-                    quote_char=quote or False,
+                    quote_char=quote if quote and not is_unquoted else False,
                     newlines_in_values=has_text,
                     ignore_empty_lines=not (layout.is_plain and layout.columns == 1),
                 ),
