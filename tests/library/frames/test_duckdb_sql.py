@@ -295,6 +295,10 @@ class TestDaphnesQuirksNeedDeclaredTypes:
         schema = '[{"label": "year", "valueType": "si64"}, {"label": "rate", "valueType": "f64"}]'
         (tmp_path / "a.csv.meta").write_text(f'{{"numRows": 1, "numCols": 2, "schema": {schema}}}')
         assert result(script) == [[1959, 2, 979]]
+        (tmp_path / "a.csv").write_text("year,rate\n1959,2.82\n")  # which DAPHNE cannot read
+        assert result(script) == [[1959, 2.82, 979.5]]
+        write = 'write({"year": [1959], "rate": [2.82]}, "a.csv", header=true);'
+        assert result(write + script) == [[1959, 2.82, 979.5]]
 
     def test_truth_values_add_up(self):
         assert result(

@@ -40,6 +40,15 @@ def of_frames(sources: Sources, name: Template, options: Options) -> list[Schema
     return [tuple(Column(*column) for column in schema) for schema in found]
 
 
+def suits_daphne(path: str) -> bool:
+    """Whether this CSV file has a `.meta` and no header, as DAPHNE needs."""
+    try:
+        source = formats.source_of(path, Options())
+        return source.meta is not None and not formats.module_of(path).has_header(source)
+    except (ScriptError, OSError):  # it is reported if the script gets there
+        return False
+
+
 def _learnt(sources: Sources, name: Template, options: Options, *, as_frame: bool) -> list[Any]:
     paths = _paths(name)
     stamps, found = _stamps(paths), _outlines(paths, options, as_frame)

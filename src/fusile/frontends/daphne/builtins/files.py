@@ -35,6 +35,7 @@ class _Write(NamedTuple):
     types: tuple[str, ...] | None  # a matrix's one, or those of a frame's columns
     schema: Schema | None  # as a frame
     sparsity: float | None  # if it was written as CSR
+    has_header: bool
 
 
 def _pattern(name: Template) -> str:
@@ -195,8 +196,11 @@ def _read_frame(b: ScriptBuilder, filename: Text, *, types: str | None = None, *
     expected = None if schema is None else [(label, kind) for label, kind in schema]
     (held,) = b.host("files.reading.frame", [Handle], filename, schema=expected, options=tuple(options))
     path = filename.constant or ""
-    has_meta = bool(alike) or b.request.sources.is_file(f"{path}.meta")
-    declared = path.endswith(".csv") and has_meta and not any(options)  # as DAPHNE would read it
+    declared = path.endswith(".csv") and not any(options)  # as DAPHNE would read it
+    if declared and alike:
+        declared = not any(write.has_header for write in alike)
+    elif declared:
+        declared = b.request.sources.probe(outlines.suits_daphne, path)
     return frames.from_file(b, held.value, schema, declared=declared)
 
 
@@ -230,7 +234,7 @@ def _write(
         frame: Frame = expect(b, arg, "`arg` of `write`", Matrix, Frame)
         b.host("files.writing.frame", [], frame.handle, filename, header=with_header, **escaping)
         types, schema = frame.known.types, frame.schema
-    write = _Write(filename.template, b.block, b.ownership.trip_start, types, schema, sparsity)
+    write = _Write(filename.template, b.block, b.ownership.trip_start, types, schema, sparsity, with_header)
     b.notes.setdefault(_Write, []).append(write)
 
 

@@ -30,6 +30,10 @@ def labels_in(source: Source) -> tuple[str, ...]:
     return layout.labels or tuple(map(default_label, range(layout.columns)))
 
 
+def has_header(source: Source) -> bool:
+    return layouts.likely(source).labels is not None
+
+
 def describe_matrix(source: Source) -> Description:
     layout = layouts.detected(source)
     is_text = layout.sample and not layout.holds_numbers
