@@ -112,6 +112,7 @@ class _Attempt:
         function, _, args, kwargs, earlier, *_ = self.request = request
         self.plan, self.b = plan, ResumableBuilder(reassociate=plan.options.reassociate)
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier)
+        self.inputs.takes_encoded = request.native
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
         self.b.begin(lambda: (int(sig.Status.RESTART), ()))
