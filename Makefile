@@ -58,5 +58,5 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/$(INSTALLER)
 	@touch $@
 
 $(VENV)/.is-oldest: pyproject.toml | $(BIN)/uv
-	$(install_with_uv) --upgrade --resolution lowest-direct --editable '.[cuda,dask,data,opencl]'
+	$(install_with_uv) --upgrade --resolution lowest-direct --editable '.[cuda,dask,data,onnx,opencl]'
 	@touch $@

@@ -4,9 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 from fusile.errors import CompileError, ScriptError
 from fusile.jit import jit
+from fusile.runtime.constants import constant
 from fusile.version import __version__
 
-__all__ = ["CompileError", "ScriptError", "__version__", "jit", "run"]
+__all__ = ["CompileError", "ScriptError", "__version__", "constant", "jit", "run"]
 
 if TYPE_CHECKING:
     from fusile.scripts.api import run

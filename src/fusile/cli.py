@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fusile.errors import CompileError
+from fusile.errors import CompileError, DeviceError
 from fusile.lowlevel.machines import MACHINES, current_machine, runs_here
 from fusile.runtime import cache, system
 from fusile.runtime.threads import default_threads
@@ -24,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     if arguments and arguments[0] == "run":  # it has DAPHNE's options and exit statuses
+        if any(each.lower().endswith(".onnx") and "=" not in each for each in arguments):
+            return _run_model(arguments[1:])
         from fusile.scripts import command
 
         return command.main(arguments[1:])
@@ -41,12 +43,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _run_model(arguments: Sequence[str]) -> int:
+    try:
+        from fusile.onnx import command
+
+        command.main(arguments)
+    except (CompileError, DeviceError, ImportError, MemoryError, OSError, ValueError) as error:
+        print(f"fusile: error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="fusile", description="An optimising compiler for array programs.")
     parser.add_argument("--version", action="version", version=f"fusile {__version__}")
     commands = parser.add_subparsers(metavar="command", required=True)
 
-    commands.add_parser("run", help="run a DaphneDSL script")
+    commands.add_parser("run", help="run a DaphneDSL script or an ONNX model")
 
     opt = commands.add_parser("opt", help="run stages of the compiler on IR, and print the result")
     opt.add_argument(

@@ -21,6 +21,10 @@ class ScheduleWarning(UserWarning):
     """A transform script names a kernel that the function does not have."""
 
 
+class ModelError(ValueError):
+    """An ONNX model cannot be read, or cannot be run on these inputs."""
+
+
 class DeviceError(RuntimeError):
     """A GPU or an OpenCL device is missing, cannot run the program, or has failed."""
 

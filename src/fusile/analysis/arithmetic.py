@@ -1,5 +1,6 @@
 """How many arithmetic operations some code does, on numbers of any type."""
 
+import numpy as np
 from xdsl.dialects import func
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import BlockArgument, Operation
@@ -46,6 +47,11 @@ def operations_of(op: Operation) -> Poly:
             return product(op.form.target.shape) * op.form.left.shape[-1] * _per_term(op.form.target)
         case ukernel.ExecuteOp() if op.dispatch.kind not in (*ukernel.PACKS, ukernel.UNPACK):
             return op.points * (_per_term(op.form.target) // (2 if is_symmetric(op) else 1))
+        case ukernel.TilesOp():
+            steps = sum(_weight(step.operation, np.dtype(step.dtype)) for step in op.form.epilogue)
+            return (
+                op.points * (1 if op.form.packed is None else 2) + product(op.form.targets[0].shape) * steps
+            )
         case sparse.ComputeOp():
             return op.form.pattern.entries * op.entry_width * _PER_ENTRY.get(op.form.kind, 0)
     return ZERO

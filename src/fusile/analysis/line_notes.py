@@ -38,6 +38,9 @@ def note_for(op: Operation) -> str | None:
             return op.form.kernel
         case ukernel.ExecuteOp():
             return _microkernel_note(op)
+        case ukernel.TilesOp():
+            dtypes = dict.fromkeys((array.dtype_of(op.form.left).name, op.form.dtype))
+            return f"microkernel {op.kind} ({' to '.join(dtypes)})"
         case sparse.ComputeOp():
             return f"sparse {op.form.kind} ({array.dtype_of(op.form.target)}), in tiles balanced by entries"
         case array.CallOp():

@@ -32,7 +32,7 @@ def saving(ops: Iterable[Operation]) -> int:
     total = 0
     for op in ops:
         match op:
-            case array.MapOp() | array.MatmulOp() | array.MatmulReduceOp():
+            case array.MapOp() | array.MatmulOp() | array.MatmulReduceOp() | array.ContractOp():
                 total += costs.UFUNC_CALL + costs.NUMPY_ELEMENT * _size(op.form.target)
             case array.ScatterOp():
                 total += costs.UFUNC_CALL + costs.NUMPY_ELEMENT * _size(op.form.offsets)

@@ -12,7 +12,10 @@ from fusile.dialects.poly import Poly
 from fusile.runtime.profile import Step
 
 STATEMENTS = array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp
-_SINGLE = *STATEMENTS, array.LaunchOp, ukernel.ExecuteOp, sparse.ComputeOp, array.CallOp, host.CallOp
+_SINGLE = (
+    *(*STATEMENTS, array.ContractOp, array.LaunchOp, ukernel.ExecuteOp, ukernel.TilesOp),
+    *(sparse.ComputeOp, array.CallOp, host.CallOp),
+)
 
 
 def is_step(op: Operation) -> bool:

@@ -19,7 +19,7 @@ def own_work(op: Operation) -> Poly:
             return op.form.points + costs.cycles(costs.LAUNCH)
         case array.MatmulOp() | array.MatmulReduceOp():
             return product(op.form.target.shape) * op.form.left.shape[-1]
-        case ukernel.ExecuteOp():
+        case ukernel.ExecuteOp() | ukernel.TilesOp():
             return op.points
         case sparse.ComputeOp():  # each entry is a miss in some cache, or a mispredicted branch
             return op.form.pattern.entries * (op.entry_width + 3) + product(op.form.target.shape)

@@ -25,6 +25,7 @@ from xdsl.utils.exceptions import VerifyException
 from fusile.dialects.forms import FormAttr, FormOp, Literal, record
 from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, axis
 from fusile.operations import INT64, DType
+from fusile.runtime import constants
 
 
 class _OfDType(Data[DType], TypeAttribute):
@@ -62,6 +63,7 @@ RAISES = "raises"  # an attribute of `leave`: its exit raises, and a checkpoint 
 QUIET = "quiet"  # an attribute of `loop`: it makes those trips of a user's loop that lie between two callouts
 BOOKKEEPING = "bookkeeping"  # an attribute of `load` and `store`: the user's program has no such access
 WORLD = "world"  # a note on an argument: it stands for all the memory that Python can reach
+CONSTANT = "constant"  # a note on an argument that never changes: how many words all the inputs take
 SUSPENDS = "suspends"  # an attribute of `check` and `leave`: Python goes on from its exit
 HEAD, FRESH = "head", "fresh"  # attributes of `checkpoint` and of `invoke`
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
@@ -306,6 +308,49 @@ class MatmulReduceOp(FormOp[MatmulReduce]):
     name = "array.matmul_reduce"
 
 
+MOST_TAPS = 512  # of a contraction, whose kernel keeps their addresses on its stack
+
+
+@record
+class Inside(NamedTuple):
+    """`0 <= position < extent`"""
+
+    position: Poly
+    extent: Poly
+
+
+class Contract(NamedTuple):
+    target: View  # [batch..., rows..., n], contiguous along n
+    left: View  # [batch..., rows..., taps..., k], contiguous along k
+    right: View | None  # [batch..., taps..., k, n]; by lane, [batch..., taps..., n] or none
+    batch: int  # how many axes
+    by_lane: str | None  # how the taps combine, if k is n and so is not summed
+    inside: tuple[Inside, ...]  # over the axes of `left`. Where one fails, the element is `padding`.
+    padding: Scalar
+
+
+@irdl_op_definition
+class ContractOp(FormOp[Contract]):
+    """A product, a convolution or a pooling, in a CPU's program only. Taps have constant extents.
+
+    It reads windows where they lie, and has no need of a padded copy. Integer operands may be narrower than
+    the target.
+    """
+
+    name = "array.contract"
+
+
+@irdl_op_definition
+class ConstantOp(FormOp[constants.Recipe]):
+    """In a module: an array that is computed from constants when the program loads."""
+
+    name = "array.constant"
+
+
+for _kind in (constants.Elements, constants.Formula, constants.Bits):
+    record(_kind)
+
+
 class Pack(NamedTuple):
     target: View  # [batch..., elements]
     source: View  # [batch..., k, n]
@@ -544,6 +589,7 @@ Array = Dialect(
     [
         *(AllocOp, StridedOp, RetainOp, ReleaseOp, ApplyOp, LoadOp, StoreOp),
         *(MapOp, ReduceOp, ScatterOp, MatmulOp, MatmulReduceOp, PackOp, PanelsOp, CallOp, LaunchOp),
+        *(ContractOp, ConstantOp),
         *(CheckOp, LeaveOp, ScopeOp, IfOp, LoopOp, JumpOp),
         *(CheckpointOp, CalloutOp, ProbeOp, QueryOp, InvokeOp, ReturnOp),
     ],

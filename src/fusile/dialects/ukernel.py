@@ -7,8 +7,8 @@ from xdsl.ir import Dialect
 from xdsl.irdl import irdl_op_definition
 from xdsl.utils.exceptions import VerifyException
 
-from fusile.dialects.array import View, dtype_of
-from fusile.dialects.forms import FormOp
+from fusile.dialects.array import Inside, Scalar, Shape, View, dtype_of
+from fusile.dialects.forms import FormOp, record
 from fusile.dialects.poly import Poly, product
 from fusile.operations import FLOAT32, UINT16
 
@@ -104,6 +104,56 @@ class ExecuteOp(FormOp[Execute]):
             raise VerifyException("the views must have the dtypes that the handle names")
 
 
+@record
+class Earlier(NamedTuple):
+    """In an epilogue: the sums if it is 0, and otherwise the result of that step, counted from 1."""
+
+    number: int
+
+
+@record
+class Step(NamedTuple):
+    operation: str
+    operands: tuple[Earlier | View | Scalar, ...]
+    dtype: str
+
+
+class Tiles(NamedTuple):
+    targets: tuple[View, ...]
+    kept: tuple[int, ...]  # what each target takes, numbered as by `Earlier`
+    left: View
+    packed: View | None  # [batch..., N1, taps * K1, N0, K0], and dense but for the batch
+    batch: int
+    by_lane: str | None
+    inside: tuple[Inside, ...]
+    padding: Scalar
+    dtype: str  # of the sums
+    epilogue: tuple[Step, ...]
+
+
+@irdl_op_definition
+class TilesOp(FormOp[Tiles]):
+    """An `array.contract` whose right operand is packed, with the elementwise statements that follow it.
+
+    It is "mmt4d" without taps and "brgemm" with them. Each register tile goes through the epilogue as soon
+    as it is complete. The linker gives it a kernel that is specialised to its constant sizes.
+    """
+
+    name = "ukernel.tiles"
+
+    @property
+    def taps(self) -> Shape:
+        return self.form.left.shape[len(self.form.targets[0].shape) - 1 : -1]
+
+    @property
+    def kind(self) -> str:
+        return "window" if self.form.by_lane else MMT4D if product(self.taps) == 1 else BRGEMM
+
+    @property
+    def points(self) -> Poly:
+        return product(self.form.left.shape) * (1 if self.form.by_lane else self.form.targets[0].shape[-1])
+
+
 def operand_type(operand: View, target: View) -> str:
     """The name of the type that a microkernel takes the operand's elements for."""
     holds_bits = (dtype_of(operand), dtype_of(target)) == (UINT16, FLOAT32)
@@ -114,4 +164,4 @@ def dispatches_in(module: ModuleOp) -> list[Dispatch]:
     return [op.form for op in module.ops if isinstance(op, DispatchOp)]
 
 
-Ukernel = Dialect("ukernel", [DispatchOp, ExecuteOp], [])
+Ukernel = Dialect("ukernel", [DispatchOp, ExecuteOp, TilesOp], [])

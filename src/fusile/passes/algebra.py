@@ -13,7 +13,14 @@ from fusile.dialects.array import Access, BufferType, Operand, View
 from fusile.dialects.poly import Poly, product
 from fusile.passes.loops import optimise_loops
 
-_COMPUTES = (array.MapOp, array.ReduceOp, array.MatmulOp, array.MatmulReduceOp, sparse.ComputeOp)
+_COMPUTES = (
+    array.MapOp,
+    array.ReduceOp,
+    array.MatmulOp,
+    array.MatmulReduceOp,
+    array.ContractOp,
+    sparse.ComputeOp,
+)
 _MOST_REMEMBERED = 64  # temporaries; keeps compile time linear, and an old one from living on
 
 

@@ -10,7 +10,7 @@ from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import host_function, is_inside
 from fusile.analysis.work import WORTH_THREADS, own_work, work
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.array import PARALLEL, BufferType
 
 
@@ -33,7 +33,7 @@ def _is_worthwhile(loop: array.LoopOp, nested: bool) -> bool:
     if trips is None or loop.form.initial or (trips.constant is not None and trips.constant < 2):
         return False
     if any(
-        isinstance(op, array.LaunchOp | array.MatmulOp | array.MatmulReduceOp)
+        isinstance(op, array.LaunchOp | ukernel.TilesOp | array.MatmulOp | array.MatmulReduceOp)
         and estimate(own_work(op)) * costs.CYCLE > costs.KERNEL_WORTH_THREADS
         for op in loop.walk()
     ):

@@ -70,7 +70,6 @@ ENVIRONMENT = Layout(
     reject_status=POINTER,
     memory_handler=POINTER,
     new_array=POINTER,
-    new_dtype=POINTER,
     new_scalar=POINTER,
     set_base=POINTER,
 )
@@ -139,6 +138,5 @@ LEAF = Layout(
     slot=WORD,
     is_array=WORD,
     rank=WORD,
-    unit=WORD,  # the bytes that a stride counts
     writeable=WORD,
 )

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fusile.runtime import constants
 from fusile.runtime import signature as sig
 
 MISSING: Any = object()
@@ -117,8 +118,6 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
 
 def live_dtype(item: sig.Array | sig.ArrayResult) -> np.dtype[Any]:
     """Only a program that was given a bfloat16 array has one, so the user has imported `ml_dtypes`."""
-    if item.encoded is not None:
-        return item.encoded
     dtype: np.dtype[Any] = np.dtype(sys.modules["ml_dtypes"].bfloat16 if item.bfloat16 else item.dtype.name)
     return dtype
 
@@ -160,11 +159,10 @@ def layout_of(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[sig.Stride, .
 
 def checked_strides(guard: sig.Array, array: NDArray[Any]) -> list[int] | None:
     """The strides that the program is given, in elements; None if they fail the guard."""
-    unit = guard.dtype.itemsize
-    strides, inner, dense = [0] * array.ndim, array.itemsize // unit, array.itemsize // unit
-    reach = dense - 1  # how far the inner axes lead from their first element
+    strides, inner, dense = [0] * array.ndim, 1, 1
+    reach = 0  # how far the inner axes lead from their first element
     for axis in reversed(guard.order):
-        kind, extent, stride = guard.strides[axis], array.shape[axis], array.strides[axis] // unit
+        kind, extent, stride = guard.strides[axis], array.shape[axis], array.strides[axis] // array.itemsize
         if extent == 1 or array.size == 0:
             stride = 0 if kind is sig.Stride.ZERO else dense
         elif kind is sig.Stride.ZERO:
@@ -186,7 +184,7 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
         return thing is MISSING and isinstance(guard, sig.Missing)
     match guard:
         case sig.Same(fingerprint):
-            return library_name(thing) == fingerprint
+            return (constants.fingerprint(thing) or library_name(thing)) == fingerprint
         case sig.Equal(value):
             return type(thing) is type(value) and repr(thing) == repr(value)
         case sig.Instance(fingerprint, length, plain_setter):
@@ -202,11 +200,7 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
                 type(thing) is not int or -(2**63) <= thing < 2**63
             )
         case sig.Number(dtype):
-            return type(thing) is dtype.type and (dtype.kind not in "mM" or thing.dtype.str == dtype.str)
-        case sig.Array(encoded=np.dtype()):
-            from fusile.runtime import encodings
-
-            return encodings.passes(guard, thing)
+            return type(thing) is dtype.type
         case sig.Array():
             return (
                 type(thing) is np.ndarray

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fusile.driver.backends.interface import Backend, Code, Entry, Fallbacks
-from fusile.runtime import dispatch, loader
+from fusile.runtime import constants, dispatch, loader
 from fusile.runtime.program import Declined, Program
 
 if TYPE_CHECKING:
@@ -30,16 +30,17 @@ class Cpu(Backend):
         settings = pipeline.settings_for(trace.options)
         pipeline.run(trace.module, settings, pipeline.CPU)
         title = function.__code__.co_name + ("" if site is None else f" {site.statement.lineno}")
-        return tuple(linking.machine_code(trace.module, settings.machine, title))
+        return (*linking.machine_code(trace.module, settings.machine, title), linking.recipes(trace.module))
 
     def add(self, record: Program | Declined, objects: list[Any], fallback: Entry | None = None) -> object:
         if isinstance(record, Declined):
             return self._dispatcher.add(record.signature, objects, fallback=fallback)
-        images, callbacks = record.code
+        images, callbacks, recipes = record.code
+        signature, objects = constants.extended(record.signature, objects, recipes)
         library = loader.load(images, ["main"])
         threads = min(filter(None, (self.code.options.threads, record.threads)), default=0)
         loaded = dispatch.Loaded(library, library["main"], record.exits, callbacks, threads)
-        return self._dispatcher.add(record.signature, objects, program=loaded)
+        return self._dispatcher.add(signature, objects, program=loaded)
 
     def attempt(self, variant: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return self._dispatcher.attempt(variant, args, kwargs)

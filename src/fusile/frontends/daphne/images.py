@@ -1,24 +1,21 @@
 """Batches of images, and the windows that slide over them."""
 
-import itertools
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.ir import Block
 
 from fusile.dialects import array
-from fusile.dialects.array import ScalarType, Shape, View
+from fusile.dialects.array import ScalarType, Shape
 from fusile.dialects.poly import ONE, Poly, axis, product
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix
-from fusile.frontends.shared import elementwise, integers, regrouping
+from fusile.frontends.shared import integers, regrouping, windows
 from fusile.frontends.shared.builder import literal
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.shared.values import Array
 from fusile.library.daphne.value_types import ValueType
 from fusile.operations import FLOAT64, INT64
-
-_MOST_PLACES = 25
 
 
 def unfolded(b: ScriptBuilder, matrix: Matrix, shape: Shape, role: str) -> Array:
@@ -73,25 +70,17 @@ class Sliding:
         self.stops = self.down.stops(self.b), self.across.stops(self.b)
         self.window = self.down.window, self.across.window
         self.image = self.down.length, self.across.length
+        self.slides = [
+            windows.Slide(side.window, stops, side.stride, ONE, side.padding, side.padding)
+            for side, stops in zip((self.down, self.across), self.stops)
+        ]
 
     def windows(self, images: Array, border: float) -> Array:
-        if self.down.padding != 0 or self.across.padding != 0:
-            padded = self._canvas(images, border)
-            elementwise.assign(self.b, self._interior(padded), images)
-            images = padded
-        return Array(self._slid(images))
+        return windows.of(self.b, images, self.slides, literal(border, images.dtype))
 
-    def places(self, windows: Array) -> list[Array] | None:
-        """If windows are small, a view of each place in them. Vectors can then run across windows."""
-        rows, columns = (side.constant for side in self.window)
-        if rows is None or columns is None or rows * columns > _MOST_PLACES:
-            return None
-        spots = itertools.product(map(Poly.of, range(rows)), map(Poly.of, range(columns)))
-        return [Array(windows.view.through(windows.shape[:4], [*map(axis, range(4)), *at])) for at in spots]
-
-    def overlap_added(self, windows: Array) -> Array:
+    def overlap_added(self, shares: Array) -> Array:
         """The adjoint of `windows`: each pixel is the sum of its places in them."""
-        b, canvas = self.b, self._canvas(windows, 0)
+        b, canvas = self.b, windows.canvas(self.b, shares, self.image, self.slides, literal(0, shares.dtype))
         body, label, places = Block(arg_types=[ScalarType.of(INT64)]), next(b.labels), product(self.window)
         b.add(array.LoopOp.of(label, places, (), body=body))
         with b.inside(body):
@@ -100,26 +89,10 @@ class Sliding:
             row = integers.floor_divide(b, place, self.across.window)
             at = [*map(axis, range(4)), row, place - row * self.across.window]
             target, source = (
-                view.through(windows.shape[:4], at) for view in (self._slid(canvas), windows.view)
+                view.through(shares.shape[:4], at)
+                for view in (windows.slid(canvas, self.slides), shares.view)
             )
             b.version += 1
             b.add(array.MapOp.of(target, "add", (target, source)))
             b.add(array.JumpOp.of(label, ()))
-        return self._interior(canvas)
-
-    def _canvas(self, like: Array, value: float) -> Array:
-        shape = (*like.shape[:2], self.down.padded, self.across.padded)
-        return elementwise.statement(self.b, "convert", [literal(value, like.dtype)], shape, like.dtype)
-
-    def _interior(self, canvas: Array) -> Array:
-        places = axis(0), axis(1), axis(2) + self.down.padding, axis(3) + self.across.padding
-        return Array(canvas.view.through((*canvas.shape[:2], *self.image), places))
-
-    def _slid(self, canvas: Array) -> View:
-        places = (
-            axis(0),
-            axis(1),
-            axis(2) * self.down.stride + axis(4),
-            axis(3) * self.across.stride + axis(5),
-        )
-        return canvas.view.through((*canvas.shape[:2], *self.stops, *self.window), places)
+        return windows.interior(canvas, self.image, self.slides)

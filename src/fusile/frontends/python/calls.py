@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fusile.analysis.aliasing import memory_of
 from fusile.frontends.python import bfloat16, exits, functions, registry
-from fusile.frontends.python.encoded import functions as encoded
 from fusile.frontends.python.flow import Target
 from fusile.frontends.python.objects import Closure, DictValue, Frame, LiveFunction, Method, Opaque, Unread
 from fusile.frontends.python.plans import Retrace
@@ -19,6 +19,7 @@ from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.source import NoSource, Source, source_of
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.shared.values import (
+    Array,
     Bfloat16Array,
     Raises,
     Union,
@@ -71,8 +72,6 @@ def call(
         positional, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :]))
         if any(isinstance(each, Bfloat16Array) for each in values):
             return bfloat16.call(t, known, positional, named)
-        if encoded.concerns(known, values):
-            return encoded.call(t, known, settled_items(positional), named)
         wrapper = dispatch.leading(values)
         chosen, given = (
             (known, positional) if wrapper is None else dispatch.redirected(known, positional, wrapper)
@@ -236,6 +235,10 @@ def _is_better_called(t: Tracer, frame: Frame) -> bool:
         return t.decisions > first.decisions or _recurses_too_much(t, source)
     copies = sum(map(t.b.entry.is_ancestor, t.inlined.get(source, ())))
     is_shareable = not any(isinstance(each, Opaque | Closure) for each in frame.variables.values())
+    arrays = (each for each in frame.variables.values() if isinstance(each, Array))
+    is_shareable &= not any(
+        memory_of(each.view.buffer) in t.b.constants for each in arrays
+    )  # it would not be packed
     return copies >= _MOST_COPIES and is_shareable and frame.parent is None and not t.plan.options.profile
 
 

@@ -30,7 +30,15 @@ from fusile.runtime.finish import Failure
 WayOut = tuple[int, tuple[Scalar, ...]]  # an exit, and its words
 
 _WRITERS = (
-    *(array.StoreOp, array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp),
+    *(
+        array.StoreOp,
+        array.MapOp,
+        array.ReduceOp,
+        array.ScatterOp,
+        array.MatmulOp,
+        array.MatmulReduceOp,
+        array.ContractOp,
+    ),
     *(array.CallOp, sparse.ComputeOp, sparse.SplitOp),
 )
 _CANNOT_RESUME = (

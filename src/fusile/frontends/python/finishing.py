@@ -25,6 +25,8 @@ def _array_guard(inputs: Inputs, slot: int) -> sig.Array:
 def note_groups(inputs: Inputs) -> None:
     for buffer, slot in inputs.buffers.items():
         inputs.b.note(buffer, group=_array_guard(inputs, slot).group)
+    for buffer in inputs.b.constants:
+        inputs.b.note(buffer, **{array.CONSTANT: sum(sig.word_count(each.guard) for each in inputs.slots)})
 
 
 def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]]:

@@ -111,8 +111,8 @@ class _Attempt:
     def __init__(self, request: Request, plan: Plan) -> None:
         function, _, args, kwargs, earlier, *_ = self.request = request
         self.plan, self.b = plan, ResumableBuilder(reassociate=plan.options.reassociate)
+        self.b.is_for_cpu = request.native
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier)
-        self.inputs.takes_encoded = request.native
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
         self.b.begin(lambda: (int(sig.Status.RESTART), ()))

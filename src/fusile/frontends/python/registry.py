@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fusile.frontends.python.objects import Closure, LiveFunction, Marker, Method, Preexisting
+from fusile.frontends.python.source import is_model_operator
 from fusile.frontends.shared.values import Value
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -62,7 +63,7 @@ def written_in_numpy(*names: str) -> Callable[[Function], Function]:
 
 @functools.cache
 def all_rules() -> dict[str, Rule | LiveFunction]:
-    for name in ("rules", "prelude", "sparse", "encoded"):
+    for name in ("rules", "prelude", "sparse"):
         package = importlib.import_module(f"{__package__}.{name}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
@@ -80,7 +81,9 @@ def _by_identity(loaded_modules: int) -> dict[int, Rule | LiveFunction]:
 
 
 def function_rule(function: Any) -> Rule | LiveFunction | None:
-    return _by_identity(len(sys.modules)).get(id(function))
+    found = _by_identity(len(sys.modules)).get(id(function))
+    is_operator = isinstance(function, types.FunctionType) and is_model_operator(function)
+    return LiveFunction(function, None) if found is None and is_operator else found
 
 
 def method_rule(name: str) -> Rule | LiveFunction | None:

@@ -239,4 +239,9 @@ def is_library_function(function: types.FunctionType) -> bool:
     """Whether it belongs to Python, NumPy, SciPy or pandas, whose insides are not worth looking into."""
     filename = function.__code__.co_filename
     in_standard_library = filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in filename
-    return in_standard_library or filename.startswith(_library_folders())
+    return in_standard_library or filename.startswith(_library_folders()) or is_model_operator(function)
+
+
+def is_model_operator(function: types.FunctionType) -> bool:
+    """ONNX's operators are written in NumPy, and inlined as the prelude is."""
+    return (function.__module__ or "").startswith("fusile.frontends.onnx.")

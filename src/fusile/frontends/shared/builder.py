@@ -66,6 +66,8 @@ def constant_of(scalar: Scalar) -> Any:
 class Builder:
     def __init__(self, *, reassociate: bool = True) -> None:
         self.reassociate = reassociate
+        self.is_for_cpu = False  # so constants are folded, and `array.contract` has an emitter
+        self.constants: set[SSAValue] = set()  # the arguments that never change
         self.facts = Facts()
         self.entry = self.block = Block()
         self.place = Place("", "", 0)

@@ -6,11 +6,12 @@ import math
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array
 from fusile.dialects.array import View
 from fusile.dialects.poly import ZERO, Poly, axis
 from fusile.frontends.shared import elementwise, reductions, regrouping, views
-from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.builder import Builder, literal
 from fusile.frontends.shared.values import Array
 from fusile.operations import FLOAT16, FLOAT32, DType
 
@@ -136,6 +137,8 @@ class Contraction:
         larger = max(pair, key=lambda factor: self._size(factor.labels))  # the one that should not be copied
         depth = [label for label in self._outermost_first(larger) if label in summed]
         smaller = right if larger is left else left
+        if (in_place := self._by_constant(larger, smaller, kept, depth)) is not None:
+            return in_place
         if (summed_batch := self._batch_reduce(larger, smaller, kept, depth)) is not None:
             return summed_batch
 
@@ -159,6 +162,35 @@ class Contraction:
                 product, [tuple(self.extents[label] for label in group) for group in groups]
             )
         return Factor(product, (*batch, *rows, *columns))
+
+    def _by_constant(
+        self, left: Factor, right: Factor, kept: list[Label], depth: list[Label]
+    ) -> Factor | None:
+        """With constant weights, such as a convolution's, `left` is read where it lies."""
+        b, columns = self.b, [label for label in kept if label not in left.labels]
+        is_shared = all(label in left.labels and label in right.labels for label in depth)
+        is_plain = left.array.dtype == right.array.dtype == self.wide and self.wide.kind == "f"
+        if (
+            memory_of(right.array.view.buffer) not in b.constants
+            or len(columns) != 1
+            or not (is_shared and is_plain)
+        ):
+            return None
+        batch = [label for label in kept if label in left.labels and label in right.labels]
+        rows = [label for label in kept if label not in right.labels]
+        extents = [b.facts.specialise(self.extents[label]) or 0 for label in depth]
+        stride = b.facts.simplify(self.spread(left, depth).strides()[-1])
+        if stride != 1 or extents[-1] < _SHORTEST_RUN or not 0 < math.prod(extents[:-1]) <= array.MOST_TAPS:
+            return None
+        self.extents |= dict(zip(depth, map(Poly.of, extents)))
+        labels = (*(label for label in kept if label not in columns), *columns)
+        result = Factor(
+            Array.of(b.allocate(tuple(self.extents[label] for label in labels), self.wide)), labels
+        )
+        domains = (result, [*rows, *columns]), (left, [*rows, *depth]), (right, [*depth, *columns])
+        operands = (self.spread(factor, [*batch, *domain]) for factor, domain in domains)
+        b.add(array.ContractOp.of(*operands, len(batch), None, (), literal(0, self.wide)))
+        return result
 
     def _batch_reduce(
         self, left: Factor, right: Factor, kept: list[Label], depth: list[Label]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fusile.dialects.array import Shape, View, dense_strides
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
-from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared import elementwise, reshaping, views
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.values import Array
 
@@ -49,6 +49,27 @@ def split(source: Array, groups: Sequence[Shape]) -> Array:
         positions.append(sum((axis(n) * weight for n, weight in enumerate(weights, len(shape))), ZERO))
         shape += group
     return source.viewed(source.view.through(shape, positions))
+
+
+def reshaped(b: Builder, source: Array, shape: Shape) -> Array | None:
+    """In another shape of the same size. If that takes a copy, it keeps what it can of the memory order.
+
+    None if the sizes do not show which axes become which.
+    """
+    old, new = (
+        [n for n, each in enumerate(own) if b.facts.simplify(each) != 1] for own in (source.shape, shape)
+    )
+    runs = reshaping.matching_runs(b, tuple(source.shape[n] for n in old), tuple(shape[n] for n in new))
+    if not runs or runs[-1][1].stop != len(new):
+        return None
+    groups = [[old[place] for place in run] for run, _ in runs]
+    if not all(is_evenly_spaced(b, source.view, group) for group in groups):
+        sizes = views.stride_sizes(b, source.view)
+        outermost_first = sorted(groups, key=lambda group: -min(sizes[n] for n in group))
+        order = [*(n for n in range(source.ndim) if n not in old), *itertools.chain(*outermost_first)]
+        source = elementwise.copy(b, source, order=order)
+    parts = split(merged(b, source, groups), [tuple(shape[new[place]] for place in run) for _, run in runs])
+    return parts.viewed(parts.view.through(shape, map(axis, new)))
 
 
 def laid_out(b: Builder, fresh: Array, order: Sequence[int]) -> Array:

@@ -12,7 +12,7 @@ from fusile.frontends.shared.values import Array, Raises
 from fusile.frontends.shared.views import same_extent
 
 
-def _matching_runs(b: Builder, old: Shape, new: Shape) -> list[tuple[range, range]] | None:
+def matching_runs(b: Builder, old: Shape, new: Shape) -> list[tuple[range, range]] | None:
     """Cut both shapes into the shortest runs of axes that hold the same number of elements."""
     runs, i, j = [], 0, 0
     while i < len(old) and j < len(new):
@@ -36,7 +36,7 @@ def reshaped_view(b: Builder, source: Array, shape: Shape) -> tuple[Scalar, Arra
     """Whether NumPy gives a view in this shape of the same size, and the view if it does."""
     old = [number for number, extent in enumerate(source.shape) if b.facts.simplify(extent) != 1]
     new = [number for number, extent in enumerate(shape) if b.facts.simplify(extent) != 1]
-    runs = _matching_runs(b, tuple(source.shape[n] for n in old), tuple(shape[n] for n in new)) or []
+    runs = matching_runs(b, tuple(source.shape[n] for n in old), tuple(shape[n] for n in new)) or []
     old_strides, strides = source.view.strides(), [ZERO] * len(shape)
     positions = [ZERO] * source.ndim
     is_view: Scalar = TRUE

@@ -24,6 +24,7 @@ from fusile.passes.fusion.stencils import Item, roll_stencils
 from fusile.passes.fusion.still_axes import loop_over_still_axes
 from fusile.passes.loops import hoist_invariants
 from fusile.passes.sparse.tiling import tile_sparse_statements
+from fusile.passes.tiles.stage import tile_data
 
 
 def fuse(module: ModuleOp, machine: Machine, *, device: bool = False) -> None:
@@ -31,6 +32,7 @@ def fuse(module: ModuleOp, machine: Machine, *, device: bool = False) -> None:
     main = host_function(module)
     loop_over_still_axes(main, new_labels(main))
     if not device:
+        tile_data(module, machine)
         tile_sparse_statements(main)
         if choose_panels(main, machine):
             hoist_invariants(main)

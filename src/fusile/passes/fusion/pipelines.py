@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases, memory_of
 from fusile.analysis.effects import effects
-from fusile.dialects import array
+from fusile.dialects import array, ukernel
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import Poly
@@ -34,6 +34,7 @@ _ORDINARY = (
     array.MatmulOp,
     array.MatmulReduceOp,
     array.PackOp,
+    ukernel.TilesOp,
 )
 
 Touch: TypeAlias = tuple[Access, Poly | None]

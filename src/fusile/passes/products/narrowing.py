@@ -13,7 +13,7 @@ def use_narrow_operands(function: func.FuncOp, aliases: Aliases) -> None:
     for op in function.walk():
         if isinstance(op, array.MatmulOp):
             target, *operands = op.form
-            left, right = (_before_conversion(operand, op, aliases) for operand in operands)
+            left, right = (before_conversion(operand, op, aliases) for operand in operands)
             if left is None or right is None or dtype_of(left) != dtype_of(right):
                 continue
             narrow = ukernel.operand_type(left, target)
@@ -21,7 +21,7 @@ def use_narrow_operands(function: func.FuncOp, aliases: Aliases) -> None:
                 op.form = array.Matmul(target, left, right)
 
 
-def _before_conversion(operand: View, reader: array.MatmulOp, aliases: Aliases) -> View | None:
+def before_conversion(operand: View, reader: array.MatmulOp, aliases: Aliases) -> View | None:
     copy = producer_of(operand.buffer)
     if not isinstance(copy, array.MapOp) or copy.form.target != View.whole(operand.buffer):
         return None

@@ -36,6 +36,7 @@ from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.memory import Buffer
 from fusile.targets.cpu.sections import emit_section, sections_of
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
+from fusile.targets.cpu.tiles import describing as tiles
 from fusile.targets.cpu.timers import Timers
 
 _UNLOCK_WORK = costs.cycles(costs.WORTH_UNLOCKING)
@@ -235,6 +236,12 @@ class HostEmitter(Emitter):
                 self._spend(op.form.points)
                 words, threads = self._arguments(op.form.arguments), self.values[_THREADS]
                 self._leave_on_failure(code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
+            case ukernel.TilesOp():
+                self._spend(op.points)
+                kernel, arguments = tiles.kernel_for(op)
+                self._leave_on_failure(
+                    code.call(kernel.symbol, I32, self._arguments(arguments), self.values[_THREADS])
+                )
             case ukernel.ExecuteOp():
                 self._execute(op)
             case sparse.ComputeOp() | sparse.SplitOp():

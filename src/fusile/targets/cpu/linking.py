@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 from fusile.analysis.structure import called_functions, host_function
 from fusile.codegen import microkernels
 from fusile.dialects import sparse
-from fusile.dialects.array import LaunchOp
+from fusile.dialects.array import ConstantOp, LaunchOp
 from fusile.dialects.identity import enter_kernel, fingerprint
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
@@ -17,11 +17,13 @@ from fusile.dialects.ukernel import dispatches_in
 from fusile.lowlevel.assemble import Effort, assembly, object_code
 from fusile.lowlevel.machines import Machine
 from fusile.runtime import cache
+from fusile.runtime.constants import Recipe
 from fusile.targets.cpu.host import HostSource, host_source
 from fusile.targets.cpu.kernels import kernel_source, routine_of
 from fusile.targets.cpu.products import routine_for
 from fusile.targets.cpu.sparse import kinds as sparse_kinds
 from fusile.targets.cpu.sparse import routine as sparse_routine
+from fusile.targets.cpu.tiles.sources import tile_sources
 
 
 class MachineCode(NamedTuple):
@@ -90,10 +92,21 @@ def machine_code(module: ModuleOp, machine: Machine, title: str = "main") -> Mac
     objects = [object_code(host.text, machine, _effort(host))]
     objects += [kernel for each in modules for kernel in kernel_objects(each, machine)]
     objects += [_sparse_object(routine, machine) for routine in _sparse_routines(module, machine)]
+    objects += [
+        cache.remember(
+            cache.key("routine", symbol, machine.identity),
+            lambda: object_code(source(), machine, Effort.TUNED),  # noqa: B023
+        )
+        for symbol, source in tile_sources(module, machine).items()
+    ]
     return MachineCode(
         tuple(dict.fromkeys([*objects, *routine_objects(dispatched, machine)])),
         tuple(host.callbacks),
     )
+
+
+def recipes(module: ModuleOp) -> tuple[Recipe, ...]:
+    return tuple(op.form for op in module.ops if isinstance(op, ConstantOp))
 
 
 def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]:
@@ -102,6 +115,8 @@ def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]
         yield kernel_source(kernel, machine), Effort.TUNED
     for routine in _sparse_routines(module, machine):
         yield sparse_kinds.source(routine, machine), Effort.TUNED
+    for source in tile_sources(module, machine).values():
+        yield source(), Effort.TUNED
     if any(isinstance(op, FuncOp) and op.sym_name.data == "main" for op in module.ops):
         host = host_source(module, machine)
         yield host.text, _effort(host)

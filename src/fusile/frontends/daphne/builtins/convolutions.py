@@ -3,7 +3,6 @@
 Axes go by letter: image n, channel c, filter f, a window's position y and x, and a place r and s within it.
 """
 
-import functools
 import inspect
 import math
 
@@ -16,8 +15,10 @@ from fusile.frontends.daphne.parameters import Count, Floats
 from fusile.frontends.daphne.registry import builtin
 from fusile.frontends.daphne.values import Matrix, Scalar
 from fusile.frontends.shared import reductions, views
+from fusile.frontends.shared.builder import literal
 from fusile.frontends.shared.contractions import Contraction, Factor
 from fusile.frontends.shared.values import Array, Number
+from fusile.frontends.shared.windows import combined, convolved, places_in
 from fusile.library.daphne.value_types import SIZE
 
 _WITHIN = 4, 5
@@ -56,7 +57,7 @@ def _conv2d(
     )
     images = unfolded(b, input, (numImages, numChannels, *sliding.image), "`input` of `conv2d`")
     filters = unfolded(b, filter, (filter.rows, numChannels, *sliding.window), "`filter` of `conv2d`")
-    result = Term(b, _contracted(b, "nfyx", fcrs=filters, ncyxrs=sliding.windows(images, 0)))
+    result = Term(b, convolved(b, images, filters, 1, sliding.slides, literal(0, images.dtype), images.dtype))
     for each in biases:
         result += per_channel(b, each, filter.rows, "`bias` of `conv2d`", rank=4)
     return _with_size(folded(b, result.array, input.type), sliding)
@@ -104,20 +105,12 @@ def _define_convolution_gradient(name: str, first: str) -> None:
     gradient.__signature__ = signature.replace(parameters=list(renamed))  # type: ignore[attr-defined]
 
 
-def _pooled(sliding: Sliding, windows: Array, ufunc: str, reduction: str) -> Term:
-    if (places := sliding.places(windows)) is None:
-        return Term(sliding.b, windows).reduce(reduction, _WITHIN)
-    return functools.reduce(
-        lambda so_far, each: so_far.apply(ufunc, each), places[1:], Term(sliding.b, places[0])
-    )
-
-
 def _first_maxima(sliding: Sliding, windows: Array) -> Array:
     """The place in each window, counted row by row."""
-    b, places = sliding.b, sliding.places(windows)
+    b, places = sliding.b, places_in(windows)
     if places is None or len(places) == 1:
         return reductions.arg_extreme(b, "reduce_maximum", windows, _WITHIN, keepdims=False)
-    best = _pooled(sliding, windows, "maximum", "reduce_maximum")
+    best = Term(b, combined(b, windows, "reduce_maximum"))
     winner = Term(b, Number(Poly.of(len(places) - 1)))
     for number, place in reversed(list(enumerate(places[:-1]))):
         winner = (best.apply("equal", place) | Term(b, place).apply("isnan")).choose(number, winner)
@@ -145,9 +138,9 @@ def _define_pooling(name: str, *, average: bool) -> None:
         )
         images = unfolded(b, input, (numImages, numChannels, *sliding.image), f"`input` of `{name}`")
         if average:
-            pooled = _pooled(sliding, sliding.windows(images, 0), "add", "add") / product(sliding.window)
+            pooled = Term(b, combined(b, sliding.windows(images, 0), "add")) / product(sliding.window)
         else:
-            pooled = _pooled(sliding, sliding.windows(images, -math.inf), "maximum", "reduce_maximum")
+            pooled = Term(b, combined(b, sliding.windows(images, -math.inf), "reduce_maximum"))
         return _with_size(folded(b, pooled.array, input.type), sliding)
 
     @builtin(f"{name}_backward")

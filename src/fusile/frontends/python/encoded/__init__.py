@@ -1,1 +1,0 @@
-"""Records, dates and durations: values whose dtype the IR does not have, held as integers."""

@@ -1,0 +1,115 @@
+"""Packs the right operand of a contraction into the tiles that its kernel reads."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation
+
+from fusile.analysis.sizes import estimate
+from fusile.dialects import array
+from fusile.dialects.array import BufferType, ScalarType, Shape, View, dense_strides, dtype_of
+from fusile.dialects.forms import Literal
+from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
+from fusile.operations import INT64, DType
+from fusile.passes.tiles.folding import Constants
+from fusile.runtime.constants import PACK
+
+
+class Statements:
+    """Adds operations before another."""
+
+    def __init__(self, following: Operation, constants: Constants) -> None:
+        self.following, self.constants = following, constants
+
+    def add(self, op: Operation) -> Operation:
+        op.location = self.following.location
+        assert self.following.parent is not None
+        self.following.parent.insert_op_before(op, self.following)
+        return op
+
+    def allocate(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
+        order = range(len(shape)) if order is None else order
+        return View.whole(
+            self.add(array.AllocOp.of(shape, tuple(order), results=[BufferType.of(dtype)])).results[0]
+        )
+
+    def copy(self, source: View, dtype: DType, order: Sequence[int] | None = None) -> View:
+        target = self.allocate(source.shape, dtype, order)
+        self.add(array.MapOp.of(target, "convert", (source,)))
+        return target
+
+    def count(self, extent: Poly, size: int) -> Poly:
+        """How many tiles cover the extent."""
+        if extent.constant is not None or size == 1:
+            return extent if extent.constant is None else Poly.of(-(-extent.constant // size))
+        op = self.add(
+            array.ApplyOp.of(
+                "floor_divide", (extent + size - 1, Poly.of(size)), results=[ScalarType.of(INT64)]
+            )
+        )
+        op.attributes["hint0"] = IntegerAttr(-(-estimate(extent) // size), 64)
+        return Poly.of(op.results[0])
+
+
+def packed(
+    before: Statements, right: View, batch: int, width: int, depth: int, dtype: DType, scale: View | None
+) -> View:
+    """[batch..., N1, taps * K1, N0, K0] from [batch..., taps..., k, n].
+
+    A constant is packed when the program loads. Only that can take a `scale`, of the shape of `right`.
+    """
+    extents, moving = right.shape[:batch], right.address().axes()
+    own = tuple(extent if number in moving else ONE for number, extent in enumerate(extents))
+    right = right._replace(shape=(*own, *right.shape[batch:]))
+    *outer, k, n = right.shape
+    strips, steps, rank = before.count(n, width), before.count(k, depth), len(outer)
+    shape = (*outer, strips, steps, Poly.of(width), Poly.of(depth))
+    order = (*range(batch), rank, *range(batch, rank), rank + 1, rank + 2, rank + 3)
+    views = [right] if scale is None else [right, scale._replace(shape=right.shape)]
+    if all(sources := [before.constants.elements(each) for each in views]):
+        tiles = before.constants.derived(
+            PACK, list(filter(None, sources)), shape, dense_strides(shape, order), dtype
+        )
+    else:
+        assert scale is None
+        tiles = _packed_each_time(before, right, shape, order, dtype)
+    merged = (*own, strips, product(outer[batch:]) * steps, *shape[-2:])
+    strided = array.StridedOp.of(
+        tiles.buffer,
+        ZERO,
+        merged,
+        dense_strides(merged, range(len(merged))),
+        False,
+        results=[tiles.buffer.type],
+    )
+    places = (ZERO if n < batch and own[n] == 1 else axis(n) for n in range(len(merged)))
+    return View(before.add(strided).results[0], (*extents, *merged[batch:]), tuple(places))
+
+
+def _packed_each_time(
+    before: Statements, right: View, shape: Shape, order: Sequence[int], dtype: DType
+) -> View:
+    *outer, strips, steps, width, depth = shape
+    *places, strip, step, lane, part = map(axis, range(len(shape)))
+    if right.shape[-2:] != (steps * depth, strips * width):
+        padded = before.allocate((*outer, steps * depth, strips * width), dtype)
+        before.add(array.MapOp.of(padded, "convert", (Literal(dtype.type(0)),)))
+        before.add(array.MapOp.of(padded._replace(shape=right.shape), "convert", (right,)))
+        right = padded
+    return before.copy(
+        right.through(shape, (*places, step * depth + part, strip * width + lane)), dtype, order
+    )
+
+
+def widened(before: Statements, left: View, dtype: DType) -> View:
+    """The same view of a copy of its buffer."""
+    strides = array.layout(left.buffer).strides
+    order = sorted(
+        range(len(strides)),
+        key=lambda n: (len(left.shape) - 1 in left.indices[n].axes(), -abs(estimate(strides[n]))),
+    )
+    return (
+        left
+        if dtype_of(left) == dtype
+        else left._replace(buffer=before.copy(View.whole(left.buffer), dtype, order).buffer)
+    )

@@ -1,0 +1,106 @@
+"""Turns each product with a constant, each convolution and each pooling into `ukernel.tiles`."""
+
+import numpy as np
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+
+from fusile.analysis.aliasing import Aliases
+from fusile.analysis.products import producer_of
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import LINES, host_function, source_line
+from fusile.codegen.microkernels import addressed
+from fusile.dialects import array, ukernel
+from fusile.dialects.array import dtype_of
+from fusile.dialects.forms import Literal
+from fusile.dialects.poly import ONE, ZERO, axis
+from fusile.lowlevel.machines import Machine
+from fusile.operations import FLOAT32, FLOAT64, INT32
+from fusile.passes.algebra import remove_dead_code
+from fusile.passes.products.narrowing import before_conversion
+from fusile.passes.tiles import packing
+from fusile.passes.tiles.epilogues import Epilogue, epilogue_of
+from fusile.passes.tiles.folding import Constants
+from fusile.passes.tiles.packing import Statements
+
+
+def tile_data(module: ModuleOp, machine: Machine) -> None:
+    main, constants = host_function(module), Constants(module)
+    aliases = Aliases(main)
+    for op in [op for op in main.walk() if isinstance(op, array.MatmulOp)]:
+        _as_contraction(op, constants, aliases)
+    contractions = [op for op in main.walk() if isinstance(op, array.ContractOp)]
+    for contraction in contractions:
+        _as_tiles(contraction, epilogue_of(contraction, aliases), constants, machine)
+    if contractions or constants.recipes:
+        constants.finish()
+        remove_dead_code(module)
+
+
+def _as_contraction(op: array.MatmulOp, constants: Constants, aliases: Aliases) -> None:
+    target, left, right = op.form
+    rank, moving = len(target.shape), right.address().axes()
+    batch = max(
+        (number + 1 for number in moving if number < rank - 2 and target.shape[number] != 1), default=0
+    )
+    shape = (*right.shape[:batch], *right.shape[-2:])
+    matrices = right.through(
+        shape, [*map(axis, range(batch)), *[ZERO] * (rank - 2 - batch), axis(batch), axis(batch + 1)]
+    )
+    if constants.elements(matrices) is None or constants.elements(target) is not None:
+        return
+    if dtype_of(target) == INT32:
+        left, matrices = (before_conversion(each, op, aliases) or each for each in (left, matrices))
+        if not all(
+            np.can_cast(dtype_of(each), np.int16) and dtype_of(each).kind != "b" for each in (left, matrices)
+        ):
+            return
+    elif dtype_of(target) not in (FLOAT32, FLOAT64) or {dtype_of(left), dtype_of(right)} != {
+        dtype_of(target)
+    }:
+        return
+    if left.strides()[-1] != 1 and left.shape[-1] != 1:
+        first = op.prev_op if producer_of(target.buffer) is op else op  # a temporary follows its allocation
+        left = Statements(first or op, constants).copy(left, dtype_of(left))
+    new = Statements(op, constants).add(
+        array.ContractOp.of(target, left, matrices, batch, None, (), Literal(dtype_of(left).type(0)))
+    )
+    assert new.parent is not None
+    new.parent.erase_op(op)
+
+
+def _as_tiles(op: array.ContractOp, epilogue: Epilogue, constants: Constants, machine: Machine) -> None:
+    target, left, right, batch, by_lane, inside, padding = op.form
+    before, dtype, packed = Statements(epilogue.members[-1], constants), dtype_of(target), None
+    if right is not None and by_lane:
+        by_tap = right.through(
+            (*right.shape[:-1], ONE, right.shape[-1]),
+            [*map(axis, range(len(right.shape) - 1)), axis(len(right.shape))],
+        )
+        lanes = machine.vector_bytes // dtype.itemsize
+        packed = packing.packed(before, by_tap, batch, lanes, 1, dtype, None)
+    elif right is not None:
+        factors = addressed.factors_for(dtype_of(left), dtype_of(right), dtype, machine)
+        left = packing.widened(before, left, factors.left)
+        width = addressed.strip_width(estimate(target.shape[-1]), dtype, machine)
+        packed = packing.packed(before, right, batch, width, factors.depth, factors.right, None)
+    kept = epilogue.outputs()
+    targets = tuple(epilogue.targets[number] for number in kept)
+    tiles = before.add(
+        ukernel.TilesOp.of(
+            targets,
+            tuple(kept),
+            left,
+            packed,
+            batch,
+            by_lane,
+            inside,
+            padding,
+            dtype.name,
+            tuple(epilogue.steps),
+        )
+    )
+    lines = sorted(set(filter(None, map(source_line, epilogue.members))))
+    tiles.attributes[LINES] = ArrayAttr(StringAttr(f"{filename}:{line}") for filename, line in lines)
+    tiles.location = op.location
+    for member in epilogue.members:
+        assert member.parent is not None
+        member.parent.erase_op(member)
