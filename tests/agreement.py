@@ -40,6 +40,8 @@ def fresh(value, roots):
             roots[id(value)] = roots[id(value)].view()
             roots[id(value)].flags.writeable = False
         return roots[id(value)]
+    if type(value) is np.recarray:
+        return fresh(value.view(np.ndarray).copy(), {}).view(np.recarray)
     if sp.issparse(value):
         return roots.setdefault(id(value), copy.deepcopy(value))
     if type(value) in (tuple, list):
@@ -52,7 +54,13 @@ def fresh(value, roots):
 def assert_same_numbers(want, got, summed, where, radius=None):
     """`radius` replaces the usual tolerance by each element's own: zero asks for the same bits."""
     want, got = np.ravel(want), np.ravel(got)
-    if want.dtype.kind not in "fc":
+    if want.dtype.names is not None:
+        for name in want.dtype.names:
+            assert_same_numbers(want[name], got[name], summed, f"{where}[{name!r}]", radius)
+        return
+    if want.dtype.kind in "mM":
+        wrong = (want != got) & ~(np.isnat(want) & np.isnat(got))
+    elif want.dtype.kind not in "fc":
         wrong = want != got
     else:
         finite, info = np.isfinite(want), np.finfo(want.dtype)
@@ -115,6 +123,9 @@ def assert_same(want, got, summed=False, where="result", radius=None):
         assert memory_order(got) == memory_order(want), f"{where}: strides {got.strides} for {want.strides}"
         assert got.flags.writeable == want.flags.writeable, f"{where}: writeable is {got.flags.writeable}"
         assert_same_numbers(want, got, summed, where, radius)
+    elif isinstance(want, np.void | np.datetime64 | np.timedelta64):
+        assert got.dtype == want.dtype, f"{where}: {got.dtype} for {want.dtype}"
+        assert_same_numbers(want, got, summed, where, radius)
     elif isinstance(want, float | complex | np.inexact):
         assert_same_numbers(want, got, summed, where, radius)
     else:
@@ -128,6 +139,8 @@ def arrays_in(value):
         return [array for item in value for array in arrays_in(item)]
     if sp.issparse(value):
         return [value.data[:]]
+    if isinstance(value, np.void):
+        return [value[...]]
     return [value] if isinstance(value, np.ndarray) else []
 
 

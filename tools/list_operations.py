@@ -25,7 +25,8 @@ These compile. Some do only for the usual arguments: `f.explain(...)` says when 
 and why. [guide.md](guide.md) covers Python's own statements, and says which of these are library calls.
 
 Arrays may have any rank and strides, and hold bool, any integer, float16/32/64 or complex64/128. Indexing
-by integers, slices, `None`, `...`, integer arrays and boolean masks compiles, for reading and for writing."""
+by integers, slices, `None`, `...`, integer arrays and boolean masks compiles, for reading and for writing.
+[records.md](records.md) says what compiles for structured arrays and times."""
 
 UFUNC_NOTES = """\
 The table gives the kinds of number that each ufunc computes in. Other operands are promoted first, by

@@ -24,6 +24,7 @@ from fusile.driver.templates import Signal, statements
 from fusile.frontends.python.liveness import assigned, inner_blocks
 from fusile.frontends.python.sites import CONTINUED, EXHAUSTED, STALLED, Site
 from fusile.frontends.python.splitting import with_blocks
+from fusile.runtime.encodings import ARRAY_TYPES
 from fusile.runtime.program import Declined, Program
 from fusile.runtime.suspension import TRIPS, Suspension, Trips
 
@@ -38,7 +39,7 @@ _TRIPS_TO_RELEARN = 16
 def _can_be_indexed(recipe: tuple[Any, ...]) -> bool:
     kind, *parts = recipe
     if kind == "iter":
-        return type(parts[0]) is range or (type(parts[0]) is np.ndarray and parts[0].ndim > 0)
+        return type(parts[0]) is range or (type(parts[0]) in ARRAY_TYPES and parts[0].ndim > 0)
     return all(_can_be_indexed(part) for part in parts if type(part) is tuple)
 
 

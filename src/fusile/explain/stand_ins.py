@@ -53,14 +53,14 @@ def _stand_in(leaf: sig.Leaf, words: Iterator[array.Scalar], objects: list[Any])
         case sig.Constant(value):
             return value
         case sig.Number(dtype, python):
-            number = dtype.type(_likely(next(words)))
+            number = np.array(_likely(next(words))).astype(dtype)[()]
             return number.item() if python else number
     next(words)  # the buffer
     shape = [max(0, int(_likely(next(words)))) for _ in range(leaf.rank)]
     strides = [int(_likely(next(words))) * leaf.dtype.itemsize for _ in range(leaf.rank)]
     reaches = [max(0, extent - 1) * stride for extent, stride in zip(shape, strides)]
     # Nothing writes to this memory, so the system never has to provide its pages.
-    memory = np.zeros(sum(map(abs, reaches)) + leaf.dtype.itemsize, np.uint8)
+    memory = np.zeros(sum(map(abs, reaches)) + live_dtype(leaf).itemsize, np.uint8)
     result = np.ndarray(shape, live_dtype(leaf), memory, -sum(min(reach, 0) for reach in reaches), strides)
     result.flags.writeable = leaf.writeable
     return result

@@ -21,7 +21,7 @@ __all__ = ["MISSED", "Dispatcher", "Loaded", "Variant"]
 MISSED: Any = object()
 
 _FASTCALL_WITH_KEYWORDS = 0x82
-_NUMPY_FUNCTIONS = {"new_scalar": 60, "new_array": 94, "set_base": 282}
+_NUMPY_FUNCTIONS = {"new_scalar": 60, "new_array": 94, "new_dtype": 95, "set_base": 282}
 _ERROR_STATE = _multiarray_umath._extobj_contextvar
 
 _judged_error_states: list[object] = [None, None]

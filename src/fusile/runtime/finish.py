@@ -83,7 +83,7 @@ class Assembly:
             lines.append(f"if v{member} is UNBOUND: del {place}")
             lines.append(f"elif v{member} is not IN_CELL: {place} = v{member}")
         namespace = {"UNBOUND": UNBOUND, "IN_CELL": IN_CELL, "suspension": suspension, "operator": operator}
-        namespace |= {"linalg": np.linalg._linalg, "matrix": matrix or matrix_of}
+        namespace |= {"linalg": np.linalg._linalg, "matrix": matrix or matrix_of, "recarray": np.recarray}
         exec("\n ".join([*lines, f"return v{self.result}" + "()" * self.calls]), namespace)
         return namespace["build"]
 
@@ -119,6 +119,7 @@ _SPELLINGS = {
     "frame": "suspension.Frame({})",
     "suspension": "suspension.Suspension({})",
 }
+_OF_ARRAYS = {"row": "{}[()]", "recarray": "{0} if type({0}) is recarray else {0}.view(recarray)"}
 
 
 def _expression(kind: str, members: list[str]) -> str:
@@ -127,6 +128,8 @@ def _expression(kind: str, members: list[str]) -> str:
         return "{" + ", ".join(map("{}: {}".format, members[::2], members[1::2])) + "}"
     if kind == "choice":
         return f"({listed})[1 + {members[0]}]"
+    if kind in _OF_ARRAYS:  # an alternative that was not taken is None
+        return f"None if {members[0]} is None else {_OF_ARRAYS[kind].format(members[0])}"
     if kind.endswith(("matrix", "_array")):
         return f"matrix({kind!r}, {listed})"
     if kind in NAMED_TUPLES:

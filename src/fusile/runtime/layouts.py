@@ -70,6 +70,7 @@ ENVIRONMENT = Layout(
     reject_status=POINTER,
     memory_handler=POINTER,
     new_array=POINTER,
+    new_dtype=POINTER,
     new_scalar=POINTER,
     set_base=POINTER,
 )
@@ -138,5 +139,6 @@ LEAF = Layout(
     slot=WORD,
     is_array=WORD,
     rank=WORD,
+    unit=WORD,  # the bytes that a stride counts
     writeable=WORD,
 )

@@ -118,6 +118,8 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
 
 def live_dtype(item: sig.Array | sig.ArrayResult) -> np.dtype[Any]:
     """Only a program that was given a bfloat16 array has one, so the user has imported `ml_dtypes`."""
+    if item.encoded is not None:
+        return item.encoded
     dtype: np.dtype[Any] = np.dtype(sys.modules["ml_dtypes"].bfloat16 if item.bfloat16 else item.dtype.name)
     return dtype
 
@@ -159,10 +161,11 @@ def layout_of(array: NDArray[Any]) -> tuple[tuple[int, ...], tuple[sig.Stride, .
 
 def checked_strides(guard: sig.Array, array: NDArray[Any]) -> list[int] | None:
     """The strides that the program is given, in elements; None if they fail the guard."""
-    strides, inner, dense = [0] * array.ndim, 1, 1
-    reach = 0  # how far the inner axes lead from their first element
+    unit = guard.dtype.itemsize
+    strides, inner, dense = [0] * array.ndim, array.itemsize // unit, array.itemsize // unit
+    reach = dense - 1  # how far the inner axes lead from their first element
     for axis in reversed(guard.order):
-        kind, extent, stride = guard.strides[axis], array.shape[axis], array.strides[axis] // array.itemsize
+        kind, extent, stride = guard.strides[axis], array.shape[axis], array.strides[axis] // unit
         if extent == 1 or array.size == 0:
             stride = 0 if kind is sig.Stride.ZERO else dense
         elif kind is sig.Stride.ZERO:
@@ -200,7 +203,11 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
                 type(thing) is not int or -(2**63) <= thing < 2**63
             )
         case sig.Number(dtype):
-            return type(thing) is dtype.type
+            return type(thing) is dtype.type and (dtype.kind not in "mM" or thing.dtype.str == dtype.str)
+        case sig.Array(encoded=np.dtype()):
+            from fusile.runtime import encodings
+
+            return encodings.passes(guard, thing)
         case sig.Array():
             return (
                 type(thing) is np.ndarray

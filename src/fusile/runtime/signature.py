@@ -8,6 +8,7 @@ Results come back as words too, and an `Exit` says how to box them.
 """
 
 import enum
+from types import EllipsisType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -47,10 +48,10 @@ class Attribute:
 
 @frozen
 class Item:
-    """An item of an exact tuple, list or dict."""
+    """An item of an exact tuple, list or dict, or `row[...]` of a record."""
 
     parent: int
-    key: int | str
+    key: int | str | EllipsisType
 
 
 @frozen
@@ -144,6 +145,8 @@ class Array:
     group: int = 0  # arrays of different groups do not overlap, if either is written
     written: bool = False  # must be writeable, and must not overlap itself
     bfloat16: bool = False  # `dtype` is then uint16, because unpickling the real one would import `ml_dtypes`
+    encoded: np.dtype[Any] | None = None  # the real dtype, where `dtype` is only a unit: see `encodings.py`
+    recarray: bool = False
 
 
 @frozen
@@ -208,6 +211,7 @@ class ArrayResult:
     rank: int
     writeable: bool = True
     bfloat16: bool = False  # as in the guard
+    encoded: np.dtype[Any] | None = None  # likewise
 
 
 Leaf: TypeAlias = Passed | Constant | Number | ArrayResult

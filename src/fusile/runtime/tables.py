@@ -21,7 +21,7 @@ _COMPILABLE_DTYPES = sum(1 << dtype.num for dtype in matching.DTYPES)
 STEPS = (
     *(f"read_{name}" for name in ("global", "module_attribute", "attribute", "item", "cell")),
     *(f"check_{name}" for name in ("same", "equal", "instance", "function", "array", "foreign")),
-    *(f"check_{name}" for name in ("bool", "int", "scalar")),
+    *(f"check_{name}" for name in ("bool", "int", "scalar", "time", "encoded")),
     *(f"box_{name}" for name in ("passed", "constant", "array", "scalar", "bool", "int", "float", "complex")),
     *("recheck", *layouts.SERVICES),
 )
@@ -156,14 +156,15 @@ class Tables:
                 return check("instance", type(thing), size=size, plain_setter=plain_setter)
             case sig.Function():
                 return check("function", thing.__code__)
+            case sig.Number(dtype) if dtype.kind in "mM":
+                return check("time", np.zeros((), dtype)[()])
             case sig.Number(dtype, python):
                 kind = _PYTHON_TYPES[dtype] if python else dtype.type
                 return check(kind.__name__ if kind in (bool, int) else "scalar", kind, size=dtype.itemsize)
             case sig.Array(dtype, order, strides):
                 axes = (layouts.AXIS.pack(axis=axis, kind=strides[axis]) for axis in reversed(order))
                 return check(
-                    "array",
-                    matching.live_dtype(guard).type,
+                    *_array_check(guard, thing),
                     size=len(order),
                     item_shift=dtype.itemsize.bit_length() - 1,
                     written=guard.written,
@@ -196,10 +197,19 @@ class Tables:
                 return box("constant", value=self._pin(value))
             case sig.Number(dtype, python):
                 name = _PYTHON_TYPES[dtype].__name__ if python else "scalar"
-                return box(name, value=self._pin(np.dtype(dtype.type)))
+                return box(name, value=self._pin(dtype if dtype.kind in "mM" else np.dtype(dtype.type)))
             case sig.ArrayResult(_, rank, writeable):
                 live = self._pin(matching.live_dtype(leaf))
-                return box("array", value=live, is_array=1, rank=rank, writeable=writeable)
+                unit = leaf.dtype.itemsize
+                return box("array", value=live, is_array=1, rank=rank, unit=unit, writeable=writeable)
+
+
+def _array_check(guard: sig.Array, thing: Any) -> tuple[str, Any]:
+    """Its name, and what it expects. Later calls are likely to have the very dtype that this one has."""
+    if guard.encoded is None:
+        return "array", matching.live_dtype(guard).type
+    live = getattr(thing, "dtype", guard.encoded)
+    return "encoded", (np.recarray if guard.recarray else np.ndarray, guard.encoded, live, live.names)
 
 
 def _recheck(number: int, slot: sig.Slot) -> bytes | None:

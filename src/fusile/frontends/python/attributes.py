@@ -10,6 +10,7 @@ import numpy as np
 from fusile.analysis.aliasing import carriers, memory_of
 from fusile.dialects import array
 from fusile.frontends.python import objects, registry
+from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.objects import Method, Opaque
 from fusile.frontends.python.operators import describe, fold, is_constant
 from fusile.frontends.python.selection import Selection
@@ -38,6 +39,8 @@ if TYPE_CHECKING:
 def read(t: Tracer, owner: Value, name: str) -> Value:
     if isinstance(owner, Wrapper):
         return dispatch.attribute(t, owner, name)
+    if isinstance(owner, Encoded):
+        return owner.apply(t, "attribute", owner, name)
     if isinstance(owner, Array | Bfloat16Array | Selection) or is_number(owner):
         if (rule := registry.attribute_rule(name)) is not None:
             return t.call(rule, owner)
@@ -91,6 +94,8 @@ def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:
     owner = settled(owner)
     if isinstance(owner, Array) and name == "shape":
         _set_shape(t, owner, value)
+    elif isinstance(owner, Encoded):
+        owner.apply(t, "attribute=", owner, name, value)
     elif isinstance(owner, Sparse):
         dispatch.apply(t, " assign", owner, name, value)
     elif not _holds_already(t, owner, name, value):

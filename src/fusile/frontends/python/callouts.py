@@ -19,6 +19,7 @@ from fusile.dialects.array import BufferType, Scalar, ScalarType, Table, dense_s
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import arithmetic, exits, ledger, outputs
 from fusile.frontends.python.checkpoints import Unboxable
+from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.inputs import TINY_EXTENT
 from fusile.frontends.python.liveness import TEMPORARY, assigned, used
 from fusile.frontends.python.objects import DictValue, ListValue, Unread
@@ -27,6 +28,7 @@ from fusile.frontends.python.watching import ARRAYS, OBJECT, Kinds
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.shared.values import Array, Number, Unsupported, Value
 from fusile.operations import BOOL, INT64
+from fusile.runtime import encodings
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL
 
@@ -170,7 +172,9 @@ def _taken_out(t: Tracer, node: ast.stmt, name: str) -> Value:
 
 def _probed(t: Tracer, source: sig.Source, kinds: Kinds) -> Value:
     b, ((guard, shapes), *others) = t.b, kinds.items()
-    types: list[Attribute] = [ScalarType.of(guard.dtype)] if isinstance(guard, sig.Number) else []
+    types: list[Attribute] = []
+    if isinstance(guard, sig.Number):
+        types = [ScalarType.of(INT64 if guard.dtype.kind in "mM" else guard.dtype)]
     if isinstance(guard, sig.Array):
         types = [BufferType.of(guard.dtype), *[ScalarType.of(INT64)] * len(guard.order)]
     op = b.add(array.ProbeOp.of(t.inputs.probe(source, guard), results=[ScalarType.of(BOOL), *types]))
@@ -181,12 +185,18 @@ def _probed(t: Tracer, source: sig.Source, kinds: Kinds) -> Value:
             shape = tuple(
                 _extent(t, each, [shape[axis] for shape in shapes]) for axis, each in enumerate(values[1:])
             )
-            return Array.of(
-                b.strided(values[0], ZERO, shape, dense_strides(shape, guard.order), same_array=True)
-            )
+            order = guard.order
+            if encodings.is_packed(guard):
+                shape, order = (*shape, Poly.of(encodings.width(guard))), (*order, len(order))
+            buffer = b.strided(values[0], ZERO, shape, dense_strides(shape, order), same_array=True)
+            return boundary.decoded(guard, Array.of(buffer))
         if isinstance(guard, sig.Number) and guard.python and guard.dtype == INT64:
             return arithmetic.to_int(b, Number(values[0]))
-        return Number(values[0], guard.python) if isinstance(guard, sig.Number) else None
+        return (
+            boundary.decoded(guard, Number(values[0], guard.python))
+            if isinstance(guard, sig.Number)
+            else None
+        )
 
     if others:
         return t.choose(passes, value, lambda: _probed(t, source, dict(others)))

@@ -12,6 +12,7 @@ import numpy as np
 
 from fusile.analysis.aliasing import memory_of
 from fusile.frontends.python import bfloat16, exits, functions, registry
+from fusile.frontends.python.encoded import functions as encoded
 from fusile.frontends.python.flow import Target
 from fusile.frontends.python.objects import Closure, DictValue, Frame, LiveFunction, Method, Opaque, Unread
 from fusile.frontends.python.plans import Retrace
@@ -72,6 +73,8 @@ def call(
         positional, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :]))
         if any(isinstance(each, Bfloat16Array) for each in values):
             return bfloat16.call(t, known, positional, named)
+        if encoded.concerns(known, values):
+            return encoded.call(t, known, settled_items(positional), named)
         wrapper = dispatch.leading(values)
         chosen, given = (
             (known, positional) if wrapper is None else dispatch.redirected(known, positional, wrapper)

@@ -14,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 from fusile.analysis.aliasing import memory_of, users_of
 from fusile.dialects.array import WORLD, BufferType, ScalarType, dense_strides
 from fusile.dialects.poly import ONE, ZERO, Poly
+from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque, Range
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
@@ -23,7 +24,7 @@ from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
 from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Symbolic, Unsupported, Value
 from fusile.operations import BOOL, INT64, UINT16
-from fusile.runtime import constants, matching
+from fusile.runtime import constants, encodings, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.program import Earlier
@@ -60,6 +61,7 @@ class Inputs:
         self.buffers: dict[Any, int] = {}  # the slot of each array argument
         self.probes: list[sig.Slot] = []
         self.repeated = False  # a loop that Python runs calls this code on every trip
+        self.takes_encoded = False  # records and times, which only the CPU has
         self.reentered = False  # it is a loop, which Python may enter again after any trip
         self.volatile: frozenset[str] = frozenset()  # the variables whose lists callouts may change
         self.steady: set[sig.Source] = set()  # no callout changes what these give
@@ -186,6 +188,8 @@ class Inputs:
         if _is_constant(thing) or (constant and kind in matching.PYTHON_NUMBERS):
             self.guard(source, sig.Equal(thing))
             return itself
+        if self.takes_encoded and boundary.is_encoded(thing):
+            return self._encoded(source, thing, name)
         if kind is np.ndarray:
             if matching.is_compilable(thing):
                 found = self._array(source, thing, name)
@@ -262,6 +266,17 @@ class Inputs:
             return Number(self._integer(int(value.item()), name, word, Bounds()), python=True)
         return Number(self.b.argument(ScalarType.of(value.dtype), value, name, word=word), python)
 
+    def _encoded(self, source: sig.Source, thing: Any, name: str) -> Value:
+        if isinstance(thing, np.void):
+            return boundary.read_row(self, source, thing, name)
+        word, slot = self._words, len(self.slots)
+        if isinstance(thing, np.ndarray):
+            bits = self._array(source, thing, name)
+            return boundary.decoded(self.slots[slot].guard, bits)
+        self.guard(source, guard := sig.Number(thing.dtype, python=False))
+        ticks = self.b.argument(ScalarType.of(INT64), thing.view(np.int64), name, word=word)
+        return boundary.decoded(guard, Number(ticks))
+
     def _array(self, source: sig.Source, thing: NDArray[Any], name: str) -> Array:
         order, kinds = matching.layout_of(thing)
         arrays = [
@@ -276,6 +291,7 @@ class Inputs:
                 self.slots[place] = replace(each, guard=replace(each.guard, group=group))
         bfloat16 = matching.is_bfloat16(thing.dtype)
         guard = sig.Array(UINT16 if bfloat16 else thing.dtype, order, kinds, group, bfloat16=bfloat16)
+        guard = encodings.guard_for(thing, group) if encodings.is_encoded(thing) else guard
         slot = self.guard(source, guard)
         memory = self.b.argument(BufferType.of(guard.dtype), guard.dtype, name, word=word, slot=slot)
         self.buffers[memory] = slot
@@ -302,7 +318,7 @@ class Inputs:
         actual = matching.checked_strides(guard, thing)
         if actual is None:
             raise Unsupported("an array has strides that overlap in an irregular way")
-        strides, dense = [ZERO] * thing.ndim, ONE
+        strides, dense = [ZERO] * thing.ndim, Poly.of(encodings.width(guard))
         for number in reversed(order):
             if kinds[number] is sig.Stride.FREE:
                 at = word + 1 + thing.ndim + number
@@ -311,4 +327,6 @@ class Inputs:
                 )
             if kinds[number] is not sig.Stride.ZERO:
                 strides[number], dense = dense, dense * shape[number]
+        if encodings.is_packed(guard):
+            shape, strides = [*shape, Poly.of(encodings.width(guard))], [*strides, ONE]
         return Array.of(self.b.strided(memory, ZERO, tuple(shape), tuple(strides), same_array=True))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.python import operators
+from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.objects import Iteration, Range, sequence_of
 from fusile.frontends.shared import integers, reductions, views
 from fusile.frontends.shared.facts import Bounds
@@ -42,6 +43,8 @@ def iterate(t: Tracer, value: Value) -> Iteration:
 def _of_sequence(t: Tracer, value: Value) -> Iteration:
     if (items := sequence_of(value)) is not None:
         return over_items(items)
+    if isinstance(value, Encoded):
+        return narrowed(value.apply(t, "iterate", value), Iteration)
     if isinstance(value, Range):
         length = integers.range_length(t.b, value.start, value.stop, value.step, clamped=False)
         return Iteration(length, lambda position: python_int(_range_item(t, value, position)))

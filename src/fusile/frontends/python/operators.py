@@ -11,6 +11,7 @@ import numpy as np
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, ZERO
 from fusile.frontends.python import arithmetic, masks, registry
+from fusile.frontends.python.encoded.values import Encoded, first_encoded
 from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of, sequence_of
 from fusile.frontends.python.selection import Selection, is_lazy
 from fusile.frontends.python.sparse import dispatch
@@ -92,6 +93,8 @@ def describe(value: Value) -> str:
         return f"a {type(value.thing).__name__}"
     if isinstance(value, Bfloat16Array):
         return "an array of dtype bfloat16"
+    if isinstance(value, Encoded):
+        return value.description
     if isinstance(value, Wrapper):
         return f"a {value.class_name}"
     names = {Array: "an array", Number: "a number", ListValue: "a list", DictValue: "a dict"}
@@ -113,7 +116,7 @@ def as_array(t: Tracer, value: Value) -> Array:
 
 
 def truth(t: Tracer, value: Value) -> Scalar:
-    value = settled(value)
+    value = value.apply(t, "truth", value) if isinstance(value, Encoded) else settled(value)
     if isinstance(value, Array):
         if not t.b.facts.equal(value.size, 1):
             t.b.require(
@@ -141,6 +144,8 @@ def unary(t: Tracer, name: str, value: Value) -> Value:
         return arithmetic.unary(t.b, name, value)
     if isinstance(value, Wrapper):
         return dispatch.apply(t, f".{name}", value)
+    if isinstance(value, Encoded):
+        return value.apply(t, "operator", name, value)
     if items_of(value) is not None:
         raise Raises
     return masks.ufunc(t, name, value)
@@ -182,6 +187,8 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
         return fold(ON_CONSTANTS[name], left, right)
     if isinstance(left, Wrapper) or isinstance(right, Wrapper):
         return dispatch.apply(t, f".{name}", left, right)
+    if encoded := first_encoded(left, right):
+        return encoded.apply(t, "operator", name, left, right)
     if isinstance(left, Bfloat16Array) or isinstance(right, Bfloat16Array):
         return t.call(getattr(np, name), left, right)
     if not isinstance(left, Array | Selection) and not isinstance(right, Array | Selection):
@@ -227,6 +234,8 @@ def in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
         raise Unsupported("it changes an array of dtype bfloat16")
     if isinstance(left, Wrapper) or (isinstance(left, Array) and isinstance(right, Wrapper)):
         return dispatch.apply(t, " in place", name, left, right)
+    if encoded := first_encoded(left, right):
+        return encoded.apply(t, "in place", name, left, right)
     result = binary(t, name, left, right)
     return elementwise.write_result(t.b, left, settled(result)) if isinstance(left, Array) else result
 
@@ -261,6 +270,8 @@ def length(t: Tracer, value: Value) -> Value:
     value = settled(value)
     if isinstance(value, Array) and value.ndim:
         return python_int(value.shape[0])
+    if isinstance(value, Encoded):
+        return value.apply(t, "len", value)
     if isinstance(value, Range):
         return python_int(integers.range_length(t.b, value.start, value.stop, value.step))
     if (items := sequence_of(value)) is not None:

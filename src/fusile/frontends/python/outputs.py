@@ -9,6 +9,8 @@ import numpy as np
 from fusile.dialects.array import Scalar
 from fusile.frontends.python import operators
 from fusile.frontends.python.checkpoints import Unboxable, WayOut
+from fusile.frontends.python.encoded import boundary
+from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import (
     DictValue,
@@ -84,6 +86,8 @@ class Results:
                 return self.leaf(leaf, handle(self.b, stored), *stored.shape, *stored.view.strides())
             case Opaque() | ListValue() | LiveFunction() | Method() | Sparse() if value.slot is not None:
                 return self.leaf(sig.Passed(value.slot))
+            case Encoded():
+                return boundary.member(self, value)
             case Unread(source):
                 return self.leaf(sig.Passed(self.inputs.unguarded(source)))
             case Sparse(is_merged=True) if self.python_goes_on:

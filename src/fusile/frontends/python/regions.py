@@ -113,6 +113,7 @@ class _Attempt:
         self.plan, self.b = plan, ResumableBuilder(reassociate=plan.options.reassociate)
         self.b.is_for_cpu = request.native
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier)
+        self.inputs.takes_encoded = request.native
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
         self.b.begin(lambda: (int(sig.Status.RESTART), ()))

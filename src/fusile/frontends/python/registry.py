@@ -63,7 +63,7 @@ def written_in_numpy(*names: str) -> Callable[[Function], Function]:
 
 @functools.cache
 def all_rules() -> dict[str, Rule | LiveFunction]:
-    for name in ("rules", "prelude", "sparse"):
+    for name in ("rules", "prelude", "sparse", "encoded"):
         package = importlib.import_module(f"{__package__}.{name}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")

@@ -9,6 +9,7 @@ import numpy as np
 
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import masks, registry
+from fusile.frontends.python.encoded.values import Encoded, first_encoded
 from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of, sequence_of
 from fusile.frontends.python.operators import describe, fold, is_constant, numeric
 from fusile.frontends.python.sparse import dispatch
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 def index_key(t: Tracer, key: Value) -> list[Value]:
     def item(each: Value) -> Value:
-        each = settled(each)
+        each = each.apply(t, "values", each) if isinstance(each, Encoded) else settled(each)
         if items_of(each) is not None or isinstance(each, Range):
             return numeric(t, each) if items_of(each) != () else t.call(np.zeros, 0, INT64)
         scalar = is_number(each) or (isinstance(each, Array) and not each.ndim)
@@ -53,6 +54,8 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
     source, key = settled(source), settled(key)
     if isinstance(source, Wrapper):
         return dispatch.apply(t, "[]", source, key)
+    if isinstance(source, Encoded):
+        return source.apply(t, "[]", source, key)
     if isinstance(source, Bfloat16Array):
         return Bfloat16Array.of(settled(get_item(t, source.bits, key)))
     if is_number(source):
@@ -109,6 +112,9 @@ def _item_of_sequence(t: Tracer, source: Value, items: Sequence[Value], key: Val
 
 def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
     target, key, value = undressed(settled(target)), undressed(key), undressed(value)
+    if isinstance(target, Array | Encoded) and (encoded := first_encoded(target, value)):
+        encoded.apply(t, "[]=", target, key, value)
+        return
     if not isinstance(target, Array):
         raise Unsupported(f"it changes {describe(target)}; only arrays are written by compiled code")
     parts = index_key(t, settled(key))

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fusile.runtime import matching
+from fusile.runtime import encodings, matching
 from fusile.runtime import signature as sig
 
 OBJECT = sig.Anything()  # it stays in its cell
@@ -56,5 +56,10 @@ def _kind(cell: types.CellType) -> sig.Guard:
         is_plain = thing.dtype in matching.DTYPES and set(strides) <= {sig.Stride.DENSE}
         is_alone = thing.flags.owndata and thing.flags.writeable and sys.getrefcount(thing) == _REFERENCES
         return sig.Array(thing.dtype, order, strides, written=True) if is_plain and is_alone else ARRAYS
+    if kind in encodings.TIME_TYPES:
+        return sig.Number(thing.dtype, python=False)
+    if kind in encodings.ARRAY_TYPES and encodings.is_encoded(thing):
+        is_alone = thing.flags.owndata and thing.flags.writeable and sys.getrefcount(thing) == _REFERENCES
+        return encodings.guard_for(thing, written=True) if is_alone and thing.flags.c_contiguous else ARRAYS
     is_sparse = kind.__module__.startswith("scipy.sparse")
     return ARRAYS if is_sparse or (kind is tuple and np.ndarray in map(type, thing)) else OBJECT

@@ -59,10 +59,16 @@ def _new_array(module: Any) -> None:
     code = Code(module, "new_array", PTR, [PTR, I64, PTR, PTR, PTR, I32], exported=False)
     dtype, rank, *rest = code.arguments
     numpy = py.environment(code)
-    stolen = py.incref(dtype)
+    stolen = code.variable(dtype)
+    with code.either(Record(py.DTYPE, dtype).field_names.eq(0)) as (plain, of_records):
+        with plain:
+            py.incref(dtype)
+        with of_records:  # the names of its fields can be assigned, so no two results may share it
+            stolen.set(code.call_pointer(numpy.new_dtype, PTR, dtype))
+            return_if(stolen.get().eq(0), 0)
     code.ret(
         code.call_pointer(
-            numpy.new_array, PTR, numpy.array_type, stolen, rank.cast("trunc", I32), *rest, null(code)
+            numpy.new_array, PTR, numpy.array_type, stolen.get(), rank.cast("trunc", I32), *rest, null(code)
         )
     )
 
@@ -98,7 +104,7 @@ def box_array(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
     item_size, shape = Record(py.DTYPE, dtype).item_size, result.address("shape")
     strides = shape.at(rank, I64)
     with code.range(0, rank) as axis:
-        strides.at(axis, I64).store(py.word(strides, axis) * item_size)
+        strides.at(axis, I64).store(py.word(strides, axis) * leaf.unit)
     writeable = code.const(I32, py.WRITEABLE)
     flags = leaf.writeable.ne(0).select(writeable, 0)
     with code.when(base.get().eq(0)):

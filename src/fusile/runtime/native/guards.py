@@ -20,7 +20,8 @@ def define(module: Any) -> None:
     _equal(module)
     _is_compilable(module)
     objects = check_same, check_equal, check_instance, check_function
-    for check in (*objects, check_bool, check_int, check_scalar, check_array, check_foreign):
+    arrays = check_array, check_encoded, check_foreign
+    for check in (*objects, check_bool, check_int, check_scalar, check_time, *arrays):
         code = Code(module, check.__name__, I32, [PTR, PTR, PTR])
         slot, thing, words = code.arguments
         check(code, Record(SLOT, slot), thing, words)
@@ -94,6 +95,13 @@ def check_scalar(code: Code, slot: Record, thing: Value, words: Value) -> None:
     code.ret(1)
 
 
+def check_time(code: Code, slot: Record, thing: Value, words: Value) -> None:
+    """It expects a scalar of the same type and unit. The unit is the word after the value."""
+    return_if(py.type_of(thing).ne(py.type_of(slot.expected)), 0)
+    words.at(slot.first_word, I64).store(py.payload(thing).load(I64))
+    _pass_if(py.word(py.payload(thing), 1).eq(py.word(py.payload(slot.expected), 1)))
+
+
 def _is_compilable(module: Any) -> None:
     """`matching.is_compilable`, for the dtypes whose numbers are in a set of bits."""
     code = Code(module, "is_compilable", I1, [PTR, I64], exported=False)
@@ -119,10 +127,32 @@ def check_foreign(code: Code, slot: Record, thing: Value, words: Value) -> None:
 
 def check_array(code: Code, slot: Record, thing: Value, words: Value) -> None:
     return_if(~py.is_one_of(py.type_of(thing), "array"), 0)
-    array, rank, written = Record(py.ARRAY, thing), slot.size, slot.written.ne(0)
-    return_if(array.rank.cast("zext", I64).ne(rank) | (written & (array.flags & py.WRITEABLE).eq(0)), 0)
+    array = Record(py.ARRAY, thing)
     return_if(Record(py.DTYPE, array.dtype).scalar_type.ne(slot.expected), 0)
     return_if(~code.call("is_compilable", I1, thing, code.word(-1)), 0)
+    _check_layout(code, slot, array, words)
+
+
+def check_encoded(code: Code, slot: Record, thing: Value, words: Value) -> None:
+    """`encodings.passes`. It expects a class, a dtype, and an equal one with its names as they were."""
+    kind, wanted, known, names = (py.item(py.tuple_items(slot.expected), place) for place in range(4))
+    return_if(py.type_of(thing).ne(kind), 0)
+    array = Record(py.ARRAY, thing)
+    dtype, model = Record(py.DTYPE, array.dtype), Record(py.DTYPE, wanted)
+    return_if(dtype.scalar_type.ne(model.scalar_type) | dtype.flags.ne(model.flags) | dtype.metadata.ne(0), 0)
+    with code.when(array.dtype.ne(known) | (dtype.field_names.ne(0) & dtype.field_names.ne(names))):
+        verdict = code.call("PyObject_RichCompareBool", I32, array.dtype, wanted, code.const(I32, _PY_EQ))
+        return_if(verdict.ne(1), verdict)
+    places = code.variable(as_word(array.data) | dtype.item_size | 8)
+    with code.range(0, array.rank.cast("zext", I64)) as axis:
+        places.set(places.get() | (py.word(array.shape, axis) > 1).select(py.word(array.strides, axis), 0))
+    return_if((places.get() & -places.get()).ne(code.word(1) << slot.item_shift), 0)
+    _check_layout(code, slot, array, words)
+
+
+def _check_layout(code: Code, slot: Record, array: Record, words: Value) -> None:
+    rank, written = slot.size, slot.written.ne(0)
+    return_if(array.rank.cast("zext", I64).ne(rank) | (written & (array.flags & py.WRITEABLE).eq(0)), 0)
     own_words = words.at(slot.first_word, I64)
     own_words.store(array.data)
     is_empty = _store_extents_and_bounds(array, rank, own_words.at(1, I64), words.at(slot.first_bound, I64))
@@ -152,7 +182,8 @@ def _store_extents_and_bounds(array: Record, rank: Value, extents: Value, bounds
 def _check_strides(slot: Record, array: Record, is_empty: Value, strides: Value) -> None:
     """`matching.checked_strides`."""
     code = strides.code
-    inner, dense, reach = (code.variable(code.word(start)) for start in (1, 1, 0))
+    width = Record(py.DTYPE, array.dtype).item_size >> slot.item_shift
+    inner, dense, reach = (code.variable(start) for start in (width, width, width - 1))
     with code.range(0, slot.size) as position:
         row = Record(AXIS, slot.axes, position)
         axis, kind, written = row.axis, row.kind, slot.written.ne(0)

@@ -130,3 +130,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         else:
             values[number] = above if point > last else below if point < first else height(length - 1)
     return result if x.ndim else result[()]
+
+
+@written_in_numpy("place_of_time")
+def place_of_time(ticks: Any, key: Any, side: Any) -> Any:
+    """`searchsorted` for one time. Subtracting one takes NaT from the least integer to the greatest."""
+    if ticks.ndim != 1 or side not in ("left", "right"):
+        leave_to_numpy()
+    return _count_leading(ticks, lambda entry: _precedes(entry - 1, key - 1, side))

@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from fusile.frontends.python import objects, operators
+from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse.values import Wrapper
@@ -37,6 +38,8 @@ def type_of(t: Tracer, value: Value, /) -> type:
             np if value.family == "matrix" else sys.modules["scipy.sparse"], value.class_name
         )
         return found
+    if isinstance(value, Encoded):
+        return value.python_type
     if type(value) in _STANDS_FOR:
         return _STANDS_FOR[type(value)]
     if isinstance(value, objects.Opaque) and type(value.thing) in (dict, list, tuple, np.ndarray):
