@@ -1,5 +1,6 @@
 """Judges a compiled function against the same function under NumPy."""
 
+import collections
 import contextlib
 import copy
 import enum
@@ -15,8 +16,10 @@ import scipy.sparse as sp
 
 import fusile
 from fusile.driver import compiler
+from fusile.frontends.python.heap.kinds import is_plain_class
 from fusile.runtime.program import Program
 
+CONTAINERS = (list, dict, set, collections.deque)
 ELEMENTWISE_ULPS = 8
 SUMMED_ULPS = 32  # of the largest element
 
@@ -44,11 +47,61 @@ def fresh(value, roots):
         return fresh(value.view(np.ndarray).copy(), {}).view(np.recarray)
     if sp.issparse(value):
         return roots.setdefault(id(value), copy.deepcopy(value))
-    if type(value) in (tuple, list):
-        return type(value)(fresh(item, roots) for item in value)
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), (fresh(item, roots) for item in value))
+    if not (isinstance(value, CONTAINERS) or is_instance(value)):
+        return value
+    if id(value) not in roots:
+        roots[id(value)] = made = copy.copy(value)
+        if isinstance(value, list | collections.deque):
+            for place, item in enumerate(value):
+                made[place] = fresh(item, roots)
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                made[key] = fresh(item, roots)
+        elif not isinstance(value, set):
+            for name, item in attributes(value).items():
+                object.__setattr__(made, name, fresh(item, roots))
+    return roots[id(value)]
+
+
+def is_instance(value):
+    """Of a plain class, which is compared by its attributes."""
+    return is_plain_class(type(value)) and not isinstance(value, enum.Enum)
+
+
+def attributes(value):
+    slots = (name for kind in type(value).__mro__ for name in getattr(kind, "__slots__", ()))
+    return {
+        name: getattr(value, name)
+        for name in [*slots, *getattr(value, "__dict__", ())]
+        if hasattr(value, name)
+    }
+
+
+def flattened(value, seen):
+    """Without cycles: an object that has been met before is its number."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), (flattened(item, seen) for item in value))
+    if not (isinstance(value, CONTAINERS) or is_instance(value)):
+        return value
+    if id(value) in seen:
+        return f"object {seen[id(value)]}"
+    seen[id(value)] = len(seen)
     if type(value) is dict:
-        return {key: fresh(item, roots) for key, item in value.items()}
-    return value
+        return {
+            flattened(key, seen) if is_instance(key) else key: flattened(each, seen)
+            for key, each in value.items()
+        }
+    items = (
+        attributes(value).items()
+        if is_instance(value)
+        else value.items()
+        if isinstance(value, dict)
+        else value
+    )
+    parts = [flattened(item, seen) for item in items]
+    return parts if type(value) is list else (type(value), getattr(value, "maxlen", None), parts)
 
 
 def assert_same_numbers(want, got, summed, where, radius=None):
@@ -173,6 +226,13 @@ def outcome(function, args, kwargs):
     return outcome_of(function, *fresh((args, kwargs), {}))
 
 
+def _without_cycles(outcome):
+    seen = {}
+    return outcome._replace(
+        result=flattened(outcome.result, seen), arguments=flattened(outcome.arguments, seen)
+    )
+
+
 def assert_same_outcome(want, got, summed=False, radius=None):
     """With a `radius` for the result, the arguments must have the same bits."""
     if got.error is not None and type(got.error) is not type(want.error):
@@ -180,6 +240,7 @@ def assert_same_outcome(want, got, summed=False, radius=None):
             f"NumPy {'raises ' + repr(want.error) if want.error else 'returns'}"
         ) from got.error
     assert got.error is not None or want.error is None, f"NumPy raises {want.error!r}"
+    want, got = (_without_cycles(each) for each in (want, got))
     assert_same(want.result, got.result, summed, radius=radius)
     assert_same(want.arguments, got.arguments, summed, "arguments", None if radius is None else 0)
     shared = [sharing(each.result, each.arguments) for each in (want, got)]

@@ -7,13 +7,13 @@ from xdsl.dialects import func
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, SSAValue
 
 from fusile.analysis.structure import argument_note, counted_loop
-from fusile.dialects import array, host
+from fusile.dialects import array, heap, host
 from fusile.dialects.array import Access, Table, View
 from fusile.dialects.poly import Poly, axis_atom
 
 _KEEPERS = (
     *(array.JumpOp, array.LoopOp, array.InvokeOp, array.ReturnOp, *array.LEAVING),
-    *(host.CallOp, host.InvokeOp, host.ReturnOp),
+    *(host.CallOp, host.InvokeOp, host.ReturnOp, heap.KeepOp),
 )
 
 
@@ -49,6 +49,10 @@ def buffers_among(values: Iterable[object]) -> list[SSAValue]:
     return [each for each in values if isinstance(each, SSAValue) and isinstance(each.type, array.BufferType)]
 
 
+def _arrays_among(values: Iterable[object]) -> list[SSAValue]:
+    return [each for each in buffers_among(values) if not heap.is_object(each)]
+
+
 class Aliases:
     """Which buffers of one function may share memory."""
 
@@ -60,8 +64,18 @@ class Aliases:
         self._classes: dict[frozenset[SSAValue], set[SSAValue | int | None]] = {}
         self._world: SSAValue | None = None
         self._shown: list[SSAValue] = []
+        self.kept: list[SSAValue] = []  # the arrays that the heap may hold, beside those that Python gives it
+        self._taken: SSAValue | None = None  # the first array from the heap, which stands for them all
+        self._inputs = {argument_note(each, "group") for each in buffers_among(self.entry.args)}
         for op in function.walk():
-            if isinstance(op, array.JumpOp):
+            if isinstance(op, heap.KeepOp):
+                self.kept.append(op.form.buffer)
+            elif isinstance(op, heap.TakeOp) and _arrays_among(op.results):
+                self._taken = self._taken or op.results[0]
+            elif isinstance(op, array.InvokeOp) and array.SHARES in op.attributes:
+                self.kept += _arrays_among((*op.operands, *op.results))
+                self._world = op.form.operands[-1] if isinstance(op.form.operands[-1], SSAValue) else None
+            elif isinstance(op, array.JumpOp):
                 self._jumps.setdefault(op.form.label, []).append(op)
             elif isinstance(op, array.CalloutOp | array.CheckpointOp | array.ProbeOp):
                 self._shown += buffers_among((*op.operands, *op.results))
@@ -99,6 +113,12 @@ class Aliases:
                 origins.add(buffers_among(call.results)[0])  # its results may be one and the same
                 given = [] if array.FRESH in call.attributes else buffers_among(call.operands)
                 incoming: list[SSAValue | None] = list(map(memory_of, given))
+                if array.SHARES in call.attributes and not heap.is_object(memory):
+                    origins.add(self._taken or memory)
+                    incoming += map(memory_of, self.kept)
+            elif isinstance(call, heap.TakeOp) and not heap.is_object(memory):
+                origins.add(self._taken or memory)
+                incoming = list(map(memory_of, self.kept))
             elif self._merge(memory) is None:
                 origins.add(memory)
                 continue
@@ -117,12 +137,20 @@ class Aliases:
         if (origins := self.origins(buffer)) not in self._classes:
             self._classes[origins] = {
                 argument_note(origin, "group") if origin.owner is self.entry else origin for origin in origins
-            }
+            } | (self._inputs if self.is_from_heap(buffer) else set())
         return self._classes[origins]
+
+    def is_from_heap(self, buffer: SSAValue) -> bool:
+        """Then it may be any input, since Python's containers may hold those too."""
+        owners = (each.owner for each in self.origins(buffer))
+        return any(
+            isinstance(op, heap.TakeOp) or array.SHARES in getattr(op, "attributes", ()) for op in owners
+        )
 
     @functools.cached_property
     def _known_to_python(self) -> frozenset[SSAValue]:
-        return frozenset().union(*map(self.origins, self._shown))
+        taken = [self._taken] if self._taken else []
+        return frozenset().union(*map(self.origins, (*self._shown, *self.kept, *taken)))
 
     def is_visible(self, buffer: SSAValue) -> bool:
         """Whether Python may see writes to the buffer even if the program fails."""

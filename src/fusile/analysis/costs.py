@@ -82,6 +82,15 @@ def _table(*rows: tuple[int, str]) -> dict[str, int]:
     return {name: count for count, names in rows for name in names.split()}
 
 
+# What a routine of the heap saves, against Python doing the same.
+HEAP_SAVINGS = _table(
+    (-250 * NANOSECOND, "given"),
+    (-150 * NANOSECOND, "call freeze"),
+    (15 * NANOSECOND, "length entry order concatenate"),
+    (25 * NANOSECOND, "item field find character set_item set_field store append insert delete append_item"),
+    (50 * NANOSECOND, "new part repeat text_part swap splice"),
+)
+
 _INTEGER = _table(
     (3, "left_shift right_shift sign clip fma reciprocal"),
     (8, "bitwise_count"),

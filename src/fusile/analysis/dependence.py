@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from fusile.analysis.aliasing import Aliases, index_span
 from fusile.analysis.structure import is_inside
-from fusile.dialects import array, host
+from fusile.dialects import array, heap, host
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
 
@@ -18,7 +18,7 @@ def runs_to_its_end(loop: array.LoopOp) -> bool:
     ops = list(loop.walk())
     labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
     return not any(
-        isinstance(op, _MAY_END)
+        isinstance(op, (*_MAY_END, *heap.OPERATIONS))
         or host.needs_python(op)
         or (isinstance(op, array.LeaveOp) and op.form.exit != array.UNREACHABLE)
         or (isinstance(op, array.JumpOp) and op.form.label not in labels)

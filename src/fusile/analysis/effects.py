@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import array, frame, gpu, host, sparse, timer, ukernel
+from fusile.dialects import array, frame, gpu, heap, host, sparse, timer, ukernel
 from fusile.dialects.array import Access, Table, accesses_in
 
 _TOUCH_NO_ELEMENTS: tuple[Any, ...] = (
@@ -13,6 +13,7 @@ _TOUCH_NO_ELEMENTS: tuple[Any, ...] = (
     *(array.AllocOp, array.StridedOp, array.RetainOp, array.ReleaseOp, array.ApplyOp),
     *(array.JumpOp, array.ReturnOp, array.ProbeOp, array.QueryOp, host.ReturnOp),
     *(timer.StartOp, timer.CountOp, timer.StopOp, gpu.UploadOp, gpu.DownloadOp, gpu.DiscardOp),
+    *(heap.CallOp, heap.TakeOp, heap.WordOp),  # they keep their order, since no pass moves them
     *frame.Frame.operations,
 )
 
@@ -38,7 +39,7 @@ def effects(op: Operation) -> Effects:
         case sparse.ComputeOp() | sparse.SplitOp():
             adds = isinstance(op, sparse.ComputeOp) and op.form.accumulate
             return Effects([op.form.target], accesses_in(op.form[0 if adds else 1 :]))
-        case host.InvokeOp() | array.CheckOp() | array.CheckpointOp():
+        case host.InvokeOp() | array.CheckOp() | array.CheckpointOp() | heap.KeepOp():
             return Effects([], _whole_buffers(op))
         case array.LeaveOp():  # nothing follows it, so only what could be put off past it must know
             return Effects([], _whole_buffers(op) if array.SUSPENDS in op.attributes else [])
@@ -57,7 +58,8 @@ def effects(op: Operation) -> Effects:
 
 
 def _whole_buffers(op: Operation) -> list[Access]:
-    return [Table(each) for each in op.operands if isinstance(each.type, array.BufferType)]
+    buffers = (each for each in op.operands if isinstance(each.type, array.BufferType))
+    return [Table(each) for each in buffers if not heap.is_object(each)]
 
 
 def is_only_writer(op: Operation, buffer: SSAValue) -> bool:
@@ -66,7 +68,7 @@ def is_only_writer(op: Operation, buffer: SSAValue) -> bool:
         if isinstance(user, array.StridedOp):
             if not is_only_writer(op, user.results[0]):
                 return False
-        elif isinstance(user, array.JumpOp | array.LoopOp | array.InvokeOp) or (
+        elif isinstance(user, array.JumpOp | array.LoopOp | array.InvokeOp | heap.KeepOp) or (
             user is not op and any(write.buffer is buffer for write in effects(user).writes)
         ):
             return False

@@ -6,7 +6,7 @@ from xdsl.ir import Operation
 
 from fusile.analysis import costs
 from fusile.analysis.sizes import estimate
-from fusile.dialects import array, sparse
+from fusile.dialects import array, heap, sparse
 from fusile.dialects.poly import product
 
 _ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
@@ -42,6 +42,8 @@ def saving(ops: Iterable[Operation]) -> int:
                 total += costs.SPARSE_CALL + costs.SPARSE_ENTRY * max(0, estimate(op.form.pattern.entries))
             case array.CallOp():
                 total += costs.UFUNC_CALL
+            case heap.CallOp():
+                total += costs.HEAP_SAVINGS.get(op.form.routine, 0)
             case array.InvokeOp():
                 total += _ORDINARY_TRIPS * costs.UFUNC_CALL
             case array.LoadOp() | array.StoreOp() if array.BOOKKEEPING not in op.attributes:

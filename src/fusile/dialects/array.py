@@ -66,6 +66,9 @@ WORLD = "world"  # a note on an argument: it stands for all the memory that Pyth
 CONSTANT = "constant"  # a note on an argument that never changes: how many words all the inputs take
 SUSPENDS = "suspends"  # an attribute of `check` and `leave`: Python goes on from its exit
 HEAD, FRESH = "head", "fresh"  # attributes of `checkpoint` and of `invoke`
+SHARES = (
+    "shares"  # an attribute of `invoke`: arrays may pass through the heap, and its last operand is the world
+)
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
 
 Shape: TypeAlias = tuple[Poly, ...]

@@ -7,7 +7,19 @@ from xdsl.dialects import builtin, func, math, memref
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import DiagnosticException, ParseError, VerifyException
 
-from fusile.dialects import array, frame, gpu, host, routine, sparse, timer, transform, ukernel, upstream
+from fusile.dialects import (
+    array,
+    frame,
+    gpu,
+    heap,
+    host,
+    routine,
+    sparse,
+    timer,
+    transform,
+    ukernel,
+    upstream,
+)
 from fusile.dialects.kernel import kernels_of
 from fusile.errors import CompileError
 
@@ -23,6 +35,7 @@ def context() -> Context:
         transform.Transform,
         routine.Routine,
         array.Array,
+        heap.Heap,
         host.Host,
         gpu.Gpu,
         gpu.Device,

@@ -13,23 +13,41 @@ trip, and then offers the other trips to the loop's runner. After `h(i)`:
 import ast
 import copy
 import functools
+import inspect
+import types
 from collections.abc import Callable
 from typing import Any
 
 from fusile.driver.callouts import raise_as_in_a_frame
 from fusile.driver.rewriting import Rewriter
-from fusile.driver.templates import Signal, expression, statements
-from fusile.frontends.python.liveness import inner_blocks
+from fusile.driver.templates import Signal, code_like, expression, statements
+from fusile.frontends.python import rewritten
+from fusile.frontends.python.liveness import inner_blocks, used
 from fusile.frontends.python.outline import Loop
 from fusile.frontends.python.sites import CONTINUED, EXHAUSTED, RESULT, RETURNED
-from fusile.frontends.python.source import Source
-from fusile.runtime.suspension import DONE, HELD, LEAVING, OUTCOME, TRIPS, Frame, Point, Suspension
+from fusile.frontends.python.source import Source, source_of
+from fusile.runtime.suspension import (
+    DONE,
+    HELD,
+    LEAVING,
+    MADE,
+    OUTCOME,
+    RUNNING,
+    TRIPS,
+    Comprehension,
+    Frame,
+    Point,
+    Suspension,
+    closed,
+)
 
 
 def resume(suspension: Suspension, rewriter_for: Callable[[Frame], Rewriter]) -> Any:
     """One frame after another, so that the depth of the calls does not matter."""
     frames, outcome = suspension.frames[::-1], _raising(suspension.error)
-    suspension.frames, suspension.error = [], None
+    for generator in suspension.generators:
+        generator.items = _finish(generator.frame, outcome, rewriter_for)
+    suspension.frames, suspension.error, suspension.generators = [], None, ()
     while len(frames) > 1:
         try:
             outcome = [_finish(frames.pop(), outcome, rewriter_for)].pop
@@ -48,18 +66,52 @@ def _raising(error: BaseException | None) -> Callable[[], Any]:
 def _finish(frame: Frame, outcome: Callable[[], Any], rewriter_for: Callable[[Frame], Rewriter]) -> Any:
     """Gives the function's result, or a site's signal."""
     point, function, cells, extras = frame
-    rewriter, is_site = rewriter_for(frame), point.site is not None
+    is_site = point.site is not None
+    if isinstance(function, Comprehension):
+        outer = frozenset[str]().union(*(names for names, _ in function.scopes))
+        rewriter = _for_comprehension(function.owner.__code__, function.span, outer, point.text)
+        function = closed(rewriter.code, function.owner, function.scopes)
+    elif function.__code__.co_flags & inspect.CO_GENERATOR and not is_site:
+        rewriter = _for_generator(function.__code__, source_of(function, text=point.text))
+    else:
+        rewriter = rewriter_for(frame)
     names, source = rewriter.split.cells, rewriter.split.source if is_site else rewriter.source
-    fragment = rewriter.fragment(point[:-1], lambda: ((OUTCOME, *point.extras), _Rest(source, point).block()))
+    is_generator = source.is_generator and not is_site
+
+    def write() -> tuple[tuple[str, ...], list[ast.stmt]]:
+        start = statements("yield from ()" * is_generator, source.node)
+        return (OUTCOME, *point.extras), start + _Rest(source, point).block()
+
+    fragment = rewriter.fragment(point[:-1], write)
+    extras = tuple(
+        outcome() if each is RUNNING and name.startswith(TRIPS) else each
+        for name, each in zip(point.extras, extras)
+    )
     cells = cells if is_site else tuple(cells[name] for name in names)
     try:
         signal = rewriter.bind(fragment, function, cells)(outcome, *extras)
     except NameError as error:
         raise_as_in_a_frame(error, names)
         raise
-    if is_site:
+    if is_site or is_generator:
         return signal
+    if MADE in point.extras:
+        return extras[point.extras.index(MADE)]
     return cells[names.index(RESULT)].cell_contents if signal == RETURNED else None
+
+
+@functools.lru_cache(maxsize=256)
+def _for_comprehension(
+    owner: types.CodeType, span: tuple[int | None, ...], outer: frozenset[str], text: str
+) -> Rewriter:
+    source = rewritten.comprehension_at(span, owner.co_filename, text)
+    free = sorted((used(source.node) - source.locals) & {*outer, *owner.co_freevars})
+    return Rewriter(code_like(owner, source.node.args, [], free).replace(co_name=source.name), source, None)
+
+
+@functools.lru_cache(maxsize=256)
+def _for_generator(code: types.CodeType, source: Source) -> Rewriter:
+    return Rewriter(code, rewritten.without_yield_from(source), None)
 
 
 class _Rest:

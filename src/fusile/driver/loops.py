@@ -39,8 +39,12 @@ _TRIPS_TO_RELEARN = 16
 def _can_be_indexed(recipe: tuple[Any, ...]) -> bool:
     kind, *parts = recipe
     if kind == "iter":
-        return type(parts[0]) is range or (type(parts[0]) in ARRAY_TYPES and parts[0].ndim > 0)
-    return all(_can_be_indexed(part) for part in parts if type(part) is tuple)
+        return type(parts[0]) in (range, list) or (type(parts[0]) in ARRAY_TYPES and parts[0].ndim > 0)
+    if kind == "reversed":
+        return type(parts[0][1]) is not list and _can_be_indexed(parts[0])
+    return kind in ("zip", "enumerate") and all(
+        _can_be_indexed(part) for part in parts if type(part) is tuple
+    )
 
 
 def described(function: Any, *arguments: Any) -> Any:
@@ -52,7 +56,12 @@ def described(function: Any, *arguments: Any) -> Any:
             return Trips(("zip", *recipes))
         if function is enumerate and [*map(type, arguments[1:])] in ([], [int]):
             return Trips(("enumerate", recipes[0], (*arguments, 0)[1]))
-        if function is reversed and len(recipes) == 1 and recipes[0][0] == "iter":
+        if (
+            function is reversed
+            and len(recipes) == 1
+            and recipes[0][0] == "iter"
+            and type(recipes[0][1]) is not list
+        ):
             return Trips(("reversed", recipes[0]))
     return function(*(iter(each) if type(each) is Trips else each for each in arguments))
 

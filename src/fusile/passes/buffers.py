@@ -12,12 +12,16 @@ from fusile.analysis.aliasing import buffers_among, carriers
 from fusile.analysis.liveness import Liveness
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import blocks_in, host_function, is_inside
-from fusile.dialects import array
+from fusile.dialects import array, heap
 from fusile.dialects.array import PARALLEL, STACK
 from fusile.dialects.poly import product
 
 _LARGEST_ON_STACK = 512  # bytes
 _LARGEST_HOISTED = 1 << 16  # larger buffers gain more from reusing each other's memory
+_QUIET = (  # they neither poll nor run Python, except to leave
+    *(array.ApplyOp, array.LoadOp, array.StoreOp, array.StridedOp, array.AllocOp, array.CheckOp),
+    *(array.IfOp, array.ScopeOp, array.JumpOp, array.LeaveOp, *heap.OPERATIONS),
+)
 
 
 def place_buffers(module: ModuleOp) -> None:
@@ -53,7 +57,28 @@ def _last_uses(block: Block, liveness: Liveness) -> dict[SSAValue, int]:
     checkpoints = [op for op in block.ops if isinstance(op, array.CheckpointOp)]
     for op, end in zip(checkpoints, [*map(position.__getitem__, checkpoints[1:]), len(position) - 1]):
         last |= {value: max(last[value], end) for value in liveness.needs(op)}
+    for op in reversed(block.ops):
+        if isinstance(op, heap.TakeOp) and buffers_among(op.results):
+            end = last.get(op.results[0], position[op])
+            if _keeps_what_objects_hold(op, end - position[op]):
+                op.attributes[heap.BORROWED] = UnitAttr()
+                last[op.form.holder] = max(last[op.form.holder], end)
     return last
+
+
+def _keeps_what_objects_hold(take: Operation, distance: int) -> bool:
+    """Whether nothing can free a taken value in the next so many operations. The last may change only it."""
+    op = take
+    for left in reversed(range(distance)):
+        assert op.next_op is not None
+        op = op.next_op
+        for each in op.walk():
+            if isinstance(each, heap.CallOp) and each.form.routine in heap.DROPPING:
+                if left or each is not op or each.form.operands[0] is not take.results[0]:
+                    return False
+            elif not isinstance(each, _QUIET):
+                return False
+    return True
 
 
 def _release(block: Block, held_outside: list[tuple[Operation, list[SSAValue]]], liveness: Liveness) -> None:
@@ -88,5 +113,5 @@ def _release(block: Block, held_outside: list[tuple[Operation, list[SSAValue]]],
                     del held[buffer]
         for region in op.regions:
             _release(region.block, [*held_outside, (op, list(held))], liveness)
-        if not isinstance(op, array.StridedOp) and STACK not in op.attributes:
+        if not (isinstance(op, array.StridedOp) or {STACK, heap.BORROWED} & op.attributes.keys()):
             hold(buffers_among(op.results), number)

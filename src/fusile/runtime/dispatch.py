@@ -113,7 +113,7 @@ def _native() -> _Native:
     exports = ["entry", "environment", *STEPS]
     library = loader.load([loader.native_object("dispatch")], exports)
     loader.leak(library)
-    loader.store(library["environment"], _environment())
+    loader.store(library["environment"], environment())
     definition = struct.pack("PPiP", _forever(b"compiled"), library["entry"], _FASTCALL_WITH_KEYWORDS, 0)
     return _Native(library, _forever(definition))
 
@@ -131,7 +131,8 @@ def _memory_handler() -> Any:
     return loader.new_capsule(_forever(handler), _forever(b"mem_handler"), None)
 
 
-def _environment() -> bytes:
+@functools.cache
+def environment() -> bytes:
     objects = {
         "missing": matching.MISSING,
         "none": None,

@@ -110,6 +110,12 @@ _SPELLINGS = {
     "int": "int({})",
     **{name: f"operator.{name}({{}})" for name in ("add", "sub", "mul", "and_", "or_", "xor")},
     "attribute": "getattr({})",
+    "view": "suspension.view({})",
+    "character": "chr(({})[0] % 0x110000)",  # an alternative that was not taken may be any number
+    "named tuple": "tuple.__new__({})",
+    "share": "operator.setitem({})",
+    "generator": "suspension.Generator({})",
+    "comprehension": "suspension.Comprehension({})",
     "unbound": "UNBOUND",
     "in cell": "IN_CELL",
     "cells": "suspension.Cells()",

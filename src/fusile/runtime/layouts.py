@@ -90,6 +90,8 @@ VARIANT = Layout(
     rechecks=POINTER,
     recheck_count=WORD,
     probes=POINTER,
+    classes=POINTER,  # see heap.py
+    class_count=WORD,
     exits=POINTER,
     exit_count=WORD,
     object_count=WORD,
@@ -133,7 +135,7 @@ DISJOINT = Layout(first=WORD, second=WORD)  # the `first_bound` of two slots
 
 EXIT = Layout(leaves=POINTER, leaf_count=WORD, as_tuple=WORD, finish=POINTER)
 LEAF = Layout(
-    box=POINTER,  # see native/boxing.py
+    box=POINTER,  # see native/boxing.py; null for an object of the heap
     first_word=WORD,
     value=POINTER,  # a constant or a dtype
     slot=WORD,

@@ -34,7 +34,8 @@ leak = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi)
 class Library:
     """Linked machine code, which is unmapped when this object is freed."""
 
-    def __init__(self, tracker: Any, exports: Sequence[str]) -> None:
+    def __init__(self, name: str, tracker: Any, exports: Sequence[str]) -> None:
+        self.name = name
         self._addresses = {name: int(tracker[name]) for name in exports}
         # The garbage collector runs the finalizers of a cycle in any order, and one of them may still
         # call this code. It cannot see into a capsule, so the tracker lasts until this object is gone.
@@ -45,17 +46,17 @@ class Library:
         return self._addresses[name]
 
 
-def load(objects: Sequence[bytes], exports: Sequence[str]) -> Library:
-    """Link objects with each other, the native run time, CPython and the C library.
+def load(objects: Sequence[bytes], exports: Sequence[str], libraries: Sequence[str] = ()) -> Library:
+    """Link objects with each other, the native run time, other `libraries`, CPython and the C library.
 
     Raises RuntimeError if a symbol is missing. LLVM names it on standard error.
     """
     with _lock:
         _core()
-        name = f"library{next(_library_numbers)}"
-        return Library(
-            _link(name, objects, exports, llvm.JITLibraryBuilder().add_jit_library(_CORE)), exports
-        )
+        name, builder = f"library{next(_library_numbers)}", llvm.JITLibraryBuilder()
+        for library in (_CORE, *libraries):
+            builder.add_jit_library(library)
+        return Library(name, _link(name, objects, exports, builder), exports)
 
 
 def native_object(part: str) -> bytes:

@@ -1,11 +1,13 @@
 """Reads sources and checks guards in Python. The native dispatcher does the same, faster."""
 
 import hashlib
+import importlib
 import inspect
 import marshal
 import sys
 import types
-from collections.abc import Callable, Sequence
+import weakref
+from collections.abc import Callable, MutableMapping, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,6 +16,7 @@ from numpy.typing import NDArray
 
 from fusile.runtime import constants
 from fusile.runtime import signature as sig
+from fusile.runtime.suspension import inner_function
 
 MISSING: Any = object()
 PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {
@@ -50,7 +53,7 @@ def _without_slices(constant: Any) -> Any:
 
 
 def library_name(thing: Any) -> str | None:
-    """The dotted name that finds this very object in any process, if it has one."""
+    """The dotted name that finds this very object in any process. Any other class is known by its bases."""
     if isinstance(thing, types.ModuleType):
         return thing.__name__ if sys.modules.get(thing.__name__) is thing else None
     named = isinstance(thing, type | np.ufunc | types.BuiltinFunctionType | types.FunctionType | type(np.sum))
@@ -60,7 +63,7 @@ def library_name(thing: Any) -> str | None:
     for module in (getattr(thing, "__module__", None), *_LIBRARIES):
         if module in sys.modules and vars(sys.modules[module]).get(name) is thing:
             return f"{module}.{name}"
-    return None
+    return " ".join(map(type_fingerprint, thing.__mro__)) if isinstance(thing, type) else None
 
 
 def type_fingerprint(kind: type) -> str:
@@ -104,12 +107,46 @@ def _read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Se
             return function.__globals__.get(name, function.__builtins__.get(name, MISSING))
         case sig.Attribute(parent, name):
             return plain_attribute(objects[parent], name)
+        case sig.Inherited(parent, name):
+            return inherited(objects[parent], name)
+        case sig.First(parent, value):
+            return next(iter(objects[parent].values() if value else objects[parent]), MISSING)
+        case sig.Keys(parent):
+            return tuple(objects[parent])
+        case sig.Namespace(parent):
+            return Namespace(objects[parent].__globals__)
+        case sig.Inner(parent, number):
+            return inner_function(objects[parent], number, (), {}, ())
+        case sig.Given(value):
+            return value
+        case sig.Named(module, name):
+            return _named(module, name)
     try:
         if isinstance(source, sig.Cell):
             return objects[source.parent][source.position].cell_contents
         return objects[source.parent][source.key]
     except (LookupError, TypeError, ValueError):
         return MISSING
+
+
+def inherited(kind: type, name: str) -> Any:
+    return next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), MISSING)
+
+
+class Namespace:
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self.__dict__ = variables
+
+
+# The classes that no module has by name, of which programs have met instances.
+LOCAL_CLASSES: MutableMapping[str, type] = weakref.WeakValueDictionary()
+
+
+def _named(module: str, name: str) -> Any:
+    found: Any = importlib.import_module(module) if module.startswith("fusile.") else sys.modules.get(module)
+    for part in name.split("."):
+        found = getattr(found, part, MISSING)
+    return LOCAL_CLASSES.get(f"{module}.{name}", MISSING) if found is MISSING else found
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:

@@ -62,7 +62,61 @@ class Cell:
     position: int
 
 
-Source: TypeAlias = Callee | Argument | Global | Attribute | Item | Cell
+@frozen
+class Inherited:
+    """What the class in `parent`, or one of its bases, defines under this name. No descriptor is called."""
+
+    parent: int
+    name: str
+
+
+@frozen
+class First:
+    """The first item of a container, or with `value`, what a dict has for that."""
+
+    parent: int
+    value: bool = False
+
+
+@frozen
+class Keys:
+    """Of a dict, as a tuple."""
+
+    parent: int
+
+
+@frozen
+class Namespace:
+    """An object whose attributes are the globals of the function in `parent`."""
+
+    parent: int
+
+
+@frozen
+class Inner:
+    """A new function of one of the code objects inside that of the function in `parent`."""
+
+    parent: int
+    number: int
+
+
+@frozen
+class Given:
+    """A constant of the program."""
+
+    value: Any
+
+
+@frozen
+class Named:
+    """What a module has under a dotted name when the program is loaded."""
+
+    module: str
+    name: str
+
+
+Derived: TypeAlias = Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner
+Source: TypeAlias = Callee | Argument | Derived | Given | Named
 
 # Guards. A source that cannot be read fails every guard but `Missing`.
 
@@ -165,6 +219,17 @@ class Slot:
 
 
 @frozen
+class Class:
+    """One whose instances the heap knows."""
+
+    slot: int
+    fields: tuple[str, ...]
+    methods: tuple[str, ...] = ()  # an instance that has an attribute of such a name is opaque
+    is_tuple: bool = False
+    is_key: bool = False  # it hashes and compares as `object` or `tuple` does
+
+
+@frozen
 class Signature:
     positional: int
     keywords: tuple[str, ...]
@@ -172,6 +237,8 @@ class Signature:
     probes: tuple[Slot, ...] = ()  # read and checked when the running program asks, not on entry
     watches: bool = False  # a poll checks the slots again, because a loop waits for one to change
     calls_out: bool = False
+    uses_heap: bool = False
+    classes: tuple[Class, ...] = ()
 
     @property
     def is_rechecked(self) -> bool:
@@ -214,7 +281,12 @@ class ArrayResult:
     encoded: np.dtype[Any] | None = None  # likewise
 
 
-Leaf: TypeAlias = Passed | Constant | Number | ArrayResult
+@frozen
+class ObjectResult:
+    """Takes the three words of a buffer that is an object of the heap. An owner of 0 gives None."""
+
+
+Leaf: TypeAlias = Passed | Constant | Number | ArrayResult | ObjectResult
 
 
 @frozen
@@ -247,4 +319,6 @@ def word_count(item: Guard | Leaf) -> int:
             return 1 + 2 * len(item.order)
         case ArrayResult():
             return 3 + 2 * item.rank
+        case ObjectResult():
+            return 3
     return 0

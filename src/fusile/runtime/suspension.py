@@ -2,15 +2,19 @@
 
 import itertools
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, MappingView, Sequence, Sized
 from typing import Any, NamedTuple, Self, TypeAlias
 
 PythonFunction: TypeAlias = Any  # as a field of a named tuple, mypy would take a `FunctionType` for a method
+Scopes: TypeAlias = Sequence[tuple[frozenset[str], Mapping[str, types.CellType]]]  # innermost first
 
 # The prefixes of the names of a frame's extras. A number follows: a statement's, or an expression's in it.
 DONE, TRIPS, LEAVING = "_fusile_done", "_fusile_trips", "_fusile_leaving"
 HELD = "_fusile_held"  # the iterators and context managers that callouts keep, by their statement's number
 OUTCOME = "_fusile_outcome"  # gives what the interrupted call gave, or raises what it raised
+MADE = "_fusile_made_here"  # the instance that an `__init__` is called for, which is the result of its frame
+RUNNING = ...  # as the trips of a loop: the generator that the frame before this one is
 
 
 class Point(NamedTuple):
@@ -32,16 +36,43 @@ class Frame(NamedTuple):
     extras: tuple[Any, ...]
 
 
+class Generator:
+    """One that is not running. The driver gives it its `items`, before Python goes on."""
+
+    items: Iterator[Any]
+
+    def __init__(self, frame: Frame) -> None:
+        self.frame = frame
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.items
+
+    def __next__(self) -> Any:
+        return next(self.items)
+
+
+class Comprehension(NamedTuple):
+    """As the function of a frame."""
+
+    owner: PythonFunction
+    span: tuple[int | None, ...]
+    scopes: Scopes
+
+
 class Suspension:
     """The frames, innermost first."""
 
-    __slots__ = ("error", "frames")
+    __slots__ = ("error", "frames", "generators")
 
-    def __init__(self, pending: "Suspension | BaseException | None", *frames: Frame) -> None:
+    def __init__(
+        self, pending: "Suspension | BaseException | None", generators: tuple[Generator, ...], *frames: Frame
+    ) -> None:
         """`pending` is what the innermost of these frames is waiting for."""
         self.frames: list[Frame] = pending.frames if isinstance(pending, Suspension) else []
         self.error: BaseException | None = pending.error if isinstance(pending, Suspension) else pending
         self.frames += frames
+        self.generators: tuple[Generator, ...] = pending.generators if isinstance(pending, Suspension) else ()
+        self.generators += generators
 
 
 class Cells(dict[str, types.CellType]):
@@ -52,7 +83,8 @@ class Cells(dict[str, types.CellType]):
 class Trips(NamedTuple):
     """A loop's items from `start` on. Unlike an iterator's, they can be read by compiled code.
 
-    A recipe is ("iter", sequence), ("reversed", recipe), ("enumerate", recipe, first) or ("zip", *recipes).
+    A recipe is ("iter", items), ("reversed", recipe), ("enumerate", recipe, first) or ("zip", *recipes). For a
+    container that may have changed, it is ("backwards", list, length) or ("sized", recipe, it, length, error).
     """
 
     recipe: tuple[Any, ...]
@@ -75,10 +107,33 @@ def _items(recipe: tuple[Any, ...], start: int) -> Any:
             return zip(*(_items(inner, start) for inner in inners))
         case "reversed", ("iter", sequence):
             return reversed(sequence[: len(sequence) - start] if start else sequence)
+        case "backwards", items, length:
+            return map(
+                items.__getitem__, itertools.takewhile(lambda n: n < len(items), range(length)[::-1][start:])
+            )
+        case "sized", inner, container, length, message:
+            return _of_fixed_size(_items(inner, start), container, length, message)
     _, sequence = recipe
     if type(sequence) is list:  # it may grow meanwhile
+        rest: Any = iter(sequence if start <= len(sequence) else [])
+        rest.__setstate__(start)
+        return rest
+    if isinstance(sequence, MappingView | deque):
         return itertools.islice(sequence, start, None)
     return iter(sequence[start:] if start else sequence)
+
+
+def _of_fixed_size(items: Iterator[Any], container: Sized, length: int, message: str) -> Iterator[Any]:
+    ended = object()
+    while len(container) == length:
+        if (item := next(items, ended)) is ended:
+            return
+        yield item
+    raise RuntimeError(message)
+
+
+def view(mapping: Any, name: str) -> Any:
+    return mapping is not None and getattr(mapping, name)()
 
 
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -93,15 +148,18 @@ def inner_function(
     number: int,
     defaults: tuple[Any, ...],
     keyword_defaults: dict[str, Any],
-    scopes: Sequence[tuple[frozenset[str], Mapping[str, types.CellType]]],
+    scopes: Scopes,
 ) -> types.FunctionType:
-    """The function that a `def` or a `lambda` inside `owner` would have made. Scopes are innermost first."""
-    code = next(itertools.islice(nested_code(owner.__code__), number, None))
+    """The function that a `def` or a `lambda` inside `owner` would have made."""
+    function = closed(next(itertools.islice(nested_code(owner.__code__), number, None)), owner, scopes)
+    function.__defaults__, function.__kwdefaults__ = defaults or None, keyword_defaults or None
+    return function
+
+
+def closed(code: types.CodeType, owner: types.FunctionType, scopes: Scopes) -> types.FunctionType:
     outermost = dict(zip(owner.__code__.co_freevars, owner.__closure__ or ()))
     closure = tuple(
         next((cells for names, cells in scopes if name in names), outermost)[name]
         for name in code.co_freevars
     )
-    function = types.FunctionType(code, owner.__globals__, None, defaults or None, closure)
-    function.__kwdefaults__ = keyword_defaults or None
-    return function
+    return types.FunctionType(code, owner.__globals__, None, None, closure)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile.runtime import layouts, matching
+from fusile.runtime import heap, layouts, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.loader import Library
 
@@ -20,6 +20,7 @@ _COMPILABLE_DTYPES = sum(1 << dtype.num for dtype in matching.DTYPES)
 # The native functions that the tables point to.
 STEPS = (
     *(f"read_{name}" for name in ("global", "module_attribute", "attribute", "item", "cell")),
+    *(f"read_{name}" for name in ("inherited", "first", "given", "slowly")),
     *(f"check_{name}" for name in ("same", "equal", "instance", "function", "array", "foreign")),
     *(f"check_{name}" for name in ("bool", "int", "scalar", "time", "encoded")),
     *(f"box_{name}" for name in ("passed", "constant", "array", "scalar", "bool", "int", "float", "complex")),
@@ -86,6 +87,8 @@ class Tables:
             rechecks=self._table(rechecks),
             recheck_count=len(rechecks),
             probes=self._table(self._probe(probe, objects) for probe in signature.probes),
+            classes=self._table(map(self._class, signature.classes)),
+            class_count=len(signature.classes),
             exits=self._table(map(self._exit, exits)),
             exit_count=len(exits),
             object_count=object_count,
@@ -106,6 +109,10 @@ class Tables:
             **self._source(slot, objects), **guard, first_bound=sig.word_count(slot.guard)
         )
 
+    def _class(self, row: sig.Class) -> bytes:
+        fields, methods = (self._pin(tuple(map(sys.intern, each))) for each in (row.fields, row.methods))
+        return heap.CLASS.pack(**vars(row) | {"fields": fields, "methods": methods})
+
     def _pin(self, thing: Any) -> int:
         self._pinned.append(thing)
         return id(thing)
@@ -119,6 +126,15 @@ class Tables:
                 return {"parent": layouts.CALLEE}
             case sig.Argument(position):
                 return {"parent": position}
+            case sig.Given() | sig.Named():
+                found = matching.read(source, objects, None, ())
+                return {"read": self._steps["read_given"], "key": self._pin(found)}
+            case sig.Inherited(_, name):
+                read, fields = "read_inherited", {"key": self._pin(sys.intern(name))}
+            case sig.First(_, value):
+                read, fields = "read_first", {"position": value}
+            case sig.Keys() | sig.Namespace() | sig.Inner():
+                read, fields = "read_slowly", {}
             case sig.Global(_, name):
                 read, fields = "read_global", {"key": self._pin(sys.intern(name))}
             case sig.Attribute(parent, name):
@@ -198,6 +214,8 @@ class Tables:
             case sig.Number(dtype, python):
                 name = _PYTHON_TYPES[dtype].__name__ if python else "scalar"
                 return box(name, value=self._pin(dtype if dtype.kind in "mM" else np.dtype(dtype.type)))
+            case sig.ObjectResult():
+                return layouts.LEAF.pack(first_word=first_word)
             case sig.ArrayResult(_, rank, writeable):
                 live = self._pin(matching.live_dtype(leaf))
                 unit = leaf.dtype.itemsize
@@ -228,6 +246,6 @@ def _offsets(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:
     return list(itertools.accumulate(map(sig.word_count, items), initial=0))
 
 
-def _read_in_python(source: sig.Global | sig.Attribute | sig.Item | sig.Cell, parent: Any) -> Any:
+def _read_in_python(source: sig.Derived, parent: Any) -> Any:
     objects: Any = {source.parent: parent}
     return matching.read(source, objects, None, ())

@@ -37,10 +37,16 @@ class Cpu(Backend):
             return self._dispatcher.add(record.signature, objects, fallback=fallback)
         images, callbacks, recipes = record.code
         signature, objects = constants.extended(record.signature, objects, recipes)
-        library = loader.load(images, ["main"])
+        library = loader.load(images, ["main"], [_heap()] if signature.uses_heap else [])
         threads = min(filter(None, (self.code.options.threads, record.threads)), default=0)
         loaded = dispatch.Loaded(library, library["main"], record.exits, callbacks, threads)
         return self._dispatcher.add(signature, objects, program=loaded)
 
     def attempt(self, variant: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return self._dispatcher.attempt(variant, args, kwargs)
+
+
+def _heap() -> str:
+    from fusile.runtime import heap_library
+
+    return heap_library.name()

@@ -36,7 +36,7 @@ def _small(b: Builder, real: Scalar, limit: int = CHECKED) -> Scalar:
     return b.test("less", b.apply("absolute", [real], FLOAT64), literal(limit, FLOAT64))
 
 
-def _is_within(b: Builder, value: Poly, limit: int) -> Scalar:
+def is_within(b: Builder, value: Poly, limit: int) -> Scalar:
     """In one unsigned comparison."""
     shifted = b.convert(b.apply("add", [value, Poly.of(limit)], INT64), _UINT64)
     return b.test("less_equal", shifted, literal(2 * limit, _UINT64))
@@ -46,9 +46,9 @@ def _checked(b: Builder, name: str, left: Poly, right: Poly) -> Poly:
     """The operation in 64 bits, after a test has shown that it fits."""
     exact, scale = left + right if name == "add" else left - right, left.constant or right.constant
     if name in ("add", "subtract") and b.facts.magnitude(exact) < WORD:
-        fits = _is_within(b, exact, _LARGEST_RESULT)
+        fits = is_within(b, exact, _LARGEST_RESULT)
     elif name == "multiply" and scale:
-        fits = _is_within(b, right if left.constant else left, _LARGEST_RESULT // abs(scale))
+        fits = is_within(b, right if left.constant else left, _LARGEST_RESULT // abs(scale))
     else:
         real = b.apply(name, [b.convert(left, FLOAT64), b.convert(right, FLOAT64)], FLOAT64)
         fits = _small(b, real, _LARGEST_RESULT)
@@ -75,7 +75,7 @@ def to_int(b: Builder, value: Number) -> Value:
     if value.dtype.kind != "f" and value.dtype.itemsize < 8:
         return python_int(b.poly(value.scalar))
     if value.dtype == INT64:
-        b.exit_unless(_is_within(b, b.poly(value.scalar), CHECKED))
+        b.exit_unless(is_within(b, b.poly(value.scalar), CHECKED))
     else:
         b.exit_unless(_small(b, b.convert(value.scalar, FLOAT64)))
     whole = b.convert(value.scalar, INT64)

@@ -11,17 +11,20 @@ from fusile.analysis.aliasing import carriers, memory_of
 from fusile.dialects import array
 from fusile.frontends.python import objects, registry
 from fusile.frontends.python.encoded.values import Encoded
-from fusile.frontends.python.objects import Method, Opaque
+from fusile.frontends.python.heap import instances
+from fusile.frontends.python.heap.values import family_of, has_own_class
+from fusile.frontends.python.objects import Flat, Method, Opaque, Super
 from fusile.frontends.python.operators import describe, fold, is_constant
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Sparse, Wrapper
 from fusile.frontends.shared import elementwise, reshaping, views
-from fusile.frontends.shared.builder import literal
+from fusile.frontends.shared.builder import FALSE, literal
 from fusile.frontends.shared.values import (
     Array,
     Bfloat16Array,
     Number,
+    Raises,
     Union,
     Unsupported,
     Value,
@@ -41,6 +44,12 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         return dispatch.attribute(t, owner, name)
     if isinstance(owner, Encoded):
         return owner.apply(t, "attribute", owner, name)
+    if isinstance(owner, Super):
+        return instances.of_super(t, owner, name)
+    if has_own_class(owner) and name != "_replace":
+        return instances.read(t, owner, name)
+    if isinstance(owner, Array) and name == "flat":
+        return Flat(owner)
     if isinstance(owner, Array | Bfloat16Array | Selection) or is_number(owner):
         if (rule := registry.attribute_rule(name)) is not None:
             return t.call(rule, owner)
@@ -59,9 +68,14 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         isinstance(owner, slice) and name in ("start", "stop", "step")
     ):
         return fold(getattr, owner, name)
-    elif isinstance(owner, Opaque) and type(owner.thing) is dict:
-        if (rule := registry.method_rule(f"dict.{name}")) is not None:
-            return Method(rule, owner, name=name)
+    elif family_of(owner):
+        if f"{family_of(owner)} @{name}" in registry.all_rules():
+            return t.on(owner, f"@{name}")
+        return Method(t.rule_for(owner, f".{name}"), owner, name=name)
+    elif isinstance(owner, type) and (rule := registry.class_rule(owner, name)) is not None:
+        return rule
+    elif owner is None:
+        t.b.expect(FALSE, AttributeError)
     elif isinstance(owner, types.ModuleType | type | Opaque):
         return _live_attribute(t, owner, name)
     raise Unsupported(f"`.{name}` of {describe(owner)} is not compiled")
@@ -98,8 +112,14 @@ def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:
         owner.apply(t, "attribute=", owner, name, value)
     elif isinstance(owner, Sparse):
         dispatch.apply(t, " assign", owner, name, value)
-    elif not _holds_already(t, owner, name, value):
-        raise Unsupported("it assigns an attribute")
+    elif name not in t.heap.knowledge.assigned and _holds_already(t, owner, name, value):
+        t.inputs.attributes.add(name)
+    elif has_own_class(owner):
+        instances.assign(t, owner, name, value)
+    elif owner is None:
+        raise Raises
+    else:
+        raise Unsupported(f"it assigns an attribute of {describe(owner)}")
 
 
 def _holds_already(t: Tracer, owner: Value, name: str, value: Value) -> bool:

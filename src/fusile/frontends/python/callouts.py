@@ -18,8 +18,8 @@ from fusile.dialects import array
 from fusile.dialects.array import BufferType, Scalar, ScalarType, Table, dense_strides
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import arithmetic, exits, ledger, outputs
-from fusile.frontends.python.checkpoints import Unboxable
 from fusile.frontends.python.encoded import boundary
+from fusile.frontends.python.heap.variables import is_cell
 from fusile.frontends.python.inputs import TINY_EXTENT
 from fusile.frontends.python.liveness import TEMPORARY, assigned, used
 from fusile.frontends.python.objects import DictValue, ListValue, Unread
@@ -49,12 +49,14 @@ class NeedsWatching(Exception):
 class _Given(outputs.Results):
     """A list that compiled code has made would have two lives, if Python were given a copy."""
 
-    is_temporary = False
+    def __init__(self, t: Tracer) -> None:
+        super().__init__(t.b, t.inputs)
+        self._heap, self.is_temporary = t.heap, False
 
     def new(self, value: Value) -> int:
         is_ours = isinstance(value, DictValue) or (isinstance(value, ListValue) and value.slot is None)
         if is_ours and not self.is_temporary:
-            raise Unboxable("a list or a dict that is made here is needed by Python")
+            value = self._heap.ref(value)
         return super().new(value)
 
 
@@ -71,9 +73,9 @@ def call_out(
     names = [
         name
         for name in sorted(wanted & root.changed & variables.keys())
-        if not (isinstance(variables[name], Unread) or variables[name] is IN_CELL)
+        if not (isinstance(variables[name], Unread) or variables[name] is IN_CELL or is_cell(variables[name]))
     ]
-    given, key = _Given(b, t.inputs), f"{kind} {source.outline.numbers[node]} {count}"
+    given, key = _Given(t), f"{kind} {source.outline.numbers[node]} {count}"
     given.python_goes_on, fragment = True, given.constant(None)
     members = []
     for name in names:

@@ -6,15 +6,28 @@ import ast
 import builtins
 import types
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 import numpy as np
 
 from fusile.analysis.aliasing import memory_of
-from fusile.frontends.python import bfloat16, exits, functions, registry
+from fusile.frontends.python import bfloat16, exits, functions, generators, registry
 from fusile.frontends.python.encoded import functions as encoded
 from fusile.frontends.python.flow import Target
-from fusile.frontends.python.objects import Closure, DictValue, Frame, LiveFunction, Method, Opaque, Unread
+from fusile.frontends.python.heap import classes, instances, variables
+from fusile.frontends.python.heap.values import Ref, family_of, is_on_heap
+from fusile.frontends.python.objects import (
+    BORROWED_MODULES,
+    Closure,
+    Delegated,
+    DictValue,
+    Frame,
+    Generator,
+    LiveFunction,
+    Method,
+    Opaque,
+    Unread,
+)
 from fusile.frontends.python.plans import Retrace
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.source import NoSource, Source, source_of
@@ -30,6 +43,7 @@ from fusile.frontends.shared.values import (
 )
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
+from fusile.runtime.suspension import MADE
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -48,13 +62,23 @@ def call(
     function: Value,
     arguments: Sequence[Value],
     keywords: dict[str, Value],
-    node: ast.Call | None = None,
+    node: ast.expr | None = None,
 ) -> Value:
     """`node` is the user's expression whose value this is."""
     if isinstance(function, Union):
         return t.split(function, lambda each: call(t, each, arguments, keywords, node))
+    if (place := _place_of_collected(function, arguments)) is not None:
+        return t.delegate(
+            Delegated("call_with_list", function, place, tuple(arguments), DictValue(keywords)), node
+        )
     if isinstance(function, Method):
         return call(t, function.function, (function.receiver, *arguments), keywords, node)
+    if isinstance(function, LiveFunction) and classes.is_generated(function.function):
+        return classes.call_generated(t, function, arguments, keywords)
+    if _is_of_the_heap(function):
+        return _call_python(t, function, settled_items(tuple(arguments)), keywords)
+    if isinstance(function, Ref) and (own := instances.special(t, function, "call")) is not None:
+        return call(t, own, (function, *arguments), keywords, node)
     if isinstance(function, Closure) or (isinstance(function, LiveFunction) and function.slot is not None):
         return _call_python(t, function, arguments, keywords, node)
     if isinstance(function, Opaque):
@@ -64,6 +88,10 @@ def call(
     if isinstance(function, type) and issubclass(function, np.generic) and function.__module__ == "numpy":
         return call(t, registry.prelude_function("scalar_type"), (function, *arguments), keywords)
     known = function if isinstance(function, Rule | LiveFunction) else registry.function_rule(function)
+    if known is None and isinstance(function, type) and classes.can_be_made(function):
+        return _made(t, function, arguments, keywords, node)
+    if _is_of_the_heap(known):
+        return call(t, known, arguments, keywords, node)
     if known is None:
         raise UnknownCallee("is not a function that Fusile compiles")
 
@@ -81,13 +109,52 @@ def call(
         )
         if isinstance(chosen, LiveFunction):
             return _call_python(t, chosen, given, named)
+        if chosen.splits is None and any(family_of(each) == "text" and is_on_heap(each) for each in values):
+            raise UnknownCallee("is given a string that is no constant")
         try:
             chosen.signature.bind(t, *given, **named)
         except TypeError:
             raise UnknownCallee("is not compiled with these arguments") from None
-        return chosen.build(t, *given, **named)
+        result = chosen.build(t, *given, **named)
+        return t.delegate(result, node) if isinstance(result, Delegated) else result
 
-    return t.each_type(apply, *arguments, *keywords.values())
+    values = *arguments, *keywords.values()
+    if isinstance(known, Rule) and (count := known.splits) is not None:
+        return t.split_outermost(lambda *first: apply(*first, *values[count:]), *values[:count])
+    return t.each_type(apply, *values)
+
+
+def _is_of_the_heap(function: Value) -> TypeGuard[LiveFunction]:
+    """Those are not built once for each type of their arguments, but split types as late as they can."""
+    return isinstance(function, LiveFunction) and function.function.__module__.startswith(
+        f"{__package__}.heap"
+    )
+
+
+def _place_of_collected(function: Value, arguments: Sequence[Value]) -> int | None:
+    """Of a generator that the function would first make a list of."""
+    place = next((n for n, each in enumerate(arguments) if isinstance(each, Generator)), None)
+    if place is None:
+        return None
+    inner = function.function if isinstance(function, Method) else function
+    known = inner if isinstance(inner, Rule | LiveFunction) else registry.function_rule(inner)
+    return (
+        place
+        if (known.function if isinstance(known, LiveFunction) else known) in registry.COLLECTING
+        else None
+    )
+
+
+def _made(
+    t: Tracer, kind: type, arguments: Sequence[Value], keywords: dict[str, Value], node: ast.expr | None
+) -> Value:
+    instance, initialiser = classes.make(t, kind, arguments, keywords)
+    if not isinstance(initialiser, LiveFunction):
+        return instance
+    if classes.is_generated(initialiser.function):
+        classes.call_generated(t, initialiser, (instance, *arguments), keywords)
+        return instance
+    return _call_python(t, initialiser, (instance, *arguments), keywords, node, {MADE: instance})
 
 
 def _callable_in(t: Tracer, holder: Opaque) -> Value:
@@ -154,31 +221,47 @@ def bind_parameters(
     spec = source.node.args
     positional = [parameter.arg for parameter in spec.posonlyargs + spec.args]
     by_name = {parameter.arg for parameter in spec.args + spec.kwonlyargs}
-    variables = dict(zip(positional, arguments))
+    bound = dict(zip(positional, arguments))
     extra = {name: value for name, value in keywords.items() if name not in by_name}
     too_many = len(arguments) > len(positional) and not spec.vararg
-    if (
-        too_many
-        or (extra and not spec.kwarg)
-        or any(name in variables for name in keywords if name not in extra)
-    ):
+    if too_many or (extra and not spec.kwarg) or any(name in bound for name in keywords if name not in extra):
         raise Raises
-    variables |= {name: value for name, value in keywords.items() if name not in extra}
+    bound |= {name: value for name, value in keywords.items() if name not in extra}
     places = {name: len(positional) - place for place, name in enumerate(positional)}
     for name in (*positional, *(parameter.arg for parameter in spec.kwonlyargs)):
-        if name not in variables:
-            variables[name] = _default(t, function, name, places.get(name))
-            if variables[name] is UNBOUND:
+        if name not in bound:
+            bound[name] = _default(t, function, name, places.get(name))
+            if bound[name] is UNBOUND:
                 raise Raises
 
     def read(value: Value) -> Value:
         return t.inputs.read(value.source) if isinstance(value, Unread) else value
 
     if spec.vararg:
-        variables[spec.vararg.arg] = tuple(map(read, arguments[len(positional) :]))
+        bound[spec.vararg.arg] = tuple(map(read, arguments[len(positional) :]))
     if spec.kwarg:
-        variables[spec.kwarg.arg] = DictValue({name: read(value) for name, value in extra.items()})
-    return variables
+        bound[spec.kwarg.arg] = t.placed(
+            DictValue({name: read(value) for name, value in extra.items()}), spec
+        )
+    return bound
+
+
+def bind_without_source(
+    t: Tracer, function: LiveFunction, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> dict[str, Value]:
+    """For a function that has neither `*args` nor `**kwargs`."""
+    code = function.function.__code__
+    names, count = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], code.co_argcount
+    spec = ast.arguments(
+        [], list(map(ast.arg, names[:count])), None, list(map(ast.arg, names[count:])), [], None, []
+    )
+    bound = bind_parameters(
+        t, function, Source(ast.Lambda(spec, ast.Constant(None)), ""), arguments, keywords
+    )
+    return {
+        name: t.inputs.read(each.source) if isinstance(each := bound[name], Unread) else each
+        for name in names
+    }
 
 
 def _call_python(
@@ -186,25 +269,26 @@ def _call_python(
     function: LiveFunction | Closure,
     arguments: Sequence[Value],
     keywords: dict[str, Value],
-    node: ast.Call | None = None,
+    node: ast.expr | None = None,
+    hidden: dict[str, Value] | None = None,
 ) -> Value:
     if isinstance(function, Closure):
         source, owner, parent = function.source, function.frame.owner, function.frame
     else:
         try:
             source, owner, parent = (
-                source_of(function.function, trusted=function.slot is None),
+                source_of(function.function, trusted=function.slot is None or _is_borrowed(function)),
                 function,
                 None,
             )
         except NoSource as reason:
             raise UnknownCallee(f"cannot be inlined: {reason}") from None
-    if owner.slot is not None:
-        t.kept((*arguments, *keywords.values()))
-    if source.is_generator:
-        raise UnknownCallee("is a generator")
+    if owner.slot is not None and not _is_borrowed(owner) and source.span is None:
+        arguments, keywords = t.kept(tuple(arguments)), dict(zip(keywords, t.kept(tuple(keywords.values()))))
     try:
-        frame = Frame(source, owner, bind_parameters(t, function, source, arguments, keywords), parent)
+        frame = Frame(
+            source, owner, bind_parameters(t, function, source, arguments, keywords) | (hidden or {}), parent
+        )
     except Raises:
         if owner.slot is None:
             raise UnknownCallee("is not compiled with these arguments") from None
@@ -213,6 +297,8 @@ def _call_python(
         return _inlined(t, frame)
     frame.function, frame.call, frame.decisions = function, node, t.decisions
     t.allow_for(source)
+    if source.is_generator:
+        return generators.unstarted(t, frame)
     if source not in t.plan.called and _is_better_called(t, frame):
         t.plan.called.add(source)
         raise Retrace
@@ -229,10 +315,14 @@ def _call_python(
     return result
 
 
+def _is_borrowed(function: LiveFunction) -> bool:
+    return function.function.__module__ in BORROWED_MODULES
+
+
 def _is_better_called(t: Tracer, frame: Frame) -> bool:
     """Recursion is inlined only while constants decide it, and a large helper only twice."""
     source = frame.source
-    if not t.request.native or source in t.plan.uncallable:
+    if not t.request.native or source in t.plan.uncallable or frame.is_borrowed or source.span:
         return False
     if (first := next((each for each in (*t.callers, t.frame) if each.source is source), None)) is not None:
         return t.decisions > first.decisions or _recurses_too_much(t, source)
@@ -261,9 +351,11 @@ def _inlined(t: Tracer, frame: Frame) -> Value:
             f"is recursive, and {why}" if why else "is recursive, or its calls nest too deeply to inline"
         )
 
-    def body(target: Target) -> None:
+    def body(target: Target) -> Value:
         frame.on_return = target
+        variables.open_cells(t, frame)
         t.run(frame.source.body)
+        return frame.variables.get(MADE)
 
     place = t.b.place
     t.callers.append(t.frame)
@@ -277,7 +369,7 @@ def _inlined(t: Tracer, frame: Frame) -> Value:
 def _recurses_too_much(t: Tracer, source: Source) -> bool:
     """A function that calls itself twice doubles with each level, so it is inlined only while it is small."""
     running, now = [frame for frame in (*t.callers, t.frame) if frame.source is source], len(t.b.facts.births)
-    if not running or running[-1].is_prelude:
+    if not running or running[-1].is_prelude or running[-1].is_borrowed:
         return False
     if running[-1].recursed_at is None:
         running[-1].recursed_at = now

@@ -220,6 +220,20 @@ class ResumableBuilder(Builder):
         """`exit_unless`, with no assumption."""
         self._check(condition, *self.way_back())
 
+    def leave_unless(self, condition: Scalar, way_out: WayOut) -> None:
+        """To a checkpoint that was found earlier."""
+        self._check(condition, *way_out)
+
+    def expect(self, condition: Scalar, error: type[Exception]) -> None:
+        """Otherwise there is an error that a handler catches at once, or that Python words."""
+        if self.is_watched and self._elsewhere is None and self.catch(condition, error):
+            self._note_holding(condition)
+        else:
+            self.exit_unless(condition)
+
+    def has_looped_since(self, birth: int) -> bool:
+        return any(each > birth for each in self._loop_births())
+
     def take_exit(self) -> NoReturn:
         self.leave(*self.way_back())
 

@@ -1,28 +1,33 @@
-"""A comprehension is unrolled. A long one that goes straight into `np.array` or `sum` is a loop instead."""
+"""A comprehension is built in the cheapest of three ways that works.
+
+Few items are unrolled. Many that go straight into `np.array` or `sum` are a loop that makes no list. Any other
+is a function of its own, as in Python, from the middle of which Python can take over.
+"""
 
 from __future__ import annotations
 
 import ast
-import sys
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
 from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array
 from fusile.dialects.poly import Poly
-from fusile.frontends.python import expressions, iteration
+from fusile.frontends.python import calls, expressions, iteration, rewritten
+from fusile.frontends.python.limits import FEW_ITEMS, MOST_UNROLLED
 from fusile.frontends.python.liveness import assigned, used
-from fusile.frontends.python.objects import Frame, Iteration, ListValue
+from fusile.frontends.python.objects import Closure, Frame, Generator, Iteration, ListValue
+from fusile.frontends.python.plans import Retrace
 from fusile.frontends.python.registry import prelude_function
-from fusile.frontends.shared import elementwise
-from fusile.frontends.shared.values import Array, Union, Unsupported, Value, is_number, settled
+from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, settled
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp
+Simple: TypeAlias = ast.ListComp | ast.GeneratorExp
 
 _FOLDS: tuple[Callable[..., Any], ...] = (sum, min, max)
 _COLLECTORS: tuple[Callable[..., Any], ...] = (np.array, np.asarray, np.stack)
@@ -36,10 +41,44 @@ class _Choice(NamedTuple):
     position: int
 
 
-def unrolled(t: Tracer, node: Comprehension, items: Value = None) -> Value:
-    """`items` is the first clause's, if that has been evaluated."""
-    first, outer = node.generators[0], t.frame
-    items = iteration.iterate(t, expressions.evaluate(t, first.iter) if items is None else items)
+def evaluate(t: Tracer, node: rewritten.Comprehension) -> Value:
+    first = expressions.evaluate(t, node.generators[0].iter)
+    if t.frame.is_prelude and isinstance(node, Simple):
+        return _unrolled(t, node, iteration.iterate(t, first))
+    if isinstance(node, ast.ListComp) and node not in t.plan.general and not t.heap.is_promoted():
+        first = iteration.source_of_items(t, first)
+        if _is_few(t, first):
+            with _or_in_general(t, node):
+                return _unrolled(t, node, first)
+    return _as_function(t, node, first)
+
+
+def _is_few(t: Tracer, items: Iteration | Generator) -> TypeGuard[Iteration]:
+    if isinstance(items, Generator) or items.more is not None:
+        return False
+    return items.unrolled or t.heap.unrolls(items.length, FEW_ITEMS)
+
+
+@contextlib.contextmanager
+def _or_in_general(t: Tracer, node: Simple) -> Iterator[None]:
+    try:
+        yield
+    except Unsupported:
+        if not t.request.native:
+            raise
+        t.plan.general |= set() if t.plan.knowledge.is_stale else {node}
+        raise Retrace from None
+
+
+def _as_function(t: Tracer, node: rewritten.Comprehension, items: Value) -> Value:
+    if any(isinstance(each, ast.NamedExpr) for each in ast.walk(node)):
+        raise Unsupported("`:=` inside a comprehension is not compiled")
+    source = rewritten.as_function(node, t.frame.source.filename, t.frame.source.text)
+    return calls.call(t, Closure(source, t.frame, (), {}, t.b.facts.tick()), [items], {}, node)
+
+
+def _unrolled(t: Tracer, node: Simple, items: Iteration) -> Value:
+    outer = t.frame
     if isinstance(node, ast.GeneratorExp) and not outer.is_prelude:
         return _generator(t, node, items)
     values: list[Value] = []
@@ -76,20 +115,36 @@ def _generator(t: Tracer, node: ast.GeneratorExp, items: Iteration) -> Iteration
     return Iteration(Poly.of(len(ways)), element, unrolled=True)
 
 
-def may_roll(function: Value, node: Comprehension) -> bool:
-    """Whether this can be a loop, as the function's only argument."""
-    takers = _FOLDS + _COLLECTORS if isinstance(node, ast.ListComp) else _FOLDS
-    return (
-        len(node.generators) == 1 and not node.generators[0].ifs and any(function is each for each in takers)
-    )
+def is_taken_in_turn(t: Tracer, function: Value, node: Simple) -> bool:
+    """Whether, as the function's only argument, each item is evaluated once, and when Python would."""
+    takers = _FOLDS + (_COLLECTORS if isinstance(node, ast.ListComp) else (any, all, tuple, list))
+    return any(function is each for each in takers) and node not in t.plan.general and not t.frame.is_prelude
 
 
-def passed_to(t: Tracer, function: Value, node: Comprehension) -> Value:
-    (clause,), is_list, folds = node.generators, isinstance(node, ast.ListComp), function in _FOLDS
-    items = iteration.iterate(t, expressions.evaluate(t, clause.iter))
+def passed_to(t: Tracer, function: Value, node: Simple, call: ast.Call) -> Value:
+    first = expressions.evaluate(t, node.generators[0].iter)
+    items, (clause, *others) = iteration.source_of_items(t, first), node.generators
+    may_roll = function in _FOLDS + _COLLECTORS and not (others or clause.ifs or _makes_lists(node))
+    with _or_in_general(t, node):
+        if _is_few(t, items) and not (may_roll and _is_long(t, items)):
+            return t.call(function, _unrolled(t, node, items))
+        if may_roll and isinstance(items, Iteration) and items.more is None:
+            return _rolled(t, function, node, items)
+    argument = expressions.step(t, node, lambda: _as_function(t, node, items))
+    return calls.call(t, function, [argument], {}, call)
+
+
+def _is_long(t: Tracer, items: Iteration) -> bool:
     length = t.b.facts.hint(items.length)
-    if items.unrolled or (length is not None and length <= iteration.MOST_UNROLLED):
-        return t.call(function, unrolled(t, node, items))
+    return not items.unrolled and (length is None or length > MOST_UNROLLED)
+
+
+def _makes_lists(node: Simple) -> bool:
+    return isinstance(node.elt, ast.List | ast.ListComp | ast.Tuple)
+
+
+def _rolled(t: Tracer, function: Value, node: Simple, items: Iteration) -> Value:
+    (clause,), is_list, folds = node.generators, isinstance(node, ast.ListComp), function in _FOLDS
     t.settle_selections()
     outer = t.frame
 
@@ -103,19 +158,12 @@ def passed_to(t: Tracer, function: Value, node: Comprehension) -> Value:
             t.frame = caller
         if is_list and not is_number(value) and (folds or not _is_final(t, value, version, since)):
             raise Unsupported("a long list of these values is not compiled; fill an array")
-        if function is sum and sys.version_info >= (3, 12) and _is_python_float(value):
-            raise Unsupported("this Python adds floats in extra precision; use `+` or `np.sum`")
         if function is np.stack and isinstance(value, Array) and value.ndim > 1:
             raise Unsupported("a long list of matrices is not stacked; use `np.array`")
         return value
 
     elements = Iteration(items.length, element)
     return t.call(function if folds else prelude_function("array_of"), elements)
-
-
-def _is_python_float(value: Value) -> bool:
-    kinds = value.alternatives.values() if isinstance(value, Union) else [value]
-    return any(elementwise.is_python(each) and elementwise.dtype_of(each).kind in "fc" for each in kinds)
 
 
 def _is_final(t: Tracer, value: Value, version: int, since: int) -> bool:
@@ -143,6 +191,8 @@ def _each_choice(
     (first, *rest), outer = clauses, t.frame
     t.frame = _frame_of(first, outer)
     try:
+        if earlier and not _is_few(t, items):
+            raise Unsupported("an inner clause of a comprehension has many items")
         for position in range(iteration.count_of(t, items)):
             t.assign(first.target, items.item(Poly.of(position)))
             if not all(_static_condition(t, test) for test in first.ifs):

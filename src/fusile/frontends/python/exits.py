@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 import numpy as np
@@ -12,8 +13,18 @@ from xdsl.dialects.builtin import UnitAttr
 from fusile.dialects import array
 from fusile.frontends.python import outputs
 from fusile.frontends.python.checkpoints import Unboxable, WayOut
+from fusile.frontends.python.heap.variables import is_cell
 from fusile.frontends.python.liveness import TEMPORARY, assigned
-from fusile.frontends.python.objects import Closure, DictValue, Done, Frame, Iteration, Unread
+from fusile.frontends.python.objects import (
+    Closure,
+    DictValue,
+    Done,
+    Frame,
+    Generator,
+    Iteration,
+    Preexisting,
+    Unread,
+)
 from fusile.frontends.python.outline import part_number
 from fusile.frontends.python.sites import CALLOUTS, RESULT, Site
 from fusile.frontends.python.source import code_number
@@ -22,7 +33,7 @@ from fusile.frontends.shared.values import Unsupported, Value, is_number
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL, UNBOUND
 from fusile.runtime.matching import MISSING
-from fusile.runtime.suspension import DONE, HELD, LEAVING, TRIPS, Point
+from fusile.runtime.suspension import DONE, HELD, LEAVING, MADE, RUNNING, TRIPS, Point
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -44,16 +55,30 @@ class State(NamedTuple):
     variables: dict[str, Value]
     statement: ast.stmt
     when: str  # as a `Point` has it
-    call: ast.Call | None
+    call: ast.expr | None
 
 
-def states(t: Tracer, when: str = "at", call: ast.Call | None = None) -> list[State] | None:
+@dataclass(frozen=True, eq=False)
+class Paused(Preexisting):
+    """As the trips of a loop: the generator that has given the current item."""
+
+    state: State
+
+
+def states(t: Tracer, when: str = "at", call: ast.expr | None = None) -> list[State] | None:
     """Innermost first. None inside the prelude or a comprehension, where Python cannot go on."""
-    found = []
-    for depth, frame in enumerate([t.frame, *t.callers[::-1]]):
-        if frame.is_prelude or frame.statement is None or not frame.is_resumable or (depth and call is None):
+    found: list[State] = []
+    for frame in [t.frame, *t.callers[::-1]]:
+        loop = found[-1].frame.consumer if found else None
+        if (
+            frame.is_prelude
+            or frame.statement is None
+            or not frame.is_resumable
+            or (found and not (call or loop))
+        ):
             return None
-        found.append(State(frame, dict(frame.variables), frame.statement, when, call))
+        where = (frame.statement, when, call) if loop is None else (loop.loop.body[-1], "after", None)
+        found.append(State(frame, dict(frame.variables), *where))
         when, call = "at", frame.call
     return found
 
@@ -65,7 +90,7 @@ def checkpoint(t: Tracer, when: str = "at", in_cells: Iterable[str] = ()) -> Non
         t.b.checkpoint(lambda: _Suspending(t, now).suspension(pending=False))
 
 
-def while_calling(t: Tracer, call: ast.Call | None) -> WayOut | None:
+def while_calling(t: Tracer, call: ast.expr | None) -> WayOut | None:
     """The exit that follows one in a called function."""
     now = None if call is None else states(t, call=call)
     return None if now is None else _Suspending(t, now).suspension(pending=True)
@@ -161,7 +186,7 @@ def _needed(state: State) -> list[str]:
             extras.append(leaving := f"{LEAVING}{numbers[each]}_{way}")
             if leaving in state.variables:  # what the jump needs may be dead on the way past the statement
                 live = live | source.locals
-    return [name for name in (*sorted(live), *extras) if name in state.variables]
+    return [name for name in (*sorted(live), *extras, MADE) if name in state.variables]
 
 
 class _Suspending(outputs.Results):
@@ -170,19 +195,28 @@ class _Suspending(outputs.Results):
         self.python_goes_on, self._t, self._states = True, t, {each.frame: each for each in frames}
         self._cells: dict[Frame, int] = {}
         self._unfilled: list[Frame] = []
+        self._generators: list[int] = []
 
     def suspension(self, *, pending: bool) -> WayOut:
         waited_for = self.leaf(sig.Passed(sig.PENDING)) if pending else self.constant(None)
-        frames = [self._frame(each) for each in self._states.values()]
+        frames = [self._frame(each) for each in list(self._states.values())]
         while self._unfilled:
             self._fill(self._unfilled.pop())
-        return self.way_out(self.part("suspension", waited_for, *frames), suspends=True)
+        generators = self.part("tuple", *self._generators)
+        return self.way_out(self.part("suspension", waited_for, generators, *frames), suspends=True)
+
+    def _generator(self, state: State) -> int:
+        self._states[state.frame] = state
+        self._generators.append(made := self.part("generator", self._frame(state)))
+        return made
 
     def _frame(self, state: State) -> int:
         frame, statement, root = state.frame, state.statement, self._t.root
         site = root.site if root is not None and frame is root.frame else None
         extras = {
-            name: self._extra(name, state) for name in _needed(state) if name.startswith((TRIPS, LEAVING))
+            name: self._extra(name, state)
+            for name in _needed(state)
+            if name.startswith((TRIPS, LEAVING, MADE))
         }
         extras |= dict(self._done(state)) if state.when == "at" else {}
         if site is not None and site.watched is not None:
@@ -203,7 +237,9 @@ class _Suspending(outputs.Results):
 
     def _extra(self, name: str, state: State) -> int:
         value = state.variables[name]
-        if not name.startswith(TRIPS):
+        if isinstance(value, Paused):
+            return self._generator(value.state)
+        if not name.startswith(TRIPS) or value is RUNNING:
             return self.add(value)
         assert isinstance(value, tuple)
         if value[0] is None:
@@ -229,6 +265,9 @@ class _Suspending(outputs.Results):
             is_root = root is not None and frame is root.frame
             self._cells[frame] = self.leaf(sig.Passed(root.cells)) if root and is_root else self.part("cells")
             self._unfilled.append(frame)
+            for name, value in () if is_root else self._states.get(frame, frame).variables.items():
+                if is_cell(value):
+                    self.part("share", self._cells[frame], self.constant(name), self.add(value))
         return self._cells[frame]
 
     def _fill(self, frame: Frame) -> None:
@@ -240,7 +279,8 @@ class _Suspending(outputs.Results):
             self.stores += [(cells, cell, self.add_variable(*variable)) for cell, variable in stored.items()]
         else:
             bound = (name for name in names if frame.owns(name) and variables[name] is not UNBOUND)
-            self.stores += [(cells, name, self.add_variable(name, variables[name])) for name in bound]
+            plain = (name for name in bound if not is_cell(variables[name]))
+            self.stores += [(cells, name, self.add_variable(name, variables[name])) for name in plain]
 
     def new(self, value: Value) -> int:
         if (
@@ -249,12 +289,18 @@ class _Suspending(outputs.Results):
             and (value.pending_sort or self._t.b.is_elsewhere)
         ):
             raise Unboxable("a sparse matrix that Python needs may change meanwhile")
+        if isinstance(value, Generator):
+            frame = value.frame
+            return self._generator(State(frame, frame.variables, frame.source.body[0], "at", None))
         if isinstance(value, Iteration) and value.recipe is not None:
             return self.part("trips", self.add(value.recipe))
         return self._function(value) if isinstance(value, Closure) else super().new(value)
 
     def _function(self, closure: Closure) -> int:
         owner = closure.frame.owner
+        if closure.source.span is not None:
+            scopes = self.part("tuple", *map(self._scope, closure.frame.with_parents()))
+            return self.part("comprehension", self.add(owner), self.constant(closure.source.span), scopes)
         if owner.slot is None or (number := code_number(closure.source, owner.function.__code__)) is None:
             return super().new(closure)
         named = self.add(DictValue(closure.keyword_defaults))
@@ -278,7 +324,7 @@ def cell_stores(t: Tracer, variables: dict[str, Value], live: frozenset[str]) ->
     site, stores = t.root.site, dict[int, tuple[str, Value]]()
     for name in sorted(t.root.changed.intersection(site.cells)):
         value, cell = variables.get(name), site.cells.index(name)
-        if name in variables and (isinstance(value, Unread) or value is IN_CELL):
+        if name in variables and (isinstance(value, Unread) or value is IN_CELL or is_cell(value)):
             continue
         if name in variables and (name in live or value is UNBOUND):
             stores[cell] = name, value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -20,14 +21,28 @@ from fusile.frontends.python import (
     subscripts,
     wide,
 )
-from fusile.frontends.python.objects import Closure, DictValue, Frame, ListValue
+from fusile.frontends.python.heap import variables
+from fusile.frontends.python.heap.values import family_of, is_on_heap
+from fusile.frontends.python.liveness import TEMPORARY, assigned
+from fusile.frontends.python.objects import (
+    SERIALS,
+    Closure,
+    DictValue,
+    DictView,
+    ListValue,
+    Opaque,
+    Range,
+    items_of,
+)
 from fusile.frontends.python.source import Definition, NoSource, nested_source
 from fusile.frontends.python.splitting import callee_text
+from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import literal
-from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, narrowed
+from fusile.frontends.shared.values import Number, Raises, Union, Unsupported, Value, is_number, narrowed
 from fusile.operations import BOOL
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL, UNBOUND
+from fusile.runtime.heap import Tag
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -61,28 +76,51 @@ _CONSTRUCTS = {
     ast.NamedExpr: "`:=` inside a conditional expression or a comprehension",
     ast.Yield: "`yield`",
     ast.YieldFrom: "`yield`",
-    ast.Set: "a set",
-    ast.SetComp: "a set",
-    ast.DictComp: "a dict comprehension",
+    ast.Dict: "`**` in a dict",
 }
+_CONVERSIONS: dict[str, Callable[[object], str]] = {"a": ascii, "r": repr, "s": str}
+_MAKERS = (ast.List, ast.ListComp, ast.Dict, ast.Call, ast.BinOp, ast.Subscript)
 
 
 def evaluate(t: Tracer, node: ast.expr) -> Value:
-    if t.frame.is_prelude:
-        return _value_of(t, node)
-    t.spend(1)
-    value = _value_of(t, node)
-    if not isinstance(node, ast.Constant):
+    if isinstance(node, ast.Constant):
+        return node.value
+    t.spend(not t.frame.is_prelude)
+    return step(t, node, lambda: _value_of(t, node))
+
+
+def step(t: Tracer, node: ast.expr, compute: Callable[[], Value]) -> Value:
+    t.path.append(node)
+    try:
+        first = next(SERIALS)
+        value = compute()
+        if isinstance(value, ListValue | DictValue) and isinstance(node, _MAKERS) and _is_new(value, first):
+            if _is_to_be_filled(t, node):
+                t.heap.knowledge.promoted.add(t.site())
+            value = t.heap.placed(value, t.site())
+    finally:
+        t.path.pop()
+    if not t.frame.is_prelude:
         exits.note_done(t, node, value)
     return value
 
 
+def _is_new(value: ListValue | DictValue, first: int) -> bool:
+    return value.serial > first and not value.sites and getattr(value, "slot", None) is None
+
+
+def _is_to_be_filled(t: Tracer, node: ast.expr) -> bool:
+    """A guess, which saves an attempt."""
+    is_empty = isinstance(node, ast.List | ast.Dict) and not (
+        node.elts if isinstance(node, ast.List) else node.keys
+    )
+    return is_empty and t.request.native and not t.frame.is_prelude and isinstance(t.path[-2], ast.Assign)
+
+
 def _value_of(t: Tracer, node: ast.expr) -> Value:
     match node:
-        case ast.Constant(value):
-            return value
         case ast.Name(name):
-            return _name(t, name)
+            return read_name(t, name)
         case ast.BinOp():
             return _chain(t, node)
         case ast.UnaryOp(ast.Not()):
@@ -100,7 +138,7 @@ def _value_of(t: Tracer, node: ast.expr) -> Value:
         case ast.IfExp(test, then, otherwise):
             return t.choose(condition(t, test), lambda: evaluate(t, then), lambda: evaluate(t, otherwise))
         case ast.Attribute(owner, name):
-            return t.each_type(lambda value: attributes.read(t, value, name), evaluate(t, owner))
+            return t.split_outermost(lambda value: attributes.read(t, value, name), evaluate(t, owner))
         case ast.Subscript(source, key):
             return get_item(t, evaluate(t, source), evaluate(t, key))
         case ast.Slice(start, stop, step):
@@ -111,6 +149,22 @@ def _value_of(t: Tracer, node: ast.expr) -> Value:
             return ListValue(t.kept(_items(t, items)))
         case ast.Dict(keys, values) if all(isinstance(key, ast.Constant) for key in keys):
             return DictValue(dict(zip(_items(t, [key for key in keys if key]), t.kept(_items(t, values)))))
+        case ast.Dict(keys, values) if None not in keys:
+            parts = _items(t, [each for pair in zip(keys, values) for each in pair if each])
+            made = t.heap.new(Tag.DICT)
+            for pair in zip(parts[::2], parts[1::2]):
+                t.on(made, "[]=", *pair)
+            return made
+        case ast.Set(items):
+            return t.call(t.rule("set display"), *_items(t, items))
+        case ast.JoinedStr(pieces) if not _is_for_a_callout(t):
+            return functools.reduce(
+                functools.partial(t.binary, "add"), (evaluate(t, each) for each in pieces), ""
+            )
+        case ast.FormattedValue(piece, conversion, form):
+            given = evaluate(t, piece)
+            converted = given if conversion < 0 else t.call(_CONVERSIONS[chr(conversion)], given)
+            return t.call(format, converted, evaluate(t, form) if form else "")
         case ast.NamedExpr(target, source) if node not in t.frame.source.conditional_bindings:
             t.assign(target, named := evaluate(t, source))
             return named
@@ -118,15 +172,29 @@ def _value_of(t: Tracer, node: ast.expr) -> Value:
             return _call(t, node)
         case ast.Lambda():
             return define(t, node)
-        case ast.ListComp() | ast.GeneratorExp():
-            return comprehensions.unrolled(t, node)
+        case ast.ListComp() | ast.GeneratorExp() | ast.SetComp() | ast.DictComp():
+            return comprehensions.evaluate(t, node)
     raise Unsupported(f"{_CONSTRUCTS.get(type(node), 'this kind of expression')} is not compiled")
 
 
+def _is_for_a_callout(t: Tracer) -> bool:
+    """Text that is only part of a statement is most likely a message, which Python may as well make."""
+    statement = t.frame.statement
+    return statement is not None and any(name.startswith(TEMPORARY) for name in assigned(statement))
+
+
 def get_item(t: Tracer, source: Value, key: Value) -> Value:
-    if t.inputs.picks_anew(source, key):
-        raise Unsupported("Python picks this item, since its list or its key may change on every trip")
-    return t.each_type(lambda *pair: subscripts.get_item(t, *pair), source, key)
+    def of_one(each: Value) -> Value:
+        if t.inputs.picks_anew(each, key) and not (t.request.native and is_on_heap(each)):
+            if not (t.request.native and isinstance(each, ListValue) and iteration.can_go_on_heap(each)):
+                raise Unsupported(
+                    "Python picks this item, since its list or its key may change on every trip"
+                )
+            each = t.heap.ref(each)
+        split = t.split_outermost if family_of(each) == "dict" else t.each_type
+        return split(lambda one: subscripts.get_item(t, each, one), key)
+
+    return t.split_outermost(of_one, source)
 
 
 def _chain(t: Tracer, node: ast.BinOp) -> Value:
@@ -136,8 +204,7 @@ def _chain(t: Tracer, node: ast.BinOp) -> Value:
         chain.append(chain[-1].left)
     value = evaluate(t, chain[-1].left)
     for link in reversed(chain):
-        value = binary(t, link.op, value, evaluate(t, link.right))
-        exits.note_done(t, link, value)
+        value = step(t, link, functools.partial(binary, t, link.op, value, evaluate(t, link.right)))
     return value
 
 
@@ -193,16 +260,19 @@ def _short_circuit(t: Tracer, goes_on: bool, operands: Sequence[ast.expr]) -> Va
 
 def _compare(t: Tracer, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
     (op, node), *rest = links
-    right = evaluate(t, node)
+    is_display = isinstance(op, ast.In | ast.NotIn) and isinstance(node, ast.Set) and not rest
+    if is_display and all(isinstance(each, ast.Constant) for each in ast.iter_child_nodes(node)):
+        right: Value = tuple(ast.literal_eval(node))
+    else:
+        right = evaluate(t, node)
     if isinstance(op, ast.Is | ast.IsNot) and isinstance(left, Union) and right is None:
         found = t.is_none(left)
         result = arithmetic.python_number(t.b, found if isinstance(op, ast.Is) else t.b.negation(found))
     elif isinstance(op, ast.Is | ast.IsNot):
-        result = t.each_type(
-            lambda *pair: operators.is_identical(*pair) == isinstance(op, ast.Is), left, right, deep=False
-        )
+        found = truth(t, t.split_outermost(lambda *pair: operators.is_identical(t, *pair), left, right))
+        result = arithmetic.python_number(t.b, found if isinstance(op, ast.Is) else t.b.negation(found))
     elif isinstance(op, ast.In | ast.NotIn):
-        found = _contains(t, right, left)
+        found = truth(t, t.split_outermost(lambda each: _contains(t, each, left), right))
         result = arithmetic.python_number(
             t.b, found if isinstance(op, ast.In) else t.b.test("logical_not", found)
         )
@@ -211,22 +281,37 @@ def _compare(t: Tracer, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) ->
     return t.choose(truth(t, result), lambda: _compare(t, right, rest), lambda: result) if rest else result
 
 
-def _contains(t: Tracer, container: Value, item: Value) -> Scalar:
+def _contains(t: Tracer, container: Value, item: Value) -> Value:
     if operators.is_constant(container) and operators.is_constant(item):
-        return literal(operators.fold(operator.contains, container, item), BOOL)
-    items = container.items if isinstance(container, ListValue) else container
-    if not isinstance(items, tuple) or not (operators.is_constant(items) or operators.is_constant(item)):
-        raise Unsupported("`in` is only compiled for a tuple or a list of constants")
+        if isinstance(container, str):
+            t.heap.note_text(container)
+        return operators.fold(operator.contains, container, item)
+    if isinstance(container, DictView) and container.name == "keys":
+        container = container.mapping
+    if (
+        isinstance(container, Range)
+        and container.step == 1
+        and isinstance(item, Number)
+        and item.dtype.kind in "iu"
+    ):
+        number = views.as_index(t.b, item)
+        inside = t.b.both(t.b.at_least(number, container.start), t.b.at_least(container.stop - 1, number))
+        return arithmetic.python_number(t.b, inside)
+    items = items_of(container)
+    if items is None or not (operators.is_constant(items) and is_number(item)):
+        return t.call(
+            t.rule_for(() if isinstance(container, DictView | Range) else container, "in"), container, item
+        )
     found: Scalar = literal(False, BOOL)
     for each in items:
         found = t.b.test("logical_or", found, truth(t, binary(t, ast.Eq(), item, each)))
-    return found
+    return arithmetic.python_number(t.b, found)
 
 
-def _name(t: Tracer, name: str) -> Value:
-    frame: Frame | None = t.frame
-    while frame is not None and not frame.owns(name):
-        frame = frame.parent
+def read_name(t: Tracer, name: str) -> Value:
+    frame = t.frame.owner_of(name)
+    if not t.frame.is_prelude and (variable := variables.find(t, frame, name)) is not None:
+        return variable.read(t)
     owner = t.frame.owner
     if frame is not None:
         value = t.variable(frame, name)
@@ -268,26 +353,17 @@ def _items(t: Tracer, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
 def _call(t: Tracer, node: ast.Call) -> Value:
     function = evaluate(t, node.func)
     match node:
-        case ast.Call(_, [ast.ListComp() | ast.GeneratorExp() as only], []) if comprehensions.may_roll(
-            function, only
+        case ast.Call(_, [ast.ListComp() | ast.GeneratorExp() as only], []) if (
+            comprehensions.is_taken_in_turn(t, function, only)
         ):
-            return comprehensions.passed_to(t, function, only)
+            return comprehensions.passed_to(t, function, only, node)
     arguments, keywords = _items(t, node.args), dict[str, Value]()
     for keyword in node.keywords:
         value = evaluate(t, keyword.value)
-        if keyword.arg is None and not isinstance(value, DictValue):
-            raise Unsupported("`**` of a dict that Python made is not compiled")
-        named = narrowed(value, DictValue).entries if keyword.arg is None else {keyword.arg: value}
+        named = _entries(t, value) if keyword.arg is None else {keyword.arg: value}
         if named.keys() & keywords.keys():
             raise Raises
         keywords |= named
-    if any(isinstance(each, ast.GeneratorExp) for each in node.args) and not _takes_items_in_turn(
-        t, function
-    ):
-        raise Unsupported(
-            "a generator expression is only compiled as the argument of "
-            "`sum`, `min`, `max`, `any`, `all`, `tuple` or `list`"
-        )
     try:
         return calls.call(t, function, arguments, keywords, node)
     except calls.UnknownCallee as refusal:
@@ -296,9 +372,18 @@ def _call(t: Tracer, node: ast.Call) -> Value:
         raise Unsupported(f"`{callee_text(node)}` {refusal}") from None
 
 
-def _takes_items_in_turn(t: Tracer, function: Value) -> bool:
-    """Then each item of a generator is evaluated once, and when Python would."""
-    return t.frame.is_prelude or any(function is each for each in (sum, min, max, any, all, tuple, list))
+def _entries(t: Tracer, mapping: Value) -> dict[str, Value]:
+    """For `**`."""
+    if isinstance(mapping, DictValue):
+        return mapping.entries
+    is_unchanged = isinstance(mapping, Opaque) and id(mapping.thing) not in t.heap.knowledge.promoted
+    if (
+        is_unchanged
+        and type(thing := narrowed(mapping, Opaque).thing) is dict
+        and {*map(type, thing)} <= {str}
+    ):
+        return t.inputs.entries(narrowed(mapping, Opaque))
+    raise Unsupported("`**` of a dict that is changed, or that has other keys than names, is not compiled")
 
 
 def define(t: Tracer, node: Definition) -> Closure:

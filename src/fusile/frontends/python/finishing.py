@@ -8,6 +8,7 @@ from xdsl.ir import Block
 
 from fusile.analysis.aliasing import Aliases, buffers_among
 from fusile.analysis.effects import effects
+from fusile.analysis.structure import argument_note
 from fusile.dialects import array
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.shared.values import Unsupported
@@ -38,9 +39,9 @@ def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]
                 if op not in builders and aliases.may_alias(write.buffer, memory):
                     raise Unsupported("it may write to the index arrays of a sparse matrix")
             if not isinstance(op, array.CalloutOp):  # NumPy looks after what Python writes
-                written |= {
-                    inputs.buffers[each] for each in aliases.origins(write.buffer) if each in inputs.buffers
-                }
+                buffers = aliases.kept if argument_note(write.buffer, array.WORLD) else [write.buffer]
+                origins = (origin for each in buffers for origin in aliases.origins(each))
+                written |= {inputs.buffers[each] for each in origins if each in inputs.buffers}
     for slot in written:
         guard, thing = replace(_array_guard(inputs, slot), written=True), inputs.objects[slot]
         if not thing.flags.writeable:

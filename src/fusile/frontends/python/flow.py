@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import limits, wide
 from fusile.frontends.python.checkpoints import Checkpoint, ResumableBuilder
 from fusile.frontends.python.inputs import Inputs
+from fusile.frontends.python.liveness import YIELDS
 from fusile.frontends.python.objects import Frame, Unread, frames_in
 from fusile.frontends.shared import flow, joining
 from fusile.frontends.shared.builder import FALSE, Builder, constant_of
@@ -22,10 +23,24 @@ from fusile.runtime.finish import UNBOUND
 RESULT = ""  # on an edge, after the variables: the value of the expression
 
 
+class Carried(NamedTuple):
+    """The variables of one frame, at a join."""
+
+    frame: Frame
+    changed: frozenset[str]
+    names: Sequence[str]  # those that edges bring along
+
+
 @dataclass(eq=False)
 class Target(flow.Target):
-    frame: Frame
-    names: Sequence[str]  # the variables that edges bring along
+    frames: Sequence[Carried] = ()  # the current one, and those that it yields to meanwhile
+
+    def restore(self, before: Sequence[dict[str, Value]], values: Iterable[Value]) -> None:
+        """After a join. The variables that are not brought along are as they were, or dead."""
+        brought = iter(values)
+        for (frame, changed, names), variables in zip(self.frames, before):
+            frame.variables = {name: old for name, old in variables.items() if name not in changed}
+            frame.variables.update(zip(names, brought))
 
 
 def _ruled_out(value: Union, tag: int) -> Poly:
@@ -104,8 +119,18 @@ class Flow(ControlFlow[Builder, Value]):
         self.leave_for(target, self._brought(target, value))
 
     def _brought(self, target: Target, value: Value) -> dict[str, Value]:
-        values = {name: self.variable(target.frame, name) for name in target.names} | {RESULT: value}
-        return {name: wide.ready_to_join(each) for name, each in values.items()}
+        values = {
+            "outer " * depth + name: self.variable(frame, name)
+            for depth, (frame, _, names) in enumerate(target.frames)
+            for name in names
+        }
+        return {name: wide.ready_to_join(each) for name, each in (values | {RESULT: value}).items()}
+
+    def _target(self, changed: frozenset[str], live: Iterable[str]) -> Target:
+        frames = [Carried(self.frame, changed, sorted(changed.intersection(live)))]
+        while YIELDS in frames[-1].changed and (loop := frames[-1].frame.consumer) is not None:
+            frames.append(Carried(loop.frame, loop.changed, sorted(loop.changed & loop.live)))
+        return Target(next(self.b.labels), frames)
 
     def note_change(self, birth: int, on_loss: Callable[[], None]) -> None:
         """An object now holds values made here. `on_loss` runs if they go out of sight before it does."""
@@ -127,23 +152,25 @@ class Flow(ControlFlow[Builder, Value]):
         self, body: Callable[[Target], Value], changed: Iterable[str] = (), live: Iterable[str] = ()
     ) -> Value:
         """Build `body`, which may jump to its own end. It may assign the `changed` variables."""
-        frame, changed = self.frame, frozenset(changed)
-        target = Target(next(self.b.labels), frame, sorted(changed.intersection(live)))
-        before = dict(frame.variables)
+        target = self._target(frozenset(changed), live)
+        before = [dict(each.frame.variables) for each in target.frames]
         outer_start, self.scope_start = self.scope_start, len(self.b.facts.births)
         try:
             values, merged = self.join(target, lambda: self.jump(target, body(target)), self._merge)
         finally:
             self.scope_start = outer_start
         if merged:
-            frame.variables = {name: old for name, old in before.items() if name not in changed}
-            frame.variables.update((name, values[name]) for name in target.names)
+            target.restore(before, values.values())
         return values[RESULT]
 
     def branch(self, condition: Scalar, path: Callable[[], object]) -> None:
-        variables = dict(self.frame.variables)
+        frames = [self.frame]
+        while frames[-1].consumer is not None:
+            frames.append(frames[-1].consumer.frame)
+        before = [dict(each.variables) for each in frames]
         super().branch(condition, path)
-        self.frame.variables = variables
+        for frame, variables in zip(frames, before):
+            frame.variables = variables
 
     def decide(self, condition: Scalar) -> bool | None:
         """The condition's value, if it is constant or the first programs for this code may assume it."""
@@ -195,18 +222,16 @@ class Flow(ControlFlow[Builder, Value]):
         live: frozenset[str],
     ) -> None:
         """`body` takes the counter, and the target of the next trip."""
-        frame = self.frame
         self.settle_selections()
-        target = Target(next(self.b.labels), frame, sorted(changed & live))
+        target = self._target(changed, live)
         start = self.edge(target, self._brought(target, None))
-        unchanged = {name: old for name, old in frame.variables.items() if name not in changed}
+        before = [dict(each.frame.variables) for each in target.frames]
 
         def trip(counter: Poly, values: Sequence[Value]) -> None:
-            frame.variables = unchanged | dict(zip(target.names, values))
+            target.restore(before, values)
             self.jump(target, body(counter, target))
 
-        last = self.repeat(target, trips, joining.GeneralisingLoop(self, start, trips, trip))
-        frame.variables = unchanged | dict(zip(target.names, last))
+        target.restore(before, self.repeat(target, trips, joining.GeneralisingLoop(self, start, trips, trip)))
 
     def settle_selections(self) -> None:
         """A loop might write to a selection after having read it in its lazy form."""

@@ -18,6 +18,8 @@ from fusile.dialects.array import UNREACHABLE, ScalarType
 from fusile.frontends.python import exits
 from fusile.frontends.python.checkpoints import Unboxable
 from fusile.frontends.python.flow import Target
+from fusile.frontends.python.heap import variables
+from fusile.frontends.python.heap.values import Ref, has_own_class
 from fusile.frontends.python.objects import Closure, Frame
 from fusile.frontends.python.operators import is_constant
 from fusile.frontends.shared.builder import Builder
@@ -25,9 +27,10 @@ from fusile.frontends.shared.facts import CARRIED, Bounds
 from fusile.frontends.shared.flow import Edge
 from fusile.frontends.shared.joining import Generaliser, kind_of
 from fusile.frontends.shared.patterns import Bindings, Join
-from fusile.frontends.shared.values import Unsupported, Value, settled
+from fusile.frontends.shared.values import Union, Unsupported, Value, settled
 from fusile.operations import BOOL, INT64
 from fusile.runtime.finish import UNBOUND
+from fusile.runtime.suspension import MADE
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -63,8 +66,8 @@ class Function:
 
 def call(t: Tracer, frame: Frame) -> Value:
     """`frame` has the arguments bound."""
-    b, edge = t.b, Edge(Target(-1, frame, ()), t.b.block, _arguments(t, frame))
-    kinds = tuple((name, kind_of(b, value)) for name, value in edge.values.items())
+    b, edge = t.b, Edge(Target(-1), t.b.block, _arguments(t, frame))
+    kinds = tuple((name, _kind_of(b, value)) for name, value in edge.values.items())
     key = frame.source, frame.owner.slot, b.is_watched, kinds
     alike = [each for each in t.functions if each.key == key]
     for function in alike[::-1]:
@@ -84,11 +87,17 @@ def call(t: Tracer, frame: Frame) -> Value:
     return _invoke(t, function, bindings, frame)
 
 
+def _kind_of(b: Builder, value: Value) -> Hashable:
+    """Calls share a function if their arguments are of equal kinds. A node that may be None is of one kind."""
+    is_linked = value is None or (isinstance(value, Ref) and has_own_class(value))
+    return Union if is_linked or isinstance(value, Union) else kind_of(b, value)
+
+
 def _arguments(t: Tracer, frame: Frame) -> dict[str, Value]:
     values = {name: settled(t.variable(frame, name)) for name in frame.variables}
     if (parent := frame.parent) is not None:
-        if parent.parent is not None or parent.source.rebound_elsewhere:
-            raise Unsupported("a recursive inner function is nested too deeply, or uses `nonlocal`")
+        if parent.parent is not None:
+            raise Unsupported("a recursive inner function is nested too deeply")
         for name in sorted(parent.source.liveness.captured & parent.variables.keys()):
             value = settled(t.variable(parent, name))
             is_sibling = isinstance(value, Closure) and value.frame is parent
@@ -143,7 +152,7 @@ def _attempt(t: Tracer, function: Function, model: Frame) -> None:
     t.frame = frame = _frame(
         model, dict(zip(function.calls[0].values, function.parameters.receive(b, body.args)))
     )
-    frame.on_return, writes = Target(next(b.labels), frame, ()), b.outside_writes
+    frame.on_return, writes = Target(next(b.labels)), b.outside_writes
 
     def run() -> None:
         t.arrive_at(frame.source.body[0])
@@ -151,8 +160,9 @@ def _attempt(t: Tracer, function: Function, model: Frame) -> None:
             levels, stack = t.query("levels", INT64), t.query("stack", BOOL)
             b.raise_unless(b.at_least(b.poly(levels), 1), RecursionError, "maximum recursion depth exceeded")
             b.insist(stack)
+        variables.open_cells(t, frame)
         t.run(frame.source.body)
-        t.jump(frame.on_return)
+        t.jump(frame.on_return, frame.variables.get(MADE))
 
     scope = b.add(array.ScopeOp.of(frame.on_return.label, body=Block()))
     with b.inside(scope.body):

@@ -15,6 +15,7 @@ from fusile.analysis.aliasing import memory_of, users_of
 from fusile.dialects.array import WORLD, BufferType, ScalarType, dense_strides
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends.python.encoded import boundary
+from fusile.frontends.python.heap.kinds import Knowledge, is_named_tuple
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque, Range
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
@@ -34,8 +35,19 @@ _ORDINARY = 2**30  # products of two such numbers cannot overflow
 _LONGEST_SEQUENCE = 64
 # In a loop that Python runs, a list may grow and a string or slice may change on every trip.
 _VARIANTS_BEFORE_GIVING_UP: dict[type, int] = {list: 1, slice: 2, str: 3}
+_VARIANTS_BEFORE_HEAP = 2
 _IMMUTABLE = tuple, range, types.MethodType
 _RANGE_PARTS = "start", "stop", "step"
+
+
+def _count_items(things: Sequence[Any]) -> int:
+    """With those of the lists and tuples inside, and no further than is needed to tell a long one."""
+    found = list(things[: _LONGEST_SEQUENCE + 1])
+    for each in found:  # which grows meanwhile
+        found += each[: _LONGEST_SEQUENCE + 1] if type(each) in (list, tuple) else ()
+        if len(found) > _LONGEST_SEQUENCE:
+            break
+    return len(found)
 
 
 def _as_flag(value: Value) -> list[type]:
@@ -51,8 +63,18 @@ def _is_constant(thing: Any) -> bool:
 
 
 class Inputs:
-    def __init__(self, b: Builder, callee: Any, arguments: Sequence[Any], earlier: Earlier) -> None:
-        self.b, self.callee, self.arguments = b, callee, arguments
+    def __init__(
+        self,
+        b: Builder,
+        callee: Any,
+        arguments: Sequence[Any],
+        earlier: Earlier,
+        heap: Knowledge | None = None,
+    ) -> None:
+        self.b, self.callee, self.arguments, self._heap = b, callee, arguments, heap
+        self.unpacked: dict[int, int] = {}  # the slots of the lists, dicts and strings that are read on entry
+        self.attributes: set[str] = set()  # the names of those that are
+        self.was_eager = False  # something is on the heap that could have been a constant
         self.earlier = earlier
         b.facts.misses = sum(shapes is not None for shapes in earlier)
         self.shapes: dict[str, Any] = {}
@@ -83,6 +105,8 @@ class Inputs:
 
     def _is_steady(self, source: sig.Source) -> bool:
         if isinstance(source, sig.Item | sig.Attribute) and type(self.objects[source.parent]) in _IMMUTABLE:
+            return True
+        if isinstance(source, sig.Given | sig.Named | sig.Namespace | sig.Inner | sig.Keys):
             return True
         return source in self.steady or getattr(source, "name", "") == "__closure__"
 
@@ -138,6 +162,27 @@ class Inputs:
         if source not in self._values:
             self.guard(source, matching.type_guard(self.peek(source)))
 
+    def entries(self, mapping: Opaque) -> dict[str, Value]:
+        """All those of a dict."""
+        self.pinned(sig.Keys(mapping.slot))
+        self.slots[mapping.slot] = replace(
+            self.slots[mapping.slot], guard=sig.Instance("builtins.dict", len(mapping.thing))
+        )
+        self.unpacked[id(mapping.thing)] = mapping.slot
+        return {key: self.read(sig.Item(mapping.slot, key), key) for key in mapping.thing}
+
+    def witness(self, source: sig.Source) -> int | None:
+        """Guards a type on entry alone, and gives the slot if there is an object."""
+        thing, count = self.peek(source), len(self.slots)
+        if source in self._values or self.repeated or self.reentered:
+            return None
+        if type(thing) is np.ndarray and matching.is_compilable(thing):
+            self.read(source)
+        else:
+            self.guard(source, sig.Missing() if thing is matching.MISSING else matching.type_guard(thing))
+        self.slots[count] = replace(self.slots[count], steady=True)
+        return None if thing is matching.MISSING else count
+
     def freeze(self, *index_arrays: Array) -> None:
         """Refuse the program if it goes on to change these, which kernels trust."""
         for memory in (memory_of(each.view.buffer) for each in index_arrays):
@@ -183,10 +228,11 @@ class Inputs:
         varies = (self.repeated or self.reentered) and len(self.earlier) >= _VARIANTS_BEFORE_GIVING_UP.get(
             kind, math.inf
         )
-        if varies or (kind is list and name in self.volatile):
+        if varies or (kind is list and name in self.volatile) or self._is_for_heap(source, thing):
             return Opaque(self.guard(source, sig.Instance(matching.type_fingerprint(kind))), thing)
         if _is_constant(thing) or (constant and kind in matching.PYTHON_NUMBERS):
-            self.guard(source, sig.Equal(thing))
+            slot = self.guard(source, sig.Equal(thing))
+            self.unpacked |= {id(thing): slot} if kind is str else {}
             return itself
         if self.takes_encoded and boundary.is_encoded(thing):
             return self._encoded(source, thing, name)
@@ -210,14 +256,22 @@ class Inputs:
         if kind is types.FunctionType and not is_library_function(thing):
             return self.function(source)
         if (library_name := matching.library_name(thing)) is not None:
-            self._slot_of[id(thing)] = self.guard(source, sig.Same(library_name))
+            twin = self._slot_of.get(id(thing)) if " " in library_name else None  # its name may not be unique
+            slot = self.guard(source, sig.Same(library_name) if twin is None else sig.Alias(twin))
+            self._slot_of.setdefault(id(thing), slot)
             return itself
-        sized = kind in (tuple, list) and len(thing) <= _LONGEST_SEQUENCE
+        sized = (kind in (tuple, list) or is_named_tuple(kind)) and len(thing) <= _LONGEST_SEQUENCE
         slot = self.guard(
             source, sig.Instance(matching.type_fingerprint(kind), len(thing) if sized else None)
         )
         if sized and self._depth(source) < 8:  # a list may hold itself
+            if is_named_tuple(kind):
+                self.read(sig.Attribute(slot, "__class__"))
+                return tuple.__new__(
+                    kind, (self.read(sig.Attribute(slot, each), each) for each in kind._fields)
+                )
             items = tuple(self.read(sig.Item(slot, place), name) for place in range(len(thing)))
+            self.unpacked |= {id(thing): slot} if kind is list else {}
             return items if kind is tuple else ListValue(items, slot)
         if kind is range and all(abs(each) < CHECKED for each in (thing.start, thing.stop, thing.step)):
             parts = (
@@ -231,6 +285,21 @@ class Inputs:
                 self.read(sig.Attribute(slot, "__func__")), self.read(sig.Attribute(slot, "__self__")), slot
             )
         return Opaque(slot, thing)
+
+    def _is_for_heap(self, source: sig.Source, thing: Any) -> bool:
+        """Whether a list or a string is data, for which one program should serve whatever its items are."""
+        if self._heap is None or type(thing) not in (list, str):
+            return False
+        if type(thing) is list and (
+            id(thing) in self._heap.promoted or _count_items(thing) > _LONGEST_SEQUENCE
+        ):
+            return True
+        has_varied = len(self.earlier) >= _VARIANTS_BEFORE_HEAP and isinstance(
+            source, sig.Argument | sig.Cell
+        )
+        is_eager = self._heap.is_eager and (has_varied or id(thing) in self._heap.promoted)
+        self.was_eager |= is_eager
+        return is_eager
 
     def function(self, source: sig.Source) -> LiveFunction:
         """One that is reached in two ways is one value, so that recursion comes to an end."""

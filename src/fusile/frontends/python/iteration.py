@@ -6,15 +6,30 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.python import operators
 from fusile.frontends.python.encoded.values import Encoded
-from fusile.frontends.python.objects import Iteration, Range, sequence_of
-from fusile.frontends.shared import integers, reductions, views
+from fusile.frontends.python.heap.values import family_of, is_on_heap, is_uniform
+from fusile.frontends.python.limits import FEW_ITEMS, MOST_UNROLLED
+from fusile.frontends.python.objects import (
+    Delegated,
+    DictValue,
+    DictView,
+    Flat,
+    Generator,
+    Iteration,
+    ListValue,
+    Range,
+    items_of,
+    sequence_of,
+)
+from fusile.frontends.shared import integers, reductions, regrouping, views
 from fusile.frontends.shared.facts import Bounds
 from fusile.frontends.shared.values import (
     Array,
     Raises,
+    Union,
     Unsupported,
     Value,
     is_number,
@@ -28,16 +43,80 @@ from fusile.runtime import signature as sig
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-MOST_UNROLLED = 64
-
 
 def over_items(items: Sequence[Value]) -> Iteration:
     return Iteration(Poly.of(len(items)), lambda position: items[position.constant or 0], unrolled=True)
 
 
-def iterate(t: Tracer, value: Value) -> Iteration:
+def source_of_items(t: Tracer, value: Value) -> Iteration | Generator:
     value = settled(value)
-    return value if isinstance(value, Iteration) else replace(_of_sequence(t, value), recipe=("iter", value))
+    if isinstance(value, Iteration | Generator):
+        return value
+    if isinstance(value, Union):
+        return source_of_items(t, _one_container(t, value))
+    if isinstance(value, DictView):
+        return source_of_items(t, t.on(value.mapping, "iter", value.name))
+    if isinstance(value, Flat):
+        if views.is_dense(t.b, value.array, range(value.array.ndim)):
+            return iterate(t, regrouping.flattened(t.b, value.array))
+        return narrowed(t.delegate(Delegated("flat", value.array)), Generator)
+    if is_on_heap(value) or isinstance(value, DictValue) or _is_better_on_heap(t, value):
+        return source_of_items(t, t.on(on_heap(t, value), "iter"))
+    return replace(_of_sequence(t, value), recipe=("iter", value))
+
+
+def _one_container(t: Tracer, value: Union) -> Value:
+    def as_list(each: Value) -> Value:
+        if each is None or is_number(each):
+            raise Raises
+        return (
+            t.heap.ref(ListValue(each, sites=frozenset([t.site()])) if each == () else each)
+            if family_of(each)
+            else each
+        )
+
+    if isinstance(joined := t.split(value, as_list), Union):
+        raise Unsupported("a loop is over values of several types")
+    return joined
+
+
+def _is_better_on_heap(t: Tracer, value: Value) -> bool:
+    """Then the loop is built once, instead of for each item."""
+    if isinstance(value, str):
+        t.heap.note_text(value)
+    items = sequence_of(value)
+    if items is None or not t.request.native or t.frame.is_prelude:
+        return isinstance(value, bytes)
+    inner = sum(len(each.items) for each in items if isinstance(each, ListValue))
+    is_long = len(items) > FEW_ITEMS or inner > 2 * FEW_ITEMS
+    if not (is_long and can_go_on_heap(value) and t.heap.knowledge.is_eager):
+        return False
+    t.inputs.was_eager = True
+    return True
+
+
+def can_go_on_heap(value: Value) -> bool:
+    """Of a sequence that is known item by item. A tuple that is no constant would be made again and again."""
+    if isinstance(value, ListValue):
+        return (bool(value.sites) or value.slot is not None) and is_uniform(value.items)
+    return isinstance(value, str) or (
+        type(value) is tuple and operators.is_constant(value) and is_uniform(value)
+    )
+
+
+def on_heap(t: Tracer, value: Value) -> Value:
+    return t.heap.constant(value) if type(value) is tuple else value
+
+
+def iterate(t: Tracer, value: Value) -> Iteration:
+    items = source_of_items(t, value)
+    if isinstance(items, Generator):
+        raise Unsupported("this use of a generator or an iterator is not compiled; make a list of it first")
+    return items
+
+
+def has_item(t: Tracer, items: Iteration, position: Poly) -> Scalar:
+    return items.more(position) if items.more else t.b.at_least(items.length - 1, position)
 
 
 def _of_sequence(t: Tracer, value: Value) -> Iteration:
@@ -86,7 +165,13 @@ def count_of(t: Tracer, items: Iteration) -> int:
 
 def unpack(t: Tracer, value: Value, count: int | None = None) -> tuple[Value, ...]:
     """All the items, of which there must be `count` or, if that is None, a small constant number."""
-    items = iterate(t, value)
+    value = settled(value)
+    if isinstance(value, Generator):  # one item too many is enough to raise
+        value = t.call(
+            list, value if count is None else t.delegate(Delegated("islice", value, 0, count + 1, 1))
+        )
+    known = items_of(value)
+    items = iterate(t, value) if known is None else over_items(known)
     if count is not None:
         views.same_extent(t.b, items.length, Poly.of(count), ValueError, "cannot unpack {} values into {}")
     return tuple(
@@ -101,6 +186,8 @@ def from_recipe(t: Tracer, source: sig.Source) -> Iteration:
     t.inputs.pinned(sig.Item(slot, 0))
     sources = [sig.Item(slot, place) for place in range(1, 1 + len(parts))]
     if kind == "iter":
+        if type(parts[0]) is list:
+            t.heap.promote(id(parts[0]))
         return iterate(t, t.inputs.read(sources[0], "items"))
     if kind == "reversed":
         return backwards(from_recipe(t, sources[0]))
@@ -115,4 +202,8 @@ def backwards(items: Iteration) -> Iteration:
     def item(position: Poly) -> Value:
         return items.item(items.length - 1 - position)
 
-    return Iteration(items.length, item, items.unrolled, items.recipe and ("reversed", items.recipe))
+    if items.more is None:
+        return Iteration(items.length, item, items.unrolled, items.recipe and ("reversed", items.recipe))
+    if items.recipe is None or items.recipe[0] != "iter":
+        raise Unsupported("`reversed` is not compiled for a dict or a deque")
+    return Iteration(items.length, item, recipe=("backwards", items.recipe[1], python_int(items.length)))

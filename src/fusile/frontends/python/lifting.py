@@ -24,13 +24,14 @@ from fusile.operations import INT64
 _LARGEST_HINT = 2**62
 
 
-def lift(module: ModuleOp, bodies: Mapping[str, Operation]) -> None:
-    """Each body is the only block of an operation that stands nowhere."""
+def lift(module: ModuleOp, bodies: Mapping[str, Operation], world: SSAValue | None) -> None:
+    """Each body is the only block of an operation that stands nowhere. With a `world`, the heap has arrays."""
     main = host_function(module)
-    captured = _captured(bodies)
+    captured = {name: [*values, *filter(None, [world])] for name, values in _captured(bodies).items()}
     for holder in (main, *bodies.values()):
         for op in _invokes(holder):
             op.form = op.form._replace(operands=(*op.form.operands, *captured[op.form.function]))
+            op.attributes |= {array.SHARES: UnitAttr()} if world else {}
     functions = {name: _closed(holder, captured[name]) for name, holder in bodies.items()}
     for name, function in functions.items():
         module.body.block.add_op(ModuleOp([function], {CALLED: UnitAttr()}, StringAttr(name)))
@@ -132,7 +133,9 @@ def _find_effects(main: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> No
 
 def _written(function: func.FuncOp) -> set[int]:
     aliases = Aliases(function)
-    origins = {origin for write in effects(function).writes for origin in aliases.origins(write.buffer)}
+    buffers = [write.buffer for write in effects(function).writes]
+    origins = {origin for each in buffers for origin in aliases.origins(each)}
+    origins |= {function.args[-1]} if any(map(aliases.is_from_heap, buffers)) else set()
     return {each.index for each in function.args if each in origins}
 
 

@@ -2,6 +2,7 @@
 
 MOST_NODES = 50_000  # names, constants and operations in the text of one function: some 5,000 statements
 MOST_ITEMS = 50_000  # of a tuple or a list, with those of the ones inside it
+MOST_UNROLLED, FEW_ITEMS = 64, 8  # where the heap is of no use, and where it is
 
 # Inlining, unrolling and building code once for each type can each multiply a program. Tracing may visit
 # this many nodes, and so many more for each that is written, which keeps its time linear in the text.

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 Names: TypeAlias = frozenset[str]
 
 TEMPORARY = "_fusile_t"  # begins the names that hold part of one statement
+YIELDS = "yield"
 OWN_SCOPE = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 _NOTHING: Names = frozenset()
 
@@ -40,6 +41,16 @@ def _bindings(root: ast.AST) -> Iterator[str]:
                     pending += ast.iter_child_nodes(node)
 
 
+def changes(node: ast.stmt) -> Names:
+    """`assigned`, and `YIELDS` if a loop of another frame may run meanwhile."""
+    return assigned(node) | {YIELDS} if _yields(node) else assigned(node)
+
+
+def _yields(node: ast.stmt) -> bool:
+    is_yield = isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield)
+    return is_yield or any(_yields(each) for block in inner_blocks(node) for each in block)
+
+
 def used(node: ast.AST) -> Names:
     names = set()
     for child in ast.walk(node):
@@ -67,6 +78,8 @@ def _captured(body: list[ast.stmt]) -> Names:
             }
             defaults = used(node.args) if isinstance(node, ast.FunctionDef | ast.Lambda) else _NOTHING
             names |= used(node) - own | defaults
+        elif isinstance(node, ast.Nonlocal):
+            names.update(node.names)
     return frozenset(names)
 
 

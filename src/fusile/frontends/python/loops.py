@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -10,21 +11,22 @@ from xdsl.dialects.builtin import UnitAttr
 
 from fusile.dialects.array import QUIET, UNREACHABLE
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends.python import callouts, exits, iteration
+from fusile.frontends.python import callouts, exits, generators, iteration
 from fusile.frontends.python.expressions import evaluate
 from fusile.frontends.python.flow import Target
-from fusile.frontends.python.liveness import assigned
-from fusile.frontends.python.objects import Iteration
+from fusile.frontends.python.liveness import assigned, changes
+from fusile.frontends.python.objects import Consumer, Generator, Iteration
 from fusile.frontends.python.outline import Loop, jumps_out, own_nodes
 from fusile.frontends.python.periods import Period, period_of
+from fusile.frontends.python.planning import Header
 from fusile.frontends.python.plans import Retrace
 from fusile.frontends.python.sites import EXHAUSTED, RECIPE, START
 from fusile.frontends.shared import integers, views
 from fusile.frontends.shared.facts import Bounds
-from fusile.frontends.shared.values import Unsupported, python_int
+from fusile.frontends.shared.values import Unsupported, Value, python_int
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
-from fusile.runtime.suspension import TRIPS
+from fusile.runtime.suspension import RUNNING, TRIPS
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -40,7 +42,7 @@ def run(t: Tracer, node: Loop) -> None:
         t.run(node.orelse)
 
     try:
-        t.scope(body, assigned(node), liveness.after[node])
+        t.scope(body, changes(node), liveness.after[node])
     finally:
         if t.request.native and not t.frame.is_prelude and _may_wait(node, t.inputs.flags[flags:]):
             t.findings.waiting.add(node)
@@ -59,7 +61,7 @@ def _may_wait(node: Loop, flags: list[type]) -> bool:
 class _Loop:
     def __init__(self, t: Tracer, node: Loop, done: Target) -> None:
         self.t, self.node, self.done, self.frame = t, node, done, t.frame
-        self.changed, self.live = assigned(node), t.frame.source.liveness.at_head[node]
+        self.changed, self.live = changes(node), t.frame.source.liveness.at_head[node]
         self._trips_name = "" if t.frame.is_prelude else f"{TRIPS}{t.frame.source.outline.numbers[node]}"
 
     def trips(self) -> None:
@@ -73,8 +75,11 @@ class _Loop:
             self._by_callouts(node)
         else:
             with t.in_header(node):
-                items = iteration.iterate(t, evaluate(t, node.iter))
-            self._counted(node, items, ZERO)
+                source = iteration.source_of_items(t, evaluate(t, node.iter))
+            if isinstance(source, Generator):
+                self._generated(node, source)
+            else:
+                self._counted(node, source, ZERO)
 
     def _begin_trip(self) -> None:
         self.t.arrive_at(self.node, head=True)
@@ -117,6 +122,11 @@ class _Loop:
             self._take(node, items, start + counter)
             self._body(next_trip)
 
+        if items.more is not None:
+            t.scope(
+                lambda ended: self._while_there_are_items(node, items, start, ended), self.changed, self.live
+            )
+            return
         if not items.unrolled:
             if node not in t.plan.aperiodic and (period := period_of(t, node)) is not None:
                 self._in_periods(node, items, start, period)
@@ -171,18 +181,60 @@ class _Loop:
         finally:
             del t.settled_tests[period.test]
 
-    def _take(self, node: ast.For, items: Iteration, position: Poly) -> None:
+    def _while_there_are_items(self, node: ast.For, items: Iteration, start: Poly, ended: Target) -> None:
+        t = self.t
+
+        def trip(counter: Poly, next_trip: Target) -> None:
+            self._begin_trip()
+            self._note_position(node, items, start + counter)
+            t.choose(iteration.has_item(t, items, start + counter), lambda: None, lambda: t.jump(ended))
+            self._take(node, items, start + counter)
+            self._body(next_trip)
+
+        for position in range(items.most or 0):
+            t.scope(functools.partial(trip, Poly.of(position)), self.changed, self.live)
+        if items.most is None:
+            t.loop(None, trip, self.changed, self.live)
+            t.b.leave(UNREACHABLE)
+
+    def _note_position(self, node: ast.For, items: Iteration, position: Poly) -> None:
         """Until the item is assigned, Python would go on from the end of the trip before."""
-        t, frame = self.t, self.frame
-        frame.variables[self._trips_name] = items.recipe, python_int(position)
-        t.checkpoint_after(node.body[-1])
-        frame.is_resumable = False
+        self.frame.variables[self._trips_name] = items.recipe, python_int(position)
+        self.t.checkpoint_after(node.body[-1])
+
+    def _take(self, node: ast.For, items: Iteration, position: Poly) -> None:
+        if items.more is None:
+            self._note_position(node, items, position)
+        self._assign(node, lambda: items.item(position))
+        self.frame.variables[self._trips_name] = items.recipe, python_int(position + 1)
+
+    def _assign(self, node: ast.For, item: Callable[[], Value]) -> None:
+        self.frame.is_resumable = False
         try:
-            with t.in_header(node):
-                t.assign(node.target, items.item(position))
+            with self.t.in_header(node):
+                self.t.assign(node.target, item())
         finally:
-            frame.is_resumable = True
-        frame.variables[self._trips_name] = items.recipe, python_int(position + 1)
+            self.frame.is_resumable = True
+
+    def _generated(self, node: ast.For, generator: Generator) -> None:
+        t, frame = self.t, self.frame
+
+        def take(item: Value, state: Value) -> None:
+            def trip(next_trip: Target) -> None:
+                self._assign(node, lambda: item)
+                frame.variables[self._trips_name] = state
+                self._body(next_trip)
+
+            t.scope(trip, self.changed, self.live)
+            frame.variables[self._trips_name] = RUNNING
+
+        frame.variables[self._trips_name] = RUNNING
+        try:
+            generators.drive(t, generator, Consumer(frame, node, self.changed, self.live, take))
+        except Unsupported as refusal:
+            if not any(each.statement in frame.source.outline.numbers for each in refusal.trail):
+                refusal.trail += (Header(node),)
+            raise
 
     def _by_callouts(self, node: ast.For) -> None:
         """Python keeps the iterator."""

@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import types
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
 from fusile.frontends.python.source import Source
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import Generaliser, TuplePattern
 from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
-from fusile.frontends.shared.values import Symbolic, Value, settled_items
+from fusile.frontends.shared.values import Array, Symbolic, Value, settled_items
 from fusile.runtime import signature
+
+EQUIVALENTS = "fusile.runtime.equivalents"
+BORROWED_MODULES = (EQUIVALENTS, "random")
+SERIALS = itertools.count()  # they tell a list that an expression has made from one that it has only found
 
 
 @dataclass(frozen=True, eq=False)
 class ListValue(Symbolic):
-    """Compiled code never changes a list."""
+    """A short list that nothing changes. Any other is on the heap."""
 
     items: tuple[Value, ...]
     slot: int | None = None
     merged: bool = False  # after a branch or a loop, so it may be the same object as another list
+    sites: frozenset[Hashable] = frozenset()  # where it may have been made
+    serial: int = field(default_factory=SERIALS.__next__)
 
     varies_in_loops = True
 
@@ -36,7 +44,8 @@ class ListValue(Symbolic):
     def cover(self, join: Generaliser, samples: Sequence[ListValue]) -> Pattern[Builder, ListValue]:
         if self.slot is not None:  # the caller's own list
             return join.fixed(self)
-        return _ListPattern(join.items([sample.items for sample in samples]))
+        sites = frozenset[Hashable]().union(*(sample.sites for sample in samples))
+        return _ListPattern(join.items([sample.items for sample in samples]), sites)
 
     def settled(self) -> ListValue:
         vars(self)["items"] = settled_items(self.items)  # in place, since other names may refer to the list
@@ -46,17 +55,22 @@ class ListValue(Symbolic):
 @dataclass
 class _ListPattern(Pattern[Builder, ListValue]):
     items: TuplePattern
+    sites: frozenset[Hashable]
 
     def bind(self, value: ListValue, bindings: Bindings[Builder]) -> bool:
-        return self.items.bind(value.items, bindings)
+        return value.sites <= self.sites and self.items.bind(value.items, bindings)
 
     def instantiate(self, arrival: Arrival[Builder]) -> ListValue:
-        return ListValue(self.items.instantiate(arrival), merged=True)
+        return ListValue(self.items.instantiate(arrival), merged=True, sites=self.sites)
 
 
 @dataclass(frozen=True, eq=False)
 class DictValue(Symbolic):
+    """Likewise, with constants for keys."""
+
     entries: dict[Any, Value]
+    sites: frozenset[Hashable] = frozenset()
+    serial: int = field(default_factory=SERIALS.__next__)
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return join.sees(*self.entries.values())
@@ -64,6 +78,34 @@ class DictValue(Symbolic):
     def settled(self) -> DictValue:
         self.entries.update(zip(self.entries, settled_items(tuple(self.entries.values()))))
         return self
+
+
+@dataclass(frozen=True, eq=False)
+class DictView(Symbolic):
+    mapping: Value
+    name: str  # "keys", "values" or "items"
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.mapping)
+
+
+@dataclass(frozen=True, eq=False)
+class Flat(Symbolic):
+    """An array's `flat`."""
+
+    array: Array
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.array)
+
+
+@dataclass(frozen=True, eq=False)
+class Super(Symbolic):
+    start: type
+    instance: Value
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.instance)
 
 
 class Preexisting(Symbolic):
@@ -77,9 +119,16 @@ class Marker(Preexisting):
     """An argument of a rule that no user can pass."""
 
 
+class Delegated(Preexisting):
+    """As a rule's result: that of a function in `runtime/equivalents.py`, which Python can finish."""
+
+    def __init__(self, name: str, *arguments: Value) -> None:
+        self.name, self.arguments = name, arguments
+
+
 @dataclass(frozen=True, eq=False)
 class Opaque(Preexisting):
-    """An input that compiled code can only pass on, or take plain attributes and items from."""
+    """An input that is passed on, gives plain attributes and items, or joins the heap, as its uses demand."""
 
     slot: int
     thing: Any
@@ -105,15 +154,39 @@ class Range(Symbolic):
 
 @dataclass(frozen=True, eq=False)
 class Iteration(Symbolic):
-    """An iterator. It has state, so it may be looped over but not kept in a variable."""
+    """An iterator whose items can be had in any order. In a variable it becomes a `Generator`."""
 
     length: Poly  # may be negative for none
     item: Callable[[Poly], Value]
     unrolled: bool = False  # the items differ in kind, so each needs its own copy of the loop body
     recipe: tuple[Value, ...] | None = None  # as `Trips` has it, if Python can make the same items
+    more: Callable[[Poly], Scalar] | None = None  # whether there is such an item, if `length` may change
+    most: int | None = None  # items, if it is unrolled and has `more`
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return False  # there is no telling what `item` refers to
+
+
+@dataclass(eq=False)
+class Generator(Symbolic):
+    """One that has not started. Its body is built where one loop takes its items."""
+
+    frame: Frame
+    birth: int
+    is_used: bool = False
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return self.birth < join.since
+
+
+class Consumer(NamedTuple):
+    """The loop that a running generator yields to."""
+
+    frame: Frame
+    loop: ast.For
+    changed: frozenset[str]
+    live: frozenset[str]
+    take: Callable[[Value, Value], None]  # an item, and the state of the generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +242,7 @@ class Frame:
     names: frozenset[str] | None = None  # a comprehension's own variables
     recursed_at: int | None = None  # the first birth in the first call that it made of its own function
     function: LiveFunction | Closure | None = None
-    call: ast.Call | None = None  # the caller's expression whose value is this frame's result
+    call: ast.expr | None = None  # the caller's expression whose value is this frame's result
     statement: ast.stmt | None = None  # that it is at
     is_resumable: bool = True  # not while a `for` takes its next item
     decisions: int = 0  # the tracer's count, when it was called
@@ -177,9 +250,16 @@ class Frame:
         default_factory=list
     )  # each with the count of `loops`
     handlers: dict[ast.Try, list[Any]] = field(default_factory=dict)  # a jump target for each, or None
+    consumer: Consumer | None = None
 
     def owns(self, name: str) -> bool:
         return name in (self.source.locals if self.names is None else self.names)
+
+    def owner_of(self, name: str) -> Frame | None:
+        """None for a global, or a variable of a function that Python has made."""
+        if self.owns(name) or name in self.source.globals:
+            return self if self.owns(name) else None
+        return self.parent and self.parent.owner_of(name)
 
     def with_parents(self) -> list[Frame]:
         return [self, *(self.parent.with_parents() if self.parent else ())]
@@ -187,6 +267,11 @@ class Frame:
     @property
     def is_prelude(self) -> bool:
         return self.owner.slot is None
+
+    @property
+    def is_borrowed(self) -> bool:
+        """Its code is a library's, so messages name the user's line that has called it."""
+        return self.owner.function.__module__ in BORROWED_MODULES
 
 
 def items_of(value: Value) -> tuple[Value, ...] | None:
@@ -199,7 +284,7 @@ def sequence_of(value: Value) -> tuple[Value, ...] | str | None:
 
 def frames_in(value: Value) -> Iterator[Frame]:
     """Those of the inner functions that it is or holds."""
-    if isinstance(value, Closure):
+    if isinstance(value, Closure | Generator):
         yield value.frame
     for each in value.entries.values() if isinstance(value, DictValue) else items_of(value) or ():
         yield from frames_in(each)

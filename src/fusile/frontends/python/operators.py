@@ -12,7 +12,16 @@ from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, ZERO
 from fusile.frontends.python import arithmetic, masks, registry
 from fusile.frontends.python.encoded.values import Encoded, first_encoded
-from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of, sequence_of
+from fusile.frontends.python.heap.values import Ref, class_of, family_of, has_own_class, is_on_heap
+from fusile.frontends.python.objects import (
+    DictValue,
+    DictView,
+    Iteration,
+    ListValue,
+    Opaque,
+    Range,
+    items_of,
+)
 from fusile.frontends.python.selection import Selection, is_lazy
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Wrapper
@@ -31,6 +40,7 @@ from fusile.frontends.shared.values import (
     settled,
 )
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
+from fusile.runtime.finish import UNBOUND
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -60,12 +70,12 @@ ON_CONSTANTS: dict[str, Callable[..., Any]] = {
     "invert": operator.invert,
     "absolute": abs,
 }
-_CONSTANT_TYPES = (bool, int, float, complex, str, type(None), type(Ellipsis))
+_CONSTANT_TYPES = (bool, int, float, complex, str, bytes, type(None), type(Ellipsis))
 
 
 def is_constant(value: Value) -> bool:
     if isinstance(value, tuple):
-        return all(map(is_constant, value))
+        return not has_own_class(value) and all(map(is_constant, value))
     builtin_class = isinstance(value, type) and value.__module__ in ("builtins", "numpy")
     return type(value) in _CONSTANT_TYPES or isinstance(value, np.dtype) or builtin_class
 
@@ -97,14 +107,20 @@ def describe(value: Value) -> str:
         return value.description
     if isinstance(value, Wrapper):
         return f"a {value.class_name}"
-    names = {Array: "an array", Number: "a number", ListValue: "a list", DictValue: "a dict"}
+    if (kind := class_of(value)) is not None:
+        return f"a {kind.__name__}"
+    names = {Array: "an array", Number: "a number", Ref: "an object", Iteration: "an iterator"}
     return names.get(type(value), f"a {type(value).__name__}")
+
+
+def is_array(value: Value) -> bool:
+    return isinstance(value, Array | Selection | Wrapper | Bfloat16Array)
 
 
 def numeric(t: Tracer, value: Value) -> Numeric:
     """A number or an array, from anything that NumPy would take for one."""
     value = settled(value)
-    if items_of(value) is not None or isinstance(value, Range):
+    if family_of(value) in ("list", "tuple", "deque") or isinstance(value, Range):
         value = t.call(np.array, value)
     if not (is_number(value) or isinstance(value, Array)):
         raise Unsupported(f"{describe(value)} is used as an array; only plain numeric arrays are compiled")
@@ -130,6 +146,8 @@ def truth(t: Tracer, value: Value) -> Scalar:
         if value.python and value.dtype == INT64:
             return arithmetic.compare_integers(t.b, "not_equal", views.as_index(t.b, value), ZERO)
         return t.b.convert(value.scalar, BOOL)
+    if is_on_heap(value) or has_own_class(value) or isinstance(value, DictValue | DictView):
+        return t.truth(t.call(t.rule("truth of object"), value))
     if (items := items_of(value)) is not None:
         return literal(len(items) > 0, BOOL)
     if is_constant(value) or isinstance(value, registry.CALLABLES):
@@ -146,45 +164,20 @@ def unary(t: Tracer, name: str, value: Value) -> Value:
         return dispatch.apply(t, f".{name}", value)
     if isinstance(value, Encoded):
         return value.apply(t, "operator", name, value)
-    if items_of(value) is not None:
-        raise Raises
+    if family_of(value) is not None:
+        return t.call(t.rule("unary on object"), value, name)
     return masks.ufunc(t, name, value)
-
-
-def _on_sequences(t: Tracer, name: str, left: Value, right: Value) -> Value:
-    first, second = items_of(left), items_of(right)
-    if name in ("equal", "not_equal"):
-        same: Value = type(left) is type(right) and len(first or ()) == len(second or ())
-        for pair in zip(first or (), second or ()) if same else ():
-            if not all(
-                is_constant(each) or (is_number(each) and elementwise.dtype_of(each).kind in "biu")
-                for each in pair
-            ):
-                raise Unsupported("only sequences of integers can be compared")
-            same = arithmetic.python_number(
-                t.b, t.b.both(truth(t, same), truth(t, binary(t, "equal", *pair)))
-            )
-        return (
-            same
-            if name == "equal"
-            else arithmetic.python_number(t.b, t.b.test("logical_not", truth(t, same)))
-        )
-    sequence = left if first is not None else right
-    if name == "add" and first is not None and second is not None and type(left) is type(right):
-        items = first + second
-    elif name == "multiply" and (first is None) != (second is None):
-        count = views.static_int(t.b, right if first is not None else left, "the length of a sequence")
-        if count > 64:
-            raise Unsupported("a long list is not compiled; use an array")
-        items = (first or second or ()) * count
-    else:
-        raise Unsupported("this operation on a tuple or a list is not compiled")
-    return items if isinstance(sequence, tuple) else ListValue(items)
 
 
 def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
     if is_constant(left) and is_constant(right):
+        for each in (left, right) if name not in ("equal", "not_equal") else ():
+            if isinstance(each, str):
+                t.heap.note_text(each)
         return fold(ON_CONSTANTS[name], left, right)
+    is_object = family_of(left) or family_of(right)
+    if is_object and (result := t.call(t.rule("binary on object"), left, right, name)) is not UNBOUND:
+        return result
     if isinstance(left, Wrapper) or isinstance(right, Wrapper):
         return dispatch.apply(t, f".{name}", left, right)
     if encoded := first_encoded(left, right):
@@ -192,11 +185,7 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
     if isinstance(left, Bfloat16Array) or isinstance(right, Bfloat16Array):
         return t.call(getattr(np, name), left, right)
     if not isinstance(left, Array | Selection) and not isinstance(right, Array | Selection):
-        if items_of(left) is not None or items_of(right) is not None:
-            return _on_sequences(t, name, left, right)
-        if name in ("equal", "not_equal") and any(
-            each is None or type(each) is str for each in (left, right)
-        ):
+        if name in ("equal", "not_equal") and (left is None or right is None):
             numeric(t, right if is_constant(left) else left)
             return name == "not_equal"
         left, right = numeric(t, left), numeric(t, right)
@@ -228,8 +217,8 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
 
 def in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
     left = settled(left)
-    if isinstance(left, ListValue):
-        raise Unsupported("it changes a list")
+    if family_of(left) and (result := t.call(t.rule("update of object"), left, right, name)) is not UNBOUND:
+        return result
     if isinstance(left, Bfloat16Array):
         raise Unsupported("it changes an array of dtype bfloat16")
     if isinstance(left, Wrapper) or (isinstance(left, Array) and isinstance(right, Wrapper)):
@@ -252,16 +241,21 @@ def update_item(t: Tracer, name: str, old: Value, right: Value) -> Value:
     return result
 
 
-def is_identical(left: Value, right: Value) -> bool:
-    if isinstance(left, Opaque | ListValue) and isinstance(right, Opaque | ListValue) and left is not right:
-        raise Unsupported("`is` between two objects is not compiled")
+def is_identical(t: Tracer, left: Value, right: Value) -> Value:
+    families = {family_of(left), family_of(right)}
+    if left is not right and not families & {None, "text", "tuple"}:
+        return arithmetic.python_number(t.b, t.heap.is_identical(left, right))
+    if len(families) == 2 and all(
+        family_of(each) or is_number(each) or is_array(each) for each in (left, right)
+    ):
+        return False
     for one, other in ((left, right), (right, left)):
         singleton = one is None or one is Ellipsis or isinstance(one, type | np.ufunc)
         if singleton or (type(one) is bool and not (isinstance(other, Number) and other.python)):
             return one is other
-    if left is right and isinstance(left, Array | Opaque | ListValue | Wrapper):
+    if left is right and isinstance(left, Array | Opaque | ListValue | DictValue | Ref | Wrapper):
         return True
-    raise Unsupported("`is` is only compiled for None, True, False and types")
+    raise Unsupported("`is` is not compiled for numbers, strings, tuples and arrays")
 
 
 def length(t: Tracer, value: Value) -> Value:
@@ -274,8 +268,14 @@ def length(t: Tracer, value: Value) -> Value:
         return value.apply(t, "len", value)
     if isinstance(value, Range):
         return python_int(integers.range_length(t.b, value.start, value.stop, value.step))
-    if (items := sequence_of(value)) is not None:
+    value = value.mapping if isinstance(value, DictView) else value
+    if isinstance(value, str | bytes):
+        t.heap.note_text(value)
+        return len(value)
+    if (items := value.entries if isinstance(value, DictValue) else items_of(value)) is not None:
         return len(items)
+    if family_of(value):
+        return t.on(value, "len")
     if isinstance(value, Array) or is_number(value):
         raise Raises
     raise Unsupported(f"the length of {describe(value)} is not compiled")

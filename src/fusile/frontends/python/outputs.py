@@ -11,9 +11,11 @@ from fusile.frontends.python import operators
 from fusile.frontends.python.checkpoints import Unboxable, WayOut
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.encoded.values import Encoded
+from fusile.frontends.python.heap.values import Character, Ref, has_own_class
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import (
     DictValue,
+    DictView,
     ListValue,
     LiveFunction,
     Method,
@@ -77,6 +79,14 @@ class Results:
         match value:
             case Number(scalar, python):
                 return self.leaf(sig.Number(value.dtype, python), scalar)
+            case Ref(pointer):
+                return self.leaf(sig.ObjectResult(), pointer)
+            case Character(point):
+                return self.part("character", self.leaf(sig.Number(INT64, python=True), point))
+            case DictView(mapping, name):
+                return self.part("view", self.add(mapping), self.constant(name))
+            case tuple() if has_own_class(value):
+                return self.part("named tuple", self.add(type(value)), self.add(tuple(value)))
             case Unsigned(bits):
                 return self.part("int", self.add(Number(bits)))
             case Wide(_, name, left, right):

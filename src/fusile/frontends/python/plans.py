@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from fusile.frontends.python.heap.kinds import Knowledge
 from fusile.frontends.python.sites import Site
 from fusile.frontends.python.source import Source
 from fusile.options import Options
@@ -44,6 +45,8 @@ class Plan:
     called: set[Source] = field(default_factory=set)  # functions that are not inlined
     uncallable: dict[Source, str] = field(default_factory=dict)  # and why
     may_trap: bool = False
+    knowledge: Knowledge = field(default_factory=Knowledge)
+    general: set[ast.expr] = field(default_factory=set)  # comprehensions that need frames of their own
 
 
 class Retrace(Exception):

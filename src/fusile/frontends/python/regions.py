@@ -11,7 +11,7 @@ from fusile.analysis import costs
 from fusile.analysis.line_notes import Line
 from fusile.analysis.saving import trip_saving
 from fusile.analysis.structure import host_function
-from fusile.dialects import array
+from fusile.dialects import array, heap
 from fusile.frontends.python import (
     calls,
     exits,
@@ -25,6 +25,7 @@ from fusile.frontends.python import (
 )
 from fusile.frontends.python.callouts import NeedsWatching
 from fusile.frontends.python.checkpoints import ResumableBuilder, Unboxable
+from fusile.frontends.python.heap import variables
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned, used
 from fusile.frontends.python.objects import Frame, Unread
@@ -95,6 +96,11 @@ def trace(request: Request) -> Trace:
         except NeedsWatching:
             raise attempt.refusal("Python has yet to run it", kind=Unwatched) from None
         except (NoSource, Unsupported) as refusal:
+            if plan.knowledge.is_stale:
+                continue
+            if attempt.inputs.was_eager and plan.knowledge.is_eager:
+                plan.knowledge.is_eager = False
+                continue
             if not (isinstance(refusal, Unsupported) and attempt.shortens_region(refusal)):
                 raise attempt.refusal(str(refusal), getattr(refusal, "place", None)) from None
     raise attempt.refusal("too many of its statements do not compile")
@@ -112,7 +118,9 @@ class _Attempt:
         function, _, args, kwargs, earlier, *_ = self.request = request
         self.plan, self.b = plan, ResumableBuilder(reassociate=plan.options.reassociate)
         self.b.is_for_cpu = request.native
-        self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier)
+        knowledge = plan.knowledge if request.native else None
+        self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier, knowledge)
+        plan.knowledge.begin_attempt()
         self.inputs.takes_encoded = request.native
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
@@ -157,7 +165,12 @@ class _Attempt:
         finally:
             is_waiting_anew = not t.findings.waiting <= self.plan.waiting
             self.plan.waiting |= t.findings.waiting
-        if planning.join_callouts(t) or t.findings.is_spoiled or is_waiting_anew:
+        if (
+            planning.join_callouts(t)
+            or t.findings.is_spoiled
+            or is_waiting_anew
+            or self.plan.knowledge.is_stale
+        ):
             raise Retrace
         return self._finished(t)
 
@@ -168,6 +181,7 @@ class _Attempt:
         t.frame.variables = calls.bind_parameters(
             t, self.owner, source, given[:count], dict(zip(keywords, given[count:]))
         )
+        variables.open_cells(t, t.frame)
         t.run(source.body)
         statements.finish(t, None)
 
@@ -188,6 +202,7 @@ class _Attempt:
         inputs.steady |= {
             source for name, source in sources.items() if name not in site.source.rebound_elsewhere
         }
+        variables.open_cells(t, t.frame)
         if end is None:
             self._loop(t, site, changed)
         if not block:
@@ -221,10 +236,14 @@ class _Attempt:
         if site is not None and site.watched is not None:
             gain = self._trip_gain(t, site)
             ledger.add_credits(ledger.open_account(t), b.entry)
+        classes = t.heap.finish()
+        if self.plan.knowledge.is_stale:
+            raise Retrace
+        world = inputs.world if t.functions and t.heap.holds_arrays else None
         finishing.note_groups(inputs)
         module = b.finish()
         if t.functions:
-            lifting.lift(module, {each.name: each.holder for each in t.functions})
+            lifting.lift(module, {each.name: each.holder for each in t.functions}, world)
         ops = list(module.walk())
         calls_out = any(isinstance(op, array.CalloutOp) for op in ops)
         if not (calls_out or self.plan.waiting or t.findings.traps or any(map(self._returns, ops))):
@@ -233,8 +252,11 @@ class _Attempt:
             raise self.refusal(reason, kind=WillRaise if raises else Refusal)
         if not self.request.native:
             finishing.branch_to_exits(host_function(module))
+        uses_heap = any(isinstance(op, heap.OPERATIONS) for op in ops)
         slots, probes = tuple(inputs.slots), tuple(inputs.probes)
-        signature = sig.Signature(len(args), tuple(kwargs), slots, probes, bool(self.plan.waiting), calls_out)
+        signature = sig.Signature(
+            len(args), tuple(kwargs), slots, probes, bool(self.plan.waiting), calls_out, uses_heap, classes
+        )
         known = inputs.objects, tuple(b.exits), inputs.shapes, t.lines, self.plan.options
         return Trace(module, signature, *known, self._remarks(t), bool(t.findings.traps), gain)
 

@@ -10,7 +10,7 @@ import inspect
 import pkgutil
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -30,6 +30,7 @@ NEUTRAL = Marker()  # as a reduction's `initial`: whatever changes nothing
 class Rule(Preexisting):
     build: Callable[..., Value]  # takes the tracer, then the call's arguments
     lazy: bool = False  # it handles selections itself
+    splits: int | None = None  # only so many arguments are split by type for it, and not their items
 
     @functools.cached_property
     def signature(self) -> inspect.Signature:
@@ -42,12 +43,45 @@ CALLABLES = (Rule, LiveFunction, Closure, Method, np.ufunc)
 # "numpy.mgrid[]" for a subscript, and a bare name for a part of the prelude that the front end uses.
 # `sparse/dispatch.py` has more.
 _RULES: dict[str, Rule | LiveFunction] = {}
+COLLECTING: set[Rule | types.FunctionType] = set()  # they are given a list in place of a generator
 
 
-def rule(*names: str, lazy: bool = False) -> Callable[[Function], Function]:
+def rule(
+    *names: str, lazy: bool = False, splits: int | None = None, collects: bool = False
+) -> Callable[[Function], Function]:
     def register(build: Function) -> Function:
-        _RULES.update(dict.fromkeys(names, Rule(build, lazy)))
+        _RULES.update(dict.fromkeys(names, made := Rule(build, lazy, splits)))
+        COLLECTING.update([made] * collects)
         return build
+
+    return register
+
+
+def _for_families(families: str | Sequence[str], operation: str) -> list[str]:
+    return [f"{each} {operation}" for each in ([families] if isinstance(families, str) else families)]
+
+
+def method(
+    families: str | Sequence[str], operation: str, *, collects: bool = False
+) -> Callable[[Function], Function]:
+    """A rule for an operation on such values as `heap.values.family_of` names."""
+    return rule(*_for_families(families, operation), splits=1, collects=collects)
+
+
+def helper(build: Callable[..., Value], splits: int = 2) -> Any:
+    """A rule that the functions `in_python` call by its own name."""
+    return Rule(build, splits=splits)
+
+
+def in_python(
+    name: str | Sequence[str], operation: str = "", *, collects: bool = False
+) -> Callable[[Function], Function]:
+    """`written_in_numpy` for the heap's algorithms, by a name or as a `method`."""
+
+    def register(function: Function) -> Function:
+        assert isinstance(function, types.FunctionType)
+        COLLECTING.update([function] * collects)
+        return written_in_numpy(*_for_families(name, operation) if operation else [str(name)])(function)
 
     return register
 
@@ -63,7 +97,7 @@ def written_in_numpy(*names: str) -> Callable[[Function], Function]:
 
 @functools.cache
 def all_rules() -> dict[str, Rule | LiveFunction]:
-    for name in ("rules", "prelude", "sparse", "encoded"):
+    for name in ("rules", "prelude", "heap", "sparse", "encoded"):
         package = importlib.import_module(f"{__package__}.{name}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
@@ -88,6 +122,13 @@ def function_rule(function: Any) -> Rule | LiveFunction | None:
 
 def method_rule(name: str) -> Rule | LiveFunction | None:
     return all_rules().get(f".{name}")
+
+
+def class_rule(kind: type, name: str) -> Rule | LiveFunction | None:
+    """For such as `dict.fromkeys`."""
+    return (
+        all_rules().get(f"{kind.__name__}.{name}") if kind.__module__ in ("builtins", "itertools") else None
+    )
 
 
 def attribute_rule(name: str) -> Rule | LiveFunction | None:

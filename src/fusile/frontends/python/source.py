@@ -38,6 +38,7 @@ class Source:
     node: Definition
     filename: str
     text: str = ""  # of the top-level statement that holds it, on its own lines
+    span: tuple[int | None, ...] | None = None  # of the comprehension that it has been made from
 
     @property
     def name(self) -> str:
@@ -62,6 +63,11 @@ class Source:
             for name in node.names
         }
         return frozenset(self.parameters).union(*map(assigned, self.body)) - shared
+
+    @functools.cached_property
+    def globals(self) -> frozenset[str]:
+        declared = (node.names for node in own_nodes(self.body) if isinstance(node, ast.Global))
+        return frozenset[str]().union(*declared)
 
     @functools.cached_property
     def size(self) -> int:
@@ -128,7 +134,7 @@ def _frame_inspector(node: ast.AST, source: Source) -> str | None:
 
 
 @functools.lru_cache(maxsize=32)
-def _parse(text: str, filename: str) -> ast.Module:
+def parse(text: str, filename: str) -> ast.Module:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return ast.parse(text, filename)
@@ -172,7 +178,7 @@ def _find(code: types.CodeType, module_globals: dict[str, Any], *, trusted: bool
 
 def _find_in(text: str, code: types.CodeType, *, trusted: bool) -> Source:
     try:
-        tree = _parse(text, code.co_filename)
+        tree = parse(text, code.co_filename)
     except (SyntaxError, ValueError):
         raise NoSource("its file no longer parses") from None
     around = [top for top in tree.body if _first_line(top) <= code.co_firstlineno <= (top.end_lineno or 0)]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NoReturn
 from fusile.frontends.python import (
     attributes,
     exits,
+    generators,
     handlers,
     iteration,
     loops,
@@ -18,12 +19,15 @@ from fusile.frontends.python import (
     wide,
 )
 from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate, get_item
-from fusile.frontends.python.liveness import assigned
+from fusile.frontends.python.heap import variables
+from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.liveness import changes
 from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.sites import BROKE, CONTINUED, RETURNED
 from fusile.frontends.shared.builder import FALSE
 from fusile.frontends.shared.values import PathEnds, Raises, Unsupported, Value, narrowed
 from fusile.runtime.finish import UNBOUND
+from fusile.runtime.suspension import MADE
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -38,11 +42,19 @@ _NAMES = {
 
 
 def run(t: Tracer, node: ast.stmt) -> None:
+    t.path.append(node)
+    try:
+        _run(t, node)
+    finally:
+        t.path.pop()
+
+
+def _run(t: Tracer, node: ast.stmt) -> None:
     match node:
         case ast.Assign(targets, value):
             result = evaluate(t, value)
             if len(targets) > 1:
-                t.kept((result,))
+                (result,) = t.kept((result,))
             for target in targets:
                 assign(t, target, result, value if len(targets) == 1 else None)
                 _note_stored(t, target)
@@ -51,13 +63,15 @@ def run(t: Tracer, node: ast.stmt) -> None:
                 assign(t, target, evaluate(t, value))
         case ast.AugAssign():
             _update(t, node)
+        case ast.Expr(ast.Yield(value)) if t.frame.consumer is not None:
+            generators.hand_over(t, None if value is None else evaluate(t, value))
         case ast.Expr(value):
             evaluate(t, value)
         case ast.Return(value):
             finish(t, None if value is None else evaluate(t, value))
         case ast.If(_, body, orelse):
             live = t.frame.source.liveness.after[node]
-            t.choose(t.test(node), lambda: t.run(body), lambda: t.run(orelse), assigned(node), live)
+            t.choose(t.test(node), lambda: t.run(body), lambda: t.run(orelse), changes(node), live)
         case ast.For() | ast.While():
             loops.run(t, node)
         case ast.Try():
@@ -79,6 +93,8 @@ def run(t: Tracer, node: ast.stmt) -> None:
                 evaluate(t, target)
             for target in targets:
                 assign(t, target, UNBOUND)
+        case ast.Delete([ast.Subscript(owner, key)]):
+            t.each_type(lambda *pair: t.on(pair[0], "del[]", pair[1]), evaluate(t, owner), evaluate(t, key))
         case ast.Pass() | ast.Global() | ast.Nonlocal():
             pass
         case _:
@@ -87,6 +103,10 @@ def run(t: Tracer, node: ast.stmt) -> None:
 
 def finish(t: Tracer, result: Value) -> NoReturn:
     """Return from the current function."""
+    if MADE in t.frame.variables:
+        if result is not None:
+            raise Raises
+        result = t.frame.variables[MADE]
     handlers.before_leaving(t, "return", result)
     if t.frame.on_return is not None:
         t.jump(t.frame.on_return, result)
@@ -104,8 +124,12 @@ def _end_trip(t: Tracer, node: ast.Break | ast.Continue) -> NoReturn:
 
 
 def _bind_name(t: Tracer, name: str, value: Value) -> None:
-    if not t.frame.owns(name):
-        raise Unsupported(f"it assigns `{name}`, which is global or nonlocal")
+    frame = t.frame.owner_of(name)
+    if (variable := variables.find(t, frame, name)) is not None:
+        variable.assign(t, value)
+        return
+    if frame is not t.frame:
+        variables.note_assigned(t, frame, name)
     if t.may_call_out and name in t.frame.source.rebound_elsewhere:
         raise Unsupported(f"it assigns `{name}`, which an inner function assigns too")
     if t.is_at_root and (value is None or value is UNBOUND):
@@ -139,7 +163,7 @@ def assign(t: Tracer, target: ast.expr, value: Value, source: ast.expr | None = 
                 first, end = stars[0], len(items) - (len(parts) - stars[0] - 1)
                 if end < first:
                     raise Raises
-                items = (*items[:first], ListValue(items[first:end]), *items[end:])
+                items = (*items[:first], t.placed(ListValue(items[first:end]), target), *items[end:])
             for part, item in zip(parts, items):
                 assign(t, part.value if isinstance(part, ast.Starred) else part, item)
                 _note_stored(t, part)
@@ -155,7 +179,12 @@ def _set_item(t: Tracer, owner: Value, key: Value, value: Value) -> None:
         return
 
     def store(owner: Value, value: Value) -> None:
-        t.each_type(lambda *parts: subscripts.set_item(t, *parts), owner, key, wide.as_stored(owner, value))
+        if family_of(owner) is not None:
+            t.split_outermost(lambda each: t.on(owner, "[]=", each, value), key)
+        else:
+            t.each_type(
+                lambda *parts: subscripts.set_item(t, *parts), owner, key, wide.as_stored(owner, value)
+            )
 
     t.each_type(store, owner, value, deep=False, exact=True)
 
@@ -176,8 +205,8 @@ def _update(t: Tracer, node: ast.AugAssign) -> None:
         _bind_name(t, target.id, updated(evaluate(t, target)))
     else:
         owner = evaluate(t, target.value)
-        old = t.each_type(lambda each: attributes.read(t, each, target.attr), owner)
-        attributes.assign(t, owner, target.attr, updated(old))
+        new = updated(t.split_outermost(lambda each: attributes.read(t, each, target.attr), owner))
+        t.split_outermost(lambda *pair: attributes.assign(t, pair[0], target.attr, pair[1]), owner, new)
 
 
 def _raise(t: Tracer, node: ast.expr | None) -> NoReturn:

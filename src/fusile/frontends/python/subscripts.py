@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fusile.dialects.poly import Poly
-from fusile.frontends.python import masks, registry
+from fusile.frontends.python import iteration, masks, registry
 from fusile.frontends.python.encoded.values import Encoded, first_encoded
-from fusile.frontends.python.objects import DictValue, ListValue, Opaque, Range, items_of, sequence_of
+from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.objects import Flat, ListValue, Range, items_of, sequence_of
 from fusile.frontends.python.operators import describe, fold, is_constant, numeric
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Wrapper, undressed
-from fusile.frontends.shared import elementwise, gathering, reductions, views
+from fusile.frontends.shared import elementwise, gathering, integers, reductions, regrouping, views
 from fusile.frontends.shared.values import (
     Array,
     Bfloat16Array,
@@ -26,17 +27,19 @@ from fusile.frontends.shared.values import (
     settled,
 )
 from fusile.operations import BOOL, INT64
-from fusile.runtime import signature as sig
-from fusile.runtime.finish import UNBOUND
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
+
+_MOST_TESTED = 4
 
 
 def index_key(t: Tracer, key: Value) -> list[Value]:
     def item(each: Value) -> Value:
         each = each.apply(t, "values", each) if isinstance(each, Encoded) else settled(each)
-        if items_of(each) is not None or isinstance(each, Range):
+        if family_of(each) == "instance":
+            return t.call(t.rule("index of object"), each)
+        if items_of(each) is not None or isinstance(each, Range) or family_of(each) == "list":
             return numeric(t, each) if items_of(each) != () else t.call(np.zeros, 0, INT64)
         scalar = is_number(each) or (isinstance(each, Array) and not each.ndim)
         if scalar and elementwise.dtype_of(each) == BOOL:
@@ -51,7 +54,7 @@ def _is_basic(key: Sequence[Value]) -> bool:
 
 
 def get_item(t: Tracer, source: Value, key: Value) -> Value:
-    source, key = settled(source), settled(key)
+    source, key = _unflattened(t, settled(source)), settled(key)
     if isinstance(source, Wrapper):
         return dispatch.apply(t, "[]", source, key)
     if isinstance(source, Encoded):
@@ -73,18 +76,42 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
             return masks.select(t, source, parts[0])
         offsets = gathering.offsets_of(t.b, source, masks.as_positions(t, source, parts))
         return reductions.as_result(t.b, gathering.gather(t.b, source, offsets))
-    if (items := sequence_of(source)) is not None:
+    if family_of(key) == "instance" and family_of(source) not in ("dict", "instance"):
+        return t.item(source, t.call(t.rule("index of object"), key))
+    if (items := sequence_of(source)) is not None and not _is_better_on_heap(t, source, key):
         return _item_of_sequence(t, source, items, key)
-    if isinstance(source, DictValue) and is_constant(key):
-        return fold(source.entries.__getitem__, key)
-    if isinstance(source, Opaque) and type(source.thing) is dict:
-        key = key if type(key) is str else views.static_int(t.b, key, "the key of a dict")
-        if (found := t.inputs.read(sig.Item(source.slot, key), str(key))) is UNBOUND:
-            raise Raises
-        return found
+    if family_of(source):
+        return t.on(iteration.on_heap(t, source), "[]", key)
+    if isinstance(source, Range) and not isinstance(key, slice):
+        length = integers.range_length(t.b, source.start, source.stop, source.step)
+        return iteration.iterate(t, source).item(
+            views.checked_index(t.b, views.as_index(t.b, key), length, 0)
+        )
+    if source is None:
+        raise Raises
     if rule := registry.subscript_rule(source):
         return t.call(rule, key)
     raise Unsupported(f"indexing {describe(source)} is not compiled")
+
+
+def _unflattened(t: Tracer, source: Value) -> Value:
+    if not isinstance(source, Flat):
+        return source
+    if not views.is_dense(t.b, source.array, range(source.array.ndim)):
+        raise Unsupported("`flat` is only indexed for an array in C order")
+    return regrouping.flattened(t.b, source.array)
+
+
+def _is_better_on_heap(t: Tracer, source: Value, key: Value) -> bool:
+    """Where the position is known only at run time, and a test for each item would be too much."""
+    if isinstance(source, str):
+        t.heap.note_text(source)
+    parts = (key.start, key.stop, key.step) if isinstance(key, slice) else (key,)
+    if not t.request.native or is_constant(parts) or not iteration.can_go_on_heap(source):
+        return False
+    if all(each is None or t.b.facts.hint(views.as_index(t.b, each)) is not None for each in parts):
+        return t.b.facts.misses >= 2
+    return isinstance(source, str) or isinstance(key, slice) or len(sequence_of(source) or ()) > _MOST_TESTED
 
 
 def _item_of_sequence(t: Tracer, source: Value, items: Sequence[Value], key: Value) -> Value:
@@ -111,16 +138,22 @@ def _item_of_sequence(t: Tracer, source: Value, items: Sequence[Value], key: Val
 
 
 def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
-    target, key, value = undressed(settled(target)), undressed(key), undressed(value)
+    if isinstance(target, Flat) and not is_number(value):
+        raise Unsupported("only a number is assigned through `flat`")
+    target, key, value = undressed(_unflattened(t, settled(target))), undressed(key), undressed(value)
     if isinstance(target, Array | Encoded) and (encoded := first_encoded(target, value)):
         encoded.apply(t, "[]=", target, key, value)
         return
+    if target is None or is_number(target):
+        raise Raises
     if not isinstance(target, Array):
-        raise Unsupported(f"it changes {describe(target)}; only arrays are written by compiled code")
+        raise Unsupported(f"assigning an item of {describe(target)} is not compiled")
     parts = index_key(t, settled(key))
     if len(parts) == 1 and masks.is_mask(parts[0]) and masks.assign(t, target, parts[0], value):
         return
-    value = t.call(np.array, value, target.dtype) if items_of(value) is not None else numeric(t, value)
+    value = (
+        t.call(np.array, value, target.dtype) if family_of(value) in ("list", "tuple") else numeric(t, value)
+    )
     if _is_basic(parts):
         window = views.basic_index(t.b, target, parts)
         is_element = not window.ndim and not any(part is Ellipsis for part in parts)

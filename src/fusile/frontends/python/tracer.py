@@ -4,24 +4,50 @@ from __future__ import annotations
 
 import ast
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from types import UnionType
 
 from xdsl.ir import Block
 
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType
-from fusile.frontends.python import callouts, calls, exits, limits, operators, planning, statements, wide
+from fusile.frontends.python import (
+    attributes,
+    callouts,
+    calls,
+    exits,
+    expressions,
+    limits,
+    operators,
+    planning,
+    registry,
+    statements,
+    wide,
+)
 from fusile.frontends.python.checkpoints import ResumableBuilder
 from fusile.frontends.python.expressions import condition
 from fusile.frontends.python.flow import Flow
 from fusile.frontends.python.functions import Function
+from fusile.frontends.python.heap.access import Heap
+from fusile.frontends.python.heap.values import family_of
 from fusile.frontends.python.inputs import Inputs
-from fusile.frontends.python.objects import Frame, Iteration, ListValue, items_of
+from fusile.frontends.python.objects import (
+    EQUIVALENTS,
+    Delegated,
+    DictValue,
+    Frame,
+    Iteration,
+    ListValue,
+    LiveFunction,
+    items_of,
+)
 from fusile.frontends.python.plans import Plan, Request, Retrace
 from fusile.frontends.python.source import Source
 from fusile.frontends.shared.builder import Place
 from fusile.frontends.shared.values import Union, Unsupported, Value, narrowed
 from fusile.operations import BOOL, DType
+from fusile.runtime import signature as sig
 from fusile.runtime.suspension import DONE
 
 
@@ -41,7 +67,11 @@ def _first_of(
                 new = (*parts[:place], rebuild(each), *parts[place + 1 :])
                 if isinstance(value, slice):
                     return slice(*new)
-                return ListValue(new) if isinstance(value, ListValue) else new
+                return (
+                    replace(value, items=new)
+                    if isinstance(value, ListValue)
+                    else tuple.__new__(type(value), new)
+                )
 
             return inner, around
     return None
@@ -72,6 +102,8 @@ class Tracer(Flow):
         self.lines: set[tuple[str, int]] = set()
         self._sources: set[Source] = set()
         self.allow_for(frame.source)
+        self.heap = Heap(self)
+        self.path: list[ast.AST] = []  # the statements and expressions that are under way, in all frames
 
     def allow_for(self, source: Source) -> None:
         """The first visit to a function adds to the text that the trace is measured against."""
@@ -85,13 +117,74 @@ class Tracer(Flow):
     def binary(self, name: str, left: Value, right: Value) -> Value:
         return operators.binary(self, name, left, right)
 
+    def truth(self, value: Value) -> Scalar:
+        return expressions.truth(self, value)
+
+    def item(self, source: Value, key: Value) -> Value:
+        return expressions.get_item(self, source, key)
+
+    def attribute(self, owner: Value, name: str) -> Value:
+        return attributes.read(self, owner, name)
+
+    def name(self, name: str) -> Value:
+        return expressions.read_name(self, name)
+
+    def rule(self, name: str) -> Value:
+        return registry.prelude_function(name)
+
+    def rule_for(self, owner: Value, operation: str) -> Value:
+        if (found := registry.all_rules().get(f"{family_of(owner)} {operation}")) is None:
+            what = f"`{operation}` of" if operation[0] == "." or operation == "in" else "this operation on"
+            raise Unsupported(f"{what} {operators.describe(owner)} is not compiled")
+        return found
+
+    def on(self, owner: Value, operation: str, *arguments: Value) -> Value:
+        """An operation on a container, a string or an instance."""
+        return self.call(self.rule_for(owner, operation), owner, *arguments)
+
+    def call_for(self, function: Value, *arguments: Value, at: type | UnionType | tuple[()]) -> Value:
+        """A call that gives the value of the current expression, if that is one `at` which such calls are made."""
+        node = self.path[-1]
+        is_own = isinstance(node, at) and not self.frame.is_prelude
+        return calls.call(
+            self, function, arguments, {}, node if is_own and isinstance(node, ast.expr) else None
+        )
+
+    def delegate(self, call: Delegated, node: ast.expr | None = None) -> Value:
+        return calls.call(self, self.inputs.read(sig.Named(EQUIVALENTS, call.name)), call.arguments, {}, node)
+
+    def bound_arguments(
+        self, function: LiveFunction, arguments: Sequence[Value], keywords: dict[str, Value]
+    ) -> dict[str, Value]:
+        return calls.bind_without_source(self, function, arguments, keywords)
+
+    def site(self) -> Hashable:
+        """Where a container is made. It is the same in every attempt."""
+        return tuple(self.path)
+
+    def placed(self, value: Value, part: Hashable) -> Value:
+        """A list or a dict that has just been made, though it is not the value of the current expression."""
+        if (
+            isinstance(value, ListValue | DictValue)
+            and not value.sites
+            and getattr(value, "slot", None) is None
+        ):
+            return self.heap.placed(value, (self.site(), part))
+        return value
+
     def kept(self, values: tuple[Value, ...]) -> tuple[Value, ...]:
         """Values that may be used twice. An `Iteration` would start afresh, where Python's is used up."""
-        if not self.frame.is_prelude and any(isinstance(value, Iteration) for value in values):
-            raise Unsupported("an iterator is kept in a variable or passed on; loop over it directly")
         if _has_too_many_items(values):
             raise Unsupported("a long list is not compiled; use an array")
-        return values
+        if self.frame.is_prelude or self.frame.is_borrowed:
+            return values
+        return tuple(
+            self.delegate(Delegated("each", one)) if isinstance(one, Iteration) else one for one in values
+        )
+
+    def split_outermost(self, use: Callable[..., Value], *values: Value) -> Value:
+        """`each_type`, but a tuple's items keep their several types."""
+        return self.each_type(use, *values, deep=False)
 
     def each_type(
         self, use: Callable[..., Value], *values: Value, deep: bool = True, exact: bool = False
@@ -145,7 +238,7 @@ class Tracer(Flow):
         node, start, filename = part[0], planning.Start.of(self), self.frame.source.filename
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             return  # a docstring
-        self.lines |= {(filename, each.lineno) for each in part}
+        self.lines |= {(filename, each.lineno) for each in part if not self.frame.is_borrowed}
         try:
             self.arrive_at(node)
             if node in self.plan.traps:
@@ -157,6 +250,10 @@ class Tracer(Flow):
                 statements.run(self, node)
                 self.findings.note_weight(self, node, start)
         except Unsupported as refusal:
+            if self.plan.knowledge.is_stale:  # it may come of a kind that was not known
+                raise Retrace from None
+            if self.frame.is_borrowed:
+                raise
             refusal.place = refusal.place or (filename, node.lineno)
             planning.revise(self, node, refusal, start)
             if node not in self.plan.callouts or self.b.block is not start.block:
@@ -170,7 +267,9 @@ class Tracer(Flow):
         frame, source = self.frame, self.frame.source
         if frame.is_prelude:
             return
-        frame.statement, self.b.place = node, Place(source.filename, source.name, node.lineno)
+        frame.statement = node
+        if not frame.is_borrowed:
+            self.b.place = Place(source.filename, source.name, node.lineno)
         frame.variables.pop(DONE, None)
         exits.watch_for_errors(self, head=head)
         if checkpoints and not head and self.b.needs_checkpoint():
@@ -208,8 +307,10 @@ class Tracer(Flow):
         b = self.b
         outer = self.callers, self.frame, self.error_marks, self.is_watched_outside, b.is_watched, b.place
         self.callers, self.error_marks, self.is_watched_outside = [], [], b.is_watched
+        path, self.path = self.path, []
         try:
             with b.in_function(body):
                 yield
         finally:
             self.callers, self.frame, self.error_marks, self.is_watched_outside, b.is_watched, b.place = outer
+            self.path = path

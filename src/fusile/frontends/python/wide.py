@@ -30,6 +30,7 @@ from fusile.frontends.shared.values import (
     Symbolic,
     Union,
     Value,
+    is_sentinel,
     narrowed,
     python_int,
     settled,
@@ -128,7 +129,13 @@ def operate(t: Tracer, name: str, left: Value, right: Value, usual: Callable[...
         )
         if is_considered and (result := _exactly(t, name, *pair)) is not None:
             return result
-        return t.each_type(lambda *words: usual(t, name, *words), *pair)
+        is_rare = any(
+            is_sentinel(each) and isinstance(given, Union) for each, given in zip(pair, (left, right))
+        )
+        if is_rare and all(map(_is_int, pair)) and name in ("add", "subtract", "multiply"):
+            raise Raises
+        are_sequences = all(items_of(each) is not None for each in pair)
+        return t.each_type(lambda *words: usual(t, name, *words), *pair, deep=not are_sequences)
 
     return t.each_type(on, _unified(t, left), _unified(t, right), deep=False, exact=True)
 

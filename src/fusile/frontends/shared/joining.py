@@ -103,7 +103,7 @@ class Generaliser:
             return first.cover(self, samples)
         if is_number(first) and not is_sentinel(first):
             return self.number(samples)
-        return self.items(samples) if type(first) is tuple else self.fixed(first)
+        return self.items(samples) if isinstance(first, tuple) else self.fixed(first)
 
     def fixed(self, value: Value, what: str = "a function, slice, range or dict") -> Fixed:
         """For a value that no edge can pass, so that all must have the same one."""
@@ -112,7 +112,7 @@ class Generaliser:
         return Fixed(value)
 
     def items(self, samples: Sequence[tuple[Value, ...]]) -> TuplePattern:
-        return TuplePattern([self.pattern(column) for column in zip(*samples)])
+        return TuplePattern([self.pattern(column) for column in zip(*samples)], type(samples[0]))
 
     def number(self, samples: Sequence[Number | complex]) -> NumberPattern:
         dtype, python = elementwise.dtype_of(samples[0]), elementwise.is_python(samples[0])
@@ -246,12 +246,13 @@ class UnionPattern(ValuePattern):
 @dataclass
 class TuplePattern(Pattern[Builder, tuple[Value, ...]]):
     items: list[ValuePattern]
+    kind: type[tuple[Value, ...]]  # which may be a named one
 
     def bind(self, value: tuple[Value, ...], bindings: Bindings[Builder]) -> bool:
         return all(item.bind(each, bindings) for item, each in zip(self.items, value))
 
     def instantiate(self, arrival: Arrival[Builder]) -> tuple[Value, ...]:
-        return tuple(item.instantiate(arrival) for item in self.items)
+        return tuple.__new__(self.kind, (item.instantiate(arrival) for item in self.items))
 
 
 @dataclass

@@ -201,13 +201,13 @@ def narrowed(value: Value, kind: type[T]) -> T:
 def settled(value: Value) -> Value:
     if isinstance(value, Symbolic):
         return value.settled()
-    return settled_items(value) if type(value) is tuple else value
+    return settled_items(value) if isinstance(value, tuple) else value
 
 
 def settled_items(items: tuple[Value, ...]) -> tuple[Value, ...]:
     """The same tuple, if all its items are settled already."""
     built = tuple(map(settled, items))
-    return items if all(new is old for new, old in zip(built, items)) else built
+    return items if all(new is old for new, old in zip(built, items)) else tuple.__new__(type(items), built)
 
 
 def python_int(value: Poly) -> int | Number:

@@ -3,27 +3,38 @@
 Each gives a new reference, or null with an exception set. `words` are the leaf's own.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, Code, Value
+from fusile.runtime.heap import HEAP, OBJECT, Tag
 from fusile.runtime.layouts import EXIT, LEAF, POINTER, WORD, Layout
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.records import Record, as_pointer, null, return_if
-from fusile.runtime.native.structs import block_of
+from fusile.runtime.native.structs import CALL, block_of
 
 ARRAY_RESULT = Layout(owner=WORD, whole=WORD, data=POINTER, shape=WORD)
 _NUMPY_TRACE_DOMAIN = 389047
 
 
 def define(module: Any) -> None:
-    _new_array(module)
-    _adopt(module)
-    for box in (box_passed, box_constant, box_scalar, box_bool, box_int, box_float, box_complex, box_array):
-        code = Code(module, box.__name__, PTR, [PTR, PTR, PTR])
-        leaf, words, objects = code.arguments
-        code.ret(box(code, Record(LEAF, leaf), words, objects))
+    define_arrays(module)
+    for box in (box_passed, box_constant, box_scalar, box_bool, box_int, box_float, box_complex):
+        _define_box(module, box)
     _box_leaves(module)
     _finish(module)
+
+
+def define_arrays(module: Any) -> None:
+    _new_array(module)
+    _adopt(module)
+    _define_box(module, box_array)
+
+
+def _define_box(module: Any, box: Callable[[Code, Record, Value, Value], Value]) -> None:
+    code = Code(module, box.__name__, PTR, [PTR, PTR, PTR])
+    leaf, words, objects = code.arguments
+    code.ret(box(code, Record(LEAF, leaf), words, objects))
 
 
 def box_passed(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
@@ -133,18 +144,32 @@ def box_array(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
 def _box_leaves(module: Any) -> None:
     """Fills in `leaves`, the whole arrays first so that views find their owners. False on an error."""
     code = Code(module, "box_leaves", I1, [PTR, PTR, PTR, PTR], exported=False)
-    pointer, results, objects, leaves = code.arguments
-    exit = Record(EXIT, pointer)
+    pointer, results, call, leaves = code.arguments
+    exit, objects = Record(EXIT, pointer), Record(CALL, call).objects
     with code.range(0, 2) as turn, code.range(0, exit.leaf_count) as index:
         leaf = Record(LEAF, exit.leaves, index)
         words, is_due = results.at(leaf.first_word, I64), code.variable(turn.eq(1))
         with code.when(leaf.is_array.ne(0)):
             is_due.set(turn.eq(1) ^ Record(ARRAY_RESULT, words).whole.ne(0))
         with code.when(is_due.get()):
-            boxed = code.call_pointer(leaf.box, PTR, leaf.pointer, words, objects)
-            return_if(boxed.eq(0), 0)
-            leaves.at(index, PTR).store(boxed)
+            boxed = code.variable(null(code))
+            with code.either(leaf.box.ne(0)) as (plain, of_the_heap):
+                with plain:
+                    boxed.set(code.call_pointer(leaf.box, PTR, leaf.pointer, words, objects))
+                with of_the_heap:
+                    boxed.set(_box_object(Record(HEAP, Record(CALL, call).heap), words.load(I64)))
+            return_if(boxed.get().eq(0), 0)
+            leaves.at(index, PTR).store(boxed.get())
     code.ret(1)
+
+
+def _box_object(heap: Record, address: Value) -> Value:
+    """A null address gives None."""
+    code = address.code
+    tag = code.variable(code.word(Tag.NONE))
+    with code.when(address.ne(0)):
+        tag.set(Record(OBJECT, as_pointer(address)).tag.cast("zext", I64))
+    return as_pointer(code.call_pointer(heap.box, I64, heap.pointer, tag.get(), address).max(0))
 
 
 def _finish(module: Any) -> None:

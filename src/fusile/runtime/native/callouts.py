@@ -11,7 +11,7 @@ from fusile.runtime.native import cpython as py
 from fusile.runtime.native import sources
 from fusile.runtime.native.boxing import ARRAY_RESULT
 from fusile.runtime.native.records import Record, as_word, null, return_if
-from fusile.runtime.native.structs import CALL, block_of
+from fusile.runtime.native.structs import CALL, ask_heap, block_of
 from fusile.runtime.signature import PENDING
 
 _PY_EQ = 2
@@ -76,7 +76,8 @@ def _take_exit(module: Any) -> None:
     return_if(call.raised.ne(0), 1)
     exit, results = Record(EXIT, variant.exits, code.arguments[1]), call.words.at(variant.first_result, I64)
     leaves, result = call.objects.at(variant.slot_count, PTR), code.variable(null(code))
-    with code.when(code.call("box_leaves", I1, exit.pointer, results, call.objects, leaves)):
+    is_boxed = code.call("box_leaves", I1, exit.pointer, results, call.pointer, leaves)
+    with code.when(is_boxed), code.when(~ask_heap(call, "settle")):
         result.set(code.call("finish", PTR, exit.pointer, leaves))
     with code.range(0, exit.leaf_count) as index:
         leaf, boxed = Record(LEAF, exit.leaves, index), py.item(leaves, index)

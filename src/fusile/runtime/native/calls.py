@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
+from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
+from fusile.runtime.heap import HEAP
 from fusile.runtime.layouts import VARIANT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host, pool
 from fusile.runtime.native.records import Record, acquire_load, release_store, return_if
-from fusile.runtime.native.structs import CALL
+from fusile.runtime.native.structs import CALL, ask_heap, has_mirrors
 
 # Beside a busy Python thread, retaking the GIL costs a switch interval, so short calls keep it.
 _HOLD_GIL_NANOSECONDS = 2_000_000
@@ -28,7 +29,7 @@ def _unlock(module: Any) -> None:
     call = Record(CALL, code.arguments[0])
     return_if(call.pointer.eq(0))
     return_if(_on_other_thread(code, call))
-    with code.when(call.thread_state.eq(0)):
+    with code.when(call.thread_state.eq(0) & ~has_mirrors(call)):
         call.thread_state = code.call("PyEval_SaveThread", PTR)
     code.ret()
 
@@ -54,8 +55,12 @@ def _poll(module: Any) -> None:
     with code.when(call.deadline.eq(0)):
         holds_gil = call.thread_state.eq(0)
         call.deadline = now + holds_gil.select(code.word(_HOLD_GIL_NANOSECONDS), _SIGNAL_CHECK_NANOSECONDS)
+    with code.when(has_mirrors(call)):
+        return_if(now < call.deadline + Record(HEAP, call.heap).patience, 0)
     return_if(now < call.deadline, 0)
     code.call("fusile_lock", VOID, call.pointer)
+    with code.when(ask_heap(call, "settle")):
+        _finish(code, call, code.const(I1, 1))
     raised = code.call("PyErr_CheckSignals", I32).ne(0)
     watch = Record(VARIANT, call.variant).watch
     with code.when(~raised & watch.ne(0)):

@@ -12,8 +12,15 @@ _HEADER = padding(object.__basicsize__)
 OBJECT = Layout(references=WORD, type=POINTER, payload=WORD)
 SEQUENCE = Layout(header=_HEADER, length=WORD, list_items=POINTER)
 TYPE = Layout(
-    head=padding(144), getattr=POINTER, setattr=POINTER, middle=padding(112), descriptor_get=POINTER
+    head=padding(144),
+    getattr=POINTER,
+    setattr=POINTER,
+    after_setattr=padding(40),
+    compare=POINTER,
+    after_compare=padding(64),
+    descriptor_get=POINTER,
 )
+METHOD = Layout(header=_HEADER, function=POINTER, receiver=POINTER)
 CELL = Layout(header=_HEADER, contents=POINTER)
 FUNCTION = Layout(header=_HEADER, globals=POINTER, builtins=POINTER)
 ARRAY = Layout(
@@ -97,12 +104,20 @@ def decref(thing: Value) -> None:
     thing.code.call("Py_DecRef", VOID, thing)
 
 
+def vector(*arguments: Value) -> tuple[Value, Value, Value]:
+    """The last three arguments of a vectorcall."""
+    code = arguments[0].code
+    pointers = code.stack(PTR, len(arguments))
+    for position, argument in enumerate(arguments):
+        pointers.at(position, PTR).store(argument)
+    return pointers, code.word(len(arguments)), null(code)
+
+
 def call_python(function: Value, *arguments: Value) -> Value:
     code = function.code
-    vector = code.stack(PTR, len(arguments))
-    for position, argument in enumerate(arguments):
-        vector.at(position, PTR).store(argument)
-    return code.call("PyObject_Vectorcall", PTR, function, vector, code.word(len(arguments)), null(code))
+    if not arguments:
+        return code.call("PyObject_CallNoArgs", PTR, function)
+    return code.call("PyObject_Vectorcall", PTR, function, *vector(*arguments))
 
 
 def ask_python(predicate: Value, *arguments: Value) -> Value:

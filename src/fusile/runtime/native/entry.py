@@ -7,7 +7,7 @@ from fusile.runtime.layouts import BOUNDS, BYTES_DATA_OFFSET, CALLEE, DISJOINT, 
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host, sources
 from fusile.runtime.native.records import Record, leave_if, null, return_if
-from fusile.runtime.native.structs import BLOCK, CALL, blocks_of, make_ring
+from fusile.runtime.native.structs import BLOCK, CALL, ask_heap, blocks_of, make_ring
 from fusile.runtime.signature import PENDING, Status
 
 _CALLEE, _MISS, _PLAIN, _VARIANTS, _RESUME = range(5)
@@ -69,7 +69,7 @@ def _run(module: Any) -> None:
     variant, call = Record(VARIANT, pointer), Record(CALL, code.stack(I64, CALL.size // 8))
     call.threads, call.thread, call.callbacks = variant.threads, host.thread_identity(code), variant.callbacks
     call.variant, call.objects, call.words = pointer, objects, words
-    call.thread_state = call.raised = call.deadline = call.changed = 0
+    call.thread_state = call.raised = call.deadline = call.changed = call.heap = 0
     make_ring(blocks_of(call))
     results = words.at(variant.first_result, I64)
     status = code.call_pointer(variant.main, I32, call.pointer, words, results).cast("sext", I64)
@@ -85,7 +85,9 @@ def _run(module: Any) -> None:
         code.variable(code.const(I1, 0)),
     )
     with code.when(is_exit):
-        is_boxed.set(code.call("box_leaves", I1, exit.pointer, results, objects, leaves))
+        is_boxed.set(code.call("box_leaves", I1, exit.pointer, results, call.pointer, leaves))
+    with code.when(call.heap.ne(0)):
+        is_boxed.set(is_boxed.get() & _close_heap(call))
     _free_blocks(call)
     with code.when(is_boxed.get()):
         result.store(code.call("finish", PTR, exit.pointer, leaves))
@@ -101,6 +103,17 @@ def _run(module: Any) -> None:
         code.ret(_RETURN)
     py.call_python(py.environment(code).reject_status)
     code.ret(_RETURN)
+
+
+def _close_heap(call: Record) -> Value:
+    """Whether that went well. An exception that was set before stays set."""
+    code = call.pointer.code
+    error = [code.stack(PTR) for _ in range(3)]
+    code.call("PyErr_Fetch", VOID, *error)
+    has_raised = ask_heap(call, "close")
+    with code.when(error[0].load(PTR).ne(0)):
+        code.call("PyErr_Restore", VOID, *(part.load(PTR) for part in error))
+    return ~has_raised
 
 
 def _free_blocks(call: Record) -> None:

@@ -18,7 +18,7 @@ _BFLOAT16_CHARACTER = ord("E")
 
 def define(module: Any) -> None:
     _equal(module)
-    _is_compilable(module)
+    define_is_compilable(module)
     objects = check_same, check_equal, check_instance, check_function
     arrays = check_array, check_encoded, check_foreign
     for check in (*objects, check_bool, check_int, check_scalar, check_time, *arrays):
@@ -102,7 +102,7 @@ def check_time(code: Code, slot: Record, thing: Value, words: Value) -> None:
     _pass_if(py.word(py.payload(thing), 1).eq(py.word(py.payload(slot.expected), 1)))
 
 
-def _is_compilable(module: Any) -> None:
+def define_is_compilable(module: Any) -> None:
     """`matching.is_compilable`, for the dtypes whose numbers are in a set of bits."""
     code = Code(module, "is_compilable", I1, [PTR, I64], exported=False)
     array, dtypes = Record(py.ARRAY, code.arguments[0]), code.arguments[1]

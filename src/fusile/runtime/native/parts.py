@@ -33,7 +33,16 @@ def _lifetime_hooks(module: Any) -> None:
     code.ret()
 
 
+def _heap(module: Any) -> None:
+    from fusile.runtime.native.heap import routines
+
+    boxing.define_arrays(module)
+    guards.define_is_compilable(module)
+    routines.define(module)
+
+
 PARTS = {
+    "heap": (_heap,),
     "core": (memory.define, calls.define, pool.define, _lifetime_hooks),
     "automata": (automata.define,),
     "dispatch": (
@@ -56,5 +65,7 @@ def source_of(part: str) -> str:
 
 def compile_part(part: str, machine: Machine) -> bytes:
     # Every first call waits for this. Optimising would double the wait to save 0.1 µs a call.
-    # Only a large file waits for the automata, whose loop is all that they do.
-    return object_code(source_of(part), machine, Effort.TUNED if part == "automata" else Effort.LEAST)
+    # The automata and the heap are where the time of their users goes.
+    return object_code(
+        source_of(part), machine, Effort.TUNED if part in ("automata", "heap") else Effort.LEAST
+    )

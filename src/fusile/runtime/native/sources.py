@@ -6,14 +6,15 @@ exception set, and `matching.read` decides.
 
 from typing import Any
 
-from fusile.lowlevel.code import PTR, VOID, Code, Value
+from fusile.lowlevel.code import I32, PTR, VOID, Code, Value
 from fusile.runtime.layouts import SLOT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.records import Record, return_if
 
 
 def define(module: Any) -> None:
-    for reader in (read_global, read_module_attribute, read_attribute, read_item, read_cell):
+    named = read_global, read_module_attribute, read_attribute, read_inherited
+    for reader in (*named, read_item, read_cell, read_first, read_given, read_slowly):
         code = Code(module, reader.__name__, PTR, [PTR, PTR])
         reader(code, Record(SLOT, code.arguments[0]), code.arguments[1])
 
@@ -75,6 +76,32 @@ def read_cell(code: Code, slot: Record, parent: Value) -> None:
     cell = py.item(py.tuple_items(parent), position)
     _require(cell, "cell")
     code.ret(py.incref(Record(py.CELL, cell).contents))
+
+
+def read_inherited(code: Code, slot: Record, parent: Value) -> None:
+    found = code.call("_PyType_Lookup", PTR, parent, slot.key)
+    code.ret(py.incref(found.eq(0).select(py.environment(code).missing, found)))
+
+
+def read_first(code: Code, slot: Record, parent: Value) -> None:
+    found = code.variable(py.environment(code).missing)
+    with code.when(py.is_one_of(py.type_of(parent), "dict")):
+        position, spare = code.variable(code.word(0)), code.stack(PTR)
+        places = (slot.position.eq(side).select(found.address, spare) for side in range(2))
+        code.call("PyDict_Next", I32, parent, position.address, *places)
+        code.ret(py.incref(found.get()))
+    _require(parent, "list", "tuple")
+    with code.when(py.length(parent) > 0):
+        code.ret(code.call("PySequence_GetItem", PTR, parent, code.word(0)))
+    code.ret(py.incref(found.get()))
+
+
+def read_given(code: Code, slot: Record, parent: Value) -> None:
+    code.ret(py.incref(slot.key))
+
+
+def read_slowly(code: Code, slot: Record, parent: Value) -> None:
+    code.ret(0)
 
 
 def read(slot: Record, parent: Value) -> Value:

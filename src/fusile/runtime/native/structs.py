@@ -1,6 +1,7 @@
 """The records that several parts of the native run time share."""
 
-from fusile.lowlevel.code import Code, Value
+from fusile.lowlevel.code import I64, Code, Value
+from fusile.runtime.heap import HEAP, OBJECT
 from fusile.runtime.layouts import INT, POINTER, SETTINGS, WORD, Layout
 from fusile.runtime.native.records import Record, global_memory
 
@@ -27,6 +28,7 @@ CALL = Layout(
     variant=POINTER,
     objects=POINTER,
     words=POINTER,
+    heap=POINTER,  # null unless the program has opened one
     changed=WORD,  # Python code has changed something that the program assumed on entry
     calls_until_poll=WORD,
     stack_floor=WORD,
@@ -64,3 +66,21 @@ def link_after(head: Record, block: Record) -> None:
 def unlink(block: Record) -> None:
     following, preceding = block.next, block.previous
     Record(BLOCK, preceding).next, Record(BLOCK, following).previous = following, preceding
+
+
+def ask_heap(call: Record, service: str) -> Value:
+    """Whether "settle" or "close" has raised. A call that has no heap has nothing to do."""
+    code = call.pointer.code
+    status = code.variable(code.word(0))
+    with code.when(call.heap.ne(0)):
+        status.set(code.call_pointer(getattr(Record(HEAP, call.heap), service), I64, call.heap))
+    return status.get() < 0
+
+
+def has_mirrors(call: Record) -> Value:
+    """Then other threads would find some of their objects out of date."""
+    code = call.pointer.code
+    count = code.variable(code.word(0))
+    with code.when(call.heap.ne(0)):
+        count.set(Record(OBJECT, Record(HEAP, call.heap).mirrors).length)
+    return count.get().ne(0)

@@ -18,7 +18,7 @@ from fusile.analysis.freshness import writes_only_fresh_memory
 from fusile.analysis.structure import argument_note, called_functions, host_function, source_line
 from fusile.analysis.work import WORTH_THREADS, work
 from fusile.codegen import math
-from fusile.dialects import array, sparse, timer, ukernel
+from fusile.dialects import array, heap, sparse, timer, ukernel
 from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly, product
@@ -33,6 +33,7 @@ from fusile.targets.cpu import boundary, functions, memory, products
 from fusile.targets.cpu.boundary import Boundary
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
+from fusile.targets.cpu.heap import HeapEmitter
 from fusile.targets.cpu.memory import Buffer
 from fusile.targets.cpu.sections import emit_section, sections_of
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
@@ -62,10 +63,14 @@ def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> Hos
     emitter = HostEmitter(code, machine)
     emitter.results, emitter.source.title = results, title
     emitter.enter(call, function)
+    if any(isinstance(op, heap.OPERATIONS) for op in program.walk()):
+        emitter.heap.open()
     if called := called_functions(program):
         _emit_called_functions(emitter, called)
     for argument in function.body.block.args:
-        if argument.uses:
+        if argument_note(argument, array.WORLD):
+            emitter.values[argument] = Buffer(code.word(0), code.word(0), code.const(PTR, 0))
+        elif argument.uses:
             word, slot = inputs.at(argument_note(argument, "word") or 0, I64), argument_note(argument, "slot")
             emitter.values[argument] = (
                 memory.load(word, dtype_of(argument))
@@ -101,6 +106,7 @@ class HostEmitter(Emitter):
         self.source = HostSource()
         self.results = self.tracker = code.const(PTR, 0)  # a task has no results, and tracks no memory
         self.control, self.boundary = Control(self), Boundary(self)
+        self.heap = HeapEmitter(self)
         self.aliases: Aliases
         self.sections: set[Operation] = set()
         self._words = code.stack(I64, 2)
@@ -228,6 +234,12 @@ class HostEmitter(Emitter):
                 return self.shaped(op, self.values[op.form.memory])
             case array.AllocOp():
                 return self._allocate(op)
+            case array.RetainOp() if heap.is_object(op.form.buffer):
+                self.heap.count(op.form.buffer, self.heap.retain)
+            case array.ReleaseOp() if heap.is_object(op.form.buffer):
+                self.heap.count(op.form.buffer, self.heap.release)
+            case _ if isinstance(op, heap.OPERATIONS):
+                self.heap.emit(op)
             case array.RetainOp():
                 code.call("fusile_retain", VOID, self.values[op.form.buffer].owner)
             case array.ReleaseOp():

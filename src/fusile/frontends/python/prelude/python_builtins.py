@@ -5,20 +5,10 @@ import operator
 from typing import Any
 
 from fusile.frontends.python.registry import written_in_numpy
+from fusile.runtime import equivalents
 
-
-@written_in_numpy("sum_of")
-def sum_of(items: Any, total: Any) -> Any:
-    for item in items:
-        total = total + item
-    return total
-
-
-@written_in_numpy("math.prod")
-def product_of(items: Any, /, *, start: Any = 1) -> Any:
-    for item in items:
-        start = start * item
-    return start
+for _function in (equivalents.sum_of, equivalents.product_of, equivalents.any_of, equivalents.all_of):
+    written_in_numpy(_function.__name__)(_function)
 
 
 @written_in_numpy("best_of")
@@ -29,22 +19,6 @@ def best_of(best: Any, rest: Any, key: Any, least: bool) -> Any:
         if rival < score if least else rival > score:
             best, score = item, rival
     return best
-
-
-@written_in_numpy("builtins.any")
-def any_of(items: Any, /) -> bool:
-    for item in items:  # noqa: SIM110
-        if item:
-            return True
-    return False
-
-
-@written_in_numpy("builtins.all")
-def all_of(items: Any, /) -> bool:
-    for item in items:  # noqa: SIM110
-        if not item:
-            return False
-    return True
 
 
 @written_in_numpy("math.isqrt")

@@ -5,7 +5,6 @@ import numpy as np
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import product
 from fusile.frontends.python import arithmetic, masks, operators, subscripts
-from fusile.frontends.python.objects import Opaque
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.layouts import axis_order
 from fusile.frontends.python.selection import is_lazy
@@ -15,15 +14,12 @@ from fusile.frontends.shared.values import (
     Array,
     Number,
     Raises,
-    Unsupported,
     Value,
     is_number,
     python_int,
     settled,
 )
 from fusile.operations import DType
-from fusile.runtime import signature as sig
-from fusile.runtime.finish import UNBOUND
 
 
 def _numpy_value(value: Value) -> Value:
@@ -122,13 +118,3 @@ def _item(t: Tracer, source: Value, *key: Value) -> Value:
     return t.call(
         {"b": bool, "i": int, "u": int, "f": float, "c": complex}[elementwise.dtype_of(source).kind], source
     )
-
-
-@rule(".dict.get")
-def _get(t: Tracer, mapping: Opaque, key: Value, default: Value = None, /) -> Value:
-    if type(key) is not str:
-        if not is_number(key) or elementwise.dtype_of(key).kind not in "iu":
-            raise Unsupported("`get` is only compiled for a key that is a string or an integer")
-        key = views.static_int(t.b, key, "the key of a dict")
-    found = t.inputs.read(sig.Item(mapping.slot, key), str(key))
-    return default if found is UNBOUND else found

@@ -8,7 +8,9 @@ import numpy as np
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.python import operators
-from fusile.frontends.python.objects import Range, items_of
+from fusile.frontends.python.heap.sequences import SEQUENCES
+from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.objects import Flat, Range, items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import dtype_argument, flag
 from fusile.frontends.python.rules.creating import unsafely_cast
@@ -92,6 +94,12 @@ def _converted(t: Tracer, value: Value, dtype: Value, order: Value, copy: bool |
     if not isinstance(value, Array):
         if copy is False:
             raise Raises
+        if isinstance(value, Flat):
+            return _converted(t, t.call(np.ravel, value.array), dtype, order, copy=True)
+        if family_of(value) in SEQUENCES and items_of(value) is None:
+            return t.each_type(
+                lambda made: _converted(t, made, None, order, None), t.on(value, "array", dtype)
+            )
         if not isinstance(value, Range):
             return _from_nested(t, value, dtype, order)
         t.b.exit_unless(operators.truth(t, operators.length(t, value)))  # an empty one gives floats
@@ -214,3 +222,8 @@ def _copyto(t: Tracer, dst: Value, src: Value, casting: Value = "same_kind", whe
             value = Array(views.broadcast_to(b, value, dst.shape))
         value = elementwise.mapped(b, "where", [mask, value, dst], [BOOL, dst.dtype, dst.dtype], dst.dtype)
     elementwise.assign(b, dst, value)
+
+
+@rule("numpy.fromiter", splits=1, collects=True)
+def _from_iterator(t: Tracer, iter: Value, dtype: Value) -> Value:
+    return t.call(np.array, t.call(list, iter), dtype)

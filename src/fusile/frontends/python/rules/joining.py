@@ -7,8 +7,9 @@ import numpy as np
 from fusile.dialects import poly
 from fusile.dialects.poly import ZERO
 from fusile.frontends.python import iteration, operators
-from fusile.frontends.python.objects import Iteration
-from fusile.frontends.python.registry import rule
+from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.objects import Generator, Iteration, items_of
+from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.rules.converting import require_castable
 from fusile.frontends.python.rules.layouts import joined_order
@@ -21,10 +22,15 @@ _MISMATCH = "all the input array dimensions except for the concatenation axis mu
 
 
 def _operands(t: Tracer, sequence: Value) -> tuple[Value, ...]:
-    items = () if isinstance(sequence, Iteration) else iteration.unpack(t, sequence)
+    items = () if isinstance(sequence, Iteration | Generator) else iteration.unpack(t, sequence)
     if not items:
         raise Raises
     return items
+
+
+def _is_long(sequence: Value, *defaults: bool) -> bool:
+    """Whether it is on the heap, and the other arguments are such that a loop can join its items."""
+    return family_of(sequence) in ("list", "tuple", "deque") and items_of(sequence) is None and all(defaults)
 
 
 def _each(t: Tracer, function: Value, items: Sequence[Value], *more: Value) -> list[Array]:
@@ -69,6 +75,8 @@ def _concatenate(
     dtype: Value = None,
     casting: Value = "same_kind",
 ) -> Value:
+    if _is_long(arrays, type(axis) is int and axis == 0, out is None, dtype is None):
+        return t.call(prelude_function("concatenated"), arrays, np.asarray)
     items = _operands(t, arrays)
     if axis is not None:
         return _join(t, [operators.as_array(t, item) for item in items], axis, out, dtype, casting)
@@ -87,6 +95,8 @@ def _stack(
     dtype: Value = None,
     casting: Value = "same_kind",
 ) -> Value:
+    if _is_long(arrays, type(axis) is int and axis == 0, out is None, dtype is None):
+        return t.call(prelude_function("stacked"), arrays)
     items = [operators.as_array(t, item) for item in _operands(t, arrays)]
     along = views.normal_axis(t.b, axis, items[0].ndim + 1)
     return _join(t, _each(t, np.expand_dims, items, along), along, out, dtype, casting)
@@ -94,6 +104,8 @@ def _stack(
 
 def _stacking(widen: Value, axis: int) -> Callable[..., Value]:
     def build(t: Tracer, tup: Value, *, dtype: Value = None, casting: Value = "same_kind") -> Value:
+        if _is_long(tup, dtype is None) and (not axis or t.call(np.ndim, t.item(tup, 0)) in (0, 1)):
+            return t.call(prelude_function("concatenated"), tup, widen)
         parts = _each(t, widen, _operands(t, tup))
         return _join(t, parts, min(axis, parts[0].ndim - 1), None, dtype, casting)
 

@@ -6,6 +6,8 @@ import numpy as np
 
 from fusile.dialects.array import Scalar
 from fusile.frontends.python import arithmetic, operators
+from fusile.frontends.python.heap import instances
+from fusile.frontends.python.heap.values import family_of
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
@@ -44,13 +46,17 @@ def _folding(builtin: Callable[..., object]) -> Callable[[Callable[..., Value]],
     """Register the rule for a built-in, which is simply called if its arguments are constants."""
 
     def register(build: Callable[..., Value]) -> Callable[..., Value]:
-        @rule(f"builtins.{builtin.__name__}")
+        @rule(f"builtins.{builtin.__name__}", splits=2)
         def folded(t: Tracer, *arguments: Value, **keywords: Value) -> Value:
             if operators.is_constant((*arguments, *keywords.values())):
                 return operators.fold(builtin, *arguments, **keywords)
+            if builtin in (int, float) and arguments and family_of(arguments[0]) in ("text", "instance"):
+                if (number := instances.plain(t, arguments[0])) is not arguments[0]:
+                    return t.call(builtin, number, *arguments[1:], **keywords)
+                return t.call(t.rule_for(arguments[0], builtin.__name__), *arguments, **keywords)
             return t.call(unfolded, *arguments, **keywords)
 
-        unfolded = Rule(build)
+        unfolded = Rule(build, splits=2)
         return build
 
     return register

@@ -1,11 +1,23 @@
 """Python's built-in functions that make or consume sequences."""
 
-import sys
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
+from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import iteration, operators
-from fusile.frontends.python.objects import DictValue, Iteration, ListValue, Range
+from fusile.frontends.python.heap import sequences
+from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.limits import FEW_ITEMS
+from fusile.frontends.python.objects import (
+    Delegated,
+    Generator,
+    Iteration,
+    ListValue,
+    Range,
+    items_of,
+)
 from fusile.frontends.python.registry import ABSENT, prelude_function, rule
 from fusile.frontends.python.rules.arguments import flag
 from fusile.frontends.python.rules.python_numbers import exact_index
@@ -21,11 +33,12 @@ from fusile.frontends.shared.values import (
     python_int,
 )
 from fusile.operations import INT64
+from fusile.runtime.heap import Tag
 
 
-@rule("builtins.len", lazy=True)
+@rule("builtins.len", lazy=True, splits=1)
 def _len(t: Tracer, value: Value, /) -> Value:
-    return len(value.entries) if isinstance(value, DictValue) else operators.length(t, value)
+    return operators.length(t, value)
 
 
 @rule("builtins.range")
@@ -44,52 +57,98 @@ def _slice(t: Tracer, *arguments: Value) -> Value:
     return operators.fold(slice, *arguments)
 
 
-@rule("builtins.tuple")
+def _known_items(t: Tracer, items: Iteration | Generator) -> tuple[Value, ...] | None:
+    if (
+        isinstance(items, Generator)
+        or items.more
+        or not (items.unrolled or t.heap.unrolls(items.length, FEW_ITEMS))
+    ):
+        return None
+    return iteration.unpack(t, items)
+
+
+@rule("builtins.tuple", splits=1, collects=True)
 def _tuple(t: Tracer, values: Value = (), /) -> Value:
-    return iteration.unpack(t, values)
+    if (known := items_of(values)) is not None:
+        return tuple(known)
+    if family_of(values) in sequences.SEQUENCES:
+        return sequences.copy_of(t, t.heap.ref(values), Tag.TUPLE)
+    items = iteration.source_of_items(t, values)
+    known = _known_items(t, items)
+    return sequences.copy_of(t, sequences.listed(t, items), Tag.TUPLE) if known is None else known
 
 
-@rule("builtins.list")
+@rule("builtins.list", splits=1)
 def _list(t: Tracer, values: Value = (), /) -> Value:
-    return ListValue(iteration.unpack(t, values))
+    if (known := items_of(values)) is not None:
+        return ListValue(tuple(known))
+    if family_of(values) in sequences.SEQUENCES:
+        return sequences.listed(t, values)
+    if isinstance(items := iteration.source_of_items(t, values), Generator):
+        return Delegated("list_of", items)
+    known = _known_items(t, items)
+    return sequences.listed(t, items) if known is None else ListValue(known)
 
 
-@rule("builtins.enumerate")
-def _enumerate(t: Tracer, iterable: Value, start: Value = 0) -> Iteration:
-    items, first = iteration.iterate(t, iterable), exact_index(t, start)
+@rule("builtins.enumerate", splits=2)
+def _enumerate(t: Tracer, iterable: Value, start: Value = 0) -> Value:
+    items, first = iteration.source_of_items(t, iterable), exact_index(t, start)
+    if isinstance(items, Generator):
+        return Delegated("enumerated", items, first)
 
     def pair(position: Poly) -> Value:
         return t.binary("add", first, python_int(position)), items.item(position)
 
-    return Iteration(items.length, pair, items.unrolled, items.recipe and ("enumerate", items.recipe, first))
+    return replace(items, item=pair, recipe=items.recipe and ("enumerate", items.recipe, first))
 
 
-@rule("builtins.zip")
-def _zip(t: Tracer, *iterables: Value, strict: Value = False) -> Iteration:
+def _zip_with_generator(columns: Sequence[Iteration | Generator], given: Sequence[Value]) -> Value:
+    place = int(isinstance(columns[-1], Generator))
+    other = given[1 - place] if len(given) == 2 else None
+    if not (
+        isinstance(other, Range) or operators.is_array(other) or family_of(other) in ("list", "tuple", "text")
+    ):
+        raise Unsupported("a generator is only zipped with one sequence; make a list of it first")
+    return Delegated(("zip_before", "zip_after")[place], columns[place], other)
+
+
+@rule("builtins.zip", splits=4)
+def _zip(t: Tracer, *iterables: Value, strict: Value = False) -> Value:
     if not iterables:
         return iteration.over_items(())
     if len({id(each) for each in iterables if isinstance(each, Iteration)}) < sum(
         isinstance(each, Iteration) for each in iterables
     ):
         raise Unsupported("an iterator is zipped with itself")
-    columns = [iteration.iterate(t, each) for each in iterables]
+    sources = [iteration.source_of_items(t, each) for each in iterables]
+    columns = [each for each in sources if isinstance(each, Iteration)]
+    if len(columns) < len(sources):
+        return _zip_with_generator(sources, () if flag(t, strict, "strict") else iterables)
     length = columns[0].length
     for column in columns[1:]:
         if not flag(t, strict, "strict"):
             length = integers.minimum(t.b, length, column.length)
         elif not t.b.facts.equal(length, column.length):  # Python raises only after the last whole trip
             t.b.exit_unless(t.b.test("equal", length, column.length))
+
+    def more(position: Poly) -> Scalar:
+        return functools.reduce(t.b.both, (iteration.has_item(t, each, position) for each in columns))
+
+    counts = [each.most or t.b.facts.hint(each.length) or 0 for each in columns if each.unrolled]
+    may_end_early = any(each.more for each in columns) or (counts and t.b.facts.hint(length) is None)
     return Iteration(
         length,
         lambda position: tuple(column.item(position) for column in columns),
-        any(column.unrolled for column in columns),
+        bool(counts),
         ("zip", *recipes) if all(recipes := [column.recipe for column in columns]) else None,
+        more if may_end_early else None,
+        min(counts, default=None),
     )
 
 
-@rule("builtins.reversed")
+@rule("builtins.reversed", splits=1)
 def _reversed(t: Tracer, sequence: Value, /) -> Iteration:
-    if isinstance(sequence, Iteration):
+    if isinstance(sequence, Iteration | Generator) or family_of(sequence) in ("set", "instance"):
         raise Raises
     return iteration.backwards(iteration.iterate(t, sequence))
 
@@ -118,7 +177,13 @@ def _extreme(name: str, comparison: str) -> Callable[..., Value]:
     def build(t: Tracer, *arguments: Value, key: Value = None, default: Value = ABSENT) -> Value:
         if not arguments or (len(arguments) > 1 and default is not ABSENT):
             raise Raises
-        items = iteration.iterate(t, arguments[0] if len(arguments) == 1 else arguments)
+        items = (
+            iteration.source_of_items(t, arguments[0])
+            if len(arguments) == 1
+            else iteration.over_items(arguments)
+        )
+        if isinstance(items, Generator):
+            return Delegated("best_among", items, key, name == "min", () if default is ABSENT else (default,))
 
         def of_none() -> Value:
             if default is ABSENT:
@@ -131,7 +196,7 @@ def _extreme(name: str, comparison: str) -> Callable[..., Value]:
                 return t.call(prelude_function("best_of"), items.item(ZERO), rest, key, name == "min")
             best = items.item(ZERO)
             for position in range(1, iteration.count_of(t, items)):
-                best = t.each_type(
+                best = t.split_outermost(
                     lambda *pair: _better(t, comparison, *pair), best, items.item(Poly.of(position))
                 )
             return best
@@ -141,30 +206,15 @@ def _extreme(name: str, comparison: str) -> Callable[..., Value]:
     return build
 
 
-rule("builtins.min")(_extreme("min", "less"))
-rule("builtins.max")(_extreme("max", "greater"))
+rule("builtins.min", splits=1)(_extreme("min", "less"))
+rule("builtins.max", splits=1)(_extreme("max", "greater"))
 
 
-def _adds_with_compensation(terms: tuple[Value, ...]) -> bool:
-    inexact = [x for x in terms if elementwise.is_python(x) and elementwise.dtype_of(x).kind in "fc"]
-    return sys.version_info >= (3, 12) and len(inexact) > 2
-
-
-@rule("builtins.sum")
+@rule("builtins.sum", splits=1)
 def _sum(t: Tracer, iterable: Value, /, start: Value = 0) -> Value:
-    items = iteration.iterate(t, iterable)
-    if type(start) is str:
+    items = iteration.source_of_items(t, iterable)
+    if family_of(start) == "text":
         raise Raises
-    terms = [start]
-
-    def term(position: Poly) -> Value:
-        terms.append(items.item(position))
-        if _adds_with_compensation(tuple(terms)):
-            raise Unsupported("this Python adds floats in extra precision; use `+` or `np.sum`")
-        return terms[-1]
-
-    if items.unrolled:
-        return t.call(
-            prelude_function("sum_of"), Iteration(Poly.of(iteration.count_of(t, items)), term, True), start
-        )
+    if isinstance(items, Generator):
+        return Delegated("sum_of", items, start)
     return t.call(prelude_function("sum_of"), items, start)

@@ -1,5 +1,7 @@
 """Questions about types. Programs are specialised by type, so every answer is a constant."""
 
+import abc
+import enum
 import sys
 import types
 import typing
@@ -10,12 +12,22 @@ import numpy as np
 
 from fusile.frontends.python import objects, operators
 from fusile.frontends.python.encoded.values import Encoded
+from fusile.frontends.python.heap import instances, kinds
+from fusile.frontends.python.heap.values import class_of, has_own_class
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse.values import Wrapper
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
-from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Unsupported, Value, is_number
+from fusile.frontends.shared.values import (
+    Array,
+    Bfloat16Array,
+    Number,
+    Unsupported,
+    Value,
+    is_number,
+    narrowed,
+)
 
 _STANDS_FOR = {
     Array: np.ndarray,
@@ -29,7 +41,7 @@ _STANDS_FOR = {
 }
 
 
-@rule("builtins.type", lazy=True)
+@rule("builtins.type", lazy=True, splits=1)
 def type_of(t: Tracer, value: Value, /) -> type:
     if isinstance(value, Number):
         return type(value.dtype.type(0).item()) if value.python else value.dtype.type
@@ -42,8 +54,12 @@ def type_of(t: Tracer, value: Value, /) -> type:
         return value.python_type
     if type(value) in _STANDS_FOR:
         return _STANDS_FOR[type(value)]
-    if isinstance(value, objects.Opaque) and type(value.thing) in (dict, list, tuple, np.ndarray):
-        return type(value.thing)
+    if has_own_class(value):
+        return narrowed(instances.read(t, value, "__class__"), type)
+    if (kind := class_of(value)) is not None:
+        return kind
+    if isinstance(value, objects.Opaque) and type(value.thing) is np.ndarray:
+        return np.ndarray
     if operators.is_constant(value) or isinstance(value, tuple | slice):
         return type(value)
     raise Unsupported(f"asking for the type of {operators.describe(value)} is not compiled")
@@ -54,13 +70,22 @@ def _is_plain_class(classes: Value) -> TypeGuard[type | types.UnionType | tuple[
     if isinstance(classes, tuple | types.UnionType):
         return all(map(_is_plain_class, classes if isinstance(classes, tuple) else typing.get_args(classes)))
     module = getattr(classes, "__module__", "") if isinstance(classes, type) else ""
+    if isinstance(classes, enum.EnumType) or (type(classes) is abc.ABCMeta and kinds.is_plain_class(classes)):
+        return True
     return type(classes) is type or module in ("numbers", "numpy") or module.startswith("scipy.sparse.")
 
 
-@rule("builtins.isinstance", lazy=True)
+@rule("builtins.isinstance", lazy=True, splits=1)
 def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Value:
     if not _is_plain_class(classes):
         raise Unsupported("`isinstance` is only compiled for ordinary classes")
+    if isinstance(value, objects.Iteration | objects.Generator) and classes in (
+        dict,
+        list,
+        tuple,
+        np.ndarray,
+    ):
+        return False
     return issubclass(type_of(t, value), classes)
 
 

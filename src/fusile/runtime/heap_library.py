@@ -1,0 +1,74 @@
+"""Loads the heap's routines, for the first program that needs them."""
+
+import collections
+import functools
+import types
+from typing import Any
+
+import numpy as np
+
+from fusile.runtime import dispatch, loader, matching
+from fusile.runtime.heap import NAMES, SCALARS, Tag
+
+TYPES: dict[Tag, type] = {
+    Tag.OPAQUE: object,
+    Tag.COMPLEX: complex,
+    Tag.COMPLEX128: np.complex128,
+    Tag.ARRAY: np.ndarray,
+    Tag.STR: str,
+    Tag.BYTES: bytes,
+    Tag.TUPLE: tuple,
+    Tag.LIST: list,
+    Tag.DEQUE: collections.deque,
+    Tag.SET: set,
+    Tag.DICT: dict,
+    Tag.DEFAULTDICT: collections.defaultdict,
+    Tag.COUNTER: collections.Counter,
+}
+
+
+def _blank(kind: type) -> object:
+    return kind() if kind in (types.SimpleNamespace, types.CellType) else object.__new__(kind)
+
+
+def _is_same(old: object, new: object) -> bool:
+    """Numbers, and tuples of them, are boxed anew."""
+    is_value = isinstance(old, int | float | complex | np.generic | tuple)
+    return old is new or (is_value and type(old) is type(new) and _is_equal(old, new))
+
+
+def _is_equal(old: Any, new: Any) -> bool:
+    if isinstance(old, tuple):
+        return len(old) == len(new) and all(map(_is_same, old, new))
+    return bool(old == new) and (bool(old) or repr(old) == repr(new))  # zeros have signs
+
+
+def _refill(queue: collections.deque[Any], items: list[Any]) -> None:
+    """One that is unchanged is left alone, since an iterator over it would notice."""
+    if len(queue) != len(items) or not all(map(_is_same, queue, items)):
+        queue.clear()
+        queue.extend(items)
+
+
+def _by_number(table: dict[Any, Any]) -> tuple[Any, ...]:
+    return tuple(map(table.get, range(max(table) + 1)))
+
+
+@functools.cache
+def name() -> str:
+    """Under which programs link with them."""
+    dtypes = {**dict(enumerate(SCALARS, Tag.SCALAR)), Tag.COMPLEX128: np.dtype(complex)}
+    objects = {
+        "types": _by_number({tag: dtype.type for tag, dtype in dtypes.items()} | dict(TYPES.items())),
+        "dtypes": _by_number(dtypes),
+        "numbered_dtypes": _by_number({dtype.num: dtype for dtype in matching.DTYPES}),
+        "exception": Exception,
+        "blank": _blank,
+        "refill": _refill,
+        **{each: each for each in ("insert", "append", "maxlen", "default_factory")},
+    }
+    library = loader.load([loader.native_object("heap")], ["environment", "heap_names"])
+    loader.leak((library, objects))
+    loader.store(library["environment"], dispatch.environment())
+    loader.store(library["heap_names"], NAMES.pack(**{key: id(each) for key, each in objects.items()}))
+    return library.name

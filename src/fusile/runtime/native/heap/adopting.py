@@ -1,0 +1,386 @@
+"""From Python's objects to cells. A container is only noted at first, and is copied once that pays."""
+
+import sys
+
+from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Value
+from fusile.runtime.heap import (
+    ARRAY,
+    CELL,
+    DECLINED,
+    FAILED,
+    FROZEN,
+    IN_PLACE,
+    LARGEST_INT,
+    OBJECT,
+    SCALARS,
+    Change,
+    Tag,
+)
+from fusile.runtime.layouts import BYTES_DATA_OFFSET, VARIANT
+from fusile.runtime.matching import DTYPES
+from fusile.runtime.native import cpython as py
+from fusile.runtime.native.heap.keys import mixed
+from fusile.runtime.native.heap.memory import class_of, is_tuple
+from fusile.runtime.native.heap.routines import (
+    Heap,
+    between,
+    cell_at,
+    contents,
+    give,
+    is_keyed,
+    names,
+    put,
+    routine,
+    tag_of,
+    thing,
+    type_for,
+    widened,
+)
+from fusile.runtime.native.records import Record, as_pointer, as_word, leave_if, null, return_if
+from fusile.runtime.native.structs import CALL, block_of
+
+_SHORT_TUPLE = 8
+_FREE_ITEMS = 8  # so few are copied at their first use
+_NEVER = 2**62  # as `uses`: its keys are of kinds that only Python can hash
+_CONTIGUOUS = 0x3
+# A string's header ends with its state, in which bits 2 to 4 are the bytes in a character.
+_STRING_STATE, _COMPACT, _ASCII = object.__basicsize__ + 16, 1 << 5, 1 << 6
+_ASCII_DATA, _COMPACT_DATA = sys.getsizeof(chr(1) * 2) - 3, sys.getsizeof(chr(200) * 2) - 3
+
+
+def _known_slot(h: Heap, origin: Value) -> Value:
+    """Where the table has the object of this origin, or else null."""
+    index = h.code.variable(mixed(as_word(origin)))
+    with h.code.forever() as done:
+        found = h.known.at(index.get() & h.known_mask, PTR).load(PTR)
+        leave_if(found.eq(0), done)
+        leave_if(thing(found).origin.eq(origin), done)
+        index.set(index.get() + 1)
+    return h.known.at(index.get() & h.known_mask, PTR)
+
+
+@routine
+def remember(h: Heap, new: Record, origin: Value) -> None:
+    """It takes a reference to the origin."""
+    code = h.code
+    with code.when(h.known_count * 2 >= h.known_mask, likely=False):
+        old, count = h.known, h.known_mask + 1
+        h.known, h.known_mask = h.made("zeroed", count * 32).items, count * 4 - 1
+        with code.range(0, count) as index, code.when(py.item(old, index).ne(0)):
+            _known_slot(h, thing(py.item(old, index)).origin).store(py.item(old, index))
+        h.run("release", old.at(-OBJECT.size))
+    new.origin = py.incref(as_pointer(origin))
+    _known_slot(h, new.origin).store(new.pointer)
+    h.known_count += 1
+
+
+@routine
+def forget(h: Heap, old: Record) -> None:
+    """Those that follow it in the table are entered again, so that no gap hides them."""
+    code, slot = h.code, _known_slot(h, old.origin)
+    slot.store(null(code))
+    index = code.variable((as_word(slot) - as_word(h.known)) >> 3)
+    with code.forever() as done:
+        index.set((index.get() + 1) & h.known_mask)
+        moved = py.item(h.known, index.get())
+        leave_if(moved.eq(0), done)
+        h.known.at(index.get(), PTR).store(null(code))
+        _known_slot(h, thing(moved).origin).store(moved)
+    h.known_count -= 1
+    h.lock()
+    py.decref(old.origin)
+
+
+@routine
+def type_of(h: Heap, owner: Record) -> None:
+    """Of an instance."""
+    h.code.ret(as_word(py.item(Record(CALL, h.call).objects, class_of(h, tag_of(owner)).slot)))
+
+
+@routine
+def keep_nans(h: Heap) -> None:
+    h.keeps_nans = 1
+
+
+def _keep_nan(h: Heap, real: Value) -> None:
+    with h.code.when(real.ne(real), likely=False):
+        return_if(h.keeps_nans.ne(0), 0)
+
+
+@routine
+def number(h: Heap, address: Value, target: Value) -> None:
+    """Whether it is None or a number that fits a cell. If so, the target now holds it."""
+    code, given, cell = h.code, as_pointer(address), Record(CELL, as_pointer(target))
+    kind = py.type_of(given)
+
+    def found(tag: Value | int, bits: Value) -> None:
+        put(cell, tag, bits)
+        code.ret(1)
+
+    with code.when(py.is_one_of(kind, "float")):
+        _keep_nan(h, py.payload(given).load(F64))
+        found(Tag.FLOAT, py.payload(given).load(I64))
+    with code.when(py.is_one_of(kind, "int")):
+        overflow = code.stack(I32)
+        value = code.call("PyLong_AsLongLongAndOverflow", I64, given, overflow)
+        return_if(overflow.load(I32).ne(0) | ~between(value, 1 - LARGEST_INT, LARGEST_INT - 1), 0)
+        found(Tag.INT, value)
+    return_if(py.is_one_of(kind, "list", "tuple", "str", "dict"), 0)
+    with code.when(py.is_one_of(kind, "bool")):
+        found(Tag.BOOL, given.eq(py.environment(code).true).cast("zext", I64))
+    with code.when(given.eq(py.environment(code).none)):
+        found(Tag.NONE, code.word(0))
+    with code.range(Tag.SCALAR, Tag.SCALAR + len(SCALARS)) as tag, code.when(kind.eq(type_for(tag))):
+        dtype = Record(py.DTYPE, py.item(py.tuple_items(names(code).dtypes), tag))
+        with code.when(dtype.character.eq(ord("d"))):
+            _keep_nan(h, py.payload(given).load(F64))
+        unused = 64 - dtype.item_size * 8  # an allocation has room for a whole word
+        high = py.payload(given).load(I64) << unused
+        found(tag, dtype.kind.eq(ord("i")).select(high >> unused, high.op("lshr", unused)))
+
+
+@routine
+def adopt(h: Heap, address: Value, target: Value) -> None:
+    """Fill a cell that holds nothing."""
+    return_if(h.run("number", address, target).ne(0), 0)
+    made = h.made("object_for", address)
+    put(Record(CELL, as_pointer(target)), tag_of(made), made.pointer)
+
+
+@routine
+def borrow(h: Heap, address: Value) -> None:
+    """A cell whose object lasts until the next poll."""
+    cell = Record(CELL, h.address("result_tag"))
+    h.must("adopt", address, cell)
+    with h.code.when(cell.tag >= Tag.OPAQUE):
+        h.must("append", h.borrowed, *contents(cell))
+        thing(cell.bits).references -= 1
+    give(cell)
+
+
+@routine
+def given(h: Heap, slot: Value) -> None:
+    h.code.ret(h.run("object_for", py.item(Record(CALL, h.call).objects, slot)))
+
+
+@routine
+def freeze(h: Heap, slot: Value) -> None:
+    h.made("given", slot).uses = FROZEN
+
+
+@routine
+def object_for(h: Heap, address: Value) -> None:
+    code, given = h.code, as_pointer(address)
+    kind = py.type_of(given)
+    with code.when(py.is_one_of(kind, "tuple")), code.when(py.length(given) <= _SHORT_TUPLE):
+        flat = h.made("new", Tag.TUPLE, py.length(given))
+        with code.forever() as holds_objects:
+            with code.range(0, flat.length) as index:
+                is_number = h.run("number", py.item(py.tuple_items(given), index), cell_at(flat, index))
+                leave_if(is_number.eq(0), holds_objects)
+            give(flat)
+        h.run("release", flat)
+    known = _known_slot(h, given).load(PTR)
+    with code.when(known.ne(0)):
+        thing(known).references += 1
+        give(thing(known))
+    tag = h.run("tag_for", given)
+    with code.when(between(tag, Tag.COMPLEX, Tag.COMPLEX128)):
+        pair = h.made("new", tag, 2)
+        for place in range(2):
+            put(cell_at(pair, place), Tag.FLOAT, py.word(py.payload(given), place))
+        give(pair)
+    made = thing(h.must("stub", tag, given))
+    h.must("remember", made, given)
+    give(made)
+
+
+@routine
+def tag_for(h: Heap, address: Value) -> None:
+    code, given = h.code, as_pointer(address)
+    kind = py.type_of(given)
+    with code.range(Tag.COMPLEX, Tag.CLASS) as tag, code.when(kind.eq(type_for(tag))):
+        with code.when(tag.eq(Tag.STR)):
+            return_if((given.at(_STRING_STATE).load(I8) & _COMPACT).eq(0), Tag.OPAQUE)
+        with code.when(tag.eq(Tag.ARRAY)):
+            return_if(~_is_plain_array(Record(py.ARRAY, given)), Tag.OPAQUE)
+        code.ret(tag)
+    call = Record(CALL, h.call)
+    with code.range(Tag.CLASS, Record(VARIANT, call.variant).class_count + Tag.CLASS) as tag:
+        row = class_of(h, tag)
+        with code.when(kind.eq(py.item(call.objects, row.slot))):
+            with code.range(0, py.length(row.methods)) as index:
+                return_if(_hides(given, py.item(py.tuple_items(row.methods), index)), Tag.OPAQUE)
+            code.ret(tag)
+    code.ret(Tag.OPAQUE)
+
+
+def _hides(instance: Value, name: Value) -> Value:
+    """Whether it has an attribute of its own in place of its class's method."""
+    code = name.code
+    found, hides = code.call("PyObject_GenericGetAttr", PTR, instance, name), code.variable(code.const(I1, 1))
+    with code.either(found.eq(0)) as (missing, there):
+        with missing:
+            code.call("PyErr_Clear", VOID)
+        with there, code.when(py.is_one_of(py.type_of(found), "method")):
+            method, own = (
+                Record(py.METHOD, found),
+                code.call("_PyType_Lookup", PTR, py.type_of(instance), name),
+            )
+            hides.set(method.function.ne(own) | method.receiver.ne(instance))
+    py.decref(found)
+    return hides.get()
+
+
+def _is_plain_array(array: Record) -> Value:
+    """No two of its elements are in one place, if it may be written."""
+    code = array.pointer.code
+    is_plain = code.variable((array.flags & _CONTIGUOUS).ne(0) | (array.flags & py.WRITEABLE).eq(0))
+    with code.when(array.rank.eq(1)):
+        is_plain.set(is_plain.get() | py.word(array.strides, 0).ne(0))
+    numbers = code.word(sum(1 << dtype.num for dtype in DTYPES))
+    return is_plain.get() & code.call("is_compilable", I1, array.pointer, numbers)
+
+
+@routine
+def stub(h: Heap, tag: Value, address: Value) -> None:
+    code, given = h.code, as_pointer(address)
+    with code.when(tag.eq(Tag.ARRAY)):
+        give(_array_for(h, Record(py.ARRAY, given)))
+    with code.when(tag <= Tag.BYTES):
+        made = h.made("allocate", tag, 0)
+        with code.when(tag.ne(Tag.OPAQUE)):
+            made.length, made.items = py.length(given), given.at(BYTES_DATA_OFFSET)
+        with code.when(tag.eq(Tag.STR)):
+            state = given.at(_STRING_STATE).load(I8).cast("zext", I64)
+            made.room = (state >> 3) & 3
+            made.items = given.at((state & _ASCII).ne(0).select(code.word(_ASCII_DATA), _COMPACT_DATA))
+        give(made)
+    made = h.made("new", tag, 0)
+    made.length = IN_PLACE
+    with code.when(tag.eq(Tag.DEQUE)):
+        limit = h.python("PyObject_GetAttr", given, names(code).maxlen)
+        made.extra = -1
+        with code.when(limit.ne(py.environment(code).none)):
+            made.extra = code.call("PyLong_AsLongLong", I64, limit)
+        py.decref(limit)
+    with code.when(tag.eq(Tag.DEFAULTDICT)):
+        factory = h.python("PyObject_GetAttr", given, names(code).default_factory)
+        py.decref(factory)  # the dict keeps it
+        made.extra = h.must("object_for", factory)
+    give(made)
+
+
+def _array_for(h: Heap, given: Record) -> Record:
+    """Its owner is a block that holds a reference to it."""
+    code, rank, dtype = h.code, widened(given.rank), Record(py.DTYPE, given.dtype)
+    made = Record(ARRAY, h.made("allocate", Tag.ARRAY, ARRAY.size - OBJECT.size + rank * 16).pointer)
+    is_writeable = (given.flags & py.WRITEABLE).ne(0).cast("zext", I64)
+    made.form, made.owner = widened(dtype.number) | rank << 8 | is_writeable << 16, 0
+    made.owner, made.whole, made.data = h.must("block", 0), 1, given.data
+    block = block_of(as_pointer(made.owner))
+    block.array, block.is_flat = py.incref(given.pointer), 0
+    with code.range(0, rank) as axis:
+        made.address("shape").at(axis, I64).store(py.word(given.shape, axis))
+        made.address("shape").at(rank + axis, I64).store(py.word(given.strides, axis) / dtype.item_size)
+    return made
+
+
+@routine
+def note_use(h: Heap, owner: Record) -> None:
+    code = h.code
+    h.lock()
+    with code.when(owner.tag < Tag.CLASS):
+        return_if((owner.uses < 0) | (owner.uses >= _NEVER), 0)
+        owner.uses += 1
+        return_if(owner.uses + _FREE_ITEMS < h.must("length", owner), 0)
+    code.ret(h.run("mirror", owner).eq(FAILED).select(code.word(FAILED), 0))
+
+
+@routine
+def mirror(h: Heap, owner: Record) -> None:
+    """Give it cells, unless it has them."""
+    code, tag = h.code, tag_of(owner)
+    return_if(owner.length.ne(IN_PLACE), 0)
+    return_if((owner.uses < 0) | (owner.uses >= _NEVER), DECLINED)
+    h.lock()
+    status = code.variable(code.word(0))
+    with code.either(is_keyed(tag)) as (keyed, other):
+        with keyed:
+            status.set(h.run("copy_pairs", owner))
+        with other, code.either(is_tuple(h, tag) | (tag < Tag.CLASS)) as (sequence, instance):
+            with sequence:
+                status.set(h.run("copy_items", owner))
+            with instance:
+                status.set(h.run("copy_fields", owner))
+    with code.when(status.get().eq(0) & ~is_tuple(h, tag)):
+        owner.uses = 0
+        status.set(h.run("append", h.mirrors, tag, owner))
+    with code.when(status.get() < 0):
+        h.run("unload", owner)
+        owner.length, owner.uses = IN_PLACE, status.get().eq(DECLINED).select(code.word(_NEVER), 0)
+    code.ret(status.get())
+
+
+def _each_of(h: Heap, iterator: Value, done: object) -> Value:
+    """The next item, which its container keeps alive."""
+    found = h.code.call("PyIter_Next", PTR, iterator)
+    leave_if(found.eq(0), done)
+    py.decref(found)
+    return found
+
+
+@routine
+def copy_items(h: Heap, owner: Record) -> None:
+    code, count = h.code, h.must("length", owner)
+    owner.length = 0
+    h.must("reserve", owner, 0, count)
+    items = h.python("PySequence_Fast", owner.origin, null(code))
+    first = py.is_one_of(py.type_of(items), "list").select(py.list_items(items), py.tuple_items(items))
+    with code.range(0, count) as index:
+        with code.when(h.run("adopt", py.item(first, index), cell_at(owner, index)) < 0):
+            py.decref(items)
+            code.ret(FAILED)
+        owner.length += 1
+    py.decref(items)
+
+
+@routine
+def copy_fields(h: Heap, owner: Record) -> None:
+    code, fields = h.code, class_of(h, tag_of(owner)).fields
+    owner.length = owner.room
+    with code.range(0, owner.length) as index:
+        found = code.call(
+            "PyObject_GenericGetAttr", PTR, owner.origin, py.item(py.tuple_items(fields), index)
+        )
+        with code.either(found.eq(0)) as (absent, there):
+            with absent:
+                code.call("PyErr_Clear", VOID)
+            with there:
+                status = h.run("adopt", found, cell_at(owner, index))
+                py.decref(found)
+                return_if(status < 0, FAILED)
+
+
+@routine
+def copy_pairs(h: Heap, owner: Record) -> None:
+    code, count = h.code, h.must("length", owner)
+    owner.length = 0
+    h.must("rebuild", owner, count)
+    iterator, status = h.python("PyObject_GetIter", owner.origin), code.variable(code.word(0))
+    key, value = (Record(CELL, code.stack(I64, 2)) for _ in range(2))
+    position, found = code.variable(code.word(0)), code.variable(py.environment(code).none)
+    with code.forever() as done:
+        given = _each_of(h, iterator, done)
+        with code.when(owner.tag.ne(Tag.SET)):
+            code.call("PyDict_Next", I32, owner.origin, position.address, null(code), found.address)
+        key.tag = value.tag = Tag.ABSENT
+        status.set(h.run("adopt", given, key) | h.run("adopt", found.get(), value))
+        with code.when(status.get().eq(0)):
+            status.set(h.run("store", owner, *contents(key), *contents(value)))
+        h.release(*contents(key))
+        h.release(*contents(value))
+        leave_if(status.get() < 0, done)
+    py.decref(iterator)
+    owner.saved = owner.tag.eq(Tag.SET).select(owner.used, Change.NOTHING)
+    code.ret(status.get())

@@ -1,0 +1,242 @@
+"""Emits the `heap` dialect. The commonest routines have their usual case inline."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from xdsl.ir import Operation, SSAValue
+
+from fusile.dialects import heap
+from fusile.dialects.array import BufferType, Scalar, dtype_of
+from fusile.dialects.heap import ROUTINES, Gives
+from fusile.lowlevel.code import I32, I64, VOID, Value
+from fusile.runtime.heap import ARRAY, CELL, FAILED, OBJECT, Tag
+from fusile.runtime.native.heap.routines import contents, tag_of, thing
+from fusile.runtime.native.heap.texts import character_at
+from fusile.runtime.native.records import Record, as_pointer
+from fusile.runtime.signature import Status
+from fusile.targets.cpu import memory
+from fusile.targets.cpu.memory import Buffer
+
+if TYPE_CHECKING:
+    from fusile.targets.cpu.host import HostEmitter
+
+
+def _as_buffer(address: Value) -> Buffer:
+    return Buffer(address, address.code.word(1), as_pointer(address))
+
+
+class HeapEmitter:
+    def __init__(self, emitter: HostEmitter) -> None:
+        self.emitter, self.code = emitter, emitter.code
+        self._shortcuts: dict[str, Callable[..., list[Value]]] = {
+            "length": self._length,
+            "item": self._item,
+            "field": self._field,
+            "set_item": self._set_item,
+            "set_field": self._set_field,
+            "append": self._append,
+            "swap": self._swap,
+        }
+
+    def open(self) -> None:
+        status = self.code.call("fusile_heap_open_for", I64, self.emitter.call)
+        self.emitter.fail_if(status.ne(0), Status.RAISED)
+
+    def emit(self, op: Operation) -> None:
+        self.emitter.source.has_scalar_loops |= self.emitter.control.loop_depth > 0
+        results: list[Any]
+        match op:
+            case heap.CallOp(form=(routine, operands)):
+                results = self._call(routine, list(map(self._word, operands)))
+                results = list(map(_as_buffer, results)) if heap.is_object(op.results[0]) else results
+            case heap.WordOp(form=(owner, offset)):
+                with self._in("constant"):
+                    address = self._word(owner)
+                    results = [address if offset < 0 else as_pointer(address).at(offset).load(I64)]
+            case heap.TakeOp():
+                results = [self._take(op)]
+            case heap.KeepOp():
+                results = [self._keep(op)]
+        self.emitter.values.update(zip(op.results, results))
+
+    def _in(self, part: object) -> AbstractContextManager[None]:
+        """Accesses to different parts of objects never meet, and none meets an element of an array."""
+        known = self.emitter.source.alias_classes
+        return memory.in_class(self.code, known.setdefault(("heap", part), len(known)))
+
+    def _word(self, operand: Scalar) -> Value:
+        """A number's bits are extended as its type would extend its value."""
+        given = self.emitter.item(operand)
+        if isinstance(given, Buffer):
+            return given.owner
+        dtype = dtype_of(operand)
+        if dtype.kind in "fc":
+            words = self.code.stack(I64)
+            words.store(self.code.word(0))
+            memory.store(words, given, dtype)
+            return words.load(I64)
+        word: Value = given if given.type == I64 else given.cast("sext" if dtype.kind == "i" else "zext", I64)
+        return word
+
+    # Counting
+
+    def retain(self, address: Value) -> None:
+        with self._in("references"):
+            thing(address).references += 1
+
+    def release(self, address: Value) -> None:
+        with self._in("references"):
+            thing(address).references = left = thing(address).references - 1
+        with self.code.when(left.eq(0), likely=False):
+            self._routine("free", address)
+
+    def count(self, buffer: SSAValue, change: Callable[[Value], None]) -> None:
+        """One that has come through a join may be null."""
+        address = self.emitter.values[buffer].owner
+        if isinstance(buffer.owner, heap.OPERATIONS):
+            change(address)
+        else:
+            with self.code.when(address.ne(0)):
+                change(address)
+
+    def _take(self, op: heap.TakeOp) -> Any:
+        code, bits, (result,) = self.code, self._word(op.form.bits), op.results
+        is_counted = heap.BORROWED not in op.attributes
+        if heap.is_object(result):
+            if is_counted:
+                self.retain(bits)
+            return _as_buffer(bits)
+        if isinstance(result.type, BufferType):
+            with self._in("constant"):
+                held = Record(ARRAY, as_pointer(bits))
+                found = Buffer(held.owner, held.whole, held.data)
+            if is_counted:
+                code.call("fusile_retain", VOID, found.owner)
+            return found
+        (words := code.stack(I64)).store(bits)
+        return memory.load(words, dtype_of(result))
+
+    def _keep(self, op: heap.KeepOp) -> Buffer:
+        form, *sizes = map(self._word, op.form.words)
+        size = self.code.word(ARRAY.size - OBJECT.size + 8 * len(sizes))
+        address = self._checked("allocate", self.code.word(Tag.ARRAY), size)
+        held, given = Record(ARRAY, as_pointer(address)), self.emitter.values[op.form.buffer]
+        held.form, (held.owner, held.whole, held.data) = form, given
+        for place, word in enumerate(sizes):
+            held.address("shape").at(place, I64).store(word)
+        self.code.call("fusile_retain", VOID, given.owner)
+        return _as_buffer(address)
+
+    # Routines
+
+    def _routine(self, name: str, *words: Value) -> Value:
+        with self._in("constant"):
+            own = self.emitter.boundary.call.heap
+        return self.code.call(f"fusile_heap_{name}", I64, own, *words)
+
+    def _checked(self, name: str, *words: Value) -> Value:
+        result = self._routine(name, *words)
+        self.emitter.fail_if(result.eq(FAILED), Status.RAISED)
+        return result
+
+    def _in_full(self, routine: str, words: list[Value]) -> list[Value]:
+        result = self._checked("item" if routine == "field" else routine, *words)
+        is_cell = ROUTINES[routine] is Gives.CELL
+        return list(contents(Record(CELL, as_pointer(result)))) if is_cell else [result]
+
+    def _call(self, routine: str, words: list[Value]) -> list[Value]:
+        code = self.code
+        if routine == "character":
+            with self._in("constant"):
+                return [character_at(thing(words[0]).items, thing(words[0]).room, words[1])]
+        if routine not in self._shortcuts:
+            return self._in_full(routine, words)
+        self._unusual, done = code.block(), code.block()
+        results = list(map(code.variable, self._shortcuts[routine](thing(words[0]), *words[1:])))
+        code.jump(done)
+        code.builder.position_at_end(self._unusual)
+        for variable, result in zip(results, self._in_full(routine, words)):
+            variable.set(result)
+        code.continue_at(done)
+        return [each.get() for each in results]
+
+    def _only_if(self, condition: Value) -> None:
+        with self.code.when(~condition, likely=False):
+            self.code.jump(self._unusual)
+
+    def _header(self, owner: Record, name: str) -> Value:
+        with self._in(name):
+            found: Value = getattr(owner, name)
+        return found
+
+    def _length(self, owner: Record) -> list[Value]:
+        self._only_if((length := self._header(owner, "length")) >= 0)
+        return [length]
+
+    def _cell(self, owner: Record, index: Value) -> Record:
+        self._only_if((index >= 0) & (index < self._header(owner, "length")))
+        return Record(CELL, self._header(owner, "items"), index)
+
+    def _field_cell(self, owner: Record, index: Value) -> Record:
+        self._only_if(self._header(owner, "length") >= 0)
+        return Record(CELL, owner.pointer.at(OBJECT.size), index)
+
+    def _read(self, cell: Record, part: object) -> list[Value]:
+        with self._in((part, "tag")):
+            tag = tag_of(cell)
+        with self._in((part, "bits")):
+            return [tag, cell.bits]
+
+    def _write(self, cell: Record, part: object, tag: Value, bits: Value) -> None:
+        with self._in((part, "tag")):
+            cell.tag = tag.cast("trunc", I32)
+        with self._in((part, "bits")):
+            cell.bits = bits
+
+    def _hold(self, tag: Value, bits: Value) -> None:
+        if tag.known is None or tag.known >= Tag.OPAQUE:
+            with self.code.when(tag >= Tag.OPAQUE):
+                self.retain(bits)
+
+    def _replace(self, cell: Record, part: object, tag: Value, bits: Value) -> list[Value]:
+        old_tag, _ = self._read(cell, part)
+        self._only_if(old_tag < Tag.OPAQUE)
+        self._hold(tag, bits)
+        self._write(cell, part, tag, bits)
+        return [self.code.word(0)]
+
+    def _item(self, owner: Record, index: Value) -> list[Value]:
+        return self._read(self._cell(owner, index), "item")
+
+    def _field(self, owner: Record, index: Value) -> list[Value]:
+        return self._read(self._field_cell(owner, index), index.known)
+
+    def _set_item(self, owner: Record, index: Value, tag: Value, bits: Value) -> list[Value]:
+        return self._replace(self._cell(owner, index), "item", tag, bits)
+
+    def _set_field(self, owner: Record, index: Value, tag: Value, bits: Value) -> list[Value]:
+        cell = self._field_cell(owner, index)
+        with self._in("mark"):
+            is_first = cell.mark.eq(0)
+        with self.code.when(is_first), self._in("mark"):
+            owner.uses = count = owner.uses + 1
+            cell.mark = count.cast("trunc", I32)
+        return self._replace(cell, index.known, tag, bits)
+
+    def _append(self, owner: Record, tag: Value, bits: Value) -> list[Value]:
+        length = self._header(owner, "length")
+        self._only_if(length.compare("<", self._header(owner, "room"), unsigned=True))
+        self._hold(tag, bits)
+        self._write(Record(CELL, self._header(owner, "items"), length), "item", tag, bits)
+        with self._in("length"):
+            owner.length = length + 1
+        return [self.code.word(0)]
+
+    def _swap(self, owner: Record, first: Value, second: Value) -> list[Value]:
+        cells = [self._cell(owner, index) for index in (first, second)]
+        for cell, moved in zip(cells, [self._read(each, "item") for each in cells[::-1]]):
+            self._write(cell, "item", *moved)
+        return [self.code.word(0)]
