@@ -13,6 +13,10 @@ class CompilerBugWarning(RuntimeWarning):
     """The compiler failed on a program that it should handle, so NumPy ran instead."""
 
 
+class NoSourceWarning(UserWarning):
+    """The text of a decorated function cannot be found, so Python runs it as it is."""
+
+
 class ScheduleError(CompileError):
     """A transform script cannot be read or applied."""
 

@@ -13,6 +13,7 @@ from fusile.driver import pickling
 from fusile.errors import CompileError
 from fusile.options import Options
 from fusile.runtime import system
+from fusile.runtime.bound_methods import BoundMethod
 
 if TYPE_CHECKING:
     from fusile.driver.backends.interface import BackendMaker
@@ -137,7 +138,7 @@ class Jitted(Generic[P, R]):
             return on_cluster.explain(self.__wrapped__, args, kwargs, self._options)
         from fusile.explain.inspection import explain
 
-        return explain(self.__wrapped__, args, kwargs, self._options, self._variants, self._profile)
+        return explain(self.__wrapped__, args, kwargs, self._options, self._families, self._profile)
 
     def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> str:
         """The program for these arguments after a stage of the compiler, as text. Runs nothing."""
@@ -150,7 +151,7 @@ class Jitted(Generic[P, R]):
         return ir(self.__wrapped__, args, kwargs, self._options, stage)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        return self if instance is None else BoundMethod(self, instance)
 
     _envoys = functools.cached_property(pickling.Envoys)
 

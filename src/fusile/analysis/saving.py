@@ -44,10 +44,14 @@ def saving(ops: Iterable[Operation]) -> int:
                 total += costs.UFUNC_CALL
             case heap.CallOp():
                 total += costs.HEAP_SAVINGS.get(op.form.routine, 0)
+            case array.AllocOp() if isinstance(op.next_op, array.StoreOp):  # an array of a list
+                total += costs.UFUNC_CALL
             case array.InvokeOp():
                 total += _ORDINARY_TRIPS * costs.UFUNC_CALL
             case array.LoadOp() | array.StoreOp() if array.BOOKKEEPING not in op.attributes:
                 total += costs.SUBSCRIPT
+            case array.ApplyOp() if array.UFUNC in op.attributes:
+                total += costs.SCALAR_UFUNC_CALL
             case array.ApplyOp() if array.dtype_of(op.results[0]).kind in "fc":
                 total += costs.PYTHON_ARITHMETIC
             case array.LoopOp():

@@ -58,6 +58,7 @@ class BufferType(_OfDType):
 STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
 TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where its body cannot show them
 LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
+UFUNC = "ufunc"  # an attribute of `apply`: Python would call a ufunc for it
 ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
 RAISES = "raises"  # an attribute of `leave`: its exit raises, and a checkpoint is to catch that
 QUIET = "quiet"  # an attribute of `loop`: it makes those trips of a user's loop that lie between two callouts

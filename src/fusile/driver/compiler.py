@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from fusile.analysis.line_notes import line_notes
-from fusile.dialects import snapshot
+from fusile.analysis.structure import source_line
+from fusile.dialects import array, snapshot
 from fusile.driver import failures
 from fusile.driver.backends.interface import Backend, Code
 from fusile.frontends.python import profit, regions
 from fusile.frontends.python.regions import Refusal, Trace, Unwatched, WillRaise
+from fusile.frontends.python.source import MISSING_SOURCE
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.program import Declined, Earlier, Program
@@ -20,6 +22,7 @@ class Scope(enum.Enum):
 
     ALWAYS = enum.auto()
     THIS_PROCESS = enum.auto()  # the compiler failed, and a later version may not
+    THIS_HOST = enum.auto()  # some source is missing, which another process may have
     THIS_ERROR = enum.auto()  # the call ends in an exception, and others like it may compile
     FOR_NOW = enum.auto()  # Python must run some trips of the loop first
 
@@ -42,14 +45,17 @@ def trace(
     code: Code, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier, *, native: bool
 ) -> Trace:
     return regions.trace(
-        regions.Request(code.function, code.site, args, kwargs, earlier, code.options, native)
+        regions.Request(
+            code.function, code.site, args, kwargs, earlier, code.options, native, code.takes_callee
+        )
     )
 
 
 def judged(code: Code, traced: Trace, *, native: bool) -> Trace:
     """The same trace, if it is worth compiling."""
     is_weighed = native and not code.options.strict
-    if is_weighed and (reason := profit.loss(traced, whole=code.site is None and not code.is_helper)):
+    whole = code.site is None and not code.is_helper
+    if is_weighed and (reason := profit.loss(traced, whole=whole, is_callback=code.is_callback)):
         raise Unprofitable(reason, code.place, traced)
     return traced
 
@@ -68,15 +74,33 @@ def compile_call(
         result = judged(code, traced(), native=backend.is_native)
         is_foreseeable = code.site is None and not code.is_helper
         kept = b"" if is_foreseeable or not backend.is_native else snapshot.dumps_with_names(result.module)
+        calls = (
+            (op for op in result.module.walk() if isinstance(op, array.CalloutOp))
+            if result.signature.calls_out
+            else ()
+        )
+        callouts = {op.form.exit: line for op in calls if (line := source_line(op))}
         lowered = backend.lower(result)
         notes = line_notes(result.module, result.lines, result.remarks) if backend.is_native else {}
         threads = result.options.threads if result.options.threads != code.options.threads else None
         return Program(
-            result.signature, result.exits, lowered, result.shapes, notes, kept, threads, result.has_traps
+            result.signature,
+            result.exits,
+            lowered,
+            result.shapes,
+            notes,
+            kept,
+            threads,
+            result.has_traps,
+            callouts,
         ), result.objects
     except Refusal as refusal:
         elements = matching.element_count(refusal.objects) if isinstance(refusal, Unprofitable) else None
         scope = {WillRaise: Scope.THIS_ERROR, Unwatched: Scope.FOR_NOW}.get(type(refusal), Scope.ALWAYS)
+        if MISSING_SOURCE in str(refusal):
+            scope = Scope.THIS_HOST
+        if str(refusal) == MISSING_SOURCE and not (code.is_helper or code.options.strict):
+            failures.report_missing_source(code.function)
         declined = Declined(refusal.signature, str(refusal), refusal.place, elements)
         raise NoProgram(declined, refusal.objects, scope) from None
     except Exception as error:

@@ -8,7 +8,14 @@ import warnings
 from collections.abc import Callable
 
 from fusile import pipeline
-from fusile.errors import ClusterError, CompileError, CompilerBugWarning, DeviceError, ScheduleError
+from fusile.errors import (
+    ClusterError,
+    CompileError,
+    CompilerBugWarning,
+    DeviceError,
+    NoSourceWarning,
+    ScheduleError,
+)
 from fusile.frontends.python import limits
 from fusile.frontends.python.regions import Trace
 from fusile.options import Options
@@ -25,6 +32,17 @@ def is_ours(error: Exception, options: Options) -> bool:
     if isinstance(error, ScheduleError):
         return options.schedule is None
     return not isinstance(error, CompileError | ClusterError | DeviceError | MemoryError | Warning)
+
+
+def report_missing_source(function: types.FunctionType) -> None:
+    code = function.__code__
+    if (key := (code.co_filename, code.co_firstlineno, code.co_qualname)) not in _reported:
+        _reported.add(key)
+        message = (
+            f"Python runs {code.co_qualname} as it is, because Fusile cannot find its source. "
+            "Define it in a file or in a notebook cell, not in text that is piped in or given to `exec`."
+        )
+        warnings.warn_explicit(message, NoSourceWarning, code.co_filename, code.co_firstlineno)
 
 
 def report(

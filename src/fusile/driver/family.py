@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 import types
+from collections import Counter
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from fusile.driver.backends.interface import BackendMaker, Code, Entry, Fallbacks, Listener
@@ -12,13 +15,15 @@ from fusile.driver.variants import Variants
 from fusile.frontends.python import limits
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
-from fusile.runtime.program import Declined
+from fusile.runtime.program import Declined, Program
 from fusile.runtime.suspension import Frame, Suspension
 
 if TYPE_CHECKING:
+    from fusile.driver.hooked_calls import HookedCalls
     from fusile.driver.rewriting import Rewriter
 
 _MOST_HELPERS = 256
+_SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Family:
@@ -27,7 +32,9 @@ class Family:
         self.is_native: bool = getattr(make_backend, "is_native", False)
         self.options = options._replace(strict=False)  # of all but the decorated function as a whole
         self.variants: list[Variants] = []  # the decorated function's first
-        self._members = {function: Member(self, Code(function, None, options))}
+        self.exits = Counter[tuple[str, int]]()  # by the line from which Python went on
+        self.given_up: set[tuple[str, int]] = set()  # loops that ran into debt
+        self._members: dict[Hashable, Member] = {function: Member(self, Code(function, None, options))}
         self._passing: dict[types.CodeType, Rewriter] = {}
         self.entry = self._members[function].entry
 
@@ -40,10 +47,31 @@ class Family:
             self._members[callee] = Member(self, Code(callee, None, self.options, is_helper=True))
         return self._members.get(callee)
 
+    def callback(self, function: types.FunctionType) -> Member | None:
+        from fusile.driver.callbacks import is_made_anew
+        from fusile.frontends.python.source import is_users_helper
+
+        code = function.__code__
+        if code.co_flags & _SUSPENDING or not is_users_helper(function, self.root):
+            return None
+        is_inner = is_made_anew(function)
+        key = (code if is_inner else function), code.co_filename
+        if key not in self._members and len(self._members) <= _MOST_HELPERS:
+            if is_inner:  # a model with empty cells keeps nothing alive
+                cells = tuple(types.CellType() for _ in code.co_freevars)
+                function = types.FunctionType(code, function.__globals__, None, None, cells)
+            role = Code(function, None, self.options, is_helper=True, is_callback=True, takes_callee=is_inner)
+            self._members[key] = (InnerMember if is_inner else Member)(self, role)
+        return self._members.get(key)
+
     def resume(self, suspension: Suspension, own: Rewriter | None = None) -> Any:
         """`own` has the hooks of the site, if the program was for one."""
         from fusile.driver.continuations import resume
 
+        point, rewriter = suspension.frames[0].point, self._rewriter_for(own, suspension.frames[0])
+        source = rewriter.source if point.site is None else rewriter.split.source
+        if point.when != "raising":
+            self.exits[source.filename, source.outline.statements[point.statement].lineno] += 1
         return resume(suspension, functools.partial(self._rewriter_for, own))
 
     def _rewriter_for(self, own: Rewriter | None, frame: Frame) -> Rewriter:
@@ -72,7 +100,12 @@ class Member:
         self._listeners: list[Listener] = []
         self._compiled = False
         self._rewriters: dict[types.CodeType, Rewriter] = {}
-        self.entry = self.add(code, Fallbacks(code.function, family.resume, self._in_regions)).entry
+        plain = operator.call if code.takes_callee else code.function
+        self._whole = self.add(code, Fallbacks(plain, family.resume, self._in_regions))
+        self.entry = self._whole.entry
+
+    def entry_for(self, function: types.FunctionType) -> Entry:
+        return self.entry
 
     def add(self, code: Code, fallbacks: Fallbacks, on_compile: Listener = lambda: None) -> Variants:
         compiled = functools.partial(self._note_compiled, on_compile)
@@ -115,10 +148,19 @@ class Member:
         """What to call in the callee's place, if it is worth compiling."""
         if (member := self.family.helper(callee)) is None:
             return None
+        self._follow(member, on_compile)
+        return member.entry
+
+    def callback(self, function: types.FunctionType, on_compile: Listener) -> Member | None:
+        """Of a function that this one hands to a library."""
+        if (member := self.family.callback(function)) is not None:
+            self._follow(member, on_compile)
+        return member
+
+    def _follow(self, member: Member, on_compile: Listener) -> None:
         member._listeners.append(listener := functools.partial(self._note_compiled, on_compile))
         if member._compiled:
             listener()
-        return member.entry
 
     def region(self, rewriter: Rewriter, site: Site, on_compile: Listener, on_decline: Listener) -> Entry:
         """It takes a frame's cells, and gives the position of the next statement for Python."""
@@ -134,3 +176,29 @@ class Member:
         return self.add(
             code, Fallbacks(stay, functools.partial(self.family.resume, own=rewriter), declined), on_compile
         ).entry
+
+
+class InnerMember(Member):
+    """All the functions that one `def` or `lambda` inside another makes. Its entry takes one of them first.
+
+    A region is compiled for one closure. So where these do not compile whole, only their calls get hooks.
+    """
+
+    def __init__(self, family: Family, code: Code) -> None:
+        super().__init__(family, code)
+        self._hooked: HookedCalls | None = None
+
+    def entry_for(self, function: types.FunctionType) -> Entry:
+        if self._hooked is None or any(isinstance(each, Program) for each in self._whole.records):
+            return types.MethodType(self.entry, function)
+        return self._hooked.twin_of(function)
+
+    def _in_regions(self, declined: Declined) -> Entry:
+        from fusile.driver.hooked_calls import HookedCalls
+        from fusile.frontends.python.source import NoSource
+
+        try:
+            hooked = self._hooked = self._hooked or HookedCalls(self)
+        except (NoSource, RecursionError):
+            return operator.call
+        return lambda function, /, *args, **kwargs: hooked.twin_of(function)(*args, **kwargs)

@@ -112,8 +112,7 @@ class CallHook(Hook):
         function = callee.__func__ if type(callee) is types.MethodType else callee
         if self._known is None:
             if (entry := self._make_helper(function, self.note_compiled)) is None:
-                self.retire()
-                return callee
+                return self._other(callee)
             self._known, self._recursive = (function, entry), _is_running(function)
         known, entry = self._known
         if function is not known or not self.compiled:
@@ -123,3 +122,8 @@ class CallHook(Hook):
             if function is not known:
                 return callee
         return entry if function is callee else types.MethodType(entry, callee.__self__)
+
+    def _other(self, callee: Any) -> Any:
+        """What to call in place of something that is no function of the user's."""
+        self.retire()
+        return callee

@@ -141,6 +141,7 @@ class LoopRunner(SiteHook):
         if (
             self._known == repr(self._watched.kinds) and not has_traps
         ) or self._site.generation + 1 == _MOST_GENERATIONS:
+            self._member.family.given_up.add((self._site.source.filename, self._site.statement.lineno))
             self.retire()
             return STALLED if signal == CONTINUED else signal
         self._site, self._entry = self._site._replace(generation=self._site.generation + 1), None

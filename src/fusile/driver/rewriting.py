@@ -12,15 +12,17 @@ import types
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from fusile.driver import takers
 from fusile.driver.backends.interface import Listener
-from fusile.driver.hooks import CallHook, LoopHook, SiteHook
+from fusile.driver.callbacks import CallbackHook, CalleeHook
+from fusile.driver.hooks import LoopHook, SiteHook
 from fusile.driver.loops import LoopRunner, described
 from fusile.driver.templates import Signal, code_like, expression, statements
 from fusile.frontends.python.liveness import OWN_SCOPE, inner_blocks
 from fusile.frontends.python.outline import Loop, own_nodes, yields
 from fusile.frontends.python.sites import BROKE, CONTINUED, EXHAUSTED, RESULT, RETURNED, STALLED, Site
 from fusile.frontends.python.source import Source
-from fusile.frontends.python.splitting import Split, may_start_region
+from fusile.frontends.python.splitting import Split, callee_name, may_start_region
 from fusile.frontends.python.watching import Watched
 from fusile.runtime.suspension import HELD
 
@@ -44,20 +46,25 @@ class Fragment(NamedTuple):
 
 
 class Rewriter:
-    """Without a `member`, there are no hooks."""
+    """Without a `member`, there are no hooks, and for `calls_only` there are none for regions and loops."""
 
-    def __init__(self, code: types.CodeType, source: Source, member: Member | None) -> None:
+    def __init__(
+        self, code: types.CodeType, source: Source, member: Member | None, *, calls_only: bool = False
+    ) -> None:
         self.code, self.source, self.split, self.member = code, source, Split(source), member
         self.table: list[Any] = [described]
         self.on_change: Listener = lambda: None
         self.sites: dict[ast.stmt, SiteHook] = {}
         self.loops: dict[ast.stmt, LoopHook] = {}
         self._runners: dict[Span, LoopRunner] = {}
-        self._calls: dict[Span, CallHook] = {}
+        self._calls: dict[Span, CalleeHook] = {}
+        self._callbacks: dict[Span, CallbackHook] = {}
         self._fragments: dict[Hashable, Fragment] = {}
         self._table_cell = types.CellType(self.table)
         self._kinds = Watched().kinds
-        if member is not None:
+        if member is not None and calls_only:
+            self._hook_calls(source.body, [], member)
+        elif member is not None:
             self._place_hooks(self.split.source.body, [], member)
 
     def site(self, node: ast.stmt) -> Site:
@@ -76,9 +83,14 @@ class Rewriter:
             for inner in inner_blocks(node):
                 repeats = [self.loops[node]] if isinstance(node, Loop) and inner is node.body else []
                 self._place_hooks(inner, loops + repeats, member)
-            for call in own_nodes([node]):
-                if isinstance(call, ast.Call) and _span(call) not in self._calls:
-                    self._calls[_span(call)] = CallHook(*around, member.helper)
+            self._hook_calls([node], loops, member)
+
+    def _hook_calls(self, block: list[ast.stmt], loops: list[LoopHook], member: Member) -> None:
+        for call in own_nodes(block):
+            if isinstance(call, ast.Call) and _span(call) not in self._calls:
+                self._calls[_span(call)] = CalleeHook(self.table, loops, self._changed, member)
+                if callee_name(call) in takers.NAMES and member.family.is_native:
+                    self._callbacks[_span(call)] = CallbackHook(self.table, loops, self._changed, member)
 
     def _changed(self) -> None:
         self._fragments = {}
@@ -111,6 +123,12 @@ class Rewriter:
             self._spell_out_super(result)
             if hooks and (hook := self._calls.get(_span(result))) and not hook.retired:
                 result.func = expression(f"{HOOKS}[{hook.number}](CALLEE)", result.func, CALLEE=result.func)
+            if hooks and (taking := self._callbacks.get(_span(result))) and not taking.retired:
+                result.func, result.args = (
+                    expression(f"{HOOKS}[{taking.number}]", result),
+                    [result.func, *result.args],
+                )
+                return ast.copy_location(ast.Call(result, [], []), result)
         return result
 
     def _spell_out_super(self, call: ast.Call) -> None:

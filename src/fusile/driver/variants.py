@@ -8,12 +8,13 @@ from typing import Any
 
 from fusile.driver.backends.interface import BackendMaker, Code, Entry, Fallbacks, Listener
 from fusile.driver.hooks import is_deeper_than
+from fusile.driver.recompiles import why_none_fits
 from fusile.errors import CompileError
 from fusile.runtime import cache, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.compiling import compiling
 from fusile.runtime.dispatch import MISSED
-from fusile.runtime.program import Declined, Program
+from fusile.runtime.program import Counts, Declined, Program
 
 MOST_VARIANTS = 32
 _MOST_VARIANTS_IN_A_LOOP = 8
@@ -33,6 +34,8 @@ class Variants:
     ) -> None:
         self.code, self._fallbacks, self._on_program = code, fallbacks, on_program
         self.records: list[Program | Declined] = []
+        self.reasons: list[str] = []  # for each record, why none before it fitted
+        self._reason = ""
         self._variants: list[object] = []
         self._stored: dict[str, list[Program | Declined]] = {}
         self._errors = 0
@@ -53,7 +56,11 @@ class Variants:
                     return result
                 tried += 1
             with compiling(deep=not self._backend.is_native):
-                if tried < len(self._variants) or self._load_stored(args, kwargs):
+                if tried < len(self._variants):
+                    continue
+                if self.records and self._backend.is_native:
+                    self._reason = why_none_fits(self.code, self.records, args, kwargs)
+                if self._load_stored(args, kwargs):
                     continue
                 this_once = self._compile(args, kwargs)
                 newest = self._variants[-1:]
@@ -63,11 +70,15 @@ class Variants:
             # It misses only if another thread has changed an input.
             return self._fallbacks.plain(*args, **kwargs) if result is MISSED else result
 
+    def counts(self) -> list[tuple[Program, Counts]]:
+        pairs = zip(self.records, self._variants)
+        return [(each, self._backend.counts(variant)) for each, variant in pairs if isinstance(each, Program)]
+
     def _key(self) -> str | None:
-        function, site, options, is_helper = self.code
+        function, site, options, *role = self.code
         if self._backend.identity is None:
             return None
-        where = f"helper={is_helper}" if site is None else site.identity
+        where = f"whole {role}" if site is None else site.identity
         fingerprint = matching.code_fingerprint(function.__code__)
         return cache.key("program", fingerprint, where, options.code_key, self._backend.identity)
 
@@ -119,6 +130,9 @@ class Variants:
             if outcome.scope is Scope.THIS_PROCESS:
                 self._add(record, objects, plain)
                 return None
+            if outcome.scope is Scope.THIS_HOST:
+                self._add(record, objects)
+                return None
             if site is None and len(self.records) - len(earlier) >= _MOST_NARROW_REFUSALS:
                 record, objects = self._by_types(record, [*args, *kwargs.values()])
         self._store(record)
@@ -132,8 +146,9 @@ class Variants:
             for position, each in enumerate(arguments)
         ]
         callee = record.signature.slots[0]
+        function = arguments[0] if self.code.takes_callee else self.code.function
         signature = dataclasses.replace(record.signature, slots=(callee, *slots))
-        return record._replace(signature=signature), [self.code.function, *arguments]
+        return record._replace(signature=signature), [function, *arguments]
 
     def _expecting_error(self, record: Declined, objects: list[Any]) -> Entry:
         """Python words the error. If it keeps coming, or does not come, such calls are left to Python."""
@@ -165,6 +180,7 @@ class Variants:
             if self._backend.is_native:
                 record = record._replace(code=None)  # it is loaded
         self.records.append(record)
+        self.reasons.append(self._reason)
         self._variants.append(variant)
 
 

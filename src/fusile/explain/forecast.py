@@ -8,6 +8,7 @@ import ast
 import inspect
 import re
 import types
+from collections import ChainMap
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,6 +17,7 @@ import numpy as np
 from fusile.analysis.line_notes import Line
 from fusile.driver import compiler
 from fusile.driver.backends.interface import Code
+from fusile.explain.heat import runs_of
 from fusile.explain.stand_ins import leave_region
 from fusile.frontends.python.liveness import TEMPORARY, assigned, inner_blocks, used
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
@@ -41,7 +43,13 @@ class Unprofitable(NamedTuple):
     """These lines would compile, but Python runs them."""
 
     lines: set[Line]
-    reason: str
+
+
+class Visited(NamedTuple):
+    """Python comes to this line about so many times in a call."""
+
+    line: Line
+    heat: float
 
 
 class Undecided(NamedTuple):
@@ -56,7 +64,7 @@ class _Unknown(NamedTuple):
     origins: frozenset[Line]
 
 
-Event: TypeAlias = Trace | InPython | Unprofitable | Undecided
+Event: TypeAlias = Trace | InPython | Unprofitable | Undecided | Visited
 Variables: TypeAlias = dict[str, Any]
 
 
@@ -104,13 +112,14 @@ def _first_item(statement: ast.stmt, variables: Variables) -> Variables:
 
 class _Forecast:
     def __init__(
-        self, function: types.FunctionType, options: Options, seen: list[types.FunctionType]
+        self, function: types.FunctionType, options: Options, seen: list[types.FunctionType], heat: float = 1
     ) -> None:
         """`seen` starts with the decorated function, and gains each helper that is looked into."""
         self.function, self.options, self.seen = function, options, seen
         split = Split(source_of(function))
         self.source, self.names = split.source, split.cells
         self.arguments: Variables = {}
+        self.heat = heat  # of the block that it is in
 
     def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[Event]:
         bound = inspect.signature(self.function, follow_wrapped=False).bind(*args, **kwargs)
@@ -123,6 +132,8 @@ class _Forecast:
         position = 0
         while position < len(block):
             statement, line = block[position], (self.source.filename, block[position].lineno)
+            runs = [self._runs(statement, each, variables) for each in inner_blocks(statement)[:1]]
+            yield Visited(line, self.heat * max([1, *(each / 2 for each in runs)]))  # a header is half a trip
             unknown = {name for name, each in variables.items() if isinstance(each, _Unknown)}
             limit = len(block) if may_start_region(statement) else position + 1
             end = next((n for n in range(position, limit) if used(block[n]) & unknown), limit)
@@ -137,7 +148,8 @@ class _Forecast:
                 except Refusal as refusal:
                     reason = "it raises an exception" if isinstance(refusal, WillRaise) else str(refusal)
                     verdict = InPython(statement, line[0], reason, refusal.place)
-            if may_start_region(statement) or not _is_temporary(statement):
+            is_idle = isinstance(verdict, Undecided) or _is_temporary(statement)
+            if may_start_region(statement) or not is_idle:
                 yield verdict
             result = _Unknown(verdict.origins if isinstance(verdict, Undecided) else frozenset([line]))
             yield from self._helper(statement, variables, result)
@@ -145,6 +157,18 @@ class _Forecast:
                 return False
             position += 1
         return position < RETURNED
+
+    def _runs(self, statement: ast.stmt, block: list[ast.stmt], variables: Variables) -> float:
+        return runs_of(statement, block, ChainMap(variables, self.function.__globals__))
+
+    def _inner_block(
+        self, statement: ast.stmt, block: list[ast.stmt], variables: Variables
+    ) -> Generator[Event, None, bool]:
+        outer = self.heat
+        self.heat *= self._runs(statement, block, variables)
+        goes_on = yield from self._block(block, variables)
+        self.heat = outer
+        return goes_on
 
     def _code(self, site: Site) -> Code:
         return Code(self.function, site, self.options._replace(strict=False))
@@ -179,8 +203,8 @@ class _Forecast:
                 variables.pop(name, None)
         try:
             yield compiler.judged(self._code(site), region, native=is_native(self.options))
-        except compiler.Unprofitable as refusal:
-            yield Unprofitable(region.lines, str(refusal))
+        except compiler.Unprofitable:
+            yield Unprofitable(region.lines)
         return position
 
     def _guess(self, site: Site, variables: Variables, unknown: frozenset[str]) -> InPython | Undecided:
@@ -194,7 +218,9 @@ class _Forecast:
             except WillRaise:
                 continue
             except Refusal as refusal:
-                refusals.append(refusal)
+                # Or else an array or a record might be called a list or a number.
+                if type(guess) is np.ndarray or not re.search(r"\ba (list|number)\b", str(refusal)):
+                    refusals.append(refusal)
             else:
                 return undecided._replace(outlook="it compiles")
         callees = {
@@ -230,7 +256,9 @@ class _Forecast:
         self.seen.append(callee)
         named = {keyword.arg or "**": value_of(keyword.value) for keyword in call.keywords}
         try:
-            events = _Forecast(callee, self.options, self.seen).call(list(map(value_of, call.args)), named)
+            events = _Forecast(callee, self.options, self.seen, self.heat).call(
+                list(map(value_of, call.args)), named
+            )
         except (NoSource, TypeError):  # the arguments do not bind, as when some are starred
             return
         yield from events
@@ -247,11 +275,11 @@ class _Forecast:
         variables.update(dict.fromkeys((assigned(statement) - inside) | own | changed, unknown), **item)
         if not isinstance(statement, ast.If | ast.Match):
             for block in blocks:
-                yield from self._block(block, variables)
+                yield from self._inner_block(statement, block, variables)
             return not isinstance(statement, _LEAVES_BLOCK)
         outcomes = [] if getattr(statement, "orelse", None) else [dict(variables)]
         for block in blocks:
-            if (yield from self._block(block, branch := dict(variables))):
+            if (yield from self._inner_block(statement, block, branch := dict(variables))):
                 outcomes.append(branch)
         for name in {name for outcome in outcomes for name in outcome}:
             values = [outcome[name] for outcome in outcomes if name in outcome]

@@ -15,6 +15,7 @@ from fusile.driver.backends.interface import Code
 from fusile.errors import CompileError
 from fusile.explain import rehearsal
 from fusile.explain.inspection import unbound
+from fusile.explain.notes import place_name
 from fusile.explain.pages.explanation import Explanation
 from fusile.explain.pages.findings import Findings
 from fusile.explain.pages.listings import listings_of
@@ -51,7 +52,7 @@ def _findings(code: Code, args: Sequence[Any], kwargs: dict[str, Any]) -> Findin
     try:
         trace = _traced(code, inputs := Inputs(), args, kwargs)
     except Refusal as refusal:
-        why = f"{rehearsal.place_name(refusal.place)}: {refusal}"
+        why = f"{place_name(refusal.place)}: {refusal}"
         if isinstance(refusal, WillRaise):
             return Findings(name, f"Python runs this call, to raise its error ({why})")
         return Findings(

@@ -1,8 +1,7 @@
 """Says what is split, broadcast and combined, and how many bytes that moves."""
 
 import math
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from dask.utils import format_bytes
@@ -111,10 +110,6 @@ def _leaves_loop(op: array.IfOp) -> bool:
 def values_among(*groups: Iterable[Any]) -> list[Value]:
     memories = (each.memory if isinstance(each, Pointer) else each for group in groups for each in group)
     return [each.captured() for each in memories if isinstance(each, Memory)]
-
-
-def place_name(place: Sequence[Any]) -> str:
-    return f"{os.path.basename(place[0])}:{place[1]}"
 
 
 def _described(value: Value) -> str:

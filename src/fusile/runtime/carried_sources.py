@@ -11,6 +11,8 @@ import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from fusile.runtime.recovered_sources import candidates
+
 _MOST_TEXTS = 1024
 _NEEDED = ast.FunctionDef | ast.Lambda | ast.Import | ast.ImportFrom
 
@@ -26,9 +28,12 @@ class Parcel:
     def __reduce__(self) -> Any:
         namespace = getattr(self._function, "__globals__", {})
         neighbours = _functions([self._function, *namespace.values()], namespace.get("__name__"))
-        files = sorted({each.__code__.co_filename for each in neighbours})
-        texts = ("".join(linecache.getlines(name, namespace)) for name in files)
+        texts = sorted({_text(each.__code__, namespace) for each in neighbours})
         return _receive, ([*_received, *filter(None, map(_definitions, texts))],)
+
+
+def _text(code: types.CodeType, namespace: dict[str, Any]) -> str:
+    return "".join(linecache.getlines(code.co_filename, namespace)) or next(candidates(code), "")
 
 
 def received() -> list[str]:

@@ -102,10 +102,12 @@ VARIANT = Layout(
     callbacks=POINTER,
     threads=WORD,
     fallback=POINTER,
+    counts=POINTER,  # words: `RUNS`, `RESTARTS`, and from `CALLOUTS` on one for each exit
     watch=POINTER,  # `recheck`, if polls are to call it
     **dict.fromkeys(SERVICES, POINTER),
 )
 
+RUNS, RESTARTS, CALLOUTS = range(3)
 CALLEE = -1  # as the `parent` of a slot without `read`; any other is the position of an argument
 
 SLOT = Layout(

@@ -1,6 +1,6 @@
 """What compiling one piece of code for one kind of call gives. Both forms are stored in the code cache."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from fusile.runtime.signature import Exit, Signature
@@ -20,6 +20,15 @@ class Program(NamedTuple):
     has_traps: bool = (
         False  # it exits at statements of helpers that do not compile, in the hope that they are rare
     )
+    callouts: Mapping[int, tuple[str, int]] = {}  # for `explain`: the line of each exit that is a callout
+
+
+class Counts(NamedTuple):
+    """Of one program, in this process."""
+
+    runs: int
+    restarts: int  # after which Python ran the code from its start
+    callouts: Sequence[int]  # by exit
 
 
 class Declined(NamedTuple):

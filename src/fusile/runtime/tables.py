@@ -1,5 +1,6 @@
 """Turns a signature and a program's exits into the tables that the native dispatcher walks."""
 
+import array
 import functools
 import itertools
 import sys
@@ -45,6 +46,7 @@ class Tables:
     def __init__(self, steps: Library) -> None:
         self._steps = steps
         self._pinned: list[Any] = []
+        self.counts = array.array("q")
 
     def variant(
         self, signature: sig.Signature, objects: Sequence[Any], program: Loaded | None, fallback: Any
@@ -76,6 +78,7 @@ class Tables:
             for slot, thing, first_word, first_bound in zip(slots, objects, first_words, bounds)
         ]
         self._pin(program)
+        self.counts.extend([0] * (layouts.CALLOUTS + len(exits)))
         return layouts.VARIANT.pack(
             positional=signature.positional,
             keywords=self._pin(tuple(map(sys.intern, map(str, signature.keywords)))),
@@ -99,6 +102,7 @@ class Tables:
             callbacks=self._pin(tuple(program.callbacks)) if program else 0,
             threads=program.threads if program else 0,
             fallback=0 if fallback is None else self._pin(fallback),
+            counts=self.counts.buffer_info()[0],
             watch=self._steps["recheck"] if signature.watches else 0,
             **{name: self._steps[name] for name in layouts.SERVICES},
         )

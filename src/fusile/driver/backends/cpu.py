@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fusile.driver.backends.interface import Backend, Code, Entry, Fallbacks
-from fusile.runtime import constants, dispatch, loader
-from fusile.runtime.program import Declined, Program
+from fusile.runtime import constants, dispatch, layouts, loader
+from fusile.runtime.program import Counts, Declined, Program
 
 if TYPE_CHECKING:
     from fusile.frontends.python.regions import Trace
@@ -44,6 +44,10 @@ class Cpu(Backend):
 
     def attempt(self, variant: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         return self._dispatcher.attempt(variant, args, kwargs)
+
+    def counts(self, variant: Any) -> Counts:
+        words = variant.tables.counts
+        return Counts(words[layouts.RUNS], words[layouts.RESTARTS], words[layouts.CALLOUTS :])
 
 
 def _heap() -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
 from fusile.runtime import matching
-from fusile.runtime.program import Declined, Program
+from fusile.runtime.program import Counts, Declined, Program
 from fusile.runtime.suspension import PythonFunction, Suspension
 
 if TYPE_CHECKING:
@@ -27,6 +27,8 @@ class Code(NamedTuple):
     site: Site | None
     options: Options
     is_helper: bool = False  # nobody asked for it to be compiled, so it must pay for itself
+    is_callback: bool = False  # a helper that a library calls, with no hook in between
+    takes_callee: bool = False  # its first argument is the function to run, which has `function`'s code
 
     @property
     def place(self) -> tuple[str, int]:
@@ -79,6 +81,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def attempt(self, variant: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The result of the call, or MISSED if the variant does not fit it."""
+
+    def counts(self, variant: Any) -> Counts:
+        """A back end that keeps none has zeros."""
+        return Counts(0, 0, ())
 
 
 BackendMaker: TypeAlias = Callable[[Code, Fallbacks, Entry], Backend]

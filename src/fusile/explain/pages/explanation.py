@@ -17,6 +17,7 @@ class Explanation(str):
 
     def __new__(cls, findings: Findings) -> Self:
         text = [f"{findings.name}: {findings.verdict}" if findings.name else findings.verdict]
+        text += [f"  {remark}" for remark in findings.remarks]
         for heading, filename, lines in findings.listings:
             if noted := [number for number in lines if (filename, number) in findings.notes]:
                 text.append(f"\n{heading}")

@@ -34,3 +34,4 @@ class Findings(NamedTuple):
     listings: Sequence[Listing] = ()
     studies: Callable[[], Sequence[Study]] = list  # this compiles, so it waits until a page is wanted
     measured: Measured | str = ""  # or else why nothing is
+    remarks: Sequence[str] = ()  # sentences that follow the verdict

@@ -6,7 +6,7 @@ import types
 from collections.abc import Collection
 
 from fusile.explain.pages.findings import Listing
-from fusile.frontends.python.source import NoSource, source_of
+from fusile.frontends.python.source import NoSource, found_text, source_of
 from fusile.library.scripts.sources import Sources
 from fusile.runtime.profile import Line
 
@@ -21,10 +21,11 @@ def listings_of(function: types.FunctionType, noted: Collection[Line]) -> list[L
     for filename, number in sorted(noted):
         if filename != code.co_filename or number not in own:
             others.setdefault(filename, set()).add(number)
-    listings = [_listing(code.co_filename, code.co_filename, own)] if own else []
+    listings = [_listing(code.co_filename, code.co_filename, own, source_of(function).text)] if own else []
     for filename, numbers in others.items():
-        shown = _with_their_functions(filename, numbers) - set(own if filename == code.co_filename else ())
-        listings.append(_listing(f"Helpers in {filename}", filename, shown))
+        text = "".join(linecache.getlines(filename)) or found_text(filename)
+        shown = _with_their_functions(text, numbers) - set(own if filename == code.co_filename else ())
+        listings.append(_listing(f"Helpers in {filename}", filename, shown, text))
     return listings
 
 
@@ -46,13 +47,14 @@ def _span(function: types.FunctionType) -> range:
         return range(0)
 
 
-def _listing(heading: str, filename: str, numbers: Collection[int]) -> Listing:
-    return Listing(heading, filename, {n: linecache.getline(filename, n).rstrip() for n in sorted(numbers)})
+def _listing(heading: str, filename: str, numbers: Collection[int], text: str) -> Listing:
+    lines = dict(enumerate(text.split("\n"), 1))
+    return Listing(heading, filename, {n: lines.get(n, "").rstrip() for n in sorted(numbers)})
 
 
-def _with_their_functions(filename: str, numbers: set[int]) -> set[int]:
+def _with_their_functions(text: str, numbers: set[int]) -> set[int]:
     try:
-        tree = ast.parse("".join(linecache.getlines(filename)))
+        tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError):  # the file has changed, or is a notebook's cell
         return numbers
     definitions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))

@@ -68,6 +68,7 @@ def _report(findings: Findings, most_lines: int | None) -> Element:
         "div.fusile-report.mathjax_ignore.tex2jax_ignore",
         tag("style", _style()),
         tag("div.title", tag("code", findings.name), tag("span", findings.verdict)),
+        (tag("p", remark) for remark in findings.remarks),
         tag("div.figures", _figures(studies, measured)),
         (
             tag("details.section", tag("summary", name), body, open="")

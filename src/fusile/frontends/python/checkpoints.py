@@ -93,8 +93,8 @@ class ResumableBuilder(Builder):
         return self._elsewhere is not None
 
     def needs_checkpoint(self) -> bool:
-        latest = next((each for each in reversed(self._checkpoints) if each in self._shared), None)
-        return self._elsewhere is None and (latest is None or latest.spoiled)
+        holds = any(latest in self._shared and not latest.spoiled for latest in self._checkpoints[-1:])
+        return self._elsewhere is None and not holds
 
     @contextlib.contextmanager
     def resuming_from(self, checkpoints: Sequence[Checkpoint]) -> Iterator[None]:

@@ -188,7 +188,7 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
         if t.inputs.picks_anew(each, key) and not (t.request.native and is_on_heap(each)):
             if not (t.request.native and isinstance(each, ListValue) and iteration.can_go_on_heap(each)):
                 raise Unsupported(
-                    "Python picks this item, since its list or its key may change on every trip"
+                    "Python picks this item, since its container or its key may change on every trip"
                 )
             each = t.heap.ref(each)
         split = t.split_outermost if family_of(each) == "dict" else t.each_type

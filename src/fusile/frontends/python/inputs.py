@@ -27,6 +27,7 @@ from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Symboli
 from fusile.operations import BOOL, INT64, UINT16
 from fusile.runtime import constants, encodings, matching
 from fusile.runtime import signature as sig
+from fusile.runtime.bound_methods import BoundMethod
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.program import Earlier
 
@@ -201,6 +202,8 @@ class Inputs:
         """Whether `container[key]` would need another program for each trip of the caller's loop."""
         if not self.repeated or not isinstance(container, ListValue | Opaque | tuple):
             return False
+        if isinstance(container, Opaque) and type(container.thing) not in (list, tuple, dict):
+            return False
         if isinstance(container, ListValue) and container.slot is not None:
             return True
         if isinstance(key, Number):
@@ -280,7 +283,7 @@ class Inputs:
             return Range(*(views.as_index(self.b, each) for each in parts))
         if is_sparse(thing) and (matrix := read_sparse(self, slot, thing, name)) is not None:
             return matrix
-        if kind is types.MethodType:
+        if kind is types.MethodType or kind is BoundMethod:
             return Method(
                 self.read(sig.Attribute(slot, "__func__")), self.read(sig.Attribute(slot, "__self__")), slot
             )

@@ -13,3 +13,5 @@ TOO_LONG = f"it has more than {MOST_NODES:,} names, constants and operations"
 TOO_DEEP = "it nests too deeply to compile"
 GROWS_TOO_MUCH = "inlining, unrolling and variables of several types make it too large to compile"
 EXCEEDED = (TOO_LONG, TOO_DEEP, GROWS_TOO_MUCH)
+
+TOO_SLIGHT = "it does too little array work to gain from compiling"

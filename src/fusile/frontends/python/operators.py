@@ -100,7 +100,7 @@ def describe(value: Value) -> str:
             return f"an array of dtype {value.thing.dtype}" + (
                 "" if value.thing.flags.aligned else " that is unaligned"
             )
-        return f"a {type(value.thing).__name__}"
+        return "a record" if isinstance(value.thing, np.void) else f"a {type(value.thing).__name__}"
     if isinstance(value, Bfloat16Array):
         return "an array of dtype bfloat16"
     if isinstance(value, Encoded):

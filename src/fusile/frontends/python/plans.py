@@ -27,6 +27,7 @@ class Request(NamedTuple):
     earlier: Earlier
     options: Options
     native: bool  # the host program will be machine code
+    takes_callee: bool = False  # the first argument is the function to run, which has `function`'s code
 
 
 @dataclass

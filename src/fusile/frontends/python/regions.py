@@ -125,7 +125,7 @@ class _Attempt:
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
         self.b.begin(lambda: (int(sig.Status.RESTART), ()))
-        self.owner = self.inputs.function(sig.Callee())
+        self.owner = self.inputs.function(sig.Argument(0) if request.takes_callee else sig.Callee())
         self._position = -1  # of the statement that a region has come to
 
     def refusal(self, reason: str, place: Line | None = None, kind: type[Refusal] = Refusal) -> Refusal:
@@ -175,9 +175,10 @@ class _Attempt:
         return self._finished(t)
 
     def _function(self, t: Tracer) -> None:
-        source, count, keywords = t.frame.source, len(self.request.args), self.request.kwargs
+        first = int(self.request.takes_callee)
+        source, count, keywords = t.frame.source, len(self.request.args) - first, self.request.kwargs
         names = [*source.parameters[:count], *["argument"] * count][:count] + list(keywords)
-        given = [Unread(sig.Argument(position), name) for position, name in enumerate(names)]
+        given = [Unread(sig.Argument(position), name) for position, name in enumerate(names, first)]
         t.frame.variables = calls.bind_parameters(
             t, self.owner, source, given[:count], dict(zip(keywords, given[count:]))
         )

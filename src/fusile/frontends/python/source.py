@@ -6,6 +6,7 @@ import ast
 import contextlib
 import functools
 import inspect
+import itertools
 import linecache
 import os
 import sysconfig
@@ -17,7 +18,7 @@ from typing import Any, TypeAlias
 from fusile.frontends.python import limits
 from fusile.frontends.python.liveness import Liveness, assigned, rebound_elsewhere
 from fusile.frontends.python.outline import Outline, own_nodes, yields
-from fusile.runtime import carried_sources
+from fusile.runtime import carried_sources, recovered_sources
 from fusile.runtime.suspension import nested_code
 
 Definition: TypeAlias = ast.FunctionDef | ast.Lambda
@@ -27,10 +28,17 @@ _CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.ListComp, ast.GeneratorExp, ast.Asser
 _FRAME_FUNCTIONS = ("locals", "vars", "eval", "exec", "dir", "breakpoint")
 _FRAME_ATTRIBUTES = ("_getframe", "currentframe")
 _TEXT_EVALUATORS = ("query", "eval", "evaluate")  # of pandas and numexpr, which read their caller's variables
+_SHARED_NAMES = ("<string>", "<stdin>")  # `linecache` may have one text under such a name, but there are many
+_CHANGED = "its source has changed since it was loaded, or a tool has rewritten its bytecode"
+MISSING_SOURCE = "its source is not available; define it in a file or a notebook"
 
 
 class NoSource(Exception):
     """The message says why the function can only run as it is."""
+
+
+class _OtherText(NoSource):
+    """This text does not define the code."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,10 +150,10 @@ def parse(text: str, filename: str) -> ast.Module:
 
 def _compiles_to(statements: list[ast.stmt], code: types.CodeType) -> bool:
     flags = code.co_flags & FUTURE_FLAGS | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"), contextlib.suppress(SyntaxError):
         module = compile(ast.Module(statements, []), code.co_filename, "exec", flags, dont_inherit=True)
-    return any(candidate == code for candidate in nested_code(module))
+        return any(candidate == code for candidate in nested_code(module))
+    return False
 
 
 def _first_line(node: ast.stmt | ast.expr) -> int:
@@ -170,25 +178,30 @@ def _find(code: types.CodeType, module_globals: dict[str, Any], *, trusted: bool
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise NoSource("it is a coroutine")
     text = "".join(linecache.getlines(code.co_filename, module_globals))
-    for carried in () if text else carried_sources.received():
-        with contextlib.suppress(NoSource):
-            return _find_in(carried, code, trusted=False)
-    return _find_in(text, code, trusted=trusted)
+    try:
+        return _find_in(text, code, trusted=trusted)
+    except _OtherText:
+        if text and code.co_filename not in _SHARED_NAMES:
+            raise
+    for other in itertools.chain(recovered_sources.candidates(code), carried_sources.received()):
+        with contextlib.suppress(_OtherText):
+            return _find_in(other, code, trusted=False)
+    raise NoSource(MISSING_SOURCE)
 
 
 def _find_in(text: str, code: types.CodeType, *, trusted: bool) -> Source:
     try:
         tree = parse(text, code.co_filename)
     except (SyntaxError, ValueError):
-        raise NoSource("its file no longer parses") from None
+        raise _OtherText("its file no longer parses") from None
     around = [top for top in tree.body if _first_line(top) <= code.co_firstlineno <= (top.end_lineno or 0)]
     found = [node for top in around for node in ast.walk(top) if _defines(node, code)]
     if not found:
-        raise NoSource("its source is not available; define it in a file or a notebook")
+        raise _OtherText(_CHANGED)
     # Imports change the bytecode for method calls, and a notebook compiles each statement by itself.
     imports: list[ast.stmt] = [top for top in tree.body if isinstance(top, ast.Import | ast.ImportFrom)]
     if not trusted and not any(_compiles_to(part, code) for part in (imports + around, around, tree.body)):
-        raise NoSource("its source has changed since it was loaded, or a tool has rewritten its bytecode")
+        raise _OtherText(_CHANGED)
     innermost = found[-1]
     assert isinstance(innermost, ast.FunctionDef | ast.Lambda)
     first, last = _first_line(around[0]), around[-1].end_lineno
@@ -221,6 +234,13 @@ def source_of(function: types.FunctionType, *, trusted: bool = False, text: str 
 
 
 _FOUND: dict[tuple[types.CodeType, str], Source] = {}
+
+
+def found_text(filename: str) -> str:
+    """What has been found under a name that `linecache` does not know. Of two lines, the later wins."""
+    texts = [source.text.split("\n") for (_, name), source in list(_FOUND.items()) if name == filename]
+    rows = itertools.zip_longest(*texts[::-1], fillvalue="")
+    return "\n".join(next(filter(None, row), "") for row in rows)
 
 
 @functools.cache

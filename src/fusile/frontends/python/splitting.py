@@ -245,5 +245,11 @@ def callee_text(call: ast.Call) -> str:
     return ast.unparse(getattr(call, "written_callee", call.func))
 
 
+def callee_name(call: ast.Call) -> str:
+    """The last word of that, if it ends in one."""
+    callee = getattr(call, "written_callee", call.func)
+    return str(getattr(callee, "attr", None) or getattr(callee, "id", ""))
+
+
 def may_start_region(node: ast.stmt) -> bool:
     return isinstance(node, _STARTS_A_REGION) and any(isinstance(each, _WORK) for each in ast.walk(node))

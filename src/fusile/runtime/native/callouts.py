@@ -6,11 +6,11 @@ Each function takes the GIL and keeps it, since the next callout is seldom far a
 from typing import Any
 
 from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
-from fusile.runtime.layouts import EXIT, LEAF, RECHECK, SLOT, VARIANT
+from fusile.runtime.layouts import CALLOUTS, EXIT, LEAF, RECHECK, SLOT, VARIANT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import sources
 from fusile.runtime.native.boxing import ARRAY_RESULT
-from fusile.runtime.native.records import Record, as_word, null, return_if
+from fusile.runtime.native.records import Record, add_to, as_word, null, return_if
 from fusile.runtime.native.structs import CALL, ask_heap, block_of
 from fusile.runtime.signature import PENDING
 
@@ -115,6 +115,7 @@ def _call_out(module: Any) -> None:
     code = Code(module, "call_out", I32, [PTR, I64])
     return_if(code.call("take_exit", I32, *code.arguments).ne(0), -1)
     call = Record(CALL, code.arguments[0])
+    add_to(Record(VARIANT, call.variant).counts, code.arguments[1] + CALLOUTS)
     code.call("recheck", VOID, call.pointer)
     code.ret(py.item(call.objects, PENDING).eq(py.environment(code).true).cast("zext", I32))
 

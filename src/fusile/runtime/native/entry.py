@@ -3,10 +3,20 @@
 from typing import Any
 
 from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
-from fusile.runtime.layouts import BOUNDS, BYTES_DATA_OFFSET, CALLEE, DISJOINT, EXIT, SLOT, VARIANT
+from fusile.runtime.layouts import (
+    BOUNDS,
+    BYTES_DATA_OFFSET,
+    CALLEE,
+    DISJOINT,
+    EXIT,
+    RESTARTS,
+    RUNS,
+    SLOT,
+    VARIANT,
+)
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host, sources
-from fusile.runtime.native.records import Record, leave_if, null, return_if
+from fusile.runtime.native.records import Record, add_to, leave_if, null, return_if
 from fusile.runtime.native.structs import BLOCK, CALL, ask_heap, blocks_of, make_ring
 from fusile.runtime.signature import PENDING, Status
 
@@ -74,6 +84,8 @@ def _run(module: Any) -> None:
     results = words.at(variant.first_result, I64)
     status = code.call_pointer(variant.main, I32, call.pointer, words, results).cast("sext", I64)
     code.call("fusile_lock", VOID, call.pointer)
+    add_to(variant.counts, RUNS, status.ne(Status.MISS).cast("zext", I64))
+    add_to(variant.counts, RESTARTS, status.eq(Status.RESTART).cast("zext", I64))
     # A signal may have arrived after the program's last poll. A handler must still find the variables.
     is_interrupted, signal = call.raised.ne(0), [code.stack(PTR) for _ in range(3)]
     with code.when(is_interrupted):

@@ -61,6 +61,11 @@ def as_pointer(word: Value) -> Value:
     return word.cast("inttoptr", PTR)
 
 
+def add_to(words: Value, place: Value | int, amount: Value | int = 1) -> None:
+    word = words.at(place, I64)
+    word.store(word.load(I64) + amount)
+
+
 def return_if(condition: Value, result: Value | int | None = None) -> None:
     with condition.code.when(condition):
         condition.code.ret(result)

@@ -3,7 +3,10 @@
 import sys
 
 import numpy as np
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import OpResult
 
+from fusile.dialects.array import UFUNC, ApplyOp
 from fusile.frontends.python import masks, operators, subscripts
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
@@ -68,6 +71,9 @@ def _call(
             masks.ufunc(t, part, *operands, dtype=dtype_argument(dtype))
             for part in _TWO_OUTPUTS.get(name, [name])
         ]
+    made = results[0].scalar if isinstance(results[0], Number) else None
+    if isinstance(made, OpResult) and isinstance(made.op, ApplyOp) and not t.frame.is_prelude:
+        made.op.attributes[UFUNC] = UnitAttr()
     for place, target in enumerate(targets[: len(results)]):
         if where is not True:
             results[place] = _masked(t, settled(results[place]), target, operators.numeric(t, where))
