@@ -16,7 +16,7 @@ from fusile.frontends.python import limits
 from fusile.frontends.python.sites import Site
 from fusile.options import Options
 from fusile.runtime.program import Declined, Program
-from fusile.runtime.suspension import Frame, Suspension
+from fusile.runtime.suspension import Comprehension, Frame, Suspension
 
 if TYPE_CHECKING:
     from fusile.driver.hooked_calls import HookedCalls
@@ -68,7 +68,8 @@ class Family:
         """`own` has the hooks of the site, if the program was for one."""
         from fusile.driver.continuations import resume
 
-        point, rewriter = suspension.frames[0].point, self._rewriter_for(own, suspension.frames[0])
+        frame = next(each for each in suspension.frames if not isinstance(each.function, Comprehension))
+        point, rewriter = frame.point, self._rewriter_for(own, frame)
         source = rewriter.source if point.site is None else rewriter.split.source
         if point.when != "raising":
             self.exits[source.filename, source.outline.statements[point.statement].lineno] += 1

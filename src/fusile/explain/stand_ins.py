@@ -55,6 +55,9 @@ def _stand_in(leaf: sig.Leaf, words: Iterator[array.Scalar], objects: list[Any])
         case sig.Number(dtype, python):
             number = np.array(_likely(next(words))).astype(dtype)[()]
             return number.item() if python else number
+        case sig.ObjectResult():
+            next(words)
+            return object()
     next(words)  # the buffer
     shape = [max(0, int(_likely(next(words)))) for _ in range(leaf.rank)]
     strides = [int(_likely(next(words))) * leaf.dtype.itemsize for _ in range(leaf.rank)]

@@ -1,7 +1,7 @@
 """What some built-in and library functions do, in plain Python.
 
-They are compiled like a user's helpers. Unlike the prelude, they also run as they are, which lets Python finish
-one after an exit. So these are the ones that take items from generators or call the user's functions.
+They are compiled like a user's helpers. Unlike the prelude, they also run as they are, which lets Python
+finish one after an exit. So these are the ones that take items from generators or call the user's functions.
 """
 
 import sys

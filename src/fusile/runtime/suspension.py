@@ -3,8 +3,8 @@
 import itertools
 import types
 from collections import deque
-from collections.abc import Iterator, Mapping, MappingView, Sequence, Sized
-from typing import Any, NamedTuple, Self, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Sized
+from typing import Any, NamedTuple, Self, TypeAlias, cast
 
 PythonFunction: TypeAlias = Any  # as a field of a named tuple, mypy would take a `FunctionType` for a method
 Scopes: TypeAlias = Sequence[tuple[frozenset[str], Mapping[str, types.CellType]]]  # innermost first
@@ -83,8 +83,9 @@ class Cells(dict[str, types.CellType]):
 class Trips(NamedTuple):
     """A loop's items from `start` on. Unlike an iterator's, they can be read by compiled code.
 
-    A recipe is ("iter", items), ("reversed", recipe), ("enumerate", recipe, first) or ("zip", *recipes). For a
-    container that may have changed, it is ("backwards", list, length) or ("sized", recipe, it, length, error).
+    A recipe is ("iter", items), ("reversed", recipe), ("enumerate", recipe, first) or ("zip", *recipes).
+    For a container that may have changed, it is ("backwards", list, length) or
+    ("sized", recipe, it, length, error).
     """
 
     recipe: tuple[Any, ...]
@@ -119,7 +120,7 @@ def _items(recipe: tuple[Any, ...], start: int) -> Any:
         rest.__setstate__(start)
         return rest
     if isinstance(sequence, MappingView | deque):
-        return itertools.islice(sequence, start, None)
+        return itertools.islice(cast(Iterable[Any], sequence), start, None)
     return iter(sequence[start:] if start else sequence)
 
 

@@ -1,7 +1,7 @@
 """A comprehension is built in the cheapest of three ways that works.
 
-Few items are unrolled. Many that go straight into `np.array` or `sum` are a loop that makes no list. Any other
-is a function of its own, as in Python, from the middle of which Python can take over.
+Few items are unrolled. Many that go straight into `np.array` or `sum` are a loop that makes no list. Any
+other is a function of its own, as in Python, from the middle of which Python can take over.
 """
 
 from __future__ import annotations
@@ -47,13 +47,13 @@ def evaluate(t: Tracer, node: rewritten.Comprehension) -> Value:
         return _unrolled(t, node, iteration.iterate(t, first))
     if isinstance(node, ast.ListComp) and node not in t.plan.general and not t.heap.is_promoted():
         first = iteration.source_of_items(t, first)
-        if _is_few(t, first):
+        if _is_few(first, t):
             with _or_in_general(t, node):
                 return _unrolled(t, node, first)
     return _as_function(t, node, first)
 
 
-def _is_few(t: Tracer, items: Iteration | Generator) -> TypeGuard[Iteration]:
+def _is_few(items: Iteration | Generator, t: Tracer) -> TypeGuard[Iteration]:
     if isinstance(items, Generator) or items.more is not None:
         return False
     return items.unrolled or t.heap.unrolls(items.length, FEW_ITEMS)
@@ -126,7 +126,7 @@ def passed_to(t: Tracer, function: Value, node: Simple, call: ast.Call) -> Value
     items, (clause, *others) = iteration.source_of_items(t, first), node.generators
     may_roll = function in _FOLDS + _COLLECTORS and not (others or clause.ifs or _makes_lists(node))
     with _or_in_general(t, node):
-        if _is_few(t, items) and not (may_roll and _is_long(t, items)):
+        if _is_few(items, t) and not (may_roll and _is_long(t, items)):
             return t.call(function, _unrolled(t, node, items))
         if may_roll and isinstance(items, Iteration) and items.more is None:
             return _rolled(t, function, node, items)
@@ -191,7 +191,7 @@ def _each_choice(
     (first, *rest), outer = clauses, t.frame
     t.frame = _frame_of(first, outer)
     try:
-        if earlier and not _is_few(t, items):
+        if earlier and not _is_few(items, t):
             raise Unsupported("an inner clause of a comprehension has many items")
         for position in range(iteration.count_of(t, items)):
             t.assign(first.target, items.item(Poly.of(position)))

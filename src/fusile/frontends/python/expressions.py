@@ -158,9 +158,10 @@ def _value_of(t: Tracer, node: ast.expr) -> Value:
         case ast.Set(items):
             return t.call(t.rule("set display"), *_items(t, items))
         case ast.JoinedStr(pieces) if not _is_for_a_callout(t):
-            return functools.reduce(
-                functools.partial(t.binary, "add"), (evaluate(t, each) for each in pieces), ""
-            )
+            text: Value = ""
+            for piece in pieces:
+                text = t.binary("add", text, evaluate(t, piece))
+            return text
         case ast.FormattedValue(piece, conversion, form):
             given = evaluate(t, piece)
             converted = given if conversion < 0 else t.call(_CONVERSIONS[chr(conversion)], given)

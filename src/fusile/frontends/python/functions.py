@@ -88,7 +88,7 @@ def call(t: Tracer, frame: Frame) -> Value:
 
 
 def _kind_of(b: Builder, value: Value) -> Hashable:
-    """Calls share a function if their arguments are of equal kinds. A node that may be None is of one kind."""
+    """Calls with arguments of equal kinds share a function. A node that may be None is of one kind."""
     is_linked = value is None or (isinstance(value, Ref) and has_own_class(value))
     return Union if is_linked or isinstance(value, Union) else kind_of(b, value)
 

@@ -16,7 +16,7 @@ from fusile.dialects.array import WORLD, BufferType, ScalarType, dense_strides
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.heap.kinds import Knowledge, is_named_tuple
-from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque, Range
+from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque, Range, tuple_like
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
 from fusile.frontends.python.sparse.values import Sparse
@@ -270,8 +270,8 @@ class Inputs:
         if sized and self._depth(source) < 8:  # a list may hold itself
             if is_named_tuple(kind):
                 self.read(sig.Attribute(slot, "__class__"))
-                return tuple.__new__(
-                    kind, (self.read(sig.Attribute(slot, each), each) for each in kind._fields)
+                return tuple_like(
+                    thing, (self.read(sig.Attribute(slot, each), each) for each in kind._fields)
                 )
             items = tuple(self.read(sig.Item(slot, place), name) for place in range(len(thing)))
             self.unpacked |= {id(thing): slot} if kind is list else {}

@@ -70,7 +70,7 @@ def _one_container(t: Tracer, value: Union) -> Value:
         if each is None or is_number(each):
             raise Raises
         return (
-            t.heap.ref(ListValue(each, sites=frozenset([t.site()])) if each == () else each)
+            t.heap.ref(ListValue((), sites=frozenset([t.site()])) if each == () else each)
             if family_of(each)
             else each
         )

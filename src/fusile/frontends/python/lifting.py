@@ -25,7 +25,7 @@ _LARGEST_HINT = 2**62
 
 
 def lift(module: ModuleOp, bodies: Mapping[str, Operation], world: SSAValue | None) -> None:
-    """Each body is the only block of an operation that stands nowhere. With a `world`, the heap has arrays."""
+    """Each body is the block of an operation that stands nowhere. With a `world`, the heap has arrays."""
     main = host_function(module)
     captured = {name: [*values, *filter(None, [world])] for name, values in _captured(bodies).items()}
     for holder in (main, *bodies.values()):

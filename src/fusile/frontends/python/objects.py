@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import itertools
 import types
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -288,3 +288,9 @@ def frames_in(value: Value) -> Iterator[Frame]:
         yield value.frame
     for each in value.entries.values() if isinstance(value, DictValue) else items_of(value) or ():
         yield from frames_in(each)
+
+
+def tuple_like(model: Any, items: Iterable[Value]) -> tuple[Value, ...]:
+    """A named tuple keeps its class, whose constructor is not run."""
+    made: tuple[Value, ...] = tuple.__new__(type(model), items)
+    return made

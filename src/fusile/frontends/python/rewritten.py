@@ -1,4 +1,4 @@
-"""Sources that are made from others. A continuation finds the same statements in them, by making them again."""
+"""Sources that are made from others. A continuation makes them again, to find the same statements."""
 
 import ast
 import copy

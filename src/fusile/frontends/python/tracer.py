@@ -41,6 +41,7 @@ from fusile.frontends.python.objects import (
     ListValue,
     LiveFunction,
     items_of,
+    tuple_like,
 )
 from fusile.frontends.python.plans import Plan, Request, Retrace
 from fusile.frontends.python.source import Source
@@ -67,11 +68,7 @@ def _first_of(
                 new = (*parts[:place], rebuild(each), *parts[place + 1 :])
                 if isinstance(value, slice):
                     return slice(*new)
-                return (
-                    replace(value, items=new)
-                    if isinstance(value, ListValue)
-                    else tuple.__new__(type(value), new)
-                )
+                return replace(value, items=new) if isinstance(value, ListValue) else tuple_like(value, new)
 
             return inner, around
     return None
@@ -143,7 +140,7 @@ class Tracer(Flow):
         return self.call(self.rule_for(owner, operation), owner, *arguments)
 
     def call_for(self, function: Value, *arguments: Value, at: type | UnionType | tuple[()]) -> Value:
-        """A call that gives the value of the current expression, if that is one `at` which such calls are made."""
+        """A call that gives the current expression's value, if that is one `at` which calls are made."""
         node = self.path[-1]
         is_own = isinstance(node, at) and not self.frame.is_prelude
         return calls.call(

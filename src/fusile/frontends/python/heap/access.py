@@ -240,7 +240,7 @@ class Heap:
         return self.t.site() in self.knowledge.promoted
 
     def unrolls(self, count: Poly, most: int) -> bool:
-        """Whether so many items are few enough to be known one by one, which takes a program for each count."""
+        """Whether so many items are to be known one by one, which takes a program for each count."""
         count = self.b.facts.simplify(count)
         hint = self.b.facts.hint(count)
         if not self.t.request.native or self.t.frame.is_prelude or self.is_promoted() or hint is None:

@@ -130,7 +130,8 @@ def tuple_of(h: Heap, items: Sequence[Value], *, any_length: bool = False) -> Re
 
 def _known_object(h: Heap, value: Value) -> Ref:
     """A read knows it again by its identity."""
-    inputs, thing = h.inputs, value.function if isinstance(value, LiveFunction) else value
+    inputs = h.inputs
+    thing: object = value.function if isinstance(value, LiveFunction) else value
     if isinstance(value, Opaque):
         return h.given(value.slot, Kind(Tag.OPAQUE))
     if isinstance(value, Closure):
@@ -258,7 +259,9 @@ def _array_case(h: Heap, kind: Kind, cell: Cell, holder: Ref) -> _Case:
         """Only an array of this rank has so many words."""
         extents = [h.word(cell.bits, first + 8 * axis, Bounds(0, LARGEST_EXTENT)) for axis in range(rank)]
         strides = [h.word(cell.bits, first + 8 * (rank + axis)) for axis in range(rank)]
-        tests = [b.test("equal", each, Poly.of(tiny)) for each, tiny in zip(extents, kind.extents) if tiny]
+        tests: list[Scalar] = [
+            b.test("equal", each, Poly.of(tiny)) for each, tiny in zip(extents, kind.extents) if tiny
+        ]
         if kind.is_dense:
             for extent, stride, dense in zip(extents, strides, dense_strides(tuple(extents), order)):
                 tests.append(
@@ -267,7 +270,7 @@ def _array_case(h: Heap, kind: Kind, cell: Cell, holder: Ref) -> _Case:
         else:
             steps = [b.apply("absolute", [strides[axis]], heap.WORD.data) for axis in order]
             tests += itertools.starmap(functools.partial(b.test, "greater_equal"), itertools.pairwise(steps))
-        return arithmetic.python_number(b, functools.reduce(b.both, tests, TRUE))
+        return arithmetic.python_number(b, functools.reduce(b.both, [TRUE, *tests]))
 
     def build() -> Value:
         shape = tuple(

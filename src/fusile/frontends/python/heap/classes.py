@@ -14,7 +14,7 @@ from fusile.frontends.python import operators
 from fusile.frontends.python.heap import instances
 from fusile.frontends.python.heap.kinds import Kind, is_named_tuple, is_plain_class
 from fusile.frontends.python.heap.values import class_of, has_own_class
-from fusile.frontends.python.objects import LiveFunction, Opaque, Super
+from fusile.frontends.python.objects import LiveFunction, Opaque, Super, tuple_like
 from fusile.frontends.python.registry import method, rule
 from fusile.frontends.shared.values import Raises, Unsupported, Value, narrowed
 from fusile.runtime import matching
@@ -36,7 +36,7 @@ def can_be_made(kind: Value) -> bool:
     if is_named_tuple(kind):
         return (
             is_generated(getattr(kind.__new__, "__func__", kind.__new__)) and kind.__init__ is object.__init__
-        )  # type: ignore[misc]
+        )
     is_new_plain = kind is types.SimpleNamespace or kind.__new__ is object.__new__
     return is_plain_class(kind) and is_new_plain and not hasattr(kind, "__del__")
 
@@ -105,8 +105,8 @@ def _initialise(t: Tracer, kind: Any, instance: Value, given: dict[str, Value]) 
     for field in dataclasses.fields(kind):
         value, has_factory = given.get(field.name, UNBOUND), field.default_factory is not dataclasses.MISSING
         is_omitted = value is UNBOUND or (
-            isinstance(value, Opaque) and value.thing is dataclasses._HAS_DEFAULT_FACTORY
-        )  # type: ignore[attr-defined]
+            isinstance(value, Opaque) and value.thing is vars(dataclasses)["_HAS_DEFAULT_FACTORY"]
+        )
         if is_omitted and (
             has_factory or ("__slots__" in vars(kind) and field.default is not dataclasses.MISSING)
         ):
@@ -164,7 +164,7 @@ def _set(t: Tracer, owner: Value, name: Value, value: Value, /) -> None:
 def _replace(t: Tracer, owner: Any, /, **changes: Value) -> Value:
     if not changes.keys() <= set(getattr(owner, "_fields", ())):
         raise Raises
-    return tuple.__new__(type(owner), map(changes.get, owner._fields, owner))
+    return tuple_like(owner, map(changes.get, owner._fields, owner))
 
 
 def _through(name: str, operation: str) -> None:

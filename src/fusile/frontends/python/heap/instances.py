@@ -1,6 +1,6 @@
 """Attributes, methods and operators of the user's own classes.
 
-An attribute that the program never assigns is read from an input on entry, like a global. All others are fields.
+An attribute that the program never assigns is read from an input on entry, like a global. Others are fields.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import ast
 import dataclasses
 import enum
 import types
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import arithmetic, operators
@@ -210,7 +210,7 @@ def binary(t: Tracer, name: str, left: Value, right: Value, *, in_place: bool = 
             return _called(t, function, owner, operand)
         if method == "ne" and (function := special(t, owner, "eq")) is not None:
             return arithmetic.python_number(t.b, t.b.negation(t.truth(_called(t, function, owner, operand))))
-    return UNBOUND
+    return cast(Value, UNBOUND)
 
 
 def unary(t: Tracer, name: str, value: Value) -> Value:

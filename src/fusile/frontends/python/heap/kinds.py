@@ -1,6 +1,6 @@
-"""Works out what containers and fields are likely to hold, from stores and from samples of the call's objects.
+"""Works out what containers and fields are likely to hold, from stores and from samples of the inputs.
 
-Every cell has a tag, which each read tests. So a kind that is missed here costs an exit, never a wrong answer.
+Every cell has a tag, which each read tests. So a kind missed here costs an exit, never a wrong answer.
 A read is built for the kinds that are known by then. If another turns up later, the attempt is *stale*.
 """
 
@@ -122,7 +122,8 @@ def some_of(items: Collection[Any]) -> list[Any]:
 def _sample_key(thing: Any) -> Hashable:
     if type(thing) is np.ndarray:
         return thing.dtype, thing.ndim
-    return type(thing), type(thing) is tuple and len(thing), type(thing) is int and abs(thing) < LARGEST_INT
+    kind: Any = type(thing)
+    return kind, kind is tuple and len(thing), kind is int and abs(thing) < LARGEST_INT
 
 
 class Knowledge:

@@ -1,5 +1,7 @@
 """Finds what an operator means when an operand is a container, a string or an instance."""
 
+from typing import cast
+
 from fusile.frontends.python import arithmetic, operators
 from fusile.frontends.python.heap import instances
 from fusile.frontends.python.heap.searching import COMPARISONS
@@ -26,7 +28,7 @@ def _binary(t: Tracer, left: Value, right: Value, name: str) -> Value:
     is_scalar = is_number(other) and not elementwise.is_python(other)
     repeats = name == "multiply" and is_number(other) and elementwise.dtype_of(other).kind in "iu"
     if operators.is_array(other) or (is_scalar and not repeats and {"list", "tuple", "deque"} & {*families}):
-        return UNBOUND
+        return cast(Value, UNBOUND)
     if not (family_of(other) or is_number(other) or other is None):
         raise Unsupported(f"an operator is applied to {operators.describe(other)}")
     if name in COMPARISONS and (
@@ -70,7 +72,7 @@ def _update(t: Tracer, left: Value, right: Value, name: str) -> Value:
         return t.on(left, f"{name}=", right)
     if family_of(left) in ("dict", "deque"):
         raise Unsupported(f"this operator of {operators.describe(left)} is not compiled")
-    return UNBOUND
+    return cast(Value, UNBOUND)
 
 
 @rule("unary on object", splits=0)

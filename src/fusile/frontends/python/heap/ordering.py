@@ -81,7 +81,7 @@ def _push(heap: Any, item: Any, /) -> None:
 
 
 def _place_below(heap: Any, top: int, count: int, item: Any) -> int:
-    """Where an item that replaces the one at `top` ends up. It goes down to a leaf and back, as in `heapq`."""
+    """Where the new item at `top` ends up. It goes down to a leaf and back, as in `heapq`."""
     place = top
     while 2 * place + 1 < count:
         place = 2 * place + 1

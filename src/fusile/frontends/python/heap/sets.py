@@ -82,7 +82,8 @@ def _changed_in_python(t: Tracer, name: str, container: Value, *others: Value) -
 @method("set", ".update")
 def _update(t: Tracer, container: Value, other: Value, /) -> Value:
     if family_of(other) in ("set", "dict"):
-        return _changed_in_python(t, "update", container, other)
+        _changed_in_python(t, "update", container, other)
+        return None
     return Delegated("add_all", container, other)
 
 

@@ -1,4 +1,4 @@
-"""Strings and bytes as data. Their rarer methods are Python's own, called with no return to the interpreter."""
+"""Strings and bytes as data. Their rarer methods are Python's own, called from machine code."""
 
 import builtins
 from collections.abc import Callable

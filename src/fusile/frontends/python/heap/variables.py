@@ -71,7 +71,7 @@ def open_cells(t: Tracer, frame: Frame) -> None:
 
 
 def find(t: Tracer, frame: Frame | None, name: str) -> Variable | None:
-    """Where the variable is, if that is the heap. `frame` owns it, unless the function's closure or module does."""
+    """Where the variable is, if that is the heap. `frame` owns it, unless a closure or a module does."""
     assigned, owner = t.heap.knowledge.assigned, t.frame.owner
     if frame is not None:
         held = frame.variables.get(name)

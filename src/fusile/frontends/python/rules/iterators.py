@@ -44,7 +44,7 @@ def _is_taken_whole(t: Tracer) -> bool:
         and getattr(holder.func, "id", "") == "tuple"
         and t.name("tuple") is tuple
     )
-    return is_argument or (is_unpacked and node is holder.value)
+    return is_argument or (is_unpacked and node is getattr(holder, "value", None))
 
 
 @rule("functools.reduce", splits=0)

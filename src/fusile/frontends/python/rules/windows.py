@@ -3,7 +3,7 @@
 import numpy as np
 
 from fusile.dialects.poly import ZERO, Poly, axis
-from fusile.frontends.python import iteration, operators
+from fusile.frontends.python import iteration, limits, operators
 from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import flag, new_shape
@@ -122,7 +122,7 @@ def _pieces(t: Tracer, source: Value, cuts: Value, along: Value, *, even: bool) 
         count = views.static_int(b, cuts, "the number of sections")
         if count < 1:
             raise Raises
-        if count > iteration.MOST_UNROLLED:
+        if count > limits.MOST_UNROLLED:
             raise Unsupported("a split into this many sections is not compiled; reshape the array instead")
         size = integers.floor_divide(b, extent, Poly.of(count))
         if even:

@@ -1,6 +1,6 @@
 """From cells to Python's objects.
 
-A container gets an empty origin at first, and joins the mirrors, which `settle` fills. So cycles need no care.
+A container gets an empty origin at first, and joins the mirrors, which `settle` fills. So cycles work.
 """
 
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Value

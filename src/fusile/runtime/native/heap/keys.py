@@ -63,8 +63,8 @@ def hash_of(h: Heap, tag: Value, bits: Value, depth: Value) -> None:
         code.ret(mixed(total.get()))
     with code.when(tag < Tag.CLASS):
         return_if(tag.ne(Tag.OPAQUE), DECLINED)
-        own, plain = Record(py.TYPE, py.type_of(key.origin)), Record(py.TYPE, type_for(tag))
-        return_if(own.compare.ne(plain.compare), DECLINED)
+        actual, plain = Record(py.TYPE, py.type_of(key.origin)), Record(py.TYPE, type_for(tag))
+        return_if(actual.compare.ne(plain.compare), DECLINED)
     code.ret(mixed(bits))
 
 

@@ -1,4 +1,4 @@
-"""Makes and frees objects. Small ones come from chunks of the call's own, so its end frees them all at once."""
+"""Makes and frees objects. Small ones come from the call's own chunks, which its end frees at once."""
 
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
 from fusile.runtime.heap import ARRAY, CELL, CLASS, COLLECTION, FAILED, GRAIN, HEAP, OBJECT, Tag

@@ -167,8 +167,8 @@ def swap(h: Heap, owner: Record, first: Value, second: Value) -> None:
         code.ret(0)
     h.must("mirror", owner)
     cells = [cell_at(owner, index) for index in (first, second)]
-    for cell, moved in zip(cells, [contents(each) for each in cells[::-1]]):
-        put(cell, *moved)
+    for cell, held in zip(cells, [contents(each) for each in cells[::-1]]):
+        put(cell, *held)
 
 
 @routine

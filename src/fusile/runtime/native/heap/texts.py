@@ -13,7 +13,7 @@ _CACHED_CHARACTERS = 256
 
 
 def character_at(items: Value, shift: Value, index: Value) -> Value:
-    """Of any width, with no branch: it reads the four bytes that end with it. A header comes before the first."""
+    """Of any width, with no branch: it reads the four bytes that end with it, maybe in a header."""
     word = items.at(((index + 1) << shift) - 4).load(I32, 1).cast("zext", I64)
     return word.op("lshr", 32 - (index.code.word(8) << shift))
 
