@@ -5,6 +5,8 @@ import contextlib
 import copy
 import enum
 import itertools
+import json
+import random
 import sys
 import warnings
 from typing import Any, NamedTuple
@@ -22,6 +24,17 @@ from fusile.runtime.program import Program
 CONTAINERS = (list, dict, set, collections.deque)
 ELEMENTWISE_ULPS = 8
 SUMMED_ULPS = 32  # of the largest element
+
+
+GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+
+
+def state_of(generator):
+    if isinstance(generator, random.Random):
+        return generator.getstate()
+    is_legacy = isinstance(generator, np.random.RandomState)
+    state = generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+    return json.dumps(state, default=np.ndarray.tolist)
 
 
 def fresh(value, roots):
@@ -43,6 +56,8 @@ def fresh(value, roots):
             roots[id(value)] = roots[id(value)].view()
             roots[id(value)].flags.writeable = False
         return roots[id(value)]
+    if isinstance(value, GENERATORS):
+        return roots.setdefault(id(value), copy.deepcopy(value))
     if type(value) is np.recarray:
         return fresh(value.view(np.ndarray).copy(), {}).view(np.recarray)
     if sp.issparse(value):
@@ -81,6 +96,8 @@ def attributes(value):
 
 def flattened(value, seen):
     """Without cycles: an object that has been met before is its number."""
+    if isinstance(value, GENERATORS):
+        return repr(state_of(value))
     if isinstance(value, tuple):
         return tuple.__new__(type(value), (flattened(item, seen) for item in value))
     if not (isinstance(value, CONTAINERS) or is_instance(value)):

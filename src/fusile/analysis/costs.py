@@ -84,6 +84,7 @@ def _table(*rows: tuple[int, str]) -> dict[str, int]:
 
 
 # What a routine of the heap saves, against Python doing the same.
+DRAW = 200 * NANOSECOND  # of one random number, through Python
 HEAP_SAVINGS = _table(
     (-250 * NANOSECOND, "given"),
     (-150 * NANOSECOND, "call freeze"),

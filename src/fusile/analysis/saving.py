@@ -43,7 +43,11 @@ def saving(ops: Iterable[Operation]) -> int:
             case array.CallOp():
                 total += costs.UFUNC_CALL
             case heap.CallOp():
-                total += costs.HEAP_SAVINGS.get(op.form.routine, 0)
+                total += (
+                    costs.DRAW
+                    if op.form.routine in heap.DRAWS
+                    else costs.HEAP_SAVINGS.get(op.form.routine, 0)
+                )
             case array.AllocOp() if isinstance(op.next_op, array.StoreOp):  # an array of a list
                 total += costs.UFUNC_CALL
             case array.InvokeOp():

@@ -17,7 +17,8 @@ from xdsl.irdl import irdl_op_definition
 
 from fusile.dialects.array import BufferType, Scalar, ScalarType
 from fusile.dialects.forms import FormOp
-from fusile.operations import INT64
+from fusile.operations import FLOAT32, FLOAT64, INT64
+from fusile.runtime.randomness import DISTRIBUTIONS
 
 OBJECT = BufferType.of(np.dtype(object))
 WORD = ScalarType.of(INT64)
@@ -28,6 +29,8 @@ class Gives(enum.Enum):
     COUNT = (WORD,)  # or a status, which is negative if the routine has declined
     CELL = (WORD, WORD)
     REFERENCE = (OBJECT,)
+    DOUBLE = (ScalarType.of(FLOAT64),)
+    SINGLE = (ScalarType.of(FLOAT32),)
 
 
 def _rows(gives: Gives, names: str) -> dict[str, Gives]:
@@ -36,7 +39,15 @@ def _rows(gives: Gives, names: str) -> dict[str, Gives]:
 
 # They are in `runtime/native/heap`. Those that may change an object that exists are `CHANGING`.
 CHANGING = "set_item set_field append append_item insert delete swap splice store remove clear"
+_BY_LETTER = {"d": Gives.DOUBLE, "f": Gives.SINGLE, "q": Gives.COUNT}
+# These take a generator of random numbers.
+DRAWS = {
+    **{name: _BY_LETTER[signature[0]] for name, signature in DISTRIBUTIONS.items()},
+    **_rows(Gives.DOUBLE, "uniform legacy_normal"),
+    **_rows(Gives.COUNT, "twisted_word"),
+}
 ROUTINES = {
+    **DRAWS,
     **_rows(Gives.REFERENCE, "given new part repeat text_of text_part concatenate call"),
     **_rows(Gives.CELL, "item field find entry"),
     **_rows(Gives.COUNT, f"length may_change order character freeze keep_nans {CHANGING}"),

@@ -144,6 +144,7 @@ def environment() -> bytes:
         "getset_type": types.GetSetDescriptorType,
         "member_type": types.MemberDescriptorType,
         "method_type": types.MethodType,
+        "builtin_type": types.BuiltinMethodType,
         "module_type": types.ModuleType,
         "named_field_type": type(Variant.record),
         "suspension_type": Suspension,

@@ -21,16 +21,18 @@ class Tag(enum.IntEnum):
     COMPLEX = 33
     COMPLEX128 = 34
     ARRAY = 35
-    STR = 36
-    BYTES = 37
-    TUPLE = 38
-    LIST = 39
-    DEQUE = 40
-    SET = 41
-    DICT = 42
-    DEFAULTDICT = 43
-    COUNTER = 44
-    CLASS = 45  # the program's own classes, in the order of its signature
+    GENERATOR = 36  # NumPy's, of random numbers
+    RANDOM_STATE = 37
+    STR = 38
+    BYTES = 39
+    TUPLE = 40
+    LIST = 41
+    DEQUE = 42
+    SET = 43
+    DICT = 44
+    DEFAULTDICT = 45
+    COUNTER = 46
+    CLASS = 47  # the program's own classes, in the order of its signature
 
 
 SCALARS = tuple(map(np.dtype, ["i8", "i4", "i2", "i1", "u4", "u2", "u1", "?", "u8", "f8", "f4", "f2", "c8"]))
@@ -71,6 +73,12 @@ COLLECTION = Layout(
 ARRAY = Layout(**_OBJECT, form=WORD, owner=WORD, whole=WORD, data=POINTER, shape=WORD)
 GRAIN = 16
 
+# The items of a generator, while the call holds its lock: NumPy's `bitgen_t`.
+_BIT_GENERATOR = dict.fromkeys(["state", "next_uint64", "next_uint32", "next_double", "next_raw"], POINTER)
+BIT_GENERATOR = Layout(**_BIT_GENERATOR)
+LEGACY_GENERATOR = Layout(**_BIT_GENERATOR, itself=POINTER, has_spare=INT, unused=INT, spare=WORD)
+BINOMIAL_WORDS = 32  # more than NumPy needs for what it remembers of the last binomial
+
 
 class Change(enum.IntEnum):
     NOTHING = 0
@@ -101,6 +109,8 @@ HEAP = Layout(
     result_tag=WORD,  # these two are a cell
     result_bits=WORD,
     characters=POINTER,  # the strings of one character that have been needed
+    distributions=POINTER,  # NumPy's functions, in the order of `randomness.DISTRIBUTIONS`
+    binomial=POINTER,
     free=POINTER,  # the first of the lists of free allocations, by size
 )
 
@@ -109,4 +119,5 @@ CLASS = Layout(slot=WORD, fields=POINTER, methods=POINTER, is_tuple=WORD, is_key
 
 # The Python objects that the routines use, as `heap_library.py` describes them.
 _NAMES = "types dtypes numbered_dtypes exception blank refill insert append maxlen default_factory"
+_NAMES += " hold let_go distributions"
 NAMES = Layout(**dict.fromkeys(_NAMES.split(), POINTER))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile.runtime import dispatch, loader, matching
+from fusile.runtime import dispatch, loader, matching, randomness
 from fusile.runtime.heap import NAMES, SCALARS, Tag
 
 TYPES: dict[Tag, type] = {
@@ -15,6 +15,8 @@ TYPES: dict[Tag, type] = {
     Tag.COMPLEX: complex,
     Tag.COMPLEX128: np.complex128,
     Tag.ARRAY: np.ndarray,
+    Tag.GENERATOR: np.random.Generator,
+    Tag.RANDOM_STATE: np.random.RandomState,
     Tag.STR: str,
     Tag.BYTES: bytes,
     Tag.TUPLE: tuple,
@@ -65,6 +67,9 @@ def name() -> str:
         "exception": Exception,
         "blank": _blank,
         "refill": _refill,
+        "hold": randomness.hold,
+        "let_go": randomness.let_go,
+        "distributions": randomness.addresses(),
         **{each: each for each in ("insert", "append", "maxlen", "default_factory")},
     }
     library = loader.load([loader.native_object("heap")], ["environment", "heap_names"])

@@ -55,6 +55,7 @@ ENVIRONMENT = Layout(
     list_type=POINTER,
     member_type=POINTER,
     method_type=POINTER,
+    builtin_type=POINTER,
     module_type=POINTER,
     named_field_type=POINTER,
     str_type=POINTER,

@@ -57,6 +57,7 @@ def library_name(thing: Any) -> str | None:
     if isinstance(thing, types.ModuleType):
         return thing.__name__ if sys.modules.get(thing.__name__) is thing else None
     named = isinstance(thing, type | np.ufunc | types.BuiltinFunctionType | types.FunctionType | type(np.sum))
+    named |= is_of_cython(thing)
     if not named and type_fingerprint(type(thing)) != "uarray._Function":  # the functions of `scipy.fft`
         return next((f"numpy.{name}" for name in ("mgrid", "ogrid") if getattr(np, name) is thing), None)
     name = getattr(thing, "__name__", "")
@@ -64,6 +65,10 @@ def library_name(thing: Any) -> str | None:
         if module in sys.modules and vars(sys.modules[module]).get(name) is thing:
             return f"{module}.{name}"
     return " ".join(map(type_fingerprint, thing.__mro__)) if isinstance(thing, type) else None
+
+
+def is_of_cython(function: Any) -> bool:
+    return type(function).__name__ == "cython_function_or_method"
 
 
 def type_fingerprint(kind: type) -> str:
@@ -78,7 +83,12 @@ def plain_attribute(owner: Any, name: str) -> Any:
         return MISSING
     found = inspect.getattr_static(owner, name, MISSING)
     harmless = types.FunctionType | types.MemberDescriptorType | types.GetSetDescriptorType
-    if isinstance(found, harmless | staticmethod | classmethod) or type(found).__name__ == "_tuplegetter":
+    is_drawn = isinstance(found, types.MethodDescriptorType) and type(owner).__module__ == "random"
+    if (
+        is_drawn
+        or isinstance(found, harmless | staticmethod | classmethod)
+        or type(found).__name__ == "_tuplegetter"
+    ):
         return getattr(owner, name, MISSING)
     return MISSING if hasattr(type(found), "__get__") and not _in_instance(owner, name) else found
 

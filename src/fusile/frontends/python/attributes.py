@@ -38,6 +38,8 @@ from fusile.runtime.matching import has_plain_setter
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
+_OF_PYTHONS_NUMBERS = "conjugate", "bit_length", "bit_count", "is_integer"
+
 
 def read(t: Tracer, owner: Value, name: str) -> Value:
     if isinstance(owner, Wrapper):
@@ -54,7 +56,9 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         if (rule := registry.attribute_rule(name)) is not None:
             return t.call(rule, owner)
         of_python = is_number(owner) and elementwise.is_python(owner)
-        if (rule := registry.method_rule(name)) is not None and (not of_python or name == "conjugate"):
+        if (rule := registry.method_rule(name)) is not None and (
+            not of_python or name in _OF_PYTHONS_NUMBERS
+        ):
             return Method(rule, owner, name=name)
     elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
         found: Value | np.generic = getattr(owner, name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import random
 import types
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, TypeGuard
@@ -15,7 +16,7 @@ from fusile.frontends.python import bfloat16, exits, functions, generators, regi
 from fusile.frontends.python.encoded import functions as encoded
 from fusile.frontends.python.flow import Target
 from fusile.frontends.python.heap import classes, instances, variables
-from fusile.frontends.python.heap.values import Ref, family_of, is_on_heap
+from fusile.frontends.python.heap.values import Ref, class_of, family_of, is_on_heap
 from fusile.frontends.python.objects import (
     BORROWED_MODULES,
     Closure,
@@ -41,6 +42,7 @@ from fusile.frontends.shared.values import (
     Value,
     settled_items,
 )
+from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.suspension import MADE
@@ -75,10 +77,12 @@ def call(
         return call(t, function.function, (function.receiver, *arguments), keywords, node)
     if isinstance(function, LiveFunction) and classes.is_generated(function.function):
         return classes.call_generated(t, function, arguments, keywords)
+    if (own := _in_place_of(function, arguments)) is not None:
+        return call(t, own, arguments, keywords, node)
     if _is_of_the_heap(function):
         return _call_python(t, function, settled_items(tuple(arguments)), keywords)
-    if isinstance(function, Ref) and (own := instances.special(t, function, "call")) is not None:
-        return call(t, own, (function, *arguments), keywords, node)
+    if isinstance(function, Ref) and (special := instances.special(t, function, "call")) is not None:
+        return call(t, special, (function, *arguments), keywords, node)
     if isinstance(function, Closure) or (isinstance(function, LiveFunction) and function.slot is not None):
         return _call_python(t, function, arguments, keywords, node)
     if isinstance(function, Opaque):
@@ -124,6 +128,15 @@ def call(
     return t.each_type(apply, *values)
 
 
+def _in_place_of(function: Value, arguments: Sequence[Value]) -> Rule | LiveFunction | None:
+    """Our own rule for a method of `random.Random`."""
+    if not (isinstance(function, LiveFunction) and function.function.__module__ == "random"):
+        return None
+    if not arguments or class_of(arguments[0]) is not random.Random:
+        raise UnknownCallee("is not compiled for this class of generator")
+    return registry.builtin_rule(function.function)
+
+
 def _is_of_the_heap(function: Value) -> TypeGuard[LiveFunction]:
     """Those are not built once for each type of their arguments, but split types as late as they can."""
     return isinstance(function, LiveFunction) and function.function.__module__.startswith(
@@ -158,7 +171,11 @@ def _made(
 
 
 def _callable_in(t: Tracer, holder: Opaque) -> Value:
-    """The function behind a decorated function or a callable object."""
+    """The function behind a decorated function, a generator's method or a callable object."""
+    if _is_of_a_generator(holder.thing) and (rule := registry.builtin_rule(holder.thing)) is not None:
+        t.inputs.pinned(sig.Attribute(holder.slot, "__qualname__"))
+        is_bound = isinstance(holder.thing, types.BuiltinMethodType)
+        return Method(rule, t.inputs.read(sig.Attribute(holder.slot, "__self__"))) if is_bound else rule
     ours = type(holder.thing).__module__ == "fusile.jit"
     found = (
         t.inputs.read(sig.Attribute(holder.slot, "__wrapped__" if ours else "__call__"))
@@ -170,6 +187,12 @@ def _callable_in(t: Tracer, holder: Opaque) -> Value:
     if ours:
         _adopt_options(t, holder)
     return found
+
+
+def _is_of_a_generator(method: object) -> bool:
+    if isinstance(method, types.BuiltinMethodType):
+        return type(method.__self__) is random.Random
+    return matching.is_of_cython(method) and method.__module__.startswith("numpy.random")
 
 
 def _adopt_options(t: Tracer, helper: Opaque) -> None:

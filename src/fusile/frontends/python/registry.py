@@ -97,7 +97,7 @@ def written_in_numpy(*names: str) -> Callable[[Function], Function]:
 
 @functools.cache
 def all_rules() -> dict[str, Rule | LiveFunction]:
-    for name in ("rules", "prelude", "heap", "sparse", "encoded"):
+    for name in ("rules", "prelude", "heap", "sparse", "encoded", "randomness"):
         package = importlib.import_module(f"{__package__}.{name}")
         for module in pkgutil.iter_modules(package.__path__):
             importlib.import_module(f"{package.__name__}.{module.name}")
@@ -129,6 +129,11 @@ def class_rule(kind: type, name: str) -> Rule | LiveFunction | None:
     return (
         all_rules().get(f"{kind.__name__}.{name}") if kind.__module__ in ("builtins", "itertools") else None
     )
+
+
+def builtin_rule(method: Any) -> Rule | LiveFunction | None:
+    """For a library's method, by such a name as "Random.random"."""
+    return all_rules().get(" .".join(method.__qualname__.split(".")))
 
 
 def attribute_rule(name: str) -> Rule | LiveFunction | None:

@@ -9,6 +9,7 @@ import inspect
 import itertools
 import linecache
 import os
+import random
 import sysconfig
 import types
 import warnings
@@ -263,6 +264,8 @@ def is_users_helper(function: Any, caller: types.FunctionType) -> bool:
 
 def is_library_function(function: types.FunctionType) -> bool:
     """Whether it belongs to Python, NumPy, SciPy or pandas, whose insides are not worth looking into."""
+    if function.__module__ == "random" and function.__globals__ is vars(random):
+        return False  # its distributions are compiled as they are written
     filename = function.__code__.co_filename
     in_standard_library = filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in filename
     return in_standard_library or filename.startswith(_library_folders()) or is_model_operator(function)

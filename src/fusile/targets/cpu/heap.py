@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +11,14 @@ from xdsl.ir import Operation, SSAValue
 from fusile.dialects import heap
 from fusile.dialects.array import BufferType, Scalar, dtype_of
 from fusile.dialects.heap import ROUTINES, Gives
-from fusile.lowlevel.code import I32, I64, VOID, Value
-from fusile.runtime.heap import ARRAY, CELL, FAILED, OBJECT, Tag
+from fusile.lowlevel.code import F32, F64, I32, I64, VOID, Value
+from fusile.runtime.heap import ARRAY, CELL, FAILED, HEAP, OBJECT, Tag
+from fusile.runtime.native import cpython as py
+from fusile.runtime.native.heap import randomness
 from fusile.runtime.native.heap.routines import contents, tag_of, thing
 from fusile.runtime.native.heap.texts import character_at
-from fusile.runtime.native.records import Record, as_pointer
+from fusile.runtime.native.records import Record, as_pointer, as_word
+from fusile.runtime.randomness import DISTRIBUTIONS
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory
 from fusile.targets.cpu.memory import Buffer
@@ -49,6 +52,8 @@ class HeapEmitter:
         self.emitter.source.has_scalar_loops |= self.emitter.control.loop_depth > 0
         results: list[Any]
         match op:
+            case heap.CallOp(form=(routine, (source, *parameters))) if routine in heap.DRAWS:
+                results = [self._draw(routine, thing(self._word(source)), map(self.emitter.item, parameters))]
             case heap.CallOp(form=(routine, operands)):
                 results = self._call(routine, list(map(self._word, operands)))
                 results = list(map(_as_buffer, results)) if heap.is_object(op.results[0]) else results
@@ -133,9 +138,11 @@ class HeapEmitter:
     # Routines
 
     def _routine(self, name: str, *words: Value) -> Value:
+        return self.code.call(f"fusile_heap_{name}", I64, self._heap().pointer, *words)
+
+    def _heap(self) -> Record:
         with self._in("constant"):
-            own = self.emitter.boundary.call.heap
-        return self.code.call(f"fusile_heap_{name}", I64, own, *words)
+            return Record(HEAP, self.emitter.boundary.call.heap)
 
     def _checked(self, name: str, *words: Value) -> Value:
         result = self._routine(name, *words)
@@ -240,3 +247,27 @@ class HeapEmitter:
         for cell, moved in zip(cells, [self._read(each, "item") for each in cells[::-1]]):
             self._write(cell, "item", *moved)
         return [self.code.word(0)]
+
+    # Random numbers
+
+    def _draw(self, routine: str, source: Record, parameters: Iterable[Value]) -> Value:
+        code = self.code
+        if routine == "twisted_word":
+            call = self.emitter.boundary.call
+            with code.when(call.thread_state.ne(0), likely=False):
+                code.call("fusile_lock", VOID, call.pointer)
+            with self._in("twister"):
+                state = py.payload(source.origin)
+                return randomness.twisted_word(state, lambda _: self._routine("twist", as_word(state)))
+        with code.when(self._header(source, "length") < 0, likely=False):
+            self._checked("hold", as_word(source.pointer))
+        bit_generator = self._header(source, "items")
+        if routine == "uniform":
+            return randomness.uniform(bit_generator)
+        if routine == "legacy_normal":
+            return self._routine(routine, as_word(bit_generator)).cast("bitcast", F64)
+        function = py.item(self._heap().distributions, list(DISTRIBUTIONS).index(routine))
+        result, *letters = list(DISTRIBUTIONS[routine])
+        last = {"P": self._heap().binomial, "?": code.const(I32, 0)}
+        arguments = [bit_generator, *parameters, *(last[each] for each in letters if each in last)]
+        return code.call_pointer(function, {"d": F64, "f": F32, "q": I64}[result], *arguments)

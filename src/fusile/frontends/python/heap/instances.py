@@ -12,7 +12,7 @@ import types
 from typing import TYPE_CHECKING, cast
 
 from fusile.dialects.poly import Poly
-from fusile.frontends.python import arithmetic, operators
+from fusile.frontends.python import arithmetic, operators, registry
 from fusile.frontends.python.heap import cells
 from fusile.frontends.python.heap.kinds import Class, is_named_tuple
 from fusile.frontends.python.heap.values import Ref, class_of, has_own_class
@@ -54,6 +54,8 @@ def _bound(t: Tracer, found: Value, owner: Value, name: str) -> Value:
     thing = found.thing if isinstance(found, Opaque) else None
     if isinstance(found, LiveFunction):
         return Method(found, owner, name=name)
+    if isinstance(thing, types.MethodDescriptorType) and (rule := registry.builtin_rule(thing)) is not None:
+        return Method(rule, owner, name=name)
     if type(thing) is property:
         return t.call_for(_accessor(t, found, "fget"), owner, at=ast.Attribute)
     if type(thing) is staticmethod:
@@ -87,7 +89,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         if name in h.knowledge.assigned and type(in_class) is not property:
             raise Unsupported(f"it assigns `.{name}`, which is a method of {operators.describe(owner)}")
         t.inputs.attributes.add(name)
-        if isinstance(in_class, types.FunctionType):
+        if isinstance(in_class, types.FunctionType | types.MethodDescriptorType):
             h.knowledge.classes.setdefault(kind, Class()).methods.add(name)
         if (found := inherited(t, owner, name)) is UNBOUND:
             raise Raises

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import itertools
+import random
 import sys
 import types
 from collections import Counter
@@ -32,7 +33,7 @@ TAGS: dict[type, int] = {
 }
 _SAMPLES_OF_A_TYPE, _MOST_SCANNED, _MOST_LENGTHS = 24, 1_000_000, 3
 _WRITTEN_IN_PYTHON, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # flags of a type
-_LIBRARIES = ("numpy", "scipy", "pandas", *sys.stdlib_module_names - {"__main__", "abc", "typing", "random"})
+_LIBRARIES = ("numpy", "scipy", "pandas", *sys.stdlib_module_names - {"__main__", "abc", "typing"})
 
 
 @dataclass(eq=False)
@@ -100,7 +101,9 @@ def is_named_tuple(kind: type) -> bool:
 
 def is_plain_class(kind: type) -> bool:
     """Whether its instances are no more than their attributes."""
-    if kind is types.SimpleNamespace or (issubclass(kind, enum.Enum) and not issubclass(kind, enum.Flag)):
+    if kind in (types.SimpleNamespace, random.Random) or (
+        issubclass(kind, enum.Enum) and not issubclass(kind, enum.Flag)
+    ):
         return True
     bases = kind.__mro__[:-1]
     return (

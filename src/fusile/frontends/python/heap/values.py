@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from fusile.dialects import heap
@@ -23,6 +24,8 @@ LAST_CHARACTER = 0x10FFFF
 _FAMILIES = {
     **{TYPES[tag]: TYPES[tag].__name__ for tag in (Tag.TUPLE, Tag.LIST, Tag.DEQUE, Tag.SET)},
     **{TYPES[tag]: "dict" for tag in (Tag.DICT, Tag.DEFAULTDICT, Tag.COUNTER)},
+    np.random.Generator: "Generator",
+    np.random.RandomState: "RandomState",
     str: "text",
     bytes: "text",
 }

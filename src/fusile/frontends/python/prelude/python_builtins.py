@@ -4,7 +4,10 @@ import math
 import operator
 from typing import Any
 
+import numpy as np
+
 from fusile.frontends.python.registry import written_in_numpy
+from fusile.frontends.python.rules.primitives import leave_to_numpy
 from fusile.runtime import equivalents
 
 for _function in (equivalents.sum_of, equivalents.product_of, equivalents.any_of, equivalents.all_of):
@@ -39,3 +42,27 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
         return a == b
     gap = abs(b - a)
     return gap <= abs(rel_tol * b) or gap <= abs(rel_tol * a) or gap <= abs_tol
+
+
+@written_in_numpy(".bit_count")
+def _bit_count(number: Any, /) -> Any:
+    if not isinstance(number, (int, np.integer)):
+        leave_to_numpy()
+    return int(np.bitwise_count(np.int64(number) if isinstance(number, int) else number))
+
+
+@written_in_numpy(".bit_length")
+def _bit_length(number: Any, /) -> Any:
+    if not isinstance(number, int):
+        leave_to_numpy()
+    ones = np.abs(np.int64(number)).astype(np.uint64)
+    for shift in (1, 2, 4, 8, 16, 32):
+        ones |= ones >> shift
+    return int(np.bitwise_count(ones))
+
+
+@written_in_numpy(".is_integer")
+def _is_integer(number: Any, /) -> Any:
+    if not isinstance(number, (float, np.floating)):
+        leave_to_numpy()
+    return bool(np.isfinite(number) & (np.floor(number) == number))

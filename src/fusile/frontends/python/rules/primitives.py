@@ -188,3 +188,13 @@ def is_python_number(t: Tracer, value: Value) -> Value:
 def as_lanes(t: Tracer, source: Array, axes: tuple[int, ...]) -> Value:
     """The axes, merged into one last axis. Only to be read: it may or may not be a view."""
     return regrouping.merged(t.b, source, [*([n] for n in range(source.ndim) if n not in axes), sorted(axes)])
+
+
+@primitive
+def is_writeable(t: Tracer, value: Array) -> Value:
+    return value.writeable
+
+
+@primitive
+def is_c_contiguous(t: Tracer, value: Array) -> Value:
+    return views.is_dense(t.b, value, range(value.ndim))

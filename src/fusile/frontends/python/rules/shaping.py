@@ -1,5 +1,6 @@
 """Functions that rearrange the axes of an array, as a view wherever NumPy gives one."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 from fusile.dialects import poly
@@ -14,7 +15,7 @@ from fusile.frontends.python.rules.layouts import axis_order, contiguous, either
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, reshaping, views
 from fusile.frontends.shared.builder import FALSE
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, python_int
 
 
 @rule("numpy.lib.array_utils.normalize_axis_tuple")
@@ -174,6 +175,15 @@ def _expand_dims(t: Tracer, a: Value, axis: Value) -> Value:
     rank = source.ndim + (1 if listed is None else len(listed))
     added = listed_axes(t, axis, rank)
     return views.basic_index(t.b, source, [None if n in added else slice(None) for n in range(rank)])
+
+
+@rule("numpy.broadcast_shapes")
+def _broadcast_shapes(t: Tracer, *shapes: Value) -> Value:
+    extents = [each if (each := items_of(shape)) is not None else (shape,) for shape in shapes]
+    sizes = [tuple(views.as_index(t.b, each) for each in shape) for shape in extents]
+    for size in itertools.chain(*sizes):
+        t.b.exit_unless(t.b.test("greater_equal", size, ZERO))
+    return tuple(map(python_int, views.broadcast_shape(t.b, sizes)))
 
 
 @rule("numpy.broadcast_to")

@@ -13,7 +13,7 @@ import numpy as np
 from fusile.frontends.python import objects, operators
 from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.heap import instances, kinds
-from fusile.frontends.python.heap.values import class_of, has_own_class
+from fusile.frontends.python.heap.values import class_of, family_of, has_own_class
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse.values import Wrapper
@@ -77,6 +77,12 @@ def _is_plain_class(classes: Value) -> TypeGuard[type | types.UnionType | tuple[
 
 @rule("builtins.isinstance", lazy=True, splits=1)
 def _isinstance(t: Tracer, value: Value, classes: Value, /) -> Value:
+    if (
+        isinstance(classes, type)
+        and classes.__module__ == "collections.abc"
+        and family_of(value) != "instance"
+    ):
+        return issubclass(type_of(t, value), classes)
     if not _is_plain_class(classes):
         raise Unsupported("`isinstance` is only compiled for ordinary classes")
     if isinstance(value, objects.Iteration | objects.Generator) and classes in (

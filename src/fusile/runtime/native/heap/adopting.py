@@ -21,6 +21,7 @@ from fusile.runtime.matching import DTYPES
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.heap.keys import mixed
 from fusile.runtime.native.heap.memory import class_of, is_tuple
+from fusile.runtime.native.heap.randomness import is_generator
 from fusile.runtime.native.heap.routines import (
     Heap,
     between,
@@ -222,12 +223,11 @@ def _hides(instance: Value, name: Value) -> Value:
     with code.either(found.eq(0)) as (missing, there):
         with missing:
             code.call("PyErr_Clear", VOID)
-        with there, code.when(py.is_one_of(py.type_of(found), "method")):
-            method, own = (
-                Record(py.METHOD, found),
-                code.call("_PyType_Lookup", PTR, py.type_of(instance), name),
-            )
-            hides.set(method.function.ne(own) | method.receiver.ne(instance))
+        with there, code.when(py.is_one_of(py.type_of(found), "method", "builtin")):
+            method = Record(py.METHOD, found)  # a built-in one has its receiver in the same place
+            own = code.call("_PyType_Lookup", PTR, py.type_of(instance), name)
+            is_other = py.is_one_of(py.type_of(found), "method") & method.function.ne(own)
+            hides.set(is_other | method.receiver.ne(instance))
     py.decref(found)
     return hides.get()
 
@@ -247,6 +247,10 @@ def stub(h: Heap, tag: Value, address: Value) -> None:
     code, given = h.code, as_pointer(address)
     with code.when(tag.eq(Tag.ARRAY)):
         give(_array_for(h, Record(py.ARRAY, given)))
+    with code.when(is_generator(tag)):
+        made = h.made("allocate", tag, 0)
+        made.length = IN_PLACE
+        give(made)
     with code.when(tag <= Tag.BYTES):
         made = h.made("allocate", tag, 0)
         with code.when(tag.ne(Tag.OPAQUE)):

@@ -9,6 +9,7 @@ from fusile.runtime.layouts import BYTES_DATA_OFFSET, LEAF
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host
 from fusile.runtime.native.heap.memory import HEAP_BYTES, class_of, is_tuple
+from fusile.runtime.native.heap.randomness import is_generator
 from fusile.runtime.native.heap.routines import (
     Heap,
     between,
@@ -186,6 +187,8 @@ def _passing(h: Heap, function: str, *arguments: Value, cells: tuple[Record, ...
 @routine
 def write_back(h: Heap, owner: Record) -> None:
     code, tag, origin = h.code, tag_of(owner), owner.origin
+    with code.when(is_generator(tag)):
+        code.ret(h.run("let_go", owner))
     with code.when(tag.eq(Tag.LIST)):
         code.ret(h.run("write_list", owner))
     with code.when(tag.eq(Tag.DEQUE)):

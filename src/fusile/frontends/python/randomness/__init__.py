@@ -1,0 +1,1 @@
+"""Random numbers, from the user's own stream. See docs/objects.md."""
