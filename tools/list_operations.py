@@ -34,8 +34,13 @@ NumPy's rules. The operators compile too, as do `numpy.divmod`, `numpy.matmul`, 
 and the arguments `out`, `where` and `dtype`. [math.md](math.md) gives the accuracy."""
 
 KINDS = {"bool": "?", "integer": "bBhHiIlLqQ", "float": "efd", "complex": "FD"}
-MODULES = "numpy", "scipy", "math", "operator", "builtins"
-ROW_OWNERS = {".ufunc": "Methods of ufuncs", ".dict": "Methods of dicts", "": "Methods of arrays"}
+MODULES = "numpy scipy math operator builtins bisect collections functools heapq itertools random".split()
+HEAP_OWNERS = {
+    **{each: f"`{each}`" for each in ("list", "tuple", "deque", "dict", "set")},
+    "text": "`str` and `bytes`",
+    **{each: f"`numpy.random.{each}`" for each in ("Generator", "RandomState")},
+}
+ROW_OWNERS = {".ufunc": "Methods of ufuncs", "": "Methods of arrays"}
 
 
 def listing(names):
@@ -70,6 +75,8 @@ def rules_by_heading():
             groups["Attributes of arrays"].append(name[1:])
         elif name.startswith("."):
             groups[ROW_OWNERS[owner]].append(leaf)
+        elif owner.endswith(" ") and owner.strip() in HEAP_OWNERS:
+            groups[f"Methods of {HEAP_OWNERS[owner.strip()]}"].append(leaf)
         elif owner.partition(".")[0] in MODULES:
             groups[f"`{owner}`"].append(leaf)
     return groups
