@@ -2,11 +2,21 @@ import gc
 import os
 import shutil
 import signal
+import sys
 
+import numpy as np
 import pytest
 
 os.environ["FUSILE_VERIFY"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
+
+
+@pytest.fixture(autouse=True)
+def same_samples(request):
+    """A test's random data does not depend on which tests ran before it."""
+    for module in (request.module, sys.modules.get("models")):
+        if hasattr(module, "RNG"):
+            module.RNG.bit_generator.state = np.random.PCG64(0).state
 
 
 @pytest.fixture(scope="session", autouse=True)

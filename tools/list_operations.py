@@ -34,7 +34,18 @@ NumPy's rules. The operators compile too, as do `numpy.divmod`, `numpy.matmul`, 
 and the arguments `out`, `where` and `dtype`. [math.md](math.md) gives the accuracy."""
 
 KINDS = {"bool": "?", "integer": "bBhHiIlLqQ", "float": "efd", "complex": "FD"}
-MODULES = "numpy scipy math operator builtins bisect collections functools heapq itertools random".split()
+MODULES = (
+    "numpy",
+    "scipy",
+    "math",
+    "operator",
+    "builtins",
+    "bisect",
+    "collections",
+    "functools",
+    "heapq",
+    "itertools",
+)
 HEAP_OWNERS = {
     **{each: f"`{each}`" for each in ("list", "tuple", "deque", "dict", "set")},
     "text": "`str` and `bytes`",

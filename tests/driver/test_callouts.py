@@ -1,9 +1,12 @@
 """A loop stays native around the statements that only Python can run."""
 
+import collections
 import contextlib
 import io
+import os
 import sys
 import traceback
+import zlib
 
 import numpy as np
 import pytest
@@ -186,18 +189,18 @@ def test_the_loop_stays_native(function):
 
 def test_strict_refuses_a_callout():
     with pytest.raises(fusile.CompileError):
-        fusile.jit(logs, strict=True)(sample(TRIPS), [])
+        fusile.jit(logs, strict=True)(sample(TRIPS), collections.UserList())
 
 
 def test_items_may_come_from_any_iterator():
     def consume(x, names):
         total = 0.0
-        for weight in map(len, names):
+        for weight in map(zlib.adler32, names):
             for value in x:
                 total += weight * value
         return total
 
-    assert calls_out(assert_loop_is_native(consume, lambda: (sample(200), ["a", "bc"] * 40)))
+    assert calls_out(assert_loop_is_native(consume, lambda: (sample(200), [b"a", b"bc"] * 40)))
 
 
 SCALE = 1.0
@@ -238,13 +241,16 @@ def reshapes_an_input(x):
     return total
 
 
+STEPS = collections.UserDict({0: 2, 500: 0.5, 1000: True, 1500: np.float32(3), 2000: 2**70, 2500: 1})
+
+
 def changes_a_type(x):
     total, step = 0, 1
     for i in range(len(x)):
         total += step
         x[i] = total
         if i % 500 == 0:
-            step = {0: 2, 500: 0.5, 1000: True, 1500: np.float32(3), 2000: 2**70, 2500: 1}[i]
+            step = STEPS[i]
     return total
 
 
@@ -254,6 +260,7 @@ def rebinds_through_a_closure(x):
     def double():
         nonlocal step
         step *= 2
+        os.getpid()
 
     for i in range(len(x)):
         x[i] += step
@@ -297,17 +304,17 @@ def test_an_error_in_a_callout_has_the_users_line():
 
     compiled, x = fusile.jit(fails), np.zeros(TRIPS)
     with pytest.raises(KeyError) as raised:
-        compiled(x, {})
-    assert traceback.extract_tb(raised.value.__traceback__)[-1].line == "table.pop(i)"
+        compiled(x, collections.UserDict())
+    assert "table.pop(i)" in [each.line for each in traceback.extract_tb(raised.value.__traceback__)]
     assert x.sum() == 2001 and calls_out(compiled)
 
 
 def test_a_loop_that_is_all_callouts_is_left_to_python():
     def only_python(words):
-        lengths = {}
+        lengths = collections.UserDict()
         for i in range(len(words)):
             lengths[words[i]] = i
-        return lengths
+        return lengths.data
 
     assert not programs(assert_agrees(only_python, list("abc") * 1000, strict=False, native=Native.ANY))
 

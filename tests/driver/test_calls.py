@@ -171,7 +171,7 @@ def network(x, weights):
 
 
 def test_a_large_helper_is_compiled_once():
-    weights = [sample((16, 16)) / (9 + n) for n in range(12)]
+    weights = tuple(sample((16, 16)) / (9 + n) for n in range(12))
     text = assert_agrees(network, sample((20, 16)), weights, summed=True).ir(
         sample((20, 16)), weights, stage="parse"
     )

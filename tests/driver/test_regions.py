@@ -1,8 +1,10 @@
 """Python runs what lies between compiled regions: once, in order, and on real objects."""
 
+import array
 import contextlib
 import sys
 import traceback
+from collections import UserList
 
 import numpy as np
 import pytest
@@ -347,12 +349,12 @@ def test_tracebacks_show_the_users_line(failing):
 
 def test_a_loop_with_nothing_to_compile_ends_up_as_it_was_written():
     def f(x, here):
-        out = []
+        out = UserList()
         for i in range(50):
             out.append(x[i] + 1)
             if i > 100:
                 out.append(np.sum(x * x))
-        return out, here().f_code
+        return out.data, here().f_code
 
     compiled = fusile.jit(f)
     for _ in range(3):
@@ -374,7 +376,7 @@ def test_regions_still_find_their_variables_after_a_statement_is_put_together_ag
     assert_compiled(assert_agrees(compiled, X, 3), "np.sqrt")
 
 
-@pytest.mark.parametrize("x", [np.ma.masked_less(X, 3), X.astype(object), X.tolist()], ids=type)
+@pytest.mark.parametrize("x", [np.ma.masked_less(X, 3), X.astype(object), array.array("d", X)], ids=type)
 def test_other_kinds_of_array_run_in_python(x):
     def f(x):
         y = x * 2

@@ -60,7 +60,6 @@ def test_every_line_that_python_runs_is_named_before_any_call(capsys):
     said = notes(fusile.jit(analysis).explain(x, "2.0", log))
     assert (capsys.readouterr().out, log, x[0]) == ("", [], X[0])
     for line, reason in {
-        'log.append("started")': "`.append`",
         "gain = json.loads(settings)": "`json.loads`",
         "print(b)": "`print`",
         "for step in range(3):": "inside it",
@@ -111,7 +110,7 @@ def test_both_sides_of_a_branch_on_data_are_explained():
 def test_ir_shows_the_first_region_unless_strict():
     text = fusile.jit(analysis).ir(X, "2.0", [])
     assert "math.exp" in text and "math.tanh" not in text
-    with pytest.raises(fusile.CompileError, match="append"):
+    with pytest.raises(fusile.CompileError, match="json"):
         fusile.jit(analysis, strict=True).ir(X, "2.0", [])
     with pytest.raises(ValueError, match="no stage 'link'"):
         fusile.jit(analysis).ir(X, "2.0", [], stage="link")

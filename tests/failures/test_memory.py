@@ -106,8 +106,8 @@ def test_memory_stays_flat(function):
 def test_code_is_freed_with_its_function(function, monkeypatch):
     libraries, load = [], loader.load
 
-    def noting_load(objects, exports):
-        found = load(objects, exports)
+    def noting_load(objects, exports, *others):
+        found = load(objects, exports, *others)
         libraries.extend([weakref.ref(found)] * (exports == ["main"]))
         return found
 

@@ -91,7 +91,7 @@ def test_python_runs_what_lies_between_regions(traces):
         op.form.kernel for each in traces for op in each.module.walk() if isinstance(op, array.LaunchOp)
     }
     assert len(operations) >= 2
-    with pytest.raises(fusile.CompileError, match="append"):
+    with pytest.raises(fusile.CompileError, match="only compile for the CPU"):
         fusile.jit(logged, strict=True, **REFERENCE)(sample(100), [])
 
 

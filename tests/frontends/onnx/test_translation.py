@@ -140,7 +140,8 @@ def test_functions_branches_and_loops_nest():
     for _ in range(20):
         seen.append((x @ w).sum())
         x = np.tanh(x @ w) if seen[-1] > 0 else x * np.float32(0.5)
-    assert_close(results, [x, seen])
+    assert_close(results[:1], [x])
+    np.testing.assert_allclose(results[1], seen, rtol=0, atol=1e-6 * x.size)  # the terms cancel
 
 
 def test_a_recurrent_cell_with_constant_weights():

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from agreement import Native, assert_agrees, assert_refused
+from agreement import Native, assert_agrees
 from watching import assert_compiled, runs_in_python
 
 X = np.arange(300.0) % 17 - 8
@@ -36,8 +36,8 @@ def advanced(x):
     return x
 
 
-def test_items_that_later_ones_change_are_left_to_python():
-    assert_refused("long list", lambda x: np.array([advanced(x) for _ in range(100)]), X[:20].copy())
+def test_later_items_may_change_earlier_ones():
+    assert_agrees(lambda x: np.array([advanced(x) for _ in range(100)]), X[:20].copy())
     assert_agrees(lambda x: np.array([advanced(x) * 2 for _ in range(100)]), X[:20].copy())
     assert_agrees(lambda x: sum(advanced(x) for _ in range(100)), X[:20].copy())
 

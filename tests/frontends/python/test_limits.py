@@ -41,8 +41,10 @@ SUMS = [[f"s{k} = 0", f"for i{k} in range(n):"] for k in range(15)]
 TYPES = [f"a{k} = 1 if x[{k}] > 0.5 else 2.5" for k in range(16)]
 MULTIPLYING = {
     "inlining": (["return h12(x)"], DOUBLING),
-    "unrolling": (["t = (1, 2.0) * 15", *nested([["for a in t:"]] * 3, ["x = x + a"]), "return x"], []),
-    "comprehension": (["return sum(x[0] * c for a in range(30) for b in range(30) for c in range(30))"], []),
+    "unrolling": (
+        ["t = (1, 2.0, x, x[:, None]) * 2", *nested([["for a in t:"]] * 3, ["x = x + a"]), "return x"],
+        [],
+    ),
     "nested sums": ([*nested(SUMS, [f"s{k} += x[0]" for k in range(15)]), "return s0"], []),
     "types": ([*TYPES, f"return x + max({', '.join(f'a{k}' for k in range(16))})"], []),
 }

@@ -139,7 +139,7 @@ def _in_place_of(function: Value, arguments: Sequence[Value]) -> Rule | LiveFunc
 
 def _is_of_the_heap(function: Value) -> TypeGuard[LiveFunction]:
     """Those are not built once for each type of their arguments, but split types as late as they can."""
-    return isinstance(function, LiveFunction) and function.function.__module__.startswith(
+    return isinstance(function, LiveFunction) and str(function.function.__module__).startswith(
         f"{__package__}.heap"
     )
 
@@ -192,7 +192,7 @@ def _callable_in(t: Tracer, holder: Opaque) -> Value:
 def _is_of_a_generator(method: object) -> bool:
     if isinstance(method, types.BuiltinMethodType):
         return type(method.__self__) is random.Random
-    return matching.is_of_cython(method) and method.__module__.startswith("numpy.random")
+    return matching.is_of_cython(method) and str(method.__module__).startswith("numpy.random")
 
 
 def _adopt_options(t: Tracer, helper: Opaque) -> None:

@@ -33,7 +33,7 @@ from fusile.runtime.program import Earlier
 
 TINY_EXTENT = 8
 _ORDINARY = 2**30  # products of two such numbers cannot overflow
-_LONGEST_SEQUENCE = 64
+_LONGEST_SEQUENCE, _MOST_UNPACKED = 64, 500
 # In a loop that Python runs, a list may grow and a string or slice may change on every trip.
 _VARIANTS_BEFORE_GIVING_UP: dict[type, int] = {list: 1, slice: 2, str: 3}
 _VARIANTS_BEFORE_HEAP = 2
@@ -41,12 +41,12 @@ _IMMUTABLE = tuple, range, types.MethodType
 _RANGE_PARTS = "start", "stop", "step"
 
 
-def _count_items(things: Sequence[Any]) -> int:
+def _count_items(things: Sequence[Any], most: int) -> int:
     """With those of the lists and tuples inside, and no further than is needed to tell a long one."""
-    found = list(things[: _LONGEST_SEQUENCE + 1])
+    found = list(things[: most + 1])
     for each in found:  # which grows meanwhile
-        found += each[: _LONGEST_SEQUENCE + 1] if type(each) in (list, tuple) else ()
-        if len(found) > _LONGEST_SEQUENCE:
+        found += each[: most + 1] if type(each) in (list, tuple) else ()
+        if len(found) > most:
             break
     return len(found)
 
@@ -83,6 +83,7 @@ class Inputs:
         self.objects: list[Any] = []
         self.buffers: dict[Any, int] = {}  # the slot of each array argument
         self.probes: list[sig.Slot] = []
+        self.is_strict = False
         self.repeated = False  # a loop that Python runs calls this code on every trip
         self.takes_encoded = False  # records and times, which only the CPU has
         self.reentered = False  # it is a loop, which Python may enter again after any trip
@@ -293,14 +294,15 @@ class Inputs:
         """Whether a list or a string is data, for which one program should serve whatever its items are."""
         if self._heap is None or type(thing) not in (list, str):
             return False
-        if type(thing) is list and (
-            id(thing) in self._heap.promoted or _count_items(thing) > _LONGEST_SEQUENCE
-        ):
+        if type(thing) is list and (id(thing) in self._heap.promoted or len(thing) > _LONGEST_SEQUENCE):
             return True
         has_varied = len(self.earlier) >= _VARIANTS_BEFORE_HEAP and isinstance(
             source, sig.Argument | sig.Cell
         )
-        is_eager = self._heap.is_eager and (has_varied or id(thing) in self._heap.promoted)
+        is_large = type(thing) is list and _count_items(thing, _LONGEST_SEQUENCE) > _LONGEST_SEQUENCE
+        if is_large and not self.is_strict and _count_items(thing, _MOST_UNPACKED) > _MOST_UNPACKED:
+            return True  # taking it apart would cost more time than it could save
+        is_eager = self._heap.is_eager and (has_varied or is_large or id(thing) in self._heap.promoted)
         self.was_eager |= is_eager
         return is_eager
 

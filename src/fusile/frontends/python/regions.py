@@ -26,6 +26,7 @@ from fusile.frontends.python import (
 from fusile.frontends.python.callouts import NeedsWatching
 from fusile.frontends.python.checkpoints import ResumableBuilder, Unboxable
 from fusile.frontends.python.heap import variables
+from fusile.frontends.python.heap.kinds import Knowledge
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import assigned, used
 from fusile.frontends.python.objects import Frame, Unread
@@ -99,7 +100,7 @@ def trace(request: Request) -> Trace:
             if plan.knowledge.is_stale:
                 continue
             if attempt.inputs.was_eager and plan.knowledge.is_eager:
-                plan.knowledge.is_eager = False
+                plan.knowledge, plan.general = Knowledge(is_eager=False), set()
                 continue
             if not (isinstance(refusal, Unsupported) and attempt.shortens_region(refusal)):
                 raise attempt.refusal(str(refusal), getattr(refusal, "place", None)) from None
@@ -121,7 +122,7 @@ class _Attempt:
         knowledge = plan.knowledge if request.native else None
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier, knowledge)
         plan.knowledge.begin_attempt()
-        self.inputs.takes_encoded = request.native
+        self.inputs.takes_encoded, self.inputs.is_strict = request.native, plan.options.strict
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
         self.b.begin(lambda: (int(sig.Status.RESTART), ()))

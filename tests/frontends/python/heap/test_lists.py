@@ -316,3 +316,13 @@ def test_a_long_one_is_touched_only_where_it_is_used(container):
     middle = items[500]
     fusile.jit(touch, strict=True)(items)
     assert (items[0], items[-1], len(items)) == (99_999, 100_000, 100_000) and items[500] is middle
+
+
+def test_a_huge_integer_among_the_items_costs_only_its_own_trips():
+    def largest(n):
+        steps, top = [2, 0.5, 2**70] + [1] * n, 0.0
+        for step in steps:
+            top = max(top, float(step + 1))
+        return top
+
+    assert_agrees(largest, 500, native=Native.SOME)

@@ -47,7 +47,7 @@ class Heap:
     def insist_on_cpu(self) -> None:
         if not self.t.request.native:
             raise Unsupported(
-                "changing lists, dicts and objects, or long ones, are only compiled for the CPU"
+                "random numbers, long lists, and changes to lists, dicts and objects only compile for the CPU"
             )
 
     def call(self, routine: str, *operands: Scalar | Ref | int, on_entry: bool = False) -> Sequence[SSAValue]:

@@ -132,12 +132,12 @@ def _sample_key(thing: Any) -> Hashable:
 class Knowledge:
     """It lasts from one attempt at a trace to the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_eager: bool = True) -> None:
         self.attempt, self.is_stale = 0, False
         self.promoted: set[Hashable] = set()  # the sites, and the identities of inputs, that are on the heap
         self.assigned: set[Hashable] = set()  # attributes, globals and cells that the program assigns
         self.classes: dict[type, Class] = {}
-        self.is_eager = True  # what could be a constant may go on the heap, to save compiling again
+        self.is_eager = is_eager  # what could be a constant may go on the heap, to save compiling again
         self.large_ints: dict[int, int] = {}  # one object for each value, since kinds go by identity
         self._kinds: dict[Hashable, Kind] = {}
         self._sampled: list[Any] = []  # so that their identities stay their own

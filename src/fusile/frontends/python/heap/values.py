@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from xdsl.ir import SSAValue
 from fusile.dialects import heap
 from fusile.dialects.poly import Poly
 from fusile.frontends.python.heap.kinds import Holds, Kind, Knowledge, is_named_tuple, is_plain_class
-from fusile.frontends.python.objects import DictValue, ListValue, Opaque, items_of
+from fusile.frontends.python.objects import DictValue, ListValue, Opaque
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import Bounds
 from fusile.frontends.shared.joining import Generaliser
@@ -149,4 +150,6 @@ def is_uniform(items: Sequence[Value]) -> bool:
         (each.dtype, each.ndim) if isinstance(each, Array) else class_of(each) or is_number(each)
         for each in items
     }
-    return len(kinds) <= 2 and False not in kinds and all(is_uniform(items_of(each) or ()) for each in items)
+    inside = [inner for each in items if isinstance(each, ListValue) for inner in each.items]
+    columns = itertools.zip_longest(*(each for each in items if isinstance(each, tuple)), fillvalue=0)
+    return len(kinds) <= 2 and False not in kinds and all(map(is_uniform, filter(None, [inside, *columns])))
