@@ -23,6 +23,7 @@ from fusile.runtime.randomness import DISTRIBUTIONS
 OBJECT = BufferType.of(np.dtype(object))
 WORD = ScalarType.of(INT64)
 BORROWED = "borrowed"  # an attribute of `take`: its holder keeps it alive, so it is not counted
+FROM_PYTHON = "from_python"  # an attribute of `call`: the list is likely to be read in place
 
 
 class Gives(enum.Enum):

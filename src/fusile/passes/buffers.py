@@ -5,13 +5,14 @@ reference for each buffer that it carries, and so does a return. A called functi
 Leaving the program frees whatever is still held.
 """
 
+from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.analysis.aliasing import buffers_among, carriers
+from fusile.analysis.aliasing import Aliases, buffers_among, carriers
 from fusile.analysis.liveness import Liveness
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import blocks_in, host_function, is_inside
+from fusile.analysis.structure import argument_note, blocks_in, host_function, is_inside
 from fusile.dialects import array, heap
 from fusile.dialects.array import PARALLEL, STACK
 from fusile.dialects.poly import product
@@ -29,6 +30,17 @@ def place_buffers(module: ModuleOp) -> None:
     for block in blocks_in(main):
         _choose_storage(block)
     _release(main.body.block, [], Liveness())
+    _spare_inputs(main)
+
+
+def _spare_inputs(main: func.FuncOp) -> None:
+    """The caller's arrays have no count, so neither has a choice among them."""
+    aliases = Aliases(main)
+    inputs = {each for each in buffers_among(main.body.block.args) if argument_note(each, "slot") is not None}
+    for op in [each for each in main.walk() if isinstance(each, array.RetainOp | array.ReleaseOp)]:
+        if not heap.is_object(op.form.buffer) and frozenset() < aliases.origins(op.form.buffer) <= inputs:
+            op.detach()
+            op.erase()
 
 
 def _choose_storage(block: Block) -> None:

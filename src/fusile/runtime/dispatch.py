@@ -143,6 +143,7 @@ def environment() -> bytes:
         "function_type": types.FunctionType,
         "getset_type": types.GetSetDescriptorType,
         "member_type": types.MemberDescriptorType,
+        "complex_type": complex,
         "method_type": types.MethodType,
         "builtin_type": types.BuiltinMethodType,
         "module_type": types.ModuleType,

@@ -47,6 +47,7 @@ ENVIRONMENT = Layout(
     array_type=POINTER,
     bool_type=POINTER,
     cell_type=POINTER,
+    complex_type=POINTER,
     dict_type=POINTER,
     float_type=POINTER,
     function_type=POINTER,

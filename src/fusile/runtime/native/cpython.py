@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
 from fusile.runtime.layouts import BYTE, ENVIRONMENT, INT, POINTER, WORD, Layout, padding
@@ -125,3 +126,11 @@ def ask_python(predicate: Value, *arguments: Value) -> Value:
     answer = call_python(predicate, *arguments)
     decref(answer)  # the two bools never die
     return answer.eq(0).select(-1, answer.eq(environment(answer.code).true).cast("zext", I32))
+
+
+def small_int(number: Value) -> tuple[Value, Value]:
+    """Whether an int has one digit at most, and its value if so."""
+    head, digit = payload(number).load(I64), payload(number).at(8).load(I32).cast("zext", I64)
+    if sys.version_info < (3, 12):
+        return (head + 1).compare("<", 3, unsigned=True), head * digit
+    return head.compare("<", 16, unsigned=True), (1 - (head & 3)) * digit

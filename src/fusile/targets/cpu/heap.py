@@ -15,6 +15,7 @@ from fusile.lowlevel.code import F32, F64, I32, I64, VOID, Value
 from fusile.runtime.heap import ARRAY, CELL, FAILED, HEAP, OBJECT, Tag
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.heap import randomness
+from fusile.runtime.native.heap.adopting import if_plain_number
 from fusile.runtime.native.heap.routines import contents, tag_of, thing
 from fusile.runtime.native.heap.texts import character_at
 from fusile.runtime.native.records import Record, as_pointer, as_word
@@ -25,6 +26,8 @@ from fusile.targets.cpu.memory import Buffer
 
 if TYPE_CHECKING:
     from fusile.targets.cpu.host import HostEmitter
+
+_PASSES_IN_PLACE = 4  # over a list of numbers, after which its cells pay for themselves
 
 
 def _as_buffer(address: Value) -> Buffer:
@@ -55,7 +58,9 @@ class HeapEmitter:
             case heap.CallOp(form=(routine, (source, *parameters))) if routine in heap.DRAWS:
                 results = [self._draw(routine, thing(self._word(source)), map(self.emitter.item, parameters))]
             case heap.CallOp(form=(routine, operands)):
-                results = self._call(routine, list(map(self._word, operands)))
+                results = self._call(
+                    routine, list(map(self._word, operands)), heap.FROM_PYTHON in op.attributes
+                )
                 results = list(map(_as_buffer, results)) if heap.is_object(op.results[0]) else results
             case heap.WordOp(form=(owner, offset)):
                 with self._in("constant"):
@@ -154,7 +159,7 @@ class HeapEmitter:
         is_cell = ROUTINES[routine] is Gives.CELL
         return list(contents(Record(CELL, as_pointer(result)))) if is_cell else [result]
 
-    def _call(self, routine: str, words: list[Value]) -> list[Value]:
+    def _call(self, routine: str, words: list[Value], is_from_python: bool) -> list[Value]:
         code = self.code
         if routine == "character":
             with self._in("constant"):
@@ -162,13 +167,32 @@ class HeapEmitter:
         if routine not in self._shortcuts:
             return self._in_full(routine, words)
         self._unusual, done = code.block(), code.block()
-        results = list(map(code.variable, self._shortcuts[routine](thing(words[0]), *words[1:])))
-        code.jump(done)
+        results = [code.variable(code.word(0)) for _ in ROUTINES[routine].value]
+
+        def give(*values: Value | int) -> None:
+            for variable, value in zip(results, values):
+                variable.set(value)
+            code.jump(done)
+
+        if is_from_python:
+            self._in_place(give, thing(words[0]), *words[1:])
+        give(*self._shortcuts[routine](thing(words[0]), *words[1:]))
         code.builder.position_at_end(self._unusual)
-        for variable, result in zip(results, self._in_full(routine, words)):
-            variable.set(result)
-        code.continue_at(done)
+        give(*self._in_full(routine, words))
+        code.builder.position_at_end(done)
         return [each.get() for each in results]
+
+    def _in_place(self, give: Callable[..., None], owner: Record, index: Value | None = None) -> None:
+        """The length of Python's own list, or an item of it."""
+        with self.code.when(self._header(owner, "length") < 0), self._in("python"):
+            self._only_if(self.emitter.boundary.call.thread_state.eq(0))
+            if index is None:
+                give(py.length(owner.origin))
+                return
+            size, owner.uses = py.length(owner.origin), owner.uses + 1
+            self._only_if(index.compare("<", size, unsigned=True) & (owner.uses < size * _PASSES_IN_PLACE))
+            if_plain_number(self._heap(), py.item(py.list_items(owner.origin), index), give)
+            self.code.jump(self._unusual)
 
     def _only_if(self, condition: Value) -> None:
         with self.code.when(~condition, likely=False):

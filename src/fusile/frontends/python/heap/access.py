@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, SSAValue
 
 from fusile.dialects import heap
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 _LIKELY_LENGTH = 200
 _WITNESSED_DEPTH = 4
+_READ_IN_PLACE = Tag.INT, Tag.FLOAT
 
 
 class Heap:
@@ -41,6 +43,7 @@ class Heap:
         self._classes: dict[type, int] = {}  # the slot of each, in the order of their tags
         self._given: dict[int, Ref] = {}
         self._changes_containers = False
+        self._list_reads: list[tuple[heap.CallOp, Holds]] = []
 
     # Operations
 
@@ -56,7 +59,14 @@ class Heap:
             each.pointer if isinstance(each, Ref) else Poly.of(int(each)) if isinstance(each, int) else each
             for each in operands
         )
-        return self.b.add(heap.CallOp.to(routine, *given), on_entry=on_entry).results
+        op = self.b.add(heap.CallOp.to(routine, *given), on_entry=on_entry)
+        if (
+            routine in ("item", "length")
+            and isinstance(owner := operands[0], Ref)
+            and owner.of.tag == Tag.LIST
+        ):
+            self._list_reads.append((op, owner.items))
+        return op.results
 
     def count(self, routine: str, *operands: Scalar | Ref | int, most: int = LARGEST_EXTENT) -> Poly:
         (result,) = self.call(routine, *operands)
@@ -263,6 +273,10 @@ class Heap:
         for slot in self.inputs.unpacked.values() if self._changes_containers else ():
             if type(self.inputs.objects[slot]) in (list, dict):
                 self.call("freeze", slot, on_entry=True)
+        for op, holds in self._list_reads:
+            is_plain = any(each.tag in _READ_IN_PLACE for each in holds.contents.kinds.values())
+            if holds.contents.owners and (is_plain or op.form.routine == "length"):
+                op.attributes[heap.FROM_PYTHON] = UnitAttr()
         if self.compares_floats and self._given:
             first = next(op for op in self.b.entry.ops if isinstance(op, heap.CallOp))
             self.b.entry.insert_op_before(heap.CallOp.to("keep_nans"), first)

@@ -1,6 +1,7 @@
 """From Python's objects to cells. A container is only noted at first, and is copied once that pays."""
 
 import sys
+from collections.abc import Callable
 
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Value
 from fusile.runtime.heap import (
@@ -42,6 +43,7 @@ from fusile.runtime.native.structs import CALL, block_of
 
 _SHORT_TUPLE = 8
 _FREE_ITEMS = 8  # so few are copied at their first use
+_NUMBERS_PER_USE = 4  # copying so many more costs as much as one use in place
 _NEVER = 2**62  # as `uses`: its keys are of kinds that only Python can hash
 _CONTIGUOUS = 0x3
 # A string's header ends with its state, in which bits 2 to 4 are the bytes in a character.
@@ -108,6 +110,19 @@ def _keep_nan(h: Heap, real: Value) -> None:
         return_if(h.keeps_nans.ne(0), 0)
 
 
+def if_plain_number(h: Record, given: Value, found: Callable[[int, Value], object]) -> None:
+    """The commonest items, with no call. `found` takes a tag and bits, and must not fall through."""
+    code, kind = given.code, py.type_of(given)
+    with code.when(kind.eq(h.float_type)):
+        real = py.payload(given).load(F64)
+        with code.when(real.eq(real), likely=True):
+            found(Tag.FLOAT, real.cast("bitcast", I64))
+    with code.when(kind.eq(h.int_type)):
+        is_small, value = py.small_int(given)
+        with code.when(is_small, likely=True):
+            found(Tag.INT, value)
+
+
 @routine
 def number(h: Heap, address: Value, target: Value) -> None:
     """Whether it is None or a number that fits a cell. If so, the target now holds it."""
@@ -118,6 +133,7 @@ def number(h: Heap, address: Value, target: Value) -> None:
         put(cell, tag, bits)
         code.ret(1)
 
+    if_plain_number(h, given, found)
     with code.when(py.is_one_of(kind, "float")):
         _keep_nan(h, py.payload(given).load(F64))
         found(Tag.FLOAT, py.payload(given).load(I64))
@@ -148,10 +164,24 @@ def adopt(h: Heap, address: Value, target: Value) -> None:
     put(Record(CELL, as_pointer(target)), tag_of(made), made.pointer)
 
 
+def _reused_pair(h: Heap, given: Value) -> Record:
+    """A reader takes a complex number's parts at once, so one object serves until something keeps it."""
+    with h.code.when(h.pair.ne(0)), h.code.when(thing(h.pair).references > 1):
+        thing(h.pair).references -= 1
+        h.pair = 0
+    with h.code.when(h.pair.eq(0)):
+        h.pair = h.made("new", Tag.COMPLEX, 2).pointer
+    for place in range(2):
+        put(cell_at(thing(h.pair), place), Tag.FLOAT, py.word(py.payload(given), place))
+    return thing(h.pair)
+
+
 @routine
 def borrow(h: Heap, address: Value) -> None:
     """A cell whose object lasts until the next poll."""
     cell = Record(CELL, h.address("result_tag"))
+    with h.code.when(py.is_one_of(py.type_of(as_pointer(address)), "complex")):
+        h.result(Tag.COMPLEX, as_word(_reused_pair(h, as_pointer(address)).pointer))
     h.must("adopt", address, cell)
     with h.code.when(cell.tag >= Tag.OPAQUE):
         h.must("append", h.borrowed, *contents(cell))
@@ -297,6 +327,9 @@ def note_use(h: Heap, owner: Record) -> None:
     with code.when(owner.tag < Tag.CLASS):
         return_if((owner.uses < 0) | (owner.uses >= _NEVER), 0)
         owner.uses += 1
+        with code.when(owner.tag.eq(Tag.LIST)), code.when(py.length(owner.origin) > 0):
+            is_cheap = py.is_one_of(py.type_of(py.item(py.list_items(owner.origin), 0)), "float", "int")
+            owner.uses += is_cheap.select(code.word(_NUMBERS_PER_USE), 0)
         return_if(owner.uses + _FREE_ITEMS < h.must("length", owner), 0)
     code.ret(h.run("mirror", owner).eq(FAILED).select(code.word(FAILED), 0))
 

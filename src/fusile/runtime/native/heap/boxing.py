@@ -32,10 +32,18 @@ from fusile.runtime.native.structs import CALL
 _FIRST_CHUNK, _FIRST_KNOWN = 4096, 16
 _LEAST_PATIENCE, _PATIENCE_PER_NANOSECOND = 50_000_000, 20
 _LARGEST_RANK = 64
+_LIST_WORDS = 3  # the length, the items and the room for them
 
 
 def _give(h: Heap, boxed: Value) -> None:
     h.code.ret(boxed.eq(0).select(FAILED, as_word(boxed)))
+
+
+def _plain_numbers(bits: Value) -> list[tuple[Tag, str, Value]]:
+    return [
+        (Tag.FLOAT, "PyFloat_FromDouble", bits.cast("bitcast", F64)),
+        (Tag.INT, "PyLong_FromLongLong", bits),
+    ]
 
 
 @routine
@@ -43,11 +51,9 @@ def box(h: Heap, tag: Value, bits: Value) -> None:
     """A new reference. The caller has the GIL, or is about to need it."""
     code, environment = h.code, py.environment(h.code)
     h.lock()
-    with code.when(tag.eq(Tag.FLOAT)):
-        _give(h, code.call("PyFloat_FromDouble", PTR, bits.cast("bitcast", F64)))
-    for simple, function in ((Tag.INT, "PyLong_FromLongLong"), (Tag.BOOL, "PyBool_FromLong")):
+    for simple, function, value in (*_plain_numbers(bits), (Tag.BOOL, "PyBool_FromLong", bits)):
         with code.when(tag.eq(simple)):
-            _give(h, code.call(function, PTR, bits))
+            _give(h, code.call(function, PTR, value))
     with code.when(tag <= Tag.NONE):
         _give(h, py.incref(environment.none))
     words = code.stack(I64, 2)
@@ -105,11 +111,17 @@ def box_text(h: Heap, text: Record) -> None:
 
 def _box_all(h: Heap, owner: Record, made: Value, items: Value) -> None:
     with h.code.range(0, owner.length) as index:
-        boxed = h.run("box", *contents(cell_at(owner, index)))
-        with h.code.when(boxed < 0):
+        tag, bits = contents(cell_at(owner, index))
+        with h.code.forever() as done:
+            for simple, function, value in _plain_numbers(bits):
+                with h.code.when(tag.eq(simple)):
+                    items.at(index, PTR).store(h.code.call(function, PTR, value))
+                    h.code.jump(done)
+            items.at(index, I64).store(h.run("box", tag, bits).max(0))
+            h.code.jump(done)
+        with h.code.when(py.item(items, index).eq(0), likely=False):
             py.decref(made)
             h.code.ret(FAILED)
-        items.at(index, I64).store(boxed)
 
 
 @routine
@@ -222,6 +234,16 @@ def write_back(h: Heap, owner: Record) -> None:
 @routine
 def write_list(h: Heap, owner: Record) -> None:
     code, origin = h.code, owner.origin
+    with code.when(py.length(origin).eq(0)):
+        full = h.python("PyList_New", owner.length)
+        _box_all(h, owner, full, py.list_items(full))
+        for place in range(_LIST_WORDS):
+            own, other = (py.payload(each).at(place, I64) for each in (origin, full))
+            old = own.load(I64)
+            own.store(other.load(I64))
+            other.store(old)
+        py.decref(full)
+        code.ret(0)
     with code.when(py.length(origin) > owner.length):
         status = code.call("PyList_SetSlice", I32, origin, owner.length, py.length(origin), null(code))
         return_if(status < 0, FAILED)
@@ -280,6 +302,7 @@ def open_for(call: Heap) -> None:
     zero(memory, HEAP_BYTES)
     h = Heap(HEAP, memory)
     h.call, h.patience, h.chunk_bytes = call.pointer, _LEAST_PATIENCE, _FIRST_CHUNK
+    h.float_type, h.int_type = py.environment(code).float_type, py.environment(code).int_type
     h.fresh, h.fresh_end = memory.at(HEAP_BYTES), memory.at(HEAP_BYTES + _FIRST_CHUNK)
     for name in ("box", "settle", "close"):
         setattr(h, name, function_address(code, f"fusile_heap_{name}"))

@@ -49,6 +49,12 @@ def length(h: Heap, owner: Record) -> None:
 @routine
 def item(h: Heap, owner: Record, index: Value) -> None:
     code = h.code
+    with code.when(owner.length.eq(IN_PLACE) & owner.tag.eq(Tag.LIST)):
+        h.lock()
+        with code.when(~_is_outside(index, py.length(owner.origin))):
+            found = py.item(py.list_items(owner.origin), index)
+            with code.when(py.is_one_of(py.type_of(found), "complex")):  # in cells they would be no quicker
+                code.ret(h.run("borrow", found))
     with code.when(stays_in_place(h, owner)):
         with code.when(_is_outside(index, h.must("length", owner))):
             h.result(Tag.ABSENT)
