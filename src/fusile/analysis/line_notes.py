@@ -40,7 +40,8 @@ def note_for(op: Operation) -> str | None:
             return _microkernel_note(op)
         case ukernel.TilesOp():
             dtypes = dict.fromkeys((array.dtype_of(op.form.left).name, op.form.dtype))
-            return f"microkernel {op.kind} ({' to '.join(dtypes)})"
+            method = ", by Winograd's method" * bool(op.form.winograd)
+            return f"microkernel {op.kind} ({' to '.join(dtypes)}){method}"
         case sparse.ComputeOp():
             return f"sparse {op.form.kind} ({array.dtype_of(op.form.target)}), in tiles balanced by entries"
         case array.CallOp():

@@ -129,6 +129,7 @@ class Tiles(NamedTuple):
     padding: Scalar
     dtype: str  # of the sums
     epilogue: tuple[Step, ...]
+    winograd: int  # the side of the squares of outputs for which `packed` is transformed, or 0
 
 
 @irdl_op_definition

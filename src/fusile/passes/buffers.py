@@ -39,8 +39,8 @@ def _spare_inputs(main: func.FuncOp) -> None:
     inputs = {each for each in buffers_among(main.body.block.args) if argument_note(each, "slot") is not None}
     for op in [each for each in main.walk() if isinstance(each, array.RetainOp | array.ReleaseOp)]:
         if not heap.is_object(op.form.buffer) and frozenset() < aliases.origins(op.form.buffer) <= inputs:
-            op.detach()
-            op.erase()
+            assert op.parent is not None
+            op.parent.erase_op(op)
 
 
 def _choose_storage(block: Block) -> None:

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fusile import operations
 from fusile.runtime import signature as sig
+from fusile.runtime import winograd
 
-PACK, MATMUL = "pack", "matmul"
+PACK, MATMUL, WINOGRAD = "pack", "matmul", "winograd"
 _ALIGNMENT = 64
 _serials = itertools.count()
 
@@ -74,7 +75,7 @@ class Bits(NamedTuple):
 
 class Recipe(NamedTuple):
     target: Elements  # the whole of a new array
-    operation: str  # elementwise, a reduction along the target's still axes, MATMUL, or PACK
+    operation: str  # elementwise, a reduction along the target's still axes, MATMUL, PACK or WINOGRAD
     operands: tuple[Elements | Formula | Bits, ...]
     dtype: str
     is_input: bool  # otherwise it only serves later recipes
@@ -92,7 +93,7 @@ def _aligned(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     return raw[first : first + count * dtype.itemsize].view(dtype)
 
 
-def _pack(tiles: NDArray[Any], source: NDArray[Any], scale: NDArray[Any] | None = None) -> None:
+def _pack(tiles: NDArray[Any], source: NDArray[Any]) -> None:
     """[..., N1, K1, N0, K0] from [..., k, n], padded with zeros. A strip at a time stays in cache."""
     *outer, _, steps, width, depth = tiles.shape
     for number, first in enumerate(range(0, source.shape[-1], width)):
@@ -101,11 +102,7 @@ def _pack(tiles: NDArray[Any], source: NDArray[Any], scale: NDArray[Any] | None 
             strip.shape[-2:] != (steps * depth, width)
         ):
             strip = np.pad(strip, [(0, 0)] * len(outer) + missing)
-        own = tiles[..., number, :, :, :]
-        own[...] = strip.reshape(*outer, steps, depth, width).swapaxes(-1, -2)
-        if scale is not None:
-            factors = scale[..., :1, first : first + width, None]
-            own[..., : factors.shape[-2], :] *= factors
+        tiles[..., number, :, :, :] = strip.reshape(*outer, steps, depth, width).swapaxes(-1, -2)
 
 
 def _follow(recipe: Recipe, operands: list[Any]) -> NDArray[Any]:
@@ -116,6 +113,8 @@ def _follow(recipe: Recipe, operands: list[Any]) -> NDArray[Any]:
     target = _view(memory, recipe.target._replace(shape=kept))
     if recipe.operation == PACK:
         _pack(target, *operands)
+    elif recipe.operation == WINOGRAD:
+        winograd.transform_filters(target, *operands)
     elif recipe.operation == MATMUL:
         np.matmul(operands[0], operands[1], out=target, dtype=dtype)
     elif recipe.operation == "gather":

@@ -16,7 +16,7 @@ from fusile.analysis.effects import effects
 from fusile.analysis.products import producer_of
 from fusile.analysis.structure import argument_note, host_function
 from fusile.dialects import array
-from fusile.dialects.array import CONSTANT, BufferType, Operand, Shape, Table, View, dtype_of
+from fusile.dialects.array import CONSTANT, BufferType, Operand, Shape, Table, View, dense_strides, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 from fusile.operations import INT64, DType
@@ -128,6 +128,11 @@ class Constants:
         """A new input."""
         number = self._add(operation, operands, integers(shape) or (), integers(strides) or (), dtype)
         return View.whole(self._input(number, shape, strides, dtype))
+
+    def between(self, operation: str, source: Elements, shape: Shape, dtype: DType) -> Elements:
+        """A dense array that only later recipes read."""
+        extents, strides = (integers(each) or () for each in (shape, dense_strides(shape, range(len(shape)))))
+        return self.recipes[self._add(operation, [source], extents, strides, dtype)].target
 
     def _input(self, number: int, shape: Shape, strides: Shape, dtype: DType) -> SSAValue:
         block, kind = self.main.body.block, BufferType.of(dtype)

@@ -12,7 +12,7 @@ from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.operations import INT64, DType
 from fusile.passes.tiles.folding import Constants
-from fusile.runtime.constants import PACK
+from fusile.runtime.constants import PACK, WINOGRAD
 
 
 class Statements:
@@ -52,26 +52,27 @@ class Statements:
 
 
 def packed(
-    before: Statements, right: View, batch: int, width: int, depth: int, dtype: DType, scale: View | None
+    before: Statements, right: View, batch: int, width: int, depth: int, dtype: DType, winograd: int = 0
 ) -> View:
     """[batch..., N1, taps * K1, N0, K0] from [batch..., taps..., k, n].
 
-    A constant is packed when the program loads. Only that can take a `scale`, of the shape of `right`.
+    A constant is packed when the program loads. Only that can be transformed for `winograd`.
     """
     extents, moving = right.shape[:batch], right.address().axes()
     own = tuple(extent if number in moving else ONE for number, extent in enumerate(extents))
     right = right._replace(shape=(*own, *right.shape[batch:]))
     *outer, k, n = right.shape
+    source = before.constants.elements(right)
+    if winograd:
+        assert source is not None
+        outer[-2:] = [Poly.of(winograd + 2)] * 2
+        source = before.constants.between(WINOGRAD, source, (*outer, k, n), dtype)
     strips, steps, rank = before.count(n, width), before.count(k, depth), len(outer)
     shape = (*outer, strips, steps, Poly.of(width), Poly.of(depth))
     order = (*range(batch), rank, *range(batch, rank), rank + 1, rank + 2, rank + 3)
-    views = [right] if scale is None else [right, scale._replace(shape=right.shape)]
-    if all(sources := [before.constants.elements(each) for each in views]):
-        tiles = before.constants.derived(
-            PACK, list(filter(None, sources)), shape, dense_strides(shape, order), dtype
-        )
+    if source is not None:
+        tiles = before.constants.derived(PACK, [source], shape, dense_strides(shape, order), dtype)
     else:
-        assert scale is None
         tiles = _packed_each_time(before, right, shape, order, dtype)
     merged = (*own, strips, product(outer[batch:]) * steps, *shape[-2:])
     strided = array.StridedOp.of(

@@ -20,6 +20,7 @@ from fusile.passes.tiles import packing
 from fusile.passes.tiles.epilogues import Epilogue, epilogue_of
 from fusile.passes.tiles.folding import Constants
 from fusile.passes.tiles.packing import Statements
+from fusile.passes.tiles.winograd import winograd_side
 
 
 def tile_data(module: ModuleOp, machine: Machine) -> None:
@@ -70,18 +71,19 @@ def _as_contraction(op: array.MatmulOp, constants: Constants, aliases: Aliases) 
 def _as_tiles(op: array.ContractOp, epilogue: Epilogue, constants: Constants, machine: Machine) -> None:
     target, left, right, batch, by_lane, inside, padding = op.form
     before, dtype, packed = Statements(epilogue.members[-1], constants), dtype_of(target), None
+    side = winograd_side(op, constants, machine)
     if right is not None and by_lane:
         by_tap = right.through(
             (*right.shape[:-1], ONE, right.shape[-1]),
             [*map(axis, range(len(right.shape) - 1)), axis(len(right.shape))],
         )
         lanes = machine.vector_bytes // dtype.itemsize
-        packed = packing.packed(before, by_tap, batch, lanes, 1, dtype, None)
+        packed = packing.packed(before, by_tap, batch, lanes, 1, dtype)
     elif right is not None:
         factors = addressed.factors_for(dtype_of(left), dtype_of(right), dtype, machine)
         left = packing.widened(before, left, factors.left)
         width = addressed.strip_width(estimate(target.shape[-1]), dtype, machine)
-        packed = packing.packed(before, right, batch, width, factors.depth, factors.right, None)
+        packed = packing.packed(before, right, batch, width, factors.depth, factors.right, side)
     kept = epilogue.outputs()
     targets = tuple(epilogue.targets[number] for number in kept)
     tiles = before.add(
@@ -96,6 +98,7 @@ def _as_tiles(op: array.ContractOp, epilogue: Epilogue, constants: Constants, ma
             padding,
             dtype.name,
             tuple(epilogue.steps),
+            side,
         )
     )
     lines = sorted(set(filter(None, map(source_line, epilogue.members))))

@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 from fusile.analysis.sizes import estimate
 from fusile.dialects import ukernel
-from fusile.dialects.array import Pointer, Scalar, View, dtype_of
+from fusile.dialects.array import Inside, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
-from fusile.dialects.poly import ZERO, Poly, product
+from fusile.dialects.poly import ZERO, Poly, axis, product
 from fusile.dialects.ukernel import Earlier
 
 
@@ -58,6 +58,7 @@ class Kernel:
     dtype: str
     epilogue: tuple[Step, ...]
     targets: tuple[tuple[int, Walk], ...]
+    winograd: int
 
     @functools.cached_property
     def symbol(self) -> str:
@@ -123,11 +124,15 @@ def kernel_for(op: ukernel.TilesOp) -> tuple[Kernel, list[Scalar | Pointer]]:
             else own.scalar(given)
         )
 
+    inside, window = form.inside, tuple(form.left.shape[number].constant or 0 for number in taps)
+    if form.winograd:  # a window covers a square of outputs, and the last ones overhang
+        window = (form.winograd + 2,) * 2
+        inside += tuple(Inside(axis(tap - 2) + axis(tap), own.shape[tap - 2] + 2) for tap in taps)
     kernel = Kernel(
         op.kind,
         tuple(own.size(own.shape[number]) for number in own.batch),
         tuple(own.size(own.shape[number]) for number in own.rows),
-        tuple(form.left.shape[number].constant or 0 for number in taps),
+        window,
         own.size(form.left.shape[-1]),
         own.size(own.shape[-1]),
         (
@@ -140,12 +145,12 @@ def kernel_for(op: ukernel.TilesOp) -> tuple[Kernel, list[Scalar | Pointer]]:
         (form.packed.shape[-2].constant or 0, form.packed.shape[-1].constant or 0) if form.packed else (0, 1),
         form.by_lane,
         tuple(
-            (own.walk(own.size(at.origin()), at, taps, "int64"), own.size(extent))
-            for at, extent in form.inside
+            (own.walk(own.size(at.origin()), at, taps, "int64"), own.size(extent)) for at, extent in inside
         ),
         own.scalar(form.padding),
         form.dtype,
         tuple(Step(step.operation, tuple(map(operand, step.operands)), step.dtype) for step in form.epilogue),
         tuple((number, own.view(target, [column])) for number, target in zip(form.kept, form.targets)),
+        form.winograd,
     )
     return kernel, list(own.arguments)

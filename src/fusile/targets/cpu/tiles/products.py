@@ -68,9 +68,9 @@ class Products(Rows):
         padding, listed = self.padding(), code.variable(code.word(-1))
         with code.range(*code.arguments[1:]) as task:
             if self.by_columns:
-                member, strip, block = _digits(task, strips, blocks)
+                member, strip, block = self.digits(task, strips, blocks)
             else:
-                block, member, strip = _digits(task, batches, strips)
+                block, member, strip = self.digits(task, batches, strips)
             batch, first = self.coordinates(member, kernel.batch), block * size
             count = size.min(rows - first)
             with code.when(listed.get().ne(key := block * batches + member)):
@@ -100,25 +100,31 @@ class Products(Rows):
             row, ahead = code.variable(code.word(0)), code.variable(b.at(length * self.step_bytes))
             with while_(code, lambda: row.get() < count):
                 left = count - row.get()
-                tile = None
-                for each in self.tiles:
-                    address = code.address_of(declare(code.module, each.symbol, VOID, [PTR] * 4 + [I64] * 7))
-                    tile = address if tile is None else (left <= each.height).select(address, tile)
-                assert tile is not None
                 sums = self.sums.at(choose(is_first & is_last, 0, row.get()) * self.vectors, self.kind)
                 with code.when(is_last), code.range(0, left.min(self.height)) as inner:
                     self._prefetch_row(batch, first + row.get() + inner, strip)
                 code.call_pointer(
-                    tile, VOID, self.table.at(row.get() * self.taps + tap, PTR), b, sums, ahead.get(),
-                    own_taps, code.word(self.taps), word, steps,
+                    self.tile_for(left), VOID, self.table.at(row.get() * self.taps + tap, PTR), b, sums,
+                    ahead.get(), own_taps, code.word(self.taps), word, steps,
                     choose(ends_run, depth - whole * self.per_word, 0), choose(is_first, 0, 1), ahead_step,
                 )  # fmt: skip
                 with code.when(is_last), code.range(0, left.min(self.height)) as inner:
-                    self._finish_row(
+                    self.finish_row(
                         sums.at(inner * self.vectors, self.kind), batch, first + row.get() + inner, strip
                     )
                 ahead.set(ahead.get().at(length * ahead_step))
                 row.set(row.get() + self.height)
+
+    def tile_for(self, rows: Value) -> Value:
+        """The shortest that has so many, or else the tallest."""
+        code = self.code
+        found, *shorter = (
+            code.address_of(declare(code.module, each.symbol, VOID, [PTR] * 4 + [I64] * 7))
+            for each in self.tiles
+        )
+        for each, address in zip(self.tiles[1:], shorter):
+            found = (rows <= each.height).select(address, found)
+        return found
 
     def _prefetch_row(self, batch: list[Value], row: Value, strip: Value) -> None:
         """What the epilogue touches arrives while the tile is summed."""
@@ -128,7 +134,7 @@ class Products(Rows):
                 for offset in range(0, size, CACHE_LINE):
                     prefetch(start.at(strip * size + offset))
 
-    def _finish_row(self, sums: Value, batch: list[Value], row: Value, strip: Value) -> None:
+    def finish_row(self, sums: Value, batch: list[Value], row: Value, strip: Value) -> None:
         code, kernel, lanes = self.code, self.kernel, self.lanes
         starts, column = self.starts(batch, row), strip * self.width
         is_even = isinstance(kernel.columns, int) and kernel.columns % self.width == 0
@@ -144,9 +150,3 @@ class Products(Rows):
         with code.range(0, self.width if is_even else left.min(self.width), lanes) as lane:
             vector_of_sums = memory.element_at(sums, lane, self.dtype).load(self.kind)
             self.finish(vector_of_sums, starts, column + lane, None if is_whole else (left - lane).min(lanes))
-
-
-def _digits(number: Value, middle: Value, last: Value) -> tuple[Value, Value, Value]:
-    upper = quotient(number, last)
-    top = quotient(upper, middle)
-    return top, upper - top * middle, number - upper * last

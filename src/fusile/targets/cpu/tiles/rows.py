@@ -47,18 +47,28 @@ class Rows(Emitter):
         threads = is_large.select(code.call("fusile_thread_count", I64, code.arguments[1]), 1)
         wanted = threads.eq(1).select(1, ceiling_quotient(threads * _TASKS_PER_THREAD, others))
         size = round_up(ceiling_quotient(rows, ceiling_quotient(rows, most_rows).max(wanted)), height)
-        environment = code.stack(I64, 2)
-        environment.store(self._words)
-        environment.at(1, I64).store(size)
+        return self.begin_task(ceiling_quotient(rows, size) * others, threads, size)[0]
+
+    def begin_task(self, count: Value, threads: Value, *words: Value) -> list[Value]:
+        """Finishes the kernel, which runs so many tasks. Gives the words as a task sees them."""
+        code = self.code
+        environment = code.stack(I64, 1 + len(words))
+        for place, word in enumerate((self._words, *words)):
+            environment.at(place, I64).store(word)
         task = Code(code.module, f"{self.kernel.symbol}.task", I32, [PTR, I64, I64], exported=False)
-        count = ceiling_quotient(rows, size) * others
         code.ret(
             code.call("fusile_parallel_for", I32, code.address_of(task.function), environment, count, threads)
         )
         self.code, self.values, self._words = task, {}, task.arguments[0].load(PTR)
         for argument in _arguments_in(tuple(vars(self.kernel).values())):
             self.values[argument] = self._load(argument)
-        return task.arguments[0].at(1, I64).load(I64)
+        return [task.arguments[0].at(1 + place, I64).load(I64) for place in range(len(words))]
+
+    @staticmethod
+    def digits(number: Value, middle: Value, last: Value) -> tuple[Value, Value, Value]:
+        upper = quotient(number, last)
+        top = quotient(upper, middle)
+        return top, upper - top * middle, number - upper * last
 
     def _load(self, argument: Argument) -> Any:
         word = self._words.at(argument.word, I64)
