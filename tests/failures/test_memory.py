@@ -102,6 +102,45 @@ def test_memory_stays_flat(function):
     assert (growth <= [100, 128, 0, 2, 0]).all(), growth
 
 
+class Node:
+    def __init__(self, name, weights):
+        self.name, self.weights, self.next = name, weights, None
+
+
+def containers(node, table, rng, n):
+    made = Node(node.name + "!", node.weights * rng.random())
+    made.next, table[node.name] = node, [made, (n, 2.5j), {node.name[0], "b"}]
+    return table[node.name][n % 3 :], table["items"][n]
+
+
+def outgrown(node, table, rng, n):
+    seen = [node]
+    for k in range(8):
+        n = n * n + int(rng.integers(2))
+        seen.append(Node(str(k), node.weights))
+    table[node.name] = seen
+    return n
+
+
+@pytest.mark.parametrize(("function", "n"), [(containers, 1), (containers, 500), (outgrown, 3)])
+def test_objects_stay_flat(function, n):
+    """With 500, there is an error."""
+    compiled, rng = fusile.jit(function, strict=True), np.random.default_rng(0)
+    node, table = Node("first", X[:9].copy()), {"items": [1.5] * 100}
+    shared = node, node.name, node.weights, table, table["items"], rng, rng.bit_generator.lock, Node
+
+    def usage_after(calls):
+        for _ in range(calls):
+            with contextlib.suppress(IndexError):
+                compiled(node, table, rng, n)
+        gc.collect()
+        return np.array([sys.getallocatedblocks(), resident_bytes() >> 10, *map(sys.getrefcount, shared)])
+
+    usage_after(1000)
+    growth = np.diff([usage_after(calls) for calls in (0, CALLS // 2, CALLS // 2)], axis=0).min(axis=0)
+    assert (growth <= [100, 128, *[0] * len(shared)]).all(), growth
+
+
 @pytest.mark.parametrize("function", [results, regions])
 def test_code_is_freed_with_its_function(function, monkeypatch):
     libraries, load = [], loader.load
