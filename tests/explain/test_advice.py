@@ -147,9 +147,7 @@ def test_slight_work_is_mentioned_once():
         return a - b
 
     said, first = fusile.jit(chatty).explain(1.0, 2.0), chatty.__code__.co_firstlineno
-    assert (
-        said.count("too little array work") == 1 and f"lines {first + 1}, {first + 3}, {first + 5}," in said
-    )
+    assert said.count("too little work") == 1 and f"lines {first + 1}, {first + 3}, {first + 5}," in said
 
 
 def test_no_array_or_record_is_called_a_list():

@@ -131,7 +131,7 @@ class Model:
         (eval("lambda x: x + 1"), [X], "source is not available"),
         (np.exp, [X], "not a Python function"),
         (softmax, [X], "to raise its error"),
-        (lambda x: x, [X], "too little array work"),
+        (lambda x: x, [X], "too little work"),
     ],
 )
 def test_explain_covers_whatever_can_be_decorated(function, args, wanted):

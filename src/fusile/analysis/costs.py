@@ -48,9 +48,11 @@ GUARD = 25 * NANOSECOND
 BOXED_RESULT = 100 * NANOSECOND
 CALLOUT = 120 * NANOSECOND  # beyond what the statement takes in Python
 RECHECK = 15 * NANOSECOND  # of one slot, after a callout
+SETTLING = 600 * NANOSECOND  # more for a callout, since objects are written back and then used in place
 BETWEEN_REGIONS = 1500 * NANOSECOND  # leaving one region, and entering the next
 ENTERING_LOOP = 6 * MICROSECOND  # through its runner
 EXIT = 15 * MICROSECOND  # to Python, and back into the loop
+EXIT_WITH_HEAP = 45 * MICROSECOND
 MOST_CREDIT, MOST_DEBT = MILLISECOND, 500 * MICROSECOND  # of a loop's ledger
 PART_CALL = 4 * MICROSECOND  # of a script
 

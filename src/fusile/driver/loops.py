@@ -128,7 +128,9 @@ class LoopRunner(SiteHook):
         self._entry, before = self._entry or self._compiled(), balance[0]
         outcome = self._entry(run.cells, run.callouts, self._ledger, run.recipe, run.start)
         if type(outcome) is Suspension:
-            balance[0] += costs.PYTHON_TRIP * run.go_on_after(outcome) - costs.EXIT
+            uses_heap = any(each.signature.uses_heap for each in self._records)
+            price = costs.EXIT_WITH_HEAP if uses_heap else costs.EXIT
+            balance[0] += costs.PYTHON_TRIP * run.go_on_after(outcome) - price
             return int(self._member.family.resume(outcome, self._rewriter))
         if outcome == STALLED:
             balance[0] = before - costs.EXIT

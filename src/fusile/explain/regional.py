@@ -128,7 +128,7 @@ class Regional:
     def remarks(self, filename: str) -> Iterator[str]:
         if self._slight:
             lines = _listed(self._slight, filename)
-            yield f"Python also runs {lines}, with too little array work to gain from compiling."
+            yield f"Python also runs {lines}, with too little work to gain from compiling."
 
 
 def _pruned(notes: list[str]) -> list[str]:

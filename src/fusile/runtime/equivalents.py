@@ -31,8 +31,37 @@ def extend(made: list[Any], items: Any) -> None:
 
 
 def extend_left(queue: Any, items: Any) -> None:
-    for item in list(items):
+    for item in items:
         queue.appendleft(item)
+
+
+def list_of_some(items: Any, most: int) -> list[Any]:
+    return list_of(islice(items, 0, most, 1))
+
+
+def sorted_by(items: list[Any], key: Any, reverse: Any) -> list[Any]:
+    keys = list_of(mapped(key, items))
+    return list_of(mapped(items.__getitem__, sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)))
+
+
+def sort_by(items: list[Any], key: Any, reverse: Any) -> None:
+    """As in CPython, the key finds the list empty."""
+    saved = items[:]
+    items.clear()
+    try:
+        saved = sorted_by(saved, key, reverse)
+    finally:
+        is_changed = len(items) > 0
+        items[:] = saved
+    if is_changed:
+        raise ValueError("list modified during sort")
+
+
+def contains_each(members: set[Any], items: Any, wanted: bool) -> bool:
+    for item in items:  # noqa: SIM110
+        if (item in members) != wanted:
+            return False
+    return True
 
 
 def add_all(made: set[Any], items: Any) -> None:
@@ -190,6 +219,19 @@ def zip_after(items: Any, sequence: Any) -> Iterator[Any]:
             yield sequence[position], item
             if position + 1 >= len(sequence):
                 return
+
+
+def columns(rows: Any) -> Iterator[Any]:
+    """`zip(*rows)`, for a private list of sequences."""
+    position = 0
+    while rows:
+        column = []
+        for row in rows:
+            if position >= len(row):
+                return
+            column.append(row[position])
+        yield tuple(column)
+        position += 1
 
 
 def mapped(function: Any, items: Any) -> Iterator[Any]:

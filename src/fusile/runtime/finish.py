@@ -121,7 +121,7 @@ _SPELLINGS = {
     "cells": "suspension.Cells()",
     "named cells": "dict(zip({}))",
     "function": "suspension.inner_function({})",
-    "trips": "suspension.Trips({})",
+    "trips": "suspension.trips({})",
     "frame": "suspension.Frame({})",
     "suspension": "suspension.Suspension({})",
 }

@@ -69,6 +69,8 @@ COLLECTION = Layout(
     mask=WORD,
     saved=WORD,  # of a set, the pairs that its origin has; of a dict, a `Change`
 )
+# Of a string that has an origin. `next` is null if it is among the known objects instead.
+TEXT = Layout(**_OBJECT, previous=POINTER, next=POINTER)
 # The extents and the strides follow, which makes the words of a `signature.ArrayResult`.
 ARRAY = Layout(**_OBJECT, form=WORD, owner=WORD, whole=WORD, data=POINTER, shape=WORD)
 GRAIN = 16
@@ -101,6 +103,7 @@ HEAP = Layout(
     patience=WORD,  # for how many nanoseconds a poll may put off writing the mirrors back
     keeps_nans=WORD,  # they are opaque, since the program compares floats as containers do, by identity first
     known=POINTER,  # a hash table of the objects that have an origin
+    texts=POINTER,  # the head of a ring of the other strings that have one
     known_count=WORD,
     known_mask=WORD,
     fresh=POINTER,
@@ -122,5 +125,5 @@ CLASS = Layout(slot=WORD, fields=POINTER, methods=POINTER, is_tuple=WORD, is_key
 
 # The Python objects that the routines use, as `heap_library.py` describes them.
 _NAMES = "types dtypes numbered_dtypes exception blank refill insert append maxlen default_factory"
-_NAMES += " hold let_go distributions"
+_NAMES += " hold let_go distributions namespace"
 NAMES = Layout(**dict.fromkeys(_NAMES.split(), POINTER))

@@ -67,6 +67,7 @@ def name() -> str:
         "exception": Exception,
         "blank": _blank,
         "refill": _refill,
+        "namespace": matching.Namespace,
         "hold": randomness.hold,
         "let_go": randomness.let_go,
         "distributions": randomness.addresses(),

@@ -3,7 +3,7 @@
 import itertools
 import types
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, MappingView, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias, cast
 
 PythonFunction: TypeAlias = Any  # as a field of a named tuple, mypy would take a `FunctionType` for a method
@@ -113,24 +113,39 @@ def _items(recipe: tuple[Any, ...], start: int) -> Any:
                 items.__getitem__, itertools.takewhile(lambda n: n < len(items), range(length)[::-1][start:])
             )
         case "sized", inner, container, length, message:
-            return _of_fixed_size(_items(inner, start), container, length, message)
+            if len(container) == length:
+                return _items(inner, start)
+            return _if_restored(inner, start, lambda: len(container) == length, message)
     _, sequence = recipe
     if type(sequence) is list:  # it may grow meanwhile
         rest: Any = iter(sequence if start <= len(sequence) else [])
         rest.__setstate__(start)
         return rest
-    if isinstance(sequence, MappingView | deque):
-        return itertools.islice(cast(Iterable[Any], sequence), start, None)
+    if isinstance(sequence, MappingView | deque | set):  # its own iterator notices later changes
+        rest = iter(cast(Iterable[Any], sequence))
+        next(itertools.islice(rest, start, start), None)
+        return rest
     return iter(sequence[start:] if start else sequence)
 
 
-def _of_fixed_size(items: Iterator[Any], container: Sized, length: int, message: str) -> Iterator[Any]:
-    ended = object()
-    while len(container) == length:
-        if (item := next(items, ended)) is ended:
-            return
-        yield item
-    raise RuntimeError(message)
+def _if_restored(
+    recipe: tuple[Any, ...], start: int, holds: Callable[[], bool], message: str
+) -> Iterator[Any]:
+    """The rest of the trip may yet give a container its size back."""
+    if not holds():
+        raise RuntimeError(message)
+    yield from _items(recipe, start)
+
+
+def trips(recipe: tuple[Any, ...], start: int = 0) -> Iterable[Any]:
+    """An iterator over a dict, a set or a deque must exist from now on, to notice changes."""
+    return _items(recipe, start) if _has_sized(recipe) else Trips(recipe, start)
+
+
+def _has_sized(recipe: tuple[Any, ...]) -> bool:
+    kind, *parts = recipe
+    inner = parts if kind == "zip" else parts[:1] if kind == "enumerate" else []
+    return kind == "sized" or any(map(_has_sized, inner))
 
 
 def view(mapping: Any, name: str) -> Any:

@@ -12,7 +12,7 @@ from fusile.dialects import array
 from fusile.frontends.python import objects, registry
 from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.heap import instances
-from fusile.frontends.python.heap.values import family_of, has_own_class
+from fusile.frontends.python.heap.values import class_of, family_of, has_own_class
 from fusile.frontends.python.objects import Flat, Method, Opaque, Super
 from fusile.frontends.python.operators import describe, fold, is_constant
 from fusile.frontends.python.selection import Selection
@@ -60,6 +60,8 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
             not of_python or name in _OF_PYTHONS_NUMBERS
         ):
             return Method(rule, owner, name=name)
+        if is_number(owner) and not any(hasattr(each, name) for each in (int, float, np.float64)):
+            raise Raises
     elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
         found: Value | np.generic = getattr(owner, name)
         if isinstance(found, np.generic):
@@ -75,6 +77,8 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
     elif family_of(owner):
         if f"{family_of(owner)} @{name}" in registry.all_rules():
             return t.on(owner, f"@{name}")
+        if not hasattr(class_of(owner), name) and name != "_replace":
+            raise Raises
         return Method(t.rule_for(owner, f".{name}"), owner, name=name)
     elif isinstance(owner, type) and (rule := registry.class_rule(owner, name)) is not None:
         return rule

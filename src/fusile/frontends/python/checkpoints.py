@@ -41,9 +41,7 @@ _WRITERS = (
     ),
     *(array.CallOp, sparse.ComputeOp, sparse.SplitOp),
 )
-_CANNOT_RESUME = (
-    "Python could not take over here after an error or a rare event, since arrays have been written"
-)
+_CANNOT_RESUME = "it could fail part-way through a change, at a point from which Python could not take over"
 
 
 class Unboxable(Unsupported):
@@ -69,7 +67,7 @@ class ResumableBuilder(Builder):
         self.outside_writes = 0  # how many a caller could see
         self.is_in_try = False  # one that is part of this program
         self._checkpoints: list[Checkpoint] = []
-        self._spoiled_aside: list[Checkpoint] = []  # on a path that has yet to join this one
+        self._spoiled_aside: list[tuple[Checkpoint, array.IfOp]] = []  # on paths that have yet to join
         self._elsewhere: Sequence[Checkpoint] | None = None  # those of an earlier point, while building there
         self._at_anchor: dict[Operation | None, tuple[Sequence[Checkpoint], int]] = {}
         self.written: list[int] = []  # the birth of what each write has changed
@@ -146,7 +144,7 @@ class ResumableBuilder(Builder):
                 is_own = isinstance(memory.owner, array.AllocOp)
                 self.spoil(self._backdated.get(memory, self.facts.births[memory]) if is_own else -1)
         elif isinstance(op, array.ScopeOp):
-            self._join_paths()
+            self._join_paths(op)
         elif isinstance(op, array.CheckOp | array.LeaveOp) and op.form.exit >= 0:
             way_out = self.exits[op.form.exit]
             is_caught = (
@@ -175,7 +173,7 @@ class ResumableBuilder(Builder):
 
     @contextlib.contextmanager
     def inside(self, block: Block, *, isolated: bool = False) -> Iterator[None]:
-        before, holder = self._checkpoints, block.parent_op()
+        before, holder, is_open = self._checkpoints, block.parent_op(), block.is_ancestor(self.block)
         sound = [each for each in before if not each.spoiled]
         try:
             with super().inside(block, isolated=isolated):
@@ -185,14 +183,18 @@ class ResumableBuilder(Builder):
             if isinstance(holder, array.IfOp) and not isolated:  # what follows is the other path
                 for each in (each for each in sound if each.spoiled):
                     each.spoiled = False
-                    self._spoiled_aside.append(each)
-            elif isinstance(holder, array.LoopOp):
-                self._join_paths()
+                    self._spoiled_aside.append((each, holder))
+            elif isinstance(holder, array.LoopOp) and not is_open:
+                self._join_paths(holder)
 
-    def _join_paths(self) -> None:
-        for each in self._spoiled_aside:
-            each.spoiled = True
-        self._spoiled_aside = []
+    def _join_paths(self, around: Operation) -> None:
+        """Those that have split off inside it."""
+        aside, self._spoiled_aside = self._spoiled_aside, []
+        for each, branch in aside:
+            if around.is_ancestor(branch):
+                each.spoiled = True
+            else:
+                self._spoiled_aside.append((each, branch))
 
     # Using them
 

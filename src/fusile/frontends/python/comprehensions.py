@@ -16,7 +16,7 @@ import numpy as np
 from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array
 from fusile.dialects.poly import Poly
-from fusile.frontends.python import calls, expressions, iteration, rewritten
+from fusile.frontends.python import calls, expressions, iteration, limits, rewritten
 from fusile.frontends.python.limits import FEW_ITEMS, MOST_UNROLLED
 from fusile.frontends.python.liveness import assigned, used
 from fusile.frontends.python.objects import Closure, Frame, Generator, Iteration, ListValue
@@ -63,8 +63,8 @@ def _is_few(items: Iteration | Generator, t: Tracer) -> TypeGuard[Iteration]:
 def _or_in_general(t: Tracer, node: Simple) -> Iterator[None]:
     try:
         yield
-    except Unsupported:
-        if not t.request.native:
+    except Unsupported as refusal:
+        if not t.request.native or (str(refusal) in limits.EXCEEDED and not t.plan.knowledge.is_eager):
             raise
         t.plan.general |= set() if t.plan.knowledge.is_stale else {node}
         raise Retrace from None

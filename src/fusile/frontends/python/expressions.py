@@ -344,7 +344,7 @@ def _items(t: Tracer, nodes: Sequence[ast.expr]) -> tuple[Value, ...]:
     items: list[Value] = []
     for node in nodes:
         items += (
-            iteration.unpack(t, evaluate(t, node.value))
+            iteration.unpack(t, evaluate(t, node.value), node=node.value)
             if isinstance(node, ast.Starred)
             else [evaluate(t, node)]
         )
@@ -358,6 +358,8 @@ def _call(t: Tracer, node: ast.Call) -> Value:
             comprehensions.is_taken_in_turn(t, function, only)
         ):
             return comprehensions.passed_to(t, function, only, node)
+        case ast.Call(_, [ast.Starred(rows)], []) if function is zip and t.request.native:
+            return t.call(t.rule("transposed"), evaluate(t, rows))
     arguments, keywords = _items(t, node.args), dict[str, Value]()
     for keyword in node.keywords:
         value = evaluate(t, keyword.value)

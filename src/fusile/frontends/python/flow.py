@@ -15,7 +15,6 @@ from fusile.frontends.python.liveness import YIELDS
 from fusile.frontends.python.objects import Frame, Unread, frames_in
 from fusile.frontends.shared import flow, joining
 from fusile.frontends.shared.builder import FALSE, Builder, constant_of
-from fusile.frontends.shared.facts import CHECKED
 from fusile.frontends.shared.flow import ControlFlow, Edge
 from fusile.frontends.shared.patterns import Join
 from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, settled
@@ -204,22 +203,14 @@ class Flow(ControlFlow[Builder, Value]):
         """Build `use` once for each type that the value may have."""
         self.spend(limits.VISITS_PER_TYPE * len(value.alternatives))
 
-        def of_one(each: Value) -> Value:
-            try:
-                return use(each)
-            except Unsupported as refusal:
-                if type(each) is int and abs(each) >= CHECKED and str(refusal) not in limits.EXCEEDED:
-                    raise Raises from None  # Python takes the rare huge number, and the other types compile
-                raise
-
         def body(target: Target) -> Value:
             *others, (_, last) = value.alternatives.items()
             for tag, each in others:
                 self.branch(
                     self.b.test("equal", value.tag, Poly.of(tag)),
-                    lambda: self.jump(target, of_one(each)),  # noqa: B023
+                    lambda: self.jump(target, use(each)),  # noqa: B023
                 )
-            return of_one(last)
+            return use(last)
 
         return self.scope(body)
 

@@ -137,6 +137,11 @@ class Inputs:
     def world(self) -> SSAValue:
         return self.b.argument(BufferType.of(BOOL), BOOL, WORLD, **{WORLD: 1})
 
+    @property
+    def uses_heap(self) -> bool:
+        """In this attempt or an earlier one."""
+        return self._heap is not None and self._heap.is_used
+
     def rechecked(self) -> int:
         return sum(not slot.steady or isinstance(slot.guard, sig.Array) for slot in self.slots)
 
@@ -299,7 +304,9 @@ class Inputs:
         has_varied = len(self.earlier) >= _VARIANTS_BEFORE_HEAP and isinstance(
             source, sig.Argument | sig.Cell
         )
-        is_large = type(thing) is list and _count_items(thing, _LONGEST_SEQUENCE) > _LONGEST_SEQUENCE
+        is_large = (
+            _count_items(thing, _LONGEST_SEQUENCE) if type(thing) is list else len(thing)
+        ) > _LONGEST_SEQUENCE
         if is_large and not self.is_strict and _count_items(thing, _MOST_UNPACKED) > _MOST_UNPACKED:
             return True  # taking it apart would cost more time than it could save
         is_eager = self._heap.is_eager and (has_varied or is_large or id(thing) in self._heap.promoted)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -163,13 +164,17 @@ def count_of(t: Tracer, items: Iteration) -> int:
     return count
 
 
-def unpack(t: Tracer, value: Value, count: int | None = None) -> tuple[Value, ...]:
-    """All the items, of which there must be `count` or, if that is None, a small constant number."""
+def unpack(
+    t: Tracer, value: Value, count: int | None = None, node: ast.expr | None = None
+) -> tuple[Value, ...]:
+    """All the items, of which there must be `count` or, if that is None, a small constant number.
+
+    `node` is the expression that has given them.
+    """
     value = settled(value)
     if isinstance(value, Generator):  # one item too many is enough to raise
-        value = t.call(
-            list, value if count is None else t.delegate(Delegated("islice", value, 0, count + 1, 1))
-        )
+        most = () if count is None else (count + 1,)
+        value = t.delegate(Delegated("list_of_some" if most else "list_of", value, *most), node)
     known = items_of(value)
     items = iterate(t, value) if known is None else over_items(known)
     if count is not None:

@@ -45,7 +45,7 @@ def charge(t: Tracer) -> Scalar:
 
 def price(inputs: Inputs) -> int:
     """Of one callout."""
-    return costs.CALLOUT + costs.RECHECK * inputs.rechecked()
+    return costs.CALLOUT + costs.RECHECK * inputs.rechecked() + costs.SETTLING * inputs.uses_heap
 
 
 def trip_gain(loop: array.LoopOp, inputs: Inputs) -> int:

@@ -8,10 +8,13 @@ MOST_UNROLLED, FEW_ITEMS = 64, 8  # where the heap is of no use, and where it is
 # this many nodes, and so many more for each that is written, which keeps its time linear in the text.
 FREE_VISITS, VISITS_PER_NODE = 15_000, 8
 VISITS_PER_TYPE = 10
+MOST_VALUES_UNROLLED = (
+    2000  # when what the heap has failed to hold is unrolled instead, beside its other uses
+)
 
 TOO_LONG = f"it has more than {MOST_NODES:,} names, constants and operations"
 TOO_DEEP = "it nests too deeply to compile"
 GROWS_TOO_MUCH = "inlining, unrolling and variables of several types make it too large to compile"
 EXCEEDED = (TOO_LONG, TOO_DEEP, GROWS_TOO_MUCH)
 
-TOO_SLIGHT = "it does too little array work to gain from compiling"
+TOO_SLIGHT = "it does too little work to gain from compiling"

@@ -169,8 +169,16 @@ def unary(t: Tracer, name: str, value: Value) -> Value:
     return masks.ufunc(t, name, value)
 
 
+def _grows_text(t: Tracer, name: str, left: Value, right: Value) -> bool:
+    """As a constant, the result would be another on each trip."""
+    is_text = name == "add" and type(left) is str and type(right) is str
+    return is_text and bool(t.frame.loops) and t.request.native and not t.frame.is_prelude
+
+
 def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
-    if is_constant(left) and is_constant(right):
+    if _grows_text(t, name, left, right) and t.heap.knowledge.is_eager:
+        t.inputs.was_eager = True
+    elif is_constant(left) and is_constant(right):
         for each in (left, right) if name not in ("equal", "not_equal") else ():
             if isinstance(each, str):
                 t.heap.note_text(each)

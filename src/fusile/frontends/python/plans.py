@@ -7,7 +7,7 @@ be called, it notes that in the plan and starts again, which costs little beside
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -48,6 +48,7 @@ class Plan:
     may_trap: bool = False
     knowledge: Knowledge = field(default_factory=Knowledge)
     general: set[ast.expr] = field(default_factory=set)  # comprehensions that need frames of their own
+    left_to_python: set[Hashable] = field(default_factory=set)  # single types of a value, at some place
 
 
 class Retrace(Exception):

@@ -88,6 +88,7 @@ def trace(request: Request) -> Trace:
     plan = Plan(request.options, may_trap=site is not None and not site.generation)
     if site is not None and site.watched is None:
         plan.end = _end_of_region(site)
+    first: Unsupported | None = None  # the cause, where unrolling is only a second try
     for _ in range(_MOST_ATTEMPTS):
         attempt = _Attempt(request, plan)
         try:
@@ -101,7 +102,10 @@ def trace(request: Request) -> Trace:
                 continue
             if attempt.inputs.was_eager and plan.knowledge.is_eager:
                 plan.knowledge, plan.general = Knowledge(is_eager=False), set()
+                first = refusal if isinstance(refusal, Unsupported) else None
                 continue
+            if first is not None and str(refusal) == limits.GROWS_TOO_MUCH:
+                refusal = first
             if not (isinstance(refusal, Unsupported) and attempt.shortens_region(refusal)):
                 raise attempt.refusal(str(refusal), getattr(refusal, "place", None)) from None
     raise attempt.refusal("too many of its statements do not compile")

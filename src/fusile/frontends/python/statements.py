@@ -25,7 +25,7 @@ from fusile.frontends.python.liveness import changes
 from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.sites import BROKE, CONTINUED, RETURNED
 from fusile.frontends.shared.builder import FALSE
-from fusile.frontends.shared.values import PathEnds, Raises, Unsupported, Value, narrowed
+from fusile.frontends.shared.values import PathEnds, Raises, Union, Unsupported, Value, narrowed
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.suspension import MADE
 
@@ -153,17 +153,21 @@ def assign(t: Tracer, target: ast.expr, value: Value, source: ast.expr | None = 
             )
         case ast.Tuple(parts) | ast.List(parts):
             stars = [place for place, part in enumerate(parts) if isinstance(part, ast.Starred)]
-            count = None if stars else len(parts)
-            items = narrowed(
-                t.each_type(lambda each: iteration.unpack(t, each, count), value, deep=False), tuple
-            )
-            if source is not None:
-                exits.note_done(t, source, items)
-            if stars:
+
+            def unpacked(each: Value) -> Value:
+                items = iteration.unpack(t, each, None if stars else len(parts), source)
+                if not stars:
+                    return items
                 first, end = stars[0], len(items) - (len(parts) - stars[0] - 1)
                 if end < first:
                     raise Raises
-                items = (*items[:first], t.placed(ListValue(items[first:end]), target), *items[end:])
+                if source is not None and not isinstance(value, Union):
+                    exits.note_done(t, source, items)
+                return *items[:first], t.placed(ListValue(items[first:end]), target), *items[end:]
+
+            items = narrowed(t.each_type(unpacked, value, deep=False), tuple)
+            if source is not None and not stars:
+                exits.note_done(t, source, items)
             for part, item in zip(parts, items):
                 assign(t, part.value if isinstance(part, ast.Starred) else part, item)
                 _note_stored(t, part)
@@ -209,6 +213,13 @@ def _update(t: Tracer, node: ast.AugAssign) -> None:
         t.split_outermost(lambda *pair: attributes.assign(t, pair[0], target.attr, pair[1]), owner, new)
 
 
+def _insist_on_plain_stop(t: Tracer) -> None:
+    """A generator turns it into another error, and `map` and its kin take it for their end."""
+    for frame in (t.frame, *t.callers[::-1]):
+        if frame.source.is_generator:
+            raise Unsupported("it raises `StopIteration` inside an iterator") if frame.is_borrowed else Raises
+
+
 def _raise(t: Tracer, node: ast.expr | None) -> NoReturn:
     """A built-in exception with a fixed message is raised natively; Python words any other."""
     called = node if isinstance(node, ast.Call) else ast.Call(node or ast.Constant(None), [], [])
@@ -221,6 +232,8 @@ def _raise(t: Tracer, node: ast.expr | None) -> NoReturn:
             and issubclass(kind, Exception)
             and kind.__module__ in ("builtins", "numpy.linalg")
         ):
+            if issubclass(kind, StopIteration):
+                _insist_on_plain_stop(t)
             message = "".join(narrowed(evaluate(t, argument), str) for argument in called.args)
             t.b.require(FALSE, kind, message.replace("{", "{{").replace("}", "}}"))
             raise PathEnds

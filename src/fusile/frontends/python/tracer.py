@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from types import UnionType
@@ -46,7 +47,8 @@ from fusile.frontends.python.objects import (
 from fusile.frontends.python.plans import Plan, Request, Retrace
 from fusile.frontends.python.source import Source
 from fusile.frontends.shared.builder import Place
-from fusile.frontends.shared.values import Union, Unsupported, Value, narrowed
+from fusile.frontends.shared.facts import CHECKED
+from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, narrowed
 from fusile.operations import BOOL, DType
 from fusile.runtime import signature as sig
 from fusile.runtime.suspension import DONE
@@ -97,6 +99,7 @@ class Tracer(Flow):
         self.error_marks: list[exits.ErrorMark] = []
         self.is_watched_outside = False  # Python's own handlers or closures may look at the root's variables
         self.lines: set[tuple[str, int]] = set()
+        self._splits = 0  # that are under way
         self._sources: set[Source] = set()
         self.allow_for(frame.source)
         self.heap = Heap(self)
@@ -112,7 +115,8 @@ class Tracer(Flow):
         return calls.call(self, function, arguments, keywords)
 
     def binary(self, name: str, left: Value, right: Value) -> Value:
-        return operators.binary(self, name, left, right)
+        apply = functools.partial(operators.binary, self, name)
+        return self.each_type(apply, left, right, deep=False, exact=True)
 
     def truth(self, value: Value) -> Scalar:
         return expressions.truth(self, value)
@@ -178,6 +182,28 @@ class Tracer(Flow):
         return tuple(
             self.delegate(Delegated("each", one)) if isinstance(one, Iteration) else one for one in values
         )
+
+    def split(self, value: Union, use: Callable[[Value], Value]) -> Value:
+        """Where only a None or a huge integer does not compile, Python takes that one."""
+
+        def of_one(each: Value) -> Value:
+            if not (each is None or (type(each) is int and abs(each) >= CHECKED)):
+                return use(each)
+            if (key := (self.site(), self._splits, each)) in self.plan.left_to_python:
+                raise Raises
+            try:
+                return use(each)
+            except Unsupported as refusal:
+                if str(refusal) in limits.EXCEEDED or (each is None and refusal.trail):
+                    raise
+                self.plan.left_to_python.add(key)
+                raise Retrace from None
+
+        self._splits += 1
+        try:
+            return super().split(value, of_one)
+        finally:
+            self._splits -= 1
 
     def split_outermost(self, use: Callable[..., Value], *values: Value) -> Value:
         """`each_type`, but a tuple's items keep their several types."""

@@ -16,10 +16,14 @@ TYPE = Layout(
     head=padding(144),
     getattr=POINTER,
     setattr=POINTER,
-    after_setattr=padding(40),
+    buffer=POINTER,
+    flags=WORD,
+    after_flags=padding(24),
     compare=POINTER,
     after_compare=padding(64),
     descriptor_get=POINTER,
+    descriptor_set=POINTER,
+    dict_offset=WORD,
 )
 METHOD = Layout(header=_HEADER, function=POINTER, receiver=POINTER)
 CELL = Layout(header=_HEADER, contents=POINTER)

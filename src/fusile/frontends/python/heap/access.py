@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, SSAValue
 
-from fusile.dialects import heap
-from fusile.dialects.array import Scalar
+from fusile.dialects import array, heap
+from fusile.dialects.array import Scalar, ScalarType
 from fusile.dialects.poly import ZERO, Poly
+from fusile.frontends.python.exits import Paused
 from fusile.frontends.python.heap import cells
-from fusile.frontends.python.heap.kinds import Class, Holds, Kind, is_named_tuple
+from fusile.frontends.python.heap.kinds import Class, Holds, Kind, is_named_tuple, is_plain_class
 from fusile.frontends.python.heap.values import Character, Ref, class_of
-from fusile.frontends.python.limits import MOST_UNROLLED
+from fusile.frontends.python.limits import GROWS_TOO_MUCH, MOST_UNROLLED, MOST_VALUES_UNROLLED
 from fusile.frontends.python.objects import DictValue, ListValue, Opaque
 from fusile.frontends.shared.builder import FALSE
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.shared.values import Unsupported, Value
+from fusile.operations import BOOL
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.heap import OBJECT, Tag
+from fusile.runtime.suspension import TRIPS
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -30,6 +33,21 @@ if TYPE_CHECKING:
 _LIKELY_LENGTH = 200
 _WITNESSED_DEPTH = 4
 _READ_IN_PLACE = Tag.INT, Tag.FLOAT
+_REMOVING = "delete", "remove", "clear", "splice", "may_change"
+
+
+def _of_fixed_size(trips: Value) -> Iterator[Ref]:
+    """The dicts, sets and deques that these loops are going through."""
+    match trips:
+        case "sized", _, Ref() as owner, *_:
+            yield owner
+        case tuple():
+            for part in trips:
+                yield from _of_fixed_size(part)
+        case Paused(state):
+            yield from _of_fixed_size(
+                tuple(each for name, each in state.variables.items() if name.startswith(TRIPS))
+            )
 
 
 class Heap:
@@ -55,6 +73,9 @@ class Heap:
 
     def call(self, routine: str, *operands: Scalar | Ref | int, on_entry: bool = False) -> Sequence[SSAValue]:
         self.insist_on_cpu()
+        self.knowledge.is_used = True
+        if not self.knowledge.is_eager and len(self.b.facts.births) > MOST_VALUES_UNROLLED:
+            raise Unsupported(GROWS_TOO_MUCH)
         given = (
             each.pointer if isinstance(each, Ref) else Poly.of(int(each)) if isinstance(each, int) else each
             for each in operands
@@ -113,6 +134,8 @@ class Heap:
     def change(self, routine: str, owner: Ref, *operands: Scalar | Ref | int, is_sure: bool = False) -> None:
         """Python takes over if the routine declines, which it never does if it `is_sure`."""
         b = self.b
+        if routine in _REMOVING and not is_sure:
+            self.leave_if_iterated(owner)
         is_own = self.is_own(owner)
         way_back = None if is_sure or (is_own and routine == "append") else b.way_back()
         (status,) = self.call(routine, owner, *operands)
@@ -124,6 +147,16 @@ class Heap:
                 self.promote(identity)
         if routine != "may_change":
             b.spoil(b.facts.births[owner.pointer] if is_own else -1)
+
+    def leave_if_iterated(self, owner: Ref) -> None:
+        """A loop's test of the size would miss a removal that an addition makes up for. Python's does not."""
+        frames = (self.t.frame, *self.t.callers)
+        trips = [
+            value for frame in frames for name, value in frame.variables.items() if name.startswith(TRIPS)
+        ]
+        for each in dict.fromkeys(_of_fixed_size(tuple(trips))):
+            if each.of.tag == owner.of.tag:
+                self.b.exit_unless(self.b.test("not_equal", self.address(each), self.address(owner)))
 
     def store(
         self,
@@ -140,12 +173,23 @@ class Heap:
         )
 
     def in_python(
-        self, function: tuple[str, str], result: Holds, *arguments: Value, settles: bool = False
+        self,
+        function: tuple[str, str],
+        result: Holds,
+        *arguments: Value,
+        settles: bool = False,
+        raises: type[Exception] | None = None,
     ) -> Value:
-        """What a function that changes nothing gives. It `settles` the heap if it is given a container."""
+        """What a function that changes nothing gives. It `settles` the heap if it is given a container.
+
+        If it `raises` nothing but one kind of error, a handler of that need not be left to Python.
+        """
         callee = self.given(self.inputs.unguarded(sig.Named(*function)), Kind(Tag.OPAQUE))
         box = self.made(Kind(Tag.TUPLE), "call", callee, cells.tuple_of(self, arguments), settles)
-        return self.read(result, "item", box, 0)
+        cell = cells.Cell(*self.call("item", box, 0))
+        if raises is not None and self.b.is_in_try:
+            self.b.expect(self.b.test("not_equal", cell.tag, Poly.of(int(Tag.UNKNOWN))), raises)
+        return cells.value_in(self, result, cell, box)
 
     # Inputs and classes
 
@@ -273,6 +317,11 @@ class Heap:
         for slot in self.inputs.unpacked.values() if self._changes_containers else ():
             if type(self.inputs.objects[slot]) in (list, dict):
                 self.call("freeze", slot, on_entry=True)
+        for slot, thing in enumerate(self.inputs.objects) if self._given else ():
+            if slot in self._given and self._given[slot].of.tag != Tag.CLASS:
+                continue
+            if is_plain_class(type(thing)) and isinstance(self.inputs.slots[slot].guard, sig.Instance):
+                self._insist_on_entry(Poly.of(self.call("is_exposed", slot, on_entry=True)[0]))
         for op, holds in self._list_reads:
             is_plain = any(each.tag in _READ_IN_PLACE for each in holds.contents.kinds.values())
             if holds.contents.owners and (is_plain or op.form.routine == "length"):
@@ -281,6 +330,11 @@ class Heap:
             first = next(op for op in self.b.entry.ops if isinstance(op, heap.CallOp))
             self.b.entry.insert_op_before(heap.CallOp.to("keep_nans"), first)
         return tuple(self._row(*each) for each in list(self._classes.items()))
+
+    def _insist_on_entry(self, fault: Poly) -> None:
+        test = array.ApplyOp.of("equal", (fault, ZERO), results=[ScalarType.of(BOOL)])
+        self.b.add(test, on_entry=True)
+        self.b.add(array.CheckOp.of(test.results[0], int(sig.Status.RESTART), ()), on_entry=True)
 
     def _row(self, kind: type, slot: int) -> sig.Class:
         known = self.knowledge.classes.get(kind, Class())

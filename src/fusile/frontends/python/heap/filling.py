@@ -5,13 +5,14 @@ from typing import Any
 
 from fusile.frontends.python.heap.sequences import (
     append_item,
+    listed,
     maxlen,
     may_change,
     private_list,
     surely,
     surely_put,
 )
-from fusile.frontends.python.objects import Delegated
+from fusile.frontends.python.objects import Delegated, Generator
 from fusile.frontends.python.registry import in_python, method, rule
 from fusile.frontends.python.rules.primitives import leave_to_numpy
 from fusile.frontends.python.tracer import Tracer
@@ -65,8 +66,15 @@ def _append_left(queue: Any, item: Any, /) -> None:
         surely_put(queue, "insert", item, 0)
 
 
-@in_python("deque", ".extend", collects=True)
-def _extend(queue: Any, iterable: Any, /) -> None:
+@method("deque", ".extend")
+def _extend(t: Tracer, queue: Value, iterable: Value, /) -> Value:
+    if isinstance(iterable, Generator):
+        return Delegated("extend", queue, iterable)
+    return t.call(t.rule("extend deque"), queue, iterable)
+
+
+@in_python("extend deque")
+def _extend_by_items(queue: Any, iterable: Any, /) -> None:
     items, queue = private_list(iterable), may_change(queue)
     for position in range(len(items)):
         append_item(queue, items, position)
@@ -96,4 +104,13 @@ def _rotate(queue: Any, steps: int = 1, /) -> None:
 
 @method("deque", ".extendleft")
 def _extend_left(t: Tracer, queue: Value, iterable: Value, /) -> Value:
-    return Delegated("extend_left", queue, iterable)
+    return Delegated(
+        "extend_left", queue, iterable if isinstance(iterable, Generator) else listed(t, iterable)
+    )
+
+
+@in_python("deque", ".insert")
+def _insert(queue: Any, index: int, item: Any, /) -> None:
+    if len(queue) == maxlen(queue):
+        leave_to_numpy()
+    surely_put(may_change(queue), "insert", item, max(0, index + len(queue) if index < 0 else index))

@@ -138,6 +138,7 @@ class Knowledge:
         self.assigned: set[Hashable] = set()  # attributes, globals and cells that the program assigns
         self.classes: dict[type, Class] = {}
         self.is_eager = is_eager  # what could be a constant may go on the heap, to save compiling again
+        self.is_used = False
         self.large_ints: dict[int, int] = {}  # one object for each value, since kinds go by identity
         self._kinds: dict[Hashable, Kind] = {}
         self._sampled: list[Any] = []  # so that their identities stay their own

@@ -44,6 +44,9 @@ def _binary(t: Tracer, left: Value, right: Value, name: str) -> Value:
         return known
     if "instance" in families or (families[0] is None and name != "multiply"):
         raise Raises
+    special = f"__{operators.ON_CONSTANTS[name].__name__.strip('_')}__"
+    if families[0] is not None and not hasattr(class_of(left), special):
+        raise Raises
     return t.call(t.rule_for(left if families[0] else right, name), left, right)
 
 

@@ -7,12 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.python.heap.sequences import append_item, may_change, private_list, surely, surely_put
-from fusile.frontends.python.registry import helper, in_python
+from fusile.frontends.python.heap.sequences import (
+    append_item,
+    listed,
+    may_change,
+    private_list,
+    surely,
+    surely_put,
+)
+from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.objects import Delegated, Method
+from fusile.frontends.python.registry import Rule, helper, in_python, method, rule
 from fusile.frontends.python.rules.primitives import leave_to_numpy, read_at, within, write_at
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
-from fusile.frontends.shared.values import Value, is_number
+from fusile.frontends.shared.values import Union, Value, is_number
 
 
 def _has_no_nan(t: Tracer, key: Value) -> None:
@@ -50,7 +59,61 @@ def _ranks(keys: Any, descending: Any) -> Any:
     return order[source:]
 
 
-@in_python("builtins.sorted", collects=True)
+def _is_plain_key(t: Tracer, key: Value) -> bool:
+    parts = key.alternatives.values() if isinstance(key, Union) else key if isinstance(key, tuple) else None
+    if parts is not None:
+        return all(_is_plain_key(t, each) for each in parts)
+    return is_number(key) or family_of(key) == "text"
+
+
+is_plain_key = helper(_is_plain_key, splits=0)
+
+
+def _insist_on_order(keys: Any, order: Any) -> None:
+    """Sorts agree only if `<` is a proper order: a key follows the last run of ties, and ties in its own."""
+    count, run, earlier = len(keys), 0, 0
+    for place in range(count):
+        own = keys[within(read_at(order, place), count)]
+        if is_plain_key(own):
+            return
+        if place and keys[within(read_at(order, place - 1), count)] < own:
+            earlier, run = run, place
+        for turn in range(4):
+            position = (
+                earlier
+                if turn == 0
+                else run
+                if turn == 1
+                else max(run - 1, 0)
+                if turn == 2
+                else max(place - 1, 0)
+            )
+            other = keys[within(read_at(order, position), count)]
+            if bool(other < own) != (position < run) or own < other:
+                leave_to_numpy()
+
+
+@rule("builtins.sorted", collects=True, splits=1)
+def _sorted(t: Tracer, iterable: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
+    if _is_the_users(key):
+        return Delegated("sorted_by", listed(t, iterable), key, reverse)
+    return t.call(t.rule("sorted"), iterable, key=key, reverse=reverse)
+
+
+def _is_the_users(key: Value) -> bool:
+    """It may change things, so Python must be able to go on from inside it."""
+    return key is not None and not isinstance(key.function if isinstance(key, Method) else key, Rule)
+
+
+@method("list", ".sort")
+def _sort(t: Tracer, items: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
+    if key is not None:
+        return Delegated("sort_by", t.heap.ref(items), key, reverse)
+    t.on(items, "[]=", slice(None), t.call(t.rule("sorted"), items, reverse=reverse))
+    return None
+
+
+@in_python("sorted")
 def sorted_list(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     items = keys = private_list(iterable)
     if key is not None:
@@ -58,14 +121,10 @@ def sorted_list(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> A
         for item in items:
             keys.append(key(item))
     order, result, count = _ranks(keys, reverse), private_list(), len(items)
+    _insist_on_order(keys, order)
     for position in range(count):
         append_item(result, items, read_at(order, count - 1 - position if reverse else position))
     return result
-
-
-@in_python("list", ".sort")
-def _sort(items: Any, /, *, key: Any = None, reverse: Any = False) -> None:
-    items[:] = sorted_list(items, key=key, reverse=reverse)
 
 
 @in_python("heapq.heappush")

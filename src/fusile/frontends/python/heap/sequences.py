@@ -258,3 +258,6 @@ def maxlen(t: Tracer, queue: Value) -> Value:
     """Or -1."""
     owner = t.heap.ref(queue)
     return python_int(t.heap.word(owner.pointer, COLLECTION.offsets["extra"], Bounds(-1, 2**60)))
+
+
+method((*SEQUENCES, "dict"), ".__getitem__")(lambda t, container, key, /: t.item(container, key))

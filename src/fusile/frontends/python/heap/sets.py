@@ -1,6 +1,7 @@
 """Sets. Adding and testing are native. Whatever depends on the order is left to Python's own set."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.heap.kinds import Holds, Kind
@@ -8,13 +9,14 @@ from fusile.frontends.python.heap.mappings import contains, remove, with_key
 from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.sequences import listed, of_fixed_size
 from fusile.frontends.python.heap.values import family_of
-from fusile.frontends.python.objects import EQUIVALENTS, Delegated, Iteration
+from fusile.frontends.python.objects import EQUIVALENTS, Delegated, Generator, Iteration
 from fusile.frontends.python.registry import method, rule
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.shared.values import Raises, Value
+from fusile.frontends.shared.values import Raises, Unsupported, Value
 from fusile.runtime.heap import Tag
 
 _COMBINING = ("union", "intersection", "difference", "symmetric_difference", "copy")
+_STOPPING_EARLY = {"set.isdisjoint": False, "set.issuperset": True}
 _OPERATORS = {"bitwise_or": "or_", "bitwise_and": "and_", "subtract": "sub", "bitwise_xor": "xor"}
 
 
@@ -75,6 +77,7 @@ def _changed_in_python(t: Tracer, name: str, container: Value, *others: Value) -
     given = [h.ref(each) if family_of(each) in ("set", "dict") else listed(t, each) for each in others]
     for each in given:
         h.knowledge.include(owner.items, each.items)
+    h.leave_if_iterated(owner)
     h.in_python(("builtins", f"set.{name}"), _holding(t, Kind(Tag.NONE)), owner, *given, settles=True)
     t.b.spoil()
 
@@ -91,11 +94,20 @@ def _update(t: Tracer, container: Value, other: Value, /) -> Value:
 def _iterate(t: Tracer, container: Value) -> Iteration:
     owner = t.heap.ref(container)
     items = iteration.iterate(t, _in_python(t, ("builtins", "tuple"), Tag.TUPLE, owner))
-    return of_fixed_size(t, items, owner, "Set changed size during iteration")
+    return of_fixed_size(
+        t, replace(items, recipe=("iter", owner)), owner, "Set changed size during iteration"
+    )
 
 
 def _named(function: tuple[str, str], tag: Tag) -> Callable[..., Value]:
-    return lambda t, /, *arguments: _in_python(t, function, tag, *arguments)
+    def build(t: Tracer, /, *arguments: Value) -> Value:
+        if not any(isinstance(each, Generator) for each in arguments):
+            return _in_python(t, function, tag, *arguments)
+        if function[1] not in _STOPPING_EARLY or len(arguments) != 2:
+            raise Unsupported(f"`{function[1]}` of a generator is not compiled; make a list of it")
+        return Delegated("contains_each", *arguments, _STOPPING_EARLY[function[1]])
+
+    return build
 
 
 def _operator(name: str, tag: Tag) -> Callable[..., Value]:
@@ -118,9 +130,11 @@ def _in_place(name: str) -> Callable[..., Value]:
 
 
 for _name in _COMBINING:
-    method("set", f".{_name}", collects=True)(_named(("builtins", f"set.{_name}"), Tag.SET))
+    method("set", f".{_name}", collects=_name != "intersection")(
+        _named(("builtins", f"set.{_name}"), Tag.SET)
+    )
 for _name in ("issubset", "issuperset", "isdisjoint"):
-    method("set", f".{_name}")(_named(("builtins", f"set.{_name}"), Tag.BOOL))
+    method("set", f".{_name}", collects=_name == "issubset")(_named(("builtins", f"set.{_name}"), Tag.BOOL))
 for (_name, _function), _method in zip(_OPERATORS.items(), _COMBINING):
     method("set", _name)(_operator(_function, Tag.SET))
     method("set", f"{_name}=")(_in_place(f"{_method}_update".removeprefix("union_")))

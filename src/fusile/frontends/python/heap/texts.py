@@ -11,8 +11,8 @@ from fusile.frontends.python.heap.kinds import Holds, Kind
 from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.sequences import is_inside, position_in
 from fusile.frontends.python.heap.values import LAST_CHARACTER, Character, Ref, class_of, family_of
-from fusile.frontends.python.objects import Iteration
-from fusile.frontends.python.registry import in_python, method, rule
+from fusile.frontends.python.objects import Iteration, ListValue
+from fusile.frontends.python.registry import all_rules, helper, in_python, method, rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import integers, views
 from fusile.frontends.shared.builder import FALSE
@@ -22,8 +22,9 @@ from fusile.operations import INT64
 from fusile.runtime.heap import Tag
 
 _MOST_COMPARED = 32  # characters of a constant, one by one
+_LONGEST_FOLDED = 200
 _GIVING_TEXT = "lower upper strip lstrip rstrip replace title capitalize swapcase zfill ljust rjust center"
-_GIVING_TEXT += " removeprefix removesuffix casefold format"
+_GIVING_TEXT += " removeprefix removesuffix casefold format expandtabs"
 _GIVING_BOOL = "startswith endswith isdigit isalpha isalnum isspace isupper islower isnumeric isdecimal"
 _GIVING_INT = "find rfind index rindex count"
 _GIVING_LIST = "split rsplit splitlines"
@@ -57,6 +58,8 @@ def _get(t: Tracer, value: Value, key: Value) -> Value:
 
 @method("text", "iter")
 def _iterate(t: Tracer, value: Value) -> Iteration:
+    if isinstance(value, Character):
+        return Iteration(ONE, lambda position: value, recipe=("iter", value))
     text = t.heap.ref(value)
     return Iteration(t.heap.length(text), lambda position: _item(t, text, position), recipe=("iter", text))
 
@@ -89,7 +92,11 @@ def _add(t: Tracer, left: Value, right: Value) -> Value:
 def _contains(t: Tracer, text: Value, part: Value) -> Value:
     def of_one(each: Value) -> Value:
         point = _point(t, each)
-        if point is None or type(text) is not str or len(text) > _MOST_COMPARED:
+        if class_of(text) is class_of(each) is str and (
+            point is None or type(text) is not str or len(text) > _MOST_COMPARED
+        ):
+            return t.call(t.rule("quick str in"), _as_data(t, text), _as_data(t, each))
+        if point is None or type(text) is not str:
             return call_python(t, ("operator", "contains"), Tag.BOOL, text, each)
         t.heap.note_text(text)
         found: Scalar = FALSE
@@ -134,33 +141,64 @@ def _is_immutable(value: Value) -> bool:
     return value is None or is_number(value) or family_of(value) == "text"
 
 
-def call_python(t: Tracer, function: tuple[str, str], result: Tag | Kind, *arguments: Value) -> Value:
+def call_python(
+    t: Tracer,
+    function: tuple[str, str],
+    result: Tag | Kind,
+    *arguments: Value,
+    raises: type[Exception] | None = None,
+) -> Value:
     def of_types(*given: Value) -> Value:
         if not all(map(_is_immutable, given)):
             wrong = next(each for each in given if not _is_immutable(each))
             raise Unsupported(f"making text of {operators.describe(wrong)} is not compiled")
         t.heap.knowledge.add(holds := Holds(), result if isinstance(result, Kind) else Kind(result))
-        return t.heap.in_python(function, holds, *given)
+        return t.heap.in_python(function, holds, *given, raises=raises)
 
     return t.each_type(of_types, *arguments)
+
+
+def _as_data(t: Tracer, text: Value) -> Value:
+    """Or else a loop over a constant would be unrolled."""
+    return text if isinstance(text, Character) else t.heap.ref(text)
 
 
 def _own_tag(text: Value) -> Tag:
     return Tag.BYTES if class_of(text) is bytes else Tag.STR
 
 
-def _method(name: str, result: Callable[[Tracer, Value], Tag | Kind]) -> None:
+def _method(name: str) -> None:
     @method("text", f".{name}")
     def build(t: Tracer, text: Value, /, *arguments: Value) -> Value:
         kind = class_of(text)
-        assert kind is not None
         if (
             isinstance(text, str | bytes)
+            and len(text) <= _LONGEST_FOLDED
             and operators.is_constant(arguments)
-            and name not in _GIVING_LIST.split()
         ):
-            return operators.fold(getattr(text, name), *arguments)
-        return call_python(t, ("builtins", f"{kind.__name__}.{name}"), result(t, text), text, *arguments)
+            if name in _GIVING_LIST.split():
+                t.heap.note_text(text)
+            found: Any = operators.fold(getattr(text, name), *arguments)
+            return ListValue(tuple(found)) if isinstance(found, list) else found
+        own = all_rules().get(f"quick str.{name}")
+        if (
+            own is not None
+            and kind is str
+            and len(arguments) <= 1
+            and all(class_of(each) is str for each in arguments)
+        ):
+            return t.call(own, *(_as_data(t, each) for each in (text, *arguments)))
+        return _by_python(t, name, text, *arguments)
+
+
+def _by_python(t: Tracer, name: str, text: Value, /, *arguments: Value) -> Value:
+    kind = class_of(text)
+    assert kind is not None
+    result = next(each for names, each in _RESULTS.items() if name in names.split())
+    return call_python(t, ("builtins", f"{kind.__name__}.{name}"), result(t, text), text, *arguments)
+
+
+by_python = helper(_by_python)
 
 
 def _list_of_texts(t: Tracer, text: Value) -> Kind:
@@ -177,14 +215,15 @@ _RESULTS: dict[str, Callable[[Tracer, Value], Tag | Kind]] = {
     "encode": lambda t, text: Tag.BYTES,
     "decode": lambda t, text: Tag.STR,
 }
-for _names, _result in _RESULTS.items():
-    for _name in _names.split():
-        _method(_name, _result)
+for _name in " ".join(_RESULTS).split():
+    _method(_name)
 
 
 @method("text", "multiply")
 def _multiply(t: Tracer, left: Value, right: Value) -> Value:
-    return call_python(t, ("operator", "mul"), _own_tag(left if family_of(left) else right), left, right)
+    text, times = (left, right) if family_of(left) else (right, left)
+    once = t.heap.ref(text)
+    return t.heap.made(once.of, "repeat_text", once, views.as_index(t.b, times))
 
 
 @method("text", "remainder")
@@ -209,7 +248,7 @@ for _name in ("str", "repr", "ascii", "format", "bin", "hex", "oct"):
 @method("text", "int")
 def _int(t: Tracer, text: Value, *base: Value) -> Value:
     def in_general() -> Value:
-        return call_python(t, ("builtins", "int"), Tag.INT, text, *base)
+        return call_python(t, ("builtins", "int"), Tag.INT, text, *base, raises=None if base else ValueError)
 
     if not isinstance(text, Character) or base:
         return in_general()
@@ -219,4 +258,4 @@ def _int(t: Tracer, text: Value, *base: Value) -> Value:
 
 @method("text", "float")
 def _float(t: Tracer, text: Value) -> Value:
-    return call_python(t, ("builtins", "float"), Tag.FLOAT, text)
+    return call_python(t, ("builtins", "float"), Tag.FLOAT, text, raises=ValueError)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.heap import sequences
-from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.heap.values import family_of, is_on_heap
 from fusile.frontends.python.limits import FEW_ITEMS
 from fusile.frontends.python.objects import Delegated, Generator, Iteration, Method, Range, items_of
 from fusile.frontends.python.registry import ABSENT, Rule, prelude_function, rule
@@ -13,6 +13,9 @@ from fusile.frontends.python.rules.python_numbers import exact_index
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
 from fusile.frontends.shared.values import Unsupported, Value
+from fusile.runtime.heap import Tag
+
+_INDEXED = Tag.LIST, Tag.TUPLE, Tag.STR, Tag.BYTES, Tag.ARRAY
 
 
 def _fold(t: Tracer, name: str, iterable: Value, *rest: Value) -> Value:
@@ -45,6 +48,17 @@ def _is_taken_whole(t: Tracer) -> bool:
         and t.name("tuple") is tuple
     )
     return is_argument or (is_unpacked and node is getattr(holder, "value", None))
+
+
+@rule("transposed", splits=1, collects=True)
+def _transposed(t: Tracer, rows: Value) -> Value:
+    """`zip(*rows)`"""
+    if not is_on_heap(rows):
+        return t.call(zip, *iteration.unpack(t, rows))
+    listed = sequences.listed(t, rows)
+    if any(each.tag not in _INDEXED for each in t.heap.knowledge.kinds_in(listed.items)):
+        raise Unsupported("`zip(*rows)` is only compiled for rows that are sequences")
+    return Delegated("columns", listed)
 
 
 @rule("functools.reduce", splits=0)

@@ -101,9 +101,9 @@ def _round(t: Tracer, number: Value, ndigits: Value = None) -> Value:
         )
     if not python:
         return t.call(np.round, number, ndigits)
-    if kind == "f" or not t.b.facts.nonnegative(views.as_index(t.b, ndigits)):
-        raise Unsupported("`round` of a Python number to some digits works in decimal; use `np.round`")
-    return t.call(int, number)
+    if kind != "f" and t.b.facts.nonnegative(views.as_index(t.b, ndigits)):
+        return t.call(int, number)
+    return t.call(t.rule("round in decimal"), number, ndigits)
 
 
 @rule("operator.index")

@@ -11,10 +11,12 @@ from fusile.frontends.python.heap import sequences
 from fusile.frontends.python.heap.values import family_of
 from fusile.frontends.python.limits import FEW_ITEMS
 from fusile.frontends.python.objects import (
+    Closure,
     Delegated,
     Generator,
     Iteration,
     ListValue,
+    LiveFunction,
     Range,
     items_of,
 )
@@ -182,8 +184,10 @@ def _extreme(name: str, comparison: str) -> Callable[..., Value]:
             if len(arguments) == 1
             else iteration.over_items(arguments)
         )
-        if isinstance(items, Generator):
-            return Delegated("best_among", items, key, name == "min", () if default is ABSENT else (default,))
+        is_keyed = len(arguments) == 1 and isinstance(key, Closure | LiveFunction) and not t.frame.is_prelude
+        if isinstance(items, Generator) or (is_keyed and not items.unrolled):  # the key may change things
+            given = items if isinstance(items, Generator) else arguments[0]
+            return Delegated("best_among", given, key, name == "min", () if default is ABSENT else (default,))
 
         def of_none() -> Value:
             if default is ABSENT:

@@ -14,6 +14,7 @@ from fusile.runtime.heap import (
     LARGEST_INT,
     OBJECT,
     SCALARS,
+    TEXT,
     Change,
     Tag,
 )
@@ -46,6 +47,7 @@ _FREE_ITEMS = 8  # so few are copied at their first use
 _NUMBERS_PER_USE = 4  # copying so many more costs as much as one use in place
 _NEVER = 2**62  # as `uses`: its keys are of kinds that only Python can hash
 _CONTIGUOUS = 0x3
+_MANAGED_DICT, _MANAGED_OFFSET = 1 << 4, -24  # a flag of a type, whose instances have their dict there
 # A string's header ends with its state, in which bits 2 to 4 are the bytes in a character.
 _STRING_STATE, _COMPACT, _ASCII = object.__basicsize__ + 16, 1 << 5, 1 << 6
 _ASCII_DATA, _COMPACT_DATA = sys.getsizeof(chr(1) * 2) - 3, sys.getsizeof(chr(200) * 2) - 3
@@ -80,7 +82,13 @@ def remember(h: Heap, new: Record, origin: Value) -> None:
 @routine
 def forget(h: Heap, old: Record) -> None:
     """Those that follow it in the table are entered again, so that no gap hides them."""
-    code, slot = h.code, _known_slot(h, old.origin)
+    code, text = h.code, Record(TEXT, old.pointer)
+    h.lock()
+    with code.when(old.tag.eq(Tag.STR)), code.when(text.next.ne(0)):
+        Record(TEXT, text.next).previous, Record(TEXT, text.previous).next = text.previous, text.next
+        py.decref(old.origin)
+        code.ret(0)
+    slot = _known_slot(h, old.origin)
     slot.store(null(code))
     index = code.variable((as_word(slot) - as_word(h.known)) >> 3)
     with code.forever() as done:
@@ -90,7 +98,6 @@ def forget(h: Heap, old: Record) -> None:
         h.known.at(index.get(), PTR).store(null(code))
         _known_slot(h, thing(moved).origin).store(moved)
     h.known_count -= 1
-    h.lock()
     py.decref(old.origin)
 
 
@@ -211,6 +218,9 @@ def object_for(h: Heap, address: Value) -> None:
                 leave_if(is_number.eq(0), holds_objects)
             give(flat)
         h.run("release", flat)
+    is_lone = Record(py.OBJECT, given).references.eq(1)
+    with code.when(py.is_one_of(kind, "str") & is_lone), code.when(_is_compact(given)):
+        give(_lone_text(h, given))
     known = _known_slot(h, given).load(PTR)
     with code.when(known.ne(0)):
         thing(known).references += 1
@@ -226,13 +236,26 @@ def object_for(h: Heap, address: Value) -> None:
     give(made)
 
 
+def _is_compact(text: Value) -> Value:
+    return (text.at(_STRING_STATE).load(I8) & _COMPACT).ne(0)
+
+
+def _lone_text(h: Heap, given: Value) -> Record:
+    """Only one container has it, so it is not worth looking up. A ring keeps it for the end of the call."""
+    made, ring = Record(TEXT, h.made("stub", Tag.STR, given).pointer), Record(TEXT, h.texts)
+    made.origin, made.previous, made.next = py.incref(given), ring.pointer, ring.next
+    Record(TEXT, ring.next).previous = made.pointer
+    ring.next = made.pointer
+    return made
+
+
 @routine
 def tag_for(h: Heap, address: Value) -> None:
     code, given = h.code, as_pointer(address)
     kind = py.type_of(given)
     with code.range(Tag.COMPLEX, Tag.CLASS) as tag, code.when(kind.eq(type_for(tag))):
         with code.when(tag.eq(Tag.STR)):
-            return_if((given.at(_STRING_STATE).load(I8) & _COMPACT).eq(0), Tag.OPAQUE)
+            return_if(~_is_compact(given), Tag.OPAQUE)
         with code.when(tag.eq(Tag.ARRAY)):
             return_if(~_is_plain_array(Record(py.ARRAY, given)), Tag.OPAQUE)
         code.ret(tag)
@@ -240,10 +263,34 @@ def tag_for(h: Heap, address: Value) -> None:
     with code.range(Tag.CLASS, Record(VARIANT, call.variant).class_count + Tag.CLASS) as tag:
         row = class_of(h, tag)
         with code.when(kind.eq(py.item(call.objects, row.slot))):
+            return_if(h.run("shares_attributes", given).ne(0), Tag.OPAQUE)
             with code.range(0, py.length(row.methods)) as index:
                 return_if(_hides(given, py.item(py.tuple_items(row.methods), index)), Tag.OPAQUE)
             code.ret(tag)
     code.ret(Tag.OPAQUE)
+
+
+@routine
+def shares_attributes(h: Heap, address: Value) -> None:
+    """Whether anything else has the instance's `__dict__`. It does not make one where there is none yet."""
+    code, given = h.code, as_pointer(address)
+    kind = Record(py.TYPE, py.type_of(given))
+    return_if(kind.pointer.eq(names(code).namespace), 0)
+    offset = (kind.flags & _MANAGED_DICT).ne(0).select(code.word(_MANAGED_OFFSET), kind.dict_offset.max(0))
+    return_if(offset.eq(0), 0)
+    attributes = given.at(offset).load(I64)
+    return_if(attributes.eq(0) | (attributes & 1).ne(0), 0)  # odd, for values that are in no dict
+    code.ret((Record(py.OBJECT, as_pointer(attributes)).references > 1).cast("zext", I64))
+
+
+@routine
+def is_exposed(h: Heap, slot: Value) -> None:
+    """Whether an instance among the inputs could change other than through its fields."""
+    given = py.item(Record(CALL, h.call).objects, slot)
+    known = _known_slot(h, given).load(PTR)
+    with h.code.when(known.ne(0)):
+        return_if(thing(known).tag.eq(Tag.OPAQUE), 1)
+    h.code.ret(h.run("shares_attributes", given))
 
 
 def _hides(instance: Value, name: Value) -> Value:
@@ -282,7 +329,8 @@ def stub(h: Heap, tag: Value, address: Value) -> None:
         made.length = IN_PLACE
         give(made)
     with code.when(tag <= Tag.BYTES):
-        made = h.made("allocate", tag, 0)
+        made = h.made("allocate", tag, TEXT.size - OBJECT.size)
+        Record(TEXT, made.pointer).next = 0
         with code.when(tag.ne(Tag.OPAQUE)):
             made.length, made.items = py.length(given), given.at(BYTES_DATA_OFFSET)
         with code.when(tag.eq(Tag.STR)):
@@ -404,20 +452,26 @@ def copy_pairs(h: Heap, owner: Record) -> None:
     code, count = h.code, h.must("length", owner)
     owner.length = 0
     h.must("rebuild", owner, count)
-    iterator, status = h.python("PyObject_GetIter", owner.origin), code.variable(code.word(0))
+    status, iterator = code.variable(code.word(0)), code.variable(null(code))
+    with code.when(owner.tag.eq(Tag.SET)):
+        iterator.set(h.python("PyObject_GetIter", owner.origin))
     key, value = (Record(CELL, code.stack(I64, 2)) for _ in range(2))
     position, found = code.variable(code.word(0)), code.variable(py.environment(code).none)
+    given = code.variable(null(code))
     with code.forever() as done:
-        given = _each_of(h, iterator, done)
-        with code.when(owner.tag.ne(Tag.SET)):
-            code.call("PyDict_Next", I32, owner.origin, position.address, null(code), found.address)
+        with code.either(owner.tag.eq(Tag.SET)) as (of_set, of_dict):
+            with of_set:
+                given.set(_each_of(h, iterator.get(), done))
+            with of_dict:
+                places = position.address, given.address, found.address
+                leave_if(code.call("PyDict_Next", I32, owner.origin, *places).eq(0), done)
         key.tag = value.tag = Tag.ABSENT
-        status.set(h.run("adopt", given, key) | h.run("adopt", found.get(), value))
+        status.set(h.run("adopt", given.get(), key) | h.run("adopt", found.get(), value))
         with code.when(status.get().eq(0)):
             status.set(h.run("store", owner, *contents(key), *contents(value)))
         h.release(*contents(key))
         h.release(*contents(value))
         leave_if(status.get() < 0, done)
-    py.decref(iterator)
+    py.decref(iterator.get())
     owner.saved = owner.tag.eq(Tag.SET).select(owner.used, Change.NOTHING)
     code.ret(status.get())

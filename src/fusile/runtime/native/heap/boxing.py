@@ -4,7 +4,7 @@ A container gets an empty origin at first, and joins the mirrors, which `settle`
 """
 
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Value
-from fusile.runtime.heap import ARRAY, CELL, FAILED, HEAP, IN_PLACE, OBJECT, Change, Tag
+from fusile.runtime.heap import ARRAY, CELL, FAILED, HEAP, IN_PLACE, OBJECT, TEXT, Change, Tag
 from fusile.runtime.layouts import BYTES_DATA_OFFSET, LEAF
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host
@@ -288,7 +288,11 @@ def close(h: Heap) -> None:
     code, status = h.code, h.run("write_all_back")
     with code.range(0, h.known_mask + 1) as index, code.when(py.item(h.known, index).ne(0)):
         py.decref(thing(py.item(h.known, index)).origin)
-    code.ret(status)
+    text = code.variable(Record(TEXT, h.texts).next)
+    with code.forever():
+        return_if(text.get().eq(h.texts), status)
+        py.decref(thing(text.get()).origin)
+        text.set(Record(TEXT, text.get()).next)
 
 
 @routine
@@ -308,4 +312,6 @@ def open_for(call: Heap) -> None:
         setattr(h, name, function_address(code, f"fusile_heap_{name}"))
     h.mirrors, h.borrowed = (as_pointer(h.run("new", Tag.LIST, 0)) for _ in range(2))
     h.known, h.known_mask = as_pointer(h.run("zeroed", 8 * _FIRST_KNOWN)).at(OBJECT.size), _FIRST_KNOWN - 1
+    ring = Record(TEXT, as_pointer(h.run("raw", TEXT.size - OBJECT.size)))
+    h.texts = ring.previous = ring.next = ring.pointer
     Record(CALL, call.pointer).heap = memory

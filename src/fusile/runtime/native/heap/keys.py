@@ -78,7 +78,7 @@ def is_same_key(h: Heap, tag: Value, bits: Value, other_tag: Value, other_bits: 
     first, second = thing(bits), thing(other_bits)
     return_if(first.length.ne(second.length), 0)
     with code.when((kind <= Tag.BYTES) & kind.eq(other_kind)):
-        code.ret(h.run("order", first, second).eq(1).cast("zext", I64))
+        code.ret(h.run("is_same_text", first, second))
     return_if(~(is_tuple(h, kind) & is_tuple(h, other_kind)), 0)
     with code.range(0, first.length) as index:
         left, right = contents(cell_at(first, index)), contents(cell_at(second, index))

@@ -36,8 +36,11 @@ def _slot(owner: Record, index: Value) -> Value:
 
 def _hash(h: Heap, tag: Value, bits: Value) -> Value:
     found = h.code.variable(mixed(bits))
-    with h.code.when(~is_integer(tag)):
-        found.set(h.run("hash_of", tag, bits, 0))
+    with h.code.when(~is_integer(tag)), h.code.either(tag.eq(Tag.STR)) as (text, other):
+        with text:
+            found.set(h.run("hash_of_text", bits))
+        with other:
+            found.set(h.run("hash_of", tag, bits, 0))
     return found.get()
 
 
@@ -51,6 +54,9 @@ def _position(h: Heap, owner: Record, tag: Value, bits: Value, hashed: Value) ->
         key, _ = pair_at(owner, found.get())
         leave_if(tag_of(key).eq(tag) & key.bits.eq(bits), done)
         with code.when(widened(key.mark).eq(hashed)):
+            are_texts = tag.eq(Tag.STR) & key.tag.eq(Tag.STR)
+            with code.when(are_texts), code.when(thing(key.bits).length.eq(thing(bits).length)):
+                leave_if(h.run("is_same_text", key.bits, bits).eq(1), done)
             leave_if(h.run("is_same_key", *contents(key), tag, bits).eq(1), done)
         index.set(index.get() + 1)
     return found.get()

@@ -122,3 +122,33 @@ def hash_of_text(h: Heap, text: Record) -> None:
             total.set((total.get() ^ _at(text, index)) * 0x100000001B3)
         text.uses = mixed(total.get())
     h.code.ret(text.uses)
+
+
+@routine
+def is_same_text(h: Heap, left: Record, right: Record) -> None:
+    """Of two of one length."""
+    return_if(left.items.eq(right.items) & left.room.eq(right.room), 1)
+    with h.code.range(0, left.length) as index:
+        return_if(_at(left, index).ne(_at(right, index)), 0)
+    h.code.ret(1)
+
+
+@routine
+def repeat_text(h: Heap, text: Record, times: Value) -> None:
+    code, turns = h.code, text.length.eq(0).select(h.code.word(0), times.max(0))
+    is_absurd = turns > code.word(2**56) / text.length.max(1)
+    made = _blank(h, text.tag, is_absurd.select(code.word(2**56), text.length * turns))
+    with code.range(0, turns) as turn:
+        _copy(made.items.at(turn * text.length, I32), text, code.word(0), text.length, code.word(1))
+    give(made)
+
+
+@routine
+def recased(h: Heap, text: Record, first: Value, change: Value) -> None:
+    """With the 26 letters from `first` on changed."""
+    made = _blank(h, text.tag, text.length)
+    with h.code.range(0, text.length) as index:
+        point = _at(text, index)
+        is_letter = (point - first).compare("<", 26, unsigned=True)
+        made.items.at(index, I32).store(is_letter.select(point + change, point).cast("trunc", I32))
+    give(made)
