@@ -8,7 +8,7 @@ import functools
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ DType: TypeAlias = np.dtype[Any]
 BOOL, INT32, INT64 = np.dtype(np.bool_), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 UINT16, COMPLEX128 = np.dtype(np.uint16), np.dtype(np.complex128)
+FOREIGN = "special__"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,31 @@ UFUNCS = {
 }
 
 
+class Foreign(NamedTuple):
+    """One output of one inner loop of a ufunc of `scipy.special`, which kernels call as it is."""
+
+    function: str
+    inputs: str  # NumPy's letters for the types
+    outputs: str
+    part: int
+
+    @property
+    def name(self) -> str:
+        return FOREIGN + "__".join(map(str, self))
+
+    @property
+    def ufunc(self) -> np.ufunc:
+        found: np.ufunc = getattr(importlib.import_module("scipy.special"), self.function)
+        return found
+
+    @staticmethod
+    def named(name: str) -> "Foreign | None":
+        if not name.startswith(FOREIGN):
+            return None
+        function, inputs, outputs, part = name.removeprefix(FOREIGN).split("__")
+        return Foreign(function, inputs, outputs, int(part))
+
+
 def _make_complex(real: Any, imaginary: Any) -> Any:
     result = np.empty(np.broadcast(real, imaginary).shape, np.result_type(real, np.complex64))
     result.real, result.imag = real, imaginary
@@ -123,6 +149,9 @@ def evaluate(name: str, operands: Sequence[Any], result: DType) -> Any:
             value = operands[0].real if result.kind in "iuf" else operands[0]
         elif name in _INTERNAL:
             value = _INTERNAL[name](*operands)
+        elif foreign := Foreign.named(name):
+            value = foreign.ufunc(*operands)
+            value = value[foreign.part] if len(foreign.outputs) > 1 else value
         else:
             row = UFUNCS[name]
             if name == "power" and result.kind == "i":  # a check before it raises the error

@@ -4,7 +4,7 @@ Analyses count things, such as points, instructions and calls, and take their pr
 model's times and never the clock's, so a program compiles the same way on a busy machine.
 """
 
-from fusile.operations import DType
+from fusile.operations import FOREIGN, DType
 
 NANOSECOND, MICROSECOND, MILLISECOND = 10**3, 10**6, 10**9
 
@@ -95,6 +95,7 @@ HEAP_SAVINGS = _table(
     (50 * NANOSECOND, "new part repeat text_part swap splice"),
 )
 
+_FOREIGN = 400  # a function of SciPy's, which takes one lane at a time
 _INTEGER = _table(
     (3, "left_shift right_shift sign clip fma reciprocal"),
     (8, "bitwise_count"),
@@ -125,6 +126,8 @@ _COMPLEX = _table(
 
 def cost(name: str, dtype: DType) -> int:
     """The cycles that an elementwise operation takes, for one register of lanes."""
+    if name.startswith(FOREIGN):
+        return _FOREIGN
     if dtype.kind == "c":
         return _COMPLEX.get(name, 2)
     if dtype.kind != "f":

@@ -13,6 +13,7 @@ from fusile.codegen.math import (
     error_function,
     exact,
     exponential,
+    foreign,
     integer,
     logarithm,
     powers,
@@ -25,6 +26,7 @@ from fusile.codegen.math.integer import RELATIONS
 from fusile.codegen.math.number import Complex, DType, Number
 from fusile.lowlevel.code import Code, Value
 from fusile.lowlevel.machines import Machine
+from fusile.operations import Foreign
 
 
 def _comparison(relation: str) -> Callable[..., Value]:
@@ -213,6 +215,8 @@ def apply(
 ) -> Number:
     """Write the ufunc `name`. The arguments have `dtypes`, the inputs of NumPy's resolved loop."""
     dtype = dtypes[0]
+    if loop := Foreign.named(name):
+        return foreign.call(code, loop, arguments)
     if name in _LOGICAL:
         truths = (convert(code, machine, *pair, np.dtype(bool)) for pair in zip(arguments, dtypes))
         return _LOGICAL[name](*truths)

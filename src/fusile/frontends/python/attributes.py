@@ -13,7 +13,7 @@ from fusile.frontends.python import objects, registry
 from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.heap import instances
 from fusile.frontends.python.heap.values import class_of, family_of, has_own_class
-from fusile.frontends.python.objects import Flat, Method, Opaque, Super
+from fusile.frontends.python.objects import Flat, LiveFunction, Method, Opaque, Super
 from fusile.frontends.python.operators import describe, fold, is_constant
 from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse import dispatch
@@ -84,9 +84,21 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         return rule
     elif owner is None:
         t.b.expect(FALSE, AttributeError)
+    elif isinstance(owner, Opaque) and (rule := _of_distribution(t, owner, name)) is not None:
+        return rule
     elif isinstance(owner, types.ModuleType | type | Opaque):
         return _live_attribute(t, owner, name)
     raise Unsupported(f"`.{name}` of {describe(owner)} is not compiled")
+
+
+def _of_distribution(t: Tracer, owner: Opaque, method: str) -> registry.Rule | LiveFunction | None:
+    """Such as `scipy.stats.norm.cdf`."""
+    name = type(owner.thing).__name__.removesuffix("_gen")
+    rule, source = registry.all_rules().get(f"scipy.stats.{name}.{method}"), sig.Named("scipy.stats", name)
+    if rule is None or t.inputs.peek(source) is not owner.thing:
+        return None
+    t.inputs.guard(source, sig.Alias(owner.slot))
+    return rule
 
 
 def _live_attribute(t: Tracer, owner: Any, name: str) -> Value:

@@ -25,9 +25,10 @@ from fusile.dialects.poly import Poly, product
 from fusile.library import lapack
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
-from fusile.operations import INT64
+from fusile.operations import FOREIGN, INT64
 from fusile.runtime import profile
-from fusile.runtime.native.records import global_memory
+from fusile.runtime.native.records import Record, global_memory
+from fusile.runtime.native.structs import CALL
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import boundary, functions, memory, products
 from fusile.targets.cpu.boundary import Boundary
@@ -42,6 +43,7 @@ from fusile.targets.cpu.timers import Timers
 
 _UNLOCK_WORK = costs.cycles(costs.WORTH_UNLOCKING)
 _LONGEST_TITLE = 48
+_UNLOCK_FOREIGN_WORK = 256
 _CALL, _THREADS, _COUNTED = "call", "threads", "counted"
 
 
@@ -50,9 +52,16 @@ class HostSource:
     text: str = ""
     callbacks: list[Any] = field(default_factory=list)
     has_scalar_loops: bool = False
+    calls_foreign_loops: bool = False
     alias_classes: dict[object, int] = field(default_factory=dict)
     functions: dict[str, func.FuncOp] = field(default_factory=dict)  # those that are called, by name
     title: str = ""
+
+
+def _is_foreign(op: Operation) -> bool:
+    if isinstance(op, array.ApplyOp):
+        return op.form.operation.startswith(FOREIGN)
+    return isinstance(op, func.CallOp) and FOREIGN in op.callee.string_value()
 
 
 def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> HostSource:
@@ -62,6 +71,7 @@ def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> Hos
     call, inputs, results = code.arguments
     emitter = HostEmitter(code, machine)
     emitter.results, emitter.source.title = results, title
+    emitter.source.calls_foreign_loops = any(map(_is_foreign, program.walk()))
     emitter.enter(call, function)
     if any(isinstance(op, heap.OPERATIONS) for op in program.walk()):
         emitter.heap.open()
@@ -246,13 +256,13 @@ class HostEmitter(Emitter):
                 code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
             case array.LaunchOp():
                 self._spend(op.form.points)
-                words, threads = self._arguments(op.form.arguments), self.values[_THREADS]
+                words, threads = self._arguments(op.form.arguments), self._threads()
                 self._leave_on_failure(code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
             case ukernel.TilesOp():
                 self._spend(op.points)
                 kernel, arguments = tiles.kernel_for(op)
                 self._leave_on_failure(
-                    code.call(kernel.symbol, I32, self._arguments(arguments), self.values[_THREADS])
+                    code.call(kernel.symbol, I32, self._arguments(arguments), self._threads())
                 )
             case ukernel.ExecuteOp():
                 self._execute(op)
@@ -307,9 +317,17 @@ class HostEmitter(Emitter):
         """Before work of this size: let other Python threads run, and count it towards the next poll."""
         size = self.integer(amount)
         self.control.spend(size)
-        if amount.constant is None or amount.constant > _UNLOCK_WORK:
-            with self.code.when(size > _UNLOCK_WORK):
+        least = _UNLOCK_FOREIGN_WORK if self.source.calls_foreign_loops else _UNLOCK_WORK
+        if amount.constant is None or amount.constant > least:
+            with self.code.when(size > least):
                 self.code.call("fusile_unlock", VOID, self.call)
+
+    def _threads(self) -> Value:
+        """A loop of SciPy's may take the GIL to warn, which no other thread can while this one has it."""
+        threads: Value = self.values[_THREADS]
+        if not self.source.calls_foreign_loops:
+            return threads
+        return Record(CALL, self.call).thread_state.eq(0).select(1, threads)
 
     def _execute(self, op: ukernel.ExecuteOp) -> None:
         target, operands, _ = op.form
@@ -413,5 +431,5 @@ class HostEmitter(Emitter):
             with little:
                 status.set(task.run_here(count))
             with much:
-                status.set(task.run_in_pool(count, self.values[_THREADS]))
+                status.set(task.run_in_pool(count, self._threads()))
         self.fail_if(status.get().ne(0), status.get())

@@ -120,3 +120,20 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
     elif copy:
         result[...] = x
     return result if result.ndim else result[()]
+
+
+def _real(x: Any) -> Any:
+    x = np.asarray(x)
+    if x.dtype.kind == "c":
+        leave_to_numpy()
+    return x
+
+
+@written_in_numpy("numpy.isposinf")
+def isposinf(x: Any) -> Any:
+    return _real(x) == np.inf
+
+
+@written_in_numpy("numpy.isneginf")
+def isneginf(x: Any) -> Any:
+    return _real(x) == -np.inf

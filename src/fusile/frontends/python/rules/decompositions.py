@@ -21,6 +21,7 @@ from fusile.library import lapack
 
 # Beyond this, going through NumPy costs little, and SciPy's BLAS would start threads of its own.
 _LARGEST_DIRECT = Poly.of(63)
+_LARGEST_INLINE = 8
 
 
 @primitive
@@ -51,6 +52,12 @@ def _squares(t: Tracer, a: Value) -> tuple[Array, Shape, Poly]:
     return source, batch, t.b.facts.simplify(rows)
 
 
+def _is_tiny(t: Tracer, name: str, operands: Sequence[Array], result: Array) -> bool:
+    sides = [t.b.facts.simplify(each.shape[-1]).constant or 0 for each in operands]
+    is_real = result.dtype.kind == "f" and t.request.native
+    return name in ("det", "solve", "inv") and is_real and all(0 < side <= _LARGEST_INLINE for side in sides)
+
+
 def _call(
     t: Tracer, name: str, operands: Sequence[Array], shapes: Sequence[Shape], **options: Value
 ) -> Value:
@@ -73,7 +80,11 @@ def _call(
         side, columns = operands[0].shape[-1], shapes[0][-1]
         small = t.b.both(t.b.at_least(side, 1), t.b.at_least(_LARGEST_DIRECT, side))
         small = t.b.both(small, t.b.at_least(2 * _LARGEST_DIRECT, columns))
-    either(t, small, directly, through_numpy)
+    if _is_tiny(t, name, operands, targets[0]):
+        has_worked = t.truth(t.call(prelude_function(f"tiny {name}"), *targets, *operands))
+        t.choose(has_worked, lambda: None, lambda: either(t, small, directly, through_numpy))
+    else:
+        either(t, small, directly, through_numpy)
     results = [reductions.as_result(t.b, each) for each in targets]
     named: Callable[..., tuple[Value, ...]] = type(example)
     return named(*results) if several else results[0]

@@ -43,7 +43,7 @@ def _len(t: Tracer, value: Value, /) -> Value:
     return operators.length(t, value)
 
 
-@rule("builtins.range")
+@rule("builtins.range", "numba.prange")
 def _range(t: Tracer, *arguments: Value) -> Range:
     if not 1 <= len(arguments) <= 3:
         raise Raises

@@ -10,6 +10,7 @@ from fusile.dialects.array import UFUNC, ApplyOp
 from fusile.frontends.python import masks, operators, subscripts
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
+from fusile.frontends.python.rules import special
 from fusile.frontends.python.rules.arguments import dtype_argument
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, gathering, reductions, views
@@ -52,17 +53,15 @@ def operation_name(ufunc: np.ufunc) -> str:
 def _call(
     t: Tracer, ufunc: np.ufunc, *arguments: Value, out: Value = None, where: Value = True, dtype: Value = None
 ) -> Value:
-    name, operands, given = (
-        operation_name(ufunc),
-        arguments[: ufunc.nin],
-        settled_items(arguments[ufunc.nin :]),
-    )
+    operands, given = arguments[: ufunc.nin], settled_items(arguments[ufunc.nin :])
     if len(operands) < ufunc.nin or len(given) > ufunc.nout or (given and out is not None):
         raise Raises
     out = settled(out)
     targets = (*(given or (out if isinstance(out, tuple) else [out])), *[None] * ufunc.nout)
     results: list[Value]
-    if name == "matmul":
+    if (name := special.public_name(t, ufunc, operands)) is not None:
+        results = special.call(t, name, ufunc, operands, dtype_argument(dtype))
+    elif (name := operation_name(ufunc)) == "matmul":
         if dtype is not None or where is not True:
             raise Unsupported("`np.matmul` is not compiled with `dtype` or `where`")
         results = [reductions.matmul(t.b, *(operators.as_array(t, each) for each in operands))]

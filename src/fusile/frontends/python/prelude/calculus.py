@@ -1,0 +1,123 @@
+"""Derivatives, integrals, polynomials and windows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fusile.frontends.python.prelude.formulas import as_operand
+from fusile.frontends.python.registry import written_in_numpy
+from fusile.frontends.python.rules.arguments import unsupported
+from fusile.frontends.python.rules.primitives import axis_number, axis_numbers, constant, leave_to_numpy
+
+
+def _slope(f: Any, axis: int, step: Any, order: int) -> Any:
+    if np.ndim(step):
+        unsupported("`np.gradient` is only compiled for even spacing")
+    if f.shape[axis] < order + 1:
+        leave_to_numpy()
+    result = np.empty_like(f)
+    out, y = np.moveaxis(result, axis, 0), np.moveaxis(f, axis, 0)
+    out[1:-1] = (y[2:] - y[:-2]) / (2.0 * step)
+    if order == 1:
+        out[0], out[-1] = (y[1] - y[0]) / step, (y[-1] - y[-2]) / step
+    else:
+        out[0] = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
+        out[-1] = 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]
+    return result
+
+
+@written_in_numpy("numpy.gradient")
+def gradient(f: Any, *steps: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+    f, order = np.asarray(f), constant(edge_order, "edge_order")
+    if axis is not None and not np.isscalar(axis):
+        axes = tuple([axis_number(each, f.ndim) for each in axis])
+        axis_numbers(axis, f.ndim)  # which refuses one that repeats
+    else:
+        axes = tuple(range(f.ndim)) if axis is None else (axis_number(axis, f.ndim),)
+    if order not in (1, 2) or len(steps) not in (0, 1, len(axes)) or f.dtype.kind == "b" or not axes:
+        leave_to_numpy()
+    f = f.astype(np.float64) if f.dtype.kind in "iu" else f
+    steps = steps if len(steps) == len(axes) else (steps or (1.0,)) * len(axes)
+    slopes = tuple([_slope(f, number, step, order) for number, step in zip(axes, steps)])
+    return slopes if len(axes) > 1 else slopes[0]
+
+
+def _along(axis: int, part: slice) -> Any:
+    return (*[slice(None)] * axis, part)
+
+
+@written_in_numpy("numpy.trapezoid")
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+    y = np.asarray(y)
+    number = axis_number(axis, y.ndim)
+    if x is not None and np.ndim(x) == 1:
+        dx = np.diff(x)[(..., *[None] * (y.ndim - 1 - number))]
+    elif x is not None:
+        dx = np.diff(x, axis=axis)
+    return (dx * (y[_along(number, slice(1, None))] + y[_along(number, slice(-1))]) / 2.0).sum(axis)
+
+
+@written_in_numpy("numpy.unwrap")
+def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = math.tau) -> Any:
+    p = np.asarray(p)
+    if np.result_type(p, period).kind != "f":
+        unsupported("`np.unwrap` is only compiled for floats")
+    number, half = axis_number(axis, p.ndim), period / 2
+    jumps = np.diff(p, axis=number)
+    wrapped = (jumps + half) % period - half
+    wrapped = np.where((wrapped == -half) & (jumps > 0), half, wrapped)
+    corrections = np.where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)
+    result, later = p.astype(np.result_type(p, period)), _along(number, slice(1, None))
+    result[later] = p[later] + corrections.cumsum(number)
+    return result
+
+
+@written_in_numpy("numpy.polyval")
+def polyval(p: Any, x: Any) -> Any:
+    x = np.asarray(x)
+    total = np.zeros_like(x)
+    for coefficient in np.asarray(p):
+        total = total * x + coefficient
+    return total
+
+
+@written_in_numpy("numpy.sinc")
+def sinc(x: Any) -> Any:
+    angle = math.pi * np.asarray(x)
+    angle = np.where(angle != 0, angle, np.finfo(angle.dtype).eps if angle.dtype.kind == "f" else 1e-20)
+    return np.sin(angle) / angle
+
+
+@written_in_numpy("numpy.logspace")
+def logspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None
+) -> Any:
+    if np.ndim(as_operand(base)):
+        unsupported("`np.logspace` is only compiled for one base")
+    powers = np.power(base, np.linspace(start, stop, num, endpoint))
+    return powers if dtype is None else powers.astype(dtype, copy=False)
+
+
+def _raised_cosine(count: Any, mean: float, first: float, second: float) -> Any:
+    if not isinstance(count, (int, np.integer)):
+        unsupported("a window is only compiled for a whole length")
+    places = np.arange(1 - int(count), int(count), 2).astype(np.float64)
+    window = mean + first * np.cos(math.pi * places / (count - 1))
+    window = window + second * np.cos(math.tau * places / (count - 1)) if second else window
+    return np.where(count == 1, 1.0, window)
+
+
+@written_in_numpy("numpy.hanning")
+def hanning(M: Any) -> Any:
+    return _raised_cosine(M, 0.5, 0.5, 0.0)
+
+
+@written_in_numpy("numpy.hamming")
+def hamming(M: Any) -> Any:
+    return _raised_cosine(M, 0.54, 0.46, 0.0)
+
+
+@written_in_numpy("numpy.blackman")
+def blackman(M: Any) -> Any:
+    return _raised_cosine(M, 0.42, 0.5, 0.08)

@@ -1,0 +1,65 @@
+"""Calculus, positions and distances."""
+
+import numpy as np
+import pytest
+from agreement import assert_agrees, assert_raises
+from scipy.spatial.distance import cdist, pdist
+
+X = np.random.default_rng(0).standard_normal((12, 10))
+CALLS = {
+    "gradient": lambda x: (
+        np.gradient(x),
+        np.gradient(x[0], 0.5),
+        np.gradient(x, 2, 3, axis=(1, 0), edge_order=2),
+    ),
+    "trapezoid": lambda x: (np.trapezoid(x), np.trapezoid(x, x[:, 0], axis=0), np.trapezoid(x[0], dx=0.1)),
+    "unwrap": lambda x: (np.unwrap(x * 9), np.unwrap(x * 3, 2.0, 0, period=3.0)),
+    "polyval": lambda x: (np.polyval(x[0, :4], x), np.polyval([1, 2, 3], x[0, 0]), np.polyval(x[1], 2)),
+    "sinc": lambda x: (np.sinc(x), np.sinc(x * 0), np.sinc(0.5)),
+    "spacing": lambda x: (
+        np.logspace(0, x[0, 0], len(x)),
+        np.hanning(len(x)),
+        np.hamming(1),
+        np.blackman(x.size),
+    ),
+    "infinities": lambda x: (np.isposinf(1 / np.trunc(x)), np.isneginf(1 / np.trunc(x))),
+    "indices": lambda x: (np.indices(x.shape), np.indices((2, len(x)), sparse=True), x[np.diag_indices(5)]),
+    "triangles": lambda x: (np.triu_indices(len(x), 1), np.tril_indices(len(x), -1, 4)),
+    "unravel": lambda x: (np.unravel_index(x.argmax(), x.shape), np.unravel_index(x.argmin(0), (2, 3, 2))),
+    "ravel": lambda x: (
+        np.ravel_multi_index((x.argmax(0), 3), x.shape),
+        np.ravel_multi_index((1, 2), (3, 4)),
+    ),
+    "rot90": lambda x: (np.rot90(x), np.rot90(x, 2), np.rot90(x, -1), np.rot90(x[None], 4, (2, 0))),
+    "delete": lambda x: (
+        np.delete(x, x[:, 0].argmax(), 0),
+        np.delete(x, -1, 1),
+        np.delete(x, [1, 5]),
+        np.delete(x, 7),
+    ),
+    "insert": lambda x: (np.insert(x[0], x[0].argmax(), 2), np.insert(x, 0, 1, 1), np.insert(x, -1, x[0], 0)),
+    "lexsort": lambda x: (np.lexsort((x[0], np.round(x[1]))), np.lexsort(np.round(x))),
+    "distances": lambda x: (cdist(x, x[:5]), cdist(x, x, "cityblock"), pdist(x), pdist(x, "sqeuclidean")),
+}
+
+
+@pytest.mark.parametrize(
+    "x", [X, np.asfortranarray(X, np.float32), (X * 4).astype(int)], ids=["f8", "f4", "i8"]
+)
+@pytest.mark.parametrize("name", CALLS)
+def test_agrees(name, x):
+    assert_agrees(CALLS[name], x, summed=True)
+
+
+@pytest.mark.parametrize(
+    ("error", "function"),
+    [
+        (ValueError, lambda x: np.gradient(x[:1])),
+        (ValueError, lambda x: np.unravel_index(x.size, x.shape)),
+        (ValueError, lambda x: cdist(x, x[:, :1])),
+        (IndexError, lambda x: np.delete(x, len(x), 0)),
+        (IndexError, lambda x: np.insert(x[0], -len(x), 0)),
+    ],
+)
+def test_errors(error, function):
+    assert_raises(error, function, X)
