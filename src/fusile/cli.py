@@ -49,7 +49,7 @@ def _run_model(arguments: Sequence[str]) -> int:
 
         command.main(arguments)
     except (CompileError, DeviceError, ImportError, MemoryError, OSError, ValueError) as error:
-        print(f"fusile: error: {error}", file=sys.stderr)
+        print(f"fusile: error: {str(error) or 'there is not enough memory'}", file=sys.stderr)
         return 1
     return 0
 

@@ -1,4 +1,5 @@
 import copy
+import functools
 import html
 import json
 import os
@@ -42,7 +43,7 @@ def functions(tmp_path_factory):
 @pytest.fixture(scope="module")
 def profiled(functions):
     compiled, x = fusile.jit(functions["noisy"], profile=True), np.ones((400, 500), np.float32)
-    make = np.random.default_rng(0).random
+    make = functools.partial(np.resize, 0.5)
     assert "explain it again" in compiled.explain(x, make)._repr_html_()
     compiled(x, make)
     compiled(x, make)

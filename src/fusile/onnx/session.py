@@ -73,6 +73,8 @@ class InferenceSession:
         except Exception as error:
             if (node := self._failed_node(error)) is None:
                 raise
+            if isinstance(error, MemoryError):
+                raise MemoryError(f"node {node}: there is not enough memory") from error
             raise ModelError(f"node {node}: {error}") from error
         return [results[places[name]] for name in output_names] if output_names else list(results)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from models import assert_close, compiled, floats, integers, model_of
 
+from fusile.errors import ModelError
 from fusile.onnx import InferenceSession
 
 CONVOLUTIONS = {  # input, filters, attributes
@@ -148,3 +149,24 @@ def test_a_recurrent_cell_with_constant_weights():
     weights = {"w": floats(2, 80, 12) / 3, "r": floats(2, 80, 20) / 3, "b": floats(2, 160)}
     body = 'y, h, c = LSTM<hidden_size=20, direction="bidirectional">(x, w, r, b)'
     compiled(body, {"x": floats(11, 9, 12)}, weights, outputs="yhc")
+
+
+def test_nearest_pixels_are_found_in_float32():
+    body = 'y = Resize<nearest_mode="floor", coordinate_transformation_mode="asymmetric">(x, , s)'
+    feeds = {"x": np.arange(10, dtype=np.float32)}
+    session = InferenceSession(model_of(body, feeds, {"s": np.float32([0.8])}), strict=True)
+    assert session.run(None, feeds)[0].tolist() == [0, 1, 2, 3, 5, 6, 7, 8]
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ("y = LSTM<hidden_size=1>(x, w, w, , n)", "length"),
+        ("y = BatchNormalization(x, p, p, p, p)", "channels"),
+    ],
+)
+def test_inputs_that_do_not_suit_the_weights(body, cause):
+    feeds = {"x": floats(3, 1, 1), "n": np.int32([4])}
+    session = InferenceSession(model_of(body, feeds, {"w": floats(1, 4, 1), "p": floats(4)}, sizes=True))
+    with pytest.raises(ModelError, match=cause):
+        session.run(None, feeds)

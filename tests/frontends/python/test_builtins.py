@@ -6,7 +6,7 @@ import operator
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_raises, assert_refused
+from agreement import assert_agrees, assert_raises
 from samples import SPECIAL, sample
 
 import fusile
@@ -193,5 +193,5 @@ def test_bad_input_raises(function, error):
     assert_raises(error, function, SPECIAL)
 
 
-def test_decimal_rounding_is_left_to_python():
-    assert_refused("np.round", lambda x: round(x, 2), 2.675)
+def test_rounding_is_in_decimal():
+    assert_agrees(lambda x: round(x, 2), 2.675)

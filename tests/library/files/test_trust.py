@@ -9,6 +9,7 @@ import uuid
 from pathlib import Path
 
 import duckdb
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -250,3 +251,45 @@ found = fusile.run(source='write(readFrame("t.csv"), "t.parquet"); R = readFrame
 print(len(found["R"]["s"][0].as_py()), csv.field_size_limit(), pyarrow.cpu_count())
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "200002 131072 7\n"
+
+
+def _frame_from(path):
+    return fusile.run(source="F = readFrame($path);", args={"path": str(path)}, frames="pandas")["F"]
+
+
+@pytest.mark.parametrize("index", [None, pd.date_range("2024-01-30", periods=3)])
+def test_the_labels_above_an_index_are_a_header(tmp_path, index):
+    columns = {"name": ["Ann", "Bob", "Cy"], "city": ["Rome", "Oslo", "Paris"]}
+    pd.DataFrame(columns, index).to_csv(tmp_path / "a.csv")
+    assert _frame_from(tmp_path / "a.csv").iloc[:, 1:].to_dict("list") == columns
+
+
+def test_a_series_gains_no_value(tmp_path):
+    pd.Series([1.5, 2.5]).to_csv(tmp_path / "a.csv")
+    assert _frame_from(tmp_path / "a.csv")["0"].tolist() == [1.5, 2.5]
+
+
+def test_an_index_that_parquet_holds_as_a_range(tmp_path):
+    pd.DataFrame({"v": [1, 2, 3]}, pd.RangeIndex(10, 16, 2, name="id")).to_parquet(
+        path := tmp_path / "a.parquet"
+    )
+    assert _frame_from(path).to_dict("list") == {"v": [1, 2, 3], "id": [10, 12, 14]}
+    script = 'registerView("t", readFrame($path)); F = sql("SELECT id FROM t WHERE id > 10");'
+    assert fusile.run(source=script, args={"path": str(path)}, frames="arrow")["F"]["id"].to_pylist() == [
+        12,
+        14,
+    ]
+
+
+def test_addresses_are_no_numbers(tmp_path):
+    (tmp_path / "a.csv").write_text("ip;load\n192.168.100.200;1,5\n10.100.100.100;2,5\n")
+    assert _frame_from(tmp_path / "a.csv")["ip"].tolist() == ["192.168.100.200", "10.100.100.100"]
+
+
+def test_infinite_dates(tmp_path):
+    source, target = tmp_path / "a.parquet", tmp_path / "a.csv"
+    duckdb.sql(f"COPY (SELECT '-infinity'::TIMESTAMP AS t, 'infinity'::DATE AS d) TO '{source}'")
+    fusile.run(source="write(readFrame($a), $b);", args={"a": str(source), "b": str(target)})
+    assert target.read_text() == "-infinity,infinity\n"
+    with pytest.raises(fusile.ScriptError, match="pandas cannot hold"):
+        _frame_from(source)

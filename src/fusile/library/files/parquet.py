@@ -44,19 +44,33 @@ def _opened(source: Source) -> Iterator[ParquetReader]:
         yield reader
 
 
-def _columns(file: ParquetReader) -> list[Stored]:
+def _columns(source: Source, file: ParquetReader) -> list[Stored]:
     leaves = {route[0]: leaf for leaf, route in enumerate(file.column_paths)}
     layout = file.metadata.schema
-    return [
+    stored = [
         Stored.of(field, layout.column(leaves[field.name]))
         for field in file.schema_arrow
         if not field.name.startswith(_PANDAS_INDEX)
     ]
+    return stored + [Stored(label, "si64", False, "NONE") for label in _ranges(source, file)]
+
+
+def _ranges(source: Source, file: ParquetReader) -> dict[str, range]:
+    """pandas stores an evenly spaced index as its bounds alone. A `.meta` tells of stored columns only."""
+    schema = file.schema_arrow
+    try:
+        indexes = [each for each in schema.pandas_metadata["index_columns"] if isinstance(each, dict)]
+        found = {each["name"]: range(each["start"], each["stop"], each["step"]) for each in indexes}
+    except (TypeError, KeyError, ValueError):
+        return {}
+    is_whole = not source.meta and all(len(each) == file.metadata.num_rows for each in found.values())
+    names = (name for name in found if isinstance(name, str) and name not in schema.names)
+    return {name: found[name] for name in names if is_whole}
 
 
 def describe(source: Source) -> Description:
     with _opened(source) as file:
-        columns, rows = _columns(file), file.metadata.num_rows
+        columns, rows = _columns(source, file), file.metadata.num_rows
     labels = tuple(column.label for column in columns)
     if len(set(labels)) < len(labels):
         raise FileError(source.path, "two columns have the same name")
@@ -135,7 +149,7 @@ def read_columns(
 def _stored(source: Source, places: Sequence[int] | None = None, groups: Sequence[RowGroup] = ()) -> pa.Table:
     """By default, all columns."""
     with _opened(source) as file:
-        columns, threads = _columns(file), arrow.uses_threads()
+        columns, threads = _columns(source, file), arrow.uses_threads()
         chosen = columns if places is None else [columns[place] for place in places]
         wanted = {column.label for column in chosen}
         leaves = [leaf for leaf, route in enumerate(file.column_paths) if route[0] in wanted]
@@ -147,13 +161,17 @@ def _stored(source: Source, places: Sequence[int] | None = None, groups: Sequenc
         if table.num_rows != rows:
             raise FileError(source.path, f"the footer announces {rows} rows, but there are {table.num_rows}")
         table.validate(full=True)
+        for label, index in _ranges(source, file).items():
+            spans = [index[group.first_row :][: group.rows] for group in groups] or [index]
+            parts = [arrow.from_cells(np.arange(each.start, each.stop, each.step)) for each in spans]
+            table = table.append_column(label, pa.chunked_array(parts))
     decoded = [column.decoded(source.path, table[column.label]) for column in chosen]
     return pa.Table.from_arrays(decoded, names=[column.label for column in chosen])
 
 
 def _selector(source: Source, schema: Schema) -> Selector:
     with _opened(source) as file:
-        names, columns = file.schema_arrow.names, _columns(file)
+        names, columns = file.schema_arrow.names, _columns(source, file)
     aliases = ", ".join(f"c{n}" for n in range(len(names)))
     # Most writers leave NaN out of the statistics, by which DuckDB would otherwise drop a filter.
     rest = f"FROM read_parquet({quoted(source.path)}, hive_partitioning=false, can_have_nan=true)"

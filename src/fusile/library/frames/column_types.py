@@ -25,6 +25,7 @@ _NEAREST = {
 }
 _INTERVAL = np.dtype([("months", np.int32), ("days", np.int32), ("nanoseconds", np.int64)])
 _MICROSECONDS_A_DAY = 86_400_000_000
+_INFINITE = rf"^<value out of range: (-?)(?:{2**31 - 1}|{2**63 - 1})>$"  # DuckDB's, as Arrow spells it
 
 
 def arrow_type(kind: str) -> pa.DataType:
@@ -86,7 +87,8 @@ def iso_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     import pyarrow.compute as pc
 
     if not pa.types.is_duration(column.type):
-        return pc.replace_substring_regex(column.cast(TEXT), r"\.0+($|[Z+-])", r"\1")
+        texts = pc.replace_substring_regex(column.cast(TEXT), r"\.0+($|[Z+-])", r"\1")
+        return pc.replace_substring_regex(texts, _INFINITE, r"\1infinity")
     lengths = column.cast(arrow_type(DURATION)).cast(pa.int64()).to_pylist()
     return pa.array([None if each is None else _clock_text(each) for each in lengths], TEXT)
 

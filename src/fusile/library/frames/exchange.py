@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fusile.errors import ScriptError
 from fusile.library.frames import extra
 from fusile.library.frames.schema import DURATION, Schema
 
@@ -95,7 +96,12 @@ def _as_pandas(table: Any) -> Any:
     """Integers with a NULL get a nullable dtype, where Arrow would round them to floats."""
     import pandas
 
-    result = table.to_pandas()
+    try:
+        result = table.to_pandas()
+    except ValueError as error:
+        raise ScriptError(
+            f'pandas cannot hold a value of this frame ({error}); use `frames="arrow"`'
+        ) from None
     for label, column in zip(table.column_names, table.columns):
         if column.null_count and (name := str(column.type)).startswith(("int", "uint", "bool")):
             nullable = "boolean" if name == "bool" else name.replace("u", "U").replace("int", "Int")

@@ -6,12 +6,18 @@ import numpy as np
 
 from fusile.frontends.onnx.operators.elementwise import converted, widened
 from fusile.frontends.onnx.operators.shapes import axis_of
-from fusile.frontends.onnx.primitives import reshaped
+from fusile.frontends.onnx.primitives import decided, reshaped
 from fusile.frontends.onnx.table import ElementType, Tensor, operator
 
 
 def per_channel(vector: Tensor, rank: int) -> Tensor:
     return vector[(slice(None),) + (None,) * (rank - 2)]
+
+
+def _check_channels(x: Tensor, *vectors: Tensor) -> None:
+    for each in vectors:
+        if decided(each.shape[0] != (x.shape[1] if x.ndim > 1 else 1)):
+            raise ValueError("the input and the parameters have different numbers of channels")
 
 
 def _standardised(x: Tensor, axes: tuple[int, ...], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -36,12 +42,14 @@ def batch_normalization(
     momentum: float = 0.9,
     training_mode: int = 0,
 ) -> Tensor:
+    _check_channels(x, scale, bias, mean, variance)
     factor = widened(scale) / np.sqrt(widened(variance) + epsilon)
     return converted(x * per_channel(factor, x.ndim) + per_channel(bias - mean * factor, x.ndim), x.dtype)
 
 
 @operator("InstanceNormalization")
 def instance_normalization(x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5) -> Tensor:
+    _check_channels(x, scale, bias)
     standard = _standardised(widened(x), tuple(range(2, x.ndim)), epsilon)[0]
     return converted(standard * per_channel(scale, x.ndim) + per_channel(bias, x.ndim), x.dtype)
 

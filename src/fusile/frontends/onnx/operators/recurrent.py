@@ -38,6 +38,8 @@ def _run(
     """`step(side, projected input, states)` gives the next states, of which the first is the output."""
     x = x.transpose(1, 0, 2) if layout else x
     steps, batch, size, sides = x.shape[0], x.shape[1], r.shape[2], 2 if direction == "bidirectional" else 1
+    if lengths is not None and np.any((lengths < 0) | (lengths > steps)):
+        raise ValueError("a sequence's length is negative, or more than the input has")
     sequence = np.empty((steps, sides, batch, size), x.dtype)
     finals = [np.zeros((sides, batch, size), x.dtype) for _ in initial]
     for side in (0, 1)[:sides]:

@@ -14,9 +14,9 @@ from fusile.frontends.onnx.table import Numbers, Tensor, operator
 _COORDINATES = "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"
 
 
-def _sources(extent: Any, length: Any, scale: Any, exact: Any, mode: str) -> Tensor:
+def _sources(extent: Any, length: Any, scale: Any, exact: Any, mode: str, dtype: Any) -> Tensor:
     """Where each of `length` results lies in the input. `exact` is the length before it was rounded."""
-    places = np.arange(length).astype(np.float64)
+    places, scale = np.arange(length).astype(dtype), dtype(scale)
     if mode == "asymmetric":
         return places / scale
     if mode == "align_corners":
@@ -92,7 +92,9 @@ def resize(
         if not decided(scale == 1):
             exact = sizes[place] if len(sizes) else scale * extent
             length = sizes[place] if len(sizes) else math.floor(np.float32(exact))
-            sources = _sources(extent, length, scale, exact, coordinate_transformation_mode)
+            # A scale is a float32, so only in that type is 4 / 0.8 the whole number that it stands for.
+            dtype = np.float32 if mode == "nearest" else np.float64
+            sources = _sources(extent, length, scale, exact, coordinate_transformation_mode, dtype)
             if mode == "nearest":
                 result = _picked(result, axis, _nearest(sources, nearest_mode))
             else:

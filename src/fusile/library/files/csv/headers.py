@@ -72,6 +72,8 @@ class Sample:
         rows = self.rows[first:]
         if self.options.header is not None:
             has_header = self.options.header
+        elif not (has_header or self.source.meta) and self._is_above_an_index(rows):
+            has_header = True
         elif not self.forms:
             has_header = self._text_has_header(rows)
         elif not has_header and not self.source.meta:
@@ -141,6 +143,13 @@ class Sample:
             elif _is_alone(row) and count == place and (0 in self.forms or self.options.header):
                 count += 1
         return count
+
+    def _is_above_an_index(self, rows: list[Record]) -> bool:
+        """pandas and R label every column but that of the rows' names, which may be 0, 1 and so on."""
+        (first, *labels), names = rows[0].cells[: self.width], [row.cells[0] for row in rows[1:]]
+        if first or not (labels and all(labels) and names and all(names)):
+            return False
+        return not self._has_value(rows[0]) or names == list(map(str, range(len(names))))
 
     def _text_has_header(self, rows: list[Record]) -> bool:
         """Without numbers to go by, a header is a row that is unlike the others in every column."""

@@ -19,6 +19,8 @@ _ANY_DURATION = "|".join(
     re.sub(r"\?P<\w+>", "?:", each) for each in (spellings.DURATION, spellings.ISO_DURATION)
 )
 _TRUTH = f"^(?:{spellings.TRUTH.pattern})$"
+_BYTE = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_ADDRESS = rf"^{_BYTE}(?:\.{_BYTE}){{3}}$"  # its points could pass for marks between thousands
 _NO_TIME_OF_DAY = r"day|P\d+D|T\d|^ *(?:-|2[5-9]:|[3-9]\d:|\d{3})"
 
 
@@ -29,14 +31,15 @@ def likely_type(column: pa.Array, style: Style) -> str:
         return "str" if _any(column, "^$") else UNTYPED
     if _is_floats(values):
         return _number_type(values, style)
+    if _all(values, _ADDRESS):
+        return "str"
     if _mostly(values, _ANY_NUMBER):
         return _number_type(values, style) if len(_matching(values, _ANY_NUMBER)) == len(values) else "f64"
     if _mostly(values, spellings.MOMENT):
         return _moment_type(values.unique())
     if _mostly(values, _ANY_DURATION) and _any(_matching(values.unique(), _ANY_DURATION), _NO_TIME_OF_DAY):
         return DURATION
-    is_bool = all(len(_matching(part, _TRUTH)) == len(part) for part in (values[:_GLANCE], values))
-    return "bool" if is_bool else "str"
+    return "bool" if _all(values, _TRUTH) else "str"
 
 
 def is_placeholder(cell: str) -> bool:
@@ -58,6 +61,10 @@ def _matching(values: pa.Array, pattern: str) -> pa.Array:
 
 def _any(values: pa.Array, pattern: str) -> bool:
     return any(pc.any(pc.match_substring_regex(part, pattern)).as_py() for part in (values[:_GLANCE], values))
+
+
+def _all(values: pa.Array, pattern: str) -> bool:
+    return all(len(_matching(part, pattern)) == len(part) for part in (values[:_GLANCE], values))
 
 
 def _is_floats(values: pa.Array) -> bool:

@@ -66,6 +66,8 @@ def _texts(column: pa.Array) -> pa.Array:
         return times.duration_texts(column)
     if pa.types.is_timestamp(kind):  # an offset in text has no seconds, which those of long ago do
         return iso_text(column.cast(pa.timestamp(kind.unit, kind.tz and "UTC")))
+    if pa.types.is_date(kind):
+        return iso_text(column)
     fields = (column.cast(pa.uint8()) if pa.types.is_boolean(kind) else column).cast(TEXT)
     if pa.types.is_floating(kind) and pc.any(is_nan := pc.is_nan(column)).as_py():
         bits = column.view(pa.int64() if kind == pa.float64() else pa.int32())

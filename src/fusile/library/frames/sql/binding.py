@@ -219,9 +219,10 @@ class _Binder:
                 advice = "write `?` or `$1`, and give the value to `sql` after the query"
                 raise self.spelling.error(f"a query cannot see `${name}`; {advice}", trees.location(node))
         if set(marks) != {str(number + 1) for number in range(len(self.values))}:
-            raise FrameError(
-                f"the query has {len(marks)} parameters, but is given {len(self.values)} values", 0
-            )
+            count = len(self.values)
+            if len(marks) == count:
+                raise FrameError(f"the query's parameters must be numbered from $1 to ${count}", 0)
+            raise FrameError(f"the query has {len(marks)} parameters, but is given {count} values", 0)
 
     def _check_nesting(self) -> None:
         """DuckDB writes out the first operand of `nullif` twice, and cannot be interrupted while it does."""
