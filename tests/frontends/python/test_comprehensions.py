@@ -59,3 +59,12 @@ def between_python(x):
 
 def test_it_compiles_in_a_region_too():
     assert_compiled(assert_agrees(between_python, X, strict=False), "x[k:].sum()")
+
+
+def test_a_short_generator_that_is_unpacked_needs_no_heap():
+    def parts(x):
+        first, second = (each * 2 for each in np.split(x, 2))
+        return np.add(*(each + 1 for each in (first, second)))
+
+    text = assert_agrees(parts, np.arange(400.0)).ir(np.arange(400.0))
+    assert "heap." not in text and text.count("array.launch") == 1

@@ -50,7 +50,21 @@ def evaluate(t: Tracer, node: rewritten.Comprehension) -> Value:
         if _is_few(first, t):
             with _or_in_general(t, node):
                 return _unrolled(t, node, first)
+    if isinstance(node, ast.GeneratorExp) and node not in t.plan.general and _is_unpacked(t, node):
+        first = iteration.source_of_items(t, first)
+        if _is_few(first, t):
+            with _or_in_general(t, node):
+                return iteration.unpack(t, _unrolled(t, node, first))
     return _as_function(t, node, first)
+
+
+def _is_unpacked(t: Tracer, node: ast.GeneratorExp) -> bool:
+    """Then all its items are taken at once, and arrays among them can fuse with their uses."""
+    holder = t.path[-2]
+    if isinstance(holder, ast.Assign):
+        return holder.value is node and [*map(type, holder.targets)] in ([ast.Tuple], [ast.List])
+    parts = (each.value for each in ast.iter_child_nodes(holder) if isinstance(each, ast.Starred))
+    return node in parts
 
 
 def _is_few(items: Iteration | Generator, t: Tracer) -> TypeGuard[Iteration]:
