@@ -6,6 +6,7 @@ The two sides of a row take turns, and each time is the least of the repeats. Th
 """
 
 import argparse
+import array
 import copy
 import io
 import sys
@@ -46,7 +47,7 @@ def logging(x, log):
 
 
 def appending(x, log):
-    level, levels = 0.0, []
+    level, levels = 0.0, array.array("d")
     for i in range(len(x)):
         level = 0.9 * level + 0.1 * x[i] * x[i]
         levels.append(level)

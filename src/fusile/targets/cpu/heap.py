@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from fusile.lowlevel.code import F32, F64, I32, I64, VOID, Value
 from fusile.runtime.heap import ARRAY, CELL, FAILED, HEAP, OBJECT, Tag
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.heap import randomness
-from fusile.runtime.native.heap.adopting import if_plain_number
+from fusile.runtime.native.heap.adopting import filled_pair, if_plain_number
 from fusile.runtime.native.heap.routines import contents, tag_of, thing
 from fusile.runtime.native.heap.texts import character_at
 from fusile.runtime.native.records import Record, as_pointer, as_word
@@ -58,9 +58,7 @@ class HeapEmitter:
             case heap.CallOp(form=(routine, (source, *parameters))) if routine in heap.DRAWS:
                 results = [self._draw(routine, thing(self._word(source)), map(self.emitter.item, parameters))]
             case heap.CallOp(form=(routine, operands)):
-                results = self._call(
-                    routine, list(map(self._word, operands)), heap.FROM_PYTHON in op.attributes
-                )
+                results = self._call(routine, list(map(self._word, operands)), op.attributes)
                 results = list(map(_as_buffer, results)) if heap.is_object(op.results[0]) else results
             case heap.WordOp(form=(owner, offset)):
                 with self._in("constant"):
@@ -159,7 +157,7 @@ class HeapEmitter:
         is_cell = ROUTINES[routine] is Gives.CELL
         return list(contents(Record(CELL, as_pointer(result)))) if is_cell else [result]
 
-    def _call(self, routine: str, words: list[Value], is_from_python: bool) -> list[Value]:
+    def _call(self, routine: str, words: list[Value], notes: Container[str]) -> list[Value]:
         code = self.code
         if routine == "character":
             with self._in("constant"):
@@ -174,9 +172,10 @@ class HeapEmitter:
                 variable.set(value)
             code.jump(done)
 
-        if is_from_python:
+        if heap.FROM_PYTHON in notes:
             self._in_place(give, thing(words[0]), *words[1:])
-        give(*self._shortcuts[routine](thing(words[0]), *words[1:]))
+        shortcut = self._overwrite_item if heap.OVER_NUMBER in notes else self._shortcuts[routine]
+        give(*shortcut(thing(words[0]), *words[1:]))
         code.builder.position_at_end(self._unusual)
         give(*self._in_full(routine, words))
         code.builder.position_at_end(done)
@@ -191,8 +190,11 @@ class HeapEmitter:
                 return
             size, owner.uses = py.length(owner.origin), owner.uses + 1
             self._only_if(index.compare("<", size, unsigned=True) & (owner.uses < size * _PASSES_IN_PLACE))
-            if_plain_number(self._heap(), py.item(py.list_items(owner.origin), index), give)
-            self.code.jump(self._unusual)
+            own, given = self._heap(), py.item(py.list_items(owner.origin), index)
+            if_plain_number(own, given, give)
+            self._only_if(py.type_of(given).eq(own.complex_type) & own.pair.ne(0))
+            self._only_if(thing(own.pair).references.eq(1))
+            give(Tag.COMPLEX, as_word(filled_pair(own, given).pointer))
 
     def _only_if(self, condition: Value) -> None:
         with self.code.when(~condition, likely=False):
@@ -247,6 +249,13 @@ class HeapEmitter:
 
     def _set_item(self, owner: Record, index: Value, tag: Value, bits: Value) -> list[Value]:
         return self._replace(self._cell(owner, index), "item", tag, bits)
+
+    def _overwrite_item(self, owner: Record, index: Value, tag: Value, bits: Value) -> list[Value]:
+        """It need not wait for the old one to come from memory."""
+        cell = self._cell(owner, index)
+        self._hold(tag, bits)
+        self._write(cell, "item", tag, bits)
+        return [self.code.word(0)]
 
     def _set_field(self, owner: Record, index: Value, tag: Value, bits: Value) -> list[Value]:
         cell = self._field_cell(owner, index)

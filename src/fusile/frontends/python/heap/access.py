@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _LIKELY_LENGTH = 200
 _WITNESSED_DEPTH = 4
-_READ_IN_PLACE = Tag.INT, Tag.FLOAT
+_READ_IN_PLACE = Tag.INT, Tag.FLOAT, Tag.COMPLEX
 _REMOVING = "delete", "remove", "clear", "splice", "may_change"
 
 
@@ -61,7 +61,7 @@ class Heap:
         self._classes: dict[type, int] = {}  # the slot of each, in the order of their tags
         self._given: dict[int, Ref] = {}
         self._changes_containers = False
-        self._list_reads: list[tuple[heap.CallOp, Holds]] = []
+        self._list_uses: list[tuple[heap.CallOp, Holds]] = []
 
     # Operations
 
@@ -82,11 +82,11 @@ class Heap:
         )
         op = self.b.add(heap.CallOp.to(routine, *given), on_entry=on_entry)
         if (
-            routine in ("item", "length")
+            routine in ("item", "length", "set_item")
             and isinstance(owner := operands[0], Ref)
             and owner.of.tag == Tag.LIST
         ):
-            self._list_reads.append((op, owner.items))
+            self._list_uses.append((op, owner.items))
         return op.results
 
     def count(self, routine: str, *operands: Scalar | Ref | int, most: int = LARGEST_EXTENT) -> Poly:
@@ -322,9 +322,12 @@ class Heap:
                 continue
             if is_plain_class(type(thing)) and isinstance(self.inputs.slots[slot].guard, sig.Instance):
                 self._insist_on_entry(Poly.of(self.call("is_exposed", slot, on_entry=True)[0]))
-        for op, holds in self._list_reads:
+        for op, holds in self._list_uses:
             is_plain = any(each.tag in _READ_IN_PLACE for each in holds.contents.kinds.values())
-            if holds.contents.owners and (is_plain or op.form.routine == "length"):
+            if op.form.routine == "set_item":
+                if all(each.tag < Tag.OPAQUE for each in self.knowledge.classified(holds)):
+                    op.attributes[heap.OVER_NUMBER] = UnitAttr()
+            elif holds.contents.owners and (is_plain or op.form.routine == "length"):
                 op.attributes[heap.FROM_PYTHON] = UnitAttr()
         if self.compares_floats and self._given:
             first = next(op for op in self.b.entry.ops if isinstance(op, heap.CallOp))

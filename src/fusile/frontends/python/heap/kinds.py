@@ -160,8 +160,12 @@ class Knowledge:
 
     def kinds_in(self, holds: Holds) -> list[Kind]:
         """For a read."""
-        self._classify(holds)
+        kinds = self.classified(holds)
         holds.contents.read_in = self.attempt
+        return kinds
+
+    def classified(self, holds: Holds) -> list[Kind]:
+        self._classify(holds)
         return list(holds.contents.kinds.values())
 
     def is_read(self, holds: Holds) -> bool:

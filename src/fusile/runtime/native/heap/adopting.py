@@ -178,6 +178,10 @@ def _reused_pair(h: Heap, given: Value) -> Record:
         h.pair = 0
     with h.code.when(h.pair.eq(0)):
         h.pair = h.made("new", Tag.COMPLEX, 2).pointer
+    return filled_pair(h, given)
+
+
+def filled_pair(h: Record, given: Value) -> Record:
     for place in range(2):
         put(cell_at(thing(h.pair), place), Tag.FLOAT, py.word(py.payload(given), place))
     return thing(h.pair)

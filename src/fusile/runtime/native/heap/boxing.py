@@ -306,7 +306,8 @@ def open_for(call: Heap) -> None:
     zero(memory, HEAP_BYTES)
     h = Heap(HEAP, memory)
     h.call, h.patience, h.chunk_bytes = call.pointer, _LEAST_PATIENCE, _FIRST_CHUNK
-    h.float_type, h.int_type = py.environment(code).float_type, py.environment(code).int_type
+    for name in ("float_type", "int_type", "complex_type"):
+        setattr(h, name, getattr(py.environment(code), name))
     h.fresh, h.fresh_end = memory.at(HEAP_BYTES), memory.at(HEAP_BYTES + _FIRST_CHUNK)
     for name in ("box", "settle", "close"):
         setattr(h, name, function_address(code, f"fusile_heap_{name}"))
