@@ -86,6 +86,8 @@ def rules_by_heading():
             groups["Attributes of arrays"].append(name[1:])
         elif name.startswith("."):
             groups[ROW_OWNERS[owner]].append(leaf)
+        elif owner.startswith("scipy.stats."):
+            groups["Distributions of `scipy.stats`"].append(owner.rpartition(".")[2])
         elif owner.endswith(" ") and owner.strip() in HEAP_OWNERS:
             groups[f"Methods of {HEAP_OWNERS[owner.strip()]}"].append(leaf)
         elif owner.partition(".")[0] in MODULES:

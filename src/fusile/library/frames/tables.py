@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 Frame: TypeAlias = "pa.Table | Scan"
 
 _MOST_CHUNKS = 32  # of a short table, as when a loop appends single rows
-_TILE_ROWS, _TILE_COLUMNS = 6144, 32
+_TILE_ROWS, _TILE_COLUMNS = 16384, 32
 _BLOCK_BYTES = 1 << 19  # of a matrix's rows, which stay in the cache while each column is written to them
 
 
