@@ -38,7 +38,6 @@ CALLS = {
         np.delete(x, 7),
     ),
     "insert": lambda x: (np.insert(x[0], x[0].argmax(), 2), np.insert(x, 0, 1, 1), np.insert(x, -1, x[0], 0)),
-    "lexsort": lambda x: (np.lexsort((x[0], np.round(x[1]))), np.lexsort(np.round(x))),
     "distances": lambda x: (cdist(x, x[:5]), cdist(x, x, "cityblock"), pdist(x), pdist(x, "sqeuclidean")),
 }
 

@@ -137,15 +137,3 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     out, old = np.moveaxis(result, axis, 0), np.moveaxis(source, axis, 0)
     out[:place], out[place], out[place + 1 :] = old[:place], values, old[place:]
     return result
-
-
-@written_in_numpy("numpy.lexsort")
-def lexsort(keys: Any) -> Any:
-    if not len(keys) or np.ndim(keys[0]) != 1:
-        unsupported("`np.lexsort` is only compiled for vectors")
-    order = np.arange(len(keys[0]))
-    for key in keys:
-        if np.shape(key) != order.shape:
-            leave_to_numpy()
-        order = order[np.argsort(np.asarray(key)[order], kind="stable")]
-    return order

@@ -15,11 +15,15 @@ from fusile.frontends.python.rules.primitives import (
     is_python_number,
     leave_to_numpy,
     picked,
+    read_at,
+    span_of,
     within,
+    write_at,
 )
 from fusile.frontends.python.rules.sorting import sort_by_library
 
 _LONGEST_INSERTION_SORT = 40  # beyond this, NumPy's sort makes up for the cost of calling it
+_LONGEST_SELECTION = 400  # likewise
 _LONGEST_MASKED_MEDIAN = 600  # from here on, NumPy's `nanmedian` is in C order and not the input's
 
 
@@ -63,13 +67,39 @@ def _with_kept_axes(result: Any, a: Any, axes: Any) -> Any:
     return result[(..., *(None if number in axes else slice(None) for number in range(a.ndim)))]
 
 
+def _moved_ahead(a: Any, start: Any, stop: Any, goes: Any) -> Any:
+    """Gives where those that go end. No branch depends on the elements."""
+    end = start
+    for place in span_of(start, stop):
+        value = read_at(a, place)
+        write_at(a, place, read_at(a, end))
+        write_at(a, end, value)
+        end = end + np.int64(goes(value))
+    return end
+
+
+def _select(a: Any, rank: Any) -> None:
+    """`a.partition(rank)`, by quickselect."""
+    low, high = np.int64(0), np.int64(a.shape[0])
+    while high - low > 1:
+        pivot = read_at(a, (low + high) >> 1)
+        cut = _moved_ahead(a, low, high, lambda value: sorts_before(value, pivot))  # noqa: B023
+        if rank < cut:
+            high = cut
+        elif cut > low:
+            low = cut
+        else:  # the pivot is the least
+            low = _moved_ahead(a, low, high, lambda value: ~sorts_before(pivot, value))  # noqa: B023
+            high = high if rank >= low else low
+
+
 def _neighbours(lanes: Any, rank: Any) -> Any:
     """Each lane's elements of this rank and the next, or NaN if it has one. The lanes are reordered.
 
     NumPy selects one rank several times faster than two, so the second comes from a reduction.
     """
-    if _is_short(lanes):
-        sort_in_place(lanes)
+    if lanes.ndim == 1 and lanes.shape[0] <= _LONGEST_SELECTION:
+        _select(lanes, rank)
     else:
         lanes.partition(rank)
     last = lanes.shape[-1] - 1
