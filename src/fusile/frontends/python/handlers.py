@@ -48,7 +48,7 @@ def run_try(t: Tracer, node: ast.Try) -> None:
         body = node.handlers[handler].body
         t.scope(guarded, changed, liveness.before[body[0]])
         t.run(body)
-        return None
+        return t.jump(after)  # past the handlers before it, which are built further out
 
     frame.handlers[node] = targets
     frame.cleanups.append((node, len(frame.loops)))

@@ -197,3 +197,30 @@ def test_attributes_that_are_shared():
     first, second = Job(0), Job(0)
     second.__dict__ = first.__dict__
     assert count(first, second, vars(first)) == 2100
+
+
+def test_rows_that_are_no_sequences_are_left_to_zip():
+    compiled = assert_agrees(lambda rows: [column[-1] for column in zip(*rows)], [(1, 2)] * 300)
+    assert_agrees(compiled, [(1, 2)] * 300 + [{0: "x", 1: "y"}], native=Native.SOME)
+
+
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_only_the_handler_that_matches_runs(first):
+    def count(items, table, first):
+        log = []
+        for k in range(300):
+            try:
+                log.append(items[k] + table[k % 7] // (k % 5 + first - 1))
+            except IndexError:
+                log.append(-1)
+            except KeyError:
+                log.append(-2)
+            except ZeroDivisionError:
+                log.append(-3)
+            else:
+                log.append(-4)
+            finally:
+                log.append(-5)
+        return log
+
+    assert_agrees(count, ITEMS[:250], dict.fromkeys(range(6), 60), first)

@@ -27,6 +27,12 @@ def fill(made: Any, items: Any) -> None:
         made.append(item)
 
 
+@in_python("read each")
+def _read_each(items: Any) -> None:
+    for _ in items:
+        pass
+
+
 @in_python("assign_extended")
 def assign_extended(owner: Any, start: int, step: int, count: int, items: Any) -> None:
     if len(items) != count:

@@ -49,11 +49,11 @@ def diag_indices(n: Any, ndim: Any = 2) -> Any:
     return (np.arange(n),) * static(ndim, "`ndim`")
 
 
-def _index(given: Any, extent: Any) -> Any:
+def _index(given: Any, extent: Any, order: Any) -> Any:
     value = np.asarray(given)
     if value.dtype.kind not in "iu" or not np.all((value >= 0) & (value < extent)):
         leave_to_numpy()
-    return np.int64(value) if value.ndim == 0 else value.astype(np.int64, order="C")
+    return np.int64(value) if value.ndim == 0 else value.astype(np.int64, order=order)
 
 
 def _extents(shape: Any) -> Any:
@@ -68,7 +68,7 @@ def _extents(shape: Any) -> Any:
 @written_in_numpy("numpy.unravel_index")
 def unravel_index(indices: Any, shape: Any) -> Any:
     extents, size = _extents(shape)
-    left, found = _index(indices, size), ()
+    left, found = _index(indices, size, "C"), ()
     for extent in extents[::-1]:
         left, found = left // int(extent), (left % int(extent), *found)  # type: ignore[assignment]
     return found
@@ -80,7 +80,7 @@ def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
     if len(multi_index) != len(extents):
         leave_to_numpy()
     for n, extent in enumerate(extents):
-        flat = flat * int(extent) + _index(multi_index[n], extent)
+        flat = flat * int(extent) + _index(multi_index[n], extent, "K")
     return flat
 
 

@@ -55,7 +55,7 @@ def _laplace(wanted: str, x: Any) -> Any:
 def _lognorm(wanted: str, x: Any, s: Any) -> Any:
     if wanted in ("pdf", "logpdf"):
         logarithm = -(np.log(x) ** 2) / (2 * s**2) - np.log(s * x * _ROOT_OF_TAU)
-        return _density(wanted, np.where(x == 0, -np.inf, logarithm))
+        return _density(wanted, np.where((x == 0) | (x == np.inf), -np.inf, logarithm))
     return np.exp(s * _norm(wanted, x)) if wanted == "ppf" else _norm(wanted, np.log(x) / s)
 
 
@@ -102,8 +102,8 @@ def _density(wanted: str, logarithm: Any) -> Any:
 
 def _double(given: Any) -> Any:
     value = np.asarray(given)
-    if value.dtype != np.float64 and value.dtype.kind not in "iu":
-        unsupported("the distributions of `scipy.stats` are only compiled for float64 and integers")
+    if value.dtype != np.float64 and (value.dtype.kind not in "iu" or value.itemsize < 4):
+        unsupported("the distributions of `scipy.stats` are only compiled for float64 and wide integers")
     return np.float64(value) if value.ndim == 0 else value.astype(np.float64, copy=False)
 
 

@@ -58,6 +58,7 @@ def _transposed(t: Tracer, rows: Value) -> Value:
     listed = sequences.listed(t, rows)
     if any(each.tag not in _INDEXED for each in t.heap.knowledge.kinds_in(listed.items)):
         raise Unsupported("`zip(*rows)` is only compiled for rows that are sequences")
+    t.call(prelude_function("read each"), listed)  # Python could not go on with a row of another kind
     return Delegated("columns", listed)
 
 
