@@ -96,3 +96,12 @@ def test_a_product_that_no_mask_follows_is_an_exit():
         return h, h * h % -7
 
     assert_agrees(unmasked, DATA, native=Native.SOME)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int64, np.uint64])
+@pytest.mark.parametrize("bound", [-(10**30), -(2**63) - 1, -129, 256, 2**63, 2**64 - 1, 2**64, 10**30])
+def test_numpy_integers_compare_with_a_constant_of_any_size(dtype, bound):
+    def compared(x):
+        return x < bound, bound <= x, x == bound, x[0] != bound, x[-1] >= bound, bound > x[-1]
+
+    assert_agrees(compared, np.array([np.iinfo(dtype).min, 1, np.iinfo(dtype).max], dtype))

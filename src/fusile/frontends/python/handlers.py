@@ -39,7 +39,8 @@ def run_try(t: Tracer, node: ast.Try) -> None:
             t.run(node.orelse)
             t.jump(after)
         if node in t.plan.python_handlers or not _needs_no_exception(node.handlers[handler]):
-            return attempt(after, handler + 1)
+            attempt(after, handler + 1)
+            return
 
         def guarded(target: Target) -> None:
             targets[handler] = target
@@ -48,7 +49,7 @@ def run_try(t: Tracer, node: ast.Try) -> None:
         body = node.handlers[handler].body
         t.scope(guarded, changed, liveness.before[body[0]])
         t.run(body)
-        return t.jump(after)  # past the handlers before it, which are built further out
+        t.jump(after)  # past the handlers before it, which are built further out
 
     frame.handlers[node] = targets
     frame.cleanups.append((node, len(frame.loops)))

@@ -1,5 +1,6 @@
 """Ufuncs, casts and assignment, with NumPy's promotion rules."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -190,6 +191,9 @@ def _compare_integers(b: Builder, name: str, operands: list[Value], inputs: list
         if is_python(operand) and dtype_of(operand) == INT64:
             if type(operand) is int and np.iinfo(inputs[place]).min <= operand <= np.iinfo(inputs[place]).max:
                 continue
+            if type(operand) is int and dtype_of(operands[1 - place]).kind in "iu":
+                operands[place] = math.inf if operand > 0 else -math.inf  # beyond all that the type holds
+                return mapped(b, name, operands, [FLOAT64, FLOAT64], BOOL)
             if not _fits(b, views.as_index(b, operand), inputs[place]):
                 inputs = [each if each == np.uint64 else INT64 for each in inputs]
                 inputs[place] = INT64
