@@ -1,4 +1,7 @@
-"""Calculus, positions and distances."""
+"""Calculus, positions, sets, singular values and distances."""
+
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -38,6 +41,32 @@ CALLS = {
         np.delete(x, 7),
     ),
     "insert": lambda x: (np.insert(x[0], x[0].argmax(), 2), np.insert(x, 0, 1, 1), np.insert(x, -1, x[0], 0)),
+    "polynomials": lambda x: (
+        np.polyder(x[0]),
+        np.polyder(x[0, :2], 3),
+        np.vander(x[0]),
+        np.vander(x[1], 3, True),
+        np.vander(x[1], 0),
+    ),
+    "positions_from": lambda x: (
+        np.triu_indices_from(x, 1),
+        np.tril_indices_from(x),
+        np.diag_indices_from(x[:10]),
+    ),
+    "crossed": lambda x: (x[np.ix_(x[:, 0] > 0, x.argmax(1))], np.ix_([0, 2], [1], [3])),
+    "extract": lambda x: (np.extract(x > 0, x), np.extract(x[0], x), np.diagflat(x[:2, :2], -1)),
+    "sets": lambda x: (np.union1d(x[0], x[:3]), np.setdiff1d(x, x[::2]), np.setdiff1d(x[0], x)),
+    "whole_sets": lambda x: (
+        np.intersect1d(x.argmax(1), x.argmin(0)),
+        np.setxor1d(x.argmax(1), x.astype(np.int8)),
+        np.intersect1d(x.argmax(1), [-1]),
+    ),
+    "singular_values": lambda x: (
+        np.linalg.svdvals(x),
+        np.linalg.matrix_rank(x),
+        np.linalg.matrix_rank(np.stack((x, x * 0)), 2.0),
+    ),
+    "pinv": lambda x: (np.linalg.pinv(x), np.linalg.pinv(x.reshape(2, 6, 10), 0.4), np.linalg.pinv(x * 1j)),
     "distances": lambda x: (cdist(x, x[:5]), cdist(x, x, "cityblock"), pdist(x), pdist(x, "sqeuclidean")),
 }
 
@@ -56,9 +85,23 @@ def test_agrees(name, x):
         (ValueError, lambda x: np.gradient(x[:1])),
         (ValueError, lambda x: np.unravel_index(x.size, x.shape)),
         (ValueError, lambda x: cdist(x, x[:, :1])),
+        (ValueError, lambda x: np.diag_indices_from(x)),
+        (IndexError, lambda x: np.extract(x, x[0])),
         (IndexError, lambda x: np.delete(x, len(x), 0)),
         (IndexError, lambda x: np.insert(x[0], -len(x), 0)),
     ],
 )
 def test_errors(error, function):
     assert_raises(error, function, X)
+
+
+def test_the_prange_of_numba_is_a_range(monkeypatch):
+    numba = types.ModuleType("numba")
+    numba.prange = type("prange", (), {"__new__": lambda _, *bounds: range(*bounds)})
+    monkeypatch.setitem(sys.modules, "numba", numba)
+
+    def running_total(x):
+        for n in numba.prange(1, len(x)):
+            x[n] += x[n - 1]
+
+    assert_agrees(running_total, X[0])

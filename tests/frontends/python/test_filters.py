@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_raises
+from agreement import Native, assert_agrees, assert_raises
 from scipy import ndimage, signal
 
 RNG = np.random.default_rng(0)
@@ -27,6 +27,19 @@ def test_images(mode, dtype):
 
     image = np.asfortranarray(RNG.standard_normal((11, 30)), dtype)
     assert_agrees(filtered, image, RNG.standard_normal((3, 4)), summed=True)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "mirror", "nearest", "constant", "wrap"])
+def test_extremes(mode):
+    def filtered(image):
+        return ndimage.maximum_filter(image, 4, mode=mode, cval=0.3), ndimage.minimum_filter(
+            image, size=(9, 1), mode=mode
+        )
+
+    image = RNG.standard_normal((3, 30), "f4")
+    compiled = assert_agrees(filtered, image)
+    image[1, 7] = np.nan
+    assert_agrees(compiled, image, native=Native.ANY)
 
 
 def test_recursive_filters():

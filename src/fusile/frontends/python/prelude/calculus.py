@@ -8,7 +8,13 @@ import numpy as np
 from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import axis_number, axis_numbers, constant, leave_to_numpy
+from fusile.frontends.python.rules.primitives import (
+    axis_number,
+    axis_numbers,
+    constant,
+    leave_to_numpy,
+    static,
+)
 
 
 def _slope(f: Any, axis: int, step: Any, order: int) -> Any:
@@ -80,6 +86,29 @@ def polyval(p: Any, x: Any) -> Any:
     for coefficient in np.asarray(p):
         total = total * x + coefficient
     return total
+
+
+@written_in_numpy("numpy.polyder")
+def polyder(p: Any, m: Any = 1) -> Any:
+    p, times = np.asarray(p), static(m, "`m`")
+    if times < 0 or p.ndim != 1:
+        leave_to_numpy()
+    for _ in tuple(range(times)):
+        p = p[:-1] * np.arange(len(p) - 1, 0, -1)
+    return p
+
+
+@written_in_numpy("numpy.vander")
+def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
+    x = np.asarray(x)
+    if x.ndim != 1:
+        leave_to_numpy()
+    table = np.ones((len(x), len(x) if N is None else N), np.promote_types(x.dtype, np.int64))
+    rising = table if constant(increasing, "increasing") else table[:, ::-1]
+    for row in range(len(x)):
+        for degree in range(1, table.shape[1]):
+            rising[row, degree] = x[row] if degree == 1 else rising[row, degree - 1] * x[row]
+    return table
 
 
 @written_in_numpy("numpy.sinc")

@@ -1,4 +1,4 @@
-"""The recursive filters of `scipy.signal`, and the linear ones of `scipy.ndimage`."""
+"""The recursive filters of `scipy.signal`, and the linear and extreme ones of `scipy.ndimage`."""
 
 import sys
 from typing import Any
@@ -11,6 +11,7 @@ from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import axis_number, leave_to_numpy, read_at, write_at
 
 _NEGLIGIBLE = sys.float_info.epsilon  # SciPy leaves out such weights, and sigmas near it
+_WIDEST_SCAN = 12  # SciPy's cost for an extreme does not grow with the window, and ours does
 
 
 def _doubles(given: Any, rank: int) -> Any:
@@ -180,3 +181,30 @@ def correlate(input: Any, weights: Any, output: Any = None, mode: Any = "reflect
 @written_in_numpy("scipy.ndimage.convolve")
 def convolve(input: Any, weights: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0) -> Any:
     return _in_all_axes(input, weights, output, mode, cval, True)
+
+
+def _extremes(input: Any, size: Any, mode: Any, cval: Any, extreme: Any) -> Any:
+    """Over a box, one axis after another."""
+    image = _image(input, None)
+    widths = (size,) * image.ndim if np.isscalar(size) else size
+    # What SciPy makes of a NaN depends on its place in the window.
+    if len(widths) != image.ndim or np.isnan(image).any() or np.isnan(cval):
+        leave_to_numpy()
+    for axis in tuple(range(image.ndim)):
+        if not 1 <= widths[axis] <= _WIDEST_SCAN:
+            leave_to_numpy()
+        padded = _extended(image, axis, widths[axis], widths[axis] // 2, mode, cval)
+        image = extreme(sliding_window_view(padded, widths[axis], axis), -1).astype(
+            image.dtype, order="C", copy=False
+        )
+    return image
+
+
+@written_in_numpy("scipy.ndimage.maximum_filter")
+def maximum_filter(input: Any, size: Any, *, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+    return _extremes(input, size, mode, cval, np.max)
+
+
+@written_in_numpy("scipy.ndimage.minimum_filter")
+def minimum_filter(input: Any, size: Any, *, mode: Any = "reflect", cval: Any = 0.0) -> Any:
+    return _extremes(input, size, mode, cval, np.min)

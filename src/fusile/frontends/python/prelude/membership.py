@@ -1,4 +1,4 @@
-"""Which elements of an array are among some others."""
+"""Which elements of an array are among some others, and arrays as sets."""
 
 from typing import Any
 
@@ -51,3 +51,36 @@ def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: A
     if invert:
         np.logical_not(found, out=found)
     return found
+
+
+@written_in_numpy("numpy.union1d")
+def union1d(ar1: Any, ar2: Any) -> Any:
+    return np.unique(np.concatenate((flat(ar1), flat(ar2))))
+
+
+@written_in_numpy("numpy.setdiff1d")
+def setdiff1d(ar1: Any, ar2: Any) -> Any:
+    distinct = np.unique(ar1)
+    return distinct[isin(distinct, ar2, invert=True)]
+
+
+def _whole_numbers(ar1: Any, ar2: Any) -> Any:
+    """In one type. Of floats, NumPy keeps each NaN apart, and either zero."""
+    first, second = flat(ar1), flat(ar2)
+    common = np.result_type(first.dtype, second.dtype)
+    if common.kind not in "iu":
+        unsupported("`intersect1d` and `setxor1d` are only compiled for integers")
+    return np.asarray(first, common), np.asarray(second, common)
+
+
+@written_in_numpy("numpy.intersect1d")
+def intersect1d(ar1: Any, ar2: Any) -> Any:
+    first, second = _whole_numbers(ar1, ar2)
+    return np.unique(first[isin(first, second)])
+
+
+@written_in_numpy("numpy.setxor1d")
+def setxor1d(ar1: Any, ar2: Any) -> Any:
+    first, second = _whole_numbers(ar1, ar2)
+    values, counts = np.unique(np.concatenate((np.unique(first), np.unique(second))), return_counts=True)
+    return values[counts == 1]

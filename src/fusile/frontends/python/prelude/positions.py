@@ -137,3 +137,52 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     out, old = np.moveaxis(result, axis, 0), np.moveaxis(source, axis, 0)
     out[:place], out[place], out[place + 1 :] = old[:place], values, old[place:]
     return result
+
+
+def _sides(arr: Any) -> Any:
+    if not isinstance(arr, np.ndarray) or arr.ndim != 2:
+        leave_to_numpy()
+    return arr.shape
+
+
+@written_in_numpy("numpy.tril_indices_from")
+def tril_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = _sides(arr)
+    return tril_indices(rows, k, columns)
+
+
+@written_in_numpy("numpy.triu_indices_from")
+def triu_indices_from(arr: Any, k: Any = 0) -> Any:
+    rows, columns = _sides(arr)
+    return triu_indices(rows, k, columns)
+
+
+@written_in_numpy("numpy.diag_indices_from")
+def diag_indices_from(arr: Any) -> Any:
+    rows, columns = _sides(arr)
+    if rows != columns:
+        leave_to_numpy()
+    return diag_indices(rows)
+
+
+def _line(given: Any, axis: int, rank: int) -> Any:
+    line = np.asarray(given)
+    if line.ndim != 1 or (line.dtype.kind == "f" and not isinstance(given, np.ndarray)):
+        leave_to_numpy()
+    line = np.flatnonzero(line) if line.dtype.kind == "b" else line
+    return line[(*[None] * axis, ..., *[None] * (rank - 1 - axis))]
+
+
+@written_in_numpy("numpy.ix_")
+def ix_(*lines: Any) -> Any:
+    return tuple([_line(given, axis, len(lines)) for axis, given in enumerate(lines)])
+
+
+@written_in_numpy("numpy.extract")
+def extract(condition: Any, arr: Any) -> Any:
+    return np.take(np.ravel(arr), np.flatnonzero(condition))
+
+
+@written_in_numpy("numpy.diagflat")
+def diagflat(v: Any, k: Any = 0) -> Any:
+    return np.diag(np.ravel(v), k)
