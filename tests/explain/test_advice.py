@@ -138,6 +138,12 @@ def test_it_says_why_a_function_was_compiled_again(monkeypatch):
     ]
 
 
+def test_it_tells_numpys_numbers_from_pythons():
+    compiled = fusile.jit(lambda x, gain: x * gain, strict=True)
+    compiled(X, 2), compiled(X, np.int64(2))
+    assert "`gain` has the type int64, not int." in compiled.explain(X, 2)
+
+
 def test_slight_work_is_mentioned_once():
     def chatty(a, b):
         c = a + b

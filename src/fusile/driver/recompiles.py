@@ -110,7 +110,7 @@ def _change(guard: sig.Guard, thing: Any) -> str:
             )
         case sig.Array():
             return f"has the type {now}, and is no array"
-        case sig.Number(dtype) if type(thing) is dtype.type:
+        case sig.Number(dtype, False) if type(thing) is dtype.type:
             return f"has the dtype {thing.dtype}, not {dtype}"
         case sig.Number(dtype, python):
             was = type(dtype.type(0).item()) if python else dtype.type
