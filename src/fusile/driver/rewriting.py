@@ -21,7 +21,7 @@ from fusile.driver.templates import Signal, code_like, expression, statements
 from fusile.frontends.python.liveness import OWN_SCOPE, inner_blocks
 from fusile.frontends.python.outline import Loop, own_nodes, yields
 from fusile.frontends.python.sites import BROKE, CONTINUED, EXHAUSTED, RESULT, RETURNED, STALLED, Site
-from fusile.frontends.python.source import Source
+from fusile.frontends.python.source import Source, text_span
 from fusile.frontends.python.splitting import Split, callee_name, may_start_region
 from fusile.frontends.python.watching import Watched
 from fusile.runtime.suspension import HELD
@@ -33,11 +33,6 @@ HOOKS, CELLS = "_fusile_hooks", "_fusile_cells"
 _DESCRIBED = ("enumerate", "zip", "reversed")
 
 Span: TypeAlias = tuple[int | None, ...]
-
-
-def _span(node: ast.Call | Loop) -> Span:
-    """The same as the user wrote it and after splitting."""
-    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
 
 
 class Fragment(NamedTuple):
@@ -79,7 +74,7 @@ class Rewriter:
                 self.loops[node] = LoopHook(*around)
                 if member.family.is_native and not yields([node]):
                     site = self.site(node)._replace(watched=Watched(self._kinds))
-                    self._runners[_span(node)] = LoopRunner(*around, self, site)
+                    self._runners[text_span(node)] = LoopRunner(*around, self, site)
             for inner in inner_blocks(node):
                 repeats = [self.loops[node]] if isinstance(node, Loop) and inner is node.body else []
                 self._place_hooks(inner, loops + repeats, member)
@@ -87,10 +82,10 @@ class Rewriter:
 
     def _hook_calls(self, block: list[ast.stmt], loops: list[LoopHook], member: Member) -> None:
         for call in own_nodes(block):
-            if isinstance(call, ast.Call) and _span(call) not in self._calls:
-                self._calls[_span(call)] = CalleeHook(self.table, loops, self._changed, member)
+            if isinstance(call, ast.Call) and text_span(call) not in self._calls:
+                self._calls[text_span(call)] = CalleeHook(self.table, loops, self._changed, member)
                 if callee_name(call) in takers.NAMES and member.family.is_native:
-                    self._callbacks[_span(call)] = CallbackHook(self.table, loops, self._changed, member)
+                    self._callbacks[text_span(call)] = CallbackHook(self.table, loops, self._changed, member)
 
     def _changed(self) -> None:
         self._fragments = {}
@@ -98,7 +93,7 @@ class Rewriter:
 
     def runner(self, node: ast.AST) -> LoopRunner | None:
         """That of a loop, unless it has retired."""
-        found = self._runners.get(_span(node)) if isinstance(node, Loop) else None
+        found = self._runners.get(text_span(node)) if isinstance(node, Loop) else None
         return None if found is None or found.retired else found
 
     # Copying
@@ -121,9 +116,9 @@ class Rewriter:
             setattr(result, name, self.copy(value, hooks=hooks, blocks=blocks))
         if isinstance(result, ast.Call):
             self._spell_out_super(result)
-            if hooks and (hook := self._calls.get(_span(result))) and not hook.retired:
+            if hooks and (hook := self._calls.get(text_span(result))) and not hook.retired:
                 result.func = expression(f"{HOOKS}[{hook.number}](CALLEE)", result.func, CALLEE=result.func)
-            if hooks and (taking := self._callbacks.get(_span(result))) and not taking.retired:
+            if hooks and (taking := self._callbacks.get(text_span(result))) and not taking.retired:
                 result.func, result.args = (
                     expression(f"{HOOKS}[{taking.number}]", result),
                     [result.func, *result.args],

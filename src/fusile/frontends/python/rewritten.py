@@ -6,7 +6,7 @@ import functools
 from typing import TypeAlias
 
 from fusile.frontends.python.liveness import inner_blocks
-from fusile.frontends.python.source import Source, parse
+from fusile.frontends.python.source import Source, parse, text_span
 from fusile.frontends.python.splitting import with_blocks
 
 Comprehension: TypeAlias = ast.ListComp | ast.GeneratorExp | ast.SetComp | ast.DictComp
@@ -35,10 +35,6 @@ def _loop(target: ast.expr, items: ast.expr, body: list[ast.stmt], where: ast.AS
     return [ast.fix_missing_locations(ast.copy_location(ast.For(target, items, body, []), where))]
 
 
-def _span(node: ast.expr) -> tuple[int | None, ...]:
-    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
-
-
 @functools.lru_cache(maxsize=256)
 def as_function(node: Comprehension, filename: str, text: str) -> Source:
     """It takes the items of the first clause."""
@@ -54,12 +50,12 @@ def as_function(node: Comprehension, filename: str, text: str) -> Source:
     assert isinstance(function, ast.FunctionDef)
     function.name = name
     function.body = [*_written(first, node), *body, *_written("return _fusile_made" * bool(first), node)]
-    return Source(function, filename, text, _span(node))
+    return Source(function, filename, text, text_span(node))
 
 
 def comprehension_at(span: tuple[int | None, ...], filename: str, text: str) -> Source:
     nodes = (each for each in ast.walk(parse(text, filename)) if isinstance(each, Comprehension))
-    return as_function(next(each for each in nodes if _span(each) == span), filename, text)
+    return as_function(next(each for each in nodes if text_span(each) == span), filename, text)
 
 
 @functools.lru_cache(maxsize=256)

@@ -274,3 +274,8 @@ def is_library_function(function: types.FunctionType) -> bool:
 def is_model_operator(function: types.FunctionType) -> bool:
     """ONNX's operators are written in NumPy, and inlined as the prelude is."""
     return (function.__module__ or "").startswith("fusile.frontends.onnx.")
+
+
+def text_span(node: ast.expr | ast.stmt) -> tuple[int | None, ...]:
+    """The same as the user wrote it and after splitting."""
+    return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset

@@ -173,6 +173,10 @@ class Knowledge:
 
     # Adding
 
+    def holding(self, kind: Kind) -> Holds:
+        self.add(holds := Holds(), kind)
+        return holds
+
     def add(self, holds: Holds, kind: Kind) -> None:
         kinds = holds.contents.kinds
         if (known := kinds.get(kind.key)) is not None:

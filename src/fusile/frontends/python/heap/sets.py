@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fusile.frontends.python import iteration, operators
-from fusile.frontends.python.heap.kinds import Holds, Kind
+from fusile.frontends.python.heap.kinds import Kind
 from fusile.frontends.python.heap.mappings import contains, remove, with_key
 from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.sequences import listed, of_fixed_size
@@ -20,11 +20,6 @@ _STOPPING_EARLY = {"set.isdisjoint": False, "set.issuperset": True}
 _OPERATORS = {"bitwise_or": "or_", "bitwise_and": "and_", "subtract": "sub", "bitwise_xor": "xor"}
 
 
-def _holding(t: Tracer, kind: Kind) -> Holds:
-    t.heap.knowledge.add(holds := Holds(), kind)
-    return holds
-
-
 def _in_python(t: Tracer, function: tuple[str, str], tag: Tag, *arguments: Value) -> Value:
     """The result has no items but the arguments'."""
     h = t.heap
@@ -32,7 +27,7 @@ def _in_python(t: Tracer, function: tuple[str, str], tag: Tag, *arguments: Value
     kind = h.knowledge.at((t.site(), function), tag) if tag >= Tag.TUPLE else Kind(tag)
     for each in given if kind.parts else ():
         h.knowledge.include(kind.parts[0], each.items)
-    return h.in_python(function, _holding(t, kind), *given, settles=True)
+    return h.in_python(function, h.knowledge.holding(kind), *given, settles=True)
 
 
 @rule("builtins.set", splits=1)
@@ -78,7 +73,7 @@ def _changed_in_python(t: Tracer, name: str, container: Value, *others: Value) -
     for each in given:
         h.knowledge.include(owner.items, each.items)
     h.leave_if_iterated(owner)
-    h.in_python(("builtins", f"set.{name}"), _holding(t, Kind(Tag.NONE)), owner, *given, settles=True)
+    h.in_python(("builtins", f"set.{name}"), h.knowledge.holding(Kind(Tag.NONE)), owner, *given, settles=True)
     t.b.spoil()
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, Poly
 from fusile.frontends.python import arithmetic, operators
-from fusile.frontends.python.heap.kinds import Holds, Kind
+from fusile.frontends.python.heap.kinds import Kind
 from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.sequences import is_inside, position_in
 from fusile.frontends.python.heap.values import LAST_CHARACTER, Character, Ref, class_of, family_of
@@ -152,7 +152,7 @@ def call_python(
         if not all(map(_is_immutable, given)):
             wrong = next(each for each in given if not _is_immutable(each))
             raise Unsupported(f"making text of {operators.describe(wrong)} is not compiled")
-        t.heap.knowledge.add(holds := Holds(), result if isinstance(result, Kind) else Kind(result))
+        holds = t.heap.knowledge.holding(result if isinstance(result, Kind) else Kind(result))
         return t.heap.in_python(function, holds, *given, raises=raises)
 
     return t.each_type(of_types, *arguments)

@@ -86,9 +86,7 @@ def by_numpy(t: Tracer, source: Value, method: str, dtype: Any, rank: int, /, **
     """The array that NumPy's own method gives, called from machine code. A number comes as a vector."""
     rank = max(rank, 1)
     form = np.dtype(dtype), tuple(range(rank)), True
-    t.heap.knowledge.add(
-        holds := Holds(), Kind(Tag.ARRAY, form, (), (None,) * rank, (_LIKELY_EXTENT,) * rank)
-    )
+    holds = t.heap.knowledge.holding(Kind(Tag.ARRAY, form, (), (None,) * rank, (_LIKELY_EXTENT,) * rank))
     given = (source, method, tuple(arguments), *map(_as_data, arguments.values()))
     return _changing(t, (randomness.__name__, "drawn"), holds, *given)
 
@@ -105,18 +103,13 @@ def _changing(t: Tracer, function: tuple[str, str], result: Holds, *arguments: V
     return value
 
 
-def _of_kind(t: Tracer, kind: Kind) -> Holds:
-    t.heap.knowledge.add(holds := Holds(), kind)
-    return holds
-
-
 def _maker(module: str, name: str, kind: Kind, *parameters: str) -> Callable[..., Value]:
     @rule(f"{module}.{name}", splits=1)
     def build(t: Tracer, /, *arguments: Value, **keywords: Value) -> Value:
         if tuple(keywords) != parameters[len(arguments) :][: len(keywords)]:
             raise Unsupported(f"`{name}` is not compiled with these arguments")
         given = map(_as_data, (*arguments, *keywords.values()))
-        return t.heap.in_python((module, name), _of_kind(t, kind), *given, settles=True)
+        return t.heap.in_python((module, name), t.heap.knowledge.holding(kind), *given, settles=True)
 
     return build
 
@@ -131,7 +124,7 @@ _maker("numpy.random", "SeedSequence", Kind(Tag.OPAQUE), "entropy")
 
 
 def _seed(t: Tracer, function: tuple[str, str], *arguments: Value) -> Value:
-    return _changing(t, function, _of_kind(t, Kind(Tag.NONE)), *map(_as_data, arguments))
+    return _changing(t, function, t.heap.knowledge.holding(Kind(Tag.NONE)), *map(_as_data, arguments))
 
 
 @rule("numpy.random.seed", splits=1)

@@ -9,7 +9,7 @@ from fusile.runtime.native.heap.memory import class_of, is_tuple
 from fusile.runtime.native.heap.routines import Heap, between, cell_at, contents, routine, thing, type_for
 from fusile.runtime.native.records import Record, return_if
 
-_UINT64, _FLOAT64, _FLOAT32 = (Tag.SCALAR + SCALARS.index(np.dtype(name)) for name in ("u8", "f8", "f4"))
+_UINT64, _FLOAT32 = (Tag.SCALAR + SCALARS.index(np.dtype(name)) for name in ("u8", "f4"))
 _GOLDEN = 0x9E3779B97F4A7C15
 _DEEPEST = 32
 
