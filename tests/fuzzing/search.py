@@ -6,6 +6,7 @@ its examples on near copies of earlier ones, and a compilation is too dear for t
 
 import random
 
+import hypothesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.database import InMemoryExampleDatabase
 
@@ -24,6 +25,7 @@ def _property(check):
         print_blob=False,
         suppress_health_check=list(HealthCheck),
     )
+    @hypothesis.seed(0)  # of the shrinker. It drops the database, so it comes before the settings.
     @given(program=programs())
     def holds(program):
         check(program)

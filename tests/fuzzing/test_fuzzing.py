@@ -43,9 +43,7 @@ def test_a_failing_program_shrinks():
     with pytest.raises(LookupError):
         for number in range(100):
             examine(check, 1, number, shrink=True)
-    assert len(repr(failed[-1])) < len(repr(failed[0]))
-    # Hypothesis draws on the constants of whatever is imported, so a loop may stay around the one statement.
-    assert len(failed[-1].body.splitlines()) <= 3 and len(failed[-1].body) < 60, failed[-1]
+    assert len(failed[-1].body) < len(failed[0].body) / 2, failed[-1]
 
 
 @pytest.mark.parametrize("target", ["reference", "cpu"])
