@@ -229,6 +229,24 @@ class TestLargeFiles:
         monkeypatch.setattr(csv_reading, "_LARGE", 10**9)
         assert repr(found) == repr(reading.frame(path, schema=schema).to_pydict())
 
+    @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+    @pytest.mark.parametrize("cell", ["00123", '"00123"', " 00123"])
+    def test_a_late_code_makes_its_column_text(self, saved, cell, encoding):
+        found = reading.frame(saved(self.text(f"{cell},s,0.5").encode(encoding)))
+        table = found.table() if isinstance(found, Scan) else found
+        assert table["n"].to_pylist()[999:1002] == ["999", "00123", "1000"]
+
+    def test_codes_in_another_column_leave_integers_alone(self, saved):
+        assert reading.frame(saved(self.text("7,007,0.5"))).table()["n"][1000].as_py() == 7
+
+    def test_a_late_hexadecimal_is_refused(self, saved):
+        with pytest.raises(FileError, match='line 1002, column 1: "0x10" is not a number'):
+            reading.frame(saved(self.text("0x10,s,0.5"))).table()
+
+    def test_a_late_code_in_an_untidy_row_is_refused(self, saved):
+        with pytest.raises(FileError, match='line 1002, column 1: "00123" may be a code'):
+            reading.frame(saved(self.text("00123  s 0.5").replace(",", " ")))
+
     @pytest.mark.parametrize("top", ["", "n,s,x\n", "Title\n\nn,s,x\n"])
     def test_windows_line_ends(self, saved, top):
         scan = reading.frame(saved(self.text(top=top).replace("\n", "\r\n")))

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from fusile.library.files import arrow
 from fusile.library.files.arrow import BadCell
-from fusile.library.files.csv import cells, inference
+from fusile.library.files.csv import cells, codes, inference
 from fusile.library.files.csv.layout import Layout
 from fusile.library.files.csv.rows import Texts
 from fusile.library.files.csv.styles import Style, ambiguous
@@ -92,8 +92,12 @@ class Columns:
     def _converted(self, place: int, kind: str, style: Style) -> Any:
         if kind == "str":
             return finished(self.layout, self.texts.columns[place], kind)
-        options = self.layout.source.options
-        is_chosen = self.layout.label_at(place) in dict(options.types)
+        options, label = self.layout.source.options, self.layout.label_at(place)
+        is_guess = kind in INTEGERS and not (self.as_matrix or self.layout.source.is_declared(label))
+        row = arrow.first_true(pc.match_substring_regex(self.values[place], codes.CODE)) if is_guess else None
+        if row is not None:
+            raise BadCell(row, f'may be a code or a number; {{option}}{kind}"` reads numbers')
+        is_chosen = label in dict(options.types)
         result = cells.parsed(self.values[place], kind, style, options.date_order, rounding=is_chosen)
         if self.as_matrix and result.null_count and kind not in MAY_BE_EMPTY:
             raise BadCell(arrow.first_true(result.is_null()) or 0)

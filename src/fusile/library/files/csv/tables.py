@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fusile.library.files import arrow, meta
-from fusile.library.files.csv import cells, rows, spellings, text
+from fusile.library.files.csv import cells, codes, inference, rows, spellings, text
 from fusile.library.files.csv.columns import MAY_BE_EMPTY, Columns, finished
 from fusile.library.files.csv.layout import Layout, last_line
 from fusile.library.files.csv.rows import Texts
 from fusile.library.files.csv.styles import Style, sample_style
 from fusile.library.frames.column_types import arrow_type
-from fusile.library.frames.schema import DURATION
+from fusile.library.frames.schema import DURATION, INTEGERS
 
 _SAMPLES, _SAMPLE_SIZE = 16, 1 << 17
 _MOST_EXAMINED = 1 << 25  # bytes; the types of a larger file come from samples
@@ -145,9 +145,13 @@ def _samples(layout: Layout) -> bytes:
 def likely_types(layout: Layout, known: Sequence[str | None]) -> tuple[str, ...]:
     if os.path.getsize(layout.source.file) <= _MOST_EXAMINED:
         texts = tidy_texts(layout) or rows.leading(layout, _MOST_EXAMINED)
-    else:
-        sampled = (
-            tidy_texts(layout, _samples(layout)) if layout.encoding in (text.UTF8, text.WINDOWS) else None
-        )
-        texts = sampled or rows.leading(layout, _SAMPLES * _SAMPLE_SIZE)
-    return tuple(Columns(layout, texts).likely_types(known))
+        return tuple(Columns(layout, texts).likely_types(known))
+    sampled = tidy_texts(layout, _samples(layout)) if layout.encoding in (text.UTF8, text.WINDOWS) else None
+    columns = Columns(layout, sampled or rows.leading(layout, _SAMPLES * _SAMPLE_SIZE))
+    types = columns.likely_types(known)
+    guessed = [place for place, kind in enumerate(types) if kind in INTEGERS and not known[place]]
+    for place, found in codes.found_in(layout, guessed).items():
+        if len(found):
+            seen = pa.chunked_array([columns.values[place].unique(), found])
+            types[place] = inference.likely_type(seen, Style())
+    return tuple(types)
