@@ -8,6 +8,7 @@ import sys
 import warnings
 
 import numpy as np
+import scipy.linalg
 import scipy.special
 from sizes import best_times, cell, is_short
 
@@ -154,6 +155,28 @@ np.linalg.inv(small)
 np.linalg.det(small)
 np.linalg.eigh(small)[0]
 np.linalg.svd(small)[1]
+np.linalg.cholesky(definite)
+np.linalg.lstsq(tall, x[::4])[0]
+np.linalg.eig(small)[0]
+np.linalg.cond(small)
+np.polyfit(x, y, 3)
+np.roots(small[0])
+scipy.linalg.solve(small, small[0])
+scipy.linalg.solve_triangular(small, small[0])
+scipy.linalg.cho_solve((small, True), small[0])
+scipy.linalg.solve_banded((1, 1), tall.T[:3], x[::4])
+scipy.linalg.inv(definite)
+scipy.linalg.det(small)
+scipy.linalg.lstsq(tall, x[::4])[0]
+scipy.linalg.pinv(small)
+scipy.linalg.norm(x)
+scipy.linalg.lu(small)
+scipy.linalg.cholesky(definite)
+scipy.linalg.qr(small)
+scipy.linalg.svd(small)
+scipy.linalg.eigh(definite)
+scipy.linalg.eig(small)
+scipy.linalg.expm(small)
 scipy.special.softmax(m, axis=1)
 """.strip().splitlines()
 
@@ -182,6 +205,7 @@ def arguments(size):
         **{"i": rng.permutation(size), "j": rng.integers(1, 100, size), "k": rng.permutation(side)},
         **{"m": m, "m32": m.astype("f4"), "mb": b.reshape(side, side), "tall": x.reshape(-1, 4)},
         **{"v": y[:side], "small": m[:few, :few] + np.eye(few)},
+        "definite": m[:few] @ m[:few].T + np.eye(few),
     }
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fusile.library import lapack
+from fusile.library import lapack, linalg_loops
 from fusile.runtime.finish import raise_at
 
 Kind: TypeAlias = tuple[np.dtype[Any], int | None]  # a dtype, and a rank or None for a scalar
@@ -44,6 +44,12 @@ def _transform(function: Callable[..., Any], options: dict[str, Any], *, takes_o
     return routine
 
 
+def _least_squares(a: Any, b: Any, rcond: Any) -> tuple[Any, ...]:
+    """With residuals of one shape, whatever the rank."""
+    solution, residuals, rank, values = np.linalg.lstsq(a, b, rcond)
+    return solution, residuals if residuals.size else 0, rank, values
+
+
 def own_routine(routine: str, options: str) -> Callable[..., Any]:
     """The function of this dotted name below `fusile.library`, with its keyword arguments."""
     module, _, name = routine.rpartition(".")
@@ -56,6 +62,10 @@ def own_routine(routine: str, options: str) -> Callable[..., Any]:
 def _prepared(routine: str, options: str) -> Routine:
     if routine.startswith(lapack.PREFIX):
         return lambda targets, operands: lapack.run(routine, operands)
+    if routine.startswith(linalg_loops.PREFIX):
+        return lambda targets, operands: linalg_loops.run(routine, operands)
+    if routine == "numpy.linalg.lstsq":
+        return _copying(_least_squares, {})
     if not routine.startswith(("numpy.", "scipy.")):
         own = own_routine(routine, options)
         return lambda targets, operands: own(*targets, *operands)

@@ -4,7 +4,6 @@ Every argument goes by reference, as in Fortran. A small integer's word also ser
 """
 
 import ctypes
-import functools
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,32 +11,37 @@ from typing import Any
 
 import numpy as np
 
+from fusile.library import capsules, linalg_loops
+
 PREFIX = "lapack."
 
-_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
 
-
-@functools.cache
-def address_of(routine: str) -> int:
-    capsule = importlib.import_module("scipy.linalg.cython_lapack").__pyx_capi__[routine.removeprefix(PREFIX)]
-    return int(_capsule_pointer(capsule, _capsule_name(capsule)))
+def address_of(routine: str) -> int | None:
+    """None if this release of SciPy lacks it, or has it only for wider integers."""
+    exported = getattr(importlib.import_module("scipy.linalg.cython_lapack"), "__pyx_capi__", {})
+    capsule = exported.get(routine.removeprefix(PREFIX))
+    if capsule is None or not capsules.name_of(capsule).endswith(" int *)"):
+        return None
+    return capsules.pointer_in(capsule)
 
 
 @dataclass(frozen=True)
 class Lookup:
-    """The callback that fills a program's pointer on first use, because importing `scipy.linalg` is slow."""
+    """The callback that fills a program's pointers on first use, because importing `scipy.linalg` is slow."""
 
     routine: str
 
-    def __call__(self, pointer: int) -> None:
-        ctypes.c_void_p.from_address(pointer).value = address_of(self.routine)
+    def __call__(self, pointers: int) -> None:
+        is_scipys = self.routine.startswith(PREFIX)
+        found = (address_of(self.routine),) if is_scipys else linalg_loops.addresses_of(self.routine)
+        if not (found and found[0]):
+            raise ImportError(f"the library has changed, and lacks {self.routine}; run `fusile cache clear`")
+        for place, address in reversed(list(enumerate(found))):  # another thread only tests the first
+            ctypes.c_void_p.from_address(pointers + 8 * place).value = address
 
 
 def run(routine: str, operands: Sequence[Any]) -> None:
     """The same call, on real arrays that are laid out as the routine expects."""
-    arrays = [np.asarray(each) for each in operands]
-    function = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(address_of(routine))
-    function(*(each.ctypes.data for each in arrays))
+    arrays, address = [np.asarray(each) for each in operands], address_of(routine)
+    assert address is not None
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(address)(*(each.ctypes.data for each in arrays))

@@ -12,7 +12,7 @@ from fusile.runtime import suspension
 
 UNBOUND: Any = object()
 IN_CELL: Any = object()  # as the value of a variable: whatever Python has left in its cell
-NAMED_TUPLES = ("EighResult", "QRResult", "SlogdetResult", "SVDResult")  # what `numpy.linalg` returns
+NAMED_TUPLES = ("EigResult", "EighResult", "QRResult", "SlogdetResult", "SVDResult")  # of `numpy.linalg`
 
 
 @dataclass(frozen=True)

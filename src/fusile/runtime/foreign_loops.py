@@ -11,7 +11,7 @@ from fusile.operations import FOREIGN, Foreign
 
 PREFIX = "fusile_"
 _SYMBOL = re.compile(f"{PREFIX}({FOREIGN}\\w+)".encode())
-_Loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
+Loop = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)
 
 
 class _Ufunc(ctypes.Structure):
@@ -24,16 +24,21 @@ class _Ufunc(ctypes.Structure):
     )
 
 
-@functools.cache
-def binding(foreign: Foreign) -> ctypes.Array[ctypes.c_void_p] | None:
-    """The loop and its last argument. None if there is none, or if it does not give what the ufunc does."""
-    ufunc, types = foreign.ufunc, f"{foreign.inputs}->{foreign.outputs}"
+def inner_loop(ufunc: np.ufunc, types: str) -> tuple[int, int | None] | None:
+    """The loop and its last argument, if there is one."""
     inside = _Ufunc.from_address(id(ufunc))
     if types not in ufunc.types or (inside.counts[0], inside.loop_count) != (ufunc.nin, ufunc.ntypes):
         return None
     place = ufunc.types.index(types)
-    found = (ctypes.c_void_p * 2)(inside.functions[place], inside.data[place] if inside.data else None)
-    return found if found[0] and _agrees(foreign, found[0], found[1]) else None
+    loop, data = inside.functions[place], inside.data[place] if inside.data else None
+    return (loop, data) if loop else None
+
+
+@functools.cache
+def binding(foreign: Foreign) -> ctypes.Array[ctypes.c_void_p] | None:
+    """The `inner_loop` in memory. None if there is none, or if it does not give what the ufunc does."""
+    found = inner_loop(foreign.ufunc, f"{foreign.inputs}->{foreign.outputs}")
+    return (ctypes.c_void_p * 2)(*found) if found and _agrees(foreign, *found) else None
 
 
 def _agrees(foreign: Foreign, loop: int, data: int | None) -> bool:
@@ -41,7 +46,7 @@ def _agrees(foreign: Foreign, loop: int, data: int | None) -> bool:
     outputs = [np.zeros(3, letter) for letter in foreign.outputs]
     pointers = np.array([each.ctypes.data for each in inputs + outputs], np.uintp)
     steps, count = np.array([each.itemsize for each in inputs + outputs], np.intp), np.array([3], np.intp)
-    _Loop(loop)(pointers.ctypes.data, count.ctypes.data, steps.ctypes.data, data)
+    Loop(loop)(pointers.ctypes.data, count.ctypes.data, steps.ctypes.data, data)
     with np.errstate(all="ignore"):
         wanted = foreign.ufunc(*inputs, *map(np.empty_like, outputs))
     return np.array_equal(np.reshape(wanted, (-1, 3)), outputs, equal_nan=True)

@@ -29,3 +29,12 @@ def test_hard_matrices_get_the_librarys_answer(scale):
 
 def test_a_singular_matrix_raises():
     assert_raises(np.linalg.LinAlgError, everything, np.ones((3, 3)), np.ones(3))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((3, 3), "f4"), ((20, 2, 8, 8), "f8")])
+def test_cholesky_reads_one_triangle(shape, dtype):
+    def factorise(a):
+        return np.linalg.cholesky(a), np.linalg.cholesky(a, upper=True)
+
+    a = (RNG.standard_normal(shape) + 20 * np.eye(shape[-1])).astype(dtype)
+    assert_raises(np.linalg.LinAlgError, assert_agrees(factorise, a, summed=True), np.ones_like(a))

@@ -22,15 +22,14 @@ from fusile.dialects import array, heap, sparse, timer, ukernel
 from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly, product
-from fusile.library import lapack
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FOREIGN, INT64
 from fusile.runtime import profile
-from fusile.runtime.native.records import Record, global_memory
+from fusile.runtime.native.records import Record
 from fusile.runtime.native.structs import CALL
 from fusile.runtime.signature import Status
-from fusile.targets.cpu import boundary, functions, memory, products
+from fusile.targets.cpu import boundary, functions, memory, pointer_calls, products
 from fusile.targets.cpu.boundary import Boundary
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
@@ -255,11 +254,11 @@ class HostEmitter(Emitter):
             case array.ReleaseOp():
                 code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
             case array.LaunchOp():
-                self._spend(op.form.points)
+                self.spend(op.form.points)
                 words, threads = self._arguments(op.form.arguments), self._threads()
                 self._leave_on_failure(code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
             case ukernel.TilesOp():
-                self._spend(op.points)
+                self.spend(op.points)
                 kernel, arguments = tiles.kernel_for(op)
                 self._leave_on_failure(
                     code.call(kernel.symbol, I32, self._arguments(arguments), self._threads())
@@ -268,8 +267,8 @@ class HostEmitter(Emitter):
                 self._execute(op)
             case sparse.ComputeOp() | sparse.SplitOp():
                 code.call(routine_of(op, self.machine).symbol, VOID, self._arguments(arguments_of(op)))
-            case array.CallOp() if op.form.routine.startswith(lapack.PREFIX):
-                self._call_lapack(op.form)
+            case array.CallOp() if pointer_calls.is_one(op.form):
+                pointer_calls.emit(self, op.form)
             case array.CallOp():
                 self._call(op)
             case timer.StartOp() if self._timers:
@@ -313,7 +312,7 @@ class HostEmitter(Emitter):
         self.fail_if(owner.eq(0), Status.NO_MEMORY)
         return Buffer(owner, code.word(1), pointer)
 
-    def _spend(self, amount: Poly) -> None:
+    def spend(self, amount: Poly) -> None:
         """Before work of this size: let other Python threads run, and count it towards the next poll."""
         size = self.integer(amount)
         self.control.spend(size)
@@ -331,7 +330,7 @@ class HostEmitter(Emitter):
 
     def _execute(self, op: ukernel.ExecuteOp) -> None:
         target, operands, _ = op.form
-        self._spend(op.points)
+        self.spend(op.points)
         pointers = [self.pointer(view.buffer, view.address().origin()) for view in (*operands, target)]
         if op.lists_addresses:
             pointers[:2] = map(self._address_list, operands)
@@ -376,20 +375,6 @@ class HostEmitter(Emitter):
         self.values[_COUNTED] = self._timers.from_tasks
         self.call_back(profile.Table(steps), self._timers.table)
 
-    def _call_lapack(self, form: array.Call) -> None:
-        code = self.code
-        routine = global_memory(code, form.routine, 8)
-        with code.when(routine.load(PTR).eq(0), likely=False):
-            self.call_back(lapack.Lookup(form.routine), routine)
-        words = self._arguments([Poly.of(0) if isinstance(each, View) else each for each in form.operands])
-        references = (
-            self.pointer(each.buffer, each.address().origin())
-            if isinstance(each, View)
-            else words.at(place, I64)
-            for place, each in enumerate(form.operands)
-        )
-        code.call_pointer(routine.load(PTR), VOID, *references)
-
     # Control flow
 
     def _control(self, op: Operation) -> None:
@@ -426,7 +411,7 @@ class HostEmitter(Emitter):
             inner._timers.hand_in(inner.values[_COUNTED])
         task.code.ret(0)
         status, amount = code.variable(code.const(I32, 0)), work(op)
-        self._spend(amount)
+        self.spend(amount)
         with code.either((self.integer(amount) < WORTH_THREADS) | (count < 2)) as (little, much):
             with little:
                 status.set(task.run_here(count))

@@ -154,11 +154,29 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     if ord in (None, "fro", "f"):
         return _vector_norm(x, 2, axes, keepdims)
     if ord in (2, -2, "nuc"):
-        unsupported("this norm of a matrix is not compiled; take it from `np.linalg.svd`")
+        values = np.linalg.svd(np.moveaxis(x, axes, (-2, -1)), compute_uv=False)
+        norms = _vector_norm(values, 1 if ord == "nuc" else ord * np.inf, -1, False)
+        return np.expand_dims(norms, axes) if keepdims else norms
     if ord not in (1, -1, np.inf, -np.inf):
         raise ValueError("Invalid norm order for matrices.")
     sums = np.sum(np.abs(x), axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
     return _vector_norm(sums, ord * np.inf, axes, keepdims)
+
+
+@written_in_numpy("numpy.linalg.matrix_norm")
+def matrix_norm(x: Any, /, *, keepdims: Any = False, ord: Any = "fro") -> Any:
+    return np.linalg.norm(x, ord, (-2, -1), keepdims)
+
+
+@written_in_numpy("numpy.linalg.vector_norm")
+def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+    x = np.asarray(x)
+    if isinstance(axis, list | range):
+        leave_to_numpy()
+    if isinstance(axis, tuple) and x.ndim - len(axis) > 1:
+        unsupported("`vector_norm` over several axes is only compiled where at most one other remains")
+    inexact = x if x.dtype.kind in "fc" else x.astype(np.float64)
+    return _vector_norm(inexact, constant(ord, "ord"), axis, keepdims)
 
 
 def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: Any) -> Any:

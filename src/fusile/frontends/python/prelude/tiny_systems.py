@@ -12,6 +12,7 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import within
 
 _LEAST_PIVOT = 1e-9  # as a share of the largest element
+_LEAST_REST = 1e-6  # what Cholesky's method may leave of an element of the diagonal
 _SMALLEST, _LARGEST = 1e-30, 1e30  # of that element, so that no product of pivots leaves the range of floats
 
 
@@ -87,6 +88,32 @@ def solve(result: Any, a: Any, b: Any) -> Any:
         result, b = result[..., None], b[:, None]
     a = np.broadcast_to(a, (*result.shape[:-2], *a.shape[-2:]))
     return _all_succeed(_solved, result, np.broadcast_to(b, result.shape), a)
+
+
+def _factorised(result: Any, a: Any) -> Any:
+    """From the lower triangle alone."""
+    side = a.shape[0]
+    factor = np.zeros((side, side))
+    for i in range(side):
+        for j in range(i + 1):
+            rest = np.float64(a[i, j])
+            for k in range(j):
+                rest -= factor[i, k] * factor[j, k]
+            if j < i:
+                factor[i, j] = rest / factor[j, j]
+            elif _SMALLEST < rest < _LARGEST and rest > _LEAST_REST * a[i, i]:
+                factor[i, j] = np.sqrt(rest)
+            else:
+                return False
+    for i in range(side):
+        for j in range(side):
+            result[i, j] = factor[i, j]
+    return True
+
+
+@written_in_numpy("tiny cholesky")
+def cholesky(result: Any, a: Any, upper: Any) -> Any:
+    return _all_succeed(_factorised, result.mT, a.mT) if upper else _all_succeed(_factorised, result, a)
 
 
 @written_in_numpy("tiny inv")

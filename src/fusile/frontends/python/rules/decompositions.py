@@ -1,13 +1,15 @@
 """The parts of `numpy.linalg` that are calls of LAPACK."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, Shape
-from fusile.dialects.poly import Poly
+from fusile.dialects.poly import Poly, product
 from fusile.frontends.python import operators
+from fusile.frontends.python.objects import tuple_like
 from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import flag
 from fusile.frontends.python.rules.layouts import either
@@ -15,25 +17,15 @@ from fusile.frontends.python.rules.primitives import primitive
 from fusile.frontends.python.rules.probing import allocated_like, stand_in
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import integers, reductions, views
-from fusile.frontends.shared.builder import FALSE
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
-from fusile.library import lapack
+from fusile.frontends.shared.builder import FALSE, TRUE
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, narrowed
+from fusile.library import linalg_loops
 
-# Beyond this, going through NumPy costs little, and SciPy's BLAS would start threads of its own.
-_LARGEST_DIRECT = Poly.of(63)
+# NumPy's loops need Python to report a lack of memory, so a larger matrix goes through its function.
+_MOST_DIRECT_ELEMENTS = Poly.of(1 << 20)
 _LARGEST_INLINE = 8
-
-
-@primitive
-def call_lapack(t: Tracer, name: str, *arguments: Value) -> None:
-    """The arguments are integers, and contiguous arrays that may all be written. The first sets the type."""
-    operands = tuple(
-        each.view if isinstance(each, Array) else views.as_index(t.b, each) for each in arguments
-    )
-    targets = tuple(each for each in operands if isinstance(each, array.View))
-    letter = "z" if array.dtype_of(targets[0]).kind == "c" else "d"
-    t.b.version += 1
-    t.b.add(array.CallOp.of(targets, f"{lapack.PREFIX}{letter}{name}", operands, "{}"))
+_INLINE = ("det", "solve", "inv", "cholesky")
+_NARROWS_EIGENVALUES = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"  # later releases keep them complex
 
 
 def _matrices(t: Tracer, a: Value) -> tuple[Array, Shape, Poly, Poly]:
@@ -53,41 +45,56 @@ def _squares(t: Tracer, a: Value) -> tuple[Array, Shape, Poly]:
 
 
 def _is_tiny(t: Tracer, name: str, operands: Sequence[Array], result: Array) -> bool:
-    sides = [t.b.facts.simplify(each.shape[-1]).constant or 0 for each in operands]
+    sides = [t.b.facts.simplify(each.shape[-1]).constant or 0 for each in operands if each.ndim]
     is_real = result.dtype.kind == "f" and t.request.native
-    return name in ("det", "solve", "inv") and is_real and all(0 < side <= _LARGEST_INLINE for side in sides)
+    return name in _INLINE and is_real and all(0 < side <= _LARGEST_INLINE for side in sides)
 
 
-def _call(
-    t: Tracer, name: str, operands: Sequence[Array], shapes: Sequence[Shape], **options: Value
-) -> Value:
-    if not operators.is_constant(tuple(options.values())):
-        raise Unsupported(f"the options of `{name}` must be constants")
-    stand_ins = (stand_in(t.b, each, min(2, each.ndim)) for each in operands)
-    example = operators.run_now(getattr(np.linalg, name), *stand_ins, **options)
-    several = isinstance(example, tuple)
-    targets = [allocated_like(t.b, *pair) for pair in zip(example if several else [example], shapes)]
-
+def _fill(
+    t: Tracer, name: str, operands: Sequence[Array], targets: Sequence[Array], **options: Value
+) -> None:
     def through_numpy() -> None:
         written, given = (tuple(each.view for each in arrays) for arrays in (targets, operands))
         t.b.add(array.CallOp.of(written, f"numpy.linalg.{name}", given, repr(options)))
 
     def directly() -> None:
-        t.call(prelude_function(f"small {name}"), *targets, *operands, **options)
+        t.call(prelude_function(f"direct {name}"), tuple(targets), *operands, **options)
 
-    small: Scalar = FALSE
-    if name in ("solve", "inv", "cholesky"):
-        side, columns = operands[0].shape[-1], shapes[0][-1]
-        small = t.b.both(t.b.at_least(side, 1), t.b.at_least(_LARGEST_DIRECT, side))
-        small = t.b.both(small, t.b.at_least(2 * _LARGEST_DIRECT, columns))
+    is_direct: Scalar = TRUE if t.request.native and linalg_loops.are_callable() else FALSE
+    for matrix in (*operands, *targets):
+        size = product(matrix.shape[-2:])
+        is_direct = t.b.both(is_direct, t.b.at_least(_MOST_DIRECT_ELEMENTS, size))
+        is_direct = t.b.both(is_direct, t.b.at_least(size, 1))
     if _is_tiny(t, name, operands, targets[0]):
-        has_worked = t.truth(t.call(prelude_function(f"tiny {name}"), *targets, *operands))
-        t.choose(has_worked, lambda: None, lambda: either(t, small, directly, through_numpy))
+        has_worked = t.truth(t.call(prelude_function(f"tiny {name}"), *targets, *operands, **options))
+        t.choose(has_worked, lambda: None, lambda: either(t, is_direct, directly, through_numpy))
     else:
-        either(t, small, directly, through_numpy)
+        either(t, is_direct, directly, through_numpy)
+
+
+def _example(t: Tracer, name: str, operands: Sequence[Array], **options: Value) -> Any:
+    if not operators.is_constant(tuple(options.values())):
+        raise Unsupported(f"the options of `{name}` must be constants")
+    stand_ins = (stand_in(t.b, each, min(2, each.ndim)) for each in operands)
+    return operators.run_now(getattr(np.linalg, name), *stand_ins, **options)
+
+
+def _parts(example: Any) -> Sequence[Any]:
+    return example if isinstance(example, tuple) else [example]
+
+
+def _result_like(t: Tracer, example: Any, targets: Sequence[Array]) -> Value:
     results = [reductions.as_result(t.b, each) for each in targets]
-    named: Callable[..., tuple[Value, ...]] = type(example)
-    return named(*results) if several else results[0]
+    return tuple_like(example, results) if isinstance(example, tuple) else results[0]
+
+
+def _call(
+    t: Tracer, name: str, operands: Sequence[Array], shapes: Sequence[Shape], **options: Value
+) -> Value:
+    example = _example(t, name, operands, **options)
+    targets = [allocated_like(t.b, *pair) for pair in zip(_parts(example), shapes)]
+    _fill(t, name, operands, targets, **options)
+    return _result_like(t, example, targets)
 
 
 @rule("numpy.linalg.solve")
@@ -137,6 +144,38 @@ def _eigh(t: Tracer, a: Value, UPLO: Value = "L") -> Value:
 def _eigvalsh(t: Tracer, a: Value, UPLO: Value = "L") -> Value:
     matrix, batch, side = _squares(t, a)
     return _call(t, "eigvalsh", [matrix], [(*batch, side)], UPLO=UPLO)
+
+
+def _eigensystem(t: Tracer, name: str, a: Value) -> Value:
+    """The results have either of two types: for a real matrix they are real if all the eigenvalues are."""
+    matrix, batch, side = _squares(t, a)
+    example = _example(t, name, [matrix])
+    shapes = (*batch, side), (*batch, side, side)
+    targets = [allocated_like(t.b, each * 1j, shape) for each, shape in zip(_parts(example), shapes)]
+    _fill(t, name, [matrix], targets)
+    if matrix.dtype.kind == "c" or not _NARROWS_EIGENVALUES:
+        return _result_like(t, example, targets)
+
+    def real() -> Value:
+        parts = [narrowed(t.call(prelude_function("real eigenpart"), each), Array) for each in targets]
+        return _result_like(t, example, parts)
+
+    is_complex = t.truth(t.call(np.any, t.attribute(targets[0], "imag")))
+    return t.choose(is_complex, lambda: _result_like(t, example, targets), real)
+
+
+rule("numpy.linalg.eig")(lambda t, a: _eigensystem(t, "eig", a))
+rule("numpy.linalg.eigvals")(lambda t, a: _eigensystem(t, "eigvals", a))
+
+
+@primitive
+def least_squares(t: Tracer, a: Array, b: Array, rcond: Array) -> Value:
+    """`lstsq` of matrices. The residuals mean nothing unless `a` is tall and of full rank."""
+    (rows, columns), sides = a.shape, b.shape[1]
+    shapes = (columns, sides), (sides,), (), (integers.minimum(t.b, rows, columns),)
+    targets = [allocated_like(t.b, *pair) for pair in zip(_example(t, "lstsq", [a, b]), shapes)]
+    _fill(t, "lstsq", [a, b, rcond], targets)
+    return tuple(reductions.as_result(t.b, each) for each in targets)
 
 
 @rule("numpy.linalg.svd")
