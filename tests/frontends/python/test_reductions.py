@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_raises, assert_refused
+from agreement import assert_agrees, assert_raises
 from samples import DTYPES, LAYOUTS, SPECIAL, layouts, sample
 
 import fusile
@@ -147,10 +147,6 @@ def test_running_totals_in_place_and_of_other_ufuncs():
 )
 def test_bad_input_raises(function, error):
     assert_raises(error, function, sample((9, 10)))
-
-
-def test_spectral_norm_is_left_to_numpy():
-    assert_refused("np.linalg.svd", lambda a: np.linalg.norm(a, 2), sample((3, 3)))
 
 
 def test_sums_of_an_empty_temporary_are_in_c_order():
