@@ -140,6 +140,38 @@ tall @ tall[0]
 np.outer(v, v)
 np.linalg.norm(x)
 np.cov(tall.T)
+np.histogram2d(x, y, 20)
+np.histogramdd(tall, 4)
+np.add.reduceat(x, starts)
+np.maximum.reduceat(x, starts[::50])
+np.add.reduceat(m, k[:3])
+np.logaddexp.reduce(x)
+np.put(x, i, y)
+np.putmask(x, b, y)
+np.place(x, b, y)
+np.put_along_axis(m, k[:, None], 0, 1)
+np.choose(j % 3, [x, y, 0])
+np.compress(b, x)
+np.r_[0, x, y]
+np.block([[m, m], [m, m]])
+np.resize(v, len(x) + 1)
+np.trim_zeros(x)
+np.ediff1d(x, 0)
+np.delete(m, k[:2], 1)
+np.insert(x, k, v)
+np.packbits(b)
+np.unpackbits(u8)
+np.vecdot(m, m)
+np.vecdot(tall, tall)
+np.matvec(m, v)
+np.polymul(x, y[:5])
+np.polynomial.polynomial.polyval(x, y[:5])
+np.geomspace(1, 9, len(x))
+np.gradient(x, ordered)
+np.vectorize(abs)(v)
+np.apply_along_axis(np.sum, 1, m)
+np.piecewise(x, [b], [np.sqrt, 0])
+np.fromfunction(np.hypot, m.shape)
 np.convolve(x, y[:5])
 np.convolve(x, y[:64], "same")
 np.sort(x)
@@ -203,6 +235,7 @@ def arguments(size):
             "u8": rng.integers(0, 256, size, dtype="u1"),
         },
         **{"i": rng.permutation(size), "j": rng.integers(1, 100, size), "k": rng.permutation(side)},
+        "starts": np.flatnonzero(y < 0.2),
         **{"m": m, "m32": m.astype("f4"), "mb": b.reshape(side, side), "tall": x.reshape(-1, 4)},
         **{"v": y[:side], "small": m[:few, :few] + np.eye(few)},
         "definite": m[:few] @ m[:few].T + np.eye(few),

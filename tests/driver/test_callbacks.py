@@ -55,7 +55,7 @@ def collatz(n):
     return steps
 
 
-STEPS = np.vectorize(collatz)
+STEPS = np.vectorize(collatz, cache=True)  # with which the call itself is not compiled
 
 
 class Oscillator:
@@ -166,4 +166,4 @@ def test_vectorize_does_not_warn_of_what_compiled_code_discards():
         return np.sum(np.where(v < X, np.tanh(X * v), np.exp(-abs(v) * X)))
 
     with warnings.catch_warnings(action="error"):
-        assert_compiles("guarded", lambda v: np.vectorize(guarded)(v), np.array([1e300, 0.0, np.inf]))
+        assert_compiles("guarded", lambda v: np.vectorize(guarded, cache=True)(v), np.array([1e300, 0.0, np.inf]))

@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 _COMPENSATES = sys.version_info >= (3, 12)
 
 
@@ -375,3 +377,61 @@ def flat(array: Any) -> Iterator[Any]:
 def ndenumerate(array: Any) -> Iterator[Any]:
     for position in product(*[range(extent) for extent in array.shape]):
         yield position, array[position]
+
+
+# Functions of the user's over arrays
+
+
+def vectorized(function: Any, arrays: tuple[Any, ...], dtypes: Any, order: Any) -> Any:
+    """Without `dtypes`, one more call finds them. It alone gets NumPy's numbers, and the others Python's."""
+    if dtypes is None:
+        first = function(*[each[(0,) * each.ndim] for each in arrays])
+        dtypes = [np.asarray(each).dtype for each in (first if isinstance(first, tuple) else (first,))]
+    shape = np.broadcast_shapes(*[each.shape for each in arrays])
+    results = [np.empty(shape, each if each.kind in "biufc" else object, order) for each in dtypes]
+    sources = [np.broadcast_to(each, shape).ravel(order) if each.ndim else each for each in arrays]
+    targets = [each.ravel(order) for each in results]
+    for place in range(len(targets[0])):
+        made = function(*[(each[place] if each.ndim else each).item() for each in sources])
+        if len(targets) == 1:
+            targets[0][place] = made
+        elif not isinstance(made, tuple) or len(made) != len(targets):
+            raise ValueError(f"the function must give a tuple of {len(targets)} values")
+        else:
+            for target, value in zip(targets, made):
+                target[place] = value
+    results = [each.astype(dtype.char, copy=False) for each, dtype in zip(results, dtypes)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def along_axis(function: Any, lines: Any, axis: int, arguments: Any, keywords: Any) -> Any:
+    """The axis is the last of `lines`, and there is at least one line."""
+    outer = lines.shape[:-1]
+    first = np.asanyarray(function(lines[(0,) * len(outer) + (...,)], *arguments, **keywords))
+    result = np.empty_like(first, shape=outer + first.shape)
+    result[(0,) * len(outer)] = first
+    _fill_lines(function, lines, result, 1, arguments, keywords)
+    return np.moveaxis(result, tuple(range(len(outer), result.ndim)), tuple(range(axis, axis + first.ndim)))
+
+
+def _fill_lines(function: Any, lines: Any, result: Any, start: int, arguments: Any, keywords: Any) -> None:
+    if lines.ndim == 2:
+        for row in range(start, len(lines)):
+            result[row] = np.asanyarray(function(lines[row], *arguments, **keywords))
+    elif lines.ndim > 2:
+        for row in range(len(lines)):
+            _fill_lines(function, lines[row], result[row], start * int(row == 0), arguments, keywords)
+
+
+def piecewise(x: Any, pieces: Any, arguments: Any, keywords: Any) -> Any:
+    result = np.zeros_like(x)
+    for mask, piece, is_function in pieces:
+        if not is_function:
+            result[mask] = piece
+        elif mask.any():
+            result[mask] = piece(x[mask], *arguments, **keywords)
+    return result
+
+
+def applied(function: Any, arguments: Any, keywords: Any) -> Any:
+    return function(*arguments, **keywords)

@@ -28,6 +28,7 @@ PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {
 DTYPES = frozenset(
     map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"])
 )
+SUBSCRIPTED = "mgrid", "ogrid", "r_", "c_", "s_"  # objects of NumPy's that are called with brackets
 _LIBRARIES = ("numpy", "builtins", "math", "scipy.special", "operator")
 # Gives the object that stands for an input. While a device runs the code, its arrays are seen as ndarrays.
 SEEN_AS: ContextVar[Callable[[Any], Any]] = ContextVar("SEEN_AS", default=lambda thing: thing)
@@ -59,7 +60,7 @@ def library_name(thing: Any) -> str | None:
     named = isinstance(thing, type | np.ufunc | types.BuiltinFunctionType | types.FunctionType | type(np.sum))
     named |= is_of_cython(thing)
     if not named and type_fingerprint(type(thing)) != "uarray._Function":  # the functions of `scipy.fft`
-        return next((f"numpy.{name}" for name in ("mgrid", "ogrid") if getattr(np, name) is thing), None)
+        return next((f"numpy.{name}" for name in SUBSCRIPTED if getattr(np, name) is thing), None)
     name = getattr(thing, "__name__", "")
     for module in (getattr(thing, "__module__", None), *_LIBRARIES):
         if module in sys.modules and vars(sys.modules[module]).get(name) is thing:

@@ -208,5 +208,4 @@ def test_covariance(dtype):
 
 
 def test_what_is_refused():
-    assert_refused("weights", lambda x: np.cov(x, aweights=x[0] ** 2), sample((3, 9)))
     assert_refused("one dtype", lambda a, b: np.linalg.multi_dot([a, b, a]), np.eye(9), np.eye(9, dtype="f4"))

@@ -194,7 +194,6 @@ def test_bad_arguments_raise(function):
 
 def test_what_is_refused():
     assert_refused("estimator", lambda a: np.histogram(a, "auto"), sample(20))
-    assert_refused("period", lambda a: np.interp(a, a, a, period=1), sample(20))
     assert_refused("method", lambda a: np.quantile(a, 0.3, method="hazen"), sample(20))
 
 

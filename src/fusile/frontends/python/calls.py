@@ -87,7 +87,7 @@ def call(
         return _call_python(t, function, arguments, keywords, node)
     if isinstance(function, Opaque):
         return call(t, _callable_in(t, function), arguments, keywords, node)
-    if isinstance(function, np.ufunc):
+    if isinstance(function, np.ufunc) and not (function.signature and registry.function_rule(function)):
         return call(t, registry.prelude_function("ufunc"), (function, *arguments), keywords)
     if isinstance(function, type) and issubclass(function, np.generic) and function.__module__ == "numpy":
         return call(t, registry.prelude_function("scalar_type"), (function, *arguments), keywords)
@@ -176,6 +176,8 @@ def _callable_in(t: Tracer, holder: Opaque) -> Value:
         t.inputs.pinned(sig.Attribute(holder.slot, "__qualname__"))
         is_bound = isinstance(holder.thing, types.BuiltinMethodType)
         return Method(rule, t.inputs.read(sig.Attribute(holder.slot, "__self__"))) if is_bound else rule
+    if type(holder.thing) is np.vectorize:
+        return t.call(t.rule("made by vectorize"), holder)
     ours = type(holder.thing).__module__ == "fusile.jit"
     found = (
         t.inputs.read(sig.Attribute(holder.slot, "__wrapped__" if ours else "__call__"))

@@ -37,7 +37,9 @@ def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]
         for write in effects(op).writes:
             for memory, builders in inputs.frozen.items():
                 if op not in builders and aliases.may_alias(write.buffer, memory):
-                    raise Unsupported("it may write to the index arrays of a sparse matrix")
+                    raise Unsupported(
+                        "it may write to the index arrays of a sparse matrix, or under an overlapping view"
+                    )
             if not isinstance(op, array.CalloutOp):  # NumPy looks after what Python writes
                 buffers = aliases.kept if argument_note(write.buffer, array.WORLD) else [write.buffer]
                 origins = (origin for each in buffers for origin in aliases.origins(each))

@@ -91,7 +91,7 @@ class Inputs:
         self.steady: set[sig.Source] = set()  # no callout changes what these give
         self.flags: list[type] = []  # the type of each value that has been read, and that others could change
         self.rebound: set[str] = set()  # variables whose cells are out of date until the region ends
-        self.frozen: dict[SSAValue, set[Operation]] = {}  # index arrays, and what may write to each
+        self.frozen: dict[SSAValue, set[Operation]] = {}  # with what may still write to each
         self.index_owners: dict[tuple[Array, ...], Sparse] = {}
         self._values: dict[sig.Source, Value] = {}
         self._slot_of: dict[int, int] = {}
@@ -190,9 +190,9 @@ class Inputs:
         self.slots[count] = replace(self.slots[count], steady=True)
         return None if thing is matching.MISSING else count
 
-    def freeze(self, *index_arrays: Array) -> None:
-        """Refuse the program if it goes on to change these, which kernels trust."""
-        for memory in (memory_of(each.view.buffer) for each in index_arrays):
+    def freeze(self, *arrays: Array) -> None:
+        """Refuse the program if it goes on to change these, such as the index arrays that kernels trust."""
+        for memory in (memory_of(each.view.buffer) for each in arrays):
             self.frozen.setdefault(memory, set() if memory in self.buffers else set(users_of(memory)))
 
     def holds(self, container: Value, key: Value, value: Value) -> bool:

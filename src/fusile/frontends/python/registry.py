@@ -19,6 +19,7 @@ import numpy as np
 from fusile.frontends.python.objects import Closure, LiveFunction, Marker, Method, Preexisting
 from fusile.frontends.python.source import is_model_operator
 from fusile.frontends.shared.values import Value
+from fusile.runtime.matching import SUBSCRIPTED
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -141,7 +142,7 @@ def attribute_rule(name: str) -> Rule | LiveFunction | None:
 
 
 def subscript_rule(thing: Any) -> Rule | LiveFunction | None:
-    name = next((name for name in ("mgrid", "ogrid") if getattr(np, name) is thing), None)
+    name = next((name for name in SUBSCRIPTED if getattr(np, name) is thing), None)
     return all_rules().get(f"numpy.{name}[]")
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
@@ -17,19 +16,43 @@ from fusile.frontends.python.rules.primitives import (
 )
 
 
-def _slope(f: Any, axis: int, step: Any, order: int) -> Any:
-    if np.ndim(step):
-        unsupported("`np.gradient` is only compiled for even spacing")
-    if f.shape[axis] < order + 1:
-        leave_to_numpy()
-    result = np.empty_like(f)
-    out, y = np.moveaxis(result, axis, 0), np.moveaxis(f, axis, 0)
+def _fill_evenly(out: Any, y: Any, step: Any, order: int) -> None:
     out[1:-1] = (y[2:] - y[:-2]) / (2.0 * step)
     if order == 1:
         out[0], out[-1] = (y[1] - y[0]) / step, (y[-1] - y[-2]) / step
     else:
         out[0] = -1.5 / step * y[0] + 2.0 / step * y[1] + -0.5 / step * y[2]
         out[-1] = 0.5 / step * y[-3] + -2.0 / step * y[-2] + 1.5 / step * y[-1]
+
+
+def _fill_unevenly(out: Any, y: Any, gaps: Any, order: int) -> None:
+    """The slope of the parabola through three points. `p` and `q` are the gaps between them."""
+    column = gaps[(..., *[None] * (y.ndim - 1))]
+    p, q = column[:-1], column[1:]
+    out[1:-1] = -q / (p * (p + q)) * y[:-2] + (q - p) / (p * q) * y[1:-1] + p / (q * (p + q)) * y[2:]
+    if order == 1:
+        out[0], out[-1] = (y[1] - y[0]) / gaps[0], (y[-1] - y[-2]) / gaps[-1]
+        return
+    p, q = gaps[0], gaps[1]
+    out[0] = -(2.0 * p + q) / (p * (p + q)) * y[0] + (p + q) / (p * q) * y[1] - p / (q * (p + q)) * y[2]
+    p, q = gaps[-2], gaps[-1]
+    out[-1] = q / (p * (p + q)) * y[-3] - (p + q) / (p * q) * y[-2] + (2.0 * q + p) / (q * (p + q)) * y[-1]
+
+
+def _slope(f: Any, axis: int, spacing: Any, order: int) -> Any:
+    if f.shape[axis] < order + 1 or np.shape(spacing) not in ((), (f.shape[axis],)):
+        leave_to_numpy()
+    result = np.empty_like(f)
+    out, y = np.moveaxis(result, axis, 0), np.moveaxis(f, axis, 0)
+    if not np.ndim(spacing):
+        _fill_evenly(out, y, spacing, order)
+        return result
+    places = np.asarray(spacing)
+    gaps = np.diff(places.astype(np.float64) if places.dtype.kind in "iu" else places)
+    if np.all(gaps == gaps[0]):
+        _fill_evenly(out, y, gaps[0], order)
+    else:
+        _fill_unevenly(out, y, gaps, order)
     return result
 
 
@@ -42,6 +65,8 @@ def gradient(f: Any, *steps: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     else:
         axes = tuple(range(f.ndim)) if axis is None else (axis_number(axis, f.ndim),)
     if order not in (1, 2) or len(steps) not in (0, 1, len(axes)) or f.dtype.kind == "b" or not axes:
+        leave_to_numpy()
+    if len(steps) == 1 < len(axes) and np.ndim(steps[0]):
         leave_to_numpy()
     f = f.astype(np.float64) if f.dtype.kind in "iu" else f
     steps = steps if len(steps) == len(axes) else (steps or (1.0,)) * len(axes)
@@ -118,20 +143,19 @@ def sinc(x: Any) -> Any:
     return np.sin(angle) / angle
 
 
-@written_in_numpy("numpy.logspace")
-def logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None
-) -> Any:
-    if np.ndim(as_operand(base)):
-        unsupported("`np.logspace` is only compiled for one base")
-    powers = np.power(base, np.linspace(start, stop, num, endpoint))
-    return powers if dtype is None else powers.astype(dtype, copy=False)
+def _about_the_middle(count: Any) -> Any:
+    if not isinstance(count, (int, np.integer)):
+        unsupported("a window is only compiled for a whole length")
+    return np.arange(1 - int(count), int(count), 2).astype(np.float64)
+
+
+@written_in_numpy("numpy.bartlett")
+def bartlett(M: Any) -> Any:
+    return np.where(M == 1, 1.0, 1 - np.abs(_about_the_middle(M)) / (M - 1))
 
 
 def _raised_cosine(count: Any, mean: float, first: float, second: float) -> Any:
-    if not isinstance(count, (int, np.integer)):
-        unsupported("a window is only compiled for a whole length")
-    places = np.arange(1 - int(count), int(count), 2).astype(np.float64)
+    places = _about_the_middle(count)
     window = mean + first * np.cos(math.pi * places / (count - 1))
     window = window + second * np.cos(math.tau * places / (count - 1)) if second else window
     return np.where(count == 1, 1.0, window)

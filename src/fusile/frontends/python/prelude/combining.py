@@ -8,7 +8,9 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
     axis_number,
+    constant,
     flat,
+    into,
     is_python_number,
     leave_to_numpy,
     static,
@@ -104,3 +106,37 @@ def matrix_power(a: Any, n: Any) -> Any:
         if power >> bit & 1:
             result = a if result is None else result @ a
     return result
+
+
+def _vectors(first: Any, second: Any, first_axis: Any, second_axis: Any) -> Any:
+    """Operands of one dtype. An axis that is summed over does not broadcast."""
+    first, second = np.asarray(first), np.asarray(second)
+    if (
+        first.shape[axis_number(first_axis, first.ndim)]
+        != second.shape[axis_number(second_axis, second.ndim)]
+    ):
+        leave_to_numpy()
+    dtype = np.result_type(first, second)
+    return first.astype(dtype, copy=False), second.astype(dtype, copy=False)
+
+
+@written_in_numpy("numpy.vecdot")
+def vecdot(x1: Any, x2: Any, /, out: Any = None, *, axis: Any = -1, keepdims: Any = False) -> Any:
+    x1, x2 = [np.moveaxis(each, axis, -1) for each in _vectors(x1, x2, axis, axis)]
+    working = np.float32 if x1.dtype == np.float16 else x1.dtype
+    total = np.sum(np.multiply(x1.conj(), x2, dtype=working), -1, working).astype(x1.dtype, copy=False)
+    return into(out, np.expand_dims(total, axis) if constant(keepdims, "keepdims") else total)
+
+
+@written_in_numpy("numpy.matvec")
+def matvec(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    x1, x2 = _vectors(x1, x2, -1, -1)
+    if x1.ndim < 2:
+        leave_to_numpy()
+    return into(out, x1 @ x2 if x2.ndim == 1 else (x1 @ x2[..., None])[..., 0])
+
+
+@written_in_numpy("numpy.vecmat")
+def vecmat(x1: Any, x2: Any, /, out: Any = None) -> Any:
+    x1, x2 = _vectors(x1, x2, -1, -2)
+    return into(out, x1.conj() @ x2 if x1.ndim == 1 else (x1.conj()[..., None, :] @ x2)[..., 0, :])

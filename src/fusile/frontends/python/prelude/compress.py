@@ -51,9 +51,13 @@ def _scan(mask: Any, outer: Any, found: Any, count: Any, store: Any) -> Any:
     return visit_until_done(8 * words.shape[0], length, found)
 
 
+def ones_in(words: Any) -> Any:
+    """A one in place of each byte that is not zero."""
+    return (((words & _LOW_BITS) + _LOW_BITS) | words) >> 7 & 0x0101010101010101
+
+
 def _count_in_words(words: Any) -> Any:
-    ones = (((words & _LOW_BITS) + _LOW_BITS) | words) >> 7 & 0x0101010101010101  # any byte but zero is true
-    return np.sum(np.bitwise_count(ones), dtype=np.int64)
+    return np.sum(np.bitwise_count(ones_in(words)), dtype=np.int64)
 
 
 @written_in_numpy("sum_of_mask")

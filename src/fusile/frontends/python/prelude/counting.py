@@ -1,5 +1,6 @@
-"""`bincount` and `histogram`."""
+"""`bincount` and histograms."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from fusile.frontends.python.rules.primitives import (
 _BLOCK = 65536  # elements that share one row of partial counts; NumPy sums weights in the same blocks
 _BINS_PER_BLOCK = 4096  # more bins than this make the blocks longer, to bound the memory
 _CHUNK = 1024  # elements whose bins are found at once, in vectors
+_MOST_BINS = 2**22  # beyond these, a float32 could miss by more than one
+_MOST_CELLS = 2**31
 
 
 @written_in_numpy("numpy.bincount")
@@ -44,16 +47,16 @@ def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Any:
     return counts
 
 
-def _tally(a: Any, weights: Any, bins: Any, slots_of: Any, dtype: Any) -> Any:
+def _tally(columns: Any, weights: Any, bins: Any, slots_of: Any, dtype: Any) -> Any:
     """Rows of partial totals, which threads can fill at once. `slots_of` gives `bins` for what is outside."""
-    length = a.shape[0]
+    length = columns[0].shape[0]
     block = _BLOCK * (bins // _BINS_PER_BLOCK + 1)
     partial = np.zeros(((length + block - 1) // block, bins + 16), dtype)  # rows share no cache line
     for row in range(partial.shape[0]):
         start = within(np.int64(row) * block, length)
         for offset in range(0, min(block, length - start), _CHUNK):
             first = within(start + offset, length)
-            slots = slots_of(chunk_of(a, first, _CHUNK))
+            slots = slots_of(*[chunk_of(column, first, _CHUNK) for column in columns])
             for number in range(slots.shape[0]):
                 weight = 1 if weights is None else dtype(weights[within(first + number, weights.shape[0])])
                 partial[row, within(slots[number], bins + 1)] += weight
@@ -79,77 +82,183 @@ def _widened(edge: Any, by: Any, needed: Any) -> Any:
     return either(needed, edge + by, edge)
 
 
-def _equal_bins(a: Any, count: Any, limits: Any, weights: Any) -> Any:
-    if count < 1:
+def _count_of_bins(bins: Any) -> int:
+    if isinstance(bins, str):
+        unsupported("an estimator for `bins` is not compiled; give their number or their edges")
+    if np.asarray(bins).dtype.kind not in "iu" or not 1 <= bins < _MOST_BINS:
         leave_to_numpy()
-    low, high = _outer_edges(a, limits)
-    dtype = np.result_type(low, high, a.dtype)
-    dtype = dtype if dtype.kind == "f" else np.dtype(np.float64)
+    return int(bins)
+
+
+def _even_edges(low: Any, high: Any, count: Any, dtype: Any) -> Any:
+    """With the outer ones as they were before rounding to `dtype`."""
     first, last = _widened(low, -0.5, low == high), _widened(high, 0.5, low == high)
     edges = np.linspace(first, last, count + 1, dtype=dtype)
     if np.any(edges[:-1] >= edges[1:]) or not np.isfinite(edges[-1] - edges[0]):
         leave_to_numpy()
-    # An estimate that is within one bin is enough: the edges themselves settle the rest.
-    real = np.float32 if dtype.itemsize < 4 else dtype.type
+    return edges, first, last
+
+
+def _edges_for(a: Any, count: Any, limits: Any) -> Any:
+    low, high = _outer_edges(a, limits)
+    dtype = np.result_type(low, high, a.dtype)
+    return _even_edges(low, high, count, dtype if dtype.kind == "f" else np.float64)
+
+
+def _even_slots(x: Any, inside: Any, edges: Any) -> Any:
+    """An estimate that is within one bin is enough: the edges themselves settle the rest."""
+    count, real = len(edges) - 1, np.float32 if x.itemsize < 4 else x.dtype.type
     origin, width = real(edges[0]), real(edges[-1]) - real(edges[0])
+    estimate = np.where(inside, (x - origin) / width * real(count), 0)
+    guess = np.minimum(np.maximum(estimate.astype(np.int32), 0), np.int32(count - 1)).astype(np.int64)
+    down = (x < picked(edges, (guess,))) & (guess != 0)
+    up = (x >= picked(edges[1:], (guess,))) & (guess != count - 1)
+    return guess - down + up
+
+
+def _equal_bins(a: Any, count: Any, limits: Any, weights: Any) -> Any:
+    edges, first, last = _edges_for(a, count, limits)
 
     def slots_of(values: Any) -> Any:
-        inside, x = (values >= first) & (values <= last), values.astype(dtype)
-        estimate = np.where(inside, (x - origin) / width * real(count), 0)
-        guess = np.minimum(np.maximum(estimate.astype(np.int32), 0), np.int32(count - 1)).astype(np.int64)
-        down = (x < picked(edges, (guess,))) & (guess != 0)
-        up = (x >= picked(edges[1:], (guess,))) & (guess != count - 1)
-        return np.where(inside, guess - down + up, count).astype(np.int32)
+        inside = (values >= first) & (values <= last)
+        return np.where(inside, _even_slots(values.astype(edges.dtype), inside, edges), count).astype(
+            np.int32
+        )
 
     if weights is None:
-        return np.sum(_tally(a, None, count, slots_of, np.int64), 0), edges
-    partial = _tally(a, weights, count, slots_of, np.complex128 if weights.dtype.kind == "c" else np.float64)
-    return np.sum(partial.astype(weights.dtype), 0, weights.dtype), edges
+        return np.sum(_tally((a,), None, count, slots_of, np.int64), 0), edges
+    wide = np.complex128 if weights.dtype.kind == "c" else np.float64
+    return np.sum(_tally((a,), weights, count, slots_of, wide).astype(weights.dtype), 0, weights.dtype), edges
+
+
+def _given_edges(bins: Any) -> Any:
+    edges = np.asarray(bins)
+    if edges.ndim != 1 or edges.dtype.kind in "bc" or len(edges) < 2 or not np.all(edges[:-1] <= edges[1:]):
+        leave_to_numpy()
+    return edges
+
+
+def _slots_between(values: Any, edges: Any, are_even: bool) -> Any:
+    """Whether each value is inside, and if so, in which bin."""
+    x = values.astype(np.result_type(values.dtype, edges.dtype))
+    inside = (x >= x.dtype.type(edges[0])) & (x <= x.dtype.type(edges[-1]))
+    return inside, _even_slots(x, inside, edges) if are_even else places_of(edges[1:-1], x, "right")
 
 
 def _given_bins(a: Any, edges: Any, weights: Any) -> Any:
-    count = edges.shape[0] - 1
-    if edges.ndim != 1 or count < 1 or not np.all(edges[:-1] <= edges[1:]):
-        leave_to_numpy()
-    common = np.result_type(a.dtype, edges.dtype)
+    count = len(edges) - 1
 
     def slots_of(values: Any) -> Any:
-        x = values.astype(common)
-        inside = (x >= common.type(edges[0])) & (x <= common.type(edges[count]))
-        return np.where(inside, places_of(edges[1:-1], x, "right"), count)
+        return np.where(*_slots_between(values, edges, False), count)
 
     if weights is None:
-        return np.sum(_tally(a, None, count, slots_of, np.int64), 0)
+        return np.sum(_tally((a,), None, count, slots_of, np.int64), 0)
     if not np.all(np.isfinite(weights)):  # NumPy takes differences of running sums, which spreads them
         leave_to_numpy()
     kind = weights.dtype.kind
-    partial = _tally(
-        a, weights, count, slots_of, np.complex128 if kind == "c" else np.float64 if kind == "f" else np.int64
-    )
-    return np.sum(partial, 0).astype(weights.dtype)
+    wide = np.complex128 if kind == "c" else np.float64 if kind == "f" else np.int64
+    return np.sum(_tally((a,), weights, count, slots_of, wide), 0).astype(weights.dtype)
+
+
+def _samples(a: Any, weights: Any) -> Any:
+    a = np.asarray(a)
+    if weights is not None and np.shape(weights) != a.shape:
+        leave_to_numpy()
+    if a.dtype.kind in "bc" or (weights is not None and np.asarray(weights).dtype.kind == "b"):
+        unsupported("a histogram is only compiled for integers and floats")
+    return flat(a), None if weights is None else flat(weights)
+
+
+def _are_edges(bins: Any) -> bool:
+    return not isinstance(bins, str) and np.ndim(bins) > 0
 
 
 @written_in_numpy("numpy.histogram")
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
-    a = np.asarray(a)
-    if isinstance(bins, str):
-        unsupported(
-            "`histogram` is not compiled with an estimator for `bins`; give their number or their edges"
-        )
-    if weights is not None:
-        weights = np.asarray(weights)
-        if weights.shape != a.shape:
-            leave_to_numpy()
-        weights = flat(weights)
-    if a.dtype.kind in "bc" or (weights is not None and weights.dtype.kind == "b"):
-        unsupported("`histogram` is only compiled for integers and floats")
-    if np.ndim(bins):
-        edges = np.asarray(bins)
-        counts = _given_bins(flat(a), edges, weights)
+    a, weights = _samples(a, weights)
+    if _are_edges(bins):
+        edges = _given_edges(bins)
+        counts = _given_bins(a, edges, weights)
     else:
-        if np.asarray(bins).dtype.kind not in "iu" or bins >= 2**22:
-            leave_to_numpy()
-        counts, edges = _equal_bins(flat(a), int(bins), range, weights)
+        counts, edges = _equal_bins(a, _count_of_bins(bins), range, weights)
     if density:
         return counts / np.diff(edges).astype(np.float64) / np.sum(counts), edges
     return counts, edges
+
+
+@written_in_numpy("numpy.histogram_bin_edges")
+def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Any:
+    a, _ = _samples(a, weights)
+    return _given_edges(bins) if _are_edges(bins) else _edges_for(a, _count_of_bins(bins), range)[0]
+
+
+def _edges_along(column: Any, bins: Any, limits: Any) -> Any:
+    if _are_edges(bins):
+        return _given_edges(bins)
+    if limits is None and len(column) == 0:  # the edges then have another dtype
+        leave_to_numpy()
+    return _even_edges(*_outer_edges(column, limits), _count_of_bins(bins), None)[0]
+
+
+def _in_cells(columns: Any, bins: Any, limits: Any, density: Any, weights: Any) -> Any:
+    """`bins` has an item for each column."""
+    axes, limits = tuple(range(len(columns))), (None,) * len(columns) if limits is None else limits
+    if len(bins) != len(axes) or len(limits) != len(axes) or len(axes) == 0:
+        leave_to_numpy()
+    _, weights = _samples(columns[0], weights)
+    edges = [_edges_along(columns[n], bins[n], limits[n]) for n in axes]
+    shape = tuple([len(each) - 1 for each in edges])
+    cells = math.prod(shape)
+    if cells >= _MOST_CELLS or (weights is not None and weights.dtype.kind == "c"):
+        leave_to_numpy()
+
+    def slots_of(*chunks: Any) -> Any:
+        inside, cell = True, 0
+        for n in axes:
+            is_between, slots = _slots_between(chunks[n], edges[n], not _are_edges(bins[n]))
+            inside, cell = inside & is_between, cell * shape[n] + slots
+        return np.where(inside, cell, cells)
+
+    counts = np.sum(_tally(columns, weights, cells, slots_of, np.float64), 0).reshape(shape)
+    if not density:
+        return counts, edges
+    total = np.sum(counts)
+    for n in axes:
+        counts = counts / np.diff(edges[n])[(..., *[None] * (len(axes) - 1 - n))]
+    return counts / total, edges
+
+
+def _columns(sample: Any) -> Any:
+    if isinstance(sample, np.ndarray) and sample.ndim in (1, 2):
+        return (sample,) if sample.ndim == 1 else np.unstack(sample, axis=1)
+    columns = [np.asarray(each) for each in sample]
+    for column in columns:
+        if column.ndim != 1:
+            unsupported("a sample is only compiled as a matrix, or as a vector for each axis")
+        if len(column) != len(columns[0]):
+            leave_to_numpy()
+    return tuple(
+        [column[: len(columns[0])].astype(np.result_type(*columns), copy=False) for column in columns]
+    )
+
+
+def _has_length(bins: Any) -> bool:
+    return isinstance(bins, list | tuple) or _are_edges(bins)
+
+
+@written_in_numpy("numpy.histogramdd")
+def histogramdd(
+    sample: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    columns = _columns(sample)
+    return _in_cells(columns, bins if _has_length(bins) else (bins,) * len(columns), range, density, weights)
+
+
+@written_in_numpy("numpy.histogram2d")
+def histogram2d(
+    x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
+) -> Any:
+    if not _has_length(bins) or len(bins) > 2:
+        bins = (np.asarray(bins),) * 2
+    counts, edges = _in_cells(_columns((x, y)), bins, range, density, weights)
+    return counts, *edges

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import leave_to_numpy
 
 
@@ -23,6 +22,15 @@ def _variables(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
     return rows.astype(np.result_type(rows.dtype, np.float64) if dtype is None else dtype)
 
 
+def _weights(given: Any, rows: Any, are_whole: bool) -> Any:
+    if given is None:
+        return 1.0
+    weights = np.asarray(given, np.float64)
+    if weights.shape != rows.shape[1:] or np.any((weights < 0) | are_whole & (weights != np.rint(weights))):
+        leave_to_numpy()
+    return weights
+
+
 @written_in_numpy("numpy.cov")
 def cov(
     m: Any,
@@ -35,16 +43,23 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Any:
-    if fweights is not None or aweights is not None:
-        unsupported("`cov` is not compiled with weights")
     rows = _variables(m, y, rowvar, dtype)
     if ddof is None:
         ddof = 0 if bias else 1
     if ddof != int(ddof):
         leave_to_numpy()
-    rows = rows - np.mean(rows, 1, keepdims=True)
-    products = rows @ (np.conjugate(rows) if rows.dtype.kind == "c" else rows).T
-    products *= np.true_divide(1, np.maximum(rows.shape[1] - ddof, 0))
+    if fweights is None and aweights is None:
+        weighted = rows = rows - np.mean(rows, 1, keepdims=True)
+        freedom = rows.shape[1] - ddof
+    else:
+        counts, trust = _weights(fweights, rows, True), _weights(aweights, rows, False)
+        weights, total = counts * trust, np.sum(counts * trust)
+        if total == 0:
+            leave_to_numpy()
+        rows = (rows - np.average(rows, 1, weights, keepdims=True)).astype(rows.dtype)
+        weighted, freedom = rows * weights, total - ddof * (np.sum(weights * trust) / total)
+    products = rows @ weighted.conj().T
+    products *= np.true_divide(1, np.maximum(freedom, 0))
     return np.squeeze(products)
 
 

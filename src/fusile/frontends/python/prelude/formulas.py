@@ -130,10 +130,51 @@ def _real(x: Any) -> Any:
 
 
 @written_in_numpy("numpy.isposinf")
-def isposinf(x: Any) -> Any:
-    return _real(x) == np.inf
+def isposinf(x: Any, out: Any = None) -> Any:
+    return np.equal(_real(x), np.inf, out)
 
 
 @written_in_numpy("numpy.isneginf")
-def isneginf(x: Any) -> Any:
-    return _real(x) == -np.inf
+def isneginf(x: Any, out: Any = None) -> Any:
+    return np.equal(_real(x), -np.inf, out)
+
+
+@written_in_numpy("numpy.fix")
+def fix(x: Any, out: Any = None) -> Any:
+    return np.trunc(x, out)
+
+
+@written_in_numpy("numpy.isreal")
+def isreal(x: Any) -> Any:
+    return np.imag(x) == 0
+
+
+@written_in_numpy("numpy.iscomplex")
+def iscomplex(x: Any) -> Any:
+    x = np.asarray(x)
+    return x.imag != 0 if x.dtype.kind == "c" else np.zeros(x.shape, bool)[()]
+
+
+@written_in_numpy("numpy.real_if_close")
+def real_if_close(a: Any, tol: Any = 100) -> Any:
+    a = np.asarray(a)
+    if a.dtype.kind != "c":
+        return a
+    size = np.abs(a.imag)
+    is_close = np.all(size < np.finfo(a.dtype).eps * tol) if tol > 1 else np.all(size < tol)
+    return a.real if is_close else a
+
+
+@written_in_numpy("numpy.asarray_chkfinite")
+def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Any:
+    a = np.asarray(a, dtype, order)
+    return a if np.all(np.isfinite(a)) else leave_to_numpy()
+
+
+@written_in_numpy("numpy.array_equiv")
+def array_equiv(a1: Any, a2: Any) -> bool:
+    a1, a2 = np.asarray(a1), np.asarray(a2)
+    for first, second in zip(a1.shape[::-1], a2.shape[::-1]):
+        if first != second and first != 1 and second != 1:
+            return False
+    return bool(np.all(a1 == a2))

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.moments import lost_freedom
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import leave_to_numpy
+from fusile.frontends.python.rules.primitives import into, leave_to_numpy
 
 
 def _operand(a: Any) -> Any:
@@ -67,41 +67,52 @@ def nanargmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = Fals
     return np.argmin(_replaced(_with_a_number_in_each_slice(a, axis), np.inf), axis, out, keepdims=keepdims)
 
 
-def _count(a: Any, axis: Any, keepdims: Any) -> Any:
-    return np.sum(~np.isnan(a), axis, keepdims=keepdims)
+def _count(a: Any, axis: Any, keepdims: Any, where: Any) -> Any:
+    return np.sum(~np.isnan(a), axis, keepdims=keepdims, where=where)
 
 
-def _check_options(dtype: Any, out: Any) -> None:
-    if out is not None:
-        unsupported("the `nan` means and variances are not compiled with `out`; assign the result")
+def _check_dtype(dtype: Any) -> None:
     if dtype is not None and np.dtype(dtype).kind not in "fc":
         leave_to_numpy()
 
 
 @written_in_numpy("numpy.nanmean")
-def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def nanmean(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
+) -> Any:
     a = _operand(a)
     if a.dtype.kind not in "fc":
-        return np.mean(a, axis, dtype, out, keepdims)
-    _check_options(dtype, out)
-    total = np.sum(_replaced(a, 0), axis, dtype, keepdims=keepdims)
-    return (total / _count(a, axis, keepdims)).astype(total.dtype)
+        return np.mean(a, axis, dtype, out, keepdims, where=where)
+    _check_dtype(dtype)
+    total = np.sum(_replaced(a, 0), axis, dtype, keepdims=keepdims, where=where)
+    return into(out, (total / _count(a, axis, keepdims, where)).astype(total.dtype))
 
 
 @written_in_numpy("numpy.nanvar")
 def nanvar(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: Any = None,
+    ddof: Any = 0,
+    keepdims: Any = False,
+    *,
+    where: Any = True,
+    mean: Any = None,
+    correction: Any = None,
 ) -> Any:
     a = _operand(a)
     if a.dtype.kind not in "fc":
-        return np.var(a, axis, dtype, out, ddof, keepdims)
-    _check_options(dtype, out)
-    deviation = np.where(np.isnan(a), 0, (a - nanmean(a, axis, dtype, keepdims=True)).astype(a.dtype))
+        return np.var(a, axis, dtype, out, ddof, keepdims, where=where, mean=mean, correction=correction)
+    _check_dtype(dtype)
+    mean = nanmean(a, axis, dtype, keepdims=True, where=where) if mean is None else mean
+    deviation = np.where(np.isnan(a), 0, (a - mean).astype(a.dtype))
     squares = (deviation * np.conjugate(deviation)).real if a.dtype.kind == "c" else deviation * deviation
-    total, freedom = np.sum(squares, axis, dtype, keepdims=keepdims), _count(a, axis, keepdims) - ddof
-    return (total / np.where(freedom > 0, freedom, np.nan)).astype(total.dtype)
+    total = np.sum(squares, axis, dtype, keepdims=keepdims, where=where)
+    freedom = _count(a, axis, keepdims, where) - lost_freedom(ddof, correction)
+    return into(out, (total / np.where(freedom > 0, freedom, np.nan)).astype(total.dtype))
 
 
 @written_in_numpy("numpy.nanstd")
-def nanstd(a: Any, *arguments: Any, **keywords: Any) -> Any:
-    return np.sqrt(nanvar(a, *arguments, **keywords))
+def nanstd(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, *more: Any, **keywords: Any) -> Any:
+    return into(out, np.sqrt(nanvar(a, axis, dtype, None, *more, **keywords)))

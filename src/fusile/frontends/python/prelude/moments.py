@@ -47,6 +47,11 @@ def mean(
     return into(out, result.astype(np.float16) if halves else result)
 
 
+def lost_freedom(ddof: Any, correction: Any) -> Any:
+    """Two names for one argument."""
+    return ddof if correction is None else correction if ddof == 0 else leave_to_numpy()
+
+
 @written_in_numpy("var")
 def var(
     a: Any,
@@ -58,7 +63,9 @@ def var(
     *,
     where: Any = True,
     mean: Any = None,
+    correction: Any = None,
 ) -> Any:
+    ddof = lost_freedom(ddof, correction)
     if dtype is None and a.dtype.kind in "biu":
         dtype = np.float64
     count = _count(a, axis, where)
@@ -80,8 +87,9 @@ def std(
     *,
     where: Any = True,
     mean: Any = None,
+    correction: Any = None,
 ) -> Any:
-    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean)
+    variance = var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
     if variance.dtype.kind not in "fc":
         unsupported("`std` is not compiled for an integer `dtype`")
     return into(out, np.sqrt(variance))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.taking import brought_inside
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
@@ -65,22 +66,33 @@ def _extents(shape: Any) -> Any:
     return extents, size
 
 
+def _outermost_first(order: Any) -> int:
+    """As the step of a slice."""
+    if order not in ("C", "F"):
+        unsupported('the order must be "C" or "F"')
+    return 1 if order == "C" else -1
+
+
 @written_in_numpy("numpy.unravel_index")
-def unravel_index(indices: Any, shape: Any) -> Any:
-    extents, size = _extents(shape)
+def unravel_index(indices: Any, shape: Any, order: Any = "C") -> Any:
+    (extents, size), step = _extents(shape), _outermost_first(order)
     left, found = _index(indices, size, "C"), ()
-    for extent in extents[::-1]:
+    for extent in extents[::-step]:
         left, found = left // int(extent), (left % int(extent), *found)  # type: ignore[assignment]
-    return found
+    return found[::step]
 
 
 @written_in_numpy("numpy.ravel_multi_index")
-def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: Any = "C") -> Any:
     (extents, _), flat = _extents(dims), np.int64(0)
-    if len(multi_index) != len(extents):
+    modes = (mode,) * len(extents) if isinstance(mode, str) else mode
+    if len(multi_index) != len(extents) or len(modes) != len(extents):
         leave_to_numpy()
-    for n, extent in enumerate(extents):
-        flat = flat * int(extent) + _index(multi_index[n], extent, "K")
+    for n in tuple(range(len(extents)))[:: _outermost_first(order)]:
+        index, extent = np.asarray(multi_index[n]), int(extents[n])
+        if modes[n] != "raise" and index.dtype.kind in "iu":
+            index = brought_inside(index.astype(np.int64), extent, modes[n])
+        flat = flat * extent + _index(index, extent, "K")
     return flat
 
 
@@ -116,26 +128,56 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         out, old = np.moveaxis(result, axis, 0), np.moveaxis(source, axis, 0)
         out[:place], out[place:] = old[:place], old[place + 1 :]
         return result
-    if source.ndim != 1 or isinstance(obj, bool):
-        unsupported("`np.delete` of several rows is not compiled; use a mask")
+    if isinstance(obj, bool | tuple):
+        unsupported("`np.delete` is not compiled for a boolean or a tuple of positions")
     keeps = np.ones(count, bool)
     keeps[obj] = False
-    return source[keeps].copy()
+    if source.ndim == 1:
+        return source[keeps].copy()
+    kept = source[(*[slice(None)] * axis, np.flatnonzero(keeps))]
+    if isinstance(obj, slice) or (np.size(obj) == 1 and np.asarray(obj).dtype.kind != "b"):
+        result = _resized(source, axis, kept.shape[axis] - count)
+        result[...] = kept
+        return result
+    return kept
+
+
+def _inserted_at_each(source: Any, places: Any, values: Any) -> Any:
+    """The values keep their order where several go to one place."""
+    count = len(source)
+    if places.ndim != 1 or places.dtype != np.int64 or source.ndim != 1:
+        unsupported("`np.insert` at several places is only compiled for vectors")
+    if not np.all((places >= -count) & (places <= count)):
+        leave_to_numpy()
+    order = np.argsort(np.where(places < 0, places + count, places), kind="stable")
+    slots = np.where(places < 0, places + count, places)
+    slots[order] += np.arange(len(slots))
+    result, is_old = _resized(source, 0, len(slots)), np.ones(count + len(slots), bool)
+    result[slots], is_old[slots] = values, False
+    result[is_old] = source
+    return result
 
 
 @written_in_numpy("numpy.insert")
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     source, axis = _with_axis(arr, axis)
-    if not isinstance(obj, (int, np.integer)) or isinstance(obj, bool) or np.ndim(values) >= source.ndim:
-        unsupported("`np.insert` is only compiled for one element, row or column")
-    count = source.shape[axis]
-    if not -count <= obj <= count:
+    if isinstance(obj, slice) or np.asarray(obj).dtype.kind not in "iu":
+        unsupported("`np.insert` is only compiled for integer positions")
+    if np.size(obj) != 1:
+        return _inserted_at_each(source, np.asarray(obj), values)
+    count, place, new = (
+        source.shape[axis],
+        np.asarray(obj).item(),
+        np.array(values, source.dtype, ndmin=source.ndim),
+    )
+    if not -count <= place <= count or np.ndim(obj) > 1 or new.ndim > source.ndim:
         leave_to_numpy()
-    if np.ndim(values) and source.ndim > 2:
-        unsupported("`np.insert` of an array is only compiled for a matrix")
-    place, result = int(obj) + count * int(obj < 0), _resized(source, axis, 1)
+    new = new if np.ndim(obj) else np.moveaxis(new, 0, axis)
+    place, added = place + count * int(place < 0), new.shape[axis]
+    result = _resized(source, axis, added)
     out, old = np.moveaxis(result, axis, 0), np.moveaxis(source, axis, 0)
-    out[:place], out[place], out[place + 1 :] = old[:place], values, old[place:]
+    out[:place], out[place + added :] = old[:place], old[place:]
+    out[place : place + added] = np.moveaxis(new, axis, 0)
     return result
 
 

@@ -52,13 +52,34 @@ def places_of(table: Any, keys: Any, side: Any) -> Any:
     return places
 
 
+def _sorter_for(table: Any, sorter: Any) -> Any:
+    order = np.asarray(sorter)
+    if order.shape != table.shape or order.dtype.kind != "i":
+        leave_to_numpy()
+    return order.astype(np.int64, copy=False)
+
+
+def _place_by(table: Any, order: Any, key: Any, side: Any) -> Any:
+    def holds(place: Any) -> Any:
+        return _precedes(table[place], key, side) if 0 <= place < len(table) else leave_to_numpy()
+
+    return _count_leading(order, holds)
+
+
 @written_in_numpy("numpy.searchsorted", ".searchsorted")
 def searchsorted(a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Any:
     table, v = np.asarray(a), np.asarray(v)
     if table.ndim != 1 or side not in ("left", "right"):
         leave_to_numpy()
-    if table.dtype.kind == "c" or v.dtype.kind == "c" or sorter is not None:
-        unsupported("`searchsorted` is only compiled for real numbers, and without `sorter`")
+    if table.dtype.kind == "c" or v.dtype.kind == "c":
+        unsupported("`searchsorted` is only compiled for real numbers")
+    if sorter is not None:
+        if v.ndim == 0:
+            return _place_by(table, _sorter_for(table, sorter), v[()], side)
+        order = _sorter_for(table, sorter)
+        if not np.all((order >= 0) & (order < len(table))):
+            leave_to_numpy()
+        table = picked(table, (order,))
     if v.ndim == 0:
         return _place_of(table, v[()], side)
     result = np.empty(v.shape, np.int64)
@@ -92,16 +113,26 @@ def _between(x: Any, x0: Any, x1: Any, y0: Any, y1: Any) -> Any:
     return y0 if x == x0 else y
 
 
+def _one_period(xp: Any, fp: Any, period: Any) -> Any:
+    """The knots in order, with one more from the period on either side."""
+    knots = xp.astype(np.float64) % period
+    order = np.argsort(knots)
+    knots, heights = knots[order], fp[order]
+    return np.r_[knots[-1] - period, knots, knots[0] + period], np.r_[heights[-1], heights, heights[0]]
+
+
 @written_in_numpy("numpy.interp")
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Any:
     x, xp, fp = np.asarray(x), np.asarray(xp), np.asarray(fp)
-    if period is not None or fp.dtype.kind == "c":
-        unsupported("`interp` is only compiled for real values, and without `period`")
+    if fp.dtype.kind == "c":
+        unsupported("`interp` is only compiled for real values")
     if xp.ndim != 1 or fp.ndim != 1 or x.dtype.kind == "c" or xp.dtype.kind == "c":
         leave_to_numpy()
     length = xp.shape[0]
-    if length == 0 or fp.shape[0] != length:
+    if length == 0 or fp.shape[0] != length or period == 0:
         leave_to_numpy()
+    if period is not None:
+        return interp(x.astype(np.float64) % abs(period), *_one_period(xp, fp, abs(period)))
 
     def knot(number: Any) -> Any:
         return np.float64(xp[within(number, length)])

@@ -7,7 +7,8 @@ import numpy as np
 
 from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.python.rules.primitives import constant
+from fusile.frontends.python.rules.arguments import unsupported
+from fusile.frontends.python.rules.primitives import constant, leave_to_numpy
 
 
 @written_in_numpy("numpy.linspace")
@@ -45,3 +46,32 @@ def linspace(
     if constant(retstep, "retstep"):
         return samples, step if intervals > 0 else np.nan
     return samples
+
+
+@written_in_numpy("numpy.logspace")
+def logspace(
+    start: Any,
+    stop: Any,
+    num: Any = 50,
+    endpoint: Any = True,
+    base: Any = 10.0,
+    dtype: Any = None,
+    axis: Any = 0,
+) -> Any:
+    if np.ndim(as_operand(base)):
+        unsupported("`np.logspace` is only compiled for one base")
+    powers = np.power(base, np.linspace(start, stop, num, endpoint, axis=axis))
+    return powers if dtype is None else powers.astype(dtype, copy=False)
+
+
+@written_in_numpy("numpy.geomspace")
+def geomspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    if np.ndim(start) or np.ndim(stop) or np.iscomplexobj(start) or np.iscomplexobj(stop):
+        unsupported("`np.geomspace` is only compiled between two real numbers")
+    first, last = np.float64(start), np.float64(stop)
+    if first == 0 or last == 0:
+        leave_to_numpy()
+    sign, places = np.sign(first), np.arange(num)
+    first, last = first / sign, last / sign
+    samples = logspace(np.log10(first), np.log10(last), num, endpoint)
+    return sign * np.where(places == 0, first, np.where(places == num - bool(endpoint), last, samples))

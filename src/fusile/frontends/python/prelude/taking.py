@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import axis_number, flat, leave_to_numpy, picked, within
+from fusile.frontends.python.rules.primitives import axis_number, flat, into, leave_to_numpy, picked, within
 
 _SHORT_RUN = 4
+_MOST_CHOICES = 64  # NumPy's limit
 
 
 def _along(axis: Any, index: Any) -> Any:
@@ -35,32 +37,33 @@ def repeat_unevenly(a: Any, counts: Any, axis: Any) -> Any:
     return result if a.ndim == 1 else np.ascontiguousarray(picked(a, _along(axis, result)))
 
 
+def brought_inside(indices: Any, extent: Any, mode: Any) -> Any:
+    if extent == 0 or mode not in ("wrap", "clip"):
+        leave_to_numpy()
+    return indices % extent if mode == "wrap" else np.minimum(np.maximum(indices, 0), extent - 1)
+
+
 @written_in_numpy("numpy.take", ".take")
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
     a, indices = np.asarray(a), np.asarray(indices)
-    if out is not None or indices.dtype.kind not in "biu":
-        unsupported("`take` is only compiled for integer indices, and without `out`")
+    if indices.dtype.kind not in "biu":
+        unsupported("`take` is only compiled for integer indices")
     if axis is None or a.ndim == 0:
         a = flat(a)
     axis = 0 if axis is None else axis_number(axis, a.ndim)
-    indices, extent = indices.astype(np.int64), a.shape[axis]
+    indices = indices.astype(np.int64)
     if mode == "raise":
         for leading in a.shape[:axis]:
             if leading == 0:  # NumPy then checks no index
                 leave_to_numpy()
         result = a[_along(axis, indices)]
     else:
-        if extent == 0 or mode not in ("wrap", "clip"):
-            leave_to_numpy()
-        inside = indices % extent if mode == "wrap" else np.minimum(np.maximum(indices, 0), extent - 1)
-        result = picked(a, _along(axis, np.asarray(inside)))
-    return np.ascontiguousarray(result) if result.ndim else np.asarray(result)[()]
+        result = picked(a, _along(axis, np.asarray(brought_inside(indices, a.shape[axis], mode))))
+    return into(out, np.ascontiguousarray(result) if result.ndim else np.asarray(result)[()])
 
 
-@written_in_numpy("numpy.take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
-    if axis is None:
-        arr, axis = flat(arr), 0
+def key_along(arr: Any, indices: Any, axis: Any) -> Any:
+    """The subscript that picks by `indices` in each line along the axis."""
     axis = axis_number(axis, arr.ndim)
     if indices.ndim != arr.ndim or indices.dtype.kind not in "iu":
         leave_to_numpy()
@@ -68,4 +71,45 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
     def every(number: Any) -> Any:
         return np.arange(arr.shape[number])[(slice(None),) + (None,) * (arr.ndim - 1 - number)]
 
-    return arr[tuple(indices if number == axis else every(number) for number in range(arr.ndim))]
+    return tuple(indices if number == axis else every(number) for number in range(arr.ndim))
+
+
+@written_in_numpy("numpy.take_along_axis")
+def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+    if axis is None:
+        arr, axis = flat(arr), 0
+    return arr[key_along(arr, indices, axis)]
+
+
+@written_in_numpy("numpy.compress")
+def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Any:
+    mask, a = np.asarray(condition, bool), np.asarray(a)
+    if mask.ndim != 1:
+        leave_to_numpy()
+    if a.ndim == 1 and axis is None and len(mask) == len(a):
+        return into(out, a[mask])
+    return take(a, np.flatnonzero(mask), axis, out)
+
+
+@written_in_numpy(".compress")
+def compress_method(a: Any, /, condition: Any, axis: Any = None, out: Any = None) -> Any:
+    return compress(condition, a, axis, out)
+
+
+@written_in_numpy("numpy.choose", ".choose")
+def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
+    which, count = np.asarray(a), len(choices)
+    if not np.can_cast(which.dtype, np.int64) or not 0 < count < _MOST_CHOICES:
+        leave_to_numpy()
+    which = which.astype(np.int64) if mode == "raise" else brought_inside(which.astype(np.int64), count, mode)
+    if mode == "raise" and not np.all((which >= 0) & (which < count)):
+        leave_to_numpy()
+    if isinstance(choices, np.ndarray):
+        result = picked(choices, (np.asarray(which), *np.indices(choices.shape[1:], sparse=True)))
+    else:
+        options = [as_operand(each) for each in choices]
+        dtype = np.result_type(*options)
+        result = np.asarray(options[0]).astype(dtype)
+        for number, option in enumerate(options):
+            result = np.where(which == number, np.asarray(option).astype(dtype), result)
+    return into(out, np.ascontiguousarray(result) if result.ndim else result[()])

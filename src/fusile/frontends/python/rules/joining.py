@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fusile.dialects import poly
+from fusile.dialects.array import Shape
 from fusile.dialects.poly import ZERO
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.heap.values import family_of
@@ -16,6 +17,7 @@ from fusile.frontends.python.rules.layouts import joined_order
 from fusile.frontends.python.rules.primitives import flat, into
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, narrowed
 
 _MISMATCH = "all the input array dimensions except for the concatenation axis must match: {} and {}"
@@ -126,3 +128,64 @@ def _column_stack(t: Tracer, tup: Value) -> Value:
 @rule("numpy.dstack")
 def _dstack(t: Tracer, tup: Value) -> Value:
     return _join(t, _each(t, np.atleast_3d, _operands(t, tup)), 2, None, None, "same_kind")
+
+
+_Placed = list[tuple[Array, Shape]]  # blocks, each with where it starts
+
+
+def _depth(nested: Value) -> int:
+    if isinstance(nested, tuple) or (family_of(nested) == "list" and not items_of(nested)):
+        raise Unsupported("`np.block` is only compiled for short lists of arrays")
+    depths = {_depth(each) for each in items_of(nested) or ()}
+    if len(depths) > 1:
+        raise Raises
+    return depths.pop() + 1 if depths else 0
+
+
+def _blocks(t: Tracer, nested: Value) -> list[Array]:
+    items = items_of(nested)
+    return (
+        [operators.as_array(t, nested)] if items is None else [n for each in items for n in _blocks(t, each)]
+    )
+
+
+def _laid_out(t: Tracer, nested: Value, along: int, rank: int) -> tuple[Shape, _Placed]:
+    if (items := items_of(nested)) is None:
+        block = operators.as_array(t, nested)
+        block = views.basic_index(t.b, block, [None] * (rank - block.ndim))
+        return block.shape, [(block, (ZERO,) * rank)]
+    parts, start, placed = [_laid_out(t, each, along + 1, rank) for each in items], ZERO, _Placed()
+    first = parts[0][0]
+    for shape, blocks in parts:
+        for number in (n for n in range(rank) if n != along):
+            views.same_extent(t.b, first[number], shape[number], ValueError, _MISMATCH)
+        placed += [(block, (*at[:along], at[along] + start, *at[along + 1 :])) for block, at in blocks]
+        start += shape[along]
+    return (*first[:along], start, *first[along + 1 :]), placed
+
+
+def _order_of_blocks(b: Builder, blocks: Sequence[Array]) -> tuple[int, ...]:
+    """Only the cases in which NumPy's ways for small and for large results agree."""
+    order, rank = joined_order(b, blocks), blocks[0].ndim
+    is_dense = all(views.is_dense(b, each, order) for each in blocks)
+    if order == tuple(range(rank)) and (rank < 3 or is_dense):
+        return order
+    is_long = all(b.facts.nonnegative(extent - 2) for each in blocks for extent in each.shape)
+    if order[::-1] == tuple(range(rank)) and is_dense and is_long:
+        return order
+    raise Unsupported("`np.block` is not compiled for this mix of memory orders")
+
+
+@rule("numpy.block")
+def _block(t: Tracer, arrays: Value) -> Value:
+    depth, given = _depth(arrays), _blocks(t, arrays)
+    rank, dtypes = max(depth, *(each.ndim for each in given)), [each.dtype for each in given]
+    if not depth or len({each.kind for each in dtypes} - {"b"}) > 2:  # three kinds promote by how they nest
+        raise Unsupported("`np.block` is only compiled for lists that hold two kinds of number at most")
+    shape, placed = _laid_out(t, arrays, rank - depth, rank)
+    order = _order_of_blocks(t.b, [block for block, _ in placed])
+    result = Array.of(t.b.allocate(shape, np.result_type(*dtypes), order))
+    for block, starts in placed:
+        window = result.view.through(block.shape, [poly.axis(n) + start for n, start in enumerate(starts)])
+        elementwise.assign(t.b, result.viewed(window), block)
+    return result

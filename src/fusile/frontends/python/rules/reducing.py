@@ -9,7 +9,6 @@ from fusile.dialects.poly import Poly
 from fusile.frontends.python import masks, operators
 from fusile.frontends.python.registry import ABSENT, NEUTRAL, prelude_function, rule
 from fusile.frontends.python.rules.arguments import dtype_argument, flag
-from fusile.frontends.python.rules.ufuncs import operation_name
 from fusile.frontends.python.selection import is_lazy
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, reductions, views
@@ -169,12 +168,14 @@ def _ufunc_reduce(
 ) -> Value:
     operation = next((name for name, each in REDUCTIONS.items() if each is ufunc), None)
     if operation is None:
-        raise Unsupported(f"`{operation_name(ufunc)}.reduce` is not compiled")
+        return t.call(prelude_function("reduce in order"), ufunc, array, axis, *arguments, **keywords)
     return t.call(prelude_function(f"reduce {operation}"), array, axis, *arguments, **keywords)
 
 
-def _moment(name: str) -> Callable[..., Value]:
+def _moment(name: str, *, is_method: bool) -> Callable[..., Value]:
     def build(t: Tracer, a: Value, axis: Value = None, *arguments: Value, **keywords: Value) -> Value:
+        if is_method and "correction" in keywords:
+            raise Raises
         if is_lazy(a) and not arguments and not keywords:
             return masks.reduce(t, prelude_function(name), a, axis, nonempty=False)
         return t.call(prelude_function(name), operators.as_array(t, a), axis, *arguments, **keywords)
@@ -183,4 +184,5 @@ def _moment(name: str) -> Callable[..., Value]:
 
 
 for _name in ("mean", "var", "std"):
-    rule(f"numpy.{_name}", f".{_name}", lazy=True)(_moment(_name))
+    rule(f"numpy.{_name}", lazy=True)(_moment(_name, is_method=False))
+    rule(f".{_name}", lazy=True)(_moment(_name, is_method=True))

@@ -1,4 +1,4 @@
-"""`cumsum`, `cumprod` and `ufunc.accumulate`: the result's type and layout, and which loops to use."""
+"""`cumsum`, `accumulate`, `reduceat` and their kind: the result's type and layout, and which loops to use."""
 
 from collections.abc import Callable
 
@@ -7,31 +7,64 @@ import numpy as np
 from fusile.dialects.array import CallOp
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import prelude_function, rule
-from fusile.frontends.python.rules.arguments import dtype_argument
+from fusile.frontends.python.rules.arguments import dtype_argument, flag
 from fusile.frontends.python.rules.primitives import flat, into
 from fusile.frontends.python.rules.ufuncs import operation_name
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
-from fusile.operations import REDUCTIONS
+from fusile.operations import REDUCTIONS, DType
 from fusile.runtime import matching
+
+_IN_ORDER = (np.subtract, np.divide, np.logical_xor, np.logaddexp, np.logaddexp2, np.hypot, np.gcd, np.lcm)
+
+
+def _along_one_axis(
+    t: Tracer, ufunc: np.ufunc, array: Value, axis: Value, dtype: Value
+) -> tuple[Array, int, DType]:
+    """The array, the axis, and the dtype of a total."""
+    if ufunc not in (*REDUCTIONS.values(), *_IN_ORDER):
+        raise Unsupported(f"`{operation_name(ufunc)}` is not compiled along an axis")
+    if axis is None or isinstance(axis, tuple):
+        raise Unsupported(f"this method of `{ufunc.__name__}` is only compiled for an integer axis")
+    source = operators.as_array(t, array)
+    along = views.normal_axis(t.b, axis, source.ndim)
+    dtype = operators.run_now(ufunc.accumulate, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
+    return source, along, elementwise.supported(np.dtype(dtype.name))
+
+
+@rule(".ufunc.reduceat")
+def _reduceat(
+    t: Tracer,
+    ufunc: np.ufunc,
+    array: Value,
+    /,
+    indices: Value,
+    axis: Value = 0,
+    dtype: Value = None,
+    out: Value = None,
+) -> Value:
+    source, along, dtype = _along_one_axis(t, ufunc, array, axis, dtype)
+    result = t.call(t.rule("reduce_segments"), ufunc, ufunc not in _IN_ORDER, source, indices, along, dtype)
+    return t.call(into, out, result)
+
+
+@rule("reduce in order")
+def _reduce_in_order(
+    t: Tracer, ufunc: np.ufunc, array: Value, axis: Value, dtype: Value = None, *, keepdims: Value = False
+) -> Value:
+    source, along, dtype = _along_one_axis(t, ufunc, array, axis, dtype)
+    keeps = flag(t, keepdims, "keepdims")
+    return t.call(t.rule("reduce_in_order"), ufunc, ufunc.identity, source, along, dtype, keeps)
 
 
 @rule(".ufunc.accumulate")
 def _accumulate(
     t: Tracer, ufunc: np.ufunc, array: Value, axis: Value = 0, dtype: Value = None, out: Value = None
 ) -> Value:
-    if ufunc not in (*REDUCTIONS.values(), np.subtract, np.logical_xor):
-        raise Unsupported(f"`{operation_name(ufunc)}.accumulate` is not compiled")
-    if axis is None or isinstance(axis, tuple):
-        raise Unsupported("`accumulate` is only compiled for an integer axis")
-    b, source = t.b, operators.as_array(t, array)
-    if not source.ndim:
-        raise Raises
-    along = views.normal_axis(b, axis, source.ndim)
-    dtype = operators.run_now(ufunc.accumulate, np.zeros(1, source.dtype), dtype=dtype_argument(dtype)).dtype
+    b, (source, along, dtype) = t.b, _along_one_axis(t, ufunc, array, axis, dtype)
     order = views.result_order(b, [source.view], source.ndim)
-    result = Array.of(b.allocate(source.shape, elementwise.supported(np.dtype(dtype.name)), order))
+    result = Array.of(b.allocate(source.shape, dtype, order))
     if matching.ON_CLUSTER.get() and ufunc in (np.add, np.multiply):  # `dask.array` has scans of its own
         routine = "numpy.cumsum" if ufunc is np.add else "numpy.cumprod"
         b.add(CallOp.of((result.view,), routine, (source.view,), repr({"axis": along, "dtype": dtype.name})))

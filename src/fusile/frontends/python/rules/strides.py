@@ -1,0 +1,123 @@
+"""Views whose strides the user chooses, or whose elements may be one and the same."""
+
+from collections.abc import Sequence
+
+from fusile.analysis.aliasing import memory_of
+from fusile.dialects import array
+from fusile.dialects.array import Scalar, Shape, View
+from fusile.dialects.poly import ONE, ZERO, Poly, axis
+from fusile.frontends.python import iteration, operators
+from fusile.frontends.python.registry import rule
+from fusile.frontends.python.rules.arguments import flag, new_shape
+from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.shared import integers, regrouping, views
+from fusile.frontends.shared.builder import TRUE, Builder
+from fusile.frontends.shared.facts import LARGEST_EXTENT
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, python_int
+
+_Move = tuple[int, Poly]  # a step along an axis of a view is so many along this axis of its source
+
+
+@rule("@strides")
+def _strides(t: Tracer, owner: Value) -> Value:
+    if not isinstance(owner, Array):
+        raise Unsupported("`strides` is only compiled for an array")
+    for extent in owner.shape:  # a program does not know the stride of an axis that it never steps along
+        t.b.exit_unless(t.b.at_least(extent, 2))
+    strides = (t.b.facts.simplify(each) for each in owner.view.strides())
+    return tuple(python_int(each * owner.dtype.itemsize) for each in strides)
+
+
+def _overlapping(t: Tracer, view: View) -> Array:
+    """Python may write through it. Kernels take the elements of a target to be apart, so they must not."""
+    if not t.b.entry.is_ancestor(t.b.block):
+        raise Unsupported("a view whose elements may overlap is not compiled in a function that is called")
+    memory = memory_of(view.buffer)
+    t.inputs.freeze(result := Array(view))
+    if not isinstance(memory.owner, array.AllocOp):  # an earlier statement of a loop could get the view
+        t.inputs.frozen[memory] = set()
+    return result
+
+
+def _in_elements(b: Builder, stride: Poly, itemsize: int) -> Poly:
+    if (step := stride.divided(Poly.of(itemsize))) is None:
+        step = integers.floor_divide(b, stride, Poly.of(itemsize))
+        b.exit_unless(b.test("equal", step * itemsize, stride))
+    return step
+
+
+def _along_own_axes(b: Builder, source: Array, steps: Sequence[Poly]) -> list[_Move] | None:
+    """If each step is a multiple of one of the source's strides. The longest such stride is taken."""
+    sizes, strides = views.stride_sizes(b, source.view), source.view.strides()
+    moving = sorted((n for n in range(source.ndim) if sizes[n]), key=lambda n: -sizes[n])
+    moves = []
+    for step in map(b.facts.simplify, steps):
+        quotients = ((n, step.divided(b.facts.simplify(strides[n]))) for n in moving)
+        if (move := next(((n, count) for n, count in quotients if count is not None), None)) is None:
+            return None
+        moves.append(move)
+    return moves
+
+
+def _stays_inside(b: Builder, source: Array, shape: Shape, moves: Sequence[_Move]) -> Scalar:
+    holds: Scalar = TRUE
+    reach = [ZERO] * source.ndim
+    for extent, (number, count) in zip(shape, moves):
+        most = Poly.of(LARGEST_EXTENT)
+        if not b.facts.within(extent * count, 0, most):  # dividing, since the product could wrap
+            room = integers.floor_divide(b, most, integers.maximum(b, extent, ONE))
+            holds = b.both(holds, b.both(b.at_least(count, 0), b.at_least(room, count)))
+        holds = b.both(holds, b.at_least(extent, 1))
+        reach[number] += (extent - 1) * count
+    for extent, last in zip(source.shape, reach):
+        holds = b.both(holds, b.test("less", last, extent))
+    return holds
+
+
+@rule("numpy.lib.stride_tricks.as_strided")
+def _as_strided(
+    t: Tracer,
+    x: Value,
+    shape: Value = None,
+    strides: Value = None,
+    subok: Value = False,
+    writeable: Value = True,
+) -> Value:
+    """Only a view of the elements of `x` is made here. NumPy makes any that reaches beyond them."""
+    b, source = t.b, operators.as_array(t, x)
+    if strides is None:
+        raise Unsupported("`as_strided` is only compiled with `strides`")
+    extents = source.shape if shape is None else new_shape(t, iteration.unpack(t, shape))
+    given = (views.as_index(b, each) for each in iteration.unpack(t, strides))
+    steps = [_in_elements(b, each, source.dtype.itemsize) for each in given]
+    if len(steps) != len(extents):
+        raise Raises
+    moves, order = _along_own_axes(b, source, steps), views.kept_order(b, source)
+    if moves is None or not b.assume(_stays_inside(b, source, extents, moves)):
+        if views.is_dense(b, source, order):
+            source = regrouping.flattened(b, views.transpose(source, order))
+            moves = [(0, step) for step in steps]
+        elif moves is None:
+            raise Unsupported("`as_strided` is only compiled for strides that stay on the array's elements")
+        b.exit_unless(_stays_inside(b, source, extents, moves))
+    positions = [ZERO] * source.ndim
+    for place, (number, count) in enumerate(moves):
+        positions[number] += count * axis(place)
+    view = source.view.through(extents, positions)
+    if not (flag(t, writeable, "writeable") and source.writeable):
+        return Array(view, writeable=False)
+    return _overlapping(t, view)
+
+
+@rule("numpy.broadcast_arrays")
+def _broadcast_arrays(t: Tracer, *arguments: Value, subok: Value = False) -> Value:
+    arrays = [operators.as_array(t, each) for each in arguments]
+    shape = views.broadcast_shape(t.b, [each.shape for each in arrays])
+
+    def spread(source: Array) -> Array:
+        if source.ndim == len(shape) and all(map(t.b.facts.equal, source.shape, shape)):
+            return source
+        view = views.broadcast_to(t.b, source, shape)
+        return _overlapping(t, view) if source.writeable else Array(view, writeable=False)
+
+    return tuple(map(spread, arrays))
