@@ -90,7 +90,10 @@ def test_the_catalog_is_the_examples():
 
 def test_the_list_of_operations_is_current():
     tool = runpy.run_path(str(ROOT / "tools" / "list_operations.py"))
-    assert TEXTS["operations.md"] == tool["page"](), "run tools/list_operations.py"
+    text, remainder = TEXTS["operations.md"], tool["remainder"]()
+    assert text.partition(tool["REMAINDER"])[0] == tool["page"](), "run tools/list_operations.py"
+    is_of_another_release = remainder.partition("|")[0] not in text
+    assert is_of_another_release or text.endswith(remainder), "run tools/list_operations.py"
 
 
 @pytest.mark.parametrize("name", ["guide.md", "architecture.md"])

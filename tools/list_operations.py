@@ -3,6 +3,9 @@
 Run `python tools/list_operations.py` after adding an operation.
 """
 
+import contextlib
+import pkgutil
+import re
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -10,8 +13,11 @@ from pathlib import Path
 import numpy as np
 
 from fusile.codegen.math import supports
-from fusile.frontends.python.registry import all_rules
+from fusile.frontends.python.registry import all_rules, function_rule
+from fusile.frontends.python.rules.scanning import IN_ORDER
+from fusile.frontends.python.rules.ufuncs import operation_name
 from fusile.frontends.python.sparse.values import FAMILIES
+from fusile.frontends.shared.values import Unsupported
 from fusile.operations import REDUCTIONS, UFUNCS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operations.md"
@@ -52,6 +58,15 @@ HEAP_OWNERS = {
     **{each: f"`numpy.random.{each}`" for each in ("Generator", "RandomState")},
 }
 ROW_OWNERS = {".ufunc": "Methods of ufuncs", "": "Methods of arrays"}
+
+REMAINDER = "## Left to Python"
+SEARCHED = "numpy", "numpy.fft", "numpy.linalg", "numpy.polynomial.polynomial", "numpy.emath"
+# Files, text, settings and NumPy's own workings.
+NOT_NUMERIC = re.compile(
+    r"(load|save|set_|show_|format_|array2|array_(repr|str)|genfrom|[gs]et(buf|err)|get_|from(file|regex|string|_)).*"
+    r"|.*_(repr|string)|info|test|printoptions|typename|mintypecode|einsum_path|nested_iters"
+    r"|ctypes|data|device|to_device|dumps?|tofile|[gs]etfield|setflags"
+)
 
 
 def listing(names):
@@ -95,13 +110,43 @@ def rules_by_heading():
     return groups
 
 
+def compiles(function):
+    if isinstance(function, np.ufunc):
+        with contextlib.suppress(Unsupported):
+            return bool(operation_name(function))
+    return function is np.isnat or function_rule(function) is not None
+
+
+def remainder():
+    """What the installed NumPy has, and has no rule."""
+    groups = {}
+    for path in SEARCHED:
+        module = pkgutil.resolve_name(path)
+        functions = {name: getattr(module, name) for name in module.__all__}
+        groups[f"`{path}`"] = [
+            name
+            for name, each in functions.items()
+            if callable(each) and not isinstance(each, type) and not compiles(each)
+        ]
+    known = {"flat", *(name[1:] for name in all_rules() if name[0] in ".@")}
+    groups["Of arrays"] = [name for name in dir(np.ndarray) if name[0] != "_" and name not in known]
+    numeric = {owner: [n for n in names if not NOT_NUMERIC.fullmatch(n)] for owner, names in groups.items()}
+    rows = (f"| {owner} | {listing(names)} |" for owner, names in numeric.items() if names)
+    note = f"Python runs the other numeric functions of NumPy {np.__version__}."
+    return "\n".join([REMAINDER, "", note, "", "| Where | Names |", "|---|---|", *rows, ""])
+
+
 def page():
-    reductions = f"`ufunc.reduce` compiles for {listing(ufunc.__name__ for ufunc in REDUCTIONS.values())}."
+    """Without the remainder, which depends on NumPy's release."""
+    usual, others = (listing(ufunc.__name__ for ufunc in each) for each in (REDUCTIONS.values(), IN_ORDER))
+    reductions = (
+        f"`reduce`, `reduceat` and `accumulate` compile for {usual}, and along one axis for {others}."
+    )
     parts = [INTRODUCTION, "## Ufuncs", UFUNC_NOTES, ufunc_table(), textwrap.fill(reductions, 110)]
     for heading, names in sorted(rules_by_heading().items()):
         parts += [f"## {heading}", textwrap.fill(listing(names), 110)]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(parts) + "\n\n"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    PAGE.write_text(page() + remainder(), encoding="utf-8")

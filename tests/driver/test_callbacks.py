@@ -166,4 +166,6 @@ def test_vectorize_does_not_warn_of_what_compiled_code_discards():
         return np.sum(np.where(v < X, np.tanh(X * v), np.exp(-abs(v) * X)))
 
     with warnings.catch_warnings(action="error"):
-        assert_compiles("guarded", lambda v: np.vectorize(guarded, cache=True)(v), np.array([1e300, 0.0, np.inf]))
+        assert_compiles(
+            "guarded", lambda v: np.vectorize(guarded, cache=True)(v), np.array([1e300, 0.0, np.inf])
+        )

@@ -149,7 +149,8 @@ def _given_bins(a: Any, edges: Any, weights: Any) -> Any:
     count = len(edges) - 1
 
     def slots_of(values: Any) -> Any:
-        return np.where(*_slots_between(values, edges, False), count)
+        inside, slots = _slots_between(values, edges, False)
+        return np.where(inside, slots, count)
 
     if weights is None:
         return np.sum(_tally((a,), None, count, slots_of, np.int64), 0)
@@ -197,7 +198,8 @@ def _edges_along(column: Any, bins: Any, limits: Any) -> Any:
         return _given_edges(bins)
     if limits is None and len(column) == 0:  # the edges then have another dtype
         leave_to_numpy()
-    return _even_edges(*_outer_edges(column, limits), _count_of_bins(bins), None)[0]
+    low, high = _outer_edges(column, limits)
+    return _even_edges(low, high, _count_of_bins(bins), None)[0]
 
 
 def _in_cells(columns: Any, bins: Any, limits: Any, density: Any, weights: Any) -> Any:

@@ -16,14 +16,15 @@ from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
 from fusile.operations import REDUCTIONS, DType
 from fusile.runtime import matching
 
-_IN_ORDER = (np.subtract, np.divide, np.logical_xor, np.logaddexp, np.logaddexp2, np.hypot, np.gcd, np.lcm)
+# Those that are taken along an axis one element after another, as they have no kernel that reduces.
+IN_ORDER = (np.subtract, np.divide, np.logical_xor, np.logaddexp, np.logaddexp2, np.hypot, np.gcd, np.lcm)
 
 
 def _along_one_axis(
     t: Tracer, ufunc: np.ufunc, array: Value, axis: Value, dtype: Value
 ) -> tuple[Array, int, DType]:
     """The array, the axis, and the dtype of a total."""
-    if ufunc not in (*REDUCTIONS.values(), *_IN_ORDER):
+    if ufunc not in (*REDUCTIONS.values(), *IN_ORDER):
         raise Unsupported(f"`{operation_name(ufunc)}` is not compiled along an axis")
     if axis is None or isinstance(axis, tuple):
         raise Unsupported(f"this method of `{ufunc.__name__}` is only compiled for an integer axis")
@@ -45,7 +46,7 @@ def _reduceat(
     out: Value = None,
 ) -> Value:
     source, along, dtype = _along_one_axis(t, ufunc, array, axis, dtype)
-    result = t.call(t.rule("reduce_segments"), ufunc, ufunc not in _IN_ORDER, source, indices, along, dtype)
+    result = t.call(t.rule("reduce_segments"), ufunc, ufunc not in IN_ORDER, source, indices, along, dtype)
     return t.call(into, out, result)
 
 
