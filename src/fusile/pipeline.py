@@ -21,6 +21,7 @@ from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
 from fusile.passes.represent import represent
 from fusile.passes.schedule import schedule
+from fusile.passes.tiles.stage import tile_data
 from fusile.passes.ukernels.stage import call_microkernels
 from fusile.targets.cpu import linking
 
@@ -39,6 +40,11 @@ class Settings(NamedTuple):
         from fusile.runtime.devices import discovery
 
         return discovery.gpu_for(self.options.target or "")
+
+
+def _tile(module: ModuleOp, settings: Settings) -> None:
+    if not settings.options.is_for_device:
+        tile_data(module, settings.machine)
 
 
 def _fuse(module: ModuleOp, settings: Settings) -> None:
@@ -83,6 +89,7 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "infer": lambda module, _: remove_dead_code(module),  # tracing has inferred every type already
     "algebra": lambda module, _: simplify(module),
     "represent": lambda module, settings: represent(module, reassociate=settings.options.reassociate),
+    "tile": _tile,
     "fuse": _fuse,
     "place": _place,
     "schedule": _schedule,

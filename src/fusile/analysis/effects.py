@@ -30,7 +30,7 @@ def effects(op: Operation) -> Effects:
             return Effects(accesses_in(op.form[0]), accesses_in(op.form[1:]))
         case array.PackOp() | array.PanelsOp() | array.MatmulReduceOp() | ukernel.ExecuteOp():
             return Effects([op.form.target], accesses_in(op.form[1:]))
-        case array.ContractOp() | ukernel.TilesOp():
+        case array.ContractOp() | ukernel.TilesOp() | ukernel.PackOp() | ukernel.UnpackOp():
             return Effects(accesses_in(op.form[0]), accesses_in(op.form[1:]))
         case array.ScatterOp():
             return Effects([op.form.target], accesses_in(tuple(op.form)))

@@ -14,6 +14,7 @@ from fusile.operations import FLOAT32, UINT16
 
 GEMM, BRGEMM, MMT4D = "gemm", "brgemm", "mmt4d"
 PACK_LHS, PACK_RHS, UNPACK = "pack_lhs", "pack_rhs", "unpack"
+BY_STRIPS = "by_strips"  # an attribute of `tiles`: its taps are the strips of a packed left operand
 PACKS = (PACK_LHS, PACK_RHS)
 # Of the target, and then of each operand.
 _RANKS = {
@@ -148,11 +149,44 @@ class TilesOp(FormOp[Tiles]):
 
     @property
     def kind(self) -> str:
-        return "window" if self.form.by_lane else MMT4D if product(self.taps) == 1 else BRGEMM
+        is_product = product(self.taps) == 1 or BY_STRIPS in self.attributes
+        return "window" if self.form.by_lane else MMT4D if is_product else BRGEMM
 
     @property
     def points(self) -> Poly:
         return product(self.form.left.shape) * (1 if self.form.by_lane else self.form.targets[0].shape[-1])
+
+
+class Relayout(NamedTuple):
+    target: View
+    source: View
+
+
+def _verify_strips(packed: View, matrix: View) -> None:
+    if len(packed.shape) != 3 or matrix.shape != (packed.shape[1], packed.shape[0] * packed.shape[2]):
+        raise VerifyException("the shapes must be [N1, M, N0] and [M, N1 * N0]")
+    if dtype_of(packed) != dtype_of(matrix):
+        raise VerifyException("the views must have one dtype")
+
+
+@irdl_op_definition
+class PackOp(FormOp[Relayout]):
+    """[N1, M, N0] from [M, N1 * N0]: an activation, as strips of columns. The `fuse` stage removes it."""
+
+    name = "ukernel.pack"
+
+    def verify_(self) -> None:
+        _verify_strips(self.form.target, self.form.source)
+
+
+@irdl_op_definition
+class UnpackOp(FormOp[Relayout]):
+    """The reverse."""
+
+    name = "ukernel.unpack"
+
+    def verify_(self) -> None:
+        _verify_strips(self.form.source, self.form.target)
 
 
 def operand_type(operand: View, target: View) -> str:
@@ -165,4 +199,4 @@ def dispatches_in(module: ModuleOp) -> list[Dispatch]:
     return [op.form for op in module.ops if isinstance(op, DispatchOp)]
 
 
-Ukernel = Dialect("ukernel", [DispatchOp, ExecuteOp, TilesOp], [])
+Ukernel = Dialect("ukernel", [DispatchOp, ExecuteOp, TilesOp, PackOp, UnpackOp], [])

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fusile.explain.recording import Recorder
 
 WHOLE_STAGES = ("parse", "sql", "queries", "infer", "algebra", "represent", "split")
-PART_STAGES = ("fuse", "place", "schedule", "buffers", "ukernels", "llvm", "asm")
+PART_STAGES = ("tile", "fuse", "place", "schedule", "buffers", "ukernels", "llvm", "asm")
 # What `--explain` takes, with the stage after which it prints. DAPHNE's names come first.
 EXPLAINED: dict[str, str | None] = {
     "parsing": "parse",

@@ -13,6 +13,7 @@ from fusile.dialects.identity import enter_kernel
 from fusile.dialects.poly import Poly
 from fusile.dialects.scalar import declare_callees
 from fusile.lowlevel.machines import Machine
+from fusile.passes.algebra import remove_dead_code
 from fusile.passes.fusion.expressions import Graph, Statement
 from fusile.passes.fusion.inlining import FUSED, Inliner
 from fusile.passes.fusion.nests import AxisNames, nest_of, packed
@@ -24,6 +25,7 @@ from fusile.passes.fusion.stencils import Item, roll_stencils
 from fusile.passes.fusion.still_axes import loop_over_still_axes
 from fusile.passes.loops import hoist_invariants
 from fusile.passes.sparse.tiling import tile_sparse_statements
+from fusile.passes.tiles.cancelling import cancel_packs
 from fusile.passes.tiles.stage import tile_data
 
 
@@ -32,7 +34,10 @@ def fuse(module: ModuleOp, machine: Machine, *, device: bool = False) -> None:
     main = host_function(module)
     loop_over_still_axes(main, new_labels(main))
     if not device:
-        tile_data(module, machine)
+        if any(isinstance(op, array.ContractOp) for op in main.walk()):  # `fusile opt` may skip `tile`
+            tile_data(module, machine)
+        if cancel_packs(main):
+            remove_dead_code(module)
         tile_sparse_statements(main)
         if choose_panels(main, machine):
             hoist_invariants(main)

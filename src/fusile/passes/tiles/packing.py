@@ -18,8 +18,8 @@ from fusile.runtime.constants import PACK, WINOGRAD
 class Statements:
     """Adds operations before another."""
 
-    def __init__(self, following: Operation, constants: Constants) -> None:
-        self.following, self.constants = following, constants
+    def __init__(self, following: Operation) -> None:
+        self.following = following
 
     def add(self, op: Operation) -> Operation:
         op.location = self.following.location
@@ -52,7 +52,14 @@ class Statements:
 
 
 def packed(
-    before: Statements, right: View, batch: int, width: int, depth: int, dtype: DType, winograd: int = 0
+    before: Statements,
+    constants: Constants,
+    right: View,
+    batch: int,
+    width: int,
+    depth: int,
+    dtype: DType,
+    winograd: int = 0,
 ) -> View:
     """[batch..., N1, taps * K1, N0, K0] from [batch..., taps..., k, n].
 
@@ -62,16 +69,16 @@ def packed(
     own = tuple(extent if number in moving else ONE for number, extent in enumerate(extents))
     right = right._replace(shape=(*own, *right.shape[batch:]))
     *outer, k, n = right.shape
-    source = before.constants.elements(right)
+    source = constants.elements(right)
     if winograd:
         assert source is not None
         outer[-2:] = [Poly.of(winograd + 2)] * 2
-        source = before.constants.between(WINOGRAD, source, (*outer, k, n), dtype)
+        source = constants.between(WINOGRAD, source, (*outer, k, n), dtype)
     strips, steps, rank = before.count(n, width), before.count(k, depth), len(outer)
     shape = (*outer, strips, steps, Poly.of(width), Poly.of(depth))
     order = (*range(batch), rank, *range(batch, rank), rank + 1, rank + 2, rank + 3)
     if source is not None:
-        tiles = before.constants.derived(PACK, [source], shape, dense_strides(shape, order), dtype)
+        tiles = constants.derived(PACK, [source], shape, dense_strides(shape, order), dtype)
     else:
         tiles = _packed_each_time(before, right, shape, order, dtype)
     merged = (*own, strips, product(outer[batch:]) * steps, *shape[-2:])

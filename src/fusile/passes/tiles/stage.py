@@ -1,4 +1,4 @@
-"""Turns each product with a constant, each convolution and each pooling into `ukernel.tiles`."""
+"""The `tile` stage: turns products with a constant, convolutions and poolings into `ukernel.tiles`."""
 
 import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.products import producer_of
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import LINES, host_function, source_line
+from fusile.analysis.structure import LINES, host_function, new_labels, source_line
 from fusile.codegen.microkernels import addressed
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import dtype_of
@@ -15,8 +15,10 @@ from fusile.dialects.poly import ONE, ZERO, axis
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FLOAT32, FLOAT64, INT32
 from fusile.passes.algebra import remove_dead_code
+from fusile.passes.fusion.still_axes import loop_over_still_axes
 from fusile.passes.products.narrowing import before_conversion
 from fusile.passes.tiles import packing
+from fusile.passes.tiles.activations import pack_activations
 from fusile.passes.tiles.epilogues import Epilogue, epilogue_of
 from fusile.passes.tiles.folding import Constants
 from fusile.passes.tiles.packing import Statements
@@ -24,8 +26,9 @@ from fusile.passes.tiles.winograd import winograd_side
 
 
 def tile_data(module: ModuleOp, machine: Machine) -> None:
-    main, constants = host_function(module), Constants(module)
-    aliases = Aliases(main)
+    main = host_function(module)
+    loop_over_still_axes(main, new_labels(main))
+    constants, aliases = Constants(module), Aliases(main)
     for op in [op for op in main.walk() if isinstance(op, array.MatmulOp)]:
         _as_contraction(op, constants, aliases)
     contractions = [op for op in main.walk() if isinstance(op, array.ContractOp)]
@@ -34,6 +37,7 @@ def tile_data(module: ModuleOp, machine: Machine) -> None:
     if contractions or constants.recipes:
         constants.finish()
         remove_dead_code(module)
+        pack_activations(main, machine)
 
 
 def _as_contraction(op: array.MatmulOp, constants: Constants, aliases: Aliases) -> None:
@@ -60,8 +64,8 @@ def _as_contraction(op: array.MatmulOp, constants: Constants, aliases: Aliases) 
         return
     if left.strides()[-1] != 1 and left.shape[-1] != 1:
         first = op.prev_op if producer_of(target.buffer) is op else op  # a temporary follows its allocation
-        left = Statements(first or op, constants).copy(left, dtype_of(left))
-    new = Statements(op, constants).add(
+        left = Statements(first or op).copy(left, dtype_of(left))
+    new = Statements(op).add(
         array.ContractOp.of(target, left, matrices, batch, None, (), Literal(dtype_of(left).type(0)))
     )
     assert new.parent is not None
@@ -70,21 +74,20 @@ def _as_contraction(op: array.MatmulOp, constants: Constants, aliases: Aliases) 
 
 def _as_tiles(op: array.ContractOp, epilogue: Epilogue, constants: Constants, machine: Machine) -> None:
     target, left, right, batch, by_lane, inside, padding = op.form
-    before, dtype, packed = Statements(epilogue.members[-1], constants), dtype_of(target), None
-    side = winograd_side(op, constants, machine)
+    before, dtype, packed = Statements(epilogue.members[-1]), dtype_of(target), None
+    side, kept = winograd_side(op, constants, machine), epilogue.outputs()
     if right is not None and by_lane:
         by_tap = right.through(
             (*right.shape[:-1], ONE, right.shape[-1]),
             [*map(axis, range(len(right.shape) - 1)), axis(len(right.shape))],
         )
         lanes = machine.vector_bytes // dtype.itemsize
-        packed = packing.packed(before, by_tap, batch, lanes, 1, dtype)
+        packed = packing.packed(before, constants, by_tap, batch, lanes, 1, dtype)
     elif right is not None:
         factors = addressed.factors_for(dtype_of(left), dtype_of(right), dtype, machine)
         left = packing.widened(before, left, factors.left)
         width = addressed.strip_width(estimate(target.shape[-1]), dtype, machine)
-        packed = packing.packed(before, right, batch, width, factors.depth, factors.right, side)
-    kept = epilogue.outputs()
+        packed = packing.packed(before, constants, right, batch, width, factors.depth, factors.right, side)
     targets = tuple(epilogue.targets[number] for number in kept)
     tiles = before.add(
         ukernel.TilesOp.of(

@@ -1,5 +1,6 @@
 """The kernel of a product or a convolution. A task is a block of rows by a strip of the packed operand."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from fusile.codegen.microkernels.writing import (
     quotient,
     while_,
 )
+from fusile.dialects.ukernel import BRGEMM
 from fusile.lowlevel.code import I64, PTR, VOID, Value, declare, vector
 from fusile.lowlevel.machines import Machine
 from fusile.targets.cpu import memory
@@ -49,9 +51,15 @@ class Products(Rows):
         self.step_bytes = self.width * self.per_word * np.dtype(kernel.packed.dtype).itemsize
         self.most_steps = machine.l2_bytes // 8 // self.step_bytes
         rows, depth, columns = kernel.likely
-        row_bytes = depth * np.dtype(kernel.left.dtype).itemsize
+        window = self.taps if kernel.kind == BRGEMM else 1  # other taps are strips of one row
+        row_bytes = depth * self.taps // window * np.dtype(kernel.left.dtype).itemsize
+        self.shares_rows = not any(
+            step != 0 for walk in (kernel.left, *dict(kernel.inside)) for step in walk.batch
+        )
+        if self.shares_rows:
+            columns *= math.prod(each for each in kernel.batch if isinstance(each, int))
         # Each thread then reads only its own share of the larger operand.
-        self.by_columns = rows < self.taps * columns and rows * row_bytes <= machine.l2_bytes // 2
+        self.by_columns = rows < window * columns and rows * row_bytes <= machine.l2_bytes // 2
         most = min(_MOST_ROWS, MOST_ADDRESSES // self.taps, max(48, machine.l2_bytes // 3 // row_bytes))
         self.most_rows = max(1, most // self.height) * self.height
 
@@ -73,7 +81,7 @@ class Products(Rows):
                 block, member, strip = self.digits(task, batches, strips)
             batch, first = self.coordinates(member, kernel.batch), block * size
             count = size.min(rows - first)
-            with code.when(listed.get().ne(key := block * batches + member)):
+            with code.when(listed.get().ne(key := block if self.shares_rows else block * batches + member)):
                 listed.set(key)
                 with code.range(
                     0, ceiling_quotient(count, self.height) * self.height
