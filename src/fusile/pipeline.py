@@ -93,7 +93,7 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "fuse": _fuse,
     "place": _place,
     "schedule": _schedule,
-    "buffers": lambda module, _: place_buffers(module),
+    "buffers": lambda module, settings: place_buffers(module, device=settings.options.is_for_device),
     "ukernels": _ukernels,
 }
 

@@ -73,6 +73,13 @@ def carried(a):
     return a
 
 
+def planned(a):
+    """Its temporaries share an arena."""
+    wide = np.tanh(a @ a.T) @ a
+    square = np.tanh(wide.T @ wide) @ (a.T @ a)
+    return np.tanh(a @ square) @ a.T
+
+
 def sparse(s, a):
     return (s.T @ (s @ a)).sum(axis=0), (s + s.T).data
 
@@ -82,6 +89,7 @@ def _calls():
     wide, a, tall = rng.random((6, 70_000)), rng.random((200, 300)), rng.random((20_000, 40))
     s = scipy.sparse.random_array((200, 200), density=0.1, format="csr", rng=rng)
     cases = (tiles, wide), (products, a, tall), (parallel_trips, wide), (carried, a), (sparse, s, a)
+    cases += ((planned, a),)
     for function, *args in cases:
         yield function.__name__, functools.partial(fusile.jit(function, strict=True, threads=3), *args)
     source = "for (i in 1:2) X = exp(X - 1) @ (t(X) @ X) / 1e5;"

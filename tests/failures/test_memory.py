@@ -27,7 +27,7 @@ S = scipy.sparse.csr_array(np.eye(100))
 
 def test_every_allocation_may_fail():
     lines = run_python("from failures import allocations; allocations.sweep()").splitlines()
-    assert len(lines) == 6 and all(int(line.split()[1]) >= 5 for line in lines)
+    assert len(lines) == 7 and all(int(line.split()[1]) >= 5 for line in lines)
 
 
 def outer(x):

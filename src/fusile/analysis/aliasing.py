@@ -24,6 +24,13 @@ def memory_of(buffer: SSAValue) -> SSAValue:
     return buffer
 
 
+def allocation_of(buffer: SSAValue) -> SSAValue:
+    """As `memory_of`, but it tells apart the buffers in an arena."""
+    while isinstance(op := buffer.owner, array.StridedOp) and array.PLACED not in op.attributes:
+        buffer = op.form.memory
+    return buffer
+
+
 def users_of(buffer: SSAValue) -> list[Operation]:
     """The operations that use the buffer, in any shape."""
     found = [use.operation for use in buffer.uses]

@@ -2,20 +2,24 @@
 
 from xdsl.ir import Operation, SSAValue
 
-from fusile.analysis.aliasing import memory_of, users_of
+from fusile.analysis.aliasing import allocation_of, users_of
 from fusile.analysis.effects import effects
 from fusile.dialects import array
 
 
 def writes_only_fresh_memory(op: Operation) -> bool:
     """Then nobody can see how far it got, as with one of NumPy's operations that makes a new array."""
-    return all(_is_fresh(memory_of(write.buffer), op) for write in effects(op).writes)
+    return all(_is_fresh(allocation_of(write.buffer), op) for write in effects(op).writes)
 
 
 def _is_fresh(memory: SSAValue, op: Operation) -> bool:
     """Whether it is allocated in the same block, and nothing in between has used it."""
     block, allocation = op.parent, memory.owner
-    if block is None or not isinstance(allocation, array.AllocOp) or allocation.parent is not block:
+    if (
+        block is None
+        or not isinstance(allocation, array.AllocOp | array.StridedOp)
+        or allocation.parent is not block
+    ):
         return False
     users = (user for user in users_of(memory) if not isinstance(user, array.StridedOp))
     holders, earlier = set(map(block.find_ancestor_op_in_block, users)), op.prev_op

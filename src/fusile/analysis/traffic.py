@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from xdsl.ir import Operation, SSAValue
 
-from fusile.analysis.aliasing import Aliases, memory_of
+from fusile.analysis.aliasing import Aliases, allocation_of
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
 from fusile.analysis.steps import loops_around
@@ -21,7 +21,7 @@ def bytes_moved(step: Operation, aliases: Aliases) -> Poly:
     touched: dict[tuple[SSAValue, bool], dict[Access, Poly]] = {}
     for op in (each for each in step.walk() if not each.regions):
         for access, is_write, elements in _touches(op):
-            if not is_inside(memory := memory_of(access.buffer), step):
+            if not is_inside(memory := allocation_of(access.buffer), step):
                 over_trips = elements if op is step else _over_trips(access, elements, op, step)
                 touched.setdefault((memory, is_write), {})[access] = over_trips
     return sum((_union(accesses, step, aliases) for accesses in touched.values()), ZERO)

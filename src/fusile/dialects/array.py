@@ -56,6 +56,7 @@ class BufferType(_OfDType):
 
 
 STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
+PLACED = "placed"  # an attribute of `strided`: it was an allocation, and has this place in an arena
 TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where its body cannot show them
 LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
 UFUNC = "ufunc"  # an attribute of `apply`: Python would call a ufunc for it

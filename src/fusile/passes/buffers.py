@@ -16,6 +16,7 @@ from fusile.analysis.structure import argument_note, blocks_in, host_function, i
 from fusile.dialects import array, heap
 from fusile.dialects.array import PARALLEL, STACK
 from fusile.dialects.poly import product
+from fusile.passes.arenas import plan_arenas
 
 _LARGEST_ON_STACK = 512  # bytes
 _LARGEST_HOISTED = 1 << 16  # larger buffers gain more from reusing each other's memory
@@ -25,10 +26,15 @@ _QUIET = (  # they neither poll nor run Python, except to leave
 )
 
 
-def place_buffers(module: ModuleOp) -> None:
+def place_buffers(module: ModuleOp, *, device: bool = False) -> None:
+    """A `device` mirrors whole allocations, so it gets no arenas."""
     main = host_function(module)
     for block in blocks_in(main):
         _choose_storage(block)
+    if not device:
+        aliases = Aliases(main)
+        for block in blocks_in(main):
+            plan_arenas(block, aliases)
     _release(main.body.block, [], Liveness())
     _spare_inputs(main)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation, SSAValue
 
-from fusile.analysis.aliasing import Aliases, memory_of
+from fusile.analysis.aliasing import Aliases, allocation_of
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
 from fusile.analysis.steps import is_ending, is_step, step_in_python, step_of, ways_out
@@ -58,7 +58,11 @@ def _described(buffer: SSAValue, name: str | None = None) -> str:
     if isinstance(buffer.owner, array.AllocOp | array.StridedOp):
         extents = array.layout(buffer).shape
         shape = ["?" if is_guessed(each) else str(estimate(each)) for each in extents]
-    words = name or memory_of(buffer).name_hint, "\N{MULTIPLICATION SIGN}".join(shape), dtype_of(buffer).name
+    words = (
+        name or allocation_of(buffer).name_hint,
+        "\N{MULTIPLICATION SIGN}".join(shape),
+        dtype_of(buffer).name,
+    )
     return " ".join(filter(None, words))
 
 
@@ -81,7 +85,7 @@ class _Follower:
     def _of(self, values: Iterable[object]) -> Sources:
         found: Sources = {}
         for value in (each for each in values if isinstance(each, SSAValue)):
-            memory = memory_of(value)
+            memory = allocation_of(value)
             if memory.owner is self._entry and _is_array(memory):
                 found |= self._sources.get(memory, {(None, memory.name_hint or ""): None})
             else:
@@ -102,7 +106,7 @@ class _Follower:
                 self._results(op)
             elif isinstance(op, array.StoreOp):
                 memory = op.form.target.buffer
-                self._sources[memory_of(memory)] = self._of([memory, op.form.value])
+                self._sources[allocation_of(memory)] = self._of([memory, op.form.value])
             elif op.regions:
                 self._block(op.regions[0].block, depth)
                 if isinstance(op, array.ScopeOp):
@@ -125,7 +129,7 @@ class _Follower:
             self._sources[value] = self._of([initial[place]]) | carried
         first = len(self.nodes)
         self._block(op.body, depth + 1)
-        written = {memory_of(write.buffer) for write in effects(op).writes}
+        written = {allocation_of(write.buffer) for write in effects(op).writes}
         self._left[op] = {each: self._of([each]) for each in written if not is_inside(each, op)}
         self._sources.update(zip(op.results, self._passed.get(label, ())))
         if len(self.nodes) > first:
@@ -153,10 +157,10 @@ class _Follower:
                     self.edges.setdefault((source, number), {})[label] = None
                 else:
                     node.inputs[_described(value, label) if _is_array(value) else label or "input"] = None
-        for buffer in (each.buffer for each in writes if not is_inside(memory_of(each.buffer), op)):
-            memory, label = memory_of(buffer), _described(buffer)
+        for buffer in (each.buffer for each in writes if not is_inside(allocation_of(each.buffer), op)):
+            memory, label = allocation_of(buffer), _described(buffer)
             # Unless the step has read the array, it may be filling in only a part of it.
-            kept = {} if memory in map(memory_of, read) else self._sources.get(memory, {})
+            kept = {} if memory in map(allocation_of, read) else self._sources.get(memory, {})
             self._sources[memory] = kept | {(number, label): None}
             if memory.owner is self._entry:
                 node.outputs[f"writes {label}"] = None
