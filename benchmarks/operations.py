@@ -9,6 +9,8 @@ import warnings
 
 import numpy as np
 import scipy.linalg
+import scipy.ndimage
+import scipy.signal
 import scipy.special
 from sizes import best_times, cell, is_short
 
@@ -172,6 +174,17 @@ np.vectorize(abs)(v)
 np.apply_along_axis(np.sum, 1, m)
 np.piecewise(x, [b], [np.sqrt, 0])
 np.fromfunction(np.hypot, m.shape)
+scipy.ndimage.gaussian_filter(m, 2)
+scipy.ndimage.correlate(m, m[:3, :3])
+scipy.ndimage.uniform_filter(m32, 5)
+scipy.ndimage.sobel(m32)
+scipy.ndimage.maximum_filter(m, 3)
+scipy.ndimage.grey_opening(m, 31)
+scipy.ndimage.grey_erosion(m, footprint=mb[:3, :3])
+scipy.ndimage.binary_erosion(mb)
+scipy.ndimage.binary_dilation(mb, mb[:15, :15])
+scipy.signal.convolve2d(m, m[:3, :3], "same")
+scipy.signal.correlate(x, y[:9])
 np.convolve(x, y[:5])
 np.convolve(x, y[:64], "same")
 np.sort(x)

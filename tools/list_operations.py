@@ -139,9 +139,7 @@ def remainder():
 def page():
     """Without the remainder, which depends on NumPy's release."""
     usual, others = (listing(ufunc.__name__ for ufunc in each) for each in (REDUCTIONS.values(), IN_ORDER))
-    reductions = (
-        f"`reduce`, `reduceat` and `accumulate` compile for {usual}, and along one axis for {others}."
-    )
+    reductions = f"`reduce`, `reduceat` and `accumulate` compile for {usual}; along one axis for {others}."
     parts = [INTRODUCTION, "## Ufuncs", UFUNC_NOTES, ufunc_table(), textwrap.fill(reductions, 110)]
     for heading, names in sorted(rules_by_heading().items()):
         parts += [f"## {heading}", textwrap.fill(listing(names), 110)]

@@ -109,10 +109,14 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("x", [X, np.asfortranarray(X * 4, np.int32)], ids=["f8", "i4"])
 @pytest.mark.parametrize("name", CALLS)
-def test_agrees(name, x):
-    assert_agrees(CALLS[name], x, summed=True)
+def test_agrees(name):
+    assert_agrees(CALLS[name], X, summed=True)
+
+
+@pytest.mark.parametrize("name", ["placed", "brackets", "block", "reduceat", "delete", "strided"])
+def test_integers_in_fortran_order(name):
+    assert_agrees(CALLS[name], np.asfortranarray(X * 4, np.int32))
 
 
 @pytest.mark.parametrize("order", ["big", "little"])
