@@ -18,6 +18,7 @@ MULTIPLY_ADD = 60  # one term of a matrix product
 MOVED_ELEMENT = 8 * MULTIPLY_ADD  # one that a matrix product reads or writes
 CROWDED_LOAD = 8  # more for a register tile's load, if its rows outnumber the ways of their set in the cache
 RUN_OF_TERMS = 300  # for a register tile to begin one, in one row
+SORTED_ELEMENT = 4 * CYCLE
 KERNEL_TILE = 12 * MICROSECOND  # long enough that handing it to a thread pays
 LOOP_TILE = 25 * MICROSECOND  # of a prelude's parallel loop
 WORTH_THREADS = 30 * MICROSECOND

@@ -18,7 +18,7 @@ def runs_to_its_end(loop: array.LoopOp) -> bool:
     ops = list(loop.walk())
     labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
     return not any(
-        isinstance(op, (*_MAY_END, *heap.OPERATIONS))
+        (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not array.is_sorting(op))
         or host.needs_python(op)
         or (isinstance(op, array.LeaveOp) and op.form.exit != array.UNREACHABLE)
         or (isinstance(op, array.JumpOp) and op.form.label not in labels)

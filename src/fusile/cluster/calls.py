@@ -52,7 +52,7 @@ def _on_driver(session: Session, operands: Sequence[Any], written: int = 0) -> l
 def call_routine(frame: Frame, op: array.CallOp, files: Files | None) -> None:
     session, (_, name, _, options) = frame.session, op.form
     targets, operands = _operands(frame, op.form.targets), _operands(frame, op.form.operands)
-    if len(targets) == 1 and name.startswith(("numpy.", "scipy.")) and ".linalg." not in name:
+    if len(targets) == 1 and name.startswith(("numpy.", "scipy.", array.SORTING)) and ".linalg." not in name:
         if name == "numpy.compress":
             result = _compressed(session, *operands)
         else:

@@ -12,10 +12,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard
 
 import numpy as np
-from xdsl.ir import Data, Dialect, SSAValue, TypeAttribute
+from xdsl.ir import Data, Dialect, Operation, SSAValue, TypeAttribute
 from xdsl.irdl import irdl_attr_definition, irdl_op_definition, traits_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -391,9 +391,17 @@ class Call(NamedTuple):
 
 @irdl_op_definition
 class CallOp(FormOp[Call]):
-    """A routine of the kernel catalog. It may raise."""
+    """A routine of the kernel catalog. It may raise, unless it `is_sorting`."""
 
     name = "array.call"
+
+
+SORTING = "sorting."
+
+
+def is_sorting(op: Operation) -> TypeGuard[CallOp]:
+    """On a CPU such a call is machine code, which needs no Python and cannot fail."""
+    return isinstance(op, CallOp) and op.form.routine.startswith(SORTING)
 
 
 @record

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fusile.library import capsules, linalg_loops
+from fusile.library import linalg_loops
+from fusile.runtime import capsules
 
 PREFIX = "lapack."
 

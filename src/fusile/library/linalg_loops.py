@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fusile.library import capsules
-from fusile.runtime import foreign_loops
+from fusile.runtime import capsules, foreign_loops
 
 Extent = TypeVar("Extent")
 

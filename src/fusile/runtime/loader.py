@@ -11,7 +11,7 @@ import llvmlite.binding as llvm
 from numpy._core import multiarray
 
 from fusile.lowlevel.machines import MACHINES, host_architecture
-from fusile.runtime import cache, foreign_loops, system
+from fusile.runtime import cache, foreign_loops, numpy_sorts, system
 from fusile.runtime.layouts import FIRM_SHARE, SETTINGS
 from fusile.runtime.threads import default_threads, grain
 
@@ -56,7 +56,7 @@ def load(objects: Sequence[bytes], exports: Sequence[str], libraries: Sequence[s
         name, builder = f"library{next(_library_numbers)}", llvm.JITLibraryBuilder()
         for library in (_CORE, *libraries):
             builder.add_jit_library(library)
-        for symbol, address in foreign_loops.symbols_in(objects).items():
+        for symbol, address in (foreign_loops.symbols_in(objects) | numpy_sorts.symbols_in(objects)).items():
             builder.import_symbol(symbol, address)
         return Library(name, _link(name, objects, exports, builder), exports)
 

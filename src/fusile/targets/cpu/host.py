@@ -16,12 +16,12 @@ from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.freshness import writes_only_fresh_memory
 from fusile.analysis.structure import argument_note, called_functions, host_function, source_line
-from fusile.analysis.work import WORTH_THREADS, work
+from fusile.analysis.work import WORTH_THREADS, own_work, work
 from fusile.codegen import math
 from fusile.dialects import array, heap, sparse, timer, ukernel
 from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
-from fusile.dialects.poly import Poly, product
+from fusile.dialects.poly import ONE, Poly, product
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FOREIGN, INT64
@@ -36,6 +36,7 @@ from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.heap import HeapEmitter
 from fusile.targets.cpu.memory import Buffer
 from fusile.targets.cpu.sections import emit_section, sections_of
+from fusile.targets.cpu.sorting import routines as sorting
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
 from fusile.targets.cpu.tiles import describing as tiles
 from fusile.targets.cpu.timers import Timers
@@ -269,6 +270,8 @@ class HostEmitter(Emitter):
                 code.call(routine_of(op, self.machine).symbol, VOID, self._arguments(arguments_of(op)))
             case array.CallOp() if pointer_calls.is_one(op.form):
                 pointer_calls.emit(self, op.form)
+            case array.CallOp() if array.is_sorting(op):
+                self._sort(op)
             case array.CallOp():
                 self._call(op)
             case timer.StartOp() if self._timers:
@@ -348,6 +351,14 @@ class HostEmitter(Emitter):
         for place, offset in enumerate(offsets):
             addresses.at(place, PTR).store(self.pointer(blocks.buffer, offset))
         return addresses
+
+    def _sort(self, op: array.CallOp) -> None:
+        routine, items = sorting.call_of(op)
+        self._spend(own_work(op))
+        words = self._arguments([ONE, *items])
+        if self.tracker.known is None:  # in a task, the other threads are busy
+            words.store(self.values[_THREADS])
+        self._leave_on_failure(self.code.call(routine.symbol, I32, words))
 
     def _call(self, op: array.CallOp) -> None:
         def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:

@@ -1,6 +1,6 @@
 """Compiles a finished module's host program, kernels and microkernels to object code."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -21,6 +21,7 @@ from fusile.runtime.constants import Recipe
 from fusile.targets.cpu.host import HostSource, host_source
 from fusile.targets.cpu.kernels import kernel_source, routine_of
 from fusile.targets.cpu.products import routine_for
+from fusile.targets.cpu.sorting import routines as sorting
 from fusile.targets.cpu.sparse import kinds as sparse_kinds
 from fusile.targets.cpu.sparse import routine as sparse_routine
 from fusile.targets.cpu.tiles.sources import tile_sources
@@ -74,6 +75,10 @@ def _sparse_object(routine: sparse_routine.Routine, machine: Machine) -> bytes:
     )
 
 
+def _routine_sources(module: ModuleOp, machine: Machine) -> dict[str, Callable[[], str]]:
+    return {**tile_sources(module, machine), **sorting.sources_in(module, machine)}
+
+
 def _with_called_functions(module: ModuleOp) -> list[ModuleOp]:
     """They are linked together, so two kernels may share a name only if they are equal."""
     called = called_functions(module)
@@ -97,7 +102,7 @@ def machine_code(module: ModuleOp, machine: Machine, title: str = "main") -> Mac
             cache.key("routine", symbol, machine.identity),
             lambda: object_code(source(), machine, Effort.TUNED),  # noqa: B023
         )
-        for symbol, source in tile_sources(module, machine).items()
+        for symbol, source in _routine_sources(module, machine).items()
     ]
     return MachineCode(
         tuple(dict.fromkeys([*objects, *routine_objects(dispatched, machine)])),
@@ -115,7 +120,7 @@ def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]
         yield kernel_source(kernel, machine), Effort.TUNED
     for routine in _sparse_routines(module, machine):
         yield sparse_kinds.source(routine, machine), Effort.TUNED
-    for source in tile_sources(module, machine).values():
+    for source in _routine_sources(module, machine).values():
         yield source(), Effort.TUNED
     if any(isinstance(op, FuncOp) and op.sym_name.data == "main" for op in module.ops):
         host = host_source(module, machine)

@@ -1,76 +1,146 @@
-"""Sorting and partitioning, which are calls of NumPy's own routines."""
+"""Sorting, partitioning and selecting. Where no native routine gives NumPy's result, they call NumPy."""
 
 from typing import Any
 
+import numpy as np
+
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, View
+from fusile.dialects.poly import Poly
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.primitives import primitive
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.shared import elementwise, regrouping, views
+from fusile.frontends.shared import elementwise, integers, regrouping, views
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number
-from fusile.operations import INT64
+from fusile.operations import INT64, DType
+from fusile.runtime import matching, numpy_sorts
+
+_IS_STABLE = {
+    **dict.fromkeys([(None, None), ("quicksort", None), (None, False)], False),
+    **dict.fromkeys([("stable", None), ("mergesort", None), (None, True)], True),
+}
 
 
-def _options(t: Tracer, source: Array, axis: Value, **given: Value) -> str:
-    if not operators.is_constant(tuple(given.values())):
+def _is_native(dtype: DType, *selections: str) -> bool:
+    sorts = "sort", "stable_sort", "argsort", "stable_argsort"
+    if dtype.kind == "c" or not numpy_sorts.has(dtype, *sorts, *selections):
+        return False
+    return all(numpy_sorts.has(np.dtype(keys), *sorts) for keys in (f"i{dtype.itemsize}", "u8"))
+
+
+def _call(t: Tracer, routine: str, target: Array, *operands: View | Scalar, **options: Any) -> None:
+    if not operators.is_constant(tuple(options.values())):
         raise Unsupported("the options of a sort must be constants")
-    options: dict[str, Any] = {"axis": views.normal_axis(t.b, axis, source.ndim)}
-    return repr(options | {name: value for name, value in given.items() if value is not None})
-
-
-def _ranks(t: Tracer, kth: Value) -> View | Scalar:
-    kth = operators.numeric(t, kth)
-    if elementwise.dtype_of(kth).kind not in "iu":
-        raise Raises
-    return views.as_index(t.b, kth) if is_number(kth) else elementwise.copy(t.b, kth).view
-
-
-def _in_place(t: Tracer, routine: str, target: Array, options: str, *extra: View | Scalar) -> None:
     if not target.writeable:
         raise Raises
-    t.b.version += 1
-    t.b.add(array.CallOp.of((target.view,), routine, (target.view, *extra), options))
+    t.b.version += target.view == operands[0]
+    given = {name: value for name, value in options.items() if value is not None}
+    t.b.add(array.CallOp.of((target.view,), routine, operands, repr(given)))
 
 
-def _indices(t: Tracer, routine: str, a: Value, axis: Value, *extra: View | Scalar, **given: Value) -> Array:
+def _sort(t: Tracer, name: str, target: Array, source: Array, axis: Value, **options: Value) -> None:
+    axis = views.normal_axis(t.b, axis, source.ndim)
+    is_plain = operators.is_constant(tuple(options.values())) and options["order"] is None
+    stable = _IS_STABLE.get((options["kind"], options["stable"])) if is_plain else None
+    if stable is not None and _is_native(source.dtype):
+        _call(t, array.SORTING + name, target, source.view, axis=axis, stable=stable)
+    else:
+        _call(t, f"numpy.ndarray.{name}", target, source.view, axis=axis, **options)
+
+
+def _partition(
+    t: Tracer, name: str, target: Array, source: Array, kth: Value, axis: Value, kind: Value
+) -> None:
+    b, kth, axis = t.b, operators.numeric(t, kth), views.normal_axis(t.b, axis, source.ndim)
+    if elementwise.dtype_of(kth).kind not in "iu":
+        raise Raises
+    rank = views.as_index(b, kth) if is_number(kth) else elementwise.copy(b, kth).view
+    if isinstance(rank, Poly) and kind in (None, "introselect") and _is_native(source.dtype, name):
+        length = source.shape[axis]
+        b.exit_unless(b.both(b.at_least(rank, -length), b.at_least(length - 1, rank)))
+        place = rank if b.facts.nonnegative(rank) else integers.remainder(b, rank, length)
+        _call(t, array.SORTING + name, target, source.view, place, axis=axis)
+    else:
+        _call(t, f"numpy.ndarray.{name}", target, source.view, rank, axis=axis, kind=kind)
+
+
+def _positions(t: Tracer, a: Value, axis: Value) -> tuple[Array, Array, Value]:
+    """The result, yet to be filled, the source and the axis."""
     source = operators.as_array(t, a)
     if axis is None or not source.ndim:
         source = regrouping.flattened(t.b, source)
-    options = _options(t, source, 0 if axis is None else axis, **given)
-    result = Array.of(t.b.allocate(source.shape, INT64))
-    t.b.add(array.CallOp.of((result.view,), routine, (source.view, *extra), options))
+    return Array.of(t.b.allocate(source.shape, INT64)), source, 0 if axis is None else axis
+
+
+def _copy(t: Tracer, a: Value, axis: Value) -> tuple[Array, Value]:
+    source = operators.as_array(t, a)
+    if axis is None:
+        return elementwise.copy(t.b, regrouping.flattened(t.b, source)), 0
+    return elementwise.copy(t.b, source), axis
+
+
+@rule(".sort")
+def _sort_in_place(
+    t: Tracer, a: Value, axis: Value = -1, kind: Value = None, order: Value = None, *, stable: Value = None
+) -> None:
+    if not isinstance(a, Array):
+        raise Raises
+    _sort(t, "sort", a, a, axis, kind=kind, order=order, stable=stable)
+
+
+@rule("numpy.sort")
+def _sorted_copy(
+    t: Tracer, a: Value, axis: Value = -1, kind: Value = None, order: Value = None, *, stable: Value = None
+) -> Value:
+    result, axis = _copy(t, a, axis)
+    _sort_in_place(t, result, axis, kind, order, stable=stable)
     return result
-
-
-@primitive
-def sort_by_library(t: Tracer, a: Array, axis: Value, kind: Value, order: Value, stable: Value) -> None:
-    _in_place(t, "numpy.ndarray.sort", a, _options(t, a, axis, kind=kind, order=order, stable=stable))
 
 
 @rule("numpy.argsort", ".argsort")
 def _argsort(
     t: Tracer, a: Value, axis: Value = -1, kind: Value = None, order: Value = None, *, stable: Value = None
 ) -> Value:
-    return _indices(t, "numpy.ndarray.argsort", a, axis, kind=kind, order=order, stable=stable)
+    result, source, axis = _positions(t, a, axis)
+    _sort(t, "argsort", result, source, axis, kind=kind, order=order, stable=stable)
+    return result
 
 
 @rule(".partition")
 def _partition_in_place(t: Tracer, a: Value, kth: Value, axis: Value = -1, kind: Value = None) -> None:
     if not isinstance(a, Array):
         raise Raises
-    _in_place(t, "numpy.ndarray.partition", a, _options(t, a, axis, kind=kind), _ranks(t, kth))
+    _partition(t, "partition", a, a, kth, axis, kind)
 
 
 @rule("numpy.partition")
-def _partition(t: Tracer, a: Value, kth: Value, axis: Value = -1, kind: Value = None) -> Value:
-    source = operators.as_array(t, a)
-    result = elementwise.copy(t.b, regrouping.flattened(t.b, source) if axis is None else source)
-    _partition_in_place(t, result, kth, 0 if axis is None else axis, kind)
+def _partitioned_copy(t: Tracer, a: Value, kth: Value, axis: Value = -1, kind: Value = None) -> Value:
+    result, axis = _copy(t, a, axis)
+    _partition_in_place(t, result, kth, axis, kind)
     return result
 
 
 @rule("numpy.argpartition", ".argpartition")
 def _argpartition(t: Tracer, a: Value, kth: Value, axis: Value = -1, kind: Value = None) -> Value:
-    return _indices(t, "numpy.ndarray.argpartition", a, axis, _ranks(t, kth), kind=kind)
+    result, source, axis = _positions(t, a, axis)
+    _partition(t, "argpartition", result, source, kth, axis, kind)
+    return result
+
+
+@primitive
+def selected(t: Tracer, lanes: Array, ranks: Array, places: Array | None = None) -> Array:
+    """`np.sort(lanes)[..., ranks]`, but all NaN for a lane that has one. The ranks must be in range.
+
+    With `places`, a lane is only its elements there.
+    """
+    if not _is_native(lanes.dtype):
+        raise Unsupported("medians and quantiles are not compiled for this release of NumPy")
+    if places is not None and matching.ON_CLUSTER.get():  # workers would be sent all that the lanes span
+        raise Unsupported("rank filters are not compiled for a cluster")
+    last = lanes.ndim - 1
+    order = last, *(number for number in views.kept_order(t.b, lanes) if number != last)
+    result = Array.of(t.b.allocate((*lanes.shape[:last], *ranks.shape), lanes.dtype, order))
+    operands = (each.view for each in (lanes, ranks, places) if each is not None)
+    _call(t, f"{array.SORTING}select", result, *operands, axis=last)
+    return result
