@@ -12,6 +12,7 @@ import scipy.linalg
 import scipy.ndimage
 import scipy.signal
 import scipy.special
+import scipy.stats
 from sizes import best_times, cell, is_short
 
 import fusile
@@ -193,6 +194,28 @@ np.argsort(v)
 np.median(x)
 np.percentile(x, 90)
 np.unique(j)
+np.sort(x, kind="stable")
+np.sort(u8)
+np.sort(m, axis=0)
+np.sort(tall)
+np.argsort(x)
+np.argsort(j)
+np.argsort(x, kind="stable")
+np.argsort(ordered, kind="stable")
+np.argsort(m, axis=1)
+np.partition(x, 5)
+np.argpartition(m, 2)
+np.median(m, axis=0)
+np.nanmedian(m, axis=1)
+np.quantile(x, [0.25, 0.75])
+np.unique(x, True, True, True)
+np.unique(mb, axis=0)
+np.lexsort((x, j))
+np.lexsort((u8, b))
+scipy.stats.rankdata(x)
+scipy.ndimage.median_filter(m32, 3)
+scipy.ndimage.median_filter(x, len(v) // 4 + 1)
+scipy.signal.medfilt(x, 5)
 np.fft.fft(v)
 np.fft.rfft(m)
 np.linalg.solve(small, small[0])

@@ -27,7 +27,7 @@ def test_lines_that_fuse_name_one_kernel_and_each_other():
 
 
 def test_library_calls_and_native_loops_are_named():
-    assert "library call numpy.ndarray.sort" in fusile.jit(ranked).explain(X)
+    assert "library call sorting.sort" in fusile.jit(ranked).explain(X)
     said = notes(fusile.jit(first_large).explain(sample((130, 150))))
     assert "native loop" in said["for i in range(len(x)):"]
     assert "native loop" not in said["total += x[i, j]"]

@@ -75,7 +75,7 @@ def test_regions_that_only_a_call_reveals(profiled):
     page = words(profiled._repr_html_())
     assert "loop at line 10, 3 trips" in page and "in the next trip" in page
     assert re.search(r"noise = make\(x.shape\) Python: ", page)
-    assert re.search(r"library call numpy.ndarray.sort 12 [\d.]+ .?s \d+% 2 ", page)
+    assert re.search(r"library call sorting.sort 12 [\d.]+ .?s \d+% 2 ", page)
     assert "over 2 calls" in page and re.search(r"memory [\d.,]+ GB/s.* float64 [\d.,]+ GFLOP/s", page)
 
 

@@ -44,8 +44,6 @@ def note_for(op: Operation) -> str | None:
             return f"microkernel {op.kind} ({' to '.join(dtypes)}){method}"
         case sparse.ComputeOp():
             return f"sparse {op.form.kind} ({array.dtype_of(op.form.target)}), in tiles balanced by entries"
-        case array.CallOp() if array.is_sorting(op):
-            return f"native {op.form.routine.removeprefix(array.SORTING)}"
         case array.CallOp():
             return f"library call {op.form.routine}"
         case array.LoopOp():

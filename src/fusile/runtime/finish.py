@@ -13,6 +13,7 @@ from fusile.runtime import suspension
 UNBOUND: Any = object()
 IN_CELL: Any = object()  # as the value of a variable: whatever Python has left in its cell
 NAMED_TUPLES = ("EigResult", "EighResult", "QRResult", "SlogdetResult", "SVDResult")  # of `numpy.linalg`
+_UNIQUE_TUPLES = ("UniqueAllResult", "UniqueCountsResult", "UniqueInverseResult")
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ class Assembly:
             lines.append(f"elif v{member} is not IN_CELL: {place} = v{member}")
         namespace = {"UNBOUND": UNBOUND, "IN_CELL": IN_CELL, "suspension": suspension, "operator": operator}
         namespace |= {"linalg": np.linalg._linalg, "matrix": matrix or matrix_of, "recarray": np.recarray}
+        namespace["lib"] = np.lib
         exec("\n ".join([*lines, f"return v{self.result}" + "()" * self.calls]), namespace)
         return namespace["build"]
 
@@ -140,4 +142,6 @@ def _expression(kind: str, members: list[str]) -> str:
         return f"matrix({kind!r}, {listed})"
     if kind in NAMED_TUPLES:
         return f"linalg.{kind}({listed})"
+    if kind in _UNIQUE_TUPLES:
+        return f"lib._arraysetops_impl.{kind}({listed})"
     return _SPELLINGS[kind].format(listed)

@@ -1,7 +1,6 @@
 """Finds NumPy's C routines for sorting and selecting, which need no GIL and give its own order of ties."""
 
 import ctypes
-import functools
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -35,6 +34,8 @@ _CPP_TYPES = {
 _CPP_FUNCTIONS = {"partition": ("QSelect", "PT_ll"), "argpartition": ("ArgQSelect", "PT_Plll")}
 _TRIAL_LENGTH, _TRIAL_RANK = 700, 300  # long enough to pass through every stage of a routine
 
+_tables: dict[str, ctypes.Array[ctypes.c_void_p]] = {}
+
 
 def symbol(dtype: DType) -> str:
     """That of a table with a pointer for each of `ROUTINES`, or null."""
@@ -52,14 +53,15 @@ def symbols_in(objects: Iterable[bytes]) -> dict[str, int]:
     return {_PREFIX + name: ctypes.addressof(_table(name)) for name in names}
 
 
-@functools.cache
 def _table(name: str) -> ctypes.Array[ctypes.c_void_p]:
+    if name in _tables:
+        return _tables[name]
     dtype, table = np.dtype(name), (ctypes.c_void_p * len(ROUTINES))()
     for place, routine in enumerate(ROUTINES):
         address = _from_api(dtype, routine) if routine in _SLOTS else _exported(name, routine)
         if address and _agrees(dtype, routine, address):
             table[place] = address
-    return table
+    return _tables.setdefault(name, table)  # code may already point at another thread's
 
 
 def _from_api(dtype: DType, routine: str) -> int | None:

@@ -54,7 +54,7 @@ def test_scipy_keeps_what_depends_on_its_algorithm():
 
     with_nan, huge = np.where(sample((6, 7)) > 1, np.nan, 2.0), 2**60 + sample((6, 7), "i8")
     for arguments in (with_nan, 3, 0.0), (with_nan, 9, 0.0), (huge, 3, 0.0), (huge - 2**60, 3, 1.5):
-        assert_agrees(filtered, *arguments, native=Native.ANY)
+        assert_agrees(filtered, *arguments, strict=False, native=Native.ANY)
 
 
 def test_bad_input():

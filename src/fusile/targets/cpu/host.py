@@ -354,7 +354,7 @@ class HostEmitter(Emitter):
 
     def _sort(self, op: array.CallOp) -> None:
         routine, items = sorting.call_of(op)
-        self._spend(own_work(op))
+        self.spend(own_work(op))
         words = self._arguments([ONE, *items])
         if self.tracker.known is None:  # in a task, the other threads are busy
             words.store(self.values[_THREADS])

@@ -15,7 +15,8 @@ from fusile.frontends.python.rules.primitives import (
 )
 from fusile.frontends.python.rules.sorting import selected
 
-_PADDINGS = {"reflect": "symmetric", "mirror": "reflect", "nearest": "edge", "wrap": "wrap"}
+_MODES = "reflect", "mirror", "nearest", "wrap"
+_PADDINGS: Any = ("symmetric", "reflect", "edge", "wrap")
 _WIDEST_NETWORK = 40  # in a signal; beyond it, updating a window's order costs less than finding it afresh
 _LARGEST_EXACT = 2**53  # SciPy compares integers as doubles
 
@@ -64,9 +65,9 @@ def _padded(image: Any, widths: Any, origins: Any, mode: Any, cval: Any) -> Any:
         return np.ascontiguousarray(
             np.pad(image, margins, constant_values=np.float64(cval).astype(image.dtype))
         )
-    if mode not in _PADDINGS:
+    if mode not in _MODES:
         unsupported('the mode must be "reflect", "mirror", "nearest", "constant" or "wrap"')
-    return np.ascontiguousarray(np.pad(image, margins, _PADDINGS[mode]))
+    return np.ascontiguousarray(np.pad(image, margins, _PADDINGS[_MODES.index(mode)]))
 
 
 def _next_present(present: Any, cursor: Any, step: Any) -> Any:
@@ -129,7 +130,8 @@ def _filtered(
         unsupported("the axes of a rank filter must be in order")
     window = _footprint(size, footprint, axes, image.ndim)
     padded = _padded(image, window.shape, _for_each_axis(origin, axes, image.ndim, 0), mode, cval)
-    places, span = np.int64(0), 1
+    places: Any = np.int64(0)  # of the window's elements in memory, from its first
+    span = 1
     for width, extent in zip(window.shape, padded.shape):
         places, span = (places * extent)[..., None] + np.arange(width), (span - 1) * extent + width
     places = places.reshape(-1) if footprint is None else places[window]

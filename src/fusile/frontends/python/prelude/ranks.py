@@ -113,6 +113,14 @@ def _quantiles(lanes: Any, q: Any, method: Any, weak: Any, skip_nans: Any) -> An
     return np.where(t >= 0.5, upper - rise * (1 - t).astype(dtype), lower + rise * t.astype(dtype))
 
 
+def _checked(q: Any, most: Any) -> Any:
+    """Numbers are tested one by one. Constants then need no test, and a loop around them may be parallel."""
+    for each in q if isinstance(q, (tuple, list)) else (q,):
+        if not (0 <= each <= most if np.ndim(each) == 0 else np.all((each >= 0) & (each <= most))):
+            leave_to_numpy()
+    return q
+
+
 def _quantile(
     q: Any,
     weak: Any,
@@ -125,10 +133,8 @@ def _quantile(
     keepdims: Any = False,
 ) -> Any:
     a, q = np.asarray(a), np.asarray(q)
-    if q.ndim > 1 or not (q.dtype.kind == "f" or q.dtype == np.int64):
+    if q.ndim > 1 or q.dtype not in (np.float32, np.float64, np.int64):
         unsupported("the quantiles must be a float or a vector of floats")
-    if not np.all((q >= 0) & (q <= 1)):
-        leave_to_numpy()
     axes = axis_numbers(axis, a.ndim)
     lanes = _lanes(a, axes, out, overwrite_input)
     result = np.asarray(_quantiles(lanes, q, method, weak, skip_nans))
@@ -138,19 +144,23 @@ def _quantile(
 
 @written_in_numpy("numpy.quantile")
 def quantile(a: Any, q: Any, *arguments: Any, **keywords: Any) -> Any:
-    return _quantile(q, is_python_number(q), False, a, *arguments, **keywords)
+    return _quantile(_checked(q, 1), is_python_number(q), False, a, *arguments, **keywords)
 
 
 @written_in_numpy("numpy.percentile")
 def percentile(a: Any, q: Any, *arguments: Any, **keywords: Any) -> Any:
-    return _quantile(np.true_divide(q, 100), is_python_number(q), False, a, *arguments, **keywords)
+    return _quantile(
+        np.true_divide(_checked(q, 100), 100), is_python_number(q), False, a, *arguments, **keywords
+    )
 
 
 @written_in_numpy("numpy.nanquantile")
 def nanquantile(a: Any, q: Any, *arguments: Any, **keywords: Any) -> Any:
-    return _quantile(q, is_python_number(q), True, a, *arguments, **keywords)
+    return _quantile(_checked(q, 1), is_python_number(q), True, a, *arguments, **keywords)
 
 
 @written_in_numpy("numpy.nanpercentile")
 def nanpercentile(a: Any, q: Any, *arguments: Any, **keywords: Any) -> Any:
-    return _quantile(np.true_divide(q, 100), is_python_number(q), True, a, *arguments, **keywords)
+    return _quantile(
+        np.true_divide(_checked(q, 100), 100), is_python_number(q), True, a, *arguments, **keywords
+    )

@@ -16,7 +16,7 @@ from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is
 from fusile.operations import INT64, DType
 from fusile.runtime import matching, numpy_sorts
 
-_IS_STABLE = {
+_IS_STABLE: dict[tuple[Value, Value], bool] = {  # by `kind` and `stable`
     **dict.fromkeys([(None, None), ("quicksort", None), (None, False)], False),
     **dict.fromkeys([("stable", None), ("mergesort", None), (None, True)], True),
 }
@@ -24,7 +24,7 @@ _IS_STABLE = {
 
 def _is_native(dtype: DType, *selections: str) -> bool:
     sorts = "sort", "stable_sort", "argsort", "stable_argsort"
-    if dtype.kind == "c" or not numpy_sorts.has(dtype, *sorts, *selections):
+    if dtype.kind not in "biuf" or not numpy_sorts.has(dtype, *sorts, *selections):
         return False
     return all(numpy_sorts.has(np.dtype(keys), *sorts) for keys in (f"i{dtype.itemsize}", "u8"))
 

@@ -119,11 +119,11 @@ class _Merger:
         for first, end, place in zip(starts, [*starts[1:], stop], places):
             with code.range(first + done.get(), end) as position:
                 mine, other = left.at(place.get(), self.type), right.at(position - place.get(), self.type)
-                takes_right = code.variable(place.get() >= left_count)
-                with code.when(~takes_right.get() & (position - place.get() < right_count)):
-                    takes_right.set(self._less(other.load(self.type), mine.load(self.type)))
-                target.at(position, self.type).store(takes_right.get().select(other, mine).load(self.type))
-                place.set(place.get() + (~takes_right.get()).cast("zext", I64))
+                is_right = code.variable(place.get() >= left_count)
+                with code.when(~is_right.get() & (position - place.get() < right_count)):
+                    is_right.set(self._less(other.load(self.type), mine.load(self.type)))
+                target.at(position, self.type).store(is_right.get().select(other, mine).load(self.type))
+                place.set(place.get() + (~is_right.get()).cast("zext", I64))
 
     def _read(self, run: Value, index: Value) -> Value:
         return run.at(index, self.type).load(self.type)
