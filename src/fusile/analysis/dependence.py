@@ -2,25 +2,32 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases, index_span
 from fusile.analysis.structure import is_inside
 from fusile.dialects import array, heap, host
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
+from fusile.runtime.signature import Status
 
-_MAY_END = array.CheckOp, array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, array.ReturnOp
+_MAY_END = array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, array.ReturnOp
 
 
-def runs_to_its_end(loop: array.LoopOp) -> bool:
+def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bool:
     """It cannot fail, return or break out."""
     ops = list(loop.walk())
     labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
+
+    def leaves(op: Operation) -> bool:
+        if not isinstance(op, array.CheckOp | array.LeaveOp) or op.form.exit == array.UNREACHABLE:
+            return False
+        return not (unless_it_raises and (array.RAISES in op.attributes or op.form.exit == Status.RESTART))
+
     return not any(
         (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not array.is_sorting(op))
         or host.needs_python(op)
-        or (isinstance(op, array.LeaveOp) and op.form.exit != array.UNREACHABLE)
+        or leaves(op)
         or (isinstance(op, array.JumpOp) and op.form.label not in labels)
         for op in ops
     )

@@ -7,6 +7,7 @@ from fusile.analysis import costs
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import is_inside
 from fusile.dialects import array, sparse, ukernel
+from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 
 WORTH_THREADS = costs.cycles(costs.WORTH_THREADS)
@@ -39,4 +40,13 @@ def work(loop: array.LoopOp) -> Poly:
     """Roughly the cycles that the loop takes, in terms of values that exist before it starts."""
     total = own_work(loop)
     inner = [atom for atom in total.atoms() if isinstance(atom, SSAValue) and is_inside(atom, loop)]
-    return total.substitute({atom: Poly.of(estimate(Poly.of(atom))) for atom in inner})
+    return total.substitute({atom: _seen_from_outside(atom, loop) for atom in inner})
+
+
+def _seen_from_outside(value: SSAValue, loop: array.LoopOp) -> Poly:
+    """The length of a tile is the lesser of a full one's and of what is left."""
+    if isinstance(op := value.owner, array.ApplyOp) and op.form.operation == "minimum":
+        for limit in op.form.operands:
+            if isinstance(limit, Poly) and not any(is_inside(atom, loop) for atom in values_in(limit, {})):
+                return limit
+    return Poly.of(estimate(Poly.of(value)))

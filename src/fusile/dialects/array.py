@@ -57,6 +57,8 @@ class BufferType(_OfDType):
 
 STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
 PLACED = "placed"  # an attribute of `strided`: it was an allocation, and has this place in an arena
+INDEPENDENT = "independent"  # an attribute of `loop`: the user promises that its trips may run in any order
+LOOSE = "loose"  # an attribute of `apply`: the user lets it be regrouped with its like
 TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where its body cannot show them
 LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
 UFUNC = "ufunc"  # an attribute of `apply`: Python would call a ufunc for it

@@ -30,7 +30,7 @@ def _envoy(decorated: Any, name: str) -> types.FunctionType:
 def reduced(decorated: Any, contents: tuple[Any, ...], protocol: int) -> Any:
     """`__setstate__` gets an object that has the attribute `contents`, unless the function went by name."""
     parts = {"contents": contents, "sources": Parcel(decorated.__wrapped__)}
-    if _named(decorated.__module__, getattr(decorated, "__qualname__", "")) is not decorated:
+    if named(decorated.__module__, getattr(decorated, "__qualname__", "")) is not decorated:
         return _found_or_blank, (type(decorated), None), types.SimpleNamespace(**parts)
     if protocol < _DOTTED_NAMES:
         return decorated.__qualname__
@@ -39,7 +39,7 @@ def reduced(decorated: Any, contents: tuple[Any, ...], protocol: int) -> Any:
     return _found_or_blank, (type(decorated), envoys.herald), envoys.courier
 
 
-def _named(module: str, qualified_name: str) -> Any:
+def named(module: str, qualified_name: str) -> Any:
     found = sys.modules.get(module)
     for name in qualified_name.split("."):
         found = getattr(found, name, None)
@@ -48,6 +48,6 @@ def _named(module: str, qualified_name: str) -> Any:
 
 def _found_or_blank(kind: type, herald: types.FunctionType | None) -> Any:
     """Users' stored pickles name this function, and the envoys."""
-    if herald and _named(herald.__module__, herald.__qualname__) is herald:
-        return _named(herald.__module__, herald.__qualname__.removesuffix("._envoys.herald"))
+    if herald and named(herald.__module__, herald.__qualname__) is herald:
+        return named(herald.__module__, herald.__qualname__.removesuffix("._envoys.herald"))
     return object.__new__(kind)

@@ -14,7 +14,7 @@ from fusile.analysis.effects import effects, is_only_writer
 from fusile.analysis.structure import blocks_in, host_function, is_inside, new_labels
 from fusile.codegen import math
 from fusile.dialects import array, host, sparse
-from fusile.dialects.array import BufferType, ScalarType, View
+from fusile.dialects.array import INDEPENDENT, PARALLEL, BufferType, ScalarType, View
 from fusile.dialects.forms import renamed
 from fusile.dialects.poly import ZERO, Poly, product
 from fusile.operations import BOOL
@@ -80,7 +80,9 @@ def _can_join(first: array.LoopOp, second: array.LoopOp, aliases: Aliases) -> bo
             or not runs_to_its_end(loop)
         ):
             return False
-    if first.form.trips != second.form.trips:
+    if first.form.trips != second.form.trips or any(
+        (promise in first.attributes) != (promise in second.attributes) for promise in (PARALLEL, INDEPENDENT)
+    ):
         return False
     writes, reads = effects(first)
     later_writes, later_reads = (

@@ -32,6 +32,8 @@ def _is_worthwhile(loop: array.LoopOp, nested: bool) -> bool:
     trips = loop.form.trips
     if trips is None or loop.form.initial or (trips.constant is not None and trips.constant < 2):
         return False
+    if array.INDEPENDENT in loop.attributes:
+        return True
     if any(
         isinstance(op, array.LaunchOp | ukernel.TilesOp | array.MatmulOp | array.MatmulReduceOp)
         and estimate(own_work(op)) * costs.CYCLE > costs.KERNEL_WORTH_THREADS
@@ -47,8 +49,11 @@ def _is_independent(loop: array.LoopOp, aliases: Aliases) -> bool:
 
     merges = (op for op in loop.walk() if isinstance(op, array.ScopeOp | array.LoopOp))
     counted = (result for op in merges for result in op.results if isinstance(result.type, BufferType))
-    if not runs_to_its_end(loop) or any(map(is_shared, counted)):  # reference counts are not atomic
+    if any(map(is_shared, counted)):  # reference counts are not atomic
         return False
+    is_promised = array.INDEPENDENT in loop.attributes
+    if is_promised or not runs_to_its_end(loop):
+        return is_promised and runs_to_its_end(loop, unless_it_raises=True)
     writes, reads = (
         [each for each in dict.fromkeys(accesses) if is_shared(each.buffer)] for accesses in effects(loop)
     )

@@ -13,7 +13,7 @@ from numpy._core import multiarray
 from fusile.lowlevel.machines import MACHINES, host_architecture
 from fusile.runtime import cache, foreign_loops, numpy_sorts, system
 from fusile.runtime.layouts import FIRM_SHARE, SETTINGS
-from fusile.runtime.threads import default_threads, grain
+from fusile.runtime.threads import default_threads, grain, set_default
 
 _CORE = "core"
 ALLOCATOR = tuple(f"fusile_numpy_{name}" for name in ("malloc", "calloc", "realloc", "free"))
@@ -134,6 +134,12 @@ def _core() -> Any:
 
     system.around_fork(after_in_child=restart)
     return core
+
+
+def use_threads(count: int) -> None:
+    """For all programs that do not choose their own number."""
+    set_default(count)
+    store(_core()["fusile_settings"], _settings())
 
 
 def _settings() -> bytes:

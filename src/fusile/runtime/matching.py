@@ -128,6 +128,8 @@ def _read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Se
             return Namespace(objects[parent].__globals__)
         case sig.Inner(parent, number):
             return inner_function(objects[parent], number, (), {}, ())
+        case sig.Made(parent, module, maker, name):
+            return _named(module, maker)(objects[parent], name)
         case sig.Given(value):
             return value
         case sig.Named(module, name):

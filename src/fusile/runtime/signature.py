@@ -101,6 +101,16 @@ class Inner:
 
 
 @frozen
+class Made:
+    """What one of our functions makes of `parent` and `name`. It may keep that as an attribute."""
+
+    parent: int
+    module: str
+    maker: str
+    name: str
+
+
+@frozen
 class Given:
     """A constant of the program."""
 
@@ -115,7 +125,7 @@ class Named:
     name: str
 
 
-Derived: TypeAlias = Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner
+Derived: TypeAlias = Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner | Made
 Source: TypeAlias = Callee | Argument | Derived | Given | Named
 
 # Guards. A source that cannot be read fails every guard but `Missing`.

@@ -147,6 +147,8 @@ class Tables:
                 in_module = type(objects[parent]) is types.ModuleType or isinstance(slot.guard, sig.Missing)
                 read = "read_module_attribute" if in_module else "read_attribute"
                 fields = {"key": self._pin(sys.intern(name))}
+            case sig.Made(name=name):
+                read, fields = "read_attribute", {"key": self._pin(sys.intern(name))}
             case sig.Item(_, key):
                 read, fields = "read_item", {"key": self._pin(key)}
             case sig.Cell(_, position):

@@ -11,6 +11,12 @@ from fusile.runtime import system
 MAX_THREADS = 512
 
 _CHOSEN: ContextVar[int | None] = ContextVar("threads", default=None)
+_for_process: int | None = None
+
+
+def set_default(threads: int) -> None:
+    global _for_process
+    _for_process = threads
 
 
 @contextmanager
@@ -24,7 +30,9 @@ def limited_to(threads: int) -> Iterator[None]:
 
 
 def default_threads() -> int:
-    """`FUSILE_NUM_THREADS`, or else the number of CPUs that this process may run on."""
+    """What has been set, `FUSILE_NUM_THREADS`, or else the number of CPUs that this process may run on."""
+    if _for_process is not None:
+        return _for_process
     text = os.environ.get("FUSILE_NUM_THREADS", "").strip()
     if text.isdecimal() and int(text) > 0:
         return min(int(text), MAX_THREADS)

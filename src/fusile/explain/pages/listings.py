@@ -6,7 +6,7 @@ import types
 from collections.abc import Collection
 
 from fusile.explain.pages.findings import Listing
-from fusile.frontends.python.source import NoSource, found_text, source_of
+from fusile.frontends.python.source import MODEL, NoSource, found_text, source_of
 from fusile.library.scripts.sources import Sources
 from fusile.runtime.profile import Line
 
@@ -15,6 +15,7 @@ _NEAR = 3  # lines
 
 def listings_of(function: types.FunctionType, noted: Collection[Line]) -> list[Listing]:
     """The function itself, and then each helper that has a noted line."""
+    function = function.__globals__.get(MODEL, function)
     code = function.__code__
     own = _span(function)
     others: dict[str, set[int]] = {}

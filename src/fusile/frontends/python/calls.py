@@ -28,6 +28,7 @@ from fusile.frontends.python.objects import (
     Method,
     Opaque,
     Unread,
+    is_decorated,
 )
 from fusile.frontends.python.plans import Retrace
 from fusile.frontends.python.registry import Rule
@@ -178,7 +179,12 @@ def _callable_in(t: Tracer, holder: Opaque) -> Value:
         return Method(rule, t.inputs.read(sig.Attribute(holder.slot, "__self__"))) if is_bound else rule
     if type(holder.thing) is np.vectorize:
         return t.call(t.rule("made by vectorize"), holder)
-    ours = type(holder.thing).__module__ == "fusile.jit"
+    if matching.type_fingerprint(type(holder.thing)) == "numba.core.registry.CPUDispatcher":
+        twin = t.inputs.read(sig.Made(holder.slot, "fusile.numba.twins", "entry_of", "fusile's twin"))
+        if not isinstance(twin, LiveFunction):
+            raise UnknownCallee("is Numba's, and uses something that only Numba can compile in the same way")
+        return twin
+    ours = is_decorated(holder.thing)
     found = (
         t.inputs.read(sig.Attribute(holder.slot, "__wrapped__" if ours else "__call__"))
         if ours or _has_call(holder)

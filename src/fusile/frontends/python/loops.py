@@ -11,11 +11,11 @@ from xdsl.dialects.builtin import UnitAttr
 
 from fusile.dialects.array import QUIET, UNREACHABLE
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends.python import callouts, exits, generators, iteration
+from fusile.frontends.python import callouts, exits, generators, independent, iteration
 from fusile.frontends.python.expressions import evaluate
 from fusile.frontends.python.flow import Target
 from fusile.frontends.python.liveness import assigned, changes
-from fusile.frontends.python.objects import Consumer, Generator, Iteration
+from fusile.frontends.python.objects import Consumer, Generator, IndependentRange, Iteration
 from fusile.frontends.python.outline import Loop, jumps_out, own_nodes
 from fusile.frontends.python.periods import Period, period_of
 from fusile.frontends.python.planning import Header
@@ -75,9 +75,13 @@ class _Loop:
             self._by_callouts(node)
         else:
             with t.in_header(node):
-                source = iteration.source_of_items(t, evaluate(t, node.iter))
+                source = iteration.source_of_items(t, given := evaluate(t, node.iter))
             if isinstance(source, Generator):
                 self._generated(node, source)
+            elif isinstance(given, IndependentRange) and t.request.native:
+                independent.run(
+                    t, node, source.length, given.reductions, functools.partial(self._some, node, source)
+                )
             else:
                 self._counted(node, source, ZERO)
 
@@ -114,14 +118,16 @@ class _Loop:
 
         t.scope(repeat, self.changed, self.live)
 
+    def _trip(self, node: ast.For, items: Iteration, start: Poly, counter: Poly, next_trip: Target) -> None:
+        self._begin_trip()
+        self._take(node, items, start + counter)
+        self._body(next_trip)
+
+    def _some(self, node: ast.For, items: Iteration, start: Poly, count: Poly) -> None:
+        self.t.loop(count, functools.partial(self._trip, node, items, start), self.changed, self.live)
+
     def _counted(self, node: ast.For, items: Iteration, start: Poly) -> None:
-        t = self.t
-
-        def trip(counter: Poly, next_trip: Target) -> None:
-            self._begin_trip()
-            self._take(node, items, start + counter)
-            self._body(next_trip)
-
+        t, trip = self.t, functools.partial(self._trip, node, items, start)
         if items.more is not None:
             t.scope(
                 lambda ended: self._while_there_are_items(node, items, start, ended), self.changed, self.live
@@ -131,7 +137,7 @@ class _Loop:
             if node not in t.plan.aperiodic and (period := period_of(t, node)) is not None:
                 self._in_periods(node, items, start, period)
             else:
-                t.loop(items.length - start, trip, self.changed, self.live)
+                self._some(node, items, start, items.length - start)
             return
         if (count := t.b.facts.specialise(items.length)) is None:
             with t.in_header(node):
@@ -171,9 +177,7 @@ class _Loop:
             loop = t.b.block.parent_op()
             assert loop is not None
             loop.attributes[QUIET] = UnitAttr()
-            self._begin_trip()
-            self._take(node, items, first + counter)
-            self._body(next_trip)
+            self._trip(node, items, first, counter, next_trip)
 
         t.settled_tests[period.test] = period.usual
         try:

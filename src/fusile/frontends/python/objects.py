@@ -153,6 +153,13 @@ class Range(Symbolic):
 
 
 @dataclass(frozen=True, eq=False)
+class IndependentRange(Range):
+    """The user promises that a loop's trips over it are independent, but for these variables."""
+
+    reductions: dict[str, str]  # the ufunc that accumulates in each
+
+
+@dataclass(frozen=True, eq=False)
 class Iteration(Symbolic):
     """An iterator whose items can be had in any order. In a variable it becomes a `Generator`."""
 
@@ -294,3 +301,8 @@ def tuple_like(model: Any, items: Iterable[Value]) -> tuple[Value, ...]:
     """A named tuple keeps its class, whose constructor is not run."""
     made: tuple[Value, ...] = tuple.__new__(type(model), items)
     return made
+
+
+def is_decorated(thing: object) -> bool:
+    """By `fusile.jit`, or a decorator that is built on it."""
+    return any(kind.__module__ == "fusile.jit" for kind in type(thing).__mro__)

@@ -43,6 +43,7 @@ class Plan:
         default_factory=set
     )  # `try` statements whose handlers are not compiled
     aperiodic: set[ast.stmt] = field(default_factory=set)  # loops that only seemed to have a period
+    untiled: set[ast.stmt] = field(default_factory=set)  # independent loops that Python may have to finish
     called: set[Source] = field(default_factory=set)  # functions that are not inlined
     uncallable: dict[Source, str] = field(default_factory=dict)  # and why
     may_trap: bool = False

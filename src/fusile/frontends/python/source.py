@@ -31,6 +31,8 @@ _FRAME_ATTRIBUTES = ("_getframe", "currentframe")
 _TEXT_EVALUATORS = ("query", "eval", "evaluate")  # of pandas and numexpr, which read their caller's variables
 _SHARED_NAMES = ("<string>", "<stdin>")  # `linecache` may have one text under such a name, but there are many
 _CHANGED = "its source has changed since it was loaded, or a tool has rewritten its bytecode"
+# The globals of a generated function that hold its text, and the user's function that it stands for.
+OWN_TEXT, MODEL = "_fusile_text", "_fusile_model"
 MISSING_SOURCE = "its source is not available; define it in a file or a notebook"
 
 
@@ -178,6 +180,8 @@ def _defines(node: ast.AST, code: types.CodeType) -> bool:
 def _find(code: types.CodeType, module_globals: dict[str, Any], *, trusted: bool) -> Source:
     if code.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise NoSource("it is a coroutine")
+    if OWN_TEXT in module_globals:
+        return _find_in(module_globals[OWN_TEXT], code, trusted=True)
     text = "".join(linecache.getlines(code.co_filename, module_globals))
     try:
         return _find_in(text, code, trusted=trusted)
@@ -266,6 +270,8 @@ def is_library_function(function: types.FunctionType) -> bool:
     """Whether it belongs to Python, NumPy, SciPy or pandas, whose insides are not worth looking into."""
     if function.__module__ == "random" and function.__globals__ is vars(random):
         return False  # its distributions are compiled as they are written
+    if (function.__module__ or "").startswith("fusile.library."):
+        return True
     filename = function.__code__.co_filename
     in_standard_library = filename.startswith(sysconfig.get_path("stdlib")) and "-packages" not in filename
     return in_standard_library or filename.startswith(_library_folders()) or is_model_operator(function)

@@ -148,4 +148,11 @@ class Boundary:
         self.emitter.values.update(zip(op.results, found))
 
 
+class TaskBoundary(Boundary):
+    """Of a parallel loop's task, whose status is 0 if all went well."""
+
+    def finish(self, way_out: int) -> None:
+        self.code.ret(way_out + (way_out >= 0))
+
+
 OPERATIONS = (*array.LEAVING, array.ProbeOp, array.QueryOp)

@@ -30,7 +30,7 @@ from fusile.runtime.native.records import Record
 from fusile.runtime.native.structs import CALL
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import boundary, functions, memory, pointer_calls, products
-from fusile.targets.cpu.boundary import Boundary
+from fusile.targets.cpu.boundary import Boundary, TaskBoundary
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.heap import HeapEmitter
@@ -44,7 +44,7 @@ from fusile.targets.cpu.timers import Timers
 _UNLOCK_WORK = costs.cycles(costs.WORTH_UNLOCKING)
 _LONGEST_TITLE = 48
 _UNLOCK_FOREIGN_WORK = 256
-_CALL, _THREADS, _COUNTED = "call", "threads", "counted"
+_CALL, _THREADS, _COUNTED, _RESULTS = "call", "threads", "counted", "results"
 
 
 @dataclass
@@ -227,12 +227,11 @@ class HostEmitter(Emitter):
                 return chosen.get()
             case array.ApplyOp():
                 name, operands = op.form
-                return self.apply(
-                    name,
-                    list(map(dtype_of, operands)),
-                    dtype_of(op.results[0]),
-                    list(map(self.item, operands)),
-                )
+                dtypes, items = list(map(dtype_of, operands)), list(map(self.item, operands))
+                result = self.apply(name, dtypes, dtype_of(op.results[0]), items)
+                if array.LOOSE in op.attributes and isinstance(result, Value):
+                    result.raw.flags += ["reassoc", "nsz"]
+                return result
             case array.LoadOp():
                 with self._element(op.form.source) as pointer:
                     return memory.load(pointer, dtype_of(op.form.source))
@@ -414,7 +413,13 @@ class HostEmitter(Emitter):
     def _parallel_loop(self, op: array.LoopOp) -> None:
         assert op.form.trips is not None
         code, count = self.code, self.integer(op.form.trips)
-        task, inner = self.task(op, [_CALL, _THREADS, *([_COUNTED] if self._timers else [])])
+        leaving = (each for each in op.walk() if isinstance(each, array.CheckOp | array.LeaveOp))
+        errors = sorted({each.form.exit for each in leaving if each.form.exit >= 0})
+        self.values[_RESULTS] = self.boundary.results() if errors else None
+        task, inner = self.task(
+            op, [_CALL, _THREADS, *[_RESULTS] * bool(errors), *[_COUNTED] * bool(self._timers)]
+        )
+        inner.results, inner.boundary = inner.values.get(_RESULTS, inner.results), TaskBoundary(inner)
         inner.source, inner._timers = self.source, self._timers and Timers(task.code)
         inner.aliases = self.aliases
         inner.control.loop(op, *task.code.arguments[1:])
@@ -428,4 +433,7 @@ class HostEmitter(Emitter):
                 status.set(task.run_here(count))
             with much:
                 status.set(task.run_in_pool(count, self._threads()))
+        for way_out in errors:
+            with code.when(status.get().eq(way_out + 1), likely=False):
+                self.boundary.leave(way_out, (), raises=True)
         self.fail_if(status.get().ne(0), status.get())

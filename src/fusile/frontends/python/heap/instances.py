@@ -16,7 +16,7 @@ from fusile.frontends.python import arithmetic, operators, registry
 from fusile.frontends.python.heap import cells
 from fusile.frontends.python.heap.kinds import Class, is_named_tuple
 from fusile.frontends.python.heap.values import Ref, class_of, has_own_class
-from fusile.frontends.python.objects import LiveFunction, Method, Opaque, Super
+from fusile.frontends.python.objects import LiveFunction, Method, Opaque, Super, is_decorated
 from fusile.frontends.shared.values import Raises, Unsupported, Value, narrowed
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
@@ -52,7 +52,7 @@ def _accessor(t: Tracer, descriptor: Value, name: str) -> Value:
 def _bound(t: Tracer, found: Value, owner: Value, name: str) -> Value:
     """What the class's own attribute gives for this instance."""
     thing = found.thing if isinstance(found, Opaque) else None
-    if isinstance(found, LiveFunction):
+    if isinstance(found, LiveFunction) or is_decorated(thing):
         return Method(found, owner, name=name)
     if isinstance(thing, types.MethodDescriptorType) and (rule := registry.builtin_rule(thing)) is not None:
         return Method(rule, owner, name=name)
@@ -89,7 +89,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         if name in h.knowledge.assigned and type(in_class) is not property:
             raise Unsupported(f"it assigns `.{name}`, which is a method of {operators.describe(owner)}")
         t.inputs.attributes.add(name)
-        if isinstance(in_class, types.FunctionType | types.MethodDescriptorType):
+        if isinstance(in_class, types.FunctionType | types.MethodDescriptorType) or is_decorated(in_class):
             h.knowledge.classes.setdefault(kind, Class()).methods.add(name)
         if (found := inherited(t, owner, name)) is UNBOUND:
             raise Raises

@@ -1,0 +1,53 @@
+"""Calls between the functions of `fusile.numba`. `library/numba/calls.py` says what they mean."""
+
+import ast
+
+from fusile.frontends.python import calls
+from fusile.frontends.python.heap.values import class_of
+from fusile.frontends.python.objects import Method, Opaque
+from fusile.frontends.python.registry import rule
+from fusile.frontends.python.rules.numba_numbers import dtype_of, unified
+from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.shared import views
+from fusile.frontends.shared.values import Array, Value, is_number
+from fusile.library.numba.calls import ANY_TYPES, Generic, Kind, key_of
+from fusile.runtime import signature as sig
+
+_MODULE = Generic.__module__
+
+
+def _kind_of(t: Tracer, value: Value) -> Kind:
+    if is_number(value):
+        return dtype_of(value).name
+    if isinstance(value, Array):
+        axes = range(value.ndim)
+        is_c, is_f = (views.is_dense(t.b, value, order) for order in (axes, axes[::-1]))
+        return "array", value.dtype.name, value.ndim, "C" if is_c else "F" if is_f else "A"
+    if isinstance(value, tuple):
+        return "tuple", *(_kind_of(t, each) for each in value)
+    return (class_of(value) or type(value.thing if isinstance(value, Opaque) else value)).__name__
+
+
+@rule(f"{_MODULE}.call", splits=1)
+def _call(t: Tracer, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
+    node = t.path[-1]
+    assert isinstance(node, ast.expr)
+    if isinstance(function, Method) and _is_generic(function.function):
+        function, arguments = function.function, (function.receiver, *arguments)
+    if not (isinstance(function, Opaque) and _is_generic(function)):
+        return calls.call(t, function, arguments, keywords, node)
+    slot, count, is_typed = function.slot, len(arguments), function.thing.goes_by_types
+
+    def with_types(*values: Value) -> Value:
+        key = key_of([_kind_of(t, each) for each in values], list(keywords)) if is_typed else ANY_TYPES
+        callee = t.inputs.read(sig.Made(slot, _MODULE, "specialised", key))
+        if not isinstance(callee, calls.LiveFunction):
+            raise calls.UnknownCallee("is not compiled for these types")
+        return unified(t, calls.call(t, callee, values[:count], dict(zip(keywords, values[count:])), node))
+
+    values = [unified(t, each) for each in (*arguments, *keywords.values())]
+    return t.each_type(with_types, *values) if is_typed else with_types(*values)
+
+
+def _is_generic(value: Value) -> bool:
+    return isinstance(value, Opaque) and isinstance(value.thing, Generic)

@@ -1,0 +1,1 @@
+"""What the functions of `fusile.numba` call where Numba's meaning is not Python's."""

@@ -1,0 +1,62 @@
+"""Calls between the functions of `fusile.numba`, whose code may depend on the types of their arguments."""
+
+import types
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fusile.library.numba.numbers import dtype_of
+from fusile.runtime.bound_methods import BoundMethod
+
+# A dtype's name for a number; ("array", that, rank, layout); ("tuple", *kinds); or a class's name.
+Kind: TypeAlias = str | tuple[Any, ...]
+ANY_TYPES = "for any types"
+
+
+class Generic:
+    """It has one plain Python function for each combination of types, or one for all."""
+
+    __slots__ = ()
+
+    goes_by_types = False
+
+    @abstractmethod
+    def specialised(self, key: str) -> types.FunctionType:
+        """For arguments whose kinds `key_of` has spelled. It is kept as the attribute of that name."""
+
+    @abstractmethod
+    def compiled(self, key: str) -> Callable[..., Any]:
+        """The same function, for Python to call."""
+
+
+def specialised(owner: Generic, key: str) -> types.FunctionType:
+    """Programs find their callees through this."""
+    return owner.specialised(key)
+
+
+def key_of(kinds: Sequence[Kind], keywords: Sequence[str]) -> str:
+    """The kinds of the keywords' values come last."""
+    return repr((tuple(kinds), tuple(keywords)))
+
+
+def kind_of(value: Any) -> Kind:
+    if (dtype := dtype_of(value)) is not None:
+        return dtype.name
+    if isinstance(value, np.ndarray):
+        layout = "C" if value.flags.c_contiguous else "F" if value.flags.f_contiguous else "A"
+        return "array", value.dtype.name, value.ndim, layout
+    return ("tuple", *map(kind_of, value)) if isinstance(value, tuple) else type(value).__name__
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Unlike a call from Python, this keeps the types of the results."""
+    if type(function) is BoundMethod:
+        function, args = function.__func__, (function.__self__, *args)
+    if not isinstance(function, Generic):
+        return function(*args, **kwargs)
+    if not function.goes_by_types:
+        return function.compiled(ANY_TYPES)(*args, **kwargs)
+    key = key_of([*map(kind_of, args), *map(kind_of, kwargs.values())], list(kwargs))
+    return function.compiled(key)(*args, **kwargs)

@@ -1,0 +1,170 @@
+"""Numba's arithmetic, as Python runs it. `rules/numba_numbers.py` compiles the same functions.
+
+A 64-bit result is a Python number where one can hold it, since Python is quickest with those.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fusile.library.numba import promotion
+from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, DType
+
+OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+}
+DIVISIONS = ("divide", "floor_divide", "remainder")
+# What may follow an operation's name: for a division under NumPy's error model, and a sum under `fastmath`.
+QUIETLY, LOOSELY = " quietly", " loosely"
+_IN_PLACE = {name: getattr(operator, "i" + each.__name__.rstrip("_")) for name, each in OPERATORS.items()}
+_UNARY = {"negative": operator.neg, "positive": operator.pos, "invert": operator.invert}
+_EXACT = {name + how: OPERATORS[name] for name in ("add", "subtract", "multiply") for how in ("", LOOSELY)}
+_LARGE = 2**60  # compiled code would take a Python int of this size for a constant
+_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
+_DTYPES |= {np.dtype(code).type: np.dtype(np.dtype(code).name) for code in "?bBhHiIlLqQefdFD"}
+
+
+def dtype_of(number: Any) -> DType | None:
+    """None for anything but a number."""
+    return promotion.UINT64 if type(number) is int and number >= 2**63 else _DTYPES.get(type(number))
+
+
+def cast(kind: type, value: Any) -> Any:
+    """As C converts a number: integers wrap. Anything else is given to the class."""
+    if (source := dtype_of(value)) is None:
+        return kind(value)
+    dtype = np.dtype(kind)
+    if dtype.kind in "iu" and source.kind != "c":
+        whole = int(value) if source.kind != "f" or np.isfinite(value) else 0
+        least = int(np.iinfo(dtype).min)
+        value = (whole - least) % (1 << 8 * dtype.itemsize) + least
+    with np.errstate(all="ignore"):
+        number = dtype.type(value)
+    is_plain = dtype in (BOOL, FLOAT64, COMPLEX128) or (dtype == INT64 and abs(value) < _LARGE)
+    return number.item() if is_plain else number
+
+
+def operate(left: Any, *links: Any) -> Any:
+    """From left to right. The names of the operations alternate with their right operands."""
+    for place in range(0, len(links), 2):
+        name, right = links[place], links[place + 1]
+        kind = type(left) if name in _EXACT and type(left) is type(right) else None
+        is_as_in_python = kind is float or (kind is int and abs(left) < 2**30 > abs(right))
+        left = _EXACT[name](left, right) if is_as_in_python else _binary(name, left, right)
+    return left
+
+
+def _binary(spelled: str, left: Any, right: Any) -> Any:
+    name = spelled.partition(" ")[0]
+    first, second = map(_element_dtype, (left, right))
+    if first is None or second is None:
+        return OPERATORS[name](left, right)
+    with np.errstate(all="ignore"):
+        if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
+            dtype = promotion.of_arrays(name, first, second)
+            return OPERATORS[name](*(np.asarray(each).astype(dtype, copy=False) for each in (left, right)))
+        dtype = promotion.of_numbers(name, first, second)
+        x, y = (dtype.type(cast(dtype.type, each)) for each in (left, right))
+        if spelled in DIVISIONS and y == 0:
+            raise ZeroDivisionError("division by zero")
+        if name == "power" and second.kind == "i" and right < 0 and dtype.kind != "c":
+            if x == 0:
+                raise ZeroDivisionError("0 cannot be raised to a negative power")
+            if dtype.kind == "i":
+                return int(x) ** (int(y) & 1) if x in (1, -1) else 0
+        return cast(dtype.type, OPERATORS[name](x, y & dtype.type(63) if name in promotion.SHIFTS else y))
+
+
+def _element_dtype(value: Any) -> DType | None:
+    is_numeric = type(value) is np.ndarray and value.dtype.kind in "biufc"
+    return value.dtype if is_numeric else dtype_of(value)
+
+
+def update(left: Any, name: str, right: Any) -> Any:
+    """`left += right` and the like."""
+    if _element_dtype(left) is None:
+        return _IN_PLACE[name.partition(" ")[0]](left, right)
+    result = operate(left, name, right)
+    if not isinstance(left, np.ndarray):
+        return result
+    left[...] = result
+    return left
+
+
+def unary(name: str, value: Any) -> Any:
+    if (dtype := dtype_of(value)) is None:
+        return _UNARY[name](value)
+    own, result = promotion.of_unary(name, dtype)
+    with np.errstate(all="ignore"):
+        return cast(result.type, _UNARY[name](own.type(value)))
+
+
+def extreme(function: Callable[..., Any], *operands: Any) -> Any:
+    """`min` or `max`, of numbers in the type that covers them all."""
+    dtypes = [dtype for each in operands if (dtype := dtype_of(each)) is not None]
+    if len(dtypes) < len(operands):
+        return function(*operands)
+    return function(cast(np.result_type(*dtypes).type, each) for each in operands)
+
+
+def real(function: np.ufunc, *operands: Any) -> Any:
+    """A function of `math`, which gives NaN or an infinity where Python's would raise."""
+    dtype = promotion.of_real_function(*(dtype_of(each) or FLOAT64 for each in operands))
+    with np.errstate(all="ignore"):
+        return cast(dtype.type, function(*map(dtype.type, operands)))
+
+
+def applied(function: Any, *operands: Any) -> Any:
+    """A ufunc, or `np.where`."""
+    first = int(function is np.where)
+    dtypes = [dtype for each in operands[first:] if (dtype := _element_dtype(each)) is not None]
+    if len(dtypes) < len(operands) - first:
+        return function(*operands)
+    dtype = promotion.of_operands(function, *dtypes)
+    with np.errstate(all="ignore"):
+        return function(
+            *operands[:first], *(np.asarray(each).astype(dtype, copy=False) for each in operands[first:])
+        )
+
+
+def whole(rounding: np.ufunc, value: Any) -> Any:
+    """`int`, `math.floor` and their kin."""
+    if (dtype := dtype_of(value)) is None:
+        return int(value)
+    return value if dtype.kind in "iu" else cast(np.int64, rounding(float(value)))
+
+
+def stored(target: Any, value: Any) -> Any:
+    """The value for an element of the target, which NumPy would refuse if it does not fit."""
+    is_integers = type(target) is np.ndarray and target.dtype.kind in "iu"
+    return cast(target.dtype.type, value) if is_integers and dtype_of(value) is not None else value
+
+
+def unified(value: Any) -> Any:
+    """In compiled code, a number gets the one type that covers all that it might have had."""
+    return value
+
+
+def boxed(value: Any) -> Any:
+    """A result as Python gets it: with Python's numbers in place of NumPy's."""
+    if isinstance(value, tuple):
+        return tuple.__new__(type(value), map(boxed, value))
+    return value.item() if isinstance(value, np.number | np.bool_) and dtype_of(value) is not None else value
+
+
+def independent(trips: range, *reductions: str) -> range:
+    """The trips of a `prange`. Variables' names alternate with the operations that accumulate in them."""
+    return trips

@@ -1,0 +1,73 @@
+"""Numba's names, on Fusile. Where Numba's meaning differs from Python's, these follow Numba."""
+
+import types as _types
+from typing import Any
+
+import numpy as _np
+
+from fusile.numba import errors, experimental, extending, typed, types
+from fusile.numba.decorators import guvectorize, jit, vectorize
+from fusile.numba.experimental import jitclass
+from fusile.numba.functions import Dispatcher
+from fusile.numba.installing import install
+from fusile.numba.lacking import missing_from
+from fusile.numba.markers import get_thread_id, literally, objmode, prange
+from fusile.numba.types import deferred_type, from_dtype, optional, typeof
+from fusile.numba.ufuncs import Ufunc
+from fusile.runtime import threads as _threads
+
+__version__ = "0.68.0"  # the release of Numba that this follows; packages test it
+njit, literal_unroll = jit, literally
+config = _types.SimpleNamespace(
+    NUMBA_NUM_THREADS=_threads.default_threads(),
+    NUMBA_DEFAULT_NUM_THREADS=_threads.default_threads(),
+    DISABLE_JIT=False,
+    THREADING_LAYER="default",
+)
+
+
+def get_num_threads() -> int:
+    """How many threads a parallel loop may use."""
+    return _threads.default_threads()
+
+
+def set_num_threads(n: int) -> None:
+    """Sets that for all of Fusile's code in this process."""
+    from fusile.runtime import loader
+
+    if not 1 <= n <= config.NUMBA_NUM_THREADS:
+        raise ValueError(f"The number of threads must be between 1 and {config.NUMBA_NUM_THREADS}")
+    loader.use_threads(n)
+
+
+def threading_layer() -> str:
+    """Fusile has one pool of threads."""
+    return "workqueue"
+
+
+_TYPE_NAMES = {name: each for name, each in vars(types).items() if isinstance(each, types.Type)}
+globals().update(_TYPE_NAMES)
+__all__ = [
+    "config", "deferred_type", "errors", "experimental", "extending", "from_dtype", "get_num_threads",
+    "get_thread_id", "guvectorize", "install", "jit", "jitclass", "literal_unroll", "literally", "njit",
+    "objmode", "optional", "prange", "set_num_threads", "threading_layer", "typed", "typeof", "types",
+    "vectorize",
+]  # fmt: skip
+__all__ += list(_TYPE_NAMES)
+
+# What packages import from Numba's inner modules.
+ELSEWHERE: dict[str, dict[str, Any]] = {
+    "numba.core.registry": {"CPUDispatcher": Dispatcher},
+    "numba.core.dispatcher": {"Dispatcher": Dispatcher},
+    "numba.core.config": vars(config),
+    "numba.np.numpy_support": {"as_dtype": _np.dtype, "from_dtype": from_dtype},
+    "numba.np.ufunc.dufunc": {"DUFunc": Ufunc},
+}
+
+
+def __getattr__(name: str) -> Any:
+    return (
+        vars(errors)[name]
+        if name.endswith(("Error", "Warning")) and name in vars(errors)
+        else missing_from("numba")(name)
+    )

@@ -1,0 +1,64 @@
+"""Makes plain functions callable from compiled ones."""
+
+import types
+from collections.abc import Callable
+from typing import Any
+
+from fusile.frontends.python.source import is_library_function
+from fusile.numba import generating, substitutes
+from fusile.numba.decorators import settings_from
+from fusile.numba.functions import Body, Decorated, Specialising, translated
+from fusile.numba.lacking import missing_from
+from fusile.numba.translating import Settings
+from fusile.numba.types import Type
+
+
+class _Overloads(Specialising):
+    goes_by_types = True
+
+    def __init__(self, function: types.FunctionType) -> None:
+        self.function = function
+        self.choosers: list[tuple[Callable[..., Any], Settings]] = []
+
+    def make(self, given: list[Type], named: dict[str, Type]) -> types.FunctionType:
+        failure: Exception = TypeError(f"no overload of `{self.function.__name__}` takes {given or named}")
+        for choose, settings in self.choosers:
+            try:
+                if (chosen := choose(*given, **named)) is not None:
+                    return translated(getattr(chosen, "py_func", chosen), settings)
+            except Exception as error:  # the compiler is asking, so the call must raise it instead
+                failure = error
+        return generating.defined(self.function, "*args, **kwargs", ["raise $failure"], failure=failure)
+
+
+def overload(
+    function: Any, jit_options: dict[str, Any] | None = None, **options: Any
+) -> Callable[[Any], Any]:
+    """The decorated function takes the types of a call, and gives what compiled code calls for `function`.
+
+    An overload of a library's function is ignored: Fusile compiles the original, or lets Python run it.
+    """
+
+    def register(choose: Any) -> Any:
+        if isinstance(function, types.FunctionType) and not is_library_function(function):
+            overloads = substitutes.REPLACED.setdefault(function, _Overloads(function))
+            overloads.choosers.append((choose, settings_from(jit_options or {})))
+        return choose
+
+    return register
+
+
+def register_jitable(function: Any = None, **options: Any) -> Any:
+    """Gives the function itself. When compiled code calls it, it has Numba's meaning."""
+    if function is None:
+        return lambda function: register_jitable(function, **options)
+    substitutes.REPLACED[function] = Body(function, settings_from(options))
+    return function
+
+
+def is_jitted(function: Any) -> bool:
+    """Whether a decorator of this module has made it."""
+    return isinstance(function, Decorated)
+
+
+__getattr__ = missing_from("numba.extending")

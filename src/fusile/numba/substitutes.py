@@ -1,0 +1,86 @@
+"""What a translated function uses in place of the functions and classes that its original names."""
+
+import math
+import os
+import random
+import types
+from typing import Any
+
+import numpy as np
+
+from fusile.numba import markers, typed
+from fusile.numba import types as numba_types
+
+# As in Numba, compiled code has streams of its own, which only compiled code can seed.
+_NUMPY_STREAM, _PYTHON_STREAM = np.random.RandomState(), random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: (_NUMPY_STREAM.seed(), _PYTHON_STREAM.seed()))
+
+_NUMPY_DRAWS = {
+    id(getattr(np.random, name)): name for name in dir(_NUMPY_STREAM) if name in np.random.__all__
+}
+_NUMPY_DRAWS |= {id(getattr(np.random, name)): "random_sample" for name in ("ranf", "sample")}
+_PYTHON_DRAWS = {id(getattr(random, name)): name for name in random.__all__ if hasattr(_PYTHON_STREAM, name)}
+
+_INVERSES = ("sin", "cos", "sinh", "cosh", "tanh")
+_REAL = ("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh")
+_CALLS: dict[tuple[int, int], tuple[Any, ...]] = {  # by the callee's identity and its count of arguments
+    **{(id(getattr(math, name)), 1): ("real", getattr(np, name)) for name in _REAL},
+    **{(id(getattr(math, f"a{name}")), 1): ("real", getattr(np, f"arc{name}")) for name in _INVERSES},
+    **{(id(getattr(math, name)), 1): ("whole", getattr(np, name)) for name in ("floor", "ceil", "trunc")},
+    (id(math.pow), 2): ("real", np.power),
+    (id(int), 1): ("whole", np.trunc),
+    (id(round), 1): ("whole", np.rint),
+    (id(markers.literally), 1): ("unified",),
+}
+_LITERALS = {id(typed.List.empty_list): "[]", id(typed.Dict.empty): "{}", id(markers.get_thread_id): "0"}
+
+
+def _seed_python_stream(seed: int) -> None:
+    """Numba seeds it as NumPy seeds its own."""
+    _, words, position, *_ = np.random.RandomState(seed).get_state()
+    _PYTHON_STREAM.setstate((3, (*map(int, words), int(position)), None))
+
+
+# `extending.py` adds the functions that users make callable.
+REPLACED: dict[Any, Any] = {markers.prange: range, typed.List: list, typed.Dict: dict}
+
+
+def as_value(thing: Any) -> Any:
+    if (dtype := numba_types.dtype_of(thing)) is not None:
+        return dtype.type
+    if thing is random.seed:
+        return _seed_python_stream
+    return REPLACED.get(thing, thing) if isinstance(thing, type | types.FunctionType) else thing
+
+
+def random_method(thing: Any) -> tuple[Any, str] | None:
+    """The stream and the name of its method that stand for a function of `random` or `np.random`."""
+    if id(thing) in _NUMPY_DRAWS:
+        return _NUMPY_STREAM, _NUMPY_DRAWS[id(thing)]
+    is_draw = id(thing) in _PYTHON_DRAWS and thing is not random.seed
+    return (_PYTHON_STREAM, _PYTHON_DRAWS[id(thing)]) if is_draw else None
+
+
+def as_call(callee: Any, count: int) -> tuple[Any, ...] | None:
+    """The name of the function in `library/numba/numbers.py` to call instead, and its first arguments."""
+    kind = as_value(callee)
+    if isinstance(kind, type) and issubclass(kind, np.number | np.bool_) and count == 1:
+        return None if kind is np.timedelta64 else ("cast", kind)
+    is_ufunc = isinstance(callee, np.ufunc) and (callee.nin, callee.nout, callee.signature) == (
+        count,
+        1,
+        None,
+    )
+    if (is_ufunc and callee.__name__ in np.__all__ and callee is not np.ldexp) or (
+        callee is np.where and count == 3
+    ):
+        return "applied", callee
+    if (callee is min or callee is max) and count > 1:
+        return "extreme", callee
+    return _CALLS.get((id(callee), count))
+
+
+def as_literal(callee: Any) -> str | None:
+    """The text of a call's result, where that does not depend on the arguments."""
+    return _LITERALS.get(id(callee))

@@ -1,0 +1,263 @@
+"""Rewrites a function so that Python's meaning of it is Numba's meaning of the original.
+
+    a[i] += x * y        a[i] = stored(a, update(a[i], "add", operate(x, "multiply", y)))
+
+The compiler and the interpreter then agree, so Python can still take over anywhere. As in Numba, globals and
+the variables of enclosing functions are those that the function finds when it is first called.
+"""
+
+import ast
+import copy
+import itertools
+import types
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from fusile.frontends.python.source import source_of
+from fusile.library.numba import numbers
+from fusile.library.numba.calls import Generic
+from fusile.numba import generating, markers, substitutes
+from fusile.numba.generating import PREFIX
+
+_NAMES: dict[type[ast.AST], str] = {
+    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"},
+    **{ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.LShift: "left_shift"},
+    **{ast.RShift: "right_shift", ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or"},
+    **{ast.BitXor: "bitwise_xor", ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "invert"},
+}
+_ACCUMULATING = {ast.Add: "add", ast.Sub: "add", ast.Mult: "multiply", ast.Div: "multiply"}
+_EXTREMES = {"min": "minimum", "max": "maximum"}
+_LITERAL_PARTS = ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop
+_DEEPEST_NESTING = 16  # of operators, which Python's parser limits
+UNKNOWN: Any = object()
+
+METHODS: set[str] = set()  # the names of those of all the classes that `jitclass` has made
+
+
+class Settings(NamedTuple):
+    parallel: bool = False
+    divides_quietly: bool = False  # by zero, as NumPy does
+    regroups: bool = False  # sums and products of floats
+    declared: Mapping[str, type] = {}  # NumPy's classes, for "x" or "self.x"
+    adopted: Callable[[Any], Any] = markers.literally  # what stands for a global; by default, itself
+
+
+def translated(function: types.FunctionType, settings: Settings) -> types.FunctionType:
+    """Raises `NoSource`."""
+    source = source_of(function)
+    body = copy.deepcopy(source.body)
+    parameters = generating.header(generating.parameters_of(function))
+    (definition,) = ast.parse(f"def {generating.name_of(function)}({parameters}): pass").body
+    assert isinstance(definition, ast.FunctionDef)
+    definition.body, definition.lineno = body, source.node.lineno
+    translator = _Translator(function, definition, settings)
+    text = generating.on_own_lines(translator.visit(definition))
+    return generating.with_defaults_of(function, generating.function_from(text, function, translator.globals))
+
+
+def _helper(name: str, *arguments: ast.expr | str) -> ast.Call:
+    given = [ast.Constant(each) if isinstance(each, str) else each for each in arguments]
+    return ast.Call(ast.Name(PREFIX + name), given, [])
+
+
+def _has_call(node: ast.AST) -> bool:
+    return any(isinstance(each, ast.Call | ast.NamedExpr) for each in ast.walk(node))
+
+
+def _is_literal(node: ast.expr) -> bool:
+    """Then Python computes it exactly, before Numba sees it."""
+    return all(isinstance(each, _LITERAL_PARTS) for each in ast.walk(node))
+
+
+def _bound_names(definition: ast.FunctionDef) -> set[str]:
+    """In it or in any function inside it."""
+    found = set()
+    for node in ast.walk(definition):
+        match node:
+            case ast.Name(name, ast.Store()) | ast.arg(name):
+                found.add(name)
+            case ast.FunctionDef(name) if node is not definition:
+                found.add(name)
+    return found
+
+
+class _Translator(ast.NodeTransformer):
+    def __init__(self, function: types.FunctionType, definition: ast.FunctionDef, settings: Settings) -> None:
+        self.settings, self.bound, self.serials = settings, _bound_names(definition), itertools.count()
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+        self.globals: dict[str, Any] = {}
+        for name in {each.id for each in ast.walk(definition) if isinstance(each, ast.Name)}:
+            if name in cells or name in function.__globals__:
+                found = cells[name].cell_contents if name in cells else function.__globals__[name]
+                self.globals[name] = settings.adopted(found)
+        self.visible = function.__builtins__ | self.globals
+        self.constants = {name for name, each in self.globals.items() if type(each) in (int, bool)} - {*cells}
+        self.is_serial = not settings.parallel or any(
+            self._meaning(each) is markers.get_thread_id for each in ast.walk(definition)
+        )
+
+    def _meaning(self, node: ast.AST) -> Any:
+        """The object that a global, or an attribute of a module or a class, stands for."""
+        match node:
+            case ast.Name(name, ast.Load()) if name not in self.bound:
+                return self.visible.get(name, UNKNOWN)
+            case ast.Attribute(owner, name, ast.Load()):
+                if isinstance(outer := self._meaning(owner), types.ModuleType | type):
+                    return self.settings.adopted(getattr(outer, name, UNKNOWN))
+        return UNKNOWN
+
+    def _named(self, thing: Any) -> ast.Name:
+        """A global of the new function."""
+        known = (name for name, each in self.globals.items() if each is thing and name.startswith(PREFIX))
+        name = next(known, None) or f"{PREFIX}{next(self.serials)}"
+        self.globals[name] = thing
+        return ast.Name(name)
+
+    # Expressions
+
+    def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
+        if (found := self._meaning(node)) is UNKNOWN:
+            return self.generic_visit(node)
+        if isinstance(node, ast.Name) and node.id in self.constants:
+            return ast.parse(repr(found), mode="eval").body
+        if (method := substitutes.random_method(found)) is not None:
+            return ast.Attribute(self._named(method[0]), method[1])
+        if (other := substitutes.as_value(found)) is not found or isinstance(found, Generic):
+            return self._named(other)
+        return node
+
+    visit_Attribute = visit_Name
+
+    def _operation(self, op: ast.AST) -> str:
+        name = _NAMES[type(op)]
+        if name in numbers.DIVISIONS:
+            return name + numbers.QUIETLY * self.settings.divides_quietly
+        return name + numbers.LOOSELY * (self.settings.regroups and name in ("add", "subtract", "multiply"))
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        """A call may change an array, so what stands left of it is computed first."""
+        chain: list[ast.BinOp] = []
+        first: ast.expr = node
+        while isinstance(first, ast.BinOp) and type(first.op) in _NAMES and not _is_literal(first):
+            chain.append(first)
+            first = first.left
+        if not chain:
+            return node if _is_literal(node) else self.generic_visit(node)
+        links: list[ast.expr | str] = [self.visit(first)]
+        for link in reversed(chain):
+            if len(links) > 1 and _has_call(link.right) and len(chain) < _DEEPEST_NESTING:
+                links = [_helper("operate", *links)]
+            links += [self._operation(link.op), self.visit(link.right)]
+        return _helper("operate", *links)
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        if isinstance(node.op, ast.Not) or _is_literal(node):
+            return self.generic_visit(node)
+        return _helper("unary", self._operation(node.op), self.visit(node.operand))
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        callee = self._meaning(node.func)
+        if (literal := substitutes.as_literal(callee)) is not None:
+            return ast.parse(literal, mode="eval").body
+        is_method = isinstance(node.func, ast.Attribute) and callee is UNKNOWN
+        is_unknown = node.func.attr in METHODS if isinstance(node.func, ast.Attribute) else True
+        self.generic_visit(node)
+        is_plain = not (node.keywords or any(isinstance(each, ast.Starred) for each in node.args))
+        if is_plain and (found := substitutes.as_call(callee, len(node.args))) is not None:
+            return _helper(found[0], *map(self._named, found[1:]), *node.args)
+        if isinstance(substitutes.as_value(callee), Generic) or (
+            is_unknown and (is_method or callee is UNKNOWN)
+        ):
+            return ast.Call(ast.Name(f"{PREFIX}call"), [node.func, *node.args], node.keywords)
+        return node
+
+    # Statements
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        is_text = isinstance(node.value, ast.Constant)  # a docstring would take several lines
+        return ast.copy_location(ast.Pass(), node) if is_text else self.generic_visit(node)
+
+    def _assignment(self, target: ast.expr, value: ast.expr, where: ast.stmt) -> ast.stmt:
+        if (kind := self.settings.declared.get(ast.unparse(target))) is not None:
+            value = _helper("cast", self._named(kind), value)
+        elif isinstance(target, ast.Subscript):
+            value = _helper("stored", target.value, value)
+        return ast.copy_location(ast.Assign([target], value), where)
+
+    def _held(self, node: ast.expr, before: list[ast.stmt], where: ast.stmt) -> ast.expr:
+        """Translated, and in a variable unless evaluating it twice does no harm."""
+        if isinstance(node, ast.Slice | ast.Tuple):
+            for field, part in ast.iter_fields(node):
+                if isinstance(part, list):
+                    setattr(node, field, [self._held(each, before, where) for each in part])
+                elif isinstance(part, ast.expr):
+                    setattr(node, field, self._held(part, before, where))
+            return node
+        is_repeatable, value = not _has_call(node), self.visit(node)
+        if is_repeatable:
+            return value  # type: ignore[no-any-return]
+        name = ast.Name(f"{PREFIX}held{next(self.serials)}")
+        before.append(ast.copy_location(ast.Assign([name], value), where))
+        return name
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        (target, *others) = node.targets
+        is_plain = not (others or (isinstance(target, ast.Subscript) and _has_call(target.value)))
+        self.generic_visit(node)
+        return self._assignment(node.targets[0], node.value, node) if is_plain else node
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
+        plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
+        return self.visit(ast.copy_location(plain, node))  # type: ignore[no-any-return]
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        if type(node.op) not in _NAMES:
+            return self.generic_visit(node)
+        target, before = node.target, list[ast.stmt]()
+        if not isinstance(target, ast.Name):
+            target.value = self._held(target.value, before, node)
+        if isinstance(target, ast.Subscript):
+            target.slice = self._held(target.slice, before, node)
+        value = _helper("update", target, self._operation(node.op), self.visit(node.value))
+        return [*before, self._assignment(target, value, node)]
+
+    def visit_With(self, node: ast.With) -> ast.AST:
+        """Under `objmode`, Python's meaning holds."""
+        manager = node.items[0].context_expr
+        if self._meaning(getattr(manager, "func", manager)) is markers.objmode:
+            return ast.copy_location(ast.If(ast.Constant(True), node.body, []), node)
+        return self.generic_visit(node)
+
+    def visit_For(self, node: ast.For) -> ast.AST:
+        is_promised = isinstance(node.iter, ast.Call) and self._meaning(node.iter.func) is markers.prange
+        reductions = _reductions(node)
+        self.generic_visit(node)
+        if is_promised and not self.is_serial:
+            node.iter = _helper("independent", node.iter, *itertools.chain(*reductions.items()))
+        return node
+
+
+def _reductions(loop: ast.For) -> dict[str, str]:
+    """The variables that the loop only accumulates in, each with the ufunc that joins partial results."""
+    ways: dict[str, set[str]] = {}
+    accounted: set[ast.AST] = set()
+    for node in ast.walk(loop):
+        match node:
+            case ast.AugAssign(ast.Name(name) as target, op) if type(op) in _ACCUMULATING:
+                way, uses = _ACCUMULATING[type(op)], [target]
+            case ast.Assign([ast.Name(name) as target], ast.BinOp(ast.Name(first) as use, op)) if (
+                first == name and type(op) in _ACCUMULATING
+            ):
+                way, uses = _ACCUMULATING[type(op)], [target, use]
+            case ast.Assign([ast.Name(name) as target], ast.Call(ast.Name(callee), given)) if (
+                callee in _EXTREMES
+            ):
+                way = _EXTREMES[callee]
+                uses = [each for each in given if isinstance(each, ast.Name) and each.id == name]
+                uses += [target] * bool(uses)
+            case _:
+                continue
+        ways.setdefault(name, set()).add(way)
+        accounted.update(uses)
+    used = {each.id for each in ast.walk(loop) if isinstance(each, ast.Name) and each not in accounted}
+    return {name: min(way) for name, way in sorted(ways.items()) if len(way) == 1 and name not in used}

@@ -1,0 +1,234 @@
+"""Numba's names for types, as signatures, `jitclass` and `overload` use them."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusile.library.numba import numbers
+from fusile.library.numba.calls import Kind, kind_of
+from fusile.numba.lacking import missing_from
+
+_type = dataclasses.dataclass(frozen=True)
+
+
+class Signature(NamedTuple):
+    return_type: Type | None
+    args: tuple[Type, ...]
+
+
+@_type
+class Type:
+    def __call__(self, *args: Any) -> Any:
+        """A signature with this result."""
+        return Signature(self, args)
+
+    def __getitem__(self, axes: Any) -> Array:
+        steps = [each.step for each in (axes if isinstance(axes, tuple) else (axes,))]
+        return Array(self, len(steps), "C" if steps[-1] == 1 else "F" if steps[0] == 1 else "A")
+
+
+@_type
+class _Scalar(Type):
+    name: str
+
+    def __call__(self, *args: Any) -> Any:
+        """A signature or, given a number, that number in this type."""
+        is_cast = len(args) == 1 and not isinstance(args[0], Type)
+        return numbers.cast(self.dtype.type, args[0]) if is_cast else Signature(self, args)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self.name)
+
+    @property
+    def bitwidth(self) -> int:
+        return 8 * self.dtype.itemsize
+
+
+class Boolean(_Scalar):
+    pass
+
+
+class Number(_Scalar):
+    pass
+
+
+class Integer(Number):
+    @property
+    def signed(self) -> bool:
+        return self.dtype.kind == "i"
+
+
+class Float(Number):
+    pass
+
+
+class Complex(Number):
+    pass
+
+
+@_type
+class Array(Type):
+    dtype: Type
+    ndim: int
+    layout: str
+    readonly: bool = False
+    aligned: bool = True
+
+    def __repr__(self) -> str:
+        return f"array({self.dtype}, {self.ndim}d, {self.layout})"
+
+
+@_type
+class BaseTuple(Type):
+    types: tuple[Type, ...]
+
+    def __len__(self) -> int:
+        return len(self.types)
+
+    def __iter__(self) -> Any:
+        return iter(self.types)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.types[place]
+
+    @property
+    def count(self) -> int:
+        return len(self.types)
+
+
+class Tuple(BaseTuple):
+    def __init__(self, types: Any) -> None:
+        super().__init__(tuple(types))
+
+
+class UniTuple(BaseTuple):
+    def __init__(self, dtype: Type, count: int) -> None:
+        super().__init__((dtype,) * count)
+
+    @property
+    def dtype(self) -> Type:
+        return self.types[0]
+
+
+class Opaque(Type):
+    """A type of which Fusile needs to know nothing. What it is made of is ignored."""
+
+    def __init__(self, *parts: Any, **named: Any) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+    def define(self, actual: Type) -> None:
+        """Of a `deferred_type`."""
+
+
+class NoneType(Opaque):
+    pass
+
+
+class Omitted(Opaque):
+    pass
+
+
+class UnicodeType(Opaque):
+    pass
+
+
+class List(Opaque):
+    pass
+
+
+class DictType(Opaque):
+    pass
+
+
+class Set(Opaque):
+    pass
+
+
+class Optional(Opaque):
+    pass
+
+
+class Literal(Opaque):
+    """No argument is ever of this type: an overload sees a constant as any other value."""
+
+
+@_type
+class CPointer(Type):
+    dtype: Type
+
+
+ListType, IntegerLiteral, StringLiteral, BooleanLiteral = List, Literal, Literal, Literal
+FunctionType = Record = deferred_type = Opaque
+optional = Optional
+
+boolean = bool_ = b1 = Boolean("bool")
+int8 = i1 = char = Integer("int8")
+int16 = i2 = short = Integer("int16")
+int32 = i4 = intc = Integer("int32")
+int64 = i8 = intp = int_ = long_ = longlong = ssize_t = Integer("int64")
+uint8 = u1 = uchar = byte = Integer("uint8")
+uint16 = u2 = ushort = Integer("uint16")
+uint32 = u4 = uintc = Integer("uint32")
+uint64 = u8 = uintp = uint = ulong = ulonglong = size_t = Integer("uint64")
+float16 = Float("float16")
+float32 = f4 = Float("float32")
+float64 = f8 = double = float_ = Float("float64")
+complex64 = c8 = Complex("complex64")
+complex128 = c16 = Complex("complex128")
+void = none = NoneType()
+unicode_type = string = UnicodeType()
+pyobject = Opaque()
+voidptr = CPointer(void)
+
+_SCALARS = {each.name: each for each in list(globals().values()) if isinstance(each, _Scalar)}
+_BY_CLASS = {"NoneType": none, "str": string, "list": List(), "dict": DictType(), "set": Set()}
+
+
+def from_dtype(dtype: Any) -> Type:
+    """The type of an element of an array of this dtype."""
+    return of_kind(np.dtype(dtype).name)
+
+
+def typeof(value: Any) -> Type:
+    """The type that a function sees for this argument."""
+    return of_kind(kind_of(value))
+
+
+def of_kind(kind: Kind) -> Type:
+    match kind:
+        case ("array", dtype, ndim, layout):
+            return Array(of_kind(dtype), ndim, layout)
+        case ("tuple", *items):
+            parts = list(map(of_kind, items))
+            return UniTuple(parts[0], len(parts)) if len({*parts}) == 1 else Tuple(parts)
+    return _SCALARS.get(str(kind)) or _BY_CLASS.get(str(kind)) or pyobject
+
+
+def dtype_of(kind: Type | None) -> np.dtype[Any] | None:
+    """None unless it is a number's type."""
+    return kind.dtype if isinstance(kind, _Scalar) else None
+
+
+def signature_of(given: Any) -> Signature:
+    """From any of the ways in which Numba lets one be written."""
+    if isinstance(given, str):
+        given = eval(given, {"__builtins__": {}}, globals())  # it is the program's own code
+    if isinstance(given, Signature):
+        return given
+    parts = given if isinstance(given, tuple) else (given,)
+    if not all(isinstance(each, Type) for each in parts):
+        raise TypeError(f"{given!r} is no signature")
+    return Signature(None, parts)
+
+
+__getattr__ = missing_from("numba.types")

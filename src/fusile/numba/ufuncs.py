@@ -1,0 +1,223 @@
+"""`vectorize` and `guvectorize`: loops around the user's function, for each mix of types and ranks."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import types
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from fusile.errors import CompileError
+from fusile.jit import Jitted
+from fusile.numba import generating
+from fusile.numba import types as numba_types
+from fusile.numba.functions import Body, Decorated, converted
+from fusile.numba.translating import Settings
+from fusile.numba.types import Array, Signature, Type
+from fusile.options import Options
+
+_LAYOUT = re.compile(r"\(([\w,]*)\)")
+
+
+def _element(kind: Type) -> Type:
+    return kind.dtype if isinstance(kind, Array) else kind
+
+
+def _rank(kind: Type) -> int:
+    return kind.ndim if isinstance(kind, Array) else 0
+
+
+def _fits(actual: Type, wanted: Type) -> bool:
+    """Safely. A lone number is most likely Python's, which takes any width."""
+    source, target = (numba_types.dtype_of(_element(each)) for each in (actual, wanted))
+    if source is None or target is None:
+        return False
+    is_weak = not isinstance(actual, Array) and source.itemsize >= 8
+    return np.can_cast(source, target) or (
+        is_weak and np.result_type(source.type(0).item(), target) == target
+    )
+
+
+class _Looping(Decorated):
+    goes_by_types = True
+
+    def __init__(
+        self, function: types.FunctionType, settings: Settings, declared: list[Signature], layout: str = ""
+    ) -> None:
+        super().__init__(function, "*args, **kwargs", "return $call($own, *args, **kwargs)", Options())
+        self._body, self._declared, self.signature = Body(function, settings), declared, layout or None
+        count = function.__code__.co_argcount
+        inputs, _, outputs = (layout.replace(" ", "") or "()" * count + "->()").partition("->")
+        self._cores = [[*filter(None, each.split(","))] for each in _LAYOUT.findall(inputs + outputs)]
+        self.nin, self.nout = inputs.count("("), outputs.count("(")
+        self.nargs, self.identity = self.nin + self.nout, None
+        if layout and self.nargs != count:
+            raise TypeError(f"`{function.__name__}` takes {count} arguments, but {layout!r} has {self.nargs}")
+
+    @property
+    def ingredients(self) -> tuple[Any, ...]:
+        return self.py_func, self._body.settings, self._declared, self.signature or ""
+
+    def make(self, given: list[Type], named: dict[str, Type]) -> types.FunctionType:
+        names = [f"a{n}" for n in range(len(given))]
+        try:
+            lines = self._lines(given, named, names)
+        except TypeError as error:
+            lines = [f"raise TypeError({f'`{self.py_func.__name__}` {error}'!r})"]
+        return generating.defined(self.py_func, ", ".join([*names, *named]), lines, body=self._body, own=self)
+
+    def _lines(self, given: list[Type], named: dict[str, Type], names: list[str]) -> list[str]:
+        if named.keys() - {"out"}:
+            raise TypeError(f"takes no `{min(named.keys() - {'out'})}` in fusile.numba")
+        if isinstance(out := named.get("out"), numba_types.NoneType | Array | numba_types.BaseTuple):
+            passed = (
+                "" if isinstance(out, numba_types.NoneType) else "out" if isinstance(out, Array) else "*out"
+            )
+            return [f"return $call($own, {', '.join(names)}, {passed})"]
+        if len(given) not in (self.nin, self.nargs) or named:
+            raise TypeError(f"takes {self.nin} inputs and {self.nout} arrays for outputs")
+        is_other = [not isinstance(each, Array) and numba_types.dtype_of(each) is None for each in given]
+        if any(is_other):
+            arrays = (f"$numpy.asarray({name})" if other else name for name, other in zip(names, is_other))
+            return [f"return $call($own, {', '.join(arrays)})"]
+        fitting = [each for each in self._declared if all(map(_fits, given[: self.nin], each.args))]
+        if self._declared and not fitting:
+            raise TypeError(f"is not supported for the input types {', '.join(map(str, given))}")
+        return self._loops(given, fitting[0] if fitting else None)
+
+    @abstractmethod
+    def _loops(self, given: list[Type], chosen: Signature | None) -> list[str]:
+        """The function's lines, for arguments that are numbers or arrays."""
+
+    def _broadcasting(self, given: list[Type], made: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Code that checks the core extents, spreads the inputs and allocates outputs of the `made` dtypes.
+
+        Then the headers of the loops, with their counters.
+        """
+        lines, extents, outer = list[str](), dict[str, str](), list[str]()
+        ranks = [_rank(kind) - len(core) for kind, core in zip(given, self._cores)]
+        if min(ranks) < 0:
+            return [f"raise ValueError('an operand has too few dimensions for {self.signature}')"], []
+        for n, (kind, core) in enumerate(zip(given, self._cores)):
+            outer += [f"a{n}.shape[:{ranks[n]}]"] * isinstance(kind, Array)
+            for axis, name in enumerate(core, ranks[n]):
+                if (first := extents.setdefault(name, own := f"a{n}.shape[{axis}]")) != own:
+                    lines.append(
+                        f"if {first} != {own}: raise ValueError('the extents `{name}` do not match')"
+                    )
+        lines.append(f"shape = $numpy.broadcast_shapes({', '.join(outer)})")
+        for n, core in enumerate(self._cores):
+            if unknown := [name for name in core if name not in extents]:
+                raise TypeError(f"cannot tell the extent `{unknown[0]}`; pass the output")
+            whole = f"(*shape, {''.join(extents[name] + ', ' for name in core)})"
+            if n >= len(given):
+                lines.append(f"a{n} = $numpy.empty({whole}, $numpy.{made[n - self.nin]})")
+            elif n >= self.nin:
+                lines.append(f"if a{n}.shape != {whole}: raise ValueError('an output has the wrong shape')")
+            elif ranks[n]:
+                lines.append(f"b{n} = a{n} if a{n}.shape == {whole} else $numpy.broadcast_to(a{n}, {whole})")
+        return lines, [f"i{axis}" for axis in range(max(ranks))]
+
+    @staticmethod
+    def _nested(counters: list[str], body: str, *, parallel: bool) -> list[str]:
+        trips = [f"range(shape[{axis}])" for axis in range(len(counters))]
+        trips[:1] = [f"$independent({each})" if parallel else each for each in trips[:1]]
+        headers = [
+            f"{'    ' * n}for {name} in {each}:" for n, (name, each) in enumerate(zip(counters, trips))
+        ]
+        return [*headers, "    " * len(counters) + body]
+
+
+class Ufunc(_Looping):
+    """A function of numbers that broadcasts over arrays."""
+
+    def _loops(self, given: list[Type], chosen: Signature | None) -> list[str]:
+        inputs = given[: self.nin]
+        wanted = chosen.args if chosen else list(map(_element, inputs))
+        result = numba_types.dtype_of(chosen and chosen.return_type) or self._result_for(wanted)
+        lines, counters = self._broadcasting(given, [result.name])
+        at = f"[{', '.join(counters) or '()'}]"
+        items = (
+            f"b{n}{at}" if _rank(kind) else f"a{n}[()]" if isinstance(kind, Array) else f"a{n}"
+            for n, kind in enumerate(inputs)
+        )
+        value = f"$cast($numpy.{result.name}, $call($body, {', '.join(map(converted, items, wanted))}))"
+        if not counters and len(given) == self.nin:
+            return [f"return $numpy.{result.name}({value})"]
+        store = f"a{self.nin}{at} = {value}"
+        return [
+            *lines,
+            *self._nested(counters, store, parallel=len(given) == self.nin),
+            f"return a{self.nin}",
+        ]
+
+    def _result_for(self, kinds: Sequence[Type]) -> np.dtype[Any]:
+        """It is known only to the compiler. The function is compiled, but not run."""
+        samples = [np.ones(1, numba_types.dtype_of(each)) for each in kinds]
+        items = ", ".join(f"samples[{n}][0]" for n in range(len(kinds)))
+        line = f"return $numpy.array([$unified($call($body, {items}) if never[0] else False)])"
+        probe = generating.defined(self.py_func, "never, *samples", [line], body=self._body)
+        try:
+            found: np.dtype[Any] = Jitted(probe, Options(strict=True))(np.zeros(1, bool), *samples).dtype
+        except CompileError as error:
+            raise TypeError(f"needs a signature, since its result's type is not known: {error}") from None
+        return found
+
+    def reduce(self, array: Any, axis: int | None = 0, *, keepdims: bool = False, initial: Any = None) -> Any:
+        items = np.ravel(array) if axis is None else np.moveaxis(np.asarray(array), axis, 0)
+        first = [] if initial is None else [initial]
+        if not (first or len(items)):
+            if self.identity is None:
+                raise ValueError(
+                    f"zero-size array to reduction operation {self.__name__} which has no identity"
+                )
+            first = [np.full(items.shape[1:], self.identity, items.dtype)[()]]
+        result = functools.reduce(self, items, *first)
+        return (
+            np.expand_dims(result, tuple(range(np.ndim(array))) if axis is None else axis)
+            if keepdims
+            else result
+        )
+
+    def accumulate(self, array: Any, axis: int = 0) -> Any:
+        return np.stack(list(itertools.accumulate(np.moveaxis(np.asarray(array), axis, 0), self)), axis)
+
+    def outer(self, first: Any, second: Any) -> Any:
+        return self(np.reshape(first, np.shape(first) + (1,) * np.ndim(second)), second)
+
+
+class GeneralisedUfunc(_Looping):
+    """A function that writes to its last arguments, applied along the leading axes of arrays."""
+
+    def _loops(self, given: list[Type], chosen: Signature | None) -> list[str]:
+        if chosen is None and len(given) < self.nargs:
+            raise TypeError("has no signature, so it must be given its outputs")
+        wanted = (
+            chosen.args
+            if chosen
+            else [kind if core else _element(kind) for kind, core in zip(given, self._cores)]
+        )
+        casts = [
+            f"a{n} = $numpy.asarray(a{n}, $numpy.{numba_types.dtype_of(_element(wanted[n]))})"
+            for n in range(self.nin)
+        ]
+        given = [kind if isinstance(kind, Array) else Array(kind, 0, "C") for kind in given]
+        made = [str(numba_types.dtype_of(_element(each))) for each in wanted[self.nin :]]
+        lines, counters = self._broadcasting(given, made)
+        items = []
+        for n, core in enumerate(self._cores):
+            is_spread = n < self.nin and _rank(given[n]) > len(core)
+            places = [*counters] if is_spread or n >= self.nin else []
+            is_number = n < self.nin and not isinstance(wanted[n], Array)
+            places += ["..."] if core else [] if is_number else ["None"]  # a number is passed in an array
+            items.append(f"{'b' if is_spread else 'a'}{n}[{', '.join(places) or '()'}]")
+        loops = self._nested(
+            counters, f"$call($body, {', '.join(items)})", parallel=self._body.settings.parallel
+        )
+        results = (f"a{n}{'' if counters or self._cores[n] else '[()]'}" for n in range(self.nin, self.nargs))
+        return [*casts, *lines, *loops, f"return {', '.join(results)}"]
