@@ -44,7 +44,7 @@ bench: $(VENV)/.has-bench
 	$(BIN)/python benchmarks/overheads.py
 	$(BIN)/python benchmarks/scripts.py
 
-install: $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-demo
+install: $(VENV)/.has-oracle $(VENV)/.has-test $(VENV)/.has-lint $(VENV)/.has-demo
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Fusile needs Python 3.11 or later: make PYTHON=...")'

@@ -22,7 +22,9 @@ def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bo
     def leaves(op: Operation) -> bool:
         if not isinstance(op, array.CheckOp | array.LeaveOp) or op.form.exit == array.UNREACHABLE:
             return False
-        return not (unless_it_raises and (array.RAISES in op.attributes or op.form.exit == Status.RESTART))
+        goes_on = array.SUSPENDS in op.attributes  # in Python, which would miss the other trips
+        raises = isinstance(op, array.CheckOp) or array.RAISES in op.attributes
+        return not unless_it_raises or goes_on or not (raises or op.form.exit == Status.RESTART)
 
     return not any(
         (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not array.is_sorting(op))

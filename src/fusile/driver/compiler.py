@@ -11,7 +11,7 @@ from fusile.driver import failures
 from fusile.driver.backends.interface import Backend, Code
 from fusile.frontends.python import profit, regions
 from fusile.frontends.python.regions import Refusal, Trace, Unwatched, WillRaise
-from fusile.frontends.python.source import MISSING_SOURCE
+from fusile.frontends.python.source import MISSING_SOURCE, MODEL
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.program import Declined, Earlier, Program
@@ -53,7 +53,8 @@ def trace(
 
 def judged(code: Code, traced: Trace, *, native: bool) -> Trace:
     """The same trace, if it is worth compiling."""
-    is_weighed = native and not code.options.strict
+    is_numbas = MODEL in code.function.__globals__ and code.site is None  # Python is slow at its arithmetic
+    is_weighed = native and not (code.options.strict or is_numbas)
     whole = code.site is None and not code.is_helper
     if is_weighed and (reason := profit.loss(traced, whole=whole, is_callback=code.is_callback)):
         raise Unprofitable(reason, code.place, traced)

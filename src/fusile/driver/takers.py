@@ -65,7 +65,7 @@ def _taker(function: Any, is_method: bool) -> Taker | None:
     place = _TAKERS[package][function.__name__]
     is_named = place < len(parameters) and parameters[place].kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD
     # A styler keeps its functions for later.
-    is_lazy = function.__module__.startswith("pandas.io")
+    is_lazy = str(function.__module__).startswith("pandas.io")
     return (
         Taker(parameters, place) if is_named and is_method == (package == "pandas") and not is_lazy else None
     )

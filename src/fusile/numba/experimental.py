@@ -26,7 +26,7 @@ def jitclass(cls_or_spec: Any = None, spec: Any = None) -> Any:
     for base in reversed(cls_or_spec.__mro__[:-1]):
         members |= vars(base)
         for name, kind in inspect.get_annotations(base).items():
-            if (found := _ANNOTATED.get(getattr(kind, "__name__", kind))) is not None:
+            if (found := _ANNOTATED.get(str(getattr(kind, "__name__", kind)))) is not None:
                 fields[name] = found
     for name, kind in dict(spec or {}).items():
         fields.pop(name, None)
@@ -45,7 +45,8 @@ def _member(name: str, member: Any, fields: dict[str, type]) -> Any:
         translating.METHODS.add(name)
         return staticmethod(_method(member.__func__, {}))
     if isinstance(member, property):
-        return property(*(each and _plain(_method(each, fields)) for each in (member.fget, member.fset)))
+        getter, setter = (each and _plain(_method(each, fields)) for each in (member.fget, member.fset))
+        return property(getter, setter)
     if not isinstance(member, types.FunctionType) or name == "__annotate_func__":
         return member
     if name.startswith("__"):

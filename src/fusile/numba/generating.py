@@ -3,31 +3,17 @@
 import ast
 import inspect
 import itertools
+import sys
 import types
 from typing import Any
 
 import numpy as np
 
 from fusile.frontends.python.source import MODEL, OWN_TEXT
-from fusile.library.numba import calls, numbers
+from fusile.library.numba.helpers import HELPERS, PREFIX
 
-PREFIX = "_numba_"  # of the globals that generated code adds
-_HELPERS = {
-    f"{PREFIX}{each.__name__}": each
-    for each in (
-        *(
-            numbers.operate,
-            numbers.update,
-            numbers.unary,
-            numbers.cast,
-            numbers.real,
-            numbers.whole,
-            numbers.extreme,
-            numbers.applied,
-        ),
-        *(numbers.stored, numbers.unified, numbers.boxed, numbers.independent, calls.call, np),
-    )
-}
+_HELPERS = {name: getattr(sys.modules[module], own) for name, (module, own) in HELPERS.items()}
+_HELPERS[f"{PREFIX}numpy"] = np
 
 
 def function_from(text: str, model: types.FunctionType, names: dict[str, Any]) -> types.FunctionType:
@@ -74,7 +60,7 @@ def header(parameters: list[inspect.Parameter]) -> str:
 
 def passed_on(parameter: inspect.Parameter, value: str = "") -> str:
     """As an argument to a function with the same parameters."""
-    marks = {
+    marks: dict[Any, str] = {
         parameter.VAR_POSITIONAL: "*",
         parameter.VAR_KEYWORD: "**",
         parameter.KEYWORD_ONLY: f"{parameter.name}=",

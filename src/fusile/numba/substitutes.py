@@ -1,7 +1,6 @@
 """What a translated function uses in place of the functions and classes that its original names."""
 
 import math
-import os
 import random
 import types
 from typing import Any
@@ -10,11 +9,12 @@ import numpy as np
 
 from fusile.numba import markers, typed
 from fusile.numba import types as numba_types
+from fusile.runtime import system
 
 # As in Numba, compiled code has streams of its own, which only compiled code can seed.
 _NUMPY_STREAM, _PYTHON_STREAM = np.random.RandomState(), random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: (_NUMPY_STREAM.seed(), _PYTHON_STREAM.seed()))
+system.around_fork(after_in_child=_NUMPY_STREAM.seed)
+system.around_fork(after_in_child=_PYTHON_STREAM.seed)
 
 _NUMPY_DRAWS = {
     id(getattr(np.random, name)): name for name in dir(_NUMPY_STREAM) if name in np.random.__all__
@@ -65,8 +65,8 @@ def random_method(thing: Any) -> tuple[Any, str] | None:
 def as_call(callee: Any, count: int) -> tuple[Any, ...] | None:
     """The name of the function in `library/numba/numbers.py` to call instead, and its first arguments."""
     kind = as_value(callee)
-    if isinstance(kind, type) and issubclass(kind, np.number | np.bool_) and count == 1:
-        return None if kind is np.timedelta64 else ("cast", kind)
+    if isinstance(kind, type) and issubclass(kind, np.generic) and count == 1:
+        return ("cast", kind) if np.dtype(kind).kind in "biufc" else None
     is_ufunc = isinstance(callee, np.ufunc) and (callee.nin, callee.nout, callee.signature) == (
         count,
         1,

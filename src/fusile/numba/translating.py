@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 from fusile.frontends.python.source import source_of
 from fusile.library.numba import numbers
 from fusile.library.numba.calls import Generic
+from fusile.library.numba.helpers import PREFIX
 from fusile.numba import generating, markers, substitutes
-from fusile.numba.generating import PREFIX
 
 _NAMES: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"},

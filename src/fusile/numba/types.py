@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +11,13 @@ from fusile.library.numba import numbers
 from fusile.library.numba.calls import Kind, kind_of
 from fusile.numba.lacking import missing_from
 
-_type = dataclasses.dataclass(frozen=True)
-
 
 class Signature(NamedTuple):
     return_type: Type | None
     args: tuple[Type, ...]
 
 
-@_type
+@dataclass(frozen=True)
 class Type:
     def __call__(self, *args: Any) -> Any:
         """A signature with this result."""
@@ -30,7 +28,7 @@ class Type:
         return Array(self, len(steps), "C" if steps[-1] == 1 else "F" if steps[0] == 1 else "A")
 
 
-@_type
+@dataclass(frozen=True, repr=False)
 class _Scalar(Type):
     name: str
 
@@ -73,7 +71,7 @@ class Complex(Number):
     pass
 
 
-@_type
+@dataclass(frozen=True)
 class Array(Type):
     dtype: Type
     ndim: int
@@ -85,7 +83,7 @@ class Array(Type):
         return f"array({self.dtype}, {self.ndim}d, {self.layout})"
 
 
-@_type
+@dataclass(frozen=True)
 class BaseTuple(Type):
     types: tuple[Type, ...]
 
@@ -162,7 +160,7 @@ class Literal(Opaque):
     """No argument is ever of this type: an overload sees a constant as any other value."""
 
 
-@_type
+@dataclass(frozen=True)
 class CPointer(Type):
     dtype: Type
 

@@ -43,6 +43,11 @@ def _fits(actual: Type, wanted: Type) -> bool:
     )
 
 
+def _spread(array: Any, shape: tuple[int, ...]) -> Any:
+    """A function may write to an input that need not be broadcast."""
+    return array if array.shape == shape else np.broadcast_to(array, shape)
+
+
 class _Looping(Decorated):
     goes_by_types = True
 
@@ -69,7 +74,9 @@ class _Looping(Decorated):
             lines = self._lines(given, named, names)
         except TypeError as error:
             lines = [f"raise TypeError({f'`{self.py_func.__name__}` {error}'!r})"]
-        return generating.defined(self.py_func, ", ".join([*names, *named]), lines, body=self._body, own=self)
+        return generating.defined(
+            self.py_func, ", ".join([*names, *named]), lines, body=self._body, own=self, spread=_spread
+        )
 
     def _lines(self, given: list[Type], named: dict[str, Type], names: list[str]) -> list[str]:
         if named.keys() - {"out"}:
@@ -120,7 +127,7 @@ class _Looping(Decorated):
             elif n >= self.nin:
                 lines.append(f"if a{n}.shape != {whole}: raise ValueError('an output has the wrong shape')")
             elif ranks[n]:
-                lines.append(f"b{n} = a{n} if a{n}.shape == {whole} else $numpy.broadcast_to(a{n}, {whole})")
+                lines.append(f"b{n} = $spread(a{n}, {whole})")
         return lines, [f"i{axis}" for axis in range(max(ranks))]
 
     @staticmethod
@@ -174,7 +181,7 @@ class Ufunc(_Looping):
         if not (first or len(items)):
             if self.identity is None:
                 raise ValueError(
-                    f"zero-size array to reduction operation {self.__name__} which has no identity"
+                    f"zero-size array to reduction operation {self.py_func.__name__} which has no identity"
                 )
             first = [np.full(items.shape[1:], self.identity, items.dtype)[()]]
         result = functools.reduce(self, items, *first)

@@ -39,6 +39,7 @@ from fusile.frontends.python.splitting import callee_text
 from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import literal
 from fusile.frontends.shared.values import Number, Raises, Union, Unsupported, Value, is_number, narrowed
+from fusile.library.numba.helpers import HELPERS
 from fusile.operations import BOOL
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL, UNBOUND
@@ -323,6 +324,8 @@ def read_name(t: Tracer, name: str) -> Value:
             raise Unsupported(f"`{name}` is read by a function that Python made, and assigned just before")
         cells = t.inputs.container(sig.Attribute(owner.slot, "__closure__"))
         value = t.inputs.read(sig.Cell(cells, free.index(name)), name)
+    elif t.frame.follows_numba and (home := HELPERS.get(name)) is not None:  # which nothing can rebind
+        value = t.inputs.read(sig.Named(*home))
     else:
         value = t.inputs.read(sig.Global(owner.slot, name), name)
     if any(

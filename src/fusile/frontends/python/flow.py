@@ -61,6 +61,10 @@ class Flow(ControlFlow[Builder, Value]):
         self.visits_left = limits.FREE_VISITS
         self._changes: list[tuple[int, int, Callable[[], None]]] = []
 
+    @property
+    def widens(self) -> bool:
+        return self.frame.follows_numba
+
     def spend(self, visits: int) -> None:
         self.visits_left -= visits
         if self.visits_left < 0:
@@ -177,7 +181,8 @@ class Flow(ControlFlow[Builder, Value]):
         if (known := constant_of(condition)) is not None:
             return bool(known)
         self.decisions += not self.frame.is_prelude
-        if self.b.facts.misses < 2 and (hint := self.b.hint(condition)) is not None:
+        may_assume = self.b.facts.misses < 2 and not self.widens  # types then come from both branches
+        if may_assume and (hint := self.b.hint(condition)) is not None:
             self.b.assume(condition if hint else self.b.test("logical_not", condition))
             return bool(hint)
         return None

@@ -42,8 +42,8 @@ _CAPTURED = "captured "  # begins the names of the variables that an inner funct
 class _Generaliser(Generaliser):
     """Only what the inputs decide is in sight, and an integer may be any that a loop could carry."""
 
-    def __init__(self, b: Builder) -> None:
-        super().__init__(b, 0, loop=False)
+    def __init__(self, b: Builder, frame: Frame) -> None:
+        super().__init__(b, 0, loop=False, widens=frame.follows_numba)
 
     def _range(self, samples: Sequence[Value]) -> Bounds:
         return Bounds(-CARRIED, CARRIED)
@@ -133,8 +133,8 @@ def _build(t: Tracer, function: Function, model: Frame) -> None:
     known = len(t.functions)
     for _ in range(_MOST_ATTEMPTS):
         t.functions[known:] = [function]
-        function.parameters = _Generaliser(t.b).join(function.calls)
-        function.results = _Generaliser(t.b).join(function.returns) if function.returns else None
+        function.parameters = _Generaliser(t.b, model).join(function.calls)
+        function.results = _Generaliser(t.b, model).join(function.returns) if function.returns else None
         function.holds, was_recursive = True, function.is_recursive
         function.holder = array.ScopeOp.of(0, body=Block(arg_types=function.parameters.types))
         with t.in_function(function.holder.body):
@@ -171,7 +171,7 @@ def _attempt(t: Tracer, function: Function, model: Frame) -> None:
     if b.outside_writes > writes and not function.writes:
         function.writes, function.holds = True, function.holds and not function.is_recursive
     if edges and not function.is_recursive:
-        function.results = _Generaliser(b).join(edges)
+        function.results = _Generaliser(b, model).join(edges)
     sent = [function.results and t.send(function.results, each) for each in edges]
     if not all(sent):
         function.returns, function.holds = function.returns + edges, False

@@ -25,9 +25,10 @@ from fusile.frontends.python.liveness import changes
 from fusile.frontends.python.outline import jumps_out, own_nodes
 from fusile.frontends.python.plans import Retrace
 from fusile.frontends.shared import elementwise, integers
+from fusile.frontends.shared.facts import Bounds
 from fusile.frontends.shared.values import Array, is_number
 from fusile.library.numba import numbers
-from fusile.operations import COMPLEX128, DType
+from fusile.operations import COMPLEX128, INT64, DType
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -69,7 +70,9 @@ def run(
             neutral = _NEUTRAL.get(reductions[name])
             kind = elementwise.dtype_of(start).type
             frame.variables[name] = start if neutral is None else t.call(numbers.cast, kind, neutral)
-        trips(number * size, integers.minimum(b, size, count - number * size))
+        limits = [size, count - number * size]  # `integers.minimum` might assume that no tile is short
+        length = b.apply("minimum", limits, INT64)
+        trips(number * size, integers.bounded(b, length, Bounds(0, b.facts.magnitude(size), upper=limits)))
         for name in starts:
             if not is_number(part := t.call(numbers.unified, t.variable(frame, name))):
                 t.plan.untiled.add(node)

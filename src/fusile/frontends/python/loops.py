@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import UnitAttr
 
-from fusile.dialects.array import QUIET, UNREACHABLE
+from fusile.dialects.array import QUIET, UNREACHABLE, Scalar
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import callouts, exits, generators, independent, iteration
 from fusile.frontends.python.expressions import evaluate
@@ -67,7 +67,7 @@ class _Loop:
     def trips(self) -> None:
         t, node = self.t, self.node
         if isinstance(node, ast.While):
-            self._until(lambda ended: t.choose(t.test(node), lambda: None, lambda: t.jump(ended)))
+            self._until(lambda ended: self._go_on_if(t.test(node), ended))
         elif t.is_root_loop(node) and t.inputs.peek(sig.Argument(RECIPE)) is not None:
             items = iteration.from_recipe(t, sig.Argument(RECIPE))
             self._counted(node, items, views.as_index(t.b, t.inputs.read(sig.Argument(START), "start")))
@@ -84,6 +84,14 @@ class _Loop:
                 )
             else:
                 self._counted(node, source, ZERO)
+
+    def _go_on_if(self, condition: Scalar, ended: Target) -> None:
+        """What the condition implies holds in the rest of the trip."""
+        t = self.t
+        if (known := t.decide(condition)) is None:
+            t.branch(t.b.negation(condition), lambda: t.jump(ended))
+        elif not known:
+            t.jump(ended)
 
     def _begin_trip(self) -> None:
         self.t.arrive_at(self.node, head=True)

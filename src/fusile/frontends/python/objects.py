@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
-from fusile.frontends.python.source import Source
+from fusile.frontends.python.source import MODEL, Source
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import Generaliser, TuplePattern
 from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
@@ -274,6 +274,10 @@ class Frame:
     @property
     def is_prelude(self) -> bool:
         return self.owner.slot is None
+
+    @property
+    def follows_numba(self) -> bool:
+        return MODEL in self.owner.function.__globals__
 
     @property
     def is_borrowed(self) -> bool:

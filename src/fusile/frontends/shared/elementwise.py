@@ -18,6 +18,8 @@ from fusile.operations import BOOL, FLOAT64, INT64, UFUNCS, DType
 from fusile.runtime.matching import DTYPES, PYTHON_NUMBERS
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
+# Each holds where the operands' difference, times the sign, is at least so much.
+_ORDERS = {"greater": (1, 1), "greater_equal": (1, 0), "less": (-1, 1), "less_equal": (-1, 0)}
 _PYTHON_TYPES = {"i": int, "f": float, "c": complex}
 _MISMATCH = "operands could not be broadcast together: extents {} and {}"
 _LARGEST_UNROLLED_POWER = 4
@@ -197,7 +199,16 @@ def _compare_integers(b: Builder, name: str, operands: list[Value], inputs: list
             if not _fits(b, views.as_index(b, operand), inputs[place]):
                 inputs = [each if each == np.uint64 else INT64 for each in inputs]
                 inputs[place] = INT64
-    return mapped(b, name, operands, inputs, BOOL)
+    result = mapped(b, name, operands, inputs, BOOL)
+    is_open = (
+        isinstance(result, Number) and constant_of(result.scalar) is None and all(map(is_number, operands))
+    )
+    if is_open and isinstance(result, Number) and name in _ORDERS and inputs == [INT64, INT64]:
+        sign, least = _ORDERS[name]
+        left, right = (b.poly(scalar_of(b, each, INT64)) for each in operands)
+        gap = (left - right) * sign - least
+        b.implied[result.scalar, True], b.implied[result.scalar, False] = [gap], [-gap - 1]
+    return result
 
 
 def _power(b: Builder, base: Value, exponent: Value, dtype: DType) -> Array | Number:

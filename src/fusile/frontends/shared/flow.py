@@ -64,6 +64,11 @@ class ControlFlow(Generic[B, V]):
         self.b = b
         self._edges: list[Edge[V]] = []  # to targets that are still being built
 
+    @property
+    def widens(self) -> bool:
+        """Whether a variable that is given numbers of several types has one that covers them."""
+        return False
+
     # Edges
 
     def follow(self, path: Callable[[], object]) -> None:

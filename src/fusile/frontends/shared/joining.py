@@ -29,6 +29,7 @@ from fusile.frontends.shared.values import (
     is_sentinel,
     settled,
 )
+from fusile.frontends.shared.widening import Widened, alternatives_of, common_dtype
 from fusile.operations import INT64, DType
 
 ValuePattern: TypeAlias = Pattern[Builder, Value]
@@ -40,8 +41,9 @@ _MOST_ATTEMPTS = 8
 class Generaliser:
     """Makes the patterns of one join, and collects their parameters."""
 
-    def __init__(self, b: Builder, since: int, *, loop: bool) -> None:
+    def __init__(self, b: Builder, since: int, *, loop: bool, widens: bool = False) -> None:
         self.b, self.loop = b, loop
+        self.widens = widens  # numbers of several types to one, instead of making a union
         self.since = since  # values born from here on are out of sight after the join
         self.in_union = False  # so an edge may bring nothing for the pattern that is being made
         self._parameters: list[Parameter] = []
@@ -77,8 +79,10 @@ class Generaliser:
         if not varies and all(_same(first, sample) for sample in samples) and self.sees(first):
             return Fixed(first)
         by_kind: dict[Hashable, list[Value]] = {}
-        for value in (each for sample in samples for each in _alternatives(sample).values()):
+        for value in (each for sample in samples for each in alternatives_of(sample).values()):
             by_kind.setdefault(kind_of(self.b, value), []).append(value)
+        if self.widens and len(by_kind) > 1 and (dtype := common_dtype(samples)) is not None:
+            return Widened(self.parameter(ScalarType.of(dtype)), dtype)
         if len(by_kind) > _MOST_ALTERNATIVES:
             raise Unsupported("a variable takes too many different types")
         outer = self.in_union, self._numbers
@@ -178,10 +182,6 @@ def _same(first: Value, second: Value) -> bool:
     return first is second or (plain and repr(first) == repr(second))
 
 
-def _alternatives(value: Value) -> dict[int, Value]:
-    return value.alternatives if isinstance(value, Union) else {0: value}
-
-
 # Patterns
 
 
@@ -220,7 +220,7 @@ class UnionPattern(ValuePattern):
     def bind(self, value: Value, bindings: Bindings[Builder]) -> bool:
         b, value, kinds = bindings.b, settled(value), list(self.alternatives)
         tag: Scalar | None = None
-        for old, each in _alternatives(value).items():
+        for old, each in alternatives_of(value).items():
             kind = kind_of(b, each)
             if kind not in kinds or not self.alternatives[kind].bind(each, bindings):
                 return False
@@ -323,7 +323,7 @@ def handle(b: Builder, value: Array) -> SSAValue:
 def merge(
     flow: ControlFlow[Builder, Value], edges: Sequence[Edge[Value]], since: int
 ) -> Join[Builder, Value]:
-    join = Generaliser(flow.b, since, loop=False).join(edges)
+    join = Generaliser(flow.b, since, loop=False, widens=flow.widens).join(edges)
     if any(flow.send(join, edge) is None for edge in edges):
         raise Unsupported("the branches give values that cannot be merged")
     return join
@@ -349,7 +349,7 @@ class GeneralisingLoop(Loop[Builder, Value]):
             raise Unsupported("a variable's type or shape keeps changing from trip to trip")
         self._attempts += 1
         b, start = self._flow.b, self._samples[0]
-        join = Generaliser(b, self._since, loop=True).join(self._samples)
+        join = Generaliser(b, self._since, loop=True, widens=self._flow.widens).join(self._samples)
         with b.inside(start.block, isolated=True):
             initial = self._flow.bind(join, start)
         assert initial is not None

@@ -47,7 +47,8 @@ def is_generated(function: Any) -> bool:
         is_python
         and function.__code__.co_filename == "<string>"
         and (
-            function.__module__.startswith("namedtuple_") or "__create_fn__" in function.__code__.co_qualname
+            str(function.__module__).startswith("namedtuple_")
+            or "__create_fn__" in function.__code__.co_qualname
         )
     )
 

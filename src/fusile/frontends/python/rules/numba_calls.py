@@ -4,12 +4,13 @@ import ast
 
 from fusile.frontends.python import calls
 from fusile.frontends.python.heap.values import class_of
-from fusile.frontends.python.objects import Method, Opaque
+from fusile.frontends.python.objects import LiveFunction, Method, Opaque
 from fusile.frontends.python.registry import rule
-from fusile.frontends.python.rules.numba_numbers import dtype_of, unified
+from fusile.frontends.python.rules.numba_numbers import unified
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
 from fusile.frontends.shared.values import Array, Value, is_number
+from fusile.frontends.shared.widening import dtype_of
 from fusile.library.numba.calls import ANY_TYPES, Generic, Kind, key_of
 from fusile.runtime import signature as sig
 
@@ -33,7 +34,7 @@ def _call(t: Tracer, function: Value, /, *arguments: Value, **keywords: Value) -
     node = t.path[-1]
     assert isinstance(node, ast.expr)
     if isinstance(function, Method) and _is_generic(function.function):
-        function, arguments = function.function, (function.receiver, *arguments)
+        arguments, function = (function.receiver, *arguments), function.function
     if not (isinstance(function, Opaque) and _is_generic(function)):
         return calls.call(t, function, arguments, keywords, node)
     slot, count, is_typed = function.slot, len(arguments), function.thing.goes_by_types
@@ -41,7 +42,7 @@ def _call(t: Tracer, function: Value, /, *arguments: Value, **keywords: Value) -
     def with_types(*values: Value) -> Value:
         key = key_of([_kind_of(t, each) for each in values], list(keywords)) if is_typed else ANY_TYPES
         callee = t.inputs.read(sig.Made(slot, _MODULE, "specialised", key))
-        if not isinstance(callee, calls.LiveFunction):
+        if not isinstance(callee, LiveFunction):
             raise calls.UnknownCallee("is not compiled for these types")
         return unified(t, calls.call(t, callee, values[:count], dict(zip(keywords, values[count:])), node))
 

@@ -28,6 +28,7 @@ from fusile.frontends.shared.values import (
     python_int,
     settled,
 )
+from fusile.frontends.shared.widening import AS_PYTHONS, common_dtype, converted, dtype_of
 from fusile.library.numba import numbers, promotion
 from fusile.library.numba.promotion import UINT64
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, DType
@@ -35,20 +36,6 @@ from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, DType
 _MODULE = numbers.__name__
 _POLYNOMIAL = ("add", "subtract", "multiply")
 _NO_LARGER = ("floor_divide", "remainder", "bitwise_and")  # than their operands
-
-
-def dtype_of(value: Value) -> DType:
-    return numbers.dtype_of(value) or elementwise.dtype_of(value)
-
-
-def _converted(b: Builder, value: Value, dtype: DType) -> Scalar:
-    if not isinstance(value, Number):
-        return literal(operators.run_now(numbers.cast, dtype.type, value), dtype)
-    if value.dtype.kind == "c" and dtype.kind in "iuf":
-        raise Raises
-    if value.dtype.kind == "f" and dtype.kind in "iu" and dtype.itemsize < 8:
-        return b.convert(b.convert(value.scalar, INT64), dtype)
-    return b.convert(value.scalar, dtype)
 
 
 def _is_carried_freely(b: Builder, value: Value) -> bool:
@@ -63,7 +50,7 @@ def _result(b: Builder, scalar: Scalar) -> Value:
     number = Number(scalar)
     constant = constant_of(scalar)
     is_small = number.dtype == INT64 and _is_carried_freely(b, number)
-    is_plain = number.dtype in (BOOL, FLOAT64, COMPLEX128) or is_small
+    is_plain = number.dtype in AS_PYTHONS or is_small
     if is_small and constant is not None and abs(int(constant)) >= CHECKED:
         return number
     return arithmetic.python_number(b, scalar) if is_plain else number
@@ -74,17 +61,8 @@ def unified(t: Tracer, value: Value) -> Value:
     """One number in place of several alternatives, so that what follows is built only once."""
     if isinstance(value, wide.Unsigned):
         return Number(value.bits)
-    if not (isinstance(value, Union) and all(map(is_number, value.alternatives.values()))):
-        return value
-    dtype = np.result_type(*map(dtype_of, value.alternatives.values()))
-    (_, last), *others = value.alternatives.items()
-    chosen = _converted(t.b, last, dtype)
-    for tag, each in others:
-        if (scalar := _converted(t.b, each, dtype)) != chosen:
-            chosen = t.b.apply(
-                "where", [t.b.test("equal", value.tag, t.b.poly(literal(tag, INT64))), scalar, chosen], dtype
-            )
-    return _result(t.b, chosen)
+    dtype = common_dtype([value]) if isinstance(value, Union) else None
+    return value if dtype is None else _result(t.b, converted(t.b, value, dtype))
 
 
 def _for_each_type(t: Tracer, use: Callable[..., Value], *values: Value) -> Value:
@@ -117,7 +95,7 @@ def _element(value: Value) -> Value:
 
 def _in_type(t: Tracer, value: Value, dtype: DType) -> Value:
     if is_number(value):
-        return Number(_converted(t.b, value, dtype))
+        return Number(converted(t.b, value, dtype))
     return value if dtype_of(_element(value)) == dtype else elementwise.cast(t.b, settled(value), dtype)
 
 
@@ -151,7 +129,7 @@ def _is_numeric(value: Value) -> bool:
 
 def _on_numbers(t: Tracer, name: str, left: Value, right: Value, *, raises: bool) -> Value:
     b, dtype = t.b, promotion.of_numbers(name, dtype_of(left), dtype_of(right))
-    x, y = _converted(b, left, dtype), _converted(b, right, dtype)
+    x, y = converted(b, left, dtype), converted(b, right, dtype)
     if dtype == INT64 and (exact := _without_wrapping(b, name, x, y, raises=raises)) is not None:
         return exact
     if raises:
@@ -225,7 +203,7 @@ def _unary(t: Tracer, name: str, value: Value) -> Value:
         own, result = promotion.of_unary(name, dtype_of(each))
         if name == "negative" and own == INT64:
             return _on_numbers(t, "subtract", 0, each, raises=False)
-        return _cast(t, result.type, elementwise.ufunc(t.b, name, Number(_converted(t.b, each, own))))
+        return _cast(t, result.type, elementwise.ufunc(t.b, name, Number(converted(t.b, each, own))))
 
     return _for_each_type(t, of_one, value)
 
@@ -236,9 +214,9 @@ def _extreme(t: Tracer, function: Value, *operands: Value) -> Value:
         if not all(map(is_number, given)):
             return t.call(function, *given)
         dtype = np.result_type(*map(dtype_of, given))
-        alike = [_result(t.b, _converted(t.b, each, dtype)) for each in given]
+        alike = [_result(t.b, converted(t.b, each, dtype)) for each in given]
         if not all(map(elementwise.is_python, alike)):
-            alike = [Number(_converted(t.b, each, dtype)) for each in given]
+            alike = [Number(converted(t.b, each, dtype)) for each in given]
         return t.call(function, *alike)
 
     return _for_each_type(t, of_one, *operands)
@@ -247,7 +225,7 @@ def _extreme(t: Tracer, function: Value, *operands: Value) -> Value:
 @rule(f"{_MODULE}.cast", splits=0)
 def _cast(t: Tracer, kind: type, value: Value) -> Value:
     def of_one(each: Value) -> Value:
-        return _result(t.b, _converted(t.b, each, np.dtype(kind))) if is_number(each) else t.call(kind, each)
+        return _result(t.b, converted(t.b, each, np.dtype(kind))) if is_number(each) else t.call(kind, each)
 
     return _for_each_type(t, of_one, value)
 
@@ -258,7 +236,7 @@ def _real(t: Tracer, function: np.ufunc, *operands: Value) -> Value:
         if not all(map(is_number, given)):
             raise Raises
         dtype = promotion.of_real_function(*map(dtype_of, given))
-        number = t.call(function, *(Number(_converted(t.b, each, dtype)) for each in given))
+        number = t.call(function, *(Number(converted(t.b, each, dtype)) for each in given))
         return _result(t.b, narrowed(number, Number).scalar)
 
     return _for_each_type(t, of_one, *operands)
@@ -284,7 +262,7 @@ def _stored(t: Tracer, target: Value, value: Value) -> Value:
 
     def of_one(each: Value) -> Value:
         is_wrapped = is_number(each) and target.dtype.kind in "iu"
-        return Number(_converted(t.b, each, target.dtype)) if is_wrapped else each
+        return Number(converted(t.b, each, target.dtype)) if is_wrapped else each
 
     return _for_each_type(t, of_one, value)
 

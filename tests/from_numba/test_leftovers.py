@@ -1,0 +1,48 @@
+"""Helpers that Numba itself has decorated, under plain `fusile.jit`."""
+
+import numpy as np
+import pytest
+from agreement import Native, assert_agrees
+
+numba = pytest.importorskip("numba")
+
+
+@numba.njit("int32(int64, float64)")
+def scaled(k, x):
+    return k * x
+
+
+@numba.njit(fastmath=False)
+def mixed(data, k):
+    total = 0
+    for i in numba.prange(len(data)):
+        total += data[i] * data[i] << 20
+    return total + scaled(k, 1.5) + numba.uint8(k)
+
+
+@numba.njit
+def drawn(seed):
+    np.random.seed(seed)
+    return np.random.random()
+
+
+def test_a_helper_is_inlined_with_numbas_meaning():
+    def function(data, n):
+        total = 0
+        for k in range(n):
+            total += mixed(data, k)
+        return total
+
+    assert_agrees(function, np.array([200, 100], np.uint8), 300)
+
+
+def test_a_helper_that_draws_stays_numbas():
+    def function(n):
+        total = 0.0
+        for k in range(n):
+            total += k**0.5
+            if k % 1000 == 0:
+                total += drawn(k)
+        return total, np.random.get_state()[2]
+
+    assert_agrees(function, 20_000, strict=False, native=Native.SOME)
