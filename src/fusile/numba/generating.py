@@ -1,6 +1,7 @@
 """Makes functions of text. They carry it, so that the compiler finds their source."""
 
 import ast
+import builtins
 import inspect
 import itertools
 import sys
@@ -21,7 +22,7 @@ def function_from(text: str, model: types.FunctionType, names: dict[str, Any]) -
     module = compile(text, model.__code__.co_filename, "exec", dont_inherit=True)
     (code,) = (each for each in module.co_consts if isinstance(each, types.CodeType))
     namespace = {
-        "__builtins__": model.__builtins__,
+        "__builtins__": vars(builtins),
         "__name__": model.__module__,
         OWN_TEXT: text,
         MODEL: model,

@@ -7,6 +7,7 @@ the variables of enclosing functions are those that the function finds when it i
 """
 
 import ast
+import builtins
 import copy
 import itertools
 import types
@@ -90,7 +91,7 @@ class _Translator(ast.NodeTransformer):
             if name in cells or name in function.__globals__:
                 found = cells[name].cell_contents if name in cells else function.__globals__[name]
                 self.globals[name] = settings.adopted(found)
-        self.visible = function.__builtins__ | self.globals
+        self.visible = vars(builtins) | self.globals
         self.constants = {name for name, each in self.globals.items() if type(each) in (int, bool)} - {*cells}
         self.is_serial = not settings.parallel or any(
             self._meaning(each) is markers.get_thread_id for each in ast.walk(definition)

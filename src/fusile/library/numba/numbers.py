@@ -30,7 +30,11 @@ DIVISIONS = ("divide", "floor_divide", "remainder")
 # What may follow an operation's name: for a division under NumPy's error model, and a sum under `fastmath`.
 QUIETLY, LOOSELY = " quietly", " loosely"
 _IN_PLACE = {name: getattr(operator, "i" + each.__name__.rstrip("_")) for name, each in OPERATORS.items()}
-_UNARY = {"negative": operator.neg, "positive": operator.pos, "invert": operator.invert}
+_UNARY: dict[str, Callable[[Any], Any]] = {
+    "negative": operator.neg,
+    "positive": operator.pos,
+    "invert": operator.invert,
+}
 _EXACT = {name + how: OPERATORS[name] for name in ("add", "subtract", "multiply") for how in ("", LOOSELY)}
 _LARGE = 2**60  # compiled code would take a Python int of this size for a constant
 _DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
@@ -46,7 +50,7 @@ def cast(kind: type, value: Any) -> Any:
     """As C converts a number: integers wrap. Anything else is given to the class."""
     if (source := dtype_of(value)) is None:
         return kind(value)
-    dtype = np.dtype(kind)
+    dtype: DType = np.dtype(kind)
     if dtype.kind in "iu" and source.kind != "c":
         whole = int(value) if source.kind != "f" or np.isfinite(value) else 0
         least = int(np.iinfo(dtype).min)
