@@ -16,6 +16,7 @@ from fusile.lowlevel.machines import Machine
 
 _UNKNOWN_SIZE = 256
 LONG_CHAIN = 12  # instructions in one function: its latency needs other vectors to hide behind
+MOST_WOVEN = 8  # vectors that are shuffled into one contiguous store
 _LIGHT_FOLD = 8  # instructions
 _ROWS_AT_ONCE, _MANY_ROWS = 4, 256
 
@@ -52,6 +53,18 @@ def item_size(nest: Structured) -> int:
     )
 
 
+def _is_woven(nest: Structured, axis: int) -> bool:
+    """Whether the result's gaps along the axis are filled by the last one, which is short."""
+    last, extent = nest.rank - 1, nest.extent(nest.rank - 1)
+    if axis == last or any(nest.reduced) or len(nest.outputs) > 1 or not isinstance(extent, int):
+        return False
+    steps = dict(zip(nest.maps[-1], kernel.known_strides(nest.op.operands[-1])))
+    is_plain = (
+        scalar.dtype_of(nest.op.operands[-1].type).kind != "c" and max(costs(nest), default=0) < LONG_CHAIN
+    )
+    return is_plain and 1 < extent <= MOST_WOVEN and (steps.get(axis), steps.get(last)) == (extent, 1)
+
+
 def _streams(nest: Structured, axis: int) -> tuple[int, int]:
     """How many operands are contiguous along the axis, and how many are strided."""
     steps = [
@@ -59,7 +72,7 @@ def _streams(nest: Structured, axis: int) -> tuple[int, int]:
         for buffer, axes in zip(nest.op.operands, nest.maps)
         if axis in axes
     ]
-    contiguous = sum(step in (1, -1, 0) for step in steps)
+    contiguous = sum(step in (1, -1, 0) for step in steps) + _is_woven(nest, axis)
     return contiguous, len(steps) - contiguous
 
 

@@ -188,14 +188,8 @@ def extended(
         done[number] = array = (
             derived[name] if name in derived else derived.setdefault(name, maker.made(number, done))
         )
-        slots += [
-            sig.Slot(sig.Attribute(holder, "base"), sig.Same(""), steady=True),
-            sig.Slot(sig.Attribute(len(slots), "derived"), sig.Same(""), steady=True),
-            sig.Slot(
-                sig.Item(len(slots) + 1, name),
-                sig.Array(array.dtype, (0,), (sig.Stride.DENSE,), -1),
-                steady=True,
-            ),
-        ]
-        objects += [objects[holder].base, derived, array]
+        slots.append(
+            sig.Slot(sig.Given(array), sig.Array(array.dtype, (0,), (sig.Stride.DENSE,), -1), steady=True)
+        )
+        objects.append(array)
     return dataclasses.replace(signature, slots=tuple(slots)), objects

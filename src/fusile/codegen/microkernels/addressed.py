@@ -49,13 +49,14 @@ def heights(vectors: int, machine: Machine) -> list[int]:
 
 def strip_width(columns: int, total: DType, machine: Machine) -> int:
     """The widest that wastes little on padding. Narrower tiles load more for each multiplication."""
-    lanes, most = machine.vector_bytes // total.itemsize, machine.product_tile.vectors
+    lanes, usual = machine.vector_bytes // total.itemsize, machine.product_tile.vectors
+    most = usual + (machine.vector_bytes == 64)  # its registers hold a wider tile too
 
     def cost(vectors: int) -> float:
         return (
             -(-columns // (vectors * lanes))
             * vectors
-            * (1.3 if vectors == 1 else 1 + 0.03 * (most - vectors))
+            * (1.3 if vectors == 1 else 1 + 0.03 * abs(usual - vectors))
         )
 
     return min(range(most, 0, -1), key=cost) * lanes

@@ -32,10 +32,11 @@ class Row:
 
     @functools.cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
-        return dict(inspect.signature(self.function).parameters)
+        return dict((_SIGNATURES.get(self.function) or inspect.signature(self.function)).parameters)
 
 
 _ROWS: dict[str, list[Row]] = {}
+_SIGNATURES: dict[Callable[..., Any], inspect.Signature] = {}
 
 
 def operator(
@@ -46,6 +47,20 @@ def operator(
         return function
 
     return register
+
+
+def passing_on(callee: Callable[..., Any]) -> Callable[[Function], Function]:
+    """For a function whose last parameter, with `**`, takes the attributes that `callee` does."""
+
+    def declare(function: Function) -> Function:
+        *own, _ = inspect.signature(function).parameters.values()
+        theirs = [
+            each for each in inspect.signature(callee).parameters.values() if each.kind is each.KEYWORD_ONLY
+        ]
+        _SIGNATURES[function] = inspect.Signature([*own, *theirs])
+        return function
+
+    return declare
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from fusile.codegen.vector_choice import LONG_CHAIN
 from fusile.dialects import kernel, scalar
 from fusile.lowlevel.code import I64, VOID, Value
 from fusile.operations import BOOL
-from fusile.targets.cpu import folding, memory, polling
+from fusile.targets.cpu import folding, interleaving, memory, polling
 from fusile.targets.cpu.emitter import Slot
 
 if TYPE_CHECKING:
@@ -36,9 +36,18 @@ def _is_comparison(op: Operation) -> bool:
 
 
 class Loop:
-    def __init__(self, emitter: KernelEmitter, op: scf.ForOp, rows: Sequence[dict[Any, Any]] = ()) -> None:
-        """Each of `rows` holds the values of one trip of the enclosing loop. They all share this loop."""
-        self.rows = rows or [emitter.values]
+    def __init__(
+        self,
+        emitter: KernelEmitter,
+        op: scf.ForOp,
+        rows: Sequence[dict[Any, Any]] = (),
+        woven: vector.TransferWriteOp | None = None,
+    ) -> None:
+        """Each of `rows` holds the values of one trip of the enclosing loop. They all share this loop.
+
+        `woven` is the store that they make together.
+        """
+        self.rows, self.woven = rows or [emitter.values], woven
         self.emitter, self.code, self.op, self.body = emitter, emitter.code, op, op.body.block
         self.start, self.stop = (self.code.word(emitter.index(bound)) for bound in (op.lb, op.ub))
         self.lanes, self.unroll, self.jam = (
@@ -57,6 +66,8 @@ class Loop:
             self.emitter.budget.spend((self.stop - self.start) * points)
         if self.jam:
             self._jammed()
+        elif (woven := interleaving.woven_store(self.emitter, self.op)) is not None:
+            self._interleaved(woven)
         elif self.lanes and (store := self._leading_store()) is not None:
             self._aligned(store)
         else:
@@ -73,9 +84,12 @@ class Loop:
         for number, values in enumerate(self._each(self.rows)):
             own = carried[number :: len(self.rows)]
             values.update(zip(self.body.args, [position, *(slot.get() for slot in own)]))
-            self.emitter.block(self.body)
+            self.emitter.block(self.body, skip=[self.woven] if self.woven else [])
             for slot, value in zip(own, self.body.last_op.operands):
                 slot.set(self.emitter.number(value))
+        if self.woven:
+            parts = [self.emitter.number(self.woven.vector) for _ in self._each(self.rows)]
+            interleaving.store(self.emitter, self.woven, parts)
 
     def _each(self, rows: Sequence[dict[Any, Any]]) -> Iterator[dict[Any, Any]]:
         outer = self.emitter.values
@@ -99,6 +113,16 @@ class Loop:
                 emitter.block(self.body, skip=ops[: place + 1])
         with self.code.range(self.start + gap * self.jam, self.stop) as position:
             self._trip(position)
+
+    def _interleaved(self, store: vector.TransferWriteOp) -> None:
+        """All its trips share the vector loop inside, so that their stores together are contiguous."""
+        emitter, inner = self.emitter, store.parent_op()
+        assert isinstance(inner, scf.ForOp)
+        rows = [emitter.values | {self.body.args[0]: row} for row in range(int(self.longest))]
+        for _ in self._each(rows):
+            emitter.block(self.body, skip=[inner])
+        for _ in self._each(rows[:1]):
+            Loop(emitter, inner, rows, store).emit()
 
     def _folding(self) -> None:
         emitter, code, op, start, stop = self.emitter, self.code, self.op, self.start, self.stop

@@ -9,7 +9,7 @@ from fusile.frontends.onnx.operators.normalising import per_channel
 from fusile.frontends.onnx.operators.shapes import axis_of
 from fusile.frontends.onnx.operators.windows import steps_of, window_of
 from fusile.frontends.onnx.primitives import convolved, decided
-from fusile.frontends.onnx.table import ElementType, Tensor, ZeroPoint, operator
+from fusile.frontends.onnx.table import ElementType, Tensor, ZeroPoint, operator, passing_on
 
 
 def _is_single(parameter: Tensor) -> Any:
@@ -180,6 +180,7 @@ def conv_integer(
     return convolved(x, w, group, steps, x_zero) - per_channel(sums * x_zero.astype(np.int32), x.ndim)
 
 
+@passing_on(conv_integer)
 def scaled_conv(
     x: Tensor,
     x_scale: Tensor,
@@ -188,31 +189,16 @@ def scaled_conv(
     w_scale: Tensor,
     w_zero_point: ZeroPoint,
     bias: Tensor = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Any = None,
-    group: int = 1,
-    kernel_shape: Any = None,
-    pads: Any = None,
-    strides: Any = None,
+    **window: Any,
 ) -> Tensor:
     """`Conv` of two dequantised tensors."""
-    sums = conv_integer(
-        x,
-        w,
-        x_zero_point,
-        w_zero_point,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        pads=pads,
-        strides=strides,
-    )
+    sums = conv_integer(x, w, x_zero_point, w_zero_point, **window)
     result = sums.astype(np.float32) * _spread(_single(x_scale) * w_scale, sums, 1)
     return result if bias is None else result + per_channel(bias, x.ndim)
 
 
 @operator("QLinearConv")
+@passing_on(conv_integer)
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,
@@ -223,25 +209,9 @@ def qlinear_conv(
     y_scale: Tensor,
     y_zero_point: Tensor,
     bias: Tensor = None,
-    *,
-    auto_pad: str = "NOTSET",
-    dilations: Any = None,
-    group: int = 1,
-    kernel_shape: Any = None,
-    pads: Any = None,
-    strides: Any = None,
+    **window: Any,
 ) -> Tensor:
-    sums = conv_integer(
-        x,
-        w,
-        x_zero_point,
-        w_zero_point,
-        auto_pad=auto_pad,
-        dilations=dilations,
-        group=group,
-        pads=pads,
-        strides=strides,
-    )
+    sums = conv_integer(x, w, x_zero_point, w_zero_point, **window)
     sums = sums if bias is None else sums + per_channel(bias, x.ndim)
     scale = _spread(_single(x_scale) * w_scale / _single(y_scale), sums, 1)
     return _rounded(sums.astype(np.float32) * scale, _single(y_zero_point), y_zero_point.dtype)
