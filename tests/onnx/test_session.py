@@ -1,3 +1,4 @@
+import errno
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from onnx.reference import ReferenceEvaluator
 from fusile import CompileError, cli
 from fusile.errors import ModelError
 from fusile.onnx import InferenceSession, backend
+from fusile.runtime import weight_files
 
 X, W, B = floats(20, 24), floats(24, 40), floats(40)
 LAYER = "[product] t = MatMul(x, w) [shift] u = Add(t, b) [gate] y = Relu(u)"
@@ -36,6 +38,40 @@ def test_a_model_comes_from_a_path_or_bytes_and_describes_itself(path):
         )
     (described,) = InferenceSession(layer(sizes=True)).get_inputs()
     assert (described.name, described.type, described.shape) == ("x", "tensor(float)", ["x0", "x1"])
+
+
+def test_a_program_for_onnx_runtime_runs_with_another_import():
+    import fusile.onnx as ort
+
+    model, options = layer(), ort.SessionOptions()
+    onnx.helper.set_model_props(model, {"labels": "a b"})
+    options.intra_op_num_threads, options.execution_mode = 1, ort.ExecutionMode.ORT_SEQUENTIAL
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = ort.InferenceSession(model, sess_options=options, providers=ort.get_available_providers())
+    assert session.get_providers() == ["CPUExecutionProvider"] and ort.get_device() == "CPU"
+    metadata = session.get_modelmeta()
+    assert (metadata.graph_name, metadata.custom_metadata_map) == ("test", {"labels": "a b"})
+    assert_close(session.run(None, {"x": X}), WANTED)
+    with pytest.raises(AttributeError):
+        options.optimized_model_filepath = "never written.onnx"
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_large_weights_outlive_their_file_and_their_packing(has_room, tmp_path, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    if not has_room:
+        monkeypatch.setattr(os, "pwrite", full, raising=False)
+    monkeypatch.setattr(weight_files, "_FILE_BYTES", 1 << 20)
+    weights = {"w": floats(24, 2001), "v": floats(2001, 2100), "u": floats(2100, 9)}
+    model = model_of("a = MatMul(x, w) b = MatMul(a, v) y = MatMul(b, u)", {"x": X}, weights, sizes=True)
+    onnx.save(model, path := tmp_path / "large.onnx")
+    session = InferenceSession(path, strict=True)
+    path.write_bytes(b"")
+    for x in X, X[:1]:  # one row reads the weights as they were
+        assert_close(session.run(None, {"x": x}), [x @ weights["w"] @ weights["v"] @ weights["u"]])
 
 
 def test_outputs_are_chosen_by_name_and_belong_to_the_caller():

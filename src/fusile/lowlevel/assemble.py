@@ -8,7 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from fusile.lowlevel.machines import Machine, host_machine
+from fusile.lowlevel.machines import Machine, host_architecture, host_machine
 
 
 class Effort(enum.Enum):
@@ -22,8 +22,12 @@ class Effort(enum.Enum):
 
 @functools.cache
 def _target_machine(machine: Machine, level: int) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
+    if machine.architecture == host_architecture():  # the others would take 9 MB
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+    else:
+        llvm.initialize_all_targets()
+        llvm.initialize_all_asmprinters()
     features = [f"+{name}" for name in sorted(machine.features)]
     if machine == host_machine() and machine.architecture == "x86_64":
         # A virtual machine may hide features that the CPU's name implies.

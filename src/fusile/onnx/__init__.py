@@ -6,5 +6,21 @@ if importlib.util.find_spec("onnx") is None:
     raise ImportError('models need the package `onnx`: pip install "fusile[onnx]"')
 
 from fusile.onnx.session import InferenceSession
+from fusile.onnx.settings import (
+    ExecutionMode,
+    GraphOptimizationLevel,
+    SessionOptions,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 
-__all__ = ["InferenceSession"]
+__all__ = [
+    "ExecutionMode",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "SessionOptions",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+]

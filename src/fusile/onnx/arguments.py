@@ -1,4 +1,4 @@
-"""A model's inputs and outputs, and the checks on what a caller feeds."""
+"""A model's inputs, outputs and metadata, and the checks on what a caller feeds."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -36,6 +36,22 @@ class NodeArg:
         names = (each.dim_param or None for each in value.type.tensor_type.shape.dim)
         shape = [name if extent is None else extent for extent, name in zip(extents or (), names)]
         return cls(value.name, _type_name(value.type), shape, dtype_in(value.type), extents)
+
+
+@dataclass(frozen=True)
+class ModelMetadata:
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+    @classmethod
+    def of(cls, model: onnx.ModelProto) -> Self:
+        names = model.producer_name, model.graph.name, model.domain, model.doc_string, model.graph.doc_string
+        return cls(*names, model.model_version, {each.key: each.value for each in model.metadata_props})
 
 
 def checked(wanted: NodeArg, given: Any) -> Any:

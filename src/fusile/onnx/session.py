@@ -14,7 +14,8 @@ from fusile.errors import CompileError, ModelError
 from fusile.frontends.onnx import reading
 from fusile.frontends.onnx.translating import inputs_of, translate
 from fusile.jit import jit
-from fusile.onnx.arguments import NodeArg, checked
+from fusile.onnx.arguments import ModelMetadata, NodeArg, checked
+from fusile.onnx.settings import CPU_PROVIDER
 
 if TYPE_CHECKING:
     from fusile.explain.pages.explanation import Explanation
@@ -45,7 +46,13 @@ class InferenceSession:
         model = reading.read(path_or_bytes)
         self._inputs = [NodeArg.of(each) for each in inputs_of(model.proto.graph)]
         self._outputs = [NodeArg.of(each) for each in model.proto.graph.output]
-        self._translation = translate(model, strict=strict)
+        self._metadata = ModelMetadata.of(model.proto)
+        try:
+            self._translation = translate(model, strict=strict)
+        finally:
+            if model.files is not None:
+                model.files.close()
+        self._providers = ["CUDAExecutionProvider"] * (target or "").startswith("cuda") + [CPU_PROVIDER]
         self._compiled = jit(
             self._translation.function, strict=strict, target=target, threads=threads, profile=profile
         )
@@ -55,6 +62,12 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         return list(self._outputs)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_providers(self) -> list[str]:
+        return list(self._providers)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None

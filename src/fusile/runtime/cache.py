@@ -20,6 +20,7 @@ import numpy as np
 
 from fusile.lowlevel.machines import current_machine
 from fusile.runtime import system
+from fusile.runtime.compiling import collect_garbage
 from fusile.version import __version__
 
 LIMIT_BYTES = 256 << 20
@@ -77,6 +78,7 @@ def remember(key: str, build: Callable[[], bytes]) -> bytes:
     if data is None:
         data = build()
         write(key, data)
+        collect_garbage()
     _memo[key] = data
     for stale in list(_memo)[:-MEMO_ENTRIES]:
         _memo.pop(stale, None)
@@ -153,6 +155,11 @@ def _trusted(folder: str, *, create: bool = False) -> str | None:
     except OSError:
         return None
     return folder if stat.S_ISDIR(status.st_mode) and system.is_private(status) else None
+
+
+def own_folder() -> str | None:
+    """For files that have no name."""
+    return _trusted(_folder(), create=True)
 
 
 def _variants_folder(key: str, *, create: bool = False) -> str | None:

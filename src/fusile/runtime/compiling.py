@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fusile.runtime import system
 
 _RECURSION_LIMIT = 12_000  # passes recurse a few times for each level of nesting
+_WORTH_COLLECTING = 20_000  # new objects
 
 
 class _Earlier(NamedTuple):
@@ -38,6 +39,12 @@ def _after_fork() -> None:
 
 
 system.around_fork(after_in_child=_after_fork)
+
+
+def collect_garbage() -> None:
+    """Between steps of a compilation. IR is full of cycles, and each object is scanned here only once."""
+    if _earlier and _earlier[0].collects and gc.get_count()[0] > _WORTH_COLLECTING:
+        gc.collect(0)
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fusile import operations
 from fusile.runtime import signature as sig
-from fusile.runtime import winograd
+from fusile.runtime import weight_files, winograd
 
 PACK, MATMUL, WINOGRAD = "pack", "matmul", "winograd"
 _ALIGNMENT = 64
@@ -162,6 +162,9 @@ class _Maker:
                 arrays[each] = _follow(
                     recipe, [self._operand(part, recipe.target.shape, arrays) for part in recipe.operands]
                 )
+                for slot in (~part.source for part in recipe.operands if isinstance(part, Elements)):
+                    if slot >= 0:
+                        weight_files.set_aside(self.objects[slot].base.elements)
         return arrays[number]
 
     def _operand(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fusile.driver.backends.interface import Backend, Code, Entry, Fallbacks
 from fusile.runtime import constants, dispatch, layouts, loader
+from fusile.runtime.compiling import collect_garbage
 from fusile.runtime.program import Counts, Declined, Program
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ class Cpu(Backend):
 
         function, site = self.code[:2]
         settings = pipeline.settings_for(trace.options)
-        pipeline.run(trace.module, settings, pipeline.CPU)
+        pipeline.run(trace.module, settings, pipeline.CPU, lambda *_: collect_garbage())
         title = function.__code__.co_name + ("" if site is None else f" {site.statement.lineno}")
         return (*linking.machine_code(trace.module, settings.machine, title), linking.recipes(trace.module))
 

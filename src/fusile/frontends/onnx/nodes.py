@@ -33,15 +33,16 @@ def schema_of(name: str, domain: str, opset: int) -> Any:
     return None
 
 
-def attributes_of(node: onnx.NodeProto, model: Model) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-            return model.weights(value)
-        if isinstance(value, list):
-            return tuple(map(plain, value))
-        return value.decode(errors="replace") if isinstance(value, bytes) else value
+def _plain(value: Any, model: Model) -> Any:
+    if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+        return model.weights(value)
+    if isinstance(value, list):
+        return tuple(_plain(each, model) for each in value)
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
-    return {each.name: plain(helper.get_attribute_value(each)) for each in node.attribute}
+
+def attributes_of(node: onnx.NodeProto, model: Model) -> dict[str, Any]:
+    return {each.name: _plain(helper.get_attribute_value(each), model) for each in node.attribute}
 
 
 def _graphs_in(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:

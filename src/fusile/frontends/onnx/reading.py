@@ -13,11 +13,15 @@ from onnx import helper, numpy_helper
 
 from fusile.errors import ModelError
 from fusile.runtime.matching import DTYPES
+from fusile.runtime.weight_files import WeightFiles
+
+_MANY_WEIGHTS = 1 << 22
 
 
 class Model(NamedTuple):
     proto: onnx.ModelProto
     path: Path | None
+    files: WeightFiles | None  # for the weights of a large model
 
     @property
     def name(self) -> str:
@@ -46,7 +50,8 @@ class Model(NamedTuple):
             return numpy_helper.to_array(tensor)
         if len(data) != wanted:
             raise ValueError(f"its shape {list(tensor.dims)} takes {wanted} bytes, but it has {len(data)}")
-        return np.frombuffer(data, dtype).reshape(tuple(tensor.dims))
+        array = np.frombuffer(data, dtype).reshape(tuple(tensor.dims))
+        return array if self.files is None else self.files.stored(array)
 
     def _external(self, tensor: onnx.TensorProto, most: int) -> bytes:
         if self.path is None:
@@ -80,10 +85,10 @@ class Model(NamedTuple):
 
 def read(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> Model:
     if isinstance(source, onnx.ModelProto):
-        model = Model(source, None)
+        model = Model(source, None, None)
     else:
         path = None if isinstance(source, bytes) else Path(source)
-        model = Model(onnx.ModelProto(), path)
+        model = Model(onnx.ModelProto(), path, None)
         try:
             model.proto.ParseFromString(source if path is None else path.read_bytes())
         except DecodeError:
@@ -91,4 +96,5 @@ def read(source: str | os.PathLike[str] | bytes | onnx.ModelProto) -> Model:
     if not model.proto.graph.output or not model.proto.opset_import:
         lacking = "opset" if model.proto.graph.output else "outputs"
         raise ModelError(f"{model.path or 'this'} is not a whole ONNX model: it has no {lacking}")
-    return model
+    is_large = sum(math.prod(each.dims) for each in model.proto.graph.initializer) >= _MANY_WEIGHTS
+    return model._replace(files=WeightFiles()) if is_large else model

@@ -34,7 +34,7 @@ def woven_store(emitter: KernelEmitter, loop: scf.ForOp) -> vector.TransferWrite
     if not isinstance(inner, scf.ForOp) or kernel.LANES not in inner.attributes or inner.iter_args:
         return None
     ops = [op for op in body.walk() if op is not inner and not isinstance(op, scf.YieldOp)]
-    store, *others = [op for op in ops if op.regions or not op.results] or [None]
+    store, *others = [op for op in ops if op.regions or not op.results] or [inner]
     if others or not isinstance(store, vector.TransferWriteOp) or store.parent_op() is not inner:
         return None
     meanings = filter(None, map(scalar.meaning_of, ops))
