@@ -246,6 +246,13 @@ scipy.linalg.eigh(definite)
 scipy.linalg.eig(small)
 scipy.linalg.expm(small)
 scipy.special.softmax(m, axis=1)
+scipy.special.gammaln(x)
+scipy.special.gammaln(j)
+scipy.special.digamma(x)
+scipy.special.ndtr(x)
+scipy.special.ndtri(x)
+scipy.special.logit(x)
+scipy.special.xlogy(x, y)
 """.strip().splitlines()
 
 

@@ -19,6 +19,7 @@ mp.mp.prec = 200
 OUTPUT = Path(__file__).parents[1] / "src/fusile/codegen/math/coefficients.py"
 POINTS = 400
 LN2 = mp.log(2)
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 
 
 @dataclass
@@ -81,6 +82,31 @@ def erfinv_tail(centre):
     return target
 
 
+def relative(function):
+    return lambda x: (value := function(x), 1 / value)
+
+
+def normal_tail(w):
+    x = 4 * (1 + w) / (1 - w)
+    return mp.ncdf(-x) * mp.exp(x * x / 2) * (x + 0.875)
+
+
+def in_logarithm(function):
+    return relative(lambda u: function(mp.exp(u + 0.34375)))
+
+
+def stirling(square):
+    x = 1 / mp.sqrt(square)
+    return (mp.loggamma(x) - (x - 0.5) * (mp.log(x) - 1) - (mp.log(2 * mp.pi) - 1) / 2) * x, 1 / (
+        x * mp.loggamma(x)
+    )
+
+
+def digamma_tail(square):
+    x = 1 / mp.sqrt(square)
+    return (mp.digamma(x) - mp.log(x) + 0.5 / x) / square, square / mp.digamma(x)
+
+
 def fits(bits):
     half_ln2, log_square = 0.3467, 0.02944
     half_pi = {32: 1.58, 64: 1.5708}[bits]  # with room for the error in choosing the multiple of pi
@@ -121,6 +147,20 @@ def fits(bits):
             erfinv_tail(2.5)),
         Fit("ERFINV_FAR_TAIL", "erfinv(x) = sqrt(w) (1 + P(log(w) - 5))", (-1.51, 1.62), {32: 9, 64: 20},
             erfinv_tail(5)),
+        Fit("NDTR", "ndtr(-x) = exp(-x**2 / 2) P(w) / (x + 0.875), w = (x - 4) / (x + 4)",
+            (-1, {32: 0.568, 64: 0.813}[bits]), {32: 11, 64: 24}, relative(normal_tail)),
+        Fit("GAMMALN_SMALL", "gammaln(x) = x P(x) - log(x)", (0, 0.5), {32: 7, 64: 16},
+            lambda x: (mp.loggamma(1 + x) / x, x / mp.loggamma(x))),
+        Fit("GAMMALN_MIDDLE", "gammaln(x) = (x - 1) (x - 2) P(log(x) - 0.34375)", (-1.04, 1.05),
+            {32: 9, 64: 20}, in_logarithm(lambda x: mp.loggamma(x) / (x - 1) / (x - 2))),
+        Fit("GAMMALN_LARGE", "gammaln(x) = (x - 1/2) (log(x) - 1) + log(2 pi / e) / 2 + P(1 / x**2) / x",
+            (0, 1 / 16), {32: 3, 64: 8}, stirling),
+        Fit("DIGAMMA_SMALL", "digamma(x) = P(x) - 1 / x", (0, 0.5), {32: 8, 64: 17},
+            lambda x: (mp.digamma(1 + x), 1 / mp.digamma(x))),
+        Fit("DIGAMMA_MIDDLE", "digamma(x) = (x - root) P(log(x) - 0.34375)", (-1.04, 1.05), {32: 10, 64: 21},
+            in_logarithm(lambda x: mp.digamma(x) / (x - DIGAMMA_ROOT))),
+        Fit("DIGAMMA_LARGE", "digamma(x) = log(x) - 1 / (2 x) + P(1 / x**2) / x**2", (0, 1 / 16),
+            {32: 3, 64: 9}, digamma_tail),
     ]
     # fmt: on
 

@@ -83,7 +83,7 @@ UFUNCS = {
         Operation("frexp_exponent", keeps_zeros=True, part_of=("frexp", 1)),
         Operation("clip", keeps_zeros=True, module="numpy._core.umath"),
         *_rows("erf erfinv", keeps_zeros=True, module="scipy.special"),
-        *_rows("erfc erfcinv expit", module="scipy.special"),
+        *_rows("erfc erfcinv expit gammaln logit ndtr ndtri psi xlogy", module="scipy.special"),
     ]
 }
 

@@ -34,10 +34,10 @@ _UFUNC_RULES = {
         "bounded": "maximum minimum fmax fmin clip",
         "signed": "copysign signbit",
         "monotone": "exp exp2 expm1 log log2 log10 log1p tanh sinh arcsinh arctan cbrt erf",
-        "transcendental": "sin cos tan cosh arcsin arccos arccosh arctanh arctan2 hypot erfinv",
+        "transcendental": "sin cos tan cosh arcsin arccos arccosh arctanh arctan2 hypot erfinv ndtri logit",
         "underflowing": "erfc erfcinv expit",
         "power": "power float_power",
-        "unbounded": "logaddexp logaddexp2",
+        "unbounded": "logaddexp logaddexp2 gammaln psi ndtr xlogy",
     }.items()
     for name in names.split()
 }

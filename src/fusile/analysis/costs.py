@@ -111,10 +111,10 @@ _FLOAT = _table(
     (6, "sign heaviside modf_fraction spacing frexp_mantissa frexp_exponent"),
     (8, "divide reciprocal sqrt nextafter"),
     (15, "exp exp2 hypot"),
-    (20, "sin cos tanh expit expm1 log log2 log10 log1p fmod ldexp"),
-    (28, "erf arcsin arccos arctan arctan2 sinh cosh remainder"),
+    (20, "sin cos tanh expit expm1 log log2 log10 log1p fmod ldexp xlogy"),
+    (28, "erf arcsin arccos arctan arctan2 sinh cosh remainder logit"),
     (45, "tan arcsinh arccosh arctanh logaddexp logaddexp2 cbrt floor_divide erfinv erfcinv"),
-    (75, "power float_power erfc"),
+    (75, "power float_power erfc gammaln psi ndtr ndtri"),
 )
 _COMPLEX = _table(
     (4, "multiply square fma"),

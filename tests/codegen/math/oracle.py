@@ -7,7 +7,22 @@ from codegen.math.harness import Loop
 INTEGERS, FLOATS, COMPLEXES = "bBhHiIqQ", "efd", "FD"
 DTYPES = "?" + INTEGERS + FLOATS + COMPLEXES
 
-SPECIAL = {name: getattr(scipy.special, name) for name in ("expit", "erf", "erfc", "erfinv", "erfcinv")}
+SPECIAL = {
+    name: getattr(scipy.special, name)
+    for name in [
+        "expit",
+        "erf",
+        "erfc",
+        "erfinv",
+        "erfcinv",
+        "gammaln",
+        "psi",
+        "ndtr",
+        "ndtri",
+        "logit",
+        "xlogy",
+    ]
+}
 UFUNCS = {
     value.__name__: value
     for value in vars(np).values()

@@ -26,6 +26,12 @@ REAL = {
     "erf": lambda x: mp.erf(max(min(x, 30), -30)),
     "erfc": lambda x: mp.erfc(max(min(x, 30), -30)),
     "erfcinv": _erfcinv,
+    "ndtr": lambda x: mp.ncdf(max(min(x, 40), -40)),
+    "ndtri": lambda p: mp.sqrt(2) * (mp.erfinv(2 * p - 1) if p > 0.25 else -_erfcinv(2 * p)),
+    "gammaln": lambda x: mp.loggamma(x).real,
+    "psi": mp.digamma,
+    "logit": lambda p: mp.log(p / (1 - p)),
+    "xlogy": lambda x, y: x * mp.log(y) if x else x,
 }
 COMPLEX = {
     **{loop.name: REAL[loop.name] for loop in LOOPS if loop.inputs == "D" and loop.name in REAL},
@@ -62,6 +68,8 @@ def samples(loop, count, seed=0):
             arguments[0].imag %= 2**50
         return arguments
     arguments = [real_samples(rng, char, count) for _ in loop.inputs]
+    if loop.name in ("gammaln", "psi"):  # the documented limit
+        return [np.abs(arguments[0])]
     if loop.name == "power":  # half of them aimed across the range of finite results
         aimed = (rng.uniform(-1.06, 1, count) * np.log(np.finfo(char).max) / np.log(arguments[0])).astype(
             char
@@ -144,7 +152,8 @@ def test_landmarks_are_exact(target, char):
     assert run("arcsin", [1]) == run("arccos", [0]) == [pi / 2]
     assert run("arctan", [1]) == [pi / 4]
     assert run("arccos", [1, -1]) == [0, pi]
-    assert run("expit", [0]) == [0.5]
+    assert run("expit", [0]) == run("ndtr", [0]) == [0.5]
+    assert run("gammaln", [1, 2]) == run("logit", [0.5]) + run("ndtri", [0.5]) == [0, 0]
     assert run("exp2", whole) == [2.0**n for n in whole]
     assert run("log2", [2.0**n for n in whole]) == whole
     assert run("log10", [10.0**n for n in whole]) == whole
@@ -152,6 +161,19 @@ def test_landmarks_are_exact(target, char):
     bases, exponents = (grid.ravel() for grid in np.meshgrid(range(-15, 16), range(7)))
     assert run("power", bases, exponents) == (bases**exponents).tolist()
     assert run("power", [n * n for n in range(200)], [0.5] * 200) == list(range(200))
+
+
+@on_each_target
+@pytest.mark.parametrize("name", ["gammaln", "psi"])
+def test_reflections_have_a_small_absolute_error(target, name):
+    rng = np.random.default_rng(0)
+    x = -np.concatenate(
+        [2 ** rng.uniform(-70, 30, 100), rng.integers(1, 9, 100) + 2 ** rng.uniform(-40, 0, 100)]
+    )
+    got = _functions(target, "d")[Loop(name, "d", "d")](x)
+    with mp.workprec(120):
+        want = np.array([float(REAL[name](mp.mpf(each))) for each in x])
+    assert np.all(np.abs(got - want) <= 4 * np.finfo("d").eps * (np.abs(want) + 4 * np.log(2 - x)))
 
 
 @pytest.mark.parametrize("char", "fd")

@@ -36,7 +36,12 @@ def _agrees(loop, arguments, got, want):
         return overflows | _close(got, want, 4 * info.eps * size + info.tiny)
     if loop.name.startswith("logaddexp") or (kind == "c" and loop.name in ("log1p", "expm1")):
         size = size + 1  # NumPy's error is absolute
-    if loop.name == "erfc" or (kind == "c" and loop.name in ("power", "float_power", "exp2")):
+    if loop.name in ("gammaln", "psi"):  # the reference's error is absolute, and grows near a pole
+        is_negative = arguments[0] < 0
+        size = (
+            size + np.where(is_negative, 8, 1) + is_negative * (loop.name == "psi") * size * size.clip(0, 1e6)
+        )
+    if loop.name in ("erfc", "ndtr") or (kind == "c" and loop.name in ("power", "float_power", "exp2")):
         ulps = 2000  # the reference is that far out
     is_close = _close(got, want, ulps * (info.eps * size) + info.tiny)
     if loop.name == "erfcinv":

@@ -2,17 +2,21 @@
 
 import numpy as np
 import pytest
-from agreement import assert_agrees, assert_same
+from agreement import assert_agrees, assert_refused, assert_same
 from scipy import special, stats
 
 import fusile
 from fusile.frontends.python.rules.statistics import DISTRIBUTIONS
 from fusile.operations import UFUNCS
+from fusile.runtime import foreign_loops
 
 NAMES = sorted(
     name
     for name, each in vars(special).items()
-    if isinstance(each, np.ufunc) and name[0] != "_" and each.signature is None and name not in UFUNCS
+    if isinstance(each, np.ufunc)
+    and name[0] != "_"
+    and each.signature is None
+    and each.__name__ not in UFUNCS
 )
 X = np.array([0.0, 0.25, 0.5, 1.0, 2.0, 3.0, 7.5, -0.75, -2.0, 0.999, 0.125])
 EDGES = np.array([*X, np.inf, -np.inf, np.nan, 40.0])
@@ -78,3 +82,17 @@ def test_distributions(name):
 
     shapes = (np.array([0.5, 1, 4, -1]), 2)[:count]
     assert_agrees(each, EDGES[:, None], shapes, np.array([1, 2.5, 0, 1]), summed=True)
+
+
+def test_a_missing_loop_costs_a_callout(monkeypatch):
+    def walk(x):
+        total = 0.0
+        for step in range(300):
+            total += special.i0e(step / 100) * np.sin(x + step).max()
+        return total
+
+    monkeypatch.setattr(foreign_loops, "binding", lambda foreign: None)
+    assert_refused("no loop of `i0e`", walk, np.arange(500.0))
+    compiled = assert_agrees(walk, np.arange(500.0), strict=False)
+    assert "callout: this release of SciPy" in str(compiled.explain(np.arange(500.0)))
+    assert_agrees(lambda x: special.gammaln(x) + special.ndtr(x), np.arange(1.0, 50))  # these need none

@@ -45,8 +45,8 @@ def test_row_agrees_for_every_dtype(name):
     def apply(cases):
         return [ufunc(*each) if part is None else ufunc(*each)[part] for each in cases]
 
-    # NumPy's own results for these are many ULP off: the last step cancels, or a logarithm is scaled up.
-    assert_agrees(apply, cases, summed=name in ("logaddexp", "logaddexp2", "float_power"))
+    # The library's results for these are many ULP off: the last step cancels, or a logarithm is scaled up.
+    assert_agrees(apply, cases, summed=name in ("logaddexp", "logaddexp2", "float_power", "gammaln", "ndtr"))
 
 
 def test_mixed_dtypes_promote():

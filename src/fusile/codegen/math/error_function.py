@@ -1,9 +1,9 @@
-"""erf, erfc and their inverses."""
+"""erf, erfc, the normal distribution's function, and their inverses."""
 
 import math
 
 from fusile.codegen.math import coefficients, exponential, libm
-from fusile.codegen.math.floats import Floats
+from fusile.codegen.math.floats import Floats, widened_without_fma
 from fusile.codegen.math.logarithm import log
 from fusile.lowlevel.code import Value
 
@@ -37,14 +37,32 @@ def erfc(m: Floats, x: Value) -> Value:
     return (a < m.by_width(2.0**-10, 2.0**-20)).select(near_zero, (x < 0).select(2 - result, result))
 
 
-def _inverse(m: Floats, x: Value, one_minus_square: Value, x_low: Value | None = None) -> Value:
+@widened_without_fma
+def ndtr(m: Floats, x: Value) -> Value:
+    a = m.at_most(m.abs(x), m.by_width(14.5, 38.7))
+    square, square_low = m.exact_product(a, a * -0.5)
+    divisor, divisor_low = m.exact_sum(a.max(0.875), a.min(0.875))
+    quotient = m.polynomial((a - 4) / (a + 4), coefficients.NDTR) / divisor
+    exponent, r = exponential.reduce(m, square)
+    # As in erfc. A rough reciprocal of the divisor will do.
+    reciprocal = m.from_bits(m.pattern(1) * 2 - (1 << m.fraction_bits - 3) - m.bits(divisor))
+    growth = exponential.small_expm1(m, r + m.fma(-divisor_low, reciprocal, square_low))
+    tail = exponential.scale(m, m.fma(quotient, growth, quotient), exponent)
+    near_zero = m.fma(x, 1 / math.sqrt(2 * math.pi), 0.5)
+    return (a < m.by_width(2.0**-9, 2.0**-19)).select(near_zero, (x > 0).select(1 - tail, tail))
+
+
+def _inverse(
+    m: Floats, x: Value, one_minus_square: Value, x_low: Value | None = None, *, doubles: bool = False
+) -> Value:
+    """If it `doubles`, `x` has been multiplied by sqrt(2), and so is the result."""
     w = -log(m, one_minus_square)
     ratio = m.polynomial(w - 2, coefficients.ERFINV_CENTRE)
     centre = x * ratio if x_low is None else m.fma(x, ratio, x_low * ratio)
     in_tail = w > 5
 
     def with_tails() -> Value:
-        v, root = log(m, w), m.sqrt(w)
+        v, root = log(m, w), m.sqrt(w + w if doubles else w)
         near, far = (
             m.polynomial(v - 2.5, coefficients.ERFINV_TAIL),
             m.polynomial(v - 5, coefficients.ERFINV_FAR_TAIL),
@@ -64,3 +82,16 @@ def erfcinv(m: Floats, q: Value) -> Value:
     folded = q.min(2 - q)
     x, x_low = m.exact_sum(1, -q)
     return -(0.0 - _inverse(m, x, m.fma(-folded, folded, folded + folded), x_low))
+
+
+@widened_without_fma
+def ndtri(m: Floats, p: Value) -> Value:
+    folded = p.min(1 - p) * 2
+    x, x_low = m.exact_sum(-1, p + p)
+    root, root_low = (
+        m.by_width(1.4142135381698608, math.sqrt(2)),
+        m.by_width(2.4203234e-08, -9.667293313452913e-17),
+    )
+    scaled, scaled_low = m.exact_product(x, m.value(root))
+    low = m.fma(x, root_low, m.fma(x_low, root, scaled_low))
+    return _inverse(m, scaled, m.fma(-folded, folded, folded + folded), low, doubles=True)

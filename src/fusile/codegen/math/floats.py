@@ -166,3 +166,14 @@ def widen(x: Value) -> Value:
 
 def narrow(x: Value) -> Value:
     return x.cast("fptrunc", F32)
+
+
+def widened_without_fma(function: Callable[[Floats, Value], Value]) -> Callable[[Floats, Value], Value]:
+    """For a function whose float32 code meets the bound on errors only with that instruction."""
+
+    def dispatch(m: Floats, x: Value) -> Value:
+        if m.width == 64 or m.machine.has_fma:
+            return function(m, x)
+        return narrow(function(Floats(m.machine, wide := widen(x)), wide))
+
+    return dispatch

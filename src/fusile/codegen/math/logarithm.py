@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from fusile.codegen.math import coefficients, libm
-from fusile.codegen.math.exponential import LOG2_E, exp, exp2
+from fusile.codegen.math.exponential import LOG2_E, exp, exp2, ln2_parts
 from fusile.codegen.math.floats import Floats
 from fusile.lowlevel.code import Value
 
@@ -125,6 +125,25 @@ def arctanh(m: Floats, x: Value) -> Value:
     a = m.abs(x)
     argument = (a > 1).select(math.nan, m.fma(a + a, a / (1 - a), a + a))
     return m.times_sign(log1p(m, argument) * 0.5, x)
+
+
+def in_two_parts(m: Floats, x: Value) -> tuple[Value, Value]:
+    """log(x), as a short number to which other short ones can be added exactly, and a rest under 0.35."""
+    f, k = reduce(m, x)
+    high, low = ln2_parts(m)
+    return k * -high, m.fma(*_correction(m, f), k * -low) + f
+
+
+def logit(m: Floats, p: Value) -> Value:
+    nearer = p.min(1 - p)
+    size, is_rare = log1p(m, (1 - (nearer + nearer)) / nearer), nearer < m.smallest_normal
+    return m.times_sign(m.repair(is_rare.any(), size, lambda: is_rare.select(-log(m, nearer), size)), p - 0.5)
+
+
+def xlogy(m: Floats, x: Value, y: Value) -> Value:
+    # Zeros are common in both, and must not take the logarithm's rare path.
+    is_zero = x.eq(0) & ~m.isnan(y)
+    return is_zero.select(0, x * log(m, is_zero.select(1, y)))
 
 
 def logaddexp(m: Floats, a: Value, b: Value) -> Value:

@@ -14,6 +14,7 @@ from fusile.codegen.math import (
     exact,
     exponential,
     foreign,
+    gamma,
     integer,
     logarithm,
     powers,
@@ -104,6 +105,8 @@ _FLOAT: dict[str, Callable[..., Number]] = {
     "log2": logarithm.log2,
     "log10": logarithm.log10,
     "log1p": logarithm.log1p,
+    "logit": logarithm.logit,
+    "xlogy": logarithm.xlogy,
     "logaddexp": logarithm.logaddexp,
     "logaddexp2": logarithm.logaddexp2,
     "arcsinh": logarithm.arcsinh,
@@ -124,6 +127,10 @@ _FLOAT: dict[str, Callable[..., Number]] = {
     "erfc": error_function.erfc,
     "erfinv": error_function.erfinv,
     "erfcinv": error_function.erfcinv,
+    "ndtr": error_function.ndtr,
+    "ndtri": error_function.ndtri,
+    "gammaln": gamma.gammaln,
+    "psi": gamma.digamma,
 }
 
 # These depend on the format itself, so cannot go through float32.
