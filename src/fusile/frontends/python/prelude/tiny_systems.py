@@ -93,21 +93,20 @@ def solve(result: Any, a: Any, b: Any) -> Any:
 def _factorised(result: Any, a: Any) -> Any:
     """From the lower triangle alone."""
     side = a.shape[0]
-    factor = np.zeros((side, side))
-    for i in range(side):
-        for j in range(i + 1):
+    factor = np.empty((side, side))
+    for j in range(side):
+        rest = np.float64(a[j, j])
+        for k in range(j):
+            rest -= factor[j, k] * factor[j, k]
+        if not (_SMALLEST < rest < _LARGEST and rest > _LEAST_REST * a[j, j]):
+            return False
+        result[j, j] = root = np.sqrt(rest)
+        for i in range(j + 1, side):
             rest = np.float64(a[i, j])
             for k in range(j):
                 rest -= factor[i, k] * factor[j, k]
-            if j < i:
-                factor[i, j] = rest / factor[j, j]
-            elif _SMALLEST < rest < _LARGEST and rest > _LEAST_REST * a[i, i]:
-                factor[i, j] = np.sqrt(rest)
-            else:
-                return False
-    for i in range(side):
-        for j in range(side):
-            result[i, j] = factor[i, j]
+            result[i, j] = factor[i, j] = rest / root
+            result[j, i] = 0
     return True
 
 
