@@ -150,6 +150,23 @@ class Jitted(Generic[P, R]):
 
         return ir(self.__wrapped__, args, kwargs, self._options, stage)
 
+    def c_function(self, declaration: str | None = None, /) -> Any:
+        """A `ctypes` pointer by which C can call this function, as for `scipy.LowLevelCallable`.
+
+        `declaration` is its C type, such as "double (double, int)"; by default, all are doubles. The address
+        is valid for as long as this function lives.
+        """
+        from fusile.driver import c_pointers
+
+        made = self._c_functions.setdefault(declaration, [])
+        if not made or not c_pointers.is_up_to_date(made[-1]):
+            made.append(c_pointers.for_declaration(self, declaration))
+        return made[-1]
+
+    @functools.cached_property
+    def _c_functions(self) -> dict[str | None, list[Any]]:
+        return {}
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return self if instance is None else BoundMethod(self, instance)
 

@@ -82,6 +82,9 @@ class Aliases:
             elif isinstance(op, array.InvokeOp) and array.SHARES in op.attributes:
                 self.kept += _arrays_among((*op.operands, *op.results))
                 self._world = op.form.operands[-1] if isinstance(op.form.operands[-1], SSAValue) else None
+            elif isinstance(op, array.CallOp) and op.form.routine == array.C_FUNCTION:
+                *tables, self._world = (each.buffer for each in op.form.targets[1:])
+                self._shown += tables
             elif isinstance(op, array.JumpOp):
                 self._jumps.setdefault(op.form.label, []).append(op)
             elif isinstance(op, array.CalloutOp | array.CheckpointOp | array.ProbeOp):

@@ -26,6 +26,8 @@ class Effects(NamedTuple):
 def effects(op: Operation) -> Effects:
     """The memory that the operation, and everything nested in it, touches."""
     match op:
+        case array.CallOp() if op.form.routine == array.C_FUNCTION:
+            return Effects(accesses_in(op.form.targets), _whole_buffers(op))
         case array.StoreOp() | array.MapOp() | array.ReduceOp() | array.MatmulOp() | array.CallOp():
             return Effects(accesses_in(op.form[0]), accesses_in(op.form[1:]))
         case array.PackOp() | array.PanelsOp() | array.MatmulReduceOp() | ukernel.ExecuteOp():

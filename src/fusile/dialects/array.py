@@ -391,6 +391,11 @@ class Call(NamedTuple):
     options: str  # the other arguments, as the text of a dict
 
 
+# As a routine: the first operand is a function's address, and the first target takes its result. Tables among
+# the targets are memory that it may touch, and the last of them is the `WORLD`.
+C_FUNCTION = "ctypes"
+
+
 @irdl_op_definition
 class CallOp(FormOp[Call]):
     """A routine of the kernel catalog. It may raise, unless it `is_sorting`."""

@@ -69,7 +69,7 @@ def compile_call(
 
     def traced() -> Trace:
         with backend.seeing():
-            return trace(code, args, kwargs, earlier, native=backend.is_native)
+            return trace(code, args, kwargs, [*earlier, *[{}] * backend.misses], native=backend.is_native)
 
     try:
         result = judged(code, traced(), native=backend.is_native)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fusile.runtime import constants
+from fusile.runtime import c_functions, constants
 from fusile.runtime import signature as sig
 from fusile.runtime.suspension import inner_function
 
@@ -130,6 +130,8 @@ def _read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Se
             return inner_function(objects[parent], number, (), {}, ())
         case sig.Made(parent, module, maker, name):
             return _named(module, maker)(objects[parent], name)
+        case sig.Address(parent):
+            return c_functions.address_of(objects[parent])
         case sig.Given(value):
             return value
         case sig.Named(module, name):
@@ -236,6 +238,8 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
     if thing is MISSING or isinstance(guard, sig.Missing):
         return thing is MISSING and isinstance(guard, sig.Missing)
     match guard:
+        case sig.Same(c_functions.FINGERPRINT):
+            return c_functions.is_plain(thing)
         case sig.Same(fingerprint):
             return (constants.fingerprint(thing) or library_name(thing)) == fingerprint
         case sig.Equal(value):

@@ -111,6 +111,13 @@ class Made:
 
 
 @frozen
+class Address:
+    """Of the `ctypes` function in `parent` when the program is loaded. Another slot holds that the `Same`."""
+
+    parent: int
+
+
+@frozen
 class Given:
     """A constant of the program."""
 
@@ -126,7 +133,7 @@ class Named:
 
 
 Derived: TypeAlias = Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner | Made
-Source: TypeAlias = Callee | Argument | Derived | Given | Named
+Source: TypeAlias = Callee | Argument | Derived | Address | Given | Named
 
 # Guards. A source that cannot be read fails every guard but `Missing`.
 

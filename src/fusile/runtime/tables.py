@@ -1,6 +1,7 @@
 """Turns a signature and a program's exits into the tables that the native dispatcher walks."""
 
 import array
+import ctypes
 import functools
 import itertools
 import sys
@@ -130,7 +131,7 @@ class Tables:
                 return {"parent": layouts.CALLEE}
             case sig.Argument(position):
                 return {"parent": position}
-            case sig.Given() | sig.Named():
+            case sig.Given() | sig.Named() | sig.Address():
                 found = matching.read(source, objects, None, ())
                 return {"read": self._steps["read_given"], "key": self._pin(found)}
             case sig.Inherited(_, name):
@@ -146,7 +147,10 @@ class Tables:
                 # harmless, unless giving up is what the guard expects.
                 in_module = type(objects[parent]) is types.ModuleType or isinstance(slot.guard, sig.Missing)
                 read = "read_module_attribute" if in_module else "read_attribute"
-                fields = {"key": self._pin(sys.intern(name))}
+                fields = {
+                    "key": self._pin(sys.intern(name)),
+                    "position": type(objects[parent]) is ctypes.CDLL,
+                }
             case sig.Made(name=name):
                 read, fields = "read_attribute", {"key": self._pin(sys.intern(name))}
             case sig.Item(_, key):

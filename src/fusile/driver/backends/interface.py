@@ -49,6 +49,7 @@ class Backend(abc.ABC):
 
     # Its host programs are machine code. Only those have calls, callouts and handlers, and a known price.
     is_native: ClassVar[bool] = False
+    misses: ClassVar[int] = 0  # it traces as if so many programs had assumed too much already
     entry: Entry
 
     def __init__(self, code: Code, fallbacks: Fallbacks, miss: Entry) -> None:

@@ -46,6 +46,8 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
         return dispatch.attribute(t, owner, name)
     if isinstance(owner, Encoded):
         return owner.apply(t, "attribute", owner, name)
+    if isinstance(owner, objects.CValue):
+        return t.call(t.rule("C attribute"), owner, name)
     if isinstance(owner, Super):
         return instances.of_super(t, owner, name)
     if has_own_class(owner) and name != "_replace":

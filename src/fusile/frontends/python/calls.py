@@ -7,7 +7,7 @@ import builtins
 import random
 import types
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TypeGuard
+from typing import TYPE_CHECKING, TypeGuard, cast
 
 import numpy as np
 
@@ -43,7 +43,7 @@ from fusile.frontends.shared.values import (
     Value,
     settled_items,
 )
-from fusile.runtime import matching
+from fusile.runtime import c_functions, matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.suspension import MADE
@@ -86,6 +86,10 @@ def call(
         return call(t, special, (function, *arguments), keywords, node)
     if isinstance(function, Closure) or (isinstance(function, LiveFunction) and function.slot is not None):
         return _call_python(t, function, arguments, keywords, node)
+    if isinstance(function, Opaque) and c_functions.is_one(function.thing):
+        return call(
+            t, registry.prelude_function("C function"), (cast(Value, node), function, *arguments), keywords
+        )
     if isinstance(function, Opaque):
         return call(t, _callable_in(t, function), arguments, keywords, node)
     if isinstance(function, np.ufunc) and not (function.signature and registry.function_rule(function)):

@@ -40,7 +40,8 @@ def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]
                     raise Unsupported(
                         "it may write to the index arrays of a sparse matrix, or under an overlapping view"
                     )
-            if not isinstance(op, array.CalloutOp):  # NumPy looks after what Python writes
+            is_for_c = isinstance(op, array.CallOp) and isinstance(write, array.Table)
+            if not (is_for_c or isinstance(op, array.CalloutOp)):  # they look after their own writes
                 buffers = aliases.kept if argument_note(write.buffer, array.WORLD) else [write.buffer]
                 origins = (origin for each in buffers for origin in aliases.origins(each))
                 written |= {inputs.buffers[each] for each in origins if each in inputs.buffers}

@@ -108,7 +108,9 @@ class Inputs:
     def _is_steady(self, source: sig.Source) -> bool:
         if isinstance(source, sig.Item | sig.Attribute) and type(self.objects[source.parent]) in _IMMUTABLE:
             return True
-        if isinstance(source, sig.Given | sig.Named | sig.Namespace | sig.Inner | sig.Keys | sig.Made):
+        if isinstance(
+            source, sig.Given | sig.Named | sig.Namespace | sig.Inner | sig.Keys | sig.Made | sig.Address
+        ):
             return True
         return source in self.steady or getattr(source, "name", "") == "__closure__"
 

@@ -100,6 +100,20 @@ class Flat(Symbolic):
 
 
 @dataclass(frozen=True, eq=False)
+class CValue(Symbolic):
+    """A number or an array's address, as an instance of a `kind` of `ctypes`.
+
+    The kind is `int` for `a.ctypes.data`, and None for `a.ctypes` itself.
+    """
+
+    contents: Value
+    kind: Any
+
+    def is_in_sight(self, join: Generaliser) -> bool:
+        return join.sees(self.contents)
+
+
+@dataclass(frozen=True, eq=False)
 class Super(Symbolic):
     start: type
     instance: Value

@@ -14,6 +14,7 @@ from fusile.frontends.python import arithmetic, masks, registry
 from fusile.frontends.python.encoded.values import Encoded, first_encoded
 from fusile.frontends.python.heap.values import Ref, class_of, family_of, has_own_class, is_on_heap
 from fusile.frontends.python.objects import (
+    CValue,
     DictValue,
     DictView,
     Iteration,
@@ -110,6 +111,7 @@ def describe(value: Value) -> str:
     if (kind := class_of(value)) is not None:
         return f"a {kind.__name__}"
     names = {Array: "an array", Number: "a number", Ref: "an object", Iteration: "an iterator"}
+    names[CValue] = "a value of `ctypes`"
     return names.get(type(value), f"a {type(value).__name__}")
 
 

@@ -47,6 +47,7 @@ def _poll(module: Any) -> None:
     code = Code(module, "fusile_poll", I32, [PTR])
     call = Record(CALL, code.arguments[0])
     return_if(call.pointer.eq(0), 0)
+    return_if(call.thread.eq(0), 0)  # C has called the program by itself
     return_if(acquire_load(call.address("raised")).ne(0), 1)
     with code.when(_on_other_thread(code, call)):
         pool.report_poll(code, call.pointer)

@@ -57,6 +57,7 @@ def read_attribute(code: Code, slot: Record, parent: Value) -> None:
         code.ret(py.incref(constant))
 
     is_generic = Record(py.TYPE, kind).getattr.eq(py.environment(code).generic_getattr)
+    is_generic |= slot.position.ne(0)  # the parent's `__getattr__` is only for what this does not find
     return_if(~(is_generic | (py.is_one_of(kind, "method") & in_class.ne(0))), 0)
     with code.when(in_class.ne(0)):
         harmless = py.is_one_of(py.type_of(in_class), "function", "member", "getset", "named_field")

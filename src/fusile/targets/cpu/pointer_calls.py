@@ -1,28 +1,56 @@
-"""Emits the calls that go straight to a library's machine code: SciPy's LAPACK and NumPy's loops."""
+"""Emits the calls that go straight to a library's machine code: LAPACK, NumPy's loops and C functions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from fusile.analysis import costs
 from fusile.dialects import array
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.poly import Poly, product
 from fusile.library import lapack, linalg_loops
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
-from fusile.runtime.native.records import global_memory
+from fusile.operations import DType
+from fusile.runtime.native.records import Record, as_pointer, global_memory
+from fusile.runtime.native.structs import CALL
+from fusile.targets.cpu.memory import stored_type
 
 if TYPE_CHECKING:
     from fusile.targets.cpu.host import HostEmitter
 
 _WORK_PER_ELEMENT = 32  # of a factorisation, at the sizes where it starts to matter
+_WORK_OF_C = costs.cycles(costs.BETWEEN_POLLS) // 32  # unknown, so a loop polls after this many calls
 
 
 def is_one(form: array.Call) -> bool:
-    return form.routine.startswith((lapack.PREFIX, linalg_loops.PREFIX))
+    return form.routine.startswith((lapack.PREFIX, linalg_loops.PREFIX)) or form.routine == array.C_FUNCTION
 
 
 def emit(emitter: HostEmitter, form: array.Call) -> None:
+    (_call_c if form.routine == array.C_FUNCTION else _call_lapack)(emitter, form)
+
+
+def _call_c(emitter: HostEmitter, form: array.Call) -> None:
+    """It runs without the GIL, as under `ctypes`, for it may wait for another thread."""
+    code, result, (address, *operands) = emitter.code, form.targets[0], form.operands
+    arguments = [
+        _start(emitter, each) if isinstance(each, View) else _promoted(emitter.item(each), dtype_of(each))
+        for each in operands
+    ]
+    emitter.control.spend(code.word(_WORK_OF_C))
+    with code.when(Record(CALL, emitter.call).thread_state.eq(0), likely=False):
+        code.call("fusile_unlock", VOID, emitter.call)
+    assert not isinstance(address, View)
+    function = as_pointer(emitter.item(address))
+    _start(emitter, result).store(code.call_pointer(function, stored_type(dtype_of(result)), *arguments))
+
+
+def _promoted(number: Value, dtype: DType) -> Value:
+    return number.cast("sext" if dtype.kind == "i" else "zext", I32) if dtype.itemsize < 4 else number
+
+
+def _call_lapack(emitter: HostEmitter, form: array.Call) -> None:
     code = emitter.code
     addresses = global_memory(code, form.routine, 24)
     with code.when(addresses.load(PTR).eq(0), likely=False):
