@@ -89,7 +89,7 @@ def _pointer(entry: Any, shape: Shape, prototype: Any, freezes: bool = False) ->
     machine = current_machine() if system.supported() else None
     if machine is None or not runs_here(machine):
         raise CompileError("this platform cannot run Fusile's code")
-    samples = [_SAMPLES[np.dtype(each).kind] for each in shape.parameters]
+    samples: list[Any] = [_SAMPLES[np.dtype(each).kind] for each in shape.parameters]
     if shape.form is Form.WINDOW:
         samples = [np.full(_SAMPLE_WINDOW, _SAMPLES["f"])]
     inspect.signature(entry.__wrapped__).bind(*samples)

@@ -63,7 +63,7 @@ def _data_as(t: Tracer, interface: CValue, obj: Value) -> Value:
 
 
 @rule("ctypes.POINTER")
-def _pointer_type(t: Tracer, kind: Any, /) -> Value:
+def _pointer_type(t: Tracer, kind: Any, /) -> Any:
     if _number_type(kind) is None:
         raise Unsupported("`POINTER` is only compiled for types of numbers")
     return ctypes.POINTER(kind)
@@ -98,7 +98,7 @@ def _checked_array(t: Tracer, value: Value, kind: Any) -> Array:
 
 
 def _is_ndpointer(kind: Any) -> bool:
-    return _is_kind_of(kind, np.ctypeslib._ctypeslib._ndptr)  # type: ignore[attr-defined]
+    return _is_kind_of(kind, np.ctypeslib.ndpointer().__bases__[0])
 
 
 def _argument(t: Tracer, value: Value, kind: Any) -> Scalar | Array:
