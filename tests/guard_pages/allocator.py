@@ -5,10 +5,9 @@ Their headers move beyond the first guard. Buffers on the stack become blocks to
 This changes the run time, so it needs a process of its own.
 """
 
+import contextlib
 import mmap
 from pathlib import Path
-
-from llvmlite import ir
 
 from fusile.codegen.microkernels import serial
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code
@@ -70,6 +69,14 @@ def _define_allocator(module):
     code.ret()
 
 
+@contextlib.contextmanager
+def _before_the_end(code, block):
+    earlier, code.current, last = code.current, block, block.instructions.pop()
+    yield
+    block.instructions.append(last)
+    code.current = earlier
+
+
 def _move_buffers_off_the_stack():
     """A buffer is told from a mere variable by asking for an alignment."""
     stack, ret = Code.stack, Code.ret
@@ -80,14 +87,12 @@ def _move_buffers_off_the_stack():
     def guarded_stack(code, type, count=1, align=None):
         if align is None:
             return stack(code, type, count)
-        builder, code.builder = code.builder, code._locals
-        buffer = code.call("fusile_scratch", PTR, as_word(null(code).at(count, type)))
+        with _before_the_end(code, code._locals):
+            buffer = code.call("fusile_scratch", PTR, as_word(null(code).at(count, type)))
         for block in code.function.blocks:
-            if isinstance(block.terminator, ir.Ret):
-                code.builder = ir.IRBuilder()
-                code.builder.position_before(block.terminator)
-                free(code, buffer)
-        code.builder = builder
+            if block.is_terminated and block.instructions[-1].opcode == "ret":
+                with _before_the_end(code, block):
+                    free(code, buffer)
         vars(code).setdefault("buffers", []).append(buffer)
         return buffer
 

@@ -1,4 +1,4 @@
-"""Write LLVM IR with Python's operators and `with` blocks, on top of `llvmlite.ir`.
+"""Write LLVM IR with Python's operators and `with` blocks.
 
 Integer operators are signed and wrap. Float operators are exact IEEE operations, never contracted.
 A Python number takes the type of the other operand, in every lane.
@@ -6,45 +6,47 @@ A Python number takes the type of the other operand, in every lane.
 
 from __future__ import annotations
 
+import functools
 import struct
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
-from llvmlite import ir
+from fusile.lowlevel import ir
+from fusile.lowlevel.ir import F16 as F16
+from fusile.lowlevel.ir import F32 as F32
+from fusile.lowlevel.ir import F64 as F64
+from fusile.lowlevel.ir import PTR as PTR
+from fusile.lowlevel.ir import VOID as VOID
+from fusile.lowlevel.ir import Type as Type
+from fusile.lowlevel.ir import integer as integer
+from fusile.lowlevel.ir import vector as vector
 
-Type: TypeAlias = Any  # an llvmlite.ir type; the library has no annotations
 Operand: TypeAlias = "Value | int | float"
 
-I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
-F32, F64, PTR, VOID = ir.FloatType(), ir.DoubleType(), ir.PointerType(), ir.VoidType()
+I1, I8, I16, I32, I64 = map(integer, (1, 8, 16, 32, 64))
 
-
-def vector(element: Type, lanes: int) -> Type:
-    """One lane is a plain scalar."""
-    return element if lanes == 1 else ir.VectorType(element, lanes)
+_RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 
 
 def element_of(type: Type) -> Type:
-    return type.element if isinstance(type, ir.VectorType) else type
+    return type.element
 
 
 def lanes_of(type: Type) -> int:
-    return int(type.count) if isinstance(type, ir.VectorType) else 1
+    return type.lanes
 
 
 def suffix(type: Type) -> str:
     """The type as the name of an overloaded intrinsic spells it."""
-    element = element_of(type)
-    name = "p0" if element == PTR else str(element.intrinsic_name)
-    return f"v{type.count}{name}" if isinstance(type, ir.VectorType) else name
+    return type.suffix
 
 
 def _literal(element: Type, number: int | float) -> str:
     if element == PTR:
         return "null"
-    if isinstance(element, ir.IntType):
+    if element.is_integer:
         half = 1 << (element.width - 1)
         return str((int(number) + half) % (2 * half) - half)
     if element == F32:
@@ -52,16 +54,12 @@ def _literal(element: Type, number: int | float) -> str:
     return "0x" + struct.pack(">d", number).hex()
 
 
-class _Text(ir.Value):  # type: ignore[misc]
-    """An operand that is already spelled out. llvmlite's constants are slow, and lack `splat`."""
+def _constant(type: Type, number: int | float) -> ir.Constant:
+    text = _literal(type.element, number)
+    return ir.Constant(type, text if type.lanes == 1 else f"splat ({type.element} {text})", number)
 
-    def __init__(self, type: Type, text: str) -> None:
-        self.type, self.text = type, text
-        self.function_type: Type = None
-        self.number: int | float | None = None
 
-    def get_reference(self) -> str:
-        return self.text
+_whole_constant = functools.lru_cache(maxsize=1024)(_constant)  # not for floats, as -0.0 equals 0.0
 
 
 class Value:
@@ -69,7 +67,7 @@ class Value:
 
     __slots__ = ("code", "raw")
 
-    def __init__(self, code: Code, raw: Any) -> None:
+    def __init__(self, code: Code, raw: ir.Operand) -> None:
         self.code, self.raw = code, raw
 
     @property
@@ -78,27 +76,34 @@ class Value:
 
     @property
     def element(self) -> Type:
-        return element_of(self.raw.type)
+        return self.raw.type.element
 
     @property
     def lanes(self) -> int:
-        return lanes_of(self.raw.type)
+        return self.raw.type.lanes
 
     @property
     def is_float(self) -> bool:
-        return isinstance(self.element, ir.FloatType | ir.DoubleType | ir.HalfType)
+        return self.raw.type.element.is_float
 
     @property
     def known(self) -> int | float | None:
         """The number that `Code.const` was given, if that is where this value comes from."""
-        return self.raw.number if isinstance(self.raw, _Text) else None
+        return self.raw.number if isinstance(self.raw, ir.Constant) else None
 
     def like(self, other: Operand) -> Value:
-        return other if isinstance(other, Value) else self.code.const(self.type, other)
+        return other if isinstance(other, Value) else self.code.const(self.raw.type, other)
 
-    def op(self, instruction: str, other: Operand) -> Value:
-        """Any binary instruction by its `IRBuilder` name, such as "udiv" or "lshr"."""
-        return Value(self.code, getattr(self.code.builder, instruction)(self.raw, self.like(other).raw))
+    def op(self, instruction: str, other: Operand, flags: str = "") -> Value:
+        """Any binary instruction, such as "udiv" or "lshr", with such flags as "nsw"."""
+        left, right = self.raw, self._same_type(other)
+        text = f"{left.type.text} {left.reference}, {right.reference}"
+        return self.code.emit(left.type, instruction, f"{flags} {text}" if flags else text, (left, right))
+
+    def _same_type(self, other: Operand) -> ir.Operand:
+        raw = self.like(other).raw
+        assert raw.type is self.raw.type, f"the types {self.type} and {raw.type} differ"
+        return raw
 
     def __add__(self, other: Operand) -> Value:
         return self.op("fadd" if self.is_float else "add", other)
@@ -114,10 +119,10 @@ class Value:
         return self.op("fdiv" if self.is_float else "sdiv", other)
 
     def __and__(self, other: Operand) -> Value:
-        return self.op("and_", other)
+        return self.op("and", other)
 
     def __or__(self, other: Operand) -> Value:
-        return self.op("or_", other)
+        return self.op("or", other)
 
     def __xor__(self, other: Operand) -> Value:
         return self.op("xor", other)
@@ -141,19 +146,23 @@ class Value:
         return self.like(other) / self
 
     def __neg__(self) -> Value:
-        return Value(self.code, self.code.builder.fneg(self.raw)) if self.is_float else 0 - self
+        return self.code.emit(self.type, "fneg", str(self.raw), (self.raw,)) if self.is_float else 0 - self
 
     def __invert__(self) -> Value:
         return self ^ -1
 
     def compare(self, relation: str, other: Operand, *, unsigned: bool = False) -> Value:
         """As in Python, only "!=" holds for a NaN."""
-        builder = self.code.builder
-        if self.is_float:
-            instruction = builder.fcmp_unordered if relation == "!=" else builder.fcmp_ordered
-        else:
-            instruction = builder.icmp_unsigned if unsigned else builder.icmp_signed
-        return Value(self.code, instruction(relation, self.raw, self.like(other).raw))
+        left, right, name = self.raw, self._same_type(other), _RELATIONS[relation]
+        if is_float := self.is_float:
+            name = ("u" if name == "ne" else "o") + name
+        elif name not in ("eq", "ne"):
+            name = ("u" if unsigned else "s") + name
+        text, opcode = (
+            f"{name} {left.type.text} {left.reference}, {right.reference}",
+            "fcmp" if is_float else "icmp",
+        )
+        return self.code.emit(vector(I1, left.type.lanes), opcode, text, (left, right), name)
 
     def __lt__(self, other: Operand) -> Value:
         return self.compare("<", other)
@@ -179,8 +188,11 @@ class Value:
     def select(self, if_true: Operand, if_false: Operand) -> Value:
         model = if_true if isinstance(if_true, Value) else if_false
         assert isinstance(model, Value), "one side must give the type"
-        sides = model.like(if_true).raw, model.like(if_false).raw
-        return Value(self.code, self.code.builder.select(self.raw, *sides))
+        return self._instruction(model.type, "select", model.like(if_true), model.like(if_false))
+
+    def _instruction(self, result: Type, opcode: str, *others: Value) -> Value:
+        operands = [self.raw, *(each.raw for each in others)]
+        return self.code.emit(result, opcode, ", ".join(map(str, operands)), operands)
 
     def min(self, other: Operand) -> Value:
         return (self < other).select(self, other)
@@ -190,13 +202,17 @@ class Value:
 
     def cast(self, instruction: str, element: Type) -> Value:
         """Convert each lane with "sext", "trunc", "sitofp", "bitcast" or the like."""
-        return Value(
-            self.code, getattr(self.code.builder, instruction)(self.raw, vector(element, self.lanes))
-        )
+        return self._converted(instruction, vector(element, self.lanes))
 
     def reinterpret(self, type: Type) -> Value:
         """The same bits, in any number of lanes."""
-        return Value(self.code, self.code.builder.bitcast(self.raw, type))
+        return self._converted("bitcast", type)
+
+    def _converted(self, opcode: str, type: Type) -> Value:
+        raw = self.raw
+        if raw.type is type:
+            return self
+        return self.code.emit(type, opcode, f"{raw.type.text} {raw.reference} to {type.text}", (raw,))
 
     def intrinsic(self, name: str, *others: Operand) -> Value:
         """Call an intrinsic whose operands and result all have this type, such as "fma" or "sqrt"."""
@@ -210,14 +226,12 @@ class Value:
     def lane(self, index: Value | int) -> Value:
         if self.lanes == 1:
             return self
-        return Value(self.code, self.code.builder.extract_element(self.raw, self.code.word(index).raw))
+        return self._instruction(self.element, "extractelement", self.code.word(index))
 
     def with_lane(self, index: Value | int, value: Value) -> Value:
         if self.lanes == 1:
             return value
-        return Value(
-            self.code, self.code.builder.insert_element(self.raw, value.raw, self.code.word(index).raw)
-        )
+        return self._instruction(self.type, "insertelement", value, self.code.word(index))
 
     def shuffle(self, lanes: Sequence[int], other: Value | None = None) -> Value:
         """Pick lanes of this vector, followed by those of `other`."""
@@ -228,8 +242,10 @@ class Value:
                 else other.lane(lanes[0] - self.lanes)
             )
         second = self.code.undefined(self.type) if other is None else other
-        mask = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
-        return Value(self.code, self.code.builder.shuffle_vector(self.raw, second.raw, mask))
+        kind = vector(I32, len(lanes))
+        picks = f"<i32 {', i32 '.join(map(str, lanes))}>" if any(lanes) else "zeroinitializer"
+        mask = Value(self.code, ir.Constant(kind, picks))
+        return self._instruction(vector(self.element, len(lanes)), "shufflevector", second, mask)
 
     def any(self) -> Value:
         """Whether a lane of this mask is set."""
@@ -239,15 +255,18 @@ class Value:
 
     def at(self, index: Value | int, element: Type = I8) -> Value:
         """This pointer, moved by `index` elements."""
-        return Value(
-            self.code, self.code.builder.gep(self.raw, [self.code.word(index).raw], source_etype=element)
-        )
+        raw, offset = self.raw, self.code.word(index).raw
+        text = f"{element.text}, {raw.type.text} {raw.reference}, {offset.type.text} {offset.reference}"
+        return self.code.emit(raw.type, "getelementptr", text, (raw, offset), element)
 
     def load(self, type: Type, align: int | None = None) -> Value:
-        return Value(self.code, self.code.builder.load(self.raw, typ=type, align=align))
+        text = f"{type.text}, ptr {self.raw.reference}"
+        return self.code.emit(type, "load", f"{text}, align {align}" if align else text, (self.raw,))
 
     def store(self, value: Value, align: int | None = None) -> None:
-        self.code.builder.store(value.raw, self.raw, align=align)
+        raw = value.raw
+        text = f"{raw.type.text} {raw.reference}, ptr {self.raw.reference}"
+        self.code.emit(VOID, "store", f"{text}, align {align}" if align else text, (raw, self.raw))
 
 
 class Variable:
@@ -267,7 +286,7 @@ class Code:
     """A function under construction."""
 
     def __init__(
-        self, module: Any, name: str, result: Type, parameters: Sequence[Type], *, exported: bool = True
+        self, module: ir.Module, name: str, result: Type, parameters: Sequence[Type], *, exported: bool = True
     ) -> None:
         self.module = module
         self.function = declare(module, name, result, parameters)
@@ -276,40 +295,50 @@ class Code:
             self.function.attributes.add("uwtable")  # for a debugger's backtraces
         if not exported:
             self.function.linkage = "internal"
-        self._locals = ir.IRBuilder(self.block())
-        self.builder = ir.IRBuilder(self.block())
-        self._locals.position_before(self._locals.branch(self.builder.block))
-        self.arguments = [Value(self, argument) for argument in self.function.args]
+        self._locals = self.current = self.block()  # `current` is where instructions go
+        self.continue_at(self.block())
+        self.arguments = [Value(self, argument) for argument in self.function.arguments]
+
+    def emit(
+        self, type: Type, opcode: str, text: str, operands: Sequence[ir.Operand] = (), detail: object = None
+    ) -> Value:
+        """Any instruction; see `ir.Instruction`."""
+        function = self.function
+        function.names += 1
+        instruction = ir.Instruction(type, f"%v{function.names}", opcode, text, operands, detail)
+        self.current.instructions.append(instruction)
+        return Value(self, instruction)
+
+    @property
+    def last(self) -> ir.Instruction:
+        return self.current.instructions[-1]
 
     def const(self, type: Type, number: int | float) -> Value:
-        element = element_of(type)
-        text = _literal(element, number)
-        raw = _Text(type, text if type is element else f"splat ({element} {text})")
-        raw.number = number
-        return Value(self, raw)
+        return Value(self, (_whole_constant if number.__class__ is int else _constant)(type, number))
 
     def constants(self, element: Type, numbers: Sequence[int | float]) -> Value:
         """A vector with a number of its own in each lane."""
         if len(numbers) == 1:
             return self.const(element, numbers[0])
         lanes = ", ".join(f"{element} {_literal(element, number)}" for number in numbers)
-        return Value(self, _Text(vector(element, len(numbers)), f"<{lanes}>"))
+        return Value(self, ir.Constant(vector(element, len(numbers)), f"<{lanes}>"))
 
     def word(self, number: Value | int) -> Value:
         return number if isinstance(number, Value) else self.const(I64, number)
 
     def undefined(self, type: Type) -> Value:
-        return Value(self, _Text(type, "undef"))
+        return Value(self, ir.Constant(type, "undef"))
 
-    def address_of(self, symbol: Any) -> Value:
+    def address_of(self, symbol: ir.Function | ir.Bytes) -> Value:
         """A function or global variable of this module, as a plain pointer."""
-        return Value(self, _Text(PTR, symbol.get_reference()))
+        return Value(self, ir.Constant(PTR, symbol.reference))
 
     def stack(self, type: Type, count: int = 1, align: int | None = None) -> Value:
         """Memory that lasts until the function returns."""
-        slot = self._locals.alloca(type if count == 1 else ir.ArrayType(type, count))
-        slot.type, slot.align = PTR, align
-        return Value(self, slot)
+        held = type if count == 1 else ir.array(type, count)
+        slot = self.emit(PTR, "alloca", f"{held}, align {align}" if align else held.text, (), held)
+        self._locals.instructions.insert(-1, self.current.instructions.pop())
+        return slot
 
     def variable(self, initial: Value) -> Variable:
         variable = Variable(self, initial.type)
@@ -318,79 +347,124 @@ class Code:
 
     def call(self, name: str, result: Type, *arguments: Value) -> Value:
         """Call a function by name, declaring it if need be."""
-        callee = declare(self.module, name, result, [argument.type for argument in arguments])
-        return Value(self, self.builder.call(callee, [argument.raw for argument in arguments]))
+        callee = self.module.globals.get(name) or declare(
+            self.module, name, result, [argument.type for argument in arguments]
+        )
+        assert isinstance(callee, ir.Function)
+        # LLVM would take a call of other types for a cast of the function.
+        assert [each.type for each in callee.arguments] == [each.raw.type for each in arguments], name
+        return self._call(callee.reference, callee.result, arguments, name)
 
     def call_pointer(self, pointer: Value, result: Type, *arguments: Value) -> Value:
-        signature = ir.FunctionType(result, [argument.type for argument in arguments])
-        callee = _Text(signature.as_pointer(), pointer.raw.get_reference())
-        callee.function_type = signature
-        return Value(self, self.builder.call(callee, [argument.raw for argument in arguments]))
+        return self._call(pointer.raw.reference, result, arguments, None)
+
+    def _call(self, callee: str, result: Type, arguments: Sequence[Value], name: str | None) -> Value:
+        operands = [argument.raw for argument in arguments]
+        passed = ", ".join([f"{each.type.text} {each.reference}" for each in operands])
+        return self.emit(result, "call", f"{result.text} {callee}({passed})", operands, name)
+
+    def phi(self, type: Type, *arrivals: tuple[Value, ir.Block]) -> Value:
+        """The value that comes from whichever of these blocks led here."""
+        merged = self.emit(type, "phi", type.text, [], [])
+        for value, block in arrivals:
+            self.last.add_incoming(value.raw, block)
+        return merged
+
+    def _end(self, opcode: str, text: str, operands: Sequence[ir.Operand] = (), *targets: ir.Block) -> None:
+        assert not self.current.is_terminated
+        self.emit(VOID, opcode, text, operands, targets)
+        self.current.is_terminated = True
 
     def ret(self, value: Operand | None = None) -> None:
         if value is None:
-            self.builder.ret_void()
+            self._end("ret", "void")
         else:
-            result = self.function.ftype.return_type
-            self.builder.ret((value if isinstance(value, Value) else self.const(result, value)).raw)
+            raw = (value if isinstance(value, Value) else self.const(self.function.result, value)).raw
+            self._end("ret", str(raw), (raw,))
 
-    def block(self) -> Any:
-        return self.function.append_basic_block()
+    def unreachable(self) -> None:
+        self._end("unreachable", "")
 
-    def jump(self, block: Any) -> None:
+    def block(self) -> ir.Block:
+        return self.function.add_block()
+
+    def jump(self, block: ir.Block) -> None:
         """Does nothing where the code has already returned or jumped."""
-        if not self.builder.block.is_terminated:
-            self.builder.branch(block)
+        if not self.current.is_terminated:
+            self._end("br", f"label %{block.label}", (), block)
 
-    def continue_at(self, block: Any) -> None:
+    def branch(
+        self,
+        condition: Value,
+        then: ir.Block,
+        otherwise: ir.Block,
+        likely: bool | None = None,
+        odds: int = 2000,
+    ) -> None:
+        text = f"i1 {condition.raw.reference}, label %{then.label}, label %{otherwise.label}"
+        self._end("br", text, (condition.raw,), then, otherwise)
+        if likely is not None:
+            weights = f"i32 {odds}, i32 1" if likely else f"i32 1, i32 {odds}"
+            self.last.annotate("prof", self.module.metadata('!"branch_weights"', weights))
+
+    def continue_at(self, block: ir.Block) -> None:
         self.jump(block)
-        self.builder.position_at_end(block)
+        self.current = block
 
     @contextmanager
     def when(self, condition: Value, likely: bool | None = None) -> Iterator[None]:
         body, after = self.block(), self.block()
-        branch = self.builder.cbranch(condition.raw, body, after)
-        if likely is not None:
-            branch.set_weights([2000, 1] if likely else [1, 2000])
-        self.builder.position_at_end(body)
+        self.branch(condition, body, after, likely)
+        self.current = body
         yield
         self.continue_at(after)
 
     @contextmanager
     def either(self, condition: Value, likely: bool | None = None) -> Iterator[tuple[Any, Any]]:
         """`with code.either(c) as (then, otherwise):`, followed by `with then:` and `with otherwise:`."""
-        with self.builder.if_else(condition.raw, likely) as branches:
-            yield branches
+        then, otherwise, after = self.block(), self.block(), self.block()
+        self.branch(condition, then, otherwise, likely, odds=99)
+        yield self._side(then, after), self._side(otherwise, after)
+        self.current = after
 
     @contextmanager
-    def forever(self) -> Iterator[Any]:
+    def _side(self, block: ir.Block, after: ir.Block) -> Iterator[None]:
+        self.current = block
+        yield
+        self.jump(after)
+
+    @contextmanager
+    def forever(self) -> Iterator[ir.Block]:
         """Repeat the body. Yields the block after the loop, for `jump`."""
         head, after = self.block(), self.block()
         self.continue_at(head)
         yield after
         self.jump(head)
-        self.builder.position_at_end(after)
+        self.current = after
 
     @contextmanager
     def range(self, start: Value | int, stop: Value | int, step: Value | int = 1) -> Iterator[Value]:
         """An upward loop, tested at the bottom."""
         start, stop = self.word(start), self.word(stop)
-        before, body, after = self.builder.block, self.block(), self.block()
-        self.builder.cbranch((start < stop).raw, body, after)
-        self.builder.position_at_end(body)
-        counter = self.builder.phi(I64)
-        counter.add_incoming(start.raw, before)
-        yield Value(self, counter)
-        if not self.builder.block.is_terminated:
-            following = Value(self, self.builder.add(counter, self.word(step).raw, flags=["nsw"]))
-            counter.add_incoming(following.raw, self.builder.block)
-            self.builder.cbranch((following < stop).raw, body, after)
-        self.builder.position_at_end(after)
+        before, body, after = self.current, self.block(), self.block()
+        self.branch(start < stop, body, after)
+        self.current = body
+        counter, phi = self.phi(I64, (start, before)), self.last
+        yield counter
+        if not self.current.is_terminated:
+            following = counter.op("add", step, "nsw")
+            phi.add_incoming(following.raw, self.current)
+            self.branch(following < stop, body, after)
+        self.current = after
 
 
-def new_module() -> Any:
+def new_module() -> ir.Module:
     return ir.Module()
 
 
-def declare(module: Any, name: str, result: Type, parameters: Sequence[Type]) -> Any:
-    return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, parameters), name)
+def declare(module: ir.Module, name: str, result: Type, parameters: Sequence[Type]) -> ir.Function:
+    function = module.globals.get(name) or module.globals.setdefault(
+        name, ir.Function(name, result, parameters)
+    )
+    assert isinstance(function, ir.Function)
+    return function

@@ -1,14 +1,12 @@
 """`astype`, lane by lane."""
 
 import numpy as np
-from llvmlite import ir
 
 from fusile.codegen.math.floats import Floats, narrow, widen
 from fusile.codegen.math.number import Complex, DType, Number, register_type
-from fusile.lowlevel.code import F32, F64, I16, I32, I64, Code, Type, Value, suffix, vector
+from fusile.lowlevel.code import F16, F32, F64, I16, I32, I64, Code, Type, Value, suffix, vector
 from fusile.lowlevel.machines import Machine
 
-_HALF = ir.HalfType()
 _EXTRA_BITS = 13  # of a float32's fraction over a float16's
 _REBIAS = (127 - 15) << 23
 
@@ -86,7 +84,7 @@ def _has_half_instructions(machine: Machine) -> bool:
 
 def from_half(machine: Machine, bits: Value) -> Value:
     if _has_half_instructions(machine):
-        return bits.cast("bitcast", _HALF).cast("fpext", F32)
+        return bits.cast("bitcast", F16).cast("fpext", F32)
     wide = bits.cast("sext", I32)
     magnitude = wide & 0x7FFF
     shifted = magnitude << _EXTRA_BITS
@@ -98,7 +96,7 @@ def from_half(machine: Machine, bits: Value) -> Value:
 def to_half(machine: Machine, x: Value) -> Value:
     """The bits of the float16 nearest to a float32."""
     if _has_half_instructions(machine):
-        return x.cast("fptrunc", _HALF).cast("bitcast", I16)
+        return x.cast("fptrunc", F16).cast("bitcast", I16)
     m = Floats(machine, x)
     magnitude = m.abs(x)
     bits = m.bits(magnitude)

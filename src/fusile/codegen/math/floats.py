@@ -145,16 +145,15 @@ class Floats:
         self, is_rare: Value, usual: Callable[[], Sequence[Value]], rare: Callable[[], Sequence[Value]]
     ) -> list[Value]:
         """The results of one of two paths, which must agree on every lane that both can handle."""
-        builder, arrivals = self.code.builder, []
+        arrivals = []
         with self.code.either(is_rare, likely=False) as sides:
             for side, path in zip(sides, (rare, usual)):
                 with side:
-                    arrivals.append((path(), builder.block))
-        merged = [builder.phi(value.type) for value in arrivals[0][0]]
-        for values, block in arrivals:
-            for phi, value in zip(merged, values):
-                phi.add_incoming(value.raw, block)
-        return [Value(self.code, phi) for phi in merged]
+                    arrivals.append((path(), self.code.current))
+        (rares, rare_end), (usuals, usual_end) = arrivals
+        return [
+            self.code.phi(one.type, (one, rare_end), (other, usual_end)) for one, other in zip(rares, usuals)
+        ]
 
     def repair(self, is_rare: Value, usual: Value, rare: Callable[[], Value]) -> Value:
         return self.branch(is_rare, lambda: [usual], lambda: [rare()])[0]

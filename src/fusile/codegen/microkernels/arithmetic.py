@@ -9,9 +9,8 @@ of B. Packing reduces every other type to that:
   words (re, im) of two steps and an element of B the rows (re, im) and (-im, re).
 """
 
-from llvmlite import ir
-
 from fusile.codegen.microkernels.routine import COMPLEX_PARTS, HALVES, INTEGERS, Routine, bits_of
+from fusile.lowlevel import ir
 from fusile.lowlevel.code import F32, F64, I8, I16, I32, Type, Value, suffix, vector
 from fusile.lowlevel.machines import Machine
 
@@ -25,13 +24,13 @@ _PMADDWD = {
 
 def _scalar_type(dtype: str) -> Type:
     if dtype in INTEGERS or dtype in HALVES:
-        return ir.IntType(bits_of(dtype))
+        return ir.integer(bits_of(dtype))
     return F32 if COMPLEX_PARTS.get(dtype, dtype) == "float32" else F64
 
 
 def size_of(type: Type) -> int:
     """Bytes in a scalar."""
-    return int(type.width) // 8 if isinstance(type, ir.IntType) else 4 if type == F32 else 8
+    return type.width // 8 if type.is_integer else 4 if type == F32 else 8
 
 
 class Arithmetic:
@@ -86,7 +85,7 @@ class Arithmetic:
 
     def _widen_half(self, bits: Value) -> Value:
         if self.machine.architecture == "aarch64" or "f16c" in self.machine.features:
-            return bits.cast("bitcast", ir.HalfType()).cast("fpext", F32)
+            return bits.cast("bitcast", ir.F16).cast("fpext", F32)
         # LLVM would call a library function that Python processes lack.
         wide = bits.cast("zext", I32)
         magnitude = (wide & 0x7FFF) << 13

@@ -1,13 +1,11 @@
 """Named fields, global variables and atomic operations for the generators in this package."""
 
-from typing import Any
-
-from llvmlite import ir
-
-from fusile.lowlevel.code import I8, I32, I64, PTR, Code, Operand, Value
+from fusile.lowlevel import ir
+from fusile.lowlevel.code import I1, I8, I32, I64, PTR, VOID, Code, Operand, Value
 from fusile.runtime.layouts import BYTE, INT, POINTER, WORD, Layout
 
 _TYPES = {BYTE: I8, INT: I32, WORD: I64, POINTER: PTR}
+_OUTCOME = ir.Type("{i64, i1}")
 
 
 class Record:
@@ -19,7 +17,7 @@ class Record:
     def __init__(self, layout: Layout, pointer: Value, index: Value | int = 0) -> None:
         """The record at `pointer`, or the one `index` records further on."""
         if isinstance(index, Value) or index:
-            pointer = pointer.at(index, ir.ArrayType(I8, layout.size))
+            pointer = pointer.at(index, ir.array(I8, layout.size))
         vars(self).update(pointer=pointer, layout=layout)
 
     def address(self, name: str) -> Value:
@@ -37,12 +35,9 @@ class Record:
 
 def global_memory(code: Code, name: str, size: int, *, exported: bool = False) -> Value:
     """Zeroed memory that starts a pair of cache lines. The first use in a module defines it."""
-    variable = code.module.globals.get(name)
-    if variable is None:
-        variable = ir.GlobalVariable(code.module, ir.ArrayType(I8, size), name)
-        variable.initializer, variable.align = ir.Constant(variable.value_type, None), 128
-        variable.linkage = "" if exported else "internal"
-    return code.address_of(variable)
+    if name not in code.module.globals:
+        code.module.globals[name] = ir.Bytes(name, size, 128, exported=exported)
+    return code.address_of(code.module.globals[name])
 
 
 def function_address(code: Code, name: str) -> Value:
@@ -71,33 +66,30 @@ def return_if(condition: Value, result: Value | int | None = None) -> None:
         condition.code.ret(result)
 
 
-def leave_if(condition: Value, block: Any) -> None:
+def leave_if(condition: Value, block: ir.Block) -> None:
     code = condition.code
     following = code.block()
-    code.builder.cbranch(condition.raw, block, following)
-    code.builder.position_at_end(following)
+    code.branch(condition, block, following)
+    code.current = following
 
 
 def acquire_load(address: Value) -> Value:
-    return Value(address.code, address.code.builder.load_atomic(address.raw, "acquire", 8, typ=I64))
+    return address.code.emit(I64, "load atomic", f"i64, {address.raw} acquire, align 8")
 
 
 def release_store(address: Value, word: Value | int) -> None:
-    builder = address.code.builder
-    # IRBuilder.store_atomic rejects opaque pointers.
-    builder._insert(
-        ir.StoreAtomicInstr(builder.block, address.code.word(word).raw, address.raw, "release", 8)
-    )
+    code = address.code
+    code.emit(VOID, "store atomic", f"{code.word(word).raw}, {address.raw} release, align 8")
 
 
 def atomically(operation: str, address: Value, word: Value | int) -> Value:
     """Apply "add" or "xchg" to a word, and return its old value."""
-    code = address.code
-    return Value(code, code.builder.atomic_rmw(operation, address.raw, code.word(word).raw, "acq_rel"))
+    operand = address.code.word(word).raw
+    return address.code.emit(operand.type, "atomicrmw", f"{operation} {address.raw}, {operand} acq_rel")
 
 
 def try_change(address: Value, old: int, new: int) -> Value:
     """Whether the word was `old`, in which case it is now `new`."""
     code = address.code
-    outcome = code.builder.cmpxchg(address.raw, code.word(old).raw, code.word(new).raw, "acq_rel", "acquire")
-    return Value(code, code.builder.extract_value(outcome, 1))
+    outcome = code.emit(_OUTCOME, "cmpxchg", f"{address.raw}, i64 {old}, i64 {new} acq_rel acquire")
+    return code.emit(I1, "extractvalue", f"{outcome.raw}, 1")

@@ -81,7 +81,7 @@ class Boundary:
             self._blocks[key] = self.code.block()
         self.code.jump(self._blocks[key])
         if not is_written:
-            self.code.builder.position_at_end(self._blocks[key])
+            self.code.current = self._blocks[key]
             write()
 
     def _store(self, words: Sequence[Scalar]) -> None:

@@ -176,9 +176,9 @@ class HeapEmitter:
             self._in_place(give, thing(words[0]), *words[1:])
         shortcut = self._overwrite_item if heap.OVER_NUMBER in notes else self._shortcuts[routine]
         give(*shortcut(thing(words[0]), *words[1:]))
-        code.builder.position_at_end(self._unusual)
+        code.current = self._unusual
         give(*self._in_full(routine, words))
-        code.builder.position_at_end(done)
+        code.current = done
         return [each.get() for each in results]
 
     def _in_place(self, give: Callable[..., None], owner: Record, index: Value | None = None) -> None:

@@ -23,6 +23,7 @@ from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, Poly, product
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
+from fusile.lowlevel.ir import Instruction
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FOREIGN, INT64
 from fusile.runtime import profile
@@ -92,9 +93,7 @@ def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> Hos
     elif not any(isinstance(op, array.CheckpointOp) for op in function.walk()):
         emitter.sections = sections_of(function)
     emitter.block(function.body.block)
-    emitter.source.text = (
-        f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.get_reference()}\n"
-    )
+    emitter.source.text = f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.reference}\n"
     return emitter.source
 
 
@@ -230,7 +229,8 @@ class HostEmitter(Emitter):
                 dtypes, items = list(map(dtype_of, operands)), list(map(self.item, operands))
                 result = self.apply(name, dtypes, dtype_of(op.results[0]), items)
                 if array.LOOSE in op.attributes and isinstance(result, Value):
-                    result.raw.flags += ["reassoc", "nsz"]
+                    assert isinstance(result.raw, Instruction)
+                    result.raw.add_flags("reassoc nsz")
                 return result
             case array.LoadOp():
                 with self._element(op.form.source) as pointer:

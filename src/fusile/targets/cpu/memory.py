@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, TypeAlias
 
-from llvmlite import ir
-
 from fusile.codegen import math
 from fusile.codegen.math import Complex, Number
 from fusile.lowlevel.code import I8, I32, I64, VOID, Code, Type, Value, suffix, vector
@@ -80,15 +78,15 @@ def in_class(code: Code, number: int | None) -> Iterator[None]:
 
     Each function has classes of its own, which say nothing about those of one that LLVM inlines.
     """
-    instructions = code.builder.block.instructions
+    instructions = code.current.instructions
     first = len(instructions)
     yield
     if number is not None:
-        add, zero = code.module.add_metadata, ir.Constant(I64, 0)
-        kind = add([f"class {number}", add([f"arrays of {code.function.name}"]), zero])
+        node, label = code.module.metadata, code.module.label
+        kind = node(label(f"class {number}"), node(label(f"arrays of {code.function.name}")), "i64 0")
         for instruction in instructions[first:]:
-            if instruction.opname in ("load", "store"):
-                instruction.set_metadata("tbaa", add([kind, kind, zero]))
+            if instruction.opcode in ("load", "store"):
+                instruction.annotate("tbaa", node(kind, kind, "i64 0"))
 
 
 def prefetch(pointer: Value, size: int) -> None:
@@ -105,8 +103,8 @@ def store_or_stream(pointer: Value, number: Number, dtype: DType, streams: Value
     code, (run,) = pointer.code, _stored(number, dtype)
     with code.either(streams) as (past_the_cache, through_it):
         with past_the_cache:
-            instruction = code.builder.store(run.raw, pointer.raw, align=alignment)
-            instruction.set_metadata("nontemporal", code.module.add_metadata([ir.Constant(I32, 1)]))
+            pointer.store(run, alignment)
+            code.last.annotate("nontemporal", code.module.metadata("i32 1"))
         with through_it:
             pointer.store(run, dtype.itemsize)
 

@@ -77,7 +77,7 @@ class ThreadEmitter(Emitter):
         for pointer in launch.pointers:
             # Only these may say `noalias`, which would let LLVM move the others' accesses across a barrier.
             if pointer not in written:
-                self._pointers[pointer].raw.add_attribute("noalias")
+                self.code.function.arguments[launch.pointers.index(pointer)].attributes.append("noalias")
             self._pointers[pointer] = self._pointers[pointer].at(next(words))
             self.values[pointer] = Memory(self._pointers[pointer], scalar.dtype_of(pointer.type))
         self.values |= {number: self._argument(number, words) for number in launch.numbers}

@@ -42,7 +42,7 @@ INDEX_OPERATIONS: dict[type[Operation], IndexOperation] = {
     arith.MuliOp: IndexOperation("{} * {}", operator.mul, "mul"),
     arith.DivUIOp: IndexOperation("{} // {}", operator.floordiv, "udiv"),
     arith.RemUIOp: IndexOperation("{} % {}", operator.mod, "urem"),
-    arith.AndIOp: IndexOperation("{} & {}", operator.and_, "and_"),
+    arith.AndIOp: IndexOperation("{} & {}", operator.and_, "and"),
     arith.CeilDivUIOp: IndexOperation("-(-{} // {})", lambda left, right: -(-left // right)),
     arith.MinSIOp: IndexOperation("min({}, {})", min),
     arith.MaxSIOp: IndexOperation("max({}, {})", max),

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from llvmlite import ir
 from xdsl.dialects import arith
 from xdsl.ir import Operation
 
 from fusile.codegen.gpu.layouts import WIDEST_ACCESS
 from fusile.codegen.math import Number
+from fusile.lowlevel import ir
 from fusile.lowlevel.code import I8, I64, PTR, Code, Type, Value, vector
 from fusile.operations import BOOL, DType
 from fusile.targets.cpu.memory import Word, from_parts, part_count, parts_of, stored_type
@@ -40,7 +40,7 @@ class Indices:
             return fold(left, right)
         a, b = self.alike(left, right)
         if instruction in ("add", "sub", "mul"):
-            return Value(self.code, getattr(self.code.builder, instruction)(a.raw, b.raw, flags=["nsw"]))
+            return a.op(instruction, b, "nsw")
         if instruction:
             return a.op(instruction, b)
         if kind is arith.CeilDivUIOp:
@@ -116,6 +116,5 @@ def vector_of_parts(dtype: DType) -> Type:
 
 def shared_memory(code: Code, size: int) -> Value:
     name = f"{code.function.name}_shared{len(code.module.globals)}"
-    variable = ir.GlobalVariable(code.module, ir.ArrayType(I8, max(1, size)), name, SHARED)
-    variable.linkage, variable.align = "internal", WIDEST_ACCESS
-    return Value(code, code.builder.addrspacecast(variable, PTR))
+    code.module.globals[name] = variable = ir.Bytes(name, max(1, size), WIDEST_ACCESS, space=SHARED)
+    return code.emit(PTR, "addrspacecast", f"{variable} to ptr", [variable])

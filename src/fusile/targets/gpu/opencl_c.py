@@ -8,8 +8,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from llvmlite import ir
-
+from fusile.lowlevel import ir
 from fusile.lowlevel.code import F32, F64, I1, PTR, VOID, Type, element_of, lanes_of
 from fusile.targets.gpu.kernels import BARRIER, BLOCK_ID, THREAD_ID
 
@@ -35,7 +34,8 @@ _BUILT_INS = {
 
 def opencl_c(module: Any, threads: int) -> str:
     functions = sorted(
-        (each for each in module.functions if each.blocks), key=lambda each: each.linkage != "internal"
+        (each for each in module.globals.values() if isinstance(each, ir.Function) and each.blocks),
+        key=lambda each: each.linkage != "internal",
     )
     text = "\n".join(line for function in functions for line in _Function(function).lines(threads))
     header = ["#pragma OPENCL FP_CONTRACT OFF"]
@@ -45,7 +45,7 @@ def opencl_c(module: Any, threads: int) -> str:
 
 def _type(kind: Type, *, signed: bool = False) -> str:
     element, lanes = element_of(kind), lanes_of(kind)
-    if isinstance(element, ir.IntType):
+    if element.is_integer:
         name = ("" if signed else "u") + _INTEGERS[element.width]
     else:
         name = {F32: "float", F64: "double"}[element]
@@ -54,13 +54,11 @@ def _type(kind: Type, *, signed: bool = False) -> str:
 
 def _size(kind: Type) -> int:
     element = element_of(kind)
-    return lanes_of(kind) * (
-        max(1, element.width // 8) if isinstance(element, ir.IntType) else 4 if element == F32 else 8
-    )
+    return lanes_of(kind) * (max(1, element.width // 8) if element.is_integer else 4 if element == F32 else 8)
 
 
 def _literal(kind: Type, number: float) -> str:
-    if isinstance(kind, ir.IntType):
+    if kind.is_integer:
         return f"({_type(kind)}){int(number) % 2**kind.width}{'ul' if kind.width == 64 else 'u'}"
     if not math.isfinite(number):
         return f"({_type(kind)})({'NAN' if math.isnan(number) else '-' * (number < 0) + 'INFINITY'})"
@@ -73,24 +71,25 @@ class _Function:
     def __init__(self, function: Any) -> None:
         self.function = function
         self._names: dict[int, str] = {}
-        self._spaces: dict[int, str] = {id(argument): "__global" for argument in function.args}
+        self._spaces: dict[int, str] = {id(argument): "__global" for argument in function.arguments}
         self._variables: list[str] = []
 
     def lines(self, threads: int) -> Iterator[str]:
         function = self.function
         parameters = ", ".join(
-            self._declaration(each, "restrict " * ("noalias" in each.attributes)) for each in function.args
+            self._declaration(each, "restrict " * ("noalias" in each.attributes))
+            for each in function.arguments
         )
         if function.linkage == "internal":
             yield "__attribute__((noinline))"
-            yield f"{_type(function.ftype.return_type)} {function.name}({parameters})"
+            yield f"{_type(function.result)} {function.name}({parameters})"
         else:
             yield f"__kernel __attribute__((reqd_work_group_size({threads}, 1, 1)))"
             yield f"void {function.name}({parameters})"
         body = []
         for block in function.blocks:
             body.append(f"{self._name(block)}:;")
-            body += [f"  {self._statement(each)}" for each in block.instructions]
+            body += [f"  {self._statement(each, block)}" for each in block.instructions]
         yield from ["{", *(f"  {each};" for each in self._variables), *body, "}"]
 
     def _name(self, thing: Any) -> str:
@@ -99,7 +98,7 @@ class _Function:
     def _space(self, pointer: Any) -> str:
         if id(pointer) not in self._spaces:
             roots = {"alloca": "__private", "addrspacecast": "__local"}
-            self._spaces[id(pointer)] = roots.get(pointer.opname) or self._space(pointer.operands[0])
+            self._spaces[id(pointer)] = roots.get(pointer.opcode) or self._space(pointer.operands[0])
         return self._spaces[id(pointer)]
 
     def _declaration(self, value: Any, qualifier: str = "") -> str:
@@ -107,11 +106,11 @@ class _Function:
         return f"{kind}{qualifier}{self._name(value)}"
 
     def _value(self, value: Any, *, signed: bool = False) -> str:
-        if isinstance(value, ir.NamedValue):
+        if not isinstance(value, ir.Constant):
             text = self._name(value)
         else:  # a constant, or an undefined vector
             text = f"({_type(value.type)})(0)" if value.number is None else _literal(value.type, value.number)
-        if signed and isinstance(value.type, ir.IntType):
+        if signed and value.type.is_integer:
             return f"(-(int){text})" if value.type == I1 else f"({_type(value.type, signed=True)}){text}"
         return text
 
@@ -119,86 +118,86 @@ class _Function:
         return f"*({self._space(pointer)} {_type(kind)} *){self._value(pointer)}"
 
     def _goto(self, source: Any, target: Any) -> str:
-        phis = [each for each in target.instructions if isinstance(each, ir.PhiInstr)]
-        passed = ((phi, value) for phi in phis for value, block in phi.incomings if block is source)
+        phis = [each for each in target.instructions if each.opcode == "phi"]
+        passed = (
+            (phi, value) for phi in phis for value, block in zip(phi.operands, phi.detail) if block is source
+        )
         moves = "".join(f"{self._name(phi)}_next = {self._value(value)}; " for phi, value in passed)
         return f"{{ {moves}goto {self._name(target)}; }}"
 
-    def _statement(self, instruction: Any) -> str:
+    def _statement(self, instruction: Any, block: ir.Block) -> str:
         operands, name = instruction.operands, self._name(instruction)
-        match instruction:
-            case ir.ConditionalBranch():
-                sides = [self._goto(instruction.parent, target) for target in operands[1:]]
+        match instruction.opcode:
+            case "br" if operands:
+                sides = [self._goto(block, target) for target in instruction.detail]
                 return f"if ({self._value(operands[0])}) {sides[0]} else {sides[1]}"
-            case ir.Branch():
-                return self._goto(instruction.parent, operands[0])
-            case ir.Ret():
+            case "br":
+                return self._goto(block, *instruction.detail)
+            case "ret":
                 return f"return {''.join(map(self._value, operands))};"
-            case ir.StoreInstr():
+            case "store":
                 kind = operands[0].type
                 return f"{self._at(operands[1], kind)} = {self._value(operands[0])};"
         if instruction.type == VOID:
             return f"{self._expression(instruction)};"
         self._variables.append(self._declaration(instruction))
-        if isinstance(instruction, ir.InsertElement):
+        if instruction.opcode == "insertelement":
             whole, part = map(self._value, operands[:2])
             return f"{name} = {whole}; {name}.s{operands[2].number:x} = {part};"
         expression = self._expression(instruction)
-        is_boolean_arithmetic = instruction.type == I1 and instruction.opname in ("add", "sub", "trunc")
+        is_boolean_arithmetic = instruction.type == I1 and instruction.opcode in ("add", "sub", "trunc")
         return f"{name} = ({expression}) & 1;" if is_boolean_arithmetic else f"{name} = {expression};"
 
     def _expression(self, instruction: Any) -> str:
-        opname, kind, name = instruction.opname, instruction.type, self._name(instruction)
-        match instruction:
-            case ir.AllocaInstr():
-                held = instruction.allocated_type
-                element, count = (held.element, held.count) if isinstance(held, ir.ArrayType) else (held, 1)
-                self._variables.append(f"{_type(element)} {name}_memory[{count}]")
+        opcode, kind, name = instruction.opcode, instruction.type, self._name(instruction)
+        match opcode:
+            case "alloca":
+                held = instruction.detail
+                element = held if held.lanes > 1 else held.element
+                self._variables.append(f"{_type(element)} {name}_memory[{held.count}]")
                 return f"(__private uchar *){name}_memory"
-            case ir.CastInstr() if opname == "addrspacecast":
+            case "addrspacecast":
                 shared = instruction.operands[0]
-                count = -(-shared.value_type.count // 16)
+                count = -(-shared.size // 16)
                 self._variables.append(f"__local uint4 {name}_memory[{count}]")
                 return f"(__local uchar *){name}_memory"
-            case ir.PhiInstr():
+            case "phi":
                 self._variables.append(self._declaration(instruction) + "_next")
                 return f"{name}_next"
-            case ir.CallInstr():
+            case "call":
                 return self._call(instruction)
-            case ir.LoadInstr():
+            case "load":
                 return self._at(instruction.operands[0], kind)
-            case ir.GEPInstr():
+            case "getelementptr":
                 pointer, offset = (self._value(each, signed=True) for each in instruction.operands)
-                return f"{pointer} + (long){offset} * {_size(instruction.source_etype)}"
-            case ir.ExtractElement():
+                return f"{pointer} + (long){offset} * {_size(instruction.detail)}"
+            case "extractelement":
                 return f"{self._value(instruction.operands[0])}.s{instruction.operands[1].number:x}"
-            case ir.CompareInstr():
-                relation = instruction.op
-                if isinstance(instruction, ir.FCMPInstr) and (relation[0] == "u") != (relation[1:] == "ne"):
+            case "icmp" | "fcmp":
+                relation = instruction.detail
+                if opcode == "fcmp" and (relation[0] == "u") != (relation[1:] == "ne"):
                     raise ValueError(f"the comparison {relation} has no operator in C")
                 left, right = (self._value(each, signed=relation[0] == "s") for each in instruction.operands)
                 return f"{left} {_RELATIONS[relation[-2:]]} {right}"
-        values = [self._value(each, signed=opname in _SIGNED) for each in instruction.operands]
-        if isinstance(instruction, ir.CastInstr):
+        values = [self._value(each, signed=opcode in _SIGNED) for each in instruction.operands]
+        if len(values) == 1 and opcode != "fneg":
             cast = (
-                f"as_{_type(kind)}" if opname == "bitcast" else f"({_type(kind, signed=opname == 'fptosi')})"
+                f"as_{_type(kind)}" if opcode == "bitcast" else f"({_type(kind, signed=opcode == 'fptosi')})"
             )
             return f"{cast}({values[0]})"
-        if opname == "select":
+        if opcode == "select":
             return "{} ? {} : {}".format(*values)
-        if opname == "fneg":
+        if opcode == "fneg":
             return f"-{values[0]}"
         # C would multiply two shorts as signed ints, which can overflow.
-        widened = (
-            "(uint)" if isinstance(kind, ir.IntType) and kind.width < 32 and opname not in _SIGNED else ""
-        )
-        return f"{widened}{values[0]} {_OPERATORS[opname]} {values[1]}"
+        widened = "(uint)" if kind.is_integer and kind.width < 32 and opcode not in _SIGNED else ""
+        return f"{widened}{values[0]} {_OPERATORS[opcode]} {values[1]}"
 
     def _call(self, instruction: Any) -> str:
-        callee = instruction.callee.name
+        callee = instruction.detail
         if callee in _BUILT_INS:
             return _BUILT_INS[callee]
         name = callee.split(".")[1] if callee.startswith("llvm.") else callee
-        arguments = instruction.args[:1] if name == "abs" else instruction.args
+        arguments = instruction.operands[:1] if name == "abs" else instruction.operands
         values = ", ".join(self._value(each, signed=name in _SIGNED) for each in arguments)
         return f"{_FUNCTIONS.get(name, name)}({values})"

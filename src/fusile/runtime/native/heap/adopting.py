@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Value
+from fusile.lowlevel.ir import Block
 from fusile.runtime.heap import (
     ARRAY,
     CELL,
@@ -411,7 +412,7 @@ def mirror(h: Heap, owner: Record) -> None:
     code.ret(status.get())
 
 
-def _each_of(h: Heap, iterator: Value, done: object) -> Value:
+def _each_of(h: Heap, iterator: Value, done: Block) -> Value:
     """The next item, which its container keeps alive."""
     found = h.code.call("PyIter_Next", PTR, iterator)
     leave_if(found.eq(0), done)

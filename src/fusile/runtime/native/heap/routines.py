@@ -88,7 +88,7 @@ def define(module: Any) -> None:
         heap, *words = code.arguments
         is_object = (each.annotation is Record for each in parameters)
         write(Heap(HEAP, heap), *(thing(word) if next(is_object) else word for word in words))
-        if not code.builder.block.is_terminated:
+        if not code.current.is_terminated:
             code.ret(0)
 
 

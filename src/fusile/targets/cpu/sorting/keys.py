@@ -1,8 +1,8 @@
 """Signed integers that are ordered as `np.sort` orders the numbers of the same width, with NaN last."""
 
 import numpy as np
-from llvmlite import ir
 
+from fusile.lowlevel import ir
 from fusile.lowlevel.code import Value
 from fusile.operations import DType
 
@@ -12,7 +12,7 @@ class Keys:
 
     def __init__(self, dtype: DType) -> None:
         self.size, self.is_float, self._is_signed = dtype.itemsize, dtype.kind == "f", dtype.kind == "i"
-        self.type, self.dtype = ir.IntType(8 * self.size), np.dtype(f"i{self.size}")
+        self.type, self.dtype = ir.integer(8 * self.size), np.dtype(f"i{self.size}")
         self.greatest = (1 << (8 * self.size - 1)) - 1
         self.least = -self.greatest - 1
         # So many NaNs have a sign. Moving all keys down by that takes them around to the top.

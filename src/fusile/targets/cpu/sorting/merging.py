@@ -81,7 +81,7 @@ class _Merger:
             is_enough = self._less(self._read(right, count - middle - 1), self._read(left, middle))
             high.set(is_enough.select(middle, high.get()))
             low.set(is_enough.select(low.get(), middle + 1))
-        code.builder.unreachable()
+        code.unreachable()
 
     def merge_pieces(self) -> None:
         code = Code(self.module, "merge_pieces", I32, [PTR, I64, I64], exported=False)

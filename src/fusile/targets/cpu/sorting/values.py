@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from llvmlite import ir
 
+from fusile.lowlevel import ir
 from fusile.lowlevel.code import I1, I32, I64, VOID, Value
 from fusile.operations import DType
 from fusile.targets.cpu.sorting import merging
@@ -24,7 +24,7 @@ def descents(w: Writer, data: Value) -> Value:
     for index, width in w.stretches(w.length - 1):
         first, second = (w.keys.tying(w.read(data, index + step, width)) for step in (0, 1))
         total.set(
-            total.get() + widened((first > second).reinterpret(ir.IntType(width)), I64).intrinsic("ctpop")
+            total.get() + widened((first > second).reinterpret(ir.integer(width)), I64).intrinsic("ctpop")
         )
     return total.get()
 
