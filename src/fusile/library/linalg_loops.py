@@ -1,4 +1,4 @@
-"""The inner loops of the generalised ufuncs behind `numpy.linalg`, which programs call by pointer.
+"""The inner loops of the generalised ufuncs behind `numpy.linalg` and `numpy.fft`, called by pointer.
 
 They run NumPy's own LAPACK, so the results have NumPy's bits. A loop reports failure by the CPU's flag for an
 invalid operation.
@@ -37,9 +37,15 @@ _SIGNATURES = {
     "qr_complete": "(m,n),(n)->(m,m)",
     "lstsq": "(m,n),(m,nrhs),()->(n,nrhs),(nrhs),(),(p)",
 }
+_TRANSFORMS = {
+    **dict.fromkeys(("fft", "rfft_n_even", "rfft_n_odd"), "(n),()->(m)"),
+    **dict.fromkeys(("ifft", "irfft"), "(m),()->(n)"),
+}
 
 
 def _ufunc(name: str) -> Any:
+    if name in _TRANSFORMS:
+        return getattr(getattr(np.fft, "_pocketfft_umath", None), name, None)
     return getattr(getattr(np.linalg, "_umath_linalg", None), name, None)
 
 
@@ -53,7 +59,7 @@ def addresses_of(routine: str) -> tuple[int, int | None, int] | None:
 
 def dimensions(routine: str, shapes: Sequence[Sequence[Extent]]) -> list[Extent]:
     """What a loop is told of operands that have one axis before their matrices."""
-    names = re.findall(r"\w+", _SIGNATURES[routine.split(".")[1]])
+    names = re.findall(r"\w+", (_SIGNATURES | _TRANSFORMS)[routine.split(".")[1]])
     return [shapes[0][0], *dict(zip(names, (extent for shape in shapes for extent in shape[1:]))).values()]
 
 
@@ -92,3 +98,17 @@ def are_callable() -> bool:
     for number, place in zip((0.0, 4.0), flags):
         run(f"{PREFIX}inv.d->d", [np.full((1, 1, 1), number), inverse, place])
     return bool(inverse.item() == 0.25 and (flags & INVALID).tolist() == [[INVALID], [0]])
+
+
+@functools.cache
+def is_transform_callable(name: str, types: str) -> bool:
+    """Whether this release of NumPy has the loop, and it gives what its ufunc does."""
+    ufunc, routine = _ufunc(name), f"{PREFIX}{name}.{types}"
+    if str(getattr(ufunc, "signature", "")).replace(" ", "") != _TRANSFORMS[name] or not addresses_of(
+        routine
+    ):
+        return False
+    operands = np.arange(3).astype(types[0])[None], np.array([0.5])
+    found = np.empty((1, 2), types[-1])
+    run(routine, [*operands, found, np.empty(1, np.int32)])
+    return bool(np.array_equal(found, ufunc(*operands, out=np.empty_like(found))))

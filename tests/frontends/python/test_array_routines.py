@@ -175,3 +175,36 @@ def test_python_writes_through_a_view_that_overlaps_itself():
         windows += 1
 
     assert_refused("overlapping view", smear, X.ravel())
+
+
+def test_segments_of_every_length():
+    starts = np.cumsum(np.arange(80))
+    x = np.random.default_rng(0).integers(-99, 99, starts[-1] + 1, np.int8)
+    assert_agrees(lambda x, at: (np.add.reduceat(x, at), np.minimum.reduceat(x, at)), x, starts)
+
+
+def test_interpolation_of_scattered_and_of_rising_points():
+    points = np.r_[np.resize(X, 600), np.nan, np.linspace(-3, 3, 1000), X[0]]
+    assert_agrees(lambda x, knots: np.interp(x, knots, knots**2), points, np.sort(X[0]).repeat(2))
+
+
+def test_the_first_true_and_the_first_false_of_long_rows():
+    one_in_each = np.eye(203, 201, dtype=bool)
+    assert_agrees(lambda a, b: (a.argmax(1), a.argmin(1), b.argmin(1)), one_in_each, ~one_in_each)
+
+
+def test_long_copies_and_masked_stores():
+    def move(x, y, mask):
+        x[1:], y[:-3] = y[:-1], y[3:]
+        x[mask] = 2
+        return x.copy()
+
+    x = np.arange(20_003.0)
+    assert_agrees(move, x, -x, x % 1000 < 9)
+
+
+def test_large_zeros_are_zeros_each_time():
+    blank = assert_agrees(lambda n: np.zeros((n, 1024)), 9)
+    for rows in 1024, 0, 1024, 9:
+        blank(rows)[:] = 1
+        assert_agrees(blank, rows)

@@ -217,6 +217,14 @@ def _large_block(module: Any) -> None:
     code.ret(_place_block(allocation.get(), capacity, (turn + 1) * _OFFSET_STEP, _ALIAS_PERIOD).pointer)
 
 
+def _handed_out(block: Record, call: Value, size: Value) -> Value:
+    block.references, block.size, block.array = 1, size, 0
+    make_ring(block)
+    with call.code.when(call.ne(0)):
+        link_after(blocks_of(Record(CALL, call)), block)
+    return data_of(block)
+
+
 def _alloc(module: Any) -> None:
     code = Code(module, "fusile_alloc", PTR, [PTR, I64])
     call, size = code.arguments
@@ -229,12 +237,20 @@ def _alloc(module: Any) -> None:
         with large:
             found.set(code.call("large_block", PTR, size))
             return_if(found.get().eq(0), 0)
-    block = Record(BLOCK, found.get())
-    block.references, block.size, block.array = 1, size, 0
-    make_ring(block)
-    with code.when(call.ne(0)):
-        link_after(blocks_of(Record(CALL, call)), block)
-    code.ret(data_of(block))
+    code.ret(_handed_out(Record(BLOCK, found.get()), call, size))
+
+    # From a size on it gives fresh pages, with a capacity of zero: they need no filling, and skip the pool.
+    code = Code(module, "fusile_alloc_zeros", PTR, [PTR, I64, I64])
+    call, size, least = code.arguments
+    total = size + (BLOCK.size + _ALIGNMENT)
+    with code.when(size < least):
+        code.ret(code.call("fusile_alloc", PTR, call, size))
+    allocation = code.call("calloc", PTR, total, code.word(1))
+    with code.when(allocation.eq(0)):
+        code.ret(code.call("fusile_alloc", PTR, call, size))
+    with code.when(settings(code).use_huge_pages.ne(0)):
+        host.advise(code, allocation, total, system.current().huge_page_advice)
+    code.ret(_handed_out(_place_block(allocation, code.word(0), 0, _ALIGNMENT), call, size))
 
     code = Code(module, "fusile_scratch", PTR, [I64])
     code.ret(code.call("fusile_alloc", PTR, null(code), *code.arguments))

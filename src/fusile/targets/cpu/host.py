@@ -28,9 +28,9 @@ from fusile.lowlevel.machines import Machine
 from fusile.operations import FOREIGN, INT64
 from fusile.runtime import profile
 from fusile.runtime.native.records import Record
-from fusile.runtime.native.structs import CALL
+from fusile.runtime.native.structs import CALL, block_of
 from fusile.runtime.signature import Status
-from fusile.targets.cpu import boundary, functions, memory, pointer_calls, products
+from fusile.targets.cpu import boundary, functions, memory, pointer_calls, products, zeros
 from fusile.targets.cpu.boundary import Boundary, TaskBoundary
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
@@ -253,10 +253,11 @@ class HostEmitter(Emitter):
                 code.call("fusile_retain", VOID, self.values[op.form.buffer].owner)
             case array.ReleaseOp():
                 code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
+            case array.LaunchOp() if (cleared := zeros.cleared_by(op)) is not None:
+                with code.when(block_of(self.values[cleared.results[0]].pointer).capacity.ne(0)):
+                    self._launch(op)
             case array.LaunchOp():
-                self.spend(op.form.points)
-                words, threads = self._arguments(op.form.arguments), self._threads()
-                self._leave_on_failure(code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
+                self._launch(op)
             case ukernel.TilesOp():
                 self.spend(op.points)
                 kernel, arguments = tiles.kernel_for(op)
@@ -307,12 +308,19 @@ class HostEmitter(Emitter):
         rough = code.const(F64, itemsize)
         for extent in shape:
             rough *= self.integer(extent).cast("sitofp", F64)
-        pointer = code.call(
-            "fusile_alloc", PTR, self.tracker, (rough < 2.0**62).select(self.integer(size), -1)
-        )
+        wanted = (rough < 2.0**62).select(self.integer(size), -1)
+        if (least := zeros.least_fresh_bytes(op)) is None:
+            pointer = code.call("fusile_alloc", PTR, self.tracker, wanted)
+        else:
+            pointer = code.call("fusile_alloc_zeros", PTR, self.tracker, wanted, code.word(least))
         owner = pointer.cast("ptrtoint", I64)
         self.fail_if(owner.eq(0), Status.NO_MEMORY)
         return Buffer(owner, code.word(1), pointer)
+
+    def _launch(self, op: array.LaunchOp) -> None:
+        self.spend(op.form.points)
+        words, threads = self._arguments(op.form.arguments), self._threads()
+        self._leave_on_failure(self.code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
 
     def spend(self, amount: Poly) -> None:
         """Before work of this size: let other Python threads run, and count it towards the next poll."""

@@ -249,6 +249,11 @@ class KernelEmitter(Emitter):
                             memory.element_at(pointer, ahead, dtype), vectors.lanes * dtype.itemsize
                         )
                     return vectors.load(pointer, stride, dtype)
+                is_masked = stride == 1 and dtype.kind != "c" and "avx512bw" in self.machine.features
+                if is_masked and (choice := _keeps_old_or_not(op)) is not None:
+                    mask = self.number(choice.cond)
+                    assert isinstance(mask, Value)
+                    return vectors.store_where(mask, pointer, self.number(choice.lhs), dtype)
                 if op in self.streaming:
                     return memory.store_or_stream(pointer, self.number(op.vector), dtype, *self.streaming[op])
                 return vectors.store(pointer, stride, self.number(op.vector), dtype)
@@ -347,6 +352,21 @@ class KernelEmitter(Emitter):
                 status.set(task.run_in_pool(count, self.values[_THREADS]))
         self._fail_if(status.get().ne(0), status.get())
         self.budget.exhaust()
+
+
+def _keeps_old_or_not(write: vector.TransferWriteOp) -> arith.SelectOp | None:
+    """For `x = where(mask, new, x)`, which need not touch the lines of `x` in which nothing changes."""
+    choice = write.vector.owner
+    old = choice.rhs.owner if isinstance(choice, arith.SelectOp) else None
+    if not isinstance(old, vector.TransferReadOp) or write.parent is None or old.parent is not write.parent:
+        return None
+    is_same = (old.source, old.indices, old.permutation_map) == (
+        write.source,
+        write.indices,
+        write.permutation_map,
+    )
+    writes = [op for op in write.parent.walk() if isinstance(op, vector.TransferWriteOp | memref.StoreOp)]
+    return choice if is_same and writes == [write] and isinstance(choice, arith.SelectOp) else None
 
 
 def _is_only_written(buffer: SSAValue) -> bool:

@@ -13,7 +13,7 @@ from xdsl.ir import Operation
 from fusile.codegen import math
 from fusile.codegen.vector_choice import LONG_CHAIN
 from fusile.dialects import kernel, scalar
-from fusile.lowlevel.code import I64, VOID, Value
+from fusile.lowlevel.code import I1, I64, VOID, Value
 from fusile.operations import BOOL
 from fusile.targets.cpu import folding, interleaving, memory, polling
 from fusile.targets.cpu.emitter import Slot
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fusile.targets.cpu.kernels import KernelEmitter
 
 _LEAST_ALIGNED = 192  # elements; in a shorter loop the extra masked trip costs more than it saves
+_LEAST_COPIED = 32 << 10  # bytes
 
 
 @contextmanager
@@ -69,7 +70,7 @@ class Loop:
         elif (woven := interleaving.woven_store(self.emitter, self.op)) is not None:
             self._interleaved(woven)
         elif self.lanes and (store := self._leading_store()) is not None:
-            self._aligned(store)
+            self._copied_or_aligned(store)
         else:
             self._folding()
         self.emitter.vectors = outer
@@ -201,6 +202,31 @@ class Loop:
         )
         is_plain = self.emitter.vector_stride(chosen) == 1 and scalar.dtype_of(chosen.source.type).kind != "c"
         return chosen if is_plain else None
+
+    def _copied_or_aligned(self, store: vector.TransferWriteOp) -> None:
+        """The C library copies within the cache without first reading the lines that it overwrites."""
+        emitter, code, read = self.emitter, self.code, store.vector.owner
+        accesses = [
+            op for op in self.body.ops if isinstance(op, vector.TransferReadOp | vector.TransferWriteOp)
+        ]
+        dtype, counter = scalar.dtype_of(store.source.type), self.body.args[0]
+        if not (isinstance(read, vector.TransferReadOp) and accesses == [read, store]) or dtype == BOOL:
+            return self._aligned(store)
+        is_plain = emitter.vector_stride(read) == 1 and read.indices[-1] is counter is store.indices[-1]
+        if not is_plain or self.longest * dtype.itemsize < _LEAST_COPIED:
+            return self._aligned(store)
+        size, large = (
+            (self.stop - self.start) * dtype.itemsize,
+            emitter.values[store.source].too_large_to_cache,
+        )
+        is_long = size >= _LEAST_COPIED
+        with code.either(is_long if large is None else is_long & ~large) as (whole, by_vectors):
+            with whole:
+                emitter.values[counter] = self.start
+                ends = (emitter.address(each.source, each.indices) for each in (store, read))
+                code.call("llvm.memmove.p0.p0.i64", VOID, *ends, size, code.const(I1, 0))
+            with by_vectors:
+                self._aligned(store)
 
     def _aligned(self, store: vector.TransferWriteOp) -> None:
         """Masked up to a vector boundary, then whole vectors, then masked again, by the same code."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from fusile.codegen import math
 from fusile.codegen.math import Complex, Number
-from fusile.lowlevel.code import I8, I32, I64, VOID, Code, Type, Value, suffix, vector
+from fusile.lowlevel.code import I1, I8, I32, I64, VOID, Code, Type, Value, suffix, vector
 from fusile.lowlevel.machines import Machine
 from fusile.operations import BOOL, DType
 
@@ -189,6 +189,15 @@ class Vectors:
                 each.with_lane(number, pointer.at(part, kind).load(kind)) for part, each in enumerate(parts)
             ]
         return _registers(parts, dtype)
+
+    def store_where(self, mask: Value, pointer: Value, number: Number, dtype: DType) -> None:
+        """A masked store fetches its line even if no lane is on, so such a one is sent to the stack."""
+        (run,), code = _stored(number, dtype), self.code
+        mask = mask if self.active is None else mask & self._mask(dtype)
+        has_any = code.call(f"llvm.vector.reduce.or.{suffix(mask.type)}", I1, mask)
+        pointer = has_any.select(pointer, code.stack(stored_type(dtype), self.lanes, 64))
+        align = code.const(I32, dtype.itemsize)
+        code.call(f"llvm.masked.store.{suffix(run.type)}.p0", VOID, run, pointer, align, mask)
 
     def store(self, pointer: Value, stride: Word, number: Number, dtype: DType) -> None:
         code, lanes, parts = self.code, self.lanes, _stored(number, dtype)

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.python.prelude.compress import ones_in
+from fusile.frontends.python.prelude.compress import LOWEST_BITS, ones_in
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import as_words, axis_number, flat, leave_to_numpy
 
-_LOWEST_BITS = 0x0101010101010101
 _NINE_APART = 0x8040201008040201
 _SEVEN_APART = 0x0102040810204080
 
@@ -72,7 +71,7 @@ def _unpack(line: Any, out: Any, bitorder: str) -> None:
     if words is None:
         out[: 8 * whole].reshape(whole, 8)[:] = line[:whole, None] >> _shifts(bitorder) & 1
     else:
-        words[:whole] = line[:whole].astype(np.uint64) * np.uint64(_NINE_APART) >> 7 & _LOWEST_BITS
+        words[:whole] = line[:whole].astype(np.uint64) * np.uint64(_NINE_APART) >> 7 & LOWEST_BITS
     last = line[whole] if whole < len(line) else np.uint8(0)
     for place in range(len(out) - 8 * whole):
         out[8 * whole + place] = last >> (7 - place if bitorder == "big" else place) & 1 if place < 8 else 0

@@ -16,6 +16,7 @@ from fusile.frontends.python.rules.primitives import (
 )
 
 _LOW_BITS = 0x7F7F7F7F7F7F7F7F
+LOWEST_BITS = 0x0101010101010101
 
 
 def _scan(mask: Any, outer: Any, found: Any, count: Any, store: Any) -> Any:
@@ -53,7 +54,7 @@ def _scan(mask: Any, outer: Any, found: Any, count: Any, store: Any) -> Any:
 
 def ones_in(words: Any) -> Any:
     """A one in place of each byte that is not zero."""
-    return (((words & _LOW_BITS) + _LOW_BITS) | words) >> 7 & 0x0101010101010101
+    return (((words & _LOW_BITS) + _LOW_BITS) | words) >> 7 & LOWEST_BITS
 
 
 def _count_in_words(words: Any) -> Any:

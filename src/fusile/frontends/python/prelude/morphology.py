@@ -33,7 +33,7 @@ def _comparable(input: Any, cval: Any) -> Any:
     else:
         is_plain = np.float64(cval).astype(image.dtype) == cval
         if image.itemsize == 8:
-            is_plain = is_plain and np.all(np.abs(image.astype(np.float64)) < _EXACT_IN_DOUBLES)
+            is_plain = is_plain and bool(np.all(np.abs(image.astype(np.float64)) < _EXACT_IN_DOUBLES))
     if not is_plain:
         leave_to_numpy()
     return np.ascontiguousarray(image), np.float64(cval).astype(image.dtype)
@@ -73,7 +73,7 @@ def _over_footprint(
         return _over_box(extreme, image, chosen.shape, mode, cval, origin, filtered_axes(image, None), flips)
     windows = neighbourhoods(image, chosen.shape, origin, flips, mode, cval)
     if kind in "iu":
-        neutral = np.iinfo(image.dtype).min if extreme is np.maximum else np.iinfo(image.dtype).max
+        neutral: Any = np.iinfo(image.dtype).min if extreme is np.maximum else np.iinfo(image.dtype).max
     else:
         neutral = extreme is np.minimum if kind == "b" else -np.inf if extreme is np.maximum else np.inf
     terms = np.where(np.flip(chosen).copy() if flips else chosen, windows, image.dtype.type(neutral))

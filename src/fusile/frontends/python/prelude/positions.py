@@ -8,11 +8,14 @@ from fusile.frontends.python.prelude.taking import brought_inside
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
+    as_extent,
     axis_number,
     axis_numbers,
     constant,
     leave_to_numpy,
+    read_at,
     static,
+    write_at,
 )
 
 
@@ -149,12 +152,16 @@ def _inserted_at_each(source: Any, places: Any, values: Any) -> Any:
         unsupported("`np.insert` at several places is only compiled for vectors")
     if not np.all((places >= -count) & (places <= count)):
         leave_to_numpy()
-    order = np.argsort(np.where(places < 0, places + count, places), kind="stable")
-    slots = np.where(places < 0, places + count, places)
-    slots[order] += np.arange(len(slots))
-    result, is_old = _resized(source, 0, len(slots)), np.ones(count + len(slots), bool)
-    result[slots], is_old[slots] = values, False
-    result[is_old] = source
+    slots, result = np.where(places < 0, places + count, places), _resized(source, 0, len(places))
+    order, done = np.argsort(slots, kind="stable"), 0
+    for added in range(len(slots)):
+        stop = as_extent(read_at(slots, read_at(order, added)))
+        for place in range(done, stop):
+            write_at(result, place + added, read_at(source, place))
+        write_at(slots, read_at(order, added), stop + added)
+        done = stop
+    result[done + len(slots) :] = source[done:]
+    result[slots] = values
     return result
 
 

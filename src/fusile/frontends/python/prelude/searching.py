@@ -6,9 +6,18 @@ import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import chunk_of, flat, in_rows, leave_to_numpy, picked, within
+from fusile.frontends.python.rules.primitives import (
+    chunk_of,
+    flat,
+    in_rows,
+    leave_to_numpy,
+    picked,
+    read_at,
+    within,
+    write_at,
+)
 
-_CHUNK = 512  # keys
+_CHUNK, _FEW_KEYS = 512, 32
 
 
 def sorts_before(first: Any, second: Any) -> Any:
@@ -145,21 +154,32 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
     above = height(length - 1) if right is None else np.float64(right)
     result = np.empty(x.shape, np.float64)
     points, values = flat(x), result.reshape(-1)
-    span = np.int64(0)
-    for number in range(points.shape[0]):
-        point = np.float64(points[number])
-        if (first <= point) & (point < last):
-            if not (knot(span) <= point) & (point < knot(span + 1)):  # neighbours often share a span
-                following = np.minimum(span + 1, length - 2)
-                if (knot(following) <= point) & (point < knot(following + 1)):
-                    span = following
-                else:
-                    span = _count_leading(xp[1:-1], lambda entry: np.float64(entry) <= point)  # noqa: B023
-            values[number] = _between(point, knot(span), knot(span + 1), height(span), height(span + 1))
-        elif point != point and length > 1:
-            values[number] = point
-        else:
-            values[number] = above if point > last else below if point < first else height(length - 1)
+
+    def span_near(span: Any, point: Any) -> Any:
+        if (knot(span) <= point) & (point < knot(span + 1)):
+            return span
+        following = np.minimum(span + 1, length - 2)
+        if (knot(following) <= point) & (point < knot(following + 1)):
+            return following
+        return _count_leading(xp[1:-1], lambda entry: np.float64(entry) <= point)
+
+    span, spans = np.int64(0), np.empty(min(len(points), _CHUNK), np.int64)
+    for start in range(0, len(points), _CHUNK):
+        keys = chunk_of(points, start, _CHUNK)
+        # Points that rise mostly share a span with the one before. Others are searched for together.
+        are_scattered = x.ndim > 0 and len(keys) > _FEW_KEYS and not np.all(keys[:-1] <= keys[1:])
+        if are_scattered:
+            spans[: len(keys)] = places_of(xp[1:-1], keys.astype(np.float64), "right")
+        for number in range(len(keys)):
+            point = np.float64(keys[number])
+            if (first <= point) & (point < last):
+                span = read_at(spans, number) if are_scattered else span_near(span, point)
+                value = _between(point, knot(span), knot(span + 1), height(span), height(span + 1))
+            elif point != point and length > 1:
+                value = point
+            else:
+                value = above if point > last else below if point < first else height(length - 1)
+            write_at(values, start + number, value)
     return result if x.ndim else result[()]
 
 

@@ -8,13 +8,24 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import as_extent, leave_to_numpy, read_at, write_at
 
-_SHORT = 16  # elements, below which a loop is quicker than starting a reduction
+_SHORT, _MIDDLING = 8, 64  # elements, below which a loop is quicker than starting a reduction
 
 
 def _in_order(combine: Any, line: Any, total: Any, start: Any, stop: Any) -> Any:
     for place in range(start, stop):
         total = combine(total, read_at(line, place).astype(total.dtype))
     return total
+
+
+def _in_strands(combine: Any, line: Any, dtype: Any, start: Any, stop: Any) -> Any:
+    """Four totals, so that each step need not wait for the one before."""
+    a, b, c, d = [read_at(line, start + n).astype(dtype) for n in (0, 1, 2, 3)]
+    end = stop - (stop - start) % 4
+    for place in range(start + 4, end, 4):
+        a, b, c, d = [
+            combine(total, read_at(line, place + n).astype(dtype)) for n, total in enumerate((a, b, c, d))
+        ]
+    return _in_order(combine, line, combine(combine(a, b), combine(c, d)), end, stop)
 
 
 def _end_of(starts: Any, number: Any, length: Any) -> Any:
@@ -30,8 +41,10 @@ def _fill_segments(combine: Any, any_order: bool, source: Any, starts: Any, axis
         return
     for number in range(len(starts)):
         start, stop = as_extent(read_at(starts, number)), _end_of(starts, number, len(source))
-        if any_order and stop - start > _SHORT:
-            out[number] = combine.reduce(source[start:stop], 0, out.dtype)
+        if any_order and source.ndim == 1 and _SHORT < stop - start <= _MIDDLING:
+            write_at(out, number, _in_strands(combine, source, out.dtype, start, stop))
+        elif any_order and stop - start > _SHORT:
+            out[number] = combine.reduce(source[None, start:stop], 1, out.dtype)[0]
         elif source.ndim == 1:
             first = read_at(source, start).astype(out.dtype)
             write_at(out, number, _in_order(combine, source, first, start + 1, stop))

@@ -4,18 +4,31 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from fusile.dialects import array
-from fusile.dialects.poly import Poly
+from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import shape_argument
+from fusile.frontends.python.rules.lapack_calls import call_numpys_loop
+from fusile.frontends.python.rules.layouts import either
 from fusile.frontends.python.rules.probing import allocated_like, stand_in
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.shared import integers, views
-from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number
+from fusile.frontends.shared import elementwise, integers, views
+from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, python_int
+from fusile.library import linalg_loops
 
 _TO_HALF, _FROM_HALF = ("rfft", "ihfft"), ("irfft", "hfft")  # of a spectrum, along the last axis
 _COSINES = ("dct", "idct", "dst", "idst")
+# The types of NumPy's loops, and their names. Two are for an even length and an odd one.
+_LOOPS = {
+    "fft": ("Dd->D", ["fft"]),
+    "ifft": ("Dd->D", ["ifft"]),
+    "rfft": ("dd->D", ["rfft_n_even", "rfft_n_odd"]),
+    "irfft": ("Dd->d", ["irfft"]),
+}
+_MOST_DIRECT = Poly.of(1 << 16)  # elements; a loop has no way to tell compiled code that memory ran out
 
 
 def _transform(
@@ -52,8 +65,44 @@ def _transform(
     result = allocated_like(
         b, operators.run_now(function, stand_in(b, source), **sizes, **options), tuple(shape)
     )
-    b.add(array.CallOp.of((result.view,), routine, (source.view, *given), repr(options)))
+
+    def through_python() -> None:
+        b.add(array.CallOp.of((result.view,), routine, (source.view, *given), repr(options)))
+
+    if module == "numpy.fft" and _has_loops(t, name, source, result) and options["norm"] is None:
+        is_small = b.both(b.at_least(_MOST_DIRECT, source.size + result.size), b.at_least(source.size, 1))
+        either(t, is_small, lambda: _by_loop(t, name, source, result, axes[0], lengths[0]), through_python)
+    else:
+        through_python()
     return result
+
+
+def _has_loops(t: Tracer, name: str, source: Array, result: Array) -> bool:
+    if not t.request.native or name not in _LOOPS or source.ndim > 2 or result.dtype.char not in "dD":
+        return False
+    types, names = _LOOPS[name]
+    return all(linalg_loops.is_transform_callable(each, types) for each in names)
+
+
+def _by_loop(t: Tracer, name: str, source: Array, result: Array, axis: int, length: Poly) -> None:
+    """Calling back into Python would take longer than a short transform."""
+    b, (types, names) = t.b, _LOOPS[name]
+    source = elementwise.as_array(b, elementwise.cast(b, source, np.dtype(types[0])))
+    lines, out = (
+        views.transpose(each, [1 - axis, axis]) if each.ndim == 2 else views.basic_index(b, each, [None])
+        for each in (source, result)
+    )
+    scale = t.call(np.full, 1, t.binary("divide", 1.0, python_int(length)) if name[0] == "i" else 1.0)
+    scales = t.call(np.broadcast_to, scale, python_int(lines.shape[0]))
+
+    def run(loop: str) -> None:
+        t.call(call_numpys_loop, loop, (lines, scales), (out,), False)
+
+    if len(names) == 1:
+        run(names[0])
+    else:
+        is_even = b.test("equal", integers.remainder(b, length, Poly.of(2)), ZERO)
+        t.choose(is_even, lambda: run(names[0]), lambda: run(names[1]))
 
 
 def _along_one_axis(routine: str) -> Callable[..., Value]:

@@ -16,7 +16,7 @@ from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, V
 from fusile.operations import BOOL, INT64, REDUCTIONS, identity
 from fusile.runtime import matching
 
-_LONG = 4096
+_LONG, _WIDE = 4096, 64
 
 
 def deliver(t: Tracer, result: Array, out: Value) -> Value:
@@ -39,6 +39,12 @@ def _is_long_search(t: Tracer, source: Array, axis: Value) -> bool:
     if not views.is_dense(b, source, range(source.ndim)) or (is_short and b.hint(source.size) is None):
         return False
     return not (is_short and b.assume(b.test("less", source.size, Poly.of(_LONG))))
+
+
+def _are_long_rows(t: Tracer, source: Array) -> bool:
+    width = t.b.facts.simplify(source.shape[1])
+    is_wide = width.constant is None and t.b.estimate(width) >= _WIDE
+    return is_wide and t.b.is_for_cpu and _is_long_search(t, source, None)
 
 
 def _reduce(
@@ -143,6 +149,9 @@ def _locating(operation: str) -> Callable[..., Value]:
                 return t.call(prelude_function("locate_first"), source, operation == "reduce_maximum")
             return t.call(prelude_function("locate_in_blocks"), source, *functions)
         axes = views.normal_axes(t.b, None if not source.ndim and axis in (0, -1) else axis, source.ndim)
+        is_along_rows = source.ndim == 2 and axes == (1,) and out is None and keepdims is False
+        if is_along_rows and source.dtype == BOOL and _are_long_rows(t, source):
+            return t.call(prelude_function("locate_in_rows"), source, operation == "reduce_maximum")
         return deliver(
             t, reductions.arg_extreme(t.b, operation, source, axes, flag(t, keepdims, "keepdims")), out
         )

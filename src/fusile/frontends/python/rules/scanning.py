@@ -34,6 +34,13 @@ def _along_one_axis(
     return source, along, elementwise.supported(np.dtype(dtype.name))
 
 
+def _for_totals(t: Tracer, ufunc: np.ufunc, *given: Value) -> tuple[Array, int, DType]:
+    source, along, dtype = _along_one_axis(t, ufunc, *given)
+    if dtype == np.float16:  # whether NumPy rounds each step depends on the strides
+        raise Unsupported("this reduction is not compiled for float16; pass `dtype=np.float32`")
+    return source, along, dtype
+
+
 @rule(".ufunc.reduceat")
 def _reduceat(
     t: Tracer,
@@ -45,7 +52,7 @@ def _reduceat(
     dtype: Value = None,
     out: Value = None,
 ) -> Value:
-    source, along, dtype = _along_one_axis(t, ufunc, array, axis, dtype)
+    source, along, dtype = _for_totals(t, ufunc, array, axis, dtype)
     result = t.call(t.rule("reduce_segments"), ufunc, ufunc not in IN_ORDER, source, indices, along, dtype)
     return t.call(into, out, result)
 
@@ -54,7 +61,7 @@ def _reduceat(
 def _reduce_in_order(
     t: Tracer, ufunc: np.ufunc, array: Value, axis: Value, dtype: Value = None, *, keepdims: Value = False
 ) -> Value:
-    source, along, dtype = _along_one_axis(t, ufunc, array, axis, dtype)
+    source, along, dtype = _for_totals(t, ufunc, array, axis, dtype)
     keeps = flag(t, keepdims, "keepdims")
     return t.call(t.rule("reduce_in_order"), ufunc, ufunc.identity, source, along, dtype, keeps)
 
