@@ -18,6 +18,13 @@ def argsort(target: NDArray[np.int64], source: NDArray[Any], *, axis: int, stabl
     target[...] = source.argsort(axis, stable=stable)
 
 
+def argsort_from(
+    target: NDArray[np.int64], source: NDArray[Any], earlier: NDArray[np.int64], *, axis: int
+) -> None:
+    """Of a vector, whose ties keep the order that they have in `earlier`."""
+    target[...] = earlier[source[earlier].argsort(stable=True)]
+
+
 def partition(target: NDArray[Any], source: NDArray[Any], rank: int, *, axis: int) -> None:
     """The source is the target."""
     target.partition(rank, axis)

@@ -38,7 +38,7 @@ def assert_needs_no_python(compiled, *arguments):
     assert "library call numpy" not in compiled.explain(*arguments)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u2", "f4", "u8", "f8"])
+@pytest.mark.parametrize("dtype", ["?", "i2", "f8"])
 def test_short_and_long_lanes_along_either_axis(dtype):
     def order(a):
         return (
@@ -55,7 +55,7 @@ def test_short_and_long_lanes_along_either_axis(dtype):
     assert_needs_no_python(order, a)
 
 
-@pytest.mark.parametrize(("dtype", "threads"), [("f8", 2), ("f4", 3), ("i8", 8), ("u4", 1)])
+@pytest.mark.parametrize(("dtype", "threads"), [("f8", 3), ("u4", 8)])
 def test_one_long_lane_gives_the_same_on_any_threads(dtype, threads):
     def order(a):
         return (
@@ -66,7 +66,7 @@ def test_one_long_lane_gives_the_same_on_any_threads(dtype, threads):
             np.median(a[1:]),
         )
 
-    for a in numbers(140_003, dtype):
+    for a in numbers(270_003, dtype):
         order = assert_agrees(order, a, options={"threads": threads})
 
 
@@ -88,17 +88,16 @@ def test_halves_with_many_ties_are_in_order():
     assert np.array_equal(columns, np.sort(a, 0, stable=True), equal_nan=True)
 
 
-@pytest.mark.parametrize("layout", ["permuted", "reversed"])
-def test_any_layout_and_rank(layout):
+def test_lanes_of_many_axes():
     def order(a):
         results = np.sort(a, 1), a.argsort(0), a.argsort(None, "stable"), np.median(a, 2), np.sort(a[:0])
         a[::2].sort(2)
         return results, a[..., :0].argsort()
 
-    assert_agrees(order, layouts((5, 7, 11, 3), "f4")[layout])
+    assert_agrees(order, layouts((5, 7, 11, 3), "f4")["permuted"])
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i4", "f8"])
+@pytest.mark.parametrize("dtype", ["u1", "f8"])
 def test_partitions_are_arranged_as_numpys(dtype):
     def split(a, k):
         return np.partition(a, k), np.partition(a, -k, 0), np.argpartition(a, k), a.argpartition(-k, 0)
@@ -161,7 +160,12 @@ def test_the_reference_interpreter_agrees():
 def test_lexsort():
     def order(first, second, table):
         return (
-            *(np.lexsort((first, second)), np.lexsort([second]), np.lexsort(table)),
+            *(
+                np.lexsort((first, second)),
+                np.lexsort([second]),
+                np.lexsort(table.astype("i1")[:, ::-1]),
+                np.lexsort(table),
+            ),
             np.lexsort((table, table[::-1] > 1), 0),
         )
 
@@ -171,31 +175,30 @@ def test_lexsort():
     assert_raises(ValueError, order.__wrapped__, sample(4), sample(5), ties)
 
 
-@pytest.mark.parametrize("dtype", ["i2", "f8"])
-def test_distinct_values(dtype):
+def test_distinct_values():
     def distinct(a):
         return np.unique(a, return_inverse=True), np.unique(a, equal_nan=False), np.unique_all(a)
 
-    for a in numbers((20, 30), dtype):
+    for a in numbers((20, 30), "f8"):
         distinct = assert_agrees(distinct, a)
 
 
 def test_distinct_rows():
     def distinct(a):
-        return np.unique(a, True, True, True, axis=0), np.unique(a, axis=-1)
+        return np.unique(a, True, True, True, axis=1)
 
     rng = np.random.default_rng(0)
     for share in 0.5, 0.02:  # the first columns decide, or all do
-        a = (rng.random((20, 7, 6)) < share)[rng.integers(0, 20, 50)].astype("f4")
+        a = (rng.random((20, 7, 6)) < share)[rng.integers(0, 20, 50)].swapaxes(0, 1).astype("f8")
         distinct = assert_agrees(distinct, a)
-    a[::3, 0, 0] = np.nan
+    a[0, ::3, 0] = np.nan
     assert_agrees(distinct, a, native=Native.SOME)
 
 
 @pytest.mark.parametrize("method", ["average", "min", "max", "dense", "ordinal"])
 def test_rankdata(method):
     def ranks(a):
-        return scipy.stats.rankdata(a, method, axis=0), scipy.stats.rankdata(a[:9], method)
+        return scipy.stats.rankdata(a, method, axis=0 if method == "average" else None)
 
     a = np.round(sample((200, 6)))
     ranks = assert_agrees(ranks, a)

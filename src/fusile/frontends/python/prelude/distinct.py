@@ -17,6 +17,7 @@ from fusile.frontends.python.rules.primitives import (
     read_at,
     write_at,
 )
+from fusile.frontends.python.rules.sorting import argsort_from
 
 
 def _along(values: Any, order: Any) -> Any:
@@ -28,6 +29,10 @@ def _along(values: Any, order: Any) -> Any:
 
 def _refined(order: Any, key: Any) -> Any:
     """The order by this key, in which ties keep the order that they have."""
+    if (
+        key.ndim == 1 and key.dtype.kind in "biu" and key.itemsize <= 2
+    ):  # a radix sort costs less than gathers
+        return argsort_from(key, np.ascontiguousarray(order))
     return _along(order, np.argsort(_along(key, order), stable=True))
 
 
@@ -54,10 +59,7 @@ def _extras(is_first: Any, origin: Any, shape: Any, index: Any, inverse: Any, co
     results: Any = (origin[is_first],) if index else ()
     if inverse:
         numbers = np.empty(is_first.shape[0], np.int64)
-        number = np.int64(-1)
-        for place in range(is_first.shape[0]):
-            number = number + is_first[place]
-            write_at(numbers, read_at(origin, place), number)
+        numbers[origin] = np.cumsum(is_first) - 1
         results = (*results, numbers.reshape(shape))
     if counts:
         results = (*results, np.diff(np.flatnonzero(is_first), append=is_first.shape[0]))

@@ -144,3 +144,13 @@ def selected(t: Tracer, lanes: Array, ranks: Array, places: Array | None = None)
     operands = (each.view for each in (lanes, ranks, places) if each is not None)
     _call(t, f"{array.SORTING}select", result, *operands, axis=last)
     return result
+
+
+@primitive
+def argsort_from(t: Tracer, vector: Array, earlier: Array) -> Array:
+    """`earlier[vector[earlier].argsort(stable=True)]`, where `earlier` is a dense permutation."""
+    if not _is_native(vector.dtype) or not views.is_dense(t.b, earlier, [0]):
+        raise Unsupported("`lexsort` is not compiled for these keys")
+    result = Array.of(t.b.allocate(vector.shape, INT64))
+    _call(t, f"{array.SORTING}argsort_from", result, vector.view, earlier.view, axis=0)
+    return result

@@ -52,6 +52,8 @@ def _reorder(w: Writer, data: Value, order: Value) -> None:
             values.partition(w, data)
         case "argsort":
             (positions.stable_argsort if w.routine.stable else positions.argsort)(w, data, order)
+        case "argsort_from":
+            positions.argsort_from(w, data, order)
         case _:
             positions.count_up(w, order)
             values.partition(w, data, order)

@@ -8,7 +8,8 @@ from fusile.runtime.layouts import POINTER, WORD, Layout
 from fusile.runtime.native.records import Record, function_address, leave_if, return_if
 from fusile.targets.cpu.sorting.writer import bit_length, bound
 
-SHORTEST = 1 << 15
+SHORTEST = 1 << 17
+_SAMPLE, _MOST_REPEATS = 512, 16
 _STREAMS = 4  # merges that one thread interleaves, since each step of one waits for the step before
 _FEWEST_STEPS = 16
 
@@ -41,7 +42,7 @@ class _Merger:
         code = Code(self.module, symbol(self.dtype), I32, [PTR, I64, I64])
         data, length, threads = code.arguments
         rounds = bit_length(code.call("fusile_thread_count", I64, threads).min(length / (SHORTEST // 2)) - 1)
-        return_if(rounds.eq(0), 0)
+        return_if(rounds.eq(0) | (self._repeats(data, length) > _MOST_REPEATS), 0)
         spare = code.call("fusile_scratch", PTR, length * self.dtype.itemsize)
         return_if(spare.eq(0), 0)
         job, pieces = Record(_JOB, code.stack(I64, _JOB.size // 8)), code.word(1) << rounds
@@ -58,6 +59,21 @@ class _Merger:
             share("merge_pieces")
         code.call("fusile_free_scratch", VOID, spare)
         code.ret(1)
+
+    def _repeats(self, data: Value, length: Value) -> Value:
+        """In a sample. With few distinct values, one thread's quicksort ends before a merge would."""
+        code = data.code
+        sample, count = code.stack(self.type, _SAMPLE), code.variable(code.word(0))
+        with code.range(0, _SAMPLE) as index:
+            sample.at(index, self.type).store(self._read(data, index * (length / _SAMPLE - 1 | 1)))
+        code.call_pointer(
+            bound(code, "sort", self.dtype), I32, sample, code.word(_SAMPLE), code.const(PTR, 0)
+        )
+        with code.range(1, _SAMPLE) as index:
+            count.set(
+                count.get() + self._read(sample, index).eq(self._read(sample, index - 1)).cast("zext", I64)
+            )
+        return count.get()
 
     def sort_pieces(self) -> None:
         code = Code(self.module, "sort_pieces", I32, [PTR, I64, I64], exported=False)

@@ -23,7 +23,7 @@ def count_up(w: Writer, order: Value) -> None:
 
 
 def stable_argsort(w: Writer, data: Value, order: Value) -> None:
-    code, descents = w.code, values.descents(w, data)
+    code, descents = w.code, values.descents(w, data, w.length)
     packs = ~values.has_long_runs(w, descents) & (w.length >= _SHORTEST_PACKED)
     packs &= w.length <= values.shortest_radix_sort(w.routine.dtype, _LONGEST_PACKED)
     with code.either(packs) as (packed, plain):
@@ -35,6 +35,13 @@ def stable_argsort(w: Writer, data: Value, order: Value) -> None:
                 w.run_sort(w.bound("stable_argsort"), data, order, w.length)
 
 
+def argsort_from(w: Writer, data: Value, order: Value) -> None:
+    """NumPy's stable sort, in which ties keep an earlier order."""
+    for index, width in w.stretches(w.length, I64):
+        w.write(order, index, w.read(w.earlier.pointer, index, width, I64))
+    w.run_sort(w.bound("stable_argsort"), data, order, w.length)
+
+
 def argsort(w: Writer, data: Value, order: Value) -> None:
     """Without ties there is only one order, and the words find it sooner than NumPy does.
 
@@ -44,8 +51,10 @@ def argsort(w: Writer, data: Value, order: Value) -> None:
     code, is_done = w.code, w.code.variable(w.code.const(I1, 0))
     longest = _LONGEST_DISTINCT_SINGLES if w.keys.is_float and w.keys.size == 4 else _LONGEST_PACKED
     if w.keys.size >= 4:
+        is_wanted = (w.length >= _SHORTEST_GUESSED) & (w.length <= longest)
         with (
-            code.when((w.length >= _SHORTEST_GUESSED) & (w.length <= longest)),
+            code.when(is_wanted),
+            code.when(values.descents(w, data, code.word(_SHORTEST_GUESSED)) > 0),  # NumPy is quick if sorted
             _unless_penalised(w, is_done),
         ):
             count = code.variable((w.length < _SHORTEST_SAMPLED).select(w.length, w.length >> _SAMPLE_SHIFT))

@@ -12,13 +12,14 @@ from fusile.analysis.sizes import estimate
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, View, dtype_of
 from fusile.dialects.poly import Poly
-from fusile.lowlevel.code import I32, I64, PTR, Code, Value, Variable, new_module
+from fusile.lowlevel.code import I1, I32, I64, PTR, Code, Value, Variable, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.runtime.native.records import function_address, leave_if, return_if
-from fusile.targets.cpu.sorting import lanes, merging, networks
+from fusile.targets.cpu.sorting import lanes, merging, networks, values
 from fusile.targets.cpu.sorting.writer import Routine, Writer
 
 _TILE_POINTS = costs.LOOP_TILE // costs.SORTED_ELEMENT
+_SHORTEST_RUN = 12  # that is unlikely to be there by chance
 _FEWEST_GROUPS = 8  # with fewer, it is better to have tiles for every thread
 
 
@@ -103,11 +104,22 @@ def _tiles(w: Writer, first: Value, last: Value) -> None:
     code, tile = w.code, _tile_lanes(w)
     position, stop = code.variable(first * tile), (last * tile).min(_lane_count(w))
     if _has_blocks(w):
-        with code.when(networks.suits(w) & (stop - position.get() >= networks.FEWEST_LANES)):
+        is_wanted = networks.suits(w) & (stop - position.get() >= networks.FEWEST_LANES)
+        with code.when(is_wanted), code.when(~_looks_sorted(w, position.get())):
             _blocks(w, position, stop)
     with code.when(position.get() < stop):
         lanes.each_lane(w, position, stop)
     w.finish()
+
+
+def _looks_sorted(w: Writer, number: Value) -> Value:
+    """By one lane. A network gains nothing from that, but a stable sort and every `argsort` do."""
+    is_sorted = w.code.variable(w.code.const(I1, 0))
+    if w.routine.stable or w.routine.gives_positions:
+        with w.code.when(~lanes.is_strided(w) & (w.length >= _SHORTEST_RUN)):
+            descents = values.descents(w, w.lanes_at(number)[1].pointer, w.length)
+            is_sorted.set(descents.eq(0) | descents.eq(w.length - 1) if w.routine.stable else descents.eq(0))
+    return is_sorted.get()
 
 
 def _blocks(w: Writer, position: Variable, stop: Value) -> None:

@@ -19,9 +19,9 @@ def shortest_radix_sort(dtype: DType, never: int = 0) -> int:
     return never if dtype.kind == "f" else {1: 16, 2: 128}.get(dtype.itemsize, never)
 
 
-def descents(w: Writer, data: Value) -> Value:
+def descents(w: Writer, data: Value, length: Value) -> Value:
     total = w.code.variable(w.code.word(0))
-    for index, width in w.stretches(w.length - 1):
+    for index, width in w.stretches(length - 1):
         first, second = (w.keys.tying(w.read(data, index + step, width)) for step in (0, 1))
         total.set(
             total.get() + widened((first > second).reinterpret(ir.integer(width)), I64).intrinsic("ctpop")
@@ -67,7 +67,7 @@ def sort(w: Writer, data: Value) -> None:
     if not stable and dtype.itemsize > 1 and dtype != np.float16:
         default_sort(w, dtype, data, w.length)
         return
-    count = descents(w, data) if stable else code.word(1)
+    count = descents(w, data, w.length) if stable else code.word(1)
     with code.when(count > 0):
         is_numpys = _has_oddity(w, dtype, data) | (has_long_runs(w, count) if stable else 0)
         with code.either(is_numpys) as (as_asked, anyhow):

@@ -71,6 +71,8 @@ class Writer:
         self.length = self.source.shape[-1]
         if routine.kind == "select":
             self.ranks = self._view(INT64, 1)
+        elif routine.kind == "argsort_from":
+            self.earlier = self._view(INT64, 1)
         elif routine.kind.endswith("partition"):
             self.rank = self._words.load(I64)
         if routine.has_places:
