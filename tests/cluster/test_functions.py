@@ -127,7 +127,8 @@ def test_rows_that_move_go_to_dask():
 
 def test_scans_and_sorts():
     def ordered(X, y):
-        return X.cumsum(axis=0) + X, np.sort(X, axis=1), np.argsort(y), np.maximum.accumulate(y)
+        ranks = np.median(X, axis=1), np.quantile(X, [0.2, 0.7], axis=0), np.lexsort((y, y > 0))
+        return X.cumsum(axis=0) + X, np.sort(X, axis=1), np.argsort(y), np.maximum.accumulate(y), ranks
 
     explained = check(ordered, X, y)
     assert "dask.array runs numpy.cumsum" in explained

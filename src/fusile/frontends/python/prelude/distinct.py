@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib._arraysetops_impl import UniqueAllResult, UniqueCountsResult, UniqueInverseResult
 
 from fusile.frontends.python.prelude.searching import sorts_before
+from fusile.frontends.python.prelude.taking import key_along
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
@@ -22,16 +23,13 @@ from fusile.frontends.python.rules.sorting import argsort_from
 
 def _along(values: Any, order: Any) -> Any:
     """`np.take_along_axis` on the last axis, for positions that are in range."""
-    last = values.ndim - 1
-    every = [np.arange(values.shape[n])[(slice(None),) + (None,) * (last - n)] for n in range(last)]
-    return picked(values, (*every, order))
+    return picked(values, key_along(values, order, -1))
 
 
 def _refined(order: Any, key: Any) -> Any:
     """The order by this key, in which ties keep the order that they have."""
-    if (
-        key.ndim == 1 and key.dtype.kind in "biu" and key.itemsize <= 2
-    ):  # a radix sort costs less than gathers
+    # NumPy's radix sort of narrow keys costs so little that the gathers would show.
+    if key.ndim == 1 and key.dtype.kind in "biu" and key.itemsize <= 2:
         return argsort_from(key, np.ascontiguousarray(order))
     return _along(order, np.argsort(_along(key, order), stable=True))
 
@@ -43,7 +41,7 @@ def lexsort(keys: Any, axis: Any = -1) -> Any:
             unsupported("`lexsort` is not compiled for keys that are single numbers")
     else:
         keys = tuple(np.asarray(key) for key in keys)
-    if not (len(keys) > 0):
+    if len(keys) == 0:
         leave_to_numpy()
     first = keys[0]
     axis = axis_number(axis, first.ndim)
@@ -91,7 +89,7 @@ def _has_visible_ties(values: Any) -> Any:
 
 def _distinct_slices(ar: Any, axis: Any, index: Any, inverse: Any, counts: Any) -> Any:
     moved = np.moveaxis(ar, axis, 0)
-    if not (moved.size > 0):
+    if moved.size == 0:
         leave_to_numpy()
     rows = np.ascontiguousarray(moved).reshape(len(moved), -1)
     if rows.dtype.kind == "f" and (np.isnan(rows).any() if index else _has_visible_ties(rows)):

@@ -24,7 +24,7 @@ def _lanes(a: Any, axes: Any, out: Any, overwrite_input: Any) -> Any:
         unsupported(
             "medians and quantiles are only compiled for real numbers, without `out` or `overwrite_input`"
         )
-    if not (a.ndim > 0 and a.size > 0):
+    if a.size == 0 or a.ndim == 0:
         leave_to_numpy()
     return as_lanes(a, axes)
 
