@@ -24,7 +24,7 @@ def source(side: int, machine: Machine) -> str:
 
     code = function(module, into, VOID, 2, 1)
     addresses, target, depth = code.arguments
-    with code.range(0, depth, kind.count) as channel:
+    with code.range(0, depth, kind.lanes) as channel:
         pixels = [addresses.at(n, PTR).load(PTR).at(channel, F32).load(kind, 4) for n in range(span * span)]
         for point, value in enumerate(_both_ways(pixels, span, _evaluated)):
             target.at(depth * point + channel, F32).store(value)
@@ -32,7 +32,7 @@ def source(side: int, machine: Machine) -> str:
 
     code = function(module, out_of, VOID, 2, 2)
     sums, target, step, width = code.arguments
-    with code.range(0, width, kind.count) as column:
+    with code.range(0, width, kind.lanes) as column:
         points = [sums.at(step * n + column, F32).load(kind) for n in range(span * span)]
         for pixel, value in enumerate(_both_ways(points, span, _interpolated)):
             target.at(width * pixel + column, F32).store(value)
