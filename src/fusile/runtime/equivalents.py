@@ -382,17 +382,21 @@ def ndenumerate(array: Any) -> Iterator[Any]:
 # Functions of the user's over arrays
 
 
-def vectorized(function: Any, arrays: tuple[Any, ...], dtypes: Any, order: Any) -> Any:
-    """Without `dtypes`, one more call finds them. It alone gets NumPy's numbers, and the others Python's."""
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray)
+
+
+def vectorized(function: Any, operands: tuple[Any, ...], dtypes: Any, order: Any) -> Any:
+    """Without `dtypes`, one more call finds them. Only that one gets an array's elements as NumPy's."""
     if dtypes is None:
-        first = function(*[each[(0,) * each.ndim] for each in arrays])
+        first = function(*[np.asarray(each)[(0,) * np.ndim(each)] for each in operands])
         dtypes = [np.asarray(each).dtype for each in (first if isinstance(first, tuple) else (first,))]
-    shape = np.broadcast_shapes(*[each.shape for each in arrays])
+    shape = np.broadcast_shapes(*[np.shape(each) for each in operands])
     results = [np.empty(shape, each if each.kind in "biufc" else object, order) for each in dtypes]
-    sources = [np.broadcast_to(each, shape).ravel(order) if each.ndim else each for each in arrays]
+    sources = [np.broadcast_to(each, shape).ravel(order) if _is_array(each) else each for each in operands]
     targets = [each.ravel(order) for each in results]
     for place in range(len(targets[0])):
-        made = function(*[(each[place] if each.ndim else each).item() for each in sources])
+        made = function(*[each[place].item() if _is_array(each) else each for each in sources])
         if len(targets) == 1:
             targets[0][place] = made
         elif not isinstance(made, tuple) or len(made) != len(targets):

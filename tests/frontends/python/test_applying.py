@@ -16,7 +16,7 @@ def ramp(value, slope=2):
 RAMP, REAL_RAMP = np.vectorize(ramp), np.vectorize(ramp, otypes=[float])
 CALLS = {
     "vectorize": lambda x: (RAMP(x, x[0]), RAMP(-x), REAL_RAMP(x), RAMP(x[0, 0]), np.vectorize(math.erf)(x)),
-    "two_results": lambda x: np.vectorize(lambda v, k: (v + k, v > 0))(x, 3),
+    "two_results": lambda x: np.vectorize(lambda v, k: (v * k, v > 0))(x, np.float32(0.1)),
     "along_axis": lambda x: (
         np.apply_along_axis(lambda v: v.max() - v[0], 0, x),
         np.apply_along_axis(np.outer, 1, x[None], x[0, :2]),

@@ -104,6 +104,7 @@ CALLS = {
     "strided": lambda x: (
         as_strided(x, (len(x) - 2, 3, x.shape[1]), (x.strides[0], *x.strides)),
         as_strided(x, (100, 3), (x.itemsize,) * 2, writeable=False) * 2,
+        as_strided(x[None], (1, 3, 4), x[None].strides),
         np.add(*np.broadcast_arrays(x, x[0])),
     ),
 }
@@ -208,3 +209,17 @@ def test_large_zeros_are_zeros_each_time():
     for rows in 1024, 0, 1024, 9:
         blank(rows)[:] = 1
         assert_agrees(blank, rows)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda s: s,
+        lambda s: s == 80,
+        lambda s: 1 if s else 2,
+        lambda s: isinstance(s, int),
+        lambda s: (s,) == (80,),
+    ],
+)
+def test_numpy_gives_the_stride_of_an_axis_of_one_element(use):
+    assert_agrees(lambda x: (x * 2, use(x.strides[0])), X[:1], strict=False, native=Native.ANY)

@@ -27,7 +27,8 @@ def _elementwise(t: Tracer, given: tuple[Value, Value], /, *arguments: Value) ->
         raise Unsupported("a function from `np.vectorize` is only compiled for C or Fortran order")
     for extent in shape if dtypes is None else ():
         b.exit_unless(b.at_least(extent, 1))
-    return Delegated("vectorized", function, arrays, dtypes, "C" if in_c_order else "F")
+    operands = tuple(each if is_number(each) else copy for each, copy in zip(arguments, arrays))
+    return Delegated("vectorized", function, operands, dtypes, "C" if in_c_order else "F")
 
 
 @rule("numpy.vectorize", splits=0)

@@ -7,6 +7,7 @@ from fusile.dialects import array
 from fusile.dialects.array import Scalar, Shape, View
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends.python import iteration, operators
+from fusile.frontends.python.objects import Marker
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.rules.arguments import flag, new_shape
 from fusile.frontends.python.tracer import Tracer
@@ -16,16 +17,21 @@ from fusile.frontends.shared.facts import LARGEST_EXTENT
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, python_int
 
 _Move = tuple[int, Poly]  # a step along an axis of a view is so many along this axis of its source
+_UNKNOWN = Marker()  # the stride of an axis of one element, which is of use only to `as_strided`
 
 
 @rule("@strides")
 def _strides(t: Tracer, owner: Value) -> Value:
     if not isinstance(owner, Array):
         raise Unsupported("`strides` is only compiled for an array")
-    for extent in owner.shape:  # a program does not know the stride of an axis that it never steps along
+
+    def in_bytes(extent: Poly, stride: Poly) -> Value:
+        if t.b.facts.equal(extent, 1):
+            return _UNKNOWN
         t.b.exit_unless(t.b.at_least(extent, 2))
-    strides = (t.b.facts.simplify(each) for each in owner.view.strides())
-    return tuple(python_int(each * owner.dtype.itemsize) for each in strides)
+        return python_int(t.b.facts.simplify(stride) * owner.dtype.itemsize)
+
+    return tuple(map(in_bytes, owner.shape, owner.view.strides()))
 
 
 def _overlapping(t: Tracer, view: View) -> Array:
@@ -39,7 +45,11 @@ def _overlapping(t: Tracer, view: View) -> Array:
     return result
 
 
-def _in_elements(b: Builder, stride: Poly, itemsize: int) -> Poly:
+def _in_elements(b: Builder, given: Value, extent: Poly, itemsize: int) -> Poly:
+    if given is _UNKNOWN:
+        b.exit_unless(b.test("equal", extent, ONE))
+        return ZERO
+    stride = views.as_index(b, given)
     if (step := stride.divided(Poly.of(itemsize))) is None:
         step = integers.floor_divide(b, stride, Poly.of(itemsize))
         b.exit_unless(b.test("equal", step * itemsize, stride))
@@ -88,10 +98,9 @@ def _as_strided(
     if strides is None:
         raise Unsupported("`as_strided` is only compiled with `strides`")
     extents = source.shape if shape is None else new_shape(t, iteration.unpack(t, shape))
-    given = (views.as_index(b, each) for each in iteration.unpack(t, strides))
-    steps = [_in_elements(b, each, source.dtype.itemsize) for each in given]
-    if len(steps) != len(extents):
+    if len(given := iteration.unpack(t, strides)) != len(extents):
         raise Raises
+    steps = [_in_elements(b, *pair, source.dtype.itemsize) for pair in zip(given, extents)]
     moves, order = _along_own_axes(b, source, steps), views.kept_order(b, source)
     if moves is None or not b.assume(_stays_inside(b, source, extents, moves)):
         if views.is_dense(b, source, order):
