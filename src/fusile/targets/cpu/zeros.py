@@ -1,4 +1,4 @@
-"""Finds the arrays of zeros that are better had from the system, whose fresh pages cost nothing until used."""
+"""Finds the arrays of zeros that should come from the system, whose fresh pages cost nothing until used."""
 
 import numpy as np
 from xdsl.dialects import func, memref, vector

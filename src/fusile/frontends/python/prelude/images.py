@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import leave_to_numpy
 
+_EXACT_IN_DOUBLES = 2**53
+
 
 def as_image(given: Any) -> Any:
     image = np.asarray(given)
@@ -17,6 +19,20 @@ def as_image(given: Any) -> Any:
     if image.size == 0 or image.ndim == 0 or image.dtype == np.float16:
         leave_to_numpy()
     return image
+
+
+def comparable(input: Any, cval: Any) -> Any:
+    """With the border's value. SciPy compares doubles, and what it makes of a NaN depends on its place."""
+    image = as_image(input)
+    if image.dtype.kind == "f":
+        is_plain = not (np.isnan(image).any() or np.isnan(cval))
+    else:
+        is_plain = np.float64(cval).astype(image.dtype) == cval
+        if image.itemsize == 8:
+            is_plain = is_plain and bool(np.all(np.abs(image.astype(np.float64)) < _EXACT_IN_DOUBLES))
+    if not is_plain:
+        leave_to_numpy()
+    return np.ascontiguousarray(image), np.float64(cval).astype(image.dtype)
 
 
 def dtype_of_output(image: Any, output: Any) -> Any:
@@ -70,13 +86,18 @@ def extended_along(image: Any, axis: int, reach: Any, mode: Any, cval: Any) -> A
     return extended(image, [reach if n == axis else (0, 0) for n in tuple(range(image.ndim))], mode, cval)
 
 
-def neighbourhoods(image: Any, shape: Any, origin: Any, flips: bool, mode: Any, cval: Any) -> Any:
-    """The window around each element, as further axes."""
+def extended_for(image: Any, shape: Any, origin: Any, flips: bool, mode: Any, cval: Any) -> Any:
+    """So that a window of this shape fits at each element."""
     for width, extent in zip(shape, image.shape):
         if width > extent:  # SciPy then reflects in a way of its own
             leave_to_numpy()
     reach = [margins(width, own, flips) for width, own in zip(shape, for_each(origin, shape))]
-    return sliding_window_view(extended(image, reach, mode, cval), shape)
+    return extended(image, reach, mode, cval)
+
+
+def neighbourhoods(image: Any, shape: Any, origin: Any, flips: bool, mode: Any, cval: Any) -> Any:
+    """The window around each element, as further axes."""
+    return sliding_window_view(extended_for(image, shape, origin, flips, mode, cval), shape)
 
 
 def window_axes(image: Any) -> Any:

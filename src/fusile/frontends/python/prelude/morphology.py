@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from fusile.frontends.python.prelude.images import (
     as_image,
+    comparable,
     extended_along,
     filtered_axes,
     for_each,
@@ -20,23 +21,8 @@ from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import axis_number, leave_to_numpy, static
 
 _WIDEST_SCAN = 8  # a wider window is put together from halves
-_EXACT_IN_DOUBLES = 2**53
 # Beyond these SciPy may be quicker: it looks only around what has changed, and stops at the first miss.
 _MOST_ITERATIONS, _LARGEST_STRUCTURE = 16, 256
-
-
-def _comparable(input: Any, cval: Any) -> Any:
-    """With the border's value. SciPy compares doubles, and what it makes of a NaN depends on its place."""
-    image = as_image(input)
-    if image.dtype.kind == "f":
-        is_plain = not (np.isnan(image).any() or np.isnan(cval))
-    else:
-        is_plain = np.float64(cval).astype(image.dtype) == cval
-        if image.itemsize == 8:
-            is_plain = is_plain and bool(np.all(np.abs(image.astype(np.float64)) < _EXACT_IN_DOUBLES))
-    if not is_plain:
-        leave_to_numpy()
-    return np.ascontiguousarray(image), np.float64(cval).astype(image.dtype)
 
 
 def _along(extreme: Any, image: Any, axis: int, width: Any, reach: Any, mode: Any, cval: Any) -> Any:
@@ -95,7 +81,7 @@ def _extremes(
 ) -> Any:
     if output is not None or (size is None) == (footprint is None):
         unsupported("this filter is only compiled with either `size` or `footprint`, and without `output`")
-    image, cval = _comparable(input, cval)
+    image, cval = comparable(input, cval)
     if footprint is None:
         return _over_box(extreme, image, size, mode, cval, origin, filtered_axes(image, axes), flips)
     if axes is not None:

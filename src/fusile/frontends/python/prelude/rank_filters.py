@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from fusile.frontends.python.prelude.images import comparable, extended_for
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
@@ -15,10 +16,7 @@ from fusile.frontends.python.rules.primitives import (
 )
 from fusile.frontends.python.rules.sorting import selected
 
-_MODES = "reflect", "mirror", "nearest", "wrap"
-_PADDINGS: Any = ("symmetric", "reflect", "edge", "wrap")
 _WIDEST_NETWORK = 40  # in a signal; beyond it, updating a window's order costs less than finding it afresh
-_LARGEST_EXACT = 2**53  # SciPy compares integers as doubles
 
 
 def _for_each_axis(given: Any, axes: Any, rank: Any, default: Any) -> Any:
@@ -45,29 +43,9 @@ def _footprint(size: Any, footprint: Any, axes: Any, rank: Any) -> Any:
     ]
 
 
-def _is_ordinary(image: Any, mode: Any, cval: Any) -> Any:
-    """What SciPy makes of a NaN depends on its place in the window."""
-    if image.dtype.kind == "f":
-        return not (np.isnan(image).any() or np.isnan(cval))
-    if mode == "constant" and not (
-        abs(cval) <= _LARGEST_EXACT and np.float64(cval).astype(image.dtype) == cval
-    ):
-        return False
-    return image.dtype.itemsize < 8 or np.all((image <= _LARGEST_EXACT) & (image >= -_LARGEST_EXACT))
-
-
 def _padded(image: Any, widths: Any, origins: Any, mode: Any, cval: Any) -> Any:
-    margins = [(width // 2 + origin, (width - 1) // 2 - origin) for width, origin in zip(widths, origins)]
-    for (before, after), extent in zip(margins, image.shape):
-        if before < 0 or after < 0 or before + after >= extent:  # SciPy reflects twice in a way of its own
-            leave_to_numpy()
-    if mode == "constant":
-        return np.ascontiguousarray(
-            np.pad(image, margins, constant_values=np.float64(cval).astype(image.dtype))
-        )
-    if mode not in _MODES:
-        unsupported('the mode must be "reflect", "mirror", "nearest", "constant" or "wrap"')
-    return np.ascontiguousarray(np.pad(image, margins, _PADDINGS[_MODES.index(mode)]))
+    image, cval = comparable(image, cval)
+    return np.ascontiguousarray(extended_for(image, widths, origins, False, mode, cval))
 
 
 def _next_present(present: Any, cursor: Any, step: Any) -> Any:
@@ -137,9 +115,7 @@ def _filtered(
     places = places.reshape(-1) if footprint is None else places[window]
     rank = rank_among(len(places))
     # In a signal, SciPy ignores the holes of a footprint.
-    if not (0 <= rank < len(places) and _is_ordinary(image, mode, cval)) or (
-        image.ndim == 1 and len(places) < span
-    ):
+    if not 0 <= rank < len(places) or (image.ndim == 1 and len(places) < span):
         leave_to_numpy()
     if image.ndim == 1 and span > _WIDEST_NETWORK:
         return _running(padded, span, rank)
