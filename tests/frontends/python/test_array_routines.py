@@ -56,6 +56,7 @@ CALLS = {
     "series": lambda x: (
         polynomial.polyval(x, x[0, :4]),
         polynomial.polyval(x[0], x[:3]),
+        polynomial.polyval2d(x[0], x[1], x[:3, :4]),
         polynomial.polyvander(x[0], 3),
         chebyshev.chebval(x, x[0, :5]),
     ),
@@ -72,7 +73,11 @@ CALLS = {
         np.real_if_close(x + 0j),
         np.array_equiv(x, x[0]),
     ),
-    "spacing": lambda x: (np.geomspace(-1, -abs(x[0, 0]) - 2, len(x)), np.bartlett(len(x))),
+    "spacing": lambda x: (
+        np.geomspace(-1, -abs(x[0, 0]) - 2, len(x)),
+        np.bartlett(len(x)),
+        np.kaiser(len(x), 8.6),
+    ),
     "uneven": lambda x: (
         np.gradient(x, np.arange(12) ** 2, 0.5),
         np.gradient(x[0], np.arange(10.0) ** 3, edge_order=2),
@@ -223,3 +228,13 @@ def test_large_zeros_are_zeros_each_time():
 )
 def test_numpy_gives_the_stride_of_an_axis_of_one_element(use):
     assert_agrees(lambda x: (x * 2, use(x.strides[0])), X[:1], strict=False, native=Native.ANY)
+
+
+def test_floats_as_bits():
+    def bits(x):
+        doubled = x * 2
+        doubled.view(np.uint64)[::2] ^= np.uint64(1 << 63)
+        x.view(np.int64)[0] += 1
+        return doubled + 1, (x + 1).view(np.int64) >> 52, x.T.view("u8"), x[0, 0].view(np.int64), x.view()
+
+    assert_agrees(bits, X)

@@ -14,6 +14,7 @@ from fusile.frontends.python.rules.primitives import (
     leave_to_numpy,
     static,
 )
+from fusile.frontends.python.rules.special import scipys
 
 
 def _fill_evenly(out: Any, y: Any, step: Any, order: int) -> None:
@@ -152,6 +153,22 @@ def _about_the_middle(count: Any) -> Any:
 @written_in_numpy("numpy.bartlett")
 def bartlett(M: Any) -> Any:
     return np.where(M == 1, 1.0, 1 - np.abs(_about_the_middle(M)) / (M - 1))
+
+
+@written_in_numpy("numpy.i0")
+def i0(x: Any) -> Any:
+    x = np.asarray(x)
+    if x.dtype.kind not in "biu" and x.dtype != np.float64:
+        unsupported("`np.i0` is only compiled for float64 and integers")
+    return np.asarray(scipys("i0", x.astype(np.float64)))
+
+
+@written_in_numpy("numpy.kaiser")
+def kaiser(M: Any, beta: Any) -> Any:
+    if np.ndim(beta) or np.iscomplexobj(beta):
+        unsupported("`np.kaiser` is only compiled for one real `beta`")
+    places, beta = _about_the_middle(M) / (M - 1), np.float64(beta)
+    return np.where(M == 1, 1.0, i0(beta * np.sqrt(1 - places**2)) / i0(beta))
 
 
 def _raised_cosine(count: Any, mean: float, first: float, second: float) -> Any:

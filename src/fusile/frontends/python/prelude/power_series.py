@@ -75,6 +75,13 @@ def polyval(x: Any, c: Any, tensor: Any = True) -> Any:
     return total
 
 
+@written_in_numpy("numpy.polynomial.polynomial.polyval2d")
+def polyval2d(x: Any, y: Any, c: Any) -> Any:
+    if np.shape(x) != np.shape(y):
+        leave_to_numpy()
+    return polyval(np.asarray(y), polyval(np.asarray(x), c), False)
+
+
 @written_in_numpy("numpy.polynomial.polynomial.polyvander")
 def polyvander(x: Any, deg: Any) -> Any:
     x = np.atleast_1d(x) + 0.0

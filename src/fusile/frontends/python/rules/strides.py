@@ -1,6 +1,8 @@
-"""Views whose strides the user chooses, or whose elements may be one and the same."""
+"""Views whose strides or dtype the user chooses, or whose elements may be one and the same."""
 
 from collections.abc import Sequence
+
+import numpy as np
 
 from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array
@@ -8,13 +10,15 @@ from fusile.dialects.array import Scalar, Shape, View
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.objects import Marker
-from fusile.frontends.python.registry import rule
-from fusile.frontends.python.rules.arguments import flag, new_shape
+from fusile.frontends.python.registry import ABSENT, rule
+from fusile.frontends.python.rules.arguments import dtype_argument, flag, new_shape
+from fusile.frontends.python.rules.converting import as_receiver
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import integers, regrouping, views
 from fusile.frontends.shared.builder import TRUE, Builder
 from fusile.frontends.shared.facts import LARGEST_EXTENT
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, python_int
+from fusile.operations import FLOAT64
 
 _Move = tuple[int, Poly]  # a step along an axis of a view is so many along this axis of its source
 _UNKNOWN = Marker()  # the stride of an axis of one element, which is of use only to `as_strided`
@@ -32,6 +36,20 @@ def _strides(t: Tracer, owner: Value) -> Value:
         return python_int(t.b.facts.simplify(stride) * owner.dtype.itemsize)
 
     return tuple(map(in_bytes, owner.shape, owner.view.strides()))
+
+
+@rule(".view")
+def _view(t: Tracer, owner: Value, /, dtype: Value = ABSENT) -> Value:
+    source = operators.as_array(t, owner)
+    if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+        raise Unsupported("`view` is not compiled for a class of arrays")
+    wanted = source.dtype if dtype is ABSENT else dtype_argument(dtype, FLOAT64)
+    view = source.view
+    if wanted != source.dtype:
+        if wanted.itemsize != source.dtype.itemsize or {wanted.kind, source.dtype.kind} & set("bc"):
+            raise Unsupported("`view` is only compiled between integers and floats of one size")
+        view = view._replace(buffer=t.b.strided(view.buffer, ZERO, *array.layout(view.buffer), dtype=wanted))
+    return as_receiver(t, owner, source.viewed(view))
 
 
 def _overlapping(t: Tracer, view: View) -> Array:
