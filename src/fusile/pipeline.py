@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from fusile.analysis.structure import CALLED, called_functions
+from fusile.dialects.array import LoopOp
 from fusile.dialects.verifying import verify_if_asked
 from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine, current_machine
@@ -45,6 +46,13 @@ class Settings(NamedTuple):
 def _tile(module: ModuleOp, settings: Settings) -> None:
     if not settings.options.is_for_device:
         tile_data(module, settings.machine)
+
+
+def _nests(module: ModuleOp, settings: Settings) -> None:
+    if not settings.options.is_for_device and any(isinstance(op, LoopOp) for op in module.walk()):
+        from fusile.passes.nests.stage import schedule_loops
+
+        schedule_loops(module, settings.machine, settings.options.schedule)
 
 
 def _fuse(module: ModuleOp, settings: Settings) -> None:
@@ -90,6 +98,7 @@ STAGES: dict[str, Callable[[ModuleOp, Settings], None]] = {
     "algebra": lambda module, _: simplify(module),
     "represent": lambda module, settings: represent(module, reassociate=settings.options.reassociate),
     "tile": _tile,
+    "nests": _nests,
     "fuse": _fuse,
     "place": _place,
     "schedule": _schedule,

@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.ir import Operation
 
 from fusile.analysis.products import are_same, transposed
-from fusile.analysis.structure import LINES, OPERATORS, called_functions, host_function, source_line
+from fusile.analysis.structure import OPERATORS, called_functions, host_function, lines_of
 from fusile.dialects import array, sparse, ukernel
 
 Line = tuple[str, int]
@@ -53,13 +53,6 @@ def note_for(op: Operation) -> str | None:
         case array.LoadOp() | array.StoreOp() | array.IfOp() if array.BOOKKEEPING not in op.attributes:
             return "native code"
     return None
-
-
-def lines_of(op: Operation) -> list[Line]:
-    named = op.attributes.get(LINES)
-    if isinstance(named, ArrayAttr):
-        return [(name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)]
-    return [line] if (line := source_line(op)) else []
 
 
 def _microkernel_note(op: ukernel.ExecuteOp) -> str:

@@ -31,6 +31,18 @@ def source_line(op: Operation) -> tuple[str, int] | None:
     return (location.filename.data, location.line.data) if isinstance(location, FileLineColLoc) else None
 
 
+def lines_attribute(lines: Iterable[tuple[str, int]]) -> Attribute:
+    return ArrayAttr(StringAttr(f"{filename}:{line}") for filename, line in sorted(set(lines)))
+
+
+def lines_of(op: Operation) -> list[tuple[str, int]]:
+    """Those of the statements that it computes."""
+    named = op.attributes.get(LINES)
+    if isinstance(named, ArrayAttr):
+        return [(name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)]
+    return [line] if (line := source_line(op)) else []
+
+
 def note_operators(function: func.FuncOp, names: Iterable[tuple[Operation, str]]) -> None:
     """For `explain`, because fusion leaves no other trace of these products."""
     earlier = function.attributes.get(OPERATORS)

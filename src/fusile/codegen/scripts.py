@@ -14,16 +14,19 @@ from fusile.dialects.transform import HANDLE
 
 
 class Script:
-    def __init__(self) -> None:
+    def __init__(self, subject: str = "kernel") -> None:
         self.block = Block(arg_types=[HANDLE])
         self.root = self.block.args[0]
-        self.root.name_hint = "kernel"
+        self.root.name_hint = subject
         self.loops: list[SSAValue] = []  # what `tile` has made
         self.combiners: list[SSAValue] = []
 
     def finish(self, function: func.FuncOp) -> NamedSequenceOp:
+        return self.named(function.sym_name.data)
+
+    def named(self, name: str) -> NamedSequenceOp:
         self.block.add_op(YieldOp())
-        return NamedSequenceOp(function.sym_name.data, ([HANDLE], []), Region(self.block))
+        return NamedSequenceOp(name, ([HANDLE], []), Region(self.block))
 
     def step(
         self,

@@ -58,6 +58,9 @@ class BufferType(_OfDType):
 STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
 PLACED = "placed"  # an attribute of `strided`: it was an allocation, and has this place in an arena
 INDEPENDENT = "independent"  # an attribute of `loop`: the user promises that its trips may run in any order
+ATOMIC = "atomic"  # an attribute of `loop`: midway, memory is as Python never has it, so no signal ends it
+JAMMED = "jammed"  # an attribute of `loop`: it runs several independent recurrences side by side
+REMAINDER = "remainder"  # an attribute of `loop`: it makes the few trips that an unrolled copy leaves over
 LOOSE = "loose"  # an attribute of `apply`: the user lets it be regrouped with its like
 TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where its body cannot show them
 LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
@@ -559,8 +562,9 @@ class Query(NamedTuple):
 
 @irdl_op_definition
 class QueryOp(FormOp[Query]):
-    """Asks the run time one of three things.
+    """Asks the run time one of four things.
 
+    "threads": how many a parallel loop would use.
     "unchanged": whether all that was tested on entry still held when Python last ran.
     "levels": how many more calls Python's recursion limit allows.
     "stack": whether the stack has room for more calls.

@@ -207,6 +207,51 @@ class BubbleUpReshapesOp(IRDLOperation):
     assembly_format = "attr-dict"
 
 
+class LoopStep(IRDLOperation):
+    """For one of the user's loops. See `passes/nests/`."""
+
+    target = operand_def(AnyOpType)
+
+
+_OF_LOOP = "$target attr-dict `:` type($target)"
+
+
+@irdl_op_definition
+class InterchangeOp(LoopStep):
+    name = "transform.loop.interchange"
+    assembly_format = _OF_LOOP
+
+
+@irdl_op_definition
+class UnrollOp(LoopStep):
+    name = "transform.loop.unroll"
+    factor = opt_attr_def(IntegerAttr)
+    assembly_format = _OF_LOOP
+
+
+@irdl_op_definition
+class UnrollAndJamOp(LoopStep):
+    name = "transform.loop.unroll_and_jam"
+    factor = opt_attr_def(IntegerAttr)
+    assembly_format = _OF_LOOP
+
+
+@irdl_op_definition
+class WavefrontOp(LoopStep):
+    name = "transform.loop.wavefront"
+    rows = opt_attr_def(IntegerAttr)
+    columns = opt_attr_def(IntegerAttr)
+    assembly_format = _OF_LOOP
+
+
+@irdl_op_definition
+class TileTimeOp(LoopStep):
+    name = "transform.loop.tile_time"
+    steps = opt_attr_def(IntegerAttr)
+    rows = opt_attr_def(IntegerAttr)
+    assembly_format = _OF_LOOP
+
+
 @irdl_op_definition
 class PrintOp(IRDLOperation):
     name = "transform.print"
@@ -263,6 +308,7 @@ Transform = Dialect(
             BufferizeOp,
         ),
         *(MapForallToBlocksOp, MapNestedForallToThreadsOp, WarpDistributeOp, PromoteOp, CallLibraryOp),
+        *(InterchangeOp, UnrollOp, UnrollAndJamOp, WavefrontOp, TileTimeOp),
         *(ApplyPatternsOp, CanonicalizationOp, FoldUnitExtentDimsOp, BubbleUpReshapesOp),
     ],
     list(transform.Transform.attributes),

@@ -19,6 +19,7 @@ from fusile.dialects.forms import renamed
 from fusile.dialects.poly import ZERO, Poly, product
 from fusile.operations import BOOL
 from fusile.passes.fusion.scalarising import MOST_POINTS
+from fusile.passes.selects import select_instead_of_branching
 
 T = TypeVar("T")
 
@@ -34,6 +35,7 @@ def optimise_loops(module: ModuleOp) -> None:
         _join_neighbours(block, aliases)
     if not host.is_native(main):  # the rest pays in machine code alone, and each part comes here again
         return
+    select_instead_of_branching(main)
     for loop in [op for op in main.walk() if isinstance(op, array.LoopOp)]:
         for place in reversed(range(len(loop.results))):
             if _carry_by_value(loop, place, aliases, next(labels)):

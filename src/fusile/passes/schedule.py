@@ -16,10 +16,16 @@ from fusile.lowlevel.machines import Machine
 from fusile.runtime import script_use
 
 ANY_KERNEL = "__transform_main"
+OF_LOOPS = "fusile.of_loops"  # on the nested module of the scripts that the stage `nests` has applied
 
 
 def scripts_in(module: ModuleOp) -> dict[str, NamedSequenceOp]:
     return {op.sym_name.data: op for op in module.walk() if isinstance(op, NamedSequenceOp)}
+
+
+def loop_scripts(module: ModuleOp) -> dict[str, NamedSequenceOp]:
+    holders = (op for op in module.ops if isinstance(op, ModuleOp) and OF_LOOPS in op.attributes)
+    return {name: script for holder in holders for name, script in scripts_in(holder).items()}
 
 
 def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
@@ -56,14 +62,16 @@ def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device
     """Scripts that are in the module already count as the user's. Those applied end up in a nested module."""
     if not any(isinstance(op, linalg.GenericOp | linalg.FillOp) for op in module.walk()) and text is None:
         return  # there are no kernels, or they have been scheduled already
+    of_loops = loop_scripts(module)
     given = scripts_in(module) | (read_scripts(text) if text is not None else {})
+    given = {name: script for name, script in given.items() if name not in of_loops}
     for op in list(module.ops):
         if isinstance(op, ModuleOp | NamedSequenceOp):
             module.body.block.detach_op(op)
     if text is not None:
         names = {family_name(each.sym_name.data) for each in kernels_of(module)}
         script_use.note(text, map(family_name, given.keys() - {ANY_KERNEL}), names)
-    applied = []
+    applied = list(of_loops.values())
     for kernel in kernels_of(module):
         if device is None or (script := _schedule_for_device(kernel, device, given)) is None:
             script = (

@@ -17,6 +17,7 @@ from fusile.dialects.poly import ONE, Poly
 from fusile.operations import BOOL, FLOAT32, FLOAT64, INT64
 from fusile.runtime import profile
 
+_SOME_THREADS = 3  # for which tiles are cut, though they run one after another
 _COMPARISONS = {
     "equal": "{} == {}",
     "not_equal": "{} != {}",
@@ -124,6 +125,8 @@ class Expressions:
         match op:
             case array.ApplyOp():
                 return self._operator(op) or self._number(op, self._evaluation(op))
+            case array.QueryOp(form=("threads",)):
+                return str(_SOME_THREADS)
             case array.LoadOp():
                 return self._number(op, f"{self.view(op.form.source)}[()]")
             case array.StoreOp():

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple, NoReturn
 
 from fusile.dialects.array import Scalar
@@ -15,9 +15,12 @@ from fusile.frontends.python.liveness import YIELDS
 from fusile.frontends.python.objects import Frame, Unread, frames_in
 from fusile.frontends.shared import flow, joining
 from fusile.frontends.shared.builder import FALSE, Builder, constant_of
+from fusile.frontends.shared.elementwise import dtype_of, is_python
 from fusile.frontends.shared.flow import ControlFlow, Edge
 from fusile.frontends.shared.patterns import Join
-from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, settled
+from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, is_number, settled
+from fusile.frontends.shared.views import as_index
+from fusile.operations import INT64
 from fusile.runtime.finish import UNBOUND
 
 RESULT = ""  # on an edge, after the variables: the value of the expression
@@ -225,18 +228,31 @@ class Flow(ControlFlow[Builder, Value]):
         body: Callable[[Poly, Target], Value],
         changed: frozenset[str],
         live: frozenset[str],
+        trends: Mapping[str, int] = {},
     ) -> None:
-        """`body` takes the counter, and the target of the next trip."""
+        """`body` takes the counter, and the target of the next trip. `trends` is as `trends_in` gives it."""
         self.settle_selections()
         target = self._target(changed, live)
         start = self.edge(target, self._brought(target, None))
         before = [dict(each.frame.variables) for each in target.frames]
 
         def trip(counter: Poly, values: Sequence[Value]) -> None:
+            for (name, first), value in zip(start.values.items(), values):
+                if name in trends:
+                    self._note_bound(value, first, trends[name])
             target.restore(before, values)
             self.jump(target, body(counter, target))
 
         target.restore(before, self.repeat(target, trips, joining.GeneralisingLoop(self, start, trips, trip)))
+
+    def _note_bound(self, carried: Value, first: Value, trend: int) -> None:
+        """Python's ints do not wrap."""
+        if all(is_number(each) and is_python(each) and dtype_of(each) == INT64 for each in (carried, first)):
+            atom, bound = as_index(self.b, carried).atom, [as_index(self.b, first)]
+            if (known := self.b.facts.bounds.get(atom) if atom is not None else None) is not None:
+                self.b.facts.bounds[atom] = (
+                    replace(known, lower=bound) if trend > 0 else replace(known, upper=bound)
+                )
 
     def settle_selections(self) -> None:
         """A loop might write to a selection after having read it in its lazy form."""

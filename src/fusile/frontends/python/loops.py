@@ -21,6 +21,7 @@ from fusile.frontends.python.periods import Period, period_of
 from fusile.frontends.python.planning import Header
 from fusile.frontends.python.plans import Retrace
 from fusile.frontends.python.sites import EXHAUSTED, RECIPE, START
+from fusile.frontends.python.trends import trends_in
 from fusile.frontends.shared import integers, views
 from fusile.frontends.shared.facts import Bounds
 from fusile.frontends.shared.values import Unsupported, Value, python_int
@@ -85,6 +86,14 @@ class _Loop:
             else:
                 self._counted(node, source, ZERO)
 
+    def _trends(self) -> dict[str, int]:
+        """Python and inner functions might assign anything."""
+        frame = self.frame
+        is_alone = not (
+            frame.is_prelude or self.t.may_call_out or frame.consumer or frame.source.rebound_elsewhere
+        )
+        return trends_in(self.node) if is_alone else {}
+
     def _go_on_if(self, condition: Scalar, ended: Target) -> None:
         """What the condition implies holds in the rest of the trip."""
         t = self.t
@@ -121,7 +130,7 @@ class _Loop:
                 test(ended)
                 self._body(next_trip)
 
-            t.loop(None, trip, self.changed, self.live)
+            t.loop(None, trip, self.changed, self.live, self._trends())
             t.b.leave(UNREACHABLE)
 
         t.scope(repeat, self.changed, self.live)
@@ -132,7 +141,9 @@ class _Loop:
         self._body(next_trip)
 
     def _some(self, node: ast.For, items: Iteration, start: Poly, count: Poly) -> None:
-        self.t.loop(count, functools.partial(self._trip, node, items, start), self.changed, self.live)
+        self.t.loop(
+            count, functools.partial(self._trip, node, items, start), self.changed, self.live, self._trends()
+        )
 
     def _counted(self, node: ast.For, items: Iteration, start: Poly) -> None:
         t, trip = self.t, functools.partial(self._trip, node, items, start)

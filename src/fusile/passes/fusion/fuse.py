@@ -3,11 +3,18 @@
 from collections.abc import Iterable
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
-from fusile.analysis.structure import LINES, blocks_in, host_function, new_labels, source_line
+from fusile.analysis.structure import (
+    LINES,
+    blocks_in,
+    host_function,
+    lines_attribute,
+    new_labels,
+    source_line,
+)
 from fusile.dialects import array
 from fusile.dialects.identity import enter_kernel
 from fusile.dialects.poly import Poly
@@ -126,9 +133,7 @@ def _register(
     kernels: dict[str, func.FuncOp],
 ) -> Operation:
     launch.form = launch.form._replace(kernel=enter_kernel(kernel, kernels))
-    launch.attributes[LINES] = ArrayAttr(
-        StringAttr(f"{filename}:{line}") for filename, line in sorted(set(lines))
-    )
+    launch.attributes[LINES] = lines_attribute(lines)
     launch.location = origin.location
     return launch
 

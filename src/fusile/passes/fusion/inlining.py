@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects, is_only_writer
-from fusile.analysis.structure import source_line
+from fusile.analysis.structure import lines_of, source_line
 from fusile.dialects import array
 from fusile.dialects.array import Access, Operand, Shape, Table, View, accesses_in
 from fusile.dialects.forms import FormOp, Literal
@@ -97,9 +97,7 @@ class Inliner:
                 if extent != 1 and all(n not in i.axes() for i in place.indices)
             )
             place = Element(place.buffer, (*place.indices[:-1], sum(idle, place.indices[-1])))
-        statement = Statement(
-            op, shape, place, self.graph.value(ZERO), lines=set(filter(None, [source_line(op)]))
-        )
+        statement = Statement(op, shape, place, self.graph.value(ZERO), lines=set(lines_of(op)))
         if isinstance(op, array.MapOp):
             _, name, operands = op.form
             table = operands[0].buffer if isinstance(operands[0], Table) else None

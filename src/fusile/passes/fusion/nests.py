@@ -6,6 +6,7 @@ An axis is named by its extent and by how many outer loops have the same one. In
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 from fusile.analysis.sizes import estimate
 from fusile.dialects import array
@@ -91,16 +92,20 @@ def packed(graph: Graph, statement: Statement) -> list[array.AllocOp | Statement
         )
         if not reused or address.slope(order[-1]) in (0, 1, -1):
             return leaf
-        allocation = array.AllocOp.of(
-            tuple(shape[n] for n in own), tuple(range(len(own))), results=[BufferType.of(leaf.dtype)]
-        )
-        copy = Element(allocation.results[0], tuple(map(axis, own)))
-        domain = tuple(extent if number in own else ONE for number, extent in enumerate(shape))
-        before.extend([allocation, Statement(statement.origin, domain, copy, leaf, lines=statement.lines)])
-        return graph.read(copy)
+        return copied(graph, statement, leaf, own, before)
 
     statement.value = graph.rebuilt(statement.value, pack)
     return [*before, statement]
+
+
+def copied(graph: Graph, reader: Statement, leaf: Node, axes: list[int], before: list[Any]) -> Node:
+    """The same read, from a copy along these axes. What makes the copy is added to `before`."""
+    extents = tuple(reader.shape[number] for number in axes)
+    allocation = array.AllocOp.of(extents, tuple(range(len(axes))), results=[BufferType.of(leaf.dtype)])
+    copy = Element(allocation.results[0], tuple(map(axis, axes)))
+    domain = tuple(extent if number in axes else ONE for number, extent in enumerate(reader.shape))
+    before += [allocation, Statement(reader.origin, domain, copy, leaf, lines=reader.lines)]
+    return graph.read(copy)
 
 
 class AxisNames:

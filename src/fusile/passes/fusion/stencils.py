@@ -18,13 +18,22 @@ from fusile.dialects import array
 from fusile.dialects.array import PARALLEL, BufferType, ScalarType, View
 from fusile.dialects.poly import ONE, ZERO, Atom, Poly, axis, axis_atom, product
 from fusile.operations import INT64
-from fusile.passes.fusion.expressions import Element, Graph, Statement, moved_element, nodes_of, reads_of
-from fusile.passes.fusion.nests import loop_order
+from fusile.passes.fusion.expressions import (
+    Element,
+    Graph,
+    Node,
+    Statement,
+    moved_element,
+    nodes_of,
+    reads_of,
+)
+from fusile.passes.fusion.nests import copied, loop_order
 
 Item: TypeAlias = Statement | Operation
 Body: TypeAlias = tuple[Block, list[Item]]  # a new block, and what is still to be fused into it
 
 _SMALLEST = 1 << 17  # bytes; a smaller copy stays in cache
+_LEAST_REPEATS = 8
 _FARTHEST = 16  # rows
 _BLOCK_BYTES = 1 << 13
 _CHUNK_BYTES = 1 << 18
@@ -44,37 +53,57 @@ def roll_stencils(
     bodies: list[Body] = []
     for item in items:
         before = result[-1] if result else None
-        reach = (
-            _reach(before, item, aliases)
-            if isinstance(before, Statement) and isinstance(item, Statement)
-            else None
-        )
-        if reach is None:
+        if not (isinstance(before, Statement) and isinstance(item, Statement) and _is_update(before, item)):
             result.append(item)
-        else:
-            assert isinstance(before, Statement) and isinstance(item, Statement)
+        elif (direct := _from_small_copies(graph, before, item, aliases)) is not None:
+            result[-1:] = direct
+        elif (reach := _reach(before, item, aliases)) is not None:
             roller = _Roller(graph, before, item, reach, labels)
             result[-1:] = roller.items
             bodies += roller.bodies
+        else:
+            result.append(item)
     return result, bodies
 
 
-def _reach(compute: Statement, store: Statement, aliases: Aliases) -> int | None:
-    """How many rows away the pair `temporary = f(u); u[...] = temporary` reads, if it is such a pair."""
-    temporary, write = compute.target, store.write
-    if not isinstance(write, View) or compute.combine or store.combine or compute.shape != store.shape:
-        return None
+def _is_update(compute: Statement, store: Statement) -> bool:
+    """Whether they are `temporary = f(u); u[...] = temporary`."""
+    temporary = compute.target
+    if not isinstance(store.write, View) or compute.combine or store.combine or compute.shape != store.shape:
+        return False
     users = {use.operation for use in temporary.buffer.uses}
-    is_copy = (
-        store.value.name == "read"
-        and store.value.leaf == temporary
+    is_copy = store.value.name == "read" and store.value.leaf == temporary
+    return (
+        is_copy
         and users == {compute.origin, store.origin}
+        and isinstance(temporary.buffer.owner, array.AllocOp)
     )
-    if (
-        not is_copy
-        or not isinstance(temporary.buffer.owner, array.AllocOp)
-        or not (order := loop_order(store))
-    ):
+
+
+def _from_small_copies(
+    graph: Graph, compute: Statement, store: Statement, aliases: Aliases
+) -> list[Item] | None:
+    """If all that is in the way is broadcast, as a row and a column of the target are, it alone is copied."""
+    write, order, before = store.write, loop_order(store), list[Item]()
+    update = replace(store, lines=compute.lines | store.lines)
+    leaves = [node for node in nodes_of([compute.value]) if node.name in ("read", "gather")]
+    in_the_way: dict[Node, list[int]] = {}
+    for leaf, read in zip(leaves, reads_of(leaves, store.shape)):
+        if read != write and aliases.may_overlap(write, read):
+            axes = [number for number in order if isinstance(read, View) and number in read.address().axes()]
+            repeats = product(store.shape[number] for number in order if number not in axes)
+            if not isinstance(read, View) or estimate(repeats) < _LEAST_REPEATS:
+                return None
+            in_the_way[leaf] = axes
+    copies = {leaf: copied(graph, update, leaf, axes, before) for leaf, axes in in_the_way.items()}
+    update.value = graph.rebuilt(compute.value, lambda leaf: copies.get(leaf, leaf))
+    return [*before, update] if copies else None
+
+
+def _reach(compute: Statement, store: Statement, aliases: Aliases) -> int | None:
+    """How many rows away an update reads, if it is large enough to roll."""
+    write, order = store.write, loop_order(store)
+    if not (order and isinstance(write, View)):
         return None
     if estimate(product(store.shape)) * store.value.dtype.itemsize < _SMALLEST:
         return None

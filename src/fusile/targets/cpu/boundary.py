@@ -133,6 +133,8 @@ class Boundary:
                 emitter.values[op.results[0]] = self.query(op.form.what)
 
     def query(self, what: str) -> Value:
+        if what == "threads":
+            return self.code.call("fusile_thread_count", I64, self.emitter.threads())
         assert what == "unchanged"
         return self.call.changed.eq(0)
 

@@ -124,7 +124,8 @@ class Control:
         assert op.form.trips is not None
         if self.loop_depth > 1:
             self.spend((stop - start).max(0))
-        if estimate(op.form.trips) >= speculation.LEAST_TRIPS and may_forget(op, self.emitter.aliases):
+        is_long = estimate(op.form.trips) >= speculation.LEAST_TRIPS and array.JAMMED not in op.attributes
+        if is_long and may_forget(op, self.emitter.aliases):
             carried = [variable for slot in merge.slots for variable in slot]
             start = speculation.Speculation(self.emitter, op, carried).run(start, stop)
         with code.range(start, stop) as trip:
@@ -142,6 +143,8 @@ class Control:
         """Before a trip. A handler sees the variables that this trip would have begun with."""
         code, emitter, outer = self.code, self.emitter, self.emitter.boundary.checkpoint
         self.spend(work)
+        if _is_atomic(loop):
+            return
         with code.when(self.budget.get() < 0, likely=False):
             self.budget.set(_POLL_WORK)
             with code.when(emitter.is_interrupted(), likely=False):
@@ -151,6 +154,10 @@ class Control:
                     emitter.operations(ops[:head])
                 emitter.boundary.fail(Status.RAISED)
         emitter.boundary.checkpoint = outer
+
+
+def _is_atomic(op: Operation | None) -> bool:
+    return op is not None and (array.ATOMIC in op.attributes or _is_atomic(op.parent_op()))
 
 
 def _walks_an_array(loop: array.LoopOp) -> bool:

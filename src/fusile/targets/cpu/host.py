@@ -262,7 +262,7 @@ class HostEmitter(Emitter):
                 self.spend(op.points)
                 kernel, arguments = tiles.kernel_for(op)
                 self._leave_on_failure(
-                    code.call(kernel.symbol, I32, self._arguments(arguments), self._threads())
+                    code.call(kernel.symbol, I32, self._arguments(arguments), self.threads())
                 )
             case ukernel.ExecuteOp():
                 self._execute(op)
@@ -319,7 +319,7 @@ class HostEmitter(Emitter):
 
     def _launch(self, op: array.LaunchOp) -> None:
         self.spend(op.form.points)
-        words, threads = self._arguments(op.form.arguments), self._threads()
+        words, threads = self._arguments(op.form.arguments), self.threads()
         self._leave_on_failure(self.code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
 
     def spend(self, amount: Poly) -> None:
@@ -331,7 +331,7 @@ class HostEmitter(Emitter):
             with self.code.when(size > least):
                 self.code.call("fusile_unlock", VOID, self.call)
 
-    def _threads(self) -> Value:
+    def threads(self) -> Value:
         """A loop of SciPy's may take the GIL to warn, which no other thread can while this one has it."""
         threads: Value = self.values[_THREADS]
         if not self.source.calls_foreign_loops:
@@ -440,7 +440,7 @@ class HostEmitter(Emitter):
             with little:
                 status.set(task.run_here(count))
             with much:
-                status.set(task.run_in_pool(count, self._threads()))
+                status.set(task.run_in_pool(count, self.threads()))
         for way_out in errors:
             with code.when(status.get().eq(way_out + 1), likely=False):
                 self.boundary.leave(way_out, (), raises=True)

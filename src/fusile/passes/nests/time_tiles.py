@@ -1,0 +1,231 @@
+"""Makes many trips of a loop of array statements on some rows, while those are in the cache.
+
+    time ^    /\\      /\\      /\\       Each thread first takes a trapezoid, which narrows by a stencil's
+         |   /  \\ 2  /  \\ 2  /  \\      reach on every trip and so needs no other. Then the triangles
+         |  /  1 \\  /  1 \\  /  1 \\     between them are filled in. Nothing is computed twice.
+         +-------------------------> rows
+
+Within each, a block of rows goes through all the trips before the next block starts. If no statement reaches
+to other rows, as in a recurrence along another axis, the shapes are rectangles and there are no triangles.
+"""
+
+from dataclasses import replace
+
+from xdsl.ir import Operation, SSAValue
+
+from fusile.analysis.distances import distances, is_carried, slope
+from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import LINES, lines_attribute
+from fusile.codegen.transforms.tiling import Declined
+from fusile.dialects import array
+from fusile.dialects.array import BufferType, Operand, Table, View, dtype_of
+from fusile.dialects.poly import ZERO, Atom, Poly, axis, axis_atom, product
+from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, moved_element, nodes_of
+from fusile.passes.fusion.nests import loop_order
+from fusile.passes.nests import swaps
+from fusile.passes.nests.pairs import insist_on_counted
+from fusile.passes.nests.rewriting import Nesting, Numbers, Program, Renaming, erase, is_invariant, trips_of
+from fusile.passes.nests.sweeps import Sweep, Trip, in_other_buffer, sweeps_of, trip_of, views_of
+
+_LINE = 64  # bytes
+_LEAST_BYTES = 1 << 15  # that a trip touches; fewer stay in the nearest cache anyway
+_LEAST_TRIPS = 4
+_NARROWEST = 1 << 12  # bytes that a thread's rows touch on one trip
+_LARGE_SHARE = 1 << 22  # bytes; a thread's rows are then cut again, so that others can help out
+_BETWEEN_POLLS = 1 << 30  # bytes touched
+_FEWEST_STEPS = 4
+
+
+def tile_time(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:
+    insist_on_counted(loop)
+    if numbers is None and (trips_of(loop).constant or _LEAST_TRIPS) < _LEAST_TRIPS:
+        raise Declined("it would not be faster")
+    if loop.results:
+        with swaps.in_pairs(loop, program) as paired:
+            return tile_time(paired, program, numbers)
+    trip = trip_of(loop, program.aliases)
+    sweeps, lag = sweeps_of(loop, trip.statements, program.aliases)
+    if numbers is None and not _pays(loop, sweeps, program):
+        raise Declined("it would not be faster")
+    w, trips = Nesting(loop, program.labels), trips_of(loop)
+    if _is_in_place(loop, trip):
+        _alternate(w, loop, trip, program, numbers)
+    else:
+        for op in trip.buffers:
+            w.move(op)
+        _Tiles(w, loop, trip, sweeps, lag).write(trips, program, numbers or {})
+    erase(loop)
+    return numbers or {}
+
+
+def _pays(loop: array.LoopOp, sweeps: list[Sweep], program: Program) -> bool:
+    """Independent trips go to threads as they are, unless each uses only part of every cache line."""
+    rows = max(estimate(each.rows) for each in sweeps)
+    if rows < 2 * _FEWEST_STEPS or rows * estimate(_row_bytes(sweeps)) < _LEAST_BYTES:
+        return False
+    strided = (view for each in sweeps for view in views_of(each.statement) if _element_bytes(view) == _LINE)
+    shares_lines = any(slope(view, loop.body.args[0]) in (1, -1) for view in strided)
+    return shares_lines or is_carried(distances([loop], program.aliases))
+
+
+def _element_bytes(view: array.Access) -> int:
+    is_dense = isinstance(view, View) and any(stride in (1, -1) for stride in view.strides())
+    return dtype_of(view).itemsize if is_dense else _LINE
+
+
+def _row_bytes(sweeps: list[Sweep]) -> Poly:
+    """Of the cache, that one trip needs for one position."""
+    found: dict[SSAValue, Poly] = {}
+    for sweep in sweeps:
+        for view in views_of(sweep.statement):
+            if isinstance(view, View) and sweep.lead in view.address().axes():
+                extents = (view.shape[n] for n in view.address().axes() - {sweep.lead})
+                size = product(extents) * _element_bytes(view)
+                found[view.buffer] = max(size, found.get(view.buffer, ZERO), key=estimate)
+    return sum(found.values(), ZERO)
+
+
+def _is_in_place(loop: array.LoopOp, trip: Trip) -> bool:
+    """Whether every trip is the same `u[inside] = f(u)`, by way of a temporary."""
+    if len(trip.statements) != 2 or loop.body.args[0].uses:
+        return False
+    compute, store = trip.statements
+    is_copy = (
+        store.value.name == "read" and store.value.leaf == compute.target and store.shape == compute.shape
+    )
+    is_temporary = compute.write.buffer.owner in trip.buffers and is_invariant(store.write.buffer, loop)
+    buffers = [each.buffer for each in views_of(compute)[1:]]
+    return is_copy and is_temporary and store.write.buffer in buffers and compute.write.buffer not in buffers
+
+
+def _alternate(w: Nesting, loop: array.LoopOp, trip: Trip, program: Program, numbers: Numbers) -> None:
+    """Between the array and a copy of it, so that nothing need be copied back but after an odd last trip."""
+    (compute, store), graph = trip.statements, trip.graph
+    place = store.target
+    assert isinstance(place, Element)
+    for op in [op for op in loop.body.ops if op in trip.scalars or op in trip.buffers]:
+        if op is not compute.write.buffer.owner:
+            w.move(op)
+    (shape, strides), trips = array.layout(place.buffer), w.most(trips_of(loop), 0)
+    order = tuple(sorted(range(len(shape)), key=lambda n: -abs(estimate(strides[n]))))
+    copy = w.add(array.AllocOp.of(shape, order, results=[place.buffer.type])).results[0]
+    with w.loop(w.least(w.quotient(trips, 2), 1)):
+        w.add(array.MapOp.of(View.whole(copy), "convert", (View.whole(place.buffer),)))
+    there = replace(compute, target=Element(copy, place.indices), lines=compute.lines | store.lines)
+    back = replace(in_other_buffer(graph, there, place.buffer, copy), target=place)
+    program.note_change()
+    sweeps, lag = sweeps_of(loop, [there, back], program.aliases)
+    _Tiles(w, loop, trip._replace(scalars=[]), sweeps, lag).write(
+        w.quotient(trips, 2), program, numbers or {}
+    )
+    with w.loop(w.fold("bitwise_and", trips, 1), array.ATOMIC):
+        _write_statement(w, there)
+        _write_statement(w, replace(store, value=graph.read(Element(copy, place.indices))))
+
+
+class _Tiles:
+    def __init__(self, w: Nesting, loop: array.LoopOp, trip: Trip, sweeps: list[Sweep], lag: int) -> None:
+        self.w, self.counter, self.trip, self.sweeps, self.lag = w, loop.body.args[0], trip, sweeps, lag
+        self.low = w.least(*(each.start for each in sweeps))
+        self.width = w.most(*(each.start + each.rows for each in sweeps), self.low) - self.low
+        self.row_bytes = w.most(_row_bytes(sweeps), 1)
+
+    def write(self, trips: Poly, program: Program, numbers: Numbers) -> None:
+        w, lag, given = self.w, self.lag, numbers or {}
+        threads, size = w.threads(), self.width * self.row_bytes
+        narrowest = w.most(
+            4 * lag * given.get("steps", _FEWEST_STEPS), w.quotient(_NARROWEST, self.row_bytes), 1
+        )
+        wanted = threads * w.clamp(w.quotient(size, threads * _LARGE_SHARE), 1, 4)
+        shares = w.clamp(w.quotient(self.width, narrowest), 1, wanted)
+        block = Poly.of(given.get("rows") or self._block(program))
+        steps = Poly.of(given.get("steps") or self._steps(program, shares, size))
+        with (
+            w.loop(w.quotient(trips, steps, up=True)) as epoch,
+            w.loop(1 + (lag > 0), array.ATOMIC) as phase,
+        ):
+            count, phase = w.count(epoch * steps, trips, steps), phase if lag else ZERO
+            with w.loop(shares + phase, array.PARALLEL) as share:
+                left, right = (
+                    self.low + w.quotient(each * self.width, shares) for each in (share, share + 1 - phase)
+                )
+                most_blocks = w.quotient(w.quotient(self.width, shares) + 2 * lag * steps + 1, block, up=True)
+                blocks = w.quotient(right - left + phase * 2 * lag * count, block, up=True)
+                with w.loop(w.count(ZERO, blocks, most_blocks)) as wave, w.loop(count) as step:
+                    renaming = Renaming.of([(self.counter, epoch * steps + step)])
+                    for op in self.trip.scalars:
+                        w.move(op)
+                    for sweep in self.sweeps:
+                        behind, front = step * lag + sweep.lag, left + wave * block
+                        inward = behind * (1 - 2 * phase)
+                        first = w.most(left + inward, front - behind)
+                        self._write_sweep(
+                            sweep, first, w.least(right - inward, front + block - behind), block
+                        )
+        assert w.origin.prev_op is not None
+        renaming.in_place(w.origin.prev_op)
+
+    def _block(self, program: Program) -> Poly:
+        """Short rows go through all their trips in the nearest cache. Long ones are kept to few launches."""
+        is_short = estimate(self.row_bytes) <= 8 * _LINE
+        budget = program.machine.l1_bytes // 2 if is_short else program.machine.l2_bytes // 8
+        return self.w.most(self.w.quotient(budget, self.row_bytes), 1)
+
+    def _steps(self, program: Program, shares: Poly, size: Poly) -> Poly:
+        w, lag = self.w, self.lag
+        steps = w.most(w.quotient(_BETWEEN_POLLS, w.most(size, 1)), 1 if not lag else _FEWEST_STEPS)
+        if not lag:
+            return steps
+        cached = w.most(w.quotient(program.machine.l2_bytes // 2, self.row_bytes * lag), _FEWEST_STEPS)
+        return w.most(w.least(steps, cached, w.quotient(self.width, shares * 4 * lag)), 1)
+
+    def _write_sweep(self, sweep: Sweep, start: Poly, stop: Poly, block: Poly) -> None:
+        w, statement, graph = self.w, sweep.statement, self.trip.graph
+        first = w.clamp(start - sweep.start, 0, sweep.rows)
+        likely = min(estimate(block), estimate(sweep.rows))
+        count = w.count(first, w.least(stop - sweep.start, sweep.rows), block, likely)
+        if sweep.lead is None:
+            with w.loop(count):
+                _write_statement(w, statement)
+            return
+        _write_statement(w, _some_rows(graph, statement, sweep.lead, first, count))
+
+
+def _some_rows(graph: Graph, statement: Statement, lead: int, first: Poly, count: Poly) -> Statement:
+    assert isinstance(statement.target, Element)
+    moved: dict[Atom, Poly] = {axis_atom(lead): axis(lead) + first}
+    return replace(
+        statement,
+        shape=tuple(count if n == lead else extent for n, extent in enumerate(statement.shape)),
+        target=moved_element(statement.target, moved),
+        value=graph.moved(statement.value, moved),
+    )
+
+
+def _write_statement(w: Nesting, statement: Statement) -> None:
+    """As one `map` for each node, which fusion joins again."""
+    shape, target = statement.shape, statement.write
+    assert isinstance(target, View)
+    moving = loop_order(statement)
+    order = (*(n for n in range(len(shape)) if n not in moving), *moving)
+    operands: dict[Node, Operand] = {}
+
+    def add(op: Operation) -> Operation:
+        op.location = statement.origin.location
+        return w.move(op)
+
+    *inner, root = nodes_of([statement.value])
+    for node in (*inner, root):
+        if not node.operands:
+            operands[node] = (
+                View(node.leaf.buffer, shape, node.leaf.indices) if node.name == "read" else node.leaf
+            )
+            continue
+        if node is not root:
+            buffer = add(array.AllocOp.of(shape, order, results=[BufferType.of(node.dtype)])).results[0]
+        table = [Table(node.leaf)] if node.name == "gather" else []
+        operands[node] = result = target if node is root else View.whole(buffer)
+        last = add(array.MapOp.of(result, node.name, (*table, *map(operands.__getitem__, node.operands))))
+    if not root.operands:
+        last = add(array.MapOp.of(target, "convert", (operands[root],)))
+    last.attributes[LINES] = lines_attribute(statement.lines)
