@@ -1,12 +1,11 @@
 """Operators on Python's own numbers, which raise and grow where NumPy's would wrap or give NaN."""
 
-import numpy as np
-
 from fusile.dialects.array import Scalar, dtype_of
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.shared import elementwise, integers, views
 from fusile.frontends.shared.builder import TRUE, Builder, constant_of, literal
 from fusile.frontends.shared.facts import CHECKED, SAFE, WORD, Bounds
+from fusile.frontends.shared.integers import is_within
 from fusile.frontends.shared.values import (
     Number,
     PythonNumber,
@@ -21,7 +20,6 @@ from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 _EXACT_IN_FLOAT = 2**53
 # Room for the rounding of a test in floating point, and then for adding a constant with no further test.
 _LARGEST_RESULT, _RESULT_BOUND = SAFE - 2**41, SAFE - 2**40
-_UINT64 = np.dtype(np.uint64)
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -34,12 +32,6 @@ def python_number(b: Builder, scalar: Scalar) -> Value:
 
 def _small(b: Builder, real: Scalar, limit: int = CHECKED) -> Scalar:
     return b.test("less", b.apply("absolute", [real], FLOAT64), literal(limit, FLOAT64))
-
-
-def is_within(b: Builder, value: Poly, limit: int) -> Scalar:
-    """In one unsigned comparison."""
-    shifted = b.convert(b.apply("add", [value, Poly.of(limit)], INT64), _UINT64)
-    return b.test("less_equal", shifted, literal(2 * limit, _UINT64))
 
 
 def _checked(b: Builder, name: str, left: Poly, right: Poly) -> Poly:
@@ -100,7 +92,9 @@ def compare_integers(b: Builder, name: str, left: Poly, right: Poly) -> Scalar:
     b.implied[condition, name == "equal"] = [left - right, right - left]
     for gap_poly in (left - right, right - left):
         if b.facts.nonnegative(gap_poly, assume=False) and b.hint(condition) is None:
-            return b.at_least(gap_poly, 1) if name == "not_equal" else b.at_least(-gap_poly, 0)
+            if b.facts.nonnegative(gap_poly - 1, assume=False):
+                return literal(name == "not_equal", BOOL)
+            b.implied[condition, name == "not_equal"] = [gap_poly - 1]
     return condition
 
 

@@ -13,7 +13,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from fusile.dialects.array import BufferType, Scalar, ScalarType, dense_strides
 from fusile.dialects.poly import ZERO, Poly
-from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared import elementwise, integers, views
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import CARRIED, CHECKED, LARGEST_EXTENT, SMALL_STEP, Bounds
 from fusile.frontends.shared.flow import ControlFlow, Edge, Loop, is_in_sight
@@ -268,11 +268,7 @@ class NumberPattern(Pattern[Builder, Number]):
             return True
         integer = bindings.operands[self.parameter] = views.as_index(b, value)
         if b.facts.magnitude(integer) > max(-bounds.low, bounds.high) + SMALL_STEP:
-            below, above = (
-                b.test("less", integer, Poly.of(CHECKED)),
-                b.test("greater", integer, Poly.of(-CHECKED)),
-            )
-            bindings.require(b.both(below, above))
+            bindings.require(integers.is_within(b, integer, CHECKED - 1))
         return True
 
     def instantiate(self, arrival: Arrival[Builder]) -> Number:

@@ -5,6 +5,7 @@ All of an exit but its test is out of line, and shared by the checks that lead t
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from fusile.dialects import array
 from fusile.dialects.array import STACK, BufferType, Scalar, dtype_of
 from fusile.dialects.poly import product
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
+from fusile.operations import BOOL
 from fusile.runtime.layouts import VARIANT
 from fusile.runtime.native.records import Record
 from fusile.runtime.native.structs import CALL
@@ -115,7 +117,9 @@ class Boundary:
         emitter, code = self.emitter, self.code
         match op:
             case array.CheckOp(form=(condition, way_out, words)):
-                with code.when(~emitter.item(condition), likely=False):
+                with contextlib.ExitStack() as failing:
+                    for each in _alternatives(condition):
+                        failing.enter_context(code.when(~emitter.item(each), likely=False))
                     self.leave(way_out, words, raises=way_out >= 0 and array.SUSPENDS not in op.attributes)
             case array.LeaveOp():
                 self.leave(*op.form, raises=array.RAISES in op.attributes)
@@ -148,6 +152,14 @@ class Boundary:
             else:
                 found.append(memory.load(words.at(place, I64), dtype_of(result)))
         self.emitter.values.update(zip(op.results, found))
+
+
+def _alternatives(condition: Scalar) -> Sequence[Scalar]:
+    """The first nearly always holds, and is then all that is tested."""
+    op = condition.owner if isinstance(condition, SSAValue) else None
+    if isinstance(op, array.ApplyOp) and op.form.operation == "logical_or":
+        return op.form.operands if {*map(dtype_of, op.form.operands)} == {BOOL} else [condition]
+    return [condition]
 
 
 class TaskBoundary(Boundary):

@@ -13,6 +13,7 @@ from fusile.analysis.sizes import estimate
 from fusile.codegen.recurrences import may_forget
 from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.array import BufferType, Scalar, View, dtype_of
+from fusile.dialects.poly import Poly
 from fusile.lowlevel.code import I64, PTR, Code, Value, Variable
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, speculation
@@ -97,9 +98,12 @@ class Control:
         self._pass(merge, op.form.initial)
         self.loop_depth += 1
         if stop is None:
-            counter = code.variable(start)
+            counter, ends_soon = code.variable(start), _counts_through_an_array(op)
             with code.forever():
-                self._poll(code.word(_TRIP_WORK), op, counter.get(), merge)
+                if ends_soon:
+                    self.spend(code.word(_TRIP_WORK))
+                else:
+                    self._poll(code.word(_TRIP_WORK), op, counter.get(), merge)
                 self._trip(op, counter.get(), merge)
                 counter.set(counter.get() + 1)
         elif any(isinstance(each, _LONG_OPERATIONS) for each in op.body.walk()):
@@ -158,6 +162,18 @@ class Control:
 
 def _is_atomic(op: Operation | None) -> bool:
     return op is not None and (array.ATOMIC in op.attributes or _is_atomic(op.parent_op()))
+
+
+def _counts_through_an_array(loop: array.LoopOp) -> bool:
+    """Whether every trip of a `while` moves an index one way. Then it too ends soon enough."""
+    ops = list(loop.body.walk())
+    jumps = [op for op in ops if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
+    if jumps != [loop.body.last_op] or any(isinstance(op, _LONG_OPERATIONS) for op in ops):
+        return False
+    pairs = zip(loop.body.args[1:], jumps[0].form.values)
+    moved = {old for old, new in pairs if isinstance(new, Poly) and (new - Poly.of(old)).constant}
+    accesses = (op.form[0] for op in loop.body.ops if isinstance(op, array.LoadOp | array.StoreOp))
+    return any(index.atoms() == [each] for view in accesses for index in view.indices for each in moved)
 
 
 def _walks_an_array(loop: array.LoopOp) -> bool:
