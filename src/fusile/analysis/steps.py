@@ -6,7 +6,8 @@ from typing import TypeGuard
 from xdsl.dialects import func
 from xdsl.ir import Block, Operation
 
-from fusile.analysis.line_notes import lines_of, note_for
+from fusile.analysis.line_notes import note_for
+from fusile.analysis.structure import lines_of
 from fusile.dialects import array, host, sparse, ukernel
 from fusile.dialects.poly import Poly
 from fusile.runtime.profile import Step

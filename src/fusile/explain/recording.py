@@ -8,10 +8,10 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from fusile.analysis.line_notes import NO_KERNEL, line_notes, lines_of
+from fusile.analysis.line_notes import NO_KERNEL, line_notes
 from fusile.analysis.placement import uses_device
 from fusile.analysis.steps import step_in_python
-from fusile.analysis.structure import host_function
+from fusile.analysis.structure import host_function, lines_of
 from fusile.dialects import array, host
 from fusile.errors import ScriptError
 from fusile.explain.devices import placed_notes

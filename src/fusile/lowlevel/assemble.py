@@ -67,27 +67,39 @@ def run_passes(module: Any, target: Any, effort: Effort, *, vectorises: bool = T
     passes.detach()
 
 
-@contextmanager
-def _keeping_selects() -> Iterator[None]:
-    """On x86, LLVM would turn them into branches, which arrays of data often make unpredictable.
+# Each with our value and LLVM's own.
+_X86_OPTIONS = {
+    "x86-cmov-converter": ("false", "true"),  # data often makes the branches that it would make unpredictable
+    "x86-experimental-pref-innermost-loop-alignment": (
+        "6",
+        "4",
+    ),  # a loop across two lines may run at half speed
+}
 
-    The option is the whole process's, and others may use llvmlite. So it is set only while we hold its lock.
-    """
+
+@contextmanager
+def _our_options() -> Iterator[None]:
+    """They are the whole process's, which others may share. So they are set only while we hold the lock."""
+
+    def choose(side: int) -> None:
+        for name, values in _X86_OPTIONS.items():
+            llvm.set_option("fusile", f"-{name}={values[side]}")
+
     with llvm.ffi.lib._lock:
-        llvm.set_option("fusile", "-x86-cmov-converter=false")
+        choose(0)
         try:
             yield
         finally:
-            llvm.set_option("fusile", "-x86-cmov-converter=true")
+            choose(1)
 
 
 def object_code(source: str, machine: Machine, effort: Effort) -> bytes:
     module, target = _optimised(source, machine, effort)
-    with _keeping_selects():
+    with _our_options():
         return bytes(target.emit_object(module))
 
 
 def assembly(source: str, machine: Machine, effort: Effort) -> str:
     module, target = _optimised(source, machine, effort)
-    with _keeping_selects():
+    with _our_options():
         return str(target.emit_assembly(module))

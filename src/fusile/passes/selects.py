@@ -44,11 +44,12 @@ def _tiny_branch(scope: array.ScopeOp) -> array.IfOp | None:
     if not scope.results or any(each != ScalarType.of(INT64) for each in scope.result_types):
         return None
     ops = list(scope.body.walk())
-    branches, jumps = ([op for op in ops if isinstance(op, kind)] for kind in (array.IfOp, array.JumpOp))
+    branches = [op for op in ops if isinstance(op, array.IfOp)]
+    jumps = [op for op in ops if isinstance(op, array.JumpOp)]
     if len(branches) != 1 or len(jumps) != 2 or sum(map(_cycles, ops)) > _MOST_CYCLES:
         return None
     is_diamond = all(op.form.label == scope.form.label and None not in op.form.values for op in jumps)
-    return branches[0] if is_diamond and isinstance(branches[0], array.IfOp) else None
+    return branches[0] if is_diamond else None
 
 
 def _flatten(scope: array.ScopeOp, branch: array.IfOp) -> None:

@@ -249,7 +249,7 @@ class Flow(ControlFlow[Builder, Value]):
         """Python's ints do not wrap."""
         if all(is_number(each) and is_python(each) and dtype_of(each) == INT64 for each in (carried, first)):
             atom, bound = as_index(self.b, carried).atom, [as_index(self.b, first)]
-            if (known := self.b.facts.bounds.get(atom) if atom is not None else None) is not None:
+            if atom is not None and (known := self.b.facts.bounds.get(atom)) is not None:
                 self.b.facts.bounds[atom] = (
                     replace(known, lower=bound) if trend > 0 else replace(known, upper=bound)
                 )

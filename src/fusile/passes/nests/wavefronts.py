@@ -18,7 +18,7 @@ from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, Poly
 from fusile.passes.nests.pairs import Pair, is_scalar_code, pair_at
-from fusile.passes.nests.rewriting import Nesting, Numbers, Program, shift, trips_of
+from fusile.passes.nests.rewriting import Nesting, Numbers, Program, erase, shift, trips_of
 
 _TILE = 2 * costs.cycles(costs.LOOP_TILE)
 _LEAST_TILES = 16
@@ -56,7 +56,7 @@ def wavefront(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers
     if skew:
         lag = (thread * rows + Poly.of(outer.body.args[0])) * skew
         _narrow(Nesting(inner, program.labels), inner, left - lag, columns)
-    anchor.detach()
+    erase(anchor)
     return given
 
 
@@ -78,11 +78,14 @@ def _pays(pair: Pair, program: Program) -> bool:
         return False
     around = pair.outer.parent_op()
     while around is not None:
-        is_free = isinstance(around, array.LoopOp) and not around.results and around.form.trips is not None
         if array.PARALLEL in around.attributes or (
-            is_free and not is_carried(distances([around], program.aliases))
+            isinstance(around, array.LoopOp) and _is_free(around, program)
         ):
             return False
         around = around.parent_op()
     found = pair.distances(program.aliases)
     return is_carried(found, 0) and is_carried(found, 1)
+
+
+def _is_free(loop: array.LoopOp, program: Program) -> bool:
+    return not (loop.results or loop.form.trips is None or is_carried(distances([loop], program.aliases)))

@@ -26,7 +26,7 @@ from fusile.frontends.python.heap.values import Ref, class_of
 from fusile.frontends.python.liveness import used
 from fusile.frontends.python.objects import Closure, LiveFunction, Opaque
 from fusile.frontends.python.source import code_number
-from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared import elementwise, integers, views
 from fusile.frontends.shared.builder import TRUE
 from fusile.frontends.shared.facts import CARRIED, LARGEST_EXTENT, SMALL_STEP, Bounds
 from fusile.frontends.shared.joining import handle
@@ -88,7 +88,7 @@ def _of_number(h: Heap, value: Number | complex) -> tuple[Kind, Scalar]:
             h.change("set_item", pair, place, Tag.FLOAT, part, is_sure=True)
         return pair.of, pair.pointer
     if tag == Tag.INT and b.facts.magnitude(views.as_index(b, value)) > CARRIED + SMALL_STEP:
-        b.exit_unless(arithmetic.is_within(b, views.as_index(b, value), LARGEST_INT))
+        b.exit_unless(integers.is_within(b, views.as_index(b, value), LARGEST_INT))
     return Kind(tag), elementwise.scalar_of(b, value, dtype)
 
 
