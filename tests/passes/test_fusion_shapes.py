@@ -83,8 +83,9 @@ def test_fusion_sees_through_a_reshape():
 
 
 def heat(u, steps):
-    for _ in range(steps):
+    while steps > 0:  # a counted loop would be tiled in time
         u[1:-1, 1:-1] = 0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:])
+        steps -= 1
 
 
 @pytest.mark.parametrize("order", "CF")

@@ -60,6 +60,7 @@ class Nesting:
 
     def __init__(self, origin: Operation, labels: Iterator[int]) -> None:
         self.origin, self.labels = origin, labels
+        self.latest = origin  # the loop that was finished last
         self._block: Block | None = None
         self._folded: dict[tuple[str, Poly, Poly], Poly] = {}
 
@@ -123,7 +124,7 @@ class Nesting:
         outer, self._block = (self._block, dict(self._folded)), body
         yield Poly.of(body.args[0])
         self.add(array.JumpOp.of(label, ()))
-        self._block, self._folded = outer
+        (self._block, self._folded), self.latest = outer, loop
 
 
 class Renaming(NamedTuple):
@@ -176,6 +177,12 @@ def shift(loop: array.LoopOp, first: Poly, trips: Poly) -> None:
     counter = loop.body.args[0]
     Renaming.of([(counter, first + Poly.of(counter))]).in_place(loop)
     loop.form = loop.form._replace(trips=trips)
+
+
+def leave_the_rest(loop: array.LoopOp, done: Poly) -> None:
+    """A new loop before this one has made so many of its trips."""
+    shift(loop, done, trips_of(loop) - done)
+    loop.attributes[array.REMAINDER] = UnitAttr()
 
 
 def erase(op: Operation) -> None:

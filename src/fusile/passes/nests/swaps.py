@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import SSAValue
 
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.array import BufferType
-from fusile.passes.nests.rewriting import Nesting, Program, Renaming, erase, shift, trips_of
+from fusile.passes.nests.rewriting import Nesting, Program, Renaming, erase, leave_the_rest, trips_of
 
 
 def _order(loop: array.LoopOp) -> list[int]:
@@ -47,7 +46,7 @@ def in_pairs(loop: array.LoopOp, program: Program) -> Iterator[array.LoopOp]:
                 made = w.move(renaming.copy(op, program.labels))
                 if isinstance(made, array.StridedOp):
                     shaped[made.form] = made.results[0]
-    paired = loop.prev_op
+    paired = w.latest
     assert isinstance(paired, array.LoopOp)
     program.note_change()
     try:
@@ -57,5 +56,4 @@ def in_pairs(loop: array.LoopOp, program: Program) -> Iterator[array.LoopOp]:
             erase(loop.prev_op)
         program.note_change()
         raise
-    shift(loop, pairs * 2, trips_of(loop) - pairs * 2)
-    loop.attributes[array.REMAINDER] = UnitAttr()
+    leave_the_rest(loop, pairs * 2)

@@ -24,12 +24,22 @@ from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, mo
 from fusile.passes.fusion.nests import loop_order
 from fusile.passes.nests import swaps
 from fusile.passes.nests.pairs import insist_on_counted
-from fusile.passes.nests.rewriting import Nesting, Numbers, Program, Renaming, erase, is_invariant, trips_of
+from fusile.passes.nests.rewriting import (
+    Nesting,
+    Numbers,
+    Program,
+    Renaming,
+    erase,
+    is_invariant,
+    leave_the_rest,
+    trips_of,
+)
 from fusile.passes.nests.sweeps import Sweep, Trip, in_other_buffer, sweeps_of, trip_of, views_of
 
 _LINE = 64  # bytes
 _LEAST_BYTES = 1 << 15  # that a trip touches; fewer stay in the nearest cache anyway
 _LEAST_TRIPS = 4
+_TRIPS_WORTH_A_COPY = 6
 _NARROWEST = 1 << 12  # bytes that a thread's rows touch on one trip
 _LARGE_SHARE = 1 << 22  # bytes; a thread's rows are then cut again, so that others can help out
 _BETWEEN_POLLS = 1 << 30  # bytes touched
@@ -47,14 +57,14 @@ def tile_time(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers
     sweeps, lag = sweeps_of(loop, trip.statements, program.aliases)
     if numbers is None and not _pays(loop, sweeps, program):
         raise Declined("it would not be faster")
-    w, trips = Nesting(loop, program.labels), trips_of(loop)
+    w = Nesting(loop, program.labels)
     if _is_in_place(loop, trip):
         _alternate(w, loop, trip, program, numbers)
     else:
         for op in trip.buffers:
             w.move(op)
-        _Tiles(w, loop, trip, sweeps, lag).write(trips, program, numbers or {})
-    erase(loop)
+        _Tiles(w, loop, trip, sweeps, lag).write(trips_of(loop), program, numbers)
+        erase(loop)
     return numbers or {}
 
 
@@ -99,28 +109,25 @@ def _is_in_place(loop: array.LoopOp, trip: Trip) -> bool:
 
 
 def _alternate(w: Nesting, loop: array.LoopOp, trip: Trip, program: Program, numbers: Numbers) -> None:
-    """Between the array and a copy of it, so that nothing need be copied back but after an odd last trip."""
-    (compute, store), graph = trip.statements, trip.graph
+    """Between the array and a copy of it. The loop itself makes an odd last trip, or all if they are few."""
+    (compute, store), trips = trip.statements, trips_of(loop)
     place = store.target
     assert isinstance(place, Element)
-    for op in [op for op in loop.body.ops if op in trip.scalars or op in trip.buffers]:
-        if op is not compute.write.buffer.owner:
-            w.move(op)
-    (shape, strides), trips = array.layout(place.buffer), w.most(trips_of(loop), 0)
+    for op in [op for op in loop.body.ops if op in trip.scalars or isinstance(op, array.StridedOp)]:
+        w.move(op)
+    shape, strides = array.layout(place.buffer)
     order = tuple(sorted(range(len(shape)), key=lambda n: -abs(estimate(strides[n]))))
-    copy = w.add(array.AllocOp.of(shape, order, results=[place.buffer.type])).results[0]
-    with w.loop(w.least(w.quotient(trips, 2), 1)):
+    is_worth_a_copy = w.clamp(w.quotient(trips, _TRIPS_WORTH_A_COPY), 0, 1)
+    pairs = w.quotient(trips, 2)
+    with w.loop(is_worth_a_copy):
+        copy = w.add(array.AllocOp.of(shape, order, results=[place.buffer.type])).results[0]
         w.add(array.MapOp.of(View.whole(copy), "convert", (View.whole(place.buffer),)))
-    there = replace(compute, target=Element(copy, place.indices), lines=compute.lines | store.lines)
-    back = replace(in_other_buffer(graph, there, place.buffer, copy), target=place)
-    program.note_change()
-    sweeps, lag = sweeps_of(loop, [there, back], program.aliases)
-    _Tiles(w, loop, trip._replace(scalars=[]), sweeps, lag).write(
-        w.quotient(trips, 2), program, numbers or {}
-    )
-    with w.loop(w.fold("bitwise_and", trips, 1), array.ATOMIC):
-        _write_statement(w, there)
-        _write_statement(w, replace(store, value=graph.read(Element(copy, place.indices))))
+        there = replace(compute, target=Element(copy, place.indices), lines=compute.lines | store.lines)
+        back = replace(in_other_buffer(trip.graph, there, place.buffer, copy), target=place)
+        program.note_change()
+        sweeps, lag = sweeps_of(loop, [there, back], program.aliases)
+        _Tiles(w, loop, trip._replace(scalars=[]), sweeps, lag).write(pairs, program, numbers)
+    leave_the_rest(loop, 2 * pairs * is_worth_a_copy)
 
 
 class _Tiles:
@@ -162,8 +169,7 @@ class _Tiles:
                         self._write_sweep(
                             sweep, first, w.least(right - inward, front + block - behind), block
                         )
-        assert w.origin.prev_op is not None
-        renaming.in_place(w.origin.prev_op)
+        renaming.in_place(w.latest)
 
     def _block(self, program: Program) -> Poly:
         """Short rows go through all their trips in the nearest cache. Long ones are kept to few launches."""

@@ -26,7 +26,15 @@ from fusile.dialects.array import BufferType, Scalar, ScalarType, View, dtype_of
 from fusile.dialects.poly import Poly, product
 from fusile.operations import INT64
 from fusile.passes.nests.pairs import Pair, insist_on_counted, is_scalar_code, jumps_to, pair_at
-from fusile.passes.nests.rewriting import Nesting, Numbers, Program, Renaming, is_invariant, shift, trips_of
+from fusile.passes.nests.rewriting import (
+    Nesting,
+    Numbers,
+    Program,
+    Renaming,
+    is_invariant,
+    leave_the_rest,
+    trips_of,
+)
 
 _FACTOR, _LARGEST_FACTOR = 4, 16
 _LEAST_TRIPS, _LEAST_WORK = 16, 20_000  # of an inner loop; and in cycles, of the two together
@@ -52,11 +60,6 @@ def copy_trip(
     return [scope], scope.results
 
 
-def _leave_the_rest(loop: array.LoopOp, done: Poly) -> None:
-    shift(loop, done, trips_of(loop) - done)
-    loop.attributes[array.REMAINDER] = UnitAttr()
-
-
 def unroll(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:
     if numbers is None and not _streams_again(loop, program):
         raise Declined("it would not be faster")
@@ -73,7 +76,7 @@ def unroll(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:
     body.add_op(array.JumpOp.of(label := next(program.labels), tuple(carried)))
     made = w.add(array.LoopOp.of(label, groups, loop.form.initial, results=loop.result_types, body=body))
     loop.form = loop.form._replace(initial=tuple(made.results))
-    _leave_the_rest(loop, groups * factor)
+    leave_the_rest(loop, groups * factor)
     return {"factor": factor}
 
 
@@ -132,7 +135,7 @@ def unroll_and_jam(loop: array.LoopOp, program: Program, numbers: Numbers) -> Nu
             row.values.update(zip(inner.results, jammed.results[place * width :]))
             for op in after:
                 w.move(row.copy(op, program.labels))
-    _leave_the_rest(outer, groups * factor)
+    leave_the_rest(outer, groups * factor)
     return {"factor": factor}
 
 
