@@ -1,18 +1,79 @@
-"""Emits the calls and instructions that depend on the operating system or the CPU."""
+"""Emits the calls and instructions that depend on the operating system, the CPU or CPython."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
 from fusile.lowlevel.machines import host_architecture
 from fusile.runtime import system
-from fusile.runtime.native.records import as_word, null
+from fusile.runtime.native.records import as_word, leave_if, null
 
 _STACK_BYTES = 8 << 20
 _LARGEST_PAGE = 64 << 10
 _MASK_WORDS = 16  # of a cpu_set_t
 _DEFAULT_MXCSR = 0x1F80
 _RESERVE_STACK_ONLY = 0x10000
+_CLOCK_MONOTONIC = 1
+_SEMAPHORE_BYTES = 32
+
+_STANDALONE: ContextVar[str | None] = ContextVar("standalone", default=None)
+
+
+@contextmanager
+def standalone(architecture: str) -> Iterator[None]:
+    """Within this, code is for an exported library: for Linux on this architecture, with no CPython."""
+    token = _STANDALONE.set(architecture)
+    try:
+        yield
+    finally:
+        _STANDALONE.reset(token)
+
+
+def has_python() -> bool:
+    return _STANDALONE.get() is None
+
+
+def architecture() -> str:
+    return _STANDALONE.get() or host_architecture()
+
+
+def new_alarm(code: Code) -> Value:
+    """What one thread waits for until another rings it. Null if there is no memory."""
+    alarm = (
+        code.call("PyThread_allocate_lock", PTR)
+        if has_python()
+        else code.call("malloc", PTR, code.word(_SEMAPHORE_BYTES))
+    )
+    with code.when(alarm.ne(0)):
+        if has_python():
+            wait_for_alarm(code, alarm)
+        else:
+            code.call("sem_init", I32, alarm, code.const(I32, 0), code.const(I32, 0))
+    return alarm
+
+
+def wait_for_alarm(code: Code, alarm: Value) -> None:
+    if has_python():
+        code.call("PyThread_acquire_lock", I32, alarm, code.const(I32, 1))
+        return
+    with code.forever() as rung:  # a signal ends the wait too
+        leave_if(code.call("sem_wait", I32, alarm).eq(0), rung)
+
+
+def ring_alarm(code: Code, alarm: Value) -> None:
+    code.call("PyThread_release_lock" if has_python() else "sem_post", VOID, alarm)
+
+
+def free_alarm(code: Code, alarm: Value) -> None:
+    code.call("PyThread_free_lock" if has_python() else "free", VOID, alarm)
 
 
 def nanoseconds(code: Code) -> Value:
+    if not has_python():
+        time = code.stack(I64, 2)
+        code.call("clock_gettime", I32, code.const(I32, _CLOCK_MONOTONIC), time)
+        return time.load(I64) * 10**9 + time.at(1, I64).load(I64)
     if not system.CLOCK_TAKES_POINTER:
         return code.call(system.CLOCK_FUNCTION, I64)
     reading = code.stack(I64)
@@ -86,7 +147,7 @@ def leave_cpu(code: Code, cpu: Value) -> None:
 
 def pause(code: Code) -> None:
     """One step of a spin loop."""
-    if host_architecture() == "x86_64":
+    if architecture() == "x86_64":
         code.call("llvm.x86.sse2.pause", VOID)
     else:
         code.call("llvm.aarch64.isb", VOID, code.const(I32, 15))
@@ -94,7 +155,7 @@ def pause(code: Code) -> None:
 
 def reset_floating_point_mode(code: Code) -> None:
     """A new thread inherits its creator's rounding mode and flush-to-zero setting."""
-    if host_architecture() == "x86_64":
+    if architecture() == "x86_64":
         mode = code.variable(code.const(I32, _DEFAULT_MXCSR))
         code.call("llvm.x86.sse.ldmxcsr", VOID, mode.address)
     else:

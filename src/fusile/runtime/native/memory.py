@@ -65,8 +65,10 @@ _POOL = Layout(
 
 def define(module: Any) -> None:
     pooling = _lock_pool, _trim_pool, _sweeper, _keep, _reuse, _large_block
-    for step in (*pooling, _alloc, _free, _drop, _owners, _numpy_allocator):
+    for step in (*pooling, _alloc, _free, _drop, _owners):
         step(module)
+    if host.has_python():
+        _numpy_allocator(module)
 
 
 def after_fork(code: Code) -> None:
@@ -293,6 +295,9 @@ def _drop(module: Any) -> None:
     with code.when(array.eq(0)):
         code.call("fusile_free_scratch", VOID, data_of(block))
         code.ret()
+    if not host.has_python():
+        code.unreachable()
+        return
     code.call("fusile_lock", VOID, call)
     unlink(block)
     make_ring(block)

@@ -129,7 +129,7 @@ def _worker(module: Any) -> None:
                 host.pause(code)
             leave_if(host.nanoseconds(code) > bedtime, tired)
         with code.when(try_change(state, _IDLE, _ASLEEP)):
-            code.call("PyThread_acquire_lock", I32, seat.alarm, code.const(I32, 1))
+            host.wait_for_alarm(code, seat.alarm)
             # With no idle CPU, as while OpenBLAS spins, a thread wakes on its waker's and stays there.
             host.leave_cpu(code, seat.waker_cpu)
     code.ret(0)
@@ -141,12 +141,11 @@ def _start_workers(module: Any) -> None:
     (threads,), pool = code.arguments, _pool(code)
     with code.range(pool.workers + 1, threads) as index:
         seat = _seat(code, index)
-        alarm = code.call("PyThread_allocate_lock", PTR)
+        alarm = host.new_alarm(code)
         return_if(alarm.eq(0), index)
-        code.call("PyThread_acquire_lock", I32, alarm, code.const(I32, 1))
         seat.state, seat.alarm = _IDLE, alarm
         with code.when(~host.start_thread(code, function_address(code, "worker"), as_pointer(index))):
-            code.call("PyThread_free_lock", VOID, alarm)
+            host.free_alarm(code, alarm)
             code.ret(index)
         pool.workers = index
     code.ret(threads)
@@ -190,7 +189,7 @@ def _parallel_for(module: Any) -> None:
         seat = _seat(code, index)
         with code.when(atomically("xchg", seat.address("state"), _OFFERED).eq(_ASLEEP)):
             seat.waker_cpu = host.current_cpu(code)
-            code.call("PyThread_release_lock", VOID, seat.alarm)
+            host.ring_alarm(code, seat.alarm)
     code.call("work", VOID, code.word(0))
     with code.range(1, threads) as index:
         code.call("join", VOID, _seat(code, index).address("state"))
