@@ -124,8 +124,14 @@ def test_a_plain_function_sees_pythons_numbers():
     assert fusile.jit(function, strict=True)(programs.BYTES) == (307, (2**64 - 193) % 1000)
 
 
+def test_a_function_that_exec_has_made():
+    text, namespace = "def function(x): return x + x", {}
+    exec(text, namespace)
+    assert natively(njit(namespace["function"]), np.uint8(200)) == 400
+
+
 def test_without_source_it_warns():
     namespace = {}
-    exec("def function(x): return x + 1", namespace)
+    exec(" ".join(["def function(x):", "return x + 1"]), namespace)
     with pytest.warns(RuntimeWarning, match="with Python's arithmetic"):
         assert njit(namespace["function"])(1) == 2

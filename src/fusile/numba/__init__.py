@@ -6,23 +6,28 @@ from typing import Any
 import numpy as _np
 
 from fusile.numba import errors, experimental, extending, typed, types
-from fusile.numba.decorators import guvectorize, jit, vectorize
+from fusile.numba.decorators import guvectorize, jit, stencil, vectorize
 from fusile.numba.experimental import jitclass
 from fusile.numba.functions import Dispatcher
 from fusile.numba.installing import install
 from fusile.numba.lacking import missing_from
-from fusile.numba.markers import get_thread_id, literally, objmode, prange
+from fusile.numba.markers import get_thread_id, literal_unroll, literally, objmode, pndindex, prange
 from fusile.numba.types import deferred_type, from_dtype, optional, typeof
-from fusile.numba.ufuncs import Ufunc
+from fusile.numba.ufuncs import GeneralisedUfunc, Ufunc
 from fusile.runtime import threads as _threads
 
 __version__ = "0.68.0"  # the release of Numba that this follows; packages test it
-njit, literal_unroll = jit, literally
+version_info = _types.SimpleNamespace(major=0, minor=68, patch=0, short=(0, 68), full=(0, 68, 0))
+njit = jit
 config = _types.SimpleNamespace(
     NUMBA_NUM_THREADS=_threads.default_threads(),
     NUMBA_DEFAULT_NUM_THREADS=_threads.default_threads(),
     DISABLE_JIT=False,
     THREADING_LAYER="default",
+    THREADING_LAYER_PRIORITY=["tbb", "omp", "workqueue"],
+    CACHE_DIR="",
+    **dict.fromkeys(("CPU_NAME", "CPU_FEATURES", "BOUNDSCHECK")),
+    **dict.fromkeys(("DEBUG", "ENABLE_CUDASIM", "USING_SVML", "IS_32BITS"), False),
 )
 
 
@@ -40,6 +45,11 @@ def set_num_threads(n: int) -> None:
     loader.use_threads(n)
 
 
+def set_parallel_chunksize(n: int) -> int:
+    """Fusile divides loops by itself, which Numba calls a size of 0."""
+    return 0
+
+
 def threading_layer() -> str:
     """Fusile has one pool of threads."""
     return "workqueue"
@@ -48,9 +58,32 @@ def threading_layer() -> str:
 _TYPE_NAMES = {name: each for name, each in vars(types).items() if isinstance(each, types.Type)}
 globals().update(_TYPE_NAMES)
 __all__ = [
-    "config", "deferred_type", "errors", "experimental", "extending", "from_dtype", "get_num_threads",
-    "get_thread_id", "guvectorize", "install", "jit", "jitclass", "literal_unroll", "literally", "njit",
-    "objmode", "optional", "prange", "set_num_threads", "threading_layer", "typed", "typeof", "types",
+    "config",
+    "deferred_type",
+    "errors",
+    "experimental",
+    "extending",
+    "from_dtype",
+    "get_num_threads",
+    "get_thread_id",
+    "guvectorize",
+    "install",
+    "jit",
+    "jitclass",
+    "literal_unroll",
+    "literally",
+    "njit",
+    "objmode",
+    "optional",
+    "pndindex",
+    "prange",
+    "set_num_threads",
+    "set_parallel_chunksize",
+    "stencil",
+    "threading_layer",
+    "typed",
+    "typeof",
+    "types",
     "vectorize",
 ]  # fmt: skip
 __all__ += list(_TYPE_NAMES)
@@ -62,6 +95,9 @@ ELSEWHERE: dict[str, dict[str, Any]] = {
     "numba.core.config": vars(config),
     "numba.np.numpy_support": {"as_dtype": _np.dtype, "from_dtype": from_dtype},
     "numba.np.ufunc.dufunc": {"DUFunc": Ufunc},
+    "numba.np.ufunc.gufunc": {"GUFunc": GeneralisedUfunc},
+    "numba.np.ufunc.parallel": {"get_num_threads": get_num_threads, "set_num_threads": set_num_threads},
+    "numba.misc.special": {"prange": prange, "literally": literally, "literal_unroll": literal_unroll},
 }
 
 

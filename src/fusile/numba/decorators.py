@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import fusile
+from fusile.numba import texts
 from fusile.numba import types as numba_types
 from fusile.numba.functions import Decorated, Dispatcher
+from fusile.numba.stencils import Stencil
 from fusile.numba.translating import Settings
 from fusile.numba.types import Signature
 from fusile.numba.ufuncs import GeneralisedUfunc, Ufunc
@@ -51,6 +53,7 @@ def _applied(first: Any, decorate: Callable[[Any, list[Signature]], Any]) -> Any
         plain = function.py_func if isinstance(function, Decorated) else function
         if not isinstance(plain, types.FunctionType):
             raise TypeError(f"the decorated object is not a function, but a {type(function).__name__}")
+        texts.look_for(plain)
         return decorate(plain, signatures)
 
     if callable(first) and not isinstance(first, numba_types.Type):
@@ -72,7 +75,9 @@ def jit(signature_or_function: Any = None, **options: Any) -> Any:
         if options.get("forceobj"):
             vars(decorated := fusile.jit(function))["py_func"] = function
             return decorated
-        return Dispatcher(function, settings, signatures, Options())
+        made = Dispatcher(function, settings, signatures, Options())
+        made.targetoptions |= options
+        return made
 
     return _applied(signature_or_function, decorate)
 
@@ -87,6 +92,19 @@ def vectorize(ftylist_or_function: Any = None, *, identity: Any = None, **option
         return made
 
     return _applied(ftylist_or_function, decorate)
+
+
+def stencil(
+    func_or_mode: Any = "constant", *, neighborhood: Any = None, cval: Any = None, standard_indexing: Any = ()
+) -> Any:
+    """Apply a kernel at each element of an array. It indexes relative to that, but in `standard_indexing`."""
+    if isinstance(func_or_mode, str) and func_or_mode != "constant":
+        raise ValueError(f"a stencil has no mode {func_or_mode!r}")
+    reach = neighborhood and tuple((int(low), int(high)) for low, high in neighborhood)
+    return _applied(
+        None if isinstance(func_or_mode, str) else func_or_mode,
+        lambda function, _: Stencil(function, reach, cval, tuple(standard_indexing)),
+    )
 
 
 def guvectorize(*arguments: Any, **options: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.library.numba.fields import TYPE_OF
 from fusile.numba import generating, translating
 from fusile.numba import types as numba_types
 from fusile.numba.functions import Dispatcher
@@ -19,7 +20,7 @@ _ANNOTATED = {"int": np.int64, "float": np.float64, "complex": np.complex128, "b
 
 
 def jitclass(cls_or_spec: Any = None, spec: Any = None) -> Any:
-    """Compile a class's methods. They cast what they assign to fields that `spec` or annotations declare."""
+    """Compile a class's methods. To compiled code, fields have the types of `spec` or annotations."""
     if not isinstance(cls_or_spec, type):
         return functools.partial(jitclass, spec=spec if cls_or_spec is None else cls_or_spec)
     fields, members = dict[str, type](), dict[str, Any]()
@@ -32,7 +33,8 @@ def jitclass(cls_or_spec: Any = None, spec: Any = None) -> Any:
         fields.pop(name, None)
         if (dtype := numba_types.dtype_of(kind)) is not None:
             fields[name] = dtype.type
-    made = {name: _member(name, each, fields) for name, each in members.items() if name not in _OF_EACH_CLASS}
+    made = {name: _member(name, each) for name, each in members.items() if name not in _OF_EACH_CLASS}
+    made |= {TYPE_OF + name: kind for name, kind in fields.items()}
     made["class_type"] = types.SimpleNamespace(instance_type=numba_types.pyobject)
     return type(cls_or_spec.__name__, (), made | {"__qualname__": cls_or_spec.__qualname__})
 
@@ -40,25 +42,23 @@ def jitclass(cls_or_spec: Any = None, spec: Any = None) -> Any:
 _OF_EACH_CLASS = ("__dict__", "__weakref__")
 
 
-def _member(name: str, member: Any, fields: dict[str, type]) -> Any:
+def _member(name: str, member: Any) -> Any:
     if isinstance(member, staticmethod):
         translating.METHODS.add(name)
-        return staticmethod(_method(member.__func__, {}))
+        return staticmethod(_method(member.__func__))
     if isinstance(member, property):
-        getter, setter = (each and _plain(_method(each, fields)) for each in (member.fget, member.fset))
+        getter, setter = (each and _plain(_method(each)) for each in (member.fget, member.fset))
         return property(getter, setter)
     if not isinstance(member, types.FunctionType) or name == "__annotate_func__":
         return member
     if name.startswith("__"):
-        return _plain(_method(member, fields))
+        return _plain(_method(member))
     translating.METHODS.add(name)
-    return _method(member, fields)
+    return _method(member)
 
 
-def _method(function: Any, fields: dict[str, type]) -> Dispatcher:
-    receiver = function.__code__.co_varnames[:1]
-    declared = {f"{each}.{name}": kind for each in receiver for name, kind in fields.items()}
-    return Dispatcher(function, Settings(declared=declared), [], Options())
+def _method(function: Any) -> Dispatcher:
+    return Dispatcher(function, Settings(), [], Options())
 
 
 def _plain(method: Dispatcher) -> Callable[..., Any]:

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from fusile.frontends.python.source import is_library_function
-from fusile.numba import generating, substitutes
+from fusile.library.numba.helpers import PREFIX
+from fusile.numba import generating, substitutes, texts
 from fusile.numba.decorators import settings_from
+from fusile.numba.equivalents import EQUIVALENTS
 from fusile.numba.functions import Body, Decorated, Specialising, translated
 from fusile.numba.lacking import missing_from
 from fusile.numba.translating import Settings
@@ -25,10 +27,15 @@ class _Overloads(Specialising):
         for choose, settings in self.choosers:
             try:
                 if (chosen := choose(*given, **named)) is not None:
-                    return translated(getattr(chosen, "py_func", chosen), settings)
-            except Exception as error:  # the compiler is asking, so the call must raise it instead
+                    chosen = getattr(chosen, "py_func", chosen)
+                    texts.look_for(chosen)
+                    return translated(chosen, settings)
+            except Exception as error:
                 failure = error
-        return generating.defined(self.function, "*args, **kwargs", ["raise $failure"], failure=failure)
+        return generating.raising(self.function, failure)
+
+    def needs_literals(self, key: str) -> bool:
+        return f"{PREFIX}failure" in self.specialised(key).__globals__
 
 
 def overload(
@@ -52,6 +59,7 @@ def register_jitable(function: Any = None, **options: Any) -> Any:
     """Gives the function itself. When compiled code calls it, it has Numba's meaning."""
     if function is None:
         return lambda function: register_jitable(function, **options)
+    texts.look_for(function)
     substitutes.REPLACED[function] = Body(function, settings_from(options))
     return function
 
@@ -60,5 +68,7 @@ def is_jitted(function: Any) -> bool:
     """Whether a decorator of this module has made it."""
     return isinstance(function, Decorated)
 
+
+substitutes.REPLACED |= {original: Body(each, Settings()) for original, each in EQUIVALENTS.items()}
 
 __getattr__ = missing_from("numba.extending")

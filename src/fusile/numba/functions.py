@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from fusile.driver import pickling
+from fusile.errors import CompileError
 from fusile.frontends.python.source import NoSource
 from fusile.jit import Jitted
 from fusile.library.numba.calls import ANY_TYPES, Generic
@@ -25,6 +26,7 @@ from fusile.options import Options
 from fusile.runtime.matching import code_fingerprint
 
 _LARGE = 2**60  # a Python int of this size would be compiled as a constant
+_SAMPLE_EXTENT = 9
 _UNSAFE = 100  # the cost of a conversion that may lose something, against 1 for any other
 
 
@@ -91,6 +93,26 @@ def translated(function: types.FunctionType, settings: Settings) -> types.Functi
         return function
 
 
+def result_dtype(body: Body, kinds: Sequence[Type], before: str = "") -> np.dtype[Any]:
+    """It is known only to the compiler. The function is compiled, but not run."""
+    samples = [
+        np.ones((_SAMPLE_EXTENT,) * kind.ndim, numba_types.dtype_of(kind.dtype))
+        if isinstance(kind, Array)
+        else np.ones(1, numba_types.dtype_of(kind))
+        for kind in kinds
+    ]
+    items = ", ".join(f"samples[{n}]" + "[0]" * (not isinstance(kind, Array)) for n, kind in enumerate(kinds))
+    line = f"return $numpy.array([$unified($call($body, {before}{items}) if never[0] else False)])"
+    probe = generating.defined(body.function, "never, *samples", [line], body=body)
+    try:
+        found: np.dtype[Any] = Jitted(probe, Options(strict=True))(np.zeros(1, bool), *samples).dtype
+    except CompileError as error:
+        raise TypeError(
+            f"needs a signature or `out`, since its result's type is not known: {error}"
+        ) from None
+    return found
+
+
 class Decorated(Entry, Specialising):
     """One that Python calls by the user's name. It wraps a generated function, which calls it in turn."""
 
@@ -129,6 +151,7 @@ class Dispatcher(Decorated):
         self.__signature__ = inspect.signature(function)
         self.body, self._declared = Body(function, settings), declared
         self.goes_by_types = bool(declared)
+        self.targetoptions: dict[str, Any] = {"nopython": True}
 
     @property
     def ingredients(self) -> tuple[Any, ...]:
@@ -138,6 +161,28 @@ class Dispatcher(Decorated):
     def signatures(self) -> list[tuple[Type, ...]]:
         """Those that were declared."""
         return [each.args for each in self._declared]
+
+    @property
+    def nopython_signatures(self) -> list[Signature]:
+        return list(self._declared)
+
+    def compile(self, signature: Any) -> Dispatcher:
+        """Compiling waits for the first call."""
+        numba_types.signature_of(signature)
+        return self
+
+    def recompile(self) -> None:
+        """The next call reads the globals again."""
+        ingredients, options = self.ingredients, self.targetoptions
+        vars(self).clear()
+        Dispatcher.__init__(self, *ingredients)
+        self.targetoptions = options
+
+    def enable_caching(self) -> None:
+        """Code is always cached."""
+
+    def disable_compile(self, val: bool = True) -> None:
+        """Only declared signatures restrict the types."""
 
     def make(self, given: list[Type], named: dict[str, Type]) -> types.FunctionType:
         if not self._declared:

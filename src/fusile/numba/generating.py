@@ -46,6 +46,11 @@ def defined(model: types.FunctionType, parameters: str, lines: list[str], **name
     )
 
 
+def raising(model: types.FunctionType, failure: Exception) -> types.FunctionType:
+    """For an error that is found while the compiler asks for a function. The call must raise it."""
+    return defined(model, "*args, **kwargs", ["raise $failure"], failure=failure)
+
+
 def name_of(function: types.FunctionType) -> str:
     return function.__code__.co_name if function.__code__.co_name.isidentifier() else "lambda_"
 

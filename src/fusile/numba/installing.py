@@ -7,6 +7,7 @@ import sys
 import types
 from typing import Any
 
+from fusile.numba import texts
 from fusile.numba.lacking import missing_from
 
 # Numba's modules, and ours that stand for them.
@@ -47,3 +48,4 @@ def install() -> None:
     if not any(isinstance(each, _Finder) for each in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
         importlib.import_module("numba.core")
+        texts.watch()

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 # Applied while a package is imported, so the error waits until what they decorate is called.
 _DECORATORS = {
-    *("intrinsic", "stencil", "generated_jit", "jit", "reduce", "overload_method", "overload_attribute"),
+    *("intrinsic", "generated_jit", "jit", "reduce", "overload_method", "overload_attribute"),
     *("overload_classmethod", "lower_builtin", "lower_getattr", "lower_cast", "lower_constant"),
     *("type_callable", "box", "unbox", "register_model", "register", "make_attribute_wrapper"),
 }

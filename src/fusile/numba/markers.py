@@ -3,6 +3,8 @@
 import contextlib
 from typing import Any, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 
@@ -11,14 +13,24 @@ def prange(*bounds: int) -> range:
     return range(*bounds)
 
 
+def pndindex(*shape: Any) -> Any:
+    """`np.ndindex`."""
+    return np.ndindex(*shape)
+
+
 def objmode(**types: Any) -> contextlib.nullcontext[None]:
     """The statements under it have Python's meaning."""
     return contextlib.nullcontext()
 
 
 def literally(value: T) -> T:
-    """The value. Fusile finds out by itself what has to be a constant."""
+    """The value, which compiled code takes for a constant."""
     return value
+
+
+def literal_unroll(items: T) -> T:
+    """The items. A loop over a tuple is unrolled where it has to be."""
+    return items
 
 
 def get_thread_id() -> int:

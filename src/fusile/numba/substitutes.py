@@ -24,15 +24,20 @@ _PYTHON_DRAWS = {id(getattr(random, name)): name for name in random.__all__ if h
 
 _INVERSES = ("sin", "cos", "sinh", "cosh", "tanh")
 _REAL = ("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh")
+_REAL += "exp2", "fabs", "radians", "degrees"
 _CALLS: dict[tuple[int, int], tuple[Any, ...]] = {  # by the callee's identity and its count of arguments
     **{(id(getattr(math, name)), 1): ("real", getattr(np, name)) for name in _REAL},
     **{(id(getattr(math, f"a{name}")), 1): ("real", getattr(np, f"arc{name}")) for name in _INVERSES},
     **{(id(getattr(math, name)), 1): ("whole", getattr(np, name)) for name in ("floor", "ceil", "trunc")},
     (id(math.pow), 2): ("real", np.power),
+    (id(math.atan2), 2): ("real", np.arctan2),
+    (id(math.hypot), 2): ("real", np.hypot),
     (id(int), 1): ("whole", np.trunc),
     (id(round), 1): ("whole", np.rint),
-    (id(markers.literally), 1): ("unified",),
+    (id(markers.literal_unroll), 1): ("unified",),
+    (id(markers.literally), 1): ("literally",),
 }
+_SAME_CLASSES = (int, np.int64), (float, np.float64), (complex, np.complex128), (bool, np.bool_)
 _LITERALS = {id(typed.List.empty_list): "[]", id(typed.Dict.empty): "{}", id(markers.get_thread_id): "0"}
 
 
@@ -43,7 +48,12 @@ def _seed_python_stream(seed: int) -> None:
 
 
 # `extending.py` adds the functions that users make callable.
-REPLACED: dict[Any, Any] = {markers.prange: range, typed.List: list, typed.Dict: dict}
+REPLACED: dict[Any, Any] = {
+    markers.prange: range,
+    markers.pndindex: np.ndindex,
+    typed.List: list,
+    typed.Dict: dict,
+}
 
 
 def as_value(thing: Any) -> Any:
@@ -51,7 +61,11 @@ def as_value(thing: Any) -> Any:
         return dtype.type
     if thing is random.seed:
         return _seed_python_stream
-    return REPLACED.get(thing, thing) if isinstance(thing, type | types.FunctionType) else thing
+    return (
+        REPLACED.get(thing, thing)
+        if isinstance(thing, type | types.FunctionType | types.BuiltinFunctionType)
+        else thing
+    )
 
 
 def random_method(thing: Any) -> tuple[Any, str] | None:
@@ -79,6 +93,22 @@ def as_call(callee: Any, count: int) -> tuple[Any, ...] | None:
     if (callee is min or callee is max) and count > 1:
         return "extreme", callee
     return _CALLS.get((id(callee), count))
+
+
+def item_class(callee: Any, args: list[Any], named: dict[str, Any]) -> type | None:
+    """If the call makes an empty list or dict for numbers, NumPy's class of those."""
+    if callee is typed.List.empty_list:
+        kind = named.get("item_type", args[:1] and args[0])
+    else:
+        kind = callee is typed.Dict.empty and named.get("value_type", args[1:] and args[1])
+    dtype = numba_types.dtype_of(kind)
+    return None if dtype is None else dtype.type
+
+
+def as_class(thing: Any) -> Any:
+    """For `isinstance`. Numba does not tell Python's numbers from NumPy's of 64 bits."""
+    kind = as_value(thing)
+    return next((pair for pair in _SAME_CLASSES if any(kind is each for each in pair)), None)
 
 
 def as_literal(callee: Any) -> str | None:

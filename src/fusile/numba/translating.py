@@ -8,17 +8,19 @@ the variables of enclosing functions are those that the function finds when it i
 
 import ast
 import builtins
+import collections
 import copy
 import itertools
 import types
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from fusile.frontends.python.source import source_of
+import numpy as np
+
 from fusile.library.numba import numbers
 from fusile.library.numba.calls import Generic
 from fusile.library.numba.helpers import PREFIX
-from fusile.numba import generating, markers, substitutes
+from fusile.numba import generating, markers, substitutes, texts
 
 _NAMES: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"},
@@ -39,18 +41,24 @@ class Settings(NamedTuple):
     parallel: bool = False
     divides_quietly: bool = False  # by zero, as NumPy does
     regroups: bool = False  # sums and products of floats
-    declared: Mapping[str, type] = {}  # NumPy's classes, for "x" or "self.x"
+    declared: Mapping[str, type] = {}  # NumPy's classes, by variable
     adopted: Callable[[Any], Any] = markers.literally  # what stands for a global; by default, itself
 
 
-def translated(function: types.FunctionType, settings: Settings) -> types.FunctionType:
-    """Raises `NoSource`."""
-    source = source_of(function)
-    body = copy.deepcopy(source.body)
+def definition_of(function: types.FunctionType) -> ast.FunctionDef:
+    """A copy of its tree, without decorators or defaults. Raises `NoSource`."""
+    source = texts.source(function)
     parameters = generating.header(generating.parameters_of(function))
     (definition,) = ast.parse(f"def {generating.name_of(function)}({parameters}): pass").body
     assert isinstance(definition, ast.FunctionDef)
-    definition.body, definition.lineno = body, source.node.lineno
+    definition.body, definition.lineno = copy.deepcopy(source.body), source.node.lineno
+    return definition
+
+
+def translated(
+    function: types.FunctionType, settings: Settings, definition: ast.FunctionDef | None = None
+) -> types.FunctionType:
+    definition = definition or definition_of(function)
     translator = _Translator(function, definition, settings)
     text = generating.on_own_lines(translator.visit(definition))
     return generating.with_defaults_of(function, generating.function_from(text, function, translator.globals))
@@ -59,6 +67,10 @@ def translated(function: types.FunctionType, settings: Settings) -> types.Functi
 def _helper(name: str, *arguments: ast.expr | str) -> ast.Call:
     given = [ast.Constant(each) if isinstance(each, str) else each for each in arguments]
     return ast.Call(ast.Name(PREFIX + name), given, [])
+
+
+def _read(target: ast.expr) -> ast.expr:
+    return _helper("field", target.value, target.attr) if isinstance(target, ast.Attribute) else target
 
 
 def _has_call(node: ast.AST) -> bool:
@@ -93,6 +105,8 @@ class _Translator(ast.NodeTransformer):
                 self.globals[name] = settings.adopted(found)
         self.visible = vars(builtins) | self.globals
         self.constants = {name for name, each in self.globals.items() if type(each) in (int, bool)} - {*cells}
+        self.callees = {each.func for each in ast.walk(definition) if isinstance(each, ast.Call)}
+        self.containers = self._typed_containers(definition)
         self.is_serial = not settings.parallel or any(
             self._meaning(each) is markers.get_thread_id for each in ast.walk(definition)
         )
@@ -107,6 +121,27 @@ class _Translator(ast.NodeTransformer):
                     return self.settings.adopted(getattr(outer, name, UNKNOWN))
         return UNKNOWN
 
+    def _typed_containers(self, definition: ast.FunctionDef) -> dict[str, Any]:
+        """The variables that only ever hold one new list or dict of numbers, with the class of those."""
+        stores = collections.Counter(
+            each.arg if isinstance(each, ast.arg) else each.id
+            for each in ast.walk(definition)
+            if isinstance(each, ast.arg) or (isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
+        )
+        found = {}
+        for node in ast.walk(definition):
+            match node:
+                case ast.Assign([ast.Name(name)], ast.Call(callee, args, keywords)) if stores[name] == 1:
+                    named = {each.arg: self._meaning(each.value) for each in keywords if each.arg}
+                    found[name] = substitutes.item_class(
+                        self._meaning(callee), [*map(self._meaning, args)], named
+                    )
+        return {name: kind for name, kind in found.items() if kind is not None}
+
+    def _as_item(self, container: ast.expr, value: ast.expr) -> ast.expr:
+        kind = self.containers.get(getattr(container, "id", ""))
+        return value if kind is None else _helper("cast", self._named(kind), value)
+
     def _named(self, thing: Any) -> ast.Name:
         """A global of the new function."""
         known = (name for name, each in self.globals.items() if each is thing and name.startswith(PREFIX))
@@ -118,7 +153,9 @@ class _Translator(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name | ast.Attribute) -> ast.AST:
         if (found := self._meaning(node)) is UNKNOWN:
-            return self.generic_visit(node)
+            self.generic_visit(node)
+            is_read = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
+            return _read(node) if is_read and node not in self.callees else node
         if isinstance(node, ast.Name) and node.id in self.constants:
             return ast.parse(repr(found), mode="eval").body
         if (method := substitutes.random_method(found)) is not None:
@@ -162,8 +199,14 @@ class _Translator(ast.NodeTransformer):
             return ast.parse(literal, mode="eval").body
         is_method = isinstance(node.func, ast.Attribute) and callee is UNKNOWN
         is_unknown = node.func.attr in METHODS if isinstance(node.func, ast.Attribute) else True
+        if callee is isinstance and len(node.args) == 2:
+            return ast.Call(node.func, [self.visit(node.args[0]), self._classes(node.args[1])], [])
         self.generic_visit(node)
         is_plain = not (node.keywords or any(isinstance(each, ast.Starred) for each in node.args))
+        if is_plain and substitutes.as_value(callee) is range:  # which takes floats too
+            node.args = [_helper("whole", self._named(np.trunc), each) for each in node.args]
+        if is_plain and isinstance(node.func, ast.Attribute) and node.func.attr == "append":
+            node.args = [self._as_item(node.func.value, each) for each in node.args]
         if is_plain and (found := substitutes.as_call(callee, len(node.args))) is not None:
             return _helper(found[0], *map(self._named, found[1:]), *node.args)
         if isinstance(substitutes.as_value(callee), Generic) or (
@@ -172,6 +215,12 @@ class _Translator(ast.NodeTransformer):
             return ast.Call(ast.Name(f"{PREFIX}call"), [node.func, *node.args], node.keywords)
         return node
 
+    def _classes(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.Tuple):
+            return ast.Tuple([*map(self._classes, node.elts)])
+        pair = substitutes.as_class(self._meaning(node))
+        return self.visit(node) if pair is None else ast.Tuple([*map(self._named, pair)])
+
     # Statements
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST:
@@ -179,8 +228,12 @@ class _Translator(ast.NodeTransformer):
         return ast.copy_location(ast.Pass(), node) if is_text else self.generic_visit(node)
 
     def _assignment(self, target: ast.expr, value: ast.expr, where: ast.stmt) -> ast.stmt:
-        if (kind := self.settings.declared.get(ast.unparse(target))) is not None:
+        if isinstance(target, ast.Attribute):
+            return ast.copy_location(ast.Expr(_helper("set_field", target.value, target.attr, value)), where)
+        if (kind := self.settings.declared.get(getattr(target, "id", ""))) is not None:
             value = _helper("cast", self._named(kind), value)
+        elif isinstance(target, ast.Subscript) and not isinstance(target.slice, ast.Slice):
+            value = _helper("stored", target.value, self._as_item(target.value, value))
         elif isinstance(target, ast.Subscript):
             value = _helper("stored", target.value, value)
         return ast.copy_location(ast.Assign([target], value), where)
@@ -201,11 +254,34 @@ class _Translator(ast.NodeTransformer):
         before.append(ast.copy_location(ast.Assign([name], value), where))
         return name
 
-    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+    def visit_Assign(self, node: ast.Assign) -> Any:
         (target, *others) = node.targets
-        is_plain = not (others or (isinstance(target, ast.Subscript) and _has_call(target.value)))
-        self.generic_visit(node)
-        return self._assignment(node.targets[0], node.value, node) if is_plain else node
+        if not others and not isinstance(target, ast.Tuple | ast.List) and not _has_call(target):
+            self.generic_visit(node)
+            return self._assignment(node.targets[0], node.value, node)
+        later: list[ast.stmt] = []
+        node.targets = [self._deferred(each, later, node) for each in node.targets]
+        node.value = self.visit(node.value)
+        return [node, *later]
+
+    def _deferred(self, target: ast.expr, later: list[ast.stmt], where: ast.stmt) -> ast.expr:
+        """A target of new variables, which the `later` statements assign to the given one, in order."""
+        if isinstance(target, ast.Tuple | ast.List):
+            return ast.Tuple([self._deferred(each, later, where) for each in target.elts])
+        if isinstance(target, ast.Starred):
+            return ast.Starred(self._deferred(target.value, later, where))
+        if isinstance(target, ast.Name) and not later and target.id not in self.settings.declared:
+            return target
+        name = ast.Name(f"{PREFIX}held{next(self.serials)}")
+        self._hold_parts(target, later, where)
+        later.append(self._assignment(target, name, where))
+        return name
+
+    def _hold_parts(self, target: ast.expr, before: list[ast.stmt], where: ast.stmt) -> None:
+        if isinstance(target, ast.Subscript | ast.Attribute):
+            target.value = self._held(target.value, before, where)
+        if isinstance(target, ast.Subscript):
+            target.slice = self._held(target.slice, before, where)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         plain = ast.Assign([node.target], node.value) if node.value else ast.Pass()
@@ -215,11 +291,8 @@ class _Translator(ast.NodeTransformer):
         if type(node.op) not in _NAMES:
             return self.generic_visit(node)
         target, before = node.target, list[ast.stmt]()
-        if not isinstance(target, ast.Name):
-            target.value = self._held(target.value, before, node)
-        if isinstance(target, ast.Subscript):
-            target.slice = self._held(target.slice, before, node)
-        value = _helper("update", target, self._operation(node.op), self.visit(node.value))
+        self._hold_parts(target, before, node)
+        value = _helper("update", _read(target), self._operation(node.op), self.visit(node.value))
         return [*before, self._assignment(target, value, node)]
 
     def visit_With(self, node: ast.With) -> ast.AST:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +62,14 @@ class Integer(Number):
     def signed(self) -> bool:
         return self.dtype.kind == "i"
 
+    @property
+    def minval(self) -> int:
+        return int(np.iinfo(self.dtype).min)
+
+    @property
+    def maxval(self) -> int:
+        return int(np.iinfo(self.dtype).max)
+
 
 class Float(Number):
     pass
@@ -81,6 +89,9 @@ class Array(Type):
 
     def __repr__(self) -> str:
         return f"array({self.dtype}, {self.ndim}d, {self.layout})"
+
+    def copy(self, **changes: Any) -> Array:
+        return replace(self, **changes)
 
 
 @dataclass(frozen=True)
@@ -156,8 +167,34 @@ class Optional(Opaque):
     pass
 
 
-class Literal(Opaque):
-    """No argument is ever of this type: an overload sees a constant as any other value."""
+class Literal:
+    """An overload that refuses plain types is asked again, with these for its constant arguments."""
+
+    literal_value: Any
+
+
+class IntegerLiteral(Literal, Integer):
+    pass
+
+
+class BooleanLiteral(Literal, Boolean):
+    pass
+
+
+class StringLiteral(Literal, UnicodeType):
+    pass
+
+
+def literal(value: int | str) -> Any:
+    """The type of this constant."""
+    kind = {bool: BooleanLiteral, int: IntegerLiteral, str: StringLiteral}[type(value)]
+    made = kind("bool" if isinstance(value, bool) else "int64")
+    vars(made)["literal_value"] = value
+    return made
+
+
+def unliteral(kind: Type) -> Type:
+    return typeof(kind.literal_value) if isinstance(kind, Literal) else kind
 
 
 @dataclass(frozen=True)
@@ -165,7 +202,7 @@ class CPointer(Type):
     dtype: Type
 
 
-ListType, IntegerLiteral, StringLiteral, BooleanLiteral = List, Literal, Literal, Literal
+ListType = List
 FunctionType = Record = deferred_type = Opaque
 optional = Optional
 
@@ -188,6 +225,12 @@ unicode_type = string = UnicodeType()
 pyobject = Opaque()
 voidptr = CPointer(void)
 
+signed_domain = frozenset((int8, int16, int32, int64))
+unsigned_domain = frozenset((uint8, uint16, uint32, uint64))
+integer_domain = signed_domain | unsigned_domain
+real_domain, complex_domain = frozenset((float32, float64)), frozenset((complex64, complex128))
+number_domain = integer_domain | real_domain | complex_domain
+
 _SCALARS = {each.name: each for each in list(globals().values()) if isinstance(each, _Scalar)}
 _BY_CLASS = {"NoneType": none, "str": string, "list": List(), "dict": DictType(), "set": Set()}
 
@@ -206,6 +249,8 @@ def of_kind(kind: Kind) -> Type:
     match kind:
         case ("array", dtype, ndim, layout):
             return Array(of_kind(dtype), ndim, layout)
+        case ("literal", value):
+            return literal(value)  # type: ignore[no-any-return]
         case ("tuple", *items):
             parts = list(map(of_kind, items))
             return UniTuple(parts[0], len(parts)) if len({*parts}) == 1 else Tuple(parts)

@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import re
-import types
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from fusile.errors import CompileError
-from fusile.jit import Jitted
-from fusile.numba import generating
+from fusile.numba import generating, ufunc_calls
 from fusile.numba import types as numba_types
-from fusile.numba.functions import Body, Decorated, converted
+from fusile.numba.functions import Body, Decorated, converted, result_dtype
 from fusile.numba.translating import Settings
 from fusile.numba.types import Array, Signature, Type
 from fusile.options import Options
 
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
 _LAYOUT = re.compile(r"\(([\w,]*)\)")
 
 
-def _element(kind: Type) -> Type:
+def _element(kind: Any) -> Type:
     return kind.dtype if isinstance(kind, Array) else kind
 
 
@@ -32,12 +30,12 @@ def _rank(kind: Type) -> int:
     return kind.ndim if isinstance(kind, Array) else 0
 
 
-def _fits(actual: Type, wanted: Type) -> bool:
-    """Safely. A lone number is most likely Python's, which takes any width."""
+def _fits(actual: Type, wanted: Type, widest: int) -> bool:
+    """Safely. A lone number is most likely Python's, which takes any width beside an array of its kind."""
     source, target = (numba_types.dtype_of(_element(each)) for each in (actual, wanted))
     if source is None or target is None:
         return False
-    is_weak = not isinstance(actual, Array) and source.itemsize >= 8
+    is_weak = not isinstance(actual, Array) and source.itemsize >= 8 and _KINDS[source.kind] <= widest
     return np.can_cast(source, target) or (
         is_weak and np.result_type(source.type(0).item(), target) == target
     )
@@ -52,7 +50,7 @@ class _Looping(Decorated):
     goes_by_types = True
 
     def __init__(
-        self, function: types.FunctionType, settings: Settings, declared: list[Signature], layout: str = ""
+        self, function: FunctionType, settings: Settings, declared: list[Signature], layout: str = ""
     ) -> None:
         super().__init__(function, "*args, **kwargs", "return $call($own, *args, **kwargs)", Options())
         self._body, self._declared, self.signature = Body(function, settings), declared, layout or None
@@ -68,7 +66,41 @@ class _Looping(Decorated):
     def ingredients(self) -> tuple[Any, ...]:
         return self.py_func, self._body.settings, self._declared, self.signature or ""
 
-    def make(self, given: list[Type], named: dict[str, Type]) -> types.FunctionType:
+    @property
+    def types(self) -> list[str]:
+        """The declared loops, as NumPy spells them."""
+        loops = ([*each.args, each.return_type][: self.nargs] for each in self._declared)
+        codes = ("".join(np.dtype(numba_types.dtype_of(_element(k))).char for k in kinds) for kinds in loops)
+        return [f"{each[: self.nin]}->{each[self.nin :]}" for each in codes]
+
+    def _entry_elsewhere(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
+        if (other := ufunc_calls.overrider(args)) is not None:
+            return functools.partial(other.__array_ufunc__, self, "__call__")
+        if kwargs.keys() & ufunc_calls.OPTIONS:
+            return self._with_options
+        return super()._entry_elsewhere(args, kwargs)
+
+    def _with_options(
+        self,
+        *args: Any,
+        out: Any = None,
+        axis: Any = None,
+        axes: Any = None,
+        keepdims: bool = False,
+        dtype: Any = None,
+    ) -> Any:
+        operands = [*args, *(() if out is None else out if isinstance(out, tuple) else (out,))]
+        if dtype is not None:
+            codes = [each[: self.nin] for each in self.types if each[-1] == np.dtype(dtype).char]
+            if not codes:
+                raise TypeError(f"`{self.py_func.__name__}` has no signature that gives {np.dtype(dtype)}")
+            inputs = zip(operands, codes[0])
+            operands[: self.nin] = [
+                np.asarray(x).astype(c, casting="same_kind", copy=False) for x, c in inputs
+            ]
+        return ufunc_calls.along_axes(self, list(map(len, self._cores)), operands, axis, axes, keepdims)
+
+    def make(self, given: list[Type], named: dict[str, Type]) -> FunctionType:
         names = [f"a{n}" for n in range(len(given))]
         try:
             lines = self._lines(given, named, names)
@@ -92,7 +124,15 @@ class _Looping(Decorated):
         if any(is_other):
             arrays = (f"$numpy.asarray({name})" if other else name for name, other in zip(names, is_other))
             return [f"return $call($own, {', '.join(arrays)})"]
-        fitting = [each for each in self._declared if all(map(_fits, given[: self.nin], each.args))]
+        inputs = given[: self.nin]
+        dtypes = (numba_types.dtype_of(each.dtype) for each in inputs if isinstance(each, Array))
+        widest = max((_KINDS[each.kind] for each in dtypes if each is not None), default=-1)
+        fitting = [
+            each
+            for limit in (widest, max(_KINDS.values()))
+            for each in self._declared
+            if all(_fits(*pair, limit) for pair in zip(inputs, each.args))
+        ]
         if self._declared and not fitting:
             raise TypeError(f"is not supported for the input types {', '.join(map(str, given))}")
         return self._loops(given, fitting[0] if fitting else None)
@@ -145,8 +185,12 @@ class Ufunc(_Looping):
 
     def _loops(self, given: list[Type], chosen: Signature | None) -> list[str]:
         inputs = given[: self.nin]
+        forms = {(kind.ndim, kind.layout) for kind in given if isinstance(kind, Array) and kind.ndim}
+        if len(forms) == 1 and min(forms)[1] == "F" and len(given) == self.nin:
+            transposed = (f"a{n}.T" if _rank(kind) else f"a{n}" for n, kind in enumerate(given))
+            return [f"return $call($own, {', '.join(transposed)}).T"]
         wanted = chosen.args if chosen else list(map(_element, inputs))
-        result = numba_types.dtype_of(chosen and chosen.return_type) or self._result_for(wanted)
+        result = numba_types.dtype_of(chosen and chosen.return_type) or result_dtype(self._body, wanted)
         lines, counters = self._broadcasting(given, [result.name])
         at = f"[{', '.join(counters) or '()'}]"
         items = (
@@ -163,36 +207,27 @@ class Ufunc(_Looping):
             f"return a{self.nin}",
         ]
 
-    def _result_for(self, kinds: Sequence[Type]) -> np.dtype[Any]:
-        """It is known only to the compiler. The function is compiled, but not run."""
-        samples = [np.ones(1, numba_types.dtype_of(each)) for each in kinds]
-        items = ", ".join(f"samples[{n}][0]" for n in range(len(kinds)))
-        line = f"return $numpy.array([$unified($call($body, {items}) if never[0] else False)])"
-        probe = generating.defined(self.py_func, "never, *samples", [line], body=self._body)
-        try:
-            found: np.dtype[Any] = Jitted(probe, Options(strict=True))(np.zeros(1, bool), *samples).dtype
-        except CompileError as error:
-            raise TypeError(f"needs a signature, since its result's type is not known: {error}") from None
-        return found
-
-    def reduce(self, array: Any, axis: int | None = 0, *, keepdims: bool = False, initial: Any = None) -> Any:
-        items = np.ravel(array) if axis is None else np.moveaxis(np.asarray(array), axis, 0)
-        first = [] if initial is None else [initial]
-        if not (first or len(items)):
-            if self.identity is None:
-                raise ValueError(
-                    f"zero-size array to reduction operation {self.py_func.__name__} which has no identity"
-                )
-            first = [np.full(items.shape[1:], self.identity, items.dtype)[()]]
-        result = functools.reduce(self, items, *first)
-        return (
-            np.expand_dims(result, tuple(range(np.ndim(array))) if axis is None else axis)
-            if keepdims
-            else result
-        )
+    def reduce(self, array: Any, axis: Any = 0, *, keepdims: bool = False, initial: Any = None) -> Any:
+        items, axes = ufunc_calls.axes_first(array, axis)
+        if initial is None and not len(items) and self.identity is None:
+            name = self.py_func.__name__
+            raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
+        items = self._in_own_type(items)
+        if initial is None and len(items):
+            first, items = items[0].copy(), items[1:]
+        else:
+            first = np.full(items.shape[1:], self.identity if initial is None else initial, items.dtype)[()]
+        result = ufunc_calls.folded(self, first, items)
+        return np.expand_dims(result, axes) if keepdims else result
 
     def accumulate(self, array: Any, axis: int = 0) -> Any:
-        return np.stack(list(itertools.accumulate(np.moveaxis(np.asarray(array), axis, 0), self)), axis)
+        result = self._in_own_type(np.array(array))
+        ufunc_calls.accumulate(self, np.moveaxis(result, axis, 0))
+        return result
+
+    def _in_own_type(self, items: Any) -> Any:
+        none = np.empty(0, items.dtype)
+        return items.astype(self(none, none).dtype, copy=False)
 
     def outer(self, first: Any, second: Any) -> Any:
         return self(np.reshape(first, np.shape(first) + (1,) * np.ndim(second)), second)

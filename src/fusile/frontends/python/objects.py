@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
 from fusile.frontends.python.source import MODEL, Source
+from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import Generaliser, TuplePattern
 from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
-from fusile.frontends.shared.values import Array, Symbolic, Value, settled_items
+from fusile.frontends.shared.values import Array, Symbolic, Value, python_int, settled_items
 from fusile.runtime import signature
 
 EQUIVALENTS = "fusile.runtime.equivalents"
@@ -164,6 +165,31 @@ class Range(Symbolic):
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return join.sees(self.start, self.stop, self.step)
+
+    def kind(self, b: Builder) -> Hashable:
+        return super().kind(b) if self.step.constant is None else (type(self), self.step.constant)
+
+    def cover(self, join: Generaliser, samples: Sequence[Range]) -> Pattern[Builder, Range]:
+        if self.step.constant is None or type(self) is not Range:
+            return join.fixed(self)
+        return _RangePattern(join.items([each.ends for each in samples]), self.step)
+
+    @property
+    def ends(self) -> tuple[Value, Value]:
+        return python_int(self.start), python_int(self.stop)
+
+
+@dataclass
+class _RangePattern(Pattern[Builder, Range]):
+    ends: TuplePattern
+    step: Poly
+
+    def bind(self, value: Range, bindings: Bindings[Builder]) -> bool:
+        return self.ends.bind(value.ends, bindings)
+
+    def instantiate(self, arrival: Arrival[Builder]) -> Range:
+        start, stop = (views.as_index(arrival.b, each) for each in self.ends.instantiate(arrival))
+        return Range(start, stop, self.step)
 
 
 @dataclass(frozen=True, eq=False)

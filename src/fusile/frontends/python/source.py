@@ -126,7 +126,7 @@ def nested_source(node: Definition, filename: str, text: str) -> Source:
                 raise NoSource("`resize` in place counts an array's references; use `np.resize`")
     for child in ast.walk(node):  # in a class, Python would have changed such a name
         name = getattr(child, "id", None) or getattr(child, "attr", None) or getattr(child, "arg", None) or ""
-        if name.startswith("__") and not name.endswith("__"):
+        if name.startswith("__") and not name.endswith("__") and (not text or "class " in text):
             raise NoSource(f"it uses the private name `{name}`")
     return source
 
@@ -163,7 +163,7 @@ def _first_line(node: ast.stmt | ast.expr) -> int:
     return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", []))])
 
 
-def _defines(node: ast.AST, code: types.CodeType) -> bool:
+def defines(node: ast.AST, code: types.CodeType) -> bool:
     if isinstance(node, ast.FunctionDef):
         return (node.name, _first_line(node)) == (code.co_name, code.co_firstlineno)
     if not isinstance(node, ast.Lambda) or (code.co_name, code.co_firstlineno) != ("<lambda>", node.lineno):
@@ -200,7 +200,7 @@ def _find_in(text: str, code: types.CodeType, *, trusted: bool) -> Source:
     except (SyntaxError, ValueError):
         raise _OtherText("its file no longer parses") from None
     around = [top for top in tree.body if _first_line(top) <= code.co_firstlineno <= (top.end_lineno or 0)]
-    found = [node for top in around for node in ast.walk(top) if _defines(node, code)]
+    found = [node for top in around for node in ast.walk(top) if defines(node, code)]
     if not found:
         raise _OtherText(_CHANGED)
     # Imports change the bytecode for method calls, and a notebook compiles each statement by itself.
@@ -216,7 +216,7 @@ def _find_in(text: str, code: types.CodeType, *, trusted: bool) -> Source:
 
 def code_number(source: Source, owner: types.CodeType) -> int | None:
     """Which of the code objects inside `owner` an inner function has."""
-    return next((n for n, code in enumerate(nested_code(owner)) if _defines(source.node, code)), None)
+    return next((n for n, code in enumerate(nested_code(owner)) if defines(source.node, code)), None)
 
 
 def source_of(function: types.FunctionType, *, trusted: bool = False, text: str = "") -> Source:

@@ -10,7 +10,8 @@ import numpy as np
 from fusile.library.numba.numbers import dtype_of
 from fusile.runtime.bound_methods import BoundMethod
 
-# A dtype's name for a number; ("array", that, rank, layout); ("tuple", *kinds); or a class's name.
+# A dtype's name for a number; ("array", that, rank, layout); ("tuple", *kinds); ("literal", value); or a
+# class's name.
 Kind: TypeAlias = str | tuple[Any, ...]
 ANY_TYPES = "for any types"
 
@@ -25,6 +26,10 @@ class Generic:
     @abstractmethod
     def specialised(self, key: str) -> types.FunctionType:
         """For arguments whose kinds `key_of` has spelled. It is kept as the attribute of that name."""
+
+    def needs_literals(self, key: str) -> bool:
+        """Whether it has no function for these kinds unless it is told the values of constants."""
+        return False
 
     @abstractmethod
     def compiled(self, key: str) -> Callable[..., Any]:
@@ -50,6 +55,15 @@ def kind_of(value: Any) -> Kind:
     return ("tuple", *map(kind_of, value)) if isinstance(value, tuple) else type(value).__name__
 
 
+def as_literal(value: Any, kind: Kind) -> Kind:
+    return ("literal", value) if type(value) in (int, bool, str) else kind
+
+
+def literally(value: Any) -> Any:
+    """In compiled code, an integer becomes a constant."""
+    return value
+
+
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Unlike a call from Python, this keeps the types of the results."""
     if type(function) is BoundMethod:
@@ -58,5 +72,8 @@ def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
     if not function.goes_by_types:
         return function.compiled(ANY_TYPES)(*args, **kwargs)
-    key = key_of([*map(kind_of, args), *map(kind_of, kwargs.values())], list(kwargs))
+    values = *args, *kwargs.values()
+    kinds = list(map(kind_of, values))
+    if function.needs_literals(key := key_of(kinds, list(kwargs))):
+        key = key_of(list(map(as_literal, values, kinds)), list(kwargs))
     return function.compiled(key)(*args, **kwargs)

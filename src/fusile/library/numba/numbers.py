@@ -153,6 +153,7 @@ def whole(rounding: np.ufunc, value: Any) -> Any:
 
 def stored(target: Any, value: Any) -> Any:
     """The value for an element of the target, which NumPy would refuse if it does not fit."""
+    target = target.base if isinstance(target, np.flatiter) else target
     is_integers = type(target) is np.ndarray and target.dtype.kind in "iu"
     return cast(target.dtype.type, value) if is_integers and dtype_of(value) is not None else value
 

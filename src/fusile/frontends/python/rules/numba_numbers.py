@@ -10,7 +10,7 @@ from xdsl.ir import OpResult
 
 from fusile.dialects.array import LOOSE, Scalar
 from fusile.frontends.python import arithmetic, operators, wide
-from fusile.frontends.python.objects import IndependentRange, Range, tuple_like
+from fusile.frontends.python.objects import Flat, IndependentRange, Range, tuple_like
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.selection import Selection, is_lazy
 from fusile.frontends.python.tracer import Tracer
@@ -257,6 +257,7 @@ def _whole(t: Tracer, rounding: np.ufunc, value: Value) -> Value:
 
 @rule(f"{_MODULE}.stored", lazy=True, splits=0)
 def _stored(t: Tracer, target: Value, value: Value) -> Value:
+    target = target.array if isinstance(target, Flat) else target
     if not isinstance(target, Array):
         return value
 
