@@ -6,12 +6,21 @@ from typing import Any
 import numpy as _np
 
 from fusile.numba import errors, experimental, extending, typed, types
-from fusile.numba.decorators import guvectorize, jit, stencil, vectorize
+from fusile.numba.decorators import cfunc, guvectorize, jit, stencil, vectorize
 from fusile.numba.experimental import jitclass
 from fusile.numba.functions import Dispatcher
 from fusile.numba.installing import install
 from fusile.numba.lacking import missing_from
-from fusile.numba.markers import get_thread_id, literal_unroll, literally, objmode, pndindex, prange
+from fusile.numba.markers import (
+    carray,
+    farray,
+    get_thread_id,
+    literal_unroll,
+    literally,
+    objmode,
+    pndindex,
+    prange,
+)
 from fusile.numba.types import deferred_type, from_dtype, optional, typeof
 from fusile.numba.ufuncs import GeneralisedUfunc, Ufunc
 from fusile.runtime import threads as _threads
@@ -58,33 +67,10 @@ def threading_layer() -> str:
 _TYPE_NAMES = {name: each for name, each in vars(types).items() if isinstance(each, types.Type)}
 globals().update(_TYPE_NAMES)
 __all__ = [
-    "config",
-    "deferred_type",
-    "errors",
-    "experimental",
-    "extending",
-    "from_dtype",
-    "get_num_threads",
-    "get_thread_id",
-    "guvectorize",
-    "install",
-    "jit",
-    "jitclass",
-    "literal_unroll",
-    "literally",
-    "njit",
-    "objmode",
-    "optional",
-    "pndindex",
-    "prange",
-    "set_num_threads",
-    "set_parallel_chunksize",
-    "stencil",
-    "threading_layer",
-    "typed",
-    "typeof",
-    "types",
-    "vectorize",
+    "carray", "cfunc", "config", "deferred_type", "errors", "experimental", "extending", "farray",
+    "from_dtype", "get_num_threads", "get_thread_id", "guvectorize", "install", "jit", "jitclass",
+    "literal_unroll", "literally", "njit", "objmode", "optional", "pndindex", "prange", "set_num_threads",
+    "set_parallel_chunksize", "stencil", "threading_layer", "typed", "typeof", "types", "vectorize",
 ]  # fmt: skip
 __all__ += list(_TYPE_NAMES)
 

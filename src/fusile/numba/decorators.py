@@ -8,6 +8,7 @@ from typing import Any
 import fusile
 from fusile.numba import texts
 from fusile.numba import types as numba_types
+from fusile.numba.c_functions import CFunction
 from fusile.numba.functions import Decorated, Dispatcher
 from fusile.numba.stencils import Stencil
 from fusile.numba.translating import Settings
@@ -80,6 +81,12 @@ def jit(signature_or_function: Any = None, **options: Any) -> Any:
         return made
 
     return _applied(signature_or_function, decorate)
+
+
+def cfunc(signature: Any, **options: Any) -> Any:
+    """Compile a function that C can call, through its `.ctypes` or `.address`."""
+    settings, declared = settings_from(options), numba_types.signature_of(signature)
+    return _applied(declared, lambda function, _: CFunction(function, settings, declared))
 
 
 def vectorize(ftylist_or_function: Any = None, *, identity: Any = None, **options: Any) -> Any:

@@ -1,6 +1,7 @@
 """Functions of Python's that compute with operators. Translated, these do what Numba's versions do."""
 
 import cmath
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +22,7 @@ _ALIKE = "sqrt", "exp", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh"
 EQUIVALENTS: dict[Any, Any] = {
     sum: _sum,
     pow: lambda base, exponent: base**exponent,
+    math.ldexp: lambda x, exponent: np.ldexp(x, exponent),
     divmod: lambda x, y: (x // y, x % y),
     **{getattr(cmath, name): _of_complex(getattr(np, name)) for name in _ALIKE},
 }

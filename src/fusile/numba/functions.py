@@ -20,12 +20,12 @@ from fusile.jit import Jitted
 from fusile.library.numba.calls import ANY_TYPES, Generic
 from fusile.numba import generating, translating
 from fusile.numba import types as numba_types
+from fusile.numba.substitutes import as_argument
 from fusile.numba.translating import Settings
 from fusile.numba.types import Array, BaseTuple, Opaque, Signature, Type
 from fusile.options import Options
 from fusile.runtime.matching import code_fingerprint
 
-_LARGE = 2**60  # a Python int of this size would be compiled as a constant
 _SAMPLE_EXTENT = 9
 _UNSAFE = 100  # the cost of a conversion that may lose something, against 1 for any other
 
@@ -57,20 +57,14 @@ class Specialising(Generic):
 
 
 class Entry(Jitted[..., Any]):
-    """To which an integer of any size that fits 64 bits is a value, not a constant."""
+    """It takes its arguments as Numba does; see `as_argument`."""
 
     def _entry_elsewhere(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
-        if not any(_as_word(each) is not each for each in (*args, *kwargs.values())):
+        if all(as_argument(each) is each for each in (*args, *kwargs.values())):
             return super()._entry_elsewhere(args, kwargs)
         return lambda *args, **kwargs: self(
-            *map(_as_word, args), **{k: _as_word(v) for k, v in kwargs.items()}
+            *map(as_argument, args), **{k: as_argument(v) for k, v in kwargs.items()}
         )
-
-
-def _as_word(value: Any) -> Any:
-    if type(value) is int and abs(value) >= _LARGE:
-        return np.uint64(value) if value >= 2**63 else np.int64(value)
-    return value
 
 
 class Body(Specialising):
@@ -78,9 +72,19 @@ class Body(Specialising):
 
     def __init__(self, function: types.FunctionType, settings: Settings) -> None:
         self.function, self.settings = function, settings
+        self._frozen: dict[str, Any] | None = None
 
     def make(self, given: list[Type], named: dict[str, Type]) -> types.FunctionType:
-        return translated(self.function, self.settings)
+        return translated(self.function, self.settings._replace(frozen=self._frozen or {}))
+
+    def freeze(self) -> None:
+        """Given signatures, Numba compiles at once, and so reads the globals of it and of its callees."""
+        if self._frozen is not None:
+            return
+        self._frozen = translating.outer_values(self.function)
+        for each in self._frozen.values():
+            if isinstance(each, Dispatcher):
+                each.body.freeze()
 
 
 def translated(function: types.FunctionType, settings: Settings) -> types.FunctionType:
@@ -151,6 +155,8 @@ class Dispatcher(Decorated):
         self.__signature__ = inspect.signature(function)
         self.body, self._declared = Body(function, settings), declared
         self.goes_by_types = bool(declared)
+        if declared:
+            self.body.freeze()
         self.targetoptions: dict[str, Any] = {"nopython": True}
 
     @property

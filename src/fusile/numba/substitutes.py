@@ -1,5 +1,6 @@
 """What a translated function uses in place of the functions and classes that its original names."""
 
+import importlib.util
 import math
 import random
 import types
@@ -22,6 +23,7 @@ _NUMPY_DRAWS = {
 _NUMPY_DRAWS |= {id(getattr(np.random, name)): "random_sample" for name in ("ranf", "sample")}
 _PYTHON_DRAWS = {id(getattr(random, name)): name for name in random.__all__ if hasattr(_PYTHON_STREAM, name)}
 
+_LARGE = 2**60  # a Python int of this size would be compiled as a constant
 _INVERSES = ("sin", "cos", "sinh", "cosh", "tanh")
 _REAL = ("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh")
 _REAL += "exp2", "fabs", "radians", "degrees"
@@ -56,7 +58,23 @@ REPLACED: dict[Any, Any] = {
 }
 
 
+def as_argument(value: Any) -> Any:
+    """An integer that fits 64 bits is a value, not a constant, and an array's subclass counts for nothing."""
+    if type(value) is int and abs(value) >= _LARGE:
+        return np.uint64(value) if value >= 2**63 else np.int64(value)
+    return _as_plain(value)
+
+
+def _as_plain(value: Any) -> Any:
+    if isinstance(value, tuple) and any(_as_plain(each) is not each for each in value):
+        return tuple.__new__(type(value), map(_as_plain, value))
+    is_subclass = isinstance(value, np.ndarray) and type(value) not in (np.ndarray, np.recarray)
+    return np.asarray(value) if is_subclass and not hasattr(value, "_mask") else value
+
+
 def as_value(thing: Any) -> Any:
+    if isinstance(thing, np.ndarray | tuple):
+        return _as_plain(thing)
     if (dtype := numba_types.dtype_of(thing)) is not None:
         return dtype.type
     if thing is random.seed:
@@ -92,6 +110,9 @@ def as_call(callee: Any, count: int) -> tuple[Any, ...] | None:
         return "applied", callee
     if (callee is min or callee is max) and count > 1:
         return "extreme", callee
+    if (callee is math.gamma or callee is math.lgamma) and importlib.util.find_spec("scipy"):
+        special = importlib.import_module("scipy.special")
+        return "real", special.gamma if callee is math.gamma else special.gammaln
     return _CALLS.get((id(callee), count))
 
 

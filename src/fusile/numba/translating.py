@@ -3,12 +3,13 @@
     a[i] += x * y        a[i] = stored(a, update(a[i], "add", operate(x, "multiply", y)))
 
 The compiler and the interpreter then agree, so Python can still take over anywhere. As in Numba, globals and
-the variables of enclosing functions are those that the function finds when it is first called.
+the variables of enclosing functions are read once.
 """
 
 import ast
 import builtins
 import collections
+import contextlib
 import copy
 import itertools
 import types
@@ -21,6 +22,7 @@ from fusile.library.numba import numbers
 from fusile.library.numba.calls import Generic
 from fusile.library.numba.helpers import PREFIX
 from fusile.numba import generating, markers, substitutes, texts
+from fusile.runtime.suspension import nested_code
 
 _NAMES: dict[type[ast.AST], str] = {
     **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"},
@@ -43,6 +45,19 @@ class Settings(NamedTuple):
     regroups: bool = False  # sums and products of floats
     declared: Mapping[str, type] = {}  # NumPy's classes, by variable
     adopted: Callable[[Any], Any] = markers.literally  # what stands for a global; by default, itself
+    frozen: Mapping[str, Any] = {}  # globals as they were when Numba would have compiled the function
+
+
+def outer_values(function: types.FunctionType) -> dict[str, Any]:
+    """What the globals and the variables of enclosing functions that it names hold now."""
+    code, scope = function.__code__, function.__globals__
+    names = {name for each in (code, *nested_code(code)) for name in each.co_names}
+    found = {name: scope[name] for name in names if name in scope}
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        found.pop(name, None)
+        with contextlib.suppress(ValueError):  # it has no value yet
+            found[name] = cell.cell_contents
+    return found
 
 
 def definition_of(function: types.FunctionType) -> ast.FunctionDef:
@@ -97,12 +112,10 @@ def _bound_names(definition: ast.FunctionDef) -> set[str]:
 class _Translator(ast.NodeTransformer):
     def __init__(self, function: types.FunctionType, definition: ast.FunctionDef, settings: Settings) -> None:
         self.settings, self.bound, self.serials = settings, _bound_names(definition), itertools.count()
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-        self.globals: dict[str, Any] = {}
-        for name in {each.id for each in ast.walk(definition) if isinstance(each, ast.Name)}:
-            if name in cells or name in function.__globals__:
-                found = cells[name].cell_contents if name in cells else function.__globals__[name]
-                self.globals[name] = settings.adopted(found)
+        outer = outer_values(function) | {**settings.frozen}
+        names = {each.id for each in ast.walk(definition) if isinstance(each, ast.Name)}
+        self.globals: dict[str, Any] = {name: settings.adopted(outer[name]) for name in names & outer.keys()}
+        cells = function.__code__.co_freevars
         self.visible = vars(builtins) | self.globals
         self.constants = {name for name, each in self.globals.items() if type(each) in (int, bool)} - {*cells}
         self.callees = {each.func for each in ast.walk(definition) if isinstance(each, ast.Call)}

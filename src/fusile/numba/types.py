@@ -167,6 +167,11 @@ class Optional(Opaque):
     pass
 
 
+class FunctionType(Opaque):
+    def __init__(self, signature: Signature) -> None:
+        vars(self)["signature"] = signature
+
+
 class Literal:
     """An overload that refuses plain types is asked again, with these for its constant arguments."""
 
@@ -203,7 +208,7 @@ class CPointer(Type):
 
 
 ListType = List
-FunctionType = Record = deferred_type = Opaque
+Record = deferred_type = Opaque
 optional = Optional
 
 boolean = bool_ = b1 = Boolean("bool")

@@ -8,13 +8,37 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 import fusile
 
-OPTIONS = frozenset(("axis", "axes", "keepdims", "dtype"))
+OPTIONS = frozenset(("axis", "axes", "keepdims", "dtype", "casting"))
 
 
 def overrider(operands: Sequence[Any]) -> Any:
     """The first that handles ufuncs by itself, as a Series does; or None."""
     plain = np.ndarray.__array_ufunc__
     return next((x for x in operands if getattr(type(x), "__array_ufunc__", plain) is not plain), None)
+
+
+def is_unusual(operand: Any) -> bool:
+    """Of a subclass, or with its bytes swapped."""
+    return isinstance(operand, np.ndarray) and not (type(operand) is np.ndarray and operand.dtype.isnative)
+
+
+def on_usual(ufunc: Any, *args: Any, **kwargs: Any) -> Any:
+    """The subclass of an input has its say on a new result, as when it keeps a mask."""
+    inputs, outputs = args[: ufunc.nin], args[ufunc.nin :]
+    plain = (np.asarray(x, x.dtype.newbyteorder("=")) if is_unusual(x) else x for x in inputs)
+    result = ufunc(*plain, *outputs, **kwargs)
+    wrapper = next((x for x in inputs if isinstance(x, np.ndarray) and type(x) is not np.ndarray), None)
+    if wrapper is None or outputs or kwargs.get("out") is not None or ufunc.signature:
+        return result
+    return wrapper.__array_wrap__(np.asarray(result), (ufunc, args, 0), np.ndim(result) == 0)
+
+
+def given_back(result: Any, out: Any) -> Any:
+    """In `out`, if there is one."""
+    if (target := out[0] if isinstance(out, tuple) else out) is None:
+        return result
+    target[...] = result
+    return target
 
 
 def along_axes(
@@ -60,6 +84,12 @@ def folded(ufunc: Any, total: Any, items: Any) -> Any:
     for place in range(len(items)):
         total = ufunc(total, items[place])
     return total
+
+
+@fusile.jit
+def update_at(ufunc: Any, items: Any, places: Any, *others: Any) -> None:
+    for n in range(len(places)):
+        items[places[n]] = ufunc(items[places[n]], *[each[n] for each in others])
 
 
 @fusile.jit

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -54,6 +55,8 @@ class _Looping(Decorated):
     ) -> None:
         super().__init__(function, "*args, **kwargs", "return $call($own, *args, **kwargs)", Options())
         self._body, self._declared, self.signature = Body(function, settings), declared, layout or None
+        if declared:
+            self._body.freeze()
         count = function.__code__.co_argcount
         inputs, _, outputs = (layout.replace(" ", "") or "()" * count + "->()").partition("->")
         self._cores = [[*filter(None, each.split(","))] for each in _LAYOUT.findall(inputs + outputs)]
@@ -76,6 +79,8 @@ class _Looping(Decorated):
     def _entry_elsewhere(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
         if (other := ufunc_calls.overrider(args)) is not None:
             return functools.partial(other.__array_ufunc__, self, "__call__")
+        if any(map(ufunc_calls.is_unusual, args[: self.nin])):
+            return functools.partial(ufunc_calls.on_usual, self)
         if kwargs.keys() & ufunc_calls.OPTIONS:
             return self._with_options
         return super()._entry_elsewhere(args, kwargs)
@@ -88,6 +93,7 @@ class _Looping(Decorated):
         axes: Any = None,
         keepdims: bool = False,
         dtype: Any = None,
+        casting: Any = "same_kind",
     ) -> Any:
         operands = [*args, *(() if out is None else out if isinstance(out, tuple) else (out,))]
         if dtype is not None:
@@ -95,9 +101,7 @@ class _Looping(Decorated):
             if not codes:
                 raise TypeError(f"`{self.py_func.__name__}` has no signature that gives {np.dtype(dtype)}")
             inputs = zip(operands, codes[0])
-            operands[: self.nin] = [
-                np.asarray(x).astype(c, casting="same_kind", copy=False) for x, c in inputs
-            ]
+            operands[: self.nin] = [np.asarray(x).astype(c, casting=casting, copy=False) for x, c in inputs]
         return ufunc_calls.along_axes(self, list(map(len, self._cores)), operands, axis, axes, keepdims)
 
     def make(self, given: list[Type], named: dict[str, Type]) -> FunctionType:
@@ -207,30 +211,55 @@ class Ufunc(_Looping):
             f"return a{self.nin}",
         ]
 
-    def reduce(self, array: Any, axis: Any = 0, *, keepdims: bool = False, initial: Any = None) -> Any:
+    def reduce(
+        self,
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+    ) -> Any:
         items, axes = ufunc_calls.axes_first(array, axis)
         if initial is None and not len(items) and self.identity is None:
             name = self.py_func.__name__
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
-        items = self._in_own_type(items)
+        items = self._in_own_type(items, dtype)
         if initial is None and len(items):
             first, items = items[0].copy(), items[1:]
         else:
             first = np.full(items.shape[1:], self.identity if initial is None else initial, items.dtype)[()]
         result = ufunc_calls.folded(self, first, items)
-        return np.expand_dims(result, axes) if keepdims else result
+        return ufunc_calls.given_back(np.expand_dims(result, axes) if keepdims else result, out)
 
-    def accumulate(self, array: Any, axis: int = 0) -> Any:
-        result = self._in_own_type(np.array(array))
+    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        result = self._in_own_type(np.array(array), dtype)
         ufunc_calls.accumulate(self, np.moveaxis(result, axis, 0))
-        return result
+        return ufunc_calls.given_back(result, out)
 
-    def _in_own_type(self, items: Any) -> Any:
-        none = np.empty(0, items.dtype)
+    def reduceat(self, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        items = np.moveaxis(np.asarray(array), axis, 0)
+        if not all(0 <= each < len(items) for each in indices):
+            raise IndexError("an index of `reduceat` is out of bounds")
+        spans = itertools.pairwise([*indices, len(items)])
+        parts = [self.reduce(items[first : max(end, first + 1)], 0, dtype) for first, end in spans]
+        return ufunc_calls.given_back(np.stack(parts, axis), out)
+
+    def at(self, array: Any, indices: Any, *others: Any) -> None:
+        places = np.arange(array.size).reshape(array.shape)[indices]
+        items, spread = (
+            np.asarray(array).flatten(),
+            (np.broadcast_to(x, places.shape).flatten() for x in others),
+        )
+        ufunc_calls.update_at(self, items, np.ravel(places), *spread)
+        np.asarray(array)[...] = items.reshape(array.shape)
+
+    def _in_own_type(self, items: Any, dtype: Any) -> Any:
+        none = np.empty(0, dtype or items.dtype)
         return items.astype(self(none, none).dtype, copy=False)
 
-    def outer(self, first: Any, second: Any) -> Any:
-        return self(np.reshape(first, np.shape(first) + (1,) * np.ndim(second)), second)
+    def outer(self, first: Any, second: Any, **options: Any) -> Any:
+        return self(np.reshape(first, np.shape(first) + (1,) * np.ndim(second)), second, **options)
 
 
 class GeneralisedUfunc(_Looping):

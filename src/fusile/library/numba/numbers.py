@@ -3,6 +3,7 @@
 A 64-bit result is a Python number where one can hold it, since Python is quickest with those.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -35,10 +36,14 @@ _UNARY: dict[str, Callable[[Any], Any]] = {
     "positive": operator.pos,
     "invert": operator.invert,
 }
-_EXACT = {name + how: OPERATORS[name] for name in ("add", "subtract", "multiply") for how in ("", LOOSELY)}
 _LARGE = 2**60  # compiled code would take a Python int of this size for a constant
 _DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 _DTYPES |= {np.dtype(code).type: np.dtype(np.dtype(code).name) for code in "?bBhHiIlLqQefdFD"}
+_PLAIN: dict[type, type] = {int: int, np.int64: int, float: float, np.float64: float}
+_SPELLED = {name + how: each for name, each in OPERATORS.items() for how in ("", QUIETLY, LOOSELY)}
+_TOTAL = {name for name in _SPELLED if not name.startswith(DIVISIONS)}
+_OF_FLOATS = {k: v for k, v in _SPELLED.items() if k.startswith(("add", "subtract", "multiply", "divide"))}
+_OF_INTEGERS = {k: v for k, v in _SPELLED.items() if not k.startswith(("divide", "power"))}
 
 
 def dtype_of(number: Any) -> DType | None:
@@ -52,23 +57,40 @@ def cast(kind: type, value: Any) -> Any:
         return kind(value)
     dtype: DType = np.dtype(kind)
     if dtype.kind in "iu" and source.kind != "c":
-        whole = int(value) if source.kind != "f" or np.isfinite(value) else 0
-        least = int(np.iinfo(dtype).min)
-        value = (whole - least) % (1 << 8 * dtype.itemsize) + least
-    with np.errstate(all="ignore"):
-        number = dtype.type(value)
-    is_plain = dtype in (BOOL, FLOAT64, COMPLEX128) or (dtype == INT64 and abs(value) < _LARGE)
-    return number.item() if is_plain else number
+        whole = int(value) if source.kind != "f" or math.isfinite(value) else 0
+        count = 1 << 8 * dtype.itemsize
+        least = -count // 2 if dtype.kind == "i" else 0
+        value = (whole - least) % count + least
+        return value if dtype == INT64 and abs(value) < _LARGE else kind(value)
+    if type(value) is kind:
+        number: Any = value
+    else:
+        with np.errstate(all="ignore"):
+            number = kind(value)
+    return number.item() if dtype in (BOOL, FLOAT64, COMPLEX128) else number
 
 
 def operate(left: Any, *links: Any) -> Any:
     """From left to right. The names of the operations alternate with their right operands."""
     for place in range(0, len(links), 2):
         name, right = links[place], links[place + 1]
-        kind = type(left) if name in _EXACT and type(left) is type(right) else None
-        is_as_in_python = kind is float or (kind is int and abs(left) < 2**30 > abs(right))
-        left = _EXACT[name](left, right) if is_as_in_python else _binary(name, left, right)
+        result = _as_in_python(name, left, right)
+        left = _binary(name, left, right) if result is None else result
     return left
+
+
+def _as_in_python(name: str, left: Any, right: Any) -> Any:
+    """The result, where Python's own operator gives it, which is far quicker. Otherwise None."""
+    first, second = _PLAIN.get(type(left)), _PLAIN.get(type(right))
+    if first is None or second is None or (not right and name not in _TOTAL):
+        return None
+    x, y = first(left), second(right)
+    if first is float or second is float:
+        return _OF_FLOATS[name](x, y) if name in _OF_FLOATS else None
+    if name not in _OF_INTEGERS or max(x, y) >= 2**63 or ("shift" in name and not 0 <= y < 64):
+        return None
+    result = _OF_INTEGERS[name](x, y)
+    return result if abs(result) < _LARGE else np.int64((result + 2**63) % 2**64 - 2**63)
 
 
 def _binary(spelled: str, left: Any, right: Any) -> Any:
