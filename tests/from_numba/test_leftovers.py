@@ -46,3 +46,13 @@ def test_a_helper_that_draws_stays_numbas():
         return total, np.random.get_state()[2]
 
     assert_agrees(function, 20_000, strict=False, native=Native.SOME)
+
+
+def test_a_helper_keeps_the_globals_that_numba_compiled_it_with():
+    step, table = 1, np.ones(3)
+    stepped, looked_up = numba.njit(lambda x: x + step), numba.njit(lambda k: table[k])
+    assert (stepped(0), looked_up(0)) == (1, 1)
+    assert fusile.jit(lambda: stepped(1), strict=True)() == 2
+    later = numba.njit("i8(i8)")(stepped.py_func)
+    step, table[0] = 5, 5
+    assert fusile.jit(lambda: (later(0), looked_up(0)))() == (1, 1)

@@ -27,9 +27,7 @@ def assignments(nb, run):
         a[2] = a[3] = n + 1
         k = 0
         k, a[k] = 4, n + 2
-        items = nb.typed.List.empty_list(nb.uint8)
-        items.append(np.uint8(n))
-        return a, half, items[0]
+        return a, half
 
     return run(function, np.zeros(5, np.uint8), 300)
 
@@ -40,7 +38,7 @@ def builtins(nb, run):
         steps = [k for k in range(np.round(x), 9.5)]  # noqa: C416
         kinds = isinstance(a[0] + 1, np.uint64), isinstance(x, np.float64), isinstance(np.int64(a[0]), int)
         domain = math.gamma(0 * x), math.lgamma(-x // 1), cmath.sqrt(-x * x), pow(-x, 0.5)
-        return sum(a), pow(a[0], 2), divmod(a[0], -7), len(steps), kinds, domain
+        return sum(a), pow(a[0], 2), divmod(a[0], -7), len(steps), kinds, domain, np.float64(x).view(np.int64)
 
     return run(function, np.array([200, 100], np.uint8), 2.5)
 
@@ -104,7 +102,7 @@ def stencils(nb, run):
 
     @nb.stencil(neighborhood=((-2, 0),), cval=1.0, standard_indexing=("weights",))
     def weighted(a, weights):
-        return (a[-2:1] * weights).sum() + weights[0]
+        return a[-2:1][0] * weights[1] + a[-1]
 
     out = np.full((3, 4), True)
     rising(GRID[0], 1000, out=out)
@@ -118,7 +116,8 @@ def core_axes(nb, run):
 
     @nb.guvectorize(["f8[:], f8, f8[:]"], "(n),()->(n)")
     def running(a, scale, out):
-        out[:] = np.cumsum(a) * scale
+        for k in range(len(a)):
+            out[k] = k + a[k] * scale
 
     reduced = total(GRID, axis=0), total(GRID, axis=1, keepdims=True), total(GRID, axes=[(1,)])
     return reduced, running(GRID, 2, axis=1), running(GRID, 2, axes=[0, (), 1]), total.types
@@ -166,6 +165,22 @@ def test_it_gives_what_numba_does(program):
     numba = pytest.importorskip("numba")
     pytest.importorskip("numba.experimental")
     assert_alike(program(fusile.numba, natively), program(numba, operator.call))
+
+
+def test_a_new_typed_container_casts_its_items():
+    nb = fusile.numba
+
+    @nb.njit
+    def function(n):
+        items, table = (
+            nb.typed.List.empty_list(nb.uint8),
+            nb.typed.Dict.empty(nb.int64, value_type=nb.float64),
+        )
+        items.append(n)
+        table[1] = n
+        return items[0], table[1]
+
+    assert repr(natively(function, 300)) == "(44, 300.0)"
 
 
 def test_pythons_own_operators_are_used_only_where_they_agree():

@@ -32,7 +32,8 @@ def _c_type(kind: Type | None) -> Any:
 
 def _as_array(pointer: Any, kind: CPointer) -> Any:
     address = ctypes.cast(pointer, ctypes.c_void_p).value
-    return np.frombuffer(_ENDLESS.from_address(address) if address else bytearray(), _dtype_behind(kind))
+    memory: Any = _ENDLESS.from_address(address) if address else bytearray()
+    return np.frombuffer(memory, _dtype_behind(kind))
 
 
 class CFunction(Dispatcher):

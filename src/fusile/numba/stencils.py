@@ -28,7 +28,8 @@ def _indices(tree: ast.AST, relative: list[str]) -> dict[ast.Subscript, list[ast
 
 def _shifted(index: ast.expr, axis: int) -> ast.expr:
     if isinstance(index, ast.Slice):
-        return ast.Slice(*(end and _shifted(end, axis) for end in (index.lower, index.upper)), index.step)
+        lower, upper = (end and _shifted(end, axis) for end in (index.lower, index.upper))
+        return ast.Slice(lower, upper, index.step)
     centre = ast.Subscript(ast.Name(_CENTRE, ast.Load()), ast.Constant(axis), ast.Load())
     return ast.BinOp(centre, ast.Add(), index)
 

@@ -26,9 +26,9 @@ _PYTHON_DRAWS = {id(getattr(random, name)): name for name in random.__all__ if h
 _LARGE = 2**60  # a Python int of this size would be compiled as a constant
 _INVERSES = ("sin", "cos", "sinh", "cosh", "tanh")
 _REAL = ("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh")
-_REAL += "exp2", "fabs", "radians", "degrees"
+_MORE_REAL = ("exp2", "fabs", "radians", "degrees")
 _CALLS: dict[tuple[int, int], tuple[Any, ...]] = {  # by the callee's identity and its count of arguments
-    **{(id(getattr(math, name)), 1): ("real", getattr(np, name)) for name in _REAL},
+    **{(id(getattr(math, name)), 1): ("real", getattr(np, name)) for name in _REAL + _MORE_REAL},
     **{(id(getattr(math, f"a{name}")), 1): ("real", getattr(np, f"arc{name}")) for name in _INVERSES},
     **{(id(getattr(math, name)), 1): ("whole", getattr(np, name)) for name in ("floor", "ceil", "trunc")},
     (id(math.pow), 2): ("real", np.power),

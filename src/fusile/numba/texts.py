@@ -54,7 +54,7 @@ def look_for(function: types.FunctionType) -> None:
             warnings.catch_warnings(action="ignore"),
             contextlib.suppress(SyntaxError, TypeError, ValueError),
         ):
-            tree = each if isinstance(each, ast.AST) else compile(each, "", "exec", ast.PyCF_ONLY_AST)
+            tree: Any = each if isinstance(each, ast.AST) else compile(each, "", "exec", ast.PyCF_ONLY_AST)
             mode = "eval" if isinstance(tree, ast.Expression) else "exec"
             found: list[Any] = [node for node in ast.walk(tree) if defines(node, code)]
             flags = code.co_flags & FUTURE_FLAGS

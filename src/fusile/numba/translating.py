@@ -12,8 +12,9 @@ import collections
 import contextlib
 import copy
 import itertools
+import math
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +61,11 @@ def outer_values(function: types.FunctionType) -> dict[str, Any]:
     return found
 
 
+def is_data(thing: Any) -> bool:
+    """Numba builds such a global into its code."""
+    return type(thing) in (str, tuple, np.ndarray) or numbers.dtype_of(thing) is not None
+
+
 def definition_of(function: types.FunctionType) -> ast.FunctionDef:
     """A copy of its tree, without decorators or defaults. Raises `NoSource`."""
     source = texts.source(function)
@@ -86,6 +92,12 @@ def _helper(name: str, *arguments: ast.expr | str) -> ast.Call:
 
 def _read(target: ast.expr) -> ast.expr:
     return _helper("field", target.value, target.attr) if isinstance(target, ast.Attribute) else target
+
+
+def _paired(target: ast.expr, value: ast.expr) -> Iterable[tuple[ast.expr, ast.expr]]:
+    if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+        return zip(target.elts, value.elts)
+    return [(target, value)]
 
 
 def _has_call(node: ast.AST) -> bool:
@@ -142,9 +154,10 @@ class _Translator(ast.NodeTransformer):
             if isinstance(each, ast.arg) or (isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
         )
         found = {}
-        for node in ast.walk(definition):
-            match node:
-                case ast.Assign([ast.Name(name)], ast.Call(callee, args, keywords)) if stores[name] == 1:
+        assignments = (each for each in ast.walk(definition) if isinstance(each, ast.Assign))
+        for pair in (pair for each in assignments for pair in _paired(each.targets[0], each.value)):
+            match pair:
+                case (ast.Name(name), ast.Call(callee, args, keywords)) if stores[name] == 1:
                     named = {each.arg: self._meaning(each.value) for each in keywords if each.arg}
                     found[name] = substitutes.item_class(
                         self._meaning(callee), [*map(self._meaning, args)], named
@@ -175,7 +188,9 @@ class _Translator(ast.NodeTransformer):
             return ast.Attribute(self._named(method[0]), method[1])
         if (other := substitutes.as_value(found)) is not found or isinstance(found, Generic):
             return self._named(other)
-        return node
+        owner = self._meaning(node.value) if isinstance(node, ast.Attribute) else None
+        is_setting = isinstance(owner, types.ModuleType) and owner not in (np, math) and is_data(found)
+        return self._named(found) if is_setting else node
 
     visit_Attribute = visit_Name
 
@@ -220,6 +235,8 @@ class _Translator(ast.NodeTransformer):
             node.args = [_helper("whole", self._named(np.trunc), each) for each in node.args]
         if is_plain and isinstance(node.func, ast.Attribute) and node.func.attr == "append":
             node.args = [self._as_item(node.func.value, each) for each in node.args]
+        if is_method and isinstance(node.func, ast.Attribute) and node.func.attr in ("view", "item"):
+            node.func.value = _helper("as_numpys", node.func.value)
         if is_plain and (found := substitutes.as_call(callee, len(node.args))) is not None:
             return _helper(found[0], *map(self._named, found[1:]), *node.args)
         if isinstance(substitutes.as_value(callee), Generic) or (

@@ -4,10 +4,13 @@ Where the twin could differ, as when it draws from Numba's own random streams, t
 is then called as any other that does not compile.
 """
 
+import ast
 import sys
 import types
 import weakref
 from typing import Any
+
+import numpy as np
 
 from fusile.frontends.python.source import NoSource, is_library_function
 from fusile.library.numba.calls import ANY_TYPES
@@ -19,6 +22,7 @@ from fusile.numba.types import Signature, Type
 from fusile.options import Options
 
 _TWINS: "weakref.WeakKeyDictionary[Any, Dispatcher | None]" = weakref.WeakKeyDictionary()
+_UNORDERED = ("argsort", "argpartition", "partition", "set")
 _OPTIONS = ("parallel", "error_model", "fastmath")
 
 
@@ -45,7 +49,7 @@ def _twin_of(original: Any) -> Dispatcher | None:
 
 def _made_like(original: Any) -> Dispatcher:
     given = original.targetoptions
-    if given.get("forceobj"):
+    if given.get("forceobj") or _has_free_order(original.py_func) or _may_be_stale(original):
         raise _NoTwin
     options = {name: given[name] for name in _OPTIONS if isinstance(given.get(name), bool | str | set)}
     options["locals"] = {name: _type_like(kind) for name, kind in original.locals.items()}
@@ -56,6 +60,33 @@ def _made_like(original: Any) -> Dispatcher:
     return Dispatcher(
         original.py_func, settings_from(options)._replace(adopted=_adopted), signatures, Options()
     )
+
+
+def _has_free_order(function: types.FunctionType) -> bool:
+    """Whether it may depend on Numba's order of ties, or of a set's members."""
+    return any(
+        isinstance(node, ast.Set | ast.SetComp)
+        or getattr(node, "attr", getattr(node, "id", "")) in _UNORDERED
+        for node in ast.walk(translating.definition_of(function))
+    )
+
+
+def _may_be_stale(original: Any) -> bool:
+    """Whether Numba may have compiled it with other values of its globals than today's."""
+    now = {k: v for k, v in translating.outer_values(original.py_func).items() if translating.is_data(v)}
+    if not (now and original.overloads):
+        return False
+    if any(isinstance(each, np.ndarray) and each.flags.writeable for each in now.values()):
+        return True
+    ir = sys.modules["numba"].core.ir
+    for compiled in original.overloads.values():
+        if not hasattr(compiled.type_annotation, "blocks"):  # it came from Numba's cache
+            return True
+        values = (getattr(s, "value", None) for b in compiled.type_annotation.blocks.values() for s in b.body)
+        read = (each for each in values if isinstance(each, ir.Global | ir.FreeVar))
+        if any(now.get(each.name, each.value) is not each.value for each in read):
+            return True
+    return False
 
 
 def _type_like(kind: Any) -> Type:
@@ -73,6 +104,8 @@ def _adopted(thing: Any) -> Any:
     numba = sys.modules["numba"]
     if isinstance(thing, numba.core.registry.CPUDispatcher) and (twin := _twin_of(thing)) is not None:
         return twin
+    if type(thing) is np.ndarray:
+        return thing.copy("K")
     if thing is numba.prange:
         return markers.prange
     if isinstance(thing, numba.types.Type):

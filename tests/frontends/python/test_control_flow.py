@@ -541,3 +541,16 @@ def test_a_trip_passes_on_a_constant_too_large_to_carry(trips):
         return 7 if counts[0] < 0 else f(counts)
 
     assert_agrees(g, np.array([trips]), strict=trips < 5)
+
+
+@pytest.mark.parametrize("shift", [-3, 0, 2, 20])
+def test_a_range_that_a_branch_chooses(shift):
+    def function(a, shift):
+        total = 0.0
+        for offset in range(shift - 1, shift + 2):
+            places = range(len(a) - offset) if offset >= 0 else range(-offset, len(a))
+            for k in places:
+                total += a[k] * a[k + offset] + len(places)
+        return total
+
+    assert_agrees(function, np.arange(10.0), shift)

@@ -167,7 +167,9 @@ class Range(Symbolic):
         return join.sees(self.start, self.stop, self.step)
 
     def kind(self, b: Builder) -> Hashable:
-        return super().kind(b) if self.step.constant is None else (type(self), self.step.constant)
+        if self.step.constant is None or type(self) is not Range:
+            return super().kind(b)
+        return Range, self.step.constant
 
     def cover(self, join: Generaliser, samples: Sequence[Range]) -> Pattern[Builder, Range]:
         if self.step.constant is None or type(self) is not Range:

@@ -90,7 +90,7 @@ def _as_in_python(name: str, left: Any, right: Any) -> Any:
     if name not in _OF_INTEGERS or max(x, y) >= 2**63 or ("shift" in name and not 0 <= y < 64):
         return None
     result = _OF_INTEGERS[name](x, y)
-    return result if abs(result) < _LARGE else np.int64((result + 2**63) % 2**64 - 2**63)
+    return result if abs(result) < _LARGE else cast(np.int64, (result + 2**63) % 2**64 - 2**63)
 
 
 def _binary(spelled: str, left: Any, right: Any) -> Any:
@@ -183,6 +183,11 @@ def stored(target: Any, value: Any) -> Any:
 def unified(value: Any) -> Any:
     """In compiled code, a number gets the one type that covers all that it might have had."""
     return value
+
+
+def as_numpys(value: Any) -> Any:
+    """A number with the methods of NumPy's."""
+    return value if (dtype := dtype_of(value)) is None else dtype.type(value)
 
 
 def boxed(value: Any) -> Any:

@@ -268,6 +268,11 @@ def _stored(t: Tracer, target: Value, value: Value) -> Value:
     return _for_each_type(t, of_one, value)
 
 
+@rule(f"{_MODULE}.as_numpys", splits=0)
+def _as_numpys(t: Tracer, value: Value) -> Value:
+    return _for_each_type(t, lambda x: _in_type(t, x, dtype_of(x)) if is_number(x) else x, value)
+
+
 @rule(f"{_MODULE}.boxed", splits=0)
 def _boxed(t: Tracer, value: Value) -> Value:
     def of_one(each: Value) -> Value:
