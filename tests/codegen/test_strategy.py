@@ -44,4 +44,4 @@ def rotated(a, axes):
 )
 def test_transposes_go_block_by_block(shape, axes, dtype):
     compiled = assert_agrees(rotated, whole(*shape, dtype=dtype), axes)
-    assert "tile_using_for " in compiled.ir(whole(*shape, dtype=dtype), axes, stage="schedule")
+    assert 'kind = "transpose"' in compiled.ir(whole(*shape, dtype=dtype), axes, stage="schedule")

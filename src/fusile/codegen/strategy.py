@@ -12,11 +12,12 @@ from xdsl.ir import Operation
 from fusile.analysis import costs
 from fusile.codegen import vector_choice
 from fusile.codegen.scripts import Script, is_shared, stages_of
-from fusile.codegen.transforms.vectorizing import Vectors, row_axis
+from fusile.codegen.transforms.promoting import contiguous_axis
+from fusile.codegen.transforms.vectorizing import row_axis
 from fusile.codegen.vector_choice import likely_points, likely_size
 from fusile.dialects import kernel, transform
 from fusile.dialects.kernel import Structured
-from fusile.lowlevel.machines import Machine
+from fusile.lowlevel.machines import KIB, Machine
 
 _SMALLEST_TILE = 512  # points
 _ROWS_PER_ACCUMULATION = 8  # rows that a column reduction folds in registers, each a stream of its own
@@ -24,7 +25,10 @@ _MOST_PARTIAL_ROWS = 64
 _LEAST_ROWS_PER_PARTIAL = 32
 _MOST_ROWS_PER_PARTIAL = 1024  # a partial row is a running sum, whose error grows with its length
 _LEAST_POSITIONS = 16  # of an axis, for threads to share it evenly
-_CROSSING_ROWS, _CROSSING_COLUMNS = 128, 8  # so few lines at once stay in L1 even if they share a set
+_LEAST_TURNED = 16  # positions on each side of a block
+_ACROSS_BYTES, _ALONG = 512, 64  # a block's runs: in a transposed operand, and in elements of the others
+_MOST_ACROSS = 128
+_BLOCK_BYTES, _STREAMED_BLOCK_BYTES = 64 * KIB, 128 * KIB  # memory wants longer runs than a cache does
 _PANEL_STRIPS = 4  # register tiles of rows that share each strip of a packed operand
 _WIDE = 4096  # columns: enough to share among threads, unless there are as many rows
 
@@ -54,6 +58,8 @@ class _Strategy:
                 self._tile(transform.TileUsingForOp, 0, self._granule(0), min_points=self.points)
         elif self.folds_rows:
             self._fold_rows()
+        elif crossing := self._crossing_operands():
+            self._turn_blocks(crossing)
         else:
             self._share_rows()
         if len(nests) > 1:
@@ -98,44 +104,49 @@ class _Strategy:
 
     def _share_rows(self) -> None:
         """Threads take tiles of the outer axis or, where one position of it is too large, of the next too."""
-        axis, across = 0, self._crossing_axis()
-        while axis != across and is_shared(self.nests, axis + 1) and self._too_large(axis):
+        axis = 0
+        while is_shared(self.nests, axis + 1) and self._too_large(axis):
             self._tile(transform.TileUsingForallOp, axis, 1)
             axis += 1
         kind = transform.SplitReductionOp if self.last.reduced[axis] else transform.TileUsingForallOp
-        self._tile(
-            kind, axis, _CROSSING_ROWS if across == axis else self._granule(axis), min_points=self.points
-        )
-        if across is not None:
-            self._cross(axis, across)
+        self._tile(kind, axis, self._granule(axis), min_points=self.points)
 
-    def _cross(self, tiled: int, across: int) -> None:
-        """Tall, narrow blocks of the two axes along which operands are contiguous."""
-        inner = self.last.rank - 1
-        for axis in range(tiled, inner):
-            if (axis, axis) != (tiled, across):
-                self._tile(transform.TileUsingForOp, axis, _CROSSING_ROWS if axis == across else 1)
-        self._tile(transform.TileUsingForOp, inner, _CROSSING_COLUMNS)
-        if self.vectors[0].axis is not None:
-            self.vectors[0] = Vectors(inner, min(self.vectors[0].lanes, _CROSSING_COLUMNS))
-
-    def _crossing_axis(self) -> int | None:
-        """Blocks use whole cache lines of an operand that is contiguous along an outer loop."""
+    def _turn_blocks(self, crossing: dict[int, int]) -> None:
+        """Blocks hold a run of every operand, whichever way it lies. Those that lie across are turned."""
         last, inner = self.last, self.last.rank - 1
-        if (
-            len(self.nests) > 1
-            or any(last.reduced)
-            or last.has_loops
-            or inner < 1
-            or likely_size(last.extent(inner)) < 16
-        ):
-            return None
-        for buffer, axes in zip(last.op.operands, last.maps):
-            strides = kernel.known_strides(buffer)
-            if inner in axes and strides[axes.index(inner)] is None and 1 in strides:
-                across = axes[strides.index(1)]
-                return across if likely_size(last.extent(across)) >= 16 else None
-        return None
+        item = vector_choice.item_size(last)
+        is_streamed = likely_points(last, range(last.rank)) * item > 8 * self.machine.l2_bytes
+        points = (_STREAMED_BLOCK_BYTES if is_streamed else _BLOCK_BYTES) // item
+        across = min(_ACROSS_BYTES // item, _MOST_ACROSS)
+        for axis in range(last.rank):
+            size = _ALONG if axis == inner else across if axis in crossing.values() else 1
+            self._tile(transform.TileUsingForallOp, axis, size, min_points=points)
+        *self.stages, copies = self.script.step(
+            transform.PromoteOp,
+            self.stages,
+            ["promoted", "copies"],
+            operands_to_promote=kernel.integers(*crossing),
+        )
+        self.script.step(transform.VectorizeOp, [copies])
+        self.vectors[0] = vector_choice.along_rows(last, self.machine)
+
+    def _crossing_operands(self) -> dict[int, int]:
+        """The place of each that is contiguous along an outer axis, and that axis."""
+        last, inner = self.last, self.last.rank - 1
+        if len(self.nests) > 1 or any(last.reduced) or last.has_loops or inner < 1:
+            return {}
+        axes = {
+            place: contiguous_axis(last, place)
+            for place, axes in enumerate(last.maps)
+            if axes[-1:] == (inner,)
+        }
+        return {
+            place: axis
+            for place, axis in axes.items()
+            if axis is not None
+            and axis != inner
+            and min(likely_size(last.extent(each)) for each in (axis, inner)) >= _LEAST_TURNED
+        }
 
     def _too_large(self, axis: int) -> bool:
         largest = max(likely_points(nest, range(axis + 1, nest.rank)) for nest in self.nests)

@@ -101,6 +101,14 @@ def choose(nest: Structured, machine: Machine) -> Vectors:
     return Vectors(axis, lanes, _unroll(nest, body, lanes, likely_size(nest.extent(axis)) // lanes, strided))
 
 
+def along_rows(nest: Structured, machine: Machine) -> Vectors:
+    """For an operation whose operands will all be contiguous along its last axis."""
+    axis, lanes = nest.rank - 1, machine.vector_bytes // item_size(nest)
+    return Vectors(
+        axis, lanes, _unroll(nest, costs(nest), lanes, min(4, likely_size(nest.extent(axis)) // lanes), 0)
+    )
+
+
 def with_rows(nest: Structured, vectors: Vectors) -> Vectors:
     """Several rows at once, if their reduction is so light that it waits on memory."""
     axis, body = vectors.axis, costs(nest)

@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, var_operand_def
 
-PACK, PANEL = "pack_rhs", "panel"
+PACK, PANEL, TRANSPOSE = "pack_rhs", "panel", "transpose"
 
 
 @irdl_op_definition
@@ -16,6 +16,8 @@ class CallOp(IRDLOperation):
 
     "pack_rhs" takes `right[..., k, n]` and `packed[...]`, which points at each matrix's packed form.
     "panel" takes `left[..., m, k]`, `packed[...]` and `result[..., m, n]`.
+    "transpose" copies `source` to `target`. They have one shape, and are contiguous along different
+    dimensions; all the others count as leading.
     """
 
     name = "routine.call"

@@ -1,7 +1,8 @@
 """Matrix products, written straight in LLVM IR from the machine descriptions.
 
 Each routine is compiled once per machine and called by its symbol. The module that writes a kind
-gives its signature: `gemm`, `brgemm`, `packing`, and `tiled` for "panel", "mmt4d" and "unpack".
+gives its signature: `gemm`, `brgemm`, `packing`, `transposing`, and `tiled` for
+"panel", "mmt4d" and "unpack".
 """
 
 from fusile.codegen.microkernels.brgemm import BrgemmFlag

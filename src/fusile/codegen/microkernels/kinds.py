@@ -12,6 +12,7 @@ from fusile.codegen.microkernels.packing import write_pack_lhs, write_pack_rhs
 from fusile.codegen.microkernels.routine import Routine
 from fusile.codegen.microkernels.serial import write_serial
 from fusile.codegen.microkernels.tiled import write_mmt4d, write_panel, write_unpack
+from fusile.codegen.microkernels.transposing import write_transpose
 from fusile.lowlevel.code import new_module
 from fusile.lowlevel.machines import Machine
 
@@ -30,6 +31,7 @@ _KINDS = {
     "unpack": _Kind(write_unpack),
     "pack_lhs": _Kind(write_pack_lhs),
     "pack_rhs": _Kind(write_pack_rhs),
+    "transpose": _Kind(write_transpose),
     "serial": _Kind(write_serial, ("pack_lhs", "pack_rhs", "block")),
     "block": _Kind(write_block),
 }

@@ -12,6 +12,7 @@ or is null for zero, which is what a product needs.
 from typing import Any
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
+from fusile.codegen.microkernels.transposing import SHUFFLE_BYTES, transpose_segments
 from fusile.codegen.microkernels.writing import (
     CACHE_LINE,
     ceiling_quotient,
@@ -26,29 +27,6 @@ from fusile.lowlevel.code import I32, PTR, VOID, Value, suffix, vector
 
 ROWS_AT_ONCE = 4  # with the prefetched rows, few enough to share a set of L1 without much harm
 ROWS_AHEAD = 8
-SHUFFLE_BYTES = 16  # shuffles that stay within this many bytes are the cheap ones
-
-
-def _transpose_segments(vectors: list[Value], cell: int) -> list[Value]:
-    """Transpose the square of cells that the vectors hold in each of their segments."""
-    size = len(vectors)
-    lanes, half = vectors[0].lanes, size // 2
-
-    def interleaving(first: int) -> list[int]:
-        return [
-            segment + (first + place // 2) * cell + place % 2 * lanes + part
-            for segment in range(0, lanes, size * cell)
-            for place in range(size)
-            for part in range(cell)
-        ]
-
-    for _ in range(size.bit_length() - 1):
-        vectors = [
-            vectors[index].shuffle(interleaving(first), vectors[index + half])
-            for index in range(half)
-            for first in (0, half)
-        ]
-    return vectors
 
 
 class _Packer:
@@ -179,7 +157,7 @@ class _Packer:
                 ]
                 pieces += [code.undefined(pieces[0].type)] * (loaded - places)
                 vectors = [math.convert(concatenate(pieces[row::square])) for row in range(square)]
-                for offset, cells in enumerate(_transpose_segments(vectors, self.cell)):
+                for offset, cells in enumerate(transpose_segments(vectors, self.cell)):
                     wanted = cells.shuffle(range(places * self.cell))
                     self._store(target, line + offset, self._padded(inside, wanted))
 

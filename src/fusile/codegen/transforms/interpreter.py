@@ -11,7 +11,7 @@ from xdsl.dialects.transform import MatchOp, NamedSequenceOp, YieldOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.codegen import vector_choice
-from fusile.codegen.transforms import bufferizing, patterns, tiling, vectorizing
+from fusile.codegen.transforms import bufferizing, patterns, promoting, tiling, vectorizing
 from fusile.codegen.transforms.tiling import Declined, Tiles, TileSize
 from fusile.codegen.transforms.vectorizing import Vectors
 from fusile.dialects import transform
@@ -131,7 +131,14 @@ class Interpreter:
         return []
 
     def _step_for_target(self, step: Operation, *operands: Payload) -> Sequence[Payload]:
-        raise ScheduleError(f"`{step.name}` is not a step that Fusile interprets for this target")
+        if not isinstance(step, transform.PromoteOp):
+            raise ScheduleError(f"`{step.name}` is not a step that Fusile interprets for this target")
+        places = dict.fromkeys(step.positions.get_values())
+        pairs = [(nest, place) for nest in nests_in(operands[0]) for place in places]
+        for pair in pairs:
+            promoting.check(*pair)
+        copies = list(dict.fromkeys(copy for pair in pairs for copy in promoting.promote(*pair)))
+        return [[op for op in operands[0] if op not in copies], copies]
 
     def _tile(self, step: transform.Tiling, payload: Payload) -> Sequence[Payload]:
         if (given := step.tile_sizes or step.num_threads) is None or (step.tile_sizes and step.num_threads):

@@ -47,6 +47,11 @@ def lower(nest: Structured, vectors: Vectors) -> None:
         raise Declined("a scatter must visit its points in order")
     if nest.routine == routine.PANEL and _call_panel(nest):
         return
+    if nest.routine == routine.TRANSPOSE:
+        Writer.at(nest.op).add(routine.CallOp.of(routine.TRANSPOSE, nest.op.operands))
+        assert nest.op.parent is not None
+        nest.op.parent.erase_op(nest.op)
+        return
     _Lowering(nest, vectors).run()
 
 

@@ -6,9 +6,11 @@ out. Unless the call is null, the kernel polls it, and may stop half done with `
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +23,7 @@ from fusile.codegen import math, microkernels
 from fusile.codegen.math import Number
 from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.kernel import Size
-from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, new_module
+from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, Variable, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import DType
 from fusile.runtime.signature import Status
@@ -33,7 +35,7 @@ from fusile.targets.cpu.polling import Budget
 
 LEAST_SHARED_TILES = 3  # waking a thread costs about as much as a tile
 _STACK_SCRATCH = 1024  # bytes
-_THREADS, _CALL = "threads", "call"
+_THREADS, _CALL, _WIDTHS = "threads", "call", "widths"
 
 
 class Memory(NamedTuple):
@@ -81,6 +83,8 @@ def _times(left: Word, right: Word) -> Word:
 
 def routine_of(op: routine.CallOp) -> microkernels.Routine:
     dtype = scalar.dtype_of(op.buffers[0].type)
+    if op.kind.data == routine.TRANSPOSE:  # only the size matters
+        dtype = np.dtype(f"u{dtype.itemsize}") if dtype.itemsize <= 8 else dtype
     return microkernels.Routine(op.kind.data, dtype.name, dtype.name)
 
 
@@ -111,7 +115,10 @@ class KernelEmitter(Emitter):
     def __init__(self, code: Code, machine: Machine) -> None:
         super().__init__(code, machine)
         self.vectors: memory.Vectors | None = None  # inside a vector loop
-        self._scratch: list[Value] = []
+        self._scratch: list[Variable] = []  # null where the stack is enough
+        self._kept: dict[
+            Operation, tuple[Variable, Variable]
+        ] = {}  # from tile to tile: a block, and its size
         self.budget = Budget(code)
         # Whether a store skips the cache; its alignment.
         self.streaming: dict[Operation, tuple[Value, int]] = {}
@@ -157,15 +164,28 @@ class KernelEmitter(Emitter):
         self._free(self._scratch[held:])
         del self._scratch[held:]
 
-    def _free(self, blocks: Sequence[Value]) -> None:
-        for block in blocks:
+    @contextmanager
+    def _keeping_scratch(self, body: Block) -> Iterator[None]:
+        """A thread's tiles use the same scratch, which grows if one needs more."""
+        with self._scratch_scope():
+            for op in body.ops:
+                if isinstance(op, memref.AllocaOp):
+                    self._kept[op] = self._no_scratch()
+            yield
+
+    def _no_scratch(self) -> tuple[Variable, Variable]:
+        self._scratch.append(self.code.variable(self.code.const(PTR, 0)))
+        return self._scratch[-1], self.code.variable(self.code.word(_STACK_SCRATCH))
+
+    def _free(self, blocks: Sequence[Variable]) -> None:
+        for block in (each.get() for each in blocks):
             with self.code.when(block.cast("ptrtoint", I64).ne(0)):
                 self.code.call("fusile_free_scratch", VOID, block)
 
     def _fail_if(self, condition: Value, status: Value | int = 1) -> None:
         with self.code.when(condition, likely=False):
             for block in self._scratch:
-                self.code.call("fusile_free_scratch", VOID, block)
+                self.code.call("fusile_free_scratch", VOID, block.get())
             self.code.ret(status)
 
     def poll(self) -> None:
@@ -205,6 +225,8 @@ class KernelEmitter(Emitter):
             case vector.ReductionOp():
                 name, dtype = kernel.reduction_of(op.kind.data.value, scalar.dtype_of(op.dest.type))
                 return folding.narrowed(self, name, dtype, self.number(op.vector, dtype), 1)
+            case routine.CallOp() if op.kind.data == routine.TRANSPOSE:
+                self._transpose(op)
             case routine.CallOp():
                 self._call_routine(op, [])
                 self.budget.exhaust()
@@ -272,7 +294,7 @@ class KernelEmitter(Emitter):
         if isinstance(op, memref.AllocaOp):
             size, *strides = self._dense(kernel.sizes_of(op.results[0]))
             return Memory(
-                self._allocate(_times(size, scalar.dtype_of(op.results[0].type).itemsize)), tuple(strides)
+                self._allocate(op, _times(size, scalar.dtype_of(op.results[0].type).itemsize)), tuple(strides)
             )
         source = op.operands[0]
         pointer, old, large = self.values[source]
@@ -299,18 +321,18 @@ class KernelEmitter(Emitter):
             large,
         )
 
-    def _allocate(self, size: Word) -> Value:
-        code = self.code
-        pointer = code.variable(code.stack(I64, _STACK_SCRATCH // 8, 64))
-        if isinstance(size, Value) or size > _STACK_SCRATCH:
-            heap = code.variable(code.const(PTR, 0))
-            with code.when(code.word(size) > _STACK_SCRATCH):
-                block = code.call("fusile_scratch", PTR, code.word(size))
-                self._fail_if(block.cast("ptrtoint", I64).eq(0))
-                heap.set(block)
-                pointer.set(block)
-            self._scratch.append(heap.get())
-        return pointer.get()
+    def _allocate(self, op: memref.AllocaOp, size: Word) -> Value:
+        code, stack = self.code, self.code.stack(I64, _STACK_SCRATCH // 8, 64)
+        if isinstance(size, int) and size <= _STACK_SCRATCH:
+            return stack
+        block, capacity = self._kept.get(op) or self._no_scratch()
+        with code.when(capacity.get() < size):
+            if op in self._kept:
+                self._free([block])
+            block.set(code.call("fusile_scratch", PTR, code.word(size)))
+            self._fail_if(block.get().eq(0))
+            capacity.set(size)
+        return block.get().eq(0).select(stack, block.get())
 
     def _call_routine(self, op: routine.CallOp, position: list[Value]) -> None:
         first, packed = op.buffers[:2]
@@ -329,20 +351,43 @@ class KernelEmitter(Emitter):
             routine_of(op).symbol, VOID, *pointers, *(self.code.word(self.index(each)) for each in numbers)
         )
 
+    def _transpose(self, op: routine.CallOp) -> None:
+        source, target = op.buffers
+        sizes = [self.code.word(self.index(size)) for size in kernel.sizes_of(source)]
+        down, along = (
+            max(n for n, step in enumerate(kernel.known_strides(each)) if step == 1) for each in op.buffers
+        )
+        strides = self.values[source].strides[along], self.values[target].strides[down]
+        with ExitStack() as loops:
+            position = [
+                0 if n in (down, along) else loops.enter_context(self.code.range(0, size))
+                for n, size in enumerate(sizes)
+            ]
+            pointers = [self.address(each, position) for each in op.buffers]
+            self.code.call(
+                routine_of(op).symbol,
+                VOID,
+                *pointers,
+                sizes[down],
+                sizes[along],
+                *map(self.code.word, strides),
+            )
+        self.budget.spend(functools.reduce(operator.mul, sizes))
+
     def _parallel_loop(self, op: upstream.ForallOp) -> None:
-        code, body, count = self.code, op.body.block, self.code.word(self.index(op.count))
-        task, inner = self.task(op, [_THREADS, _CALL])
-        # Scratch whose size does not depend on the tile is made once for all of a thread's tiles.
-        shared = [
-            each
-            for each in body.ops
-            if isinstance(each, memref.AllocaOp) and all(size in inner.values for size in each.operands)
-        ]
-        with inner._scratch_scope():
-            inner.values.update((each.results[0], inner._buffer(each)) for each in shared)
-            with task.code.range(*task.code.arguments[1:]) as inner.values[body.args[0]]:
-                inner.poll()
-                inner.block(body, shared)
+        """Loops that nest directly make one launch, whose tiles are those of the innermost."""
+        code, loops = self.code, [op]
+        while (nested := _only_loop(loops[-1])) is not None:
+            loops.append(nested)
+        self.values[_WIDTHS] = widths = self._first_counts(loops)
+        count = functools.reduce(operator.mul, widths)
+        task, inner = self.task(op, [_THREADS, _CALL, *[_WIDTHS] * (len(loops) > 1)])
+        with (
+            inner._keeping_scratch(loops[-1].body.block),
+            task.code.range(*task.code.arguments[1:]) as number,
+        ):
+            inner.poll()
+            inner._tile(loops, number)
         task.code.ret(0)
         status = code.variable(code.const(I32, 0))
         with code.either(count < LEAST_SHARED_TILES) as (few, many):
@@ -352,6 +397,40 @@ class KernelEmitter(Emitter):
                 status.set(task.run_in_pool(count, self.values[_THREADS]))
         self._fail_if(status.get().ne(0), status.get())
         self.budget.exhaust()
+
+    def _first_counts(self, loops: Sequence[upstream.ForallOp]) -> tuple[Value, ...]:
+        """The trips of each loop, within the first trip of those around it."""
+        counts, outer = [self.code.word(self.index(loops[0].count))], self.values
+        self.values = dict(outer)
+        for loop, nested in itertools.pairwise(loops):
+            self.values[loop.body.block.args[0]] = self.code.word(0)
+            self.block(loop.body.block, [nested])
+            counts.append(self.code.word(self.index(nested.count)).max(1))
+        self.values = outer
+        return tuple(counts)
+
+    def _tile(self, loops: Sequence[upstream.ForallOp], number: Value) -> None:
+        """A nested loop may have fewer or more trips than it first had. Then a tile has none, or several."""
+        places, widths = [number], self.values[_WIDTHS][1:] if len(loops) > 1 else ()
+        for width in reversed(widths):
+            places[:1] = places[0].op("udiv", width), places[0].op("urem", width)
+        self.values[loops[0].body.block.args[0]] = places[0]
+        with ExitStack() as trips:
+            for (loop, nested), place, width in zip(itertools.pairwise(loops), places[1:], widths):
+                self.block(loop.body.block, [nested])
+                each = self.code.range(place, self.index(nested.count), width)
+                self.values[nested.body.block.args[0]] = trips.enter_context(each)
+            self.block(loops[-1].body.block)
+
+
+def _only_loop(op: upstream.ForallOp) -> upstream.ForallOp | None:
+    """The parallel loop inside, if all else only works out its tile."""
+    computing = [
+        each
+        for each in op.body.block.ops
+        if not isinstance(each, (*_ON_INDICES, arith.ConstantOp, memref.SubviewOp, scf.YieldOp))
+    ]
+    return computing[0] if len(computing) == 1 and isinstance(computing[0], upstream.ForallOp) else None
 
 
 def _keeps_old_or_not(write: vector.TransferWriteOp) -> arith.SelectOp | None:
