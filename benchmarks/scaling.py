@@ -65,7 +65,7 @@ def link_with(image):
 
 
 def record(function, args, rounds):
-    """Nanoseconds outside launches, and each launch's task and tile times. All are the least of the rounds."""
+    """Nanoseconds outside launches, and each launch's task and tile times: the least of the rounds."""
     outside, logs = [], []
     for _ in range(rounds + 1):
         own, LOG[USED] = copy.deepcopy(args), 0
@@ -98,8 +98,8 @@ def print_launches(launches, threads):
     for group in by_task.values():
         every, span = np.concatenate(group), sum(finish_time(tiles, threads) for tiles in group)
         print(
-            f"  {len(group):6} launches of {len(every) / len(group):6.0f} tiles of {every.mean() / 1e3:8.1f} µs:"
-            f" {every.sum() / threads / span:4.0%}, {span / 1e3:8.1f} µs"
+            f"  {len(group):6} launches of {len(every) / len(group):6.0f} tiles"
+            f" of {every.mean() / 1e3:8.1f} µs: {every.sum() / threads / span:4.0%}, {span / 1e3:8.1f} µs"
         )
 
 
