@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from agreement import Native, assert_agrees
 
+import fusile
+
 numba = pytest.importorskip("numba")
 
 
