@@ -92,7 +92,7 @@ def test_the_chosen_script_keeps_every_bit_and_can_be_given_back(function, shape
 
 
 def test_random_nests_under_any_script_that_is_accepted():
-    assert sum(map(is_transformed_rightly, range(24))) >= 8
+    assert sum(map(is_transformed_rightly, [*range(24), 171])) >= 8
 
 
 def scattered(a, places):

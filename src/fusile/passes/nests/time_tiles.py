@@ -147,16 +147,17 @@ class _Tiles:
         shares = w.clamp(w.quotient(self.width, narrowest), 1, wanted)
         block = Poly.of(given.get("rows") or self._block(program))
         steps = Poly.of(given.get("steps") or self._steps(program, shares, size))
+        # A lone trapezoid may be too narrow for triangles at its sides, so it is widened to need none.
+        margin = w.most(2 - shares, 0) * lag * steps
+        low, width = self.low - margin, self.width + 2 * margin
         with (
             w.loop(w.quotient(trips, steps, up=True)) as epoch,
             w.loop(1 + (lag > 0), array.ATOMIC) as phase,
         ):
             count, phase = w.count(epoch * steps, trips, steps), phase if lag else ZERO
             with w.loop(shares + phase, array.PARALLEL) as share:
-                left, right = (
-                    self.low + w.quotient(each * self.width, shares) for each in (share, share + 1 - phase)
-                )
-                most_blocks = w.quotient(w.quotient(self.width, shares) + 2 * lag * steps + 1, block, up=True)
+                left, right = (low + w.quotient(each * width, shares) for each in (share, share + 1 - phase))
+                most_blocks = w.quotient(w.quotient(width, shares) + 2 * lag * steps + 1, block, up=True)
                 blocks = w.quotient(right - left + phase * 2 * lag * count, block, up=True)
                 with w.loop(w.count(ZERO, blocks, most_blocks)) as wave, w.loop(count) as step:
                     renaming = Renaming.of([(self.counter, epoch * steps + step)])
