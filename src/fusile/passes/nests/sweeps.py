@@ -5,23 +5,25 @@ position, which bounds how far apart two that depend on each other can be.
 """
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
+from fusile.analysis.distances import slope
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import source_line
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
-from fusile.dialects.array import Scalar, View
+from fusile.dialects.array import Scalar, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, nodes_of, reads_of
 from fusile.passes.fusion.inlining import Inliner
 from fusile.passes.nests.rewriting import is_invariant
 
+LINE = 64  # bytes of the cache
 _FARTHEST = 16  # rows
 _MOST_STATEMENTS = 48
 
@@ -184,14 +186,12 @@ def _farthest_apart(mine: list[tuple[SSAValue, int]], theirs: list[tuple[SSAValu
     return max((abs(a[1] - b[1]) for a, b in pairs if a[0] is b[0]), default=None)
 
 
-def in_other_buffer(graph: Graph, statement: Statement, old: SSAValue, new: SSAValue) -> Statement:
-    """It reads `new` in place of `old`."""
+def shares_lines(loop: array.LoopOp, sweeps: list[Sweep]) -> bool:
+    """Whether a trip takes one element from each of many cache lines, and the next trip their neighbours."""
+    strided = (view for each in sweeps for view in views_of(each.statement) if element_bytes(view) == LINE)
+    return any(slope(view, loop.body.args[0]) in (1, -1) for view in strided)
 
-    def replaced(leaf: Node) -> Node:
-        return (
-            graph.read(Element(new, leaf.leaf.indices))
-            if leaf.name == "read" and leaf.leaf.buffer is old
-            else leaf
-        )
 
-    return replace(statement, value=graph.rebuilt(statement.value, replaced))
+def element_bytes(view: array.Access) -> int:
+    is_dense = isinstance(view, View) and any(stride in (1, -1) for stride in view.strides())
+    return dtype_of(view).itemsize if is_dense else LINE

@@ -11,18 +11,17 @@ to other rows, as in a recurrence along another axis, the shapes are rectangles 
 
 from dataclasses import replace
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
-from fusile.analysis.distances import distances, is_carried, slope
+from fusile.analysis.distances import distances, is_carried
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import LINES, lines_attribute
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
-from fusile.dialects.array import BufferType, Operand, Table, View, dtype_of
-from fusile.dialects.poly import ZERO, Atom, Poly, axis, axis_atom, product
-from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, moved_element, nodes_of
-from fusile.passes.fusion.nests import loop_order
+from fusile.dialects.array import View, dtype_of
+from fusile.dialects.poly import ZERO, Poly, product
+from fusile.passes.fusion.expressions import Element
 from fusile.passes.nests import swaps
+from fusile.passes.nests.lanes import are_lanes, write_lanes
 from fusile.passes.nests.pairs import insist_on_counted
 from fusile.passes.nests.rewriting import (
     Nesting,
@@ -34,9 +33,18 @@ from fusile.passes.nests.rewriting import (
     leave_the_rest,
     trips_of,
 )
-from fusile.passes.nests.sweeps import Sweep, Trip, in_other_buffer, sweeps_of, trip_of, views_of
+from fusile.passes.nests.statements import in_other_buffer, some_rows, write_statement
+from fusile.passes.nests.sweeps import (
+    LINE,
+    Sweep,
+    Trip,
+    element_bytes,
+    shares_lines,
+    sweeps_of,
+    trip_of,
+    views_of,
+)
 
-_LINE = 64  # bytes
 _LEAST_BYTES = 1 << 15  # that a trip touches; fewer stay in the nearest cache anyway
 _LEAST_TRIPS = 4
 _TRIPS_WORTH_A_COPY = 6
@@ -55,10 +63,14 @@ def tile_time(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers
             return tile_time(paired, program, numbers)
     trip = trip_of(loop, program.aliases)
     sweeps, lag = sweeps_of(loop, trip.statements, program.aliases)
+    by_lanes = not (lag or numbers or trip.buffers) and are_lanes(loop, sweeps)
     if numbers is None and not _pays(loop, sweeps, program):
         raise Declined("it would not be faster")
     w = Nesting(loop, program.labels)
-    if _is_in_place(loop, trip):
+    if by_lanes:
+        write_lanes(w, loop, trip, sweeps)
+        erase(loop)
+    elif _is_in_place(loop, trip):
         _alternate(w, loop, trip, program, numbers)
     else:
         for op in trip.buffers:
@@ -73,14 +85,11 @@ def _pays(loop: array.LoopOp, sweeps: list[Sweep], program: Program) -> bool:
     rows = max(estimate(each.rows) for each in sweeps)
     if rows < 2 * _FEWEST_STEPS or rows * estimate(_row_bytes(sweeps)) < _LEAST_BYTES:
         return False
-    strided = (view for each in sweeps for view in views_of(each.statement) if _element_bytes(view) == _LINE)
-    shares_lines = any(slope(view, loop.body.args[0]) in (1, -1) for view in strided)
-    return shares_lines or is_carried(distances([loop], program.aliases))
-
-
-def _element_bytes(view: array.Access) -> int:
-    is_dense = isinstance(view, View) and any(stride in (1, -1) for stride in view.strides())
-    return dtype_of(view).itemsize if is_dense else _LINE
+    buffers = {view.buffer for each in sweeps for view in views_of(each.statement)}
+    size = sum(estimate(product(array.layout(each).shape)) * dtype_of(each).itemsize for each in buffers)
+    if size <= program.machine.l2_bytes and isinstance(loop.parent_op(), array.LoopOp):
+        return False  # the rows would go back and forth between one core's cache and the others'
+    return shares_lines(loop, sweeps) or is_carried(distances([loop], program.aliases))
 
 
 def _row_bytes(sweeps: list[Sweep]) -> Poly:
@@ -90,7 +99,7 @@ def _row_bytes(sweeps: list[Sweep]) -> Poly:
         for view in views_of(sweep.statement):
             if isinstance(view, View) and sweep.lead in view.address().axes():
                 extents = (view.shape[n] for n in view.address().axes() - {sweep.lead})
-                size = product(extents) * _element_bytes(view)
+                size = product(extents) * element_bytes(view)
                 found[view.buffer] = max(size, found.get(view.buffer, ZERO), key=estimate)
     return sum(found.values(), ZERO)
 
@@ -174,7 +183,7 @@ class _Tiles:
 
     def _block(self, program: Program) -> Poly:
         """Short rows go through all their trips in the nearest cache. Long ones are kept to few launches."""
-        is_short = estimate(self.row_bytes) <= 8 * _LINE
+        is_short = estimate(self.row_bytes) <= 8 * LINE
         budget = program.machine.l1_bytes // 2 if is_short else program.machine.l2_bytes // 8
         return self.w.most(self.w.quotient(budget, self.row_bytes), 1)
 
@@ -193,46 +202,6 @@ class _Tiles:
         count = w.count(first, w.least(stop - sweep.start, sweep.rows), block, likely)
         if sweep.lead is None:
             with w.loop(count):
-                _write_statement(w, statement)
+                write_statement(w, statement)
             return
-        _write_statement(w, _some_rows(graph, statement, sweep.lead, first, count))
-
-
-def _some_rows(graph: Graph, statement: Statement, lead: int, first: Poly, count: Poly) -> Statement:
-    assert isinstance(statement.target, Element)
-    moved: dict[Atom, Poly] = {axis_atom(lead): axis(lead) + first}
-    return replace(
-        statement,
-        shape=tuple(count if n == lead else extent for n, extent in enumerate(statement.shape)),
-        target=moved_element(statement.target, moved),
-        value=graph.moved(statement.value, moved),
-    )
-
-
-def _write_statement(w: Nesting, statement: Statement) -> None:
-    """As one `map` for each node, which fusion joins again."""
-    shape, target = statement.shape, statement.write
-    assert isinstance(target, View)
-    moving = loop_order(statement)
-    order = (*(n for n in range(len(shape)) if n not in moving), *moving)
-    operands: dict[Node, Operand] = {}
-
-    def add(op: Operation) -> Operation:
-        op.location = statement.origin.location
-        return w.move(op)
-
-    *inner, root = nodes_of([statement.value])
-    for node in (*inner, root):
-        if not node.operands:
-            operands[node] = (
-                View(node.leaf.buffer, shape, node.leaf.indices) if node.name == "read" else node.leaf
-            )
-            continue
-        if node is not root:
-            buffer = add(array.AllocOp.of(shape, order, results=[BufferType.of(node.dtype)])).results[0]
-        table = [Table(node.leaf)] if node.name == "gather" else []
-        operands[node] = result = target if node is root else View.whole(buffer)
-        last = add(array.MapOp.of(result, node.name, (*table, *map(operands.__getitem__, node.operands))))
-    if not root.operands:
-        last = add(array.MapOp.of(target, "convert", (operands[root],)))
-    last.attributes[LINES] = lines_attribute(statement.lines)
+        write_statement(w, some_rows(graph, statement, sweep.lead, first, count))
