@@ -11,7 +11,7 @@ import itertools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from xdsl.dialects import arith, func, memref, scf, vector
@@ -272,10 +272,10 @@ class KernelEmitter(Emitter):
                         )
                     return vectors.load(pointer, stride, dtype)
                 is_masked = stride == 1 and dtype.kind != "c" and "avx512bw" in self.machine.features
-                if is_masked and (choice := _keeps_old_or_not(op)) is not None:
-                    mask = self.number(choice.cond)
+                if is_masked and vectors.lanes > 1 and _changes_only_some(op):
+                    mask, new = map(self.number, cast(Operation, op.vector.owner).operands[:2])
                     assert isinstance(mask, Value)
-                    return vectors.store_where(mask, pointer, self.number(choice.lhs), dtype)
+                    return vectors.store_where(mask, pointer, new, dtype)
                 if op in self.streaming:
                     return memory.store_or_stream(pointer, self.number(op.vector), dtype, *self.streaming[op])
                 return vectors.store(pointer, stride, self.number(op.vector), dtype)
@@ -433,19 +433,17 @@ def _only_loop(op: upstream.ForallOp) -> upstream.ForallOp | None:
     return computing[0] if len(computing) == 1 and isinstance(computing[0], upstream.ForallOp) else None
 
 
-def _keeps_old_or_not(write: vector.TransferWriteOp) -> arith.SelectOp | None:
-    """For `x = where(mask, new, x)`, which need not touch the lines of `x` in which nothing changes."""
-    choice = write.vector.owner
-    old = choice.rhs.owner if isinstance(choice, arith.SelectOp) else None
-    if not isinstance(old, vector.TransferReadOp) or write.parent is None or old.parent is not write.parent:
-        return None
-    is_same = (old.source, old.indices, old.permutation_map) == (
-        write.source,
-        write.indices,
-        write.permutation_map,
-    )
-    writes = [op for op in write.parent.walk() if isinstance(op, vector.TransferWriteOp | memref.StoreOp)]
-    return choice if is_same and writes == [write] and isinstance(choice, arith.SelectOp) else None
+def _changes_only_some(write: vector.TransferWriteOp) -> bool:
+    """Whether it is `x = where(mask, new, x)`, which need not touch the lines in which nothing changes."""
+    choice, block = write.vector.owner, write.parent
+    if not isinstance(choice, upstream.SelectOp) or not isinstance(choice.condition.type, VectorType):
+        return False
+    old = choice.if_false.owner
+    if not isinstance(old, vector.TransferReadOp) or block is None or old.parent is not block:
+        return False
+    places = [(each.source, tuple(each.indices), each.permutation_map) for each in (old, write)]
+    writes = [op for op in block.walk() if isinstance(op, vector.TransferWriteOp | memref.StoreOp)]
+    return places[0] == places[1] and writes == [write]
 
 
 def _is_only_written(buffer: SSAValue) -> bool:
