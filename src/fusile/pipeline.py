@@ -21,9 +21,11 @@ from fusile.passes.frames.stages import expand_sql, form_queries
 from fusile.passes.fusion.fuse import fuse
 from fusile.passes.parallel import parallelise
 from fusile.passes.represent import represent
-from fusile.passes.schedule import schedule
+from fusile.passes.schedule import schedule, scripts_in
+from fusile.passes.sharing import share_kernels
 from fusile.passes.tiles.stage import tile_data
 from fusile.passes.ukernels.stage import call_microkernels
+from fusile.runtime import stopwatch
 from fusile.targets.cpu import linking
 
 if TYPE_CHECKING:
@@ -77,6 +79,8 @@ def _schedule(module: ModuleOp, settings: Settings) -> None:
         from fusile.passes.timers import count_launches
 
         count_launches(module)
+    elif settings.gpu is None and settings.options.schedule is None and not scripts_in(module):
+        share_kernels(module)
     schedule(module, settings.machine, settings.options.schedule, settings.gpu)
 
 
@@ -147,7 +151,7 @@ def run(
 ) -> None:
     """`after` is given each stage's name and its result, which it may change."""
     for name in stages:
-        with _apart(module) as functions:
+        with stopwatch.step(name), _apart(module) as functions:
             for function in functions:
                 STAGES[name](function, settings)
         after(name, module)

@@ -56,6 +56,7 @@ BETWEEN_REGIONS = 1500 * NANOSECOND  # leaving one region, and entering the next
 ENTERING_LOOP = 6 * MICROSECOND  # through its runner
 EXIT = 15 * MICROSECOND  # to Python, and back into the loop
 EXIT_WITH_HEAP = 45 * MICROSECOND
+MISS = 100 * MICROSECOND  # finding that no variant fits
 MOST_CREDIT, MOST_DEBT = MILLISECOND, 500 * MICROSECOND  # of a loop's ledger
 PART_CALL = 4 * MICROSECOND  # of a script
 
@@ -76,6 +77,8 @@ LOADING_LLVM = 10 * MILLISECOND  # with the run time, for a script's first part
 COMPILING_PART = 80 * MILLISECOND
 COMPILING_STATEMENT = 25 * MILLISECOND
 COMPILING_OPERATION = MILLISECOND
+REPAID_OVER_RUNS = 100  # the cache repays compiling in later runs, so code need only save a share of it now
+RECOMPILING_ALLOWANCE = 2000 * MILLISECOND  # for a function's loops, beyond what their trips repay
 BUILDING_LINE = 300 * MICROSECOND  # of generated Python
 
 

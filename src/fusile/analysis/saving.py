@@ -1,4 +1,4 @@
-"""Roughly how long Python and NumPy would take for what a traced program does, at the sizes of one call."""
+"""Roughly how long Python and NumPy would take for what a traced program does, and compiling it."""
 
 from collections.abc import Iterable, Iterator
 
@@ -9,6 +9,10 @@ from fusile.analysis.sizes import estimate
 from fusile.dialects import array, heap, sparse
 from fusile.dialects.poly import product
 
+STATEMENTS = (
+    *(array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp),
+    sparse.ComputeOp,
+)
 _ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
 
 
@@ -28,7 +32,8 @@ def sure_operations(first: Operation | None) -> Iterator[Operation]:
         first = first.next_op
 
 
-def saving(ops: Iterable[Operation]) -> int:
+def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
+    """With `one_trip`, as if each loop made only that."""
     total = 0
     for op in ops:
         match op:
@@ -58,6 +63,8 @@ def saving(ops: Iterable[Operation]) -> int:
                 total += costs.SCALAR_UFUNC_CALL
             case array.ApplyOp() if array.dtype_of(op.results[0]).kind in "fc":
                 total += costs.PYTHON_ARITHMETIC
+            case array.LoopOp() if one_trip:
+                total += costs.PYTHON_TRIP + saving(op.body.ops, one_trip=True)
             case array.LoopOp():
                 trips = op.form.trips
                 count = (
@@ -67,8 +74,16 @@ def saving(ops: Iterable[Operation]) -> int:
                 )
                 total += count * trip_saving(op)
             case array.IfOp() | array.ScopeOp():
-                total += saving(op.body.ops)
+                total += saving(op.body.ops, one_trip=one_trip)
     return total
+
+
+def compile_time(ops: Iterable[Operation]) -> int:
+    nested = (each for op in ops for each in op.walk())
+    return costs.COMPILING_PART + sum(
+        costs.COMPILING_STATEMENT if isinstance(op, STATEMENTS) else costs.COMPILING_OPERATION
+        for op in nested
+    )
 
 
 def _size(view: array.View) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from fusile.analysis.liveness import Liveness
+from fusile.analysis.saving import STATEMENTS
 from fusile.cluster import trips
 from fusile.cluster.frames import Frame, Pointer
 from fusile.cluster.loop_parts import LoopPart, boundary_of, loop_part, placeholder, written_memories
@@ -15,7 +16,6 @@ from fusile.cluster.splitting import localise
 from fusile.cluster.values import Value
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, View, dtype_of
-from fusile.passes.split.estimates import STATEMENTS
 from fusile.passes.split.outlining import WayOut
 from fusile.runtime import signature as sig
 from fusile.runtime.buffers import Buffer

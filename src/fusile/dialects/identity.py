@@ -1,24 +1,34 @@
 """Tells equal kernels from different ones, by their IR."""
 
 import hashlib
+from collections.abc import Container
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 _NAMESAKE = "_v"  # before the number of a kernel whose name was taken
+_MOST_TEXTS = 1024
+
+_texts: dict[int, tuple[Attribute, str]] = {}  # by `id`, which holding the attribute keeps unique
 
 
-def fingerprint(root: Operation) -> str:
-    """Covers all that its text would show but names of values and locations, and is quicker to make."""
+def _text(attribute: Attribute) -> str:
+    """Printing or hashing an attribute is slow, and most are the same few objects."""
+    if (known := _texts.get(id(attribute))) is None:
+        if len(_texts) >= _MOST_TEXTS:
+            _texts.clear()
+        _texts[id(attribute)] = known = attribute, str(attribute)
+    return known[1]
+
+
+def fingerprint(root: Operation, anonymous: Container[Operation] = ()) -> str:
+    """Covers all that its text would show but names of values and locations, and is quicker to make.
+
+    It leaves out the name or the value of the operations in `anonymous`.
+    """
     numbers: dict[SSAValue | Block, int] = {}
-    texts: dict[int, str] = {}  # most attributes are the same few objects
     parts: list[object] = []
-
-    def text(attribute: Attribute) -> str:
-        if id(attribute) not in texts:
-            texts[id(attribute)] = str(attribute)
-        return texts[id(attribute)]
 
     def number(thing: SSAValue | Block | None) -> int | None:
         return None if thing is None else numbers.setdefault(thing, len(numbers))
@@ -28,8 +38,10 @@ def fingerprint(root: Operation) -> str:
         defined = (*op.results, *(argument for block in blocks for argument in block.args))
         parts += op.name, op is root or number(op.parent), [number(each) for each in op.operands]
         parts += [(number(block), len(block.args)) for block in blocks]
-        parts += [(number(value), text(value.type)) for value in defined]
-        parts += [(name, text(each)) for name, each in sorted((op.properties | op.attributes).items())]
+        parts += [(number(value), _text(value.type)) for value in defined]
+        left_out = ("sym_name", "value") if op in anonymous else ()
+        attributes = sorted((op.properties | op.attributes).items())
+        parts += [(name, _text(each)) for name, each in attributes if name not in left_out]
     return hashlib.blake2b(repr(parts).encode(), digest_size=16).hexdigest()
 
 

@@ -9,6 +9,7 @@ either is written.
 from __future__ import annotations
 
 import functools
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -106,6 +107,16 @@ def _static(sizes: Sequence[Size]) -> tuple[int, ...]:
     return tuple(size if isinstance(size, int) else DYNAMIC_INDEX for size in sizes)
 
 
+@functools.lru_cache(maxsize=512)
+def _unpacked(data: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(data) // 8}q", data)
+
+
+def _words(attribute: DenseArrayBase[Any]) -> tuple[int, ...]:
+    """As `get_values`, which is slow, for an array of `i64`."""
+    return _unpacked(attribute.data.data)
+
+
 def _mixed(static: Sequence[int], dynamic: Sequence[SSAValue]) -> list[Size]:
     values = iter(dynamic)
     return [next(values) if size == DYNAMIC_INDEX else size for size in static]
@@ -113,16 +124,17 @@ def _mixed(static: Sequence[int], dynamic: Sequence[SSAValue]) -> list[Size]:
 
 def window_of(op: memref.SubviewOp | memref.ReinterpretCastOp) -> tuple[list[Size], list[Size], list[Size]]:
     """The offsets, sizes and strides."""
-    return (
-        _mixed(op.static_offsets.get_values(), op.offsets),
-        _mixed(op.static_sizes.get_values(), op.sizes),
-        _mixed(op.static_strides.get_values(), op.strides),
+    dynamic = iter(op.operands[1:])  # in this order, after the source
+    offsets, sizes, strides = (
+        [next(dynamic) if each == DYNAMIC_INDEX else each for each in _words(static)]
+        for static in (op.static_offsets, op.static_sizes, op.static_strides)
     )
+    return offsets, sizes, strides
 
 
 def kept_dimensions(op: memref.SubviewOp) -> list[int]:
     """A subview may drop dimensions of size one."""
-    sizes = op.static_sizes.get_values()
+    sizes = _words(op.static_sizes)
     units = [dimension for dimension, size in enumerate(sizes) if size == 1]
     dropped = units[: len(sizes) - len(op.result.type.shape.data)]
     return [dimension for dimension in range(len(sizes)) if dimension not in dropped]
@@ -164,7 +176,7 @@ def known_strides(buffer: SSAValue) -> list[int | None]:
     if isinstance(op, memref.ReinterpretCastOp):
         values = [each if isinstance(each, int) else scalar.constant_value(each) for each in window_of(op)[2]]
         return [None if value is None else int(value) for value in values]
-    if isinstance(op, memref.SubviewOp) and set(op.static_strides.get_values()) <= {1}:
+    if isinstance(op, memref.SubviewOp) and set(_words(op.static_strides)) <= {1}:
         strides = known_strides(op.source)
         return [strides[dimension] for dimension in kept_dimensions(op)]
     return [None if stride == DYNAMIC_INDEX else stride for stride in static_strides(buffer)]

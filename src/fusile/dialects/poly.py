@@ -122,11 +122,12 @@ class Poly:
         """`(slope, rest)` with `self == slope * atom + rest`."""
         slope, rest = {}, {}
         for monomial, factor in self.terms.items():
-            place = next((i for i, member in enumerate(monomial) if member is atom), None)
-            if place is None:
-                rest[monomial] = factor
+            for place, member in enumerate(monomial):
+                if member is atom:
+                    slope[monomial[:place] + monomial[place + 1 :]] = factor
+                    break
             else:
-                slope[monomial[:place] + monomial[place + 1 :]] = factor
+                rest[monomial] = factor
         return Poly(slope), Poly(rest)
 
     def slope(self, number: int) -> Poly:

@@ -17,6 +17,11 @@ from fusile.operations import BOOL, FLOAT32, FLOAT64, INT64, UFUNCS, DType
 
 INDEX = builtin.IndexType()
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
+_FIXED: dict[type, DType] = {
+    builtin.Float32Type: FLOAT32,
+    builtin.Float64Type: FLOAT64,
+    builtin.IndexType: INT64,
+}
 _NAMES = {
     spelling: row.name for row in UFUNCS.values() for spelling in (row.on_floats, row.on_integers) if spelling
 }
@@ -52,13 +57,15 @@ def type_of(dtype: DType, lanes: int = 1) -> Any:
 
 def dtype_of(kind: Attribute) -> DType:
     """MLIR's integers have no sign, so this says signed; an operation that cares says so itself."""
-    if isinstance(kind, VectorType | builtin.MemRefType):
+    if type(kind) is VectorType or type(kind) is builtin.MemRefType:
         kind = kind.element_type
+    if (known := _FIXED.get(type(kind))) is not None:
+        return known
     if isinstance(kind, IntegerType):
         return BOOL if kind.width.data == 1 else np.dtype(f"i{kind.width.data // 8}")
     if isinstance(kind, builtin.ComplexType):
         return np.dtype(f"c{2 * dtype_of(kind.element_type).itemsize}")
-    return INT64 if isinstance(kind, builtin.IndexType) else np.dtype(f"f{kind.bitwidth // 8}")  # type: ignore[attr-defined]
+    return np.dtype(f"f{kind.bitwidth // 8}")  # type: ignore[attr-defined]
 
 
 def lanes_of(kind: Attribute) -> int:
@@ -108,13 +115,13 @@ def _called(symbol: str) -> Meaning | None:
 
 
 def meaning_of(op: Operation) -> Meaning | None:
-    if isinstance(op, func.CallOp):
+    if type(op) is func.CallOp:
         return _called(op.callee.root_reference.data)
-    name = "where" if isinstance(op, upstream.SelectOp) else _NAMES.get(op.name)
-    if name is None and not isinstance(op, upstream.CmpfOp | upstream.CmpiOp):
+    name = "where" if type(op) is upstream.SelectOp else _NAMES.get(op.name)
+    if name is None and type(op) not in (upstream.CmpfOp, upstream.CmpiOp):
         return None
     dtypes = tuple(dtype_of(operand.type) for operand in op.operands)
-    if isinstance(op, upstream.CmpfOp | upstream.CmpiOp):
+    if type(op) is upstream.CmpfOp or type(op) is upstream.CmpiOp:
         columns = (0,) if isinstance(op, upstream.CmpfOp) else (1, 2)
         matches = [
             (key, c)
@@ -160,9 +167,9 @@ def index_constant(number: int) -> Operation:
 def constant_value(value: SSAValue) -> Any:
     """The NumPy scalar behind a value, or None."""
     op = value.owner
-    if isinstance(op, arith.ConstantOp) and isinstance(op.value, IntegerAttr | FloatAttr):
-        return np.asarray(op.value.value.data).astype(dtype_of(value.type))[()]
-    if isinstance(op, func.CallOp) and (meaning := meaning_of(op)) and meaning.name == "make_complex":
+    if type(op) is arith.ConstantOp and isinstance(held := op.value, IntegerAttr | FloatAttr):
+        return np.asarray(held.value.data).astype(dtype_of(value.type))[()]
+    if type(op) is func.CallOp and (meaning := meaning_of(op)) and meaning.name == "make_complex":
         parts = [constant_value(part) for part in op.operands]
         return None if any(part is None for part in parts) else meaning.result.type(complex(*parts))
     return None

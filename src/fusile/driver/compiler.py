@@ -4,15 +4,17 @@ import enum
 from collections.abc import Sequence
 from typing import Any
 
+from fusile.analysis import saving
 from fusile.analysis.line_notes import line_notes
-from fusile.analysis.structure import source_line
+from fusile.analysis.structure import host_function, source_line
 from fusile.dialects import array, snapshot
 from fusile.driver import failures
 from fusile.driver.backends.interface import Backend, Code
 from fusile.frontends.python import profit, regions
 from fusile.frontends.python.regions import Refusal, Trace, Unwatched, WillRaise
+from fusile.frontends.python.sites import Site
 from fusile.frontends.python.source import MISSING_SOURCE, MODEL
-from fusile.runtime import matching
+from fusile.runtime import matching, stopwatch
 from fusile.runtime import signature as sig
 from fusile.runtime.program import Declined, Earlier, Program
 
@@ -61,6 +63,17 @@ def judged(code: Code, traced: Trace, *, native: bool) -> Trace:
     return traced
 
 
+def _prices(site: Site | None, traced: Trace) -> tuple[int, int]:
+    """What compiling code in a loop takes, and what it saves each time round.
+
+    The loops inside it count for one trip, since they can still be compiled by themselves.
+    """
+    if site is None or not (site.watched or site.repeated):
+        return 0, 0
+    saved = saving.saving(host_function(traced.module).body.block.ops, one_trip=True)
+    return saving.compile_time(traced.module.ops), saved
+
+
 def compile_call(
     backend: Backend, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier
 ) -> tuple[Program, list[Any]]:
@@ -68,7 +81,7 @@ def compile_call(
     code = backend.code
 
     def traced() -> Trace:
-        with backend.seeing():
+        with stopwatch.step("parse"), backend.seeing():
             return trace(code, args, kwargs, [*earlier, *[{}] * backend.misses], native=backend.is_native)
 
     try:
@@ -81,6 +94,7 @@ def compile_call(
             else ()
         )
         callouts = {op.form.exit: line for op in calls if (line := source_line(op))}
+        prices = _prices(code.site, result)
         lowered = backend.lower(result)
         notes = line_notes(result.module, result.lines, result.remarks) if backend.is_native else {}
         threads = result.options.threads if result.options.threads != code.options.threads else None
@@ -94,6 +108,7 @@ def compile_call(
             threads,
             result.has_traps,
             callouts,
+            *prices,
         ), result.objects
     except Refusal as refusal:
         elements = matching.element_count(refusal.objects) if isinstance(refusal, Unprofitable) else None

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
+from fusile.driver.allowance import Allowance
 from fusile.driver.backends.interface import BackendMaker, Code, Entry, Fallbacks, Listener
 from fusile.driver.variants import Variants
 from fusile.frontends.python import limits
@@ -34,6 +35,7 @@ class Family:
         self.variants: list[Variants] = []  # the decorated function's first
         self.exits = Counter[tuple[str, int]]()  # by the line from which Python went on
         self.given_up: set[tuple[str, int]] = set()  # loops that ran into debt
+        self.allowance = Allowance()
         self._members: dict[Hashable, Member] = {function: Member(self, Code(function, None, options))}
         self._passing: dict[types.CodeType, Rewriter] = {}
         self.entry = self._members[function].entry
@@ -110,7 +112,8 @@ class Member:
 
     def add(self, code: Code, fallbacks: Fallbacks, on_compile: Listener = lambda: None) -> Variants:
         compiled = functools.partial(self._note_compiled, on_compile)
-        self.family.variants.append(variants := Variants(code, fallbacks, self.family.make_backend, compiled))
+        variants = Variants(code, fallbacks, self.family.make_backend, compiled, self.family.allowance)
+        self.family.variants.append(variants)
         return variants
 
     def _note_compiled(self, also: Listener = lambda: None) -> None:

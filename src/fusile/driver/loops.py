@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusile.analysis import costs
+from fusile.driver.allowance import NOT_REPAID
 from fusile.driver.backends.interface import Code, Entry, Fallbacks, Listener
 from fusile.driver.callouts import Callouts, raise_as_in_a_frame
 from fusile.driver.hooks import LoopHook, SiteHook
@@ -93,8 +94,11 @@ class LoopRunner(SiteHook):
         self.table[self.number] = lambda items, cells: (STALLED, items)
 
     def _compiled(self) -> Entry:
-        def declined(_: Declined) -> Entry:
-            self.note_declined()
+        def declined(record: Declined) -> Entry:
+            if record.reason == NOT_REPAID:  # no variant stands for it, so every such run misses
+                self._balance[0] -= costs.MISS
+            else:
+                self.note_declined()
             return lambda *_: _DECLINED
 
         def compiled() -> None:

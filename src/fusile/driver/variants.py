@@ -6,11 +6,13 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from fusile.driver.allowance import NOT_REPAID, Allowance, trips_left
 from fusile.driver.backends.interface import BackendMaker, Code, Entry, Fallbacks, Listener
 from fusile.driver.hooks import is_deeper_than
 from fusile.driver.recompiles import why_none_fits
 from fusile.errors import CompileError
-from fusile.runtime import cache, matching
+from fusile.frontends.python.sites import RECIPE, START
+from fusile.runtime import cache, matching, stopwatch
 from fusile.runtime import signature as sig
 from fusile.runtime.compiling import compiling
 from fusile.runtime.dispatch import MISSED
@@ -31,6 +33,7 @@ class Variants:
         fallbacks: Fallbacks,
         make_backend: BackendMaker,
         on_program: Listener = lambda: None,
+        allowance: Allowance | None = None,
     ) -> None:
         self.code, self._fallbacks, self._on_program = code, fallbacks, on_program
         self.records: list[Program | Declined] = []
@@ -39,6 +42,7 @@ class Variants:
         self._variants: list[object] = []
         self._stored: dict[str, list[Program | Declined]] = {}
         self._errors = 0
+        self._allowance = allowance or Allowance()
         # Gives another entry for calls whose arrays are for another back end.
         self.divert: Callable[[Any, Any], Entry | None] = lambda args, kwargs: None
         self._backend = make_backend(code, fallbacks, self._miss)
@@ -60,9 +64,14 @@ class Variants:
                     continue
                 if self.records and self._backend.is_native:
                     self._reason = why_none_fits(self.code, self.records, args, kwargs)
+                if (site := self.code.site) is not None and site.watched is not None:
+                    self._allowance.note_trips(site, trips_left(args[RECIPE], args[START]))
                 if self._load_stored(args, kwargs):
                     continue
-                this_once = self._compile(args, kwargs)
+                with stopwatch.step(
+                    "{} ({}:{})".format(self.code.function.__code__.co_name, *self.code.place)
+                ):
+                    this_once = self._compile(args, kwargs)
                 newest = self._variants[-1:]
             if this_once is not None:
                 return this_once(*args, **kwargs)
@@ -110,7 +119,14 @@ class Variants:
             every_call = sig.Signature(len(args), tuple(kwargs), ())
             self._add(Declined(every_call, "it has too many variants", self.code.place), [], plain)
             return None
-        from fusile.driver.compiler import NoProgram, Scope, compile_call
+        if site is not None and not self._allowance.permits(site):
+            declined = Declined(sig.Signature(len(args), tuple(kwargs), ()), NOT_REPAID, self.code.place)
+            if site.watched is not None:
+                return self._fallbacks.declined(declined)  # a longer run of the loop may yet repay it
+            self._add(declined, [])
+            return None
+        with stopwatch.step("import"):
+            from fusile.driver.compiler import NoProgram, Scope, compile_call
 
         programs = (record for record in self.records if isinstance(record, Program))
         earlier = [
@@ -136,7 +152,8 @@ class Variants:
             if site is None and len(self.records) - len(earlier) >= _MOST_NARROW_REFUSALS:
                 record, objects = self._by_types(record, [*args, *kwargs.values()])
         self._store(record)
-        self._add(record, objects)
+        with stopwatch.step("load"):
+            self._add(record, objects)
         return None
 
     def _by_types(self, record: Declined, arguments: list[Any]) -> tuple[Declined, list[Any]]:
@@ -177,6 +194,8 @@ class Variants:
         else:
             variant = self._backend.add(record, objects)
             self._on_program()
+            if self.code.site is not None:
+                self._allowance.charge(self.code.site, record)
             if self._backend.is_native:
                 record = record._replace(code=None)  # it is loaded
         self.records.append(record)

@@ -1,10 +1,14 @@
 """LLVM IR to object code or assembly."""
 
+import ctypes
 import enum
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import gc
+import queue
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
@@ -20,8 +24,31 @@ class Effort(enum.Enum):
     FULL = enum.auto()  # users' scalar loops
 
 
-@functools.cache
-def _target_machine(machine: Machine, level: int) -> Any:
+class Unit(NamedTuple):
+    """What becomes one object file."""
+
+    write: Callable[[], str]
+    effort: Effort
+
+
+_LEVELS = {Effort.LEAST: 0, Effort.GLUE: 1, Effort.TUNED: 2, Effort.FULL: 2}
+_MOST_HELPERS = 4  # one thread writes all the IR, and cannot keep more busy
+
+
+_idle_targets: dict[tuple[Machine, int], list[Any]] = {}
+_open_jobs: set["_Job"] = set()  # one whose closing is interrupted stays, as its thread may be at work
+
+
+@contextmanager
+def _target_machine(machine: Machine, effort: Effort) -> Iterator[Any]:
+    """For the use of one module at a time. The caller holds llvmlite's lock."""
+    idle = _idle_targets.setdefault((machine, _LEVELS[effort]), [])
+    target = idle.pop() if idle else _new_target_machine(machine, _LEVELS[effort])
+    yield target
+    idle.append(target)
+
+
+def _new_target_machine(machine: Machine, level: int) -> Any:
     if machine.architecture == host_architecture():  # the others would take 9 MB
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
@@ -37,16 +64,37 @@ def _target_machine(machine: Machine, level: int) -> Any:
     )
 
 
-def _optimised(source: str, machine: Machine, effort: Effort) -> tuple[Any, Any]:
-    target = _target_machine(machine, {Effort.LEAST: 0, Effort.GLUE: 1}.get(effort, 2))
-    module = llvm.parse_assembly(source, llvm.create_context())
-    run_passes(module, target, effort)
-    return module, target
+@contextmanager
+def _parsed(source: str) -> Iterator[Any]:
+    """Left to the cycle collector, the context might be freed before its module."""
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        yield module
+
+
+@functools.cache
+def _triple_and_layout(target: Any) -> tuple[str, str]:
+    return target.triple, str(target.target_data)
+
+
+def _verify(module: Any) -> None:
+    """`module.verify` frees its message twice if Ctrl-C comes just then."""
+    message = ctypes.c_char_p()
+    is_wrong = llvm.ffi.lib.LLVMPY_VerifyModule(module, ctypes.byref(message))
+    text = (message.value or b"").decode(errors="replace")
+    llvm.ffi.lib.LLVMPY_DisposeString(message)
+    if is_wrong:
+        raise RuntimeError(text)
 
 
 def run_passes(module: Any, target: Any, effort: Effort, *, vectorises: bool = True) -> None:
-    module.triple, module.data_layout = target.triple, str(target.target_data)
-    module.verify()
+    with _passes(module, target, effort, vectorises) as (passes, builder):
+        passes.run(module, builder)
+
+
+@contextmanager
+def _passes(module: Any, target: Any, effort: Effort, vectorises: bool = True) -> Iterator[tuple[Any, Any]]:
+    module.triple, module.data_layout = _triple_and_layout(target)
+    _verify(module)
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     if not vectorises:
         tuning.loop_vectorization = tuning.slp_vectorization = False
@@ -61,10 +109,13 @@ def run_passes(module: Any, target: Any, effort: Effort, *, vectorises: bool = T
             passes.add_instruction_combine_pass()
             passes.add_loop_rotate_pass()
         passes.add_simplify_cfg_pass()
-    passes.run(module, builder)
-    # llvmlite's own clean-up never reaches this method, and so leaks 60 KB per full pipeline.
-    llvm.newpassmanagers.NewPassManager._dispose(passes)
-    passes.detach()
+    try:
+        yield passes, builder
+    finally:
+        # llvmlite's own clean-up never reaches this method, and so leaks 60 KB per full pipeline.
+        llvm.newpassmanagers.NewPassManager._dispose(passes)
+        passes.detach()
+        builder.close()
 
 
 # Each with our value and LLVM's own.
@@ -93,13 +144,103 @@ def _our_options() -> Iterator[None]:
             choose(1)
 
 
-def object_code(source: str, machine: Machine, effort: Effort) -> bytes:
-    module, target = _optimised(source, machine, effort)
+class _Job:
+    """One module's way to an object file. Only `work` may run on another thread.
+
+    llvmlite makes one call at a time, but LLVM can work on several modules if each has its own context and
+    target machine. So `work` goes round llvmlite's lock, which the thread that made the job holds for it.
+    """
+
+    def __init__(self, source: str, machine: Machine, effort: Effort) -> None:
+        with ExitStack() as held:
+            self._target = held.enter_context(_target_machine(machine, effort))
+            self._module = held.enter_context(_parsed(source))
+            self._passes, self._builder = held.enter_context(_passes(self._module, self._target, effort))
+            self._buffer, self._error = None, held.enter_context(llvm.ffi.OutputString())
+            self._held = held.pop_all()
+        self._thread: threading.Thread | None = None
+        self._in_use = threading.Lock()  # after Ctrl-C, a `Thread` may be wrong about whether it runs
+        _open_jobs.add(self)
+
+    def work(self) -> None:
+        optimise = llvm.ffi.lib.LLVMPY_RunNewModulePassManager._cfn
+        emit = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
+        with self._in_use:
+            if self in _open_jobs:
+                optimise(self._passes, self._module, self._builder)
+                self._buffer = emit(self._target, self._module, 1, self._error)
+
+    def start(self, when_done: Callable[[], None]) -> None:
+        def run() -> None:
+            try:
+                self.work()
+            finally:
+                when_done()
+
+        self._thread = threading.Thread(target=run, name="fusile-llvm")
+        try:
+            self._thread.start()
+        except RuntimeError:  # the process may have no more threads
+            run()
+
+    def _wait(self) -> None:
+        if self._thread is not None and self._thread.is_alive():
+            self._thread.join()
+
+    def result(self) -> bytes:
+        self._wait()
+        if not self._buffer:
+            raise RuntimeError(str(self._error))
+        library = llvm.ffi.lib
+        return ctypes.string_at(
+            library.LLVMPY_GetBufferStart(self._buffer), library.LLVMPY_GetBufferSize(self._buffer)
+        )
+
+    def close(self) -> None:
+        with self._in_use:
+            _open_jobs.discard(self)
+            buffer, self._buffer = self._buffer, None
+            if buffer:
+                llvm.ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+            self._held.close()
+        self._wait()
+
+
+def object_codes(units: Sequence[Unit], machine: Machine, threads: int = 1) -> list[bytes]:
+    """With several threads, LLVM works on earlier units while this thread writes the next."""
+    # A collection on a helper's thread could free something of llvmlite's, and wait for our lock for ever.
+    helpers = min(threads, _MOST_HELPERS) if threads > 1 and not gc.isenabled() else 0
+    done, jobs, objects = queue.SimpleQueue[int](), dict[int, _Job](), [b""] * len(units)
+
+    def collect_until(most: int) -> None:
+        while len(jobs) > most:
+            place = done.get()
+            objects[place] = jobs[place].result()
+            jobs.pop(place).close()
+
     with _our_options():
-        return bytes(target.emit_object(module))
+        try:
+            for place, (write, effort) in enumerate(units):
+                source = write()
+                collect_until(helpers)
+                jobs[place] = job = _Job(source, machine, effort)
+                if helpers and place + 1 < len(units):
+                    job.start(functools.partial(done.put, place))
+                else:
+                    job.work()
+                    done.put(place)
+            collect_until(0)
+        finally:
+            for job in jobs.values():
+                job.close()
+    return objects
+
+
+def object_code(source: str, machine: Machine, effort: Effort) -> bytes:
+    return object_codes([Unit(lambda: source, effort)], machine)[0]
 
 
 def assembly(source: str, machine: Machine, effort: Effort) -> str:
-    module, target = _optimised(source, machine, effort)
-    with _our_options():
+    with _our_options(), _target_machine(machine, effort) as target, _parsed(source) as module:
+        run_passes(module, target, effort)
         return str(target.emit_assembly(module))

@@ -20,7 +20,6 @@ import numpy as np
 
 from fusile.lowlevel.machines import current_machine
 from fusile.runtime import system
-from fusile.runtime.compiling import collect_garbage
 from fusile.version import __version__
 
 LIMIT_BYTES = 256 << 20
@@ -72,13 +71,23 @@ def write(key: str, data: bytes) -> None:
 
 def remember(key: str, build: Callable[[], bytes]) -> bytes:
     """The value from this process's memory, or else from the disk, or else newly built."""
+    data = recall(key)
+    return keep(key, build()) if data is None else data
+
+
+def recall(key: str) -> bytes | None:
     data = _memo.pop(key, None)
     if data is None:
         data = read(key)
-    if data is None:
-        data = build()
-        write(key, data)
-        collect_garbage()
+    return None if data is None else _memorised(key, data)
+
+
+def keep(key: str, data: bytes) -> bytes:
+    write(key, data)
+    return _memorised(key, data)
+
+
+def _memorised(key: str, data: bytes) -> bytes:
     _memo[key] = data
     for stale in list(_memo)[:-MEMO_ENTRIES]:
         _memo.pop(stale, None)

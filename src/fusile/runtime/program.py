@@ -21,6 +21,8 @@ class Program(NamedTuple):
         False  # it exits at statements of helpers that do not compile, in the hope that they are rare
     )
     callouts: Mapping[int, tuple[str, int]] = {}  # for `explain`: the line of each exit that is a callout
+    compile_time: int = 0  # by the model, for code in a loop
+    saving: int = 0  # likewise: of a run of a region, or of a trip
 
 
 class Counts(NamedTuple):

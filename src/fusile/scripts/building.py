@@ -10,11 +10,12 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation
 
 from fusile.analysis import costs
+from fusile.analysis.saving import STATEMENTS, compile_time
 from fusile.dialects import array, snapshot, sparse
 from fusile.frontends.daphne import script
 from fusile.library.scripts import timing
 from fusile.library.scripts.request import Request
-from fusile.passes.split.estimates import STATEMENTS, compile_time, python_time
+from fusile.passes.split.estimates import python_time
 from fusile.runtime import cache
 from fusile.runtime import signature as sig
 from fusile.scripts.emitting import ScriptEmitter

@@ -10,7 +10,7 @@ from fusile.library.scripts import timing
 from fusile.library.scripts.numbers import numbers_in
 from fusile.library.scripts.request import Request
 from fusile.library.scripts.sources import Question
-from fusile.runtime import cache
+from fusile.runtime import cache, stopwatch
 from fusile.runtime.compiling import compiling
 from fusile.scripts.settings import Settings
 from fusile.scripts.tiers import Plan
@@ -70,7 +70,7 @@ def stored_script(key: str, request: Request, settings: Settings) -> StoredScrip
             _log.info("found %s in the cache", request.path)
             return script
     _log.info("compiling %s", request.path)
-    with compiling(), timing.spending("compilation"):
+    with compiling(), timing.spending("compilation"), stopwatch.step("the script"):
         from fusile.scripts.building import build
 
         script = build(key, request, settings)

@@ -16,16 +16,14 @@ from fusile.analysis import costs
 from fusile.errors import Position
 from fusile.library.scripts import timing
 from fusile.lowlevel.machines import current_machine, runs_here
-from fusile.runtime import cache, system
+from fusile.runtime import cache, stopwatch, system
 from fusile.runtime.compiling import compiling
 from fusile.runtime.parts import Part, flattened
 from fusile.scripts.settings import Mode, Settings
 
 # For code that runs once in a script, even if Python runs that script again and again.
 NEVER_WORTHWHILE = costs.LOADING_LLVM // 50
-# The cache repays compiling in later runs. So, up to an allowance, a part need only save a share of it now.
-_REPAID_OVER_RUNS = 100
-_ALLOWANCE = 4000 * costs.MILLISECOND
+_ALLOWANCE = 4000 * costs.MILLISECOND  # for compiling what only later runs repay
 _MOST_VARIANTS = 12
 
 _log = logging.getLogger("fusile.compiler")
@@ -62,7 +60,7 @@ class Tier:
         self.is_hot = tiers.settings.mode is Mode.NATIVE
         self.is_cold = not self.is_hot
         self._tiers, self._number, self._plan = tiers, number, plan
-        self._spent, self._least_gain = 0, plan.compile_time // _REPAID_OVER_RUNS
+        self._spent, self._least_gain = 0, plan.compile_time // costs.REPAID_OVER_RUNS
         self._variants = 0
         self._words: Callable[[Sequence[Any]], list[Any]] = flattened
         self._part: Any = Part(tiers.settings.options.threads or 0)
@@ -91,7 +89,7 @@ class Tier:
             left: list[Any] | None = self._part(*arguments)
             if left is not None:
                 return left
-            with compiling(), timing.spending("compilation"):
+            with compiling(), timing.spending("compilation"), stopwatch.step(f"part {self._number}"):
                 if tried == self._variants:  # or another thread has just added one
                     self._add_variant(arguments)
         return None

@@ -8,10 +8,6 @@ from fusile.analysis import costs, work
 from fusile.dialects import array, sparse
 from fusile.dialects.poly import ZERO, Poly, product
 
-STATEMENTS = (
-    *(array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp),
-    sparse.ComputeOp,
-)
 UNKNOWN_TRIPS = 4
 
 
@@ -52,11 +48,3 @@ def _time(op: Operation) -> Poly:
         case array.StridedOp() | array.CallOp():
             return ZERO
     return Poly.of(costs.HOSTED_SCALAR)
-
-
-def compile_time(ops: Iterable[Operation]) -> int:
-    nested = (each for op in ops for each in op.walk())
-    return costs.COMPILING_PART + sum(
-        costs.COMPILING_STATEMENT if isinstance(op, STATEMENTS) else costs.COMPILING_OPERATION
-        for op in nested
-    )

@@ -10,10 +10,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from fusile.analysis.liveness import Liveness, defined_in
+from fusile.analysis.saving import STATEMENTS
 from fusile.analysis.sizes import estimate
 from fusile.dialects import array, host
 from fusile.dialects.poly import ONE, Poly, product
-from fusile.passes.split.estimates import STATEMENTS, python_time
+from fusile.passes.split.estimates import python_time
 
 _MOST_STATEMENTS = 64  # so that one heavy statement never has a whole script compiled
 

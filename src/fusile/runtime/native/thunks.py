@@ -8,6 +8,7 @@ import numpy as np
 
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.code import F32, F64, I8, I16, I32, I64, PTR, VOID, Code, Type, Value, new_module
+from fusile.lowlevel.ir import Block
 from fusile.lowlevel.machines import Machine
 from fusile.runtime.layouts import POINTER, Layout
 from fusile.runtime.native import cpython as py
@@ -99,7 +100,7 @@ class _Thunk:
 
     # Without Python
 
-    def _arguments(self, otherwise: object) -> Sequence[Sequence[Value]]:
+    def _arguments(self, otherwise: Block) -> Sequence[Sequence[Value]]:
         """The words of each."""
         code, (form, _, letters) = self.code, self.shape
         if form is Form.WINDOW:

@@ -1,6 +1,7 @@
 """Compiles a finished module's host program, kernels and microkernels to object code."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,10 +15,11 @@ from fusile.dialects.identity import enter_kernel, fingerprint
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
 from fusile.dialects.ukernel import dispatches_in
-from fusile.lowlevel.assemble import Effort, assembly, object_code
+from fusile.lowlevel.assemble import Effort, Unit, assembly, object_codes
 from fusile.lowlevel.machines import Machine
-from fusile.runtime import cache
+from fusile.runtime import cache, stopwatch, system
 from fusile.runtime.constants import Recipe
+from fusile.runtime.threads import default_threads
 from fusile.targets.cpu.host import HostSource, host_source
 from fusile.targets.cpu.kernels import kernel_source, routine_of
 from fusile.targets.cpu.products import routine_for
@@ -25,6 +27,8 @@ from fusile.targets.cpu.sorting import routines as sorting
 from fusile.targets.cpu.sparse import kinds as sparse_kinds
 from fusile.targets.cpu.sparse import routine as sparse_routine
 from fusile.targets.cpu.tiles.sources import tile_sources
+
+_Sources = dict[str, Callable[[], str]]  # what writes each object file's IR, by a name for its contents
 
 
 class MachineCode(NamedTuple):
@@ -37,30 +41,32 @@ def _effort(host: HostSource) -> Effort:
 
 
 def kernel_objects(module: ModuleOp, machine: Machine) -> list[bytes]:
-    """Equal kernels compile once, in any program."""
-    called = [
-        routine_of(op) for kernel in kernels_of(module) for op in kernel.walk() if isinstance(op, CallOp)
-    ]
-    return routine_objects(called, machine) + [
-        cache.remember(
-            cache.key("kernel", fingerprint(kernel), machine.identity),
-            lambda: object_code(kernel_source(kernel, machine), machine, Effort.TUNED),  # noqa: B023
-        )
-        for kernel in kernels_of(module)
-    ]
+    return _objects(_kernel_sources(module, machine), machine)
 
 
-def routine_objects(routines: list[microkernels.Routine], machine: Machine) -> list[bytes]:
-    needed = dict.fromkeys(
-        each for routine in routines for each in (routine, *microkernels.dependencies(routine))
-    )
-    return [
-        cache.remember(
-            cache.key("routine", routine.symbol, machine.identity),
-            lambda: object_code(microkernels.source(routine, machine), machine, Effort.TUNED),  # noqa: B023
-        )
-        for routine in needed
-    ]
+def _objects(sources: _Sources, machine: Machine, *uncached: Unit) -> list[bytes]:
+    """Equal kernels and routines compile once, in any program."""
+    keys = {cache.key("object", name, machine.identity): write for name, write in sources.items()}
+    found = {key: cache.recall(key) for key in keys}
+    missing = [key for key, image in found.items() if image is None]
+    units = [*uncached, *(Unit(stopwatch.step("llvm")(keys[key]), Effort.TUNED) for key in missing)]
+    with stopwatch.step("asm"):
+        made = object_codes(units, machine, 1 if system.refuses_overcommit() else default_threads())
+    found |= {key: cache.keep(key, image) for key, image in zip(missing, made[len(uncached) :])}
+    return [*made[: len(uncached)], *filter(None, found.values())]
+
+
+def _kernel_sources(module: ModuleOp, machine: Machine) -> _Sources:
+    kernels = kernels_of(module)
+    called = [routine_of(op) for kernel in kernels for op in kernel.walk() if isinstance(op, CallOp)]
+    return _microkernel_sources(called, machine) | {
+        fingerprint(kernel): partial(kernel_source, kernel, machine) for kernel in kernels
+    }
+
+
+def _microkernel_sources(routines: list[microkernels.Routine], machine: Machine) -> _Sources:
+    needed = (each for routine in routines for each in (routine, *microkernels.dependencies(routine)))
+    return {routine.symbol: partial(microkernels.source, routine, machine) for routine in needed}
 
 
 def _sparse_routines(module: ModuleOp, machine: Machine) -> list[sparse_routine.Routine]:
@@ -68,15 +74,13 @@ def _sparse_routines(module: ModuleOp, machine: Machine) -> list[sparse_routine.
     return list(dict.fromkeys(sparse_routine.routine_of(op, machine) for op in statements))
 
 
-def _sparse_object(routine: sparse_routine.Routine, machine: Machine) -> bytes:
-    return cache.remember(
-        cache.key("routine", routine.symbol, machine.identity),
-        lambda: object_code(sparse_kinds.source(routine, machine), machine, Effort.TUNED),
-    )
-
-
-def _routine_sources(module: ModuleOp, machine: Machine) -> dict[str, Callable[[], str]]:
-    return {**tile_sources(module, machine), **sorting.sources_in(module, machine)}
+def _routine_sources(module: ModuleOp, machine: Machine) -> _Sources:
+    routines = _sparse_routines(module, machine)
+    return {
+        **{routine.symbol: partial(sparse_kinds.source, routine, machine) for routine in routines},
+        **tile_sources(module, machine),
+        **sorting.sources_in(module, machine),
+    }
 
 
 def _with_called_functions(module: ModuleOp) -> list[ModuleOp]:
@@ -92,22 +96,14 @@ def _with_called_functions(module: ModuleOp) -> list[ModuleOp]:
 
 def machine_code(module: ModuleOp, machine: Machine, title: str = "main") -> MachineCode:
     modules = _with_called_functions(module)
-    host = host_source(module, machine, title)
+    with stopwatch.step("llvm"):
+        host = host_source(module, machine, title)
     dispatched = [routine_for(dispatch) for each in modules for dispatch in dispatches_in(each)]
-    objects = [object_code(host.text, machine, _effort(host))]
-    objects += [kernel for each in modules for kernel in kernel_objects(each, machine)]
-    objects += [_sparse_object(routine, machine) for routine in _sparse_routines(module, machine)]
-    objects += [
-        cache.remember(
-            cache.key("routine", symbol, machine.identity),
-            lambda: object_code(source(), machine, Effort.TUNED),  # noqa: B023
-        )
-        for symbol, source in _routine_sources(module, machine).items()
-    ]
-    return MachineCode(
-        tuple(dict.fromkeys([*objects, *routine_objects(dispatched, machine)])),
-        tuple(host.callbacks),
-    )
+    sources = _microkernel_sources(dispatched, machine) | _routine_sources(module, machine)
+    for each in modules:
+        sources |= _kernel_sources(each, machine)
+    objects = _objects(sources, machine, Unit(lambda: host.text, _effort(host)))
+    return MachineCode(tuple(objects), tuple(host.callbacks))
 
 
 def recipes(module: ModuleOp) -> tuple[Recipe, ...]:
@@ -118,8 +114,6 @@ def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]
     modules = _with_called_functions(module)
     for kernel in {each.sym_name: each for owner in modules for each in kernels_of(owner)}.values():
         yield kernel_source(kernel, machine), Effort.TUNED
-    for routine in _sparse_routines(module, machine):
-        yield sparse_kinds.source(routine, machine), Effort.TUNED
     for source in _routine_sources(module, machine).values():
         yield source(), Effort.TUNED
     if any(isinstance(op, FuncOp) and op.sym_name.data == "main" for op in module.ops):
