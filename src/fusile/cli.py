@@ -72,6 +72,19 @@ def _parser() -> argparse.ArgumentParser:
     opt.add_argument("--traceback", action="store_true", help="show where in the compiler an error arose")
     opt.set_defaults(run=_opt)
 
+    export = commands.add_parser("export", help="compile functions or a model into a C library and a package")
+    export.add_argument(
+        "source", help="a .onnx file, or a Python file with EXPORTS = {function: [example, ...]}"
+    )
+    export.add_argument("folder", help="where the files go; it names the library")
+    export.add_argument(
+        "inputs", nargs="*", metavar="name=file.npy", help="an example of each input of a model"
+    )
+    export.add_argument(
+        "--cpus", metavar="LEVEL,...", help=f"of one architecture, from {', '.join(MACHINES)}"
+    )
+    export.set_defaults(run=_export)
+
     commands.add_parser("info", help="describe this installation and this CPU").set_defaults(run=_info)
 
     storage = commands.add_parser("cache", help="describe or empty the cache of machine code")
@@ -89,6 +102,12 @@ def _opt(options: argparse.Namespace) -> str:
     text = sys.stdin.read() if options.file == "-" else Path(options.file).read_text(encoding="utf-8")
     passes = [name.strip() for name in options.passes.split(",") if name.strip()]
     return run_passes(text, options.file, passes, machine, options.target)
+
+
+def _export(options: argparse.Namespace) -> str:
+    from fusile.exporting.command import export_file
+
+    return export_file(options.source, options.folder, options.inputs, options.cpus)
 
 
 def _info(options: argparse.Namespace) -> str:

@@ -29,7 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _feed(given: Sequence[str]) -> dict[str, Any]:
+def read_feed(given: Sequence[str]) -> dict[str, Any]:
     feed = {}
     for name, equals, path in (each.partition("=") for each in given):
         if not equals or name in feed:
@@ -43,7 +43,7 @@ def _feed(given: Sequence[str]) -> dict[str, Any]:
 
 def main(arguments: Sequence[str]) -> None:
     options = _parser().parse_intermixed_args(arguments)
-    feed = _feed(options.inputs)
+    feed = read_feed(options.inputs)
     session = InferenceSession(
         options.model,
         strict=options.strict,

@@ -35,6 +35,7 @@ class Layout:
 
 
 FIRM_SHARE = 64  # the memory pool holds on to one part in this of what the process may use
+MAX_POOL_BYTES = 1 << 30
 SETTINGS = Layout(
     default_threads=WORD, pool_limit=WORD, firm_pool_limit=WORD, use_huge_pages=WORD, grain=WORD
 )

@@ -12,13 +12,13 @@ from numpy._core import multiarray
 
 from fusile.lowlevel.machines import MACHINES, host_architecture
 from fusile.runtime import cache, foreign_loops, numpy_sorts, system
-from fusile.runtime.layouts import FIRM_SHARE, SETTINGS
+from fusile.runtime.layouts import FIRM_SHARE, MAX_POOL_BYTES, SETTINGS
 from fusile.runtime.threads import default_threads, grain, set_default
 
 _CORE = "core"
 ALLOCATOR = tuple(f"fusile_numpy_{name}" for name in ("malloc", "calloc", "realloc", "free"))
 _CORE_EXPORTS = "fusile_settings", "fusile_after_fork", "fusile_drop_capsule", *ALLOCATOR
-_MAX_POOL_BYTES = 1 << 30
+
 
 # llvmlite holds this re-entrant lock around every call into LLVM. Holding it across a fork keeps the
 # child from inheriting another thread's half-finished compilation.
@@ -143,12 +143,12 @@ def use_threads(count: int) -> None:
 
 
 def _settings() -> bytes:
-    memory = system.memory_bytes() or 8 * _MAX_POOL_BYTES
-    firm = min(memory // FIRM_SHARE, _MAX_POOL_BYTES)
+    memory = system.memory_bytes() or 8 * MAX_POOL_BYTES
+    firm = min(memory // FIRM_SHARE, MAX_POOL_BYTES)
     return SETTINGS.pack(
         default_threads=default_threads(),
         grain=grain(),
-        pool_limit=firm if system.refuses_overcommit() else min(memory // 8, _MAX_POOL_BYTES),
+        pool_limit=firm if system.refuses_overcommit() else min(memory // 8, MAX_POOL_BYTES),
         firm_pool_limit=firm,
         use_huge_pages=multiarray._get_madvise_hugepage(),  # type: ignore[attr-defined]
     )

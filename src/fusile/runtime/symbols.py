@@ -10,12 +10,12 @@ from typing import NamedTuple
 from fusile.runtime import system
 
 # Of 64-bit ELF: where the header locates the sections, a section's header, and a symbol.
-_SECTIONS, _SECTION, _SYMBOL = (
+SECTIONS, SECTION, _SYMBOL = (
     struct.Struct("<40xQ12xH"),
     struct.Struct("<4xI16xQQI20x"),
     struct.Struct("<IBxHQQ"),
 )
-_SYMBOL_TABLE, _FUNCTION = 2, 2
+SYMBOL_TABLE, _FUNCTION = 2, 2
 
 _map_lines: list[str] = []
 
@@ -32,9 +32,9 @@ def functions_in(image: bytes) -> list[Function]:
     """Those that an ELF object defines. Any other format gives none."""
     if not image.startswith(b"\x7fELF"):
         return []
-    start, count = _SECTIONS.unpack_from(image)
-    sections = list(_SECTION.iter_unpack(image[start : start + count * _SECTION.size]))
-    _, offset, size, link = next(each for each in sections if each[0] == _SYMBOL_TABLE)
+    start, count = SECTIONS.unpack_from(image)
+    sections = list(SECTION.iter_unpack(image[start : start + count * SECTION.size]))
+    _, offset, size, link = next(each for each in sections if each[0] == SYMBOL_TABLE)
     names = image[sections[link][1] :]
     return [
         Function(names[name : names.index(0, name)].decode(), info >> 4 != 0, section, value, length)

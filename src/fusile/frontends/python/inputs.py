@@ -32,6 +32,7 @@ from fusile.runtime.finish import UNBOUND
 from fusile.runtime.program import Earlier
 
 TINY_EXTENT = 8
+HOPELESS = 1000  # after so many misses, the sizes and numbers of a call are not even hints
 _ORDINARY = 2**30  # products of two such numbers cannot overflow
 _LONGEST_SEQUENCE, _MOST_UNPACKED = 64, 500
 # In a loop that Python runs, a list may grow and a string or slice may change on every trip.
@@ -337,17 +338,23 @@ class Inputs:
         argument = self.b.argument(ScalarType.of(INT64), np.int64(value), name, word=word)
         facts, poly = self.b.facts, Poly.of(argument)
         facts.bounds[argument] = limits
-        bound = _ORDINARY if abs(value) < _ORDINARY else CHECKED
+        bound = _ORDINARY if abs(value) < _ORDINARY and facts.misses < HOPELESS else CHECKED
         if facts.within(poly, -bound, bound):
             facts.bounds[argument] = Bounds(max(limits.low, -bound), min(limits.high, bound))
-        return poly
+        return Poly.of(self._hinted(argument))
+
+    def _hinted(self, argument: SSAValue) -> SSAValue:
+        if self.b.facts.misses >= HOPELESS:
+            del self.b.facts.hints[argument]
+        return argument
 
     def _number(self, source: sig.Source, value: np.generic, name: str, *, python: bool) -> Number:
         word = self._words
         self.guard(source, sig.Number(value.dtype, python))
         if python and value.dtype == INT64:
             return Number(self._integer(int(value.item()), name, word, Bounds()), python=True)
-        return Number(self.b.argument(ScalarType.of(value.dtype), value, name, word=word), python)
+        argument = self.b.argument(ScalarType.of(value.dtype), value, name, word=word)
+        return Number(self._hinted(argument), python)
 
     def _encoded(self, source: sig.Source, thing: Any, name: str) -> Value:
         if isinstance(thing, np.void):

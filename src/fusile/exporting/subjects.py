@@ -1,0 +1,136 @@
+"""Reads what is to be exported: functions and models, with their examples."""
+
+import inspect
+import keyword
+import os
+import re
+import types
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fusile.errors import CompileError
+from fusile.exporting.binding import kind_of
+from fusile.jit import Jitted
+from fusile.options import Options
+
+
+class Subject(NamedTuple):
+    name: str
+    function: types.FunctionType
+    options: Options
+    parameters: tuple[str, ...]
+    examples: list[tuple[Any, ...]]
+    extents: Mapping[tuple[int, int], int] = {}  # that a model declares, by parameter and axis
+    nodes: Mapping[int, str] | None = None  # of a model, by line
+
+    def place(self, filename: str, line: int) -> str:
+        if self.nodes is not None and filename == self.function.__code__.co_filename:
+            return f"node {self.nodes[line]}" if line in self.nodes else "the model"
+        return f"{os.path.basename(filename)}:{line}"
+
+    def refusal(self, reason: str) -> CompileError:
+        return CompileError(f"cannot export {self.name}: {reason}")
+
+
+def is_name(text: str) -> bool:
+    """In both Python and C."""
+    return text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
+
+
+def subject_of(thing: Any, examples: Sequence[Any]) -> Subject:
+    if not isinstance(examples, list | tuple) or not examples:
+        raise TypeError(f"give a list of examples for {thing!r}")
+    if isinstance(thing, Jitted | types.FunctionType):
+        return _function(thing, examples)
+    if isinstance(thing, str | os.PathLike) or hasattr(thing, "get_inputs"):
+        return _model(thing, examples)
+    raise TypeError(f"{thing!r} is not a Python function, a model's path or an InferenceSession")
+
+
+def _function(thing: Any, examples: Sequence[Any]) -> Subject:
+    function, options = (
+        (thing.__wrapped__, thing._options) if isinstance(thing, Jitted) else (thing, Options())
+    )
+    if not isinstance(function, types.FunctionType):
+        raise TypeError(f"{function!r} is not a Python function")
+    name, code = thing.__name__, function.__code__
+    if not all(isinstance(each, tuple | list) for each in examples):
+        raise TypeError(f"each example for {name} must be a tuple of its arguments")
+    if len({len(each) for each in examples}) > 1:
+        raise TypeError(f"the examples for {name} must have the same number of arguments")
+    try:
+        inspect.signature(function, follow_wrapped=False).bind(*examples[0])
+    except TypeError as error:
+        raise TypeError(f"the examples do not fit {name}: {error}") from None
+    named = code.co_varnames[: code.co_argcount]
+    parameters = _names([named[n] if n < len(named) else f"argument{n}" for n in range(len(examples[0]))])
+    return _checked(Subject(name, function, options, parameters, [tuple(each) for each in examples]))
+
+
+def _model(thing: Any, examples: Sequence[Any]) -> Subject:
+    from fusile.onnx import InferenceSession
+
+    is_loaded = isinstance(thing, InferenceSession)
+    session = thing if is_loaded else InferenceSession(thing, strict=True)
+    (name,), inputs = _names(["model" if is_loaded else Path(thing).stem]), session.get_inputs()
+    if not all(isinstance(each, Mapping) for each in examples):
+        raise TypeError(f"each example for {name} must be a dict of its inputs")
+    translation = session._translation
+    assert isinstance(translation.function, types.FunctionType)
+    subject = Subject(
+        name,
+        translation.function,
+        session._compiled._options,
+        _names([each.name for each in inputs]),
+        [tuple(session._arguments(each)) for each in examples],
+        {
+            (position, axis): extent
+            for position, each in enumerate(inputs)
+            for axis, extent in enumerate(each.shape)
+            if isinstance(extent, int)
+        },
+        translation.nodes,
+    )
+    for node in translation.interpreted:
+        raise subject.refusal(f"node {node} does not compile")
+    for position in translation.listed:
+        raise subject.refusal(f"the values of the input {inputs[position].name!r} decide a shape")
+    return _checked(subject)
+
+
+def _names(texts: Sequence[str]) -> tuple[str, ...]:
+    names: list[str] = []
+    for text in texts:
+        name = re.sub(r"\W", "_", text, flags=re.ASCII)
+        while not is_name(name) or name in names:
+            name = f"{name}_" if name.isidentifier() else f"x{name}"
+        names.append(name)
+    return tuple(names)
+
+
+def _checked(subject: Subject) -> Subject:
+    if not is_name(subject.name):
+        raise subject.refusal("C cannot spell its name")
+    if subject.options.target not in (None, "cpu"):
+        raise subject.refusal(f"its target is {subject.options.target!r}, and a library runs on the CPU")
+    for example in subject.examples:
+        for parameter, thing in zip(subject.parameters, example):
+            try:
+                kind_of(thing)
+            except TypeError as error:
+                raise subject.refusal(f"argument {parameter}: {error}") from None
+    return subject._replace(
+        options=subject.options._replace(strict=True, profile=False),
+        examples=[tuple(map(_plain, each)) for each in subject.examples],
+    )
+
+
+def _plain(thing: Any) -> Any:
+    """As C describes it: of no subclass, aligned, and no `fusile.constant`."""
+    if not isinstance(thing, np.ndarray):
+        return thing
+    is_regular = thing.flags.aligned and all(stride % thing.itemsize == 0 for stride in thing.strides)
+    return (np.asarray(thing) if is_regular else np.array(thing)).view(np.dtype(thing.dtype.name))
