@@ -43,6 +43,14 @@ def builtins(nb, run):
     return run(function, np.array([200, 100], np.uint8), 2.5)
 
 
+def narrow_floats(nb, run):
+    @nb.njit
+    def function(a, limit):
+        return a[0] == 0.1, a > limit, 0 < a[0] <= limit, float(a[0]) * a, float("inf"), float(len(a))
+
+    return run(function, np.array([0.1, 0.05], np.float32), 0.1)
+
+
 def records(nb, run):
     @nb.njit
     def function(points):
@@ -157,8 +165,15 @@ def assert_alike(got, want):
 @pytest.mark.parametrize(
     "program",
     [
-        *(assignments, builtins, records, fields_from_outside, signatures_read_globals_at_once, subclasses),
-        *(stencils, core_axes, ufunc_methods, c_functions),
+        *(
+            assignments,
+            builtins,
+            narrow_floats,
+            records,
+            fields_from_outside,
+            signatures_read_globals_at_once,
+        ),
+        *(subclasses, stencils, core_axes, ufunc_methods, c_functions),
     ],
 )
 def test_it_gives_what_numba_does(program):

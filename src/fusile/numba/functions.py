@@ -26,7 +26,6 @@ from fusile.numba.types import Array, BaseTuple, Opaque, Signature, Type
 from fusile.options import Options
 from fusile.runtime.matching import code_fingerprint
 
-_SAMPLE_EXTENT = 9
 _UNSAFE = 100  # the cost of a conversion that may lose something, against 1 for any other
 
 
@@ -97,24 +96,29 @@ def translated(function: types.FunctionType, settings: Settings) -> types.Functi
         return function
 
 
-def result_dtype(body: Body, kinds: Sequence[Type], before: str = "") -> np.dtype[Any]:
+def result_dtype(body: Body, kinds: Sequence[Type], before: str = "", extent: int = 1) -> np.dtype[Any]:
     """It is known only to the compiler. The function is compiled, but not run."""
     samples = [
-        np.ones((_SAMPLE_EXTENT,) * kind.ndim, numba_types.dtype_of(kind.dtype))
+        np.broadcast_to(np.ones((), numba_types.dtype_of(kind.dtype)), (extent,) * kind.ndim)
         if isinstance(kind, Array)
         else np.ones(1, numba_types.dtype_of(kind))
         for kind in kinds
     ]
     items = ", ".join(f"samples[{n}]" + "[0]" * (not isinstance(kind, Array)) for n, kind in enumerate(kinds))
-    line = f"return $numpy.array([$unified($call($body, {before}{items}) if never[0] else False)])"
-    probe = generating.defined(body.function, "never, *samples", [line], body=body)
+    lines = [
+        "result = mark = False",
+        f"if never[0]: result, mark = $call($body, {before}{items}), 0.5",
+        "return $numpy.array([$unified(result)]), $numpy.array([$unified(mark)])",
+    ]
+    probe = generating.defined(body.function, "never, *samples", lines, body=body)
+    unknown = "needs a signature or `out`, since its result's type is not known"
     try:
-        found: np.dtype[Any] = Jitted(probe, Options(strict=True))(np.zeros(1, bool), *samples).dtype
+        result, mark = Jitted(probe, Options(strict=True))(np.zeros(1, bool), *samples)
     except CompileError as error:
-        raise TypeError(
-            f"needs a signature or `out`, since its result's type is not known: {error}"
-        ) from None
-    return found
+        raise TypeError(f"{unknown}: {error}") from None
+    if mark.dtype == bool:
+        raise TypeError(f"{unknown}: it always raises")
+    return result.dtype  # type: ignore[no-any-return]
 
 
 class Decorated(Entry, Specialising):

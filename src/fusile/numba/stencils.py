@@ -15,6 +15,7 @@ from fusile.numba.types import Array, Type
 from fusile.options import Options
 
 Reach = tuple[tuple[int, int], ...]  # the least and the greatest offset on each axis
+_SAMPLE_EXTENT = 100
 _CENTRE = f"{PREFIX}centre"
 
 
@@ -84,7 +85,8 @@ class Stencil(Decorated):
         passed = ", ".join(f"a{n}" for n in range(len(given)))
         lines = [] if self._cval is None or not named else ["out[...] = $cval"]
         if not named:
-            dtype = result_dtype(kernel, given, f"{(0,) * len(reach)}, ")
+            extent = _SAMPLE_EXTENT + 2 * max(abs(each) for ends in reach for each in ends)
+            dtype = result_dtype(kernel, given, f"{(extent // 2,) * len(reach)}, ", extent)
             lines = [f"out = $numpy.full(a0.shape, $cval, $numpy.{dtype.name})"]
         for axis, (low, high) in enumerate(reach):
             trips = f"range({max(-low, 0)}, a0.shape[{axis}] - {max(high, 0)})"

@@ -34,6 +34,7 @@ _CALLS: dict[tuple[int, int], tuple[Any, ...]] = {  # by the callee's identity a
     (id(math.pow), 2): ("real", np.power),
     (id(math.atan2), 2): ("real", np.arctan2),
     (id(math.hypot), 2): ("real", np.hypot),
+    (id(float), 1): ("real", np.positive),  # which leaves a `float32` as it is
     (id(int), 1): ("whole", np.trunc),
     (id(round), 1): ("whole", np.rint),
     (id(markers.literal_unroll), 1): ("unified",),

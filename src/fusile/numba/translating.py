@@ -31,6 +31,10 @@ _NAMES: dict[type[ast.AST], str] = {
     **{ast.RShift: "right_shift", ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or"},
     **{ast.BitXor: "bitwise_xor", ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "invert"},
 }
+_COMPARISONS: dict[type[ast.AST], str] = {
+    **{ast.Lt: "less", ast.LtE: "less_equal", ast.Eq: "equal"},
+    **{ast.Gt: "greater", ast.GtE: "greater_equal", ast.NotEq: "not_equal"},
+}
 _ACCUMULATING = {ast.Add: "add", ast.Sub: "add", ast.Mult: "multiply", ast.Div: "multiply"}
 _EXTREMES = {"min": "minimum", "max": "maximum"}
 _LITERAL_PARTS = ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop
@@ -221,12 +225,26 @@ class _Translator(ast.NodeTransformer):
             return self.generic_visit(node)
         return _helper("unary", self._operation(node.op), self.visit(node.operand))
 
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        is_repeatable = not any(map(_has_call, node.comparators[:-1]))
+        self.generic_visit(node)
+        if not is_repeatable:
+            return node
+        tests: list[ast.expr] = []
+        for op, (left, right) in zip(node.ops, itertools.pairwise([node.left, *node.comparators])):
+            is_exact = any(type(getattr(each, "value", None)) in (int, str) for each in (left, right))
+            name = None if is_exact else _COMPARISONS.get(type(op))
+            tests.append(_helper("compare", left, name, right) if name else ast.Compare(left, [op], [right]))
+        return ast.BoolOp(ast.And(), tests) if len(tests) > 1 else tests[0]
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         callee = self._meaning(node.func)
         if (literal := substitutes.as_literal(callee)) is not None:
             return ast.parse(literal, mode="eval").body
         is_method = isinstance(node.func, ast.Attribute) and callee is UNKNOWN
         is_unknown = node.func.attr in METHODS if isinstance(node.func, ast.Attribute) else True
+        if callee is float and all(isinstance(each, ast.Constant) for each in node.args):
+            return node
         if callee is isinstance and len(node.args) == 2:
             return ast.Call(node.func, [self.visit(node.args[0]), self._classes(node.args[1])], [])
         self.generic_visit(node)

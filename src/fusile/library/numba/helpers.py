@@ -4,7 +4,7 @@ from fusile.library.numba import calls, fields, numbers
 
 PREFIX = "_numba_"  # of the names that generated code adds
 _OF_NUMBERS = (
-    "operate update unary extreme cast real applied whole stored unified boxed as_numpys independent"
+    "operate update compare unary extreme cast real applied whole stored unified boxed as_numpys independent"
 )
 # Each with its module, and its name there.
 HELPERS = {PREFIX + name: (numbers.__name__, name) for name in _OF_NUMBERS.split()}

@@ -31,6 +31,10 @@ DIVISIONS = ("divide", "floor_divide", "remainder")
 # What may follow an operation's name: for a division under NumPy's error model, and a sum under `fastmath`.
 QUIETLY, LOOSELY = " quietly", " loosely"
 _IN_PLACE = {name: getattr(operator, "i" + each.__name__.rstrip("_")) for name, each in OPERATORS.items()}
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    **{"less": operator.lt, "less_equal": operator.le, "equal": operator.eq},
+    **{"greater": operator.gt, "greater_equal": operator.ge, "not_equal": operator.ne},
+}
 _UNARY: dict[str, Callable[[Any], Any]] = {
     "negative": operator.neg,
     "positive": operator.pos,
@@ -128,6 +132,15 @@ def update(left: Any, name: str, right: Any) -> Any:
         return result
     left[...] = result
     return left
+
+
+def compare(left: Any, name: str, right: Any) -> Any:
+    """NumPy would round a Python float to the other's type, and find a `float32` equal to 0.1."""
+    if type(left) is float and _element_dtype(right) == promotion.FLOAT32:
+        left = np.float64(left)
+    elif type(right) is float and _element_dtype(left) == promotion.FLOAT32:
+        right = np.float64(right)
+    return _COMPARISONS[name](left, right)
 
 
 def unary(name: str, value: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fusile.operations import BOOL, FLOAT64, INT64, DType
 
-UINT64 = np.dtype(np.uint64)
+UINT64, FLOAT32 = np.dtype(np.uint64), np.dtype(np.float32)
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 SHIFTS = ("left_shift", "right_shift")
 
@@ -44,7 +44,7 @@ def of_unary(name: str, operand: DType) -> tuple[DType, DType]:
 
 def of_real_function(*operands: DType) -> DType:
     """For a function of `math`."""
-    return operands[0] if {*operands} == {np.dtype(np.float32)} else FLOAT64
+    return operands[0] if {*operands} == {FLOAT32} else FLOAT64
 
 
 @functools.cache
@@ -54,4 +54,4 @@ def of_operands(function: Any, *operands: DType) -> DType:
         return np.result_type(*operands)
     dtype = of_arrays("", operands[0], operands[-1])
     loop = function.resolve_dtypes((*[dtype] * function.nin, None))
-    return np.dtype(np.float32) if loop[0] == np.float16 else dtype
+    return FLOAT32 if loop[0] == np.float16 else dtype

@@ -89,6 +89,19 @@ def _binary(t: Tracer, spelled: str, left: Value, right: Value) -> Value:
     return operators.binary(t, name, left, right)
 
 
+@rule(f"{_MODULE}.compare", lazy=True, splits=0)
+def _compare(t: Tracer, left: Value, name: str, right: Value) -> Value:
+    def against(value: Value, other: Value) -> Value:
+        is_narrow = _is_numeric(other) and dtype_of(_element(other)) == promotion.FLOAT32
+        is_wide = is_number(value) and dtype_of(value) == FLOAT64
+        return _in_type(t, value, FLOAT64) if is_narrow and is_wide else value
+
+    def of_one(t: Tracer, name: str, x: Value, y: Value) -> Value:
+        return operators.binary(t, name, against(x, y), against(y, x))
+
+    return wide.operate(t, name, left, right, of_one)
+
+
 def _element(value: Value) -> Value:
     return value.values if isinstance(value, Selection) else value
 
