@@ -36,6 +36,7 @@ _MOST_HELPERS = 4  # one thread writes all the IR, and cannot keep more busy
 
 
 _idle_targets: dict[tuple[Machine, int], list[Any]] = {}
+_open_contexts: set[Any] = set()  # after an error, the cycle collector might free one before its module
 _open_jobs: set["_Job"] = set()  # one whose closing is interrupted stays, as its thread may be at work
 
 
@@ -66,9 +67,13 @@ def _new_target_machine(machine: Machine, level: int) -> Any:
 
 @contextmanager
 def _parsed(source: str) -> Iterator[Any]:
-    """Left to the cycle collector, the context might be freed before its module."""
-    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+    _open_contexts.add(context := llvm.create_context())
+    module = llvm.parse_assembly(source, context)
+    try:
         yield module
+    finally:
+        module.close()
+        _open_contexts.discard(context)
 
 
 @functools.cache
