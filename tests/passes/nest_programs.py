@@ -54,6 +54,8 @@ def stencil(r):
         body = ["old = a.copy()", *(line.replace("* a[", "* old[") for line in body)]
     if r.random() < 0.3:
         body.append("a, b = b, a")
+    elif r.random() < 0.4:
+        body = ["new = a.copy()", *(line.replace("a[", "new[", line[0] == "a") for line in body), "a = new"]
     lines = ["def program(a, b, c, w, steps):", "    for t in range(steps):"]
     numbers = r.choice(["", f"{{steps = {r.randint(1, 5)}, rows = {r.randint(1, 9)}}}", "{steps = 2}"])
 

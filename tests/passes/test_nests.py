@@ -26,6 +26,14 @@ def waves(now, before, source):
     return now
 
 
+def renewed(u, steps):
+    for _ in range(steps):
+        new = u.copy()
+        new[1:-1] = 0.5 * (u[2:] + u[:-2])
+        u = new
+    return u
+
+
 def filtered(x):
     for t in range(1, x.shape[1]):
         x[:, t] += 0.5 * x[:, t - 1]
@@ -70,6 +78,7 @@ def steps_in(text):
 CHOSEN = [
     (heat, [(200, 150), 9], ["tile_time"]),
     (waves, [(9000,), (9000,), (21,)], ["tile_time"]),
+    (renewed, [(9000,), 12], ["tile_time"]),
     (filtered, [(700, 50)], ["tile_time"]),
     (by_columns, [(50, 70)], ["interchange"]),
     (cheapest, [(403, 701)], ["wavefront", "unroll_and_jam"]),

@@ -52,11 +52,22 @@ def views_of(statement: Statement) -> list[array.Access]:
     return [statement.write, *reads_of(nodes_of([statement.value]), statement.shape)]
 
 
+def insist_on_elementwise(loop: array.LoopOp) -> None:
+    kinds = (
+        array.MapOp,
+        array.AllocOp,
+        array.StridedOp,
+        array.ApplyOp,
+        array.LoadOp,
+        array.StoreOp,
+        array.JumpOp,
+    )
+    if not all(isinstance(op, kinds) for op in loop.body.ops):
+        raise Declined("the loop holds more than elementwise statements")
+
+
 def trip_of(loop: array.LoopOp, aliases: Aliases) -> Trip:
-    kinds = array.MapOp, array.AllocOp, array.StridedOp, array.ApplyOp, array.LoadOp, array.StoreOp
-    *ops, _ = loop.body.ops
-    if loop.results or not all(isinstance(op, kinds) for op in ops):
-        raise Declined("the loop holds more than elementwise statements, or passes a value from trip to trip")
+    ops = list(loop.body.ops)
     written = [op.form.target.buffer for op in ops if isinstance(op, array.MapOp | array.StoreOp)]
     trip = Trip(graph := Graph(), [], [], [])
     loaded: dict[Scalar, tuple[Node, int]] = {}  # from what the loop writes, after so many statements

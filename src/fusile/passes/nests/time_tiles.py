@@ -39,6 +39,7 @@ from fusile.passes.nests.sweeps import (
     Sweep,
     Trip,
     element_bytes,
+    insist_on_elementwise,
     shares_lines,
     sweeps_of,
     trip_of,
@@ -49,22 +50,24 @@ _LEAST_BYTES = 1 << 15  # that a trip touches; fewer stay in the nearest cache a
 _LEAST_TRIPS = 4
 _TRIPS_WORTH_A_COPY = 6
 _NARROWEST = 1 << 12  # bytes that a thread's rows touch on one trip
+_WORTH_THREADS = 1 << 18  # bytes, for each thread of one kernel
 _LARGE_SHARE = 1 << 22  # bytes; a thread's rows are then cut again, so that others can help out
 _BETWEEN_POLLS = 1 << 30  # bytes touched
-_FEWEST_STEPS = 4
+_FEWEST_STEPS, _LEAST_LAGS = 4, 32
 
 
 def tile_time(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:
     insist_on_counted(loop)
     if numbers is None and (trips_of(loop).constant or _LEAST_TRIPS) < _LEAST_TRIPS:
         raise Declined("it would not be faster")
+    insist_on_elementwise(loop)
     if loop.results:
         with swaps.in_pairs(loop, program) as paired:
             return tile_time(paired, program, numbers)
     trip = trip_of(loop, program.aliases)
     sweeps, lag = sweeps_of(loop, trip.statements, program.aliases)
     by_lanes = not (lag or numbers or trip.buffers) and are_lanes(loop, sweeps)
-    if numbers is None and not _pays(loop, sweeps, program):
+    if numbers is None and not _pays(loop, sweeps, lag, program):
         raise Declined("it would not be faster")
     w = Nesting(loop, program.labels)
     if by_lanes:
@@ -80,15 +83,17 @@ def tile_time(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers
     return numbers or {}
 
 
-def _pays(loop: array.LoopOp, sweeps: list[Sweep], program: Program) -> bool:
+def _pays(loop: array.LoopOp, sweeps: list[Sweep], lag: int, program: Program) -> bool:
     """Independent trips go to threads as they are, unless each uses only part of every cache line."""
     rows = max(estimate(each.rows) for each in sweeps)
     if rows < 2 * _FEWEST_STEPS or rows * estimate(_row_bytes(sweeps)) < _LEAST_BYTES:
         return False
     buffers = {view.buffer for each in sweeps for view in views_of(each.statement)}
     size = sum(estimate(product(array.layout(each).shape)) * dtype_of(each).itemsize for each in buffers)
-    if size <= program.machine.l2_bytes and isinstance(loop.parent_op(), array.LoopOp):
-        return False  # the rows would go back and forth between one core's cache and the others'
+    # Arrays that are in the cache anyway lose by narrow tiles, and by moving between cores again and again.
+    is_narrow, is_repeated = rows < _LEAST_LAGS * lag, isinstance(loop.parent_op(), array.LoopOp)
+    if size <= 2 * program.machine.l2_bytes and (is_narrow or is_repeated):
+        return False
     return shares_lines(loop, sweeps) or is_carried(distances([loop], program.aliases))
 
 
@@ -148,14 +153,10 @@ class _Tiles:
 
     def write(self, trips: Poly, program: Program, numbers: Numbers) -> None:
         w, lag, given = self.w, self.lag, numbers or {}
-        threads, size = w.threads(), self.width * self.row_bytes
-        narrowest = w.most(
-            4 * lag * given.get("steps", _FEWEST_STEPS), w.quotient(_NARROWEST, self.row_bytes), 1
-        )
-        wanted = threads * w.clamp(w.quotient(size, threads * _LARGE_SHARE), 1, 4)
-        shares = w.clamp(w.quotient(self.width, narrowest), 1, wanted)
-        block = Poly.of(given.get("rows") or self._block(program))
-        steps = Poly.of(given.get("steps") or self._steps(program, shares, size))
+        size = self.width * self.row_bytes
+        shares, is_tiled = self._shares(size, given.get("steps", 1))
+        block = Poly.of(given.get("rows") or self._block(program) + (1 - is_tiled) * (self.width + 2 * lag))
+        steps = Poly.of(given.get("steps") or w.most(self._steps(program, shares, size) * is_tiled, 1))
         # A lone trapezoid may be too narrow for triangles at its sides, so it is widened to need none.
         margin = w.most(2 - shares, 0) * lag * steps
         low, width = self.low - margin, self.width + 2 * margin
@@ -180,6 +181,17 @@ class _Tiles:
                             sweep, first, w.least(right - inward, front + block - behind), block
                         )
         renaming.in_place(w.latest)
+
+    def _shares(self, size: Poly, steps: int) -> tuple[Poly, Poly]:
+        """And 0 if there is work for more threads than there are rows for. Each kernel then shares its own."""
+        w, threads = self.w, self.w.threads()
+        fitting = w.quotient(self.width, max(1, 4 * self.lag * steps))
+        useful = w.most(w.quotient(size, _NARROWEST), 1)
+        wanted = w.least(threads * w.clamp(w.quotient(size, threads * _LARGE_SHARE), 1, 4), useful)
+        is_tiled = w.least(
+            w.quotient(fitting, w.least(threads, w.most(w.quotient(size, _WORTH_THREADS), 1))), 1
+        )
+        return w.clamp(fitting * is_tiled, 1, wanted), is_tiled
 
     def _block(self, program: Program) -> Poly:
         """Short rows go through all their trips in the nearest cache. Long ones are kept to few launches."""
