@@ -32,6 +32,17 @@ def assignments(nb, run):
     return run(function, np.zeros(5, np.uint8), 300)
 
 
+def declared_locals(nb, run):
+    @nb.njit(locals={"k": nb.uint8, "n": nb.int16})
+    def function(n):
+        total = 0
+        for k in range(n):
+            total += k
+        return total
+
+    return run(function, 2**16 + 300)
+
+
 def builtins(nb, run):
     @nb.njit
     def function(a, x):
@@ -173,7 +184,7 @@ def assert_alike(got, want):
             fields_from_outside,
             signatures_read_globals_at_once,
         ),
-        *(subclasses, stencils, core_axes, ufunc_methods, c_functions),
+        *(declared_locals, subclasses, stencils, core_axes, ufunc_methods, c_functions),
     ],
 )
 def test_it_gives_what_numba_does(program):

@@ -48,4 +48,5 @@ def install() -> None:
     if not any(isinstance(each, _Finder) for each in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
         importlib.import_module("numba.core")
+        importlib.import_module("numba.np")
         texts.watch()

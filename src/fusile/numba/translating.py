@@ -350,10 +350,22 @@ class _Translator(ast.NodeTransformer):
             return ast.copy_location(ast.If(ast.Constant(True), node.body, []), node)
         return self.generic_visit(node)
 
+    def _declarations(self, targets: ast.AST, where: ast.stmt) -> list[ast.stmt]:
+        """Casts for those parameters, or variables of a loop, that `locals` gives a type."""
+        names = (getattr(each, "id", getattr(each, "arg", "")) for each in ast.walk(targets))
+        declared = [name for name in names if name in self.settings.declared]
+        return [self._assignment(ast.Name(name), ast.Name(name), where) for name in declared]
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        self.generic_visit(node)
+        node.body[:0] = self._declarations(node.args, node.body[0])
+        return node
+
     def visit_For(self, node: ast.For) -> ast.AST:
         is_promised = isinstance(node.iter, ast.Call) and self._meaning(node.iter.func) is markers.prange
         reductions = _reductions(node)
         self.generic_visit(node)
+        node.body[:0] = self._declarations(node.target, node.body[0])
         if is_promised and not self.is_serial:
             node.iter = _helper("independent", node.iter, *itertools.chain(*reductions.items()))
         return node

@@ -90,6 +90,10 @@ class Array(Type):
     def __repr__(self) -> str:
         return f"array({self.dtype}, {self.ndim}d, {self.layout})"
 
+    @property
+    def mutable(self) -> bool:
+        return not self.readonly
+
     def copy(self, **changes: Any) -> Array:
         return replace(self, **changes)
 
