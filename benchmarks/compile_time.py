@@ -2,7 +2,8 @@
 
     python benchmarks/compile_time.py [--only chain,loops,...] [--statements 100,1000]
 
-The figures are CPU seconds for a first call, with the compiler imported and an empty cache.
+The figures are seconds for a first call, with the compiler imported and an empty cache: the wait, and
+in brackets the CPU time of all threads.
 """
 
 import argparse
@@ -99,9 +100,9 @@ def first_call(kind, count, folder):
 def seconds(kind, count, folder):
     call = first_call(kind, count, folder)
     cache.clear()
-    start = time.process_time()
+    wall, cpu = time.perf_counter(), time.process_time()
     call()
-    return time.process_time() - start
+    return time.perf_counter() - wall, time.process_time() - cpu
 
 
 def main():
@@ -115,17 +116,15 @@ def main():
     counts = [int(each) for each in options.statements.split(",")]
 
     missed = False
-    print(
-        f"{'Statements':14}{''.join(f'{count:10,}' for count in counts)}   Growth of the time per statement"
-    )
+    print(f"{'Statements':14}{''.join(f'{count:16,}' for count in counts)}   Growth per statement")
     with tempfile.TemporaryDirectory() as folder:
         os.environ["FUSILE_CACHE_DIR"] = folder
         for kind in options.only.split(","):
             first_call(kind, 12, folder)()  # which imports what this kind needs
             times = [seconds(kind, count, folder) for count in counts]
-            growth = (times[-1] / counts[-1]) / (times[0] / counts[0])
+            growth = (times[-1][1] / counts[-1]) / (times[0][1] / counts[0])
             missed |= growth > MOST_GROWTH
-            figures = "".join(f"{each:8.2f} s" for each in times)
+            figures = "".join(f"{wall:8.2f} ({cpu:5.2f})" for wall, cpu in times)
             print(f"{kind:14}{figures}{growth:7.2f}{'  MISSED' * (growth > MOST_GROWTH)}", flush=True)
     return int(missed)
 

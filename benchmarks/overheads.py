@@ -49,6 +49,15 @@ def first_call(processes):
     )
 
 
+def cold_start(processes):
+    yield (
+        "Import and first call of softmax, empty cache",
+        processes.least("start", True, empty_cache=True)[0],
+        None,
+        "s",
+    )
+
+
 def warm_start(processes):
     processes.run("start", True)
     (ours, xdsl_modules), (theirs, _) = processes.least("start", True), processes.least("start", False)
@@ -82,7 +91,9 @@ def trips(processes):
     yield "  of 10,000,000 trips", many, 1.25 * few, "s"
 
 
-MEASUREMENTS = {each.__name__: each for each in (first_call, warm_start, cached_call, memory, sizes, trips)}
+MEASUREMENTS = {
+    each.__name__: each for each in (first_call, cold_start, warm_start, cached_call, memory, sizes, trips)
+}
 
 
 def main():

@@ -5,17 +5,22 @@ from typing import Any, NamedTuple
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import array, frame, gpu, heap, host, sparse, timer, ukernel
+from fusile.dialects import array, frame, heap, host, sparse, timer, ukernel
 from fusile.dialects.array import Access, Table, accesses_in
 
 _TOUCH_NO_ELEMENTS: tuple[Any, ...] = (
     *(func.FuncOp, array.ScopeOp, array.IfOp, array.LoopOp),  # but for what is nested in them
     *(array.AllocOp, array.StridedOp, array.RetainOp, array.ReleaseOp, array.ApplyOp),
     *(array.JumpOp, array.ReturnOp, array.ProbeOp, array.QueryOp, host.ReturnOp),
-    *(timer.StartOp, timer.CountOp, timer.StopOp, gpu.UploadOp, gpu.DownloadOp, gpu.DiscardOp),
+    *(timer.StartOp, timer.CountOp, timer.StopOp),
     *(heap.CallOp, heap.TakeOp, heap.WordOp),  # they keep their order, since no pass moves them
     *frame.Frame.operations,
 )
+_TRANSFERS = (
+    "device.upload",
+    "device.download",
+    "device.discard",
+)  # by name, as their module is slow to import
 
 
 class Effects(NamedTuple):
@@ -53,7 +58,7 @@ def effects(op: Operation) -> Effects:
             return Effects([], accesses_in(op.form.operands))
         case array.LaunchOp():
             return Effects(list(op.form.writes), list(op.form.reads))
-    if not isinstance(op, _TOUCH_NO_ELEMENTS):
+    if not isinstance(op, _TOUCH_NO_ELEMENTS) and op.name not in _TRANSFERS:
         raise NotImplementedError(f"`{op.name}` does not declare its effects")
     nested = [effects(child) for region in op.regions for child in region.block.ops]
     return Effects([a for each in nested for a in each.writes], [a for each in nested for a in each.reads])

@@ -1,6 +1,7 @@
 """From Python code and a call's values to a program. The run time imports this only on a cache miss."""
 
 import enum
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,10 +13,12 @@ from fusile.driver import failures
 from fusile.driver.backends.interface import Backend, Code
 from fusile.frontends.python import profit, regions
 from fusile.frontends.python.regions import Refusal, Trace, Unwatched, WillRaise
+from fusile.frontends.python.registry import all_rules
 from fusile.frontends.python.sites import Site
 from fusile.frontends.python.source import MISSING_SOURCE, MODEL
 from fusile.runtime import matching, stopwatch
 from fusile.runtime import signature as sig
+from fusile.runtime.compiling import spare_from_collection
 from fusile.runtime.program import Declined, Earlier, Program
 
 
@@ -41,6 +44,12 @@ class Unprofitable(Refusal):
     def __init__(self, reason: str, place: tuple[str, int], trace: Trace) -> None:
         super().__init__(reason, place, trace.signature, trace.objects)
         self.lines = trace.lines
+
+
+@functools.cache
+def finish_importing() -> None:
+    all_rules()
+    spare_from_collection()
 
 
 def trace(

@@ -126,7 +126,9 @@ class Variants:
             self._add(declined, [])
             return None
         with stopwatch.step("import"):
-            from fusile.driver.compiler import NoProgram, Scope, compile_call
+            from fusile.driver.compiler import NoProgram, Scope, compile_call, finish_importing
+
+            finish_importing()
 
         programs = (record for record in self.records if isinstance(record, Program))
         earlier = [

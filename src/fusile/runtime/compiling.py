@@ -41,6 +41,15 @@ def _after_fork() -> None:
 system.around_fork(after_in_child=_after_fork)
 
 
+def spare_from_collection() -> None:
+    """After importing the compiler. What that made lasts, so it goes unscanned to the oldest generation."""
+    if (
+        _earlier and _earlier[0].collects and not gc.get_freeze_count()
+    ):  # thawing would undo a user's `freeze`
+        gc.freeze()
+        gc.unfreeze()
+
+
 def collect_garbage() -> None:
     """Between steps of a compilation. IR is full of cycles, and each object is scanned here only once."""
     if _earlier and _earlier[0].collects and gc.get_count()[0] > _WORTH_COLLECTING:
