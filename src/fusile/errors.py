@@ -17,6 +17,10 @@ class NoSourceWarning(UserWarning):
     """The text of a decorated function cannot be found, so Python runs it as it is."""
 
 
+class PlatformWarning(RuntimeWarning):
+    """Machine code cannot run in this process, so NumPy runs everything."""
+
+
 class ScheduleError(CompileError):
     """A transform script cannot be read or applied."""
 

@@ -12,7 +12,6 @@ from fusile.cluster.detecting import holds_dask_array
 from fusile.driver import pickling
 from fusile.errors import CompileError
 from fusile.options import Options
-from fusile.runtime import system
 from fusile.runtime.bound_methods import BoundMethod
 
 if TYPE_CHECKING:
@@ -66,6 +65,7 @@ class Jitted(Generic[P, R]):
     def _entry(self) -> Callable[..., Any]:
         from fusile.driver.backends.cpu import Cpu  # `import fusile` does without LLVM
         from fusile.lowlevel.machines import current_machine, runs_here
+        from fusile.runtime import trust
 
         function, options = self.__wrapped__, self._options
         if os.environ.get("FUSILE_DISABLE", "0") not in ("", "0"):
@@ -74,7 +74,7 @@ class Jitted(Generic[P, R]):
             unbound = Jitted(function.__func__, options)
             unbound._families = self._families
             return types.MethodType(unbound._entry(), function.__self__)
-        machine = current_machine() if system.supported() else None
+        machine = current_machine() if trust.can_run() else None
         if not isinstance(function, types.FunctionType) or machine is None or not runs_here(machine):
             if options.strict:
                 plain = isinstance(function, types.FunctionType)

@@ -223,6 +223,9 @@ def local_cluster(
 @contextlib.contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
     """Threads and processes that start here never get it, so the driver alone decides how they end."""
+    if sys.platform == "win32":  # which has no signal masks
+        yield
+        return
     resource_tracker.ensure_running()  # which would unblock the signal
     earlier = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:

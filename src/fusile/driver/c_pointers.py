@@ -20,7 +20,7 @@ from fusile.driver.backends.interface import Code, Fallbacks
 from fusile.driver.variants import Variants
 from fusile.errors import CompileError
 from fusile.lowlevel.machines import current_machine, runs_here
-from fusile.runtime import cache, loader, matching, system
+from fusile.runtime import cache, loader, matching, trust
 from fusile.runtime import signature as sig
 from fusile.runtime.compiling import compiling
 from fusile.runtime.finish import Assembly
@@ -86,7 +86,7 @@ def _parameter_count(function: Any) -> int:
 
 
 def _pointer(entry: Any, shape: Shape, prototype: Any, freezes: bool = False) -> Any:
-    machine = current_machine() if system.supported() else None
+    machine = current_machine() if trust.can_run() else None
     if machine is None or not runs_here(machine):
         raise CompileError("this platform cannot run Fusile's code")
     samples: list[Any] = [_SAMPLES[np.dtype(each).kind] for each in shape.parameters]

@@ -57,7 +57,9 @@ def _new_target_machine(machine: Machine, level: int) -> Any:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
     features = [f"+{name}" for name in sorted(machine.features)]
-    if machine == host_machine() and machine.architecture == "x86_64":
+    if machine.architecture == "aarch64":  # the CPU's name implies these, but the system may not offer them
+        features += [f"-{name}" for name in ("sve", "sve2", "sme") if name not in machine.features]
+    elif machine == host_machine():
         # A virtual machine may hide features that the CPU's name implies.
         features = llvm.get_host_cpu_features().flatten().split(",")
     return llvm.Target.from_triple(machine.triple).create_target_machine(

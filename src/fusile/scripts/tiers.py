@@ -16,7 +16,7 @@ from fusile.analysis import costs
 from fusile.errors import Position
 from fusile.library.scripts import timing
 from fusile.lowlevel.machines import current_machine, runs_here
-from fusile.runtime import cache, stopwatch, system
+from fusile.runtime import cache, stopwatch, trust
 from fusile.runtime.compiling import compiling
 from fusile.runtime.parts import Part, flattened
 from fusile.scripts.settings import Mode, Settings
@@ -125,5 +125,5 @@ class Tier:
 
 
 def _runs_machine_code() -> bool:
-    machine = current_machine() if system.supported() else None
+    machine = current_machine() if trust.can_run() else None
     return machine is not None and runs_here(machine)

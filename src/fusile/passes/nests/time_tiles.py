@@ -183,7 +183,7 @@ class _Tiles:
         renaming.in_place(w.latest)
 
     def _shares(self, size: Poly, steps: int) -> tuple[Poly, Poly]:
-        """And 0 if there is work for more threads than there are rows for. Each kernel then shares its own."""
+        """And 0 if there is work for more threads than the rows allow. Each kernel then shares its own."""
         w, threads = self.w, self.w.threads()
         fitting = w.quotient(self.width, max(1, 4 * self.lag * steps))
         useful = w.most(w.quotient(size, _NARROWEST), 1)
