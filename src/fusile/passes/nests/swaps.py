@@ -52,7 +52,8 @@ def _successors(loop: array.LoopOp) -> list[int | SSAValue]:
     for old, new in zip(carried, passed):
         if not isinstance(old.type, BufferType) or not isinstance(new, SSAValue) or passed.count(new) > 1:
             continue
-        if new in carried and passed[place := carried.index(new)] is old:
+        place = next((n for n, each in enumerate(carried) if each is new), None)
+        if place is not None and passed[place] is old:
             found.append(place)
         elif old not in passed and _is_replacement(new, old, loop):
             found.append(new)
