@@ -238,3 +238,10 @@ def test_floats_as_bits():
         return doubled + 1, (x + 1).view(np.int64) >> 52, x.T.view("u8"), x[0, 0].view(np.int64), x.view()
 
     assert_agrees(bits, X)
+
+
+@pytest.mark.parametrize("x", [X[0], 0.3], ids=["vector", "number"])
+def test_chebval_rounds_narrow_coefficients_as_numpy_does(x):
+    c, evaluate = np.float32([0.0007, 0.03, 6.1, 83.3, 1.7]), lambda x, c: chebyshev.chebval(x, c)
+    for count in 5, 4, 3, 2, 1:
+        evaluate = assert_agrees(evaluate, x, c[:count])

@@ -100,8 +100,10 @@ def chebval(x: Any, c: Any, tensor: Any = True) -> Any:
     x, c = _series(x, c, tensor)
     if len(c) == 1:
         return c[0] + 0 * x
-    like = c[0] * x
-    low, high = np.full_like(like, c[-2])[()], np.full_like(like, c[-1])[()]
-    for coefficient in c[-3::-1]:
+    if len(c) == 2:
+        return c[0] + c[1] * x
+    high = c[-2] + c[-1] * (2 * x)
+    low = np.full_like(high, c[-3] - c[-1])[()]  # rounded as the coefficients are
+    for coefficient in c[-4::-1]:
         low, high = coefficient - high, low + high * (2 * x)
     return low + high * x
