@@ -1,6 +1,6 @@
 """Counts the cycles that a piece of a host program takes, to judge whether threads pay."""
 
-from xdsl.dialects.builtin import IntegerAttr
+from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis import costs
@@ -8,7 +8,9 @@ from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import is_inside
 from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.forms import values_in
+from fusile.dialects.kernel import kernels_of
 from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.dialects.upstream import ForallOp
 
 WORTH_THREADS = costs.cycles(costs.WORTH_THREADS)
 UNKNOWN_TRIPS = 32
@@ -41,6 +43,25 @@ def work(loop: array.LoopOp) -> Poly:
     total = own_work(loop)
     inner = [atom for atom in total.atoms() if isinstance(atom, SSAValue) and is_inside(atom, loop)]
     return total.substitute({atom: _seen_from_outside(atom, loop) for atom in inner})
+
+
+def points_of_each_launch(loop: array.LoopOp) -> Poly | None:
+    """Of the largest, if nearly all of a trip's work is in like kernels that can use threads themselves."""
+    module = loop.parent_op()
+    while module is not None and not isinstance(module, ModuleOp):
+        module = module.parent_op()
+    launched = {op.form.kernel for op in loop.body.ops if isinstance(op, array.LaunchOp)}
+    parallel = {
+        each.sym_name.data
+        for each in (kernels_of(module) if module and launched else ())
+        if each.sym_name.data in launched and any(isinstance(op, ForallOp) for op in each.body.block.ops)
+    }
+    launches = [op for op in loop.body.ops if isinstance(op, array.LaunchOp) and op.form.kernel in parallel]
+    largest = max((op.form.points for op in launches), key=estimate, default=ZERO)
+    shared = sum(estimate(op.form.points) for op in launches if op.form.points == largest)
+    if any(is_inside(atom, loop) for atom in values_in(largest, {})) or not shared:
+        return None
+    return largest if 10 * shared >= 9 * sum(estimate(own_work(op)) for op in loop.body.ops) else None
 
 
 def _seen_from_outside(value: SSAValue, loop: array.LoopOp) -> Poly:

@@ -1,7 +1,7 @@
 """Writes the `transform` script for a kernel on a CPU.
 
-The last stage is cut into tiles along its outer axis, and every other stage joins its loop. Tile sizes
-depend on extents alone, so results do not depend on the number of threads.
+The last stage is cut into tiles along its outer axis, and every other stage joins its loop. The tiles of
+a reduced axis depend on extents alone, so results do not depend on the number of threads.
 """
 
 from xdsl.dialects import func
@@ -21,6 +21,7 @@ from fusile.lowlevel.machines import KIB, Machine
 
 _SMALLEST_TILE = 512  # points
 _ROWS_PER_ACCUMULATION = 8  # rows that a column reduction folds in registers, each a stream of its own
+_TILES_PER_THREAD, _PARTIAL_RESULTS = 2, 32  # that a small kernel is cut into, if it can be
 _MOST_PARTIAL_ROWS = 64
 _LEAST_ROWS_PER_PARTIAL = 32
 _MOST_ROWS_PER_PARTIAL = 1024  # a partial row is a running sum, whose error grows with its length
@@ -109,7 +110,9 @@ class _Strategy:
             self._tile(transform.TileUsingForallOp, axis, 1)
             axis += 1
         kind = transform.SplitReductionOp if self.last.reduced[axis] else transform.TileUsingForallOp
-        self._tile(kind, axis, self._granule(axis), min_points=self.points)
+        is_folded = any(nest.reduced[axis] for nest in self.nests)
+        enough = {"min_tiles": _PARTIAL_RESULTS} if is_folded else {"tiles_per_thread": _TILES_PER_THREAD}
+        self._tile(kind, axis, self._granule(axis), min_points=self.points, **enough)
 
     def _turn_blocks(self, crossing: dict[int, int]) -> None:
         """Blocks hold a run of every operand, whichever way it lies. Those that lie across are turned."""

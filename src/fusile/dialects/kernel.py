@@ -45,6 +45,7 @@ Op = TypeVar("Op", bound=Operation)
 LIKELY_SIZES = "fusile.likely_sizes"  # on a kernel: a rough size for each argument that is an extent
 LANES, UNROLL = "fusile.lanes", "fusile.unroll"  # on the `scf.for` that steps by vectors
 JAM = "fusile.jam"  # on the `scf.for` just outside it: how many of its trips share one vector loop
+FINER = "fusile.finer"  # on the `arith.minsi` of a tile's usual size and a smaller one that gives more tiles
 COMBINERS = "fusile.combiners"  # on an `scf.for`: how each carried value folds, in any grouping
 
 # The kinds of `vector.reduction`; where there are three, for floats, signed and unsigned integers.

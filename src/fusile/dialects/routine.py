@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import MemRefType, StringAttr
+from xdsl.dialects.builtin import IndexType, MemRefType, StringAttr
 from xdsl.ir import Dialect, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, var_operand_def
+from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def, var_operand_def
 
 PACK, PANEL, TRANSPOSE = "pack_rhs", "panel", "transpose"
 
@@ -29,4 +29,12 @@ class CallOp(IRDLOperation):
         return cls.create(operands=buffers, properties={"kind": StringAttr(kind)})
 
 
-Routine = Dialect("routine", [CallOp], [])
+@irdl_op_definition
+class ThreadsOp(IRDLOperation):
+    """How many threads the kernel may use. No bit of a result may depend on it."""
+
+    name = "routine.threads"
+    count = result_def(IndexType)
+
+
+Routine = Dialect("routine", [CallOp, ThreadsOp], [])

@@ -47,7 +47,8 @@ class MergeHandlesOp(IRDLOperation):
 class Tiling(IRDLOperation):
     """`min_points` and `max_tiles` make the size a granule: a tile takes as many as it needs to meet both.
 
-    It stops growing once it reaches `max_size`.
+    It stops growing once it reaches `max_size`. It shrinks again, to as little as a quarter, until there are
+    `min_tiles`, or `tiles_per_thread` for each thread.
     """
 
     target = operand_def(AnyOpType)
@@ -56,6 +57,8 @@ class Tiling(IRDLOperation):
     min_points = opt_attr_def(IntegerAttr)
     max_tiles = opt_attr_def(IntegerAttr)
     max_size = opt_attr_def(IntegerAttr)
+    min_tiles = opt_attr_def(IntegerAttr)
+    tiles_per_thread = opt_attr_def(IntegerAttr)
 
 
 _SIZES = f"$target (`tile_sizes` $tile_sizes^)? (`num_threads` $num_threads^)? {_TYPES}"

@@ -144,7 +144,8 @@ class Interpreter:
         if (given := step.tile_sizes or step.num_threads) is None or (step.tile_sizes and step.num_threads):
             raise ScheduleError(f"`{step.name}` needs either `tile_sizes` or `num_threads`")
         numbers = {axis: number for axis, number in enumerate(given.get_values()) if number}
-        limits = [each.value.data if each else 0 for each in (step.min_points, step.max_tiles, step.max_size)]
+        bounds = step.min_points, step.max_tiles, step.max_size, step.min_tiles, step.tiles_per_thread
+        limits = [each.value.data if each else 0 for each in bounds]
         if not all(0 <= number < _LARGEST_TILE for number in (*numbers.values(), *limits)):
             raise ScheduleError(f"`{step.name}` has a size that is negative or too large")
         nests, splits = nests_in(payload), isinstance(step, transform.SplitReductionOp)
@@ -168,6 +169,8 @@ class Interpreter:
                     if splits
                     else "a reduced axis needs `split_reduction` or `tile_using_for`"
                 )
+        if step.tiles_per_thread and (splits or not parallel):
+            raise Declined("only `tile_using_forall` takes `tiles_per_thread`")
         self._consume(step, payload)
         loops, combiners = Payload(), Payload()
         for nest in nests:

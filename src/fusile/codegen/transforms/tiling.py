@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from xdsl.dialects import arith, memref, scf
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, UnitAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -15,6 +16,8 @@ from fusile.dialects.kernel import Size, Structured, Writer
 from fusile.dialects.scalar import INDEX
 from fusile.dialects.upstream import ForallOp
 from fusile.operations import identity
+
+_MOST_SHRINKING = 4
 
 
 class Declined(Exception):
@@ -26,6 +29,8 @@ class TileSize(NamedTuple):
     min_points: int = 0
     max_tiles: int = 0
     max_size: int = 0
+    min_tiles: int = 0
+    tiles_per_thread: int = 0
 
 
 @dataclass
@@ -124,10 +129,37 @@ def _full_size(writer: Writer, nest: Structured, axis: int, size: TileSize) -> S
         wanted = [writer.arithmetic(arith.MaxSIOp, least, wanted[0] if wanted else 1)]
     if wanted and size.max_size:
         wanted = [writer.arithmetic(arith.MinSIOp, size.max_size, wanted[0])]
-    if not wanted or size.granule == 1:
-        return wanted[0] if wanted else writer.index(size.granule)
-    return writer.arithmetic(
-        arith.MuliOp, writer.arithmetic(arith.CeilDivUIOp, wanted[0], size.granule), size.granule
+    return _rounded_up(writer, wanted[0], size.granule) if wanted else writer.index(size.granule)
+
+
+def _finer(writer: Writer, extent: SSAValue, full: SSAValue, size: TileSize) -> SSAValue:
+    if not (size.min_tiles or size.tiles_per_thread) or scalar.constant_value(full) == 1:
+        return full
+    count: Size = size.min_tiles
+    if size.tiles_per_thread:
+        count = writer.arithmetic(
+            arith.MuliOp, writer.value(routine.ThreadsOp, [], INDEX), size.tiles_per_thread
+        )
+    shares = (
+        writer.arithmetic(arith.CeilDivUIOp, *pair) for pair in ((extent, count), (full, _MOST_SHRINKING))
+    )
+    granule = size.granule // math.gcd(size.granule, _MOST_SHRINKING)
+    wanted = _rounded_up(writer, writer.arithmetic(arith.MaxSIOp, *shares), granule)
+    finer = writer.add(arith.MinSIOp(full, wanted))
+    finer.attributes[kernel.FINER] = UnitAttr()
+    return finer.result
+
+
+def _rounded_up(writer: Writer, size: SSAValue, granule: int) -> SSAValue:
+    if granule == 1:
+        return size
+    return writer.arithmetic(arith.MuliOp, writer.arithmetic(arith.CeilDivUIOp, size, granule), granule)
+
+
+def _depends_on_threads(size: SSAValue) -> bool:
+    op = size.owner
+    return isinstance(op, Operation) and (
+        isinstance(op, routine.ThreadsOp) or any(map(_depends_on_threads, op.operands))
     )
 
 
@@ -139,6 +171,7 @@ def tile(
         raise Declined("a scatter must visit its points in order")
     writer = Writer.at(nest.op)
     extent, full = writer.index(nest.extent(axis)), _full_size(writer, nest, axis, size)
+    full = _finer(writer, extent, full, size)
     loop: ForallOp | scf.ForOp
     step = writer.arithmetic(arith.CeilDivUIOp, extent, full) if interleaved else None
     if parallel:
@@ -267,6 +300,8 @@ def fuse(nest: Structured, tiles: Tiles) -> list[Operation]:
     if op.parent is not tiles.loop.parent or not op.is_before_in_block(tiles.loop) or nest.is_ordered:
         raise Declined("the producer must come before the loop, in the same block, and must not scatter")
     axis, (written, used) = _shared_axis(nest, tiles), touched(op)
+    if nest.reduced[axis] and _depends_on_threads(tiles.full):
+        raise Declined("the tiles of a reduced axis may not depend on the number of threads")
     between = op.next_op
     while between is not None and between is not tiles.loop:
         other_written, other_used = touched(between)

@@ -59,11 +59,17 @@ class Task:
         outer = self.environment.code
         return outer.call(self.code.function.name, I32, self.environment, outer.word(0), count)
 
-    def run_in_pool(self, count: Value, threads: Value) -> Value:
+    def run(self, count: Value, threads: Value, is_large: Value) -> Value:
+        """In the pool, if the work is worth waking threads for."""
         outer = self.environment.code
-        return outer.call(
-            "fusile_parallel_for", I32, outer.address_of(self.code.function), self.environment, count, threads
-        )
+        status = outer.variable(outer.const(I32, 0))
+        with outer.either(~is_large) as (alone, together):
+            with alone:
+                status.set(self.run_here(count))
+            with together:
+                task = outer.address_of(self.code.function)
+                status.set(outer.call("fusile_parallel_for", I32, task, self.environment, count, threads))
+        return status.get()
 
 
 class Emitter:

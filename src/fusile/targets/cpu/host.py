@@ -16,7 +16,7 @@ from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.freshness import writes_only_fresh_memory
 from fusile.analysis.structure import argument_note, called_functions, host_function, source_line
-from fusile.analysis.work import WORTH_THREADS, own_work, work
+from fusile.analysis.work import WORTH_THREADS, own_work, points_of_each_launch, work
 from fusile.codegen import math
 from fusile.dialects import array, heap, sparse, timer, ukernel
 from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_of
@@ -43,6 +43,7 @@ from fusile.targets.cpu.tiles import describing as tiles
 from fusile.targets.cpu.timers import Timers
 
 _UNLOCK_WORK = costs.cycles(costs.WORTH_UNLOCKING)
+_TILE_POINTS = costs.cycles(costs.KERNEL_TILE)
 _LONGEST_TITLE = 48
 _UNLOCK_FOREIGN_WORK = 256
 _CALL, _THREADS, _COUNTED, _RESULTS = "call", "threads", "counted", "results"
@@ -434,14 +435,14 @@ class HostEmitter(Emitter):
         if inner._timers:
             inner._timers.hand_in(inner.values[_COUNTED])
         task.code.ret(0)
-        status, amount = code.variable(code.const(I32, 0)), work(op)
-        self.spend(amount)
-        with code.either((self.integer(amount) < WORTH_THREADS) | (count < 2)) as (little, much):
-            with little:
-                status.set(task.run_here(count))
-            with much:
-                status.set(task.run_in_pool(count, self.threads()))
+        self.spend(amount := work(op))
+        size, threads = self.integer(amount), self.threads()
+        is_large = (size >= WORTH_THREADS) & (count > 1)
+        if (points := points_of_each_launch(op)) is not None:  # few trips leave threads to their kernels
+            is_few = count < code.call("fusile_thread_count", I64, threads)
+            is_large &= ~(is_few & (self.integer(points) > count * _TILE_POINTS))
+        status = task.run(count, threads, is_large)
         for way_out in errors:
-            with code.when(status.get().eq(way_out + 1), likely=False):
+            with code.when(status.eq(way_out + 1), likely=False):
                 self.boundary.leave(way_out, (), raises=True)
-        self.fail_if(status.get().ne(0), status.get())
+        self.fail_if(status.ne(0), status)

@@ -230,6 +230,8 @@ class KernelEmitter(Emitter):
             case routine.CallOp():
                 self._call_routine(op, [])
                 self.budget.exhaust()
+            case routine.ThreadsOp():
+                return self.code.call("fusile_thread_count", I64, self.values[_THREADS])
             case scf.ForOp():
                 Loop(self, op).emit()
             case upstream.ForallOp():
@@ -376,7 +378,7 @@ class KernelEmitter(Emitter):
 
     def _parallel_loop(self, op: upstream.ForallOp) -> None:
         """Loops that nest directly make one launch, whose tiles are those of the innermost."""
-        code, loops = self.code, [op]
+        loops = [op]
         while (nested := _only_loop(loops[-1])) is not None:
             loops.append(nested)
         self.values[_WIDTHS] = widths = self._first_counts(loops)
@@ -389,14 +391,18 @@ class KernelEmitter(Emitter):
             inner.poll()
             inner._tile(loops, number)
         task.code.ret(0)
-        status = code.variable(code.const(I32, 0))
-        with code.either(count < LEAST_SHARED_TILES) as (few, many):
-            with few:
-                status.set(task.run_here(count))
-            with many:
-                status.set(task.run_in_pool(count, self.values[_THREADS]))
-        self._fail_if(status.get().ne(0), status.get())
+        is_large = functools.reduce(operator.mul, widths[1:], self._usual_count(op)) >= LEAST_SHARED_TILES
+        status = task.run(count, self.values[_THREADS], is_large)
+        self._fail_if(status.ne(0), status)
         self.budget.exhaust()
+
+    def _usual_count(self, op: upstream.ForallOp) -> Value:
+        """Of the tiles, had they not shrunk to be more."""
+        if isinstance(count := op.count.owner, arith.CeilDivUIOp):
+            size = count.rhs.owner
+            if isinstance(size, arith.MinSIOp) and kernel.FINER in size.attributes:
+                return self.code.word(_ceiling(self.code.word(self.index(count.lhs)), self.index(size.lhs)))
+        return self.code.word(self.index(op.count))
 
     def _first_counts(self, loops: Sequence[upstream.ForallOp]) -> tuple[Value, ...]:
         """The trips of each loop, within the first trip of those around it."""
@@ -428,7 +434,9 @@ def _only_loop(op: upstream.ForallOp) -> upstream.ForallOp | None:
     computing = [
         each
         for each in op.body.block.ops
-        if not isinstance(each, (*_ON_INDICES, arith.ConstantOp, memref.SubviewOp, scf.YieldOp))
+        if not isinstance(
+            each, (*_ON_INDICES, arith.ConstantOp, memref.SubviewOp, routine.ThreadsOp, scf.YieldOp)
+        )
     ]
     return computing[0] if len(computing) == 1 and isinstance(computing[0], upstream.ForallOp) else None
 
