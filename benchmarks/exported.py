@@ -2,6 +2,7 @@
 """Export workloads or a model, and time each beside `jit`. Then time an import and a first call."""
 
 import argparse
+import contextlib
 import copy
 import importlib
 import math
@@ -66,16 +67,19 @@ def main():
         "--encoder", metavar="FILE.onnx", help="time the model of examples/sentences.py instead"
     )
     parser.add_argument("--cpus", help="levels, comma-separated")
+    parser.add_argument("--keep", metavar="FOLDER", help="export there, or time what is there already")
     parser.add_argument("--rounds", type=int, default=8)
     options = parser.parse_args()
     rows, ratios = list(encoder(options.encoder) if options.encoder else workloads(options.only)), []
-    with tempfile.TemporaryDirectory() as folder:
+    with contextlib.nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
         functions = {doubled: [(np.ones(100),)]} | {thing: [example] for _, thing, example, *_ in rows}
-        fusile.export(functions, Path(folder, "shipped"), cpus=options.cpus and options.cpus.split(","))
+        if not Path(folder, "shipped").exists():
+            fusile.export(functions, Path(folder, "shipped"), cpus=options.cpus and options.cpus.split(","))
         sys.path.insert(0, folder)
         for name, _, _, arguments, jitted, oracle in rows:
             exported = getattr(importlib.import_module("shipped"), name)
-            assert agrees(exported(*copy.deepcopy(arguments)), oracle(*copy.deepcopy(arguments))), name
+            wanted = oracle(*copy.deepcopy(arguments))
+            assert all(agrees(each(*copy.deepcopy(arguments)), wanted) for each in (exported, jitted)), name
             ours, theirs = best_times([exported, jitted], arguments, options.rounds)
             ratios.append(ours / theirs)
             print(

@@ -208,7 +208,7 @@ def _check_operations(subject: Subject, trace: Trace) -> None:
         elif isinstance(op, array.CalloutOp | array.ProbeOp):
             reason = "Python would have to run this"
         elif isinstance(op, array.CallOp) and pointer_calls.is_one(op.form):
-            reason = "it calls LAPACK, which only NumPy and SciPy have"
+            reason = "it calls a routine that only NumPy and SciPy have, such as LAPACK's"
         else:
             continue
         line = source_line(op)
