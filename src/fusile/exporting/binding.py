@@ -17,7 +17,13 @@ PYTHON_TYPES = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.co
 
 # A `fusile_value`: dtype, rank, data, read_only, shape, strides, number, owner, argument, is_whole.
 VALUE = struct.Struct(f"qqPq{MAX_RANK}q{MAX_RANK}q16sPqq")
-_ZEROS = (0,) * MAX_RANK
+# The same, with zeros for what an argument of each kind leaves unused.
+_ARRAYS = [
+    struct.Struct("qqPq" + f"{rank}q{8 * (MAX_RANK - rank)}x" * 2 + "40x") for rank in range(MAX_RANK + 1)
+]
+_FLOAT, _INT, _NUMBER = (struct.Struct(f"qq{16 + 16 * MAX_RANK}x{each}24x") for each in ("d8x", "q8x", "16s"))
+_FLOAT64, _INT64 = CODES[np.dtype(np.float64)], CODES[np.dtype(np.int64)]
+_TYPE_NAMES = [dtype.str for dtype in DTYPES]
 
 
 class Status(enum.IntEnum):
@@ -58,42 +64,51 @@ def kind_of(thing: Any) -> tuple[int, int]:
 
 
 def _described(thing: Any) -> bytes:
-    code, rank = kind_of(thing)
+    kind = type(thing)
+    if kind is float:
+        return _FLOAT.pack(_FLOAT64, PYTHON_NUMBER, thing)
+    if kind is int and -(2**63) <= thing < 2**63:
+        return _INT.pack(_INT64, PYTHON_NUMBER, thing)
+    if kind is not np.ndarray or not (code := CODES.get(thing.dtype)) or (rank := thing.ndim) > MAX_RANK:
+        code, rank = kind_of(thing)
     if rank < 0:
-        number = DTYPES[code - 1].type(thing).tobytes() if code else b""
-        return VALUE.pack(code, rank, 0, 0, *_ZEROS, *_ZEROS, number, 0, 0, 0)
-    data, rest = thing.ctypes.data, _ZEROS[rank:]
-    axes = *thing.shape, *rest, *thing.strides, *rest
-    return VALUE.pack(code, rank, data, not thing.flags.writeable, *axes, b"", 0, 0, 0)
+        return _NUMBER.pack(code, rank, DTYPES[code - 1].type(thing).tobytes() if code else b"")
+    data = thing.__array_interface__["data"]  # the address, and whether it is read-only
+    return _ARRAYS[rank].pack(code, rank, *data, *thing.shape, *thing.strides)
 
 
-class _Result:
-    """A `fusile_value` that the library has filled in. It is the `base` of an array."""
+class _Memory:
+    """The `base` of a result."""
 
-    def __init__(self, value: bytes, free: Callable[[Any], None]) -> None:
-        self._value, self._free = (ctypes.c_char * VALUE.size).from_buffer_copy(value), free
+    __slots__ = "__array_interface__", "free", "value", "viewed"
+    __array_interface__: dict[str, Any]
+
+    def __init__(self, value: Any, free: Callable[[Any], None], viewed: Any) -> None:
+        self.value, self.free, self.viewed = value, free, viewed
 
     def __del__(self) -> None:
-        self._free(self._value)
+        self.free(self.value)
 
-    def unpacked(self, arguments: tuple[Any, ...]) -> Any:
-        code, rank, data, read_only, *axes, number, _, argument, is_whole = VALUE.unpack(self._value)
-        if not code:
-            return None
-        if rank < 0:
-            scalar = np.frombuffer(number, DTYPES[code - 1], 1)[0]
-            return scalar.item() if rank == PYTHON_NUMBER else scalar
-        if argument and is_whole:
-            return arguments[argument - 1]
-        self._viewed = arguments[argument - 1] if argument else None
-        self.__array_interface__ = {
-            "version": 3,
-            "typestr": DTYPES[code - 1].str,
-            "data": (data, bool(read_only)),
-            "shape": tuple(axes[:rank]),
-            "strides": tuple(axes[MAX_RANK : MAX_RANK + rank]),
-        }
-        return np.asarray(self)
+
+def _unpacked(value: Any, arguments: tuple[Any, ...], free: Callable[[Any], None]) -> Any:
+    fields = VALUE.unpack(value)
+    (code, rank, data, read_only), (number, _, argument, is_whole) = fields[:4], fields[-4:]
+    if not code:
+        return None
+    if rank < 0:
+        scalar = np.frombuffer(number, DTYPES[code - 1], 1)[0]
+        return scalar.item() if rank == PYTHON_NUMBER else scalar
+    if is_whole:
+        return arguments[argument - 1]
+    memory = _Memory(value, free, arguments[argument - 1] if argument else None)
+    memory.__array_interface__ = {
+        "version": 3,
+        "typestr": _TYPE_NAMES[code - 1],
+        "data": (data, bool(read_only)),
+        "shape": fields[4 : 4 + rank],
+        "strides": fields[4 + MAX_RANK : 4 + MAX_RANK + rank],
+    }
+    return np.asarray(memory)
 
 
 class Library:
@@ -107,15 +122,13 @@ class Library:
 
     def function(self, name: str, count: int) -> Callable[..., list[Any]]:
         """It gives the list of so many results."""
-        entry, size = self._library[f"{self._name}_{name}"], VALUE.size
-        room = ctypes.c_char * (size * count)
+        entry, free = self._library[f"{self._name}_{name}"], self._free
+        room = ctypes.c_int64 * (VALUE.size // 8) * count
 
         def call(*arguments: Any) -> list[Any]:
             if status := entry(*map(_described, arguments), values := room()):
                 raise self._exception(status)
-            raw = values.raw
-            results = [_Result(raw[at : at + size], self._free) for at in range(0, len(raw), size)]
-            return [each.unpacked(arguments) for each in results]
+            return [_unpacked(each, arguments, free) for each in values]
 
         return call
 
