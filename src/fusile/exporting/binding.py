@@ -74,7 +74,8 @@ def _described(thing: Any) -> bytes:
     if rank < 0:
         return _NUMBER.pack(code, rank, DTYPES[code - 1].type(thing).tobytes() if code else b"")
     data = thing.__array_interface__["data"]  # the address, and whether it is read-only
-    return _ARRAYS[rank].pack(code, rank, *data, *thing.shape, *thing.strides)
+    layout: struct.Struct = _ARRAYS[rank]
+    return layout.pack(code, rank, *data, *thing.shape, *thing.strides)
 
 
 class _Memory:
