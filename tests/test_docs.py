@@ -106,7 +106,7 @@ def test_every_stage_is_described(name):
 def test_the_guide_has_every_option_and_variable():
     assert [option for option in Options._fields if f"| `{option}` |" not in TEXTS["guide.md"]] == []
     code = "".join(path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py"))
-    public = set(re.findall(r'"(FUSILE_\w+)"', code)) - {"FUSILE_SCRIPT_MODE"}
+    public = set(re.findall(r'"(FUSILE_\w+)"', code)) - {"FUSILE_SCRIPT_MODE", "FUSILE_UNDER_SELF_TEST"}
     assert set(re.findall(r"FUSILE_\w+", TEXTS["guide.md"])) == public
 
 

@@ -42,7 +42,9 @@ def test_upstream_reads_our_kernels(name, stage):
     text = "\n".join(
         str(op) for op in module.ops if isinstance(op, func.FuncOp) and op.sym_name.data != "main"
     )
-    flags = ["--allow-unregistered-dialect"] if "routine.call" in text else []  # our calls of microkernels
+    flags = (
+        ["--allow-unregistered-dialect"] if "routine." in text else []
+    )  # microkernels, and the count of threads
     done = subprocess.run([MLIR_OPT, *flags], input=text, text=True, capture_output=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert ("linalg.generic" if stage == "fuse" else "scf.for") in done.stdout

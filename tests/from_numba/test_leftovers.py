@@ -58,3 +58,11 @@ def test_a_helper_keeps_the_globals_that_numba_compiled_it_with():
     later = numba.njit("i8(i8)")(stepped.py_func)
     step, table[0] = 5, 5
     assert fusile.jit(lambda: (later(0), looked_up(0)))() == (1, 1)
+
+
+def test_prange_is_a_range():
+    def running_total(x):
+        for n in numba.prange(1, len(x)):
+            x[n] += x[n - 1]
+
+    assert_agrees(running_total, np.arange(50.0))

@@ -72,4 +72,5 @@ def test_scalar_loops_count_only_the_trips_that_run():
     assert counted(search) == {"native loop": (1, 8 * 100, 2 * 100)}
     sums(np.ones((1000, 500)), out := np.zeros(1000))
     assert (out == 500).all()
-    assert counted(sums) == {"parallel native loop": (1, 8 * (500_000 + 2 * 1000), 500_000)}
+    # One loop makes the rows in fours, and another those that are left over.
+    assert counted(sums) == {"parallel native loop": (2, 8 * (500_000 + 2 * 1000), 500_000)}

@@ -14,7 +14,7 @@ import fusile
 from fusile.analysis import costs
 from fusile.dialects import array, snapshot
 from fusile.errors import CompilerBugWarning
-from fusile.scripts import lowering, running, tiers
+from fusile.scripts import lowering, running
 
 
 @pytest.fixture
@@ -49,7 +49,7 @@ def failures(module):
 def test_random_scripts_agree_with_numpy(seed, mode, monkeypatch):
     # So parts take over in the middle of loops.
     monkeypatch.setattr(costs, "LOADING_LLVM", 60 * costs.MICROSECOND)
-    monkeypatch.setattr(tiers, "_REPAID_OVER_RUNS", 10**9)
+    monkeypatch.setattr(costs, "REPAID_OVER_RUNS", 10**9)
     source, in_numpy = random_script(seed)
     A, B = np.random.default_rng(seed).normal(size=(2, 12, 10))
     inputs = {"A": A[::-1], "B": np.asfortranarray(B), "k": 5 * seed, "s": 0.3, "w": "a"}

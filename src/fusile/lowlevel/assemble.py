@@ -128,10 +128,8 @@ def _passes(module: Any, target: Any, effort: Effort, vectorises: bool = True) -
 # Each with our value and LLVM's own.
 _X86_OPTIONS = {
     "x86-cmov-converter": ("false", "true"),  # data often makes the branches that it would make unpredictable
-    "x86-experimental-pref-innermost-loop-alignment": (
-        "6",
-        "4",
-    ),  # a loop across two lines may run at half speed
+    # A short loop across two cache lines may run at half speed.
+    "x86-experimental-pref-innermost-loop-alignment": ("6", "4"),
 }
 
 

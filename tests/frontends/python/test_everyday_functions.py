@@ -1,8 +1,5 @@
 """Calculus, positions, sets, singular values and distances."""
 
-import sys
-import types
-
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_raises
@@ -93,15 +90,3 @@ def test_agrees(name, x):
 )
 def test_errors(error, function):
     assert_raises(error, function, X)
-
-
-def test_the_prange_of_numba_is_a_range(monkeypatch):
-    numba = types.ModuleType("numba")
-    numba.prange = type("prange", (), {"__new__": lambda _, *bounds: range(*bounds)})
-    monkeypatch.setitem(sys.modules, "numba", numba)
-
-    def running_total(x):
-        for n in numba.prange(1, len(x)):
-            x[n] += x[n - 1]
-
-    assert_agrees(running_total, X[0])

@@ -56,7 +56,7 @@ def test_the_same_bytes_in_another_type(function, a):
     assert_agrees(function, a)
 
 
-@pytest.mark.parametrize("kind", [np.uint8, np.complex64, np.recarray, None])
+@pytest.mark.parametrize("kind", [np.uint8, np.complex64, np.recarray])
 def test_other_views_are_left_to_numpy(kind):
     with pytest.raises(fusile.CompileError):
         fusile.jit(lambda a: a.view(kind), strict=True)(GRID)

@@ -205,5 +205,5 @@ def _unique(
         known, times.sort_key(t.b, source.bits), return_inverse=return_inverse, return_counts=return_counts
     )
     keys, *rest = found if isinstance(found, tuple) else (found,)
-    values = with_ticks(source, times.from_key(t.b, keys))
+    values = with_ticks(source, times.from_key(t.b, settled(keys)))
     return (values, *rest) if rest else values

@@ -8,7 +8,6 @@ import numpy as np
 from fusile.dialects.array import Shape
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.python import operators
-from fusile.frontends.python.encoded import packing
 from fusile.frontends.python.heap.sequences import SEQUENCES
 from fusile.frontends.python.heap.values import family_of
 from fusile.frontends.python.objects import Flat, Range, items_of
@@ -189,20 +188,6 @@ def _astype_function(t: Tracer, x: Value, dtype: Value, /, *, copy: Value = True
     if not isinstance(x, Array | Number) or elementwise.is_python(x):
         raise Raises
     return _astype(t, x, dtype, copy=copy)
-
-
-@rule(".view")
-def _view(t: Tracer, source: Value, /, dtype: Value) -> Value:
-    wanted = dtype_argument(dtype, FLOAT64)
-    if not isinstance(source, Array | Number) or dtype is None or wanted.kind == "b":
-        raise Unsupported("`view` is only compiled between types of numbers")
-    if (wanted.itemsize, wanted.alignment) != (source.dtype.itemsize, source.dtype.alignment):
-        raise Unsupported("`view` is only compiled for a type of the same size")
-    if isinstance(source, Array):
-        return packing.reinterpreted(t.b, source, wanted)
-    room = Array.of(t.b.allocate((), source.dtype))
-    elementwise.assign(t.b, room, source)
-    return views.load(t.b, packing.reinterpreted(t.b, room, wanted))
 
 
 @rule(".fill")
