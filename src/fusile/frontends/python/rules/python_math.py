@@ -26,7 +26,7 @@ _OUTSIDE = {
     **dict.fromkeys(("asin", "acos"), ("greater", 1, True)),
     **dict.fromkeys(("sin", "cos", "tan"), ("equal", math.inf, True)),
 }
-_PYTHON_OPERATORS_ONLY = ("factorial", "comb", "perm", "gamma", "lgamma")
+_ON_CONSTANTS_ONLY = ("factorial", "comb", "perm", "gamma", "lgamma")
 
 
 def _register(name: str, build: Callable[..., Value] | None) -> None:
@@ -156,7 +156,7 @@ for _name, _build in {
     **{name: _of_two(name) for name in ("atan2", "copysign", "nextafter", "fmod", "pow")},
     **{name: _predicate(name) for name in ("isnan", "isinf", "isfinite")},
     **{name: _to_integer(name) for name in ("floor", "ceil", "trunc")},
-    **dict.fromkeys(_PYTHON_OPERATORS_ONLY),
+    **dict.fromkeys(_ON_CONSTANTS_ONLY),
     "log": _log,
     "hypot": _hypot,
     "gcd": _gcd,
