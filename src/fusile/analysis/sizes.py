@@ -1,5 +1,8 @@
 """Likely sizes, from those of the first call. They only ever decide speed."""
 
+import operator
+from collections.abc import Callable
+
 from xdsl.dialects import func
 from xdsl.ir import BlockArgument, OpResult
 
@@ -7,6 +10,13 @@ from fusile.analysis.structure import argument_note, counted_loop, number_in
 from fusile.dialects.poly import Atom, Axis, Poly
 
 UNKNOWN_EXTENT = 256
+# For constants and for likely values, of which a divisor may be 0.
+FOLDS: dict[str, Callable[[int, int], int]] = {
+    "minimum": min,
+    "maximum": max,
+    "floor_divide": lambda value, divisor: value // (divisor or 1),
+    "bitwise_and": operator.and_,
+}
 
 
 def estimate(value: Poly) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.library.numba.numbers import LARGE
 from fusile.numba import markers, typed
 from fusile.numba import types as numba_types
 from fusile.runtime import system
@@ -23,7 +24,6 @@ _NUMPY_DRAWS = {
 _NUMPY_DRAWS |= {id(getattr(np.random, name)): "random_sample" for name in ("ranf", "sample")}
 _PYTHON_DRAWS = {id(getattr(random, name)): name for name in random.__all__ if hasattr(_PYTHON_STREAM, name)}
 
-_LARGE = 2**60  # a Python int of this size would be compiled as a constant
 _INVERSES = ("sin", "cos", "sinh", "cosh", "tanh")
 _REAL = ("sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh")
 _MORE_REAL = ("exp2", "fabs", "radians", "degrees")
@@ -61,7 +61,7 @@ REPLACED: dict[Any, Any] = {
 
 def as_argument(value: Any) -> Any:
     """An integer that fits 64 bits is a value, not a constant, and an array's subclass counts for nothing."""
-    if type(value) is int and abs(value) >= _LARGE:
+    if type(value) is int and abs(value) >= LARGE:
         return np.uint64(value) if value >= 2**63 else np.int64(value)
     return _as_plain(value)
 

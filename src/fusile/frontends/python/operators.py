@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -40,37 +39,12 @@ from fusile.frontends.shared.values import (
     python_int,
     settled,
 )
-from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
+from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, PYTHON_OPERATORS
 from fusile.runtime.finish import UNBOUND
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-ON_CONSTANTS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
-    "power": operator.pow,
-    "matmul": operator.matmul,
-    "left_shift": operator.lshift,
-    "right_shift": operator.rshift,
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-    "equal": operator.eq,
-    "not_equal": operator.ne,
-    "less": operator.lt,
-    "less_equal": operator.le,
-    "greater": operator.gt,
-    "greater_equal": operator.ge,
-    "negative": operator.neg,
-    "positive": operator.pos,
-    "invert": operator.invert,
-    "absolute": abs,
-}
 _CONSTANT_TYPES = (bool, int, float, complex, str, bytes, type(None), type(Ellipsis))
 
 
@@ -159,7 +133,7 @@ def truth(t: Tracer, value: Value) -> Scalar:
 
 def unary(t: Tracer, name: str, value: Value) -> Value:
     if is_constant(value):
-        return fold(ON_CONSTANTS[name], value)
+        return fold(PYTHON_OPERATORS[name], value)
     if isinstance(value, Number) and value.python:
         return arithmetic.unary(t.b, name, value)
     if isinstance(value, Wrapper):
@@ -184,7 +158,7 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
         for each in (left, right) if name not in ("equal", "not_equal") else ():
             if isinstance(each, str):
                 t.heap.note_text(each)
-        return fold(ON_CONSTANTS[name], left, right)
+        return fold(PYTHON_OPERATORS[name], left, right)
     is_object = family_of(left) or family_of(right)
     if is_object and (result := t.call(t.rule("binary on object"), left, right, name)) is not UNBOUND:
         return result

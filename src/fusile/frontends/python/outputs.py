@@ -30,7 +30,7 @@ from fusile.frontends.python.wide import Unsigned, Wide
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import handle
 from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Union, Value, python_int
-from fusile.operations import INT64
+from fusile.operations import INT64, PYTHON_OPERATORS
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL, UNBOUND, Assembly, Part, store_variables
 
@@ -90,7 +90,7 @@ class Results:
             case Unsigned(bits):
                 return self.part("int", self.add(Number(bits)))
             case Wide(_, name, left, right):
-                return self.part(operators.ON_CONSTANTS[name].__name__, self.add(left), self.add(right))
+                return self.part(PYTHON_OPERATORS[name].__name__, self.add(left), self.add(right))
             case (Array() as stored) | Bfloat16Array(stored):
                 leaf = sig.ArrayResult(stored.dtype, stored.ndim, stored.writeable, stored is not value)
                 return self.leaf(leaf, handle(self.b, stored), *stored.shape, *stored.view.strides())

@@ -11,36 +11,15 @@ from typing import Any
 import numpy as np
 
 from fusile.library.numba import promotion
-from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, DType
+from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, PYTHON_OPERATORS, DType
 
-OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "floor_divide": operator.floordiv,
-    "remainder": operator.mod,
-    "power": operator.pow,
-    "left_shift": operator.lshift,
-    "right_shift": operator.rshift,
-    "bitwise_and": operator.and_,
-    "bitwise_or": operator.or_,
-    "bitwise_xor": operator.xor,
-}
+_BINARY = "add subtract multiply divide floor_divide remainder power left_shift right_shift"
+OPERATORS = {name: PYTHON_OPERATORS[name] for name in (*_BINARY.split(), *promotion.BITWISE)}
 DIVISIONS = ("divide", "floor_divide", "remainder")
 # What may follow an operation's name: for a division under NumPy's error model, and a sum under `fastmath`.
 QUIETLY, LOOSELY = " quietly", " loosely"
 _IN_PLACE = {name: getattr(operator, "i" + each.__name__.rstrip("_")) for name, each in OPERATORS.items()}
-_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    **{"less": operator.lt, "less_equal": operator.le, "equal": operator.eq},
-    **{"greater": operator.gt, "greater_equal": operator.ge, "not_equal": operator.ne},
-}
-_UNARY: dict[str, Callable[[Any], Any]] = {
-    "negative": operator.neg,
-    "positive": operator.pos,
-    "invert": operator.invert,
-}
-_LARGE = 2**60  # compiled code would take a Python int of this size for a constant
+LARGE = 2**60  # compiled code would take a Python int of this size for a constant
 _DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
 _DTYPES |= {np.dtype(code).type: np.dtype(np.dtype(code).name) for code in "?bBhHiIlLqQefdFD"}
 _PLAIN: dict[type, type] = {int: int, np.int64: int, float: float, np.float64: float}
@@ -65,7 +44,7 @@ def cast(kind: type, value: Any) -> Any:
         count = 1 << 8 * dtype.itemsize
         least = -count // 2 if dtype.kind == "i" else 0
         value = (whole - least) % count + least
-        return value if dtype == INT64 and abs(value) < _LARGE else kind(value)
+        return value if dtype == INT64 and abs(value) < LARGE else kind(value)
     if type(value) is kind:
         number: Any = value
     else:
@@ -94,7 +73,7 @@ def _as_in_python(name: str, left: Any, right: Any) -> Any:
     if name not in _OF_INTEGERS or max(x, y) >= 2**63 or ("shift" in name and not 0 <= y < 64):
         return None
     result = _OF_INTEGERS[name](x, y)
-    return result if abs(result) < _LARGE else cast(np.int64, (result + 2**63) % 2**64 - 2**63)
+    return result if abs(result) < LARGE else cast(np.int64, (result + 2**63) % 2**64 - 2**63)
 
 
 def _binary(spelled: str, left: Any, right: Any) -> Any:
@@ -140,15 +119,15 @@ def compare(left: Any, name: str, right: Any) -> Any:
         left = np.float64(left)
     elif type(right) is float and _element_dtype(left) == promotion.FLOAT32:
         right = np.float64(right)
-    return _COMPARISONS[name](left, right)
+    return PYTHON_OPERATORS[name](left, right)
 
 
 def unary(name: str, value: Any) -> Any:
     if (dtype := dtype_of(value)) is None:
-        return _UNARY[name](value)
+        return PYTHON_OPERATORS[name](value)
     own, result = promotion.of_unary(name, dtype)
     with np.errstate(all="ignore"):
-        return cast(result.type, _UNARY[name](own.type(value)))
+        return cast(result.type, PYTHON_OPERATORS[name](own.type(value)))
 
 
 def extreme(function: Callable[..., Any], *operands: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from fusile.operations import BOOL, FLOAT64, INT64, DType
 
 UINT64, FLOAT32 = np.dtype(np.uint64), np.dtype(np.float32)
-_BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
+BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 SHIFTS = ("left_shift", "right_shift")
 
 
@@ -21,7 +21,7 @@ def of_numbers(name: str, left: DType, right: DType) -> DType:
         return left if keeps_base else np.promote_types(left, right)
     if name == "divide":
         return FLOAT64
-    if name in _BITWISE and kinds == {"b"}:
+    if name in BITWISE and kinds == {"b"}:
         return BOOL
     return UINT64 if kinds == {"u"} or (name in SHIFTS and left.kind == "u") else INT64
 

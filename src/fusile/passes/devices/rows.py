@@ -7,13 +7,13 @@ and a reduction over those *lanes* finishes the row. It is then scheduled like a
 import hashlib
 
 from xdsl.dialects import arith, func, memref
-from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerAttr, ModuleOp, StringAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Region, SSAValue
 
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import LINES, host_function, source_line
+from fusile.analysis.structure import LINES, host_function, lines_attribute, source_line
 from fusile.codegen.gpu.layouts import power_of_two_above
 from fusile.codegen.gpu.threads import ThreadWriter
 from fusile.dialects import array, kernel, scalar, sparse, upstream
@@ -32,8 +32,7 @@ def outline_row_sums(module: ModuleOp) -> None:
             if launch.form.kernel not in known:
                 known.add(launch.form.kernel)
                 module.body.block.add_op(function)
-            lines = filter(None, [source_line(op)])
-            launch.attributes[LINES] = ArrayAttr(StringAttr(f"{name}:{line}") for name, line in lines)
+            launch.attributes[LINES] = lines_attribute(filter(None, [source_line(op)]))
             launch.location = op.location
             assert op.parent is not None
             op.parent.insert_op_before(launch, op)

@@ -13,7 +13,7 @@ from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
-from fusile.analysis.sizes import estimate
+from fusile.analysis.sizes import FOLDS, estimate
 from fusile.dialects import array
 from fusile.dialects.array import PARALLEL, BufferType, ScalarType, View
 from fusile.dialects.poly import ONE, ZERO, Atom, Poly, axis, axis_atom, product
@@ -38,12 +38,6 @@ _FARTHEST = 16  # rows
 _BLOCK_BYTES = 1 << 13
 _CHUNK_BYTES = 1 << 18
 _MOST_CHUNKS = 256
-_FOLDS: dict[str, Callable[[int, int], int]] = {
-    "minimum": min,
-    "maximum": max,
-    "floor_divide": int.__floordiv__,
-    "bitwise_and": int.__and__,
-}
 
 
 def roll_stencils(
@@ -151,7 +145,7 @@ class _Roller:
         return op
 
     def _fold(self, name: str, left: Poly, right: Poly) -> Poly:
-        likely = _FOLDS[name](estimate(left), estimate(right) or int(name == "floor_divide"))
+        likely = FOLDS[name](estimate(left), estimate(right))
         if left.constant is not None and right.constant is not None:
             return Poly.of(likely)
         op = self._add(array.ApplyOp.of(name, (left, right), results=[ScalarType.of(INT64)]))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -13,7 +12,7 @@ from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
-from fusile.analysis.sizes import estimate
+from fusile.analysis.sizes import FOLDS, estimate
 from fusile.analysis.structure import is_inside, new_labels
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType
@@ -25,12 +24,6 @@ from fusile.operations import INT64
 # A step's attributes. None asks it to choose them, and to decline unless it pays.
 Numbers: TypeAlias = Mapping[str, int] | None
 
-_FOLDS: dict[str, Callable[[int, int], int]] = {
-    "minimum": min,
-    "maximum": max,
-    "floor_divide": lambda value, divisor: value // (divisor or 1),
-    "bitwise_and": operator.and_,
-}
 _LIKELY_THREADS = 4
 
 
@@ -82,14 +75,14 @@ class Nesting:
     def fold(self, name: str, left: Poly | int, right: Poly | int, likely: int | None = None) -> Poly:
         left, right = Poly.of(left), Poly.of(right)
         if left.constant is not None and right.constant is not None:
-            return Poly.of(_FOLDS[name](left.constant, right.constant))
+            return Poly.of(FOLDS[name](left.constant, right.constant))
         if name in ("minimum", "maximum") and (gap := (left - right).constant) is not None:
-            return right + _FOLDS[name](gap, 0)
+            return right + FOLDS[name](gap, 0)
         if name == "floor_divide" and right == 1:
             return left
         if (key := (name, left, right)) not in self._folded:
             op = self.add(array.ApplyOp.of(name, (left, right), results=[ScalarType.of(INT64)]))
-            likely = _FOLDS[name](estimate(left), estimate(right)) if likely is None else likely
+            likely = FOLDS[name](estimate(left), estimate(right)) if likely is None else likely
             op.attributes["hint0"] = IntegerAttr(likely, 64)
             self._folded[key] = Poly.of(op.results[0])
         return self._folded[key]

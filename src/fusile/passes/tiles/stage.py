@@ -1,12 +1,12 @@
 """The `tile` stage: turns products with a constant, convolutions and poolings into `ukernel.tiles`."""
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.products import producer_of
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import LINES, host_function, new_labels, source_line
+from fusile.analysis.structure import LINES, host_function, lines_attribute, new_labels, source_line
 from fusile.codegen.microkernels import addressed
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import dtype_of
@@ -104,8 +104,7 @@ def _as_tiles(op: array.ContractOp, epilogue: Epilogue, constants: Constants, ma
             side,
         )
     )
-    lines = sorted(set(filter(None, map(source_line, epilogue.members))))
-    tiles.attributes[LINES] = ArrayAttr(StringAttr(f"{filename}:{line}") for filename, line in lines)
+    tiles.attributes[LINES] = lines_attribute(filter(None, map(source_line, epilogue.members)))
     tiles.location = op.location
     for member in epilogue.members:
         assert member.parent is not None

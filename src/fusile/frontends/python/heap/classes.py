@@ -17,6 +17,7 @@ from fusile.frontends.python.heap.values import class_of, has_own_class
 from fusile.frontends.python.objects import LiveFunction, Opaque, Super, tuple_like
 from fusile.frontends.python.registry import method, rule
 from fusile.frontends.shared.values import Raises, Unsupported, Value, narrowed
+from fusile.operations import PYTHON_OPERATORS
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -25,7 +26,7 @@ from fusile.runtime.heap import Tag
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-_COMPARING = {f"__{function.__name__}__": name for name, function in operators.ON_CONSTANTS.items()}
+_COMPARING = {f"__{function.__name__}__": name for name, function in PYTHON_OPERATORS.items()}
 
 
 def can_be_made(kind: Value) -> bool:

@@ -18,6 +18,7 @@ from fusile.frontends.python.heap.kinds import Class, is_named_tuple
 from fusile.frontends.python.heap.values import Ref, class_of, has_own_class
 from fusile.frontends.python.objects import LiveFunction, Method, Opaque, Super, is_decorated
 from fusile.frontends.shared.values import Raises, Unsupported, Value, narrowed
+from fusile.operations import PYTHON_OPERATORS
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
@@ -26,7 +27,7 @@ from fusile.runtime.heap import Tag
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-_SPECIAL = {name: function.__name__.strip("_") for name, function in operators.ON_CONSTANTS.items()}
+_SPECIAL = {name: function.__name__.strip("_") for name, function in PYTHON_OPERATORS.items()}
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 

@@ -12,6 +12,7 @@ from fusile.frontends.python.registry import all_rules, rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Raises, Unsupported, Value, is_number
+from fusile.operations import PYTHON_OPERATORS
 from fusile.runtime.finish import UNBOUND
 
 
@@ -44,7 +45,7 @@ def _binary(t: Tracer, left: Value, right: Value, name: str) -> Value:
         return known
     if "instance" in families or (families[0] is None and name != "multiply"):
         raise Raises
-    special = f"__{operators.ON_CONSTANTS[name].__name__.strip('_')}__"
+    special = f"__{PYTHON_OPERATORS[name].__name__.strip('_')}__"
     if families[0] is not None and not hasattr(class_of(left), special):
         raise Raises
     return t.call(t.rule_for(left if families[0] else right, name), left, right)

@@ -13,6 +13,7 @@ from fusile.frontends.python.objects import EQUIVALENTS, Delegated, Generator, I
 from fusile.frontends.python.registry import method, rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared.values import Raises, Unsupported, Value
+from fusile.operations import PYTHON_OPERATORS
 from fusile.runtime.heap import Tag
 
 _COMBINING = ("union", "intersection", "difference", "symmetric_difference", "copy")
@@ -134,4 +135,4 @@ for (_name, _function), _method in zip(_OPERATORS.items(), _COMBINING):
     method("set", _name)(_operator(_function, Tag.SET))
     method("set", f"{_name}=")(_in_place(f"{_method}_update".removeprefix("union_")))
 for _name in COMPARISONS:
-    method("set", _name)(_operator(operators.ON_CONSTANTS[_name].__name__, Tag.BOOL))
+    method("set", _name)(_operator(PYTHON_OPERATORS[_name].__name__, Tag.BOOL))

@@ -13,6 +13,7 @@ from fusile.frontends.python.rules.python_numbers import exact_index
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
 from fusile.frontends.shared.values import Unsupported, Value
+from fusile.operations import PYTHON_OPERATORS
 from fusile.runtime.heap import Tag
 
 _INDEXED = Tag.LIST, Tag.TUPLE, Tag.STR, Tag.BYTES, Tag.ARRAY
@@ -181,8 +182,8 @@ def _operator(name: str) -> Callable[..., Value]:
     return lambda t, left, right, /: t.binary(name, left, right)
 
 
-for _name in operators.ON_CONSTANTS.keys() - {"negative", "positive", "invert", "absolute"}:
-    rule(f"operator.{operators.ON_CONSTANTS[_name].__name__}", splits=2)(_operator(_name))
+for _name in PYTHON_OPERATORS.keys() - {"negative", "positive", "invert", "absolute"}:
+    rule(f"operator.{PYTHON_OPERATORS[_name].__name__}", splits=2)(_operator(_name))
 rule("operator.neg")(lambda t, value, /: operators.unary(t, "negative", value))
 
 

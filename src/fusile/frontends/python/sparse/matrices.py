@@ -11,7 +11,7 @@ from fusile.frontends.python.sparse.values import Dressed, undressed
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
 from fusile.frontends.shared.values import Array, Unsupported, Value, is_number, narrowed, python_int, settled
-from fusile.operations import UFUNCS
+from fusile.operations import PYTHON_OPERATORS, UFUNCS
 
 _ADVICE = "this use of a numpy.matrix is not compiled; convert it with `np.asarray` first"
 
@@ -67,7 +67,7 @@ def _reduction(function: Callable[..., Value]) -> Callable[..., Value]:
     )
 
 
-for _name in operators.ON_CONSTANTS:
+for _name in PYTHON_OPERATORS:
     rule(f"matrix.{_name}")(_operator(_name))
 for _row in (row for row in UFUNCS.values() if row.module == "numpy" and not row.part_of):
     rule(f"matrix numpy.{_row.name}")(_keeping_its_class(_row.ufunc))
