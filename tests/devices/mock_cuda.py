@@ -13,11 +13,11 @@ import traceback
 from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 
-import llvmlite.binding as llvm
 import numpy as np
 
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.machines import host_machine
+from fusile.runtime.loader import load
 from fusile.targets.gpu import kernels, ptx
 
 INVALID_VALUE, OUT_OF_MEMORY, NO_DEVICE, INVALID_CONTEXT, NOT_FOUND, LAUNCH_FAILED = 1, 2, 100, 201, 500, 719
@@ -74,9 +74,7 @@ class Driver:
             lambda name: ctypes.cast(self._callbacks.get(name.decode()), c_void_p).value
         )
         self.library.mock_set_finder(self._finder)
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        self._jit, plain = llvm.create_lljit_compiler(), ptx.ptx
+        plain = ptx.ptx
         ptx.ptx = lambda *given: (
             plain(*given) + MARK.join(["", *str(ptx.optimised(*given)).splitlines()]) + "\n"
         )
@@ -183,12 +181,7 @@ class Driver:
             source += f"%at{n} = getelementptr i64, ptr %words, i64 {n}\n%word{n} = load {kind}, ptr %at{n}\n"
         words = ", ".join(f"{kind} %word{n}" for n, kind in enumerate(types))
         source += f"call void @{name}({words})\nret void\n}}"
-        builder = llvm.JITLibraryBuilder().add_object_img(object_code(source, host_machine(), Effort.LEAST))
-        library = (
-            builder.add_current_process()
-            .export_symbol("entry")
-            .link(self._jit, f"module{len(self.functions)}")
-        )
+        library = load([object_code(source, host_machine(), Effort.LEAST)], ["entry"])
         threads, cooperates = (
             int(re.search(r"\.reqntid (\d+)", assembly)[1]),
             re.search(r"bar\.sync|shfl", assembly),

@@ -4,7 +4,6 @@ import ctypes
 import functools
 from dataclasses import dataclass
 
-import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
@@ -12,6 +11,7 @@ from fusile.codegen import math
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.code import I1, I8, I64, PTR, VOID, Code, new_module, vector
 from fusile.lowlevel.machines import MACHINES, Machine, host_machine, runs_here
+from fusile.runtime.loader import load
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,7 @@ def write_module(target, loops):
 
 def link(target, loops):
     machine_code = object_code(write_module(target, loops), target.machine, Effort.TUNED)
-    builder = llvm.JITLibraryBuilder().add_object_img(machine_code).add_current_process()
-    for number in range(len(loops)):
-        builder.export_symbol(f"loop{number}")
-    return builder.link(llvm.create_lljit_compiler(), "loops")
+    return load([machine_code], [f"loop{number}" for number in range(len(loops))])
 
 
 @functools.cache
