@@ -8,13 +8,17 @@ BIN := $(VENV)/bin
 install_with_pip := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
 install_with_uv := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test test-gpu test-oldest test-package fuzz lint bench install
+.PHONY: demo test test-arm test-gpu test-oldest test-package fuzz lint bench install
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/.has-test
 	$(BIN)/python -m pytest -n auto --dist worksteal $(ARGS)
+
+# On AArch64, under emulation.
+test-arm: | $(BIN)/pip
+	$(BIN)/python tools/run_on_arm.py $(ARGS)
 
 # On a machine with a GPU; see docs/devices.md.
 test-gpu: $(VENV)/.has-test
