@@ -19,7 +19,7 @@ class Options(NamedTuple):
     def check(self) -> None:
         if self.target not in (None, *TARGETS) and not _ARCHITECTURE.fullmatch(str(self.target)):
             choices = ", ".join(map(repr, TARGETS))
-            raise ValueError(f"target is {self.target!r}; choose from {choices}, or 'cuda:sm_70' and later")
+            raise ValueError(f"target is {self.target!r}; choose from {choices}, or one like 'cuda:sm_90'")
         if self.threads is not None and operator.index(self.threads) < 1:
             raise ValueError("threads must be at least 1")
         if self.schedule is not None and not isinstance(self.schedule, str):

@@ -48,6 +48,7 @@ def mock(cuda_driver):
         pytest.skip("the real driver is loaded")
     cuda_driver.calls.clear()
     cuda_driver.streams.clear()
+    cuda_driver.orders.clear()
     yield cuda_driver
     cuda_driver.failures.clear()
     assert cuda_driver.depth == 0, "a context was left current"

@@ -49,6 +49,10 @@ IN_A_CONTEXT = {
     "cuMemcpyHtoDAsync": [c_uint64, c_void_p, c_size_t, c_void_p],
     "cuMemcpyDtoHAsync": [c_void_p, c_uint64, c_size_t, c_void_p],
     "cuStreamSynchronize": [c_void_p],
+    "cuEventCreate": [POINTER(c_void_p), c_uint],
+    "cuEventRecord": [c_void_p, c_void_p],
+    "cuStreamWaitEvent": [c_void_p, c_void_p, c_uint],
+    "cuEventDestroy": [c_void_p],
     "cuModuleLoadData": [POINTER(c_void_p), c_char_p],
     "cuModuleGetFunction": [POINTER(c_void_p), c_void_p, c_char_p],
     "cuLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, POINTER(POINTER(c_uint64)), c_void_p],
@@ -67,6 +71,7 @@ class Driver:
         self.calls, self.streams, self.failures = [], set(), {}  # `failures` gives a status by name
         self.memory, self.capacity, self.devices, self.depth = {}, 1 << 30, 1, 0
         self.functions, self.images, self.copying = [None], [], []
+        self.events, self.orders = {}, []  # each order is a stream, and one that was made to wait for it
         self._callbacks = {
             name: self._callback(name, types) for name, types in (PROTOTYPES | IN_A_CONTEXT).items()
         }
@@ -164,6 +169,24 @@ class Driver:
         while self.copying:
             ctypes.memmove(*self.copying.pop())
 
+    # Events
+
+    def cuEventCreate(self, event, flags):
+        assert flags == 2  # no timing
+        event[0] = max(self.events, default=0) + 1
+        self.events[event[0]] = None
+
+    def cuEventRecord(self, event, stream):
+        assert event in self.events
+        self.events[event] = stream
+
+    def cuStreamWaitEvent(self, stream, event, flags):
+        assert self.events[event] and not flags
+        self.orders.append((self.events[event], stream))
+
+    def cuEventDestroy(self, event):
+        del self.events[event]
+
     # Kernels
 
     def cuModuleLoadData(self, module, image):
@@ -211,6 +234,7 @@ class Blas:
 
     def __init__(self, driver, signatures):
         self.driver, self.stream, self.products = driver, None, 0
+        self.start_status = self.product_status = 0
         for name, types in signatures.items():
             method = {"cublasCreate_v2": self._create, "cublasSetStream_v2": self._set_stream}.get(name)
             dtype = {"S": "f4", "D": "f8", "C": "c8", "Z": "c16"}[name[6]]
@@ -219,7 +243,7 @@ class Blas:
 
     def _create(self, handle):
         handle[0] = 7
-        return 0 if self.driver.depth else 1
+        return self.start_status if self.driver.depth else 1
 
     def _set_stream(self, handle, stream):
         self.stream = stream
@@ -239,6 +263,8 @@ class Blas:
             stored = at(self.driver.host_address(address), (count, rows, columns), (stride, 1, leading))
             return stored.mT if turned else stored
 
+        if self.product_status:
+            return self.product_status
         assert handle == 7 and at(alpha) == 1 and at(beta) == 0
         matrices(*c, m, n)[...] = matrices(*a, m, k, turns_a) @ matrices(*b, k, n, turns_b)
         self.products += 1

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import sys
+import threading
 import types
 
 import numpy as np
@@ -107,7 +108,31 @@ def test_other_libraries_arrays_and_work_for_the_host(mock):
         read(mock, result), np.sort(x) + x
     )
     assert result.__cuda_array_interface__["stream"] == 3
-    assert mock.calls.index("cuStreamSynchronize") < mock.calls.index("cuLaunchKernel")
+    assert mock.orders == [(4, 3), (3, 4)] and not mock.events
+    assert mock.calls.index("cuStreamWaitEvent") < mock.calls.index("cuLaunchKernel")
+
+
+def test_each_thread_has_its_own_pool_for_the_per_thread_stream(mock):
+    double, x = fusile.jit(lambda x: x * 2), OnDevice(upload(mock, sample(7000)), cuda.PER_THREAD_STREAM)
+    addresses, kept = [], []
+
+    def run():
+        addresses.append(double(x).__cuda_array_interface__["data"][0])
+
+    def on_a_thread(work):
+        thread = threading.Thread(target=work)
+        thread.start()
+        thread.join()
+
+    run()
+    on_a_thread(run)
+    run()
+    assert addresses[0] == addresses[2] != addresses[1] and "cuCtxSynchronize" not in mock.calls
+    on_a_thread(run)  # it takes over from the one that has ended, whose kernels it must wait for
+    assert addresses[3] == addresses[1] and "cuCtxSynchronize" in mock.calls
+    on_a_thread(lambda: kept.append(double(x)))
+    assert kept[0].__cuda_array_interface__["stream"] == cuda.LEGACY_STREAM
+    assert mock.streams == {cuda.PER_THREAD_STREAM}
 
 
 def test_memory_is_pooled_but_a_live_result_keeps_its_own(mock):
@@ -141,6 +166,7 @@ def test_the_status_of_every_call_is_checked(mock):
         with discovery.open_device("cuda").queue() as queue:
             gc.collect()
             queue.device.release_idle()
+            queue.device.order(3, 4)
         return result
 
     fresh_start()
@@ -187,6 +213,11 @@ def test_large_products_go_to_cublas_unless_it_cannot_take_them(mock, monkeypatc
     args = sample((20, 40), "f4"), sample((40, 30), "f4"), sample((3, 24, 40), "f4")[:, :20]
     compiled = assert_agrees_on_device("cuda", products, *args)
     assert blas.products == 0 and "library call cublas.gemm" in compiled.explain(*args)
-    del queue._blas
-    assert_agrees_on_device("cuda", compiled, *args)
+    for blas.start_status, blas.product_status in (1, 0), (3, 0), (0, 8), (0, 0):
+        assert blas.products == 0
+        del queue._blas
+        assert_agrees_on_device("cuda", compiled, *args)
     assert (blas.products, blas.stream) == (3, cuda.LEGACY_STREAM)
+    blas.product_status = 13
+    with pytest.raises(DeviceError, match="cublasSgemmStridedBatched gave status 13"):
+        compiled(*args)

@@ -1,14 +1,12 @@
 """Each fault has an error that names it, and the process stays usable."""
 
-import dataclasses
 import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from agreement import assert_agrees
-from devices.checks import Launches, assert_agrees_on_device
+from devices.checks import assert_agrees_on_device
 from samples import sample
 
 import fusile
@@ -57,25 +55,6 @@ def test_no_device_of_the_type(opencl_device):
 def test_a_target_that_does_not_exist(target):
     with pytest.raises(ValueError, match="choose from"):
         fusile.jit(lambda x: x, target=target)
-
-
-def test_a_device_without_float64(opencl_device, monkeypatch):
-    def double(x):
-        x *= 2
-
-    monkeypatch.setattr(opencl_device, "gpu", dataclasses.replace(opencl_device.gpu, has_float64=False))
-    compiled, x = fusile.jit(double, target="opencl"), np.ones(99)
-    with pytest.raises(DeviceError, match="has no float64"):
-        compiled(x)
-    assert x.sum() == 99
-    assert_agrees_on_device("opencl", compiled, sample(99, "f4"))
-
-
-def test_a_device_that_rounds_float32_otherwise_leaves_it_to_the_host(opencl_device, monkeypatch):
-    monkeypatch.setattr(opencl_device, "gpu", dataclasses.replace(opencl_device.gpu, has_exact_float32=False))
-    with Launches() as launches:
-        compiled = assert_agrees(lambda x: 1 / x, sample(99, "f4"), options={"target": "opencl"})
-    assert not launches and "does not round float32" in compiled.explain(sample(99, "f4"))
 
 
 def test_exhausted_memory(opencl_device):

@@ -40,6 +40,21 @@ def test_cuda_tensors_on_a_stream_of_their_own(transfers):
             np.testing.assert_allclose(got.cpu().numpy(), want, rtol=1e-5)
 
 
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_dlpack_both_ways(name, transfers):
+    class OnlyDlpack:
+        def __dlpack_device__(self):
+            return given.__dlpack_device__()
+
+        def __dlpack__(self, **options):
+            return given.__dlpack__(**options)
+
+    library, x = pytest.importorskip(name), sample((300, 200), "f4")
+    given = library.asarray(x, **{"device": "cuda"} if name == "torch" else {})
+    doubled = library.from_dlpack(fusile.jit(lambda x: x * 2, strict=True)(OnlyDlpack()))
+    assert not transfers and (doubled == given * 2).all()
+
+
 @pytest.mark.parametrize("dtype", ["f4", "f8", "c8", "c16"])
 def test_cublas(dtype):
     if cublas.library() is None:

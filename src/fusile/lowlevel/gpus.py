@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fusile.lowlevel.machines import KIB, MACHINES, Machine
 
 CUDA, OPENCL = "cuda", "opencl"
-# The driver compiles PTX for any later GPU too.
+# The driver compiles PTX for any later GPU too. CUDA 13 starts at 75.
 ARCHITECTURES = (70, 75, 80, 86, 89, 90, 100, 120)
 
 
@@ -18,7 +18,8 @@ class Gpu:
     shared_bytes: int = 48 * KIB
     parameter_bytes: int = 4 * KIB
     has_float64: bool = True
-    has_exact_float32: bool = True  # subnormals, and correctly rounded division and square root
+    has_subnormals: bool = True  # of float32, with infinities, NaN and rounding to the nearest
+    has_exact_division: bool = True  # of float32, and its square root
 
     @property
     def identity(self) -> str:

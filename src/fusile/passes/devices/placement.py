@@ -18,6 +18,7 @@ from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import argument_note, host_function
 from fusile.analysis.work import UNKNOWN_TRIPS, own_work
+from fusile.codegen.gpu.demands import unmet_demand
 from fusile.codegen.scripts import stages_of
 from fusile.dialects import array, gpu, kernel, scalar, sparse
 from fusile.dialects.identity import family_name
@@ -52,11 +53,8 @@ def _obstacle(function: func.FuncOp, device: Gpu) -> str | None:
         > device.parameter_bytes // 2
     ):
         return "it has too many arguments for the device"
-    meanings = filter(None, map(scalar.meaning_of, function.walk()))
-    dtypes = {dtype for meaning in meanings for dtype in (*meaning.operands, meaning.result)}
-    if not device.has_exact_float32 and any(dtype.char in "efF" for dtype in dtypes):
-        return "the device does not round float32 as NumPy does"
-    return None
+    demand = unmet_demand(function, device)
+    return demand.value if demand else None
 
 
 def _loops_around(op: Operation) -> Iterator[array.LoopOp]:

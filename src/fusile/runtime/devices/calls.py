@@ -1,5 +1,6 @@
 """One call of a program for a device: its arguments become buffers, and its buffers become results."""
 
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -9,9 +10,9 @@ import numpy as np
 from fusile.errors import DeviceError
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
-from fusile.runtime.devices import cuda, discovery, foreign
+from fusile.runtime.devices import cuda, discovery, foreign, results
 from fusile.runtime.devices.foreign import Foreign, Layout
-from fusile.runtime.devices.mirrors import ABSENT, Buffer, DType, Elements, Mirror, bytes_at
+from fusile.runtime.devices.mirrors import ABSENT, Buffer, Elements, Mirror, bytes_at
 from fusile.runtime.devices.queues import Block, Device, Queue
 
 _ALIGNMENT = 16
@@ -91,14 +92,25 @@ class Arrangement:
             discovery.checked(devices.pop(), self._target) if devices else discovery.open_device(self._target)
         )
 
-    def queue(self, objects: Sequence[Any]) -> Queue:
-        """That of the arrays' stream. If their streams differ, it waits for the others."""
-        streams = [stream for slot in self.on_device if (stream := objects[slot].stream) is not None]
-        queue = self._device.queue(*streams[:1])
-        for stream in streams:
-            if stream != streams[0]:
-                self._device.queue(stream).wait()
-        return queue
+    @contextlib.contextmanager
+    def queue(self, objects: Sequence[Any]) -> Iterator[Queue]:
+        """That of the first array's stream. Any other streams come before the call, and go on after it."""
+        arrays: list[Foreign] = [objects[slot] for slot in self.on_device]
+        named = (each.stream or cuda.LEGACY_STREAM for each in arrays if each.stream is not None)
+        streams = list(dict.fromkeys(named))
+        with self._device.queue(*streams[:1]) as queue:
+            if not isinstance(queue, cuda.CudaQueue):
+                yield queue
+                return
+            for other in streams[1:]:
+                queue.device.order(other, queue.number)
+            try:
+                yield queue
+            finally:
+                for other in streams[1:]:
+                    queue.device.order(queue.number, other)
+                if any(each.capsule for each in arrays):
+                    queue.wait()  # DLPack has no way to tell the producer of work that is under way
 
 
 class Call:
@@ -110,6 +122,7 @@ class Call:
         self.words: dict[int, tuple[Any, ...]] = {}  # of each array, by its slot
         self._written: list[tuple[Mirror, bool]] = []
         self._results: dict[object, Any] = {}
+        self._foreign = {id(objects[slot].array): objects[slot] for slot in arrangement.on_device}
         for span in arrangement.spans:
             mirror = self._mirror(span, objects)
             for argument in span.arguments:
@@ -142,7 +155,7 @@ class Call:
         if owner is ABSENT:
             return None
         if self.model is not None and type(owner) is not np.ndarray:
-            return self._on_device(buffer, leaf.dtype, shape, strides)
+            return self._on_device(buffer, leaf, shape, strides)
         dtype = matching.live_dtype(leaf)
         whole = (mirror.allocation() if owner is None else owner) if buffer.whole else None
         if whole is not None and (whole.shape, whole.dtype) == (shape, dtype):
@@ -154,18 +167,22 @@ class Call:
         return view
 
     def _on_device(
-        self, buffer: Buffer, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...]
+        self, buffer: Buffer, leaf: sig.ArrayResult, shape: tuple[int, ...], strides: tuple[int, ...]
     ) -> Any:
-        if (
-            buffer.whole
-            and buffer.owner is not None
-            and tuple(getattr(buffer.owner, "shape", shape)) == shape
-        ):
-            return buffer.owner
+        viewed, dtype = self._foreign.get(id(buffer.owner)), leaf.dtype
+        if buffer.whole and viewed and viewed.layout.array.shape == shape:
+            return viewed.array
         assert isinstance(self.queue, cuda.CudaQueue)
-        pointer = buffer.mirror.upload(buffer.start)
+        block, offset = buffer.mirror.upload(buffer.start)
         key = (buffer.mirror, shape, dtype) if buffer.whole else object()  # it may be returned twice
         if key not in self._results:
-            details = dtype, shape, strides, (pointer[0], buffer.owner), self.queue.number
-            self._results[key] = foreign.array_like(self.model, pointer, *details)
+            is_writeable = leaf.writeable and (not viewed or viewed.layout.array.flags.writeable)
+            interface = {
+                "version": 3,
+                "data": (0 if 0 in shape else block.handle + offset, not is_writeable),
+                "shape": shape,
+                "strides": tuple(step * dtype.itemsize for step in strides),
+                "typestr": dtype.str,
+            }
+            self._results[key] = results.array_like(self.model, interface, self.queue, block, viewed)
         return self._results[key]

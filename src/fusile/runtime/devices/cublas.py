@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fusile.errors import DeviceError, DeviceMemoryError
+from fusile.errors import DeviceError
 from fusile.runtime.devices.queues import Block
 
 _LETTERS = {"float32": "S", "float64": "D", "complex64": "C", "complex128": "Z"}
 _PLAIN, _TRANSPOSED = 0, 1
-_ALLOC_FAILED = 3
+_REFUSALS = 1, 3, 8, 15  # NOT_INITIALIZED, ALLOC_FAILED, ARCH_MISMATCH and NOT_SUPPORTED
 _LARGEST = 2**31 - 1
 _POINTER, _INT, _STRIDE = ctypes.c_void_p, ctypes.c_int, ctypes.c_longlong
 _MATRIX = _POINTER, _INT, _STRIDE  # the address, the leading dimension, and the distance to the next matrix
@@ -52,18 +52,21 @@ def library() -> Any:
     return loaded
 
 
-def _call(name: str, *arguments: Any) -> None:
-    if status := getattr(library(), name)(*arguments):
-        kind = DeviceMemoryError if status == _ALLOC_FAILED else DeviceError
-        raise kind(f"cuBLAS: {name} gave status {status}" + " (out of memory)" * (status == _ALLOC_FAILED))
+def _call(name: str, *arguments: Any, tolerated: tuple[int, ...] = ()) -> int:
+    status: int = getattr(library(), name)(*arguments)
+    if status and status not in tolerated:
+        raise DeviceError(f"cuBLAS: {name} gave status {status}")
+    return status
 
 
 def create(stream: int) -> "Handle | None":
-    """For the current context. Its default mode of arithmetic never rounds float32 to TF32."""
-    if library() is None:
-        return None
+    """For the current context. Its default mode of arithmetic never rounds float32 to TF32.
+
+    None if cuBLAS cannot start, as when it is too new for the driver or the GPU.
+    """
     handle = _POINTER()
-    _call("cublasCreate_v2", ctypes.byref(handle))
+    if library() is None or library().cublasCreate_v2(ctypes.byref(handle)):
+        return None
     _call("cublasSetStream_v2", handle, stream)
     return Handle(handle)
 
@@ -82,7 +85,7 @@ class Handle(NamedTuple):
     pointer: Any
 
     def gemm(self, dtype: str, left: Operand, right: Operand, result: Operand) -> bool:
-        """`right.T @ left.T` by columns is the product by rows. False if the strides forbid it."""
+        """`right.T @ left.T` by columns is the product by rows. False if cuBLAS cannot do it."""
         *batch, m, n = result[1]
         sizes, count, scalars = (n, m, left[1][-1]), batch[0] if batch else 1, np.array([1, 0], dtype)
         a, b, c = (_matrix(each, scalars.itemsize) for each in (right, left, result))
@@ -94,5 +97,5 @@ class Handle(NamedTuple):
             return False
         one, zero = scalars.ctypes.data, scalars.ctypes.data + scalars.itemsize
         arguments = a.operation, b.operation, *sizes, one, *a[1:], *b[1:], zero, *c[1:], count
-        _call(f"cublas{_LETTERS[dtype]}gemmStridedBatched", self.pointer, *arguments)
-        return True
+        name = f"cublas{_LETTERS[dtype]}gemmStridedBatched"
+        return not _call(name, self.pointer, *arguments, tolerated=_REFUSALS)

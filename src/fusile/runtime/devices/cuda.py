@@ -3,15 +3,17 @@
 import ctypes
 import functools
 import struct
+import threading
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 from fusile.errors import DeviceError, DeviceMemoryError
 from fusile.lowlevel.gpus import ARCHITECTURES, cuda_gpu
 from fusile.runtime.devices import cublas
-from fusile.runtime.devices.queues import Block, Bytes, Device, Queue
+from fusile.runtime.devices.queues import Block, Bytes, Device, Queue, take
 
 LEGACY_STREAM = 1  # the default stream, by the handle that never means anything else
+PER_THREAD_STREAM = 2  # one handle, but another stream on each thread
 _MOST_BLOCKS = 2**31 - 1
 
 
@@ -49,7 +51,7 @@ def devices() -> list["CudaDevice"]:
 
 @functools.cache
 def device(ordinal: int) -> "CudaDevice":
-    return CudaDevice(call("cuDeviceGet", ordinal))
+    return CudaDevice(ordinal)
 
 
 @functools.cache
@@ -63,8 +65,8 @@ def device_holding(address: int) -> "CudaDevice":
 
 
 class CudaDevice(Device):
-    def __init__(self, handle: Any) -> None:
-        names = _driver().CUdevice_attribute
+    def __init__(self, ordinal: int) -> None:
+        names, handle = _driver().CUdevice_attribute, call("cuDeviceGet", ordinal)
         major, minor = (
             call(
                 "cuDeviceGetAttribute",
@@ -74,7 +76,8 @@ class CudaDevice(Device):
             for part in ("MAJOR", "MINOR")
         )
         name = call("cuDeviceGetName", 256, handle).partition(b"\0")[0].decode()
-        self.handle, self.capability = handle, 10 * major + minor
+        self.ordinal, self.handle, self.capability = ordinal, handle, 10 * major + minor
+        self._of_thread, self._of_ended_threads = threading.local(), list[CudaQueue]()
         gpu = cuda_gpu(max(self.capability, ARCHITECTURES[0]))
         super().__init__(name, gpu, call("cuDeviceTotalMem", handle))
 
@@ -84,11 +87,32 @@ class CudaDevice(Device):
             raise DeviceError(f"{self.name} is sm_{self.capability}, and Fusile needs sm_{ARCHITECTURES[0]}")
         return call("cuDevicePrimaryCtxRetain", self.handle)
 
-    def queue(self, stream: int = 0) -> Queue:
-        return super().queue(stream or LEGACY_STREAM)
+    def queue(self, stream: int = 0) -> "CudaQueue":
+        if stream != PER_THREAD_STREAM:
+            return cast(CudaQueue, super().queue(stream or LEGACY_STREAM))
+        self.check_process()
+        if not hasattr(self._of_thread, "loan"):
+            if queue := take(self._of_ended_threads):
+                with queue:
+                    self.wait()  # that thread's kernels may still be using its pool
+            self._of_thread.loan = _Loan(queue or self._new_queue(stream), self._of_ended_threads)
+        return cast(CudaQueue, self._of_thread.loan.queue)
 
-    def _new_queue(self, stream: int) -> Queue:
+    def _new_queue(self, stream: int) -> "CudaQueue":
         return CudaQueue(self, stream)
+
+    def order(self, first: int, then: int) -> None:
+        """What is queued on the stream `then` from now on comes after all that is on `first` by now."""
+        driver = _driver()
+        event = call("cuEventCreate", driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        try:
+            call("cuEventRecord", event, driver.CUstream(first))
+            call("cuStreamWaitEvent", driver.CUstream(then), event, 0)
+        finally:
+            call("cuEventDestroy", event)
+
+    def wait(self) -> None:
+        call("cuCtxSynchronize")
 
     def reserve(self, size: int) -> int | None:
         try:
@@ -97,7 +121,7 @@ class CudaDevice(Device):
             return None
 
     def free(self, handle: int) -> None:
-        call("cuCtxSynchronize")  # an idle block may be waiting for a kernel on any stream
+        self.wait()  # an idle block may be waiting for a kernel on any stream
         call("cuMemFree", handle)
 
     def load(self, image: bytes, name: str, threads: int, count: int) -> "_Kernel":
@@ -117,7 +141,19 @@ class _Kernel(NamedTuple):
     pointers: Any  # to each of those
 
 
+class _Loan:
+    """Passes a thread's queue on when the thread ends, with its pool and its cuBLAS."""
+
+    def __init__(self, queue: "CudaQueue", spare: list["CudaQueue"]) -> None:
+        self.queue, self._spare = queue, spare
+
+    def __del__(self) -> None:
+        self._spare.append(self.queue)
+
+
 class CudaQueue(Queue):
+    device: CudaDevice
+
     def __init__(self, device: CudaDevice, stream: int) -> None:
         super().__init__(device)
         self.number, self.stream, self._context = stream, _driver().CUstream(stream), device.context

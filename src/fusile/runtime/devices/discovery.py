@@ -54,6 +54,7 @@ def _description(device: Device) -> str:
         device.kind if isinstance(device, opencl.OpenClDevice) else device.gpu.name,
         f"{device.memory_bytes / 2**30:.1f} GiB",
         *["no float64"] * (not device.gpu.has_float64),
-        *["inexact float32"] * (not device.gpu.has_exact_float32),
+        *["no float32 subnormals"] * (not device.gpu.has_subnormals),
+        *["inexact float32 division"] * (not device.gpu.has_exact_division),
     ]
     return f"{device.name} ({', '.join(facts)})"

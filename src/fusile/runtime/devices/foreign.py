@@ -1,4 +1,4 @@
-"""Arrays that are on a CUDA GPU already: CuPy's, PyTorch's, and others with `__cuda_array_interface__`."""
+"""Arrays that are on a CUDA GPU already: any with `__cuda_array_interface__`, or else with DLPack."""
 
 import contextlib
 import functools
@@ -11,8 +11,9 @@ from numpy.lib.array_utils import byte_bounds
 
 from fusile.runtime import matching
 from fusile.runtime.containers import holds_any
-from fusile.runtime.devices.mirrors import DType, Elements
-from fusile.runtime.devices.queues import Block
+from fusile.runtime.devices import dlpack
+from fusile.runtime.devices.cuda import LEGACY_STREAM
+from fusile.runtime.devices.mirrors import Elements
 
 _INTERFACE = "__cuda_array_interface__"
 
@@ -28,11 +29,18 @@ class Foreign(NamedTuple):
     array: Any
     layout: Layout
     stream: int | None  # None where it has no work pending, or does not say
+    capsule: object = None  # DLPack's, which keeps the memory
 
 
 class _OnDevice:
-    def __init__(self, interface: dict[str, Any]) -> None:
-        self.__array_interface__ = interface
+    def __init__(self, interface: dict[str, Any], owner: object) -> None:
+        self.__array_interface__, self.owner = interface, owner
+
+
+def stand_in(interface: dict[str, Any], owner: object = None) -> Elements:
+    address, is_read_only = interface["data"]
+    data = address or 256, is_read_only  # an empty array has no address
+    return np.asarray(_OnDevice({**interface, "version": 3, "data": data}, owner))
 
 
 def layout_of(array: Elements) -> Layout:
@@ -43,10 +51,17 @@ def layout_of(array: Elements) -> Layout:
 
 @functools.lru_cache(maxsize=1024)
 def _layout(data: tuple[int, bool], shape: tuple[int, ...], strides: Any, typestr: str) -> Layout | None:
-    data = data[0] or 256, data[1]  # an empty array has no address
-    interface = {"version": 3, "data": data, "shape": shape, "strides": strides, "typestr": typestr}
-    stand_in = np.asarray(_OnDevice(interface))
-    return layout_of(stand_in) if matching.is_compilable(stand_in) else None
+    array = stand_in({"data": data, "shape": shape, "strides": strides, "typestr": typestr})
+    return layout_of(array) if matching.is_compilable(array) else None
+
+
+def _described_layout(interface: dict[str, Any]) -> Layout | None:
+    data, shape, strides = tuple(interface["data"]), tuple(interface["shape"]), interface.get("strides")
+    return _layout(data, shape, None if strides is None else tuple(strides), interface["typestr"])
+
+
+def _has_only_dlpack(thing: Any) -> bool:
+    return not hasattr(type(thing), _INTERFACE) and dlpack.is_on_gpu(thing)
 
 
 def _interface_of(thing: Any) -> Any:
@@ -60,18 +75,15 @@ def _interface_of(thing: Any) -> Any:
 
 
 def foreign(thing: Any) -> Foreign | None:
-    if (interface := _interface_of(thing)) is None:
+    if _has_only_dlpack(thing):
+        borrowed = dlpack.borrow(thing, LEGACY_STREAM)
+        layout = borrowed and _described_layout(borrowed[0])
+        return Foreign(thing, layout, LEGACY_STREAM, borrowed[1]) if borrowed and layout else None
+    if (interface := _interface_of(thing)) is None or interface.get("mask") is not None:
         return None
-    strides = interface.get("strides")
-    key = (
-        tuple(interface["data"]),
-        tuple(interface["shape"]),
-        strides and tuple(strides),
-        interface["typestr"],
-    )
-    if interface.get("mask") is not None or (layout := _layout(*key)) is None:
+    if (layout := _described_layout(interface)) is None:
         return None
-    if not _is_tensor(thing):
+    if not is_tensor(thing):
         return Foreign(thing, layout, interface.get("stream"))
     if thing.is_conj() or thing.is_neg():  # its memory does not hold its values
         return None
@@ -97,49 +109,8 @@ def seen_as_ndarrays(enabled: bool = True) -> Iterator[None]:
 
 
 def any_among(things: Iterable[Any]) -> bool:
-    return holds_any(things, lambda thing: _interface_of(thing) is not None)
+    return holds_any(things, lambda thing: _interface_of(thing) is not None or _has_only_dlpack(thing))
 
 
-def _is_tensor(thing: Any) -> bool:
+def is_tensor(thing: Any) -> bool:
     return isinstance(thing, getattr(sys.modules.get("torch"), "Tensor", ()))
-
-
-class DeviceArray:
-    """A result on the device. It keeps its memory out of the pool for as long as it lives."""
-
-    def __init__(self, interface: dict[str, Any], owner: object) -> None:
-        self._interface, self._owner = interface, owner
-        self.shape, self.dtype = interface["shape"], np.dtype(interface["typestr"])
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return dict(self._interface)
-
-
-def array_like(
-    model: Any,
-    pointer: tuple[Block, int],
-    dtype: DType,
-    shape: tuple[int, ...],
-    strides: tuple[int, ...],
-    owner: object,
-    stream: int,
-) -> Any:
-    """An array of the model's library over memory that `owner` keeps. It neither copies nor waits."""
-    address, strides = pointer[0].handle + pointer[1], tuple(step * dtype.itemsize for step in strides)
-    # PyTorch has no negative strides, so it gets the mirror image and turns that round.
-    turned = [axis for axis, step in enumerate(strides) if step < 0] if _is_tensor(model) else []
-    address += sum((shape[axis] - 1) * strides[axis] for axis in turned)
-    interface = {
-        "version": 3,
-        "data": (0 if 0 in shape else address, False),
-        "shape": shape,
-        "strides": tuple(map(abs, strides)) if turned else strides,
-        "typestr": dtype.str,
-    }
-    if _is_tensor(model):
-        tensor = sys.modules["torch"].as_tensor(DeviceArray(interface, owner), device=model.device)
-        return tensor.flip(turned) if turned else tensor
-    if isinstance(model, getattr(sys.modules.get("cupy"), "ndarray", ())):
-        return sys.modules["cupy"].asarray(DeviceArray(interface, owner))
-    return DeviceArray({**interface, "stream": stream}, owner)

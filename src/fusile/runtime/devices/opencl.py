@@ -52,7 +52,7 @@ def _device(handle: Any) -> "OpenClDevice":
 
 def describe(handle: Any) -> Gpu:
     flags = _library().device_fp_config
-    exact = flags.DENORM | flags.INF_NAN | flags.ROUND_TO_NEAREST | flags.CORRECTLY_ROUNDED_DIVIDE_SQRT
+    standard = flags.DENORM | flags.INF_NAN | flags.ROUND_TO_NEAREST
     threads = min(_MOST_THREADS, handle.max_work_group_size, handle.max_work_item_sizes[0])
     return Gpu(
         OPENCL,
@@ -62,7 +62,8 @@ def describe(handle: Any) -> Gpu:
         shared_bytes=min(_MOST_SHARED_BYTES, handle.local_mem_size - 256),  # some drivers keep a little
         parameter_bytes=handle.max_parameter_size,
         has_float64="cl_khr_fp64" in handle.extensions.split(),
-        has_exact_float32=handle.single_fp_config & exact == exact,
+        has_subnormals=handle.single_fp_config & standard == standard,
+        has_exact_division=bool(handle.single_fp_config & flags.CORRECTLY_ROUNDED_DIVIDE_SQRT),
     )
 
 
@@ -91,6 +92,9 @@ class OpenClDevice(Device):
             return None
         return buffer
 
+    def wait(self) -> None:
+        self.queue().wait()
+
     def free(self, handle: Any) -> None:
         with _checked():
             handle.release()
@@ -98,7 +102,7 @@ class OpenClDevice(Device):
     def load(self, image: bytes, name: str, threads: int, count: int) -> tuple[Any, int]:
         if not self.handle.compiler_available:
             raise DeviceError(f"the driver of {self.name} cannot compile OpenCL C while a program runs")
-        options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.has_exact_float32]
+        options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.has_exact_division]
         with _checked() as cl, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             kernel = cl.Kernel(cl.Program(self.commands.context, image.decode()).build(options), name)
         return kernel, threads

@@ -27,28 +27,32 @@ class Block:
     That is safe while a kernel still uses it, because its next user comes later in the same queue.
     """
 
-    __slots__ = ("_pool", "handle", "size")
+    __slots__ = ("handle", "pool", "size")
 
     def __init__(self, handle: Any, size: int, pool: list[Any] | None = None) -> None:
-        self.handle, self.size, self._pool = handle, size, pool
+        self.handle, self.size, self.pool = handle, size, pool
 
     def __del__(self) -> None:
-        if self._pool is not None:
-            self._pool.append(self.handle)
+        if self.pool is not None:
+            self.pool.append(self.handle)
 
 
 class Device(abc.ABC):
     def __init__(self, name: str, gpu: Gpu, memory_bytes: int) -> None:
         self.name, self.gpu, self.memory_bytes = name, gpu, memory_bytes
         self.held_bytes = 0
-        self.pools: list[dict[int, list[Any]]] = []  # for each queue, the idle handles by size
+        self.unsettled: dict[int, list[Any]] = {}  # idle handles by size, which any queue may still be using
+        self.pools = [self.unsettled]  # and one for each queue
         self.lock = threading.RLock()
         self._queues: dict[int, Queue] = {}
         self._process = os.getpid()
 
-    def queue(self, stream: int = 0) -> Queue:
+    def check_process(self) -> None:
         if os.getpid() != self._process:
             raise DeviceError(f"{self.name} was opened before a fork; start new processes with `spawn`")
+
+    def queue(self, stream: int = 0) -> Queue:
+        self.check_process()
         if stream not in self._queues:
             with self.lock:
                 self._queues[stream] = self._queues.get(stream) or self._new_queue(stream)
@@ -63,6 +67,10 @@ class Device(abc.ABC):
 
     def new_handle(self, size: int) -> Any:
         with self.lock:
+            if self.unsettled.get(size):
+                handle = self.unsettled[size].pop()
+                self.wait()
+                return handle
             idle = sum(size * len(handles) for pool in self.pools for size, handles in list(pool.items()))
             if idle > self.memory_bytes // _IDLE_SHARE:
                 self.release_idle()
@@ -84,6 +92,10 @@ class Device(abc.ABC):
     @abc.abstractmethod
     def reserve(self, size: int) -> Any:
         """A handle, or None if there is no room."""
+
+    @abc.abstractmethod
+    def wait(self) -> None:
+        """For every queue."""
 
     @abc.abstractmethod
     def free(self, handle: Any) -> None: ...
@@ -124,6 +136,11 @@ class Queue(abc.ABC):
         idle = self._pool.setdefault(size, [])
         handle = take(idle)
         return Block(self.device.new_handle(size) if handle is None else handle, size, idle)
+
+    def share(self, block: Block) -> None:
+        """Another queue may use the block, so the whole device must be waited for before it is used again."""
+        if block.pool is not None:
+            block.pool = self.device.unsettled.setdefault(block.size, [])
 
     def call_library(self, routine: str, dtype: str, *operands: Any) -> bool:
         """Whether the library took the work."""
