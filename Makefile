@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 install_with_pip := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
 install_with_uv := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test test-arm test-gpu test-oldest test-package fuzz lint bench install
+.PHONY: demo test test-arm test-gpu test-oldest test-package test-windows fuzz lint bench install
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,10 @@ test: $(VENV)/.has-test
 # On AArch64, under emulation.
 test-arm: | $(BIN)/pip
 	$(BIN)/python tools/run_on_arm.py $(ARGS)
+
+# On Windows' Python, under Wine; see the guide's platforms.
+test-windows: | $(BIN)/pip
+	$(BIN)/python tools/run_on_windows.py $(ARGS)
 
 # On a machine with a GPU; see docs/devices.md.
 test-gpu: $(VENV)/.has-test

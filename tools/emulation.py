@@ -40,11 +40,11 @@ def install_python(prefix: Path, platform: str) -> None:
         done.touch()
 
 
-def install_packages(folder: Path, platforms: Iterable[str]) -> None:
+def install_packages(folder: Path, platforms: Iterable[str], *more: str) -> None:
     """`platforms` are the tags of the wheels that will do."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [each for extra in _EXTRAS for each in project["optional-dependencies"][extra]]
-    wanted, record = [*project["dependencies"], *extras, *_FOR_TESTS], folder / ".has-packages"
+    wanted, record = [*project["dependencies"], *extras, *_FOR_TESTS, *more], folder / ".has-packages"
     if not record.exists() or record.read_text().splitlines() != wanted:
         shutil.rmtree(folder, ignore_errors=True)
         options = "--quiet", "--no-compile", "--disable-pip-version-check", "--only-binary=:all:"

@@ -94,6 +94,42 @@ def test_a_fork_waits_for_another_threads_compilation():
     in_fork(lambda: run(cube_root_of(64)) == 4)
 
 
+@linux_only
+@pytest.mark.parametrize("shows_symbols", "01")
+def test_code_loads_where_free_pages_lie_far_apart(shows_symbols):
+    script = """
+        import ctypes, mmap, os
+        from pathlib import Path
+        import numpy as np
+        from runtime.programs import compiled
+        from fusile.runtime.loader import load
+
+        image = compiled('''
+            @zero = internal global double 0.0
+            declare double @cbrt(double)
+            define double @main(double %x) uwtable {
+              %root = call double @cbrt(double %x)
+              %zero = load volatile double, ptr @zero
+              %sum = fadd double %root, %zero
+              %product = fmul double %sum, 1.5
+              ret double %product
+            }''')
+        load([image], ["main"])
+        gap, holes = 3 << 30, 16
+        taken = mmap.mmap(-1, gap * holes, flags=mmap.MAP_PRIVATE, prot=0)
+        start = np.frombuffer(taken, "u1").ctypes.data
+        for hole in range(holes):
+            ctypes.CDLL(None).munmap(ctypes.c_void_p(start + gap * hole), mmap.PAGESIZE)
+        pages = [mmap.mmap(-1, 1)]
+        while not start <= np.frombuffer(pages[-1], "u1").ctypes.data < start + gap * holes:
+            pages.append(mmap.mmap(-1, 1))  # uses up the pages that the system would rather give
+        library = load([image], ["main"])
+        print(round(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(library["main"])(8), 9))
+        Path(f"/tmp/perf-{os.getpid()}.map").unlink(missing_ok=True)
+    """
+    assert run_python(script, FUSILE_SYMBOLS=shows_symbols) == "3.0"
+
+
 def test_only_a_cold_or_damaged_cache_needs_the_generators(tmp_path):
     script = """
         import sys

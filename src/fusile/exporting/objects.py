@@ -9,13 +9,13 @@ import llvmlite.binding as llvm
 from fusile.errors import CompileError
 from fusile.exporting import attempts, run_time, values
 from fusile.exporting.data import MOST_BYTES, Data
-from fusile.exporting.elf import Image
 from fusile.exporting.entries import define_entry
 from fusile.exporting.programs import Build, Entry
 from fusile.lowlevel import ir
 from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.code import PTR, Code, new_module
 from fusile.lowlevel.machines import MACHINES, Machine
+from fusile.runtime.elf import Image
 from fusile.runtime.native import host
 from fusile.runtime.native.records import return_if
 

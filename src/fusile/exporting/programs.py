@@ -20,7 +20,6 @@ from fusile.driver.backends.interface import Code
 from fusile.errors import CompileError
 from fusile.exporting import layouts, results
 from fusile.exporting.binding import kind_of
-from fusile.exporting.elf import Image
 from fusile.exporting.subjects import Subject
 from fusile.frontends.python.inputs import HOPELESS
 from fusile.frontends.python.regions import Refusal, Trace
@@ -30,6 +29,7 @@ from fusile.operations import FOREIGN
 from fusile.runtime import constants, matching, stack
 from fusile.runtime import signature as sig
 from fusile.runtime.compiling import collect_garbage
+from fusile.runtime.elf import Image
 from fusile.runtime.finish import Assembly, Failure
 from fusile.targets.cpu import linking, pointer_calls
 

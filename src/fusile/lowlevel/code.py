@@ -331,6 +331,11 @@ class Code:
 
     def address_of(self, symbol: ir.Function | ir.Bytes) -> Value:
         """A function or global variable of this module, as a plain pointer."""
+        if sys.platform == "win32" and isinstance(symbol, ir.Function) and not symbol.blocks:
+            # For Windows, LLVM takes every symbol to lie within 2 GB. Only calls get a stub from the linker.
+            name = f"address.{symbol.name}"
+            slot = self.module.globals.setdefault(name, ir.Slot(name, symbol))
+            return self.address_of(slot).load(PTR)
         return Value(self, ir.Constant(PTR, symbol.reference))
 
     def stack(self, type: Type, count: int = 1, align: int | None = None) -> Value:

@@ -181,6 +181,16 @@ class Bytes(Operand):
         self.text = f"{self.reference} = {linkage}{where}global [{size} x i8] {initial}, align {align}"
 
 
+class Slot(Bytes):
+    """A global variable that the linker fills with an address, and the optimiser does not see through."""
+
+    __slots__ = ()
+
+    def __init__(self, name: str, target: Function) -> None:
+        super().__init__(name, 8, 8)
+        self.text = f"{self.reference} = private externally_initialized constant ptr {target.reference}"
+
+
 class Module:
     def __init__(self) -> None:
         self.globals: dict[str, Function | Bytes] = {}

@@ -3,6 +3,7 @@
 import functools
 import os
 import platform
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,7 +37,8 @@ class Machine:
     @property
     def triple(self) -> str:
         if self.architecture == host_architecture():
-            return str(_llvm().get_process_triple())
+            # Our linker for Windows reads ELF. The calling convention is still that of Windows.
+            return str(_llvm().get_process_triple()) + "-elf" * (sys.platform == "win32")
         return f"{self.architecture}-unknown-linux-gnu"
 
     @property
@@ -87,6 +89,8 @@ def _llvm() -> Any:
 
 
 def host_architecture() -> str:
+    if sys.platform == "win32":  # where `platform` is slow, and names the CPU even if it emulates another
+        return "aarch64" if "(ARM64)" in sys.version else "x86_64"
     name = platform.machine().lower()
     return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
 

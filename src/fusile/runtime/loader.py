@@ -4,6 +4,7 @@ import ctypes
 import functools
 import itertools
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,16 +50,12 @@ class Library:
 def load(objects: Sequence[bytes], exports: Sequence[str], libraries: Sequence[str] = ()) -> Library:
     """Link objects with each other, the native run time, other `libraries`, CPython and the C library.
 
-    Raises RuntimeError if a symbol is missing. LLVM names it on standard error.
+    Raises RuntimeError if a symbol is missing. The error names it, or else LLVM does on standard error.
     """
     with _lock:
         _core()
-        name, builder = f"library{next(_library_numbers)}", llvm.JITLibraryBuilder()
-        for library in (_CORE, *libraries):
-            builder.add_jit_library(library)
-        for symbol, address in (foreign_loops.symbols_in(objects) | numpy_sorts.symbols_in(objects)).items():
-            builder.import_symbol(symbol, address)
-        return Library(name, _link(name, objects, exports, builder), exports)
+        name = f"library{next(_library_numbers)}"
+        return Library(name, _link(name, objects, exports, [_CORE, *libraries]), exports)
 
 
 def native_object(part: str) -> bytes:
@@ -91,28 +88,39 @@ def _shows_symbols() -> bool:
 def _jit() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    # llvmlite connects only LLVM's older linker to GDB's JIT interface.
-    jit = llvm.create_lljit_compiler(use_jit_link=system.current().jit_link and not _shows_symbols())
+    # LLVM's older linker maps each section by itself, and aborts if two of them land 2 GB apart.
+    jit = llvm.create_lljit_compiler(use_jit_link=True)
     leak(jit)
     return jit
 
 
-def _link(name: str, objects: Sequence[bytes], exports: Sequence[str], builder: Any) -> Any:
+def _link(name: str, objects: Sequence[bytes], exports: Sequence[str], libraries: Sequence[str]) -> Any:
     folder = os.environ.get("FUSILE_DUMP_DIR")
     if not (folder or _shows_symbols()):
-        return _linked(name, objects, exports, builder)
+        return _linked(name, objects, exports, libraries)
     from fusile.runtime import symbols
 
     if folder:
         symbols.dump(objects, os.path.expanduser(folder))
-    tracker = _linked(name, objects, [*exports, *symbols.global_functions(objects)], builder)
+    tracker = _linked(name, objects, [*exports, *symbols.global_functions(objects)], libraries)
     if _shows_symbols():
         leak(tracker)  # a map cannot say that an address has been reused
-        symbols.add_to_perf_map(objects, tracker)
+        symbols.announce(objects, tracker)
     return tracker
 
 
-def _linked(name: str, objects: Sequence[bytes], exports: Sequence[str], builder: Any) -> Any:
+def _linked(name: str, objects: Sequence[bytes], exports: Sequence[str], libraries: Sequence[str]) -> Any:
+    """What gives the address of each export, and keeps the code in memory."""
+    imports = foreign_loops.symbols_in(objects) | numpy_sorts.symbols_in(objects)
+    if sys.platform == "win32":  # where llvmlite has only the older linker
+        from fusile.runtime import windows
+
+        return windows.Linked(name, objects, libraries, imports)
+    builder = llvm.JITLibraryBuilder()
+    for library in libraries:
+        builder.add_jit_library(library)
+    for symbol, address in imports.items():
+        builder.import_symbol(symbol, address)
     for image in objects:
         builder.add_object_img(image)
     for symbol in exports:
@@ -124,7 +132,7 @@ def _linked(name: str, objects: Sequence[bytes], exports: Sequence[str], builder
 def _core() -> Any:
     """Threads and memory. Never unloaded: workers run its code, and so do arrays when they are freed."""
     settings = _settings()
-    core = _link(_CORE, [native_object(_CORE)], _CORE_EXPORTS, llvm.JITLibraryBuilder())
+    core = _link(_CORE, [native_object(_CORE)], _CORE_EXPORTS, [])
     leak(core)
     store(core["fusile_settings"], settings)
 

@@ -16,6 +16,10 @@ def lower_floor(address: int) -> None:
 
 
 def _end_of_stack() -> int | None:
+    if sys.platform == "win32":
+        from fusile.runtime import windows
+
+        return windows.end_of_stack()
     if sys.platform != "linux":
         return None
     libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(_ATTRIBUTE_BYTES)

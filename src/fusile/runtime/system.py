@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from fusile.lowlevel.machines import host_machine
+from fusile.lowlevel.machines import host_architecture, host_machine
 
 
 class System(NamedTuple):
@@ -20,7 +20,6 @@ class System(NamedTuple):
     posix_threads: bool  # or else Windows threads
     yield_function: str
     huge_page_advice: int | None  # for madvise
-    jit_link: bool  # LLVM's newer linker, which is incomplete for COFF
     has_affinity: bool = False  # sched_getcpu and sched_setaffinity
     disposable_advice: int | None = None  # MADV_FREE
     address_limits: tuple[int, ...] = ()  # for getrlimit: those that count pages which are not in use
@@ -28,13 +27,13 @@ class System(NamedTuple):
 
 SYSTEMS = {
     "linux": System(
-        *("XDG_CACHE_HOME", "~/.cache", True, "sched_yield", 14, True),
+        *("XDG_CACHE_HOME", "~/.cache", True, "sched_yield", 14),
         has_affinity=True,
         disposable_advice=8,
         address_limits=(2, 9),  # RLIMIT_DATA, RLIMIT_AS
     ),
-    "darwin": System(None, "~/Library/Caches", True, "sched_yield", None, True, disposable_advice=5),
-    "win32": System("LOCALAPPDATA", "~/AppData/Local", False, "SwitchToThread", None, False),
+    "darwin": System(None, "~/Library/Caches", True, "sched_yield", None, disposable_advice=5),
+    "win32": System("LOCALAPPDATA", "~/AppData/Local", False, "SwitchToThread", None),
 }
 
 # Nanosecond clocks that need no GIL. The newer one returns its reading through a pointer.
@@ -57,6 +56,7 @@ def supported() -> bool:
         and object.__basicsize__ == 16  # free-threaded and reference-tracing builds have larger headers
         and _functions_start_with_their_namespaces()
         and host_machine() is not None
+        and (sys.platform != "win32" or host_architecture() == "x86_64")  # all that `linker` knows
     )
 
 
@@ -76,7 +76,9 @@ def usable_cpus() -> int:
 def memory_bytes() -> int | None:
     """How much memory this process may use, where that is known."""
     if sys.platform == "win32":
-        return None
+        from fusile.runtime import windows
+
+        return windows.memory_bytes()
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *control_group_limits()])
 
 

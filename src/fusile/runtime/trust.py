@@ -55,7 +55,9 @@ def _obstacle() -> str | None:
 def _may_make_memory_executable() -> bool:
     """Each process has its own policy, such as `PR_SET_MDWE`, so the answer is not stored."""
     if sys.platform == "win32":
-        return True
+        from fusile.runtime import windows
+
+        return windows.may_make_memory_executable()
     with mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as page:
         address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(page)))
         status: int = ctypes.CDLL(None).mprotect(address, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_EXEC)
