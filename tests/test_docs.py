@@ -96,6 +96,20 @@ def test_the_list_of_operations_is_current():
     assert is_of_another_release or text.endswith(remainder), "run tools/list_operations.py"
 
 
+def test_the_index_of_rules_is_current():
+    def entries(text):  # ctypes has other types in each release of Python
+        pairs = ((module, name) for module, names in json.loads(text).items() for name in names)
+        return {(module, name) for module, name in pairs if not name.startswith("ctypes.")}
+
+    tool = runpy.run_path(str(ROOT / "tools" / "list_operations.py"))
+    made = {
+        each
+        for each in entries(tool["index"]())
+        if (tool["INDEX"].parent / each[0].partition(".")[0]).is_dir()
+    }
+    assert entries(tool["INDEX"].read_text()) == made, "run tools/list_operations.py"
+
+
 @pytest.mark.parametrize("name", ["guide.md", "architecture.md"])
 def test_every_stage_is_described(name):
     assert [

@@ -1,9 +1,10 @@
-"""Write docs/operations.md from the operation table and the front end's registry.
+"""Write docs/operations.md, and the index of rules, from the operation table and the front end's registry.
 
 Run `python tools/list_operations.py` after adding an operation.
 """
 
 import contextlib
+import json
 import pkgutil
 import re
 import textwrap
@@ -13,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from fusile.codegen.math import supports
+from fusile.frontends.python import registry
 from fusile.frontends.python.registry import all_rules, function_rule
 from fusile.frontends.python.rules.scanning import IN_ORDER
 from fusile.frontends.python.rules.ufuncs import operation_name
@@ -21,6 +23,7 @@ from fusile.frontends.shared.values import Unsupported
 from fusile.operations import REDUCTIONS, UFUNCS
 
 PAGE = Path(__file__).parents[1] / "docs" / "operations.md"
+INDEX = Path(registry.__file__).with_name(registry.INDEX_FILE)
 
 INTRODUCTION = """\
 # Operations
@@ -136,6 +139,16 @@ def remainder():
     return "\n".join([REMAINDER, "", note, "", "| Where | Names |", "|---|---|", *rows, ""])
 
 
+def index():
+    modules = defaultdict(list)
+    for name, made in all_rules().items():
+        modules[registry.module_of(made)].append(name)
+    lines = (
+        f"{json.dumps(module)}: {json.dumps(sorted(names))}" for module, names in sorted(modules.items())
+    )
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
 def page():
     """Without the remainder, which depends on NumPy's release."""
     usual, others = (listing(ufunc.__name__ for ufunc in each) for each in (REDUCTIONS.values(), IN_ORDER))
@@ -147,4 +160,5 @@ def page():
 
 
 if __name__ == "__main__":
+    INDEX.write_text(index(), encoding="utf-8")
     PAGE.write_text(page() + remainder(), encoding="utf-8")

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from fusile.analysis.structure import CALLED, called_functions
 from fusile.dialects.array import LoopOp
 from fusile.dialects.verifying import verify_if_asked
+from fusile.dialects.walking import walk
 from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine, current_machine
 from fusile.options import Options
@@ -51,7 +52,7 @@ def _tile(module: ModuleOp, settings: Settings) -> None:
 
 
 def _nests(module: ModuleOp, settings: Settings) -> None:
-    if not settings.options.is_for_device and any(isinstance(op, LoopOp) for op in module.walk()):
+    if not settings.options.is_for_device and any(isinstance(op, LoopOp) for op in walk(module)):
         from fusile.passes.nests.stage import schedule_loops
 
         schedule_loops(module, settings.machine, settings.options.schedule)

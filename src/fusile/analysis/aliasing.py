@@ -10,6 +10,7 @@ from fusile.analysis.structure import argument_note, counted_loop
 from fusile.dialects import array, heap, host
 from fusile.dialects.array import Access, Table, View
 from fusile.dialects.poly import Poly, axis_atom
+from fusile.dialects.walking import walk
 
 _KEEPERS = (
     *(array.JumpOp, array.LoopOp, array.InvokeOp, array.ReturnOp, *array.LEAVING),
@@ -74,7 +75,7 @@ class Aliases:
         self.kept: list[SSAValue] = []  # the arrays that the heap may hold, beside those that Python gives it
         self._taken: SSAValue | None = None  # the first array from the heap, which stands for them all
         self._inputs = {argument_note(each, "group") for each in buffers_among(self.entry.args)}
-        for op in function.walk():
+        for op in walk(function):
             if isinstance(op, heap.KeepOp):
                 self.kept.append(op.form.buffer)
             elif isinstance(op, heap.TakeOp) and _arrays_among(op.results):

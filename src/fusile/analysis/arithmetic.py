@@ -11,6 +11,7 @@ from fusile.dialects import array, scalar, sparse, ukernel
 from fusile.dialects.array import dtype_of
 from fusile.dialects.kernel import Size, Structured
 from fusile.dialects.poly import ZERO, Poly, product
+from fusile.dialects.walking import walk
 from fusile.operations import DType
 
 _MOVES = ("convert", "gather", "where", "make_complex")
@@ -68,7 +69,7 @@ def operations_launched(launch: array.LaunchOp, kernel: func.FuncOp) -> Poly:
     total = ZERO
     for op in kernel.body.ops:
         if isinstance(op, linalg.GenericOp) and (nest := Structured.of(op)):
-            meanings = filter(None, map(scalar.meaning_of, nest.body.walk()))
+            meanings = filter(None, map(scalar.meaning_of, walk(nest.body)))
             each = sum(_weight(meaning.name, meaning.operands[-1]) for meaning in meanings)
             total += product(extent(nest.extent(axis)) for axis in range(nest.rank)) * each
     return total

@@ -9,6 +9,7 @@ from fusile.analysis.structure import is_inside
 from fusile.dialects import array, heap, host
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
+from fusile.dialects.walking import walk
 from fusile.runtime.signature import Status
 
 _MAY_END = array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, array.ReturnOp
@@ -16,7 +17,7 @@ _MAY_END = array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, ar
 
 def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bool:
     """It cannot fail, return or break out."""
-    ops = list(loop.walk())
+    ops = list(walk(loop))
     labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
 
     def leaves(op: Operation) -> bool:

@@ -8,6 +8,7 @@ from xdsl.ir import Operation
 from fusile.analysis.products import are_same, transposed
 from fusile.analysis.structure import OPERATORS, called_functions, host_function, lines_of
 from fusile.dialects import array, sparse, ukernel
+from fusile.dialects.walking import walk
 
 Line = tuple[str, int]
 
@@ -20,7 +21,7 @@ def line_notes(
     """`lines` are all those that the program covers. One with no note needs no code of its own."""
     notes: dict[Line, dict[str, None]] = {line: {} for line in lines}
     for function in map(host_function, [module, *called_functions(module)]):
-        for op in function.walk():
+        for op in walk(function):
             if (note := note_for(op)) is not None:
                 for place in lines_of(op):
                     notes.setdefault(place, {})[note] = None

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array
+from fusile.dialects.walking import walk
 
 Values: TypeAlias = dict[SSAValue, None]  # a set that keeps its order
 
@@ -23,7 +24,7 @@ def sources_of(values: Iterable[SSAValue]) -> Iterator[SSAValue]:
 
 
 def defined_in(ops: Iterable[Operation]) -> set[SSAValue]:
-    nested = [each for op in ops for each in op.walk()]
+    nested = [each for op in ops for each in walk(op)]
     arguments = (value for op in nested for region in op.regions for value in region.block.args)
     return {*arguments, *(value for op in nested for value in op.results)}
 

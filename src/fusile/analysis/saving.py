@@ -8,6 +8,7 @@ from fusile.analysis import costs
 from fusile.analysis.sizes import estimate
 from fusile.dialects import array, heap, sparse
 from fusile.dialects.poly import product
+from fusile.dialects.walking import walk
 
 STATEMENTS = (
     *(array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp),
@@ -79,7 +80,7 @@ def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
 
 
 def compile_time(ops: Iterable[Operation]) -> int:
-    nested = (each for op in ops for each in op.walk())
+    nested = (each for op in ops for each in walk(op))
     return costs.COMPILING_PART + sum(
         costs.COMPILING_STATEMENT if isinstance(op, STATEMENTS) else costs.COMPILING_OPERATION
         for op in nested

@@ -10,6 +10,7 @@ from fusile.analysis.line_notes import note_for
 from fusile.analysis.structure import lines_of
 from fusile.dialects import array, host, sparse, ukernel
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.runtime.profile import Step
 
 STATEMENTS = array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp
@@ -25,7 +26,7 @@ def is_step(op: Operation) -> bool:
         return isinstance(op, _SINGLE)
     return array.PARALLEL in op.attributes or not any(
         isinstance(each, (*_SINGLE, host.InvokeOp, array.InvokeOp)) or array.PARALLEL in each.attributes
-        for each in op.walk()
+        for each in walk(op)
     )
 
 
@@ -53,10 +54,10 @@ def is_ending(op: Operation) -> TypeGuard[array.LeaveOp]:
 
 def ways_out(loop: Operation) -> list[Operation]:
     """What may end it early, apart from a failed check."""
-    labels = {op.form.label for op in loop.walk() if isinstance(op, array.ScopeOp | array.LoopOp)}
+    labels = {op.form.label for op in walk(loop) if isinstance(op, array.ScopeOp | array.LoopOp)}
     return [
         op
-        for op in loop.walk()
+        for op in walk(loop)
         if is_ending(op) or (isinstance(op, array.JumpOp) and op.form.label not in labels)
     ]
 
@@ -68,10 +69,10 @@ def sure_trips(loop: array.LoopOp) -> Poly | None:
 def step_of(op: Operation, on_device: Collection[str] = ()) -> Step:
     """`on_device` are the names of kernels."""
     working = (
-        each for each in op.walk() if note_for(each) or is_step(each) or isinstance(each, array.ApplyOp)
+        each for each in walk(op) if note_for(each) or is_step(each) or isinstance(each, array.ApplyOp)
     )
     lines = sorted({line for each in working for line in lines_of(each)})
-    members = dict.fromkeys(_name(each) for each in op.walk() if each is not op and isinstance(each, _SINGLE))
+    members = dict.fromkeys(_name(each) for each in walk(op) if each is not op and isinstance(each, _SINGLE))
     return Step(_name(op), tuple(lines), tuple(members), _name(op) in on_device)
 
 

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from fusile.dialects import array
 from fusile.dialects.poly import Atom
+from fusile.dialects.walking import walk
 
 LINES = "lines"  # on a launch: the "file:line" of every statement that its kernel computes
 
@@ -66,7 +67,7 @@ def is_inside(value: SSAValue, op: Operation) -> bool:
 
 
 def new_labels(function: func.FuncOp) -> Iterator[int]:
-    used = (op.form.label for op in function.walk() if isinstance(op, array.ScopeOp | array.LoopOp))
+    used = (op.form.label for op in walk(function) if isinstance(op, array.ScopeOp | array.LoopOp))
     return itertools.count(max(used, default=0) + 1)
 
 

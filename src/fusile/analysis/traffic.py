@@ -14,12 +14,13 @@ from fusile.dialects import array, sparse
 from fusile.dialects.array import Access, Table, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.dialects.walking import walk
 
 
 def bytes_moved(step: Operation, aliases: Aliases) -> Poly:
     """In terms of values that exist before the step. What a loop allocates for itself is scratch."""
     touched: dict[tuple[SSAValue, bool], dict[Access, Poly]] = {}
-    for op in (each for each in step.walk() if not each.regions):
+    for op in (each for each in walk(step) if not each.regions):
         for access, is_write, elements in _touches(op):
             if not is_inside(memory := allocation_of(access.buffer), step):
                 over_trips = elements if op is step else _over_trips(access, elements, op, step)

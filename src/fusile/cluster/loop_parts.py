@@ -19,6 +19,7 @@ from fusile.cluster.values import Memory
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, ScalarType, dtype_of
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 from fusile.passes.split.outlining import Boundary, WayOut, boundary_of_trips, outline
 from fusile.runtime import signature as sig
@@ -34,7 +35,7 @@ class LoopPart(NamedTuple):
 def boundary_of(op: array.LoopOp, liveness: Liveness) -> Boundary:
     """The driver takes each exit itself, because only it can box the results."""
     boundary, inner = boundary_of_trips(op, liveness), defined_in([op])
-    leaves = (each for each in op.walk() if isinstance(each, array.LeaveOp))
+    leaves = (each for each in walk(op) if isinstance(each, array.LeaveOp))
     ways = (
         WayOut(each, tuple({v: None for v in sources_of(each.operands) if v in inner})) for each in leaves
     )
@@ -60,7 +61,7 @@ def loop_part(
     copy = next(each for each in entry.ops if isinstance(each, array.LoopOp))
     if copy.form.trips is not None:
         copy.form = copy.form._replace(trips=Poly.of(entry.args[-1]) - Poly.of(entry.args[0]))
-    for check in (each for each in copy.walk() if isinstance(each, array.CheckOp) and each.form.exit < 0):
+    for check in (each for each in walk(copy) if isinstance(each, array.CheckOp) and each.form.exit < 0):
         way_out = sig.Exit((), finish=functools.partial(trips.take_exit, check.form.exit))
         check.form = check.form._replace(exit=len(interface.exits))
         interface = interface._replace(exits=(*interface.exits, way_out))

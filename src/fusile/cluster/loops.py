@@ -16,6 +16,7 @@ from fusile.cluster.splitting import localise
 from fusile.cluster.values import Value
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, View, dtype_of
+from fusile.dialects.walking import walk
 from fusile.passes.split.outlining import WayOut
 from fusile.runtime import signature as sig
 from fusile.runtime.buffers import Buffer
@@ -36,7 +37,7 @@ def split_values(frame: Frame, op: array.LoopOp, liveness: Liveness) -> list[Val
 def walks_rows(frame: Frame, op: array.LoopOp, trips: int, liveness: Liveness) -> bool:
     """Whether it is plain that the loop goes through a split array a little at a time."""
     totals = [value.split.rows.total for value in split_values(frame, op, liveness) if value.split]
-    nested = list(op.body.walk())
+    nested = list(walk(op.body))
     if not totals or (trips <= _FEW_TRIPS and not any(isinstance(each, array.LoopOp) for each in nested)):
         return False
     accesses = (
@@ -58,7 +59,7 @@ def runs_on_workers(frame: Frame, op: array.LoopOp, liveness: Liveness) -> bool:
     return (
         any(_is_split(frame.values.get(value)) for value in boundary.arguments)
         and not any(isinstance(value.type, BufferType) for value in results)
-        and all(each.form.targets for each in op.walk() if isinstance(each, array.CallOp))
+        and all(each.form.targets for each in walk(op) if isinstance(each, array.CallOp))
     )
 
 

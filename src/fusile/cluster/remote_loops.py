@@ -22,6 +22,7 @@ from fusile.dialects import array
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 
 
@@ -43,7 +44,7 @@ class RemoteLoop:
         self.frame, self.session, self.op, self.part, self.items = frame, frame.session, op, part, items
         self.memories = list({item.memory: None for item in items if isinstance(item, Pointer)})
         self.written = written_memories(frame, part)
-        self.may_fail = any(isinstance(each, array.CheckOp) for each in op.walk())
+        self.may_fail = any(isinstance(each, array.CheckOp) for each in walk(op))
 
     def _by_rows(self, stop: int) -> tuple[Rows | None, set[Memory]]:
         """The partitions, if the loop can follow them, and the memories where trip i touches only row i."""

@@ -12,6 +12,7 @@ from fusile.analysis.work import own_work
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, View
 from fusile.dialects.forms import values_in
+from fusile.dialects.walking import walk
 
 _LONGEST_LAG = 4
 _MOST_WORK = 48  # in a longer body, the processor has enough to do while it waits
@@ -28,7 +29,7 @@ class Lag(NamedTuple):
 def lags_in(loop: array.LoopOp) -> dict[Operation, Lag]:
     counter, lags = loop.body.args[0], dict[Operation, Lag]()
     stores = [op for op in loop.body.ops if isinstance(op, array.StoreOp) and _walks(op.form.target, loop)]
-    for load in (op for op in loop.walk() if isinstance(op, array.LoadOp)):
+    for load in (op for op in walk(loop) if isinstance(op, array.LoadOp)):
         for store in (op for op in stores if op.form.target.buffer is load.form.source.buffer):
             written = store.form.target.address()
             gap = (written - load.form.source.address()).divided(written.split(counter)[0])
@@ -59,7 +60,7 @@ def _sources(value: SSAValue, loop: array.LoopOp, lags: dict[Operation, Lag]) ->
         merge, members = (
             (owner, owner.results) if isinstance(owner, array.ScopeOp) else (loop, loop.body.args[1:])
         )
-        for jump in merge.walk():
+        for jump in walk(merge):
             if isinstance(jump, array.JumpOp) and jump.form.label == merge.form.label:
                 yield from values_in(jump.form.values[list(members).index(value)], {})
 
@@ -76,7 +77,7 @@ def ancestors(value: SSAValue, loop: array.LoopOp, lags: dict[Operation, Lag]) -
 
 def may_forget(loop: array.LoopOp, aliases: Aliases) -> bool:
     """Whether the loop is a filter: it scales its state down or up on every trip, and can be run again."""
-    ops = [op for op in loop.walk() if op is not loop]
+    ops = [op for op in walk(loop) if op is not loop]
     if not all(isinstance(op, _SCALAR) for op in ops) or not _can_run_again(loop, ops, aliases):
         return False
     lags = lags_in(loop)

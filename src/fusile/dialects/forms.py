@@ -10,7 +10,7 @@ import abc
 import ast
 import io
 import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import (
     TYPE_CHECKING,
@@ -26,7 +26,7 @@ from typing import (
 )
 
 import numpy as np
-from xdsl.ir import Attribute, Block, Data, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Data, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -246,19 +246,6 @@ else:
             return type(cls.__name__, (cls,), {"FORM": form, "__annotations__": {"FORM": ClassVar[Any]}})
 
 
-def _walk(root: Operation) -> Iterator[Operation]:
-    """As xDSL's, which passes each operation up through three generators for every level of nesting."""
-    pending = [iter((root,))]
-    while pending:
-        for op in pending[-1]:
-            yield op
-            if op.regions:
-                pending += [iter(block.ops) for region in op.regions for block in region.blocks][::-1]
-                break
-        else:
-            pending.pop()
-
-
 class _Concrete(abc.ABCMeta):
     """No class is ever registered with these, and an ABC's `isinstance` takes several times as long."""
 
@@ -296,15 +283,6 @@ class FormOp(IRDLOperation, _WithForm[F], metaclass=_Concrete):
     @property
     def body(self) -> Block:
         return self.regions[0].block
-
-    def walk(self, *, reverse: bool = False, region_first: bool = False) -> Iterator[Operation]:
-        if not self.regions:
-            return iter((self,))
-        return (
-            super().walk(reverse=reverse, region_first=region_first)
-            if reverse or region_first
-            else _walk(self)
-        )
 
     def print(self, printer: Printer) -> None:
         fields = zip(self.FORM._fields, self.form)

@@ -12,6 +12,7 @@ from xdsl.traits import IsTerminator
 
 from fusile.dialects.array import Scalar, View
 from fusile.dialects.forms import FormOp
+from fusile.dialects.walking import walk
 from fusile.errors import Position
 
 PURE = "pure"  # an attribute of `call`: it has no effect and cannot fail, so an unused one may be dropped
@@ -77,11 +78,11 @@ def needs_python(op: Operation) -> bool:
 
 
 def is_native(op: Operation) -> bool:
-    return not any(map(needs_python, op.walk()))
+    return not any(map(needs_python, walk(op)))
 
 
 def holds_barrier(op: Operation) -> bool:
-    return any(BARRIER in each.attributes for each in op.walk()) if op.regions else BARRIER in op.attributes
+    return any(BARRIER in each.attributes for each in walk(op)) if op.regions else BARRIER in op.attributes
 
 
 def position_of(op: Operation) -> Position | None:

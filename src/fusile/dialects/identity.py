@@ -7,6 +7,8 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
+from fusile.dialects.walking import walk
+
 _NAMESAKE = "_v"  # before the number of a kernel whose name was taken
 _MOST_TEXTS = 1024
 
@@ -33,7 +35,7 @@ def fingerprint(root: Operation, anonymous: Container[Operation] = ()) -> str:
     def number(thing: SSAValue | Block | None) -> int | None:
         return None if thing is None else numbers.setdefault(thing, len(numbers))
 
-    for op in root.walk():
+    for op in walk(root):
         blocks = [block for region in op.regions for block in region.blocks]
         defined = (*op.results, *(argument for block in blocks for argument in block.args))
         parts += op.name, op is root or number(op.parent), [number(each) for each in op.operands]

@@ -36,6 +36,7 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from fusile.dialects import scalar, upstream
 from fusile.dialects.scalar import INDEX, Meaning
+from fusile.dialects.walking import walk
 from fusile.operations import REDUCTIONS, DType
 
 Size: TypeAlias = int | SSAValue
@@ -390,6 +391,6 @@ class Structured:
     def initialiser(self, place: int) -> linalg.FillOp | None:
         """The fill that sets this accumulator, if nothing else uses the buffer before this operation."""
         buffer, earlier = self.op.operands[place], self.op.prev_op
-        while earlier is not None and not any(buffer in each.operands for each in earlier.walk()):
+        while earlier is not None and not any(buffer in each.operands for each in walk(earlier)):
             earlier = earlier.prev_op
         return earlier if isinstance(earlier, linalg.FillOp) else None

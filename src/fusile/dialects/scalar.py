@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, ModuleOp,
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from fusile.dialects import upstream
+from fusile.dialects.walking import walk
 from fusile.operations import BOOL, FLOAT32, FLOAT64, INT64, UFUNCS, DType
 
 INDEX = builtin.IndexType()
@@ -180,7 +181,7 @@ def declare_callees(module: ModuleOp) -> None:
     for op in list(module.ops):
         if isinstance(op, func.FuncOp) and op.is_declaration:
             module.body.block.erase_op(op)
-    calls = {op.callee.root_reference.data: op for op in module.walk() if isinstance(op, func.CallOp)}
+    calls = {op.callee.root_reference.data: op for op in walk(module) if isinstance(op, func.CallOp)}
     module.body.block.add_ops(
         func.FuncOp.external(name, op.operand_types, op.result_types) for name, op in calls.items()
     )

@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from fusile.dialects.forms import FormOp
 from fusile.dialects.poly import ZERO, Atom, Axis, Poly, axis_atom
+from fusile.dialects.walking import walk
 
 
 def dumps(module: ModuleOp, beside: Any = None) -> bytes:
@@ -32,7 +33,7 @@ def dumps_with_names(module: ModuleOp) -> bytes:
     """Keeps the names of values too, for a reader."""
     values = (
         value
-        for op in module.walk()
+        for op in walk(module)
         for value in (*op.results, *(op.regions[0].block.args if op.regions else ()))
     )
     return dumps(module, [(value, value.name_hint) for value in values if value.name_hint])

@@ -21,6 +21,7 @@ from fusile.dialects import (
     upstream,
 )
 from fusile.dialects.kernel import kernels_of
+from fusile.dialects.walking import walk
 from fusile.errors import CompileError
 
 
@@ -66,7 +67,7 @@ def parse_module(text: str, name: str = "<text>") -> builtin.ModuleOp:
 def _check_references(module: builtin.ModuleOp) -> None:
     """What no operation can verify alone: that jumps and launches fit what they name."""
     kernels = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
-    for op in module.walk():
+    for op in walk(module):
         if isinstance(op, array.LaunchOp):
             kernel = kernels.get(op.form.kernel)
             if kernel is None or len(kernel.args) != len(op.form.arguments):

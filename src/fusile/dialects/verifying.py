@@ -10,6 +10,8 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from fusile.dialects.walking import walk
+
 _passed: tuple[list[Any], dict[Operation, list[Any]]] = [], {}  # the latest module's symbols and their bodies
 
 
@@ -25,7 +27,7 @@ def verify_if_asked(module: ModuleOp) -> None:
     global _passed
     if not os.environ.get("FUSILE_VERIFY"):
         return
-    bodies = {top: [*map(_state, top.walk())] for top in module.ops}
+    bodies = {top: [*map(_state, walk(top))] for top in module.ops}
     symbols, (earlier_symbols, earlier_bodies) = [body[0] for body in bodies.values()], _passed
     if symbols != earlier_symbols:  # a call depends on its callee
         module.verify()

@@ -9,11 +9,11 @@ from fusile.analysis import saving
 from fusile.analysis.line_notes import line_notes
 from fusile.analysis.structure import host_function, source_line
 from fusile.dialects import array, snapshot
+from fusile.dialects.walking import walk
 from fusile.driver import failures
 from fusile.driver.backends.interface import Backend, Code
 from fusile.frontends.python import profit, regions
 from fusile.frontends.python.regions import Refusal, Trace, Unwatched, WillRaise
-from fusile.frontends.python.registry import all_rules
 from fusile.frontends.python.sites import Site
 from fusile.frontends.python.source import MISSING_SOURCE, MODEL
 from fusile.runtime import matching, stopwatch
@@ -48,7 +48,6 @@ class Unprofitable(Refusal):
 
 @functools.cache
 def finish_importing() -> None:
-    all_rules()
     spare_from_collection()
 
 
@@ -98,7 +97,7 @@ def compile_call(
         is_foreseeable = code.site is None and not code.is_helper
         kept = b"" if is_foreseeable or not backend.is_native else snapshot.dumps_with_names(result.module)
         calls = (
-            (op for op in result.module.walk() if isinstance(op, array.CalloutOp))
+            (op for op in walk(result.module) if isinstance(op, array.CalloutOp))
             if result.signature.calls_out
             else ()
         )

@@ -12,6 +12,7 @@ from fusile.analysis.placement import uses_device
 from fusile.analysis.structure import host_function, source_line
 from fusile.dialects import gpu
 from fusile.dialects.kernel import kernels_of
+from fusile.dialects.walking import walk
 from fusile.driver.backends.device_arguments import note_device_arrays
 from fusile.frontends.python.regions import Trace
 from fusile.options import Options
@@ -36,7 +37,7 @@ def placed_notes(module: ModuleOp, lines: Iterable[Line], options: Options) -> d
     }
     if uses_device(module):
         notes = {line: [_IN_PYTHON.get(note, note) for note in found] for line, found in notes.items()}
-    for op in host_function(module).walk():
+    for op in walk(host_function(module)):
         if isinstance(op, gpu.UploadOp | gpu.DownloadOp) and (line := source_line(op)):
             name = memory_of(op.form.buffer).name_hint
             note = f"{op.name.partition('.')[2]} of {f'`{name}`' if name else 'a result'}"
@@ -47,7 +48,7 @@ def placed_notes(module: ModuleOp, lines: Iterable[Line], options: Options) -> d
 def _placed(kernel: func.FuncOp, options: Options) -> str:
     if isinstance(why := kernel.attributes.get(gpu.WHY_HOST), StringAttr):
         return f"{kernel.sym_name.data} on the host, because {why.data}"
-    launches = sum(isinstance(op, gpu.LaunchOp) for op in kernel.walk())
-    routines = dict.fromkeys(op.routine.data for op in kernel.walk() if isinstance(op, gpu.LibraryOp))
+    launches = sum(isinstance(op, gpu.LaunchOp) for op in walk(kernel))
+    routines = dict.fromkeys(op.routine.data for op in walk(kernel) if isinstance(op, gpu.LibraryOp))
     details = [f"{launches} launch{'es' * (launches != 1)}", *(f"library call {each}" for each in routines)]
     return f"{kernel.sym_name.data} on the device ({options.target}: {', '.join(details)})"

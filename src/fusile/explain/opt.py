@@ -9,6 +9,7 @@ from xdsl.dialects.linalg import ops as linalg
 from fusile import pipeline
 from fusile.dialects import array
 from fusile.dialects.text import parse_module
+from fusile.dialects.walking import walk
 from fusile.errors import CompileError
 from fusile.lowlevel.machines import Machine
 from fusile.options import Options
@@ -53,7 +54,7 @@ def _has_host(module: ModuleOp) -> bool:
 
 def _check_ready(module: ModuleOp, name: str) -> None:
     def holds(kinds: tuple[type, ...]) -> bool:
-        return any(isinstance(op, kinds) for op in module.walk())
+        return any(isinstance(op, kinds) for op in walk(module))
 
     for stage, kinds in _LOWERED_BY.items():
         needed = name in pipeline.EMITTERS or (stage == "fuse" and name in ("place", "schedule", "buffers"))

@@ -13,6 +13,7 @@ from fusile.analysis.placement import uses_device
 from fusile.analysis.steps import step_in_python
 from fusile.analysis.structure import host_function, lines_of
 from fusile.dialects import array, host
+from fusile.dialects.walking import walk
 from fusile.errors import ScriptError
 from fusile.explain.devices import placed_notes
 from fusile.explain.pages.explanation import Explanation
@@ -56,7 +57,7 @@ class Recorder:
             )
 
     def taken_over(self, ops: Sequence[Operation], part: str) -> None:
-        self._compiled[part] = [each for op in ops for each in op.walk()]
+        self._compiled[part] = [each for op in ops for each in walk(op)]
 
     def findings(self, name: str, profile: Profile | None) -> Findings:
         if self.on_cluster is not None:
@@ -86,7 +87,7 @@ class Recorder:
             for line in (line for op in ops if not isinstance(op, _SILENT) for line in lines_of(op)):
                 notes.setdefault(line, {}).update({} if part in self._notes else {"native function": None})
         compiled = {op for ops in self._compiled.values() for op in ops}
-        for op in self._module.walk() if self._module is not None else ():
+        for op in walk(self._module) if self._module is not None else ():
             if op not in compiled and (note := _note_in_python(op)):
                 for line in lines_of(op):
                     notes.setdefault(line, {})[note] = None

@@ -11,6 +11,7 @@ from fusile.analysis.structure import host_function
 from fusile.dialects import array
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.frontends.python.regions import Trace
 from fusile.frontends.python.sites import RETURNED
 from fusile.operations import INT64
@@ -22,7 +23,7 @@ from fusile.runtime.matching import live_dtype
 def leave_region(region: Trace) -> int:
     """Fill the region's cells with objects of the right types and likely sizes. Gives the next position."""
     position = RETURNED
-    for op in host_function(region.module).walk():
+    for op in walk(host_function(region.module)):
         if is_ending(op):
             way_out = region.exits[op.form.exit]
             if position >= RETURNED and not isinstance(way_out.finish, Failure):

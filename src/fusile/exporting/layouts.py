@@ -15,6 +15,7 @@ from fusile.analysis.aliasing import Aliases, buffers_among
 from fusile.analysis.effects import effects
 from fusile.analysis.structure import argument_note, host_function
 from fusile.dialects import array
+from fusile.dialects.walking import walk
 from fusile.frontends.python.regions import Trace
 from fusile.runtime import signature as sig
 
@@ -30,7 +31,7 @@ def copyable(trace: Trace, *, is_model: bool) -> frozenset[int]:
         n: each.source.position for n, each in enumerate(slots) if isinstance(each.source, sig.Argument)
     }
     aliases, returned, viewed = Aliases(main), set[int | None](), set[int | None]()
-    for op in main.walk():
+    for op in walk(main):
         if isinstance(op, array.LeaveOp) and array.SUSPENDS not in op.attributes:
             for buffer in buffers_among(op.form.words):
                 while isinstance(buffer.owner, array.StridedOp) and buffer.owner.form.same_array:
@@ -60,7 +61,7 @@ def _words(code: types.CodeType) -> Iterator[str]:
 def _updates(trace: Trace, aliases: Aliases) -> bool:
     """Whether it writes to any memory that already has contents."""
     main = host_function(trace.module)
-    writes = (each for op in main.walk() if not op.regions for each in effects(op).writes)
+    writes = (each for op in walk(main) if not op.regions for each in effects(op).writes)
     counts = Counter(origin for each in writes for origin in aliases.origins(each.buffer))
     return any(count > 1 or origin in main.args for origin, count in counts.items())
 

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from fusile import pipeline
 from fusile.analysis.structure import argument_note, host_function, source_line
 from fusile.dialects import array, heap, snapshot
+from fusile.dialects.walking import walk
 from fusile.driver import compiler
 from fusile.driver.backends.interface import Code
 from fusile.errors import CompileError
@@ -156,7 +157,7 @@ def _compile(subject: Subject, trace: Trace, misses: int, machines: Sequence[Mac
     _check_inputs(subject, trace)
     _check_operations(subject, trace)
     returns, places = {}, {}
-    for op in trace.module.walk():
+    for op in walk(trace.module):
         if isinstance(op, array.LeaveOp | array.CheckOp | array.CheckpointOp):
             if (number := op.form.exit) is None or number < 0:
                 continue
@@ -202,7 +203,7 @@ def _check_inputs(subject: Subject, trace: Trace) -> None:
 
 
 def _check_operations(subject: Subject, trace: Trace) -> None:
-    for op in trace.module.walk():
+    for op in walk(trace.module):
         if isinstance(op, heap.OPERATIONS):
             reason = "lists, dicts, strings, instances and random numbers need the interpreter"
         elif isinstance(op, array.CalloutOp | array.ProbeOp):

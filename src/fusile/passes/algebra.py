@@ -11,6 +11,7 @@ from fusile.analysis.structure import blocks_in, host_function, is_inside
 from fusile.dialects import array, host, sparse
 from fusile.dialects.array import Access, BufferType, Operand, View
 from fusile.dialects.poly import Poly, product
+from fusile.dialects.walking import walk
 from fusile.passes.loops import optimise_loops
 
 _COMPUTES = (
@@ -161,7 +162,7 @@ def _is_dead(op: Operation) -> bool:
 
 def remove_dead_code(module: ModuleOp) -> None:
     """Checks always stay: an unused result may still raise."""
-    for op in reversed(list(host_function(module).walk())):
+    for op in reversed(list(walk(host_function(module)))):
         if _is_dead(op):
             assert op.parent is not None
             op.parent.erase_op(op)

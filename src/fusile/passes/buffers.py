@@ -16,6 +16,7 @@ from fusile.analysis.structure import argument_note, blocks_in, host_function, i
 from fusile.dialects import array, heap
 from fusile.dialects.array import PARALLEL, STACK
 from fusile.dialects.poly import product
+from fusile.dialects.walking import walk
 from fusile.passes.arenas import plan_arenas
 
 _LARGEST_ON_STACK = 512  # bytes
@@ -43,7 +44,7 @@ def _spare_inputs(main: func.FuncOp) -> None:
     """The caller's arrays have no count, so neither has a choice among them."""
     aliases = Aliases(main)
     inputs = {each for each in buffers_among(main.body.block.args) if argument_note(each, "slot") is not None}
-    for op in [each for each in main.walk() if isinstance(each, array.RetainOp | array.ReleaseOp)]:
+    for op in [each for each in walk(main) if isinstance(each, array.RetainOp | array.ReleaseOp)]:
         if not heap.is_object(op.form.buffer) and frozenset() < aliases.origins(op.form.buffer) <= inputs:
             assert op.parent is not None
             op.parent.erase_op(op)
@@ -90,7 +91,7 @@ def _keeps_what_objects_hold(take: Operation, distance: int) -> bool:
     for left in reversed(range(distance)):
         assert op.next_op is not None
         op = op.next_op
-        for each in op.walk():
+        for each in walk(op):
             if isinstance(each, heap.CallOp) and each.form.routine in heap.DROPPING:
                 if left or each is not op or each.form.operands[0] is not take.results[0]:
                     return False

@@ -12,12 +12,13 @@ from fusile.analysis.sizes import estimate
 from fusile.dialects import array
 from fusile.dialects.array import View
 from fusile.dialects.poly import axis
+from fusile.dialects.walking import walk
 
 _SHORT_EXTENT = 16
 
 
 def choose_layouts(function: func.FuncOp) -> None:
-    for op in function.walk():
+    for op in walk(function):
         if isinstance(op, array.MapOp | array.ReduceOp) and len(op.form.target.indices) > 1:
             allocation = op.prev_op
             if (

@@ -17,6 +17,7 @@ from fusile.dialects import array, host, sparse
 from fusile.dialects.array import INDEPENDENT, PARALLEL, BufferType, ScalarType, View
 from fusile.dialects.forms import renamed
 from fusile.dialects.poly import ZERO, Poly, product
+from fusile.dialects.walking import walk
 from fusile.operations import BOOL
 from fusile.passes.fusion.scalarising import MOST_POINTS
 from fusile.passes.selects import select_instead_of_branching
@@ -36,7 +37,7 @@ def optimise_loops(module: ModuleOp) -> None:
     if not host.is_native(main):  # the rest pays in machine code alone, and each part comes here again
         return
     select_instead_of_branching(main)
-    for loop in [op for op in main.walk() if isinstance(op, array.LoopOp)]:
+    for loop in [op for op in walk(main) if isinstance(op, array.LoopOp)]:
         for place in reversed(range(len(loop.results))):
             if _carry_by_value(loop, place, aliases, next(labels)):
                 aliases = Aliases(main)
@@ -72,9 +73,7 @@ def _join_neighbours(block: Block, aliases: Aliases) -> None:
 
 def _can_join(first: array.LoopOp, second: array.LoopOp, aliases: Aliases) -> bool:
     for loop in (first, second):
-        jumps = [
-            op for op in loop.walk() if isinstance(op, array.JumpOp) and op.form.label == loop.form.label
-        ]
+        jumps = [op for op in walk(loop) if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
         if (
             loop.form.trips is None
             or loop.results
@@ -168,7 +167,7 @@ def _cost(op: array.MapOp) -> int:
 def _carry_by_value(loop: array.LoopOp, place: int, aliases: Aliases, label: int) -> bool:
     """A tiny array that each trip replaces lives in one stack buffer, which LLVM then keeps in registers."""
     carried, jump, trips = loop.body.args[place + 1], loop.body.last_op, loop.form.trips
-    jumps = [op for op in loop.walk() if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
+    jumps = [op for op in walk(loop) if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
     if (
         not isinstance(carried.type, BufferType)
         or trips is None

@@ -12,6 +12,7 @@ from fusile.analysis.structure import host_function, is_inside
 from fusile.analysis.work import WORTH_THREADS, own_work, work
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import PARALLEL, BufferType
+from fusile.dialects.walking import walk
 
 
 def parallelise(module: ModuleOp) -> None:
@@ -37,7 +38,7 @@ def _is_worthwhile(loop: array.LoopOp, nested: bool) -> bool:
     if any(
         isinstance(op, array.LaunchOp | ukernel.TilesOp | array.MatmulOp | array.MatmulReduceOp)
         and estimate(own_work(op)) * costs.CYCLE > costs.KERNEL_WORTH_THREADS
-        for op in loop.walk()
+        for op in walk(loop)
     ):
         return False
     return not nested or estimate(work(loop)) >= WORTH_THREADS
@@ -47,7 +48,7 @@ def _is_independent(loop: array.LoopOp, aliases: Aliases) -> bool:
     def is_shared(buffer: SSAValue) -> bool:
         return not all(is_inside(origin, loop) for origin in aliases.origins(buffer))
 
-    merges = (op for op in loop.walk() if isinstance(op, array.ScopeOp | array.LoopOp))
+    merges = (op for op in walk(loop) if isinstance(op, array.ScopeOp | array.LoopOp))
     counted = (result for op in merges for result in op.results if isinstance(result.type, BufferType))
     if any(map(is_shared, counted)):  # reference counts are not atomic
         return False

@@ -10,6 +10,7 @@ from fusile.codegen.transforms.interpreter import Interpreter
 from fusile.dialects.identity import family_name
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.scalar import declare_callees
+from fusile.dialects.walking import walk
 from fusile.errors import CompileError, ScheduleError
 from fusile.lowlevel.gpus import Gpu
 from fusile.lowlevel.machines import Machine
@@ -20,7 +21,7 @@ OF_LOOPS = "fusile.of_loops"  # on the nested module of the scripts that the sta
 
 
 def scripts_in(module: ModuleOp) -> dict[str, NamedSequenceOp]:
-    return {op.sym_name.data: op for op in module.walk() if isinstance(op, NamedSequenceOp)}
+    return {op.sym_name.data: op for op in walk(module) if isinstance(op, NamedSequenceOp)}
 
 
 def loop_scripts(module: ModuleOp) -> dict[str, NamedSequenceOp]:
@@ -60,7 +61,7 @@ def _schedule_for_device(
 
 def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device: Gpu | None = None) -> None:
     """Scripts that are in the module already count as the user's. Those applied end up in a nested module."""
-    if not any(isinstance(op, linalg.GenericOp | linalg.FillOp) for op in module.walk()) and text is None:
+    if not any(isinstance(op, linalg.GenericOp | linalg.FillOp) for op in walk(module)) and text is None:
         return  # there are no kernels, or they have been scheduled already
     of_loops = loop_scripts(module)
     given = scripts_in(module) | (read_scripts(text) if text is not None else {})

@@ -16,6 +16,7 @@ from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.operations import BOOL, INT64, DType
 
 _MOST_CYCLES = 14  # of both sides, with their checks
@@ -43,7 +44,7 @@ def _cycles(op: Operation) -> int:
 def _tiny_branch(scope: array.ScopeOp) -> array.IfOp | None:
     if not scope.results or any(each != ScalarType.of(INT64) for each in scope.result_types):
         return None
-    ops = list(scope.body.walk())
+    ops = list(walk(scope.body))
     branches = [op for op in ops if isinstance(op, array.IfOp)]
     jumps = [op for op in ops if isinstance(op, array.JumpOp)]
     if len(branches) != 1 or len(jumps) != 2 or sum(map(_cycles, ops)) > _MOST_CYCLES:

@@ -14,6 +14,7 @@ from fusile.dialects import kernel, scalar
 from fusile.dialects.array import LaunchOp
 from fusile.dialects.forms import Literal
 from fusile.dialects.identity import fingerprint
+from fusile.dialects.walking import walk
 
 _FEWEST_KERNELS = 8  # a short program keeps the kernels, and so the names, that `explain` shows
 # Knowing the number makes none of these faster, as it can a division, a power or a maximum.
@@ -23,7 +24,7 @@ _INDIFFERENT = (arith.AddfOp, arith.SubfOp, arith.MulfOp, linalg.YieldOp)
 def share_kernels(module: ModuleOp) -> None:
     if len(kernel.kernels_of(module)) < _FEWEST_KERNELS:
         return
-    launches = [op for op in module.walk() if isinstance(op, LaunchOp)]
+    launches = [op for op in walk(module) if isinstance(op, LaunchOp)]
     launched = {op.form.kernel for op in launches}
     kernels = [each for each in kernel.kernels_of(module) if each.sym_name.data in launched]
     alike = defaultdict[str, dict[func.FuncOp, list[arith.ConstantOp]]](dict)

@@ -12,12 +12,13 @@ from fusile.analysis.traffic import bytes_moved
 from fusile.dialects import array, gpu, timer
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.poly import ZERO
+from fusile.dialects.walking import walk
 
 
 def count_launches(module: ModuleOp) -> None:
     """Before the kernels are scheduled, while their arithmetic is plain to see."""
     kernels = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
-    for op in [op for op in host_function(module).walk() if isinstance(op, array.LaunchOp)]:
+    for op in [op for op in walk(host_function(module)) if isinstance(op, array.LaunchOp)]:
         _insert_before(op, timer.CountOp.of(ZERO, operations_launched(op, kernels[op.form.kernel])))
 
 

@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from fusile.analysis import costs
 from fusile.analysis.saving import STATEMENTS, compile_time
 from fusile.dialects import array, snapshot, sparse
+from fusile.dialects.walking import walk
 from fusile.frontends.daphne import script
 from fusile.library.scripts import timing
 from fusile.library.scripts.request import Request
@@ -40,7 +41,7 @@ def build(key: str, request: Request, settings: Settings) -> StoredScript:
 def _beside_sparse(request: Request, module: ModuleOp) -> Iterator[array.Scalar]:
     for function in module.ops:
         if isinstance(function, func.FuncOp) and any(
-            sparse.SPARSITY in op.attributes for op in function.walk()
+            sparse.SPARSITY in op.attributes for op in walk(function)
         ):
             from fusile.passes.sparse.properties import scalars_beside_sparse
 
@@ -50,7 +51,7 @@ def _beside_sparse(request: Request, module: ModuleOp) -> Iterator[array.Scalar]
 def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, key: str) -> StoredScript:
     """`key` stands for all that the module was made from."""
     explain(settings, "parse", module)
-    if settings.explain or settings.products_by_blas or any(map(_gains_from_whole_stages, module.walk())):
+    if settings.explain or settings.products_by_blas or any(map(_gains_from_whole_stages, walk(module))):
         run_whole_stages(module, settings)
     emitter = ScriptEmitter(module, settings)
     text, boundaries = emitter.text, emitter.boundaries

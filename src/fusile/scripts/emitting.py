@@ -20,6 +20,7 @@ from fusile.dialects import array, host
 from fusile.dialects.array import BufferType, Scalar, dtype_of
 from fusile.dialects.host import OBJECT, position_of
 from fusile.dialects.poly import ONE, Poly
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 from fusile.passes.split import estimates
 from fusile.passes.split.outlining import Boundary, boundary_of, boundary_of_trips
@@ -92,7 +93,7 @@ class ScriptEmitter(HostEmitter):
         return f"fail({way_out}, {tuple_of(map(self.item, words))})"
 
     def helper_call(self, call: str, op: Operation) -> str:
-        return f"(yield from {call})" if any(isinstance(each, host.InvokeOp) for each in op.walk()) else call
+        return f"(yield from {call})" if any(isinstance(each, host.InvokeOp) for each in walk(op)) else call
 
     # Releasing memory
 
@@ -245,7 +246,7 @@ class ScriptEmitter(HostEmitter):
         needed_inside = self._liveness.last_users(op.body)
         self._release([value for value in self._dying([op]) if value not in needed_inside])
         if self._settings.mode is not Mode.PYTHON and host.is_native(op):
-            time = estimates.python_time([op]) if all(map(_is_counted, op.walk())) else None
+            time = estimates.python_time([op]) if all(map(_is_counted, walk(op))) else None
             if time is None or self._may_pay(time):
                 self._promising.add(op)
         repeats, self._repeats = self._repeats, op in self._promising or not host.is_native(op)

@@ -16,6 +16,7 @@ from fusile.analysis.aliasing import Aliases
 from fusile.analysis.placement import written_slots
 from fusile.analysis.structure import host_function
 from fusile.dialects import array, gpu, snapshot
+from fusile.dialects.walking import walk
 from fusile.errors import CompilerBugWarning, DeviceError
 from fusile.frontends.shared.replay import specialised
 from fusile.lowlevel.assemble import Effort, object_code
@@ -155,9 +156,7 @@ class PartCompiler:
 
     def _after(self, title: str, stage: str, module: ModuleOp) -> None:
         if stage == "buffers" and not self._settings.releases:
-            for op in [
-                op for op in module.walk() if isinstance(op, array.ReleaseOp) and not _in_parallel(op)
-            ]:
+            for op in [op for op in walk(module) if isinstance(op, array.ReleaseOp) and not _in_parallel(op)]:
                 Rewriter.erase_op(op)
         explain(self._settings, stage, module, title)
 

@@ -20,6 +20,7 @@ from fusile.codegen.transforms.tiling import Declined, root_of, touched
 from fusile.dialects import gpu, kernel, scalar
 from fusile.dialects.kernel import Structured, Writer
 from fusile.dialects.upstream import ForallOp
+from fusile.dialects.walking import walk
 from fusile.lowlevel.gpus import Gpu
 
 DEFAULT_THREADS = 256
@@ -58,7 +59,7 @@ def make_launches(block: Block, mapping: Mapping, device: Gpu) -> None:
 
 
 def _threads_for(root: Operation, mapping: Mapping, device: Gpu) -> int:
-    given = [mapping.layouts[op] for op in root.walk() if op in mapping.layouts]
+    given = [mapping.layouts[op] for op in walk(root) if op in mapping.layouts]
     counts = [math.prod(layout.threads) for layout in given if layout]
     return max(counts, default=min(DEFAULT_THREADS, device.most_threads) if given else 1)
 
@@ -83,26 +84,26 @@ class _Cooperation:
     def run(self) -> None:
         grid = self.grid
         self._survey(grid.body)
-        if any(op in self.mapping.layouts and op not in self.layouts for op in grid.launch.walk()):
+        if any(op in self.mapping.layouts and op not in self.layouts for op in walk(grid.launch)):
             raise Declined("an operation cannot be distributed inside a loop whose trips go to threads")
         self._choose_private()
         self._synchronise(grid.body, (set(), set()))
-        for op in reversed(list(grid.launch.walk())):  # a reduction takes its fill with it
+        for op in reversed(list(walk(grid.launch))):  # a reduction takes its fill with it
             if op.parent is not None and (nest := Structured.of(op)):
                 if op in self.layouts:
                     Distribution(nest, self.shares[op], self.layouts[op], grid, self.private).run()
                 else:
                     vectorizing.lower(nest, vectorizing.Vectors())
-        for op in list(grid.launch.walk()):
+        for op in list(walk(grid.launch)):
             if isinstance(op, memref.AllocaOp) and gpu.space_of(op) is None:
                 grid.house(op, per_thread=any(loop.is_ancestor(op) for loop in self.thread_loops))
-        for op in [op for op in grid.launch.walk() if isinstance(op, ForallOp)]:
+        for op in [op for op in walk(grid.launch) if isinstance(op, ForallOp)]:
             self._count_through(op)
 
     def _is_collective(self, op: Operation) -> bool:
         return any(
             each in self.mapping.layouts or (self.maps_loops and isinstance(each, ForallOp))
-            for each in op.walk()
+            for each in walk(op)
         )
 
     def _survey(self, block: Block) -> None:

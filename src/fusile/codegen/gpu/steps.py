@@ -14,6 +14,7 @@ from fusile.codegen.transforms.interpreter import Interpreter, Payload, nests_in
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import gpu, transform
 from fusile.dialects.upstream import ForallOp
+from fusile.dialects.walking import walk
 from fusile.errors import ScheduleError
 from fusile.lowlevel.gpus import CUDA, Gpu
 
@@ -39,7 +40,7 @@ class DeviceInterpreter(Interpreter):
 
     def _tile(self, step: transform.Tiling, payload: Payload) -> Sequence[Payload]:
         results = super()._tile(step, payload)
-        self.mapping.joined.update(op for loop in results[1] for op in loop.walk() if op is not loop)
+        self.mapping.joined.update(op for loop in results[1] for op in walk(loop) if op is not loop)
         return results
 
     def _step_for_target(self, step: Operation, *operands: Payload) -> Sequence[Payload]:

@@ -7,10 +7,11 @@ from fusile.codegen.transforms.tiling import Declined, Tiles
 from fusile.dialects import kernel, scalar
 from fusile.dialects.kernel import Writer
 from fusile.dialects.upstream import ForallOp
+from fusile.dialects.walking import walk
 
 
 def bufferize(root: Operation) -> None:
-    for op in [op for op in root.walk() if isinstance(op, memref.AllocaOp)]:
+    for op in [op for op in walk(root) if isinstance(op, memref.AllocaOp)]:
         _shrink(op)
 
 

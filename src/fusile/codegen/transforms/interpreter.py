@@ -16,6 +16,7 @@ from fusile.codegen.transforms.tiling import Declined, Tiles, TileSize
 from fusile.codegen.transforms.vectorizing import Vectors
 from fusile.dialects import transform
 from fusile.dialects.kernel import Structured
+from fusile.dialects.walking import walk
 from fusile.errors import ScheduleError
 from fusile.lowlevel.machines import Machine
 
@@ -53,7 +54,7 @@ class Interpreter:
 
     def _finish(self) -> None:
         """Whatever the script leaves in `linalg` form becomes scalar loops."""
-        for op in reversed(list(self.kernel.walk())):
+        for op in reversed(list(walk(self.kernel))):
             if op.parent is not None and (nest := Structured.of(op)) is not None:
                 vectorizing.lower(nest, Vectors())
 
@@ -93,7 +94,7 @@ class Interpreter:
             case MatchOp():
                 if step.interface or step.filter_result_type or step.filter_operand_types or step.op_attrs:
                     raise ScheduleError("`transform.structured.match` selects by `ops` alone")
-                found = dict.fromkeys(op for root in operands[0] for op in root.walk())
+                found = dict.fromkeys(op for root in operands[0] for op in walk(root))
                 names = None if step.ops is None else {name.data for name in step.ops}
                 return [[op for op in found if names is None or op.name in names]]
             case transform.SplitHandleOp():
@@ -184,7 +185,7 @@ class Interpreter:
     def _fuse(self, step: Operation, producers: Payload, loops: Payload) -> Sequence[Payload]:
         if len(loops) != 1:
             raise Declined(f"the handle holds {len(loops)} loops, not one")
-        tiles, place = Tiles.of(loops[0]), {op: number for number, op in enumerate(self.kernel.walk())}
+        tiles, place = Tiles.of(loops[0]), {op: number for number, op in enumerate(walk(self.kernel))}
         fused = Payload()
         # The last first, so that each producer's readers are in the loop before it is.
         for nest in nests_in(sorted(producers, key=place.__getitem__, reverse=True)):

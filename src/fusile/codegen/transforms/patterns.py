@@ -7,12 +7,13 @@ from xdsl.ir import Operation
 from xdsl.transforms.common_subexpression_elimination import cse
 
 from fusile.dialects.kernel import Structured, Writer
+from fusile.dialects.walking import walk
 
 
 def canonicalize(root: Operation) -> None:
     """Share equal values and drop unused ones. Not xDSL's `arith` folds: some flush or reassociate."""
     cse(root)
-    for op in reversed(list(root.walk())):
+    for op in reversed(list(walk(root))):
         # A tile's size stays, because later steps recognise its loop by it.
         kept = op.regions or isinstance(op, arith.MinSIOp)
         if op.results and not kept and not any(result.uses for result in op.results) and op.parent:
@@ -22,7 +23,7 @@ def canonicalize(root: Operation) -> None:
 def fold_unit_extent_dims(root: Operation) -> dict[Operation, Operation]:
     """Rank reduction: drop each parallel loop of one trip, and its dimension of each operand."""
     replaced: dict[Operation, Operation] = {}
-    for original in [op for op in root.walk() if isinstance(op, linalg.GenericOp)]:
+    for original in [op for op in walk(root) if isinstance(op, linalg.GenericOp)]:
         nest = Structured.of(original)
         assert nest is not None
         while nest.rank > 1 and (

@@ -15,6 +15,7 @@ from fusile.dialects import kernel, routine, scalar
 from fusile.dialects.kernel import Size, Structured, Writer
 from fusile.dialects.scalar import INDEX
 from fusile.dialects.upstream import ForallOp
+from fusile.dialects.walking import walk
 from fusile.operations import identity
 
 _MOST_SHRINKING = 4
@@ -254,7 +255,7 @@ def root_of(buffer: SSAValue) -> SSAValue:
 def touched(op: Operation) -> tuple[set[SSAValue], set[SSAValue]]:
     """The whole buffers that are written, and those that are used at all, in or under the operation."""
     written, used = set[SSAValue](), set[SSAValue]()
-    for each in op.walk():
+    for each in walk(op):
         if isinstance(each, memref.SubviewOp | memref.ExpandShapeOp | memref.ReinterpretCastOp):
             continue
         buffers = [root_of(operand) for operand in each.operands if isinstance(operand.type, MemRefType)]

@@ -16,6 +16,7 @@ from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.kernel import COMBINERS, JAM, LANES, REDUCTION_KINDS, UNROLL, Structured, Writer
 from fusile.dialects.scalar import INDEX, Meaning
+from fusile.dialects.walking import walk
 from fusile.operations import BOOL, INT64, DType, identity
 
 _MASKED = ArrayAttr([BoolAttr.from_bool(False)])
@@ -254,7 +255,7 @@ class _Lowering:
             self.items[op.result] = _Item(self.positions[axis], self._depth([axis]), counts=axis == self.axis)
             return
         if op.regions:
-            outer = (each for inner in op.walk() for each in inner.operands if not is_inside(each, op))
+            outer = (each for inner in walk(op) for each in inner.operands if not is_inside(each, op))
             copy = self.writers[-1].add(op.clone({each: self._item(each).value for each in outer}))
             self.items[op.results[0]] = _Item(copy.results[0], len(self.blocks))
             return

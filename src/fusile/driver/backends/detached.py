@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fusile.dialects.walking import walk
 from fusile.driver.backends.cpu import Cpu
 from fusile.driver.backends.interface import Entry
 from fusile.runtime import loader
@@ -33,7 +34,7 @@ class Detached(Cpu):
         signature = trace.signature
         # A call that the program cannot finish is made again, so it must have changed nothing.
         writes = any(isinstance(each.guard, sig.Array) and each.guard.written for each in signature.slots)
-        calls = any(isinstance(op, array.CallOp | array.InvokeOp) for op in trace.module.walk())
+        calls = any(isinstance(op, array.CallOp | array.InvokeOp) for op in walk(trace.module))
         if writes or calls or signature.uses_heap or signature.is_rechecked:
             return None
         images, callbacks, recipes = super().lower(trace)

@@ -9,6 +9,7 @@ from xdsl.dialects.linalg import ops as linalg
 from fusile import pipeline
 from fusile.analysis.structure import host_function
 from fusile.dialects.array import UNREACHABLE
+from fusile.dialects.walking import walk
 from fusile.driver.backends.hosted import Hosted, Runner, finished, number_words
 from fusile.frontends.python.regions import Trace
 from fusile.runtime import matching
@@ -28,7 +29,7 @@ class Reference(Hosted):
     def lower(self, trace: Trace) -> Host:
         module, settings = trace.module, pipeline.settings_for(trace.options)
         pipeline.run(module, settings, self._stages)
-        if any(isinstance(op, linalg.GenericOp) for op in module.walk()):
+        if any(isinstance(op, linalg.GenericOp) for op in walk(module)):
             kernels = interpreted_kernels(module)
         else:
             kernels = native_kernels(module, settings.machine, trace.options.threads or 0)

@@ -15,6 +15,7 @@ from fusile.analysis.structure import is_inside, source_line
 from fusile.analysis.traffic import bytes_moved, is_guessed
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, dtype_of
+from fusile.dialects.walking import walk
 from fusile.runtime.profile import Step
 
 # Where a value comes from: a node's number and words for its result, or None and an input's name.
@@ -148,7 +149,7 @@ class _Follower:
             self.nodes.append(Node(step, max(0, estimate(bytes_moved(op, self._aliases)))))
         number, (writes, reads) = self._numbers[op], effects(op)
         node, read = self.nodes[number], [each.buffer for each in reads]
-        operands = (value for each in op.walk() for value in each.operands)
+        operands = (value for each in walk(op) for value in each.operands)
         used = [*read, *(value for value in operands if not _is_array(value))]
         used += filter(_is_array, op.operands if isinstance(op, array.LoopOp) else ())
         for value in dict.fromkeys(used):

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from fusile.analysis.aliasing import users_of
 from fusile.dialects import array, host
 from fusile.dialects.forms import values_in
+from fusile.dialects.walking import walk
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
 
 
@@ -62,7 +63,7 @@ def _operands(value: SSAValue) -> list[SSAValue] | None:
     """What it is folded from, if it can be."""
     op = value.owner
     if isinstance(op, array.ScopeOp):
-        jumps = (each for each in op.walk() if isinstance(each, array.JumpOp))
+        jumps = (each for each in walk(op) if isinstance(each, array.JumpOp))
         return [each for jump in jumps if jump.form.label == op.form.label for each in jump.operands]
     if isinstance(op, host.CallOp) and op.form.routine.startswith("daphne.strings."):
         return list(op.operands)

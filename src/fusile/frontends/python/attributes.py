@@ -77,7 +77,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
     ):
         return fold(getattr, owner, name)
     elif family_of(owner):
-        if f"{family_of(owner)} @{name}" in registry.all_rules():
+        if registry.find(f"{family_of(owner)} @{name}"):
             return t.on(owner, f"@{name}")
         if not hasattr(class_of(owner), name) and name != "_replace":
             raise Raises
@@ -96,7 +96,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
 def _of_distribution(t: Tracer, owner: Opaque, method: str) -> registry.Rule | LiveFunction | None:
     """Such as `scipy.stats.norm.cdf`."""
     name = type(owner.thing).__name__.removesuffix("_gen")
-    rule, source = registry.all_rules().get(f"scipy.stats.{name}.{method}"), sig.Named("scipy.stats", name)
+    rule, source = registry.find(f"scipy.stats.{name}.{method}"), sig.Named("scipy.stats", name)
     if rule is None or t.inputs.peek(source) is not owner.thing:
         return None
     t.inputs.guard(source, sig.Alias(owner.slot))

@@ -33,7 +33,7 @@ _REFUSAL = "this use of a bfloat16 array is not compiled; convert it with `astyp
 
 def call(t: Tracer, rule: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
     def is_among(*names: str) -> bool:
-        return any(registry.all_rules()[name] is rule for name in names)
+        return registry.is_rule(rule, *names)
 
     if not arguments or any(isinstance(each, Bfloat16Array) for each in keywords.values()):
         raise Unsupported(_REFUSAL)

@@ -23,6 +23,7 @@ from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array, sparse
 from fusile.dialects.array import Scalar, accesses_in
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.frontends.shared.builder import Builder, Op, Place
 from fusile.frontends.shared.values import Unsupported
 from fusile.runtime.finish import Failure
@@ -126,7 +127,7 @@ class ResumableBuilder(Builder):
         with super().after(anchor, place), self.resuming_from(checkpoints):
             block = self.block
             yield
-            made = (each for op in block.ops for each in op.walk() if isinstance(each, array.AllocOp))
+            made = (each for op in block.ops for each in walk(op) if isinstance(each, array.AllocOp))
             self._backdated |= {op.results[0]: birth - 1 for op in made}
 
     def begin(self, way_out: Callable[[], WayOut]) -> None:

@@ -10,6 +10,7 @@ from fusile.analysis.aliasing import Aliases, buffers_among
 from fusile.analysis.effects import effects
 from fusile.analysis.structure import argument_note
 from fusile.dialects import array
+from fusile.dialects.walking import walk
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.shared.values import Unsupported
 from fusile.operations import BOOL
@@ -33,7 +34,7 @@ def note_groups(inputs: Inputs) -> None:
 def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]]:
     """Mark the inputs that are written. Gives what is wrong with any, and whether NumPy would raise."""
     aliases, written = Aliases(main), set[int]()
-    for op in (op for op in main.walk() if not op.regions):
+    for op in (op for op in walk(main) if not op.regions):
         for write in effects(op).writes:
             for memory, builders in inputs.frozen.items():
                 if op not in builders and aliases.may_alias(write.buffer, memory):
@@ -56,7 +57,7 @@ def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]
 
 def branch_to_exits(main: func.FuncOp) -> None:
     """Arrays may have to move before Python can have them, and a branch has room for that."""
-    for op in [op for op in main.walk() if isinstance(op, array.CheckOp) and buffers_among(op.form.words)]:
+    for op in [op for op in walk(main) if isinstance(op, array.CheckOp) and buffers_among(op.form.words)]:
         fails = array.ApplyOp.of("logical_not", (op.form.condition,), results=[array.ScalarType.of(BOOL)])
         leave = array.LeaveOp.of(*op.form[1:])
         branch = array.IfOp.of(fails.results[0], body=Block([leave]))

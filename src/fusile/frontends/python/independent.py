@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import UnitAttr
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, Poly
+from fusile.dialects.walking import walk
 from fusile.frontends.python.liveness import changes
 from fusile.frontends.python.outline import jumps_out, own_nodes
 from fusile.frontends.python.plans import Retrace
@@ -112,5 +113,5 @@ def _may_suspend(t: Tracer) -> bool:
             and op.form.exit >= 0
             and t.b.exits[op.form.exit].suspends
         )
-        for op in _last_loop(t).walk()
+        for op in walk(_last_loop(t))
     )

@@ -12,6 +12,7 @@ from fusile.analysis.saving import saving, sure_operations
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType, View
 from fusile.dialects.poly import ZERO, Poly
+from fusile.dialects.walking import walk
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.sites import LEDGER
 from fusile.frontends.shared.values import Array, narrowed
@@ -76,7 +77,7 @@ def add_credits(account: View, block: Block, *, outermost: bool = True) -> None:
 
 
 def _calls_out(op: Operation) -> bool:
-    return any(isinstance(each, array.CalloutOp) for each in op.walk())
+    return any(isinstance(each, array.CalloutOp) for each in walk(op))
 
 
 def _credit(account: View, first: Operation | None, least: int = 0) -> None:

@@ -19,6 +19,7 @@ from fusile.dialects import array
 from fusile.dialects.array import BufferType, ScalarType, Table
 from fusile.dialects.forms import FormOp, renamed
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 
 _LARGEST_HINT = 2**62
@@ -39,13 +40,11 @@ def lift(module: ModuleOp, bodies: Mapping[str, Operation], world: SSAValue | No
 
 
 def _invokes(holder: Operation) -> list[array.InvokeOp]:
-    return [op for op in holder.walk() if isinstance(op, array.InvokeOp)]
+    return [op for op in walk(holder) if isinstance(op, array.InvokeOp)]
 
 
 def _outside(holder: Operation) -> list[SSAValue]:
-    return list(
-        {value: None for op in holder.walk() for value in op.operands if not is_inside(value, holder)}
-    )
+    return list({value: None for op in walk(holder) for value in op.operands if not is_inside(value, holder)})
 
 
 def _unshaped(value: SSAValue) -> Sequence[SSAValue]:
@@ -70,7 +69,7 @@ def _closed(holder: Operation, captured: Sequence[SSAValue]) -> func.FuncOp:
     body = holder.regions[0].block
     hints = [_hint(value) for value in (*body.args, *captured)]
     names: dict[SSAValue, SSAValue] = {each: body.insert_arg(each.type, len(body.args)) for each in captured}
-    users, first = list(holder.walk()), body.first_op
+    users, first = list(walk(holder)), body.first_op
     assert first is not None
     for value in _outside(holder):
         if isinstance(shaped := value.owner, array.StridedOp):
@@ -151,6 +150,6 @@ def _mark_fresh_results(main: func.FuncOp, functions: Mapping[str, func.FuncOp])
 
 
 def _returns_an_argument(function: func.FuncOp) -> bool:
-    aliases, returns = Aliases(function), (op for op in function.walk() if isinstance(op, array.ReturnOp))
+    aliases, returns = Aliases(function), (op for op in walk(function) if isinstance(op, array.ReturnOp))
     buffers = (each for op in returns for each in buffers_among(op.operands))
     return any(origin.owner is aliases.entry for each in buffers for origin in aliases.origins(each))

@@ -12,6 +12,7 @@ from fusile.analysis.line_notes import Line
 from fusile.analysis.saving import trip_saving
 from fusile.analysis.structure import host_function
 from fusile.dialects import array, heap
+from fusile.dialects.walking import walk
 from fusile.frontends.python import (
     calls,
     exits,
@@ -250,7 +251,7 @@ class _Attempt:
         module = b.finish()
         if t.functions:
             lifting.lift(module, {each.name: each.holder for each in t.functions}, world)
-        ops = list(module.walk())
+        ops = list(walk(module))
         calls_out = any(isinstance(op, array.CalloutOp) for op in ops)
         if not (calls_out or self.plan.waiting or t.findings.traps or any(map(self._returns, ops))):
             raise self.refusal("it raises an exception, or never ends", kind=WillRaise)
@@ -276,7 +277,7 @@ class _Attempt:
     def _trip_gain(self, t: Tracer, site: Site) -> int:
         assert site.watched is not None
         loop = next(
-            (op for top in self.b.entry.ops for op in top.walk() if isinstance(op, array.LoopOp)), None
+            (op for top in self.b.entry.ops for op in walk(top) if isinstance(op, array.LoopOp)), None
         )
         if loop is None:
             return 0

@@ -7,18 +7,20 @@ inlined like a user's helper (`prelude/`).
 import functools
 import importlib
 import inspect
+import json
 import pkgutil
 import sys
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fusile.frontends.python.objects import Closure, LiveFunction, Marker, Method, Preexisting
 from fusile.frontends.python.source import is_model_operator
 from fusile.frontends.shared.values import Value
+from fusile.runtime import stopwatch
 from fusile.runtime.matching import SUBSCRIPTED
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -38,20 +40,36 @@ class Rule(Preexisting):
         return inspect.signature(self.build)
 
 
+class _Entry(NamedTuple):
+    rule: Rule | LiveFunction
+    names: Sequence[str]
+    module: str  # whose import registers it
+
+
+INDEX_FILE = "rule_index.json"  # written by tools/list_operations.py
 CALLABLES = (Rule, LiveFunction, Closure, Method, np.ufunc)
 
 # Names are "numpy.sum" for a function, ".sum" for a method of arrays, "@T" for an attribute of arrays,
 # "numpy.mgrid[]" for a subscript, and a bare name for a part of the prelude that the front end uses.
 # `sparse/dispatch.py` has more.
 _RULES: dict[str, Rule | LiveFunction] = {}
+_ENTRIES: dict[int, _Entry] = {}  # by the identity of a rule
 COLLECTING: set[Rule | types.FunctionType] = set()  # they are given a list in place of a generator
+
+
+def _enter(names: Sequence[str], made: Rule | LiveFunction) -> None:
+    _RULES.update(dict.fromkeys(names, made))
+    frame = sys._getframe()
+    while frame.f_code.co_name != "<module>" and frame.f_back is not None:
+        frame = frame.f_back
+    _ENTRIES[id(made)] = _Entry(made, names, frame.f_globals.get("__name__", ""))
 
 
 def rule(
     *names: str, lazy: bool = False, splits: int | None = None, collects: bool = False
 ) -> Callable[[Function], Function]:
     def register(build: Function) -> Function:
-        _RULES.update(dict.fromkeys(names, made := Rule(build, lazy, splits)))
+        _enter(names, made := Rule(build, lazy, splits))
         COLLECTING.update([made] * collects)
         return build
 
@@ -90,61 +108,92 @@ def in_python(
 def written_in_numpy(*names: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         assert isinstance(function, types.FunctionType)
-        _RULES.update(dict.fromkeys(names, LiveFunction(function, None)))
+        _enter(names, LiveFunction(function, None))
         return function
 
     return register
 
 
 @functools.cache
+def _index() -> dict[str, str]:
+    """The module that holds each rule. Importing them all would add a tenth to a first call."""
+    listed = json.loads(pkgutil.get_data(__package__, INDEX_FILE) or b"")
+    return {name: module for module, names in listed.items() for name in names}
+
+
+def find(name: str) -> Rule | LiveFunction | None:
+    if name not in _RULES and name in _index():
+        with stopwatch.step("import"):
+            importlib.import_module(f"{__package__}.{_index()[name]}")
+    return _RULES.get(name)
+
+
+def prelude_function(name: str) -> Rule | LiveFunction:
+    found = find(name)
+    assert found is not None, f"{INDEX_FILE} lacks {name!r}; run tools/list_operations.py"
+    return found
+
+
+def names_of(known: Value) -> Sequence[str]:
+    return _ENTRIES[id(known)].names if id(known) in _ENTRIES else ()
+
+
+def module_of(known: Rule | LiveFunction) -> str:
+    return _ENTRIES[id(known)].module.removeprefix(f"{__package__}.")
+
+
+def is_rule(known: Value, *names: str) -> bool:
+    return any(name in names for name in names_of(known))
+
+
+def import_package(name: str) -> None:
+    package = importlib.import_module(f"{__package__}.{name}")
+    for module in pkgutil.iter_modules(package.__path__):
+        importlib.import_module(f"{package.__name__}.{module.name}")
+
+
 def all_rules() -> dict[str, Rule | LiveFunction]:
     for name in ("rules", "prelude", "heap", "sparse", "encoded", "randomness"):
-        package = importlib.import_module(f"{__package__}.{name}")
-        for module in pkgutil.iter_modules(package.__path__):
-            importlib.import_module(f"{package.__name__}.{module.name}")
+        import_package(name)
     return _RULES
 
 
 @functools.lru_cache(maxsize=1)
-def _by_identity(loaded_modules: int) -> dict[int, Rule | LiveFunction]:
+def _library_names(loaded_modules: int, registered: int) -> dict[int, str]:
+    """By the identity of the function that each stands for."""
     found = {}
-    for name, each in all_rules().items():
+    for name in _index() | _RULES:
         module, _, leaf = name.rpartition(".")
         if module in sys.modules and (function := vars(sys.modules[module]).get(leaf)) is not None:
-            found[id(function)] = each
+            found[id(function)] = name
     return found
 
 
 def function_rule(function: Any) -> Rule | LiveFunction | None:
-    found = _by_identity(len(sys.modules)).get(id(function))
+    if name := _library_names(len(sys.modules), len(_RULES)).get(id(function)):
+        return find(name)
     is_operator = isinstance(function, types.FunctionType) and is_model_operator(function)
-    return LiveFunction(function, None) if found is None and is_operator else found
+    return LiveFunction(function, None) if is_operator else None
 
 
 def method_rule(name: str) -> Rule | LiveFunction | None:
-    return all_rules().get(f".{name}")
+    return find(f".{name}")
 
 
 def class_rule(kind: type, name: str) -> Rule | LiveFunction | None:
     """For such as `dict.fromkeys`."""
-    return (
-        all_rules().get(f"{kind.__name__}.{name}") if kind.__module__ in ("builtins", "itertools") else None
-    )
+    return find(f"{kind.__name__}.{name}") if kind.__module__ in ("builtins", "itertools") else None
 
 
 def builtin_rule(method: Any) -> Rule | LiveFunction | None:
     """For a library's method, by such a name as "Random.random"."""
-    return all_rules().get(" .".join(method.__qualname__.split(".")))
+    return find(" .".join(method.__qualname__.split(".")))
 
 
 def attribute_rule(name: str) -> Rule | LiveFunction | None:
-    return all_rules().get(f"@{name}")
+    return find(f"@{name}")
 
 
 def subscript_rule(thing: Any) -> Rule | LiveFunction | None:
     name = next((name for name in SUBSCRIPTED if getattr(np, name) is thing), None)
-    return all_rules().get(f"numpy.{name}[]")
-
-
-def prelude_function(name: str) -> Rule | LiveFunction:
-    return all_rules()[name]
+    return find(f"numpy.{name}[]")

@@ -134,7 +134,7 @@ class Tracer(Flow):
         return registry.prelude_function(name)
 
     def rule_for(self, owner: Value, operation: str) -> Value:
-        if (found := registry.all_rules().get(f"{family_of(owner)} {operation}")) is None:
+        if (found := registry.find(f"{family_of(owner)} {operation}")) is None:
             what = f"`{operation}` of" if operation[0] == "." or operation == "in" else "this operation on"
             raise Unsupported(f"{what} {operators.describe(owner)} is not compiled")
         return found

@@ -10,6 +10,7 @@ from fusile.dialects import array
 from fusile.dialects.array import Scalar, View, accesses_in, dtype_of
 from fusile.dialects.forms import FormOp, Literal, values_in
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.frontends.shared.builder import constant_of
 
 History: TypeAlias = tuple[Any, ...]  # a value in each call
@@ -53,7 +54,7 @@ def layout_values(function: Operation) -> set[SSAValue]:
     found: dict[SSAValue, None] = {}
     edges: list[tuple[Sequence[SSAValue], Sequence[Scalar | None]]] = []
     merged: dict[int, Sequence[SSAValue]] = {}
-    for op in (op for op in function.walk() if isinstance(op, FormOp)):
+    for op in (op for op in walk(function) if isinstance(op, FormOp)):
         if isinstance(op, array.AllocOp):
             values_in(op.form.shape, found)
         elif isinstance(op, array.StridedOp):

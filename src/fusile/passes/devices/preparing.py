@@ -7,11 +7,12 @@ from fusile.analysis.structure import host_function
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, View, dtype_of
 from fusile.dialects.poly import axis
+from fusile.dialects.walking import walk
 from fusile.operations import FLOAT32, UINT16
 
 
 def prepare_fusion(module: ModuleOp) -> None:
-    for op in list(host_function(module).walk()):
+    for op in list(walk(host_function(module))):
         if isinstance(op, array.MatmulOp | array.MatmulReduceOp):
             _expand(op)
         elif isinstance(op, array.ReduceOp) and _is_in_a_row_pipeline(op):

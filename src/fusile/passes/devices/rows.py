@@ -19,6 +19,7 @@ from fusile.codegen.gpu.threads import ThreadWriter
 from fusile.dialects import array, kernel, scalar, sparse, upstream
 from fusile.dialects.array import Pointer, Scalar, View, dtype_of
 from fusile.dialects.scalar import INDEX, Meaning
+from fusile.dialects.walking import walk
 from fusile.operations import identity
 
 _MOST_LANES = 32
@@ -26,7 +27,7 @@ _MOST_LANES = 32
 
 def outline_row_sums(module: ModuleOp) -> None:
     known = {each.sym_name.data for each in kernel.kernels_of(module)}
-    for op in list(host_function(module).walk()):
+    for op in list(walk(host_function(module))):
         if isinstance(op, sparse.ComputeOp) and op.form.kind in (sparse.MULTIPLY, sparse.REDUCE):
             function, launch = _RowSums(op).outline()
             if launch.form.kernel not in known:

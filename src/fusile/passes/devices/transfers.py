@@ -17,6 +17,7 @@ from fusile.analysis.structure import argument_note, is_inside
 from fusile.dialects import array, gpu
 from fusile.dialects.array import View
 from fusile.dialects.poly import product
+from fusile.dialects.walking import walk
 
 HOST, DEVICE = False, True
 Stale: TypeAlias = frozenset[tuple[SSAValue, bool]]  # memory, and a side on which it may be out of date
@@ -35,7 +36,7 @@ class _Transfers:
         self.homes = {each: bool(argument_note(each, gpu.ON_DEVICE)) for each in buffers_among(main.args)}
         values = (
             each
-            for op in main.walk()
+            for op in walk(main)
             for each in (*op.results, *(op.regions[0].block.args if op.regions else ()))
         )
         self.memories = {memory_of(each) for each in buffers_among(values)}
@@ -112,7 +113,7 @@ class _Transfers:
 
     def _uses(self, loop: Operation, side: bool) -> tuple[list[SSAValue], list[SSAValue]]:
         """The buffers that one side writes in the loop, and all that it uses."""
-        ops = (op for op in loop.walk() if not op.regions and (op in self.on_device) == side)
+        ops = (op for op in walk(loop) if not op.regions and (op in self.on_device) == side)
         found = [effects(op) for op in ops if side == DEVICE or not self._is_one_of_many(op)]
         written = [each.buffer for one in found for each in one.writes]
         return written, written + [each.buffer for one in found for each in one.reads]

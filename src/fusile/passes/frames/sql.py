@@ -8,13 +8,14 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.structure import host_function
 from fusile.dialects import array, frame, host
+from fusile.dialects.walking import walk
 from fusile.passes.frames.rewriting import call_before, insert_before, replace
 
 _COMPUTED_QUERY = "frames.late.computed_query"  # which may read any view
 
 
 def expand(module: ModuleOp) -> None:
-    ops = list(module.walk())
+    ops = list(walk(module))
     _resolve_views(module, ops)
     for op in ops:
         if isinstance(op, frame.SqlOp | frame.QueryOp):
@@ -71,7 +72,7 @@ def _resolve_views(module: ModuleOp, ops: list[Operation]) -> None:
         replace(op)
     if looked_up:
         main = host_function(module)
-        ends = [op for op in main.walk() if isinstance(op, host.ReturnOp)]
+        ends = [op for op in walk(main) if isinstance(op, host.ReturnOp)]
         for op in (next(iter(main.body.ops)), *ends):
             call_before(op, "frames.views.forget", (), results=())
 
@@ -80,7 +81,7 @@ def _only_registration(view: frame.ViewOp, registrations: list[frame.RegisterOp]
     in_a_callee = any(_function_of(each).sym_name.data != "main" for each in registrations)
 
     def may_register(op: Operation) -> bool:
-        invokes = in_a_callee and any(isinstance(each, host.InvokeOp) for each in op.walk())
+        invokes = in_a_callee and any(isinstance(each, host.InvokeOp) for each in walk(op))
         return invokes or any(op.is_ancestor(each) for each in registrations)
 
     for op in _run_before(view):

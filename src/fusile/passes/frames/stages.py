@@ -3,9 +3,11 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from fusile.dialects.walking import walk
+
 
 def _frame_operations(module: ModuleOp) -> list[Operation]:
-    return [op for op in module.walk() if op.name.startswith("frame.")]
+    return [op for op in walk(module) if op.name.startswith("frame.")]
 
 
 def expand_sql(module: ModuleOp) -> None:

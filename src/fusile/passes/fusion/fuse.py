@@ -19,6 +19,7 @@ from fusile.dialects import array
 from fusile.dialects.identity import enter_kernel
 from fusile.dialects.poly import Poly
 from fusile.dialects.scalar import declare_callees
+from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.passes.algebra import remove_dead_code
 from fusile.passes.fusion.expressions import Graph, Statement
@@ -41,7 +42,7 @@ def fuse(module: ModuleOp, machine: Machine, *, device: bool = False) -> None:
     main = host_function(module)
     loop_over_still_axes(main, new_labels(main))
     if not device:
-        if any(isinstance(op, array.ContractOp) for op in main.walk()):  # `fusile opt` may skip `tile`
+        if any(isinstance(op, array.ContractOp) for op in walk(main)):  # `fusile opt` may skip `tile`
             tile_data(module, machine)
         if cancel_packs(main):
             remove_dead_code(module)
@@ -146,7 +147,7 @@ def _arrange(block: Block, ordered: Iterable[Operation]) -> None:
 
     def place(op: Operation) -> None:
         unplaced.pop(op, None)
-        for operand in (operand for nested in op.walk() for operand in nested.operands):
+        for operand in (operand for nested in walk(op) for operand in nested.operands):
             if operand.owner in unplaced:
                 assert isinstance(operand.owner, Operation)
                 place(operand.owner)

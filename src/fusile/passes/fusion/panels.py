@@ -14,6 +14,7 @@ from fusile.dialects.array import ScalarType, View
 from fusile.dialects.forms import Literal, values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.dialects.routine import PACK, PANEL
+from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FLOAT32, FLOAT64, INT64
 
@@ -27,7 +28,7 @@ def choose_panels(function: func.FuncOp, machine: Machine) -> bool:
     """Whether there are any."""
     aliases = Aliases(function)
     chosen = [
-        op for op in function.walk() if isinstance(op, array.MatmulOp) and _is_worth_it(op, machine, aliases)
+        op for op in walk(function) if isinstance(op, array.MatmulOp) and _is_worth_it(op, machine, aliases)
     ]
     note_operators(
         function, ((op, f"microkernel {PANEL} ({array.dtype_of(op.form.target)})") for op in chosen)

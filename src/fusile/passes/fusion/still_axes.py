@@ -11,11 +11,12 @@ from xdsl.ir import Block
 from fusile.dialects import array
 from fusile.dialects.array import ScalarType, View
 from fusile.dialects.poly import ONE, Poly, axis, axis_atom
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 
 
 def loop_over_still_axes(function: func.FuncOp, labels: Iterator[int]) -> None:
-    for op in [op for op in function.walk() if isinstance(op, array.MapOp)]:
+    for op in [op for op in walk(function) if isinstance(op, array.MapOp)]:
         target = op.form.target
         if 0 not in target.shape:
             for number, (extent, stride) in enumerate(zip(target.shape, target.strides())):

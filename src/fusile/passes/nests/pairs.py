@@ -10,6 +10,7 @@ from fusile.analysis.distances import Distance, distances, least_skew
 from fusile.analysis.effects import effects
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
+from fusile.dialects.walking import walk
 from fusile.passes.nests.rewriting import is_invariant
 
 
@@ -38,7 +39,7 @@ class Pair(NamedTuple):
 
 
 def jumps_to(loop: array.LoopOp) -> list[array.JumpOp]:
-    return [op for op in loop.walk() if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
+    return [op for op in walk(loop) if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
 
 
 def insist_on_counted(loop: array.LoopOp) -> None:
@@ -73,4 +74,4 @@ def is_scalar_code(loop: array.LoopOp) -> bool:
         array.IfOp,
         array.JumpOp,
     )
-    return all(isinstance(op, kinds) for op in loop.body.walk())
+    return all(isinstance(op, kinds) for op in walk(loop.body))

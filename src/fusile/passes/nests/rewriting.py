@@ -18,6 +18,7 @@ from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType
 from fusile.dialects.forms import FormOp, Literal, rewritten, values_in
 from fusile.dialects.poly import Atom, Poly
+from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
 
@@ -139,7 +140,7 @@ class Renaming(NamedTuple):
         return rewritten(form, leaf)
 
     def in_place(self, root: Operation) -> None:
-        for op in root.walk():
+        for op in walk(root):
             if isinstance(op, FormOp) and not self.values.keys().isdisjoint(op.operands):
                 op.form = self.applied(op.form)
 

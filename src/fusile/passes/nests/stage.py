@@ -12,6 +12,7 @@ from fusile.analysis.structure import host_function, source_line
 from fusile.codegen.scripts import Script
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array, host, transform
+from fusile.dialects.walking import walk
 from fusile.errors import ScheduleError
 from fusile.lowlevel.machines import Machine
 from fusile.passes.nests.interchange import interchange
@@ -34,7 +35,7 @@ _LARGEST_NUMBER = 2**20
 def schedule_loops(module: ModuleOp, machine: Machine, text: str | None = None) -> None:
     """With any script from the user, only loops that have one change, so that kernels keep their names."""
     main = host_function(module)
-    loops = [op for op in main.walk() if isinstance(op, array.LoopOp)]
+    loops = [op for op in walk(main) if isinstance(op, array.LoopOp)]
     if not loops or loop_scripts(module) or not host.is_native(main):
         return
     given = scripts_in(module) | (read_scripts(text) if text is not None else {})

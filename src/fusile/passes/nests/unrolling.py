@@ -24,6 +24,7 @@ from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Scalar, ScalarType, View, dtype_of
 from fusile.dialects.poly import Poly, product
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 from fusile.passes.nests.pairs import Pair, insist_on_counted, is_scalar_code, jumps_to, pair_at
 from fusile.passes.nests.rewriting import (
@@ -142,7 +143,7 @@ def unroll_and_jam(loop: array.LoopOp, program: Program, numbers: Numbers) -> Nu
 def _waits_for_itself(pair: Pair, program: Program) -> bool:
     """Whether the inner loop is a short chain that LLVM may not vectorise."""
     outer, inner, before, after = pair
-    ops = list(inner.body.walk())
+    ops = list(walk(inner.body))
     if not is_scalar_code(inner) or len(ops) + len(before) + len(after) > _MOST_JAMMED:
         return False
     if any(op.regions and not isinstance(op, array.ScopeOp | array.IfOp) for op in (*before, *after)):

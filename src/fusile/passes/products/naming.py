@@ -7,13 +7,14 @@ from fusile.analysis.sizes import estimate
 from fusile.analysis.structure import note_operators
 from fusile.dialects import array
 from fusile.dialects.poly import product
+from fusile.dialects.walking import walk
 from fusile.operations import BOOL
 
 _SMALL_RESULT = 128  # elements; the front ends leave no larger product to loops, unless it is of bools
 
 
 def name_generated_products(function: func.FuncOp) -> None:
-    sums = (op for op in function.walk() if isinstance(op, array.ReduceOp))
+    sums = (op for op in walk(function) if isinstance(op, array.ReduceOp))
     note_operators(function, ((op, name) for op in sums if (name := _name(op))))
 
 

@@ -7,10 +7,11 @@ from fusile.analysis.products import producer_of, stay_unchanged
 from fusile.codegen import microkernels
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import View, dtype_of
+from fusile.dialects.walking import walk
 
 
 def use_narrow_operands(function: func.FuncOp, aliases: Aliases) -> None:
-    for op in function.walk():
+    for op in walk(function):
         if isinstance(op, array.MatmulOp):
             target, *operands = op.form
             left, right = (before_conversion(operand, op, aliases) for operand in operands)

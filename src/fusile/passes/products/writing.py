@@ -9,6 +9,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Scalar, ScalarType, Shape, View
 from fusile.dialects.poly import ZERO, Poly, axis
+from fusile.dialects.walking import walk
 from fusile.operations import BOOL, INT64, DType
 
 
@@ -96,5 +97,5 @@ class Writer:
         self.insert_before(op)
         block.erase_op(op)
         if previous is not None and previous is buffer.owner:
-            first = next(new for new in self.ops if any(buffer in each.operands for each in new.walk()))
+            first = next(new for new in self.ops if any(buffer in each.operands for each in walk(new)))
             block.insert_op_before(block.detach_op(previous), first)

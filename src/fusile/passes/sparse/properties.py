@@ -20,6 +20,7 @@ from fusile.dialects import array, sparse
 from fusile.dialects.array import Operand, Table, View
 from fusile.dialects.forms import Literal, values_in
 from fusile.dialects.poly import ONE, Poly, at_axes, axis, product
+from fusile.dialects.walking import walk
 from fusile.operations import UFUNCS
 
 _EXACT_ROUNDS = 8  # an estimate that is still growing after these is given up
@@ -60,7 +61,7 @@ def is_whole_matrix(view: View) -> bool:
 def scalars_beside_sparse(function: func.FuncOp, threshold: float) -> Iterator[array.Scalar]:
     """Those that meet a sparse matrix cell by cell. It stays sparse only if they are constants."""
     inference = Inference(function, Aliases(function))
-    for op in function.walk():
+    for op in walk(function):
         if isinstance(op, array.MapOp) and len(op.form.target.shape) > 1:
             matrices = [each for each in op.form.operands if isinstance(each, View)]
             if any(inference.sparsity(each) < threshold for each in matrices):
@@ -71,7 +72,7 @@ class Inference:
     def __init__(self, function: func.FuncOp, aliases: Aliases) -> None:
         self._aliases = aliases
         self._writers: dict[SSAValue, list[Operation]] = {}
-        for op in function.walk():
+        for op in walk(function):
             if isinstance(op, array.AllocOp):
                 self._writers[op.results[0]] = []
             for write in () if op.regions else effects(op).writes:

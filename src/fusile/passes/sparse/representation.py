@@ -20,6 +20,7 @@ from fusile.dialects import array, host, sparse
 from fusile.dialects.array import Operand, Table, View, dtype_of
 from fusile.dialects.forms import Literal, values_in
 from fusile.dialects.poly import Poly, at_axes, axis, product
+from fusile.dialects.walking import walk
 from fusile.operations import BOOL, INT64, evaluate
 from fusile.passes.products.writing import Writer, restricted
 from fusile.passes.sparse import stored
@@ -40,7 +41,7 @@ _Product = array.MatmulOp | array.ReduceOp
 def choose_representations(function: func.FuncOp) -> bool:
     """Whether anything has changed."""
     chooser = _Chooser(function)
-    for op in list(function.walk()):
+    for op in list(walk(function)):
         if op.parent is not None:
             chooser.visit(op)
     return chooser.changed
@@ -73,7 +74,7 @@ class _Chooser:
         threshold = function.attributes.get(sparse.THRESHOLD)
         self.threshold = threshold.value.data if isinstance(threshold, FloatAttr) else DEFAULT_THRESHOLD
         self.aliases = Aliases(function)
-        is_needed = any(_factors(op) or sparse.SPARSITY in op.attributes for op in function.walk())
+        is_needed = any(_factors(op) or sparse.SPARSITY in op.attributes for op in walk(function))
         self.inference = Inference(function, self.aliases) if is_needed else None
         self.known: dict[SSAValue, Stored] = {}
         self.compressed: dict[tuple[View, Operation], Stored] = {}

@@ -16,6 +16,7 @@ from fusile.dialects import array, sparse
 from fusile.dialects.array import Operand, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Poly, at_axes, axis
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 from fusile.passes.products.writing import Writer, restricted
 from fusile.passes.sparse.lookup import looked_up
@@ -24,10 +25,10 @@ _Producer = array.MapOp | array.ReduceOp | array.MatmulOp | sparse.ComputeOp
 
 
 def compute_only_samples(function: func.FuncOp) -> None:
-    if not any(map(_is_sample, function.walk())):
+    if not any(map(_is_sample, walk(function))):
         return
     aliases, labels = Aliases(function), new_labels(function)
-    for op in reversed([op for op in function.walk() if isinstance(op, _Producer)]):
+    for op in reversed([op for op in walk(function) if isinstance(op, _Producer)]):
         if op.parent is not None and producer_of(op.form.target.buffer) is op:
             _replace_by_samples(op, aliases, labels)
 

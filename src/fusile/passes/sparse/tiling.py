@@ -19,6 +19,7 @@ from fusile.dialects.array import PARALLEL, View, dtype_of
 from fusile.dialects.forms import Literal, renamed
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, axis_atom, product
 from fusile.dialects.sparse import Role
+from fusile.dialects.walking import walk
 from fusile.operations import INT64, identity
 from fusile.passes.products.writing import Writer
 from fusile.passes.sparse.pipelines import Cut, Member, Pipeline
@@ -33,7 +34,7 @@ _PRODUCTS = (sparse.MULTIPLY, sparse.MULTIPLY_TRANSPOSED, sparse.SAMPLED_PRODUCT
 
 
 def tile_sparse_statements(function: func.FuncOp) -> None:
-    statements = [op for op in function.walk() if isinstance(op, sparse.ComputeOp)]
+    statements = [op for op in walk(function) if isinstance(op, sparse.ComputeOp)]
     if not statements:
         return
     for op in statements:

@@ -19,6 +19,7 @@ from fusile.dialects.array import BufferType, Scalar, ScalarType, dtype_of
 from fusile.dialects.forms import FormOp, rewritten
 from fusile.dialects.host import position_of
 from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.dialects.walking import walk
 from fusile.errors import Position
 from fusile.operations import INT64
 from fusile.runtime import parts
@@ -41,7 +42,7 @@ class Boundary(NamedTuple):
 
     @property
     def position(self) -> Position | None:
-        return next(filter(None, (position_of(each) for op in self.ops for each in op.walk())), None)
+        return next(filter(None, (position_of(each) for op in self.ops for each in walk(op))), None)
 
 
 def boundary_of(ops: Sequence[Operation], liveness: Liveness) -> Boundary:
@@ -63,7 +64,7 @@ def boundary_of_trips(loop: array.LoopOp, liveness: Liveness) -> Boundary:
 
 
 def _jumps_out(ops: Sequence[Operation], inner: set[SSAValue]) -> list[WayOut]:
-    nested = [each for op in ops for each in op.walk()]
+    nested = [each for op in ops for each in walk(op)]
     labels = {op.form.label for op in nested if isinstance(op, array.ScopeOp | array.LoopOp)}
     return [
         WayOut(op, tuple(dict.fromkeys(value for value in sources_of(op.operands) if value in inner)))

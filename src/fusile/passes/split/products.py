@@ -6,6 +6,7 @@ from fusile.analysis.aliasing import Aliases
 from fusile.analysis.products import stay_unchanged, transposed
 from fusile.dialects import array
 from fusile.dialects.array import dtype_of
+from fusile.dialects.walking import walk
 from fusile.passes.products import chains
 from fusile.passes.products.writing import Writer
 
@@ -13,7 +14,7 @@ from fusile.passes.products.writing import Writer
 def call_blas(function: func.FuncOp) -> None:
     """Products of floats, with a vector too, become library calls."""
     aliases = Aliases(function)
-    for op in [op for op in function.walk() if isinstance(op, array.MatmulOp | array.ReduceOp)]:
+    for op in [op for op in walk(function) if isinstance(op, array.MatmulOp | array.ReduceOp)]:
         if dtype_of(op.form.target).kind != "f" or (product := chains.product_of(op)) is None:
             continue
         target, left, right, reader = product
@@ -25,7 +26,7 @@ def call_blas(function: func.FuncOp) -> None:
 
 def transpose(function: func.FuncOp) -> None:
     """a @ b -> t(t(b) @ t(a)), which exchanges the loops over rows and over columns."""
-    for op in [op for op in function.walk() if isinstance(op, array.MatmulOp)]:
+    for op in [op for op in walk(function) if isinstance(op, array.MatmulOp)]:
         target, left, right = op.form
         writer = Writer(op, dtype_of(target))
         flipped = writer.allocate(transposed(target).shape)

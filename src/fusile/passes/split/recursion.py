@@ -6,6 +6,7 @@ from xdsl.dialects import func
 from xdsl.ir import Operation
 
 from fusile.dialects import array, host
+from fusile.dialects.walking import walk
 
 _ON_SCALARS = (
     *(func.FuncOp, host.InvokeOp, host.ReturnOp, array.ApplyOp, array.CheckOp, array.LeaveOp),
@@ -17,7 +18,7 @@ def scalar_family(function: func.FuncOp, functions: Mapping[str, func.FuncOp]) -
     """The function and all that it may call, unless one has an effect or a value that is no number."""
     family = [function]
     for member in family:
-        ops = list(member.walk())
+        ops = list(walk(member))
         if not all(map(_is_on_scalars, ops)) or not all(
             isinstance(each.type, array.ScalarType) for each in member.args
         ):

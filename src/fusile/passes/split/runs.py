@@ -14,6 +14,7 @@ from fusile.analysis.saving import STATEMENTS
 from fusile.analysis.sizes import estimate
 from fusile.dialects import array, host
 from fusile.dialects.poly import ONE, Poly, product
+from fusile.dialects.walking import walk
 from fusile.passes.split.estimates import python_time
 
 _MOST_STATEMENTS = 64  # so that one heavy statement never has a whole script compiled
@@ -28,7 +29,7 @@ class Forecast(NamedTuple):
 
 def can_join_run(op: Operation) -> bool:
     return not op.has_trait(IsTerminator) and not any(
-        isinstance(each, array.LoopOp) or host.needs_python(each) for each in op.walk()
+        isinstance(each, array.LoopOp) or host.needs_python(each) for each in walk(op)
     )
 
 
@@ -72,7 +73,7 @@ def _first_length(ops: list[Operation], last_users: dict[SSAValue, Operation]) -
         elif not isinstance(op, array.ApplyOp) or not late.isdisjoint(op.operands):
             late.update(op.results)
         live.pop(op, None)
-        statements += sum(isinstance(each, STATEMENTS) for each in op.walk())
+        statements += sum(isinstance(each, STATEMENTS) for each in walk(op))
     return len(ops)
 
 

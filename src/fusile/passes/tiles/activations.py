@@ -21,6 +21,7 @@ from fusile.codegen.microkernels import addressed
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.poly import ONE, Poly, at_axes, axis, product
+from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.passes.tiles.strips import Strips, accesses_to, uses_of
 
@@ -30,7 +31,7 @@ _WAY_BYTES = 4096  # of the L1 cache
 
 
 def pack_activations(function: func.FuncOp, machine: Machine) -> None:
-    for op in [op for op in function.walk() if isinstance(op, ukernel.TilesOp) and _is_plain(op)]:
+    for op in [op for op in walk(function) if isinstance(op, ukernel.TilesOp) and _is_plain(op)]:
         if (strips := _strips_of(op)) is None or (readers := _readers(op.form.targets[0], strips)) is None:
             continue
         if sum(_gain(reader, strips, machine) for reader in readers) > 0:

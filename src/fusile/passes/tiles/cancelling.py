@@ -14,18 +14,19 @@ from fusile.analysis.effects import effects
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import Operand, View
 from fusile.dialects.poly import Poly, at_axes, axis
+from fusile.dialects.walking import walk
 from fusile.passes.tiles.packing import Statements
 from fusile.passes.tiles.strips import Strips, accesses_to, flat_address, uses_of
 
 
 def cancel_packs(function: func.FuncOp) -> bool:
     """Whether there were any."""
-    if not any(isinstance(op, ukernel.PackOp | ukernel.UnpackOp) for op in function.walk()):
+    if not any(isinstance(op, ukernel.PackOp | ukernel.UnpackOp) for op in walk(function)):
         return False
-    pending = [op for op in function.walk() if isinstance(op, ukernel.UnpackOp)]
+    pending = [op for op in walk(function) if isinstance(op, ukernel.UnpackOp)]
     while pending:
         pending += _forward(pending.pop(0))
-    for op in [op for op in function.walk() if isinstance(op, ukernel.PackOp | ukernel.UnpackOp)]:
+    for op in [op for op in walk(function) if isinstance(op, ukernel.PackOp | ukernel.UnpackOp)]:
         _as_copy(op)
     return True
 

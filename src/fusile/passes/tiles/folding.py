@@ -19,6 +19,7 @@ from fusile.dialects import array
 from fusile.dialects.array import CONSTANT, BufferType, Operand, Shape, Table, View, dense_strides, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, product
+from fusile.dialects.walking import walk
 from fusile.operations import INT64, DType
 from fusile.runtime import signature as sig
 from fusile.runtime.constants import MATMUL, Bits, Elements, Formula, Recipe
@@ -46,7 +47,7 @@ class Constants:
         self._words = max((argument_note(each, CONSTANT) or 0 for each in self._sources), default=0)
         self._inputs: dict[SSAValue, int] = {}
         self._statements: list[array.MapOp | array.ReduceOp | array.MatmulOp] = []
-        for op in self.main.walk() if self._sources else ():
+        for op in walk(self.main) if self._sources else ():
             self.note(op)
 
     def note(self, op: Operation) -> None:

@@ -12,6 +12,7 @@ from fusile.dialects import array, ukernel
 from fusile.dialects.array import dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, axis
+from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FLOAT32, FLOAT64, INT32
 from fusile.passes.algebra import remove_dead_code
@@ -29,9 +30,9 @@ def tile_data(module: ModuleOp, machine: Machine) -> None:
     main = host_function(module)
     loop_over_still_axes(main, new_labels(main))
     constants, aliases = Constants(module), Aliases(main)
-    for op in [op for op in main.walk() if isinstance(op, array.MatmulOp)]:
+    for op in [op for op in walk(main) if isinstance(op, array.MatmulOp)]:
         _as_contraction(op, constants, aliases)
-    contractions = [op for op in main.walk() if isinstance(op, array.ContractOp)]
+    contractions = [op for op in walk(main) if isinstance(op, array.ContractOp)]
     for contraction in contractions:
         _as_tiles(contraction, epilogue_of(contraction, aliases), constants, machine)
     if contractions or constants.recipes:

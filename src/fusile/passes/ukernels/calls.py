@@ -10,6 +10,7 @@ from fusile.analysis.structure import new_labels
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import PARALLEL, ScalarType, View, dtype_of
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.operations import INT64
 
 
@@ -48,7 +49,7 @@ def share_among_threads(loop: Operation, place: Operation) -> None:
 
 
 def insert_before(following: Operation, ops: Sequence[Operation], origin: Operation) -> None:
-    for op in (nested for outer in ops for nested in outer.walk()):
+    for op in (nested for outer in ops for nested in walk(outer)):
         op.location = origin.location
     assert following.parent is not None
     following.parent.insert_ops_before(ops, following)

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import ModuleOp
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.structure import host_function
 from fusile.dialects import array, ukernel
+from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.passes.ukernels.batches import Batches
 from fusile.passes.ukernels.calls import Calls, insert_before
@@ -14,7 +15,7 @@ from fusile.passes.ukernels.tiling import is_worth_tiling, tile_data
 def call_microkernels(module: ModuleOp, machine: Machine) -> None:
     main = host_function(module)
     calls, aliases = Calls(main), Aliases(main)
-    for op in [op for op in main.walk() if isinstance(op, array.MatmulOp | array.MatmulReduceOp)]:
+    for op in [op for op in walk(main) if isinstance(op, array.MatmulOp | array.MatmulReduceOp)]:
         if isinstance(op, array.MatmulReduceOp):
             insert_before(op, Batches(op, calls).brgemm(op.form.axes), op)
         elif is_worth_tiling(op, machine, aliases):

@@ -14,6 +14,7 @@ from fusile.dialects import array, ukernel
 from fusile.dialects.array import Shape, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
+from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FLOAT32, FLOAT64
 from fusile.passes.ukernels.calls import Calls, insert_before, integer, loop_body, share_among_threads
@@ -39,7 +40,7 @@ def is_worth_tiling(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> b
 
 
 def _may_pack_before(loop: array.LoopOp, op: array.MatmulOp, aliases: Aliases) -> bool:
-    right, nested = op.form.right, list(loop.walk())
+    right, nested = op.form.right, list(walk(loop))
     labels = {each.form.label for each in nested if isinstance(each, array.ScopeOp | array.LoopOp)}
     tests = (array.CheckOp, array.IfOp, array.ScopeOp)
     return not (

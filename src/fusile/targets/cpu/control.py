@@ -14,6 +14,7 @@ from fusile.codegen.recurrences import may_forget
 from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.array import BufferType, Scalar, View, dtype_of
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I64, PTR, Code, Value, Variable
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, speculation
@@ -106,7 +107,7 @@ class Control:
                     self._poll(code.word(_TRIP_WORK), op, counter.get(), merge)
                 self._trip(op, counter.get(), merge)
                 counter.set(counter.get() + 1)
-        elif any(isinstance(each, _LONG_OPERATIONS) for each in op.body.walk()):
+        elif any(isinstance(each, _LONG_OPERATIONS) for each in walk(op.body)):
             with code.range(start, stop) as trip:
                 self._poll(code.word(_TRIP_WORK), op, trip, merge)
                 self._trip(op, trip, merge)
@@ -166,7 +167,7 @@ def _is_atomic(op: Operation | None) -> bool:
 
 def _counts_through_an_array(loop: array.LoopOp) -> bool:
     """Whether every trip of a `while` moves an index one way. Then it too ends soon enough."""
-    ops = list(loop.body.walk())
+    ops = list(walk(loop.body))
     jumps = [op for op in ops if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
     if jumps != [loop.body.last_op] or any(isinstance(op, _LONG_OPERATIONS) for op in ops):
         return False

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from fusile.analysis.structure import is_inside
 from fusile.codegen import math
 from fusile.codegen.math import Number
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I32, I64, PTR, Code, Value, Variable, vector
 from fusile.lowlevel.machines import Machine
 from fusile.operations import BOOL, DType
@@ -90,7 +91,7 @@ class Emitter:
 
     def task(self, op: Operation, extra: Sequence[Any] = ()) -> tuple[Task, Self]:
         """Start a task for the operation's body. The emitter that comes with it knows the outer values."""
-        used = (operand for nested in op.walk() for operand in nested.operands)
+        used = (operand for nested in walk(op) for operand in nested.operands)
         keys = [*dict.fromkeys(value for value in self.needed(used) if not is_inside(value, op)), *extra]
         captured = [value for key in keys for value in values_in(self.values[key])]
         distinct = {id(value.raw): value for value in captured}

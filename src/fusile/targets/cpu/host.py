@@ -22,6 +22,7 @@ from fusile.dialects import array, heap, sparse, timer, ukernel
 from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, Poly, product
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.ir import Instruction
 from fusile.lowlevel.machines import Machine
@@ -73,9 +74,9 @@ def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> Hos
     call, inputs, results = code.arguments
     emitter = HostEmitter(code, machine)
     emitter.results, emitter.source.title = results, title
-    emitter.source.calls_foreign_loops = any(map(_is_foreign, program.walk()))
+    emitter.source.calls_foreign_loops = any(map(_is_foreign, walk(program)))
     emitter.enter(call, function)
-    if any(isinstance(op, heap.OPERATIONS) for op in program.walk()):
+    if any(isinstance(op, heap.OPERATIONS) for op in walk(program)):
         emitter.heap.open()
     if called := called_functions(program):
         _emit_called_functions(emitter, called)
@@ -89,9 +90,9 @@ def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> Hos
                 if slot is None
                 else Buffer(code.word(2 * slot + 1), code.word(1), word.load(PTR))
             )
-    if steps := [op.step for op in function.walk() if isinstance(op, timer.StartOp)]:
+    if steps := [op.step for op in walk(function) if isinstance(op, timer.StartOp)]:
         emitter.start_profile(steps)
-    elif not any(isinstance(op, array.CheckpointOp) for op in function.walk()):
+    elif not any(isinstance(op, array.CheckpointOp) for op in walk(function)):
         emitter.sections = sections_of(function)
     emitter.block(function.body.block)
     emitter.source.text = f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.reference}\n"
@@ -422,7 +423,7 @@ class HostEmitter(Emitter):
     def _parallel_loop(self, op: array.LoopOp) -> None:
         assert op.form.trips is not None
         code, count = self.code, self.integer(op.form.trips)
-        leaving = (each for each in op.walk() if isinstance(each, array.CheckOp | array.LeaveOp))
+        leaving = (each for each in walk(op) if isinstance(each, array.CheckOp | array.LeaveOp))
         errors = sorted({each.form.exit for each in leaving if each.form.exit >= 0})
         self.values[_RESULTS] = self.boundary.results() if errors else None
         task, inner = self.task(

@@ -17,6 +17,7 @@ from fusile.codegen import math
 from fusile.codegen.math import Number
 from fusile.codegen.vector_choice import LONG_CHAIN, MOST_WOVEN
 from fusile.dialects import kernel, scalar
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import Value
 from fusile.targets.cpu import memory
 
@@ -33,7 +34,7 @@ def woven_store(emitter: KernelEmitter, loop: scf.ForOp) -> vector.TransferWrite
     inner = body.last_op and body.last_op.prev_op
     if not isinstance(inner, scf.ForOp) or kernel.LANES not in inner.attributes or inner.iter_args:
         return None
-    ops = [op for op in body.walk() if op is not inner and not isinstance(op, scf.YieldOp)]
+    ops = [op for op in walk(body) if op is not inner and not isinstance(op, scf.YieldOp)]
     store, *others = [op for op in ops if op.regions or not op.results] or [inner]
     if others or not isinstance(store, vector.TransferWriteOp) or store.parent_op() is not inner:
         return None

@@ -23,6 +23,7 @@ from fusile.codegen import math, microkernels
 from fusile.codegen.math import Number
 from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.kernel import Size
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, Variable, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import DType
@@ -450,7 +451,7 @@ def _changes_only_some(write: vector.TransferWriteOp) -> bool:
     if not isinstance(old, vector.TransferReadOp) or block is None or old.parent is not block:
         return False
     places = [(each.source, tuple(each.indices), each.permutation_map) for each in (old, write)]
-    writes = [op for op in block.walk() if isinstance(op, vector.TransferWriteOp | memref.StoreOp)]
+    writes = [op for op in walk(block) if isinstance(op, vector.TransferWriteOp | memref.StoreOp)]
     return places[0] == places[1] and writes == [write]
 
 
@@ -478,7 +479,7 @@ def _next_tile(read: vector.TransferReadOp) -> tuple[memref.SubviewOp, int] | No
     while isinstance(root.owner, memref.SubviewOp):
         root = root.owner.source
     cut = [number for number, offset in enumerate(kernel.window_of(window)[0]) if not isinstance(offset, int)]
-    ops = (op for stage in window.parent.ops for op in stage.walk())
+    ops = (op for stage in window.parent.ops for op in walk(stage))
     readers = [op for op in ops if isinstance(op, vector.TransferReadOp) and op.source is read.source]
     return (
         (window, cut[0])

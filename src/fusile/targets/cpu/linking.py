@@ -15,6 +15,7 @@ from fusile.dialects.identity import enter_kernel, fingerprint
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.routine import CallOp
 from fusile.dialects.ukernel import dispatches_in
+from fusile.dialects.walking import walk
 from fusile.lowlevel.assemble import Effort, Unit, assembly, object_codes
 from fusile.lowlevel.machines import Machine
 from fusile.runtime import cache, stopwatch, system
@@ -58,7 +59,7 @@ def _objects(sources: _Sources, machine: Machine, *uncached: Unit) -> list[bytes
 
 def _kernel_sources(module: ModuleOp, machine: Machine) -> _Sources:
     kernels = kernels_of(module)
-    called = [routine_of(op) for kernel in kernels for op in kernel.walk() if isinstance(op, CallOp)]
+    called = [routine_of(op) for kernel in kernels for op in walk(kernel) if isinstance(op, CallOp)]
     return _microkernel_sources(called, machine) | {
         fingerprint(kernel): partial(kernel_source, kernel, machine) for kernel in kernels
     }
@@ -70,7 +71,7 @@ def _microkernel_sources(routines: list[microkernels.Routine], machine: Machine)
 
 
 def _sparse_routines(module: ModuleOp, machine: Machine) -> list[sparse_routine.Routine]:
-    statements = (op for op in module.walk() if isinstance(op, sparse.ComputeOp | sparse.SplitOp))
+    statements = (op for op in walk(module) if isinstance(op, sparse.ComputeOp | sparse.SplitOp))
     return list(dict.fromkeys(sparse_routine.routine_of(op, machine) for op in statements))
 
 
@@ -89,7 +90,7 @@ def _with_called_functions(module: ModuleOp) -> list[ModuleOp]:
     known = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
     for each in called:
         names = {kernel.sym_name.data: enter_kernel(kernel, known) for kernel in kernels_of(each)}
-        for launch in (op for op in host_function(each).walk() if isinstance(op, LaunchOp)):
+        for launch in (op for op in walk(host_function(each)) if isinstance(op, LaunchOp)):
             launch.form = launch.form._replace(kernel=names[launch.form.kernel])
     return [module, *called]
 

@@ -9,6 +9,7 @@ from fusile.analysis.structure import host_function, source_line
 from fusile.dialects import array
 from fusile.dialects.host import position_of
 from fusile.dialects.poly import product
+from fusile.dialects.walking import walk
 from fusile.library import catalog, lapack
 from fusile.lowlevel.machines import Machine
 from fusile.runtime.parts import Interface, Located, PartCode
@@ -17,7 +18,7 @@ from fusile.targets.cpu import linking
 
 def part_code(module: ModuleOp, interface: Interface, machine: Machine) -> PartCode:
     """The module has been through every stage."""
-    ops = list(host_function(module).walk())
+    ops = list(walk(host_function(module)))
     start = min(filter(None, map(source_line, ops)), default=("part", ""))
     title = f"{os.path.basename(start[0])} {start[1]}"
     objects, callbacks = linking.machine_code(module, machine, title)

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from fusile.analysis.aliasing import Aliases
 from fusile.dialects import array, host
 from fusile.dialects.array import dtype_of
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I32, I64, PTR, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.runtime import parts
@@ -27,7 +28,7 @@ _CALL, _STACK_FLOOR, _COUNTDOWN = range(3)  # the words that all the functions s
 
 
 def interface_of(function: func.FuncOp) -> Interface:
-    returns = (op.form.values for op in function.walk() if isinstance(op, host.ReturnOp))
+    returns = (op.form.values for op in walk(function) if isinstance(op, host.ReturnOp))
     results = [parts.number(dtype_of(value)) for value in next(returns, ())]
     slots = tuple(
         sig.Slot(sig.Argument(n), parts.number(dtype_of(each))) for n, each in enumerate(function.args)

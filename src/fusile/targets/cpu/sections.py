@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Operation
 
 from fusile.dialects import array
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I64
 from fusile.targets.cpu.emitter import values_in, with_values
 from fusile.targets.cpu.memory import Buffer
@@ -38,12 +39,12 @@ def _sections_in(holder: Operation) -> Iterator[Operation]:
 
 
 def _loop_count(op: Operation) -> int:
-    return sum(isinstance(each, array.LoopOp) for each in op.walk())
+    return sum(isinstance(each, array.LoopOp) for each in walk(op))
 
 
 def _keeps_its_jumps(op: Operation) -> bool:
-    labels = {each.form.label for each in op.walk() if isinstance(each, array.ScopeOp | array.LoopOp)}
-    return all(each.form.label in labels for each in op.walk() if isinstance(each, array.JumpOp))
+    labels = {each.form.label for each in walk(op) if isinstance(each, array.ScopeOp | array.LoopOp)}
+    return all(each.form.label in labels for each in walk(op) if isinstance(each, array.JumpOp))
 
 
 def emit_section(outer: HostEmitter, op: Operation, shared: Sequence[str]) -> None:

@@ -7,6 +7,7 @@ from xdsl.traits import SymbolTable
 
 from fusile.analysis.aliasing import users_of
 from fusile.dialects import array, routine, scalar
+from fusile.dialects.walking import walk
 
 # For an array that is used, filling a block from the pool is several times quicker than faulting pages in.
 _LEAST_UNUSED_BYTES, _LEAST_USED_BYTES = 4 << 20, 1 << 30
@@ -25,7 +26,7 @@ def _only_writes_zeros(launch: array.LaunchOp) -> bool:
     if not isinstance(kernel, func.FuncOp):
         return False
     writers = (
-        op for op in kernel.walk() if isinstance(op, vector.TransferWriteOp | memref.StoreOp | routine.CallOp)
+        op for op in walk(kernel) if isinstance(op, vector.TransferWriteOp | memref.StoreOp | routine.CallOp)
     )
     return all(_is_zero(op.operands[0]) for op in writers)
 

@@ -19,6 +19,7 @@ from fusile.codegen.gpu.layouts import WIDEST_ACCESS
 from fusile.dialects import gpu, kernel, scalar, upstream
 from fusile.dialects.kernel import Size
 from fusile.dialects.scalar import INDEX
+from fusile.dialects.walking import walk
 from fusile.runtime.devices.kernels import Variant
 
 Fact: TypeAlias = frozenset[
@@ -86,7 +87,7 @@ class Launch:
         self.numbers: list[SSAValue] = []
         self.repeated: list[Operation] = []  # outer operations that each thread works out again
         self._known: set[SSAValue] = set()
-        inner = [each for each in op.walk() if each is not op]
+        inner = [each for each in walk(op) if each is not op]
         for operand in (operand for each in inner for operand in each.operands):
             self._take(operand)
         self.residents = [each for each in self.numbers if residents_of(each)]
@@ -123,7 +124,7 @@ class Launch:
 
 
 def launches_of(function: func.FuncOp) -> list[Launch]:
-    ops = (op for op in function.walk() if isinstance(op, gpu.LaunchOp))
+    ops = (op for op in walk(function) if isinstance(op, gpu.LaunchOp))
     return [Launch(op, f"{function.sym_name.data}_{number}") for number, op in enumerate(ops)]
 
 

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.codegen.math import Number
 from fusile.dialects import gpu, kernel
+from fusile.dialects.walking import walk
 from fusile.targets.cpu import folding
 from fusile.targets.cpu.memory import Word
 
@@ -107,11 +108,11 @@ def _trips(
 def _serial_part(loop: scf.ForOp) -> dict[Operation, None]:
     """What must wait for the trip before: all of it if it has a barrier, else what needs a carried value."""
     body = loop.body.block
-    if any(isinstance(each, gpu.BarrierOp) for each in loop.walk()):
+    if any(isinstance(each, gpu.BarrierOp) for each in walk(loop)):
         return dict.fromkeys(body.ops)
     serial: dict[Operation, None] = {}
     for op in body.ops if body.args[1:] else ():
-        operands = (operand for each in op.walk() for operand in each.operands)
+        operands = (operand for each in walk(op) for operand in each.operands)
         if any(each in body.args[1:] or each.owner in serial for each in operands):
             serial[op] = None
     return serial

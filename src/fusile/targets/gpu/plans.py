@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from fusile.dialects import gpu, kernel, scalar
 from fusile.dialects.kernel import Size
 from fusile.dialects.scalar import INDEX
+from fusile.dialects.walking import walk
 from fusile.runtime.devices.kernels import Variant, load_plan
 from fusile.targets.gpu.launches import (
     INDEX_OPERATIONS,
@@ -137,6 +138,6 @@ class _Plan:
 
 def _has_large_constant(launch: Launch) -> bool:
     results = (
-        each for op in (*launch.repeated, *launch.op.walk()) for each in op.results if each.type == INDEX
+        each for op in (*launch.repeated, *walk(launch.op)) for each in op.results if each.type == INDEX
     )
     return any(abs(scalar.constant_value(each) or 0) > _LARGEST_NARROW_CONSTANT for each in results)

@@ -3,14 +3,14 @@
 import numpy as np
 
 from fusile.dialects import array
-from fusile.frontends.python import operators, subscripts
+from fusile.frontends.python import operators, registry, subscripts
 from fusile.frontends.python.encoded import packing, times
 from fusile.frontends.python.encoded.creating import common_time
-from fusile.frontends.python.encoded.functions import handles, is_rule, on_copies, refusal, spelled
+from fusile.frontends.python.encoded.functions import handles, on_copies, refusal, spelled
 from fusile.frontends.python.encoded.syntax import operands_of, readable, with_ticks, write_result
 from fusile.frontends.python.encoded.values import Encoded, Packed, Times, first_encoded
 from fusile.frontends.python.objects import LiveFunction
-from fusile.frontends.python.registry import all_rules
+from fusile.frontends.python.registry import is_rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, narrowed, settled
@@ -66,7 +66,7 @@ def _searchsorted(t: Tracer, known: Value, a: Value, v: Value, side: Value = "le
     if (pair := _in_common_unit(t, known, a, v)) is None:
         return on_copies(t, known, a, v, side)
     if is_number(pair[1].bits):  # which then reads only what it compares
-        return t.call(all_rules()["place_of_time"], pair[0].bits, pair[1].bits, side)
+        return t.call(registry.prelude_function("place_of_time"), pair[0].bits, pair[1].bits, side)
     return t.call(known, *(times.sort_key(t.b, each.bits) for each in pair), side)
 
 

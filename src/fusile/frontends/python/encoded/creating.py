@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from fusile.dialects.array import Shape
-from fusile.frontends.python import operators, subscripts
+from fusile.frontends.python import operators, registry, subscripts
 from fusile.frontends.python.encoded import packing, records, times
-from fusile.frontends.python.encoded.functions import dtype_of, handles, is_rule, on_copies, refusal, spelled
+from fusile.frontends.python.encoded.functions import dtype_of, handles, on_copies, refusal, spelled
 from fusile.frontends.python.encoded.syntax import readable, with_ticks
 from fusile.frontends.python.encoded.values import Encoded, Packed, Times
 from fusile.frontends.python.objects import items_of
-from fusile.frontends.python.registry import all_rules, rule
+from fusile.frontends.python.registry import is_rule, rule
 from fusile.frontends.python.rules.arguments import flag, new_shape
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
@@ -219,7 +219,7 @@ def _as_dtype(t: Tracer, known: Value, source: Value, dtype: DType | None) -> Va
         return records.converted(t, source, kind)
     if items_of(source) is not None:
         if kind.kind not in "mM":
-            return on_copies(t, all_rules()["numpy.array"], source, dtype)
+            return on_copies(t, registry.prelude_function("numpy.array"), source, dtype)
         kind = common_time(t, source, dtype)
         return Times(narrowed(t.call(np.array, nested_ticks(t, source, kind), INT64), Array), kind)
     source = readable(t, source)

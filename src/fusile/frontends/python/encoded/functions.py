@@ -5,7 +5,6 @@ A rule for plain arrays knows nothing of NaT or of fields, so each function that
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -15,6 +14,7 @@ import numpy as np
 from fusile.frontends.python import operators, registry
 from fusile.frontends.python.encoded.values import Encoded, Packed
 from fusile.frontends.python.objects import DictValue, ListValue, items_of
+from fusile.frontends.python.registry import names_of
 from fusile.frontends.shared import views
 from fusile.frontends.shared.values import Array, Number, Union, Unsupported, Value
 from fusile.operations import DType
@@ -39,18 +39,9 @@ def handles(*names: str) -> Callable[[H], H]:
     return register
 
 
-def is_rule(known: Value, *names: str) -> bool:
-    return any(registry.all_rules()[name] is known for name in names)
-
-
-@functools.cache
-def _names() -> dict[int, list[str]]:
-    """Of each rule that is written for numbers and plain arrays."""
-    found: dict[int, list[str]] = {}
-    for name, each in registry.all_rules().items():
-        if name.startswith(_NUMERIC_LIBRARIES) or name.rfind(".") == 0:
-            found.setdefault(id(each), []).append(name)
-    return found
+def _numeric_names(known: Value) -> list[str]:
+    """None, unless the rule is written for numbers and plain arrays."""
+    return [name for name in names_of(known) if name.startswith(_NUMERIC_LIBRARIES) or name.rfind(".") == 0]
 
 
 def _leaves(values: Sequence[Value]) -> Iterator[Value]:
@@ -77,13 +68,14 @@ def _names_a_dtype(value: Value) -> bool:
 
 
 def concerns(known: Value, values: Sequence[Value]) -> bool:
-    return id(known) in _names() and (
+    return bool(_numeric_names(known)) and (
         any(map(_names_a_dtype, values)) or any(isinstance(each, Encoded) for each in _leaves(values))
     )
 
 
 def call(t: Tracer, known: Value, arguments: Sequence[Value], keywords: dict[str, Value]) -> Value:
-    names = _names()[id(known)]
+    registry.import_package("encoded")  # for its handlers
+    names = _numeric_names(known)
     handler = next((_HANDLERS[name] for name in names if name in _HANDLERS), None)
     if not t.request.native:
         raise Unsupported("records, dates and durations are only compiled for the CPU")
@@ -133,7 +125,7 @@ def _may_be_a_copy(result: Value) -> bool:
 
 
 def refusal(known: Value, given: Sequence[Value]) -> Unsupported:
-    name = _names()[id(known)][0].replace("@", ".").replace("numpy.", "np.")
+    name = _numeric_names(known)[0].replace("@", ".").replace("numpy.", "np.")
     use = f"`{name}`" if "." in name else "this call"
     culprit = next((each for each in _leaves(given) if isinstance(each, Encoded)), None)
     if culprit is None:

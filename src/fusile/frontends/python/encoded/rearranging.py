@@ -8,14 +8,14 @@ import numpy as np
 from fusile.dialects.array import View, dense_strides
 from fusile.dialects.poly import Poly
 from fusile.dialects.poly import axis as axis_of
-from fusile.frontends.python import operators, subscripts
+from fusile.frontends.python import operators, registry, subscripts
 from fusile.frontends.python.encoded import packing, records
 from fusile.frontends.python.encoded.creating import common_time, nested_ticks
-from fusile.frontends.python.encoded.functions import handles, is_rule, on_copies, refusal
+from fusile.frontends.python.encoded.functions import handles, on_copies, refusal
 from fusile.frontends.python.encoded.syntax import with_ticks
 from fusile.frontends.python.encoded.values import Encoded, Packed, Times
 from fusile.frontends.python.objects import items_of
-from fusile.frontends.python.registry import all_rules
+from fusile.frontends.python.registry import is_rule
 from fusile.frontends.python.rules.arguments import shape_argument
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import reshaping, views
@@ -78,7 +78,7 @@ def _picked(t: Tracer, known: Value, a: Value, *rest: Value, **keywords: Value) 
     return (
         subscripts.get_item(t, a, operators.as_array(t, positions))
         if isinstance(settled(positions), Array)
-        else t.call(all_rules()[".copy"], subscripts.get_item(t, a, positions))
+        else t.call(registry.prelude_function(".copy"), subscripts.get_item(t, a, positions))
     )
 
 

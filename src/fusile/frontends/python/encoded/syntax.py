@@ -74,7 +74,7 @@ def _attribute(t: Tracer, owner: Encoded, name: str) -> Value:
         raise Raises
     if (found := registry.attribute_rule(name)) is not None:
         return t.call(found, owner)
-    if (found := registry.all_rules().get(f"encoded {name}()") or registry.method_rule(name)) is not None:
+    if (found := registry.find(f"encoded {name}()") or registry.method_rule(name)) is not None:
         return Method(found, owner, name=name)
     raise Unsupported(f"`.{name}` of {owner.description} is not compiled")
 

@@ -47,7 +47,7 @@ class Encoded(Symbolic):
 
     def apply(self, t: Tracer, use: str, *operands: Value) -> Value:
         """The rule "encoded <use>". Those import the rest of the front end, which imports this."""
-        rule = registry.all_rules()[f"encoded {use}"]
+        rule = registry.prelude_function(f"encoded {use}")
         assert isinstance(rule, registry.Rule)
         return rule.build(t, *operands)
 

@@ -2,13 +2,13 @@
 
 from typing import cast
 
-from fusile.frontends.python import arithmetic, operators
+from fusile.frontends.python import arithmetic, operators, registry
 from fusile.frontends.python.heap import instances
 from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.values import Character, class_of, family_of, has_own_class
 from fusile.frontends.python.limits import FEW_ITEMS, MOST_UNROLLED
 from fusile.frontends.python.objects import ListValue, items_of
-from fusile.frontends.python.registry import all_rules, rule
+from fusile.frontends.python.registry import rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Raises, Unsupported, Value, is_number
@@ -72,7 +72,7 @@ def _update(t: Tracer, left: Value, right: Value, name: str) -> Value:
     """UNBOUND if the ordinary operator is to serve."""
     if has_own_class(left):
         return instances.binary(t, name, left, right, in_place=True)
-    if f"{family_of(left)} {name}=" in all_rules():
+    if registry.find(f"{family_of(left)} {name}="):
         return t.on(left, f"{name}=", right)
     if family_of(left) in ("dict", "deque"):
         raise Unsupported(f"this operator of {operators.describe(left)} is not compiled")

@@ -6,13 +6,13 @@ from typing import Any
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, Poly
-from fusile.frontends.python import arithmetic, operators
+from fusile.frontends.python import arithmetic, operators, registry
 from fusile.frontends.python.heap.kinds import Kind
 from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.sequences import is_inside, position_in
 from fusile.frontends.python.heap.values import LAST_CHARACTER, Character, Ref, class_of, family_of
 from fusile.frontends.python.objects import Iteration, ListValue
-from fusile.frontends.python.registry import all_rules, helper, in_python, method, rule
+from fusile.frontends.python.registry import helper, in_python, method, rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import integers, views
 from fusile.frontends.shared.builder import FALSE
@@ -180,7 +180,7 @@ def _method(name: str) -> None:
                 t.heap.note_text(text)
             found: Any = operators.fold(getattr(text, name), *arguments)
             return ListValue(tuple(found)) if isinstance(found, list) else found
-        own = all_rules().get(f"quick str.{name}")
+        own = registry.find(f"quick str.{name}")
         if (
             own is not None
             and kind is str

@@ -10,6 +10,7 @@ from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array, sparse
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
+from fusile.dialects.walking import walk
 from fusile.frontends.python import operators
 from fusile.frontends.python.arithmetic import python_number
 from fusile.frontends.python.objects import Range, items_of
@@ -86,7 +87,7 @@ def in_parallel(t: Tracer, count: _Integer, body: Value) -> None:
     """Calls `body(number)` for each number below `count`. Each is a tile: independent, and unable to fail."""
     t.loop(_word(t, count), lambda number, _: t.call(body, python_int(number)), frozenset(), frozenset())
     loop = t.b.anchor()
-    assert isinstance(loop, array.LoopOp) and not any(isinstance(op, array.CheckOp) for op in loop.walk())
+    assert isinstance(loop, array.LoopOp) and not any(isinstance(op, array.CheckOp) for op in walk(loop))
     loop.attributes |= {array.PARALLEL: UnitAttr(), array.TRIP_WORK: IntegerAttr(_TILE_CYCLES, 64)}
 
 

@@ -31,7 +31,7 @@ def leading(values: Sequence[Value]) -> Wrapper | None:
 
 def _rule(value: Wrapper, *suffixes: str, use: str) -> Rule | LiveFunction:
     for suffix in suffixes:
-        if (found := registry.all_rules().get(value.family + suffix)) is not None:
+        if (found := registry.find(value.family + suffix)) is not None:
             return found
     raise Unsupported(f"{use} of a {value.class_name} is not compiled")
 
@@ -45,9 +45,7 @@ def apply(t: Tracer, suffix: str, *operands: Value) -> Value:
 def attribute(t: Tracer, owner: Wrapper, name: str) -> Value:
     found = _rule(owner, f"@{name}", f".{name}()", use=f"`.{name}`")
     return (
-        t.call(found, owner)
-        if f"{owner.family}@{name}" in registry.all_rules()
-        else Method(found, owner, name=name)
+        t.call(found, owner) if registry.find(f"{owner.family}@{name}") else Method(found, owner, name=name)
     )
 
 
@@ -55,7 +53,7 @@ def redirected(
     known: Rule | LiveFunction, arguments: Sequence[Value], value: Wrapper
 ) -> tuple[Rule | LiveFunction, Sequence[Value]]:
     """What to call instead of a library function. Those written for arrays would give NumPy's meaning."""
-    names = [name for name, each in registry.all_rules().items() if each is known]
+    names = list(registry.names_of(known))
     if any(name in _FOR_ANY_VALUE or name.startswith(FAMILIES) for name in names):
         return known, arguments
     if names == ["ufunc"] and isinstance(arguments[0], np.ufunc):

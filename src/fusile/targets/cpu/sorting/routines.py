@@ -12,6 +12,7 @@ from fusile.analysis.sizes import estimate
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, View, dtype_of
 from fusile.dialects.poly import Poly
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I1, I32, I64, PTR, Code, Value, Variable, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.runtime.native.records import function_address, leave_if, return_if
@@ -56,7 +57,7 @@ def _as_lanes(target: View, source: View, along: int) -> list[list[array.Pointer
 
 def sources_in(module: ModuleOp, machine: Machine) -> dict[str, Callable[[], str]]:
     """What writes each routine that the program needs, by its symbol."""
-    routines = [call_of(op)[0] for op in module.walk() if array.is_sorting(op)]
+    routines = [call_of(op)[0] for op in walk(module) if array.is_sorting(op)]
     merged = [each.merged for each in routines if each.merged is not None]
     return {
         **{each.symbol: partial(_source, each, machine) for each in routines},

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from fusile.codegen.microkernels import addressed, winograd
 from fusile.dialects import ukernel
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import new_module
 from fusile.lowlevel.machines import Machine
 from fusile.targets.cpu.tiles.describing import Kernel, kernel_for
@@ -24,7 +25,7 @@ def _source(kernel: Kernel, machine: Machine) -> str:
 def tile_sources(module: ModuleOp, machine: Machine) -> dict[str, Callable[[], str]]:
     """By symbol, a way to get the LLVM IR of each."""
     sources: dict[str, Callable[[], str]] = {}
-    for kernel, _ in (kernel_for(op) for op in module.walk() if isinstance(op, ukernel.TilesOp)):
+    for kernel, _ in (kernel_for(op) for op in walk(module) if isinstance(op, ukernel.TilesOp)):
         sources[kernel.symbol] = functools.partial(_source, kernel, machine)
         sources |= {
             tile.symbol: functools.partial(addressed.source, tile, machine)
