@@ -102,12 +102,7 @@ def test_the_index_of_rules_is_current():
         return {(module, name) for module, name in pairs if not name.startswith("ctypes.")}
 
     tool = runpy.run_path(str(ROOT / "tools" / "list_operations.py"))
-    made = {
-        each
-        for each in entries(tool["index"]())
-        if (tool["INDEX"].parent / each[0].partition(".")[0]).is_dir()
-    }
-    assert entries(tool["INDEX"].read_text()) == made, "run tools/list_operations.py"
+    assert entries(tool["INDEX"].read_text()) == entries(tool["index"]()), "run tools/list_operations.py"
 
 
 @pytest.mark.parametrize("name", ["guide.md", "architecture.md"])

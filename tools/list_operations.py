@@ -141,8 +141,9 @@ def remainder():
 
 def index():
     modules = defaultdict(list)
-    for name, made in all_rules().items():
-        modules[registry.module_of(made)].append(name)
+    for _, names, module in registry.entries():
+        if module.startswith(package := f"{registry.__package__}."):
+            modules[module.removeprefix(package)] += names
     lines = (
         f"{json.dumps(module)}: {json.dumps(sorted(names))}" for module, names in sorted(modules.items())
     )

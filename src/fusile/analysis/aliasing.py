@@ -16,6 +16,10 @@ _KEEPERS = (
     *(array.JumpOp, array.LoopOp, array.InvokeOp, array.ReturnOp, *array.LEAVING),
     *(host.CallOp, host.InvokeOp, host.ReturnOp, heap.KeepOp),
 )
+_NOTED = frozenset(
+    {heap.KeepOp, heap.TakeOp, array.InvokeOp, array.CallOp, array.JumpOp}
+    | {array.CalloutOp, array.CheckpointOp, array.ProbeOp}
+)
 
 
 def memory_of(buffer: SSAValue) -> SSAValue:
@@ -76,6 +80,8 @@ class Aliases:
         self._taken: SSAValue | None = None  # the first array from the heap, which stands for them all
         self._inputs = {argument_note(each, "group") for each in buffers_among(self.entry.args)}
         for op in walk(function):
+            if type(op) not in _NOTED:
+                continue
             if isinstance(op, heap.KeepOp):
                 self.kept.append(op.form.buffer)
             elif isinstance(op, heap.TakeOp) and _arrays_among(op.results):
@@ -201,6 +207,8 @@ class Aliases:
         if isinstance(first, Table) or isinstance(second, Table):
             return True
         for a, b in zip(first.indices, second.indices):
+            if a == b and first.shape == second.shape:
+                continue
             span_a, span_b = index_span(a, first), index_span(b, second)
             if (
                 span_a

@@ -29,14 +29,12 @@ def _estimate_atom(atom: Atom) -> int:
         return 0
     if (loop := counted_loop(atom)) and loop.form.trips is not None:
         return estimate(loop.form.trips) // 2
-    assert isinstance(atom, OpResult | BlockArgument)
-    op = atom.op if isinstance(atom, OpResult) else atom.block.parent_op()
-    if isinstance(op, func.FuncOp):
-        hint = argument_note(atom, "hint")
+    if type(atom) is OpResult:
+        hint = number_in(atom.op.attributes.get(f"hint{atom.index}"))
     else:
-        hint = (
-            None
-            if op is None
-            else number_in(op.attributes.get(f"hint{atom.index - isinstance(atom, BlockArgument)}"))
-        )
+        assert isinstance(atom, BlockArgument)
+        if type(op := atom.block.parent_op()) is func.FuncOp:
+            hint = argument_note(atom, "hint")
+        else:
+            hint = None if op is None else number_in(op.attributes.get(f"hint{atom.index - 1}"))
     return UNKNOWN_EXTENT if hint is None else hint

@@ -57,7 +57,7 @@ def note_operators(function: func.FuncOp, names: Iterable[tuple[Operation, str]]
 def blocks_in(op: Operation) -> Iterator[Block]:
     """Innermost first, so that a pass may rewrite each block as it gets it."""
     for region in op.regions:
-        for child in list(region.block.ops):
+        for child in [each for each in region.block.ops if each.regions]:
             yield from blocks_in(child)
         yield region.block
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard
+from typing import Any, NamedTuple, Self, TypeAlias, TypeGuard, cast
 
 import numpy as np
 from xdsl.ir import Data, Dialect, Operation, SSAValue, TypeAttribute
@@ -125,15 +125,15 @@ def dtype_of(operand: Operand) -> DType:
         return INT64
     if isinstance(operand, Literal):
         return operand.dtype
-    kind = (operand if isinstance(operand, SSAValue) else operand.buffer).type
-    assert isinstance(kind, _OfDType)
-    return kind.data
+    return cast(_OfDType, (operand.buffer if isinstance(operand, tuple) else operand).type).data
 
 
 def accesses_in(form: Any) -> list[Access]:
-    if isinstance(form, View | Table):
+    if not isinstance(form, tuple):
+        return []
+    if type(form) is View or type(form) is Table:
         return [form]
-    return [access for part in form for access in accesses_in(part)] if isinstance(form, tuple) else []
+    return [access for part in form if isinstance(part, tuple) for access in accesses_in(part)]
 
 
 class Layout(NamedTuple):

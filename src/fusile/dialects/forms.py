@@ -18,6 +18,7 @@ from typing import (
     ClassVar,
     Generic,
     Self,
+    TypeGuard,
     TypeVar,
     Union,
     get_args,
@@ -74,17 +75,22 @@ class Literal:
         return f'{self.dtype}("{self.value.item()!r}")'
 
 
+def is_value(thing: object) -> TypeGuard[SSAValue]:
+    """Quicker than `isinstance`, which runs Python code for each of xDSL's classes."""
+    return SSAValue in type(thing).__mro__
+
+
 def values_in(form: Any, found: dict[SSAValue, None]) -> dict[SSAValue, None]:
-    if isinstance(form, tuple):
-        for part in form:
+    for part in form if isinstance(form, tuple) else (form,):
+        if type(part) is Poly:
+            for monomial in part.terms:
+                for atom in monomial:
+                    if not isinstance(atom, Axis):
+                        found[atom] = None
+        elif isinstance(part, tuple):
             values_in(part, found)
-    elif type(form) is Poly:
-        for monomial in form.terms:
-            for atom in monomial:
-                if not isinstance(atom, Axis):
-                    found[atom] = None
-    elif isinstance(form, SSAValue):
-        found[form] = None
+        elif is_value(part):
+            found[part] = None
     return found
 
 
@@ -221,6 +227,9 @@ class Template:
 class FormAttr(Data[Template]):
     name = "array.form"
 
+    def __post_init__(self) -> None:
+        """There is nothing to verify."""
+
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Template:
         parser.raise_error("array operations are read in their custom syntax only")
@@ -260,10 +269,16 @@ class FormOp(IRDLOperation, _WithForm[F], metaclass=_Concrete):
     template = prop_def(FormAttr)
     bodies = var_region_def("single_block")
 
+    __hash__ = object.__hash__  # as xDSL's, but not in Python
+
+    def __post_init__(self) -> None:
+        """There are no defaults to fill in."""
+
     @classmethod
     def of(cls, *fields: Any, results: Sequence[Attribute] = (), body: Block | None = None) -> Self:
-        op = cls.create(result_types=results, regions=[] if body is None else [Region(body)])
-        op.form = cls.FORM(*fields)
+        form, regions = cls.FORM(*fields), () if body is None else [Region(body)]
+        op = cls.create(operands=tuple(values_in(form, {})), result_types=results, regions=regions)
+        op.properties["template"] = FormAttr(Template(form, op._operands))
         return op
 
     @property

@@ -73,7 +73,7 @@ class ReturnOp(FormOp[Return]):
 def needs_python(op: Operation) -> bool:
     """Of the operation itself, not of those nested in it."""
     return isinstance(op, CallOp | InvokeOp | ReturnOp) or any(
-        isinstance(value.type, ObjectType) for value in (*op.operands, *op.results)
+        type(value.type) is ObjectType for value in (*op.operands, *op.results)
     )
 
 

@@ -36,7 +36,6 @@ from xdsl.ir.affine import AffineDimExpr, AffineExpr, AffineMap
 
 from fusile.dialects import scalar, upstream
 from fusile.dialects.scalar import INDEX, Meaning
-from fusile.dialects.walking import walk
 from fusile.operations import REDUCTIONS, DType
 
 Size: TypeAlias = int | SSAValue
@@ -281,7 +280,13 @@ class Writer:
         )
 
     def fill(self, value: SSAValue, target: SSAValue) -> Operation:
-        return self.add(upstream.FillOp([value], [target], []))
+        body = Block(arg_types=[value.type] * 2)
+        body.add_op(linalg.YieldOp.create(operands=body.args[:1]))
+        return self.add(
+            upstream.FillOp.create(
+                operands=[value, target], properties=segments(1, 1), regions=[Region(body)]
+            )
+        )
 
     def generic(
         self,
@@ -321,6 +326,8 @@ class Structured:
 
     @staticmethod
     def of(op: Operation) -> Structured | None:
+        if not op.regions:
+            return None
         if isinstance(op, linalg.FillOp):
             rank = len(sizes_of(op.operands[1]))
             return Structured(op, [(), tuple(range(rank))], [False] * rank, 1)
@@ -391,6 +398,9 @@ class Structured:
     def initialiser(self, place: int) -> linalg.FillOp | None:
         """The fill that sets this accumulator, if nothing else uses the buffer before this operation."""
         buffer, earlier = self.op.operands[place], self.op.prev_op
-        while earlier is not None and not any(buffer in each.operands for each in walk(earlier)):
+        users = {
+            self.op.parent.find_ancestor_op_in_block(use.operation) for use in buffer.uses if self.op.parent
+        }
+        while earlier is not None and earlier not in users:
             earlier = earlier.prev_op
         return earlier if isinstance(earlier, linalg.FillOp) else None

@@ -6,7 +6,6 @@ Equal polynomials compare equal, so `len(a[1:n-1])` and `len(a[:n-2])` are plain
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -39,11 +38,11 @@ class Poly:
 
     @staticmethod
     def of(value: Poly | Atom | int) -> Poly:
-        if isinstance(value, Poly):
+        if type(value) is Poly:
             return value
         if isinstance(value, int):
             return Poly({(): int(value)} if value else {})
-        return Poly({(value,): 1})
+        return Poly({(value,): 1})  # type: ignore[dict-item]
 
     @property
     def constant(self) -> int | None:
@@ -67,25 +66,39 @@ class Poly:
         return {atom.number for monomial in self.terms for atom in monomial if type(atom) is Axis}
 
     def __add__(self, other: Poly | int) -> Poly:
-        addend = Poly.of(other).terms
-        if not addend:
+        return self._plus(other, 1)
+
+    def __sub__(self, other: Poly | int) -> Poly:
+        return self._plus(other, -1)
+
+    def _plus(self, other: Poly | int, sign: int) -> Poly:
+        if type(other) is not Poly:
+            other = Poly.of(other)
+        if not other.terms:
             return self
-        terms = dict(self.terms)
-        for monomial, factor in addend.items():
-            if total := terms.get(monomial, 0) + factor:
+        if not self.terms and sign == 1:
+            return other
+        terms = self.terms.copy()
+        for monomial, factor in other.terms.items():
+            if total := terms.get(monomial, 0) + sign * factor:
                 terms[monomial] = total
             else:
                 del terms[monomial]
         return Poly(terms)
 
     def __mul__(self, other: Poly | int) -> Poly:
-        other = Poly.of(other)
+        if not self.terms:
+            return self
+        if type(other) is not Poly:
+            other = Poly.of(other)
         if (scale := other.constant) is not None:
             if scale == 1:
                 return self
             return Poly(
                 {monomial: factor * scale for monomial, factor in self.terms.items()} if scale else {}
             )
+        if self.constant is not None:
+            return other * self
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
@@ -97,9 +110,6 @@ class Poly:
 
     def __neg__(self) -> Poly:
         return self * -1
-
-    def __sub__(self, other: Poly | int) -> Poly:
-        return self + -other
 
     def __rsub__(self, other: int) -> Poly:
         return -self + other
@@ -164,7 +174,12 @@ class Poly:
         return total
 
     def evaluate(self, value_of: Callable[[Atom], int]) -> int:
-        return sum(factor * math.prod(map(value_of, monomial)) for monomial, factor in self.terms.items())
+        total = 0
+        for monomial, factor in self.terms.items():
+            for atom in monomial:
+                factor *= value_of(atom)
+            total += factor
+        return total
 
     def text(self, name_of: Callable[[SSAValue], str]) -> str:
         parts = []

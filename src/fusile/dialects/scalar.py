@@ -169,6 +169,8 @@ def constant_value(value: SSAValue) -> Any:
     """The NumPy scalar behind a value, or None."""
     op = value.owner
     if type(op) is arith.ConstantOp and isinstance(held := op.value, IntegerAttr | FloatAttr):
+        if type(value.type) is builtin.IndexType:
+            return np.int64(held.value.data)
         return np.asarray(held.value.data).astype(dtype_of(value.type))[()]
     if type(op) is func.CallOp and (meaning := meaning_of(op)) and meaning.name == "make_complex":
         parts = [constant_value(part) for part in op.operands]
@@ -181,7 +183,7 @@ def declare_callees(module: ModuleOp) -> None:
     for op in list(module.ops):
         if isinstance(op, func.FuncOp) and op.is_declaration:
             module.body.block.erase_op(op)
-    calls = {op.callee.root_reference.data: op for op in walk(module) if isinstance(op, func.CallOp)}
+    calls = {op.callee.root_reference.data: op for op in walk(module) if type(op) is func.CallOp}
     module.body.block.add_ops(
         func.FuncOp.external(name, op.operand_types, op.result_types) for name, op in calls.items()
     )

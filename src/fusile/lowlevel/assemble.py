@@ -68,13 +68,11 @@ def _new_target_machine(machine: Machine, level: int) -> Any:
 
 
 @contextmanager
-def _parsed(source: str) -> Iterator[Any]:
+def _context() -> Iterator[Any]:
     _open_contexts.add(context := llvm.create_context())
-    module = llvm.parse_assembly(source, context)
     try:
-        yield module
+        yield context
     finally:
-        module.close()
         _open_contexts.discard(context)
 
 
@@ -83,25 +81,30 @@ def _triple_and_layout(target: Any) -> tuple[str, str]:
     return target.triple, str(target.target_data)
 
 
-def _verify(module: Any) -> None:
+def _unlocked(name: str) -> Any:
+    """A function of llvmlite's, without its lock."""
+    return getattr(llvm.ffi.lib, f"LLVMPY_{name}")._cfn
+
+
+def _fault_in(module: Any) -> str:
     """`module.verify` frees its message twice if Ctrl-C comes just then."""
     message = ctypes.c_char_p()
-    is_wrong = llvm.ffi.lib.LLVMPY_VerifyModule(module, ctypes.byref(message))
+    is_wrong = _unlocked("VerifyModule")(module, ctypes.byref(message))
     text = (message.value or b"").decode(errors="replace")
-    llvm.ffi.lib.LLVMPY_DisposeString(message)
-    if is_wrong:
-        raise RuntimeError(text)
+    _unlocked("DisposeString")(message)
+    return text if is_wrong else ""
 
 
 def run_passes(module: Any, target: Any, effort: Effort, *, vectorises: bool = True) -> None:
-    with _passes(module, target, effort, vectorises) as (passes, builder):
+    module.triple, module.data_layout = _triple_and_layout(target)
+    with llvm.ffi.lib._lock, _passes(target, effort, vectorises) as (passes, builder):
+        if fault := _fault_in(module):
+            raise RuntimeError(fault)
         passes.run(module, builder)
 
 
 @contextmanager
-def _passes(module: Any, target: Any, effort: Effort, vectorises: bool = True) -> Iterator[tuple[Any, Any]]:
-    module.triple, module.data_layout = _triple_and_layout(target)
-    _verify(module)
+def _passes(target: Any, effort: Effort, vectorises: bool = True) -> Iterator[tuple[Any, Any]]:
     tuning = llvm.create_pipeline_tuning_options(speed_level=2)
     if not vectorises:
         tuning.loop_vectorization = tuning.slp_vectorization = False
@@ -159,21 +162,27 @@ class _Job:
     def __init__(self, source: str, machine: Machine, effort: Effort) -> None:
         with ExitStack() as held:
             self._target = held.enter_context(_target_machine(machine, effort))
-            self._module = held.enter_context(_parsed(source))
-            self._passes, self._builder = held.enter_context(_passes(self._module, self._target, effort))
-            self._buffer, self._error = None, held.enter_context(llvm.ffi.OutputString())
+            self._context = held.enter_context(_context())
+            self._passes, self._builder = held.enter_context(_passes(self._target, effort))
+            self._error = held.enter_context(llvm.ffi.OutputString())
             self._held = held.pop_all()
+        header = 'target triple = "{}"\ntarget datalayout = "{}"\n'.format(*_triple_and_layout(self._target))
+        self._source, self._fault = (header + source).encode(), ""
+        self._module = self._buffer = None
         self._thread: threading.Thread | None = None
         self._in_use = threading.Lock()  # after Ctrl-C, a `Thread` may be wrong about whether it runs
         _open_jobs.add(self)
 
     def work(self) -> None:
-        optimise = llvm.ffi.lib.LLVMPY_RunNewModulePassManager._cfn
-        emit = llvm.ffi.lib.LLVMPY_TargetMachineEmitToMemory._cfn
         with self._in_use:
             if self in _open_jobs:
-                optimise(self._passes, self._module, self._builder)
-                self._buffer = emit(self._target, self._module, 1, self._error)
+                self._module = module = _unlocked("ParseAssembly")(self._context, self._source, self._error)
+                self._fault = _fault_in(module) if module else ""
+                if module and not self._fault:
+                    _unlocked("RunNewModulePassManager")(self._passes, module, self._builder)
+                    self._buffer = _unlocked("TargetMachineEmitToMemory")(
+                        self._target, module, 1, self._error
+                    )
 
     def start(self, when_done: Callable[[], None]) -> None:
         def run() -> None:
@@ -195,7 +204,7 @@ class _Job:
     def result(self) -> bytes:
         self._wait()
         if not self._buffer:
-            raise RuntimeError(str(self._error))
+            raise RuntimeError(self._fault or str(self._error))
         library = llvm.ffi.lib
         return ctypes.string_at(
             library.LLVMPY_GetBufferStart(self._buffer), library.LLVMPY_GetBufferSize(self._buffer)
@@ -207,6 +216,9 @@ class _Job:
             buffer, self._buffer = self._buffer, None
             if buffer:
                 llvm.ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)
+            module, self._module = self._module, None
+            if module:
+                llvm.ffi.lib.LLVMPY_DisposeModule(module)
             self._held.close()
         self._wait()
 
@@ -246,6 +258,11 @@ def object_code(source: str, machine: Machine, effort: Effort) -> bytes:
 
 
 def assembly(source: str, machine: Machine, effort: Effort) -> str:
-    with _our_options(), _target_machine(machine, effort) as target, _parsed(source) as module:
+    with (
+        _our_options(),
+        _target_machine(machine, effort) as target,
+        _context() as context,
+        llvm.parse_assembly(source, context) as module,
+    ):
         run_passes(module, target, effort)
         return str(target.emit_assembly(module))

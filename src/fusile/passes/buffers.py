@@ -112,9 +112,9 @@ def _release(block: Block, held_outside: list[tuple[Operation, list[SSAValue]]],
     if isinstance(block.parent_op(), array.LoopOp):
         hold(buffers_among(block.args), -1)
     for number, op in enumerate(ops):
-        finished = [buffer for buffer, last in held.items() if last < number]
-        block.insert_ops_before([array.ReleaseOp.of(buffer) for buffer in finished], op)
-        held = {buffer: last for buffer, last in held.items() if last >= number}
+        for buffer in [buffer for buffer, last in held.items() if last < number]:
+            block.insert_op_before(array.ReleaseOp.of(buffer), op)
+            del held[buffer]
         if isinstance(op, array.JumpOp | array.ReturnOp | array.LoopOp):
             passed = buffers_among(op.form.initial if isinstance(op, array.LoopOp) else op.form.values)
             block.insert_ops_before([array.RetainOp.of(buffer) for buffer in passed], op)

@@ -21,7 +21,7 @@ OF_LOOPS = "fusile.of_loops"  # on the nested module of the scripts that the sta
 
 
 def scripts_in(module: ModuleOp) -> dict[str, NamedSequenceOp]:
-    return {op.sym_name.data: op for op in walk(module) if isinstance(op, NamedSequenceOp)}
+    return {op.sym_name.data: op for op in walk(module) if type(op) is NamedSequenceOp}
 
 
 def loop_scripts(module: ModuleOp) -> dict[str, NamedSequenceOp]:

@@ -71,7 +71,7 @@ class Tiles:
             memref.LoadOp,
             memref.StoreOp,
         )
-        first = next((op for op in self.body.ops if op.regions or isinstance(op, computations)), None)
+        first = next((op for op in self.body.ops if op.regions or type(op) in computations), None)
         return Writer(self.body, first)
 
     def slices(self) -> list[tuple[memref.SubviewOp, int]]:
@@ -247,7 +247,7 @@ def _shift_indices(nest: Structured, axis: int, tiles: Tiles) -> None:
 
 
 def root_of(buffer: SSAValue) -> SSAValue:
-    while isinstance(op := buffer.owner, memref.SubviewOp | memref.ExpandShapeOp):
+    while type(op := buffer.owner) is memref.SubviewOp or type(op) is memref.ExpandShapeOp:
         buffer = op.operands[0]
     return buffer
 
@@ -256,9 +256,11 @@ def touched(op: Operation) -> tuple[set[SSAValue], set[SSAValue]]:
     """The whole buffers that are written, and those that are used at all, in or under the operation."""
     written, used = set[SSAValue](), set[SSAValue]()
     for each in walk(op):
-        if isinstance(each, memref.SubviewOp | memref.ExpandShapeOp | memref.ReinterpretCastOp):
+        if type(each) in (memref.SubviewOp, memref.ExpandShapeOp, memref.ReinterpretCastOp):
             continue
-        buffers = [root_of(operand) for operand in each.operands if isinstance(operand.type, MemRefType)]
+        buffers = [root_of(operand) for operand in each.operands if type(operand.type) is MemRefType]
+        if not buffers:
+            continue
         used.update(buffers)
         if isinstance(each, linalg.GenericOp | linalg.FillOp):
             written.update(map(root_of, each.outputs))

@@ -83,9 +83,8 @@ def _captured(body: list[ast.stmt]) -> Names:
     return frozenset(names)
 
 
-def rebound_elsewhere(body: list[ast.stmt]) -> Names:
+def rebound_elsewhere(nodes: list[ast.AST]) -> Names:
     """What inner functions and generator expressions may assign."""
-    nodes = [node for statement in body for node in ast.walk(statement)]
     declared = (node.names for node in nodes if isinstance(node, ast.Nonlocal))
     return _NOTHING.union(
         *declared, *(assigned(node) for node in nodes if isinstance(node, ast.GeneratorExp))

@@ -40,7 +40,7 @@ class Rule(Preexisting):
         return inspect.signature(self.build)
 
 
-class _Entry(NamedTuple):
+class Entry(NamedTuple):
     rule: Rule | LiveFunction
     names: Sequence[str]
     module: str  # whose import registers it
@@ -53,7 +53,7 @@ CALLABLES = (Rule, LiveFunction, Closure, Method, np.ufunc)
 # "numpy.mgrid[]" for a subscript, and a bare name for a part of the prelude that the front end uses.
 # `sparse/dispatch.py` has more.
 _RULES: dict[str, Rule | LiveFunction] = {}
-_ENTRIES: dict[int, _Entry] = {}  # by the identity of a rule
+_ENTRIES: dict[int, Entry] = {}  # by the identity of a rule
 COLLECTING: set[Rule | types.FunctionType] = set()  # they are given a list in place of a generator
 
 
@@ -62,7 +62,7 @@ def _enter(names: Sequence[str], made: Rule | LiveFunction) -> None:
     frame = sys._getframe()
     while frame.f_code.co_name != "<module>" and frame.f_back is not None:
         frame = frame.f_back
-    _ENTRIES[id(made)] = _Entry(made, names, frame.f_globals.get("__name__", ""))
+    _ENTRIES[id(made)] = Entry(made, names, frame.f_globals.get("__name__", ""))
 
 
 def rule(
@@ -138,8 +138,9 @@ def names_of(known: Value) -> Sequence[str]:
     return _ENTRIES[id(known)].names if id(known) in _ENTRIES else ()
 
 
-def module_of(known: Rule | LiveFunction) -> str:
-    return _ENTRIES[id(known)].module.removeprefix(f"{__package__}.")
+def entries() -> list[Entry]:
+    all_rules()
+    return list(_ENTRIES.values())
 
 
 def is_rule(known: Value, *names: str) -> bool:

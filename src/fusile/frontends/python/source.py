@@ -69,7 +69,7 @@ class Source:
     def locals(self) -> frozenset[str]:
         shared = {
             name
-            for node in own_nodes(self.body)
+            for node in self.own_nodes
             if isinstance(node, ast.Global | ast.Nonlocal)
             for name in node.names
         }
@@ -77,17 +77,25 @@ class Source:
 
     @functools.cached_property
     def globals(self) -> frozenset[str]:
-        declared = (node.names for node in own_nodes(self.body) if isinstance(node, ast.Global))
+        declared = (node.names for node in self.own_nodes if isinstance(node, ast.Global))
         return frozenset[str]().union(*declared)
 
     @functools.cached_property
     def size(self) -> int:
-        return sum(isinstance(node, ast.expr) for node in ast.walk(self.node))
+        return sum(isinstance(node, ast.expr) for node in self.nodes)
+
+    @functools.cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.node))
+
+    @functools.cached_property
+    def own_nodes(self) -> list[ast.AST]:
+        return list(own_nodes(self.body))
 
     @functools.cached_property
     def masks(self) -> bool:
         """Whether it has an operator that could bring a very large integer back into a word."""
-        return any(isinstance(node, ast.BitAnd | ast.Mod) for node in ast.walk(self.node))
+        return any(isinstance(node, ast.BitAnd | ast.Mod) for node in self.nodes)
 
     @functools.cached_property
     def is_generator(self) -> bool:
@@ -96,8 +104,8 @@ class Source:
     @functools.cached_property
     def conditional_bindings(self) -> frozenset[ast.NamedExpr]:
         """Each `:=` that its statement may skip or repeat."""
-        chains = (n for n in own_nodes(self.body) if isinstance(n, ast.Compare) and len(n.ops) > 1)
-        holders = [*chains, *(node for node in own_nodes(self.body) if isinstance(node, _CONDITIONAL))]
+        chains = (n for n in self.own_nodes if isinstance(n, ast.Compare) and len(n.ops) > 1)
+        holders = [*chains, *(node for node in self.own_nodes if isinstance(node, _CONDITIONAL))]
         return frozenset(n for holder in holders for n in ast.walk(holder) if isinstance(n, ast.NamedExpr))
 
     @functools.cached_property
@@ -110,7 +118,7 @@ class Source:
 
     @functools.cached_property
     def rebound_elsewhere(self) -> frozenset[str]:
-        return rebound_elsewhere(self.body) & self.locals
+        return rebound_elsewhere(self.nodes) & self.locals
 
 
 @functools.lru_cache(maxsize=256)
@@ -118,13 +126,13 @@ def nested_source(node: Definition, filename: str, text: str) -> Source:
     source = Source(node, filename, text)
     if source.size > limits.MOST_NODES:
         raise NoSource(limits.TOO_LONG)
-    for child in own_nodes(source.body):
+    for child in source.own_nodes:
         if (inspector := _frame_inspector(child, source)) is not None:
             raise NoSource(f"it looks at its own frame with `{inspector}`")
         match child:
             case ast.Expr(ast.Call(ast.Attribute(_, "resize"))):
                 raise NoSource("`resize` in place counts an array's references; use `np.resize`")
-    for child in ast.walk(node):  # in a class, Python would have changed such a name
+    for child in source.nodes:  # in a class, Python would have changed such a name
         name = getattr(child, "id", None) or getattr(child, "attr", None) or getattr(child, "arg", None) or ""
         if name.startswith("__") and not name.endswith("__") and (not text or "class " in text):
             raise NoSource(f"it uses the private name `{name}`")

@@ -1,5 +1,6 @@
 """Ufuncs, casts and assignment, with NumPy's promotion rules."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -49,8 +50,14 @@ def common_dtype(values: Sequence[Value]) -> DType:
     )
 
 
+@functools.cache
+def _usual(dtype: DType) -> DType:
+    """Of those that are equal, as `long` and `longlong` may be."""
+    return np.dtype(dtype.name)
+
+
 def supported(dtype: DType) -> DType:
-    if dtype not in DTYPES or dtype.type is not np.dtype(dtype.name).type:
+    if dtype not in DTYPES or dtype.type is not _usual(dtype).type:
         raise Unsupported(
             f"the dtype {dtype} is not compiled; use a native bool, integer, float or complex type"
         )
@@ -171,7 +178,7 @@ def loop_of(name: str, operands: Sequence[Value], dtype: DType | None = None) ->
         raise Unsupported(f"{name} of complex numbers is not compiled")
     output = loop[len(kinds) + (row.part_of[1] if row.part_of else 0)]
     return (
-        *(np.dtype(supported(np.dtype(each.name)).name) for each in loop[: len(kinds)]),
+        *(supported(_usual(each)) for each in loop[: len(kinds)]),
         supported(output),
     )
 

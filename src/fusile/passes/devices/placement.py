@@ -23,6 +23,7 @@ from fusile.codegen.scripts import stages_of
 from fusile.dialects import array, gpu, kernel, scalar, sparse
 from fusile.dialects.identity import family_name
 from fusile.dialects.poly import Poly, product
+from fusile.dialects.walking import walk
 from fusile.lowlevel.gpus import Gpu
 from fusile.passes.devices.rows import outline_row_sums
 from fusile.passes.devices.transfers import insert_transfers
@@ -34,7 +35,7 @@ def place(module: ModuleOp, device: Gpu, *, by_cost: bool = True) -> None:
     main = host_function(module)
     outline_row_sums(module)
     kernels = {each.sym_name.data: each for each in kernel.kernels_of(module)}
-    launches = [op for op in main.walk() if isinstance(op, array.LaunchOp)]
+    launches = [op for op in walk(main) if isinstance(op, array.LaunchOp)]
     reasons: dict[Operation, str] = {
         op: why for op in launches if (why := _obstacle(kernels[op.form.kernel], device))
     }
@@ -90,7 +91,7 @@ def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Alia
     # A part of a script may run any number of times, so it has to gain each time.
     tolerated = 0 if gpu.IS_PART in main.attributes else _TOLERATED_LOSS
     reasons, total_gain = dict[Operation, str](), 0
-    others = [op for op in main.walk() if not op.regions and op not in launches]
+    others = [op for op in walk(main) if not op.regions and op not in launches]
     touching = [(op, classes) for op in others if (classes := _memory_classes(op, aliases))]
     for members, memory in _groups(launches, aliases):
         gain = sum(_saving(op) * _repeats(_loops_around(op)) for op in members)

@@ -64,7 +64,7 @@ class HostSource:
 def _is_foreign(op: Operation) -> bool:
     if isinstance(op, array.ApplyOp):
         return op.form.operation.startswith(FOREIGN)
-    return isinstance(op, func.CallOp) and FOREIGN in op.callee.string_value()
+    return type(op) is func.CallOp and FOREIGN in op.callee.string_value()
 
 
 def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> HostSource:

@@ -127,7 +127,7 @@ class KernelEmitter(Emitter):
     # Values
 
     def index(self, size: Size | Value) -> Word:
-        value = self.values[size] if isinstance(size, SSAValue) else size
+        value = size if isinstance(size, int | Value) else self.values[size]
         return int(value) if isinstance(value, np.generic) else value
 
     def lanes(self, value: SSAValue) -> int:
@@ -479,10 +479,8 @@ def _next_tile(read: vector.TransferReadOp) -> tuple[memref.SubviewOp, int] | No
     while isinstance(root.owner, memref.SubviewOp):
         root = root.owner.source
     cut = [number for number, offset in enumerate(kernel.window_of(window)[0]) if not isinstance(offset, int)]
-    ops = (op for stage in window.parent.ops for op in walk(stage))
-    readers = [op for op in ops if isinstance(op, vector.TransferReadOp) and op.source is read.source]
-    return (
-        (window, cut[0])
-        if cut and readers[1:2] == [read] and isinstance(root.owner, memref.ReinterpretCastOp)
-        else None
-    )
+    readers = {use.operation for use in read.source.uses if isinstance(use.operation, vector.TransferReadOp)}
+    if not cut or len(readers) < 2 or not isinstance(root.owner, memref.ReinterpretCastOp):
+        return None
+    _, second = itertools.islice((op for op in walk(window.parent) if op in readers), 2)
+    return (window, cut[0]) if second is read else None

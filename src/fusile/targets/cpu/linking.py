@@ -59,7 +59,7 @@ def _objects(sources: _Sources, machine: Machine, *uncached: Unit) -> list[bytes
 
 def _kernel_sources(module: ModuleOp, machine: Machine) -> _Sources:
     kernels = kernels_of(module)
-    called = [routine_of(op) for kernel in kernels for op in walk(kernel) if isinstance(op, CallOp)]
+    called = [routine_of(op) for kernel in kernels for op in walk(kernel) if type(op) is CallOp]
     return _microkernel_sources(called, machine) | {
         fingerprint(kernel): partial(kernel_source, kernel, machine) for kernel in kernels
     }

@@ -22,9 +22,9 @@ def likely_points(block: Block) -> int:
 
 
 def _likely_points(op: Operation) -> int:
-    if isinstance(op, scf.ForOp):
+    if type(op) is scf.ForOp:
         return likely_size(op.ub) * max(1, likely_points(op.body.block))
-    return _HEAVY_TRIP if isinstance(op, upstream.ForallOp | routine.CallOp) else 0
+    return _HEAVY_TRIP if type(op) in (upstream.ForallOp, routine.CallOp) else 0
 
 
 def is_heavy(op: Operation | None) -> bool:
