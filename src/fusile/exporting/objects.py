@@ -18,6 +18,7 @@ from fusile.lowlevel.machines import MACHINES, Machine
 from fusile.runtime.elf import Image
 from fusile.runtime.native import host
 from fusile.runtime.native.records import return_if
+from fusile.targets.cpu.host import PROGRAM_PREFIX
 
 SERVICES = "free", "error", "cpu", "build"  # the functions that every library has
 _PUBLIC = "public."
@@ -66,7 +67,9 @@ def _enter(library: str, build: Build, machine: Machine, known: dict[str, Image]
     """Add a program's objects, of which others may share the kernels and routines. Gives its `main`."""
     digests = [_digest(machine.name.encode(), each.data) for each in build.images]
     whole = _digest(*(each.encode() for each in digests))
-    digests = [whole if "main" in image.defined else each for image, each in zip(build.images, digests)]
+    for place, image in enumerate(build.images):
+        if any(symbol.startswith(PROGRAM_PREFIX) for symbol in image.defined):
+            digests[place] = _digest(whole.encode(), digests[place].encode())
     names = {
         symbol: f"{library}.{symbol}.{digest}"
         for image, digest in zip(build.images, digests)

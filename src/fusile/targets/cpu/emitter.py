@@ -13,10 +13,13 @@ from fusile.analysis.structure import is_inside
 from fusile.codegen import math
 from fusile.codegen.math import Number
 from fusile.dialects.walking import walk
-from fusile.lowlevel.code import I32, I64, PTR, Code, Value, Variable, vector
+from fusile.lowlevel.code import I32, I64, PTR, Code, Value, Variable, declare, vector
+from fusile.lowlevel.ir import Module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import BOOL, DType
 from fusile.targets.cpu import memory
+
+_TASK_PARAMETERS = (PTR, I64, I64)
 
 
 def values_in(item: Any) -> Iterator[Value]:
@@ -68,7 +71,7 @@ class Task:
             with alone:
                 status.set(self.run_here(count))
             with together:
-                task = outer.address_of(self.code.function)
+                task = outer.address_of(declare(outer.module, self.code.function.name, I32, _TASK_PARAMETERS))
                 status.set(outer.call("fusile_parallel_for", I32, task, self.environment, count, threads))
         return status.get()
 
@@ -79,6 +82,7 @@ class Emitter:
     def __init__(self, code: Code, machine: Machine) -> None:
         self.code, self.machine = code, machine
         self.values: dict[Any, Any] = {}
+        self._task_numbers = itertools.count()
 
     def apply(self, name: str, dtypes: Sequence[DType], result: DType, operands: Sequence[Number]) -> Number:
         if name == "convert":
@@ -96,12 +100,7 @@ class Emitter:
         captured = [value for key in keys for value in values_in(self.values[key])]
         distinct = {id(value.raw): value for value in captured}
         environment = self.code.stack(I64, max(2, len(distinct)))
-        name = next(
-            name
-            for number in itertools.count()
-            if (name := f"{self.code.function.name}.task{number}") not in self.code.module.globals
-        )
-        inner = Code(self.code.module, name, I32, [PTR, I64, I64], exported=False)
+        inner = self._new_task()
         inner.function.attributes.add("noinline")
         loaded = {}
         for place, (key, value) in enumerate(distinct.items()):
@@ -111,6 +110,11 @@ class Emitter:
         replacements = (loaded[id(value.raw)] for value in captured)
         emitter.values = {key: with_values(self.values[key], replacements) for key in keys}
         return Task(inner, environment), emitter
+
+    def _new_task(self, module: Module | None = None) -> Code:
+        """In this function's module, unless another is given."""
+        name = f"{self.code.function.name}.task{next(self._task_numbers)}"
+        return Code(module or self.code.module, name, I32, _TASK_PARAMETERS, exported=module is not None)
 
     def needed(self, operands: Iterator[SSAValue]) -> Iterator[SSAValue]:
         return operands

@@ -23,8 +23,9 @@ from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, Poly, product
 from fusile.dialects.walking import walk
+from fusile.lowlevel.assemble import Effort
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
-from fusile.lowlevel.ir import Instruction
+from fusile.lowlevel.ir import Instruction, Module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FOREIGN, INT64
 from fusile.runtime import profile
@@ -37,22 +38,24 @@ from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.heap import HeapEmitter
 from fusile.targets.cpu.memory import Buffer
-from fusile.targets.cpu.sections import emit_section, sections_of
+from fusile.targets.cpu.sections import emit_section, hot_loops, sections_of
 from fusile.targets.cpu.sorting import routines as sorting
 from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
 from fusile.targets.cpu.tiles import describing as tiles
 from fusile.targets.cpu.timers import Timers
 
+PROGRAM_PREFIX = "program_"  # of the host program's symbols
 _UNLOCK_WORK = costs.cycles(costs.WORTH_UNLOCKING)
 _TILE_POINTS = costs.cycles(costs.KERNEL_TILE)
 _LONGEST_TITLE = 48
+_FULL_MODULE = 24  # functions; LLVM can work on several modules at once
 _UNLOCK_FOREIGN_WORK = 256
 _CALL, _THREADS, _COUNTED, _RESULTS = "call", "threads", "counted", "results"
 
 
 @dataclass
 class HostSource:
-    text: str = ""
+    units: list[tuple[str, Effort]] = field(default_factory=list)  # as LLVM IR
     callbacks: list[Any] = field(default_factory=list)
     has_scalar_loops: bool = False
     calls_foreign_loops: bool = False
@@ -69,7 +72,7 @@ def _is_foreign(op: Operation) -> bool:
 
 def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> HostSource:
     """Profilers and debuggers show the `title`, which tells one program's `main` from another's."""
-    module, name = new_module(), "program_" + re.sub(r"\W+", "_", title).strip("_")[-_LONGEST_TITLE:]
+    module, name = new_module(), PROGRAM_PREFIX + re.sub(r"\W+", "_", title).strip("_")[-_LONGEST_TITLE:]
     code, function = Code(module, name, I32, [PTR, PTR, PTR]), host_function(program)
     call, inputs, results = code.arguments
     emitter = HostEmitter(code, machine)
@@ -92,11 +95,18 @@ def host_source(program: ModuleOp, machine: Machine, title: str = "main") -> Hos
             )
     if steps := [op.step for op in walk(function) if isinstance(op, timer.StartOp)]:
         emitter.start_profile(steps)
-    elif not any(isinstance(op, array.CheckpointOp) for op in walk(function)):
-        emitter.sections = sections_of(function)
+    else:
+        if not any(isinstance(op, array.CheckpointOp) for op in walk(function)):
+            emitter.sections = sections_of(function)
+        if not called and (hot := hot_loops(function)) is not None:
+            inside = {op for loop in hot for op in walk(loop)}
+            emitter.sections, emitter.hot_modules = hot | (emitter.sections & inside), []
     emitter.block(function.body.block)
-    emitter.source.text = f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.reference}\n"
-    return emitter.source
+    text = f"{module}\n@main = alias i32 (ptr, ptr, ptr), ptr {code.function.reference}\n"
+    source, effort = emitter.source, Effort.FULL if emitter.source.has_scalar_loops else Effort.GLUE
+    source.units = [(str(each), effort) for each in emitter.hot_modules or ()]
+    source.units.append((text, effort if emitter.hot_modules is None else Effort.LEAST))
+    return source
 
 
 def _emit_called_functions(caller: HostEmitter, modules: Sequence[ModuleOp]) -> None:
@@ -120,6 +130,7 @@ class HostEmitter(Emitter):
         self.heap = HeapEmitter(self)
         self.aliases: Aliases
         self.sections: set[Operation] = set()
+        self.hot_modules: list[Module] | None = None  # where its tasks go, if this function is cold
         self._words = code.stack(I64, 2)
         self._most_words = 2
         self._timers: Timers | None = None
@@ -127,6 +138,13 @@ class HostEmitter(Emitter):
     def enter(self, call: Value, function: func.FuncOp) -> None:
         self.tracker, self.aliases = call, Aliases(function)
         self.values |= {_CALL: call, _THREADS: call.load(I64)}
+
+    def _new_task(self, module: Module | None = None) -> Code:
+        if (modules := self.hot_modules) is None:
+            return super()._new_task()
+        if not modules or len(modules[-1].globals) >= _FULL_MODULE:
+            modules.append(new_module())
+        return super()._new_task(modules[-1])
 
     # Values
 

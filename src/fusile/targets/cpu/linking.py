@@ -21,7 +21,7 @@ from fusile.lowlevel.machines import Machine
 from fusile.runtime import cache, stopwatch, system
 from fusile.runtime.constants import Recipe
 from fusile.runtime.threads import default_threads
-from fusile.targets.cpu.host import HostSource, host_source
+from fusile.targets.cpu.host import host_source
 from fusile.targets.cpu.kernels import kernel_source, routine_of
 from fusile.targets.cpu.products import routine_for
 from fusile.targets.cpu.sorting import routines as sorting
@@ -35,10 +35,6 @@ _Sources = dict[str, Callable[[], str]]  # what writes each object file's IR, by
 class MachineCode(NamedTuple):
     objects: tuple[bytes, ...]
     callbacks: tuple[Any, ...]
-
-
-def _effort(host: HostSource) -> Effort:
-    return Effort.FULL if host.has_scalar_loops else Effort.GLUE
 
 
 def kernel_objects(module: ModuleOp, machine: Machine) -> list[bytes]:
@@ -103,7 +99,7 @@ def machine_code(module: ModuleOp, machine: Machine, title: str = "main") -> Mac
     sources = _microkernel_sources(dispatched, machine) | _routine_sources(module, machine)
     for each in modules:
         sources |= _kernel_sources(each, machine)
-    objects = _objects(sources, machine, Unit(lambda: host.text, _effort(host)))
+    objects = _objects(sources, machine, *(Unit(partial(str, text), effort) for text, effort in host.units))
     return MachineCode(tuple(objects), tuple(host.callbacks))
 
 
@@ -118,8 +114,7 @@ def _sources(module: ModuleOp, machine: Machine) -> Iterator[tuple[str, Effort]]
     for source in _routine_sources(module, machine).values():
         yield source(), Effort.TUNED
     if any(isinstance(op, FuncOp) and op.sym_name.data == "main" for op in module.ops):
-        host = host_source(module, machine)
-        yield host.text, _effort(host)
+        yield from host_source(module, machine).units
 
 
 def llvm_text(module: ModuleOp, machine: Machine) -> str:

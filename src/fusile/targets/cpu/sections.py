@@ -1,6 +1,7 @@
 """Gives the loops of a long host program functions of their own.
 
-LLVM's time grows with the square of the number of loops in a function.
+LLVM's time grows with the square of the number of loops in a function. And what is left without the loops
+runs once a call, so LLVM need hardly optimise it.
 """
 
 from __future__ import annotations
@@ -10,7 +11,9 @@ from typing import TYPE_CHECKING
 
 from xdsl.ir import Operation
 
-from fusile.dialects import array
+from fusile.analysis.sizes import estimate
+from fusile.analysis.work import own_work
+from fusile.dialects import array, heap
 from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I64
 from fusile.targets.cpu.emitter import values_in, with_values
@@ -21,8 +24,31 @@ if TYPE_CHECKING:
 
 _MOST_LOOPS = 48  # a program with no more stays in one piece
 _MOST_LOOPS_IN_A_SECTION = 8
+_LONG_PROGRAM = 1000  # operations and their operands
+_COLD_SHARE = 10  # cycles of work for each of those; unoptimised, one takes a cycle or two more
+_MANY_BRIEF_LOOPS = 128  # fewer are optimised, in case later calls are larger
+_BRIEF = 2000  # cycles; optimising a loop takes ten million
 _SURROUNDINGS = "surroundings"
 _WENT_ON = 2**31 - 1  # the status of a section that has not left the program
+
+
+def hot_loops(function: Operation) -> set[Operation] | None:
+    """The sections without which a long function is cold, if there are such."""
+    ops = list(walk(function))
+    size = sum(1 + len(op.operands) for op in ops)
+    if size < _LONG_PROGRAM or estimate(own_work(function)) < _COLD_SHARE * size:
+        return None
+    loops = set(_outermost_loops(function))
+    brief = {op for op in loops if _loop_count(op) == 1 and estimate(own_work(op)) < _BRIEF}
+    hot = loops - brief if len(brief) >= _MANY_BRIEF_LOOPS else loops
+    if hot and any(isinstance(op, (array.CheckpointOp, *heap.OPERATIONS)) for op in ops):
+        return None
+    return hot if all(map(_keeps_its_jumps, hot)) else None
+
+
+def _outermost_loops(holder: Operation) -> Iterator[Operation]:
+    for op in (op for region in holder.regions for op in region.block.ops):
+        yield from [op] if isinstance(op, array.LoopOp) else _outermost_loops(op)
 
 
 def sections_of(function: Operation) -> set[Operation]:
@@ -53,7 +79,7 @@ def emit_section(outer: HostEmitter, op: Operation, shared: Sequence[str]) -> No
     words.store(outer.control.budget.get())
     outer.values[_SURROUNDINGS] = outer.results, outer.tracker, words
     task, inner = outer.task(op, [*shared, _SURROUNDINGS])
-    inner.source, inner.aliases = outer.source, outer.aliases
+    inner.source, inner.aliases, inner.sections = outer.source, outer.aliases, outer.sections - {op}
     inner.results, inner.tracker, inner_words = inner.values[_SURROUNDINGS]
     inner.control.loop_depth = outer.control.loop_depth
     inner.control.budget.set(inner_words.load(I64))
