@@ -20,7 +20,7 @@ TESTS = (
     "tests/frontends/python/test_semantics.py",
     "tests/frontends",
 )
-_FOR_TESTS = "cloudpickle", "ml_dtypes", "mpmath", "pandas", "pytest", "pytest-xdist"
+_FOR_TESTS = "cloudpickle", "ml_dtypes", "mpmath", "pandas", "psutil", "pytest", "pytest-xdist"
 _EXTRAS = "data", "onnx"
 
 

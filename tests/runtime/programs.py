@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from fusile.lowlevel.assemble import Effort, object_code
@@ -233,7 +234,11 @@ def waiting_entry(main):
 
 
 def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    return psutil.Process().memory_info().rss
+
+
+def live_threads():
+    return psutil.Process().num_threads()
 
 
 def run_python(source, **environment):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from runtime.programs import in_fork, linux_only, run_python
+from runtime.programs import run_python
 
 import fusile
 from fusile.runtime import cache
@@ -81,17 +81,24 @@ def test_variants_keep_their_order_and_survive_each_others_damage(folder, monkey
     assert cache.read_all(KEY) == [b"c", b"a", b"b"]
 
 
-@linux_only
-def test_many_processes_append_and_write_at_once():
-    def use(number):
+def test_many_processes_append_and_write_at_once(tmp_path):
+    script = f"""
+        import os, pathlib, time
+        from fusile.runtime import cache
+        number, meeting = int(os.environ["NUMBER"]), pathlib.Path({str(tmp_path)!r})
+        (meeting / f"{{number}}.ready").touch()
+        while len(list(meeting.glob("*.ready"))) < 4:
+            time.sleep(0.001)
         for turn in range(10):
-            cache.append(KEY, bytes([number, turn]))
-            cache.write(KEY, bytes([number]) * 100_000)
-            assert len(cache.read(KEY)) == 100_000
-        return True
-
+            cache.append({KEY!r}, bytes([number, turn]))
+            cache.write({KEY!r}, bytes([number]) * 100_000)
+            found = cache.read({KEY!r})
+            # Windows may refuse to open a file while it is being replaced.
+            assert os.name == "nt" if found is None else found == found[:1] * 100_000
+    """
     with ThreadPoolExecutor(4) as parents:
-        list(parents.map(in_fork, [lambda number=number: use(number) for number in range(4)]))
+        list(parents.map(lambda number: run_python(script, NUMBER=number), "0123"))
+    assert len(cache.read(KEY)) == 100_000 and cache.info().entries == 41
     assert len(cache.read_all(KEY)) == 40
 
 
@@ -106,7 +113,7 @@ def test_eviction_keeps_what_was_used_last(folder, monkeypatch):
     assert cache.info() == (str(folder), True, 4, 4 * 10_016, 50_000)
 
 
-@posix_only
+@pytest.mark.skipif(sys.platform == "win32", reason="making a symbolic link takes a privilege")
 def test_clear_deletes_only_our_files(folder, tmp_path):
     cache.remember(KEY, lambda: b"value")
     cache.append(KEY, b"variant")

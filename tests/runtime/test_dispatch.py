@@ -11,7 +11,6 @@ from runtime.programs import (
     VECTOR,
     entry_for,
     library,
-    linux_only,
     new_dispatcher,
     positional,
     resident_bytes,
@@ -170,7 +169,6 @@ def test_runaway_recursion_raises():
         dispatcher.entry()
 
 
-@linux_only
 def test_large_frames_are_freed():
     arguments = [None] * 1000
     dispatcher = new_dispatcher()

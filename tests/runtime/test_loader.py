@@ -15,6 +15,8 @@ from fusile.runtime import system
 from fusile.runtime.loader import load
 from fusile.runtime.native import host, parts
 
+sees_mappings = pytest.mark.skipif(sys.platform == "darwin", reason="uses /proc or VirtualQuery")
+
 CALLER = """
 declare double @part()
 declare double @cbrt(double)
@@ -34,6 +36,10 @@ def run(library):
 
 
 def is_executable(address):
+    if sys.platform == "win32":
+        region = (ctypes.c_uint32 * 12)()  # a MEMORY_BASIC_INFORMATION
+        ctypes.windll.kernel32.VirtualQuery(ctypes.c_void_p(address), region, ctypes.sizeof(region))
+        return region[9] == 0x20  # PAGE_EXECUTE_READ
     for line in Path("/proc/self/maps").read_text().splitlines():
         span, permissions = line.split()[:2]
         low, high = (int(bound, 16) for bound in span.split("-"))
@@ -54,7 +60,7 @@ def test_a_missing_symbol_raises_and_does_no_harm():
     assert run(cube_root_of(8)) == 2
 
 
-@linux_only
+@sees_mappings
 def test_code_is_unmapped_with_its_library():
     library = cube_root_of(8)
     address = library["main"]
@@ -63,7 +69,7 @@ def test_code_is_unmapped_with_its_library():
     assert not is_executable(address)
 
 
-@linux_only
+@sees_mappings
 def test_code_outlives_the_finalizers_of_its_cycle():
     results = []
 

@@ -66,7 +66,6 @@ def test_consecutive_large_blocks_differ_modulo_the_page_size():
         free_scratch(block)
 
 
-@linux_only
 def test_the_pool_is_bounded():
     blocks = [scratch(40 * MIB) for _ in range(100)]
     for block in blocks[:3]:
@@ -107,20 +106,18 @@ def test_numpy_can_have_what_fusile_has_freed_under_a_limit(limit):
     assert run_python(script) == "200"
 
 
-@linux_only
 def test_idle_blocks_go_back_and_so_does_the_thread_that_frees_them():
     script = """
         import ctypes, time
         from runtime.programs import *
-        def threads(): return len(os.listdir("/proc/self/task"))
         free_scratch(scratch(1 << 20))
-        before, resident = threads(), resident_bytes()
+        before, resident = live_threads(), resident_bytes()
         ctypes.memset(block := scratch(60 << 20), 1, 60 << 20)
         free_scratch(block)
         for _ in range(600):
-            if threads() > before:
+            if live_threads() > before:
                 time.sleep(0.1)
-        print(threads() - before, resident_bytes() - resident < 20 << 20)
+        print(live_threads() - before, resident_bytes() - resident < 20 << 20)
     """
     assert run_python(script) == "0 True"
 

@@ -1,6 +1,4 @@
-import ctypes
 import os
-import platform
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -106,33 +104,35 @@ def test_workers_restart_in_a_child_forked_during_a_launch():
         other.join()
 
 
-@linux_only
 def test_workers_do_not_inherit_the_rounding_mode():
-    def check():
-        libm, barrier, sums, tiny = ctypes.CDLL("libm.so.6"), threading.Barrier(2), {}, 1e-30
-        libm.fesetround({"x86_64": 0x800, "aarch64": 0x400000}[platform.machine()])  # upward
-
+    script = """
+        import threading
+        from runtime.programs import *
+        from fusile.lowlevel.machines import host_architecture
+        barrier, sums, tiny = threading.Barrier(2), {}, 1e-30
         def task(first, last):
             sums[first] = 1.0 + tiny
             barrier.wait()
-
+        thread_count(0)
+        if sys.platform == "win32":
+            ctypes.CDLL("ucrtbase").fesetround(0x200)  # upward
+        else:
+            upward = {"x86_64": 0x800, "aarch64": 0x400000}[host_architecture()]
+            ctypes.CDLL(None).fesetround(upward)
         launch(task, 2, 2)
-        return sums[0] > 1.0 and sums[1] == 1.0
+        print(sums[0] > 1.0, sums[1] == 1.0)
+    """
+    assert run_python(script) == "True True"
 
-    in_fork(check)
 
-
-@linux_only
 def test_workers_start_lazily_and_let_the_process_end():
     script = """
-        import os
         from runtime.programs import *
-        def threads(): return len(os.listdir("/proc/self/task"))
-        before = threads()
+        before = live_threads()
         count_tiles(100, 1)
-        lazy = threads() - before
+        lazy = live_threads() - before
         count_tiles(100, 0)
-        print(thread_count(0), lazy, threads() - before)
+        print(thread_count(0), lazy, live_threads() - before)
     """
     assert run_python(script, FUSILE_NUM_THREADS="5") == "5 0 4"
 

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import mmap
 import types
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from fusile.cluster.session import Session
 from fusile.cluster.values import SMALL, Memory, Rows, Split, Value
 from fusile.cluster.workers import partitions
 from fusile.operations import DType
-from fusile.runtime import matching
+from fusile.runtime import matching, system
 
 _MOST_SURVEYS = 16
 _surveys: dict[str, Any] = {}
@@ -28,8 +27,7 @@ _surveys: dict[str, Any] = {}
 
 def _hollow(shape: tuple[int, ...], dtype: DType) -> Any:
     """An ndarray whose pages are never provided, since nothing reads or writes them."""
-    pages = mmap.mmap(-1, max(1, math.prod(shape) * dtype.itemsize), mmap.MAP_PRIVATE, mmap.PROT_READ)
-    address = np.frombuffer(pages, np.uint8).ctypes.data
+    pages, address = system.unused_pages(max(1, math.prod(shape) * dtype.itemsize))
     interface = {"version": 3, "typestr": f"V{dtype.itemsize}", "shape": shape, "data": (address, False)}
     return np.asarray(types.SimpleNamespace(__array_interface__=interface, pages=pages)).view(dtype)
 

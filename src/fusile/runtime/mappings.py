@@ -1,6 +1,7 @@
 """Finds arrays that share memory though their addresses differ, because one file is mapped twice."""
 
 import mmap
+import sys
 import weakref
 from typing import Any, NamedTuple
 
@@ -20,11 +21,15 @@ _places: weakref.WeakKeyDictionary[mmap.mmap, tuple[range, _Place]] = weakref.We
 
 
 def share_a_file(first: Any, second: Any) -> bool:
-    """Whether they reach the same bytes of a file, at different addresses."""
+    """Whether they may reach the same bytes of a file, at different addresses."""
     one, other = _mapping_of(first), _mapping_of(second)
     if one is None or other is None or one is other or not (first.size and second.size):
         return False
     (low, high), (other_low, other_high) = byte_bounds(first), byte_bounds(second)
+    if sys.platform == "win32":  # which does not say what part of the file is mapped
+        from fusile.runtime import windows
+
+        return bool(file := windows.mapped_file(low)) and file == windows.mapped_file(other_low)
     here, there = _place_of(one, low), _place_of(other, other_low)
     if here is None or there is None or here.file != there.file or here.file[1] == _ANONYMOUS:
         return False

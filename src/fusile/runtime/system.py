@@ -6,10 +6,13 @@ are the ones that the interpreter has loaded.
 
 import ctypes
 import functools
+import mmap
 import os
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from fusile.lowlevel.machines import host_architecture, host_machine
 
@@ -80,6 +83,16 @@ def memory_bytes() -> int | None:
 
         return windows.memory_bytes()
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *control_group_limits()])
+
+
+def unused_pages(size: int) -> tuple[object, int]:
+    """Addresses that take no memory, since nothing will write there: what holds them, and the first."""
+    if sys.platform == "win32":
+        from fusile.runtime import windows
+
+        return (reserved := windows.Pages(size, commits=False)), reserved.address
+    pages = mmap.mmap(-1, size, mmap.MAP_PRIVATE, mmap.PROT_READ)
+    return pages, np.frombuffer(pages, np.uint8).ctypes.data
 
 
 def control_group_limits(root: str = "/") -> Iterator[int]:

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import mmap
+import os
 import sys
 import weakref
 from collections import ChainMap
@@ -14,8 +15,9 @@ from fusile.runtime.linker import Block
 
 assert sys.platform == "win32"
 
-_COMMIT_AND_RESERVE, _RELEASE = 0x3000, 0x8000
+_COMMIT, _RESERVE, _RELEASE = 0x1000, 0x2000, 0x8000
 _READ_WRITE, _EXECUTE_READ = 0x4, 0x20
+_THIS_PROCESS, _LONGEST_PATH = -1, 1 << 15
 
 _kernel = ctypes.CDLL("kernel32")
 # Several libraries in a process have a `malloc` or a `pow`. These are the ones that CPython and NumPy use.
@@ -34,11 +36,11 @@ _find = _function("GetProcAddress", c_void_p, c_void_p, ctypes.c_char_p)
 _by_name: weakref.WeakValueDictionary[str, "Linked"] = weakref.WeakValueDictionary()
 
 
-class _Pages:
-    def __init__(self, size: int) -> None:
-        self.address: int = _allocate(None, size, _COMMIT_AND_RESERVE, _READ_WRITE)
+class Pages:
+    def __init__(self, size: int, *, commits: bool = True) -> None:
+        self.address: int = _allocate(None, size, _RESERVE | _COMMIT * commits, _READ_WRITE)
         if not self.address:
-            raise MemoryError("there is no memory for machine code")
+            raise MemoryError(f"cannot map {size} bytes")
         weakref.finalize(self, _free, self.address, 0, _RELEASE).atexit = False  # threads may still run it
 
     def make_executable(self, size: int) -> bool:
@@ -52,7 +54,7 @@ class Linked:
         self, name: str, objects: Sequence[bytes], libraries: Sequence[str], imports: Mapping[str, int]
     ) -> None:
         self._libraries, block = [_by_name[each] for each in libraries], Block(objects)
-        self._pages = pages = _Pages(block.size)
+        self._pages = pages = Pages(block.size)
         self._addresses: dict[str, int] = {each: pages.address + at for each, at in block.offsets.items()}
         known = ChainMap(dict(imports), *(each._addresses for each in self._libraries))
         contents = block.contents(pages.address, lambda symbol: known.get(symbol) or _in_process(symbol))
@@ -77,7 +79,19 @@ def _in_process(symbol: str) -> int:
 
 def may_make_memory_executable() -> bool:
     """Not under the policy that prohibits dynamic code."""
-    return _Pages(mmap.PAGESIZE).make_executable(mmap.PAGESIZE)
+    return Pages(mmap.PAGESIZE).make_executable(mmap.PAGESIZE)
+
+
+def mapped_file(address: int) -> tuple[int, int] | str:
+    """The identity of the file that is mapped there, or else its name. Shared memory has an empty one."""
+    name = ctypes.create_unicode_buffer(_LONGEST_PATH)
+    ask = _function("K32GetMappedFileNameW", c_uint32, c_void_p, c_void_p, c_void_p, c_uint32)
+    ask(_THIS_PROCESS, address, name, len(name))
+    try:
+        status = os.stat(name.value if name.value.startswith("\\??") else rf"\\?\GLOBALROOT{name.value}")
+    except OSError:
+        return name.value
+    return (status.st_dev, status.st_ino) if status.st_ino else name.value
 
 
 def end_of_stack() -> int:

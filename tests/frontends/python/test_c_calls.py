@@ -2,6 +2,7 @@
 
 import ctypes
 import ctypes.util
+import sys
 from ctypes import POINTER, c_double, c_float, c_int, c_longlong, c_size_t, c_uint, c_void_p
 
 import numpy as np
@@ -12,12 +13,13 @@ from samples import sample
 
 import fusile
 
-if ctypes.util.find_library("m") is None:
+LIBRARIES = {name: "ucrtbase" if sys.platform == "win32" else ctypes.util.find_library(name) for name in "cm"}
+if None in LIBRARIES.values():
     pytest.skip("needs the C library", allow_module_level=True)
 
 
 def declared(name, result, *parameters, library="c"):
-    function = ctypes.CDLL(ctypes.util.find_library(library))[name]
+    function = ctypes.CDLL(LIBRARIES[library])[name]
     function.restype, function.argtypes = result, parameters
     return function
 
@@ -121,7 +123,7 @@ def test_a_callback_into_python_is_left_to_it():
 
 
 def test_a_function_of_a_library_is_explained_and_printed():
-    library = ctypes.CDLL(ctypes.util.find_library("m"))
+    library = ctypes.CDLL(LIBRARIES["m"])
     library.cbrt.restype, library.cbrt.argtypes = c_double, [c_double]
     compiled = assert_agrees(
         lambda a: library.cbrt(a[0]) + modf(a[1], a.ctypes.data_as(POINTER(c_double))), sample(3)
