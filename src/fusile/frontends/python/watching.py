@@ -14,7 +14,7 @@ OBJECT = sig.Anything()  # it stays in its cell
 ARRAYS = sig.Foreign()  # it is or holds an array that a region could compile with, but a callout cannot give
 
 _SMALL_INT = 2**59
-_REFERENCES = 3  # of an array that only its cell holds, while `_kind` asks
+_REFERENCES = 2  # of an array that only its cell holds, while `_kind` asks
 
 # Some of the shapes that each kind came in; none for a number.
 Kinds: TypeAlias = dict[sig.Guard, set[tuple[int, ...]]]
@@ -39,6 +39,7 @@ class Watched:
 
 
 def _kind(cell: types.CellType) -> sig.Guard:
+    references = sys.getrefcount(cell.cell_contents)  # not of a local, which only some Pythons would count
     thing = cell.cell_contents
     kind = type(thing)
     if thing is None:
@@ -54,12 +55,12 @@ def _kind(cell: types.CellType) -> sig.Guard:
     if kind is np.ndarray and matching.is_compilable(thing):
         order, strides = matching.layout_of(thing)
         is_plain = thing.dtype in matching.DTYPES and set(strides) <= {sig.Stride.DENSE}
-        is_alone = thing.flags.owndata and thing.flags.writeable and sys.getrefcount(thing) == _REFERENCES
+        is_alone = thing.flags.owndata and thing.flags.writeable and references == _REFERENCES
         return sig.Array(thing.dtype, order, strides, written=True) if is_plain and is_alone else ARRAYS
     if kind in encodings.TIME_TYPES:
         return sig.Number(thing.dtype, python=False)
     if kind in encodings.ARRAY_TYPES and encodings.is_encoded(thing):
-        is_alone = thing.flags.owndata and thing.flags.writeable and sys.getrefcount(thing) == _REFERENCES
+        is_alone = thing.flags.owndata and thing.flags.writeable and references == _REFERENCES
         return encodings.guard_for(thing, written=True) if is_alone and thing.flags.c_contiguous else ARRAYS
     is_sparse = kind.__module__.startswith("scipy.sparse")
     return ARRAYS if is_sparse or (kind is tuple and np.ndarray in map(type, thing)) else OBJECT
