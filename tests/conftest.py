@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 os.environ["FUSILE_VERIFY"] = "1"
+os.environ["FUSILE_UNDER_SELF_TEST"] = "1"  # or each new cache would get a self-test of the platform
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it for a job in the background
 
 

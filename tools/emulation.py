@@ -1,4 +1,4 @@
-"""What `make test-arm` and `make test-windows` share: another platform's Python, its packages, and the tests."""
+"""What `make test-arm` and `make test-windows` share: a Python, its packages, and the tests."""
 
 import os
 import shutil

@@ -33,6 +33,7 @@ def test_without_executable_memory_numpy_runs():
 
 def test_an_unproven_platform_is_tested_once(monkeypatch, tmp_path):
     monkeypatch.setattr(trust, "_PROVEN", set())
+    monkeypatch.delenv(trust._UNDER_TEST)
     assert trust._obstacle() is None
     monkeypatch.setattr(trust, "_SELF_TEST", "import os; os.abort()")
     assert trust._obstacle() is None

@@ -1,5 +1,6 @@
 """One description per CPU family, and the choice of the one that fits the host."""
 
+import ctypes
 import functools
 import os
 import platform
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 KIB = 1024
+AT_HWCAP, DOTPROD_BIT = 16, 20  # where Linux says that an Arm CPU has dot products
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,16 @@ def _host_features() -> frozenset[str]:
         found = {name for name, present in _llvm().get_host_cpu_features().items() if present}
     except RuntimeError:  # LLVM cannot ask on every operating system
         found = set()
-    return frozenset(found | {"neon"} if host_architecture() == "aarch64" else found)
+    if host_architecture() == "aarch64":
+        found |= _DOTPROD if _has_dot_products() else _NEON
+    return frozenset(found)
+
+
+def _has_dot_products() -> bool:
+    """Of an AArch64 host. LLVM does not look for them on Linux or macOS."""
+    if sys.platform == "linux":
+        return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(AT_HWCAP)) >> DOTPROD_BIT & 1)
+    return sys.platform == "darwin"  # every Mac with an Arm CPU has them
 
 
 def runs_here(machine: Machine) -> bool:
