@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 install_with_pip := $(BIN)/pip install --quiet --no-compile --disable-pip-version-check
 install_with_uv := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: demo test test-arm test-gpu test-oldest test-package test-windows fuzz lint bench install
+.PHONY: demo test test-arm test-gpu test-newest test-oldest test-package test-windows fuzz lint bench install
 
 demo: $(VENV)/.has-demo
 	$(BIN)/python examples/demo.py
@@ -32,6 +32,11 @@ test-gpu: $(VENV)/.has-test
 test-oldest:
 	$(MAKE) VENV=.venv-oldest .venv-oldest/.is-oldest
 	$(MAKE) VENV=.venv-oldest test
+
+# With the newest releases, which need a recent Python: make test-newest PYTHON=python3.14
+test-newest:
+	$(MAKE) VENV=.venv-newest .venv-newest/.is-newest
+	$(MAKE) VENV=.venv-newest test
 
 # Builds the distributions, and uses them as a user would.
 test-package: $(VENV)/.has-test
@@ -68,3 +73,8 @@ $(VENV)/.has-%: pyproject.toml | $(BIN)/$(INSTALLER)
 $(VENV)/.is-oldest: pyproject.toml | $(BIN)/uv
 	$(install_with_uv) --upgrade --resolution lowest-direct --editable '.[cuda,dask,data,onnx,opencl]'
 	@touch $@
+
+# Without Numba, which holds NumPy back. The file is never made, so each run looks for new releases.
+$(VENV)/.is-newest: | $(BIN)/pip
+	$(install_with_pip) --upgrade --upgrade-strategy eager --editable '.[test]'
+	@touch $(VENV)/.has-test

@@ -309,12 +309,22 @@ def assert_agrees(function, *args, summed=False, strict=True, options=None, nati
     """Results, errors, writes to arguments and aliasing are all NumPy's. Gives the compiled function.
 
     `function` may be compiled already. With `summed`, floats may be added in any accurate order. By default,
-    compiled code must run all of a strict function, and some of any other.
+    compiled code must run all of a strict function, and some of any other, unless this NumPy is too old.
     """
     compiled = (
         function if hasattr(function, "explain") else fusile.jit(function, strict=strict, **options or {})
     )
     native = native or (Native.ALL if compiled._options.strict else Native.SOME)
+    try:
+        _compare(compiled, args, kwargs, summed, native)
+    except fusile.CompileError as error:
+        if "only compiled from NumPy" not in str(error):
+            raise
+        _compare(fusile.jit(compiled.__wrapped__), args, kwargs, summed, Native.ANY)
+    return compiled
+
+
+def _compare(compiled, args, kwargs, summed, native):
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         warnings.simplefilter("error", fusile.errors.CompilerBugWarning)
@@ -325,7 +335,6 @@ def assert_agrees(function, *args, summed=False, strict=True, options=None, nati
     if want.error is None and native is not Native.ANY:
         assert programs(compiled), "nothing was compiled"
         assert not runs, "Python ran some of it"
-    return compiled
 
 
 def assert_raises(error, function, *args):

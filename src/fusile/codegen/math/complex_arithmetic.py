@@ -5,6 +5,7 @@ import math
 from fusile.codegen.math.floats import Floats
 from fusile.codegen.math.number import Complex, choose
 from fusile.codegen.math.powers import hypot
+from fusile.library.releases import numpy_is_from
 from fusile.lowlevel.code import Value
 
 
@@ -54,7 +55,10 @@ def divide(m: Floats, a: Complex, b: Complex) -> Complex:
 def reciprocal(m: Floats, z: Complex) -> Complex:
     z, factor, _ = _moderated(m, z)
     is_flat, ratio, divisor = _by_larger_part(m, z)
-    return Complex(is_flat.select(1, ratio) * factor / divisor, -is_flat.select(ratio, 1) * factor / divisor)
+    real = is_flat.select(1, ratio) * factor / divisor
+    if numpy_is_from("2.6"):
+        real = (z.re.eq(0) & z.im.eq(0)).select(math.inf, real)
+    return Complex(real, -is_flat.select(ratio, 1) * factor / divisor)
 
 
 def sign(m: Floats, z: Complex) -> Complex:

@@ -151,7 +151,7 @@ def _both(m: Integers, a: Value, b: Value) -> Value:
 
 _SHARED: dict[str, Callable[..., Value]] = {
     **{name: _comparison(relation) for name, relation in RELATIONS.items()},
-    **dict.fromkeys(["ceil", "floor", "trunc", "real"], lambda m, x: x),
+    **dict.fromkeys(["ceil", "floor", "trunc", "positive", "real"], lambda m, x: x),
     **dict.fromkeys(["isnan", "isinf"], lambda m, x: _everywhere(x, False)),
     "isfinite": lambda m, x: _everywhere(x, True),
     "imag": lambda m, x: x.like(0),
@@ -176,7 +176,7 @@ BOOLEAN: dict[str, Callable[..., Value]] = {
 
 INTEGER: dict[str, Callable[..., Value]] = {
     **_SHARED,
-    **dict.fromkeys(["conjugate", "positive"], lambda m, x: x),
+    "conjugate": lambda m, x: x,
     **dict.fromkeys(["maximum", "fmax", "reduce_maximum"], _maximum),
     **dict.fromkeys(["minimum", "fmin", "reduce_minimum"], _minimum),
     "add": lambda m, a, b: a + b,

@@ -37,8 +37,10 @@ from fusile.frontends.shared.values import (
     Value,
     is_number,
     python_int,
+    require_numpy,
     settled,
 )
+from fusile.library.releases import numpy_is_from
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, PYTHON_OPERATORS
 from fusile.runtime.finish import UNBOUND
 
@@ -111,6 +113,8 @@ def truth(t: Tracer, value: Value) -> Scalar:
     value = value.apply(t, "truth", value) if isinstance(value, Encoded) else settled(value)
     if isinstance(value, Array):
         if not t.b.facts.equal(value.size, 1):
+            if not numpy_is_from("2.2"):  # an empty array was false
+                t.b.exit_unless(t.b.at_least(value.size, 1))
             t.b.require(
                 t.b.test("equal", value.size, ONE),
                 ValueError,
@@ -182,6 +186,8 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
                 return arithmetic.binary(t.b, name, left, right)
     if name == "matmul":
         return reductions.matmul(t.b, as_array(t, left), as_array(t, right))
+    if name == "power" and _once_had_another_dtype(left, right):
+        require_numpy("2.3", "`**` of an array and a scalar of a wider type")
     if (
         name == "power"
         and isinstance(left, Array | Selection)
@@ -197,6 +203,18 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
         if shortcut := shortcuts.get((type(right), right)):
             return masks.ufunc(t, shortcut, left)
     return masks.ufunc(t, name, left, right)
+
+
+def _once_had_another_dtype(base: Value, exponent: Value) -> bool:
+    """NumPy used to take shortcuts for some exponents, such as 2, whatever their type."""
+    is_scalar = is_number(exponent) or (isinstance(exponent, Array) and not exponent.ndim)
+    if numpy_is_from("2.3") or not (isinstance(base, Array | Selection) and is_scalar):
+        return False
+    values, kind = base.values if isinstance(base, Selection) else base, elementwise.dtype_of(exponent).kind
+    if elementwise.is_python(exponent):
+        return values.dtype.kind == "b" and kind == "f"
+    former = np.dtype(np.float64) if values.dtype.kind in "iu" and kind == "f" else values.dtype
+    return bool(elementwise.common_dtype([values, exponent]) != former)
 
 
 def in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:

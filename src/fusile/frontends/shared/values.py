@@ -17,6 +17,7 @@ from xdsl.ir import SSAValue
 
 from fusile.dialects.array import Scalar, Shape, View, dtype_of
 from fusile.dialects.poly import Poly, product
+from fusile.library.releases import numpy_is_from
 from fusile.operations import DType
 
 if TYPE_CHECKING:
@@ -222,3 +223,9 @@ def is_sentinel(value: Value) -> TypeGuard[int]:
 
 def is_number(value: Value) -> TypeIs[Number | PythonNumber]:
     return isinstance(value, Number) or type(value) in (bool, int, float, complex)
+
+
+def require_numpy(release: str, subject: str) -> None:
+    """For what earlier releases do in another way, which is left to them."""
+    if not numpy_is_from(release):
+        raise Unsupported(f"{subject} is only compiled from NumPy {release} on")

@@ -11,6 +11,7 @@ from fusile.frontends.python.rules.primitives import (
     constant,
     flat,
     leave_to_numpy,
+    needs_numpy,
     read_at,
     static,
 )
@@ -78,7 +79,9 @@ def _span_in_use(line: Any, trim: str) -> Any:
 def trim_zeros(filt: Any, trim: Any = "fb", axis: Any = None) -> Any:
     if not isinstance(filt, np.ndarray) or filt.ndim != 1 or trim not in ("fb", "bf", "f", "b"):
         unsupported('`trim_zeros` is only compiled for a vector, and with "f", "b" or "fb"')
-    axis_number(0 if axis is None else axis, 1)
+    if axis is not None:
+        needs_numpy("2.2", "`trim_zeros` with an axis")
+        axis_number(axis, 1)
     return filt[_span_in_use(filt, trim)]
 
 

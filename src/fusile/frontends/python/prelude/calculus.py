@@ -11,7 +11,10 @@ from fusile.frontends.python.rules.primitives import (
     axis_number,
     axis_numbers,
     constant,
+    is_c_contiguous,
     leave_to_numpy,
+    needs_numpy,
+    numpy_is_from,
     static,
 )
 from fusile.frontends.python.rules.special import scipys
@@ -40,6 +43,15 @@ def _fill_unevenly(out: Any, y: Any, gaps: Any, order: int) -> None:
     out[-1] = q / (p * (p + q)) * y[-3] - (p + q) / (p * q) * y[-2] + (2.0 * q + p) / (q * (p + q)) * y[-1]
 
 
+def _gaps(places: Any) -> Any:
+    if places.dtype.kind not in "iu":
+        return np.diff(places)
+    if not numpy_is_from("2.6"):
+        return np.diff(places.astype(np.float64))
+    rises = np.diff(places.astype(np.uint64))  # exact, but for the sign
+    return np.where(places[1:] < places[:-1], -(-rises).astype(np.float64), rises.astype(np.float64))
+
+
 def _slope(f: Any, axis: int, spacing: Any, order: int) -> Any:
     if f.shape[axis] < order + 1 or np.shape(spacing) not in ((), (f.shape[axis],)):
         leave_to_numpy()
@@ -48,8 +60,7 @@ def _slope(f: Any, axis: int, spacing: Any, order: int) -> Any:
     if not np.ndim(spacing):
         _fill_evenly(out, y, spacing, order)
         return result
-    places = np.asarray(spacing)
-    gaps = np.diff(places.astype(np.float64) if places.dtype.kind in "iu" else places)
+    gaps = _gaps(np.asarray(spacing))
     if np.all(gaps == gaps[0]):
         _fill_evenly(out, y, gaps[0], order)
     else:
@@ -96,6 +107,12 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = math.ta
     if np.result_type(p, period).kind != "f":
         unsupported("`np.unwrap` is only compiled for floats")
     number, half = axis_number(axis, p.ndim), period / 2
+    if numpy_is_from("2.6"):  # a ufunc, which converts first and lays out each lane in one piece
+        if np.ndim(discont if discont is not None else 0) or np.ndim(period):
+            unsupported("`np.unwrap` is only compiled for one `discont` and one `period`")
+        if p.ndim > 2 and not is_c_contiguous(p):
+            unsupported("`np.unwrap` of more than two axes is only compiled in C order")
+        p = np.moveaxis(np.moveaxis(p, number, -1).astype(np.result_type(p, period), order="C"), -1, number)
     jumps = np.diff(p, axis=number)
     wrapped = (jumps + half) % period - half
     wrapped = np.where((wrapped == -half) & (jumps > 0), half, wrapped)
@@ -140,6 +157,8 @@ def vander(x: Any, N: Any = None, increasing: Any = False) -> Any:
 @written_in_numpy("numpy.sinc")
 def sinc(x: Any) -> Any:
     angle = math.pi * np.asarray(x)
+    if angle.dtype == np.float16:
+        needs_numpy("2.3", "`np.sinc` of float16")
     angle = np.where(angle != 0, angle, np.finfo(angle.dtype).eps if angle.dtype.kind == "f" else 1e-20)
     return np.sin(angle) / angle
 
@@ -160,7 +179,11 @@ def i0(x: Any) -> Any:
     x = np.asarray(x)
     if x.dtype.kind not in "biu" and x.dtype != np.float64:
         unsupported("`np.i0` is only compiled for float64 and integers")
-    return np.asarray(scipys("i0", x.astype(np.float64)))
+    x = np.abs(x.astype(np.float64))
+    if not numpy_is_from("2.6"):
+        return np.asarray(scipys("i0", x))
+    root = np.exp(x / 2)  # overflows no sooner than the result does
+    return np.where(np.isinf(x), x, root * scipys("i0e", x) * root)
 
 
 @written_in_numpy("numpy.kaiser")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
-from fusile.frontends.python.rules.primitives import leave_to_numpy
+from fusile.frontends.python.rules.primitives import leave_to_numpy, numpy_is_from
 
 
 def _variables(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
@@ -14,7 +14,7 @@ def _variables(m: Any, y: Any, rowvar: Any, dtype: Any) -> Any:
     if m.ndim > 2 or np.ndim(y if y is not None else 0) > 2:
         leave_to_numpy()
     rows = np.atleast_2d(m) if rowvar or m.ndim == 1 else np.atleast_2d(m).T
-    if rows.shape[0] == 0:
+    if rows.shape[0] == 0 or (not numpy_is_from("2.2") and not rowvar and m.ndim == 2 and len(m) == 1):
         leave_to_numpy()
     if y is not None:
         y = np.atleast_2d(y)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
+from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy, needs_numpy
 
 
 def _diagonals_up_to(m: Any, k: Any) -> Any:
@@ -57,8 +57,10 @@ def round_to(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if abs(decimals) > 64:
         unsupported("rounding to more than 64 digits is not compiled")
     if a.dtype.kind in "iu" and decimals >= 0:
+        needs_numpy("2.4", "rounding integers")
         result = np.copy(a)
     elif a.dtype.kind == "c":
+        needs_numpy("2.4", "rounding complex numbers")
         result = np.copy(a)
         result.real[...], result.imag[...] = _rounded(a.real, decimals), _rounded(a.imag, decimals)
     elif decimals == 0:

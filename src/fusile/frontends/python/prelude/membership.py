@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import as_extent, flat, picked, within
@@ -55,7 +56,7 @@ def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: A
 
 @written_in_numpy("numpy.union1d")
 def union1d(ar1: Any, ar2: Any) -> Any:
-    return np.unique(np.concatenate((flat(ar1), flat(ar2))))
+    return np.unique(np.concatenate((as_operand(ar1), as_operand(ar2)), axis=None))
 
 
 @written_in_numpy("numpy.setdiff1d")

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy
+from fusile.frontends.python.rules.primitives import constant, into, leave_to_numpy, numpy_is_from
 
 
 def _with_axes_kept(reduced: Any, a: Any, axis: Any) -> Any:
@@ -101,7 +101,8 @@ def _squared_magnitude(x: Any) -> Any:
 
 @written_in_numpy("numpy.count_nonzero")
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return np.sum(np.asarray(a, bool), axis, np.intp, keepdims=keepdims)
+    count = np.sum(np.asarray(a, bool), axis, np.intp, keepdims=keepdims)
+    return count if numpy_is_from("2.3") or axis is not None or keepdims else int(count)
 
 
 @written_in_numpy("numpy.ptp")
@@ -193,6 +194,8 @@ def _vector_norm(x: Any, ord: Any, axes: Any, keepdims: Any) -> Any:
     if isinstance(ord, str):
         raise ValueError("Invalid norm order for vectors")
     if ord == np.inf:
+        if not numpy_is_from("2.3") and not x.size:
+            leave_to_numpy()
         return np.max(np.abs(x), axes, keepdims=keepdims, initial=0)
     if ord == -np.inf:
         return np.min(np.abs(x), axes, keepdims=keepdims)

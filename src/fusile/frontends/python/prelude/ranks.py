@@ -12,6 +12,7 @@ from fusile.frontends.python.rules.primitives import (
     flat,
     is_python_number,
     leave_to_numpy,
+    needs_numpy,
     picked,
 )
 from fusile.frontends.python.rules.sorting import selected
@@ -135,6 +136,8 @@ def _quantile(
     a, q = np.asarray(a), np.asarray(q)
     if q.ndim > 1 or q.dtype not in (np.float32, np.float64, np.int64):
         unsupported("the quantiles must be a float or a vector of floats")
+    if a.dtype in (np.float16, np.float32) or q.dtype != np.float64:
+        needs_numpy("2.4.1", "a quantile that is not all in float64")
     axes = axis_numbers(axis, a.ndim)
     lanes = _lanes(a, axes, out, overwrite_input)
     result = np.asarray(_quantiles(lanes, q, method, weak, skip_nans))

@@ -8,7 +8,7 @@ import numpy as np
 from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import constant, leave_to_numpy
+from fusile.frontends.python.rules.primitives import constant, leave_to_numpy, numpy_is_from
 
 
 @written_in_numpy("numpy.linspace")
@@ -28,6 +28,8 @@ def linspace(
     working = np.result_type(start, stop, 1.0)
     start, stop = working.type(start), working.type(stop)
     span, intervals = stop - start, num - 1 if endpoint else num
+    if numpy_is_from("2.6"):  # which matters for infinite ends
+        span = np.where(start == stop, 0, span).copy()[()]
     counter = np.arange(num)
     if span.ndim:
         counter = np.expand_dims(counter, tuple(range(1, span.ndim + 1)))
@@ -37,6 +39,8 @@ def linspace(
     samples = (places / max(intervals, 1) * span if underflows else places * step) + start
     if endpoint:
         samples = np.where(counter == max(num - 1, 1), stop, samples)
+    if span.ndim > 1 and numpy_is_from("2.6"):
+        samples = samples.copy()
     if constant(axis, "axis") != 0:
         samples = np.moveaxis(samples, 0, axis)
     if dtype is not None:

@@ -7,7 +7,17 @@ import numpy as np
 from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
-from fusile.frontends.python.rules.primitives import axis_number, flat, into, leave_to_numpy, picked, within
+from fusile.frontends.python.rules.primitives import (
+    axis_number,
+    flat,
+    into,
+    is_python_number,
+    leave_to_numpy,
+    needs_numpy,
+    numpy_is_from,
+    picked,
+    within,
+)
 
 _SHORT_RUN = 4
 _MOST_CHOICES = 64  # NumPy's limit
@@ -75,7 +85,10 @@ def key_along(arr: Any, indices: Any, axis: Any) -> Any:
 
 
 @written_in_numpy("numpy.take_along_axis")
-def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Any:
+def take_along_axis(arr: Any, indices: Any, axis: Any = ...) -> Any:
+    if axis is ...:
+        needs_numpy("2.3", "`take_along_axis` with no axis")
+        axis = -1
     if axis is None:
         arr, axis = flat(arr), 0
     return arr[key_along(arr, indices, axis)]
@@ -109,6 +122,8 @@ def choose(a: Any, choices: Any, out: Any = None, mode: Any = "raise") -> Any:
     else:
         options = [as_operand(each) for each in choices]
         dtype = np.result_type(*options)
+        if dtype.kind in "iu" and numpy_is_from("2.6"):  # a Python int must fit
+            options = [dtype.type(each) if is_python_number(each) else each for each in options]
         result = np.asarray(options[0]).astype(dtype)
         for number, option in enumerate(options):
             result = np.where(which == number, np.asarray(option).astype(dtype), result)

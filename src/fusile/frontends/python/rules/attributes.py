@@ -17,6 +17,7 @@ from fusile.frontends.shared.values import (
     Value,
     is_number,
     python_int,
+    require_numpy,
     settled,
 )
 from fusile.operations import DType
@@ -48,6 +49,8 @@ def _ndim(t: Tracer, a: Value) -> Value:
 
 @rule("numpy.size", lazy=True)
 def _size(t: Tracer, a: Value, axis: Value = None) -> Value:
+    if isinstance(axis, tuple):
+        require_numpy("2.4", "`np.size` of several axes")
     extents = _extents(t, a)
     counted = product(extents[number] for number in views.normal_axes(t.b, axis, len(extents)))
     return python_int(t.b.facts.simplify(counted))

@@ -19,7 +19,16 @@ from fusile.frontends.python.rules.reducing import deliver
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, gathering, integers, regrouping, views
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
-from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, python_int
+from fusile.frontends.shared.values import (
+    Array,
+    Number,
+    Raises,
+    Unsupported,
+    Value,
+    python_int,
+    require_numpy,
+)
+from fusile.library import releases
 from fusile.operations import INT64
 from fusile.runtime import signature as sig
 
@@ -37,6 +46,10 @@ def primitive(build: Callable[..., Value]) -> Any:
 def leave_to_numpy(t: Tracer) -> Value:
     """For input that is wrong or very rare: NumPy runs the call, and words any error."""
     raise Raises
+
+
+numpy_is_from = primitive(lambda t, release: releases.numpy_is_from(release))
+needs_numpy = primitive(lambda t, release, subject: require_numpy(release, subject))
 
 
 @primitive

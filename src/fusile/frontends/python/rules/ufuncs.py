@@ -21,9 +21,11 @@ from fusile.frontends.shared.values import (
     Unsupported,
     Value,
     is_number,
+    require_numpy,
     settled,
     settled_items,
 )
+from fusile.library.releases import numpy_is_from
 from fusile.operations import BOOL, UFUNCS
 
 _TWO_OUTPUTS = {
@@ -66,6 +68,8 @@ def _call(
             raise Unsupported("`np.matmul` is not compiled with `dtype` or `where`")
         results = [reductions.matmul(t.b, *(operators.as_array(t, each) for each in operands))]
     else:
+        if name == "power" and _may_be_square_root(*operands):
+            require_numpy("2.3", "`np.power` with a float that may be 0.5")
         results = [
             masks.ufunc(t, part, *operands, dtype=dtype_argument(dtype))
             for part in _TWO_OUTPUTS.get(name, [name])
@@ -79,6 +83,14 @@ def _call(
         if target is not None:
             results[place] = elementwise.write_result(t.b, target, settled(results[place]))
     return results[0] if len(results) == 1 else tuple(results)
+
+
+def _may_be_square_root(base: Value, exponent: Value) -> bool:
+    if is_number(base):
+        return False
+    if isinstance(exponent, Number) or (isinstance(exponent, Array) and not exponent.ndim):
+        return exponent.dtype.kind == "f"
+    return isinstance(exponent, float) and exponent == 0.5
 
 
 def _masked(t: Tracer, result: Value, target: Value, mask: Value) -> Value:
@@ -95,6 +107,8 @@ def _masked(t: Tracer, result: Value, target: Value, mask: Value) -> Value:
 
 @rule(".ufunc.outer")
 def _outer(t: Tracer, ufunc: np.ufunc, left: Value, right: Value) -> Value:
+    if numpy_is_from("2.6") and any(map(elementwise.is_python, (left, right))):
+        return t.call(ufunc, left, right)
     first, second = operators.as_array(t, left), operators.as_array(t, right)
     return t.call(ufunc, views.basic_index(t.b, first, [..., *[None] * second.ndim]), second)
 
@@ -149,6 +163,9 @@ def _where(t: Tracer, condition: Value, *sides: Value) -> Value:
         return t.call(np.nonzero, condition)
     if len(sides) != 2:
         raise Raises
-    return elementwise.as_array(
-        t.b, elementwise.where(t.b, *(operators.numeric(t, each) for each in (condition, *sides)))
-    )
+    condition, *options = (operators.numeric(t, each) for each in (condition, *sides))
+    dtype = elementwise.common_dtype(options)
+    if dtype.kind in "iu" and numpy_is_from("2.5") and not t.frame.is_prelude:
+        for side in filter(elementwise.is_python, options):
+            elementwise.scalar_of(t.b, side, dtype)  # which checks that it fits
+    return elementwise.as_array(t.b, elementwise.where(t.b, condition, *options))
