@@ -129,10 +129,11 @@ def _passes(target: Any, effort: Effort, vectorises: bool = True) -> Iterator[tu
 
 
 # Each with our value and LLVM's own.
-_X86_OPTIONS = {
+_OPTIONS = {
     "x86-cmov-converter": ("false", "true"),  # data often makes the branches that it would make unpredictable
     # A short loop across two cache lines may run at half speed.
     "x86-experimental-pref-innermost-loop-alignment": ("6", "4"),
+    "unroll-runtime-multi-exit": ("true", "false"),  # each check that is left in a loop is an exit
 }
 
 
@@ -141,7 +142,7 @@ def _our_options() -> Iterator[None]:
     """They are the whole process's, which others may share. So they are set only while we hold the lock."""
 
     def choose(side: int) -> None:
-        for name, values in _X86_OPTIONS.items():
+        for name, values in _OPTIONS.items():
             llvm.set_option("fusile", f"-{name}={values[side]}")
 
     with llvm.ffi.lib._lock:

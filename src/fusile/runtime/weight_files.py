@@ -7,7 +7,6 @@ since it may be overwritten while its session lives.
 import contextlib
 import mmap
 import os
-import tempfile
 from typing import IO, Any
 
 import numpy as np
@@ -53,6 +52,8 @@ class WeightFiles:
         self.close()
         if (folder := cache.own_folder()) is None:
             raise OSError("there is no folder for it")
+        import tempfile  # here, since `import fusile` would wait for it
+
         self._file, self._used = tempfile.TemporaryFile(buffering=0, dir=folder), 0  # noqa: SIM115
         self._file.truncate(size)
         self._mappings.append(_Mapping(self._file.fileno(), size, access=mmap.ACCESS_READ))

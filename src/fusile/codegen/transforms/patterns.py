@@ -4,7 +4,6 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Operation
-from xdsl.transforms.common_subexpression_elimination import cse
 
 from fusile.dialects.kernel import Structured, Writer
 from fusile.dialects.walking import walk
@@ -12,6 +11,8 @@ from fusile.dialects.walking import walk
 
 def canonicalize(root: Operation) -> None:
     """Share equal values and drop unused ones. Not xDSL's `arith` folds: some flush or reassociate."""
+    from xdsl.transforms.common_subexpression_elimination import cse
+
     cse(root)
     for op in reversed(list(walk(root))):
         # A tile's size stays, because later steps recognise its loop by it.

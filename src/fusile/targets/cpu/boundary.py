@@ -6,7 +6,7 @@ All of an exit but its test is out of line, and shared by the checks that lead t
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
@@ -76,6 +76,13 @@ class Boundary:
     def finish(self, way_out: int) -> None:
         """Its words are stored."""
         self.code.ret(way_out)
+
+    @contextlib.contextmanager
+    def own_exits(self) -> Iterator[None]:
+        """For operations that will be emitted again, with other values."""
+        earlier = dict(self._blocks)
+        yield
+        self._blocks = earlier
 
     def _go_to(self, key: Hashable, write: Callable[[], None]) -> None:
         is_written = key in self._blocks

@@ -20,6 +20,7 @@ from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory, speculation
 from fusile.targets.cpu.emitter import Slot
 from fusile.targets.cpu.memory import Buffer
+from fusile.targets.cpu.versioning import RangeTests
 
 if TYPE_CHECKING:
     from fusile.targets.cpu.host import HostEmitter
@@ -123,8 +124,7 @@ class Control:
             with code.range(start, stop, _POLL_WORK // _TRIP_WORK) as first:
                 trips = (stop - first).min(_POLL_WORK // _TRIP_WORK)
                 self._poll(trips * _TRIP_WORK, op, first, merge)
-                with code.range(first, first + trips) as trip:
-                    self._trip(op, trip, merge)
+                self._versions(op, first, first + trips, merge)
             return
         assert op.form.trips is not None
         if self.loop_depth > 1:
@@ -133,8 +133,22 @@ class Control:
         if is_long and may_forget(op, self.emitter.aliases):
             carried = [variable for slot in merge.slots for variable in slot]
             start = speculation.Speculation(self.emitter, op, carried).run(start, stop)
+        self._versions(op, start, stop, merge)
+
+    def _versions(self, op: array.LoopOp, start: Value, stop: Value, merge: _Merge) -> None:
+        code, emitter, tests = self.code, self.emitter, RangeTests(op, self.emitter.aliases)
+        if tests.passing:
+            holds, done = tests.hold(emitter, start, stop), code.block()
+            with code.when(holds, likely=True), emitter.boundary.own_exits():
+                emitter.known_true = tests.passing
+                with code.range(start, stop) as trip:
+                    self._trip(op, trip, merge)
+                emitter.known_true, merge.block = set(), code.block()
+                code.jump(done)
         with code.range(start, stop) as trip:
             self._trip(op, trip, merge)
+        if tests.passing:
+            code.continue_at(done)
 
     def _trip(self, op: array.LoopOp, counter: Value, merge: _Merge) -> None:
         self.emitter.values.update(zip(op.body.args, [counter, *merge.get()]))

@@ -24,7 +24,7 @@ from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, Poly, product
 from fusile.dialects.walking import walk
 from fusile.lowlevel.assemble import Effort
-from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Code, Value, new_module
+from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.ir import Instruction, Module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FOREIGN, INT64
@@ -130,6 +130,7 @@ class HostEmitter(Emitter):
         self.heap = HeapEmitter(self)
         self.aliases: Aliases
         self.sections: set[Operation] = set()
+        self.known_true: set[Operation] = set()  # in this version of a loop
         self.hot_modules: list[Module] | None = None  # where its tasks go, if this function is cold
         self._words = code.stack(I64, 2)
         self._most_words = 2
@@ -238,6 +239,8 @@ class HostEmitter(Emitter):
     def _operation(self, op: Operation) -> Any:
         code = self.code
         match op:
+            case array.ApplyOp() if op in self.known_true:
+                return code.const(I1, 1)
             case array.ApplyOp() if array.LIKELY in op.attributes:
                 condition, usual, rare = op.form.operands
                 chosen = code.variable(self.item(usual))
