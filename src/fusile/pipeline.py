@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from fusile.analysis.structure import CALLED, called_functions
+from fusile.analysis.structure import CALLED, called_functions, host_function
 from fusile.dialects.array import LoopOp
 from fusile.dialects.verifying import verify_if_asked
 from fusile.dialects.walking import walk
@@ -47,12 +47,21 @@ class Settings(NamedTuple):
 
 
 def _tile(module: ModuleOp, settings: Settings) -> None:
-    if not settings.options.is_for_device:
-        tile_data(module, settings.machine)
+    if settings.options.is_for_device:
+        return
+    if _has_loops(module):
+        from fusile.passes.nests.batching import batch_products
+
+        batch_products(host_function(module))
+    tile_data(module, settings.machine)
+
+
+def _has_loops(module: ModuleOp) -> bool:
+    return any(isinstance(op, LoopOp) for op in walk(module))
 
 
 def _nests(module: ModuleOp, settings: Settings) -> None:
-    if not settings.options.is_for_device and any(isinstance(op, LoopOp) for op in walk(module)):
+    if not settings.options.is_for_device and _has_loops(module):
         from fusile.passes.nests.stage import schedule_loops
 
         schedule_loops(module, settings.machine, settings.options.schedule)

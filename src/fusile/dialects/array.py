@@ -66,6 +66,7 @@ TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where
 LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
 UFUNC = "ufunc"  # an attribute of `apply`: Python would call a ufunc for it
 ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
+PRODUCT = "product"  # an attribute of `reduce`: it was written as a product, so a microkernel may compute it
 RAISES = "raises"  # an attribute of `leave`: its exit raises, and a checkpoint is to catch that
 QUIET = "quiet"  # an attribute of `loop`: it makes those trips of a user's loop that lie between two callouts
 BOOKKEEPING = "bookkeeping"  # an attribute of `load` and `store`: the user's program has no such access

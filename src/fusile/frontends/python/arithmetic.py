@@ -4,7 +4,7 @@ from fusile.dialects.array import Scalar, dtype_of
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.shared import elementwise, integers, views
 from fusile.frontends.shared.builder import TRUE, Builder, constant_of, literal
-from fusile.frontends.shared.facts import CHECKED, SAFE, WORD, Bounds
+from fusile.frontends.shared.facts import CARRIED, CHECKED, SAFE, WORD, Bounds
 from fusile.frontends.shared.integers import is_within
 from fusile.frontends.shared.values import (
     Number,
@@ -20,6 +20,7 @@ from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64
 _EXACT_IN_FLOAT = 2**53
 # Room for the rounding of a test in floating point, and then for adding a constant with no further test.
 _LARGEST_RESULT, _RESULT_BOUND = SAFE - 2**41, SAFE - 2**40
+_SMALL_FACTOR = 8
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 
 
@@ -37,15 +38,18 @@ def _small(b: Builder, real: Scalar, limit: int = CHECKED) -> Scalar:
 def _checked(b: Builder, name: str, left: Poly, right: Poly) -> Poly:
     """The operation in 64 bits, after a test has shown that it fits."""
     exact, scale = left + right if name == "add" else left - right, left.constant or right.constant
+    largest, bound = _LARGEST_RESULT, _RESULT_BOUND
     if name in ("add", "subtract") and b.facts.magnitude(exact) < WORD:
-        fits = is_within(b, exact, _LARGEST_RESULT)
+        fits = is_within(b, exact, largest)
     elif name == "multiply" and scale:
-        fits = is_within(b, right if left.constant else left, _LARGEST_RESULT // abs(scale))
+        if abs(scale) < _SMALL_FACTOR:  # then a loop can carry the result with no other test
+            largest = bound = CARRIED
+        fits = is_within(b, right if left.constant else left, largest // abs(scale))
     else:
         real = b.apply(name, [b.convert(left, FLOAT64), b.convert(right, FLOAT64)], FLOAT64)
-        fits = _small(b, real, _LARGEST_RESULT)
+        fits = _small(b, real, largest)
     b.exit_unless(fits)
-    return integers.bounded(b, b.apply(name, [left, right], INT64), Bounds(-_RESULT_BOUND, _RESULT_BOUND))
+    return integers.bounded(b, b.apply(name, [left, right], INT64), Bounds(-bound, bound))
 
 
 def exact_float(b: Builder, value: Value) -> Scalar:

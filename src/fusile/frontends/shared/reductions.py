@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from xdsl.dialects.builtin import UnitAttr
 
 from fusile.dialects import array
 from fusile.dialects.array import Shape, View
@@ -109,7 +110,8 @@ def contract(
     result = Array.of(b.allocate(tuple(shape[number] for number in kept), wide, order))
     target = result.view.through(shape, map(axis, kept))
     operation = "logical_or" if dtype == BOOL else "add"
-    b.add(array.ReduceOp.of(target, operation, elementwise.as_array(b, terms).view, tuple(summed)))
+    op = b.add(array.ReduceOp.of(target, operation, elementwise.as_array(b, terms).view, tuple(summed)))
+    op.attributes[array.PRODUCT] = UnitAttr()
     return result if wide == dtype else elementwise.copy(b, result, dtype)
 
 
