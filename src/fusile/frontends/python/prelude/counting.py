@@ -96,7 +96,16 @@ def _even_edges(low: Any, high: Any, count: Any, dtype: Any) -> Any:
     edges = np.linspace(first, last, count + 1, dtype=dtype)
     if np.any(edges[:-1] >= edges[1:]) or not np.isfinite(edges[-1] - edges[0]):
         leave_to_numpy()
+    if edges.dtype == np.float64 and np.any(_edge_at(edges, np.arange(count)) != edges[:-1]):
+        leave_to_numpy()
     return edges, first, last
+
+
+def _edge_at(edges: Any, places: Any) -> Any:
+    """Of even edges, but for the last. Working one out as `linspace` does is quicker than gathering it."""
+    if edges.dtype != np.float64:
+        return picked(edges, (places,))
+    return places * ((edges[-1] - edges[0]) / (len(edges) - 1)) + edges[0]
 
 
 def _edges_for(a: Any, count: Any, limits: Any) -> Any:
@@ -111,8 +120,8 @@ def _even_slots(x: Any, inside: Any, edges: Any) -> Any:
     origin, width = real(edges[0]), real(edges[-1]) - real(edges[0])
     estimate = np.where(inside, (x - origin) / width * real(count), 0)
     guess = np.minimum(np.maximum(estimate.astype(np.int32), 0), np.int32(count - 1)).astype(np.int64)
-    down = (x < picked(edges, (guess,))) & (guess != 0)
-    up = (x >= picked(edges[1:], (guess,))) & (guess != count - 1)
+    down = (x < _edge_at(edges, guess)) & (guess != 0)
+    up = (x >= _edge_at(edges, guess + 1)) & (guess != count - 1)
     return guess - down + up
 
 
