@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import gc
+import sys
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -76,6 +78,23 @@ def project(x):
     return x @ TABLE * SCALE, TABLE
 
 
+class Line(NamedTuple):
+    slope: float
+    cut: float
+
+
+def fit(y, scale=2.0, shift=None):
+    return Line((y[-1] - y[0]) * scale, y[0])
+
+
+def numbers(half, wide, flag, whole):
+    return half + half, wide * 1j, not flag, whole
+
+
+def depth(n):
+    return 0 if n == 0 else depth(n - 1) + np.full((8, 8), n)[n % 8, n % 7]
+
+
 def square(n):
     return np.ones((n, n))
 
@@ -96,6 +115,9 @@ def library(exported):
             fibonacci: [(3,)],
             describe: [(row, False, None)],
             fusile.jit(project, threads=1): [(matrix,)],
+            fit: [(row, 1.0, None)],
+            numbers: [(np.float16(1), 1j, True, np.ones(()))],
+            depth: [(3,)],
             square: [(2,)],
         }
     )
@@ -152,11 +174,27 @@ def test_no_copy_stands_in_where_the_function_could_tell(library, layout):
         (fibonacci, [20]),
         (describe, [np.arange(5.0), True, None]),
         (describe, [np.arange(5.0), False, None]),
+        (fit, [np.arange(3.0)]),
+        (numbers, [np.float16(1.5), 2 - 1j, False, np.array(3.0)]),
+        (depth, [700]),
         (project, [np.arange(15.0).reshape(5, 3)]),
     ],
 )
 def test_results_have_pythons_types(library, function, arguments):
     assert repr(getattr(library, function.__name__)(*arguments)) == repr(function(*arguments))
+
+
+def test_no_reference_is_lost_or_kept(library, tmp_path):
+    things = np.ones((3, 3)), np.memmap(tmp_path / "x", float, "w+", shape=(3, 3)), np.dtype(float)
+    gc.collect()
+    before = [*map(sys.getrefcount, things)]
+    for place in 0, 1:
+        library.tail(things[place])
+        library.blur(things[place], 1)
+        with pytest.raises(TypeError):
+            library.total(things[place])
+    gc.collect()
+    assert [*map(sys.getrefcount, things)] == before
 
 
 def test_the_librarys_own_arrays_are_read_only(library):

@@ -106,19 +106,17 @@ def test_a_cpu_below_the_lowest_level_gets_an_error(tmp_path):
     assert run("qemu-x86_64-static", "-cpu", "qemu64", "./program", cwd=tmp_path).startswith("none 9\n")
 
 
-def test_two_libraries_link_into_one_program(folder):
-    fusile.export(runpy.run_path(str(EXAMPLE / "functions.py"))["EXPORTS"], folder / "twin")
-    archives = "signals/libsignals.a", "twin/libtwin.a"
-    build(
-        "main.c",
-        folder,
-        "-include",
-        "twin/twin.h",
-        "-Wl,--whole-archive",
-        *archives,
-        "-Wl,--no-whole-archive",
+def test_two_libraries_serve_one_program_from_threads_and_forks(folder):
+    fusile.export(
+        runpy.run_path(str(EXAMPLE / "functions.py"))["EXPORTS"], folder / "twin", cpus=host_machine().name
     )
-    assert run("./program", cwd=folder) == PRINTED
+    archives = "-Wl,--whole-archive", "signals/libsignals.a", "twin/libtwin.a", "-Wl,--no-whole-archive"
+    for libraries in archives, ("signals/libsignals.so", "twin/libtwin.so"):
+        build(Path(__file__).with_name("busy_threads.c"), folder, "-I", "twin", *libraries)
+        assert (
+            run("./program", cwd=folder, LD_LIBRARY_PATH="signals:twin", FUSILE_NUM_THREADS="3")
+            == "0 faults\n"
+        )
 
 
 @on_x86

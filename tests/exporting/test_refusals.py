@@ -8,7 +8,7 @@ import fusile
 
 pytestmark = pytest.mark.needs("cc", "ar")
 
-STATE, ROW = np.zeros(3), np.ones(300)
+STATE, ROW, LOG, COUNT = np.zeros(3), np.ones(300), [1], 0
 
 
 def double(x):
@@ -24,19 +24,28 @@ def prints(x):
 
 
 def collects(x):
-    found = []
-    for each in x:
-        if each > 0:
-            found.append(each)
-    return len(found)
+    return [each for each in x if each > 0]
 
 
-def solves(x):
-    return np.linalg.solve(np.outer(x, x), x)
+def goes_through_a_set(x):
+    return sum(set(x.tolist()))
 
 
-def sorts(x):
-    return np.sort(x)
+def logs(x):
+    LOG.append(len(x))
+
+
+def counts(x):
+    global COUNT
+    COUNT += 1
+
+
+def draws(x):
+    return np.random.default_rng(0).random(len(x))
+
+
+def decomposes(x):
+    return np.linalg.eigvalsh(np.outer(x, x))
 
 
 def special(x):
@@ -65,9 +74,12 @@ def free(x):
     "function, reason",
     [
         (prints, r"test_refusals.py:\d+: `print`"),
-        (collects, "need the interpreter"),
-        (solves, "only NumPy and SciPy have"),
-        (sorts, "NumPy's own routines"),
+        (collects, "return an array"),
+        (goes_through_a_set, "go through a set"),
+        (logs, "changes a list"),
+        (counts, "keeps no state"),
+        (draws, "random numbers"),
+        (decomposes, "eigvalsh.*only NumPy and SciPy have"),
         (special, "only SciPy has"),
         (remembers, "writes to STATE"),
         (varies, "same number of values"),

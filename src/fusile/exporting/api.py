@@ -12,15 +12,16 @@ from typing import Any
 
 from fusile.errors import CompileError
 from fusile.exporting import folders, interfaces
-from fusile.exporting.objects import SERVICES, objects_for
+from fusile.exporting.objects import SERVICES, objects_for, python_calls_for
 from fusile.exporting.programs import compile_subject
 from fusile.exporting.subjects import is_name, subject_of
 from fusile.lowlevel.machines import MACHINES, Machine, host_architecture
 from fusile.runtime import system
 from fusile.runtime.compiling import compiling
 
-# The workers run the library's code, so it is never unloaded.
-_LINKER_FLAGS = "-shared", "-Wl,-z,defs", "-Wl,-z,nodelete", "-lm", "-pthread"
+_KEPT_LOADED = "-shared", "-Wl,-z,nodelete"  # since workers and destructors may still run its code
+_COMPLETE = "-Wl,-z,defs", "-lm", "-pthread"
+_CALLS = "_calls.so"
 
 
 def export(
@@ -47,7 +48,7 @@ def export(
     is_native = machines[0].architecture == host_architecture()
     archiver, linker = _tool("AR", "ar"), _tool("CC", "cc") if is_native else None
     static, shared, header = f"lib{name}.a", f"lib{name}.so", f"{name}.h"
-    names = [static, header, *([shared, "_binding.py", "__init__.py"] if is_native else [])]
+    names = [static, header, *([shared, _CALLS, "_binding.py", "__init__.py"] if is_native else [])]
     folders.replaceable(target, names)
 
     subjects = [subject_of(*each) for each in functions.items()]
@@ -59,6 +60,7 @@ def export(
     with compiling():
         entries = [compile_subject(each, machines) for each in subjects]
         images, build = objects_for(name, entries, machines)
+        calls = python_calls_for(entries, machines) if is_native else b""
 
     target.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".fusile-", dir=target) as temporary:
@@ -68,7 +70,11 @@ def export(
         _run([*archiver, "rcsD", static, *objects], staged)
         texts = {header: interfaces.header(name, entries, build)}
         if linker:
-            _run([*linker, "-o", shared, f"-Wl,-soname,{shared}", *objects, *_LINKER_FLAGS], staged)
+            _run(
+                [*linker, "-o", shared, f"-Wl,-soname,{shared}", *objects, *_KEPT_LOADED, *_COMPLETE], staged
+            )
+            (staged / "calls.o").write_bytes(calls)
+            _run([*linker, "-o", _CALLS, "calls.o", *_KEPT_LOADED], staged)
             texts |= interfaces.package(name, entries, build)
         for each, text in texts.items():
             (staged / each).write_text(text, encoding="utf-8")

@@ -63,19 +63,29 @@ class Attempt:
         self.program, self.title = program, title
         self.arguments, self.results = code.arguments
         self.inputs = code.stack(I64, 2 + max(each.word_count for each in program.builds))
-        self.words = code.stack(I64, 2 + max(first_words(each)[-1] for each in program.exits))
+        self.words = code.stack(I64, 2 + max(first_words(each.leaves)[-1] for each in program.exits))
 
     def emit(self, mains: Sequence[str], data: Data) -> None:
         """`mains` has the program's symbol for each level."""
         code = self.code
         self._take_arguments()
-        call, chosen, status = self._new_call(), level(code), code.variable(code.const(I32, 0))
+        call, chosen, status = self._new_call(data), level(code), code.variable(code.const(I32, 0))
         for place, (build, main) in enumerate(zip(self.program.builds, mains)):
             with code.when(chosen.eq(place)):
                 self._store_frozen(build, data)
                 status.set(code.call(main, I32, call.pointer, self.inputs, self.words))
         with code.when(status.get().eq(int(sig.Status.RAISED))):
             status.set(call.pointer.at(CALL.size).load(I64).cast("trunc", I32))
+        if self.program.heap:
+            with code.either(call.raised.ne(0)) as (has_run_out, has_not):
+                with has_run_out:
+                    status.set(int(sig.Status.NO_MEMORY))
+                with (
+                    has_not,
+                    code.when(call.heap.ne(0)),
+                    code.when(code.call("fusile_heap_has_changed", I64, call.heap).ne(0)),
+                ):
+                    status.set(int(sig.Status.RESTART))
         with self._blocks(call) as block:
             block.references = 0
         for number, returned in self.program.returns.items():
@@ -118,7 +128,7 @@ class Attempt:
                 strides = matching.checked_strides(guard, thing) or ()
                 self._store(word, [data.address(self.code, thing), *thing.shape, *strides])
 
-    def _new_call(self) -> Record:
+    def _new_call(self, data: Data) -> Record:
         code = self.code
         variant = Record(VARIANT, values.clear(code.stack(I8, VARIANT.size, 16), VARIANT.size))
         variant.take_exit, variant.catch = (
@@ -128,6 +138,8 @@ class Attempt:
         call = Record(CALL, values.clear(code.stack(I8, CALL.size + 8, 16), CALL.size))
         call.pointer.at(CALL.size).store(code.word(int(sig.Status.RESTART)))
         call.threads, call.variant, call.words = self.program.threads, variant.pointer, self.words
+        if constants := self.program.heap:
+            call.objects, variant.classes = (data.address(code, each) for each in constants)
         make_ring(blocks_of(call))
         return call
 

@@ -1,13 +1,16 @@
 """Calls a library that Fusile has exported. Every exported package has a copy, so it imports only NumPy."""
 
 import builtins
+import collections
 import ctypes
 import enum
+import functools
 import struct
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 MAX_RANK = 8
 PYTHON_NUMBER, NUMPY_NUMBER = -1, -2  # in place of a rank
@@ -17,13 +20,18 @@ PYTHON_TYPES = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.co
 
 # A `fusile_value`: dtype, rank, data, read_only, shape, strides, number, owner, argument, is_whole.
 VALUE = struct.Struct(f"qqPq{MAX_RANK}q{MAX_RANK}q16sPqq")
-# The same, with zeros for what an argument of each kind leaves unused.
-_ARRAYS = [
-    struct.Struct("qqPq" + f"{rank}q{8 * (MAX_RANK - rank)}x" * 2 + "40x") for rank in range(MAX_RANK + 1)
-]
-_FLOAT, _INT, _NUMBER = (struct.Struct(f"qq{16 + 16 * MAX_RANK}x{each}24x") for each in ("d8x", "q8x", "16s"))
-_FLOAT64, _INT64 = CODES[np.dtype(np.float64)], CODES[np.dtype(np.int64)]
-_TYPE_NAMES = [dtype.str for dtype in DTYPES]
+# The addresses that a function of `_calls.so` is given, and the size of the header of Python's objects.
+LINKS = "entry free described fail numpy array_type float_type int_type none header_bytes".split()  # noqa: SIM905
+LINKS += [f"dtype{code}" for code in CODES.values()]
+
+_FAST_CALL = 0x80  # METH_FASTCALL
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_keep_for_good = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
 class Status(enum.IntEnum):
@@ -64,79 +72,58 @@ def kind_of(thing: Any) -> tuple[int, int]:
 
 
 def _described(thing: Any) -> bytes:
-    kind = type(thing)
-    if kind is float:
-        return _FLOAT.pack(_FLOAT64, PYTHON_NUMBER, thing)
-    if kind is int and -(2**63) <= thing < 2**63:
-        return _INT.pack(_INT64, PYTHON_NUMBER, thing)
-    if kind is not np.ndarray or not (code := CODES.get(thing.dtype)) or (rank := thing.ndim) > MAX_RANK:
-        code, rank = kind_of(thing)
+    (code, rank), unused = kind_of(thing), (0,) * MAX_RANK
     if rank < 0:
-        return _NUMBER.pack(code, rank, DTYPES[code - 1].type(thing).tobytes() if code else b"")
-    data = thing.__array_interface__["data"]  # the address, and whether it is read-only
-    layout: struct.Struct = _ARRAYS[rank]
-    return layout.pack(code, rank, *data, *thing.shape, *thing.strides)
+        number = DTYPES[code - 1].type(thing).tobytes() if code else b""
+        return VALUE.pack(code, rank, 0, 0, *unused, *unused, number, 0, 0, 0)
+    (address, is_read_only), rest = thing.__array_interface__["data"], unused[rank:]
+    return VALUE.pack(
+        code, rank, address, is_read_only, *thing.shape, *rest, *thing.strides, *rest, b"", 0, 0, 0
+    )
 
 
-class _Memory:
-    """The `base` of a result."""
-
-    __slots__ = "__array_interface__", "free", "value", "viewed"
-    __array_interface__: dict[str, Any]
-
-    def __init__(self, value: Any, free: Callable[[Any], None], viewed: Any) -> None:
-        self.value, self.free, self.viewed = value, free, viewed
-
-    def __del__(self) -> None:
-        self.free(self.value)
+@functools.cache
+def named(name: str, *fields: str) -> Any:
+    """Stands for the class of a named tuple."""
+    return collections.namedtuple(name, fields, rename=True)
 
 
-def _unpacked(value: Any, arguments: tuple[Any, ...], free: Callable[[Any], None]) -> Any:
-    fields = VALUE.unpack(value)
-    (code, rank, data, read_only), (number, _, argument, is_whole) = fields[:4], fields[-4:]
-    if not code:
-        return None
-    if rank < 0:
-        scalar = np.frombuffer(number, DTYPES[code - 1], 1)[0]
-        return scalar.item() if rank == PYTHON_NUMBER else scalar
-    if is_whole:
-        return arguments[argument - 1]
-    memory = _Memory(value, free, arguments[argument - 1] if argument else None)
-    memory.__array_interface__ = {
-        "version": 3,
-        "typestr": _TYPE_NAMES[code - 1],
-        "data": (data, bool(read_only)),
-        "shape": fields[4 : 4 + rank],
-        "strides": fields[4 + MAX_RANK : 4 + MAX_RANK + rank],
-    }
-    return np.asarray(memory)
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 class Library:
-    def __init__(self, path: str, name: str, build: str) -> None:
-        self._library, self._name = ctypes.CDLL(path), name
-        self._error, self._free = self._library[f"{name}_error"], self._library[f"{name}_free"]
-        loaded = self._library[f"{name}_build"]
-        self._error.restype, self._free.restype, loaded.restype = ctypes.c_char_p, None, ctypes.c_char_p
+    def __init__(self, folder: str, name: str, build: str) -> None:
+        self._library, self._name = ctypes.CDLL(path := f"{folder}/lib{name}.so"), name
+        self._error, loaded = self._library[f"{name}_error"], self._library[f"{name}_build"]
+        self._error.restype = loaded.restype = ctypes.c_char_p
         if loaded().decode() != build:
             raise ImportError(f"{path} is from another export, or this process has loaded an earlier one")
+        self._calls = ctypes.CDLL(f"{folder}/_calls.so")
 
-    def function(self, name: str, count: int) -> Callable[..., list[Any]]:
-        """It gives the list of so many results."""
-        entry, free = self._library[f"{self._name}_{name}"], self._free
-        room = ctypes.c_int64 * (VALUE.size // 8) * count
+    def function(self, name: str) -> Callable[..., tuple[Any, ...]]:
+        """It must be given all its arguments, and gives a tuple of its results."""
+        objects: dict[str, object] = {"described": _described, "fail": self._fail, "none": None}
+        objects |= {"array_type": np.ndarray, "float_type": float, "int_type": int}
+        objects |= {f"dtype{code}": dtype for dtype, code in CODES.items()}
+        links = {key: id(each) for key, each in objects.items()} | {
+            "entry": _address(self._library[f"{self._name}_{name}"]),
+            "free": _address(self._library[f"{self._name}_free"]),
+            "numpy": _pointer_in(_multiarray_umath._ARRAY_API, None),
+            "header_bytes": object.__basicsize__,
+        }
+        title = ctypes.create_string_buffer(name.encode())
+        method = (ctypes.c_void_p * 4)(
+            ctypes.addressof(title), _address(self._calls[f"call_{name}"]), _FAST_CALL
+        )
+        _keep_for_good((objects, title, method))
+        packed = struct.pack(f"{len(LINKS)}P", *map(links.get, LINKS))
+        function: Callable[..., tuple[Any, ...]] = _new_function(method, packed, None)
+        return function
 
-        def call(*arguments: Any) -> list[Any]:
-            if status := entry(*map(_described, arguments), values := room()):
-                raise self._exception(status)
-            return [_unpacked(each, arguments, free) for each in values]
-
-        return call
-
-    def _exception(self, status: int) -> Exception:
+    def _fail(self, status: int) -> NoReturn:
         message = self._error().decode(errors="replace")
         if status != Status.RAISED:
-            return _EXCEPTIONS.get(status, ValueError)(message)
+            raise _EXCEPTIONS.get(status, ValueError)(message)
         name, _, message = message.partition(": ")
-        error: Exception = (getattr(builtins, name, None) or getattr(np.linalg, name))(message)
-        return error
+        raise (getattr(builtins, name, None) or getattr(np.linalg, name))(message)

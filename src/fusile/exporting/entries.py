@@ -11,7 +11,7 @@ from fusile.exporting.programs import Entry, Example
 from fusile.exporting.run_time import fail, level
 from fusile.exporting.values import LAYOUT, value_at
 from fusile.lowlevel import ir
-from fusile.lowlevel.code import I8, I32, PTR, VOID, Code, Value
+from fusile.lowlevel.code import I32, PTR, VOID, Code, Value
 from fusile.runtime.native.records import leave_if, null, return_if
 
 _ADVICE = "If they are right, export it with such an example too."
@@ -23,8 +23,8 @@ _MISSES = {
 }
 
 
-def kinds_text(entry: Entry, example: Example) -> str:
-    """Such as `(x: float32[:, :], steps: int)`."""
+def accepted_kinds(entry: Entry) -> str:
+    """Such as `(x: float32[:, :], steps: int) or (x: float64[:, :], steps: int)`."""
 
     def spelled(code: int, rank: int) -> str:
         if not code:
@@ -34,8 +34,11 @@ def kinds_text(entry: Entry, example: Example) -> str:
             return next(kind.__name__ for kind, scalar in PYTHON_TYPES.items() if scalar is dtype.type)
         return f"numpy.{dtype}" if rank == NUMPY_NUMBER else f"{dtype}[{', '.join(':' * rank)}]"
 
-    pairs = zip(entry.subject.parameters, example.kinds)
-    return f"({', '.join(f'{name}: {spelled(*kind)}' for name, kind in pairs)})"
+    def listed(example: Example) -> str:
+        pairs = zip(entry.subject.parameters, example.kinds)
+        return f"({', '.join(f'{name}: {spelled(*kind)}' for name, kind in pairs)})"
+
+    return " or ".join(dict.fromkeys(map(listed, entry.examples)))
 
 
 def define_entry(
@@ -45,7 +48,7 @@ def define_entry(
     name, parameters = entry.subject.name, entry.subject.parameters
     code = Code(module, symbol, I32, [PTR] * (len(parameters) + 1))
     *given, results = code.arguments
-    arguments, is_missing = _room(code, len(given)), [each.eq(0) for each in given]
+    arguments, is_missing = values.room_for(code, len(given)), [each.eq(0) for each in given]
     for position, pointer in enumerate(given):  # first, since a result may take the place of an argument
         with code.when(pointer.ne(0)):
             values.assign(value_at(arguments, position), value_at(pointer))
@@ -80,12 +83,7 @@ def define_entry(
     for kind, (failure, reason) in _MISSES.items():
         with code.when(miss.get().eq(int(kind))):
             fail(code, failure, f"{name}: {reason}")
-    accepted = dict.fromkeys(kinds_text(entry, each) for each in entry.examples)
-    fail(code, Status.WRONG_TYPE, f"{name} takes {' or '.join(accepted)}")
-
-
-def _room(code: Code, count: int) -> Value:
-    return code.stack(I8, LAYOUT.size * max(count, 1), 16)
+    fail(code, Status.WRONG_TYPE, f"{name} takes {accepted_kinds(entry)}")
 
 
 def _check_arrays(arguments: Value, entry: Entry, kinds: Sequence[tuple[int, int]]) -> None:
@@ -120,7 +118,7 @@ def _define_copying(
     return_if(~values.any_of(code, needs_copy.values()), int(Miss.LAYOUT))
     check_writes(arguments, guards)
 
-    copies, done = _room(code, len(example.kinds)), code.block()
+    copies, done = values.room_for(code, len(example.kinds)), code.block()
     status, memory = (
         code.variable(code.const(I32, int(Miss.LAYOUT))),
         {n: code.variable(null(code)) for n in copyable},

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fusile.exporting import binding
 from fusile.exporting.attempts import array_guards
-from fusile.exporting.entries import kinds_text
+from fusile.exporting.entries import accepted_kinds
 from fusile.exporting.programs import Entry
 from fusile.version import __version__
 
@@ -50,39 +50,40 @@ _PACKAGE = '''\
 """{origin} It needs only NumPy."""
 
 from ._binding import Library as _Library
+from ._binding import named as _named
 
 __all__ = {names}
 
-_library = _Library(f"{{__path__[0]}}/lib{name}.so", "{name}", "{build}")
+_library = _Library(__path__[0], "{name}", "{build}")
 '''
 _FUNCTION = '''
-_call_{name} = _library.function("{name}", {count})
+_call_{name} = _library.function("{name}")
 
 
-def {name}({parameters}):
-    """Takes {kinds}."""
+def {name}({declared}):
+    """{notes}"""
     values = _call_{name}({parameters})
     return {expression}
 
 '''
 
 
-def _kinds(entry: Entry) -> str:
-    return " or ".join(dict.fromkeys(kinds_text(entry, each) for each in entry.examples))
+def _notes(entry: Entry) -> str:
+    guards = (array_guards(each) for example in entry.examples for each in example.programs)
+    written = sorted({n for each in guards for n, guard in each.items() if guard.written})
+    names, outputs = entry.subject.parameters, entry.subject.outputs
+    notes = [f"Takes {accepted_kinds(entry)}.", *(f"Writes to {names[n]}." for n in written)]
+    return " ".join(notes + [f"Its outputs are {', '.join(outputs)}."] * bool(outputs))
 
 
 def _declaration(library: str, entry: Entry) -> str:
     """The names of parameters are in comments, since they may be words or macros of C."""
-    guards = (array_guards(each) for example in entry.examples for each in example.programs)
-    written = sorted({n for each in guards for n, guard in each.items() if guard.written})
-    names = entry.subject.parameters
-    notes = [f"Takes {_kinds(entry)}.", *(f"Writes to {names[n]}." for n in written)]
-    notes.append(f"Gives {entry.expression}.".replace("*/", "* /").replace("/*", "/ *"))
+    notes = f"{_notes(entry)} Gives {entry.expression}.".replace("*/", "* /").replace("/*", "/ *")
     parameters = [
-        *(f"const fusile_value * /* {each} */" for each in names),
+        *(f"const fusile_value * /* {each} */" for each in entry.subject.parameters),
         f"fusile_value values[{max(entry.result_count, 1)}]",
     ]
-    return f"/* {' '.join(notes)} */\nint {library}_{entry.subject.name}({', '.join(parameters)});\n"
+    return f"/* {notes} */\nint {library}_{entry.subject.name}({', '.join(parameters)});\n"
 
 
 def header(name: str, entries: Sequence[Entry], build: str) -> str:
@@ -98,11 +99,12 @@ def package(name: str, entries: Sequence[Entry], build: str) -> dict[str, str]:
     )
     for entry in entries:
         subject = entry.subject
+        defaults = {name: f"={value}" for name, value in subject.defaults.items()}
         text += _FUNCTION.format(
             name=subject.name,
-            count=entry.result_count,
             parameters=", ".join(subject.parameters),
-            kinds=_kinds(entry),
+            notes=_notes(entry),
+            declared=", ".join(each + defaults.get(each, "") for each in subject.parameters),
             expression=entry.expression,
         )
     return {

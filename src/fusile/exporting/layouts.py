@@ -27,24 +27,25 @@ _VIEWS_OR_COPIES = {"ravel", "reshape", "ascontiguousarray", "asfortranarray", "
 def copyable(trace: Trace, *, is_model: bool) -> frozenset[int]:
     """The positions of the arguments for which a copy gives the same."""
     slots, main = trace.signature.slots, host_function(trace.module)
-    positions = {
+    positions = {  # of each slot; an argument may have several
         n: each.source.position for n, each in enumerate(slots) if isinstance(each.source, sig.Argument)
     }
-    aliases, returned, viewed = Aliases(main), set[int | None](), set[int | None]()
+    aliases, returned, viewed = Aliases(main), set[int](), set[int]()
     for op in walk(main):
         if isinstance(op, array.LeaveOp) and array.SUSPENDS not in op.attributes:
             for buffer in buffers_among(op.form.words):
                 while isinstance(buffer.owner, array.StridedOp) and buffer.owner.form.same_array:
                     buffer = buffer.owner.form.memory
-                origins = {argument_note(each, "slot") for each in aliases.origins(buffer)} & positions.keys()
-                (returned if buffer in main.args else viewed).update(origins)
+                origins = {argument_note(each, "slot") for each in aliases.origins(buffer)}
+                found = (position for slot, position in positions.items() if slot in origins)
+                (returned if buffer in main.args else viewed).update(found)
     functions = [] if is_model else [each for each in trace.objects if isinstance(each, types.FunctionType)]
     words = {word for each in functions for word in _words(each.__code__)}
     words |= {getattr(each, "__name__", "") for each in trace.objects if callable(each)}
     words |= {each for each in trace.objects if isinstance(each, str)}
     if words & _OBSERVERS or (words & _VIEWS_OR_COPIES and (returned or _updates(trace, aliases))):
         return frozenset()
-    return frozenset(position for slot, position in positions.items() if slot not in viewed)
+    return frozenset(positions.values()) - viewed
 
 
 def _words(code: types.CodeType) -> Iterator[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 
 from fusile.errors import CompileError
-from fusile.exporting import attempts, run_time, values
+from fusile.exporting import attempts, heaps, python_calls, run_time, sorts, values
 from fusile.exporting.data import MOST_BYTES, Data
 from fusile.exporting.entries import define_entry
 from fusile.exporting.programs import Build, Entry
@@ -29,9 +29,16 @@ class Objects(NamedTuple):
     build: str  # tells this export from any other
 
 
+def _baseline(machines: Sequence[Machine]) -> Machine:
+    return [each for each in MACHINES.values() if each.architecture == machines[0].architecture][-1]
+
+
+def python_calls_for(entries: Sequence[Entry], machines: Sequence[Machine]) -> bytes:
+    return object_code(python_calls.source(entries), _baseline(machines), Effort.GLUE)
+
+
 def objects_for(name: str, entries: Sequence[Entry], machines: Sequence[Machine]) -> Objects:
-    baseline = [each for each in MACHINES.values() if each.architecture == machines[0].architecture][-1]
-    module, data, programs = new_module(), Data(), dict[str, Image]()
+    baseline, module, data, programs = _baseline(machines), new_module(), Data(), dict[str, Image]()
     with host.standalone(baseline.architecture):
         run_time.define(module, machines)
     attempts.define_services(module)
@@ -50,6 +57,7 @@ def objects_for(name: str, entries: Sequence[Entry], machines: Sequence[Machine]
     _define_services(module, machines, build)
     llvm.initialize_native_asmparser()  # for `cpuid`
     images = [Image(object_code(str(module), baseline, Effort.GLUE)), Image(constants)]
+    images += _routines({symbol for each in programs.values() for symbol in each.needed}, baseline)
     own = {symbol: f"{name}.{symbol}" for each in images for symbol in each.defined}
     public = {each: f"{name}_{each.removeprefix(_PUBLIC)}" for each in own if each.startswith(_PUBLIC)}
     images += programs.values()
@@ -57,6 +65,16 @@ def objects_for(name: str, entries: Sequence[Entry], machines: Sequence[Machine]
         if symbol.startswith(("fusile_", "Py", "_Py")) and "." not in symbol:
             raise CompileError(f"cannot export code that calls {symbol}, which needs the interpreter")
     return Objects([each.renamed(own | public, public.values()) for each in images], build)
+
+
+def _routines(needed: set[str], machine: Machine) -> list[Image]:
+    """The sorts and the heap, if a program needs them."""
+    module = new_module()
+    sorts.define(module, needed)
+    if any(each.startswith("fusile_heap_") for each in needed):
+        with host.standalone(machine.architecture):
+            heaps.define(module)
+    return [Image(object_code(str(module), machine, Effort.FULL))] if module.globals else []
 
 
 def _digest(*parts: bytes) -> str:

@@ -11,18 +11,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.ir import Operation
 
 from fusile import pipeline
 from fusile.analysis.structure import argument_note, host_function, source_line
-from fusile.dialects import array, heap, snapshot
+from fusile.dialects import array, snapshot
 from fusile.dialects.walking import walk
-from fusile.driver import compiler
-from fusile.driver.backends.interface import Code
 from fusile.errors import CompileError
-from fusile.exporting import layouts, results
+from fusile.exporting import heaps, layouts, results
 from fusile.exporting.binding import kind_of
 from fusile.exporting.subjects import Subject
+from fusile.frontends.python import regions
 from fusile.frontends.python.inputs import HOPELESS
+from fusile.frontends.python.plans import Request
 from fusile.frontends.python.regions import Refusal, Trace
 from fusile.frontends.shared.facts import SMALL_EXTENT
 from fusile.lowlevel.machines import Machine
@@ -55,14 +56,13 @@ class Program(NamedTuple):
     threads: int
     misses: int  # that it was traced for; programs with fewer assume more, and are tried first
     builds: tuple[Build, ...]
+    heap: heaps.Constants | None
 
     def arguments(self) -> Iterator[tuple[int, int, sig.Guard, int]]:
         """The position, slot, guard and first word of each."""
-        word = 0
-        for slot, each in enumerate(self.signature.slots):
+        for slot, (each, word) in enumerate(zip(self.signature.slots, _first_words(self.signature))):
             if isinstance(each.source, sig.Argument):
                 yield each.source.position, slot, each.guard, word
-            word += sig.word_count(each.guard)
 
 
 class Example(NamedTuple):
@@ -76,6 +76,10 @@ class Entry(NamedTuple):
     examples: list[Example]
     expression: str
     result_count: int
+
+
+def _first_words(signature: sig.Signature) -> list[int]:
+    return results.first_words(each.guard for each in signature.slots)
 
 
 def compile_subject(subject: Subject, machines: Sequence[Machine]) -> Entry:
@@ -129,20 +133,18 @@ def _with_each_flag(arguments: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
 
 def _trace(subject: Subject, arguments: Sequence[Any], earlier: Sequence[dict[str, Any]]) -> Trace:
     try:
-        return compiler.trace(
-            Code(subject.function, None, subject.options), arguments, {}, earlier, native=True
-        )
+        request = Request(subject.function, None, arguments, {}, earlier, subject.options, native=True)
+        return regions.trace(request._replace(standalone=True))
     except Refusal as refusal:
         raise subject.refusal(f"{subject.place(*refusal.place)}: {refusal}") from None
 
 
 def _forget_small_extents(trace: Trace) -> None:
     """An example is often far smaller than the real work, which must be scheduled as work of unknown size."""
-    extents, word = set[int](), 0
-    for slot in trace.signature.slots:
+    extents = set[int]()
+    for slot, word in zip(trace.signature.slots, _first_words(trace.signature)):
         if isinstance(slot.guard, sig.Array) and isinstance(slot.source, sig.Argument):
             extents.update(range(word + 1, word + 1 + len(slot.guard.order)))
-        word += sig.word_count(slot.guard)
     main, kept = host_function(trace.module), []
     for argument, notes in zip(main.args, main.arg_attrs or ()):
         is_small = (argument_note(argument, "hint") or 0) < SMALL_EXTENT
@@ -154,6 +156,7 @@ def _forget_small_extents(trace: Trace) -> None:
 
 
 def _compile(subject: Subject, trace: Trace, misses: int, machines: Sequence[Machine]) -> Program:
+    on_heap = _heap_constants(subject, trace)
     _check_inputs(subject, trace)
     _check_operations(subject, trace)
     returns, places = {}, {}
@@ -165,15 +168,22 @@ def _compile(subject: Subject, trace: Trace, misses: int, machines: Sequence[Mac
             places[number] = subject.place(*line) if line else subject.name
             if _returns(way_out):
                 try:
-                    returns[number] = results.flattened(way_out, trace.signature)
-                except results.NotPlain:
-                    reason = "it must return arrays and numbers, or tuples, lists and dicts of them"
+                    returns[number] = results.flattened(way_out, trace)
+                except results.NotPlain as reason:
                     raise subject.refusal(f"{places[number]}: {reason}") from None
     copyable = layouts.copyable(trace, is_model=subject.nodes is not None)
     kept = snapshot.dumps(trace.module)
     builds = tuple(_build(subject, trace, snapshot.loads(kept)[0], machine) for machine in machines)
     return Program(
-        trace.signature, trace.exits, returns, places, copyable, trace.options.threads or 0, misses, builds
+        trace.signature,
+        trace.exits,
+        returns,
+        places,
+        copyable,
+        trace.options.threads or 0,
+        misses,
+        builds,
+        on_heap,
     )
 
 
@@ -204,18 +214,27 @@ def _check_inputs(subject: Subject, trace: Trace) -> None:
 
 def _check_operations(subject: Subject, trace: Trace) -> None:
     for op in walk(trace.module):
-        if isinstance(op, heap.OPERATIONS):
-            reason = "lists, dicts, strings, instances and random numbers need the interpreter"
-        elif isinstance(op, array.CalloutOp | array.ProbeOp):
+        if isinstance(op, array.CalloutOp | array.ProbeOp):
             reason = "Python would have to run this"
         elif isinstance(op, array.CallOp) and pointer_calls.is_one(op.form):
-            reason = "it calls a routine that only NumPy and SciPy have, such as LAPACK's"
+            reason = f"it calls {op.form.routine}, which only NumPy and SciPy have"
         else:
             continue
-        line = source_line(op)
-        raise subject.refusal(f"{subject.place(*line)}: {reason}" if line else reason)
-    if trace.signature.uses_heap or trace.signature.is_rechecked or trace.signature.probes:
+        raise _refusal_at(op, subject, reason)
+    if trace.signature.is_rechecked or trace.signature.probes:
         raise subject.refusal("it waits for Python to change something")
+
+
+def _refusal_at(op: Operation, subject: Subject, reason: str) -> CompileError:
+    line = source_line(op)
+    return subject.refusal(f"{subject.place(*line)}: {reason}" if line else reason)
+
+
+def _heap_constants(subject: Subject, trace: Trace) -> heaps.Constants | None:
+    try:
+        return heaps.constants_of(trace) if trace.signature.uses_heap else None
+    except heaps.NeedsPython as need:
+        raise _refusal_at(need.op, subject, need.reason) from None
 
 
 def _build(subject: Subject, trace: Trace, module: ModuleOp, machine: Machine) -> Build:
@@ -232,17 +251,13 @@ def _build(subject: Subject, trace: Trace, module: ModuleOp, machine: Machine) -
             )
     images = tuple(map(Image, code.objects))
     for symbol in (symbol for each in images for symbol in each.needed):
-        if symbol.startswith("fusile_numpy_sorts_"):
-            raise subject.refusal("it sorts with NumPy's own routines")
         if symbol.startswith(f"fusile_{FOREIGN}"):
             raise subject.refusal("it calls a special function that only SciPy has")
     signature, objects = constants.extended(trace.signature, trace.objects, linking.recipes(module))
     used = {argument_note(each, "word") for each in host_function(module).args if each.uses}
-    frozen, word = {}, 0
-    for slot, thing in zip(signature.slots, objects):
-        count = sig.word_count(slot.guard)
-        is_needed = not isinstance(slot.source, sig.Argument) and used.intersection(range(word, word + count))
+    frozen, words = {}, _first_words(signature)
+    for slot, thing, first, stop in zip(signature.slots, objects, words, words[1:]):
+        is_needed = not isinstance(slot.source, sig.Argument) and used.intersection(range(first, stop))
         if is_needed and isinstance(slot.guard, sig.Array | sig.Number):
-            frozen[word] = slot.guard, thing
-        word += count
-    return Build(images, frozen, word)
+            frozen[first] = slot.guard, thing
+    return Build(images, frozen, words[-1])

@@ -1,16 +1,27 @@
 """Flattens what a program returns into the row of values that C gets."""
 
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from fusile.exporting.binding import kind_of
+from fusile.frontends.python.regions import Trace
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import Assembly, Part
 
+_PLAIN = "it must return arrays and numbers, or tuples, lists and dicts of them"
+_NUMPYS_TUPLES = {
+    kind.__name__: kind
+    for kind in map(
+        type, (f([[1]]) for f in (np.linalg.slogdet, np.unique_all, np.unique_counts, np.unique_inverse))
+    )
+}
+
 
 class NotPlain(Exception):
-    """Only Python could make this result."""
+    """Only Python could make this result. The message says what may be returned instead."""
 
 
 class Stored(NamedTuple):
@@ -31,13 +42,13 @@ class Returned(NamedTuple):
     results: tuple[Result, ...]
 
 
-def first_words(way_out: sig.Exit) -> list[int]:
-    """Of each leaf, and then the total."""
-    return [0, *np.cumsum([sig.word_count(leaf) for leaf in way_out.leaves], dtype=int).tolist()]
+def first_words(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:
+    """Of each, and then the total."""
+    return list(itertools.accumulate(map(sig.word_count, items), initial=0))
 
 
-def flattened(way_out: sig.Exit, signature: sig.Signature) -> Returned:
-    leaves, words, results = way_out.leaves, first_words(way_out), list[Result]()
+def flattened(way_out: sig.Exit, trace: Trace) -> Returned:
+    leaves, words, results = way_out.leaves, first_words(way_out.leaves), list[Result]()
     if isinstance(way_out.finish, Assembly):
         parts, top = way_out.finish.parts, way_out.finish.result
     else:
@@ -57,14 +68,27 @@ def flattened(way_out: sig.Exit, signature: sig.Signature) -> Returned:
             case sig.Constant(value) as leaf:
                 _insist_on_plain(value)
                 return leaf
-            case sig.Passed(slot) as leaf if isinstance(signature.slots[slot].source, sig.Argument):
+            case sig.Passed(slot) as leaf if isinstance(trace.signature.slots[slot].source, sig.Argument):
                 return leaf
-        raise NotPlain
+            case sig.ObjectResult():
+                raise NotPlain(
+                    "C cannot take a list, dict or object that is built as it runs; return an array"
+                )
+        raise NotPlain(_PLAIN)
+
+    def named(kind: Any, items: Sequence[int]) -> str:
+        return f"_named({', '.join(map(repr, (kind.__name__, *kind._fields)))})({', '.join(map(expression, items))})"
 
     def expression(member: int) -> str:
         match members[member]:
             case Part("tuple", items):
                 return f"({', '.join(map(expression, items))}{',' * (len(items) == 1)})"
+            case Part("named tuple", (model, row)):
+                leaf, fields = members[model], members[row]
+                if isinstance(leaf, sig.Passed) and isinstance(fields, Part):
+                    return named(trace.objects[leaf.slot], fields.members)
+            case Part(name, items) if name in _NUMPYS_TUPLES:
+                return named(_NUMPYS_TUPLES[name], items)
             case Part("list", items):
                 return f"[{', '.join(map(expression, items))}]"
             case Part("dict", items):
@@ -91,6 +115,6 @@ def _insist_on_plain(value: Any) -> None:
     try:
         kind_of(value)
     except TypeError:
-        raise NotPlain from None
+        raise NotPlain(_PLAIN) from None
     if type(value) is int and not -(2**63) <= value < 2**63:
-        raise NotPlain
+        raise NotPlain(_PLAIN)

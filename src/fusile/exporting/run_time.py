@@ -6,6 +6,7 @@ from fusile.exporting.binding import Status
 from fusile.lowlevel import ir
 from fusile.lowlevel.code import I8, I32, I64, PTR, VOID, Code, Value
 from fusile.lowlevel.machines import Machine
+from fusile.runtime import stack
 from fusile.runtime.layouts import FIRM_SHARE, MAX_POOL_BYTES
 from fusile.runtime.native import memory, pool
 from fusile.runtime.native.records import function_address, global_memory, null, return_if
@@ -93,11 +94,17 @@ def define(module: ir.Module, machines: Sequence[Machine]) -> None:
 
 
 def _interpreter(module: ir.Module) -> None:
-    """There is no lock to release and no signal to heed. The only callback asks for more stack, in vain."""
+    """There is no lock to release and no signal to heed. The only callback is `stack.lower_floor`."""
     Code(module, "fusile_unlock", VOID, [PTR]).ret()
     Code(module, "fusile_poll", I32, [PTR]).ret(0)
-    Code(module, "fusile_callback", I32, [PTR, I64, PTR]).ret(0)
     Code(module, "Py_GetRecursionLimit", I32, []).ret(_RECURSION_LIMIT)
+    code = Code(module, "fusile_callback", I32, [PTR, I64, PTR])
+    floor, attributes, end = code.arguments[2], code.stack(I8, stack.ATTRIBUTE_BYTES, 16), code.stack(I64)
+    return_if(code.call("pthread_getattr_np", I32, code.call("pthread_self", I64), attributes).ne(0), 0)
+    code.call("pthread_attr_getstack", I32, attributes, end, code.stack(I64))
+    code.call("pthread_attr_destroy", I32, attributes)
+    floor.store(floor.load(I64).min(end.load(I64) + stack.RESERVE))
+    code.ret(0)
 
 
 def _sysconf(code: Code, name: int) -> Value:

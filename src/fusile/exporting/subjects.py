@@ -23,6 +23,8 @@ class Subject(NamedTuple):
     options: Options
     parameters: tuple[str, ...]
     examples: list[tuple[Any, ...]]
+    defaults: Mapping[str, str] = {}  # of the last parameters, as source
+    outputs: tuple[str, ...] = ()  # the names of a model's
     extents: Mapping[tuple[int, int], int] = {}  # that a model declares, by parameter and axis
     nodes: Mapping[int, str] | None = None  # of a model, by line
 
@@ -67,7 +69,19 @@ def _function(thing: Any, examples: Sequence[Any]) -> Subject:
         raise TypeError(f"the examples do not fit {name}: {error}") from None
     named = code.co_varnames[: code.co_argcount]
     parameters = _names([named[n] if n < len(named) else f"argument{n}" for n in range(len(examples[0]))])
-    return _checked(Subject(name, function, options, parameters, [tuple(each) for each in examples]))
+    defaults = _defaults(function, parameters)
+    return _checked(Subject(name, function, options, parameters, list(map(tuple, examples)), defaults))
+
+
+def _defaults(function: types.FunctionType, parameters: Sequence[str]) -> dict[str, str]:
+    """Those at the end that Python can write as literals."""
+    given, found = function.__defaults__ or (), {}
+    pairs = zip(parameters[function.__code__.co_argcount - len(given) :], given)
+    for name, value in reversed(list(pairs) if len(parameters) <= function.__code__.co_argcount else []):
+        if value is not None and (type(value) not in (bool, int, float) or value - value != 0):
+            break
+        found[name] = repr(value)
+    return found
 
 
 def _model(thing: Any, examples: Sequence[Any]) -> Subject:
@@ -86,13 +100,14 @@ def _model(thing: Any, examples: Sequence[Any]) -> Subject:
         session._compiled._options,
         _names([each.name for each in inputs]),
         [tuple(session._arguments(each)) for each in examples],
-        {
+        outputs=_names([each.name for each in session.get_outputs()]),
+        extents={
             (position, axis): extent
             for position, each in enumerate(inputs)
             for axis, extent in enumerate(each.shape)
             if isinstance(extent, int)
         },
-        translation.nodes,
+        nodes=translation.nodes,
     )
     for node in translation.interpreted:
         raise subject.refusal(f"node {node} does not compile")

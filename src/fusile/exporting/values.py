@@ -32,7 +32,11 @@ LAYOUT = Layout(
 assert LAYOUT.size == VALUE.size
 
 
-def value_at(values: Value, place: int = 0) -> Record:
+def room_for(code: Code, count: int) -> Value:
+    return code.stack(I8, LAYOUT.size * max(count, 1), 16)
+
+
+def value_at(values: Value, place: Value | int = 0) -> Record:
     return Record(LAYOUT, values, place)
 
 
@@ -44,9 +48,9 @@ def stride(value: Record, axis: Value | int) -> Value:
     return value.address("stride0").at(axis, I64).load(I64)
 
 
-def set_axis(value: Record, axis: int, count: Value, step: Value) -> None:
-    setattr(value, f"extent{axis}", count)
-    setattr(value, f"stride{axis}", step)
+def set_axis(value: Record, axis: Value | int, count: Value, step: Value) -> None:
+    value.address("extent0").at(axis, I64).store(count)
+    value.address("stride0").at(axis, I64).store(step)
 
 
 def any_of(code: Code, conditions: Iterable[Value]) -> Value:

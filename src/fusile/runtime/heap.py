@@ -122,7 +122,7 @@ HEAP = Layout(
 )
 
 # One of `Signature.classes`.
-CLASS = Layout(slot=WORD, fields=POINTER, methods=POINTER, is_tuple=WORD, is_key=WORD)
+CLASS = Layout(slot=WORD, fields=POINTER, field_count=WORD, methods=POINTER, is_tuple=WORD, is_key=WORD)
 
 # The Python objects that the routines use, as `heap_library.py` describes them.
 _NAMES = "types dtypes numbered_dtypes exception blank refill insert append maxlen default_factory"

@@ -4,15 +4,15 @@ import ctypes
 import sys
 
 ALWAYS_FREE = 128 << 10  # bytes; a thread may have as little as four times that
-_RESERVE = 512 << 10  # for the kernels, library calls and Python code that the deepest call may run
-_ATTRIBUTE_BYTES = 256  # more than any `pthread_attr_t` takes
+RESERVE = 512 << 10  # for the kernels, library calls and Python code that the deepest call may run
+ATTRIBUTE_BYTES = 256  # more than any `pthread_attr_t` takes
 
 
 def lower_floor(address: int) -> None:
     """Given the address of a program's floor. Asking the system is slow, so few programs ever do."""
     if (end := _end_of_stack()) is not None:
         floor = ctypes.c_int64.from_address(address)
-        floor.value = min(floor.value, end + _RESERVE)
+        floor.value = min(floor.value, end + RESERVE)
 
 
 def _end_of_stack() -> int | None:
@@ -22,7 +22,7 @@ def _end_of_stack() -> int | None:
         return windows.end_of_stack()
     if sys.platform != "linux":
         return None
-    libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(_ATTRIBUTE_BYTES)
+    libc, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(ATTRIBUTE_BYTES)
     libc.pthread_self.restype = ctypes.c_void_p
     if libc.pthread_getattr_np(ctypes.c_void_p(libc.pthread_self()), attributes):
         return None

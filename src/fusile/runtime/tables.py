@@ -116,7 +116,9 @@ class Tables:
 
     def _class(self, row: sig.Class) -> bytes:
         fields, methods = (self._pin(tuple(map(sys.intern, each))) for each in (row.fields, row.methods))
-        return heap.CLASS.pack(**vars(row) | {"fields": fields, "methods": methods})
+        return heap.CLASS.pack(
+            **vars(row) | {"fields": fields, "methods": methods}, field_count=len(row.fields)
+        )
 
     def _pin(self, thing: Any) -> int:
         self._pinned.append(thing)

@@ -27,6 +27,7 @@ from fusile.dialects.walking import walk
 from fusile.frontends.shared.builder import Builder, Op, Place
 from fusile.frontends.shared.values import Unsupported
 from fusile.runtime.finish import Failure
+from fusile.runtime.signature import Status
 
 WayOut = tuple[int, tuple[Scalar, ...]]  # an exit, and its words
 
@@ -60,8 +61,9 @@ class Checkpoint:
 
 
 class ResumableBuilder(Builder):
-    def __init__(self, *, reassociate: bool = True) -> None:
+    def __init__(self, *, reassociate: bool = True, resumes: bool = True) -> None:
         super().__init__(reassociate=reassociate)
+        self.resumes = resumes  # in an exported library every exit is an error, so any will do
         self.is_watched = False  # a handler or a closure could see the variables after an error here
         self.catch: Callable[[Scalar, type[Exception]], bool] = lambda condition, error: False
         self.array_statements = 0
@@ -161,7 +163,7 @@ class ResumableBuilder(Builder):
         self.written.append(birth)
         for each in self._checkpoints:
             if birth < each.birth and not each.spoiled:
-                if any(each.birth < loop < each.last_use for loop in self._loop_births()):
+                if self.resumes and any(each.birth < loop < each.last_use for loop in self._loop_births()):
                     raise Unsupported(_CANNOT_RESUME)  # the next trip would take that exit too late
                 each.spoiled = True
 
@@ -213,7 +215,9 @@ class ResumableBuilder(Builder):
             each.last_use = self.facts.tick()
             way_out: WayOut = self._shared["way out", each]
             return way_out
-        raise refusal
+        if self.resumes:
+            raise refusal
+        return int(Status.RESTART), ()
 
     def exit_unless(self, condition: Scalar) -> None:
         if not self.is_settled(condition):

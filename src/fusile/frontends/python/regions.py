@@ -122,7 +122,10 @@ def _end_of_region(site: Site) -> int:
 class _Attempt:
     def __init__(self, request: Request, plan: Plan) -> None:
         function, _, args, kwargs, earlier, *_ = self.request = request
-        self.plan, self.b = plan, ResumableBuilder(reassociate=plan.options.reassociate)
+        self.plan, self.b = (
+            plan,
+            ResumableBuilder(reassociate=plan.options.reassociate, resumes=not request.standalone),
+        )
         self.b.is_for_cpu = request.native
         knowledge = plan.knowledge if request.native else None
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier, knowledge)

@@ -25,6 +25,7 @@ from fusile.library import linalg_loops
 _MOST_DIRECT_ELEMENTS = Poly.of(1 << 20)
 _LARGEST_INLINE = 8
 _INLINE = ("det", "solve", "inv", "cholesky")
+_STANDALONE = (*_INLINE, "slogdet")
 _NARROWS_EIGENVALUES = np.linalg.eigvals(np.eye(1)).dtype.kind == "f"  # later releases keep them complex
 
 
@@ -60,6 +61,9 @@ def _fill(
     def directly() -> None:
         t.call(prelude_function(f"direct {name}"), tuple(targets), *operands, **options)
 
+    if t.request.standalone and name in _STANDALONE:
+        t.call(prelude_function(f"standalone {name}"), *targets, *operands, **options)
+        return
     is_direct: Scalar = TRUE if t.request.native and linalg_loops.are_callable() else FALSE
     for matrix in (*operands, *targets):
         size = product(matrix.shape[-2:])

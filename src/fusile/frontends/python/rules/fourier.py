@@ -9,7 +9,7 @@ import numpy as np
 from fusile.dialects import array
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import iteration, operators
-from fusile.frontends.python.registry import rule
+from fusile.frontends.python.registry import prelude_function, rule
 from fusile.frontends.python.rules.arguments import shape_argument
 from fusile.frontends.python.rules.lapack_calls import call_numpys_loop
 from fusile.frontends.python.rules.layouts import either
@@ -69,7 +69,10 @@ def _transform(
     def through_python() -> None:
         b.add(array.CallOp.of((result.view,), routine, (source.view, *given), repr(options)))
 
-    if module == "numpy.fft" and _has_loops(t, name, source, result) and options["norm"] is None:
+    if t.request.standalone and family not in _COSINES:
+        details = family, tuple(axes), tuple(map(python_int, lengths)), options["norm"]
+        t.call(prelude_function("standalone fft"), result, source, *details)
+    elif module == "numpy.fft" and _has_loops(t, name, source, result) and options["norm"] is None:
         is_small = b.both(b.at_least(_MOST_DIRECT, source.size + result.size), b.at_least(source.size, 1))
         either(t, is_small, lambda: _by_loop(t, name, source, result, axes[0], lengths[0]), through_python)
     else:

@@ -22,7 +22,9 @@ _IS_STABLE: dict[tuple[Value, Value], bool] = {  # by `kind` and `stable`
 }
 
 
-def _is_native(dtype: DType, *selections: str) -> bool:
+def _is_native(t: Tracer, dtype: DType, *selections: str) -> bool:
+    if t.request.standalone:
+        return dtype.kind in "biuf"
     sorts = "sort", "stable_sort", "argsort", "stable_argsort"
     if dtype.kind not in "biuf" or not numpy_sorts.has(dtype, *sorts, *selections):
         return False
@@ -43,7 +45,7 @@ def _sort(t: Tracer, name: str, target: Array, source: Array, axis: Value, **opt
     axis = views.normal_axis(t.b, axis, source.ndim)
     is_plain = operators.is_constant(tuple(options.values())) and options["order"] is None
     stable = _IS_STABLE.get((options["kind"], options["stable"])) if is_plain else None
-    if stable is not None and _is_native(source.dtype):
+    if stable is not None and _is_native(t, source.dtype):
         _call(t, array.SORTING + name, target, source.view, axis=axis, stable=stable)
     else:
         _call(t, f"numpy.ndarray.{name}", target, source.view, axis=axis, **options)
@@ -56,7 +58,7 @@ def _partition(
     if elementwise.dtype_of(kth).kind not in "iu":
         raise Raises
     rank = views.as_index(b, kth) if is_number(kth) else elementwise.copy(b, kth).view
-    if isinstance(rank, Poly) and kind in (None, "introselect") and _is_native(source.dtype, name):
+    if isinstance(rank, Poly) and kind in (None, "introselect") and _is_native(t, source.dtype, name):
         length = source.shape[axis]
         b.exit_unless(b.both(b.at_least(rank, -length), b.at_least(length - 1, rank)))
         place = rank if b.facts.nonnegative(rank) else integers.remainder(b, rank, length)
@@ -134,7 +136,7 @@ def selected(t: Tracer, lanes: Array, ranks: Array, places: Array | None = None)
 
     With `places`, a lane is only its elements there.
     """
-    if not _is_native(lanes.dtype):
+    if not _is_native(t, lanes.dtype):
         raise Unsupported("medians and quantiles are not compiled for this release of NumPy")
     if places is not None and matching.ON_CLUSTER.get():  # workers would be sent all that the lanes span
         raise Unsupported("rank filters are not compiled for a cluster")
@@ -149,7 +151,7 @@ def selected(t: Tracer, lanes: Array, ranks: Array, places: Array | None = None)
 @primitive
 def argsort_from(t: Tracer, vector: Array, earlier: Array) -> Array:
     """`earlier[vector[earlier].argsort(stable=True)]`, where `earlier` is a dense permutation."""
-    if not _is_native(vector.dtype) or not views.is_dense(t.b, earlier, [0]):
+    if not _is_native(t, vector.dtype) or not views.is_dense(t.b, earlier, [0]):
         raise Unsupported("`lexsort` is not compiled for these keys")
     result = Array.of(t.b.allocate(vector.shape, INT64))
     _call(t, f"{array.SORTING}argsort_from", result, vector.view, earlier.view, axis=0)

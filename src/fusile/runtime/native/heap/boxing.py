@@ -4,11 +4,11 @@ A container gets an empty origin at first, and joins the mirrors, which `settle`
 """
 
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Value
-from fusile.runtime.heap import ARRAY, CELL, FAILED, HEAP, IN_PLACE, OBJECT, TEXT, Change, Tag
+from fusile.runtime.heap import ARRAY, CELL, FAILED, IN_PLACE, OBJECT, TEXT, Change, Tag
 from fusile.runtime.layouts import BYTES_DATA_OFFSET, LEAF
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host
-from fusile.runtime.native.heap.memory import HEAP_BYTES, class_of, is_tuple
+from fusile.runtime.native.heap.memory import class_of, is_tuple, opened
 from fusile.runtime.native.heap.randomness import is_generator
 from fusile.runtime.native.heap.routines import (
     Heap,
@@ -22,14 +22,13 @@ from fusile.runtime.native.heap.routines import (
     thing,
     type_for,
     widened,
-    zero,
 )
 from fusile.runtime.native.heap.tables import pair_at
 from fusile.runtime.native.heap.texts import character_at
 from fusile.runtime.native.records import Record, as_pointer, as_word, function_address, null, return_if
 from fusile.runtime.native.structs import CALL
 
-_FIRST_CHUNK, _FIRST_KNOWN = 4096, 16
+_FIRST_KNOWN = 16
 _LEAST_PATIENCE, _PATIENCE_PER_NANOSECOND = 50_000_000, 20
 _LARGEST_RANK = 64
 _LIST_WORDS = 3  # the length, the items and the room for them
@@ -298,21 +297,13 @@ def close(h: Heap) -> None:
 @routine
 def open_for(call: Heap) -> None:
     """Unlike the others, it takes the call."""
-    code = call.code
-    memory = code.call("fusile_alloc", PTR, call.pointer, code.word(HEAP_BYTES + _FIRST_CHUNK))
-    with code.when(memory.eq(0)):
-        code.call("PyErr_NoMemory", PTR)
-        code.ret(FAILED)
-    zero(memory, HEAP_BYTES)
-    h = Heap(HEAP, memory)
-    h.call, h.patience, h.chunk_bytes = call.pointer, _LEAST_PATIENCE, _FIRST_CHUNK
+    code, h = call.code, opened(call)
+    h.patience = _LEAST_PATIENCE
     for name in ("float_type", "int_type", "complex_type"):
         setattr(h, name, getattr(py.environment(code), name))
-    h.fresh, h.fresh_end = memory.at(HEAP_BYTES), memory.at(HEAP_BYTES + _FIRST_CHUNK)
     for name in ("box", "settle", "close"):
         setattr(h, name, function_address(code, f"fusile_heap_{name}"))
     h.mirrors, h.borrowed = (as_pointer(h.run("new", Tag.LIST, 0)) for _ in range(2))
     h.known, h.known_mask = as_pointer(h.run("zeroed", 8 * _FIRST_KNOWN)).at(OBJECT.size), _FIRST_KNOWN - 1
     ring = Record(TEXT, as_pointer(h.run("raw", TEXT.size - OBJECT.size)))
     h.texts = ring.previous = ring.next = ring.pointer
-    Record(CALL, call.pointer).heap = memory

@@ -6,7 +6,16 @@ from fusile.lowlevel.code import F32, F64, I32, I64, Value
 from fusile.runtime.heap import DECLINED, SCALARS, Tag
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.heap.memory import class_of, is_tuple
-from fusile.runtime.native.heap.routines import Heap, between, cell_at, contents, routine, thing, type_for
+from fusile.runtime.native.heap.routines import (
+    Heap,
+    between,
+    cell_at,
+    contents,
+    routine,
+    thing,
+    type_for,
+    with_python,
+)
 from fusile.runtime.native.records import Record, return_if
 
 _UINT64, _FLOAT32 = (Tag.SCALAR + SCALARS.index(np.dtype(name)) for name in ("u8", "f4"))
@@ -61,8 +70,8 @@ def hash_of(h: Heap, tag: Value, bits: Value, depth: Value) -> None:
                 own.set(h.must("hash_of", inner, payload, depth + 1))
             total.set((total.get() + own.get()) * _GOLDEN)
         code.ret(mixed(total.get()))
-    with code.when(tag < Tag.CLASS):
-        return_if(tag.ne(Tag.OPAQUE), DECLINED)
+    return_if((tag < Tag.CLASS) & tag.ne(Tag.OPAQUE), DECLINED)
+    with code.when(with_python(tag.eq(Tag.OPAQUE))):
         actual, plain = Record(py.TYPE, py.type_of(key.origin)), Record(py.TYPE, type_for(tag))
         return_if(actual.compare.ne(plain.compare), DECLINED)
     code.ret(mixed(bits))

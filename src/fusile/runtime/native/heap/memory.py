@@ -3,7 +3,7 @@
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
 from fusile.runtime.heap import ARRAY, CELL, CLASS, COLLECTION, FAILED, GRAIN, HEAP, OBJECT, Tag
 from fusile.runtime.layouts import VARIANT
-from fusile.runtime.native import cpython as py
+from fusile.runtime.native import host
 from fusile.runtime.native.heap.routines import (
     Heap,
     between,
@@ -15,14 +15,15 @@ from fusile.runtime.native.heap.routines import (
     tag_of,
     thing,
     widened,
+    with_python,
     zero,
 )
 from fusile.runtime.native.records import Record, as_pointer, as_word, leave_if
 from fusile.runtime.native.structs import CALL
 
 SIZES = 40  # of small allocations, in grains
-HEAP_BYTES = -(-(HEAP.size + 8 * SIZES) // GRAIN) * GRAIN
-_LARGEST_CHUNK = 1 << 20
+_HEAP_BYTES = -(-(HEAP.size + 8 * SIZES) // GRAIN) * GRAIN
+_FIRST_CHUNK, _LARGEST_CHUNK = 4096, 1 << 20
 _MOST_BYTES = 1 << 56
 
 
@@ -42,13 +43,34 @@ def bytes_for(count: Value, each: int) -> Value:
     return count.min(_MOST_BYTES // each) * each
 
 
+def _fail_for_memory(call: Value) -> None:
+    if host.has_python():
+        call.code.call("PyErr_NoMemory", PTR)
+    else:
+        Record(CALL, call).raised = 1
+    call.code.ret(FAILED)
+
+
+def opened(call: Record) -> Heap:
+    """Gives the call a heap with no objects."""
+    code = call.pointer.code
+    memory = code.call("fusile_alloc", PTR, call.pointer, code.word(_HEAP_BYTES + _FIRST_CHUNK))
+    with code.when(memory.eq(0)):
+        _fail_for_memory(call.pointer)
+    zero(memory, _HEAP_BYTES)
+    h = Heap(HEAP, memory)
+    h.call, h.chunk_bytes = call.pointer, _FIRST_CHUNK
+    h.fresh, h.fresh_end = memory.at(_HEAP_BYTES), memory.at(_HEAP_BYTES + _FIRST_CHUNK)
+    Record(CALL, call.pointer).heap = memory
+    return h
+
+
 @routine
 def block(h: Heap, size: Value) -> None:
     found = h.code.call("fusile_alloc", PTR, h.call, size)
     with h.code.when(found.eq(0), likely=False):
         h.lock()
-        h.code.call("PyErr_NoMemory", PTR)
-        h.code.ret(FAILED)
+        _fail_for_memory(h.call)
     h.code.ret(as_word(found))
 
 
@@ -97,7 +119,7 @@ def new(h: Heap, tag: Value, count: Value) -> None:
         give(made)
     fields = code.variable(count)
     with code.when(tag >= Tag.CLASS):
-        fields.set(py.length(class_of(h, tag).fields))
+        fields.set(class_of(h, tag).field_count)
     made = h.made("allocate", tag, bytes_for(fields.get(), CELL.size))
     made.length = made.room = fields.get()
     with code.range(0, fields.get()) as index:
@@ -147,7 +169,7 @@ def free(h: Heap, first: Record) -> None:
         with code.when(tag.eq(Tag.ARRAY)):
             code.call("fusile_release", VOID, h.call, Record(ARRAY, old.pointer).owner)
         let_go(old.storage)
-        with code.when(old.origin.ne(0), likely=False):
+        with code.when(with_python(old.origin.ne(0)), likely=False):
             h.run("forget", old)
         with code.either(old.size < SIZES, likely=True) as (small, large):
             with small:

@@ -3,12 +3,14 @@
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from types import ModuleType
 from typing import Any, TypeVar
 
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
-from fusile.runtime.heap import CELL, COLLECTION, FAILED, HEAP, NAMES, Tag
+from fusile.runtime.heap import CELL, COLLECTION, FAILED, HEAP, IN_PLACE, NAMES, Tag
 from fusile.runtime.native import cpython as py
+from fusile.runtime.native import host
 from fusile.runtime.native.records import Record, as_pointer, as_word, global_memory, return_if
 from fusile.runtime.native.structs import CALL
 
@@ -40,7 +42,7 @@ class Heap(Record):
         return thing(self.must(name, *words))
 
     def lock(self) -> None:
-        with self.code.when(Record(CALL, self.call).thread_state.ne(0), likely=False):
+        with self.code.when(with_python(Record(CALL, self.call).thread_state.ne(0)), likely=False):
             self.code.call("fusile_lock", VOID, self.call)
 
     def python(self, function: str, *arguments: Value) -> Value:
@@ -82,7 +84,15 @@ def routine(write: Writer) -> Writer:
 def define(module: Any) -> None:
     for each in pkgutil.iter_modules(importlib.import_module(__package__).__path__):
         importlib.import_module(f"{__package__}.{each.name}")
-    for write in _WRITERS:
+    define_each(module, _WRITERS)
+
+
+def written_in(*modules: ModuleType) -> list[Callable[..., None]]:
+    return [write for write in _WRITERS if inspect.getmodule(write) in modules]
+
+
+def define_each(module: Any, writers: Iterable[Callable[..., None]]) -> None:
+    for write in writers:
         _, *parameters = inspect.signature(write).parameters.values()
         code = Code(module, f"fusile_heap_{write.__name__}", I64, [PTR, *[I64] * len(parameters)])
         heap, *words = code.arguments
@@ -122,6 +132,15 @@ def put(cell: Record, tag: Value | int, bits: Value) -> None:
 
 def between(tag: Value, first: int, last: int) -> Value:
     return (tag - first).compare("<=", last - first, unsigned=True)
+
+
+def with_python(condition: Value) -> Value:
+    """Never true in an exported library, so LLVM drops the code that depends on it."""
+    return condition if host.has_python() else condition.like(0)
+
+
+def is_in_place(owner: Record) -> Value:
+    return with_python(owner.length.eq(IN_PLACE))
 
 
 def is_keyed(tag: Value) -> Value:

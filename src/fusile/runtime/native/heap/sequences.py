@@ -1,7 +1,7 @@
 """Lists, deques, tuples and the fields of instances, in their cells or in place."""
 
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
-from fusile.runtime.heap import CELL, DECLINED, FAILED, IN_PLACE, Tag
+from fusile.runtime.heap import CELL, DECLINED, FAILED, Tag
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.heap.memory import bytes_for, swap_storage
 from fusile.runtime.native.heap.routines import (
@@ -9,6 +9,7 @@ from fusile.runtime.native.heap.routines import (
     cell_at,
     contents,
     give,
+    is_in_place,
     names,
     put,
     routine,
@@ -23,11 +24,11 @@ _LEAST_ROOM = 4
 def stays_in_place(h: Heap, owner: Record, *, writes: bool = False) -> Value:
     """Whether this use is of the origin itself. Copying it pays once it has had as many uses as items."""
     code = h.code
-    with code.when(owner.length.eq(IN_PLACE), likely=False):
+    with code.when(is_in_place(owner), likely=False):
         if writes:
             return_if(owner.uses < 0, DECLINED)
         h.must("note_use", owner)
-    return owner.length.eq(IN_PLACE)
+    return is_in_place(owner)
 
 
 def _is_outside(index: Value, count: Value) -> Value:
@@ -40,7 +41,7 @@ def _move(target: Record, source: Record, count: Value) -> None:
 
 @routine
 def length(h: Heap, owner: Record) -> None:
-    return_if(owner.length.ne(IN_PLACE), owner.length)
+    return_if(~is_in_place(owner), owner.length)
     h.lock()
     return_if(owner.tag.eq(Tag.LIST), py.length(owner.origin))
     h.code.ret(h.code.call("PyObject_Size", I64, owner.origin))
@@ -49,7 +50,7 @@ def length(h: Heap, owner: Record) -> None:
 @routine
 def item(h: Heap, owner: Record, index: Value) -> None:
     code = h.code
-    with code.when(owner.length.eq(IN_PLACE) & owner.tag.eq(Tag.LIST)):
+    with code.when(is_in_place(owner) & owner.tag.eq(Tag.LIST)):
         h.lock()
         with code.when(~_is_outside(index, py.length(owner.origin))):
             found = py.item(py.list_items(owner.origin), index)

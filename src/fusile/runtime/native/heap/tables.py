@@ -18,6 +18,7 @@ from fusile.runtime.native.heap.routines import (
     tag_of,
     thing,
     widened,
+    with_python,
 )
 from fusile.runtime.native.heap.sequences import stays_in_place
 from fusile.runtime.native.records import Record, as_pointer, leave_if, return_if
@@ -178,7 +179,7 @@ def remove(h: Heap, owner: Record, tag: Value, bits: Value) -> None:
     code, hashed = h.code, _hash(h, tag, bits)
     return_if(hashed < 0, hashed)
     in_place = stays_in_place(h, owner, writes=True)
-    with code.when(in_place | owner.tag.eq(Tag.SET)):
+    with code.when(in_place | with_python(owner.tag.eq(Tag.SET))):
         with code.when(~in_place):
             py.decref(as_pointer(h.must("box", Tag.SET, owner)))
             h.must("write_back", owner)
@@ -216,7 +217,7 @@ def entry(h: Heap, owner: Record, position: Value, side: Value) -> None:
 def clear(h: Heap, owner: Record) -> None:
     code = h.code
     return_if(owner.uses < 0, DECLINED)
-    with code.when(owner.origin.ne(0)):
+    with code.when(with_python(owner.origin.ne(0))):
         h.lock()
         with code.either(owner.tag.eq(Tag.SET)) as (of_set, of_dict):
             with of_set:

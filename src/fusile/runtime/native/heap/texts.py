@@ -7,7 +7,7 @@ from fusile.runtime.native.heap.memory import bytes_for
 from fusile.runtime.native.heap.routines import Heap, give, routine, thing
 from fusile.runtime.native.records import Record, as_word, return_if
 
-_WIDE = 2  # as `room`: four bytes to a character, as in all that is made here
+WIDE = 2  # as `room`: four bytes to a character, as in all that is made here
 _SHORT = 16
 _CACHED_CHARACTERS = 256
 
@@ -29,7 +29,7 @@ def _copy(target: Value, text: Record, start: Value, count: Value, step: Value) 
 
 def _blank(h: Heap, tag: Value, count: Value) -> Record:
     made = h.made("allocate", tag, bytes_for(count, 4))
-    made.length, made.room = count, _WIDE
+    made.length, made.room = count, WIDE
     return made
 
 
