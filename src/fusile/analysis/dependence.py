@@ -28,7 +28,7 @@ def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bo
         return not unless_it_raises or goes_on or not (raises or op.form.exit == Status.RESTART)
 
     return not any(
-        (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not array.is_sorting(op))
+        (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not (array.is_sorting(op) or array.is_masking(op)))
         or host.needs_python(op)
         or leaves(op)
         or (isinstance(op, array.JumpOp) and op.form.label not in labels)

@@ -45,6 +45,8 @@ def note_for(op: Operation) -> str | None:
             return f"microkernel {op.kind} ({' to '.join(dtypes)}){method}"
         case sparse.ComputeOp():
             return f"sparse {op.form.kind} ({array.dtype_of(op.form.target)}), in tiles balanced by entries"
+        case array.CallOp() if array.is_masking(op):
+            return "native loop"
         case array.CallOp():
             return f"library call {op.form.routine}"
         case array.LoopOp():

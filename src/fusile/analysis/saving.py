@@ -46,6 +46,8 @@ def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
                 total += costs.REDUCTION_CALL + costs.NUMPY_ELEMENT * _size(op.form.source)
             case sparse.ComputeOp():
                 total += costs.SPARSE_CALL + costs.SPARSE_ENTRY * max(0, estimate(op.form.pattern.entries))
+            case array.CallOp(form=(_, _, (array.View() as mask, *_), _)) if array.is_masking(op):
+                total += costs.UFUNC_CALL + costs.NUMPY_ELEMENT * _size(mask)
             case array.CallOp():
                 total += costs.UFUNC_CALL
             case heap.CallOp():

@@ -28,6 +28,8 @@ def own_work(op: Operation) -> Poly:
             return op.form.pattern.entries * (op.entry_width + 3) + product(op.form.target.shape)
         case array.CallOp(form=(_, _, (array.View() as source, *_), _)) if array.is_sorting(op):
             return product(source.shape) * costs.cycles(costs.SORTED_ELEMENT) + costs.cycles(costs.LAUNCH)
+        case array.CallOp(form=(_, _, (array.View() as mask, *_), _)) if array.is_masking(op):
+            return product(mask.shape) + costs.cycles(costs.LAUNCH)
         case array.ApplyOp():
             return Poly.of(costs.cost(op.form.operation, array.dtype_of(op.form.operands[-1])))
         case array.LoopOp() if isinstance(given := op.attributes.get(array.TRIP_WORK), IntegerAttr):

@@ -402,17 +402,22 @@ C_FUNCTION = "ctypes"
 
 @irdl_op_definition
 class CallOp(FormOp[Call]):
-    """A routine of the kernel catalog. It may raise, unless it `is_sorting`."""
+    """A routine of the kernel catalog. It may raise, unless it `is_sorting` or `is_masking`."""
 
     name = "array.call"
 
 
-SORTING = "sorting."
+SORTING, MASKING = "sorting.", "masks."
 
 
 def is_sorting(op: Operation) -> TypeGuard[CallOp]:
     """On a CPU such a call is machine code, which needs no Python and cannot fail."""
     return isinstance(op, CallOp) and op.form.routine.startswith(SORTING)
+
+
+def is_masking(op: Operation) -> TypeGuard[CallOp]:
+    """As `is_sorting`. Its views are vectors, and the target and the mask are contiguous."""
+    return isinstance(op, CallOp) and op.form.routine.startswith(MASKING)
 
 
 @record

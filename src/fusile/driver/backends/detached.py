@@ -34,7 +34,10 @@ class Detached(Cpu):
         signature = trace.signature
         # A call that the program cannot finish is made again, so it must have changed nothing.
         writes = any(isinstance(each.guard, sig.Array) and each.guard.written for each in signature.slots)
-        calls = any(isinstance(op, array.CallOp | array.InvokeOp) for op in walk(trace.module))
+        calls = any(
+            isinstance(op, array.CallOp | array.InvokeOp) and not array.is_masking(op)
+            for op in walk(trace.module)
+        )
         if writes or calls or signature.uses_heap or signature.is_rechecked:
             return None
         images, callbacks, recipes = super().lower(trace)

@@ -32,7 +32,7 @@ from fusile.runtime import profile
 from fusile.runtime.native.records import Record
 from fusile.runtime.native.structs import CALL, block_of
 from fusile.runtime.signature import Status
-from fusile.targets.cpu import boundary, functions, memory, pointer_calls, products, zeros
+from fusile.targets.cpu import boundary, functions, masks, memory, pointer_calls, products, zeros
 from fusile.targets.cpu.boundary import Boundary, TaskBoundary
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
@@ -295,6 +295,11 @@ class HostEmitter(Emitter):
                 pointer_calls.emit(self, op.form)
             case array.CallOp() if array.is_sorting(op):
                 self._sort(op)
+            case array.CallOp() if array.is_masking(op):
+                self.spend(own_work(op))
+                code.call(
+                    masks.routine_of(op).symbol, VOID, self._arguments([*op.form.targets, *op.form.operands])
+                )
             case array.CallOp():
                 self._call(op)
             case timer.StartOp() if self._timers:

@@ -21,6 +21,7 @@ from fusile.lowlevel.machines import Machine
 from fusile.runtime import cache, stopwatch, system
 from fusile.runtime.constants import Recipe
 from fusile.runtime.threads import default_threads
+from fusile.targets.cpu import masks
 from fusile.targets.cpu.host import host_source
 from fusile.targets.cpu.kernels import kernel_source, routine_of
 from fusile.targets.cpu.products import routine_for
@@ -77,6 +78,7 @@ def _routine_sources(module: ModuleOp, machine: Machine) -> _Sources:
         **{routine.symbol: partial(sparse_kinds.source, routine, machine) for routine in routines},
         **tile_sources(module, machine),
         **sorting.sources_in(module, machine),
+        **masks.sources_in(module, machine),
     }
 
 

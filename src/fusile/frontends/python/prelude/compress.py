@@ -9,6 +9,7 @@ from fusile.frontends.python.rules.primitives import (
     as_extent,
     as_words,
     either,
+    fill_by_mask,
     flat,
     leave_to_numpy,
     picked,
@@ -90,7 +91,8 @@ def _fill_positions(mask: Any, table: Any) -> None:
         for number, position in enumerate(index):
             table[slot, number] = position
 
-    _scan(mask, (), 0, table.shape[0], store)
+    if mask.ndim > 1 or not fill_by_mask(table[:, 0], mask):
+        _scan(mask, (), 0, table.shape[0], store)
 
 
 @written_in_numpy("numpy.nonzero", ".nonzero")
@@ -126,7 +128,8 @@ def compress_leading(source: Any, mask: Any) -> Any:
     def store(slot: Any, index: Any) -> None:
         result[slot] = source[index]
 
-    _scan(mask, (), 0, result.shape[0], store)
+    if not fill_by_mask(result, mask, source):
+        _scan(mask, (), 0, result.shape[0], store)
     return result
 
 

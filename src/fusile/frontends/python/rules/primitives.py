@@ -35,6 +35,7 @@ from fusile.runtime import signature as sig
 _Integer: TypeAlias = Number | int
 
 _TILE_CYCLES = costs.cycles(costs.LOOP_TILE)
+_SHORTEST_MASK = 32  # of those whose length is a constant, that repays a call
 
 
 def primitive(build: Callable[..., Value]) -> Any:
@@ -223,3 +224,21 @@ def are_apart(t: Tracer, first: Array, second: Array) -> Value:
     guards = (t.inputs.slots[slot].guard for slot in slots if slot is not None)
     groups = {guard.group for guard in guards if isinstance(guard, sig.Array)}
     return len(groups) == 2 or elementwise.is_separate(t.b, first, second)
+
+
+@primitive
+def fill_by_mask(t: Tracer, target: Array, mask: Array, source: Array | None = None) -> bool:
+    """Fills a dense vector with what the mask selects, or else with where. False if a loop must do that."""
+    b, operands = t.b, [mask] if source is None else [mask, source]
+    is_plain = all(each.ndim == 1 or views.is_dense(b, each, range(each.ndim)) for each in operands[1:])
+    if not (t.request.native and is_plain and views.is_dense(b, mask, range(mask.ndim))):
+        return False
+    if (length := b.facts.simplify(mask.size).constant) is not None and length < _SHORTEST_MASK:
+        return False
+    vectors = tuple(regrouping.flattened(b, each).view for each in operands)
+    b.add(
+        array.CallOp.of(
+            (target.view,), array.MASKING + ("places" if source is None else "compress"), vectors, "{}"
+        )
+    )
+    return True
