@@ -152,3 +152,16 @@ def test_one_function_on_arrays_that_differ_only_in_their_extents(function):
     for shape in [(4, 6), (12, 18), (6, 1), (1, 6)]:
         for layout in ("fortran", "strided"):
             assert_agrees(compiled, layouts(shape)[layout])
+
+
+def shrinking(x, y, cut):
+    for _ in range(3):
+        x += y
+        np.multiply(y, 2, out=x)
+        x, y = x[x < cut], y[y < cut]
+    return x
+
+
+@pytest.mark.parametrize("y", [[1, 2, 3], [1, 90, 90], [1, 2, 60], [1, 20, 60], [200, 200, 200]])
+def test_an_update_whose_extents_are_only_known_at_run_time(y):
+    assert_agrees(shrinking, np.arange(3.0), np.array(y, float), 100)

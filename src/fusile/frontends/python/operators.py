@@ -227,7 +227,7 @@ def in_place(t: Tracer, name: str, left: Value, right: Value) -> Value:
         return dispatch.apply(t, " in place", name, left, right)
     if encoded := first_encoded(left, right):
         return encoded.apply(t, "in place", name, left, right)
-    result = binary(t, name, left, right)
+    result = binary(t, name, left, right if name == "matmul" else elementwise.fitted_to(t.b, left, right))
     return elementwise.write_result(t.b, left, settled(result)) if isinstance(left, Array) else result
 
 

@@ -70,6 +70,7 @@ def _call(
     else:
         if name == "power" and _may_be_square_root(*operands):
             require_numpy("2.3", "`np.power` with a float that may be 0.5")
+        operands = tuple(elementwise.fitted_to(t.b, targets[0], each) for each in operands)
         results = [
             masks.ufunc(t, part, *operands, dtype=dtype_argument(dtype))
             for part in _TWO_OUTPUTS.get(name, [name])
