@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from agreement import assert_agrees
 
+import fusile
+
 RNG = np.random.default_rng(0)
 
 
@@ -30,3 +32,10 @@ def test_a_mask_over_several_axes_selects_in_c_order(order):
     x = np.asarray(RNG.random((30, 41)), order=order)
     assert_agrees(chosen, x, np.ascontiguousarray(x < 0.4))
     assert_agrees(chosen, x, x < 0.4)
+
+
+@pytest.mark.parametrize("length", [65_536, 70_001, 32 * 64 * 33 - 1])
+def test_threads_share_a_long_mask(length):
+    compiled, x = fusile.jit(chosen, strict=True, threads=3), RNG.random(length)
+    for mask in (x < 0.6, x < 2, np.arange(length) > length // 2):
+        assert_agrees(compiled, x, mask)

@@ -348,11 +348,18 @@ def fitted_to(b: Builder, target: Value, operand: Value) -> Value:
     if type(target) is not Array or type(operand) is not Array or operand.ndim > target.ndim:
         return operand
     wanted = target.shape[target.ndim - operand.ndim :]
-    is_undecided = [b.facts.hint(b.facts.simplify(own - its)) is None for own, its in zip(operand.shape, wanted)]
+    is_undecided = [
+        b.facts.hint(b.facts.simplify(own - its)) is None for own, its in zip(operand.shape, wanted)
+    ]
     shape = tuple(
-        its if undecided and own != 1 else own for own, its, undecided in zip(operand.shape, wanted, is_undecided)
+        its if undecided and own != 1 else own
+        for own, its, undecided in zip(operand.shape, wanted, is_undecided)
     )
-    return operand if shape == operand.shape else operand.viewed(views.broadcast_to(b, operand, shape, _MISMATCH))
+    return (
+        operand
+        if shape == operand.shape
+        else operand.viewed(views.broadcast_to(b, operand, shape, _MISMATCH))
+    )
 
 
 def write_result(b: Builder, target: Value, result: Value) -> Array:

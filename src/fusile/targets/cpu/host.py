@@ -297,9 +297,8 @@ class HostEmitter(Emitter):
                 self._sort(op)
             case array.CallOp() if array.is_masking(op):
                 self.spend(own_work(op))
-                code.call(
-                    masks.routine_of(op).symbol, VOID, self._arguments([*op.form.targets, *op.form.operands])
-                )
+                words = self._arguments([*op.form.targets, *op.form.operands])
+                code.call(masks.routine_of(op).symbol, VOID, words, self._free_threads())
             case array.CallOp():
                 self._call(op)
             case timer.StartOp() if self._timers:
@@ -387,12 +386,16 @@ class HostEmitter(Emitter):
             addresses.at(place, PTR).store(self.pointer(blocks.buffer, offset))
         return addresses
 
+    def _free_threads(self) -> Value:
+        """In a task, the other threads are busy."""
+        threads: Value = self.values[_THREADS]
+        return threads if self.tracker.known is None else self.code.word(1)
+
     def _sort(self, op: array.CallOp) -> None:
         routine, items = sorting.call_of(op)
         self.spend(own_work(op))
         words = self._arguments([ONE, *items])
-        if self.tracker.known is None:  # in a task, the other threads are busy
-            words.store(self.values[_THREADS])
+        words.store(self._free_threads())
         self._leave_on_failure(self.code.call(routine.symbol, I32, words))
 
     def _call(self, op: array.CallOp) -> None:

@@ -13,18 +13,19 @@ from xdsl.dialects.builtin import ModuleOp
 from fusile.dialects import array
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.walking import walk
-from fusile.lowlevel.code import I1, I8, I64, PTR, VOID, Code, Value, new_module, suffix, vector
+from fusile.lowlevel.code import I1, I8, I32, I64, PTR, VOID, Code, Value, new_module, suffix, vector
 from fusile.lowlevel.ir import Type, integer
 from fusile.lowlevel.machines import Machine
 from fusile.runtime.native.records import leave_if
 from fusile.targets.cpu import memory
 
 _BLOCK = 64
+_PARTS, _SHARED_BYTES = 32, 128 << 10  # of a result, from which threads share the work
 _FEW = 8  # true elements of a block, which are quicker to copy one by one
 
 
 class Routine(NamedTuple):
-    """`void routine(const int64_t *words)`. The words are the target, the mask and the source, as vectors."""
+    """`void routine(const int64_t *words, int64_t threads)`, for the target, the mask and the source."""
 
     itemsize: int | None  # None for positions, which have no source
 
@@ -44,44 +45,76 @@ def sources_in(module: ModuleOp, machine: Machine) -> dict[str, Callable[[], str
 
 
 def _source(routine: Routine, machine: Machine) -> str:
-    code = Code(new_module(), routine.symbol, VOID, [PTR])
-    _Copier(code, routine, machine).write()
+    """Threads take equal parts of the mask. They share the words, that size, 0, and where each ends."""
+    module = new_module()
+    task = Code(module, "parts", I32, [PTR, I64, I64], exported=False)
+    shared, *parts = task.arguments
+    size, ends = shared.at(1, I64).load(I64), shared.at(3, I64)
+    with task.range(*parts) as part:
+        copier = _Copier(task, routine, machine, shared.load(PTR))
+        first, room = (ends.at(part + each, I64).load(I64) for each in (-1, 0))
+        copier.write(part * size, ((part + 1) * size).min(copier.length), first, room)
+    task.ret(0)
+
+    code = Code(module, routine.symbol, VOID, [PTR, I64])
+    words, threads = code.arguments
+    whole, shared = _Copier(code, routine, machine, words), code.stack(I64, 3 + _PARTS)
+    room, ends = words.at(1, I64).load(I64), shared.at(3, I64)
+    is_large = (room * whole.size >= _SHARED_BYTES) & (code.call("fusile_thread_count", I64, threads) > 1)
+    size = is_large.select(whole.length / _PARTS + _BLOCK & -_BLOCK, whole.length + 1)
+    last, found = whole.length / size, code.variable(code.word(0))
+    for place, word in enumerate((words, size, code.word(0))):
+        shared.at(place, I64).store(word)
+    with code.range(0, last) as part:
+        with code.range(part * size, (part + 1) * size, _BLOCK) as first:
+            found.set(found.get() + whole.bits_at(first).intrinsic("ctpop"))
+        ends.at(part, I64).store(found.get().min(room))
+    ends.at(last, I64).store(room)
+    with code.either(is_large) as (together, alone):
+        with together:
+            code.call("fusile_parallel_for", I32, code.address_of(task.function), shared, last + 1, threads)
+        with alone:
+            code.call("parts", I32, shared, code.word(0), code.word(1))
     code.ret()
-    return str(code.module)
+    return str(module)
 
 
 class _Copier:
-    def __init__(self, code: Code, routine: Routine, machine: Machine) -> None:
-        (words,), size = code.arguments, routine.itemsize or 8
+    def __init__(self, code: Code, routine: Routine, machine: Machine, words: Value) -> None:
+        size = routine.itemsize or 8
         self.code, self.size, self.has_source = code, size, routine.itemsize is not None
         self.type: Type = vector(I64, 2) if size == 16 else integer(8 * size)
         self.can_compress = "avx512f" in machine.features and size in (4, 8)
         self.target, self.mask = (words.at(place, I64).load(PTR) for place in (0, 3))
-        self.room, self.length = (words.at(place, I64).load(I64) for place in (1, 4))
+        self.length = words.at(4, I64).load(I64)
         if self.has_source:
             self.source, self.stride = words.at(6, I64).load(PTR), words.at(8, I64).load(I64)
         self.found = code.variable(code.word(0))
 
-    def write(self) -> None:
-        code, found, end = self.code, self.found, self.length & -_BLOCK
-        done = code.block()
-        with code.range(0, end, _BLOCK) as first:
-            bits = self.mask.at(first).load(vector(I8, _BLOCK), align=1).ne(0).reinterpret(I64)
+    def bits_at(self, first: Value) -> Value:
+        return self.mask.at(first).load(vector(I8, _BLOCK), align=1).ne(0).reinterpret(I64)
+
+    def write(self, start: Value, stop: Value, earlier: Value, room: Value) -> None:
+        """For this part of the mask, which fills the target from `earlier` up to `room`."""
+        code, found, end, done = self.code, self.found, (stop & -_BLOCK).max(start), self.code.block()
+        found.set(earlier)
+        with code.range(start, end, _BLOCK) as first:
+            bits = self.bits_at(first)
             with code.when(bits.ne(0)):
                 count = bits.intrinsic("ctpop")
-                leave_if(found.get() + count > self.room, done)
-                self._block(first, bits, count)
-        with code.range(end, self.length) as place:
-            leave_if(found.get() >= self.room, done)
+                leave_if(found.get() + count > room, done)
+                self._block(first, bits, count, room)
+        with code.range(end, stop) as place:
+            leave_if(found.get() >= room, done)
             self._copy(place)  # if it is false, the next true one replaces it
             found.set(found.get() + self.mask.at(place).load(I8).ne(0).cast("zext", I64))
         code.continue_at(done)
 
-    def _block(self, first: Value, bits: Value, count: Value) -> None:
+    def _block(self, first: Value, bits: Value, count: Value, room: Value) -> None:
         code, found, after = self.code, self.found, self.code.block()
         is_dense = self.stride.eq(1) if self.has_source else code.const(I1, 1)
         if self.can_compress:
-            with code.when(is_dense & (count > _FEW) & (found.get() + _BLOCK <= self.room)):
+            with code.when(is_dense & (count > _FEW) & (found.get() + _BLOCK <= room)):
                 self._by_vectors(first, bits)
                 code.jump(after)
         elif self.has_source:
