@@ -253,3 +253,20 @@ def test_a_call_without_an_exit_runs_no_python():
     with python_runs(in_nested_loops) as runs:
         compiled(sample(12), np.array([1, 2, 3]))
     assert not runs
+
+
+def squares_of_others(numbers):
+    yield 1
+    yield from (2, 3)
+    yield from numbers
+    for number in numbers:
+        number *= number
+        yield number
+
+
+def test_a_generator_that_delegates_can_be_left():
+    def collect(numbers, found):
+        for number in squares_of_others(numbers):
+            found.append(number)
+
+    assert_suspends(collect, [*range(20), HUGE], [])

@@ -69,10 +69,11 @@ class Family:
     def resume(self, suspension: Suspension, own: Rewriter | None = None) -> Any:
         """`own` has the hooks of the site, if the program was for one."""
         from fusile.driver.continuations import resume
+        from fusile.frontends.python.rewritten import without_yield_from
 
         frame = next(each for each in suspension.frames if not isinstance(each.function, Comprehension))
         point, rewriter = frame.point, self._rewriter_for(own, frame)
-        source = rewriter.source if point.site is None else rewriter.split.source
+        source = without_yield_from(rewriter.source) if point.site is None else rewriter.split.source
         if point.when != "raising":
             self.exits[source.filename, source.outline.statements[point.statement].lineno] += 1
         return resume(suspension, functools.partial(self._rewriter_for, own))
