@@ -154,3 +154,19 @@ def test_a_loop_sees_a_flag_that_another_thread_sets(once_running):
     once_running(lambda: setattr(control, "stop", True))
     assert compiled(control, np.zeros(1)) > 0
     assert any(each.signature.watches for each in programs(compiled))
+
+
+def unrolls_inside_a_loop(rows, x, n):
+    total = 0
+    for i in range(n):
+        total += rows[i][0]
+        for row in rows[:2]:
+            try:
+                total += 6 // row[i % 2]
+            finally:
+                x[i] += total
+    return total
+
+
+def test_an_unrolled_trip_is_not_the_head_of_the_loop_around_it():
+    assert_agrees(unrolls_inside_a_loop, [[k + 1, 2] for k in range(20)], sample(20), 20)

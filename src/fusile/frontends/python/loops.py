@@ -63,6 +63,7 @@ class _Loop:
     def __init__(self, t: Tracer, node: Loop, done: Target) -> None:
         self.t, self.node, self.done, self.frame = t, node, done, t.frame
         self.changed, self.live = changes(node), t.frame.source.liveness.at_head[node]
+        self._is_unrolled = False  # its trips then lie in the body of another loop, and are not its head
         self._trips_name = "" if t.frame.is_prelude else f"{TRIPS}{t.frame.source.outline.numbers[node]}"
 
     def trips(self) -> None:
@@ -103,7 +104,7 @@ class _Loop:
             t.jump(ended)
 
     def _begin_trip(self) -> None:
-        self.t.arrive_at(self.node, head=True)
+        self.t.arrive_at(self.node, head=not self._is_unrolled, checkpoints=False)
 
     def _body(self, next_trip: Target) -> None:
         t, frame, node = self.t, self.frame, self.node
@@ -147,6 +148,7 @@ class _Loop:
 
     def _counted(self, node: ast.For, items: Iteration, start: Poly) -> None:
         t, trip = self.t, functools.partial(self._trip, node, items, start)
+        self._is_unrolled = items.unrolled if items.more is None else items.most is not None
         if items.more is not None:
             t.scope(
                 lambda ended: self._while_there_are_items(node, items, start, ended), self.changed, self.live

@@ -295,7 +295,7 @@ class Tracer(Flow):
             self.b.place = Place(source.filename, source.name, node.lineno)
         frame.variables.pop(DONE, None)
         exits.watch_for_errors(self, head=head)
-        if checkpoints and not head and self.b.needs_checkpoint():
+        if checkpoints and self.b.needs_checkpoint():
             exits.checkpoint(self)
 
     def checkpoint_after(self, node: ast.stmt) -> None:
