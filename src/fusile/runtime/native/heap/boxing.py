@@ -25,7 +25,15 @@ from fusile.runtime.native.heap.routines import (
 )
 from fusile.runtime.native.heap.tables import pair_at
 from fusile.runtime.native.heap.texts import character_at
-from fusile.runtime.native.records import Record, as_pointer, as_word, function_address, null, return_if
+from fusile.runtime.native.records import (
+    Record,
+    as_pointer,
+    as_word,
+    function_address,
+    leave_if,
+    null,
+    return_if,
+)
 from fusile.runtime.native.structs import CALL
 
 _FIRST_KNOWN = 16
@@ -139,6 +147,7 @@ def box_tuple(h: Heap, owner: Record) -> None:
 @routine
 def box_container(h: Heap, owner: Record) -> None:
     code, tag = h.code, tag_of(owner)
+    h.must("reserve", h.mirrors, 0, 1)  # so that it gets an origin and joins the mirrors, or does neither
     made = code.variable(null(code))
     with code.forever() as done:
         with code.when(tag.eq(Tag.LIST)):
@@ -161,9 +170,10 @@ def box_container(h: Heap, owner: Record) -> None:
     return_if(made.get().eq(0), FAILED)
     with code.when(between(tag, Tag.DICT, Tag.COUNTER)):
         owner.saved = Change.STORED
-    with code.when((h.run("remember", owner, made.get()) | h.run("append", h.mirrors, tag, owner)) < 0):
+    with code.when(h.run("remember", owner, made.get()) < 0):
         py.decref(made.get())
         code.ret(FAILED)
+    h.run("append", h.mirrors, tag, owner)
     _give(h, made.get())
 
 
@@ -188,7 +198,7 @@ def holds(h: Heap, tag: Value, bits: Value, address: Value) -> None:
 
 def _passing(h: Heap, function: str, *arguments: Value, cells: tuple[Record, ...]) -> None:
     """Call a function of CPython's that gives a status, with the cells boxed."""
-    boxed = [as_pointer(h.must("box", *contents(cell))) for cell in cells]
+    boxed = h.boxed(*map(contents, cells))
     status = h.code.call(function, I32, *arguments, *boxed)
     for each in boxed:
         py.decref(each)
@@ -257,12 +267,19 @@ def write_list(h: Heap, owner: Record) -> None:
 
 @routine
 def write_all_back(h: Heap) -> None:
+    """If memory runs out for one, the others still get their changes, and generators' locks are let go of."""
     code, mirrors = h.code, thing(h.mirrors)
-    done = code.variable(code.word(0))
-    with code.forever():  # boxing adds to them
-        return_if(done.get().eq(mirrors.length), 0)
-        h.must("write_back", cell_at(mirrors, done.get()).bits)
+    done, error = code.variable(code.word(0)), [code.variable(null(code)) for _ in range(3)]
+    with code.forever() as finished:  # boxing adds to them
+        leave_if(done.get().eq(mirrors.length), finished)
+        with code.when(h.run("write_back", cell_at(mirrors, done.get()).bits) < 0, likely=False):
+            for part in error:
+                py.decref(part.get())
+            code.call("PyErr_Fetch", VOID, *(part.address for part in error))
         done.set(done.get() + 1)
+    return_if(error[0].get().eq(0), 0)
+    code.call("PyErr_Restore", VOID, *(part.get() for part in error))
+    code.ret(FAILED)
 
 
 @routine
@@ -303,7 +320,7 @@ def open_for(call: Heap) -> None:
         setattr(h, name, getattr(py.environment(code), name))
     for name in ("box", "settle", "close"):
         setattr(h, name, function_address(code, f"fusile_heap_{name}"))
-    h.mirrors, h.borrowed = (as_pointer(h.run("new", Tag.LIST, 0)) for _ in range(2))
-    h.known, h.known_mask = as_pointer(h.run("zeroed", 8 * _FIRST_KNOWN)).at(OBJECT.size), _FIRST_KNOWN - 1
-    ring = Record(TEXT, as_pointer(h.run("raw", TEXT.size - OBJECT.size)))
+    h.mirrors, h.borrowed = (as_pointer(h.must("new", Tag.LIST, 0)) for _ in range(2))
+    h.known, h.known_mask = as_pointer(h.must("zeroed", 8 * _FIRST_KNOWN)).at(OBJECT.size), _FIRST_KNOWN - 1
+    ring = Record(TEXT, as_pointer(h.must("raw", TEXT.size - OBJECT.size)))
     h.texts = ring.previous = ring.next = ring.pointer

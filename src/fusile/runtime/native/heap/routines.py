@@ -51,6 +51,18 @@ class Heap(Record):
         return_if(result.eq(0), FAILED)
         return result
 
+    def boxed(self, *cells: tuple[Value, Value]) -> list[Value]:
+        """A new reference for each tag and bits. If one fails, none is kept."""
+        made: list[Value] = []
+        for cell in cells:
+            result = self.run("box", *cell)
+            with self.code.when(result < 0, likely=False):
+                for each in made:
+                    py.decref(each)
+                self.code.ret(result)
+            made.append(as_pointer(result))
+        return made
+
     def retain(self, tag: Value, bits: Value) -> None:
         with self.code.when(tag >= Tag.OPAQUE):
             thing(bits).references += 1

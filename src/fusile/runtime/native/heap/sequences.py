@@ -130,8 +130,7 @@ def append(h: Heap, owner: Record, tag: Value, bits: Value) -> None:
 def insert(h: Heap, owner: Record, index: Value, tag: Value, bits: Value) -> None:
     code = h.code
     with code.when(stays_in_place(h, owner, writes=True)):
-        boxed = as_pointer(h.must("box", tag, bits))
-        _call_method(h, names(code).insert, owner, h.python("PyLong_FromLongLong", index), boxed)
+        _call_method(h, names(code).insert, owner, *h.boxed((code.word(Tag.INT), index), (tag, bits)))
     place = index.max(0).min(owner.length)
     with code.either(place.eq(0) & owner.length.ne(0)) as (at_the_front, elsewhere):
         with at_the_front:

@@ -155,7 +155,7 @@ def store(h: Heap, owner: Record, tag: Value, bits: Value, value_tag: Value, val
     code, hashed = h.code, _hash(h, tag, bits)
     return_if(hashed < 0, hashed)
     with code.when(stays_in_place(h, owner, writes=True), likely=False):
-        boxed = [as_pointer(h.must("box", *each)) for each in ((tag, bits), (value_tag, value_bits))]
+        boxed = h.boxed((tag, bits), (value_tag, value_bits))
         code.ret(_in_python(h, ("PySet_Add", "PyDict_SetItem"), owner, *boxed))
     _note(owner, Change.STORED)
     position = _position(h, owner, tag, bits, hashed)
