@@ -6,6 +6,7 @@ import copy
 import enum
 import itertools
 import json
+import os
 import random
 import sys
 import warnings
@@ -22,6 +23,7 @@ from fusile.frontends.python.heap.kinds import is_plain_class
 from fusile.runtime.program import Program
 
 CONTAINERS = (list, dict, set, collections.deque)
+SWEEPS = bool(os.environ.get("FUSILE_FUZZ_SWEEP"))
 ELEMENTWISE_ULPS = 8
 SUMMED_ULPS = 32  # of the largest element
 
@@ -332,6 +334,10 @@ def _compare(compiled, args, kwargs, summed, native):
         with python_runs(compiled.__wrapped__) if native is Native.ALL else contextlib.nullcontext() as runs:
             got = outcome_of(compiled, *given)
         assert_same_outcome(want, got, summed)
+        if SWEEPS and compiled._options.target is None and programs(compiled):
+            from failures.sweeps import sweep_call
+
+            sweep_call(compiled, args, kwargs, want, summed)
     if want.error is None and native is not Native.ANY:
         assert programs(compiled), "nothing was compiled"
         assert not runs, "Python ran some of it"

@@ -28,6 +28,10 @@ def private_cache(tmp_path_factory):
         patch.setenv(
             "FUSILE_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
         )
+        if os.environ.get("FUSILE_FUZZ_SWEEP"):
+            from failures import allocations
+
+            allocations.install()
         yield
 
 

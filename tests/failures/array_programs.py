@@ -1,52 +1,14 @@
-"""Makes each allocation of compiled code fail in turn. It changes the run time, so it runs in a process."""
+"""Fails each allocation of kernels, products and scripts in turn, in a process of its own."""
 
-import ctypes
 import functools
 import itertools
 import os
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse
 
 import fusile
-from fusile.lowlevel.code import I64, PTR, VOID, Code
-from fusile.runtime import cache, loader
-from fusile.runtime.native import parts
-from fusile.runtime.native.records import atomically, global_memory, return_if
-
-_SYMBOL = "allocation_counts"
-_UNTIL_FAILURE, _LIVE = range(2)
-
-
-def _count_allocations(module):
-    def prologue(name, result, parameters, write):
-        body = list(module.globals[name].blocks)
-        module.globals[name].blocks.clear()
-        code = Code(module, name, result, parameters)
-        counts = global_memory(code, _SYMBOL, 16, exported=True)
-        write(code, lambda which, step: atomically("add", counts.at(which, I64), step))
-        code.jump(body[0])
-        code.function.blocks.extend(body)
-
-    def allocating(code, add):
-        return_if(add(_UNTIL_FAILURE, -1).eq(1), 0)
-        add(_LIVE, 1)
-
-    def freeing(code, add):
-        return_if(code.arguments[0].eq(0))
-        add(_LIVE, -1)
-
-    prologue("fusile_alloc", PTR, [PTR, I64], allocating)
-    prologue("fusile_free_scratch", VOID, [PTR], freeing)
-
-
-def _install():
-    identity = cache._installation() + Path(__file__).read_bytes()
-    cache._installation = lambda: identity
-    parts.PARTS["core"] += (_count_allocations,)
-    loader._CORE_EXPORTS += (_SYMBOL,)
-    return (ctypes.c_int64 * 2).from_address(loader.core_address(_SYMBOL))
+from failures import allocations
 
 
 def tiles(x):
@@ -98,19 +60,20 @@ def _calls():
 
 def sweep():
     """Prints how many allocations of each program failed. Each gives an error, and leaves nothing behind."""
-    os.environ["FUSILE_SCRIPT_MODE"], counts = "native", _install()
+    os.environ["FUSILE_SCRIPT_MODE"] = "native"
+    allocations.install()
     for name, call in _calls():
         wanted = call()
         for number in itertools.count(1):
-            live, counts[_UNTIL_FAILURE], error = counts[_LIVE], number, ""
+            live, error = allocations.live_blocks(), ""
             try:
-                np.testing.assert_equal(call(), wanted)
+                with allocations.failing(number):
+                    np.testing.assert_equal(call(), wanted)
+                    is_reached = allocations.has_failed()
             except (MemoryError, fusile.ScriptError) as cause:
-                error = repr(cause)
-            assert counts[_LIVE] == live, f"{name} leaks when allocation {number} fails"
-            if counts[_UNTIL_FAILURE] > 0:
-                assert not error
+                error, is_reached = repr(cause), True
+            assert allocations.live_blocks() == live, f"{name} leaks when allocation {number} fails"
+            if not is_reached:
                 break
             assert "memory" in error.lower(), f"{name} ignores that allocation {number} fails: {error}"
-        counts[_UNTIL_FAILURE] = 0
         print(name, number - 1)

@@ -26,7 +26,7 @@ S = scipy.sparse.csr_array(np.eye(100))
 
 
 def test_every_allocation_may_fail():
-    lines = run_python("from failures import allocations; allocations.sweep()").splitlines()
+    lines = run_python("from failures import array_programs; array_programs.sweep()").splitlines()
     assert len(lines) == 7 and all(int(line.split()[1]) >= 5 for line in lines)
 
 

@@ -1,4 +1,4 @@
-"""Compares random programs across NumPy, the reference interpreter, the CPU and OpenCL."""
+"""Compares random programs with Python and NumPy, and random graphs with ONNX Runtime."""
 
 import argparse
 import os
@@ -7,14 +7,14 @@ import tempfile
 from pathlib import Path
 
 from fuzzing import campaign
-from fuzzing.judging import Judge
-from fuzzing.search import examine
+from fuzzing.kinds import KINDS, mode_of
 from fuzzing.summary import summary
 
 
 def _options(folder):
     parser = argparse.ArgumentParser("python -m fuzzing", description=__doc__)
     add = parser.add_argument
+    add("--kind", choices=KINDS, default="short")
     add("--count", type=int, default=1000, help="distinct programs to run; 0 only sums up the log")
     add("--seed", type=int, default=1)
     add("--log", type=Path, default=Path(folder, "log"), help="keep the outcomes here, and go on from them")
@@ -26,6 +26,7 @@ def _options(folder):
         metavar="N",
         help="every Nth batch has guarded scratch; 0 for none",
     )
+    add("--sweep-every", type=int, default=10, metavar="N", help="every Nth batch of long ones is swept")
     add("--shrink", type=int, metavar="NUMBER", help="run this one program, and shrink it if it fails")
     return parser.parse_args()
 
@@ -36,11 +37,8 @@ def main():
         for variable in "FUSILE_CACHE_DIR", "POCL_CACHE_DIR":
             os.environ.setdefault(variable, os.path.join(folder, variable))
         if options.shrink is not None:
-            judge = Judge(guards_scratch=options.guard_every == 1)
-            targets = campaign.targets_for(options.shrink, options.opencl_every)
-            examine(
-                lambda program: judge.verdicts(program, targets), options.seed, options.shrink, shrink=True
-            )
+            kind, number = KINDS[options.kind](mode_of(0, options), options), options.shrink
+            kind.examine(lambda program: kind.verdicts(program, number), options.seed, number, shrink=True)
             return 0
         campaign.run(options)
         entries = campaign.read(options.log)

@@ -7,18 +7,16 @@ import signal
 import time
 import traceback
 
-from fuzzing.judging import Judge
-from fuzzing.search import examine
+from fuzzing.kinds import BATCHES, KINDS, mode_of
 
 _PROCESSES = multiprocessing.get_context("spawn")  # guarding scratch needs a fresh one
-_BATCH = 400
 _MOST_CPU_SECONDS = 120  # for one program
 
 
 def read(log):
     """The last entry for each program. One with neither verdicts nor a fault was cut short."""
     entries = map(json.loads, log.read_text().splitlines() if log.exists() else [])
-    return list({(each["seed"], each["number"]): each for each in entries}.values())
+    return list({(each["kind"], each["seed"], each["number"]): each for each in entries}.values())
 
 
 def _append(log, entry):
@@ -26,12 +24,14 @@ def _append(log, entry):
         print(json.dumps(entry), file=file)
 
 
-def targets_for(number, opencl_every):
-    return ["reference", "cpu"] + ["opencl"] * bool(opencl_every and number % opencl_every == 0)
+def _own_entries(options):
+    return [
+        each for each in read(options.log) if (each["kind"], each["seed"]) == (options.kind, options.seed)
+    ]
 
 
-def _work(options, numbers, missing, guards_scratch):
-    judge = Judge(guards_scratch)
+def _work(options, numbers, missing, mode):
+    kind = KINDS[options.kind](mode, options)
     seen = {each.get("digest") for each in read(options.log)}
 
     def check(program):
@@ -40,7 +40,7 @@ def _work(options, numbers, missing, guards_scratch):
             entry["digest"] = program.digest
             _append(options.log, entry | {"program": repr(program)})
             try:
-                entry["verdicts"] = judge.verdicts(program, targets_for(number, options.opencl_every))
+                entry["verdicts"] = kind.verdicts(program, number)
             except Exception:
                 entry["program"] = repr(program)
                 raise
@@ -48,12 +48,12 @@ def _work(options, numbers, missing, guards_scratch):
     gc.freeze()
     gc.set_threshold(100_000)
     for number in numbers:
-        entry = {"seed": options.seed, "number": number, "guards_scratch": guards_scratch}
+        entry = {"kind": options.kind, "seed": options.seed, "number": number, "mode": mode}
         start = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, _MOST_CPU_SECONDS)  # its signal ends the process
         _append(options.log, entry)
         try:
-            examine(check, options.seed, number)
+            kind.examine(check, options.seed, number)
         except Exception as error:
             entry["fault"] = "".join(traceback.format_exception(error, limit=-4))
         _append(options.log, entry | {"seconds": round(time.process_time() - start, 3)})
@@ -66,20 +66,19 @@ def is_counted(entry):
 
 
 def run(options):
-    """Until the log has `count` distinct programs of this seed."""
+    """Until the log has `count` distinct programs of this kind and seed."""
     while True:
-        entries = [each for each in read(options.log) if each["seed"] == options.seed]
+        entries = _own_entries(options)
         if (missing := options.count - sum(map(is_counted, entries))) <= 0:
             return
         first = max((each["number"] + 1 for each in entries), default=0)
-        batch = first // _BATCH
-        numbers = range(first, (batch + 1) * _BATCH)
-        guards_scratch = bool(options.guard_every and (batch + 1) % options.guard_every == 0)
-        worker = _PROCESSES.Process(target=_work, args=(options, numbers, missing, guards_scratch))
+        batch = first // BATCHES[options.kind]
+        numbers = range(first, (batch + 1) * BATCHES[options.kind])
+        worker = _PROCESSES.Process(target=_work, args=(options, numbers, missing, mode_of(batch, options)))
         worker.start()
         worker.join()
         if worker.exitcode:
-            last = [each for each in read(options.log) if each["seed"] == options.seed][-1:]
+            last = _own_entries(options)[-1:]
             if not last or last[0]["number"] < first:
                 raise RuntimeError("the worker failed before its first program")
             _append(options.log, last[0] | {"fault": f"The process ended with status {worker.exitcode}."})

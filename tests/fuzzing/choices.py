@@ -1,6 +1,7 @@
 """Every decision of the generator is one small Hypothesis draw, and shrinks towards the first option."""
 
 import functools
+import random
 import re
 
 from hypothesis import strategies as st
@@ -31,3 +32,10 @@ class Choices:
         while found := _ALTERNATIVES.search(template):
             template = template[: found.start()] + self.pick(found[1].split("¦")) + template[found.end() :]
         return template
+
+
+class SeededChoices(Choices):
+    """For programs that shrink by their own means, and so need not pay for Hypothesis."""
+
+    def __init__(self, seed):
+        self.below = random.Random(seed).randrange

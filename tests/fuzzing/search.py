@@ -4,12 +4,14 @@ Hypothesis draws from bytes that depend on the seed and the number alone. Its ow
 its examples on near copies of earlier ones, and a compilation is too dear for that.
 """
 
+import itertools
 import random
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.database import InMemoryExampleDatabase
 
+from fuzzing.choices import SeededChoices
 from fuzzing.generator import programs
 
 _BYTES = 8192
@@ -42,3 +44,35 @@ def examine(check, seed, number, shrink=False):
         if shrink:
             holds()
         raise
+
+
+def examine_drawn(draw, check, seed, number, shrink=False):
+    """Likewise, for a program that lists its own `smaller` ones, which takes far fewer compilations."""
+    program = draw(SeededChoices(f"{seed} {number}"))
+    try:
+        check(program)
+    except Exception as error:
+        program, error = _shrunk(check, program, error) if shrink else (program, error)
+        error.add_note(repr(program) * shrink)
+        raise error from None
+
+
+def _shrunk(check, program, error):
+    """It goes on from the last candidate that failed, and ends after a round in which none does."""
+
+    def first_failure(start):
+        for place, candidate in itertools.islice(enumerate(program.smaller()), start, None):
+            if candidate.digest not in seen and candidate.is_sound():
+                seen.add(candidate.digest)
+                try:
+                    check(candidate)
+                except type(error) as again:
+                    return place, candidate, again
+                except Exception:
+                    continue
+        return first_failure(0) if start else None
+
+    seen, start = {program.digest}, 0
+    while found := first_failure(start):
+        start, program, error = found
+    return program, error

@@ -5,33 +5,46 @@ import re
 
 from fuzzing.campaign import is_counted
 from fuzzing.judging import REFUSED
+from fuzzing.kinds import GUARDED, KINDS, SWEPT
 
 _MOST_REASONS = 10
+_FLAGS = {None: "", GUARDED: " --guard-every 1", SWEPT: " --sweep-every 1"}
 
 
 def summary(entries):
-    counted = list(filter(is_counted, entries))
-    faults = [each for each in counted if "fault" in each]
-    lines = [
-        f"--seed {each['seed']} --shrink {each['number']}{' --guard-every 1' * each['guards_scratch']}"
+    faults = [
+        f"--kind {each['kind']} --seed {each['seed']} --shrink {each['number']}{_FLAGS[each['mode']]}"
         f"{each.get('program', '')}\n{each['fault']}\n"
-        for each in faults
+        for each in entries
+        if "fault" in each
     ]
+    groups = {kind: [each for each in entries if each["kind"] == kind] for kind in KINDS}
+    return "\n".join(
+        faults + [line for kind, group in groups.items() if group for line in _totals(kind, group)]
+    )
+
+
+def _totals(kind, entries):
+    counted = list(filter(is_counted, entries))
     seconds = sum(each.get("seconds", 0) for each in entries)
-    guarded = sum(each["guards_scratch"] for each in counted)
-    lines.append(
-        f"{len(counted)} distinct programs, {guarded} with guarded scratch, in {seconds:.0f} CPU-seconds; "
-        f"{len(faults)} with faults"
+    modes = collections.Counter(each["mode"] for each in counted)
+    yield (
+        f"{len(counted)} distinct {kind} programs, {modes[GUARDED]} with guarded scratch "
+        f"and {modes[SWEPT]} swept, in {seconds:.0f} CPU-seconds; "
+        f"{sum('fault' in each for each in counted)} with faults"
     )
     verdicts = collections.defaultdict(list)
     for entry in counted:
-        for target, verdict in entry.get("verdicts", {}).items():
-            verdicts[target].append(verdict)
-    for target, found in verdicts.items():
+        for subject, verdict in entry.get("verdicts", {}).items():
+            verdicts[subject].append(verdict)
+    for subject, found in verdicts.items():
+        if isinstance(found[0], int):
+            yield f"{subject}: {sum(found)} in {len(found)} programs"
+            continue
         kinds = collections.Counter(REFUSED if each.startswith(REFUSED) else each for each in found)
-        lines.append(f"{target}: {len(found)} programs")
-        lines += [f"{count:8} {count / len(found):6.1%} {kind}" for kind, count in kinds.most_common()]
+        yield f"{subject}: {len(found)} programs"
+        yield from (f"{count:8} {count / len(found):6.1%} {each}" for each, count in kinds.most_common())
     reasons = (re.sub(r"`\w\d*`", "a variable", each) for each in verdicts["cpu"] if each.startswith(REFUSED))
-    lines.append("The commonest refusals on the CPU:")
-    commonest = collections.Counter(reasons).most_common(_MOST_REASONS)
-    return "\n".join(lines + [f"{count:8} {reason.partition(': ')[2]}" for reason, count in commonest])
+    yield "The commonest refusals on the CPU:"
+    for reason, count in collections.Counter(reasons).most_common(_MOST_REASONS):
+        yield f"{count:8} {reason.partition(': ')[2]}"

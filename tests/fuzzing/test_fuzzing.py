@@ -67,7 +67,9 @@ def test_only_sums_that_round_may_differ():
 
 
 def test_a_campaign_outlives_a_crash_and_goes_on_from_its_log(tmp_path, monkeypatch):
-    options = argparse.Namespace(seed=1, count=3, log=tmp_path / "log", opencl_every=0, guard_every=0)
+    options = argparse.Namespace(
+        kind="short", seed=1, count=3, log=tmp_path / "log", opencl_every=0, guard_every=0
+    )
 
     def verdicts(judge, program, targets):
         return os._exit(9) if campaign.read(options.log)[-1]["number"] == 1 else {"cpu": COMPILED}
@@ -78,4 +80,4 @@ def test_a_campaign_outlives_a_crash_and_goes_on_from_its_log(tmp_path, monkeypa
         campaign.run(options)
     text = summary(campaign.read(options.log))
     assert "--seed 1 --shrink 1" in text and "def program(" in text and "ended with status 9" in text
-    assert "5 distinct programs" in text and "4 100.0% compiled" in text
+    assert "5 distinct short programs" in text and "4 100.0% compiled" in text

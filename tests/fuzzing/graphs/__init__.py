@@ -1,0 +1,1 @@
+"""Random ONNX graphs, judged by ONNX Runtime."""
