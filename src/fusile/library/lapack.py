@@ -37,7 +37,7 @@ class Lookup:
         found = (address_of(self.routine),) if is_scipys else linalg_loops.addresses_of(self.routine)
         if not (found and found[0]):
             raise ImportError(f"the library has changed, and lacks {self.routine}; run `fusile cache clear`")
-        for place, address in reversed(list(enumerate(found))):  # another thread only tests the first
+        for place, address in enumerate(found):
             ctypes.c_void_p.from_address(pointers + 8 * place).value = address
 
 

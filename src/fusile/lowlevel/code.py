@@ -363,6 +363,20 @@ class Code:
     def call_pointer(self, pointer: Value, result: Type, *arguments: Value) -> Value:
         return self._call(pointer.raw.reference, result, arguments, None)
 
+    def call_c(
+        self, pointer: Value, result: Type, arguments: Sequence[tuple[Value, bool]], dots: bool
+    ) -> Value:
+        """Each argument comes with whether it is signed. `dots` is for a callee that may be variadic."""
+        passed = [
+            f"{each.type} {'signext' if is_signed else 'zeroext'} {each.raw.reference}"
+            if each.type in (I1, I8, I16)
+            else str(each.raw)
+            for each, is_signed in arguments
+        ]
+        kind = f"{result} ({''.join(f'{each.type}, ' for each, _ in arguments)}...)" if dots else result
+        text = f"{kind} {pointer.raw.reference}({', '.join(passed)})"
+        return self.emit(result, "call", text, [each.raw for each, _ in arguments])
+
     def _call(self, callee: str, result: Type, arguments: Sequence[Value], name: str | None) -> Value:
         operands = [argument.raw for argument in arguments]
         passed = ", ".join([f"{each.type.text} {each.reference}" for each in operands])

@@ -14,6 +14,7 @@ UNITS: dict[int, np.dtype[Any]] = {
     np.dtype(code).itemsize: np.dtype(code) for code in ("u1", "u2", "u4", "i8")
 }
 TIME_TYPES = np.datetime64, np.timedelta64
+LASTING_FLAGS = 0xFF  # of a dtype; NumPy 2.6 has another, which may differ in a copy
 ARRAY_TYPES = np.ndarray, np.recarray
 
 
@@ -63,7 +64,8 @@ def passes(guard: sig.Array, thing: Any) -> bool:
     return (
         type(thing) is ARRAY_TYPES[guard.recarray]
         and thing.dtype == guard.encoded
-        and (thing.dtype.type, thing.dtype.flags) == (guard.encoded.type, guard.encoded.flags)
+        and thing.dtype.type is guard.encoded.type
+        and not (thing.dtype.flags ^ guard.encoded.flags) & LASTING_FLAGS
         and thing.dtype.metadata is None
         and thing.ndim == len(guard.order)
         and unit_of(thing) == guard.dtype

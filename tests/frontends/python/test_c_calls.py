@@ -46,6 +46,18 @@ def test_numbers():
     assert_agrees(call, sample(100, "f4"), 5)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere `ctypes` cannot call it like this")
+def test_a_variadic_function_finds_its_floats():
+    snprintf = declared("snprintf", c_int, c_void_p, c_size_t, c_void_p, c_double, ctypes.c_byte, c_double)
+
+    def spell(text, pattern, x):
+        return [
+            snprintf(text.ctypes.data, len(text), pattern.ctypes.data, x * k, -k, x + k) for k in range(9)
+        ]
+
+    assert_agrees(spell, np.zeros(40, "u1"), np.frombuffer(b"%g %d %g\0", "u1").copy(), 1.25)
+
+
 def test_calls_keep_their_order_and_number():
     def draw(out, seed):
         srand(seed)

@@ -7,7 +7,10 @@ from agreement import Native, assert_agrees, assert_raises
 from samples import SPECIAL, layouts, sample
 
 import fusile
+from fusile.lowlevel.machines import host_architecture
 from fusile.runtime import numpy_sorts
+
+IS_ARM = host_architecture() == "aarch64"
 
 
 def numbers(shape, dtype):
@@ -34,6 +37,11 @@ def numbers(shape, dtype):
     return [each.reshape(shape) for each in found]
 
 
+def default_sort(a, axis=-1):
+    """On Arm, NumPy picks its pivots at random, and so the order of 0.0 and -0.0."""
+    return np.sort(a, axis) + 0.0 if IS_ARM and a.dtype.kind == "f" else np.sort(a, axis)
+
+
 def assert_needs_no_python(compiled, *arguments):
     assert "library call numpy" not in compiled.explain(*arguments)
 
@@ -42,7 +50,7 @@ def assert_needs_no_python(compiled, *arguments):
 def test_short_and_long_lanes_along_either_axis(dtype):
     def order(a):
         return (
-            *(np.sort(a), np.sort(a, 0), np.sort(a, kind="stable"), np.sort(a, 0, stable=True)),
+            *(default_sort(a), default_sort(a, 0), np.sort(a, kind="stable"), np.sort(a, 0, stable=True)),
             *(a.argsort(), a.argsort(0), a.argsort(kind="mergesort"), a.argsort(0, stable=True)),
             *(np.median(a, 1), np.median(a, 0)),
         )
@@ -59,7 +67,7 @@ def test_short_and_long_lanes_along_either_axis(dtype):
 def test_one_long_lane_gives_the_same_on_any_threads(dtype, threads):
     def order(a):
         return (
-            np.sort(a),
+            default_sort(a),
             np.sort(a[::-1], stable=True),
             a.argsort(),
             a.argsort(stable=True),

@@ -6,6 +6,7 @@ Each gives 1 if the object passes, having stored its words; 0 if not; or -1 with
 from typing import Any
 
 from fusile.lowlevel.code import F64, I1, I32, I64, PTR, Code, Value
+from fusile.runtime.encodings import LASTING_FLAGS
 from fusile.runtime.layouts import AXIS, BOUNDS, SLOT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.records import Record, as_word, return_if
@@ -139,7 +140,8 @@ def check_encoded(code: Code, slot: Record, thing: Value, words: Value) -> None:
     return_if(py.type_of(thing).ne(kind), 0)
     array = Record(py.ARRAY, thing)
     dtype, model = Record(py.DTYPE, array.dtype), Record(py.DTYPE, wanted)
-    return_if(dtype.scalar_type.ne(model.scalar_type) | dtype.flags.ne(model.flags) | dtype.metadata.ne(0), 0)
+    has_other_flags = ((dtype.flags ^ model.flags) & LASTING_FLAGS).ne(0)
+    return_if(dtype.scalar_type.ne(model.scalar_type) | has_other_flags | dtype.metadata.ne(0), 0)
     with code.when(array.dtype.ne(known) | (dtype.field_names.ne(0) & dtype.field_names.ne(names))):
         verdict = code.call("PyObject_RichCompareBool", I32, array.dtype, wanted, code.const(I32, _PY_EQ))
         return_if(verdict.ne(1), verdict)

@@ -11,8 +11,7 @@ from fusile.dialects.array import View, dtype_of
 from fusile.dialects.poly import Poly, product
 from fusile.library import lapack, linalg_loops
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
-from fusile.operations import DType
-from fusile.runtime.native.records import Record, as_pointer, global_memory
+from fusile.runtime.native.records import Record, acquire_load, as_pointer, global_memory, release_store
 from fusile.runtime.native.structs import CALL
 from fusile.targets.cpu.memory import stored_type
 
@@ -35,7 +34,7 @@ def _call_c(emitter: HostEmitter, form: array.Call) -> None:
     """It runs without the GIL, as under `ctypes`, for it may wait for another thread."""
     code, result, (address, *operands) = emitter.code, form.targets[0], form.operands
     arguments = [
-        _start(emitter, each) if isinstance(each, View) else _promoted(emitter.item(each), dtype_of(each))
+        (_start(emitter, each) if isinstance(each, View) else emitter.item(each), dtype_of(each).kind == "i")
         for each in operands
     ]
     emitter.control.spend(code.word(_WORK_OF_C))
@@ -43,18 +42,24 @@ def _call_c(emitter: HostEmitter, form: array.Call) -> None:
         code.call("fusile_unlock", VOID, emitter.call)
     assert not isinstance(address, View)
     function = as_pointer(emitter.item(address))
-    _start(emitter, result).store(code.call_pointer(function, stored_type(dtype_of(result)), *arguments))
+    # On x86-64, `ctypes` calls every function so that it may be variadic, as `snprintf` is.
+    dots = emitter.machine.architecture == "x86_64"
+    _start(emitter, result).store(code.call_c(function, stored_type(dtype_of(result)), arguments, dots))
 
 
-def _promoted(number: Value, dtype: DType) -> Value:
-    return number.cast("sext" if dtype.kind == "i" else "zext", I32) if dtype.itemsize < 4 else number
+def _looked_up(emitter: HostEmitter, routine: str) -> Value:
+    """Up to three addresses, and then a word that tells other threads that they are there."""
+    addresses = global_memory(emitter.code, routine, 32)
+    is_ready = addresses.at(3, I64)
+    with emitter.code.when(acquire_load(is_ready).eq(0), likely=False):
+        emitter.call_back(lapack.Lookup(routine), addresses)
+        release_store(is_ready, 1)
+    return addresses
 
 
 def _call_lapack(emitter: HostEmitter, form: array.Call) -> None:
     code = emitter.code
-    addresses = global_memory(code, form.routine, 24)
-    with code.when(addresses.load(PTR).eq(0), likely=False):
-        emitter.call_back(lapack.Lookup(form.routine), addresses)
+    addresses = _looked_up(emitter, form.routine)
     arrays = [each for each in form.operands if isinstance(each, View)]
     emitter.spend(product(arrays[0].shape) * _WORK_PER_ELEMENT)
     if form.routine.startswith(lapack.PREFIX):

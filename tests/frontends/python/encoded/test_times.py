@@ -1,8 +1,10 @@
 """`datetime64` and `timedelta64`."""
 
+import contextlib
+
 import numpy as np
 import pytest
-from agreement import Native, assert_agrees, assert_raises, assert_refused, programs
+from agreement import Native, assert_agrees, assert_raises, assert_refused, programs, python_runs
 
 import fusile
 from fusile.frontends.python.encoded import times
@@ -179,5 +181,6 @@ def test_an_overflow_is_left_to_a_numpy_that_raises(monkeypatch):
     compiled = assert_agrees(lambda a: (a * 1000 + a).sum(), spans())
     huge = np.full(12, 2**61, "m8[s]")
     assert_agrees(compiled, huge, native=Native.SOME)
-    with pytest.raises(AssertionError, match="Python ran"):
-        assert_agrees(compiled, huge)
+    with python_runs(compiled.__wrapped__) as runs, contextlib.suppress(OverflowError):
+        compiled(huge)
+    assert runs

@@ -74,7 +74,8 @@ def exit_if_large(b: Builder, rough: Value) -> None:
 def _wrapping(b: Builder, name: str, left: Ticks, right: Value, skipped: Ticks) -> Ticks:
     if overflow_raises():
         rough = _of(b, name, *(elementwise.cast(b, each, FLOAT64) for each in (left, right)))
-        exit_if_large(b, elementwise.where(b, skipped, 0.0, rough))
+        is_nat_anyway = _of(b, "logical_or", skipped, _of(b, "isinf", rough))
+        exit_if_large(b, elementwise.where(b, is_nat_anyway, 0.0, rough))
     return _of(b, name, left, right)
 
 
