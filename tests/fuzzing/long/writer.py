@@ -13,7 +13,7 @@ from passes import nest_programs
 from fuzzing.long import idioms
 
 _PLACEHOLDER = re.compile(
-    r"(\$\$|[$@&!~])([a-z]+)(2?)\b|\b(GENERATOR|HELPER|RECURSION|CLOSURE|NEST|ERRORS)\b"
+    r"(\$\$|[$@&!~])([a-z]+)(2?)\b|\b(GENERATOR|HELPER|RISKY|RECURSION|CLOSURE|NEST|ERRORS)\b"
 )
 _BLOCK = re.compile(r"^( *)(BLOCK|LOOP|FEW|RISK)$", re.MULTILINE)
 _DEEPEST_BLOCK, _DEEPEST_EXPRESSION, _DEEPEST_LOOP, _DEEPEST_HELPER = 4, 2, 2, 2
@@ -193,7 +193,9 @@ class Writer:
         lines = [self._statement(word == "FEW")]
         lines += [self._statement(word == "FEW") for _ in range(choices.below(most)) if self._left > 0]
         ways = ["continue", "continue", "break"] * bool(function.loops)
-        ways += {"helper": ["return $int"], "generator": ["yield $int"] * 4}.get(function.role, [])
+        ways += {"main": ["return [@int, @float]"] * choices.one_in(3), "generator": ["yield $int"] * 4}.get(
+            function.role, ["return $int"]
+        )
         if word != "FEW" and ways and choices.one_in(4):
             lines.append(self._filled(f"if $bool:\n {choices.pick(ways)}"))
             lines += [self._statement(True) for _ in range(choices.below(2))]
@@ -229,6 +231,10 @@ class Writer:
 
     def _helper_call(self):
         return self._call("helper", "update relax advance", "BLOCK\nreturn $int")
+
+    def _risky_call(self):
+        loop, cleanup = "for ~small in range(3):\n FEW\n RISK", "try:\n RISK\n return $int\nfinally:\n FEW"
+        return self._call("risky", "attempt parse", f"«BLOCK\nRISK\nFEW¦{loop}¦{cleanup}»\nreturn $int")
 
     def _closure_call(self):
         if self._function.outer:
