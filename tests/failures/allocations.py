@@ -10,40 +10,54 @@ from pathlib import Path
 
 from fusile.lowlevel.code import I64, PTR, VOID, Code
 from fusile.runtime import cache, loader
+from fusile.runtime.heap import HEAP
 from fusile.runtime.native import parts
-from fusile.runtime.native.heap import memory as heap_memory
-from fusile.runtime.native.records import atomically, global_memory, return_if
+from fusile.runtime.native.heap.routines import Heap
+from fusile.runtime.native.records import as_pointer, atomically, global_memory, return_if
 
 _SYMBOL = "allocation_counts"
 _UNTIL_FAILURE, _LIVE = range(2)
 
 
+def _begin_with(module, name, result, parameters, write):
+    body = list(module.globals[name].blocks)
+    module.globals[name].blocks.clear()
+    write(code := Code(module, name, result, parameters))
+    code.jump(body[0])
+    code.function.blocks.extend(body)
+
+
 def _count_allocations(module):
-    def prologue(name, result, parameters, write):
-        body = list(module.globals[name].blocks)
-        module.globals[name].blocks.clear()
-        code = Code(module, name, result, parameters)
-        counts = global_memory(code, _SYMBOL, 16, exported=True)
-        write(code, lambda which, step: atomically("add", counts.at(which, I64), step))
-        code.jump(body[0])
-        code.function.blocks.extend(body)
+    def add(code, which, step):
+        return atomically("add", global_memory(code, _SYMBOL, 16, exported=True).at(which, I64), step)
 
-    def allocating(code, add):
-        return_if(add(_UNTIL_FAILURE, -1).eq(1), 0)
-        add(_LIVE, 1)
+    def allocating(code):
+        return_if(add(code, _UNTIL_FAILURE, -1).eq(1), 0)
+        add(code, _LIVE, 1)
 
-    def allocating_zeros(code, add):
+    def allocating_zeros(code):
         _, size, least = code.arguments
         with code.when(size >= least):  # or else it calls `fusile_alloc`
-            allocating(code, add)
+            allocating(code)
 
-    def freeing(code, add):
+    def freeing(code):
         return_if(code.arguments[0].eq(0))
-        add(_LIVE, -1)
+        add(code, _LIVE, -1)
 
-    prologue("fusile_alloc", PTR, [PTR, I64], allocating)
-    prologue("fusile_alloc_zeros", PTR, [PTR, I64, I64], allocating_zeros)
-    prologue("fusile_free_scratch", VOID, [PTR], freeing)
+    _begin_with(module, "fusile_alloc", PTR, [PTR, I64], allocating)
+    _begin_with(module, "fusile_alloc_zeros", PTR, [PTR, I64, I64], allocating_zeros)
+    _begin_with(module, "fusile_free_scratch", VOID, [PTR], freeing)
+
+
+def _let_objects_fail(module):
+    """Small ones come from chunks, and any of them could be the one that needs a new chunk."""
+
+    def allocating(code):
+        h = Heap(HEAP, code.arguments[0])
+        with code.when(h.texts.ne(0)):  # the heap's own objects always fit the first
+            code.call("fusile_free_scratch", VOID, as_pointer(h.must("block", 0)))
+
+    _begin_with(module, "fusile_heap_allocate", I64, [PTR, I64, I64], allocating)
 
 
 def install():
@@ -51,8 +65,8 @@ def install():
     identity = cache._installation() + Path(__file__).read_bytes()
     cache._installation = lambda: identity  # so that this code never mixes with the ordinary in a cache
     parts.PARTS["core"] += (_count_allocations,)
+    parts.PARTS["heap"] += (_let_objects_fail,)
     loader._CORE_EXPORTS += (_SYMBOL,)
-    heap_memory.SIZES = 0  # each object is then a block, which can fail by itself
 
 
 def is_installed():

@@ -320,7 +320,7 @@ def open_for(call: Heap) -> None:
         setattr(h, name, getattr(py.environment(code), name))
     for name in ("box", "settle", "close"):
         setattr(h, name, function_address(code, f"fusile_heap_{name}"))
-    h.mirrors, h.borrowed = (as_pointer(h.must("new", Tag.LIST, 0)) for _ in range(2))
-    h.known, h.known_mask = as_pointer(h.must("zeroed", 8 * _FIRST_KNOWN)).at(OBJECT.size), _FIRST_KNOWN - 1
-    ring = Record(TEXT, as_pointer(h.must("raw", TEXT.size - OBJECT.size)))
+    h.mirrors, h.borrowed = (as_pointer(h.run("new", Tag.LIST, 0)) for _ in range(2))
+    h.known, h.known_mask = as_pointer(h.run("zeroed", 8 * _FIRST_KNOWN)).at(OBJECT.size), _FIRST_KNOWN - 1
+    ring = Record(TEXT, as_pointer(h.run("raw", TEXT.size - OBJECT.size)))
     h.texts = ring.previous = ring.next = ring.pointer
