@@ -77,6 +77,10 @@ SWEEPS = {
     "streaming stores": (lambda a, b: a + b, pairs("f8", [host_machine().streaming_bytes // 8 + 3])),
     "a stencil in place": (stencil, pairs("f4", SHAPES)),
     **{f"products of {each}": (products, factors(each)) for each in ("f4", "f8")},
+    "batches of small products": (
+        lambda a, b: a @ b,
+        pairs("f4", [(5, n, n) for n in (1, 3, 7, 17, 24, 50)]),
+    ),
     "CSR": (sparse_products, sparse_factors(sp.csr_array, "f4", np.int32)),
     "CSC": (sparse_products, sparse_factors(sp.csc_array, "f8", np.int64)),
 }

@@ -28,7 +28,7 @@ from fusile.codegen.microkernels.writing import (
     round_down,
     while_,
 )
-from fusile.lowlevel.code import F32, F64, I1, VOID, Code, Value, Variable, vector
+from fusile.lowlevel.code import F32, F64, I1, I32, VOID, Code, Value, Variable, suffix, vector
 
 
 def _halvings(number: int) -> list[int]:
@@ -41,11 +41,11 @@ class _Tiles:
     def __init__(self, module: Any, math: Arithmetic, height: int, vectors: int) -> None:
         self.math, self.height, self.vectors = math, height, vectors
         self.code = code = function(
-            module, f"tiles_{height}x{vectors * math.lanes}", VOID, 4, 11, exported=False
+            module, f"tiles_{height}x{vectors * math.lanes}", VOID, 4, 12, exported=False
         )
         self.a, self.b, self.c, self.ahead, self.rows, self.count, self.steps, *rest = code.arguments
         self.a_row, self.a_step, self.b_step, self.b_strip, self.c_row, *rest = rest
-        self.accumulate, self.ahead_step, self.ahead_tile = rest
+        self.accumulate, self.ahead_step, self.ahead_tile, self.columns = rest
         totals = vector(math.total, math.lanes)
         self.sums = [[Variable(code, totals) for _ in range(vectors)] for _ in range(height)]
 
@@ -112,24 +112,42 @@ class _Tiles:
                 total.set(math.multiply_add(total.get(), a_vector, b_vector))
 
     def _store(self, c_rows: list[Value]) -> None:
-        math, align = self.math, size_of(self.math.total)
+        code, math = self.code, self.math
+        align, last = code.const(I32, size_of(math.total)), self.vectors - 1
+        kind, mask = vector(math.total, math.lanes), None
+        if _has_masks(math):
+            used = (self.columns - last * math.lanes).min(math.lanes).cast("trunc", I32)
+            mask = code.constants(I32, range(math.lanes)) < used.splat(math.lanes)
         targets = [
-            (c_start.at(column * math.lanes, math.total), total)
+            (c_start.at(column * math.lanes, math.total), total, mask if column == last else None)
             for c_start, sums in zip(c_rows, self.sums)
             for column, total in enumerate(sums)
         ]
         # Every load comes before any store, or a repeated row would be added twice.
-        with self.code.when(self.accumulate.ne(0)):
-            for address, total in targets:
-                total.set(total.get() + address.load(total.type, align))
-        for address, total in targets:
-            address.store(total.get(), align)
+        with code.when(self.accumulate.ne(0)):
+            for address, total, lanes in targets:
+                if lanes is None:
+                    earlier = address.load(kind, size_of(math.total))
+                else:
+                    name = f"llvm.masked.load.{suffix(kind)}.p0"
+                    earlier = code.call(name, kind, address, align, lanes, code.const(kind, 0))
+                total.set(total.get() + earlier)
+        for address, total, lanes in targets:
+            if lanes is None:
+                address.store(total.get(), size_of(math.total))
+            else:
+                code.call(f"llvm.masked.store.{suffix(kind)}.p0", VOID, total.get(), address, align, lanes)
+
+
+def _has_masks(math: Arithmetic) -> bool:
+    """Elsewhere, masked stores are slow or absent."""
+    return "avx512f" in math.machine.features
 
 
 def _copy_ragged_tile(
     math: Arithmetic, staged: Value, c: Value, rows: Value, columns: Value, c_row: Value, accumulate: Value
 ) -> None:
-    """Write fewer columns than a tile's, one binary digit at a time: masked stores are slow or absent."""
+    """Write fewer columns than a tile's, one binary digit at a time."""
     code, align = c.code, size_of(math.total)
     for piece in _halvings(math.tile_words // 2):
         first = columns & -(2 * piece)
@@ -185,7 +203,7 @@ def write_block(module: Any, math: Arithmetic) -> None:
             within = remainder(first, math.tile_words)
             columns = choose(within.eq(0), n - first, (n - first).min(math.tile_words - within))
             tiles, width = _choose_tiles(code, math, variants, rows, columns)
-            ragged = columns < width
+            ragged = code.const(I1, 0) if _has_masks(math) else columns < width
             count = quotient(columns, math.tile_words).max(1)
             b_tile = b.at(quotient(first, math.tile_words) * b_strip + within, math.word)
             c_tile = c.at(row.get() * c_row + first, math.total)
@@ -193,6 +211,7 @@ def write_block(module: Any, math: Arithmetic) -> None:
                 tiles, VOID, strip.get(), b_tile, ragged.select(staged, c_tile), upcoming.get(),
                 rows, count, steps, a_row, a_step, b_step, b_strip,
                 choose(ragged, math.tile_words, c_row), choose(ragged, 0, accumulate), ahead_step, ahead_tile,
+                columns,
             )  # fmt: skip
             with code.when(ragged):
                 _copy_ragged_tile(math, staged, c_tile, rows, columns, c_row, accumulate)
