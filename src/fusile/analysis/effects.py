@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from xdsl.dialects import func
 from xdsl.ir import Operation, SSAValue
 
-from fusile.dialects import array, frame, heap, host, sparse, timer, ukernel
+from fusile.dialects import array, heap, host, sparse, timer, ukernel
 from fusile.dialects.array import Access, Table, accesses_in
 
 _TOUCH_NO_ELEMENTS: tuple[Any, ...] = (
@@ -14,13 +14,9 @@ _TOUCH_NO_ELEMENTS: tuple[Any, ...] = (
     *(array.JumpOp, array.ReturnOp, array.ProbeOp, array.QueryOp, host.ReturnOp),
     *(timer.StartOp, timer.CountOp, timer.StopOp),
     *(heap.CallOp, heap.TakeOp, heap.WordOp),  # they keep their order, since no pass moves them
-    *frame.Frame.operations,
 )
-_TRANSFERS = (
-    "device.upload",
-    "device.download",
-    "device.discard",
-)  # by name, as their module is slow to import
+# By name, as their modules are slow to import.
+_OTHERS_THAT_DO_NOT = ("frame.", "device.upload", "device.download", "device.discard")
 
 
 class Effects(NamedTuple):
@@ -58,7 +54,7 @@ def effects(op: Operation) -> Effects:
             return Effects([], accesses_in(op.form.operands))
         case array.LaunchOp():
             return Effects(list(op.form.writes), list(op.form.reads))
-    if not isinstance(op, _TOUCH_NO_ELEMENTS) and op.name not in _TRANSFERS:
+    if not isinstance(op, _TOUCH_NO_ELEMENTS) and not op.name.startswith(_OTHERS_THAT_DO_NOT):
         raise NotImplementedError(f"`{op.name}` does not declare its effects")
     nested = [effects(child) for region in op.regions for child in region.block.ops]
     return Effects([a for each in nested for a in each.writes], [a for each in nested for a in each.reads])

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fusile.dialects.walking import walk
 from fusile.driver.backends.cpu import Cpu
 from fusile.driver.backends.interface import Entry
 from fusile.runtime import loader
@@ -30,6 +29,7 @@ class Detached(Cpu):
 
     def lower(self, trace: Trace) -> Any:
         from fusile.dialects import array
+        from fusile.dialects.walking import walk
 
         signature = trace.signature
         # A call that the program cannot finish is made again, so it must have changed nothing.

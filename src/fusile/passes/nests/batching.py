@@ -23,7 +23,7 @@ from fusile.analysis.structure import new_labels
 from fusile.dialects import array, host
 from fusile.dialects.array import BufferType, View, dtype_of
 from fusile.dialects.forms import values_in
-from fusile.dialects.poly import ZERO, Poly, axis, axis_atom
+from fusile.dialects.poly import ZERO, Atom, Poly, axis, axis_atom
 from fusile.dialects.walking import walk
 from fusile.passes.nests.rewriting import Nesting, Renaming, erase, is_invariant, shift, trips_of
 
@@ -105,7 +105,8 @@ def _batch(loop: array.LoopOp, products: list[_Product], labels: Iterator[int]) 
     outer.attributes = dict(loop.attributes)
     for old, new in zip(loop.results, outer.results):
         old.replace_all_uses_with(new)
-    loop.detach()
+    assert loop.parent is not None
+    loop.parent.detach_op(loop)
     body.add_ops([loop, array.JumpOp.of(label, tuple(loop.results))])
     loop.form = loop.form._replace(initial=tuple(body.args[1:]))
 
@@ -127,7 +128,7 @@ def _compute_ahead(
     size, depth = matrix.shape
     farthest = rows - 1 if slide + growth > 0 else ZERO  # the trip that reaches farthest along the matrix
     width = _on_trip(size, loop, first + farthest) + farthest * slide
-    on_each = {counter: first + axis(0), axis_atom(0): ZERO}
+    on_each: dict[Atom, Poly] = {counter: first + axis(0), axis_atom(0): ZERO}
     left = View(vector.buffer, (rows, depth), tuple(index.substitute(on_each) for index in vector.indices))
     right = Renaming.of([(counter, first)]).applied(matrix).through((depth, width), (axis(1), axis(0)))
     w, kind = Nesting(loop, labels), BufferType.of(dtype_of(vector))
