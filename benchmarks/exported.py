@@ -5,7 +5,6 @@ import argparse
 import contextlib
 import copy
 import importlib
-import math
 import subprocess
 import sys
 import tempfile
@@ -38,6 +37,40 @@ def workloads(only):
         yield name, function, arguments, arguments, fusile.jit(function, strict=True), function
 
 
+def routines():
+    """Those for which a library has its own code, and `jit` calls NumPy's."""
+
+    def sort(x):
+        return np.sort(x)
+
+    def argsort(x):
+        return np.argsort(x)
+
+    def median(x):
+        return np.median(x)
+
+    def solve(a):
+        return np.linalg.solve(a, a[0] + 1)
+
+    def fft(x):
+        return np.fft.fft(x)
+
+    def fft_of_1000(x):
+        return np.fft.fft(x)
+
+    shapes = {
+        sort: 10**5,
+        argsort: 10**5,
+        median: 10**5,
+        solve: (300, 300),
+        fft: (64, 1024),
+        fft_of_1000: (64, 1000),
+    }
+    for function, shape in shapes.items():
+        arguments = (np.random.default_rng(0).standard_normal(shape),)
+        yield function.__name__, function, arguments, arguments, fusile.jit(function, strict=True), function
+
+
 def encoder(path):
     from fusile.onnx import InferenceSession
 
@@ -50,14 +83,16 @@ def encoder(path):
     yield "model", session, feed, tuple(feed.values()), run, run
 
 
-def best_times(calls, arguments, rounds):
-    best = [math.inf] * len(calls)
+def typical_times(calls, arguments, rounds):
+    """Medians. The calls take turns, and each turn's first call only wakes that side's threads."""
+    times = [[] for _ in calls]
     for _ in range(rounds):
-        for place, call in enumerate(calls):
-            stop = time.perf_counter() + 0.04
+        for own, call in zip(times, calls):
+            timed(call, identity, arguments)
+            stop = time.perf_counter() + 0.02
             while time.perf_counter() < stop:
-                best[place] = min(best[place], timed(call, identity, arguments)[0])
-    return best
+                own.append(timed(call, identity, arguments)[0])
+    return [np.median(each) for each in times]
 
 
 def main():
@@ -66,11 +101,13 @@ def main():
     parser.add_argument(
         "--encoder", metavar="FILE.onnx", help="time the model of examples/sentences.py instead"
     )
+    parser.add_argument("--routines", action="store_true", help="time sorts, a solver and FFTs instead")
     parser.add_argument("--cpus", help="levels, comma-separated")
     parser.add_argument("--keep", metavar="FOLDER", help="export there, or time what is there already")
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=20)
     options = parser.parse_args()
-    rows, ratios = list(encoder(options.encoder) if options.encoder else workloads(options.only)), []
+    others = encoder(options.encoder) if options.encoder else routines() if options.routines else None
+    rows, ratios = list(others or workloads(options.only)), []
     with contextlib.nullcontext(options.keep) if options.keep else tempfile.TemporaryDirectory() as folder:
         functions = {doubled: [(np.ones(100),)]} | {thing: [example] for _, thing, example, *_ in rows}
         if not Path(folder, "shipped").exists():
@@ -80,7 +117,7 @@ def main():
             exported = getattr(importlib.import_module("shipped"), name)
             wanted = oracle(*copy.deepcopy(arguments))
             assert all(agrees(each(*copy.deepcopy(arguments)), wanted) for each in (exported, jitted)), name
-            ours, theirs = best_times([exported, jitted], arguments, options.rounds)
+            ours, theirs = typical_times([exported, jitted], arguments, options.rounds)
             ratios.append(ours / theirs)
             print(
                 f"{name:22}{1e3 * ours:9.3f} ms exported {1e3 * theirs:9.3f} ms under jit {ratios[-1]:6.2f}"

@@ -114,6 +114,14 @@ def test_bad_requests(functions, folder, cpus, error, reason, tmp_path):
         fusile.export(functions, tmp_path / folder, cpus=cpus)
 
 
+def test_it_warns_if_only_the_examples_size_compiles(tmp_path):
+    def squares(x):
+        return [each * each for each in x]
+
+    with pytest.warns(UserWarning, match="squares will refuse some sizes .* return an array"):
+        fusile.export({squares: [(np.ones(3),)]}, tmp_path / "lib", cpus="neon")
+
+
 def test_a_missing_compiler_is_one_line(tmp_path, monkeypatch):
     monkeypatch.setenv("CC", str(tmp_path / "cc"))
     with pytest.raises(FileNotFoundError, match=r"^export needs `.*cc`: install a C compiler, or set CC$"):

@@ -4,8 +4,8 @@ There is no compiler when a call comes. So an example gets the program that `jit
 for other sizes and values, and last a slower one that tests everything as it goes.
 """
 
-import contextlib
 import itertools
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,6 +37,7 @@ from fusile.targets.cpu import linking, pointer_calls
 
 _MISSES = 3  # after so many, the front end assumes only what it must
 _MOST_FLAGS = 3  # for which both values are compiled
+_SAME_FORM = "it must return the same number of values on every path, in the same form"
 
 
 class Build(NamedTuple):
@@ -87,7 +88,7 @@ def compile_subject(subject: Subject, machines: Sequence[Machine]) -> Entry:
     programs = (program for example in examples for program in example.programs)
     forms = {each.expression: len(each.results) for program in programs for each in program.returns.values()}
     if len(forms) != 1:
-        raise subject.refusal("it must return the same number of values on every path, in the same form")
+        raise subject.refusal(_SAME_FORM)
     return Entry(subject, examples, *forms.popitem())
 
 
@@ -96,23 +97,31 @@ def _example(subject: Subject, given: tuple[Any, ...], machines: Sequence[Machin
     expressions = {each.expression for each in programs[0].returns.values()}
     dense = tuple(map(layouts.dense, given))
 
-    def add_general(arguments: tuple[Any, ...], misses: int = _MISSES) -> None:
-        # Some functions compile only while their tiny extents are constants.
-        for frees_extents in (True, False):
-            with contextlib.suppress(CompileError):
+    def add_general(arguments: tuple[Any, ...], misses: int = _MISSES) -> CompileError | None:
+        """Gives the refusal, if there is no such program."""
+        for frees_extents in (True, False):  # some functions compile only while tiny extents are constants
+            try:
                 shapes = _trace(subject, arguments, []).shapes if frees_extents else {}
                 earlier = [{key: (-1,) * len(shape) for key, shape in shapes.items()}] * misses
                 trace = _trace(subject, arguments, earlier)
                 _forget_small_extents(trace)
                 program = _compile(subject, trace, misses, machines)
-                if {each.expression for each in program.returns.values()} == expressions:
-                    programs.append(program)
-                    return
+                if {each.expression for each in program.returns.values()} != expressions:
+                    raise subject.refusal(_SAME_FORM)
+            except CompileError as error:
+                refusal = error
+            else:
+                programs.append(program)
+                return None
+        return refusal
 
     for arguments in _with_each_flag(dense):
-        add_general(arguments)
+        refusal = add_general(arguments)
         if subject.nodes is None:
-            add_general(arguments, HOPELESS)
+            refusal = add_general(arguments, HOPELESS) and refusal
+        if refusal:
+            text = f"{subject.name} will refuse some sizes or values that its example lacks; for those, {refusal}"
+            warnings.warn(text, stacklevel=1)
     arrays = {n: each for n, each in enumerate(dense) if isinstance(each, np.ndarray)}
     used = {n for each in programs for n, _, guard, _ in each.arguments() if isinstance(guard, sig.Array)}
     in_place = {n for each in programs for n in used - each.copyable}
