@@ -118,7 +118,7 @@ def test_it_warns_if_only_the_examples_size_compiles(tmp_path):
     def squares(x):
         return [each * each for each in x]
 
-    with pytest.warns(UserWarning, match="squares will refuse some sizes .* return an array"):
+    with pytest.warns(UserWarning, match="squares takes only some sizes .* return an array"):
         fusile.export({squares: [(np.ones(3),)]}, tmp_path / "lib", cpus="neon")
 
 

@@ -98,7 +98,8 @@ def _example(subject: Subject, given: tuple[Any, ...], machines: Sequence[Machin
     dense = tuple(map(layouts.dense, given))
 
     def add_general(arguments: tuple[Any, ...], misses: int = _MISSES) -> CompileError | None:
-        """Gives the refusal, if there is no such program."""
+        """Gives the refusal, if not all extents can be free."""
+        refusal = None
         for frees_extents in (True, False):  # some functions compile only while tiny extents are constants
             try:
                 shapes = _trace(subject, arguments, []).shapes if frees_extents else {}
@@ -109,10 +110,10 @@ def _example(subject: Subject, given: tuple[Any, ...], machines: Sequence[Machin
                 if {each.expression for each in program.returns.values()} != expressions:
                     raise subject.refusal(_SAME_FORM)
             except CompileError as error:
-                refusal = error
+                refusal = refusal or error
             else:
                 programs.append(program)
-                return None
+                break
         return refusal
 
     for arguments in _with_each_flag(dense):
@@ -120,8 +121,9 @@ def _example(subject: Subject, given: tuple[Any, ...], machines: Sequence[Machin
         if subject.nodes is None:
             refusal = add_general(arguments, HOPELESS) and refusal
         if refusal:
-            text = f"{subject.name} will refuse some sizes or values that its example lacks; for those, {refusal}"
-            warnings.warn(text, stacklevel=1)
+            warnings.warn(
+                f"{subject.name} takes only some sizes or values; for others, {refusal}", stacklevel=1
+            )
     arrays = {n: each for n, each in enumerate(dense) if isinstance(each, np.ndarray)}
     used = {n for each in programs for n, _, guard, _ in each.arguments() if isinstance(guard, sig.Array)}
     in_place = {n for each in programs for n in used - each.copyable}

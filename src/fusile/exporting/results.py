@@ -12,6 +12,7 @@ from fusile.runtime import signature as sig
 from fusile.runtime.finish import Assembly, Part
 
 _PLAIN = "it must return arrays and numbers, or tuples, lists and dicts of them"
+_ON_THE_HEAP = "C cannot take a list, dict or object that is built as it runs; return an array"
 _NUMPYS_TUPLES = {
     kind.__name__: kind
     for kind in map(
@@ -71,13 +72,11 @@ def flattened(way_out: sig.Exit, trace: Trace) -> Returned:
             case sig.Passed(slot) as leaf if isinstance(trace.signature.slots[slot].source, sig.Argument):
                 return leaf
             case sig.ObjectResult():
-                raise NotPlain(
-                    "C cannot take a list, dict or object that is built as it runs; return an array"
-                )
+                raise NotPlain(_ON_THE_HEAP)
         raise NotPlain(_PLAIN)
 
     def named(kind: Any, items: Sequence[int]) -> str:
-        return f"_named({', '.join(map(repr, (kind.__name__, *kind._fields)))})({', '.join(map(expression, items))})"
+        return f"_named{(kind.__name__, *kind._fields)}({', '.join(map(expression, items))})"
 
     def expression(member: int) -> str:
         match members[member]:
