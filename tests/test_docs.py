@@ -1,5 +1,6 @@
 """The manual's examples run, and what it names exists."""
 
+import inspect
 import json
 import os
 import re
@@ -11,6 +12,7 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import fusile
@@ -81,6 +83,24 @@ def test_examples_run_and_print_what_the_page_shows(name, tmp_path, monkeypatch,
     assert "kernel_" in printed or name not in ("README.md", "guide.md")
     for shown in blocks(name, "text"):
         assert generic(shown) in generic(printed)
+
+
+def unit_rows(x):
+    return x / (x * x).sum(axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("stage", ["parse", "fuse", "schedule", "llvm", "asm"])
+def test_the_excerpts_of_ir_are_current(stage, monkeypatch):
+    monkeypatch.setenv("FUSILE_CPU", "avx512")
+    assert inspect.getsource(unit_rows) in TEXTS["architecture.md"]
+    section = TEXTS["architecture.md"].partition(f"### `{stage}`\n")[2].partition("\n##")[0]
+    excerpt = "".join(re.findall(r"^```mlir\n(.*?)^```$", section, re.M | re.S)).splitlines()
+    text = fusile.jit(unit_rows).ir(np.ones((1000, 300)), stage=stage)
+    remaining = (" ".join(line.split()) for line in text.splitlines())
+    assert excerpt
+    for shown in excerpt:
+        pattern = ".*".join(map(re.escape, shown.strip().split("...")))
+        assert any(re.fullmatch(pattern, line) for line in remaining), shown
 
 
 def test_the_catalog_is_the_examples():

@@ -81,3 +81,15 @@ def _excerpt(line: str, column: int) -> list[str]:
     )
     margin = "".join(each if each == "\t" else " " for each in shown[: column - 1 - start])
     return [f"    {shown}", f"    {margin.ljust(column - 1 - start)}^"] if column else [f"    {shown}"]
+
+
+def install_command(extra: str) -> str:
+    """For the error about a missing extra. It names the packages, since Fusile may come from a git URL."""
+    from importlib import metadata
+
+    try:
+        lines = (line.partition(";") for line in metadata.requires("fusile") or ())
+    except metadata.PackageNotFoundError:  # it is imported from a clone
+        return f'`pip install ".[{extra}]"`'
+    wanted = (name for name, _, marker in lines if marker.replace("'", '"').strip() == f'extra == "{extra}"')
+    return "`pip install {}`".format(" ".join(f'"{name.strip()}"' for name in wanted))

@@ -131,5 +131,6 @@ def test_a_missing_extra_is_named(run, tmp_path, extra, options, source):
     (tmp_path / "script.daph").write_text(source)
     status, _, errors = run("fusile", "run", *options, "script.daph")
     assert status != 0
-    assert f'pip install ".[{extra}]"' in errors
+    package = {"data": "duckdb", "cuda": "cuda-bindings", "opencl": "pyopencl"}.get(extra, extra)
+    assert "`pip install " in errors and f'"{package}' in errors
     assert "Traceback" not in errors

@@ -12,11 +12,10 @@ from collections.abc import Callable, Iterator, Sequence
 from multiprocessing import resource_tracker
 from typing import Any
 
-from fusile.errors import ClusterError
+from fusile.errors import ClusterError, install_command
 from fusile.version import __version__
 
 PATIENCE = 5  # seconds, for a scheduler to answer and for its first worker
-_INSTALL = '`pip install ".[dask]"`'
 _WORKER_ITSELF = 200 << 20  # bytes, with the compiler
 _KEPT_SHARE = 0.5  # of the rest; at 0.6 Dask starts to spill
 _LARGEST_PARTITION = 64 << 20  # bytes
@@ -38,13 +37,13 @@ def require_dask() -> None:
         import dask.array  # noqa: F401
         import distributed  # noqa: F401
     except ImportError:
-        raise ClusterError(f"a cluster needs Dask; run {_INSTALL} in a clone of Fusile") from None
+        raise ClusterError(f"a cluster needs Dask; run {install_command('dask')}") from None
 
 
 def _mismatch(who: str, found: str | None, wanted: str) -> ClusterError:
     has = f"Fusile {found}" if found else "no Fusile"
     return ClusterError(
-        f"{who} has {has}, but the driver has {wanted}; there, run {_INSTALL} in a clone of that version"
+        f"{who} has {has}, but the client has {wanted}; install that version there, with the extra `dask`"
     )
 
 

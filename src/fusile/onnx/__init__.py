@@ -2,8 +2,10 @@
 
 import importlib.util
 
+from fusile.errors import install_command
+
 if importlib.util.find_spec("onnx") is None:
-    raise ImportError('models need the package `onnx`: pip install "fusile[onnx]"')
+    raise ImportError(f"models need the package `onnx`: run {install_command('onnx')}")
 
 from fusile.onnx.session import InferenceSession
 from fusile.onnx.settings import (

@@ -93,6 +93,6 @@ def test_sliced_and_chunked_columns_become_a_matrix():
 def test_a_missing_extra_is_one_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "duckdb", None)
     extra.require.cache_clear()
-    with pytest.raises(fusile.ScriptError, match=r'need duckdb: run `pip install ".\[data\]"`') as caught:
+    with pytest.raises(fusile.ScriptError, match=r'need duckdb: run `pip install .*"duckdb.*`') as caught:
         fusile.run(source='print({"missing": [1]});')
     assert "\n" not in str(caught.value)

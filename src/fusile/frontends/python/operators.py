@@ -77,7 +77,7 @@ def describe(value: Value) -> str:
             return f"an array of dtype {value.thing.dtype}" + (
                 "" if value.thing.flags.aligned else " that is unaligned"
             )
-        return "a record" if isinstance(value.thing, np.void) else f"a {type(value.thing).__name__}"
+        return "a record" if isinstance(value.thing, np.void) else _one(type(value.thing))
     if isinstance(value, Bfloat16Array):
         return "an array of dtype bfloat16"
     if isinstance(value, Encoded):
@@ -85,10 +85,14 @@ def describe(value: Value) -> str:
     if isinstance(value, Wrapper):
         return f"a {value.class_name}"
     if (kind := class_of(value)) is not None:
-        return f"a {kind.__name__}"
+        return _one(kind)
     names = {Array: "an array", Number: "a number", Ref: "an object", Iteration: "an iterator"}
     names[CValue] = "a value of `ctypes`"
-    return names.get(type(value), f"a {type(value).__name__}")
+    return names.get(type(value), _one(type(value)))
+
+
+def _one(kind: type) -> str:
+    return f"{'an' if kind.__name__[:1].lower() in 'aeio' else 'a'} {kind.__name__}"
 
 
 def is_array(value: Value) -> bool:

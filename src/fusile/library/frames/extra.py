@@ -3,13 +3,11 @@
 import functools
 import importlib.util
 
-from fusile.errors import ScriptError
+from fusile.errors import ScriptError, install_command
 
 
 @functools.cache
 def require() -> None:
     for package in ("pyarrow", "duckdb", "chardet"):
         if importlib.util.find_spec(package) is None:
-            raise ScriptError(
-                f'frames and SQL need {package}: run `pip install ".[data]"` in a clone of Fusile'
-            )
+            raise ScriptError(f"frames and SQL need {package}: run {install_command('data')}")

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, cast
 
-from fusile.errors import DeviceError, DeviceMemoryError
+from fusile.errors import DeviceError, DeviceMemoryError, install_command
 from fusile.lowlevel.gpus import ARCHITECTURES, cuda_gpu
 from fusile.runtime.devices import cublas
 from fusile.runtime.devices.queues import Block, Bytes, Device, Queue, take
@@ -22,8 +22,7 @@ def _driver() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        advice = 'run `pip install ".[cuda]"` in a clone of Fusile'
-        raise DeviceError(f"CUDA needs cuda-bindings: {advice} ({error})") from None
+        raise DeviceError(f"CUDA needs cuda-bindings: run {install_command('cuda')} ({error})") from None
     try:
         (status,) = driver.cuInit(0)
     except (RuntimeError, OSError) as error:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from fusile.errors import DeviceError, DeviceMemoryError
+from fusile.errors import DeviceError, DeviceMemoryError, install_command
 from fusile.lowlevel.gpus import OPENCL, Gpu
 from fusile.runtime.devices.queues import Block, Bytes, Device, Queue
 
@@ -19,8 +19,7 @@ def _library() -> Any:
     try:
         import pyopencl
     except ImportError as error:
-        advice = 'run `pip install ".[opencl]"` in a clone of Fusile'
-        raise DeviceError(f"OpenCL needs PyOpenCL: {advice} ({error})") from None
+        raise DeviceError(f"OpenCL needs PyOpenCL: run {install_command('opencl')} ({error})") from None
     return pyopencl
 
 
