@@ -16,7 +16,7 @@ from fusile.runtime.native.heap.routines import Heap
 from fusile.runtime.native.records import as_pointer, atomically, global_memory, return_if
 
 _SYMBOL = "allocation_counts"
-_UNTIL_FAILURE, _LIVE = range(2)
+_UNTIL_FAILURE, _LIVE, _WHEN_CLOSING = range(3)
 
 
 def _begin_with(module, name, result, parameters, write):
@@ -29,7 +29,7 @@ def _begin_with(module, name, result, parameters, write):
 
 def _count_allocations(module):
     def add(code, which, step):
-        return atomically("add", global_memory(code, _SYMBOL, 16, exported=True).at(which, I64), step)
+        return atomically("add", global_memory(code, _SYMBOL, 24, exported=True).at(which, I64), step)
 
     def allocating(code):
         return_if(add(code, _UNTIL_FAILURE, -1).eq(1), 0)
@@ -47,6 +47,9 @@ def _count_allocations(module):
     _begin_with(module, "fusile_alloc", PTR, [PTR, I64], allocating)
     _begin_with(module, "fusile_alloc_zeros", PTR, [PTR, I64, I64], allocating_zeros)
     _begin_with(module, "fusile_free_scratch", VOID, [PTR], freeing)
+    code = Code(module, "note_closing", VOID, [])
+    add(code, _WHEN_CLOSING, add(code, _UNTIL_FAILURE, 0) - add(code, _WHEN_CLOSING, 0))
+    code.ret()
 
 
 def _let_objects_fail(module):
@@ -58,6 +61,7 @@ def _let_objects_fail(module):
             code.call("fusile_free_scratch", VOID, as_pointer(h.must("block", 0)))
 
     _begin_with(module, "fusile_heap_allocate", I64, [PTR, I64, I64], allocating)
+    _begin_with(module, "fusile_heap_close", I64, [PTR], lambda code: code.call("note_closing", VOID))
 
 
 def install():
@@ -75,7 +79,7 @@ def is_installed():
 
 @functools.cache
 def _counts():
-    return (ctypes.c_int64 * 2).from_address(loader.core_address(_SYMBOL))
+    return (ctypes.c_int64 * 3).from_address(loader.core_address(_SYMBOL))
 
 
 def live_blocks():
@@ -91,7 +95,7 @@ def count_in(action):
 @contextlib.contextmanager
 def failing(number):
     """The allocation of this number fails, counting from 1."""
-    _counts()[_UNTIL_FAILURE] = number
+    _counts()[_UNTIL_FAILURE], _counts()[_WHEN_CLOSING] = number, 0
     try:
         yield
     finally:
@@ -101,3 +105,8 @@ def failing(number):
 def has_failed():
     """Within `failing`."""
     return _counts()[_UNTIL_FAILURE] <= 0
+
+
+def has_failed_while_closing():
+    """As the heap wrote its containers back, at the end of a call."""
+    return has_failed() and _counts()[_WHEN_CLOSING] > 0

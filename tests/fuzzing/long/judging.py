@@ -129,7 +129,7 @@ class LongJudge:
                     return
                 if "MemoryError" not in got.get("error", ""):
                     assert_same_texts(wanted[SIZES[0]], got)
-                elif "finally:" not in program.source:
+                elif "finally:" not in program.source and not allocations.has_failed_while_closing():
                     _assert_stopped_at_a_line(history(), got)
 
             verdicts |= sweep(module.program, exits, check, check_without_memory)._asdict()
