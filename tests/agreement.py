@@ -24,6 +24,7 @@ from fusile.runtime.program import Program
 
 CONTAINERS = (list, dict, set, collections.deque)
 SWEEPS = bool(os.environ.get("FUSILE_FUZZ_SWEEP"))
+USUAL = {np.intc: np.int32, np.uintc: np.uint32}  # they differ on Windows; see the guide
 ELEMENTWISE_ULPS = 8
 SUMMED_ULPS = 32  # of the largest element
 
@@ -174,7 +175,8 @@ def assert_same(want, got, summed=False, where="result", radius=None):
     if isinstance(want, tuple) and hasattr(want, "_fields"):
         assert getattr(got, "_fields", None) == want._fields, where
     else:
-        assert type(got) is type(want), f"{where}: {type(got).__name__} for {type(want).__name__}"
+        found, wanted = (USUAL.get(type(each), type(each)) for each in (got, want))
+        assert found is wanted, f"{where}: {found.__name__} for {wanted.__name__}"
     if isinstance(want, dict):
         assert_same(list(want.items()), list(got.items()), summed, where, radius)
     elif isinstance(want, tuple | list):

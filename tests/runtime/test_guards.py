@@ -75,7 +75,14 @@ def values():
             slice(True, None),
         ),
         *((), (1,), (True,), (1.0,), (1, (nan, "one")), (1, (nan, "two")), (1j, 1), (1j, 2), Point(1, 2)),
-        *(F8, np.dtype("f4"), np.longlong(1), *(dtype.type(1) for dtype in DTYPES), np.float64(-0.0)),
+        *(
+            F8,
+            np.dtype("f4"),
+            np.longlong(1),
+            np.intc(1),
+            *(dtype.type(1) for dtype in DTYPES),
+            np.float64(-0.0),
+        ),
     ]
 
 

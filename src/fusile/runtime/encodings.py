@@ -26,7 +26,7 @@ def is_readable(dtype: np.dtype[Any]) -> bool:
         return not dtype.hasobject and dtype.itemsize > 0 and dtype.type in (np.void, np.record)
     if dtype.type in TIME_TYPES:
         return dtype.isnative
-    return dtype in matching.DTYPES and dtype.type is np.dtype(dtype.name).type
+    return matching.is_compiled(dtype)
 
 
 def is_encoded(array: NDArray[Any]) -> bool:

@@ -28,6 +28,7 @@ PYTHON_NUMBERS: dict[type, np.dtype[Any]] = {
 DTYPES = frozenset(
     map(np.dtype, ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"])
 )
+_SCALAR_TYPES = {np.intc, np.uintc, *(dtype.type for dtype in DTYPES)}
 SUBSCRIPTED = "mgrid", "ogrid", "r_", "c_", "s_"  # objects of NumPy's that are called with brackets
 _LIBRARIES = ("numpy", "builtins", "math", "scipy.special", "operator")
 # Gives the object that stands for an input. While a device runs the code, its arrays are seen as ndarrays.
@@ -176,11 +177,18 @@ def live_dtype(item: sig.Array | sig.ArrayResult) -> np.dtype[Any]:
     return dtype
 
 
+def is_compiled(dtype: np.dtype[Any]) -> bool:
+    """Not if it only equals one of `DTYPES` and has scalars of another class, as `longlong` may.
+
+    `intc` is the exception. On Windows it is not `int32`, but NumPy gives it for `int32_array % 2`.
+    """
+    return dtype in DTYPES and dtype.type in _SCALAR_TYPES
+
+
 def is_compilable(array: NDArray[Any]) -> bool:
-    # The type test keeps out `longlong`, which equals int64 but has scalars of another class.
     dtype = array.dtype
     return (
-        ((dtype in DTYPES and dtype.type is np.dtype(dtype.name).type) or is_bfloat16(dtype))
+        (is_compiled(dtype) or is_bfloat16(dtype))
         and dtype.metadata is None
         and array.flags.aligned
         and all(stride % array.itemsize == 0 for stride, n in zip(array.strides, array.shape) if n > 1)

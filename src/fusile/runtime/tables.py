@@ -237,7 +237,7 @@ class Tables:
 def _array_check(guard: sig.Array, thing: Any) -> tuple[str, Any]:
     """Its name, and what it expects. Later calls are likely to have the very dtype that this one has."""
     if guard.encoded is None:
-        return "array", matching.live_dtype(guard).type
+        return "array", matching.live_dtype(guard)
     live = getattr(thing, "dtype", guard.encoded)
     return "encoded", (np.recarray if guard.recarray else np.ndarray, guard.encoded, live, live.names)
 

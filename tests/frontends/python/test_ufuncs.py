@@ -55,6 +55,16 @@ def test_mixed_dtypes_promote():
     assert_agrees(lambda cases: [(a + b, a < b) for a, b in cases], cases)
 
 
+def test_both_32_bit_types_of_windows_are_compiled():
+    def mixed(a, rows, n):
+        a[1:] += rows[0][1:] % 3
+        return a[::2] >> 1, a[0] & n, n
+
+    for signed, unsigned in ((np.intc, np.uint32), (np.int32, np.uintc)):
+        assert_agrees(mixed, np.arange(9, dtype=signed), [np.arange(9, dtype=signed)], signed(5))
+        assert_agrees(mixed, np.arange(9, dtype=unsigned), [np.arange(9, dtype=unsigned)], unsigned(5))
+
+
 def test_python_numbers_adopt_the_arrays_precision():
     def mix(arrays, n, x):
         return [(a + n, a * x, a + 1j, a * np.float64(2), a == 1000) for a in arrays]

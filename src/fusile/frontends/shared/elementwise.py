@@ -16,7 +16,7 @@ from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import Builder, constant_of, literal
 from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number
 from fusile.operations import BOOL, FLOAT64, INT64, UFUNCS, DType
-from fusile.runtime.matching import DTYPES, PYTHON_NUMBERS
+from fusile.runtime.matching import PYTHON_NUMBERS, is_compiled
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
 # Each holds where the operands' difference, times the sign, is at least so much.
@@ -57,11 +57,11 @@ def _usual(dtype: DType) -> DType:
 
 
 def supported(dtype: DType) -> DType:
-    if dtype not in DTYPES or dtype.type is not _usual(dtype).type:
+    if not is_compiled(dtype):
         raise Unsupported(
             f"the dtype {dtype} is not compiled; use a native bool, integer, float or complex type"
         )
-    return dtype
+    return _usual(dtype) if dtype.char in "iI" else dtype
 
 
 def scalar_of(b: Builder, value: Value, dtype: DType) -> Scalar:

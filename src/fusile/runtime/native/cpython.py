@@ -4,6 +4,8 @@ import functools
 import operator
 import sys
 
+import numpy as np
+
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
 from fusile.runtime.layouts import BYTE, ENVIRONMENT, INT, POINTER, WORD, Layout, padding
 from fusile.runtime.native.records import Record, global_memory, null
@@ -72,6 +74,15 @@ def is_one_of(kind: Value, *names: str) -> Value:
 
 def type_of(thing: Value) -> Value:
     return Record(OBJECT, thing).type
+
+
+def type_number(dtype: Value) -> Value:
+    """That of `intc` or `uintc` is that of the usual 32-bit type; see `matching.is_compiled`."""
+    number = Record(DTYPE, dtype).number.cast("zext", I64)
+    first, usual = np.dtype(np.intc).num, np.dtype(np.int32).num
+    if first == usual:
+        return number
+    return (number - first).compare("<", 2, unsigned=True).select(number + (usual - first), number)
 
 
 def payload(thing: Value) -> Value:

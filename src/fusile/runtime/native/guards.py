@@ -108,7 +108,7 @@ def define_is_compilable(module: Any) -> None:
     code = Code(module, "is_compilable", I1, [PTR, I64], exported=False)
     array, dtypes = Record(py.ARRAY, code.arguments[0]), code.arguments[1]
     dtype = Record(py.DTYPE, array.dtype)
-    number = dtype.number.cast("zext", I64)
+    number = py.type_number(array.dtype)
     return_if(((dtypes >> number.min(63)) & 1).eq(0), 0)
     decorated = (as_word(dtype.metadata) | as_word(dtype.field_names)).ne(0)
     return_if(decorated | dtype.byte_order.eq(ord(">")) | (array.flags & py.ALIGNED).eq(0), 0)
@@ -129,7 +129,7 @@ def check_foreign(code: Code, slot: Record, thing: Value, words: Value) -> None:
 def check_array(code: Code, slot: Record, thing: Value, words: Value) -> None:
     return_if(~py.is_one_of(py.type_of(thing), "array"), 0)
     array = Record(py.ARRAY, thing)
-    return_if(Record(py.DTYPE, array.dtype).scalar_type.ne(slot.expected), 0)
+    return_if(py.type_number(array.dtype).ne(py.type_number(slot.expected)), 0)
     return_if(~code.call("is_compilable", I1, thing, code.word(-1)), 0)
     _check_layout(code, slot, array, words)
 

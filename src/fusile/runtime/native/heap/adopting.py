@@ -363,7 +363,7 @@ def _array_for(h: Heap, given: Record) -> Record:
     code, rank, dtype = h.code, widened(given.rank), Record(py.DTYPE, given.dtype)
     made = Record(ARRAY, h.made("allocate", Tag.ARRAY, ARRAY.size - OBJECT.size + rank * 16).pointer)
     is_writeable = (given.flags & py.WRITEABLE).ne(0).cast("zext", I64)
-    made.form, made.owner = widened(dtype.number) | rank << 8 | is_writeable << 16, 0
+    made.form, made.owner = py.type_number(dtype.pointer) | rank << 8 | is_writeable << 16, 0
     made.owner, made.whole, made.data = h.must("block", 0), 1, given.data
     block = block_of(as_pointer(made.owner))
     block.array, block.is_flat = py.incref(given.pointer), 0
