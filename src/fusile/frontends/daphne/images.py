@@ -84,7 +84,7 @@ class Sliding:
         body, label, places = Block(arg_types=[ScalarType.of(INT64)]), next(b.labels), product(self.window)
         b.add(array.LoopOp.of(label, places, (), body=body))
         with b.inside(body):
-            b.facts.born(body.args[0])
+            b.facts.stamp(body.args[0])
             place = integers.bounded(b, body.args[0], Bounds(0, 2**62, upper=[places - ONE]))
             row = integers.floor_divide(b, place, self.across.window)
             at = [*map(axis, range(4)), row, place - row * self.across.window]

@@ -112,7 +112,7 @@ class _Loop(Loop[ScriptBuilder, Value]):
     def guess(self) -> tuple[Join[ScriptBuilder, Value], Bindings[ScriptBuilder]]:
         b, merge = self.b, self.findings.merge
         del b.complaints[self.complaints :]
-        self.since, self.first = len(b.facts.births), slots_of(b, self.entry.values)
+        self.since, self.first = b.facts.now, slots_of(b, self.entry.values)
         self.findings.presume(self.first, self.replaced)
         merge.cover(b, [self.first], self.since)
         join = merge.join(b, [self.entry.values])

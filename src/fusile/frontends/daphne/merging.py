@@ -72,7 +72,7 @@ class Merge:
         self.classes.setdefault(slot, slot)
 
     def cover(self, b: ScriptBuilder, edges: Sequence[dict[Slot, Any]], since: int) -> bool:
-        """Whether the patterns change. What was born `since` is out of sight after the merge."""
+        """Whether the patterns change. Values made at `since` or later are unusable after the merge."""
         refined: dict[Slot, Hashable] = {}
         leaders: dict[Hashable, Slot] = {}
         for slot, first in edges[0].items():

@@ -21,7 +21,7 @@ from fusile.frontends.shared.values import Array
 
 @dataclass(eq=False)
 class Root:
-    birth: int
+    timestamp: int
     frozen: bool = False  # Python may look at it: it is an input, or came from or went into a list or frame
     updated: bool = False  # by a loop that is being built
     sources: frozenset[Root] = frozenset()  # what a loop's variable may point into
@@ -41,13 +41,13 @@ class Ownership:
     def __init__(self, facts: Facts) -> None:
         self._facts = facts
         self._roots: dict[SSAValue, frozenset[Root]] = {}
-        self.trip_start = 0  # the first birth in the innermost loop
+        self.trip_start = 0  # the timestamp at which the innermost loop began
 
     def roots(self, cells: Array) -> frozenset[Root]:
         memory = memory_of(cells.view.buffer)
         if memory not in self._roots:
             own = isinstance(memory.owner, array.AllocOp)
-            self._roots[memory] = frozenset([Root(self._facts.births[memory], frozen=not own)])
+            self._roots[memory] = frozenset([Root(self._facts.timestamps[memory], frozen=not own)])
         return _with_sources(self._roots[memory])
 
     def set_roots(self, cells: Array, roots: Iterable[Root]) -> None:
@@ -62,7 +62,7 @@ class Ownership:
 
     def is_own(self, cells: Array) -> bool:
         """Whether only values in sight can tell if it is written."""
-        return all(not root.frozen and root.birth >= self.trip_start for root in self.roots(cells))
+        return all(not root.frozen and root.timestamp >= self.trip_start for root in self.roots(cells))
 
     def share(self, first: Array, second: Array) -> bool:
         return not self.roots(first).isdisjoint(self.roots(second))

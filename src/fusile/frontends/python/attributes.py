@@ -94,7 +94,7 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
 
 
 def _of_distribution(t: Tracer, owner: Opaque, method: str) -> registry.Rule | LiveFunction | None:
-    """Such as `scipy.stats.norm.cdf`."""
+    """The rule for a method of one of SciPy's distributions, such as `scipy.stats.norm.cdf`."""
     name = type(owner.thing).__name__.removesuffix("_gen")
     rule, source = registry.find(f"scipy.stats.{name}.{method}"), sig.Named("scipy.stats", name)
     if rule is None or t.inputs.peek(source) is not owner.thing:
@@ -145,7 +145,7 @@ def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:
 
 
 def _holds_already(t: Tracer, owner: Value, name: str, value: Value) -> bool:
-    """As after `self.weights -= step`."""
+    """Whether the attribute is this very array already, as at the end of `self.weights -= step`."""
     if not (
         isinstance(owner, Opaque)
         and isinstance(value, Array)
@@ -164,7 +164,7 @@ def _set_shape(t: Tracer, old: Array, shape: Value) -> None:
     made_here = (
         isinstance(memory.owner, array.AllocOp)
         and memory.owner.parent is t.b.block
-        and t.b.facts.births[memory] >= t.scope_start
+        and t.b.facts.timestamps[memory] >= t.scope_start
         and not carriers(memory)
     )
     names = [name for name, each in variables.items() if _unwrapped(each) is old]

@@ -39,15 +39,15 @@ _MOST_KINDS = 3
 
 
 class BetterInRegions(Unsupported):
-    """No further callout would help."""
+    """The loop should be left to Python, with regions inside it: no further callout would help."""
 
 
 class NeedsWatching(Exception):
-    """Python has yet to see what a callout gives."""
+    """The type of a callout's result is unknown until Python has run some trips of the loop."""
 
 
 class _Given(outputs.Results):
-    """A list that compiled code has made would have two lives, if Python were given a copy."""
+    """The variables that a callout reads. New lists and dicts move to the heap, as copies would diverge."""
 
     def __init__(self, t: Tracer) -> None:
         super().__init__(t.b, t.inputs)
@@ -63,7 +63,7 @@ class _Given(outputs.Results):
 def call_out(
     t: Tracer, kind: str, node: ast.stmt, reads: Iterable[ast.AST], count: int = 1
 ) -> tuple[Scalar, list[str]]:
-    """Gives whether the fragment answered True, and the variables that were stored for it."""
+    """Build a callout. Gives its fragment's boolean result, and the variables that were stored for it."""
     root, b, variables = t.root, t.b, t.frame.variables
     assert root is not None and t.frame is root.frame
     source = root.site.source
@@ -103,7 +103,7 @@ def call_out(
 
 
 def _read_before_assigned(nodes: Sequence[ast.AST]) -> set[str]:
-    """And those that a node assigns only sometimes, whose old value must then be in the cell."""
+    """The variables whose old values the nodes need: those read first, or assigned only sometimes."""
     found, bound = set[str](), set[str]()
     for node in nodes:
         always = assigned(node) if isinstance(node, ast.Assign) and not _has_walrus(node) else frozenset()
@@ -123,7 +123,10 @@ def carry_on(
     binders: Iterable[tuple[ast.stmt, ast.AST]],
     live: frozenset[str],
 ) -> None:
-    """What follows a callout. Each binder is a statement, and the part of it that has assigned variables."""
+    """Go on after a callout: check the guards again, and load the live variables that it has assigned.
+
+    Each of `binders` is a statement, and the part of it that has assigned variables.
+    """
     assert t.root is not None
     source, variables = t.root.site.source, t.frame.variables
     assigners = {name: node for node, part in binders for name in assigned(part) & source.locals}
@@ -173,6 +176,7 @@ def _taken_out(t: Tracer, node: ast.stmt, name: str) -> Value:
 
 
 def _probed(t: Tracer, source: sig.Source, kinds: Kinds) -> Value:
+    """The value in a cell, tested against each of the kinds in turn. If none fits, the program exits."""
     b, ((guard, shapes), *others) = t.b, kinds.items()
     types: list[Attribute] = []
     if isinstance(guard, sig.Number):

@@ -53,11 +53,12 @@ if TYPE_CHECKING:
 
 _DEEPEST_INLINING, _DEEPEST_RECURSION = 24, 9
 _LARGEST_BRANCH = 200  # values
-_MOST_COPIES, _LARGE_STATEMENTS, _LARGE_VALUES = 2, 24, 600  # of a helper that has so many of either
+_LARGE_STATEMENTS, _LARGE_VALUES = 24, 600  # a helper that reaches either count is large
+_MOST_COPIES = 2  # how often a large helper is inlined
 
 
 class UnknownCallee(Unsupported):
-    """The caller knows the name that the user wrote."""
+    """The message lacks its subject. The call's expression adds the name that the user wrote."""
 
 
 def call(
@@ -67,7 +68,7 @@ def call(
     keywords: dict[str, Value],
     node: ast.expr | None = None,
 ) -> Value:
-    """`node` is the user's expression whose value this is."""
+    """Build a call of any callable. `node` is the user's expression that receives the result."""
     if isinstance(function, Union):
         return t.split(function, lambda each: call(t, each, arguments, keywords, node))
     if (place := _place_of_collected(function, arguments)) is not None:
@@ -134,7 +135,7 @@ def call(
 
 
 def _in_place_of(function: Value, arguments: Sequence[Value]) -> Rule | LiveFunction | None:
-    """Our own rule for a method of `random.Random`."""
+    """The rule that replaces a method of `random.Random`, if the function is one."""
     if not (isinstance(function, LiveFunction) and function.function.__module__ == "random"):
         return None
     if not arguments or class_of(arguments[0]) is not random.Random:
@@ -143,14 +144,14 @@ def _in_place_of(function: Value, arguments: Sequence[Value]) -> Rule | LiveFunc
 
 
 def _is_of_the_heap(function: Value) -> TypeGuard[LiveFunction]:
-    """Those are not built once for each type of their arguments, but split types as late as they can."""
+    """Whether `heap/` defines it. Such functions take unions whole, and split them as late as they can."""
     return isinstance(function, LiveFunction) and str(function.function.__module__).startswith(
         f"{__package__}.heap"
     )
 
 
 def _place_of_collected(function: Value, arguments: Sequence[Value]) -> int | None:
-    """Of a generator that the function would first make a list of."""
+    """The position of a generator among the arguments, if the function would first make a list of it."""
     place = next((n for n, each in enumerate(arguments) if isinstance(each, Generator)), None)
     if place is None:
         return None
@@ -284,7 +285,7 @@ def bind_parameters(
 def bind_without_source(
     t: Tracer, function: LiveFunction, arguments: Sequence[Value], keywords: dict[str, Value]
 ) -> dict[str, Value]:
-    """For a function that has neither `*args` nor `**kwargs`."""
+    """Bind arguments by the code object alone. The function must have no `*args` or `**kwargs`."""
     code = function.function.__code__
     names, count = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount], code.co_argcount
     spec = ast.arguments(
@@ -339,12 +340,9 @@ def _call_python(
         raise Retrace
     if source in t.plan.called:
         return _called(t, frame)
-    block, statements, values = t.b.block, t.b.array_statements, len(t.b.facts.births)
+    block, statements, values = t.b.block, t.b.array_statements, t.b.facts.now
     result = _inlined(t, frame)
-    if (
-        t.b.array_statements - statements >= _LARGE_STATEMENTS
-        or len(t.b.facts.births) - values >= _LARGE_VALUES
-    ):
+    if t.b.array_statements - statements >= _LARGE_STATEMENTS or t.b.facts.now - values >= _LARGE_VALUES:
         t.inlined.setdefault(source, []).append(block)
     exits.watch_for_errors(t)  # the helper's own handlers no longer hold
     return result
@@ -364,9 +362,8 @@ def _is_better_called(t: Tracer, frame: Frame) -> bool:
     copies = sum(map(t.b.entry.is_ancestor, t.inlined.get(source, ())))
     is_shareable = not any(isinstance(each, Opaque | Closure) for each in frame.variables.values())
     arrays = (each for each in frame.variables.values() if isinstance(each, Array))
-    is_shareable &= not any(
-        memory_of(each.view.buffer) in t.b.constants for each in arrays
-    )  # it would not be packed
+    # A constant array that is passed to a function could no longer be packed.
+    is_shareable &= not any(memory_of(each.view.buffer) in t.b.constants for each in arrays)
     return copies >= _MOST_COPIES and is_shareable and frame.parent is None and not t.plan.options.profile
 
 
@@ -403,7 +400,7 @@ def _inlined(t: Tracer, frame: Frame) -> Value:
 
 def _recurses_too_much(t: Tracer, source: Source) -> bool:
     """A function that calls itself twice doubles with each level, so it is inlined only while it is small."""
-    running, now = [frame for frame in (*t.callers, t.frame) if frame.source is source], len(t.b.facts.births)
+    running, now = [frame for frame in (*t.callers, t.frame) if frame.source is source], t.b.facts.now
     if not running or running[-1].is_prelude or running[-1].is_borrowed:
         return False
     if running[-1].recursed_at is None:

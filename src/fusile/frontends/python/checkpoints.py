@@ -55,7 +55,7 @@ class Unboxable(Unsupported):
 @dataclass(eq=False)
 class Checkpoint:
     way_out: Callable[[], WayOut]  # builds the words where it is called. It may raise `Unboxable`.
-    birth: int
+    timestamp: int
     spoiled: bool = False
     last_use: int = -1
 
@@ -63,17 +63,17 @@ class Checkpoint:
 class ResumableBuilder(Builder):
     def __init__(self, *, reassociate: bool = True, resumes: bool = True) -> None:
         super().__init__(reassociate=reassociate)
-        self.resumes = resumes  # in an exported library every exit is an error, so any will do
+        self.resumes = resumes  # False in an exported library, where every exit is an error
         self.is_watched = False  # a handler or a closure could see the variables after an error here
         self.catch: Callable[[Scalar, type[Exception]], bool] = lambda condition, error: False
         self.array_statements = 0
-        self.outside_writes = 0  # how many a caller could see
-        self.is_in_try = False  # one that is part of this program
+        self.outside_writes = 0  # counts the writes that a caller could see
+        self.is_in_try = False  # inside a `try` or a `with` that is part of this program
         self._checkpoints: list[Checkpoint] = []
         self._spoiled_aside: list[tuple[Checkpoint, array.IfOp]] = []  # on paths that have yet to join
-        self._elsewhere: Sequence[Checkpoint] | None = None  # those of an earlier point, while building there
+        self._elsewhere: Sequence[Checkpoint] | None = None  # set while building at an earlier point
         self._at_anchor: dict[Operation | None, tuple[Sequence[Checkpoint], int]] = {}
-        self.written: list[int] = []  # the birth of what each write has changed
+        self.written: list[int] = []  # for each write, the timestamp of the object that it changed
         self._backdated: dict[SSAValue, int] = {}
 
     # Making and finding checkpoints
@@ -83,11 +83,13 @@ class ResumableBuilder(Builder):
         self._shared[new] = None
 
     def usable(self) -> list[Checkpoint]:
-        """The latest first."""
+        """The checkpoints from which Python could resume here, the latest first."""
         if self._elsewhere is None:
             return [each for each in reversed(self._checkpoints) if each in self._shared and not each.spoiled]
-        loops = list(self._loop_births())
-        return [each for each in self._elsewhere if not (each.spoiled and any(each.birth < n for n in loops))]
+        loops = list(self._loop_timestamps())
+        return [
+            each for each in self._elsewhere if not (each.spoiled and any(each.timestamp < n for n in loops))
+        ]
 
     @property
     def is_elsewhere(self) -> bool:
@@ -120,20 +122,20 @@ class ResumableBuilder(Builder):
     def anchor(self) -> Operation | None:
         anchor = super().anchor()
         if anchor is not None:
-            self._at_anchor.setdefault(anchor, (self.usable(), len(self.facts.births)))
+            self._at_anchor.setdefault(anchor, (self.usable(), self.facts.now))
         return anchor
 
     @contextlib.contextmanager
     def after(self, anchor: Operation | None, place: Place) -> Iterator[None]:
-        checkpoints, birth = self._at_anchor.get(anchor) or (self._first, 0)
+        checkpoints, timestamp = self._at_anchor.get(anchor) or (self._first, 0)
         with super().after(anchor, place), self.resuming_from(checkpoints):
             block = self.block
             yield
             made = (each for op in block.ops for each in walk(op) if isinstance(each, array.AllocOp))
-            self._backdated |= {op.results[0]: birth - 1 for op in made}
+            self._backdated |= {op.results[0]: timestamp - 1 for op in made}
 
     def begin(self, way_out: Callable[[], WayOut]) -> None:
-        """The checkpoint on entry."""
+        """Make the checkpoint on entry."""
         self.checkpoint(way_out)
         self._first = self.usable()
 
@@ -145,7 +147,7 @@ class ResumableBuilder(Builder):
             self.array_statements += not isinstance(op, array.StoreOp)
             for memory in (memory_of(each.buffer) for each in accesses_in(op.form[0])):
                 is_own = isinstance(memory.owner, array.AllocOp)
-                self.spoil(self._backdated.get(memory, self.facts.births[memory]) if is_own else -1)
+                self.spoil(self._backdated.get(memory, self.facts.timestamps[memory]) if is_own else -1)
         elif isinstance(op, array.ScopeOp):
             self._join_paths(op)
         elif isinstance(op, array.CheckOp | array.LeaveOp) and op.form.exit >= 0:
@@ -157,21 +159,26 @@ class ResumableBuilder(Builder):
                 op.attributes[array.SUSPENDS if way_out.suspends else array.RAISES] = UnitAttr()
         return op
 
-    def spoil(self, birth: int = -1) -> None:
-        """Something that was born then has changed. By default, anything may have."""
-        self.outside_writes += birth < 0
-        self.written.append(birth)
+    def spoil(self, timestamp: int = -1) -> None:
+        """Note a write to an object with this timestamp, which spoils all checkpoints made since then.
+
+        The default stands for an object from before the call, and so spoils every checkpoint.
+        """
+        self.outside_writes += timestamp < 0
+        self.written.append(timestamp)
         for each in self._checkpoints:
-            if birth < each.birth and not each.spoiled:
-                if self.resumes and any(each.birth < loop < each.last_use for loop in self._loop_births()):
+            if timestamp < each.timestamp and not each.spoiled:
+                if self.resumes and any(
+                    each.timestamp < loop < each.last_use for loop in self._loop_timestamps()
+                ):
                     raise Unsupported(_CANNOT_RESUME)  # the next trip would take that exit too late
                 each.spoiled = True
 
-    def _loop_births(self) -> Iterator[int]:
+    def _loop_timestamps(self) -> Iterator[int]:
         op = self.block.parent_op()
         while op is not None:
             if isinstance(op, array.LoopOp):
-                yield self.facts.births[op.body.args[0]]
+                yield self.facts.timestamps[op.body.args[0]]
             op = op.parent_op()
 
     @contextlib.contextmanager
@@ -191,7 +198,7 @@ class ResumableBuilder(Builder):
                 self._join_paths(holder)
 
     def _join_paths(self, around: Operation) -> None:
-        """Those that have split off inside it."""
+        """At the end of `around`, a checkpoint that any branch inside it has spoiled is spoiled for all."""
         aside, self._spoiled_aside = self._spoiled_aside, []
         for each, branch in aside:
             if around.is_ancestor(branch):
@@ -202,7 +209,7 @@ class ResumableBuilder(Builder):
     # Using them
 
     def way_back(self) -> WayOut:
-        """To the latest checkpoint whose state can be handed over."""
+        """The exit to the latest checkpoint whose variables can be handed to Python."""
         refusal = Unsupported(_CANNOT_RESUME)
         for each in self.usable():
             try:
@@ -224,28 +231,28 @@ class ResumableBuilder(Builder):
             self._check(condition, *self.way_back())
 
     def insist(self, condition: Scalar) -> None:
-        """`exit_unless`, with no assumption."""
+        """Like `exit_unless`, but the condition is always tested here, never assumed on entry."""
         self._check(condition, *self.way_back())
 
     def leave_unless(self, condition: Scalar, way_out: WayOut) -> None:
-        """To a checkpoint that was found earlier."""
+        """Unless the condition holds, take an exit that `way_back` gave earlier."""
         self._check(condition, *way_out)
 
     def expect(self, condition: Scalar, error: type[Exception]) -> None:
-        """Otherwise there is an error that a handler catches at once, or that Python words."""
+        """Unless the condition holds, jump to a compiled handler of `error`, or let Python raise it."""
         if self.is_watched and self._elsewhere is None and self.catch(condition, error):
             self._note_holding(condition)
         else:
             self.exit_unless(condition)
 
-    def has_looped_since(self, birth: int) -> bool:
-        return any(each > birth for each in self._loop_births())
+    def has_looped_since(self, timestamp: int) -> bool:
+        return any(each > timestamp for each in self._loop_timestamps())
 
     def take_exit(self) -> NoReturn:
         self.leave(*self.way_back())
 
     def require(self, condition: Scalar, error: type[Exception], message: str, *words: Poly) -> None:
-        """Where a handler could see the error, Python words it if it can."""
+        """Where a handler could see the error, prefer an exit, so that Python raises the real exception."""
         if self.is_watched and self._elsewhere is None and not self.is_settled(condition):
             if self.catch(condition, error):
                 self._note_holding(condition)
@@ -260,7 +267,7 @@ class ResumableBuilder(Builder):
         super().raise_unless(condition, error, message, *words)
 
     def remember(self, key: Any, value: Any) -> None:
-        """For as long as the code that is being built dominates."""
+        """Keep a value for `recall`, in all the code that the current point dominates."""
         self._shared[key] = value
 
     def recall(self, key: Any) -> Any:

@@ -59,7 +59,7 @@ def evaluate(t: Tracer, node: rewritten.Comprehension) -> Value:
 
 
 def _is_unpacked(t: Tracer, node: ast.GeneratorExp) -> bool:
-    """Then all its items are taken at once, and arrays among them can fuse with their uses."""
+    """Whether it is unpacked, as in `a, b = ...` or `*`. Arrays among its items can then fuse with uses."""
     holder = t.path[-2]
     if isinstance(holder, ast.Assign):
         return holder.value is node and [*map(type, holder.targets)] in ([ast.Tuple], [ast.List])
@@ -75,6 +75,7 @@ def _is_few(items: Iteration | Generator, t: Tracer) -> TypeGuard[Iteration]:
 
 @contextlib.contextmanager
 def _or_in_general(t: Tracer, node: Simple) -> Iterator[None]:
+    """If a cheap way is refused, trace again with the comprehension as a function of its own."""
     try:
         yield
     except Unsupported as refusal:
@@ -105,7 +106,7 @@ def _unrolled(t: Tracer, node: Simple, items: Iteration) -> Value:
 def _generator(t: Tracer, node: ast.GeneratorExp, items: Iteration) -> Iteration:
     """Each element is evaluated when it is asked for. How many there are must be known at once."""
     (first, *others), outer, ways = node.generators, t.frame, list[Sequence[_Choice]]()
-    since, mark = len(t.b.facts.births), len(t.b.written)
+    since, mark = t.b.facts.now, len(t.b.written)
     if is_chosen := bool(others or first.ifs):
         deciding = frozenset[str]().union(*map(used, [*first.ifs, *others]))
         if outer.statement is not None and deciding & assigned(outer.statement):
@@ -115,7 +116,7 @@ def _generator(t: Tracer, node: ast.GeneratorExp, items: Iteration) -> Iteration
         ways = [[_Choice(first, items, position)] for position in range(iteration.count_of(t, items))]
 
     def element(position: Poly) -> Value:
-        if is_chosen and any(birth < since for birth in t.b.written[mark:]):
+        if is_chosen and any(timestamp < since for timestamp in t.b.written[mark:]):
             raise Unsupported("arrays are written while a generator with several clauses runs")
         caller, t.frame = t.frame, outer
         try:
@@ -163,7 +164,7 @@ def _rolled(t: Tracer, function: Value, node: Simple, items: Iteration) -> Value
     outer = t.frame
 
     def element(position: Poly) -> Value:
-        version, since, item = t.b.version, len(t.b.facts.births), items.item(position)
+        version, since, item = t.b.version, t.b.facts.now, items.item(position)
         caller, t.frame = t.frame, _frame_of(clause, outer)
         try:
             t.assign(clause.target, item)
@@ -181,12 +182,12 @@ def _rolled(t: Tracer, function: Value, node: Simple, items: Iteration) -> Value
 
 
 def _is_final(t: Tracer, value: Value, version: int, since: int) -> bool:
-    """Whether it is an array that later items cannot change, as they could before a list is read."""
+    """Whether an item is an array that later items cannot change. Python reads it only after them all."""
     if not isinstance(value, Array):
         return False
     memory = memory_of(value.view.buffer)
     return t.b.version == version or (
-        isinstance(memory.owner, array.AllocOp) and t.b.facts.births[memory] >= since
+        isinstance(memory.owner, array.AllocOp) and t.b.facts.timestamps[memory] >= since
     )
 
 

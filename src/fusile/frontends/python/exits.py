@@ -44,7 +44,7 @@ class Root(NamedTuple):
 
     site: Site
     frame: Frame
-    cells: int  # their slot
+    cells: int  # the slot of the tuple of cells
     changed: frozenset[str]  # the variables that the program may assign
 
 
@@ -60,13 +60,13 @@ class State(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Paused(Preexisting):
-    """As the trips of a loop: the generator that has given the current item."""
+    """The state of a loop over a generator: that generator, stopped at the `yield` of the current item."""
 
     state: State
 
 
 def states(t: Tracer, when: str = "at", call: ast.expr | None = None) -> list[State] | None:
-    """Innermost first. None inside the prelude or a comprehension, where Python cannot go on."""
+    """Every frame's state, innermost first. None in the prelude or a comprehension: Python cannot resume."""
     found: list[State] = []
     for frame in [t.frame, *t.callers[::-1]]:
         loop = found[-1].frame.consumer if found else None
@@ -84,20 +84,20 @@ def states(t: Tracer, when: str = "at", call: ast.expr | None = None) -> list[St
 
 
 def checkpoint(t: Tracer, when: str = "at", in_cells: Iterable[str] = ()) -> None:
-    """The variables `in_cells` have just been stored there."""
+    """Make a checkpoint here, if Python could resume. `in_cells` are variables just stored in their cells."""
     if (now := states(t, when)) is not None:
         now[0].variables.update(dict.fromkeys(in_cells, IN_CELL))
         t.b.checkpoint(lambda: _Suspending(t, now).suspension(pending=False))
 
 
 def while_calling(t: Tracer, call: ast.expr | None) -> WayOut | None:
-    """The exit that follows one in a called function."""
+    """The exit that the caller takes when a function that it has called exits."""
     now = None if call is None else states(t, call=call)
     return None if now is None else _Suspending(t, now).suspension(pending=True)
 
 
 def note_done(t: Tracer, node: ast.AST, value: Value) -> None:
-    """Python must not evaluate this part again: it may have written, or read before a write."""
+    """Note a subexpression's value. Python must not redo it: it may have written, or read before a write."""
     frame = t.frame
     if frame.statement is not None and hasattr(node, "lineno"):  # or else the tracer has made the node up
         earlier = frame.variables.get(DONE)
@@ -110,7 +110,7 @@ def note_done(t: Tracer, node: ast.AST, value: Value) -> None:
 
 
 def watch_for_errors(t: Tracer, *, head: bool = False) -> None:
-    """Say where the current statement leaves if it raises, unless that is as it was for the last."""
+    """Mark the exit that the current statement takes if it raises, unless the previous mark still serves."""
     t.b.is_in_try = any(each.cleanups for each in (t.frame, *t.callers))
     handled = _state_for_handlers(t) if t.b.is_in_try or t.is_watched_outside else []
     t.b.is_watched = handled is None or bool(handled) or t.is_watched_outside
@@ -134,7 +134,7 @@ def watch_for_errors(t: Tracer, *, head: bool = False) -> None:
 class ErrorMark(NamedTuple):
     op: array.CheckpointOp
     key: list[object]
-    states: list[State]  # which keep the identities in the key their own
+    states: list[State]  # kept alive, so that the ids in `key` are not reused
 
 
 def _identity(state: State) -> object:
@@ -172,7 +172,7 @@ def _state_for_handlers(t: Tracer) -> list[State] | None:
 
 
 def _needed(state: State) -> list[str]:
-    """The variables, and then the extras."""
+    """The names that Python needs to resume a frame: its live variables, and then the hidden ones."""
     source, statement = state.frame.source, state.statement
     liveness, numbers = source.liveness, source.outline.numbers
     if state.when == "at":
@@ -247,7 +247,7 @@ class _Suspending(outputs.Results):
         return self.part("trips", *map(self.add, value))
 
     def _done(self, state: State) -> Iterator[tuple[str, int]]:
-        """The largest parts that are done. Those that an assignment will need again are inside its target."""
+        """The outermost evaluated subexpressions, and the parts of a `+=` target, which its store needs."""
         done, statement = state.variables.get(DONE), state.statement
         covered = set(ast.walk(state.call)) if state.call else set()
         while isinstance(done, Done):
@@ -259,7 +259,7 @@ class _Suspending(outputs.Results):
                 yield f"{DONE}{part_number(statement, node)}", self.add(value)
 
     def _cells_of(self, frame: Frame) -> int:
-        """They are filled last, since a function among the variables may refer to them."""
+        """A frame's cells. They are filled last, since a function among its variables may refer to them."""
         if frame not in self._cells:
             root = self._t.root
             is_root = root is not None and frame is root.frame
@@ -319,7 +319,7 @@ class _Suspending(outputs.Results):
 
 
 def cell_stores(t: Tracer, variables: dict[str, Value], live: frozenset[str]) -> dict[int, tuple[str, Value]]:
-    """What brings the root's cells up to date. A dead variable's old object is let go of."""
+    """The stores that bring the root's cells up to date. A dead variable's old object is released."""
     assert t.root is not None
     site, stores = t.root.site, dict[int, tuple[str, Value]]()
     for name in sorted(t.root.changed.intersection(site.cells)):

@@ -111,7 +111,7 @@ def _is_new(value: ListValue | DictValue, first: int) -> bool:
 
 
 def _is_to_be_filled(t: Tracer, node: ast.expr) -> bool:
-    """A guess, which saves an attempt."""
+    """Guesses that `x = []` or `x = {}` will be changed. Starting it on the heap saves tracing again."""
     is_empty = isinstance(node, ast.List | ast.Dict) and not (
         node.elts if isinstance(node, ast.List) else node.keys
     )
@@ -180,7 +180,7 @@ def _value_of(t: Tracer, node: ast.expr) -> Value:
 
 
 def _is_for_a_callout(t: Tracer) -> bool:
-    """Text that is only part of a statement is most likely a message, which Python may as well make."""
+    """Whether an f-string is only part of a statement: most likely a message, best left to Python."""
     statement = t.frame.statement
     return statement is not None and any(name.startswith(TEMPORARY) for name in assigned(statement))
 
@@ -200,7 +200,7 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
 
 
 def _chain(t: Tracer, node: ast.BinOp) -> Value:
-    """Without recursion, because a long sum nests deeply on its left."""
+    """Evaluate `a + b + c ...` without recursion, because a long sum nests deeply on its left."""
     chain = [node]
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
@@ -231,7 +231,7 @@ def condition(t: Tracer, node: ast.expr) -> Scalar:
         return truth(t, evaluate(t, node))
     goes_on, (first, *rest) = isinstance(node.op, ast.And), node.values
     parts = [condition(t, first)]
-    since = len(b.facts.births)
+    since = b.facts.now
 
     def others() -> Value:
         parts.append(condition(t, rest[0] if len(rest) == 1 else ast.BoolOp(node.op, rest)))
@@ -246,7 +246,7 @@ def condition(t: Tracer, node: ast.expr) -> Scalar:
         b.implied[result, goes_on] = [
             f
             for f in facts
-            if all(b.facts.births[atom] < since or atom in b.facts.hints for atom in f.atoms())
+            if all(b.facts.timestamps[atom] < since or atom in b.facts.hints for atom in f.atoms())
         ]
     return result
 
@@ -379,7 +379,7 @@ def _call(t: Tracer, node: ast.Call) -> Value:
 
 
 def _entries(t: Tracer, mapping: Value) -> dict[str, Value]:
-    """For `**`."""
+    """The keyword arguments that `**mapping` gives."""
     if isinstance(mapping, DictValue):
         return mapping.entries
     is_unchanged = isinstance(mapping, Opaque) and id(mapping.thing) not in t.heap.knowledge.promoted

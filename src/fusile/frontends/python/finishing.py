@@ -56,7 +56,7 @@ def guard_writes(main: func.FuncOp, inputs: Inputs) -> Iterator[tuple[str, bool]
 
 
 def branch_to_exits(main: func.FuncOp) -> None:
-    """Arrays may have to move before Python can have them, and a branch has room for that."""
+    """Turn each check that hands arrays to Python into a branch, where transfers can precede the exit."""
     for op in [op for op in walk(main) if isinstance(op, array.CheckOp) and buffers_among(op.form.words)]:
         fails = array.ApplyOp.of("logical_not", (op.form.condition,), results=[array.ScalarType.of(BOOL)])
         leave = array.LeaveOp.of(*op.form[1:])

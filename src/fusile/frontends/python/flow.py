@@ -39,7 +39,7 @@ class Target(flow.Target):
     frames: Sequence[Carried] = ()  # the current one, and those that it yields to meanwhile
 
     def restore(self, before: Sequence[dict[str, Value]], values: Iterable[Value]) -> None:
-        """After a join. The variables that are not brought along are as they were, or dead."""
+        """Set the variables after a join. Those that edges do not bring are as they were, or dead."""
         brought = iter(values)
         for (frame, changed, names), variables in zip(self.frames, before):
             frame.variables = {name: old for name, old in variables.items() if name not in changed}
@@ -60,7 +60,7 @@ class Flow(ControlFlow[Builder, Value]):
         self.callers: list[Frame] = []
         self.decisions = 0  # counts the conditions that were no constants
         self._resumes: dict[Edge[Value], list[Checkpoint]] = {}
-        self.scope_start = 0  # the first birth in the innermost branch, trip or inlined call
+        self.scope_start = 0  # the timestamp at which the innermost branch, trip or inlined call began
         self.visits_left = limits.FREE_VISITS
         self._changes: list[tuple[int, int, Callable[[], None]]] = []
 
@@ -80,7 +80,7 @@ class Flow(ControlFlow[Builder, Value]):
         return self.inputs.read(value.source, value.name) if isinstance(value, Unread) else value
 
     def is_none(self, value: Union) -> Scalar:
-        """Code that depends on the outcome sees only the types that remain."""
+        """`value is None`. In code that depends on the outcome, the union is narrowed to match."""
         tag = next((tag for tag, each in value.alternatives.items() if each is None), None)
         if tag is None:
             return FALSE
@@ -111,7 +111,7 @@ class Flow(ControlFlow[Builder, Value]):
         super().follow(guarded)
 
     def leave_to_raise(self) -> NoReturn:
-        """This path raises, and Python words the error."""
+        """Exit from a path that must raise, so that Python raises the error with its own message."""
         self.b.take_exit()
 
     def edge(self, target: flow.Target, values: dict[str, Value]) -> Edge[Value]:
@@ -139,15 +139,15 @@ class Flow(ControlFlow[Builder, Value]):
             frames.append(Carried(loop.frame, loop.changed, sorted(loop.changed & loop.live)))
         return Target(next(self.b.labels), frames)
 
-    def note_change(self, birth: int, on_loss: Callable[[], None]) -> None:
-        """An object now holds values made here. `on_loss` runs if they go out of sight before it does."""
-        self.b.spoil(birth)
-        self._changes.append((birth, self.b.facts.tick(), on_loss))
+    def note_change(self, timestamp: int, on_loss: Callable[[], None]) -> None:
+        """The object with this timestamp now holds values made here. `on_loss` runs if it outlives them."""
+        self.b.spoil(timestamp)
+        self._changes.append((timestamp, self.b.facts.tick(), on_loss))
 
     def _lose_changes(self, since: int) -> None:
         while self._changes and self._changes[-1][1] >= since:
-            birth, _, on_loss = self._changes.pop()
-            if birth < since:
+            timestamp, _, on_loss = self._changes.pop()
+            if timestamp < since:
                 on_loss()
 
     def _merge(self, edges: list[Edge[Value]], since: int) -> Join[Builder, Value]:
@@ -161,7 +161,7 @@ class Flow(ControlFlow[Builder, Value]):
         """Build `body`, which may jump to its own end. It may assign the `changed` variables."""
         target = self._target(frozenset(changed), live)
         before = [dict(each.frame.variables) for each in target.frames]
-        outer_start, self.scope_start = self.scope_start, len(self.b.facts.births)
+        outer_start, self.scope_start = self.scope_start, self.b.facts.now
         try:
             values, merged = self.join(target, lambda: self.jump(target, body(target)), self._merge)
         finally:
@@ -180,7 +180,7 @@ class Flow(ControlFlow[Builder, Value]):
             frame.variables = variables
 
     def decide(self, condition: Scalar) -> bool | None:
-        """The condition's value, if it is constant or the first programs for this code may assume it."""
+        """The condition's value, if it is constant, or can be assumed, as the first two variants do."""
         if (known := constant_of(condition)) is not None:
             return bool(known)
         self.decisions += not self.frame.is_prelude
@@ -246,7 +246,7 @@ class Flow(ControlFlow[Builder, Value]):
         target.restore(before, self.repeat(target, trips, joining.GeneralisingLoop(self, start, trips, trip)))
 
     def _note_bound(self, carried: Value, first: Value, trend: int) -> None:
-        """Python's ints do not wrap."""
+        """Bound a counter that only rises or only falls by its first value. Python's ints do not wrap."""
         if all(is_number(each) and is_python(each) and dtype_of(each) == INT64 for each in (carried, first)):
             atom, bound = as_index(self.b, carried).atom, [as_index(self.b, first)]
             if atom is not None and (known := self.b.facts.bounds.get(atom)) is not None:
@@ -255,7 +255,7 @@ class Flow(ControlFlow[Builder, Value]):
                 )
 
     def settle_selections(self) -> None:
-        """A loop might write to a selection after having read it in its lazy form."""
+        """Build every lazy selection before a loop, which might write to one after reading its lazy form."""
         pending, seen = [self.frame, *([] if self.frame.is_prelude else self.callers)], set[Frame]()
         while pending:
             if (frame := pending.pop()) not in seen:

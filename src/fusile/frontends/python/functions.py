@@ -40,7 +40,7 @@ _CAPTURED = "captured "  # begins the names of the variables that an inner funct
 
 
 class _Generaliser(Generaliser):
-    """Only what the inputs decide is in sight, and an integer may be any that a loop could carry."""
+    """For parameters and results. Only entry values may stay fixed, and ints get a loop's widest bounds."""
 
     def __init__(self, b: Builder, frame: Frame) -> None:
         super().__init__(b, 0, loop=False, widens=frame.follows_numba)
@@ -58,14 +58,14 @@ class Function:
     writes: bool = False  # to memory that it has not allocated
     is_open: bool = True  # its body is being built
     is_recursive: bool = False
-    holds: bool = True  # what the current attempt has assumed of the recursive calls
+    holds: bool = True  # whether all that this attempt assumed of the recursive calls is true
     parameters: Join[Builder, Value] = field(init=False)
     results: Join[Builder, Value] | None = field(init=False)
     holder: array.ScopeOp = field(init=False)  # of the body, until it is lifted
 
 
 def call(t: Tracer, frame: Frame) -> Value:
-    """`frame` has the arguments bound."""
+    """Call the helper, building it first if no earlier version fits. `frame` has the arguments bound."""
     b, edge = t.b, Edge(Target(-1), t.b.block, _arguments(t, frame))
     kinds = tuple((name, _kind_of(b, value)) for name, value in edge.values.items())
     key = frame.source, frame.owner.slot, b.is_watched, kinds
@@ -129,7 +129,7 @@ def _invoke(t: Tracer, function: Function, bindings: Bindings[Builder], frame: F
 
 
 def _build(t: Tracer, function: Function, model: Frame) -> None:
-    """Again and again, until its recursive calls have been built for what it really takes, gives and does."""
+    """Build the body repeatedly, until its recursive calls agree with its parameters, results and writes."""
     known = len(t.functions)
     for _ in range(_MOST_ATTEMPTS):
         t.functions[known:] = [function]

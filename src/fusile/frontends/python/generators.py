@@ -42,18 +42,18 @@ def _holds(value: Value, generator: Generator) -> bool:
 
 
 def _insist_on_last_use(t: Tracer, generator: Generator, live: frozenset[str]) -> None:
-    """Its state lasts only as long as the loop."""
+    """Refuse a generator that could be used again, since its state lasts only as long as this loop."""
     later = [t.frame.variables.get(name) for name in live]
     for frame in t.callers:
         if frame.statement is not None and not frame.is_borrowed:
             later += map(frame.variables.get, frame.source.liveness.after[frame.statement])
-    if generator.is_used or t.b.has_looped_since(generator.birth) or _holds(tuple(later), generator):
+    if generator.is_used or t.b.has_looped_since(generator.timestamp) or _holds(tuple(later), generator):
         raise Unsupported("a generator or an iterator is used in more than one place; make a list of it")
     generator.is_used = True
 
 
 def drive(t: Tracer, generator: Generator, loop: Consumer) -> None:
-    """`loop.take` is called in the loop's own frame."""
+    """Build the generator's body, calling `loop.take` in the loop's own frame at each `yield`."""
     _insist_on_last_use(t, generator, loop.live)
     callers, model = t.callers, generator.frame
     is_running = any(each.source is model.source for each in [*callers, t.frame])

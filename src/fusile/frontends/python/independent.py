@@ -41,7 +41,7 @@ _NEUTRAL = {"add": 0, "multiply": 1}
 def run(
     t: Tracer, node: ast.For, count: Poly, reductions: dict[str, str], trips: Callable[[Poly, Poly], None]
 ) -> None:
-    """`trips(first, count)` builds a loop over some of them."""
+    """Build the loop, in tiles if it accumulates. `trips(first, count)` builds a range of its trips."""
     frame = t.frame
     live = frame.source.liveness.at_head[node]
     starts = {name: t.call(numbers.unified, t.variable(frame, name)) for name in reductions if name in live}
@@ -105,7 +105,7 @@ def _last_loop(t: Tracer) -> array.LoopOp:
 
 
 def _may_suspend(t: Tracer) -> bool:
-    """Python would find only part of each total."""
+    """Whether Python may take over inside the last loop. It would find only one tile's part of each total."""
     return any(
         isinstance(op, array.CheckpointOp | array.CalloutOp)
         or (

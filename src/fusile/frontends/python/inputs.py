@@ -43,7 +43,7 @@ _RANGE_PARTS = "start", "stop", "step"
 
 
 def _count_items(things: Sequence[Any], most: int) -> int:
-    """With those of the lists and tuples inside, and no further than is needed to tell a long one."""
+    """How many items there are, with those of nested lists and tuples. Counting stops soon after `most`."""
     found = list(things[: most + 1])
     for each in found:  # which grows meanwhile
         found += each[: most + 1] if type(each) in (list, tuple) else ()
@@ -75,7 +75,7 @@ class Inputs:
     ) -> None:
         self.b, self.callee, self.arguments, self._heap = b, callee, arguments, heap
         self.unpacked: dict[int, int] = {}  # the slots of the lists, dicts and strings that are read on entry
-        self.attributes: set[str] = set()  # the names of those that are
+        self.attributes: set[str] = set()  # the names of the attributes that are read on entry
         self.was_eager = False  # something is on the heap that could have been a constant
         self.earlier = earlier
         b.facts.misses = sum(shapes is not None for shapes in earlier)
@@ -92,7 +92,7 @@ class Inputs:
         self.steady: set[sig.Source] = set()  # no callout changes what these give
         self.flags: list[type] = []  # the type of each value that has been read, and that others could change
         self.rebound: set[str] = set()  # variables whose cells are out of date until the region ends
-        self.frozen: dict[SSAValue, set[Operation]] = {}  # with what may still write to each
+        self.frozen: dict[SSAValue, set[Operation]] = {}  # memory -> the ops allowed to write to it
         self.index_owners: dict[tuple[Array, ...], Sparse] = {}
         self._values: dict[sig.Source, Value] = {}
         self._slot_of: dict[int, int] = {}
@@ -125,7 +125,7 @@ class Inputs:
         return next(known, None) or self.guard(source, sig.Anything())
 
     def pinned(self, source: sig.Source) -> None:
-        """The program is only for calls in which this equals what it is now."""
+        """Guard that the input equals its value in this call."""
         if all(slot.source != source for slot in self.slots):
             self.guard(source, sig.Equal(self.peek(source)))
 
@@ -142,10 +142,11 @@ class Inputs:
 
     @property
     def uses_heap(self) -> bool:
-        """In this attempt or an earlier one."""
+        """Whether this attempt or an earlier one has used the heap."""
         return self._heap is not None and self._heap.is_used
 
     def rechecked(self) -> int:
+        """How many guards must be tested again after each callout."""
         return sum(not slot.steady or isinstance(slot.guard, sig.Array) for slot in self.slots)
 
     def peek(self, source: sig.Source) -> Any:
@@ -173,7 +174,7 @@ class Inputs:
             self.guard(source, matching.type_guard(self.peek(source)))
 
     def entries(self, mapping: Opaque) -> dict[str, Value]:
-        """All those of a dict."""
+        """Read every entry of a dict, and guard its keys."""
         self.pinned(sig.Keys(mapping.slot))
         self.slots[mapping.slot] = replace(
             self.slots[mapping.slot], guard=sig.Instance("builtins.dict", len(mapping.thing))
@@ -317,7 +318,7 @@ class Inputs:
         return is_eager
 
     def function(self, source: sig.Source) -> LiveFunction:
-        """One that is reached in two ways is one value, so that recursion comes to an end."""
+        """Read a function. However it is reached, it is the same value, so that recursion comes to an end."""
         thing = self.peek(source)
         if (known := self._functions.get(thing)) is not None:
             assert known.slot is not None

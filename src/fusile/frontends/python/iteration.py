@@ -82,7 +82,7 @@ def _one_container(t: Tracer, value: Union) -> Value:
 
 
 def _is_better_on_heap(t: Tracer, value: Value) -> bool:
-    """Then the loop is built once, instead of for each item."""
+    """Whether to move a long sequence to the heap, so that the loop is built once and not unrolled."""
     if isinstance(value, str):
         t.heap.note_text(value)
     items = sequence_of(value)
@@ -97,7 +97,7 @@ def _is_better_on_heap(t: Tracer, value: Value) -> bool:
 
 
 def can_go_on_heap(value: Value) -> bool:
-    """Of a sequence that is known item by item. A tuple that is no constant would be made again and again."""
+    """Whether a sequence of known items can move there. A non-constant tuple would be rebuilt at each use."""
     if isinstance(value, ListValue):
         return (bool(value.sites) or value.slot is not None) and is_uniform(value.items)
     return isinstance(value, str) or (
@@ -154,7 +154,7 @@ def _range_item(t: Tracer, values: Range, position: Poly) -> Poly:
 
 
 def count_of(t: Tracer, items: Iteration) -> int:
-    """For unrolling, so it must be small."""
+    """The number of items as a constant, for unrolling. It is refused unless that is small."""
     hint = t.b.facts.hint(items.length)
     count = t.b.facts.specialise(items.length) if hint is not None and hint <= MOST_UNROLLED else None
     if count is None:
@@ -185,7 +185,7 @@ def unpack(
 
 
 def from_recipe(t: Tracer, source: sig.Source) -> Iteration:
-    """The items of `Trips` that Python has begun."""
+    """The items of a loop that Python has begun, from the recipe in its `Trips`."""
     slot = t.inputs.container(source)
     kind, *parts = t.inputs.objects[slot]
     t.inputs.pinned(sig.Item(slot, 0))

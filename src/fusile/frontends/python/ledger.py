@@ -37,7 +37,7 @@ def _entry(account: View, amount: Poly | int) -> tuple[array.LoadOp, array.Store
 
 
 def charge(t: Tracer) -> Scalar:
-    """For a callout. Gives whether the loop may go on."""
+    """Debit the price of one callout. Gives whether the loop may go on."""
     load, store = _entry(open_account(t), -price(t.inputs))
     t.b.add(load)
     t.b.block.add_op(store)  # no checkpoint depends on it
@@ -45,7 +45,7 @@ def charge(t: Tracer) -> Scalar:
 
 
 def price(inputs: Inputs) -> int:
-    """Of one callout."""
+    """The cost of one callout, with the guards that are tested again after it."""
     return costs.CALLOUT + costs.RECHECK * inputs.rechecked() + costs.SETTLING * inputs.uses_heap
 
 
@@ -58,7 +58,7 @@ def trip_gain(loop: array.LoopOp, inputs: Inputs) -> int:
 
 
 def add_credits(account: View, block: Block, *, outermost: bool = True) -> None:
-    """For each trip of the outermost loops and of all that hold a callout, and for their larger branches."""
+    """Credit the time saved by each trip and large branch of outermost loops and those with callouts."""
     for op in list(block.ops):
         is_counted = isinstance(op, array.LoopOp) and op.form.trips is not None and not _calls_out(op)
         if isinstance(op, array.LoopOp) and is_counted and (outermost or array.QUIET in op.attributes):

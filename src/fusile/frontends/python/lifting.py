@@ -26,7 +26,7 @@ _LARGEST_HINT = 2**62
 
 
 def lift(module: ModuleOp, bodies: Mapping[str, Operation], world: SSAValue | None) -> None:
-    """Each body is the block of an operation that stands nowhere. With a `world`, the heap has arrays."""
+    """Each of `bodies` is a detached operation that holds one. `world` is given if the heap has arrays."""
     main = host_function(module)
     captured = {name: [*values, *filter(None, [world])] for name, values in _captured(bodies).items()}
     for holder in (main, *bodies.values()):
@@ -53,7 +53,7 @@ def _unshaped(value: SSAValue) -> Sequence[SSAValue]:
 
 
 def _captured(bodies: Mapping[str, Operation]) -> dict[str, list[SSAValue]]:
-    """By each function, or by any that it calls."""
+    """The values of `main` that each function uses, itself or through the functions that it calls."""
     found = {
         name: {each: None for value in _outside(body) for each in _unshaped(value)}
         for name, body in bodies.items()
@@ -99,7 +99,7 @@ def _note(function: func.FuncOp, notes: Sequence[Mapping[str, int]]) -> None:
 
 
 def _find_effects(main: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> None:
-    """Which parameters may share memory, and which are written. Both only grow, from nothing."""
+    """Find which parameters may share memory, and which are written, as a least fixed point."""
     _mark_fresh_results(main, functions)
     groups = {name: list(range(len(function.args))) for name, function in functions.items()}
     hints = {name: [_hint(each) for each in function.args] for name, function in functions.items()}
@@ -139,7 +139,7 @@ def _written(function: func.FuncOp) -> set[int]:
 
 
 def _mark_fresh_results(main: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> None:
-    """All are taken for fresh, until a function is seen to return an argument's memory."""
+    """Mark every call's results as new memory, and then unmark those that may be an argument's."""
     fresh = [op for each in (main, *functions.values()) for op in _invokes(each)]
     for op in fresh:
         op.attributes[array.FRESH] = UnitAttr()

@@ -88,7 +88,7 @@ class _Loop:
                 self._counted(node, source, ZERO)
 
     def _trends(self) -> dict[str, int]:
-        """Python and inner functions might assign anything."""
+        """The loop's monotonic counters. There are none if Python or another frame might assign them."""
         frame = self.frame
         is_alone = not (
             frame.is_prelude or self.t.may_call_out or frame.consumer or frame.source.rebound_elsewhere
@@ -96,7 +96,7 @@ class _Loop:
         return trends_in(self.node) if is_alone else {}
 
     def _go_on_if(self, condition: Scalar, ended: Target) -> None:
-        """What the condition implies holds in the rest of the trip."""
+        """End the loop unless the condition holds. What it implies is known in the rest of the trip."""
         t = self.t
         if (known := t.decide(condition)) is None:
             t.branch(t.b.negation(condition), lambda: t.jump(ended))
@@ -167,9 +167,9 @@ class _Loop:
             t.scope(lambda next_trip: trip(Poly.of(position), next_trip), self.changed, self.live)  # noqa: B023
 
     def _in_periods(self, node: ast.For, items: Iteration, start: Poly, period: Period) -> None:
-        """One trip with the test, and then all those for which its outcome is known."""
+        """Repeat: one trip with the periodic test, then an inner loop over those whose outcome is known."""
         t, b, name = self.t, self.t.b, f"{self._trips_name} next"
-        self.frame.variables[name], since = python_int(start), len(b.facts.births)
+        self.frame.variables[name], since = python_int(start), b.facts.now
 
         def one_period(ended: Target) -> None:
             self._begin_trip()
@@ -262,14 +262,13 @@ class _Loop:
             raise
 
     def _by_callouts(self, node: ast.For) -> None:
-        """Python keeps the iterator."""
+        """A loop whose iterator stays in Python, with a callout for each item."""
         t, liveness = self.t, self.frame.source.liveness
         if t.is_root_loop(node):
             t.inputs.read(sig.Argument(RECIPE))
         else:
-            callouts.call_out(
-                t, "iterate", node, [node.iter]
-            )  # the first `next` checks what this has changed
+            # The first `next` checks what this has changed.
+            callouts.call_out(t, "iterate", node, [node.iter])
 
         def take_next(ended: Target) -> None:
             kept = [node.target] if assigned(node.target) & self.live else []
@@ -281,7 +280,7 @@ class _Loop:
         self._until(take_next)
 
     def _ran_out(self, node: ast.For, ended: Target, stored: list[str]) -> None:
-        """Python would go through no items, and on to the `else`."""
+        """End the loop. If Python resumes here, it sees an empty iterable and goes on to the `else`."""
         t = self.t
         if not t.is_root_loop(node):
             callouts.call_out(t, "drop", node, [])

@@ -67,7 +67,7 @@ class _ListPattern(Pattern[Builder, ListValue]):
 
 @dataclass(frozen=True, eq=False)
 class DictValue(Symbolic):
-    """Likewise, with constants for keys."""
+    """A small dict that nothing changes, with constants for keys. Any other is on the heap."""
 
     entries: dict[Any, Value]
     sites: frozenset[Hashable] = frozenset()
@@ -135,7 +135,7 @@ class Marker(Preexisting):
 
 
 class Delegated(Preexisting):
-    """As a rule's result: that of a function in `runtime/equivalents.py`, which Python can finish."""
+    """A rule returns this to inline a function of `runtime/equivalents.py`, in which Python can resume."""
 
     def __init__(self, name: str, *arguments: Value) -> None:
         self.name, self.arguments = name, arguments
@@ -143,7 +143,7 @@ class Delegated(Preexisting):
 
 @dataclass(frozen=True, eq=False)
 class Opaque(Preexisting):
-    """An input that is passed on, gives plain attributes and items, or joins the heap, as its uses demand."""
+    """Any other input object. Its uses decide whether it is passed on, read on entry, or put on the heap."""
 
     slot: int
     thing: Any
@@ -210,7 +210,7 @@ class Iteration(Symbolic):
     unrolled: bool = False  # the items differ in kind, so each needs its own copy of the loop body
     recipe: tuple[Value, ...] | None = None  # as `Trips` has it, if Python can make the same items
     more: Callable[[Poly], Scalar] | None = None  # whether there is such an item, if `length` may change
-    most: int | None = None  # items, if it is unrolled and has `more`
+    most: int | None = None  # a bound on the number of items, if it is unrolled and has `more`
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return False  # there is no telling what `item` refers to
@@ -218,14 +218,14 @@ class Iteration(Symbolic):
 
 @dataclass(eq=False)
 class Generator(Symbolic):
-    """One that has not started. Its body is built where one loop takes its items."""
+    """A generator that has not started. Its body is built where one loop takes its items."""
 
     frame: Frame
-    birth: int
+    timestamp: int
     is_used: bool = False
 
     def is_in_sight(self, join: Generaliser) -> bool:
-        return self.birth < join.since
+        return self.timestamp < join.since
 
 
 class Consumer(NamedTuple):
@@ -254,10 +254,10 @@ class Closure(Symbolic):
     frame: Frame
     defaults: tuple[Value, ...]
     keyword_defaults: dict[str, Value]
-    birth: int
+    timestamp: int
 
     def is_in_sight(self, join: Generaliser) -> bool:
-        return self.birth < join.since
+        return self.timestamp < join.since
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,7 +265,7 @@ class Method(Symbolic):
     function: Value
     receiver: Value
     slot: int | None = None
-    name: str = ""  # of the receiver's attribute that it is
+    name: str = ""  # the attribute of the receiver that gave this method
 
     def is_in_sight(self, join: Generaliser) -> bool:
         return join.sees(self.function, self.receiver)
@@ -289,15 +289,14 @@ class Frame:
     on_return: Any = None  # a jump target; None for the function being compiled
     loops: list[tuple[Any, Any]] = field(default_factory=list)  # targets of break and continue
     names: frozenset[str] | None = None  # a comprehension's own variables
-    recursed_at: int | None = None  # the first birth in the first call that it made of its own function
+    recursed_at: int | None = None  # the timestamp at which this frame first called its own function
     function: LiveFunction | Closure | None = None
     call: ast.expr | None = None  # the caller's expression whose value is this frame's result
-    statement: ast.stmt | None = None  # that it is at
+    statement: ast.stmt | None = None  # the one being traced
     is_resumable: bool = True  # not while a `for` takes its next item
-    decisions: int = 0  # the tracer's count, when it was called
-    cleanups: list[tuple[ast.Try | ast.With, int]] = field(
-        default_factory=list
-    )  # each with the count of `loops`
+    decisions: int = 0  # `Flow.decisions` at the time of the call
+    # The open `try` and `with` statements, each with the length that `loops` had at its start.
+    cleanups: list[tuple[ast.Try | ast.With, int]] = field(default_factory=list)
     handlers: dict[ast.Try, list[Any]] = field(default_factory=dict)  # a jump target for each, or None
     consumer: Consumer | None = None
 
@@ -305,7 +304,7 @@ class Frame:
         return name in (self.source.locals if self.names is None else self.names)
 
     def owner_of(self, name: str) -> Frame | None:
-        """None for a global, or a variable of a function that Python has made."""
+        """The frame that holds a variable. None for a global, or a cell of a function that Python made."""
         if self.owns(name) or name in self.source.globals:
             return self if self.owns(name) else None
         return self.parent and self.parent.owner_of(name)
@@ -336,7 +335,7 @@ def sequence_of(value: Value) -> tuple[Value, ...] | str | None:
 
 
 def frames_in(value: Value) -> Iterator[Frame]:
-    """Those of the inner functions that it is or holds."""
+    """The frames of the inner functions and generators in a value."""
     if isinstance(value, Closure | Generator):
         yield value.frame
     for each in value.entries.values() if isinstance(value, DictValue) else items_of(value) or ():
@@ -344,11 +343,11 @@ def frames_in(value: Value) -> Iterator[Frame]:
 
 
 def tuple_like(model: Any, items: Iterable[Value]) -> tuple[Value, ...]:
-    """A named tuple keeps its class, whose constructor is not run."""
+    """A tuple of the model's class, such as a named tuple, made without running its constructor."""
     made: tuple[Value, ...] = tuple.__new__(type(model), items)
     return made
 
 
 def is_decorated(thing: object) -> bool:
-    """By `fusile.jit`, or a decorator that is built on it."""
+    """Whether it is a result of `fusile.jit`, or of a decorator that is built on that."""
     return any(kind.__module__ == "fusile.jit" for kind in type(thing).__mro__)

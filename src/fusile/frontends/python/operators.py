@@ -154,7 +154,7 @@ def unary(t: Tracer, name: str, value: Value) -> Value:
 
 
 def _grows_text(t: Tracer, name: str, left: Value, right: Value) -> bool:
-    """As a constant, the result would be another on each trip."""
+    """Whether strings are joined in a loop. Folded to a constant, the result could differ on each trip."""
     is_text = name == "add" and type(left) is str and type(right) is str
     return is_text and bool(t.frame.loops) and t.request.native and not t.frame.is_prelude
 
@@ -210,7 +210,7 @@ def binary(t: Tracer, name: str, left: Value, right: Value) -> Value:
 
 
 def _once_had_another_dtype(base: Value, exponent: Value) -> bool:
-    """NumPy used to take shortcuts for some exponents, such as 2, whatever their type."""
+    """Whether NumPy before 2.3 may give another dtype: it had shortcuts for exponents such as 2 or 2.0."""
     is_scalar = is_number(exponent) or (isinstance(exponent, Array) and not exponent.ndim)
     if numpy_is_from("2.3") or not (isinstance(base, Array | Selection) and is_scalar):
         return False

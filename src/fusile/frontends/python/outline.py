@@ -45,7 +45,10 @@ class Outline:
         return self.within_handler(statement) is not None
 
     def within_handler(self, statement: ast.stmt, top: list[ast.stmt] | None = None) -> ast.stmt | None:
-        """It, or what holds it, just inside the nearest `try` or `with` below `top` that sees errors."""
+        """The statement or its ancestor that is directly in the nearest `try` or `with` that sees its errors.
+
+        None if there is no such `try` or `with` inside the block `top`.
+        """
         for each, block in self.around(statement):
             if block is top:
                 break
@@ -81,7 +84,7 @@ def yields(body: list[ast.stmt]) -> bool:
 
 
 def jumps_out(block: list[ast.stmt]) -> Iterator[ast.Break | ast.Continue]:
-    """Those that belong to a loop around the block."""
+    """The `break` and `continue` statements that belong to a loop around the block."""
     for statement in block:
         if isinstance(statement, ast.Break | ast.Continue):
             yield statement

@@ -36,7 +36,10 @@ from fusile.runtime.finish import IN_CELL, UNBOUND, Assembly, Part, store_variab
 
 
 class Results:
-    """Each method gives a *member*: a leaf's number, or a part's, which count from -1 downwards."""
+    """Collects what an exit hands to Python: *leaves*, which come straight from words, and composite *parts*.
+
+    Each method gives a *member*, the number of what it added: 0, 1, ... for leaves and -1, -2, ... for parts.
+    """
 
     def __init__(self, b: Builder, inputs: Inputs) -> None:
         self.b, self.inputs = b, inputs
@@ -138,7 +141,7 @@ class Results:
         raise Unboxable("a function or an iterator that is made here is needed by Python")
 
     def way_out(self, top: int, *, suspends: bool = False, calls: bool = False) -> WayOut:
-        """Its `finish` does the stores, and gives the member `top`, or calls that."""
+        """An exit that does the stores, and then returns the member `top` or, with `calls`, calls it."""
         leaves = tuple(self.leaves)
 
         def position(member: int) -> int:

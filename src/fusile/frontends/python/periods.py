@@ -39,9 +39,9 @@ class Period(NamedTuple):
         return isinstance(self.test.ops[0], ast.NotEq)
 
     def trips_to_next(self, t: Tracer, counter: Poly, left: Poly, since: int) -> Poly | None:
-        """How many quiet trips follow this one, whose item has just been assigned. None if that is not plain.
+        """How many trips after this one give the test its usual outcome, or None if that is unclear.
 
-        `left` trips remain in all, and the loop began at the birth `since`.
+        This trip's item has just been assigned. `left` trips remain, and the loop began at timestamp `since`.
         """
         b, variables = t.b, dict(t.frame.variables)
         try:
@@ -52,7 +52,7 @@ class Period(NamedTuple):
         finally:
             t.frame.variables = variables
         is_counter = all(
-            atom in b.facts.hints or b.facts.births[atom] < since for atom in (position - counter).atoms()
+            atom in b.facts.hints or b.facts.timestamps[atom] < since for atom in (position - counter).atoms()
         )
         if not (is_counter and b.estimate(length) >= _SHORTEST and b.facts.nonnegative(length - 1)):
             return None

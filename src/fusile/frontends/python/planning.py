@@ -31,14 +31,14 @@ class Start(NamedTuple):
     """How things stood before a statement."""
 
     block: Block
-    birth: int
-    work: tuple[int, int]  # which moves with each array statement, loop or call
+    timestamp: int
+    work: tuple[int, int]  # counters that change with each array statement, loop or call
     variables: dict[str, Value]
 
     @classmethod
     def of(cls, t: Tracer) -> Start:
         variables = dict(t.frame.variables) if t.may_call_out else {}
-        return cls(t.b.block, len(t.b.facts.births), (t.b.array_statements, t.b.version), variables)
+        return cls(t.b.block, t.b.facts.now, (t.b.array_statements, t.b.version), variables)
 
 
 class Header(NamedTuple):
@@ -48,24 +48,23 @@ class Header(NamedTuple):
 
 
 class Passed(NamedTuple):
-    """Likewise: it comes from somewhere in this statement."""
+    """In the trail of a refusal: it comes from somewhere in this statement."""
 
     statement: ast.stmt
     block: Block
-    last_branch: int  # the birth of the latest path that had split off, and had yet to join
+    last_branch: int  # the timestamp of the latest path that had split off, and had yet to join
 
 
 @dataclass
 class Findings:
-    """Of one attempt."""
+    """What one attempt at tracing has found out."""
 
     is_spoiled: bool = False  # the plan changed meanwhile
     has_unwatched: bool = False  # Python has yet to run a callout whose result is needed
     releases: ast.stmt | None = None  # the first statement of a region that lets go of an object
     waiting: set[ast.stmt] = field(default_factory=set)
-    light: set[ast.stmt] = field(
-        default_factory=set
-    )  # statements that only give a temporary a number or an object
+    # Statements that only give a temporary a number or an object.
+    light: set[ast.stmt] = field(default_factory=set)
     traps: set[tuple[str, ast.stmt]] = field(default_factory=set)  # each with its file
 
     def note_weight(self, t: Tracer, node: ast.stmt, start: Start) -> None:
@@ -111,7 +110,7 @@ def _remedies(t: Tracer, node: ast.stmt, refusal: Unsupported) -> dict[ast.stmt,
 
 
 def _is_in_handler(t: Tracer, node: ast.stmt) -> bool:
-    """Python would find no exception there, since a handler that compiles is given none."""
+    """Whether it is in a compiled `except` block. A callout there would find no current exception."""
     around = t.frame.source.outline.around(node)
     handled = (
         each for each, block in around if any(block is part.body for part in getattr(each, "handlers", ()))
@@ -120,7 +119,7 @@ def _is_in_handler(t: Tracer, node: ast.stmt) -> bool:
 
 
 def _assigners(t: Tracer, name: str | None) -> list[ast.stmt]:
-    """The simple statements of the loop that assign it, and that are no callouts yet."""
+    """The simple statements of the loop that assign the variable, and that are not yet callouts."""
     assert t.root is not None
     nodes = (each for each in own_nodes([t.root.site.statement]) if isinstance(each, ast.stmt))
     return [
@@ -136,7 +135,11 @@ def _trap(t: Tracer, refusal: Unsupported, start: Start) -> ast.stmt | None:
     for each in refusal.trail if t.plan.may_trap else ():
         if isinstance(each, Passed) and each.statement not in own and each.statement not in t.plan.traps:
             holder = None if each.block is start.block else each.block.parent_op()
-            since = t.b.facts.births[each.block.args[0]] if isinstance(holder, array.LoopOp) else start.birth
+            since = (
+                t.b.facts.timestamps[each.block.args[0]]
+                if isinstance(holder, array.LoopOp)
+                else start.timestamp
+            )
             return each.statement if isinstance(holder, array.IfOp) or each.last_branch > since else None
     return None
 

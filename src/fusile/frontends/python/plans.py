@@ -35,23 +35,21 @@ class Request(NamedTuple):
 class Plan:
     options: Options  # a decorated helper may have made them stricter
     end: int | None = None  # the position in its block at which a region ends
-    # Each of these three has the reason. Of a compound statement, the first holds only its header.
+    # These three map statements to the reason why Python runs them. For `headers`, it runs only the header.
     headers: dict[ast.stmt, str] = field(default_factory=dict)
     callouts: dict[ast.stmt, str] = field(default_factory=dict)
     traps: dict[ast.stmt, str] = field(default_factory=dict)  # statements that are an exit
     waiting: set[ast.stmt] = field(default_factory=set)  # loops that test what Python may change meanwhile
-    python_handlers: set[ast.stmt] = field(
-        default_factory=set
-    )  # `try` statements whose handlers are not compiled
+    python_handlers: set[ast.stmt] = field(default_factory=set)  # each `try` whose handlers are not compiled
     aperiodic: set[ast.stmt] = field(default_factory=set)  # loops that only seemed to have a period
     untiled: set[ast.stmt] = field(default_factory=set)  # independent loops that Python may have to finish
     called: set[Source] = field(default_factory=set)  # functions that are not inlined
-    uncallable: dict[Source, str] = field(default_factory=dict)  # and why
+    uncallable: dict[Source, str] = field(default_factory=dict)  # functions that must be inlined, and why
     may_trap: bool = False
     knowledge: Knowledge = field(default_factory=Knowledge)
     general: set[ast.expr] = field(default_factory=set)  # comprehensions that need frames of their own
-    left_to_python: set[Hashable] = field(default_factory=set)  # single types of a value, at some place
+    left_to_python: set[Hashable] = field(default_factory=set)  # alternatives of unions that take an exit
 
 
 class Retrace(Exception):
-    """The plan has changed."""
+    """The plan has changed, so tracing must start again."""

@@ -48,8 +48,9 @@ __all__ = ["Refusal", "Request", "Trace", "Unwatched", "WillRaise", "trace"]
 
 # Python runs one statement of a region that is refused, and offers the rest again. So that this does not take
 # quadratic time, a region is kept short if it starts where several others have been traced already.
-_MOST_PASSERS, _SHORT_REGION = 3, 8
-_passers: weakref.WeakKeyDictionary[ast.stmt, set[int]] = weakref.WeakKeyDictionary()
+_MOST_OVERLAPS, _SHORT_REGION = 3, 8
+# For each statement, the numbers of the sites whose regions have reached it.
+_traced_from: weakref.WeakKeyDictionary[ast.stmt, set[int]] = weakref.WeakKeyDictionary()
 _MOST_ATTEMPTS = 40
 _WATCHED_TRIPS, _LONGEST_WATCH = 32, 20 * costs.MILLISECOND  # in the hope of seeing every callout
 
@@ -63,7 +64,7 @@ class Trace:
     shapes: dict[str, Any]
     lines: set[Line]
     options: Options
-    remarks: list[tuple[Line, str]]  # on what Python runs
+    remarks: list[tuple[Line, str]]  # why Python runs each of these lines
     has_traps: bool
     trip_gain: int | None  # of a loop with callouts: what a trip saves, at least
 
@@ -114,7 +115,7 @@ def trace(request: Request) -> Trace:
 
 def _end_of_region(site: Site) -> int:
     end = len(site.block) if site.end is None else site.end
-    if len(_passers.get(site.statement, set()) - {site.number}) >= _MOST_PASSERS:
+    if len(_traced_from.get(site.statement, set()) - {site.number}) >= _MOST_OVERLAPS:
         end = min(end, site.position + _SHORT_REGION)
     return next((n for n in range(site.position, end) if yields([site.block[n]])), end)
 
@@ -218,7 +219,7 @@ class _Attempt:
         if not block:
             raise Unsupported("`yield` is not compiled")
         for self._position, statement in enumerate(block, site.position):
-            _passers.setdefault(statement, set()).add(site.number)
+            _traced_from.setdefault(statement, set()).add(site.number)
             inputs.rebound |= assigned(statement) & liveness.captured
             t.run([statement])
             if t.findings.releases is not None and statement is not block[-1]:

@@ -54,7 +54,7 @@ CALLABLES = (Rule, LiveFunction, Closure, Method, np.ufunc)
 # `sparse/dispatch.py` has more.
 _RULES: dict[str, Rule | LiveFunction] = {}
 _ENTRIES: dict[int, Entry] = {}  # by the identity of a rule
-COLLECTING: set[Rule | types.FunctionType] = set()  # they are given a list in place of a generator
+COLLECTING: set[Rule | types.FunctionType] = set()  # the rules that get a generator's items as a list
 
 
 def _enter(names: Sequence[str], made: Rule | LiveFunction) -> None:
@@ -83,12 +83,12 @@ def _for_families(families: str | Sequence[str], operation: str) -> list[str]:
 def method(
     families: str | Sequence[str], operation: str, *, collects: bool = False
 ) -> Callable[[Function], Function]:
-    """A rule for an operation on such values as `heap.values.family_of` names."""
+    """A rule for an operation on containers, strings or instances, named as by `heap.values.family_of`."""
     return rule(*_for_families(families, operation), splits=1, collects=collects)
 
 
 def helper(build: Callable[..., Value], splits: int = 2) -> Any:
-    """A rule that the functions `in_python` call by its own name."""
+    """An unregistered rule, which `in_python` functions call as a global of their module."""
     return Rule(build, splits=splits)
 
 
@@ -161,7 +161,7 @@ def all_rules() -> dict[str, Rule | LiveFunction]:
 
 @functools.lru_cache(maxsize=1)
 def _library_names(loaded_modules: int, registered: int) -> dict[int, str]:
-    """By the identity of the function that each stands for."""
+    """The rules' names, by the id of the library function. The arguments only invalidate the cache."""
     found = {}
     for name in _index() | _RULES:
         module, _, leaf = name.rpartition(".")
@@ -182,12 +182,12 @@ def method_rule(name: str) -> Rule | LiveFunction | None:
 
 
 def class_rule(kind: type, name: str) -> Rule | LiveFunction | None:
-    """For such as `dict.fromkeys`."""
+    """The rule for a class method, such as `dict.fromkeys`."""
     return find(f"{kind.__name__}.{name}") if kind.__module__ in ("builtins", "itertools") else None
 
 
 def builtin_rule(method: Any) -> Rule | LiveFunction | None:
-    """For a library's method, by such a name as "Random.random"."""
+    """The rule for a library's method, found by its qualified name, such as `Random.random`."""
     return find(" .".join(method.__qualname__.split(".")))
 
 

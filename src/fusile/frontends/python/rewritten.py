@@ -37,7 +37,7 @@ def _loop(target: ast.expr, items: ast.expr, body: list[ast.stmt], where: ast.AS
 
 @functools.lru_cache(maxsize=256)
 def as_function(node: Comprehension, filename: str, text: str) -> Source:
-    """It takes the items of the first clause."""
+    """A comprehension as a function with loops. Its one parameter is the iterable of the first clause."""
     name, first, each = _TEXTS[type(node)]
     holes = {"KEY": node.key, "ITEM": node.value} if isinstance(node, ast.DictComp) else {"ITEM": node.elt}
     body = _written(each, node, **holes)
@@ -60,7 +60,7 @@ def comprehension_at(span: tuple[int | None, ...], filename: str, text: str) -> 
 
 @functools.lru_cache(maxsize=256)
 def without_yield_from(source: Source) -> Source:
-    """With a loop in place of each, which is the same where nothing is sent to the generator."""
+    """Replace each `yield from` by a loop, which does the same if nothing is sent to the generator."""
 
     def block(statements: list[ast.stmt]) -> list[ast.stmt]:
         return [each for node in statements for each in statement(node)]

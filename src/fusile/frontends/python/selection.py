@@ -24,7 +24,7 @@ def mask_key(b: Builder, view: View, depth: int = 4) -> Any:
 
 
 class Selection(Symbolic):
-    """`values` and `mask` are private copies. Fusion removes them, and all else that ends up unused."""
+    """A lazy `values[mask]`. Both are private copies, which fusion removes with all else that is unused."""
 
     def __init__(
         self, b: Builder, values: Array, mask: Array, key: Any, compress: Callable[[], Array]

@@ -291,5 +291,5 @@ def is_model_operator(function: types.FunctionType) -> bool:
 
 
 def text_span(node: ast.expr | ast.stmt) -> tuple[int | None, ...]:
-    """The same as the user wrote it and after splitting."""
+    """A node's place in the text, which identifies it both before and after statements are split."""
     return node.lineno, node.col_offset, node.end_lineno, node.end_col_offset

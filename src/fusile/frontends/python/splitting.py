@@ -246,7 +246,7 @@ def callee_text(call: ast.Call) -> str:
 
 
 def callee_name(call: ast.Call) -> str:
-    """The last word of that, if it ends in one."""
+    """The last name in the callee as the user wrote it, such as "sum" for `np.sum`, or else empty."""
     callee = getattr(call, "written_callee", call.func)
     return str(getattr(callee, "attr", None) or getattr(callee, "id", ""))
 

@@ -214,7 +214,7 @@ def _update(t: Tracer, node: ast.AugAssign) -> None:
 
 
 def _insist_on_plain_stop(t: Tracer) -> None:
-    """A generator turns it into another error, and `map` and its kin take it for their end."""
+    """Leave `StopIteration` to Python in a generator, which converts it, and in `map` etc., which it ends."""
     for frame in (t.frame, *t.callers[::-1]):
         if frame.source.is_generator:
             raise Unsupported("it raises `StopIteration` inside an iterator") if frame.is_borrowed else Raises

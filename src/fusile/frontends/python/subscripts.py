@@ -103,7 +103,7 @@ def _unflattened(t: Tracer, source: Value) -> Value:
 
 
 def _is_better_on_heap(t: Tracer, source: Value, key: Value) -> bool:
-    """Where the position is known only at run time, and a test for each item would be too much."""
+    """Whether to index on the heap: the position is known only at run time, and a test per item is slow."""
     if isinstance(source, str):
         t.heap.note_text(source)
     parts = (key.start, key.stop, key.step) if isinstance(key, slice) else (key,)

@@ -94,19 +94,19 @@ class Tracer(Flow):
         self.root: exits.Root | None = None  # unless the whole function is compiled
         self.findings = planning.Findings()
         self.functions: list[Function] = []
-        self.inlined: dict[Source, list[Block]] = {}  # where each large helper has been
-        self.settled_tests: dict[ast.expr, bool] = {}  # in the trips that are being built
+        self.inlined: dict[Source, list[Block]] = {}  # the blocks that hold each large helper
+        self.settled_tests: dict[ast.expr, bool] = {}  # periodic tests whose outcome is known here
         self.error_marks: list[exits.ErrorMark] = []
         self.is_watched_outside = False  # Python's own handlers or closures may look at the root's variables
         self.lines: set[tuple[str, int]] = set()
-        self._splits = 0  # that are under way
+        self._splits = 0  # how deeply calls of `split` are nested
         self._sources: set[Source] = set()
         self.allow_for(frame.source)
         self.heap = Heap(self)
         self.path: list[ast.AST] = []  # the statements and expressions that are under way, in all frames
 
     def allow_for(self, source: Source) -> None:
-        """The first visit to a function adds to the text that the trace is measured against."""
+        """On the first visit to a function, raise the budget of visits in proportion to its size."""
         if source not in self._sources:
             self._sources.add(source)
             self.visits_left += limits.VISITS_PER_NODE * source.size
@@ -144,7 +144,7 @@ class Tracer(Flow):
         return self.call(self.rule_for(owner, operation), owner, *arguments)
 
     def call_for(self, function: Value, *arguments: Value, at: type | UnionType | tuple[()]) -> Value:
-        """A call that gives the current expression's value, if that is one `at` which calls are made."""
+        """A call whose result is the current expression's value, if that node is of the type `at`."""
         node = self.path[-1]
         is_own = isinstance(node, at) and not self.frame.is_prelude
         return calls.call(
@@ -184,7 +184,7 @@ class Tracer(Flow):
         )
 
     def split(self, value: Union, use: Callable[[Value], Value]) -> Value:
-        """Where only a None or a huge integer does not compile, Python takes that one."""
+        """As `Flow.split`, but an alternative that is None or a huge integer exits if it does not compile."""
 
         def of_one(each: Value) -> Value:
             if not (each is None or (type(each) is int and abs(each) >= CHECKED)):
@@ -214,7 +214,7 @@ class Tracer(Flow):
     ) -> Value:
         """`use(*values)`, built once for each combination of types that the values may have.
 
-        Unless it takes `exact` ones, it gets each integer in a word.
+        Wide integers are narrowed to a word first, unless `exact` says that `use` handles them.
         """
         found = _first_of((Union,) if exact else (Union, *wide.KINDS), values, deep)
         if found is None:

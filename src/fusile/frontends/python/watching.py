@@ -22,7 +22,7 @@ Kinds: TypeAlias = dict[sig.Guard, set[tuple[int, ...]]]
 
 @dataclass
 class Watched:
-    """Of one loop. All the loops of a function share `kinds`, by statement number and variable."""
+    """What was seen of one loop. A function's loops share `kinds`, keyed by statement number and variable."""
 
     kinds: dict[tuple[int, str], Kinds] = field(default_factory=dict)
     trips: int = 0  # that Python has watched

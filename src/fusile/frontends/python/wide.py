@@ -106,7 +106,7 @@ def in_a_word(b: Builder, value: Value) -> Value:
 
 
 def ready_to_join(value: Value) -> Value:
-    """The test that it fits belongs on the edge, where Python can still take over."""
+    """Narrow a `Wide` before a jump, so that its check is on the edge, where Python can still take over."""
     parts = items_of(value) or ()
     return (
         settled(value)
@@ -141,7 +141,7 @@ def operate(t: Tracer, name: str, left: Value, right: Value, usual: Callable[...
 
 
 def _unified(t: Tracer, value: Value) -> Value:
-    """A state that is a small int only until its first trip. As two types, its product would meet a join."""
+    """Make one `Unsigned` of a union of ints, such as a state and its seed. A `Wide` cannot pass a join."""
     kinds = value.alternatives.values() if isinstance(value, Union) else ()
     if (
         isinstance(value, Union)
@@ -153,7 +153,7 @@ def _unified(t: Tracer, value: Value) -> Value:
 
 
 def _insisting_on_unsigned(b: Builder, value: Value) -> Value:
-    """A seed is hardly ever negative."""
+    """Exit if the integer is negative, which a seed hardly ever is."""
     if isinstance(value, Number):
         b.exit_unless(b.at_least(views.as_index(b, value), 0))
     elif type(value) is int and not _is_unsigned(b, value):
@@ -162,7 +162,7 @@ def _insisting_on_unsigned(b: Builder, value: Value) -> Value:
 
 
 def _exactly(t: Tracer, name: str, left: Value, right: Value) -> Value:
-    """None if the usual way will do, or is the only one."""
+    """The operation on integers that may exceed a word. None to use ordinary checked arithmetic."""
     b, pair = t.b, (left, right)
     if not all(map(_is_int, pair)):
         if (
@@ -242,7 +242,7 @@ def _low_bits(b: Builder, value: Value) -> Scalar:
 
 
 def _largest(b: Builder, value: Value) -> int:
-    """Of an unsigned value."""
+    """An upper bound on an unsigned value."""
     if isinstance(value, Number):
         return b.facts.magnitude(views.as_index(b, value))
     return value if type(value) is int else 2**64 - 1
@@ -299,7 +299,7 @@ def _as_float(b: Builder, value: Unsigned) -> Number:
 
 
 def _remainder(t: Tracer, value: Wide, modulus: Poly) -> Value:
-    """The exact way is several times as slow, and a small modulus seldom needs it."""
+    """`value % modulus`, in one word if it fits, as is usual. Reducing by parts is several times slower."""
     b = t.b
     if (size := _size(b, value)) is None or b.facts.magnitude(modulus) > SAFE:
         return None
@@ -353,7 +353,7 @@ def _short_product(b: Builder, value: Poly, factor: Poly, modulus: Poly) -> Poly
 
 
 def _wrapped(b: Builder, value: Poly, modulus: Poly) -> Poly:
-    """It is within one modulus of its range."""
+    """`value % modulus`, for a value in `range(-modulus, 2 * modulus)`."""
     raised = b.apply("where", [b.test("less", value, ZERO), value + modulus, value], INT64)
     return _below(
         b,

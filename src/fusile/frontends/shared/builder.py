@@ -72,17 +72,17 @@ class Builder:
         self.entry = self.block = Block()
         self.place = Place("", "", 0)
         self.exits: list[signature.Exit] = []
-        self.version = 0  # moves on whenever an existing array may have changed
-        # How temporaries were made, and at which version.
+        self.version = 0  # incremented whenever an existing array may have changed
+        # The statement that computed each temporary, and the `version` at that time.
         self.recipes: dict[SSAValue, tuple[int, array.Map]] = {}
         self.labels = itertools.count()
-        # What is non-negative, by a condition's value.
+        # For a condition and its outcome, the polynomials that are then non-negative.
         self.implied: dict[tuple[Scalar, bool], list[Poly]] = {}
         self._shared: dict[Any, Any] = {}
         self._shared_on_entry: dict[Any, SSAValue] = {}
         self._assumed: dict[Scalar, None] = {}
         self._discarded: list[Operation] = []
-        self._built_after: dict[Operation, Operation] = {}  # the last of what `after` has put there
+        self._built_after: dict[Operation, Operation] = {}  # anchor -> last op inserted by `after`
         self._notes: list[dict[str, int]] = []
         self._entry_end = self.add(array.CheckOp.of(TRUE, int(Status.MISS), ()))
 
@@ -95,13 +95,13 @@ class Builder:
         else:
             self.block.add_op(op)
         for result in op.results:
-            self.facts.born(result)
+            self.facts.stamp(result)
         return op
 
     def argument(self, kind: Attribute, hint: Any, name: str, **notes: int) -> SSAValue:
         value = self.entry.insert_arg(kind, len(self.entry.args))
         value.name_hint = name if name.isascii() and name.isidentifier() else None
-        self.facts.born(value)
+        self.facts.stamp(value)
         self.facts.hints[value] = hint
         self._notes.append(notes | ({"hint": int(hint)} if isinstance(hint, np.int64) else {}))
         return value
@@ -148,7 +148,7 @@ class Builder:
 
     @contextmanager
     def inside(self, block: Block, *, isolated: bool = False) -> Iterator[None]:
-        """Build in another block. If `isolated`, what is known here does not hold there."""
+        """Build in another block. If `isolated`, it starts with no shared values and no path facts."""
         saved = self.block, self._shared, self.facts.path
         mark, self.block = self.mark(), block
         if isolated:
@@ -161,7 +161,7 @@ class Builder:
 
     @contextmanager
     def after(self, anchor: Operation | None, place: Place) -> Iterator[None]:
-        """Build at an earlier point, where every later use can see the result. None is the start."""
+        """Build at an earlier point, so that the result dominates later uses. None means on entry."""
         block, current, self.place = Block(), self.place, place
         self.version += 1
         with self.inside(block, isolated=True):
@@ -301,7 +301,7 @@ class Builder:
         self.raise_unless(condition, error, message, *words)
 
     def raise_unless(self, condition: Scalar, error: type[Exception], message: str, *words: Poly) -> None:
-        """`require`, for input on which Python must not run instead."""
+        """Like `require`, but always raises from machine code: it never leaves the case to Python."""
         if not self.is_settled(condition):
             leaves = (signature.Number(INT64, python=True),) * len(words)
             failure = Failure(error.__name__, message, *self.place[:3])
@@ -312,7 +312,7 @@ class Builder:
         raise NotImplementedError
 
     def is_settled(self, condition: Scalar) -> bool:
-        """Whether it is tested on entry, or has been tested on the way here."""
+        """Whether the condition needs no check: it is assumed on entry, or was checked on the way here."""
         return self.assume(condition) or ("checked", condition) in self._shared
 
     def _check(self, condition: Scalar, way_out: int, words: tuple[Scalar, ...]) -> None:

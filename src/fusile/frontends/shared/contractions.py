@@ -1,4 +1,4 @@
-"""Sums of products over labelled axes: the order of the pairs, and which of them are matrix products."""
+"""Tensor contractions, as in `einsum`: the order of the factors, and which pairs are matrix products."""
 
 import functools
 import itertools
@@ -44,6 +44,7 @@ class Contraction:
             self.extents = dict(zip(factor.labels, factor.array.shape)) | self.extents
 
     def spread(self, factor: Factor, domain: Sequence[Label]) -> View:
+        """A view of the factor with one axis for each label of `domain`, broadcast along those it lacks."""
         positions = (axis(domain.index(label)) if label in domain else ZERO for label in factor.labels)
         return factor.array.view.through((self.extents[label] for label in domain), positions)
 
@@ -64,7 +65,7 @@ class Contraction:
         return math.prod(max(1, self.b.estimate(self.extents[label])) for label in labels)
 
     def _kept(self, members: frozenset[int]) -> set[Label]:
-        """The labels of the product of these factors that something else still needs."""
+        """The labels of these factors that cannot be summed yet, as the output or another factor has them."""
         inside, outside = set[Label](), set(self.output)
         for number, factor in enumerate(self.factors):
             (inside if number in members else outside).update(factor.labels)
@@ -166,7 +167,7 @@ class Contraction:
     def _by_constant(
         self, left: Factor, right: Factor, kept: list[Label], depth: list[Label]
     ) -> Factor | None:
-        """With constant weights, such as a convolution's, `left` is read where it lies."""
+        """With constant weights, such as a convolution's, `left` is read in place, with no copy."""
         b, columns = self.b, [label for label in kept if label not in left.labels]
         is_shared = all(label in left.labels and label in right.labels for label in depth)
         is_plain = left.array.dtype == right.array.dtype == self.wide and self.wide.kind == "f"

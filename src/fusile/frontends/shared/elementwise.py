@@ -19,7 +19,7 @@ from fusile.operations import BOOL, FLOAT64, INT64, UFUNCS, DType
 from fusile.runtime.matching import PYTHON_NUMBERS, is_compiled
 
 COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
-# Each holds where the operands' difference, times the sign, is at least so much.
+# Each comparison as (sign, least): it holds where `sign * (left - right) >= least`.
 _ORDERS = {"greater": (1, 1), "greater_equal": (1, 0), "less": (-1, 1), "less_equal": (-1, 0)}
 _PYTHON_TYPES = {"i": int, "f": float, "c": complex}
 _MISMATCH = "operands could not be broadcast together: extents {} and {}"
@@ -52,7 +52,7 @@ def common_dtype(values: Sequence[Value]) -> DType:
 
 @functools.cache
 def _usual(dtype: DType) -> DType:
-    """Of those that are equal, as `long` and `longlong` may be."""
+    """The canonical one of several dtypes that compare equal, as `long` and `longlong` may."""
     return np.dtype(dtype.name)
 
 
@@ -95,7 +95,7 @@ def _require_fits(b: Builder, value: Poly, dtype: DType) -> None:
 
 
 def number(b: Builder, value: Value, dtype: DType | None = None) -> Number:
-    """A NumPy scalar."""
+    """The value as a NumPy scalar, of its own dtype by default."""
     return Number(scalar_of(b, value, dtype_of(value) if dtype is None else dtype))
 
 
@@ -161,6 +161,7 @@ def mapped(
 
 
 def loop_of(name: str, operands: Sequence[Value], dtype: DType | None = None) -> tuple[DType, ...]:
+    """The dtypes of the ufunc loop that NumPy would choose: those of the inputs, then the result's."""
     row = UFUNCS[name]
     kinds = [promotion_type(operand) for operand in operands]
     if len(kinds) == 1 or all(map(is_python, operands)):
@@ -301,7 +302,7 @@ def stored_scalar(b: Builder, value: Value, dtype: DType) -> Scalar:
 def is_separate(b: Builder, fresh: Array, other: Array) -> bool:
     """Whether it is plain, without following control flow, that the two share no memory."""
     first, second = memory_of(fresh.view.buffer), memory_of(other.view.buffer)
-    newest = max(first, second, key=b.facts.births.__getitem__)
+    newest = max(first, second, key=b.facts.timestamps.__getitem__)
     arguments = [memory for memory in (first, second) if memory in b.facts.hints]
     if len(arguments) == 1:
         newest = second if arguments[0] is first else first

@@ -3,6 +3,9 @@
 A claim about loop counters is reduced to one about the inputs, by putting each counter at its worst
 bound. A claim about the inputs alone that is true of the current call is *assumed*: the program tests
 it once on entry, and a call that fails the test gets another program.
+
+A *timestamp* is a number that grows as the program is built. Every SSA value has one, as do some of the
+tracer's own objects, so comparing two tells what was made before a branch, a loop or a checkpoint.
 """
 
 import math
@@ -25,6 +28,8 @@ _MOST_MISSES = 3
 
 @dataclass
 class Bounds:
+    """The range of an integer, inclusive: two constants, and any number of bounds that are polynomials."""
+
     low: int = -WORD
     high: int = WORD - 1
     lower: Sequence[Poly] = ()
@@ -35,19 +40,24 @@ class Bounds:
 class Facts:
     hints: dict[Any, Any] = field(default_factory=dict)  # this call's value of all that the inputs decide
     bounds: dict[Atom, Bounds] = field(default_factory=dict)
-    births: dict[object, int] = field(default_factory=dict)
+    timestamps: dict[object, int] = field(default_factory=dict)
     path: list[Poly] = field(default_factory=list)  # non-negative in the current branch
     equalities: dict[Atom, Poly] = field(default_factory=dict)
     assumed_zero: list[Poly] = field(default_factory=list)
     assumed_floors: dict[Poly, int] = field(default_factory=dict)
-    misses: int = 0  # programs for the same kind of call whose assumptions this call breaks
+    misses: int = 0  # variants for the same kind of call whose assumptions this call breaks
 
-    def born(self, value: SSAValue) -> None:
-        self.births.setdefault(value, len(self.births))
+    @property
+    def now(self) -> int:
+        """The timestamp that the next value will get."""
+        return len(self.timestamps)
+
+    def stamp(self, value: SSAValue) -> None:
+        self.timestamps.setdefault(value, self.now)
 
     def tick(self) -> int:
-        """A birth for something that is not an SSA value."""
-        return self.births.setdefault(object(), len(self.births))
+        """A fresh timestamp, for an event or an object that has no SSA value."""
+        return self.timestamps.setdefault(object(), self.now)
 
     def simplify(self, value: Poly) -> Poly:
         return value.substitute(self.equalities) if self.equalities else value
@@ -79,8 +89,8 @@ class Facts:
     def evidently(self, value: Poly) -> bool:
         """`nonnegative`, where the answer merely saves a little arithmetic on entry.
 
-        Each assumption may cost another compilation. So once one has, none is made of small numbers, which
-        often cross a slice's bounds and whose speed matters least.
+        A broken assumption costs another compilation. So after the first miss, nothing is assumed of small
+        numbers: they often cross a slice's bounds, and their speed matters least.
         """
         value = self.simplify(value)
         small = all(atom in self.hints and abs(self.hints[atom]) < SMALL_EXTENT for atom in value.atoms())
@@ -90,13 +100,14 @@ class Facts:
         return self.nonnegative(value - low) and self.nonnegative(high - value)
 
     def equal(self, left: Poly, right: Poly | int) -> bool:
+        """Whether the two are provably equal, or can be assumed so, as they are in this call."""
         difference = self.simplify(left - right)
         if not difference.terms:
             return True
         if self.hint(difference) != 0 or not self._testable(difference):
             return False
         self.assumed_zero.append(difference)
-        for atom in sorted(difference.atoms(), key=self.births.__getitem__, reverse=True):
+        for atom in sorted(difference.atoms(), key=self.timestamps.__getitem__, reverse=True):
             slope, rest = difference.split(atom)
             if slope in (1, -1):
                 solved = {atom: rest * -slope}
@@ -141,7 +152,7 @@ class Facts:
                 return True
         if not inner:
             return self._floor_holds(value, assume)
-        atom = max(inner, key=self.births.__getitem__)
+        atom = max(inner, key=self.timestamps.__getitem__)
         slope, rest = value.split(atom)
         bounds = self.bounds.get(atom) or Bounds()
         if atom in slope.atoms():

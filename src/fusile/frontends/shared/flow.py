@@ -33,18 +33,20 @@ class Target:
 
 @dataclass(eq=False)
 class Edge(Generic[V]):
+    """A jump that has yet to be added, with the variables that it carries."""
+
     target: Target
-    block: Block  # which it leaves
+    block: Block  # the block that it ends
     values: dict[str, V]
-    birth: int = 0
+    timestamp: int = 0
 
 
 class Loop(Generic[B, V]):
-    """A front end's part in `ControlFlow.repeat`."""
+    """What a front end implements so that `ControlFlow.repeat` can build its loop."""
 
     @abstractmethod
     def guess(self) -> tuple[Join[B, V], Bindings[B]]:
-        """What the trips carry, and what the first is given. Each guess is more general than the last."""
+        """The loop-carried patterns and their initial operands. Each guess is more general than the last."""
 
     @abstractmethod
     def trip(self, counter: Poly, values: Sequence[V]) -> None:
@@ -82,18 +84,19 @@ class ControlFlow(Generic[B, V]):
         raise PathEnds
 
     def edge(self, target: Target, values: dict[str, V]) -> Edge[V]:
-        """From here."""
-        return Edge(target, self.b.block, values, len(self.b.facts.births))
+        """An edge from the current block."""
+        return Edge(target, self.b.block, values, self.b.facts.now)
 
-    def has_pending_jump_since(self, birth: int) -> bool:
-        """Whether a path that split off after that point has yet to join this one."""
-        return self.last_branch() > birth
+    def has_pending_jump_since(self, timestamp: int) -> bool:
+        """Whether a path that split off after the timestamp has yet to join this one."""
+        return self.last_branch() > timestamp
 
     def last_branch(self) -> int:
-        return max((edge.birth for edge in self._edges), default=-1)
+        """The timestamp of the latest edge whose target is still being built, or -1."""
+        return max((edge.timestamp for edge in self._edges), default=-1)
 
     def require_on(self, edge: Edge[V], condition: Scalar) -> None:
-        """Unless the condition holds, an integer on this edge is too large to be carried."""
+        """Check on the edge that an integer is small enough to be carried: that is what `condition` says."""
         self.b.exit_unless(condition)
 
     def bind(self, join: Join[B, V], edge: Edge[V]) -> Bindings[B] | None:
@@ -129,11 +132,11 @@ class ControlFlow(Generic[B, V]):
     ) -> tuple[dict[str, V], list[Edge[V]]]:
         """Build `body`, whose paths end by jumps. Gives the values at the target, and the edges that met.
 
-        `merge` sends the edges. It is also given the first birth in the body. If the body simply runs to
-        its end, nothing meets, and no scope is made.
+        `merge` sends the edges, and is given the timestamp at which the body began. If the body simply runs
+        to its end, there is no join, and no scope is made.
         """
         b = self.b
-        mark, since, last = b.mark(), len(b.facts.births), b.anchor()
+        mark, since, last = b.mark(), b.facts.now, b.anchor()
         self.follow(body)
         edges = self.take_edges(target)
         if not edges:
@@ -165,7 +168,7 @@ class ControlFlow(Generic[B, V]):
     def _attempt(
         self, op: array.LoopOp, target: Target, trips: Poly | None, loop: Loop[B, V], join: Join[B, V]
     ) -> bool:
-        """One that fails, or raises, leaves no operation and no edge behind."""
+        """Build the body, and say whether the guess held. If not, no operation or edge is left behind."""
         b, pending, holds = self.b, len(self._edges), False
         b.add(op)
         try:
@@ -194,7 +197,7 @@ def begin_trip(b: Builder, body: Block, trips: Poly | None) -> Poly:
     facts, counter = b.facts, body.args[0]
     b.version += 1  # the previous trip may have written anything
     for argument in body.args:
-        facts.born(argument)
+        facts.stamp(argument)
     if trips is None:
         facts.bounds[counter] = Bounds(0, CARRIED)
     else:
@@ -204,5 +207,5 @@ def begin_trip(b: Builder, body: Block, trips: Poly | None) -> Poly:
 
 
 def is_in_sight(b: Builder, form: object, since: int) -> bool:
-    """Whether the form can be used after a join whose code began at that birth."""
-    return all(value in b.facts.hints or b.facts.births[value] < since for value in values_in(form, {}))
+    """Whether the form can be used after a join: its values were made on entry, or before `since`."""
+    return all(value in b.facts.hints or b.facts.timestamps[value] < since for value in values_in(form, {}))

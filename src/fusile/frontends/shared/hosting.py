@@ -133,7 +133,7 @@ def finish_function(b: Builder, name: str) -> func.FuncOp:
 def finish_script(
     b: Builder, outputs: Mapping[str, View | Scalar] | None, functions: Sequence[func.FuncOp] = ()
 ) -> ModuleOp:
-    """Ends `main`, which hands these variables to Python. They are None if control never gets here."""
+    """Ends `main`, which hands these variables to Python. `outputs` is None if the end is unreachable."""
     if outputs is not None:
         values, options = list(outputs.values()), {"names": tuple(outputs)}
         named = call(b, "scripts.variables.named", values, [OBJECT], options) if outputs else []

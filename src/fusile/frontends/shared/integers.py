@@ -15,7 +15,7 @@ _UINT64 = np.dtype(np.uint64)
 def bounded(b: Builder, scalar: Scalar, bounds: Bounds) -> Poly:
     """The result of an operation, with bounds that hold wherever it is defined."""
     if isinstance(scalar, SSAValue) and scalar not in b.facts.bounds:
-        if scalar in b.facts.hints:  # it is shared with other branches, where today's facts may not hold
+        if scalar in b.facts.hints:  # it is shared with other branches, where these facts may not hold
             hint = int(b.facts.hints[scalar])
             bounds = Bounds(min(bounds.low, hint), max(bounds.high, hint))
             value = Poly.of(scalar)
@@ -30,7 +30,7 @@ def bounded(b: Builder, scalar: Scalar, bounds: Bounds) -> Poly:
 
 
 def is_within(b: Builder, value: Poly, limit: int) -> Scalar:
-    """In one unsigned comparison."""
+    """`abs(value) <= limit`, in one unsigned comparison."""
     shifted = b.convert(b.apply("add", [value, Poly.of(limit)], INT64), _UINT64)
     return b.test("less_equal", shifted, literal(2 * limit, _UINT64))
 

@@ -43,12 +43,12 @@ class Generaliser:
 
     def __init__(self, b: Builder, since: int, *, loop: bool, widens: bool = False) -> None:
         self.b, self.loop = b, loop
-        self.widens = widens  # numbers of several types to one, instead of making a union
-        self.since = since  # values born from here on are out of sight after the join
+        self.widens = widens  # whether numbers of several types are promoted to one, rather than a union
+        self.since = since  # values with this timestamp or a later one cannot be used after the join
         self.in_union = False  # so an edge may bring nothing for the pattern that is being made
         self._parameters: list[Parameter] = []
         self._sizes: dict[tuple[Poly, ...], Parameter] = {}
-        self._numbers: dict[DType, Parameter] = {}  # of the alternatives of one value
+        self._numbers: dict[DType, Parameter] = {}  # shared by the alternatives of one union
 
     def join(self, edges: Sequence[Edge[Value]]) -> Join[Builder, Value]:
         columns = zip(*(edge.values.values() for edge in edges))
@@ -72,7 +72,7 @@ class Generaliser:
         return self.sees(*part) if isinstance(part, tuple) else is_in_sight(self.b, part, self.since)
 
     def pattern(self, samples: Sequence[Value]) -> Pattern[Builder, Any]:
-        """For values of any kinds. Its instances are of the samples' kind, if they have only one."""
+        """The pattern that covers the samples. It is a union only if they are of several kinds."""
         samples = [settled(sample) for sample in samples]
         first = samples[0]
         varies = self.loop and _varies_in_loops(first)
@@ -97,11 +97,11 @@ class Generaliser:
             self.in_union, self._numbers = outer
 
     def passed(self, samples: Sequence[Value]) -> Pattern[Builder, Any]:
-        """For values of one kind that every edge must pass, even if they are the same."""
+        """A pattern for samples of one kind, with parameters even if all the samples are the same."""
         return OfKind(kind_of(self.b, samples[0]), self._cover(samples))
 
     def _cover(self, samples: Sequence[Any]) -> Pattern[Builder, Any]:
-        """The samples are of one kind, and so is all that the pattern will be asked to bind."""
+        """The pattern for samples of one kind. It must only be asked to bind values of that kind."""
         first = samples[0]
         if isinstance(first, Symbolic):
             return first.cover(self, samples)
@@ -110,7 +110,7 @@ class Generaliser:
         return self.items(samples) if isinstance(first, tuple) else self.fixed(first)
 
     def fixed(self, value: Value, what: str = "a function, slice, range or dict") -> Fixed:
-        """For a value that no edge can pass, so that all must have the same one."""
+        """The pattern for a value that cannot be an operand of a jump: every edge must have this same one."""
         if not self.sees(value):
             raise Unsupported(f"{what} that is made in a branch or a loop is used after it")
         return Fixed(value)
@@ -198,7 +198,7 @@ class Fixed(Pattern[Builder, Any]):
 
 @dataclass
 class OfKind(ValuePattern):
-    """Spares the pattern of one kind from values of any other."""
+    """Rejects values of other kinds, so that the inner pattern need not test for them."""
 
     kind: Hashable
     pattern: Pattern[Builder, Any]
@@ -336,7 +336,7 @@ class GeneralisingLoop(Loop[Builder, Value]):
         body: Callable[[Poly, Sequence[Value]], None],
     ) -> None:
         self._flow, self._trips, self._body = flow, trips, body
-        self._samples, self._since = [start], len(flow.b.facts.births)
+        self._samples, self._since = [start], flow.b.facts.now
         self._attempts = 0
         self._choices: set[Choice] | None = None
 

@@ -1,4 +1,4 @@
-"""What the calls of a part have shown of its scalars, and which of those are worth specialising on."""
+"""The values that a part's scalars had in past calls, and which scalars are worth specialising on."""
 
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -17,7 +17,7 @@ History: TypeAlias = tuple[Any, ...]  # a value in each call
 
 
 class Observations:
-    """Of the arguments, and of what they alone decide."""
+    """The value, in each call, of the scalar arguments and of all that is computed from them alone."""
 
     def __init__(self, parameters: Sequence[SSAValue], calls: Sequence[Sequence[Any]]) -> None:
         self._calls: list[dict[Any, Any]] = [

@@ -57,11 +57,11 @@ class Bindings(Generic[B]):
 
 @dataclass
 class Arrival(Generic[B]):
-    """What the code after a join is given."""
+    """The SSA values of a join's parameters, from which its patterns are instantiated."""
 
     b: B
     values: Mapping[Parameter, SSAValue]
-    choices: Set[Choice] | None = None  # all that can have come here, if that is known
+    choices: Set[Choice] | None = None  # the alternatives that can reach here, if known
 
     def size(self, size: Size) -> Poly:
         return Poly.of(self.values[size]) if isinstance(size, Parameter) else size
@@ -70,7 +70,7 @@ class Arrival(Generic[B]):
 class Pattern(Generic[B, V]):
     @abstractmethod
     def bind(self, value: V, bindings: Bindings[B]) -> bool:
-        """Whether the value fits. What it takes to pass it is added to the current block."""
+        """Whether the value fits. Any code needed to pass it is added to the current block."""
 
     @abstractmethod
     def instantiate(self, arrival: Arrival[B]) -> V: ...
@@ -97,7 +97,7 @@ class Join(Generic[B, V]):
     def receive(self, b: B, passed: Iterable[SSAValue], choices: Set[Choice] | None = None) -> list[V]:
         values = dict(zip(self.parameters, passed, strict=True))
         for parameter, value in values.items():
-            b.facts.born(value)
+            b.facts.stamp(value)
             if parameter.bounds is not None:
                 b.facts.bounds[value] = replace(parameter.bounds)
             if parameter.estimate is not None:

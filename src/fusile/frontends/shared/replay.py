@@ -34,7 +34,7 @@ _ORDERS = {"greater_equal": (1, 0), "greater": (1, -1), "less_equal": (-1, 0), "
 
 
 def specialised(module: ModuleOp, calls: Sequence[Sequence[Any]]) -> ModuleOp:
-    """`calls` has the arguments of each call that needed a variant. The last is the one to suit."""
+    """`calls` has the arguments of each call that needed a variant. The result is for the last."""
     main = host_function(module)
     layouts, varying = layout_values(main), set[SSAValue]()
     while True:  # each round finds more carried extents that do change
@@ -203,7 +203,7 @@ class _Replay:
             self.b.note_estimate(value, self.likely[value])
 
     def _strided(self, op: array.StridedOp) -> None:
-        """Equal shapes of one memory become one buffer, whose views the passes can then compare."""
+        """Equal layouts of one memory become one buffer, whose views the passes can then compare."""
         form, (result,) = self._renamed(op.form), op.results
         while (
             isinstance(inner := form.memory.owner, array.StridedOp)
@@ -218,7 +218,7 @@ class _Replay:
         self.copies[result] = self.shaped[form, result.type]
 
     def _product(self, op: array.MatmulOp) -> None:
-        """One that turns out to be with a vector becomes a sum of terms, which fuses."""
+        """A matrix product whose operand turns out to be a vector becomes a map and a sum, which fuse."""
         b, (target, left, right) = self.b, self._renamed(op.form)
         dtype, shape = dtype_of(target), (*target.shape, left.shape[-1])
         if len(shape) != 3 or ONE not in target.shape or not dtype == dtype_of(left) == dtype_of(right):
@@ -266,7 +266,7 @@ class _Replay:
                 self.copies[result] = passed[0]
 
     def _dissolve(self, op: array.ScopeOp, copy: array.ScopeOp, jumps: list[array.JumpOp]) -> None:
-        """Nothing leaves it early, so its operations join their neighbours, with which they may fuse."""
+        """Inline a scope that nothing leaves early, so that its operations may fuse with their neighbours."""
         values = [value for jump in jumps for value in jump.form.values if value is not None]
         if jumps and len(values) < len(op.results):
             return
@@ -308,5 +308,5 @@ def _either(name: str, operands: tuple[Scalar, ...]) -> Scalar | None:
 
 
 def _is_start(value: SSAValue) -> bool:
-    """Whether it says where a buffer starts in its memory, or how many trips a loop has made."""
+    """Whether the argument is a buffer's offset in its memory, or the count of trips already made."""
     return argument_note(value, "start") is not None

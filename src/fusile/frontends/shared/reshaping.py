@@ -70,7 +70,7 @@ def reshaped_view(b: Builder, source: Array, shape: Shape) -> tuple[Scalar, Arra
 
 
 def _even_step(b: Builder, extents: list[Poly], strides: list[Poly], gaps: list[Poly]) -> tuple[Scalar, Poly]:
-    """Whether the elements lie evenly spaced, and how far apart. An axis of one element has no say."""
+    """Whether the elements lie evenly spaced, and how far apart. Axes of one element are ignored."""
     for gap, pair in zip(gaps, itertools.pairwise(extents)):
         is_long = all(b.facts.nonnegative(extent - 2) for extent in pair)
         if is_long and (b.facts.nonnegative(gap - 1) or b.facts.nonnegative(-gap - 1)):
@@ -86,7 +86,7 @@ def _even_step(b: Builder, extents: list[Poly], strides: list[Poly], gaps: list[
 
 
 def _exclude_split_at_gap(b: Builder, is_even: Scalar, old: list[Poly], new: list[Poly]) -> None:
-    """If the two shapes turned out to share a boundary, each side of it would be judged alone."""
+    """Exit if uneven axes split into shorter runs at run time, since NumPy may then still give a view."""
     for cut, end in itertools.product(range(1, len(old)), range(1, len(new))):
         b.exit_unless(
             b.test("logical_or", is_even, b.test("not_equal", product(old[:cut]), product(new[:end])))

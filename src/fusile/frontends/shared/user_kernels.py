@@ -27,7 +27,7 @@ def user_kernel(
     arguments: Sequence[Any],
     results: Sequence[Any],
 ) -> list[Array | Number] | None:
-    """What stands for the built-in's `results`, or None if they stay. Only arrays and numbers fit one."""
+    """The results of the user's kernel, or None to keep the built-in's. Kernels take arrays and numbers."""
     kernels = request.catalog.kernels
     types = tuple(map(_type_of, results)), tuple(map(_type_of, arguments))
     named = [each for each in kernels if each.mnemonic == mnemonic and hint in (None, each.name)]
@@ -63,7 +63,7 @@ def _listed(results: Sequence[object], arguments: Sequence[object]) -> str:
 
 
 def _is_built_in(name: str, mnemonic: str) -> bool:
-    """Code is generated for any types, so every well-formed name has a kernel."""
+    """Whether a hint names a built-in kernel. Any well-formed name does, since all types compile."""
     return name.startswith(f"_{mnemonic}__") and bool(_BUILT_IN_TYPES.fullmatch(name, len(mnemonic) + 1))
 
 

@@ -32,9 +32,8 @@ class Unsupported(Exception):
     """The program cannot be compiled. The message tells the user why, in their terms."""
 
     place: tuple[str, int] | None = None
-    trail: tuple[
-        Any, ...
-    ] = ()  # what a front end notes of each statement that it passes through, innermost first
+    # What a front end notes of each statement that the exception passes through, innermost first.
+    trail: tuple[Any, ...] = ()
 
 
 class Raises(Exception):
@@ -46,17 +45,17 @@ class PathEnds(Exception):
 
 
 class Symbolic:
-    """A kind of value, which says here how it passes through branches and loops.
+    """A value that is known only at run time. Its methods say how it passes through branches and loops.
 
     By default it cannot be passed: it survives a join only if every edge has this very one, made before the
     paths split. A kind that can be passed overrides `kind` and `cover`.
     """
 
-    varies_in_loops: ClassVar[bool] = False  # so a loop that assigns it passes it from the first attempt
+    varies_in_loops: ClassVar[bool] = False  # if so, a loop that assigns it carries it from the first guess
 
     @abstractmethod
     def is_in_sight(self, join: Generaliser) -> bool:
-        """Whether the join `sees` all that it refers to."""
+        """Whether all that this value refers to can still be used after the join."""
 
     def is_same(self, other: Value) -> bool:
         return self is other
@@ -66,11 +65,11 @@ class Symbolic:
         return id(self)
 
     def cover(self, join: Generaliser, samples: Sequence[Self]) -> Pattern[Builder, Self]:
-        """A pattern that all the samples fit. They are of this one's kind, as is all that it will bind."""
+        """A pattern that all the samples fit. The samples, and all values bound later, are of this kind."""
         return join.fixed(self)
 
     def settled(self) -> Value:
-        """The same value, with nothing about it left to be built later."""
+        """The same value, with any IR that was deferred for it now built."""
         return self
 
 
@@ -159,7 +158,7 @@ class Array(Symbolic):
 
 @dataclass(frozen=True, eq=False)
 class Bfloat16Array(Symbolic):
-    """It is no `Array`, so that no rule can take its bits for numbers."""
+    """Deliberately not an `Array`, so that no rule mistakes its bits for numbers."""
 
     bits: Array  # of uint16
 
@@ -194,7 +193,7 @@ T = TypeVar("T")
 
 
 def narrowed(value: Value, kind: type[T]) -> T:
-    """A value whose kind follows from how the front end made it. What a user gives must be tested instead."""
+    """Narrow the type of a value that the front end made itself. A user's value needs a real test instead."""
     assert isinstance(value, kind), f"{type(value).__name__} where {kind.__name__} was expected"
     return value
 
@@ -226,6 +225,6 @@ def is_number(value: Value) -> TypeIs[Number | PythonNumber]:
 
 
 def require_numpy(release: str, subject: str) -> None:
-    """For what earlier releases do in another way, which is left to them."""
+    """Leave the call to NumPy if it is older than `release`, in which the behaviour changed."""
     if not numpy_is_from(release):
         raise Unsupported(f"{subject} is only compiled from NumPy {release} on")

@@ -203,7 +203,7 @@ def broadcast_to(
 
 
 def broadcast_shape(b: Builder, shapes: Sequence[Shape]) -> Shape:
-    """`broadcast_to` then checks that each operand fits."""
+    """The shape that these broadcast to. It checks nothing: `broadcast_to` does, for each operand."""
     result = [ONE] * max(map(len, shapes), default=0)
     for shape in shapes:
         for number, extent in enumerate(map(b.facts.simplify, shape), len(result) - len(shape)):

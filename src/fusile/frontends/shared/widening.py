@@ -14,7 +14,7 @@ from fusile.frontends.shared.values import Number, Raises, Union, Value, is_numb
 from fusile.library.numba import numbers
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, DType
 
-AS_PYTHONS = BOOL, FLOAT64, COMPLEX128  # the types whose numbers are kept as Python's own
+AS_PYTHONS = BOOL, FLOAT64, COMPLEX128  # scalars of these dtypes are Python numbers, not NumPy's
 
 
 def dtype_of(value: Value) -> DType:
@@ -22,7 +22,7 @@ def dtype_of(value: Value) -> DType:
 
 
 def common_dtype(values: Sequence[Value]) -> DType | None:
-    """None unless they are numbers, or unions of numbers."""
+    """The dtype that covers all the values. None unless they are numbers, or unions of numbers."""
     found = [each for value in values for each in alternatives_of(value).values()]
     return np.result_type(*map(dtype_of, found)) if all(map(is_number, found)) else None
 

@@ -24,7 +24,7 @@ class Slide(NamedTuple):
     """How a window moves along one axis of an image."""
 
     window: Poly
-    stops: Poly
+    stops: Poly  # how many positions it takes
     stride: Poly
     dilation: Poly = ONE
     before: Poly = ZERO  # padding
@@ -50,7 +50,7 @@ def interior(padded: Array, sides: Shape, slides: Sequence[Slide]) -> Array:
 
 
 def slid(padded: Array, slides: Sequence[Slide]) -> View:
-    """[image, channel, the window's position..., a place within it...]"""
+    """Every window, as a view of [image, channel, the window's position..., a place within it...]."""
     rank = len(slides)
     places = (axis(n) * each.stride + axis(n + rank) * each.dilation for n, each in enumerate(slides, 2))
     shape = (*padded.shape[:2], *(each.stops for each in slides), *(each.window for each in slides))
@@ -148,7 +148,7 @@ def _convolved_in_tiles(
 ) -> Array:
     order, depth, last = (0, *range(2, images.ndim), 1), filters.shape[1], slides[-1]
     if groups == 1 and (depth.constant or 0) < _FEW_CHANNELS and last.dilation == 1 and last.window != 1:
-        # So few terms do not repay an address, but the pixels of a window's row lie side by side.
+        # So few channels make too short a sum. A window's row is contiguous, so treat it all as channels.
         padded = of(b, images, slides, border, order).view.buffer
         stride, inner = array.layout(padded).strides, last.window * depth
         shape = (images.shape[0], inner, *array.layout(padded).shape[2:-1], last.stops)
@@ -176,7 +176,7 @@ def _in_tiles(
     dtype: DType,
     by_lane: str | None,
 ) -> Array:
-    """The result has its channels last, which elementwise operations keep for the next layer."""
+    """An `array.contract`. Its result has channels last, which elementwise operations pass on."""
     rank, count = len(slides), Poly.of(groups)
     stops, window = tuple(each.stops for each in slides), tuple(each.window for each in slides)
     channels = b.facts.simplify(images.shape[1])

@@ -74,7 +74,7 @@ class Heap:
     def call(self, routine: str, *operands: Scalar | Ref | int, on_entry: bool = False) -> Sequence[SSAValue]:
         self.insist_on_cpu()
         self.knowledge.is_used = True
-        if not self.knowledge.is_eager and len(self.b.facts.births) > MOST_VALUES_UNROLLED:
+        if not self.knowledge.is_eager and self.b.facts.now > MOST_VALUES_UNROLLED:
             raise Unsupported(GROWS_TOO_MUCH)
         given = (
             each.pointer if isinstance(each, Ref) else Poly.of(int(each)) if isinstance(each, int) else each
@@ -146,7 +146,7 @@ class Heap:
             for identity in owner.items.contents.owners:
                 self.promote(identity)
         if routine != "may_change":
-            b.spoil(b.facts.births[owner.pointer] if is_own else -1)
+            b.spoil(b.facts.timestamps[owner.pointer] if is_own else -1)
 
     def leave_if_iterated(self, owner: Ref) -> None:
         """A loop's test of the size would miss a removal that an addition makes up for. Python's does not."""

@@ -19,7 +19,7 @@ from fusile.frontends.shared.values import Array, Unsupported, Value
 
 
 def _is_local(t: Tracer, matrix: Sparse) -> bool:
-    return matrix.home is t.b.block and not t.has_pending_jump_since(matrix.birth)
+    return matrix.home is t.b.block and not t.has_pending_jump_since(matrix.timestamp)
 
 
 def _refuse_escape() -> None:
@@ -67,7 +67,7 @@ def note_sorting(t: Tracer, matrix: Sparse) -> None:
 
     if _can_sort(t, matrix):
         matrix.pending_sort = sort
-        t.note_change(matrix.birth, take_back)
+        t.note_change(matrix.timestamp, take_back)
     else:
         matrix.pending_sort = insist
     if matrix.is_shared or matrix.lends_data or matrix.home is not b.block:
@@ -106,7 +106,7 @@ def _eliminate_zeros(t: Tracer, matrix: Sparse) -> None:
     if not _is_local(t, matrix) or (matrix.is_shared and matrix.format != "coo"):
         raise Unsupported("`eliminate_zeros` is only compiled for a matrix just made; `copy()` it first")
     _become(t, matrix, structures.nonzeros(t, matrix, checking.observed(t.b, matrix).values))
-    t.note_change(matrix.birth, _refuse_escape)
+    t.note_change(matrix.timestamp, _refuse_escape)
 
 
 @rule("sparse assign")
@@ -119,7 +119,7 @@ def _assign(t: Tracer, matrix: Sparse, name: str, value: Value) -> None:
     matrix.lend_data()
     t.b.exit_unless(checking.same_length(t.b, values, matrix.values.shape[0]))
     matrix.data = values
-    t.note_change(matrix.birth, _refuse_escape)
+    t.note_change(matrix.timestamp, _refuse_escape)
 
 
 @rule("sparse in place")

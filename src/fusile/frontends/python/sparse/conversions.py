@@ -59,7 +59,7 @@ def is_set(t: Tracer, flag: Value) -> bool:
 def alias(t: Tracer, matrix: Sparse, **changes: Any) -> Sparse:
     """Another object with the same arrays."""
     return replace(
-        matrix.share(), slot=None, is_merged=False, home=t.b.block, birth=t.b.facts.tick(), **changes
+        matrix.share(), slot=None, is_merged=False, home=t.b.block, timestamp=t.b.facts.tick(), **changes
     )
 
 

@@ -93,7 +93,7 @@ class Sparse(Symbolic):
     index_arrays: tuple[Array, Array]
     slot: int | None = None
     home: Block | None = None  # where it was made, if no other object can share its state
-    birth: int = 0
+    timestamp: int = 0
     is_merged: bool = False  # after a branch or a loop, so it may be the same object as another
     is_shared: bool = False  # another object, or the caller, can see its index arrays
     lends_data: bool = False  # or its values
@@ -177,7 +177,9 @@ def new_matrix(
     else:
         rows = structure.row_of_each(b) if structure.compressed else own(Array(structure.pattern.rows))
         arrays = (columns, rows) if transposed else (rows, columns)
-    return Sparse(layout, is_matrix, structure, transposed, data, arrays, home=b.block, birth=b.facts.tick())
+    return Sparse(
+        layout, is_matrix, structure, transposed, data, arrays, home=b.block, timestamp=b.facts.tick()
+    )
 
 
 @dataclass(frozen=True, eq=False)
