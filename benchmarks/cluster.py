@@ -5,7 +5,7 @@
 
 `workloads` times four functions beside plain `dask.array`, on the same persisted partitions. `trips` counts
 what an iterative regression moves. `memory` runs a regression on a file four times the workers' memory.
-`filters` splits files of growing size for training and testing, and watches the driver's memory.
+`filters` splits files of growing size for training and testing, and watches the client's memory.
 """
 
 import argparse
@@ -153,7 +153,7 @@ def watched(folder, source, workers, limit, *arguments):
     return process.stdout.read(), time.perf_counter() - start, peak
 
 
-def driver_memory(folder, size, workers, limit):
+def client_memory(folder, size, workers, limit):
     random, height = np.random.default_rng(0), 1 << 15
     blocks = math.ceil(size / (height * COLUMNS * 8))
     with open(folder / "X.npy", "wb") as X, open(folder / "y.npy", "wb") as y:
@@ -172,12 +172,12 @@ def memory(options):
     total = options.workers * options.worker_memory * MIB
     for share in (0.25, 4):
         with tempfile.TemporaryDirectory() as folder:
-            seconds, peak = driver_memory(
+            seconds, peak = client_memory(
                 Path(folder), share * total, options.workers, options.worker_memory * MIB
             )
         data = f"{share * total / MIB:.0f} MiB, {share} times the workers' memory"
         print(
-            f"regression on {data}: {seconds:.1f} s with start-up; the driver peaks at {peak / MIB:.0f} MiB"
+            f"regression on {data}: {seconds:.1f} s with start-up; the client peaks at {peak / MIB:.0f} MiB"
         )
 
 
@@ -218,7 +218,7 @@ def filters(options):
                     Path(folder), source, options.workers, "2GB", f'name="{name}"'
                 )
             assert int(printed.split()[0]) == (cells[:, 0] < 0.8).sum()
-            print(f"{name}, {size} MiB of cells: {seconds:.1f} s; the driver peaks at {peak / MIB:.0f} MiB")
+            print(f"{name}, {size} MiB of cells: {seconds:.1f} s; the client peaks at {peak / MIB:.0f} MiB")
 
 
 def main():

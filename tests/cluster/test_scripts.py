@@ -35,7 +35,7 @@ def test_the_examples_print_what_one_machine_prints(run, name):
 
 @pytest.mark.parametrize("has_room", [True, False])
 @pytest.mark.parametrize("extension", ["npy", "csv", "parquet"])
-def test_the_driver_neither_reads_nor_writes_cells(run, monkeypatch, extension, has_room):
+def test_the_client_neither_reads_nor_writes_cells(run, monkeypatch, extension, has_room):
     save(f"X.{extension}")
     np.save("y.npy", X.sum(axis=1))
     source = f"""

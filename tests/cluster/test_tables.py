@@ -36,7 +36,7 @@ def save(name):
 
 
 @pytest.fixture(autouse=True)
-def only_tiny_frames_go_to_the_driver(monkeypatch):
+def only_tiny_frames_go_to_the_client(monkeypatch):
     monkeypatch.setattr(tables, "SMALL", 10_000)
 
 
@@ -160,15 +160,15 @@ def test_a_random_filter_picks_its_rows_once(run):
 
 
 @pytest.mark.usefixtures("any_gather_warns")
-def test_what_the_driver_must_read_or_gather_warns(run):
+def test_what_the_client_must_read_or_gather_warns(run):
     save("t.csv")
     source = (
         'F = readFrame("t.csv");\nG = F[[as.matrix(F[, "x"]) > 0, ]];\nprint(order(G, 1, true, false)[0, ]);'
     )
-    assert re.search(r"script.daph:3:\d+: .* the driver needs the frame's rows", agreed(run, source))
+    assert re.search(r"script.daph:3:\d+: .* the client needs the frame's rows", agreed(run, source))
     with open("t.csv", "a") as file:
         file.write('1,2,3,4,"two\nlines",2024-01-01\n')
-    assert re.search(r"script.daph:1:\d+: .* the driver holds what it has read", agreed(run, source))
+    assert re.search(r"script.daph:1:\d+: .* the client holds what it has read", agreed(run, source))
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])

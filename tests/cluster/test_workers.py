@@ -104,7 +104,7 @@ class TestSharedCluster:
         options = ["--scheduler", client.scheduler.address, "--explain", "cluster"]
         assert command.main([*options, "script.daph"]) == 0
         explained = capsys.readouterr().err
-        assert "the workers run the query" in explained and "the driver needs" not in explained
+        assert "the workers run the query" in explained and "the client needs" not in explained
         assert pq.read_table("g.parquet").to_pydict() == table[1000:-1000].to_pydict()
 
     def test_a_workers_error_names_the_file_and_the_line(self, client, tmp_path, monkeypatch, capsys):

@@ -33,7 +33,7 @@ def _operands(frame: Frame, operands: Sequence[View | array.Scalar]) -> list[Any
     return [each.item() if type(each) is np.int64 else each for each in items]
 
 
-def _on_driver(session: Session, operands: Sequence[Any], written: int = 0) -> list[Any]:
+def _on_client(session: Session, operands: Sequence[Any], written: int = 0) -> list[Any]:
     """Of a split array that is only read, just the window is fetched."""
     memories = [each.of for each in operands if isinstance(each, Window)]
     localise(session, [*memories[:written], *(each for each in memories if not each.is_split)])
@@ -61,7 +61,7 @@ def call_routine(frame: Frame, op: array.CallOp, files: Files | None) -> None:
             memory = session.holding(arrays.adopted(result))
             execute(session, tasks.MAP, (targets[0], "convert", (Window.dense(memory, memory.shape),)))
             return
-    found = _on_driver(session, [*targets, *operands], len(targets))
+    found = _on_client(session, [*targets, *operands], len(targets))
     if session.cluster is not None:
         catalog.run(name, options, found[: len(targets)], found[len(targets) :])
     if files is not None and not name.startswith(lapack.PREFIX):
@@ -70,7 +70,7 @@ def call_routine(frame: Frame, op: array.CallOp, files: Files | None) -> None:
 
 
 def split_pattern(frame: Frame, op: sparse.SplitOp) -> None:
-    split(*_on_driver(frame.session, _operands(frame, op.form), 1))
+    split(*_on_client(frame.session, _operands(frame, op.form), 1))
 
 
 def _array(session: Session, window: Window) -> Any:
@@ -104,7 +104,7 @@ def _along_axes(session: Session, name: str, options: str, target: Window, opera
         others = dict.fromkeys(range(given.ndim), "auto") if is_cut else {}
         given = given.rechunk(others | dict.fromkeys(axes, -1))
         extras = tuple(
-            np.array(each) if type(each) is np.ndarray else each for each in _on_driver(session, operands[1:])
+            np.array(each) if type(each) is np.ndarray else each for each in _on_client(session, operands[1:])
         )
         extents = {axis: target.shape[axis] for axis in axes}
         routine = tasks.Routine(
@@ -121,7 +121,7 @@ def call_python(frame: Frame, op: host.CallOp, files: Files | None) -> list[Any]
     session, (name, _, options) = frame.session, op.form
     operands = _operands(frame, op.form.operands)
     if (returned := files.intercept(name, _keywords(options), operands)) is None:
-        returned = _routine(name, options)(*_on_driver(session, operands))
+        returned = _routine(name, options)(*_on_client(session, operands))
         files.note_read(name, operands, returned)
         returned = returned if isinstance(returned, tuple) and len(op.results) > 1 else [returned]
     results: list[Any] = []

@@ -221,7 +221,7 @@ def local_cluster(
 
 @contextlib.contextmanager
 def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Threads and processes that start here never get it, so the driver alone decides how they end."""
+    """Threads and processes that start here never get it, so the client alone decides how they end."""
     if sys.platform == "win32":  # which has no signal masks
         yield
         return

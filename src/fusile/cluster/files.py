@@ -25,7 +25,7 @@ from fusile.library.frames import extra
 if TYPE_CHECKING:
     from fusile.cluster.tables import Tables
 
-FEWEST_ROWS = 1024  # the driver reads a shorter file itself
+FEWEST_ROWS = 1024  # the client reads a shorter file itself
 _WORTH_SENDING = 1 << 17  # bytes
 
 
@@ -49,7 +49,7 @@ class Files:
     def intercept(
         self, routine: str, keywords: dict[str, Any], operands: Sequence[Any]
     ) -> Sequence[Any] | None:
-        """The results of a `host.call`, with a `Value` for a matrix; or None to let the driver make it."""
+        """The results of a `host.call`, with a `Value` for a matrix; or None to let the client make it."""
         if routine == "files.reading.dense_matrix":
             value = self._read(operands[0], **keywords)
             return None if value is None else [value]
@@ -64,10 +64,10 @@ class Files:
         return self._tables.intercept(routine, keywords, operands) if self._tables else None
 
     def note_read(self, routine: str, operands: Sequence[Any], result: Any) -> None:
-        """After the driver has made a call, in which it may have read much of a file."""
+        """After the client has made a call, in which it may have read much of a file."""
         reads = routine.startswith("files.reading.") or any(hasattr(each, "paths") for each in operands)
         if reads and (size := getattr(result, "nbytes", 0)) > SMALL:
-            self._session.note_gathered("the driver holds what it has read", size)
+            self._session.note_gathered("the client holds what it has read", size)
 
     # Reading
 
@@ -80,7 +80,7 @@ class Files:
         return max(1, min(wanted, rows))
 
     def spread(self, value: Value) -> Value:
-        """A tall matrix that the driver has made, as by `rand`, goes to the workers too."""
+        """A tall matrix that the client has made, as by `rand`, goes to the workers too."""
         if (
             len(value.shape) != 2
             or value.shape[0] < max(FEWEST_ROWS, value.shape[1])
@@ -96,7 +96,7 @@ class Files:
     ) -> Value | None:
         with reporting(path, "read"):
             if compression.codec_of(path) or parts.of(path) != [parts.Part(path, {})]:
-                self._session.note("the file is compressed or has parts, so the driver reads it")
+                self._session.note("the file is compressed or has parts, so the client reads it")
                 return None
             file = reading.matrix_file(formats.source_of(path, Options(*options)), type)
         if file is None or file.rows < FEWEST_ROWS or not file.columns or columns not in (None, file.columns):
@@ -106,7 +106,7 @@ class Files:
             groups = file.group_starts if isinstance(file, reading.ParquetFile) else ()
             return self._value(file, self._rows(file.rows, size, groups))
         if (value := self._parsed(file, size)) is None:
-            self._session.note("the file is not tidy, so the driver reads it", size)
+            self._session.note("the file is not tidy, so the client reads it", size)
         return value
 
     def _rows(self, total: int, size: int, group_starts: Sequence[int] = ()) -> Rows:

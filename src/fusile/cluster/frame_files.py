@@ -45,7 +45,7 @@ def split(session: Session, file: Scan | Dataset, labels: Sequence[str]) -> Spli
     if not any(isinstance(piece, CsvPiece) for piece in pieces):
         frame.counts = tuple(map(_rows, pieces))
     elif not _parse(frame, pieces):
-        session.note("the file is not tidy, so the driver reads it")
+        session.note("the file is not tidy, so the client reads it")
         return None
     session.note(f"the workers read {len(pieces)} partitions of the frame")
     return frame.without_empty_partitions()

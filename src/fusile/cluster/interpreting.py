@@ -1,4 +1,4 @@
-"""Runs a host program on the driver. Statements on split arrays are only noted, until a result is needed.
+"""Runs a host program on the client. Statements on split arrays are only noted, until a result is needed.
 
 Control flow, checks and calls of Python need their scalars, so they are where tasks are submitted.
 """
@@ -33,7 +33,7 @@ from fusile.targets.reference import statements
 
 _MOST_DEFERRED = 32  # statements that the trips of a loop may pile up
 _MOST_HANDOVERS = 32  # to `dask.array`, in one loop
-_WORTH_COMPILING = 20_000  # operations that the driver has interpreted in one loop
+_WORTH_COMPILING = 20_000  # operations that the client has interpreted in one loop
 _KINDS: dict[type, str] = {
     array.MapOp: tasks.MAP,
     array.ReduceOp: tasks.REDUCE,

@@ -33,7 +33,7 @@ class LoopPart(NamedTuple):
 
 
 def boundary_of(op: array.LoopOp, liveness: Liveness) -> Boundary:
-    """The driver takes each exit itself, because only it can box the results."""
+    """The client takes each exit itself, because only it can box the results."""
     boundary, inner = boundary_of_trips(op, liveness), defined_in([op])
     leaves = (each for each in walk(op) if isinstance(each, array.LeaveOp))
     ways = (

@@ -1,4 +1,4 @@
-"""Loops that hold no pipeline, as machine code: on the workers if they can be, or else on the driver."""
+"""Loops that hold no pipeline, as machine code: on the workers if they can be, or else on the client."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ from fusile.passes.split.outlining import WayOut
 from fusile.runtime import signature as sig
 from fusile.runtime.buffers import Buffer
 
-_FEW_TRIPS = 16  # the driver takes so many, and fetches just the rows that they read
+_FEW_TRIPS = 16  # the client takes so many, and fetches just the rows that they read
 
 
 def _is_split(item: Any) -> bool:
@@ -75,11 +75,11 @@ def run(
     if runs_on_workers(frame, op, liveness):
         number, values = RemoteLoop(frame, op, parts[op], items).run(stop)
     else:
-        number, values = _on_driver(frame, parts[op], items, stop)
+        number, values = _on_client(frame, parts[op], items, stop)
     return boundary.ways_out[number], values
 
 
-def _on_driver(frame: Frame, part: LoopPart, items: list[Any], stop: int) -> tuple[int, list[Any]]:
+def _on_client(frame: Frame, part: LoopPart, items: list[Any], stop: int) -> tuple[int, list[Any]]:
     boundary, _, program = part
     session, memories = frame.session, [item.memory for item in items if isinstance(item, Pointer)]
     localise(session, memories)

@@ -106,7 +106,7 @@ class Session:
             self.log += passes
 
     def fetch(self, values: Sequence[Value]) -> None:
-        """Bring the cells of these values to the driver."""
+        """Bring the cells of these values to the client."""
         if missing := [value for value in dict.fromkeys(values) if value.cells is None]:
             self.settle(missing)
 
@@ -163,7 +163,7 @@ class Session:
 
     def _submit(self, fetched: list[Value], kept: list[Value], *, waits: bool) -> None:
         if large := sum(value.nbytes for value in fetched if value.nbytes > SMALL):
-            self.note_gathered("the driver needs its cells", large)
+            self.note_gathered("the client needs its cells", large)
         blocks = {value: graphs.source_blocks(value) for value in (*fetched, *kept)}
         self._held.update(kept)
         if self.cluster is None:

@@ -83,7 +83,7 @@ class SplitFrame:
 
     def table(self, labels: Sequence[str] | None = None) -> pa.Table:
         labels = self.schema.names if labels is None else labels
-        self.session.note_gathered("the driver needs the frame's rows", self.size_of(labels))
+        self.session.note_gathered("the client needs the frame's rows", self.size_of(labels))
         pieces, _ = computed(self.session, self.recipe(labels))
         return tables.select(*pieces, pieces=[(n, labels) for n in range(len(pieces))], labels=labels)
 

@@ -1,4 +1,4 @@
-"""Decides how each statement runs: on the driver, in one task, or on each partition.
+"""Decides how each statement runs: on the client, in one task, or on each partition.
 
 A statement is cut along the axis on which its largest operand is split. An operand that moves along that axis
 must be split alike, and any other is replicated. A target that does not move along it takes partial results.
@@ -19,7 +19,7 @@ from fusile.cluster.windows import Ramp, Window, mapped, windows_in
 from fusile.dialects.sparse import ROLES, Role
 from fusile.operations import INT64, REDUCTIONS
 
-_FEWEST_GENERATED = 64  # rows; a shorter array that reads no partition is made on the driver
+_FEWEST_GENERATED = 64  # rows; a shorter array that reads no partition is made on the client
 _COMBINING = {name: name for name in REDUCTIONS} | {"maximum": "reduce_maximum", "minimum": "reduce_minimum"}
 
 
@@ -80,7 +80,7 @@ def cells_of(session: Session, value: Value) -> Any:
 
 
 def localise(session: Session, memories: Sequence[Memory]) -> None:
-    """Bring these to the driver."""
+    """Bring these to the client."""
     away = [memory for memory in memories if not memory.is_local]
     values = [arrays.resplit(session, memory.captured(), None) for memory in away]
     session.fetch(values)

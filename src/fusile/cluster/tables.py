@@ -1,6 +1,6 @@
 """The routines on frames that treat each row by itself, and so run on the workers.
 
-Each method is named for its routine, and gives None to leave the call to the driver.
+Each method is named for its routine, and gives None to leave the call to the client.
 """
 
 import functools
@@ -164,7 +164,7 @@ class Tables:
             return None
         labels, values = sources[0][1], tuple(database.plain_values(values))
         if not row_queries.is_row_by_row(_empty(given), values, options):
-            session.note("the query combines rows, so the driver runs it")
+            session.note("the query combines rows, so the client runs it")
             return None
         if (frame := self._split(given, labels)) is None:
             return None

@@ -74,7 +74,7 @@ class Program:
 
 @contextmanager
 def at_line(position: Position | None) -> Iterator[None]:
-    """An error reaches the driver with the user's line."""
+    """An error reaches the client with the user's line."""
     try:
         with np.errstate(all="ignore"):
             yield

@@ -1,4 +1,4 @@
-"""What the driver knows of a program's arrays: where their cells are, or how they will be computed.
+"""What the client knows of a program's arrays: where their cells are, or how they will be computed.
 
 A `Memory` is what the program allocates and writes to. Each write gives it a new `Value`, which never
 changes, so a statement may run long after the program has passed it, or more than once.
@@ -19,7 +19,7 @@ from fusile.cluster.windows import Cells, Window, windows_in
 from fusile.errors import Position
 from fusile.operations import DType
 
-SMALL = 1 << 20  # bytes that may move freely between the driver and the workers
+SMALL = 1 << 20  # bytes that may move freely between the client and the workers
 
 _serials = itertools.count()
 
@@ -79,7 +79,7 @@ class Value:
     dtype: DType
     shape: tuple[int, ...]
     split: Split | None = None
-    cells: Cells | None = None  # flat, on the driver
+    cells: Cells | None = None  # flat, on the client
     blocks: Blocks | None = None
     reader: Callable[[int, int], Any] | None = None  # gives a task for a range of rows
     statement: Statement | None = None
@@ -133,7 +133,7 @@ class Memory:
     dtype: DType
     shape: tuple[int, ...]  # outermost first
     value: Value | None = None
-    cells: Cells | None = None  # flat; the driver may write to these
+    cells: Cells | None = None  # flat; the client may write to these
     is_visible: bool = False  # the cells are the caller's, so `value` is only ever a copy of them
     is_argument: bool = False  # the caller sees what is written to it, even after an error
     is_written: bool = False

@@ -190,7 +190,7 @@ def findings(name: str, recording: Recording, workers: int) -> Findings:
         moved = _size(sum(bytes_moved(each, workers) for each in log[span]))
         tasks = sum(len(each.rows.counts) for each in passes)
         note(
-            position, "trip", f"loop on the driver: {tasks} pipeline tasks and at most {moved} moved per trip"
+            position, "trip", f"loop on the client: {tasks} pipeline tasks and at most {moved} moved per trip"
         )
     count = f"{len(numbers)} pipeline{'s' * (len(numbers) != 1)}"
     joined = {place: [line for lines in found.values() for line in lines] for place, found in notes.items()}

@@ -1,4 +1,4 @@
-"""Reads a range of a matrix file's rows, on a worker. The driver looks only at headers and samples."""
+"""Reads a range of a matrix file's rows, on a worker. The client looks only at headers and samples."""
 
 import bisect
 import contextlib
@@ -21,7 +21,7 @@ _BATCH_BYTES = 1 << 22
 
 
 @contextlib.contextmanager
-def reporting_to_driver(path: str, action: str) -> Iterator[None]:
+def reporting_to_client(path: str, action: str) -> Iterator[None]:
     """A `FileError` would not survive pickling."""
     try:
         with reporting(path, action):
@@ -43,7 +43,7 @@ def located(source: Source) -> Source:
 @contextlib.contextmanager
 def unchanged(source: Source, stamp: tuple[int, int]) -> Iterator[None]:
     """A partition may be read again at any time, as when a worker is lost."""
-    with reporting_to_driver(source.path, "read"):
+    with reporting_to_client(source.path, "read"):
         if stamp_of(source.file) != stamp:
             raise FileError(source.path, "the file has changed while the script still needs it")
         yield

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fusile.cluster.connection import task_threads
-from fusile.cluster.workers.reading import reporting_to_driver, unchanged
+from fusile.cluster.workers.reading import reporting_to_client, unchanged
 from fusile.library.daphne import strings
 from fusile.library.files import datasets, parquet, writing
 from fusile.library.files.csv.spans import Spans
@@ -86,7 +86,7 @@ class CsvPiece(FilePiece):
 
 @dataclass(frozen=True)
 class SentPiece:
-    """A small file among large ones, which the driver has read."""
+    """A small file among large ones, which the client has read."""
 
     table: pa.Table
     keys: dict[str, pa.Scalar]
@@ -135,7 +135,7 @@ class Destination:
 
     def write_piece(self, number: int, table: pa.Table) -> tuple[str, bool]:
         piece = os.path.join(self.folder, str(number))
-        with reporting_to_driver(self.name, "write"):
+        with reporting_to_client(self.name, "write"):
             with pa.ipc.new_stream(draft := f"{piece}.{secrets.token_hex(8)}", table.schema) as writer:
                 writer.write_table(table)
             os.replace(draft, piece)
@@ -144,7 +144,7 @@ class Destination:
     def join(self, *pieces: tuple[str, bool]) -> None:
         paths, have_null_text = zip(*pieces)
         conventions = self.conventions._replace(null_text=any(have_null_text))
-        with reporting_to_driver(self.name, "write"), contextlib.closing(_tables_in(paths)) as found:
+        with reporting_to_client(self.name, "write"), contextlib.closing(_tables_in(paths)) as found:
             writing.stacked_frame(found, self.path, self.schema, self.rows, conventions)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 from numpy.typing import NDArray
 
-from fusile.cluster.workers.reading import reporting_to_driver
+from fusile.cluster.workers.reading import reporting_to_client
 from fusile.library.files import formats, values, writing
 from fusile.library.files.description import Description
 from fusile.library.files.errors import reporting
@@ -26,7 +26,7 @@ FORMATS = formats.CSV, formats.NPY, formats.PARQUET
 
 
 def drafts_for(path: str) -> "tempfile.TemporaryDirectory[str]":
-    """The folder for the pieces. Frames that the driver has yet to read from the old file are read now."""
+    """The folder for the pieces. Frames that the client has yet to read from the old file are read now."""
     with reporting(path, "write"):
         formats.module_of(path)
         folder = tempfile.TemporaryDirectory(
@@ -47,7 +47,7 @@ class Destination:
 
     def write_piece(self, number: int, cells: NDArray[Any]) -> str:
         piece, cells = os.path.join(self.folder, str(number)), np.ascontiguousarray(cells)
-        with reporting_to_driver(self.name, "write"):
+        with reporting_to_client(self.name, "write"):
             with open(draft := f"{piece}.{secrets.token_hex(8)}", "xb") as file:
                 if formats.format_of(self.path) == formats.CSV:
                     from fusile.library.files.csv.writing import Writer
@@ -70,7 +70,7 @@ class Destination:
                 with open(piece, "rb") as source:
                     shutil.copyfileobj(source, file, 1 << 20)
 
-        with reporting_to_driver(self.name, "write"):
+        with reporting_to_client(self.name, "write"):
             writing.replace(self.path, Description(*self.shape, (self.kind,)), write)
 
     def _blocks(self, pieces: tuple[str, ...]) -> Iterator[NDArray[Any]]:
