@@ -51,7 +51,9 @@ def _tile(module: ModuleOp, settings: Settings) -> None:
         return
     if _has_loops(module):
         from fusile.passes.nests.batching import batch_products
+        from fusile.passes.nests.lifting import lift_loops
 
+        lift_loops(host_function(module))
         batch_products(host_function(module))
     tile_data(module, settings.machine)
 

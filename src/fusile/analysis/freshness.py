@@ -12,6 +12,11 @@ def writes_only_fresh_memory(op: Operation) -> bool:
     return all(_is_fresh(allocation_of(write.buffer), op) for write in effects(op).writes)
 
 
+def is_atomic(op: Operation | None) -> bool:
+    """Whether it is in a loop that no signal may end midway."""
+    return op is not None and (array.ATOMIC in op.attributes or is_atomic(op.parent_op()))
+
+
 def _is_fresh(memory: SSAValue, op: Operation) -> bool:
     """Whether it is allocated in the same block, and nothing in between has used it."""
     block, allocation = op.parent, memory.owner

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis import costs
 from fusile.analysis.effects import effects
+from fusile.analysis.freshness import is_atomic
 from fusile.analysis.sizes import estimate
 from fusile.codegen.recurrences import may_forget
 from fusile.dialects import array, sparse, ukernel
@@ -162,7 +163,7 @@ class Control:
         """Before a trip. A handler sees the variables that this trip would have begun with."""
         code, emitter, outer = self.code, self.emitter, self.emitter.boundary.checkpoint
         self.spend(work)
-        if _is_atomic(loop):
+        if is_atomic(loop):
             return
         with code.when(self.budget.get() < 0, likely=False):
             self.budget.set(_POLL_WORK)
@@ -173,10 +174,6 @@ class Control:
                     emitter.operations(ops[:head])
                 emitter.boundary.fail(Status.RAISED)
         emitter.boundary.checkpoint = outer
-
-
-def _is_atomic(op: Operation | None) -> bool:
-    return op is not None and (array.ATOMIC in op.attributes or _is_atomic(op.parent_op()))
 
 
 def _counts_through_an_array(loop: array.LoopOp) -> bool:

@@ -14,7 +14,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
-from fusile.analysis.freshness import writes_only_fresh_memory
+from fusile.analysis.freshness import is_atomic, writes_only_fresh_memory
 from fusile.analysis.structure import argument_note, called_functions, host_function, source_line
 from fusile.analysis.work import WORTH_THREADS, own_work, points_of_each_launch, work
 from fusile.codegen import math
@@ -222,7 +222,7 @@ class HostEmitter(Emitter):
 
     def _polled_by(self, op: Operation) -> Value:
         """The call, or null if the operation must not be left half done. In a task it is always null."""
-        return self.tracker if writes_only_fresh_memory(op) else self.code.const(PTR, 0)
+        return self.tracker if writes_only_fresh_memory(op) and not is_atomic(op) else self.code.const(PTR, 0)
 
     # Operations
 
