@@ -37,7 +37,7 @@ def decoded(guard: sig.Guard, value: Array | Number) -> Value:
 
 
 def read_row(inputs: Inputs, source: sig.Source, row: Any, name: str) -> Value:
-    """It is a view, which the program is given as the 0-d array `row[...]`."""
+    """Read a single record as an input. It is a view, so the program gets the 0-d array `row[...]`."""
     slot = inputs.guard(source, sig.Instance(matching.type_fingerprint(type(row))))
     inputs.steady.add(as_array := sig.Item(slot, ...))
     whole = narrowed(inputs.read(as_array, name), Packed)

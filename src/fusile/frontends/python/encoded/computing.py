@@ -44,7 +44,7 @@ def _ufunc(t: Tracer, known: Value, ufunc: np.ufunc, *arguments: Value, out: Val
 
 
 def _in_common_unit(t: Tracer, known: Value, *values: Value) -> list[Times] | None:
-    """None if they are all numbers."""
+    """The values as times in one unit, or None if they are all numbers."""
     operands = operands_of(t, values)
     if not first_encoded(*operands):
         return None
@@ -81,7 +81,7 @@ def _isin(t: Tracer, known: Value, element: Value, test_elements: Value, *, inve
 
 @handles("numpy.diff")
 def _diff(t: Tracer, known: LiveFunction, a: Value, *rest: Value, **keywords: Value) -> Value:
-    """The prelude's only slices, joins and subtracts. A new value for it is not brought here again."""
+    """Reuses the prelude's `diff`, which suits times. A fresh `LiveFunction` is not redirected here again."""
     (source,) = operands_of(t, (a,))
     if not isinstance(source, Times):
         return on_copies(t, known, a, *rest, **keywords)

@@ -62,7 +62,7 @@ def _about_dtypes(t: Tracer, known: Value, *given: Value) -> Value:
 
 
 def _new(t: Tracer, shape: Shape, dtype: DType, order: Sequence[int] | None, fill: Value) -> Value:
-    """With a `fill` of None, the array is left as it is found."""
+    """With a `fill` of None, the array is left uninitialised."""
     result: Value
     if dtype.names is not None:
         if fill is None:
@@ -210,7 +210,7 @@ def _first_leaf(value: Value) -> Value:
 
 
 def _as_dtype(t: Tracer, known: Value, source: Value, dtype: DType | None) -> Value:
-    """It may share the source's memory, and may be a scalar."""
+    """The source converted to the dtype. The result may share its memory, and may be a scalar."""
     first = _first_leaf(source)
     kind = dtype if dtype is not None else first.dtype if isinstance(first, Encoded) else FLOAT64
     if kind.names is not None:

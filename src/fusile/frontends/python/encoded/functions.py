@@ -23,7 +23,7 @@ from fusile.runtime import encodings
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-# It takes the tracer, the rule for plain arrays, and the call's arguments.
+# A handler takes the tracer, the rule for plain arrays, and the call's arguments.
 Handler: TypeAlias = Callable[..., Value]
 H = TypeVar("H", bound=Handler)
 
@@ -40,7 +40,7 @@ def handles(*names: str) -> Callable[[H], H]:
 
 
 def _numeric_names(known: Value) -> list[str]:
-    """None, unless the rule is written for numbers and plain arrays."""
+    """The rule's names, if it is written for numbers and plain arrays. Otherwise the list is empty."""
     return [name for name in names_of(known) if name.startswith(_NUMERIC_LIBRARIES) or name.rfind(".") == 0]
 
 
@@ -51,7 +51,7 @@ def _leaves(values: Sequence[Value]) -> Iterator[Value]:
 
 
 def _names_a_dtype(value: Value) -> bool:
-    """Whether it is, or spells, an encoded one."""
+    """Whether the value may be, or spell, the dtype of a record or a time."""
     if type(value) is str:
         return (
             value.lstrip("<=").startswith(("M8", "m8", "datetime64", "timedelta64"))

@@ -47,7 +47,7 @@ def _rescaled(strides: Sequence[Poly], old: DType, new: DType) -> Shape | None:
 
 
 def _moved(b: Builder, source: Array, offset: Poly, dtype: DType, shape: Shape, strides: Shape) -> View:
-    """A buffer that starts so many bytes after the source's."""
+    """A buffer that starts `offset` bytes after the source's."""
     start = b.strided(source.view.buffer, offset, (), (), dtype=_BYTE)
     return View.whole(b.strided(start, ZERO, shape, strides, dtype=dtype))
 
@@ -85,14 +85,14 @@ def part(b: Builder, source: Packed, offset: int, dtype: DType) -> Packed:
 
 
 def in_units(b: Builder, source: Packed, unit: DType) -> Array:
-    """The bits, in units that are no wider than its own."""
+    """The source's bits in another unit, which must be no wider than its own."""
     bits = _within(b, source.outline, 0, unit, (Poly.of(source.dtype.itemsize // unit.itemsize),))
     assert bits is not None
     return bits
 
 
 def field(b: Builder, source: Packed, name: str) -> Value:
-    """An array, even of a row."""
+    """A view of one field. It is an array, even if the source is a single record."""
     assert source.dtype.fields is not None
     dtype, offset, *_ = source.dtype.fields[name]
     if not encodings.is_readable(dtype.base) or not dtype.itemsize:
@@ -126,7 +126,7 @@ def numbers_of(value: Value) -> Array:
 
 
 def _each_element(t: Tracer, source: Packed, visit: Callable[[Array, list[Poly]], object]) -> None:
-    """In the order of memory. `visit` takes an element as a 0-d array, and its position."""
+    """Loop over the elements in memory order. `visit` takes each as a 0-d array, and its position."""
 
     def nest(axes: Sequence[int], known: dict[int, Poly]) -> None:
         if axes:
@@ -153,7 +153,7 @@ def unpacked(t: Tracer, source: Packed) -> Array | Times:
 
 
 def pack_into(t: Tracer, target: Packed, values: Array) -> None:
-    """The values have the target's shape and stored type, and lie apart from it."""
+    """Store into unaligned elements. The values have the target's shape and stored type, and no overlap."""
     if not target.bits.writeable:
         raise Raises
     _each_element(

@@ -169,7 +169,7 @@ def assign(t: Tracer, target: Packed, value: Value) -> None:
 
 
 def _assign_fields(t: Tracer, target: Packed, value: Value) -> None:
-    """By position, and one after another."""
+    """Assign the fields one after another, matching them by position, as NumPy does."""
     names = target.dtype.names or ()
     if isinstance(value, Packed) and value.dtype.names is not None:
         items: Sequence[Value] = [packing.field(t.b, value, name) for name in value.dtype.names]

@@ -107,7 +107,7 @@ def _length(t: Tracer, source: Encoded) -> Value:
 
 @rule("encoded truth")
 def _truth(t: Tracer, source: Encoded) -> Value:
-    """Gives something that is as true."""
+    """A plain value that has the same truth value."""
     value = readable(t, source)
     if isinstance(value, Packed) or source.dtype.kind == "M":
         raise Unsupported(f"the truth value of {source.description} is not compiled")

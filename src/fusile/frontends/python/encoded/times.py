@@ -40,7 +40,7 @@ def _of(b: Builder, name: str, *operands: Value) -> Ticks:
 
 
 def is_nat(b: Builder, *operands: Value) -> Ticks:
-    """Whether any of them is."""
+    """Where any of the operands is NaT."""
     found = (_of(b, "equal", each, NAT) for each in operands)
     return functools.reduce(lambda *pair: _of(b, "logical_or", *pair), found)
 
@@ -97,7 +97,7 @@ def _length(dtype: DType) -> tuple[bool, Fraction]:
 
 
 def in_unit(t: Tracer, source: Times, dtype: DType) -> Ticks:
-    """Rounded down. It may be the source's own bits."""
+    """The ticks in another unit, rounded down. The result may be the source's own bits."""
     b, ticks = t.b, source.bits
     if source.dtype.kind != dtype.kind:
         raise Unsupported("a date is not converted to a duration, or back; subtract or add a date")

@@ -1,6 +1,6 @@
 """Values that are held as integers, with the dtype that gives those their meaning.
 
-None is an `Array` or a `Number`, so that no rule can take the bits for the value.
+These classes do not derive from `Array` or `Number`, so that no rule mistakes the bits for the value.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Encoded(Symbolic):
         return f"a {self.dtype}" if self.is_scalar else f"an array of dtype {self.dtype}"
 
     def apply(self, t: Tracer, use: str, *operands: Value) -> Value:
-        """The rule "encoded <use>". Those import the rest of the front end, which imports this."""
+        """Run the rule "encoded <use>". It is found by name, since importing it here would be circular."""
         rule = registry.prelude_function(f"encoded {use}")
         assert isinstance(rule, registry.Rule)
         return rule.build(t, *operands)

@@ -54,7 +54,7 @@ class Heap:
     def __init__(self, t: Tracer) -> None:
         self.t, self.b, self.inputs, self.knowledge = t, t.b, t.inputs, t.plan.knowledge
         self.holds_arrays = False
-        self.compares_floats = False  # as containers do, for which a NaN equals itself if it is one object
+        self.compares_floats = False  # inside containers, where a NaN equals itself if it is one object
         self.known: dict[int, Value] = {}  # the functions and classes that have been stored, by identity
         self.namespaces: dict[int, Ref] = {}  # by the identity of a module's globals
         self.witnesses: dict[sig.Source, Holds] = {}  # the variables that it reads from the heap
@@ -123,16 +123,16 @@ class Heap:
         return self.word(owner.pointer, -1)
 
     def read(self, holds: Holds, routine: str, owner: Ref, *operands: Scalar | int) -> Value:
-        """Python takes over if the cell is absent, or of a kind that is not expected."""
+        """The value in the cell that a routine finds. Python takes over if it is absent or of a new kind."""
         tag, bits = self.call(routine, owner, *operands)
         return cells.value_in(self, holds, cells.Cell(tag, bits), owner)
 
     def is_own(self, owner: Ref) -> bool:
-        """Whether it is known to be made by the program."""
+        """Whether the object is known to have been made by the program."""
         return isinstance(maker := owner.pointer.owner, heap.CallOp) and maker.form.routine != "given"
 
     def change(self, routine: str, owner: Ref, *operands: Scalar | Ref | int, is_sure: bool = False) -> None:
-        """Python takes over if the routine declines, which it never does if it `is_sure`."""
+        """Call a routine that changes `owner`. Python takes over if it fails; `is_sure` says it cannot."""
         b = self.b
         if routine in _REMOVING and not is_sure:
             self.leave_if_iterated(owner)
@@ -149,7 +149,10 @@ class Heap:
             b.spoil(b.facts.timestamps[owner.pointer] if is_own else -1)
 
     def leave_if_iterated(self, owner: Ref) -> None:
-        """A loop's test of the size would miss a removal that an addition makes up for. Python's does not."""
+        """Exit before removing from a container that a loop is going through.
+
+        The loop only tests the size, so unlike Python it would miss a removal that an addition makes up for.
+        """
         frames = (self.t.frame, *self.t.callers)
         trips = [
             value for frame in frames for name, value in frame.variables.items() if name.startswith(TRIPS)
@@ -180,9 +183,10 @@ class Heap:
         settles: bool = False,
         raises: type[Exception] | None = None,
     ) -> Value:
-        """What a function that changes nothing gives. It `settles` the heap if it is given a container.
+        """Call a Python function that has no side effects, given by module and name, from machine code.
 
-        If it `raises` nothing but one kind of error, a handler of that need not be left to Python.
+        `settles` must be set if it is given a container, so that Python sees the heap's changes first.
+        If `raises` names the only error that it can raise, a handler of that error can be compiled.
         """
         callee = self.given(self.inputs.unguarded(sig.Named(*function)), Kind(Tag.OPAQUE))
         box = self.made(Kind(Tag.TUPLE), "call", callee, cells.tuple_of(self, arguments), settles)
@@ -235,14 +239,14 @@ class Heap:
     # Moving values to the heap
 
     def promote(self, site: Hashable) -> None:
-        """What is made there, or the input of that identity, is on the heap from the next attempt on."""
+        """Put on the heap, from the next attempt on, what is made at `site` or the input with that id."""
         self.insist_on_cpu()
         if site not in self.knowledge.promoted:
             self.knowledge.promoted.add(site)
             self.knowledge.is_stale |= not isinstance(site, int) or site in self.inputs.unpacked
 
     def ref(self, value: Value) -> Ref:
-        """Of a container, a string or an instance."""
+        """A container, a string or an instance as an object on the heap, moved there if necessary."""
         match value:
             case Ref():
                 return value
@@ -268,7 +272,7 @@ class Heap:
         return self._copy(value, next(iter(value.sites)))
 
     def note_text(self, text: str | bytes) -> None:
-        """Its characters are used as data, so if it is an input it should be no constant."""
+        """Note that a string's characters are used as data. An input then goes on the heap, unspecialised."""
         if self.t.request.native and self.knowledge.is_eager and id(text) in self.inputs.unpacked:
             self.promote(id(text))
 
@@ -294,7 +298,7 @@ class Heap:
         return self.t.site() in self.knowledge.promoted
 
     def unrolls(self, count: Poly, most: int) -> bool:
-        """Whether so many items are to be known one by one, which takes a program for each count."""
+        """Whether to unroll this many items, which takes a variant for each count."""
         count = self.b.facts.simplify(count)
         hint = self.b.facts.hint(count)
         if not self.t.request.native or self.t.frame.is_prelude or self.is_promoted() or hint is None:
@@ -360,7 +364,7 @@ class Heap:
         return {sig.First(slot, bool(side)): holds for side, holds in enumerate(kind.parts[:2])}
 
     def _witness(self, sources: dict[sig.Source, Holds], depth: int) -> None:
-        """A call in which these are of other types gets another program, instead of exits from this one."""
+        """Guard the types of these sample items, so that other types get another variant, and not exits."""
         for source, holds in sources.items():
             if depth and self.knowledge.is_read(holds) and (slot := self.inputs.witness(source)) is not None:
                 known = holds.contents.kinds.get(self.knowledge.kind_of(self.inputs.objects[slot]).key)

@@ -62,7 +62,7 @@ def _shape(t: Tracer, value: Value, rank: int) -> Value:
 
 
 def _fill(t: Tracer, target: Array, value: Value, seen: Array | None) -> None:
-    """`seen` is set by a number that has the target's dtype itself."""
+    """Copy nested sequences into the target. The flag `seen` is set if an item has exactly its dtype."""
     b = t.b
 
     def row(position: Poly) -> Array:
@@ -96,7 +96,7 @@ def _fill(t: Tracer, target: Array, value: Value, seen: Array | None) -> None:
 
 @method(SEQUENCES, "array")
 def to_array(t: Tracer, sequence: Value, dtype: DType | None) -> Value:
-    """It has the widest dtype that the items may have. Python takes over if none of them turns out to."""
+    """An array of the widest dtype that the items may have. Python takes over if no item has that dtype."""
     b, owner = t.b, t.heap.ref(sequence)
     leaves = list(_leaves(t, owner.items, 1))
     dtypes, rank = {each for each, _ in leaves} or {FLOAT64}, max((each for _, each in leaves), default=1)
@@ -118,7 +118,7 @@ def to_array(t: Tracer, sequence: Value, dtype: DType | None) -> Value:
 
 
 def _empty(t: Tracer, dtype: DType | None) -> Value:
-    """As a second type it would double the code that uses the array, which is worth it only for a result."""
+    """The array of an empty list, only in a `return`. Elsewhere its other type would double later code."""
     if not t.frame.is_prelude and isinstance(t.frame.statement, ast.Return):
         return Array.of(t.b.allocate((ZERO,), dtype or FLOAT64))
     raise Raises
@@ -142,7 +142,7 @@ def _in_c_order(t: Tracer, part: Array) -> None:
 
 @in_python("concatenated")
 def concatenated(parts: Any, convert: Any) -> Any:
-    """Along the first axis."""
+    """`np.concatenate` of a list on the heap, along the first axis."""
     first, total = convert(parts[0]), 0
     for part in parts:
         each = convert(part)

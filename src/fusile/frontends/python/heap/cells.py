@@ -1,4 +1,4 @@
-"""Between values and cells: what a store passes, and what a read tests."""
+"""Converts between the tracer's values and the heap's cells: what a store passes, and what a read tests."""
 
 from __future__ import annotations
 
@@ -129,7 +129,7 @@ def tuple_of(h: Heap, items: Sequence[Value], *, any_length: bool = False) -> Re
 
 
 def _known_object(h: Heap, value: Value) -> Ref:
-    """A read knows it again by its identity."""
+    """A function, a class or a huge int as an opaque object, which a read recognises by its address."""
     inputs = h.inputs
     thing: object = value.function if isinstance(value, LiveFunction) else value
     if isinstance(value, Opaque):
@@ -148,7 +148,7 @@ def _known_object(h: Heap, value: Value) -> Ref:
 
 
 def _slot_for_closure(h: Heap, closure: Closure) -> int | None:
-    """Of an equal function, if it takes nothing from the frames around it."""
+    """The slot of an equivalent Python function, if the closure has no captured variables or defaults."""
     owner, outside = closure.frame.owner, used(closure.source.node) - closure.source.locals
     takes = any(frame.owns(name) for frame in closure.frame.with_parents() for name in outside)
     if takes or closure.defaults or closure.keyword_defaults or owner.slot is None:
@@ -170,7 +170,7 @@ def value_in(h: Heap, holds: Holds, cell: Cell, holder: Ref, depth: int = 0) -> 
             by_tag.setdefault(h.tag_of(kind), []).append(kind)
 
     def of_tag(kinds: list[Kind]) -> Value:
-        kinds.sort(key=lambda each: each.detail is None)  # that one has no test
+        kinds.sort(key=lambda each: each.detail is None)  # a kind with no detail has no test, so it goes last
         return _first_fitting(h, [functools.partial(_case, h, each, cell, holder, depth) for each in kinds])
 
     def case(tag: int) -> _Case:
@@ -256,7 +256,7 @@ def _array_case(h: Heap, kind: Kind, cell: Cell, holder: Ref) -> _Case:
     first, h.holds_arrays = ARRAY.offsets["shape"], True
 
     def layout_fits() -> Value:
-        """Only an array of this rank has so many words."""
+        """Test extents and strides. Their words exist only if the rank is right, so that is tested first."""
         extents = [h.word(cell.bits, first + 8 * axis, Bounds(0, LARGEST_EXTENT)) for axis in range(rank)]
         strides = [h.word(cell.bits, first + 8 * (rank + axis)) for axis in range(rank)]
         tests: list[Scalar] = [

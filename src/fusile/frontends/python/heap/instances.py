@@ -194,7 +194,7 @@ def _called(t: Tracer, function: Value, *arguments: Value) -> Value:
 
 
 def _goes_first(right: Value, left: Value, method: str) -> bool:
-    """As that of a subclass does, if it is a comparison or is the subclass's own."""
+    """Whether Python tries the right operand's method first: a subclass's comparison or override."""
     if not (has_own_class(left) and has_own_class(right) and _class(left) in _class(right).__mro__[1:]):
         return False
     own, base = (matching.inherited(_class(each), f"__{method}__") for each in (right, left))
@@ -202,7 +202,7 @@ def _goes_first(right: Value, left: Value, method: str) -> bool:
 
 
 def binary(t: Tracer, name: str, left: Value, right: Value, *, in_place: bool = False) -> Value:
-    """UNBOUND if neither class has a say."""
+    """The result of the operands' special methods. UNBOUND if neither class defines one."""
     stem = _SPECIAL[name]
     other = _MIRRORED.get(stem, f"r{stem}")
     turns = [*([(f"i{stem}", left, right)] if in_place else []), (stem, left, right), (other, right, left)]

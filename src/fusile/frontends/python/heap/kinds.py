@@ -38,7 +38,9 @@ _LIBRARIES = ("numpy", "scipy", "pandas", *sys.stdlib_module_names - {"__main__"
 
 @dataclass(eq=False)
 class Kind:
-    """`detail` is an instance's class, a tuple's length, an array's form, or what makes a known object.
+    """One type of value that a cell may hold.
+
+    `detail` is an instance's class, a tuple's length, an array's form, or a known function or class.
 
     `parts` are a sequence's items; a dict's keys, values and factory; or each position of a short tuple.
     """
@@ -47,7 +49,7 @@ class Kind:
     detail: Any = None
     parts: tuple[Holds, ...] = ()
     extents: tuple[int | None, ...] = ()  # of an array, where they are tiny and always the same
-    likely: tuple[int, ...] = ()  # its sizes
+    likely: tuple[int, ...] = ()  # estimates of an array's extents
     is_dense: bool = True
 
     @property
@@ -65,7 +67,7 @@ class _Contents:
 
 
 class Holds:
-    """The kinds of some cells. Those of containers that meet in one variable or cell become one."""
+    """The kinds that some cells may hold. A union-find node: containers that meet share their kinds."""
 
     def __init__(self) -> None:
         self._parent: Holds | None = None
@@ -88,7 +90,7 @@ class Holds:
 
 @dataclass
 class Class:
-    """All that is known of the instances of one."""
+    """All that is known of the instances of one class."""
 
     fields: dict[str, Holds] = field(default_factory=dict)
     methods: set[str] = field(default_factory=set)
@@ -117,7 +119,7 @@ def is_plain_class(kind: type) -> bool:
 
 
 def some_of(items: Collection[Any]) -> list[Any]:
-    """Some that are spread evenly, and one of each type."""
+    """A sample of the items: one of each type, and some that are spread evenly."""
     listed = list(itertools.islice(items, _MOST_SCANNED))
     return [*dict(zip(map(type, listed), listed)).values(), *listed[:: 1 + len(listed) // _SAMPLES_OF_A_TYPE]]
 
@@ -130,7 +132,7 @@ def _sample_key(thing: Any) -> Hashable:
 
 
 class Knowledge:
-    """It lasts from one attempt at a trace to the next."""
+    """What has been learnt about the heap's contents. It lasts from one attempt at a trace to the next."""
 
     def __init__(self, *, is_eager: bool = True) -> None:
         self.attempt, self.is_stale = 0, False
@@ -141,13 +143,13 @@ class Knowledge:
         self.is_used = False
         self.large_ints: dict[int, int] = {}  # one object for each value, since kinds go by identity
         self._kinds: dict[Hashable, Kind] = {}
-        self._sampled: list[Any] = []  # so that their identities stay their own
+        self._sampled: list[Any] = []  # kept alive, so that their ids are not reused
 
     def begin_attempt(self) -> None:
         self.attempt, self.is_stale = self.attempt + 1, False
 
     def at(self, site: Hashable, tag: int) -> Kind:
-        """That of the containers which are made there."""
+        """The kind of the containers with this tag that are made at `site`."""
         parts = tuple(Holds() for _ in range(3 if tag in MAPPINGS else 1))
         return self._kinds.setdefault((site, tag), Kind(tag, parts=parts))
 
@@ -159,7 +161,7 @@ class Knowledge:
         return known.fields[name]
 
     def kinds_in(self, holds: Holds) -> list[Kind]:
-        """For a read."""
+        """The kinds to build a read for. Any that is added later makes this attempt stale."""
         kinds = self.classified(holds)
         holds.contents.read_in = self.attempt
         return kinds
@@ -222,7 +224,7 @@ class Knowledge:
             self.is_stale |= _summary(self.kinds_in(first)) != _summary(theirs.kinds.values())
 
     def include(self, target: Holds, source: Holds) -> None:
-        """The target gets items of the source's."""
+        """Note that items are copied from the source to the target."""
         for kind in self.kinds_in(source):
             self.add(target, kind)
 
@@ -249,7 +251,7 @@ class Knowledge:
         )
 
     def kind_of(self, thing: Any) -> Kind:
-        """Of one of Python's objects, as the run time would tag it."""
+        """The kind of a live Python object, as the run time would tag it."""
         kind = type(thing)
         tag = TAGS.get(kind, Tag.CLASS if is_plain_class(kind) or is_named_tuple(kind) else Tag.OPAQUE)
         if tag == Tag.CLASS:

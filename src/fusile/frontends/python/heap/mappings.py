@@ -68,7 +68,7 @@ def _value_or(t: Tracer, owner: Ref, key: Value, absent: Callable[[], Value]) ->
 
 
 def _read_on_entry(t: Tracer, mapping: Value, key: Value) -> Value:
-    """The value, if neither dict nor key needs the heap. Else ABSENT, or UNBOUND if there is none."""
+    """Look a key up while tracing. Gives UNBOUND for a missing key, and ABSENT if the heap is needed."""
     if isinstance(mapping, DictValue) and operators.is_constant(key):
         return mapping.entries.get(key, UNBOUND)
     if not isinstance(mapping, Opaque) or type(mapping.thing) is not dict:

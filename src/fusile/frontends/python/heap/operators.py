@@ -18,7 +18,7 @@ from fusile.runtime.finish import UNBOUND
 
 @rule("binary on object", splits=0, lazy=True)
 def _binary(t: Tracer, left: Value, right: Value, name: str) -> Value:
-    """UNBOUND where NumPy takes a sequence for an array."""
+    """Gives UNBOUND where the operator is NumPy's, which takes a sequence for an array."""
     pair = instances.plain(t, left), instances.plain(t, right)
     if pair[0] is not left or pair[1] is not right:
         return t.split_outermost(lambda *each: t.binary(name, *each), *pair)
@@ -69,7 +69,7 @@ def _item_by_item(t: Tracer, name: str, left: Value, right: Value) -> Value:
 
 @rule("update of object", splits=0, lazy=True)
 def _update(t: Tracer, left: Value, right: Value, name: str) -> Value:
-    """UNBOUND if the ordinary operator is to serve."""
+    """An operator such as `+=`. Gives UNBOUND if it falls back to the plain one, `+`."""
     if has_own_class(left):
         return instances.binary(t, name, left, right, in_place=True)
     if registry.find(f"{family_of(left)} {name}="):

@@ -25,7 +25,7 @@ from fusile.frontends.shared.values import Union, Value, is_number
 
 
 def _has_no_nan(t: Tracer, key: Value) -> None:
-    """The order of the result would depend on which pairs Python's sort happens to compare."""
+    """Exit on a NaN in a key: the result would depend on which pairs Python's sort happens to compare."""
     if isinstance(key, tuple):
         for part in key:
             t.split_outermost(lambda each: _has_no_nan(t, each), part)
@@ -70,7 +70,10 @@ is_plain_key = helper(_is_plain_key, splits=0)
 
 
 def _insist_on_order(keys: Any, order: Any) -> None:
-    """Sorts agree only if `<` is a proper order: a key follows the last run of ties, and ties in its own."""
+    """Leave the sort to Python unless `<` behaves as a consistent order, since only then do all sorts agree.
+
+    Each sorted key must exceed both ends of the previous run of ties, and tie with both ends of its own.
+    """
     count, run, earlier = len(keys), 0, 0
     for place in range(count):
         own = keys[within(read_at(order, place), count)]
@@ -101,7 +104,7 @@ def _sorted(t: Tracer, iterable: Value, /, *, key: Value = None, reverse: Value 
 
 
 def _is_the_users(key: Value) -> bool:
-    """It may change things, so Python must be able to go on from inside it."""
+    """Whether the user wrote the key function. It may have effects, so Python must be able to resume it."""
     return key is not None and not isinstance(key.function if isinstance(key, Method) else key, Rule)
 
 

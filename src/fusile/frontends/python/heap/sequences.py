@@ -20,7 +20,7 @@ CHANGEABLE = ("list", "deque")
 
 
 def position_in(t: Tracer, owner: Ref, key: Value) -> Poly:
-    """It is not checked, since the routine does that."""
+    """The index, with a negative one counted from the end. The heap's routine checks the bounds."""
     if family_of(key) == "instance":
         key = t.call(t.rule("index of object"), key)
     b, index = t.b, views.as_index(t.b, key, for_arithmetic=False)
@@ -37,7 +37,7 @@ def is_inside(t: Tracer, position: Poly, length: Poly) -> Scalar:
 
 
 def _checked_position(t: Tracer, owner: Ref, key: Value) -> Poly:
-    """A handler may catch the error at once. Otherwise the routine's own test is enough."""
+    """`position_in`, with a bounds check of its own in a `try`, so that a compiled handler can catch it."""
     position = position_in(t, owner, key)
     if t.b.is_in_try:
         t.b.expect(is_inside(t, position, t.heap.length(owner)), IndexError)
@@ -78,7 +78,7 @@ def _set(t: Tracer, sequence: Value, key: Value, value: Value) -> None:
 
 
 def splice(t: Tracer, owner: Ref, key: slice, items: Ref) -> None:
-    """`items` is a private list."""
+    """`owner[key] = items`, for a list `items` that nothing else refers to."""
     start, _, count = views.slice_of(t.b, key, t.heap.length(owner))
     t.heap.knowledge.include(owner.items, items.items)
     t.heap.change("splice", owner, start, start + count, items)
@@ -96,7 +96,7 @@ def delete(t: Tracer, sequence: Value, key: Value) -> None:
 
 
 def listed(t: Tracer, iterable: Value) -> Ref:
-    """A new list of its items, which nothing else refers to."""
+    """`list(iterable)`, as a new list that nothing else refers to."""
     h = t.heap
     if family_of(iterable) in SEQUENCES and items_of(iterable) is None:
         return copy_of(t, h.ref(iterable), Tag.LIST)
@@ -127,7 +127,7 @@ def _iterate(t: Tracer, sequence: Value) -> Iteration:
 
 
 def of_fixed_size(t: Tracer, items: Iteration, owner: Ref, message: str) -> Iteration:
-    """It raises before any item, and at the end, if the size of the container has changed."""
+    """The same items, with a check before each, and at the end, that the container's size is unchanged."""
 
     def more(position: Poly) -> Scalar:
         t.b.require(t.b.test("equal", t.heap.length(owner), items.length), RuntimeError, message)
@@ -243,7 +243,7 @@ def surely_put(t: Tracer, owner: Ref, routine: str, item: Value, *position: Valu
 
 @helper
 def append_item(t: Tracer, owner: Ref, source: Ref, position: Value) -> None:
-    """It need not know the item's type."""
+    """`owner.append(source[position])`, by copying the cell, so the item's type need not be known."""
     t.heap.knowledge.include(owner.items, source.items)
     t.heap.change("append_item", owner, source, views.as_index(t.b, position), is_sure=True)
 
@@ -255,7 +255,7 @@ def private_list(t: Tracer, iterable: Value = ()) -> Ref:
 
 @helper
 def maxlen(t: Tracer, queue: Value) -> Value:
-    """Or -1."""
+    """A deque's `maxlen`, or -1 if it has none."""
     owner = t.heap.ref(queue)
     return python_int(t.heap.word(owner.pointer, COLLECTION.offsets["extra"], Bounds(-1, 2**60)))
 

@@ -22,7 +22,7 @@ _OPERATORS = {"bitwise_or": "or_", "bitwise_and": "and_", "subtract": "sub", "bi
 
 
 def _in_python(t: Tracer, function: tuple[str, str], tag: Tag, *arguments: Value) -> Value:
-    """The result has no items but the arguments'."""
+    """Call one of Python's functions of sets. Any items of its result must come from the arguments."""
     h = t.heap
     given = [h.ref(each) if family_of(each) in ("set", "dict") else listed(t, each) for each in arguments]
     kind = h.knowledge.at((t.site(), function), tag) if tag >= Tag.TUPLE else Kind(tag)

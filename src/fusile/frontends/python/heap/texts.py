@@ -31,7 +31,7 @@ _GIVING_LIST = "split rsplit splitlines"
 
 
 def _point(t: Tracer, value: Value) -> Poly | None:
-    """If it is known to be one character."""
+    """The code point of a string that is known to be one character, or else None."""
     if type(value) is str and len(value) == 1:
         t.heap.note_text(value)
         return Poly.of(ord(value))
@@ -159,7 +159,7 @@ def call_python(
 
 
 def _as_data(t: Tracer, text: Value) -> Value:
-    """Or else a loop over a constant would be unrolled."""
+    """The string on the heap, even if it is a constant, so that a loop over it is not unrolled."""
     return text if isinstance(text, Character) else t.heap.ref(text)
 
 

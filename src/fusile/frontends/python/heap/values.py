@@ -42,7 +42,7 @@ class Ref(Symbolic):
 
     @property
     def items(self) -> Holds:
-        """Or a dict's keys."""
+        """The kinds of a container's items, or of a dict's keys."""
         return self.of.parts[0]
 
     @property
@@ -107,7 +107,7 @@ class _CharacterPattern(Pattern[Builder, Character]):
 
 
 def class_of(value: Value) -> type | None:
-    """Of a container, a string or an instance; None for anything else."""
+    """The class of a container, a string or an instance; None for anything else."""
     match value:
         case Ref(_, kind):
             return (
@@ -126,7 +126,7 @@ def class_of(value: Value) -> type | None:
 
 
 def family_of(value: Value) -> str | None:
-    """It begins the names of the rules for such values, such as "list.append" and "dict[]"."""
+    """The prefix of the rules for such values, as in "list .append" and "dict []". None if there are none."""
     found = class_of(value)
     if found is None:
         return None
@@ -134,12 +134,12 @@ def family_of(value: Value) -> str | None:
 
 
 def is_on_heap(value: Value) -> bool:
-    """Or must be, for anything to be done with it."""
+    """Whether the value is on the heap, or would have to go there for any use."""
     return isinstance(value, Ref | Character | Opaque) and family_of(value) is not None
 
 
 def has_own_class(value: Value) -> bool:
-    """One that the user wrote, and that may define operators."""
+    """Whether it is an instance of a class that the user wrote, which may define operators."""
     found = class_of(value)
     return found is not None and found not in _FAMILIES and not found.__module__.startswith("numpy")
 

@@ -56,7 +56,7 @@ def _given_cell(t: Tracer, cells: int, position: int, name: str) -> Variable:
 
 
 def open_cells(t: Tracer, frame: Frame) -> None:
-    """At the start of a frame, for each variable that an inner function has been seen to assign."""
+    """At the start of a frame, put in a cell each variable that an inner function was seen to assign."""
     h = t.heap
     for name in sorted(frame.source.rebound_elsewhere):
         if ("cell", name) not in h.knowledge.assigned:
@@ -100,7 +100,7 @@ def find(t: Tracer, frame: Frame | None, name: str) -> Variable | None:
 
 
 def note_assigned(t: Tracer, frame: Frame | None, name: str) -> None:
-    """It is not the current frame's, and is not on the heap yet."""
+    """A global or `nonlocal` variable is assigned, but is not on the heap yet. Trace again with it there."""
     t.heap.insist_on_cpu()
     is_cell = frame is not None or name in t.frame.owner.function.__code__.co_freevars
     key = "cell" if is_cell else "global", name

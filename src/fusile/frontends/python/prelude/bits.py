@@ -14,7 +14,7 @@ _SEVEN_APART = 0x0102040810204080
 
 
 def _lines(a: Any, axis: Any, bitorder: Any) -> Any:
-    """With the axis last, and its number."""
+    """The array with the axis moved last, and the number of that axis."""
     if bitorder not in ("big", "little"):
         unsupported('`bitorder` must be "big" or "little"')
     if axis is None or a.ndim == 0:

@@ -14,7 +14,7 @@ def _days_before(year: Any) -> Any:
 
 @written_in_numpy("days_of_months")
 def days_of_months(months: Any) -> Any:
-    """The first day of each."""
+    """The first day of each month."""
     year, month = divmod(months + _MONTHS_TO_1970, 12)
     return _days_before(year) + (153 * month + 2) // 5 - _DAYS_TO_1970
 

@@ -64,7 +64,7 @@ def _count_in_words(words: Any) -> Any:
 
 @written_in_numpy("sum_of_mask")
 def sum_of_mask(mask: Any) -> Any:
-    """It reads no single element, since the mask may lie on a device."""
+    """The number of true elements. Unlike `_count_true` it loads none singly, so it suits a device."""
     words, elements = as_words(mask), flat(mask)
     if words is None:
         return np.sum(elements, 0)

@@ -91,7 +91,7 @@ def _count_of_bins(bins: Any) -> int:
 
 
 def _even_edges(low: Any, high: Any, count: Any, dtype: Any) -> Any:
-    """With the outer ones as they were before rounding to `dtype`."""
+    """The edges of equal bins, and then the first and the last as they were before rounding to `dtype`."""
     first, last = _widened(low, -0.5, low == high), _widened(high, 0.5, low == high)
     edges = np.linspace(first, last, count + 1, dtype=dtype)
     if np.any(edges[:-1] >= edges[1:]) or not np.isfinite(edges[-1] - edges[0]):
@@ -102,7 +102,7 @@ def _even_edges(low: Any, high: Any, count: Any, dtype: Any) -> Any:
 
 
 def _edge_at(edges: Any, places: Any) -> Any:
-    """Of even edges, but for the last. Working one out as `linspace` does is quicker than gathering it."""
+    """`edges[places]` for equal bins, except the last edge. `linspace`'s formula is quicker than a gather."""
     if edges.dtype != np.float64:
         return picked(edges, (places,))
     return places * ((edges[-1] - edges[0]) / (len(edges) - 1)) + edges[0]
@@ -115,7 +115,7 @@ def _edges_for(a: Any, count: Any, limits: Any) -> Any:
 
 
 def _even_slots(x: Any, inside: Any, edges: Any) -> Any:
-    """An estimate that is within one bin is enough: the edges themselves settle the rest."""
+    """The bin of each value, among equal bins: an estimate within one, corrected against the edges."""
     count, real = len(edges) - 1, np.float32 if x.itemsize < 4 else x.dtype.type
     origin, width = real(edges[0]), real(edges[-1]) - real(edges[0])
     estimate = np.where(inside, (x - origin) / width * real(count), 0)
@@ -212,7 +212,7 @@ def _edges_along(column: Any, bins: Any, limits: Any) -> Any:
 
 
 def _in_cells(columns: Any, bins: Any, limits: Any, density: Any, weights: Any) -> Any:
-    """`bins` has an item for each column."""
+    """A histogram in several dimensions, and its edges. `bins` has an item for each column."""
     axes, limits = tuple(range(len(columns))), (None,) * len(columns) if limits is None else limits
     if len(bins) != len(axes) or len(limits) != len(axes) or len(axes) == 0:
         leave_to_numpy()

@@ -77,7 +77,10 @@ def _distinct_values(ar: Any, index: Any, inverse: Any, counts: Any, equal_nan: 
 
 
 def _origin(values: Any, index: Any) -> Any:
-    """The stable order is found sooner. NumPy's other one shows in which zero is kept, and among NaNs."""
+    """The order that sorts the values. The stable sort is quicker, and is used unless it could be noticed.
+
+    Where NumPy uses the unstable one, that decides which of 0.0 and -0.0 is kept, and the order of NaNs.
+    """
     if not index and values.dtype.kind == "f" and _has_visible_ties(values):
         return np.argsort(values)
     return np.argsort(values, stable=True)
@@ -145,7 +148,7 @@ def unique_all(x: Any, /) -> Any:
 
 
 def _rank_lane(ranks: Any, ordered: Any, order: Any, method: Any) -> None:
-    """From each end of the lane, finds that end of the run of ties around every place."""
+    """Rank one sorted lane. A backward pass finds where each run of ties ends, a forward one its start."""
     count, group = order.shape[0], np.int64(1)
     first, last = np.int64(0), np.int64(count - 1)
     lasts = np.empty(count, np.int64)

@@ -35,7 +35,7 @@ def _state(zi: Any, shape: Any) -> Any:
 
 @written_in_numpy("scipy.signal.lfilter")
 def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
-    """In transposed direct form II, rounding for rounding."""
+    """In transposed direct form II, with the same roundings as SciPy's."""
     b, a, x = _doubles(b, 1), _doubles(a, 1), _signal(x, axis)
     if a[0] == 0 or (len(a) == 1 and zi is not None):
         leave_to_numpy()

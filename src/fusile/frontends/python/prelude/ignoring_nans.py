@@ -1,4 +1,4 @@
-"""The `nan*` reductions, as plain reductions of masked values. Like ours, their warnings are not issued."""
+"""The `nan*` reductions, as plain reductions of masked values. NumPy's warnings are not issued."""
 
 from typing import Any
 

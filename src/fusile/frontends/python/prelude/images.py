@@ -22,7 +22,10 @@ def as_image(given: Any) -> Any:
 
 
 def comparable(input: Any, cval: Any) -> Any:
-    """With the border's value. SciPy compares doubles, and what it makes of a NaN depends on its place."""
+    """The image and the border's value, in one dtype, for a filter that compares elements.
+
+    Large integers and NaNs are left to SciPy: it compares doubles, and a NaN's effect depends on its place.
+    """
     image = as_image(input)
     if image.dtype.kind == "f":
         is_plain = not (np.isnan(image).any() or np.isnan(cval))
@@ -49,7 +52,7 @@ def filtered_axes(image: Any, axes: Any) -> Any:
 
 
 def for_each(given: Any, axes: Any) -> Any:
-    """One value for all the axes, or one for each."""
+    """A tuple with a value for each axis, from an argument that may be one value for them all."""
     if given is None or np.isscalar(given):
         return (given,) * len(axes)
     if len(given) != len(axes):
@@ -72,7 +75,7 @@ def margins(width: Any, origin: Any, flips: bool = False) -> Any:
 
 
 def extended(image: Any, reach: Any, mode: Any, cval: Any) -> Any:
-    """`reach` has the margins of each axis."""
+    """The image, padded as `mode` says. `reach` has the two margins of each axis."""
     if mode in ("constant", "grid-constant"):
         return np.pad(image, reach, constant_values=cval)
     if mode in ("reflect", "grid-mirror", "mirror"):
@@ -87,7 +90,7 @@ def extended_along(image: Any, axis: int, reach: Any, mode: Any, cval: Any) -> A
 
 
 def extended_for(image: Any, shape: Any, origin: Any, flips: bool, mode: Any, cval: Any) -> Any:
-    """So that a window of this shape fits at each element."""
+    """The image, padded so that a window of this shape fits at each element."""
     for width, extent in zip(shape, image.shape):
         if width > extent:  # SciPy then reflects in a way of its own
             leave_to_numpy()

@@ -8,7 +8,7 @@ from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.lapack_calls import call_lapack
 from fusile.frontends.python.rules.primitives import constant, leave_to_numpy
 
-STACKS = (2, 3, 4, 5)  # as the numbers of axes of an operand
+STACKS = (2, 3, 4, 5)  # the ranks allowed for a matrix or a stack of them
 _MOST_ELEMENTS = 1 << 28  # so that LAPACK's integers hold the size of any workspace
 
 
@@ -62,7 +62,7 @@ def insist(status: Any) -> None:
 
 
 def asked_size(answer: Any) -> Any:
-    """Single precision may have rounded it down."""
+    """The size that a workspace query gives, plus a margin: single precision may have rounded it down."""
     return max(1, int(np.float64(answer[0].real) * (1 + 2**-22)))
 
 

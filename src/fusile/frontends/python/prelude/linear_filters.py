@@ -163,7 +163,7 @@ def gaussian_filter(
 
 
 def _derivatives(input: Any, sigma: Any, order: int, output: Any, mode: Any, cval: Any, truncate: Any) -> Any:
-    """Of this order along each axis in turn, which has its own mode."""
+    """The Gaussian derivative of this order along each axis, each with that axis's mode."""
     axes = filtered_axes(as_image(input), None)
     return [
         gaussian_filter(input, sigma, [order * (n == axis) for n in axes], output, own, cval, truncate)
@@ -191,7 +191,7 @@ def gaussian_gradient_magnitude(
 
 
 def _truncated(values: Any, dtype: Any) -> Any:
-    """What C makes of a float that the integer cannot hold depends on the machine."""
+    """Cast to the output's dtype. Values out of range are left to SciPy, as C's result varies by machine."""
     if dtype.kind == "b":
         unsupported("this filter is not compiled for a result of booleans")
     if dtype.kind != "f" and not np.all(
@@ -202,7 +202,7 @@ def _truncated(values: Any, dtype: Any) -> Any:
 
 
 def _three_point(image: Any, axis: int, sign: int, middle: int, dtype: Any, mode: Any, cval: Any) -> Any:
-    """By the weights `[sign, middle, 1]`, in SciPy's order, so that integers come out the same too."""
+    """Correlate with `[sign, middle, 1]`, adding in SciPy's order so that integers come out the same too."""
     padded = extended_along(np.ascontiguousarray(image, np.float64), axis, (1, 1), mode, cval)
     near = sliding_window_view(padded, 3, axis)
     return _truncated(near[..., 1] * middle + (near[..., 2] + near[..., 0] * sign), dtype)
@@ -246,7 +246,7 @@ def laplace(
 
 
 def _fill_running_means(lines: Any, size: Any, out: Any, axis: int) -> None:
-    """A sum takes in one element and lets one go, as SciPy's does, so a NaN spoils the rest of its line."""
+    """A running sum adds one element and drops one, as SciPy's does, so a NaN spoils the rest of its line."""
     if axis > 0:
         for row in range(len(out)):
             _fill_running_means(lines[row], size, out[row], axis - 1)

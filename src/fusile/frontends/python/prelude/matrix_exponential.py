@@ -42,7 +42,7 @@ def _further_halvings(a: Any, norm: Any, degree: Any, scale: Any) -> Any:
 
 
 def _approximant(a: Any, evens: Any, degree: Any, scale: Any) -> Any:
-    """At `scale * a`. `evens` holds the powers 2, 4 and so on of `a`."""
+    """The Padé approximant at `scale * a`. `evens` holds the powers 2, 4 and so on of `a`."""
     n, factor = len(a), 1.0
     even, odd = np.zeros(a.shape, a.dtype), np.zeros(a.shape, a.dtype)
     for k in range(0, degree, 2):
@@ -64,7 +64,7 @@ def _approximant(a: Any, evens: Any, degree: Any, scale: Any) -> Any:
 
 
 def _restore_edge(power: Any, a: Any, scale: Any) -> None:
-    """Of an upper triangular matrix, the diagonal and its neighbour are known exactly."""
+    """Recompute the diagonal and the superdiagonal, which have closed forms if `a` is upper triangular."""
     for i in range(len(a)):
         power[i, i] = np.exp(scale * a[i, i])
     for i in range(len(a) - 1):

@@ -66,7 +66,7 @@ def setdiff1d(ar1: Any, ar2: Any) -> Any:
 
 
 def _whole_numbers(ar1: Any, ar2: Any) -> Any:
-    """In one type. Of floats, NumPy keeps each NaN apart, and either zero."""
+    """Both as vectors of one integer type. With floats, NumPy keeps NaNs apart and may keep either zero."""
     first, second = flat(ar1), flat(ar2)
     common = np.result_type(first.dtype, second.dtype)
     if common.kind not in "iu":

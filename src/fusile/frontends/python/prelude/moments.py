@@ -48,7 +48,7 @@ def mean(
 
 
 def lost_freedom(ddof: Any, correction: Any) -> Any:
-    """Two names for one argument."""
+    """`ddof`, or its synonym `correction`. NumPy raises if both are given."""
     return ddof if correction is None else correction if ddof == 0 else leave_to_numpy()
 
 

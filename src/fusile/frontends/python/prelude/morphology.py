@@ -29,7 +29,7 @@ def _along(extreme: Any, image: Any, axis: int, width: Any, reach: Any, mode: An
     padded = extended_along(image, axis, reach, mode, cval)
     if width <= _WIDEST_SCAN:
         return np.ascontiguousarray(extreme.reduce(sliding_window_view(padded, width, axis), -1))
-    covered = 1  # each element is the extreme of so many
+    covered = 1  # each element is by now the extreme of this many neighbours
     while covered < width:
         step, outer = min(covered, width - covered), (slice(None),) * axis
         padded = np.ascontiguousarray(

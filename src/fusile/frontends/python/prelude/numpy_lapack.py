@@ -13,7 +13,7 @@ def _double(*arrays: Any) -> Any:
 
 
 def _fails(name: Any, batch: Any, inputs: Any, outputs: Any, changes_input: Any = False) -> Any:
-    """`batch` is the number of axes before each matrix."""
+    """Run one of NumPy's loops, and give whether it failed. `batch` counts the axes before each matrix."""
     if batch == 0:
         inputs, outputs = tuple([each[None] for each in inputs]), tuple([each[None] for each in outputs])
     if batch <= 1:
@@ -26,7 +26,7 @@ def _fails(name: Any, batch: Any, inputs: Any, outputs: Any, changes_input: Any 
 
 
 def _fails_to_fill(results: Any, name: Any, *inputs: Any) -> Any:
-    """The inputs have the type that the loop takes."""
+    """`_fails`, through copies of any single-precision results. The inputs must have the loop's own type."""
     is_narrow = [each.dtype in (np.float32, np.complex64) for each in results]
     outputs = [np.empty(each.shape, _double(each)) if n else each for each, n in zip(results, is_narrow)]
     has_failed = _fails(name, inputs[0].ndim - 2, inputs, tuple(outputs))

@@ -70,7 +70,7 @@ def _extents(shape: Any) -> Any:
 
 
 def _outermost_first(order: Any) -> int:
-    """As the step of a slice."""
+    """The step of the slice that puts a shape's extents outermost first: 1 for C order, -1 for Fortran's."""
     if order not in ("C", "F"):
         unsupported('the order must be "C" or "F"')
     return 1 if order == "C" else -1
@@ -146,7 +146,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 
 
 def _inserted_at_each(source: Any, places: Any, values: Any) -> Any:
-    """The values keep their order where several go to one place."""
+    """`np.insert` at several places. Values that go to the same place keep their order."""
     count = len(source)
     if places.ndim != 1 or places.dtype != np.int64 or source.ndim != 1:
         unsupported("`np.insert` at several places is only compiled for vectors")

@@ -20,7 +20,7 @@ _WIDEST_NETWORK = 40  # in a signal; beyond it, updating a window's order costs 
 
 
 def _for_each_axis(given: Any, axes: Any, rank: Any, default: Any) -> Any:
-    """One number for all `axes`, or one for each."""
+    """An integer for each of the image's axes. `given` has one for all `axes`, or one for each of them."""
     if np.ndim(given) > 0 and len(given) != len(axes):
         leave_to_numpy()
     numbers = [given if np.ndim(given) == 0 else given[place] for place in range(len(axes))]
@@ -31,7 +31,7 @@ def _for_each_axis(given: Any, axes: Any, rank: Any, default: Any) -> Any:
 
 
 def _footprint(size: Any, footprint: Any, axes: Any, rank: Any) -> Any:
-    """With an axis for each of the image's."""
+    """The window as a mask, with as many axes as the image."""
     if (size is None) == (footprint is None):
         leave_to_numpy()
     if footprint is None:
@@ -56,7 +56,10 @@ def _next_present(present: Any, cursor: Any, step: Any) -> Any:
 
 
 def _slide(result: Any, values: Any, order: Any, rank: Any) -> None:
-    """Over twice a window's values, whose order is known. A cursor follows the rank among those present."""
+    """Slide a window over `values`, which are twice its width and which `order` sorts.
+
+    A cursor into `order` stays on the value of the wanted rank among those in the window.
+    """
     width = result.shape[0]
     places, present = np.empty(2 * width, np.int64), np.empty(2 * width, np.bool_)
     cursor, seen = np.int64(0), np.int64(0)

@@ -35,7 +35,7 @@ def _with_kept_axes(result: Any, a: Any, axes: Any) -> Any:
 
 
 def _middle(lower: Any, upper: Any, is_single: Any) -> Any:
-    """As `np.mean` gives it, whose sum starts from 0.0."""
+    """The mean of the one or two middle values. Like `np.mean`'s, the sum starts from 0.0."""
     dtype = lower.dtype if lower.dtype.kind == "f" else np.dtype(np.float64)
     wide = np.result_type(dtype, np.float32)
     lower, upper = lower.astype(wide) + 0.0, upper.astype(wide)
@@ -56,14 +56,14 @@ def median(
 
 
 def _at_ranks(ordered: Any, ranks: Any) -> Any:
-    """`ranks` broadcasts against the lanes."""
+    """The element of each sorted lane at its rank. `ranks` broadcasts against the lanes."""
     rank = ordered.ndim - 1
     every = [np.arange(ordered.shape[n])[(slice(None),) + (None,) * (rank - 1 - n)] for n in range(rank)]
     return picked(ordered, (*every, np.asarray(ranks)))
 
 
 def _count_of_numbers(ordered: Any) -> Any:
-    """At least one, so that a lane of nothing but NaN gives NaN."""
+    """How many elements of each lane are not NaN, but at least one, so that a lane of NaNs gives NaN."""
     return np.maximum(np.sum(ordered == ordered, -1), 1)
 
 
@@ -84,7 +84,7 @@ def nanmedian(
 
 
 def _quantiles(lanes: Any, q: Any, method: Any, weak: Any, skip_nans: Any) -> Any:
-    """NumPy's formulas, rounding for rounding. The axes of `q` come first."""
+    """By NumPy's formulas, with the same roundings. The axes of `q` come first."""
     lanes = np.sort(lanes) if skip_nans else lanes
     last = _count_of_numbers(lanes) - 1 if skip_nans else np.int64(lanes.shape[-1] - 1)
     place = last.astype(q.dtype) * q[(..., *(None,) * (lanes.ndim - 1) * (q.ndim or skip_nans))]

@@ -26,7 +26,7 @@ def sorts_before(first: Any, second: Any) -> Any:
 
 
 def _count_leading(table: Any, holds: Any) -> Any:
-    """For how many elements `holds` is true, given that they all come first. No branch depends on them."""
+    """A branch-free binary search for how many elements satisfy `holds`. Those must all come first."""
     length = table.shape[0]
     passed, remaining = np.int64(0), np.int64(length)
     while remaining > 0:

@@ -18,7 +18,7 @@ def _in_order(combine: Any, line: Any, total: Any, start: Any, stop: Any) -> Any
 
 
 def _in_strands(combine: Any, line: Any, dtype: Any, start: Any, stop: Any) -> Any:
-    """Four totals, so that each step need not wait for the one before."""
+    """Reduce with four accumulators, so that each step need not wait for the one before."""
     a, b, c, d = [read_at(line, start + n).astype(dtype) for n in (0, 1, 2, 3)]
     end = stop - (stop - start) % 4
     for place in range(start + 4, end, 4):
@@ -29,7 +29,7 @@ def _in_strands(combine: Any, line: Any, dtype: Any, start: Any, stop: Any) -> A
 
 
 def _end_of(starts: Any, number: Any, length: Any) -> Any:
-    """A segment has one element at least."""
+    """Where a segment ends. As in NumPy, each has at least one element."""
     following = read_at(starts, number + 1) if number + 1 < len(starts) else np.int64(length)
     return as_extent(np.maximum(following, read_at(starts, number) + 1))
 

@@ -68,7 +68,7 @@ def _operands(in1: Any, in2: Any, mode: Any) -> Any:
 
 
 def _correlated(image: Any, kernel: Any, mode: Any, leans_back: bool, border: str, fill: Any) -> Any:
-    """In the mode "same", an even kernel has no middle, and `leans_back` says which way it is off."""
+    """In the mode "same", an even kernel has no centre. With `leans_back`, the longer margin comes first."""
     for width, extent in zip(kernel.shape, image.shape):
         if width > extent and (mode == "valid" or border != "constant"):
             leave_to_numpy()

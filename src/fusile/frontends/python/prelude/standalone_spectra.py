@@ -9,7 +9,7 @@ from fusile.frontends.python.rules.primitives import as_extent, read_at, span_of
 
 
 def _by_halves(line: Any, spare: Any, roots: Any) -> None:
-    """Of a power of two, in place, by Stockham's method. `roots` are the first half of those of unity."""
+    """Stockham's FFT, in place, for a length `2**k`. `roots` are the first half of the roots of unity."""
     half, run, source, target, is_spare = len(roots), 1, line, spare, False
     while run <= half:
         for start in range(0, half, run):

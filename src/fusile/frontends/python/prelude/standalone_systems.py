@@ -115,7 +115,7 @@ def det(result: Any, a: Any) -> None:
 
 
 def _factorise(result: Any, a: Any) -> None:
-    """From the lower triangle alone. `work` is the factor's transpose, so updates run along rows."""
+    """Cholesky's factor, from the lower triangle. `work` is its transpose, so updates run along rows."""
     side, work = a.shape[0], np.empty(a.shape, _double(a))
     work[...] = np.tril(a).T
     for first in range(0, side, _PANEL):

@@ -36,7 +36,7 @@ def _estimate(name: Any, a: Any, *arguments: Any, has_spare: Any = True) -> Any:
 
 
 def _mirror(a: Any, lower: Any, conjugates: Any) -> None:
-    """Fills the other triangle from this one."""
+    """Copy the lower triangle over the upper one or, unless `lower`, the other way round."""
     source = a if lower else a.T
     for j in range(len(a)):
         for i in range(j + 1, len(a)):
@@ -138,7 +138,7 @@ def _by_structure(given: Any, a: Any, norm: Any, x: Any, lower: Any) -> Any:
 
 
 def _solved(given: Any, x: Any, dtype: Any, assumed: Any, lower: Any) -> Any:
-    """Gives what has become of the copy of the matrix."""
+    """Solve for `x` in place. Gives the working copy of the matrix, which is the inverse if `x` is None."""
     assumed, lower = assumed[:3] if assumed in _LONG_FORMS else assumed, bool(constant(lower, "lower"))
     if assumed in ("upper triangular", "lower triangular"):
         given = np.triu(given) if assumed == "upper triangular" else np.tril(given)

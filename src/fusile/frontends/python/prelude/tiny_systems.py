@@ -1,7 +1,7 @@
 """Elimination for real matrices of up to 8 by 8, inline.
 
-Each gives whether it has succeeded. A matrix near to singular, or to overflow, is left to the library, so
-that the last bits never decide whether there is an error.
+Each function gives whether it has succeeded. A matrix near to singular, or to overflow, is left to the
+library, so that the last bits never decide whether there is an error.
 """
 
 from typing import Any
@@ -13,7 +13,10 @@ from fusile.frontends.python.rules.primitives import within
 
 _LEAST_PIVOT = 1e-9  # as a share of the largest element
 _LEAST_REST = 1e-6  # what Cholesky's method may leave of an element of the diagonal
-_SMALLEST, _LARGEST = 1e-30, 1e30  # of that element, so that no product of pivots leaves the range of floats
+_SMALLEST, _LARGEST = (
+    1e-30,
+    1e30,
+)  # for the largest element, so that no product of pivots leaves the range of floats
 
 
 def _all_succeed(work: Any, *stacks: Any) -> Any:
@@ -26,7 +29,7 @@ def _all_succeed(work: Any, *stacks: Any) -> Any:
 
 
 def _filled(work: Any, first: int, matrix: Any) -> Any:
-    """Gives the largest magnitude, or NaN."""
+    """Copy the matrix into `work`, from column `first` on. Gives its largest magnitude, or NaN."""
     largest = np.float64(0)
     for i in range(matrix.shape[0]):
         for j in range(matrix.shape[1]):
@@ -91,7 +94,7 @@ def solve(result: Any, a: Any, b: Any) -> Any:
 
 
 def _factorised(result: Any, a: Any) -> Any:
-    """From the lower triangle alone."""
+    """Cholesky's factor, from the lower triangle alone."""
     side = a.shape[0]
     factor = np.empty((side, side))
     for j in range(side):

@@ -48,7 +48,7 @@ def _whole(source: Any, low: Any, high: Any, size: Any, dtype: Any, excluded: An
 
 
 def _narrow(source: Any, method: Any, dtype: Any, size: Any, low: Any, high: Any, **others: Any) -> Any:
-    """NumPy cuts several such integers from one word."""
+    """Integers of under 32 bits are drawn by NumPy, which cuts several of them from one word."""
     rank = max(np.ndim(low), 0 if high is None else np.ndim(high)) if size is None else rank_of(size)
     named = np.dtype(dtype).name
     result = by_numpy(source, method, dtype, rank, low=low, high=high, size=size, dtype=named, **others)

@@ -70,7 +70,7 @@ _DISTRIBUTIONS = {
     "logseries": (_Parameter("p", (0.0, 1 - 1e-12)),),
     "zipf": (_Parameter("a", (math.nextafter(1, 2), _HUGE)),),
 }
-_EXAMPLES = {"p": 0.3, "n": 200}  # for the test of a binding
+_EXAMPLES = {"p": 0.3, "n": 200}  # parameters with which a C routine is checked against NumPy's method
 
 
 def checked(given: Any, limits: Any = None) -> Any:
@@ -117,7 +117,7 @@ def _stretched(parameter: Any, shape: Any) -> Any:
 
 
 def as_python(number: Any, is_vast: Any) -> Any:
-    """With no exit, which could not follow a draw."""
+    """A drawn number as Python's own. No exit may follow a draw, so there is no check of its range."""
     if isinstance(number, float):
         return float(number)
     return as_unsigned(number) if is_vast else as_count(number)
@@ -148,7 +148,7 @@ def _inlined(function: Any) -> LiveFunction:
 
 
 def _how_to_draw(source: Value, name: str) -> Value:
-    """None if it is left to NumPy."""
+    """The `how` that `draw` needs for a distribution, or None if NumPy's own method must be called."""
     kind, function = class_of(source), f"random_{name}"
     if not is_known(source):
         return None

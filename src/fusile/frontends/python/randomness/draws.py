@@ -35,7 +35,7 @@ def is_known(source: Value) -> bool:
 
 @primitive
 def draw(t: Tracer, source: Value, how: Value, *parameters: Value) -> Value:
-    """`how` is one of the heap's `DRAWS`, or a function of the same arguments. Python cannot repeat it."""
+    """Draw one number, which Python cannot repeat. `how` is a name in `heap.DRAWS`, or a like function."""
     if not isinstance(how, str):
         return t.call(how, source, *parameters)
     if how != "twisted_word" and not is_known(source):
@@ -92,7 +92,7 @@ def by_numpy(t: Tracer, source: Value, method: str, dtype: Any, rank: int, /, **
 
 
 def _as_data(value: Value) -> Value:
-    """A short list need not go on the heap for this."""
+    """The value with short lists as tuples, so that passing them does not move them to the heap."""
     items = items_of(value)
     return value if items is None else tuple(map(_as_data, items))
 

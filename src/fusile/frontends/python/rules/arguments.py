@@ -50,7 +50,7 @@ def new_shape(t: Tracer, value: Value) -> Shape:
 
 
 def _require_addressable(t: Tracer, shape: Shape) -> None:
-    """A size in bytes must not wrap. Python words the error for one that no machine has."""
+    """A size in bytes must not wrap. Python raises the error for one too large for any machine."""
     b, varying = t.b, [extent for extent in shape if extent.constant is None]
     room = _LARGEST_SIZE // math.prod(extent.constant or 1 for extent in shape)
     if not room:

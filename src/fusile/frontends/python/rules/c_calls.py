@@ -31,7 +31,7 @@ def _is_kind_of(kind: Any, base: type) -> bool:
 
 
 def _number_type(kind: Any) -> DType | None:
-    """A subclass may convert in its own way."""
+    """The dtype of one of `ctypes`' own number types. None for a subclass, which may convert differently."""
     is_simple = _is_kind_of(kind, ctypes._SimpleCData) and kind.__module__ == "ctypes"
     return np.dtype(np.dtype(kind._type_).name) if is_simple and kind._type_ in _NUMBERS else None
 
@@ -82,7 +82,7 @@ for _name, _kind in vars(ctypes).items():
 
 
 def _checked_array(t: Tracer, value: Value, kind: Any) -> Array:
-    """For an `ndpointer`. Python words any complaint."""
+    """The array, checked against an `ndpointer` type. Python raises the error if it does not fit."""
     flags = kind._flags_ or 0
     if not isinstance(value, Array) or flags & ~(_C_CONTIGUOUS | _F_CONTIGUOUS | _ALIGNED | _WRITEABLE):
         raise Unsupported("this argument for an `ndpointer` is not compiled")

@@ -27,7 +27,7 @@ def unsafely_cast(b: Builder, value: Value, dtype: DType) -> Scalar:
 
 
 def _filled(t: Tracer, shape: Shape, dtype: DType, order: Sequence[int], value: Value) -> Array:
-    """With a value of None, the array is left as it is found."""
+    """With a value of None, the array is left uninitialised."""
     if value is not None and not isinstance(value, Array):
         return elementwise.statement(t.b, "convert", [unsafely_cast(t.b, value, dtype)], shape, dtype, order)
     result = Array.of(t.b.allocate(shape, dtype, order))
@@ -99,7 +99,7 @@ def _full_like(
 def _by_diagonal(
     t: Tracer, comparison: str, rows: Value, columns: Value, k: Value, dtype: Value, order: Value
 ) -> Value:
-    """Ones where the number of the element's diagonal compares so with `k`."""
+    """A matrix of ones where `comparison(column - row, k)` holds, and zeros elsewhere."""
     shape = new_shape(t, (rows, rows if columns is None else columns))
     axes = views.named_order(t.b, order_letter(t, order, "C"), None, 2)
     diagonals = reductions.positions(t.b, shape, axis(1) - axis(0), axes)

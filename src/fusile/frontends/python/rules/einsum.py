@@ -22,7 +22,7 @@ _MISMATCH = "operands could not be broadcast together: a subscript has extents {
 
 
 def _subscripts(t: Tracer, operands: Sequence[Value]) -> tuple[str, Sequence[Value]]:
-    """Either way of calling, as text and arrays."""
+    """The subscripts as text, and the arrays, from either form of `einsum`'s arguments."""
     if not operands:
         raise Raises
     if type(operands[0]) is str:
@@ -43,7 +43,7 @@ def _subscripts(t: Tracer, operands: Sequence[Value]) -> tuple[str, Sequence[Val
 
 
 def _labels(term: str, rank: int) -> list[int]:
-    """Letters count up from zero. The axes of an ellipsis count down from -1, last first."""
+    """A label for each axis. Letters count up from zero, and an ellipsis's axes are ..., -2, -1."""
     before, dots, after = term.partition("...")
     hidden = rank - len(before + after)
     if any(letter not in _LETTERS for letter in before + after) or hidden < 0 or (hidden and not dots):

@@ -39,7 +39,7 @@ def _transform(
     axes: Sequence[int],
     options: dict[str, Any],
 ) -> Array:
-    """The catalog gets the array, then the length of the transform along each axis, if those are given."""
+    """Call a transform. The routine's operands are the array, and then the `lengths` if they are given."""
     b, (module, _, name) = t.b, routine.rpartition(".")
     family, one_axis = name.rstrip("2n"), name[-1] not in "2n"
     if not operators.is_constant(tuple(options.values())):
@@ -88,7 +88,7 @@ def _has_loops(t: Tracer, name: str, source: Array, result: Array) -> bool:
 
 
 def _by_loop(t: Tracer, name: str, source: Array, result: Array, axis: int, length: Poly) -> None:
-    """Calling back into Python would take longer than a short transform."""
+    """Call NumPy's inner loop directly. Going through Python would take longer than a short transform."""
     b, (types, names) = t.b, _LOOPS[name]
     source = elementwise.as_array(b, elementwise.cast(b, source, np.dtype(types[0])))
     lines, out = (

@@ -122,7 +122,7 @@ def _islice(t: Tracer, items: Value, /, *bounds: Value) -> Value:
 
 
 def _pool(t: Tracer, items: Value) -> Value:
-    """Its items as they are now, in a form that is indexed and looped over with no unrolling."""
+    """A snapshot of the items, in a form that can be indexed and looped over with no unrolling."""
     if isinstance(items, Range):
         return items
     known = items_of(items)

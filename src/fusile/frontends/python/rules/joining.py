@@ -165,7 +165,7 @@ def _laid_out(t: Tracer, nested: Value, along: int, rank: int) -> tuple[Shape, _
 
 
 def _order_of_blocks(b: Builder, blocks: Sequence[Array]) -> tuple[int, ...]:
-    """Only the cases in which NumPy's ways for small and for large results agree."""
+    """The result's memory order. Refused unless NumPy's algorithms for small and large results agree."""
     order, rank = joined_order(b, blocks), blocks[0].ndim
     is_dense = all(views.is_dense(b, each, order) for each in blocks)
     if order == tuple(range(rank)) and (rank < 3 or is_dense):

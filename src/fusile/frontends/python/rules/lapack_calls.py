@@ -24,7 +24,7 @@ def _status_of(t: Tracer, routine: str, written: list[Array], operands: list[arr
 
 @primitive
 def call_lapack(t: Tracer, name: str, *arguments: Value, keeps: tuple[Array, ...] = ()) -> Number:
-    """Gives the status, which is the routine's last argument.
+    """Call one of SciPy's LAPACK routines, and give the status that it writes to its last argument.
 
     The others are integers, letters, and column-major arrays, of which the first sets the type. The routine
     may write to all but those that it `keeps`.
@@ -49,7 +49,7 @@ def call_lapack(t: Tracer, name: str, *arguments: Value, keeps: tuple[Array, ...
 def call_numpys_loop(
     t: Tracer, name: str, inputs: tuple[Array, ...], outputs: tuple[Array, ...], changes_input: bool
 ) -> Value:
-    """Gives whether it has failed. Each array has one axis before its matrix, vector or number."""
+    """Call the inner loop of a NumPy gufunc, and give whether it failed. Each array has one batch axis."""
     types = "->".join("".join(each.dtype.char for each in arrays) for arrays in (inputs, outputs))
     written, operands = [*outputs, *inputs[:changes_input]], [each.view for each in (*inputs, *outputs)]
     flags = _status_of(t, f"{linalg_loops.PREFIX}{name}.{types}", written, [*operands])

@@ -56,7 +56,7 @@ def joined_order(b: Builder, parts: Sequence[Array]) -> tuple[int, ...]:
     """The memory order that `concatenate` gives: that of the parts, or C order where they disagree."""
     if all(views.is_dense(b, part, range(part.ndim)) for part in parts):
         return tuple(range(parts[0].ndim))
-    # An axis of one element has no say, so a program for longer ones must not take it.
+    # NumPy ignores axes of one element here, so a variant for longer ones must not be used for those.
     long = [[b.facts.nonnegative(n - 2) or not b.facts.equal(n, 1) for n in part.shape] for part in parts]
     strides = [views.stride_sizes(b, part.view) for part in parts]
     order: list[int] = []

@@ -155,7 +155,7 @@ def _on_numbers(t: Tracer, name: str, left: Value, right: Value, *, raises: bool
 
 
 def _without_wrapping(b: Builder, name: str, x: Scalar, y: Scalar, *, raises: bool) -> Value:
-    """As Python's ints, so that indices stay polynomials. None if the result might be too large for that."""
+    """The operation on Python ints, so that indices stay polynomials. None if the result might overflow."""
     left, right = b.poly(x), b.poly(y)
     if name in _POLYNOMIAL:
         exact = numbers.OPERATORS[name](left, right)

@@ -1,4 +1,4 @@
-"""What the prelude needs that NumPy has no words for."""
+"""The operations that the prelude needs and NumPy lacks, such as unchecked indexing and parallel loops."""
 
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -35,7 +35,7 @@ from fusile.runtime import signature as sig
 _Integer: TypeAlias = Number | int
 
 _TILE_CYCLES = costs.cycles(costs.LOOP_TILE)
-_SHORTEST_MASK = 32  # of those whose length is a constant, that repays a call
+_SHORTEST_MASK = 32  # a mask of constant length below this is not worth a call
 
 
 def primitive(build: Callable[..., Value]) -> Any:
@@ -45,7 +45,7 @@ def primitive(build: Callable[..., Value]) -> Any:
 
 @primitive
 def leave_to_numpy(t: Tracer) -> Value:
-    """For input that is wrong or very rare: NumPy runs the call, and words any error."""
+    """For input that is wrong or very rare: NumPy runs the call, and raises any error."""
     raise Raises
 
 
@@ -75,7 +75,7 @@ def read_at(t: Tracer, vector: Array, position: _Integer) -> Number:
 
 @primitive
 def write_at(t: Tracer, vector: Array, position: _Integer, value: Value) -> None:
-    """`vector[position] = value` likewise, with no check of the value's range either."""
+    """`vector[position] = value`, with no check of the position or of the value's range."""
     scalar = t.b.convert(elementwise.number(t.b, value).scalar, vector.dtype)
     t.b.version += 1
     t.b.add(array.StoreOp.of(vector.view.through((), [_word(t, position)]), scalar))
@@ -228,7 +228,7 @@ def are_apart(t: Tracer, first: Array, second: Array) -> Value:
 
 @primitive
 def fill_by_mask(t: Tracer, target: Array, mask: Array, source: Array | None = None) -> bool:
-    """Fills a dense vector with what the mask selects, or else with where. False if a loop must do that."""
+    """Fill a dense vector with `source[mask]`, or else the true positions. False if a loop must do it."""
     b, operands = t.b, [mask] if source is None else [mask, source]
     is_plain = all(each.ndim == 1 or views.is_dense(b, each, range(each.ndim)) for each in operands[1:])
     if not (t.request.native and is_plain and views.is_dense(b, mask, range(mask.ndim))):

@@ -108,7 +108,7 @@ def _round(t: Tracer, number: Value, ndigits: Value = None) -> Value:
 
 @rule("operator.index")
 def exact_index(t: Tracer, value: Value, /) -> Value:
-    """A Python int. Unlike a subscript, it must not saturate."""
+    """`operator.index`. Unlike `views.as_index`, it does not saturate a huge value."""
     value = single_number(t, value)
     kind = elementwise.dtype_of(value).kind
     if kind not in "iu" and not (kind == "b" and elementwise.is_python(value)):

@@ -30,7 +30,7 @@ def deliver(t: Tracer, result: Array, out: Value) -> Value:
 
 
 def _is_long_search(t: Tracer, source: Array, axis: Value) -> bool:
-    """A temporary is better left to fusion, and so is a short array."""
+    """Whether to use `prelude/long_searches.py`. A temporary or a short array is better left to fusion."""
     b = t.b
     if axis is not None or source.view.buffer in b.recipes or matching.ON_CLUSTER.get():
         return False

@@ -16,7 +16,7 @@ from fusile.frontends.shared.values import Array, Raises, Unsupported, Value
 from fusile.operations import REDUCTIONS, DType
 from fusile.runtime import matching
 
-# Those that are taken along an axis one element after another, as they have no kernel that reduces.
+# These ufuncs have no reduction kernel, so they are applied along an axis one element after another.
 IN_ORDER = (np.subtract, np.divide, np.logical_xor, np.logaddexp, np.logaddexp2, np.hypot, np.gcd, np.lcm)
 
 

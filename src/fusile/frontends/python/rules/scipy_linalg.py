@@ -1,4 +1,4 @@
-"""Enters functions of `scipy.linalg`, whose results differ in memory order from one release to the next."""
+"""Registers functions of `scipy.linalg`, whose results differ in memory order between releases."""
 
 import functools
 import sys
@@ -26,7 +26,7 @@ def in_place_of_scipys(
 ) -> Callable[[Function], Function]:
     """`written_in_numpy`, with each matrix laid out as SciPy lays out the result for small stand-ins.
 
-    `provided` tries the original for a habit that the function imitates, and that a release may drop.
+    `provided` tests whether SciPy's function still has a quirk that ours imitates.
     """
 
     def register(function: Function) -> Function:

@@ -18,7 +18,7 @@ from fusile.runtime import signature as sig
 
 
 def public_name(t: Tracer, ufunc: np.ufunc, operands: Sequence[Value]) -> str | None:
-    """None unless it is such a ufunc, for these operands."""
+    """The ufunc's name in `scipy.special`, if these operands need SciPy's own loop. Otherwise None."""
     module = sys.modules.get("scipy.special")
     name = next((name for name, each in vars(module).items() if each is ufunc), None) if module else None
     if name is None or ufunc.signature is not None:
@@ -54,7 +54,7 @@ def call(t: Tracer, name: str, ufunc: np.ufunc, given: Sequence[Value], dtype: D
 
 
 def _scipys(t: Tracer, name: str, *operands: Value) -> Value:
-    """For the prelude, which must not import SciPy before a program needs it."""
+    """Call a function of `scipy.special` by name, so that the prelude need not import SciPy."""
     return t.call(getattr(importlib.import_module("scipy.special"), name), *operands)
 
 

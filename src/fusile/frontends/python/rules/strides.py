@@ -20,7 +20,7 @@ from fusile.frontends.shared.facts import LARGEST_EXTENT
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, python_int
 from fusile.operations import FLOAT64
 
-_Move = tuple[int, Poly]  # a step along an axis of a view is so many along this axis of its source
+_Move = tuple[int, Poly]  # one step along a view's axis, as an axis of its source and a number of steps
 _UNKNOWN = Marker()  # the stride of an axis of one element, which is of use only to `as_strided`
 
 
@@ -53,7 +53,7 @@ def _view(t: Tracer, owner: Value, /, dtype: Value = ABSENT) -> Value:
 
 
 def _overlapping(t: Tracer, view: View) -> Array:
-    """Python may write through it. Kernels take the elements of a target to be apart, so they must not."""
+    """A writeable view whose elements may overlap. Only Python may write to it: kernels assume no overlap."""
     if not t.b.entry.is_ancestor(t.b.block):
         raise Unsupported("a view whose elements may overlap is not compiled in a function that is called")
     memory = memory_of(view.buffer)
@@ -75,7 +75,7 @@ def _in_elements(b: Builder, given: Value, extent: Poly, itemsize: int) -> Poly:
 
 
 def _along_own_axes(b: Builder, source: Array, steps: Sequence[Poly]) -> list[_Move] | None:
-    """If each step is a multiple of one of the source's strides. The longest such stride is taken."""
+    """Each step as a multiple of the longest of the source's strides that divides it, or else None."""
     sizes, strides = views.stride_sizes(b, source.view), source.view.strides()
     moving = sorted((n for n in range(source.ndim) if sizes[n]), key=lambda n: -sizes[n])
     moves = []

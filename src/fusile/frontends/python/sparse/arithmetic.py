@@ -41,7 +41,7 @@ def _scaled(t: Tracer, matrix: Sparse, factor: Value) -> Sparse:
 
 
 def _masked(t: Tracer, matrix: Sparse, dense: Array) -> Value:
-    """The `represent` stage computes `dense` only where this samples it."""
+    """`matrix.multiply(dense)`. The `represent` stage computes `dense` only where this samples it."""
     b = t.b
     if dense.ndim > 2:
         return t.binary("multiply", conversions.to_array(t, matrix), dense)
@@ -132,7 +132,7 @@ def _divide(t: Tracer, left: Value, right: Value) -> Value:
 
 
 def _static_test(t: Tracer, test: Value, advice: str) -> None:
-    """SciPy takes another path, and may warn, unless the test of a scalar holds."""
+    """Leave the call to SciPy unless a test of a scalar holds, since it then takes a path that may warn."""
     condition = operators.truth(t, test)
     if t.b.hint(condition) == np.False_:
         t.b.assume(t.b.test("logical_not", condition))

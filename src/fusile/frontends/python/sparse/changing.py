@@ -1,6 +1,7 @@
 """What changes a matrix in place: assignments, and the sorting that SciPy does before whatever is not linear.
 
-Changing the traced object is right for all its names, if every path to here has made it.
+The tracer mutates its own `Sparse` object. That is right for all the matrix's names, as long as the matrix
+was made in the current block and no path has branched off since.
 """
 
 from dataclasses import replace
@@ -27,7 +28,7 @@ def _refuse_escape() -> None:
 
 
 def _become(t: Tracer, matrix: Sparse, new: Sparse) -> None:
-    """SciPy gives a COO matrix new arrays, and rewrites those of the other formats."""
+    """Give `matrix` the contents of `new`. SciPy replaces COO's arrays, and overwrites CSR's or CSC's."""
     new = structures.with_values(t, new, new.data, matrix.format)
     if matrix.format == "coo":
         matrix.is_shared = matrix.lends_data = False
@@ -47,7 +48,7 @@ def _can_sort(t: Tracer, matrix: Sparse) -> bool:
 
 
 def note_sorting(t: Tracer, matrix: Sparse) -> None:
-    """SciPy puts the matrix in order at this point. So do we, once something turns out to depend on that."""
+    """Note that SciPy sorts the matrix in place here. The sort is built only if later code depends on it."""
     b, anchor, place, before = t.b, t.b.anchor(), t.b.place, replace(matrix)
     checking.require_valid(b, matrix.structure)
     if matrix.pending_sort or claims_order(t.inputs, matrix):

@@ -48,7 +48,7 @@ def same_length(b: Builder, vector: Array, length: Poly) -> Scalar:
 
 
 def _all_below(b: Builder, indices: Array, limit: Poly) -> Scalar:
-    """One pass: as unsigned numbers, the negative ones are the largest."""
+    """Whether all are in `range(limit)`. One pass serves: as unsigned numbers, negative ones are largest."""
     unsigned = elementwise.copy(b, indices, np.dtype(f"u{indices.dtype.itemsize}"))
     largest = _extreme(b, "maximum", unsigned)
     signed_limit = (
@@ -61,7 +61,7 @@ def _all_below(b: Builder, indices: Array, limit: Poly) -> Scalar:
 
 
 def require_valid(b: Builder, structure: Structure) -> None:
-    """SciPy would crash on what fails here, so the error is never left to it."""
+    """Check the index arrays, once. SciPy would crash on invalid ones, so the error is never left to it."""
     data, structure.unchecked_data = structure.unchecked_data, None
     if data is None:
         return
@@ -125,7 +125,10 @@ def _insist(b: Builder, structure: Structure, transposed: bool, *, on_entry: boo
 
 
 def assume_canonical(b: Builder, structure: Structure, transposed: bool = False) -> bool:
-    """Rely on it if it is likely. An input that is not gets another program, which does not."""
+    """Whether code may rely on canonical order. If that is only likely, add a test of it.
+
+    An input that fails the test gets another variant, which does not rely on it.
+    """
     if transposed in structure.likely_canonical:
         _insist(b, structure, transposed, on_entry=structure.is_input)
         return True
@@ -133,7 +136,7 @@ def assume_canonical(b: Builder, structure: Structure, transposed: bool = False)
 
 
 def orientation(matrix: Sparse) -> bool:
-    """The one in which SciPy calls the matrix canonical. For COO, that is always by rows."""
+    """Whether SciPy's canonical order goes by the structure's columns. A COO matrix goes by its own rows."""
     return matrix.format == "coo" and matrix.transposed
 
 
@@ -144,13 +147,13 @@ def is_likely_canonical(matrix: Sparse) -> bool:
 
 
 def require_canonical(b: Builder, matrix: Sparse) -> None:
-    """Otherwise SciPy runs the call, and puts the matrix in order in place, as it would have done."""
+    """Exit unless the matrix is canonical. SciPy then runs the call, and sorts the matrix in place."""
     if matrix.structure.compressed and orientation(matrix):
         raise Unsupported("SciPy would reorder this COO matrix in place; call `tocsr()` on it first")
     _insist(b, matrix.structure, orientation(matrix))
 
 
 def observed(b: Builder, matrix: Sparse) -> Sparse:
-    """For a use that can tell the order of the entries."""
+    """The matrix, validated and with any pending sort done, for a use that depends on the entries' order."""
     require_valid(b, matrix.structure)
     return matrix.settle()

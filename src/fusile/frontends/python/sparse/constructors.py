@@ -22,7 +22,7 @@ Shape = tuple[Poly, Poly]
 
 
 def fit_int32(t: Tracer, *extents: Poly) -> None:
-    """Otherwise SciPy would choose wider indices."""
+    """Exit unless the extents fit int32, since SciPy would then choose wider indices."""
     for extent in extents:
         t.b.exit_unless(t.b.at_least(Poly.of(np.iinfo(INT32).max), extent))
 
@@ -52,7 +52,7 @@ def _indices(t: Tracer, given: Value) -> Array:
 
 
 def _like(t: Tracer, owner: Sparse, is_matrix: bool, values: Array, shape: Shape) -> Sparse | None:
-    """New values on another's structure, which then needs no second check."""
+    """A matrix of new values on `owner`'s structure, which needs no second check. None for another shape."""
     if not all(map(t.b.facts.equal, shape, owner.shape)):
         return None
     checking.require_valid(t.b, owner.structure)

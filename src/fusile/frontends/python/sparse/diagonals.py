@@ -143,7 +143,7 @@ def _times_dense(t: Tracer, vector: Array, dense: Array) -> Array:
 
 
 def _times_sparse(t: Tracer, diagonal: Dressed, other: Sparse, *, on_left: bool) -> Sparse | None:
-    """Without repeats, nothing is summed. None if there may be some."""
+    """A product with a diagonal, by scaling each entry. None if entries may repeat, and so need summing."""
     b, transposed = t.b, other.format == "csc" and not on_left
     views.same_extent(b, diagonal.array.shape[0], other.shape[not on_left], ValueError, MISMATCH)
     checking.assume_canonical(b, checking.observed(b, other).structure)

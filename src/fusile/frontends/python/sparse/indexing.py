@@ -24,7 +24,7 @@ def _is_everything(key: Value) -> bool:
 
 
 def _before_choosing_rows(t: Tracer, matrix: Sparse) -> None:
-    """Checking all of a large matrix would cost more than a few of its rows do."""
+    """Validate the whole matrix, unless it is large: that would cost more than taking a few rows does."""
     b, structure = t.b, matrix.structure
     entries, offsets = structure.columns.shape[0], structure.rows.shape[0]
     has_right_lengths = b.facts.equal(matrix.data.shape[0], entries) and b.facts.equal(
@@ -119,7 +119,7 @@ def _span(t: Tracer, key: Value, extent: Poly) -> tuple[Poly, Poly, Poly]:
 
 
 def _rows(t: Tracer, matrix: Sparse, key: Value) -> Sparse:
-    """Of the structure, so of a CSC matrix these are columns."""
+    """Some rows of the structure. For a CSC matrix, these are its columns."""
     b, height = t.b, matrix.structure.shape[0]
     _before_choosing_rows(t, matrix)
     if not isinstance(key, Array):

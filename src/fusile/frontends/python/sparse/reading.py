@@ -30,7 +30,7 @@ def _is_in_order(rows: Any, columns: Any) -> bool:
 
 
 def _canonical_orientations(thing: Any) -> frozenset[bool]:
-    """Not from SciPy's flags, which may be stale, nor by its routines, which trust the arrays."""
+    """The orders that the entries are in. SciPy's flags may be stale, and its routines trust the arrays."""
     if thing.format == "coo":
         rows, columns = thing.coords
         orders = {False: (rows, columns), True: (columns, rows)}
@@ -40,7 +40,7 @@ def _canonical_orientations(thing: Any) -> frozenset[bool]:
 
 
 def read_sparse(inputs: Inputs, slot: int, thing: Any, name: str) -> Sparse | None:
-    """None for what Python must handle, such as one with a single axis or of long doubles."""
+    """The input as a `Sparse`. None if Python must handle it, as with a single axis or long doubles."""
 
     def attribute(key: str) -> Any:
         return inputs.read(sig.Attribute(slot, key), f"{name}_{key.lstrip('_')}")

@@ -45,7 +45,7 @@ def _as_result(matrix: Sparse, vector: Array, summed: int) -> Value:
 
 
 def _total(t: Tracer, matrix: Sparse, values: Array, summed: int | None, dtype: DType | None) -> Value:
-    """Lines are summed in their own type, and only then converted."""
+    """The sum along an axis, or of everything. It is taken in the values' own type, and then converted."""
     checking.require_valid(t.b, matrix.structure)
     if summed is None:
         total = t.call(np.sum, values)
@@ -140,9 +140,8 @@ rule("sparse.argmin()")(_place_of_extreme("less"))
 
 @rule("extremes.toarray()")
 def _extremes_to_array(t: Tracer, extremes: Dressed) -> Value:
-    return t.binary(
-        "add", extremes.array, elementwise.number(t.b, 0, extremes.array.dtype)
-    )  # -0.0 is not stored
+    # Adding zero turns -0.0, which SciPy would not have stored, into 0.0.
+    return t.binary("add", extremes.array, elementwise.number(t.b, 0, extremes.array.dtype))
 
 
 @rule("sparse.getnnz()")

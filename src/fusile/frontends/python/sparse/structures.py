@@ -16,7 +16,7 @@ from fusile.operations import FLOAT16, INT64, DType
 
 
 def run(t: Tracer, name: str, *arguments: Value) -> Any:
-    """One of `loops`."""
+    """Inline one of the functions of `sparse/loops.py`."""
     return t.call(registry.prelude_function(f"sparse {name}"), *arguments)
 
 

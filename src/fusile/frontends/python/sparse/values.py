@@ -52,7 +52,7 @@ class Structure:
         return self.distinct or bool(self.canonical)
 
     def inherit_order(self, source: Structure) -> None:
-        """For one that has some of the source's entries, in the same order within each row."""
+        """Copy what is known of the source's order. This must have some of its entries, in the same order."""
         self.canonical |= source.canonical
         self.likely_canonical |= source.likely_canonical
         self.distinct = source.distinct
@@ -96,8 +96,8 @@ class Sparse(Symbolic):
     timestamp: int = 0
     is_merged: bool = False  # after a branch or a loop, so it may be the same object as another
     is_shared: bool = False  # another object, or the caller, can see its index arrays
-    lends_data: bool = False  # or its values
-    pending_sort: Callable[[], None] | None = None  # SciPy has sorted it in place by now, which may not show
+    lends_data: bool = False  # another object, or the caller, can see its values
+    pending_sort: Callable[[], None] | None = None  # builds a sort that SciPy would have done by now
 
     family = "sparse"
 
@@ -149,7 +149,7 @@ class Sparse(Symbolic):
 def new_structure(
     b: Builder, rows: Array, columns: Array, shape: tuple[Poly, Poly], *, canonical: bool
 ) -> Structure:
-    """A compressed one that the program has built, and that is therefore valid."""
+    """A compressed structure that the program has built, and that is therefore valid."""
     known = {False} if canonical else set[bool]()
     return Structure(rows, columns, shape, True, b.anchor(), b.place, None, known, frozenset(known))
 
@@ -239,7 +239,7 @@ def undressed(value: Value) -> Value:
     return value.array if isinstance(value, Dressed) and value.family == "matrix" else value
 
 
-# They are no `Array`, so that only the rules of their own `family` take them.
+# None of these derives from `Array`, so only the rules of its own `family` take it.
 Wrapper = Sparse | Dressed | Line
 # Of two operands, the rules of the earlier family apply.
 FAMILIES = (
