@@ -51,6 +51,7 @@ def call_numpys_loop(
 ) -> Value:
     """Call the inner loop of a NumPy gufunc, and give whether it failed. Each array has one batch axis."""
     types = "->".join("".join(each.dtype.char for each in arrays) for arrays in (inputs, outputs))
+    types = types.replace(np.dtype(np.int32).char, "i")  # on Windows, that is `long`
     written, operands = [*outputs, *inputs[:changes_input]], [each.view for each in (*inputs, *outputs)]
     flags = _status_of(t, f"{linalg_loops.PREFIX}{name}.{types}", written, [*operands])
     return t.binary("bitwise_and", flags, linalg_loops.INVALID)
