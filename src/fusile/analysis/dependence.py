@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases, index_span
-from fusile.analysis.structure import is_inside
+from fusile.analysis.structure import is_inside, labels_in
 from fusile.dialects import array, heap, host
 from fusile.dialects.array import Access, View
 from fusile.dialects.forms import values_in
@@ -17,8 +17,7 @@ _MAY_END = array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, ar
 
 def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bool:
     """It cannot fail, return or break out."""
-    ops = list(walk(loop))
-    labels = {op.form.label for op in ops if isinstance(op, array.ScopeOp | array.LoopOp)}
+    labels = labels_in(loop)
 
     def leaves(op: Operation) -> bool:
         if not isinstance(op, array.CheckOp | array.LeaveOp) or op.form.exit == array.UNREACHABLE:
@@ -32,7 +31,7 @@ def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bo
         or host.needs_python(op)
         or leaves(op)
         or (isinstance(op, array.JumpOp) and op.form.label not in labels)
-        for op in ops
+        for op in walk(loop)
     )
 
 

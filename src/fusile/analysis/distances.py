@@ -8,10 +8,9 @@ from xdsl.ir import SSAValue
 
 from fusile.analysis.aliasing import Aliases, index_span
 from fusile.analysis.effects import effects
-from fusile.analysis.structure import is_inside
+from fusile.analysis.structure import is_inside, is_invariant
 from fusile.dialects import array
 from fusile.dialects.array import Access, View
-from fusile.dialects.forms import values_in
 from fusile.dialects.poly import Poly
 
 _MOST_PAIRS = 2000
@@ -45,7 +44,7 @@ def _distance(
     """None if they never meet."""
 
     def is_fixed(form: object) -> bool:
-        return not any(is_inside(value, band[0]) for value in values_in(form, {}))
+        return is_invariant(form, band[0])
 
     found = [Interval()] * len(band)
     if not aliases.may_alias(first.buffer, second.buffer):

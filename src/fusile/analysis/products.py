@@ -1,6 +1,6 @@
 """Finds products in `array` programs, and tells whether their operands may be read at a later point."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -9,7 +9,7 @@ from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects, is_only_writer
 from fusile.dialects import array, sparse
 from fusile.dialects.array import View
-from fusile.dialects.poly import axis
+from fusile.dialects.poly import ZERO, axis
 
 
 def producer_of(buffer: SSAValue) -> Operation | None:
@@ -82,3 +82,9 @@ def factors_of(product: array.MatmulOp, elements: View) -> tuple[View, View]:
     *batch, row, column = elements.indices
     shape, depth = (*elements.shape, left.shape[-1]), axis(len(elements.shape))
     return left.through(shape, (*batch, row, depth)), right.through(shape, (*batch, depth, column))
+
+
+def restricted(view: View, axes: Sequence[int]) -> View:
+    """The view along these axes alone, with the others at zero."""
+    positions = (axis(axes.index(n)) if n in axes else ZERO for n in range(len(view.shape)))
+    return view.through((view.shape[number] for number in axes), positions)

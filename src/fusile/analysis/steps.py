@@ -7,7 +7,7 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation
 
 from fusile.analysis.line_notes import note_for
-from fusile.analysis.structure import lines_of
+from fusile.analysis.structure import labels_in, lines_of
 from fusile.dialects import array, host, sparse, ukernel
 from fusile.dialects.poly import Poly
 from fusile.dialects.walking import walk
@@ -39,14 +39,6 @@ def steps_in(block: Block) -> Iterator[Operation]:
                 yield from steps_in(region.block)
 
 
-def loops_around(op: Operation, outermost: Operation | None = None) -> list[array.LoopOp]:
-    """From the outside in."""
-    parent = None if op is outermost else op.parent_op()
-    if parent is None:
-        return []
-    return loops_around(parent, outermost) + ([parent] if isinstance(parent, array.LoopOp) else [])
-
-
 def is_ending(op: Operation) -> TypeGuard[array.LeaveOp]:
     """Whether the program ends there by itself, and leaves Python nothing to do."""
     return isinstance(op, array.LeaveOp) and op.form.exit >= 0 and array.SUSPENDS not in op.attributes
@@ -54,7 +46,7 @@ def is_ending(op: Operation) -> TypeGuard[array.LeaveOp]:
 
 def ways_out(loop: Operation) -> list[Operation]:
     """What may end it early, apart from a failed check."""
-    labels = {op.form.label for op in walk(loop) if isinstance(op, array.ScopeOp | array.LoopOp)}
+    labels = labels_in(loop)
     return [
         op
         for op in walk(loop)

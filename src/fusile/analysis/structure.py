@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, Int
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
 
 from fusile.dialects import array
+from fusile.dialects.forms import values_in
 from fusile.dialects.poly import Atom
 from fusile.dialects.walking import walk
 
@@ -67,8 +68,7 @@ def is_inside(value: SSAValue, op: Operation) -> bool:
 
 
 def new_labels(function: func.FuncOp) -> Iterator[int]:
-    used = (op.form.label for op in walk(function) if isinstance(op, array.ScopeOp | array.LoopOp))
-    return itertools.count(max(used, default=0) + 1)
+    return itertools.count(max(labels_in(function), default=0) + 1)
 
 
 def argument_note(argument: SSAValue, name: str) -> int | None:
@@ -93,3 +93,31 @@ def counted_loop(atom: Atom) -> array.LoopOp | None:
     ):
         return op
     return None
+
+
+def is_invariant(form: object, op: Operation) -> bool:
+    """Whether every value in the form is defined outside `op`."""
+    return not any(is_inside(value, op) for value in values_in(form, {}))
+
+
+def jumps_to(loop: array.LoopOp) -> list[array.JumpOp]:
+    return [op for op in walk(loop) if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
+
+
+def labels_in(root: Operation) -> set[int]:
+    """The labels of the scopes and loops in `root`, itself included. A jump to any other leaves it."""
+    return {op.form.label for op in walk(root) if isinstance(op, array.ScopeOp | array.LoopOp)}
+
+
+def loops_around(op: Operation, outermost: Operation | None = None) -> list[array.LoopOp]:
+    """The loops that enclose `op`, from the outside in. With `outermost`, none that lie around that."""
+    parent = None if op is outermost else op.parent_op()
+    if parent is None:
+        return []
+    return loops_around(parent, outermost) + ([parent] if isinstance(parent, array.LoopOp) else [])
+
+
+def function_of(op: Operation) -> func.FuncOp:
+    parent = op.parent_op()
+    assert parent is not None
+    return parent if isinstance(parent, func.FuncOp) else function_of(parent)

@@ -8,8 +8,7 @@ from xdsl.ir import Operation, SSAValue
 from fusile.analysis.aliasing import Aliases, allocation_of
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
-from fusile.analysis.steps import loops_around
-from fusile.analysis.structure import argument_note, counted_loop, is_inside
+from fusile.analysis.structure import argument_note, counted_loop, is_inside, loops_around
 from fusile.dialects import array, sparse
 from fusile.dialects.array import Access, Table, View, dtype_of
 from fusile.dialects.forms import values_in

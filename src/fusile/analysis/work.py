@@ -5,9 +5,8 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis import costs
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import is_inside
+from fusile.analysis.structure import is_inside, is_invariant
 from fusile.dialects import array, sparse, ukernel
-from fusile.dialects.forms import values_in
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.poly import ONE, ZERO, Poly, product
 from fusile.dialects.upstream import ForallOp
@@ -61,7 +60,7 @@ def points_of_each_launch(loop: array.LoopOp) -> Poly | None:
     launches = [op for op in loop.body.ops if isinstance(op, array.LaunchOp) and op.form.kernel in parallel]
     largest = max((op.form.points for op in launches), key=estimate, default=ZERO)
     shared = sum(estimate(op.form.points) for op in launches if op.form.points == largest)
-    if any(is_inside(atom, loop) for atom in values_in(largest, {})) or not shared:
+    if not is_invariant(largest, loop) or not shared:
         return None
     return largest if 10 * shared >= 9 * sum(estimate(own_work(op)) for op in loop.body.ops) else None
 
@@ -70,6 +69,6 @@ def _seen_from_outside(value: SSAValue, loop: array.LoopOp) -> Poly:
     """The length of a tile is the lesser of a full one's and of what is left."""
     if isinstance(op := value.owner, array.ApplyOp) and op.form.operation == "minimum":
         for limit in op.form.operands:
-            if isinstance(limit, Poly) and not any(is_inside(atom, loop) for atom in values_in(limit, {})):
+            if isinstance(limit, Poly) and is_invariant(limit, loop):
                 return limit
     return Poly.of(estimate(Poly.of(value)))

@@ -58,6 +58,6 @@ def enter_kernel(kernel: func.FuncOp, known: dict[str, func.FuncOp]) -> str:
         kernel.sym_name = StringAttr(f"{wanted}{_NAMESAKE}{count}")
 
 
-def family_name(name: str) -> str:
+def base_name(name: str) -> str:
     """The name that a kernel asked for, which its namesakes share."""
     return name.partition(_NAMESAKE)[0]

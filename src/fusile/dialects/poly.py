@@ -207,3 +207,8 @@ def product(factors: Iterable[Poly]) -> Poly:
 def at_axes(positions: Iterable[Poly]) -> dict[Atom, Poly]:
     """The substitution that puts each axis at the given position."""
     return {axis_atom(number): position for number, position in enumerate(positions)}
+
+
+def at_unit_axes(shape: Iterable[Poly]) -> dict[Atom, Poly]:
+    """The substitution that puts each axis of extent 1 at its only position, 0."""
+    return {axis_atom(number): ZERO for number, extent in enumerate(shape) if extent == 1}

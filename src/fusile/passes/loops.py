@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue, SSAValues
 from fusile.analysis.aliasing import Aliases, carriers
 from fusile.analysis.dependence import runs_to_its_end, trips_never_meet
 from fusile.analysis.effects import effects, is_only_writer
-from fusile.analysis.structure import blocks_in, host_function, is_inside, new_labels
+from fusile.analysis.structure import blocks_in, host_function, is_inside, jumps_to, new_labels
 from fusile.codegen import math
 from fusile.dialects import array, host, sparse
 from fusile.dialects.array import INDEPENDENT, PARALLEL, BufferType, ScalarType, View
@@ -73,11 +73,10 @@ def _join_neighbours(block: Block, aliases: Aliases) -> None:
 
 def _can_join(first: array.LoopOp, second: array.LoopOp, aliases: Aliases) -> bool:
     for loop in (first, second):
-        jumps = [op for op in walk(loop) if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
         if (
             loop.form.trips is None
             or loop.results
-            or jumps != [loop.body.last_op]
+            or jumps_to(loop) != [loop.body.last_op]
             or not runs_to_its_end(loop)
         ):
             return False
@@ -167,7 +166,7 @@ def _cost(op: array.MapOp) -> int:
 def _carry_by_value(loop: array.LoopOp, place: int, aliases: Aliases, label: int) -> bool:
     """A tiny array that each trip replaces lives in one stack buffer, which LLVM then keeps in registers."""
     carried, jump, trips = loop.body.args[place + 1], loop.body.last_op, loop.form.trips
-    jumps = [op for op in walk(loop) if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
+    jumps = jumps_to(loop)
     if (
         not isinstance(carried.type, BufferType)
         or trips is None

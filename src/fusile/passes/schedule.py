@@ -7,7 +7,7 @@ from xdsl.dialects.transform import NamedSequenceOp
 
 from fusile.codegen.strategy import write_script
 from fusile.codegen.transforms.interpreter import Interpreter
-from fusile.dialects.identity import family_name
+from fusile.dialects.identity import base_name
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.scalar import declare_callees
 from fusile.dialects.walking import walk
@@ -42,7 +42,7 @@ def read_scripts(text: str) -> dict[str, NamedSequenceOp]:
 
 
 def _own_script(kernel: FuncOp, given: dict[str, NamedSequenceOp]) -> NamedSequenceOp | None:
-    return given.get(kernel.sym_name.data) or given.get(family_name(kernel.sym_name.data))
+    return given.get(kernel.sym_name.data) or given.get(base_name(kernel.sym_name.data))
 
 
 def _schedule_for_device(
@@ -70,8 +70,8 @@ def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device
         if isinstance(op, ModuleOp | NamedSequenceOp):
             module.body.block.detach_op(op)
     if text is not None:
-        names = {family_name(each.sym_name.data) for each in kernels_of(module)}
-        script_use.note(text, map(family_name, given.keys() - {ANY_KERNEL}), names)
+        names = {base_name(each.sym_name.data) for each in kernels_of(module)}
+        script_use.note(text, map(base_name, given.keys() - {ANY_KERNEL}), names)
     applied = list(of_loops.values())
     for kernel in kernels_of(module):
         if device is None or (script := _schedule_for_device(kernel, device, given)) is None:

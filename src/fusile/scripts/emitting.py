@@ -24,7 +24,7 @@ from fusile.dialects.walking import walk
 from fusile.operations import INT64
 from fusile.passes.split import estimates
 from fusile.passes.split.outlining import Boundary, boundary_of, boundary_of_trips
-from fusile.passes.split.recursion import scalar_family
+from fusile.passes.split.recursion import scalar_call_graph
 from fusile.passes.split.runs import Forecast, can_join_run, forecast, runs_of
 from fusile.scripts.settings import Mode, Settings
 from fusile.scripts.stored import Routine
@@ -58,7 +58,7 @@ class ScriptEmitter(HostEmitter):
             with self.function(
                 f"{self._symbols[name]}({', '.join(map(self.name, function.args))})", function
             ):
-                if settings.mode is not Mode.PYTHON and (family := scalar_family(function, functions)):
+                if settings.mode is not Mode.PYTHON and (family := scalar_call_graph(function, functions)):
                     self._hand_over(family)
 
     # Values
@@ -273,7 +273,7 @@ class ScriptEmitter(HostEmitter):
         self.boundaries.append(boundary)
         self.position = boundary.position or self.position
         with self.under(f"if {part}.is_cold"):
-            for early in expected.prelude:
+            for early in expected.setup:
                 self.line(f"{self.name(early.results[0])} = {self.expression(early)}")
             time = expected.time - (costs.PART_CALL if trips is None else 0)
             self.line(f"{part}.warm({self.integer(time)}, {self.integer(trips or ONE)})")

@@ -14,7 +14,7 @@ from xdsl.rewriter import Rewriter
 from fusile import pipeline
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.placement import written_slots
-from fusile.analysis.structure import host_function
+from fusile.analysis.structure import function_of, host_function
 from fusile.dialects import array, gpu, snapshot
 from fusile.dialects.walking import walk
 from fusile.errors import CompilerBugWarning, DeviceError
@@ -23,7 +23,7 @@ from fusile.lowlevel.assemble import Effort, object_code
 from fusile.lowlevel.machines import MACHINES, Machine, ProductTile, current_machine
 from fusile.passes.algebra import remove_dead_code
 from fusile.passes.split import products
-from fusile.passes.split.outlining import Boundary, function_of, outline
+from fusile.passes.split.outlining import Boundary, outline
 from fusile.passes.split.sinking import sink_temporaries
 from fusile.runtime.devices.kernels import DeviceCode
 from fusile.runtime.parts import Interface, PartCode

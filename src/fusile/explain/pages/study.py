@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import ModuleOp
 from fusile import pipeline
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.sizes import estimate
-from fusile.analysis.steps import loops_around, steps_in, sure_trips
-from fusile.analysis.structure import host_function
+from fusile.analysis.steps import steps_in, sure_trips
+from fusile.analysis.structure import host_function, loops_around
 from fusile.analysis.traffic import bytes_moved, is_guessed
 from fusile.dialects import snapshot
 from fusile.dialects.poly import product

@@ -6,7 +6,7 @@ stay on the host only where the device cannot run them, or where its latency wou
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from xdsl.dialects import func
 from xdsl.dialects.builtin import MemRefType, ModuleOp, StringAttr, UnitAttr
@@ -16,12 +16,12 @@ from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import argument_note, host_function
+from fusile.analysis.structure import argument_note, host_function, loops_around
 from fusile.analysis.work import UNKNOWN_TRIPS, own_work
 from fusile.codegen.gpu.demands import unmet_demand
 from fusile.codegen.scripts import stages_of
 from fusile.dialects import array, gpu, kernel, scalar, sparse
-from fusile.dialects.identity import family_name
+from fusile.dialects.identity import base_name
 from fusile.dialects.poly import Poly, product
 from fusile.dialects.walking import walk
 from fusile.lowlevel.gpus import Gpu
@@ -58,13 +58,6 @@ def _obstacle(function: func.FuncOp, device: Gpu) -> str | None:
     return demand.value if demand else None
 
 
-def _loops_around(op: Operation) -> Iterator[array.LoopOp]:
-    """Innermost first."""
-    while (outer := op.parent_op()) is not None:
-        if isinstance(op := outer, array.LoopOp):
-            yield op
-
-
 def _repeats(loops: Iterable[array.LoopOp]) -> int:
     return math.prod(
         UNKNOWN_TRIPS if op.form.trips is None else max(1, estimate(op.form.trips)) for op in loops
@@ -94,17 +87,17 @@ def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Alia
     others = [op for op in walk(main) if not op.regions and op not in launches]
     touching = [(op, classes) for op in others if (classes := _memory_classes(op, aliases))]
     for members, memory in _groups(launches, aliases):
-        gain = sum(_saving(op) * _repeats(_loops_around(op)) for op in members)
-        shared = {loop for op in members for loop in _loops_around(op)}
+        gain = sum(_saving(op) * _repeats(loops_around(op)) for op in members)
+        shared = {loop for op in members for loop in loops_around(op)}
         for op in (op for op, classes in touching if classes & memory):
-            if loops := [loop for loop in _loops_around(op) if loop in shared]:
-                transfer = costs.ROUND_TRIP + costs.TRANSFERRED_ELEMENT * _elements_moved(op, loops[0])
+            if loops := [loop for loop in loops_around(op) if loop in shared]:
+                transfer = costs.ROUND_TRIP + costs.TRANSFERRED_ELEMENT * _elements_moved(op, loops[-1])
                 gain -= _repeats(loops) * transfer
         if gain < -tolerated:
             reasons |= dict.fromkeys(members, "launches and transfers would cost more than its work")
         else:
             total_gain += max(gain, 0)
-    if sum(_repeats(_loops_around(op)) * _python_time(op) for op in others) > total_gain + _TOLERATED_LOSS:
+    if sum(_repeats(loops_around(op)) * _python_time(op) for op in others) > total_gain + _TOLERATED_LOSS:
         why = "most of the work is not for a device, and needs a native host program"
         return dict[Operation, str].fromkeys(launches, why) | reasons
     return reasons
@@ -115,7 +108,7 @@ def _saving(launch: Operation) -> int:
 
 
 def _elements_moved(op: Operation, loop: array.LoopOp) -> int:
-    if isinstance(op, array.LoadOp | array.StoreOp) and next(_loops_around(op)) is loop:
+    if isinstance(op, array.LoadOp | array.StoreOp) and loops_around(op)[-1] is loop:
         return 1
     buffers = {each.buffer for accesses in effects(op) for each in accesses}
     return sum(max(0, estimate(product(array.layout(each).shape))) for each in buffers)
@@ -140,9 +133,9 @@ def _mark(
             abs(estimate(each)) if isinstance(each, Poly) and parameter.type == scalar.INDEX else 0
             for each, parameter in zip(op.form.arguments, original.args)
         ]
-        content = repr((family_name(op.form.kernel), why or [size.bit_length() for size in sizes]))
+        content = repr((base_name(op.form.kernel), why or [size.bit_length() for size in sizes]))
         name = "kernel_" + hashlib.blake2b(content.encode(), digest_size=8).hexdigest()
-        name += op.form.kernel.removeprefix(family_name(op.form.kernel))
+        name += op.form.kernel.removeprefix(base_name(op.form.kernel))
         op.form = op.form._replace(kernel=name)
         if name not in marked:
             copy = marked[name] = original.clone()

@@ -6,7 +6,7 @@ from xdsl.dialects import func
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from fusile.analysis.structure import host_function
+from fusile.analysis.structure import function_of, host_function
 from fusile.dialects import array, frame, host
 from fusile.dialects.walking import walk
 from fusile.passes.frames.rewriting import call_before, insert_before, replace
@@ -78,7 +78,7 @@ def _resolve_views(module: ModuleOp, ops: list[Operation]) -> None:
 
 
 def _only_registration(view: frame.ViewOp, registrations: list[frame.RegisterOp]) -> SSAValue | None:
-    in_a_callee = any(_function_of(each).sym_name.data != "main" for each in registrations)
+    in_a_callee = any(function_of(each).sym_name.data != "main" for each in registrations)
 
     def may_register(op: Operation) -> bool:
         invokes = in_a_callee and any(isinstance(each, host.InvokeOp) for each in walk(op))
@@ -101,8 +101,3 @@ def _run_before(op: Operation) -> Iterator[Operation]:
         assert parent is not None
         if isinstance(op := parent, array.LoopOp):
             yield op
-
-
-def _function_of(op: Operation | None) -> func.FuncOp:
-    assert op is not None
-    return op if isinstance(op, func.FuncOp) else _function_of(op.parent_op())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from fusile.analysis.costs import GATHER, cycles
 from fusile.codegen import math
 from fusile.dialects.array import Access, Scalar, Shape, Table, View, dtype_of
-from fusile.dialects.poly import Atom, Poly
+from fusile.dialects.poly import Atom, Poly, axis, axis_atom
 from fusile.operations import DType
 
 
@@ -46,12 +46,12 @@ class Graph:
     def value(self, scalar: Scalar) -> Node:
         return self.node("value", dtype_of(scalar), (), scalar)
 
-    def rebuilt(self, root: Node, replace: Callable[[Node], Node]) -> Node:
-        """The expression with `replace` applied to its leaves."""
+    def rebuilt(self, root: Node, new_leaf: Callable[[Node], Node]) -> Node:
+        """The expression with `new_leaf` applied to its leaves."""
         new: dict[Node, Node] = {}
         for node in nodes_of([root]):
             operands = tuple(new[operand] for operand in node.operands)
-            new[node] = self.node(node.name, node.dtype, operands, node.leaf) if operands else replace(node)
+            new[node] = self.node(node.name, node.dtype, operands, node.leaf) if operands else new_leaf(node)
         return new[root]
 
     def moved(self, root: Node, places: Mapping[Atom, Poly]) -> Node:
@@ -126,3 +126,20 @@ class Statement:
             if isinstance(self.target, Table)
             else View(self.target.buffer, self.shape, self.target.indices)
         )
+
+
+def some_rows(graph: Graph, statement: Statement, lead: int, first: Poly, count: Poly) -> Statement:
+    """The statement narrowed to `count` positions along the axis `lead`, from `first` on."""
+    assert isinstance(statement.target, Element)
+    moved: dict[Atom, Poly] = {axis_atom(lead): axis(lead) + first}
+    return replace(
+        statement,
+        shape=tuple(count if n == lead else extent for n, extent in enumerate(statement.shape)),
+        target=moved_element(statement.target, moved),
+        value=graph.moved(statement.value, moved),
+    )
+
+
+def is_copy_of(store: Statement, compute: Statement) -> bool:
+    """Whether `store` only copies, element for element, what `compute` has written."""
+    return store.value.name == "read" and store.value.leaf == compute.target and store.shape == compute.shape

@@ -13,9 +13,9 @@ from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects, is_only_writer
 from fusile.analysis.structure import lines_of, source_line
 from fusile.dialects import array
-from fusile.dialects.array import Access, Operand, Shape, Table, View, accesses_in
+from fusile.dialects.array import Access, Operand, Table, View, accesses_in
 from fusile.dialects.forms import FormOp, Literal
-from fusile.dialects.poly import ONE, ZERO, Atom, Poly, at_axes, axis, axis_atom
+from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, at_unit_axes, axis, axis_atom
 from fusile.operations import identity
 from fusile.passes.fusion.expressions import (
     Element,
@@ -52,10 +52,6 @@ class _Temporary:
     stored: bool
 
 
-def _unit_axes(shape: Shape) -> dict[Atom, Poly]:
-    return {axis_atom(number): ZERO for number, extent in enumerate(shape) if extent == 1}
-
-
 class Inliner:
     def __init__(self, graph: Graph, aliases: Aliases) -> None:
         self.graph, self.aliases = graph, aliases
@@ -88,7 +84,7 @@ class Inliner:
         shape = op.form.offsets.shape if isinstance(op, array.ScatterOp) else op.form[0].shape
         place = Element(target.buffer, target.indices) if isinstance(target, View) else target
         if isinstance(place, Element):
-            place = moved_element(place, _unit_axes(shape))
+            place = moved_element(place, at_unit_axes(shape))
         if isinstance(place, Element) and isinstance(op, array.MapOp) and place.indices:
             # A slice of a new axis has no stride, yet may be empty. It never passes 0, so any will do.
             idle = (
@@ -128,7 +124,7 @@ class Inliner:
 
         def element(view: View, *positions: Poly) -> Element:
             moved = view.through(shape, [*batch, *positions])
-            return moved_element(Element(view.buffer, moved.indices), _unit_axes(shape))
+            return moved_element(Element(view.buffer, moved.indices), at_unit_axes(shape))
 
         rows, lines = self.graph.read(element(left, m, k)), set(filter(None, [source_line(op)]))
         reduced = frozenset([len(shape) - 1])
@@ -143,9 +139,9 @@ class Inliner:
         if not isinstance(operand, View):
             assert not isinstance(operand, Table)
             return self.graph.value(
-                operand.substitute(_unit_axes(reader.shape)) if isinstance(operand, Poly) else operand
+                operand.substitute(at_unit_axes(reader.shape)) if isinstance(operand, Poly) else operand
             )
-        element = moved_element(Element(operand.buffer, operand.indices), _unit_axes(reader.shape))
+        element = moved_element(Element(operand.buffer, operand.indices), at_unit_axes(reader.shape))
         temporary = self._available.get(operand.buffer)
         if temporary is not None and self._worth_inlining(temporary, element, reader):
             written = temporary.statement.target

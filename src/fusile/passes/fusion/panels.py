@@ -1,22 +1,22 @@
 """Chooses the products that run inside pipelines, a few rows at a time, and packs their right operands."""
 
 from xdsl.dialects import func
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
 from fusile.analysis.aliasing import Aliases, escapes
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import is_inside, note_operators
+from fusile.analysis.structure import is_invariant, note_operators
 from fusile.codegen import microkernels
 from fusile.dialects import array
-from fusile.dialects.array import ScalarType, View
-from fusile.dialects.forms import Literal, values_in
+from fusile.dialects.array import View
+from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.dialects.routine import PACK, PANEL
 from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
-from fusile.operations import FLOAT32, FLOAT64, INT64
+from fusile.operations import FLOAT32, FLOAT64
+from fusile.passes.writing import integer_op
 
 _ROWS_TO_REPAY_PACKING = 96
 _LEAST_ROWS = 12
@@ -52,7 +52,7 @@ def _is_worth_it(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool
     room = machine.l2_bytes * (2 if aspect < _LOPSIDED else 4 * aspect)
     if depth * columns * dtype.itemsize > room or rows < _LEAST_ROWS:
         return False
-    if _is_invariant(right, op, aliases):
+    if _is_same_on_every_trip(right, op, aliases):
         return True
     if rows * estimate(product(_packed_batch(right, broadcast=True))) < _ROWS_TO_REPAY_PACKING:
         return False
@@ -69,9 +69,9 @@ def _is_symmetric(left: View, right: View) -> bool:
     return right == left.through(right.shape, [*batch, k, m]) and left.shape[-2] == right.shape[-1]
 
 
-def _is_invariant(right: View, op: Operation, aliases: Aliases) -> bool:
+def _is_same_on_every_trip(right: View, op: Operation, aliases: Aliases) -> bool:
     loop = op.parent_op()
-    if not isinstance(loop, array.LoopOp) or any(is_inside(value, loop) for value in values_in(right, {})):
+    if not isinstance(loop, array.LoopOp) or not is_invariant(right, loop):
         return False
     return not any(aliases.may_overlap(write, right) for write in effects(loop).writes)
 
@@ -127,9 +127,7 @@ def _is_made_for(right: View, op: array.MatmulOp) -> bool:
 
 
 def _quotient(value: Poly, divisor: int) -> array.ApplyOp:
-    op = array.ApplyOp.of("floor_divide", (value, Poly.of(divisor)), results=[ScalarType.of(INT64)])
-    op.attributes["hint0"] = IntegerAttr(estimate(value) // divisor, 64)
-    return op
+    return integer_op("floor_divide", value, Poly.of(divisor), likely=estimate(value) // divisor)
 
 
 def _pack(op: array.MatmulOp, machine: Machine) -> None:

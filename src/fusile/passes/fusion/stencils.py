@@ -9,25 +9,27 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeAlias
 
-from xdsl.dialects.builtin import IntegerAttr, UnitAttr
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.sizes import FOLDS, estimate
 from fusile.dialects import array
 from fusile.dialects.array import PARALLEL, BufferType, ScalarType, View
-from fusile.dialects.poly import ONE, ZERO, Atom, Poly, axis, axis_atom, product
+from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.operations import INT64
 from fusile.passes.fusion.expressions import (
     Element,
     Graph,
     Node,
     Statement,
-    moved_element,
+    is_copy_of,
     nodes_of,
     reads_of,
+    some_rows,
 )
 from fusile.passes.fusion.nests import copied, loop_order
+from fusile.passes.writing import integer_op
 
 Item: TypeAlias = Statement | Operation
 Body: TypeAlias = tuple[Block, list[Item]]  # a new block, and what is still to be fused into it
@@ -63,12 +65,11 @@ def roll_stencils(
 def _is_update(compute: Statement, store: Statement) -> bool:
     """Whether they are `temporary = f(u); u[...] = temporary`."""
     temporary = compute.target
-    if not isinstance(store.write, View) or compute.combine or store.combine or compute.shape != store.shape:
+    if not isinstance(store.write, View) or compute.combine or store.combine:
         return False
     users = {use.operation for use in temporary.buffer.uses}
-    is_copy = store.value.name == "read" and store.value.leaf == temporary
     return (
-        is_copy
+        is_copy_of(store, compute)
         and users == {compute.origin, store.origin}
         and isinstance(temporary.buffer.owner, array.AllocOp)
     )
@@ -148,9 +149,7 @@ class _Roller:
         likely = FOLDS[name](estimate(left), estimate(right))
         if left.constant is not None and right.constant is not None:
             return Poly.of(likely)
-        op = self._add(array.ApplyOp.of(name, (left, right), results=[ScalarType.of(INT64)]))
-        op.attributes["hint0"] = IntegerAttr(likely, 64)
-        return Poly.of(op.results[0])
+        return Poly.of(self._add(integer_op(name, left, right, likely=likely)).results[0])
 
     def _clamp(self, value: Poly, low: Poly, high: Poly) -> Poly:
         return self._fold("minimum", self._fold("maximum", value, low), high)
@@ -174,25 +173,11 @@ class _Roller:
     def _rows(self, first: Poly, count: Poly, buffer: SSAValue, place: Poly, *, write_back: bool) -> None:
         """Compute rows into a buffer at a place, or copy them from there to the array."""
         lead = self.order[0]
-        shape = tuple(count if number == lead else extent for number, extent in enumerate(self.store.shape))
-        shift: dict[Atom, Poly] = {axis_atom(lead): axis(lead) + first}
         held = Element(buffer, (axis(lead) + place, *map(axis, self.order[1:])))
-        if write_back:
-            assert isinstance(self.store.target, Element)
-            self.items.append(
-                replace(
-                    self.store,
-                    shape=shape,
-                    target=moved_element(self.store.target, shift),
-                    value=self.graph.read(held),
-                )
-            )
-        else:
-            self.items.append(
-                replace(
-                    self.compute, shape=shape, target=held, value=self.graph.moved(self.compute.value, shift)
-                )
-            )
+        rows = some_rows(self.graph, self.store if write_back else self.compute, lead, first, count)
+        self.items.append(
+            replace(rows, value=self.graph.read(held)) if write_back else replace(rows, target=held)
+        )
 
     def _edges(self, chunk: Poly, *, write_back: bool) -> tuple[Poly, Poly]:
         """Also gives the first of the chunk's inner rows, and their number."""

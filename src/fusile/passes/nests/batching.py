@@ -19,13 +19,13 @@ from fusile.analysis.dependence import runs_to_its_end
 from fusile.analysis.effects import effects
 from fusile.analysis.products import moving_axes, only_reader, terms_of
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import new_labels
+from fusile.analysis.structure import is_invariant, new_labels
 from fusile.dialects import array, host
 from fusile.dialects.array import BufferType, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Atom, Poly, axis, axis_atom
 from fusile.dialects.walking import walk
-from fusile.passes.nests.rewriting import Nesting, Renaming, erase, is_invariant, shift, trips_of
+from fusile.passes.nests.rewriting import Nesting, Renaming, erase, shift, trips_of
 
 _LEAST_SIDE, _LEAST_MATRIX = 16, 4096  # with less, a trip's own product is as quick
 _LEAST_BATCH, _MOST_BATCH = 8, 256

@@ -4,13 +4,9 @@ from fusile.analysis.distances import slope
 from fusile.analysis.sizes import estimate
 from fusile.dialects import array
 from fusile.dialects.poly import ZERO, Poly
-from fusile.passes.fusion.expressions import cost_of, nodes_of
-from fusile.passes.nests.rewriting import (
-    Nesting,
-    Renaming,
-    trips_of,
-)
-from fusile.passes.nests.statements import some_rows, write_statement
+from fusile.passes.fusion.expressions import cost_of, nodes_of, some_rows
+from fusile.passes.nests.rewriting import Nesting, Renaming, trips_of
+from fusile.passes.nests.statements import write_statement
 from fusile.passes.nests.sweeps import Sweep, Trip, shares_lines
 
 _LANES = 4  # more rows would crowd one set of the cache, if their length is a power of two

@@ -8,10 +8,10 @@ from fusile.analysis.aliasing import Aliases
 from fusile.analysis.dependence import runs_to_its_end
 from fusile.analysis.distances import Distance, distances, least_skew
 from fusile.analysis.effects import effects
+from fusile.analysis.structure import is_invariant, jumps_to
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.walking import walk
-from fusile.passes.nests.rewriting import is_invariant
 
 
 class Pair(NamedTuple):
@@ -36,10 +36,6 @@ class Pair(NamedTuple):
     def insist_on_any_order(self, aliases: Aliases) -> None:
         if least_skew(self.distances(aliases)) != 0:
             raise Declined("a trip may depend on a later inner trip of an earlier outer one")
-
-
-def jumps_to(loop: array.LoopOp) -> list[array.JumpOp]:
-    return [op for op in walk(loop) if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
 
 
 def insist_on_counted(loop: array.LoopOp) -> None:

@@ -13,14 +13,15 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.sizes import FOLDS, estimate
-from fusile.analysis.structure import is_inside, new_labels
+from fusile.analysis.structure import new_labels
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, ScalarType
-from fusile.dialects.forms import FormOp, Literal, rewritten, values_in
+from fusile.dialects.forms import FormOp, Literal, rewritten
 from fusile.dialects.poly import Atom, Poly
 from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.operations import INT64
+from fusile.passes.writing import integer_op
 
 # A step's attributes. None asks it to choose them, and to decline unless it pays.
 Numbers: TypeAlias = Mapping[str, int] | None
@@ -38,10 +39,6 @@ class Program:
 
     def note_change(self) -> None:
         vars(self).pop("aliases", None)
-
-
-def is_invariant(form: object, loop: array.LoopOp) -> bool:
-    return not any(is_inside(value, loop) for value in values_in(form, {}))
 
 
 def trips_of(loop: array.LoopOp) -> Poly:
@@ -82,10 +79,8 @@ class Nesting:
         if name == "floor_divide" and right == 1:
             return left
         if (key := (name, left, right)) not in self._folded:
-            op = self.add(array.ApplyOp.of(name, (left, right), results=[ScalarType.of(INT64)]))
             likely = FOLDS[name](estimate(left), estimate(right)) if likely is None else likely
-            op.attributes["hint0"] = IntegerAttr(likely, 64)
-            self._folded[key] = Poly.of(op.results[0])
+            self._folded[key] = Poly.of(self.add(integer_op(name, left, right, likely=likely)).results[0])
         return self._folded[key]
 
     def least(self, *values: Poly | int) -> Poly:

@@ -7,12 +7,9 @@ from xdsl.ir import Operation, SSAValue
 from fusile.analysis.structure import LINES, lines_attribute
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Operand, Table, View
-from fusile.dialects.poly import Atom, Poly, axis, axis_atom
-from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, moved_element, nodes_of
+from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, nodes_of
 from fusile.passes.fusion.nests import loop_order
-from fusile.passes.nests.rewriting import (
-    Nesting,
-)
+from fusile.passes.nests.rewriting import Nesting
 
 
 def in_other_buffer(graph: Graph, statement: Statement, old: SSAValue, new: SSAValue) -> Statement:
@@ -26,17 +23,6 @@ def in_other_buffer(graph: Graph, statement: Statement, old: SSAValue, new: SSAV
         )
 
     return replace(statement, value=graph.rebuilt(statement.value, replaced))
-
-
-def some_rows(graph: Graph, statement: Statement, lead: int, first: Poly, count: Poly) -> Statement:
-    assert isinstance(statement.target, Element)
-    moved: dict[Atom, Poly] = {axis_atom(lead): axis(lead) + first}
-    return replace(
-        statement,
-        shape=tuple(count if n == lead else extent for n, extent in enumerate(statement.shape)),
-        target=moved_element(statement.target, moved),
-        value=graph.moved(statement.value, moved),
-    )
 
 
 def write_statement(w: Nesting, statement: Statement) -> None:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 from xdsl.ir import Operation, SSAValue
 
+from fusile.analysis.structure import is_invariant
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.array import BufferType
@@ -18,7 +19,6 @@ from fusile.passes.nests.rewriting import (
     Program,
     Renaming,
     erase,
-    is_invariant,
     leave_the_rest,
     trips_of,
 )

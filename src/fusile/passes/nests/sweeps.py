@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.distances import slope
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import source_line
+from fusile.analysis.structure import is_invariant, source_line
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.array import Scalar, View, dtype_of
@@ -21,7 +21,6 @@ from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, nodes_of, reads_of
 from fusile.passes.fusion.inlining import Inliner
-from fusile.passes.nests.rewriting import is_invariant
 
 LINE = 64  # bytes of the cache
 _FARTHEST = 16  # rows

@@ -15,11 +15,12 @@ from xdsl.ir import SSAValue
 
 from fusile.analysis.distances import distances, is_carried
 from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import is_invariant
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.poly import ZERO, Poly, product
-from fusile.passes.fusion.expressions import Element
+from fusile.passes.fusion.expressions import Element, is_copy_of, some_rows
 from fusile.passes.nests import swaps
 from fusile.passes.nests.lanes import are_lanes, write_lanes
 from fusile.passes.nests.pairs import insist_on_counted
@@ -29,11 +30,10 @@ from fusile.passes.nests.rewriting import (
     Program,
     Renaming,
     erase,
-    is_invariant,
     leave_the_rest,
     trips_of,
 )
-from fusile.passes.nests.statements import in_other_buffer, some_rows, write_statement
+from fusile.passes.nests.statements import in_other_buffer, write_statement
 from fusile.passes.nests.sweeps import (
     LINE,
     Sweep,
@@ -114,9 +114,7 @@ def _is_in_place(loop: array.LoopOp, trip: Trip) -> bool:
     if len(trip.statements) != 2 or loop.body.args[0].uses:
         return False
     compute, store = trip.statements
-    is_copy = (
-        store.value.name == "read" and store.value.leaf == compute.target and store.shape == compute.shape
-    )
+    is_copy = is_copy_of(store, compute)
     is_temporary = compute.write.buffer.owner in trip.buffers and is_invariant(store.write.buffer, loop)
     buffers = [each.buffer for each in views_of(compute)[1:]]
     return is_copy and is_temporary and store.write.buffer in buffers and compute.write.buffer not in buffers

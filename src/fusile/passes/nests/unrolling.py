@@ -19,6 +19,7 @@ from xdsl.ir import Block, Operation
 from fusile.analysis.distances import distances, is_carried
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import is_invariant, jumps_to
 from fusile.analysis.work import own_work
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
@@ -26,13 +27,12 @@ from fusile.dialects.array import BufferType, Scalar, ScalarType, View, dtype_of
 from fusile.dialects.poly import Poly, product
 from fusile.dialects.walking import walk
 from fusile.operations import INT64
-from fusile.passes.nests.pairs import Pair, insist_on_counted, is_scalar_code, jumps_to, pair_at
+from fusile.passes.nests.pairs import Pair, insist_on_counted, is_scalar_code, pair_at
 from fusile.passes.nests.rewriting import (
     Nesting,
     Numbers,
     Program,
     Renaming,
-    is_invariant,
     leave_the_rest,
     trips_of,
 )

@@ -15,6 +15,7 @@ from fusile.analysis.products import (
     moving_axes,
     only_reader,
     producer_of,
+    restricted,
     stay_unchanged,
     terms_of,
     transposed,
@@ -25,7 +26,7 @@ from fusile.dialects import array
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.operations import BOOL
-from fusile.passes.products.writing import Writer, restricted
+from fusile.passes.writing import Writer
 from fusile.runtime.signature import Status
 
 _MOVING_COST = 2 * costs.MOVED_ELEMENT // costs.MULTIPLY_ADD  # in halves of a term, which guards count

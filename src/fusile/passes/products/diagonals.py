@@ -6,11 +6,11 @@ Each element is still the same sum of the same terms, so this is not a regroupin
 from xdsl.ir import Block, Operation
 
 from fusile.analysis.aliasing import Aliases
-from fusile.analysis.products import factors_of, moving_axes, only_reader, stay_unchanged
+from fusile.analysis.products import factors_of, moving_axes, only_reader, restricted, stay_unchanged
 from fusile.dialects import array
 from fusile.dialects.array import View, accesses_in, dtype_of
 from fusile.dialects.poly import ONE, ZERO, axis
-from fusile.passes.products.writing import Writer, restricted
+from fusile.passes.writing import Writer
 
 
 def compute_only_lines(block: Block, aliases: Aliases) -> None:

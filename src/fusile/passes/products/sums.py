@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from xdsl.ir import Block
 
 from fusile.analysis.aliasing import Aliases
-from fusile.analysis.products import factors_of, moving_axes, only_reader, stay_unchanged
+from fusile.analysis.products import factors_of, moving_axes, only_reader, restricted, stay_unchanged
 from fusile.analysis.sizes import estimate
 from fusile.dialects import array
 from fusile.dialects.array import ScalarType, View, dtype_of
 from fusile.dialects.poly import axis, product
-from fusile.passes.products.writing import Writer, restricted
+from fusile.passes.writing import Writer
 
 _MICROKERNEL_ADVANTAGE = 16  # times less work that generated loops must have, to replace a matrix product
 

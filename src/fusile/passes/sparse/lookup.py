@@ -9,7 +9,7 @@ from fusile.dialects.array import View, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ZERO, Poly
 from fusile.dialects.sparse import Pattern
-from fusile.passes.products.writing import Writer
+from fusile.passes.writing import Writer
 
 _MOST_GROUPS = 32
 _ENTRIES_PER_COLUMN = 4  # that repay a group's clearing of its scratch

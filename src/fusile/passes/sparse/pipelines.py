@@ -36,7 +36,7 @@ class Cut(NamedTuple):
     axis: int
 
 
-class Lane(NamedTuple):
+class Tiled(NamedTuple):
     """The dimension of a buffer that tiles cut, and its index for the first row or entry."""
 
     role: Role
@@ -50,14 +50,14 @@ class Touch(NamedTuple):
     cut: Cut | None
 
     @property
-    def lane(self) -> Lane | None:
+    def tiled(self) -> Tiled | None:
         if self.cut is None or not isinstance(self.access, View):
             return None
         role, number = self.cut
         moving = [(place, index) for place, index in enumerate(self.access.indices) if number in index.axes()]
         if len(moving) != 1 or moving[0][1] - moving[0][1].origin() != axis(number):
             return None
-        return Lane(role, moving[0][0], moving[0][1].origin())
+        return Tiled(role, moving[0][0], moving[0][1].origin())
 
 
 class Member(NamedTuple):
@@ -133,11 +133,11 @@ class Pipeline:
             ]
             aligned = all(
                 mine.access.buffer is theirs.access.buffer
-                and mine.lane is not None
-                and mine.lane == theirs.lane
+                and mine.tiled is not None
+                and mine.tiled == theirs.tiled
                 for mine, theirs in meetings
             )
-            if meetings and aligned and (member.combines_tiles or touches[0].lane is not None):
+            if meetings and aligned and (member.combines_tiles or touches[0].tiled is not None):
                 return member
         return None
 
@@ -198,14 +198,14 @@ class Pipeline:
         position = {op: place for place, op in enumerate(last.parent.ops)} if last.parent else {}
         self.members.sort(key=lambda member: position[member.op])
 
-    def private_buffers(self) -> dict[SSAValue, Lane]:
+    def private_buffers(self) -> dict[SSAValue, Tiled]:
         """Those that need only be as large as a tile."""
-        ops, lanes = {member.op for member in self.members}, dict[SSAValue, set[Lane | None]]()
+        ops, places = {member.op for member in self.members}, dict[SSAValue, set[Tiled | None]]()
         for touch in self._touches:
-            lanes.setdefault(touch.access.buffer, set()).add(touch.lane)
+            places.setdefault(touch.access.buffer, set()).add(touch.tiled)
         return {
-            buffer: lane
-            for buffer, (lane, *others) in lanes.items()
-            if lane is not None and lane.origin == 0 and not others
+            buffer: tiled
+            for buffer, (tiled, *others) in places.items()
+            if tiled is not None and tiled.origin == 0 and not others
             if producer_of(buffer) in ops and {use.operation for use in buffer.uses} <= ops
         }

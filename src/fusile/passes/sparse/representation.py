@@ -13,20 +13,20 @@ from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects
-from fusile.analysis.products import moving_axes, producer_of, terms_of, transposed
+from fusile.analysis.products import moving_axes, producer_of, restricted, terms_of, transposed
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import is_inside, new_labels, note_operators
+from fusile.analysis.structure import is_invariant, new_labels, note_operators
 from fusile.dialects import array, host, sparse
 from fusile.dialects.array import Operand, Table, View, dtype_of
-from fusile.dialects.forms import Literal, values_in
+from fusile.dialects.forms import Literal
 from fusile.dialects.poly import Poly, at_axes, axis, product
 from fusile.dialects.walking import walk
 from fusile.operations import BOOL, INT64, evaluate
-from fusile.passes.products.writing import Writer, restricted
 from fusile.passes.sparse import stored
 from fusile.passes.sparse.properties import Inference, is_whole_matrix
 from fusile.passes.sparse.sampling import Sampler
 from fusile.passes.sparse.stored import Stored
+from fusile.passes.writing import Writer
 
 DEFAULT_THRESHOLD = 0.25
 _MICROKERNEL_ADVANTAGE = 5  # a dense product does this many more multiplications in the same time
@@ -205,7 +205,7 @@ class _Chooser:
 
     def _is_invariant(self, matrix: View, op: Operation) -> bool:
         """And is known to lie in memory before `op` starts, which a part of a buffer may not."""
-        if not is_whole_matrix(matrix) or any(is_inside(value, op) for value in values_in(matrix, {})):
+        if not is_whole_matrix(matrix) or not is_invariant(matrix, op):
             return False
         return not any(self.aliases.may_overlap(write, matrix) for write in effects(op).writes)
 

@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases, index_span, memory_of
 from fusile.analysis.effects import effects
-from fusile.analysis.products import factors_of, producer_of, stay_unchanged, terms_of
+from fusile.analysis.products import factors_of, producer_of, restricted, stay_unchanged, terms_of
 from fusile.analysis.structure import new_labels
 from fusile.dialects import array, sparse
 from fusile.dialects.array import Operand, View, dtype_of
@@ -18,8 +18,8 @@ from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Poly, at_axes, axis
 from fusile.dialects.walking import walk
 from fusile.operations import INT64
-from fusile.passes.products.writing import Writer, restricted
 from fusile.passes.sparse.lookup import looked_up
+from fusile.passes.writing import Writer
 
 _Producer = array.MapOp | array.ReduceOp | array.MatmulOp | sparse.ComputeOp
 

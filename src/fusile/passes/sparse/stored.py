@@ -15,7 +15,7 @@ from fusile.dialects.array import PARALLEL, BufferType, ScalarType, View, dtype_
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.operations import BOOL, INT64, DType
-from fusile.passes.products.writing import Writer
+from fusile.passes.writing import Writer
 
 
 class Stored(NamedTuple):

@@ -21,8 +21,8 @@ from fusile.dialects.poly import ONE, ZERO, Poly, axis, axis_atom, product
 from fusile.dialects.sparse import Role
 from fusile.dialects.walking import walk
 from fusile.operations import INT64, identity
-from fusile.passes.products.writing import Writer
 from fusile.passes.sparse.pipelines import Cut, Member, Pipeline
+from fusile.passes.writing import Writer
 
 # A tile's weight counts vector lanes. This one keeps its scratch in the second-level cache.
 _TILE_WEIGHT = 1 << 17
@@ -200,10 +200,10 @@ class _Tiler:
 
         for op, cut in self.pipeline.members:
             w.origin, buffer = op, op.form.target.buffer
-            if (lane := self.private.get(buffer)) is not None:
+            if (tiled := self.private.get(buffer)) is not None:
                 assert isinstance(buffer.owner, array.AllocOp)
                 shape, order = buffer.owner.form
-                shape = _resized(shape, lane.dimension, spans[lane.role].length)
+                shape = _resized(shape, tiled.dimension, spans[tiled.role].length)
                 scratch[buffer] = w.add(array.AllocOp.of(shape, order, results=[buffer.type])).results[0]
             form: tuple[Any, ...]
             if isinstance(op, sparse.ComputeOp):

@@ -14,6 +14,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.liveness import Liveness, defined_in, sources_of
 from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import function_of, labels_in
 from fusile.dialects import array, host
 from fusile.dialects.array import BufferType, Scalar, ScalarType, dtype_of
 from fusile.dialects.forms import FormOp, rewritten
@@ -65,7 +66,7 @@ def boundary_of_trips(loop: array.LoopOp, liveness: Liveness) -> Boundary:
 
 def _jumps_out(ops: Sequence[Operation], inner: set[SSAValue]) -> list[WayOut]:
     nested = [each for op in ops for each in walk(op)]
-    labels = {op.form.label for op in nested if isinstance(op, array.ScopeOp | array.LoopOp)}
+    labels = set[int]().union(*map(labels_in, ops))
     return [
         WayOut(op, tuple(dict.fromkeys(value for value in sources_of(op.operands) if value in inner)))
         for op in nested
@@ -76,12 +77,6 @@ def _jumps_out(ops: Sequence[Operation], inner: set[SSAValue]) -> list[WayOut]:
 def outline(boundary: Boundary, exits: Sequence[sig.Exit], aliases: Aliases) -> tuple[ModuleOp, Interface]:
     """`exits` and `aliases` are those of the whole program, which is left as it is."""
     return _Outliner(boundary, exits).outline(aliases)
-
-
-def function_of(op: Operation) -> func.FuncOp:
-    parent = op.parent_op()
-    assert parent is not None
-    return parent if isinstance(parent, func.FuncOp) else function_of(parent)
 
 
 def _kind(value: SSAValue) -> Kind:

@@ -8,7 +8,7 @@ from fusile.dialects import array
 from fusile.dialects.array import dtype_of
 from fusile.dialects.walking import walk
 from fusile.passes.products import chains
-from fusile.passes.products.writing import Writer
+from fusile.passes.writing import Writer
 
 
 def call_blas(function: func.FuncOp) -> None:

@@ -14,18 +14,20 @@ _ON_SCALARS = (
 )
 
 
-def scalar_family(function: func.FuncOp, functions: Mapping[str, func.FuncOp]) -> list[func.FuncOp] | None:
+def scalar_call_graph(
+    function: func.FuncOp, functions: Mapping[str, func.FuncOp]
+) -> list[func.FuncOp] | None:
     """The function and all that it may call, unless one has an effect or a value that is no number."""
-    family = [function]
-    for member in family:
+    reached = [function]
+    for member in reached:
         ops = list(walk(member))
         if not all(map(_is_on_scalars, ops)) or not all(
             isinstance(each.type, array.ScalarType) for each in member.args
         ):
             return None
         callees = dict.fromkeys(functions[op.form.function] for op in ops if isinstance(op, host.InvokeOp))
-        family += [callee for callee in callees if callee not in family]
-    return family
+        reached += [callee for callee in callees if callee not in reached]
+    return reached
 
 
 def _is_on_scalars(op: Operation) -> bool:

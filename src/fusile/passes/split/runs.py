@@ -24,7 +24,7 @@ class Forecast(NamedTuple):
     """The time that Python would take, as far as it can be told before the code starts."""
 
     time: Poly
-    prelude: list[Operation]  # pure operations of the code that must run before `time` is evaluated
+    setup: list[Operation]  # the code's pure operations that compute the values which `time` uses
 
 
 def can_join_run(op: Operation) -> bool:

@@ -15,8 +15,8 @@ from fusile.dialects import array, ukernel
 from fusile.dialects.array import Operand, View
 from fusile.dialects.poly import Poly, at_axes, axis
 from fusile.dialects.walking import walk
-from fusile.passes.tiles.packing import Statements
 from fusile.passes.tiles.strips import Strips, accesses_to, flat_address, uses_of
+from fusile.passes.writing import Inserter
 
 
 def cancel_packs(function: func.FuncOp) -> bool:
@@ -91,5 +91,5 @@ def _as_copy(op: ukernel.PackOp | ukernel.UnpackOp) -> None:
     packed, matrix = op.form if isinstance(op, ukernel.PackOp) else op.form[::-1]
     matrix = matrix.through(*Strips(*packed.shape).cut(matrix.shape, 1, 0))
     target, source = (packed, matrix) if isinstance(op, ukernel.PackOp) else (matrix, packed)
-    Statements(op).add(array.MapOp.of(target, "convert", (source,)))
+    Inserter(op).add(array.MapOp.of(target, "convert", (source,)))
     Rewriter.erase_op(op)

@@ -14,7 +14,7 @@ from fusile.analysis.aliasing import Aliases, memory_of, users_of
 from fusile.analysis.effects import effects, is_only_writer
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import Operand, Table, View, dtype_of
-from fusile.dialects.poly import ZERO, Atom, Poly, axis_atom
+from fusile.dialects.poly import ZERO, Poly, at_unit_axes, axis_atom
 from fusile.dialects.ukernel import Earlier, Step
 
 _MOST_STEPS, _LOOK_AHEAD = 48, 160
@@ -25,9 +25,7 @@ _PASSED = (
 
 
 def _normal(view: View) -> View:
-    ones: dict[Atom, Poly] = {
-        axis_atom(number): ZERO for number, extent in enumerate(view.shape) if extent == 1
-    }
+    ones = at_unit_axes(view.shape)
     return view._replace(indices=tuple(index.substitute(ones) for index in view.indices))
 
 

@@ -2,57 +2,19 @@
 
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import IntegerAttr
-from xdsl.ir import Operation
-
 from fusile.analysis.sizes import estimate
 from fusile.dialects import array
-from fusile.dialects.array import BufferType, ScalarType, Shape, View, dense_strides, dtype_of
+from fusile.dialects.array import Shape, View, dense_strides, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
-from fusile.operations import INT64, DType
+from fusile.operations import DType
 from fusile.passes.tiles.folding import Constants
+from fusile.passes.writing import Inserter, integer_op
 from fusile.runtime.constants import PACK, WINOGRAD
 
 
-class Statements:
-    """Adds operations before another."""
-
-    def __init__(self, following: Operation) -> None:
-        self.following = following
-
-    def add(self, op: Operation) -> Operation:
-        op.location = self.following.location
-        assert self.following.parent is not None
-        self.following.parent.insert_op_before(op, self.following)
-        return op
-
-    def allocate(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
-        order = range(len(shape)) if order is None else order
-        return View.whole(
-            self.add(array.AllocOp.of(shape, tuple(order), results=[BufferType.of(dtype)])).results[0]
-        )
-
-    def copy(self, source: View, dtype: DType, order: Sequence[int] | None = None) -> View:
-        target = self.allocate(source.shape, dtype, order)
-        self.add(array.MapOp.of(target, "convert", (source,)))
-        return target
-
-    def count(self, extent: Poly, size: int) -> Poly:
-        """How many tiles cover the extent."""
-        if extent.constant is not None or size == 1:
-            return extent if extent.constant is None else Poly.of(-(-extent.constant // size))
-        op = self.add(
-            array.ApplyOp.of(
-                "floor_divide", (extent + size - 1, Poly.of(size)), results=[ScalarType.of(INT64)]
-            )
-        )
-        op.attributes["hint0"] = IntegerAttr(-(-estimate(extent) // size), 64)
-        return Poly.of(op.results[0])
-
-
 def packed(
-    before: Statements,
+    before: Inserter,
     constants: Constants,
     right: View,
     batch: int,
@@ -74,7 +36,7 @@ def packed(
         assert source is not None
         outer[-2:] = [Poly.of(winograd + 2)] * 2
         source = constants.between(WINOGRAD, source, (*outer, k, n), dtype)
-    strips, steps, rank = before.count(n, width), before.count(k, depth), len(outer)
+    strips, steps, rank = _tile_count(before, n, width), _tile_count(before, k, depth), len(outer)
     shape = (*outer, strips, steps, Poly.of(width), Poly.of(depth))
     order = (*range(batch), rank, *range(batch, rank), rank + 1, rank + 2, rank + 3)
     if source is not None:
@@ -95,7 +57,7 @@ def packed(
 
 
 def _packed_each_time(
-    before: Statements, right: View, shape: Shape, order: Sequence[int], dtype: DType
+    before: Inserter, right: View, shape: Shape, order: Sequence[int], dtype: DType
 ) -> View:
     *outer, strips, steps, width, depth = shape
     *places, strip, step, lane, part = map(axis, range(len(shape)))
@@ -109,7 +71,7 @@ def _packed_each_time(
     )
 
 
-def widened(before: Statements, left: View, dtype: DType) -> View:
+def widened(before: Inserter, left: View, dtype: DType) -> View:
     """The same view of a copy of its buffer."""
     strides = array.layout(left.buffer).strides
     order = sorted(
@@ -121,3 +83,10 @@ def widened(before: Statements, left: View, dtype: DType) -> View:
         if dtype_of(left) == dtype
         else left._replace(buffer=before.copy(View.whole(left.buffer), dtype, order).buffer)
     )
+
+
+def _tile_count(before: Inserter, extent: Poly, size: int) -> Poly:
+    if extent.constant is not None or size == 1:
+        return extent if extent.constant is None else Poly.of(-(-extent.constant // size))
+    op = integer_op("floor_divide", extent + size - 1, Poly.of(size), likely=-(-estimate(extent) // size))
+    return Poly.of(before.add(op).results[0])

@@ -22,8 +22,8 @@ from fusile.passes.tiles import packing
 from fusile.passes.tiles.activations import pack_activations
 from fusile.passes.tiles.epilogues import Epilogue, epilogue_of
 from fusile.passes.tiles.folding import Constants
-from fusile.passes.tiles.packing import Statements
 from fusile.passes.tiles.winograd import winograd_side
+from fusile.passes.writing import Inserter
 
 
 def tile_data(module: ModuleOp, machine: Machine) -> None:
@@ -65,8 +65,8 @@ def _as_contraction(op: array.MatmulOp, constants: Constants, aliases: Aliases) 
         return
     if left.strides()[-1] != 1 and left.shape[-1] != 1:
         first = op.prev_op if producer_of(target.buffer) is op else op  # a temporary follows its allocation
-        left = Statements(first or op).copy(left, dtype_of(left))
-    new = Statements(op).add(
+        left = Inserter(first or op).copy(left, dtype_of(left))
+    new = Inserter(op).add(
         array.ContractOp.of(target, left, matrices, batch, None, (), Literal(dtype_of(left).type(0)))
     )
     assert new.parent is not None
@@ -75,7 +75,7 @@ def _as_contraction(op: array.MatmulOp, constants: Constants, aliases: Aliases) 
 
 def _as_tiles(op: array.ContractOp, epilogue: Epilogue, constants: Constants, machine: Machine) -> None:
     target, left, right, batch, by_lane, inside, padding = op.form
-    before, dtype, packed = Statements(epilogue.members[-1]), dtype_of(target), None
+    before, dtype, packed = Inserter(epilogue.members[-1]), dtype_of(target), None
     side, kept = winograd_side(op, constants, machine), epilogue.outputs()
     if right is not None and by_lane:
         by_tap = right.through(

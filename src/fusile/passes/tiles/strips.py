@@ -9,8 +9,8 @@ from fusile.analysis.aliasing import escapes, memory_of, users_of
 from fusile.analysis.effects import effects
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import Shape, View, dtype_of
-from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, axis, product
-from fusile.passes.tiles.packing import Statements
+from fusile.dialects.poly import ONE, ZERO, Poly, at_unit_axes, axis, product
+from fusile.passes.writing import Inserter
 
 
 def flat_address(view: View) -> Poly:
@@ -18,9 +18,7 @@ def flat_address(view: View) -> Poly:
     address, buffer = view.address(), view.buffer
     while isinstance(reshape := buffer.owner, array.StridedOp):
         address, buffer = address + reshape.form.offset, reshape.form.memory
-    return address.substitute(
-        at_axes(ZERO if extent == 1 else axis(n) for n, extent in enumerate(view.shape))
-    )
+    return address.substitute(at_unit_axes(view.shape))
 
 
 def uses_of(buffer: SSAValue) -> tuple[Operation, list[Operation]] | None:
@@ -83,14 +81,14 @@ class Strips(NamedTuple):
         assert position is not None
         return View(packed, view.shape, position)
 
-    def _matrix(self, before: Statements, buffer: SSAValue) -> View:
+    def _matrix(self, before: Inserter, buffer: SSAValue) -> View:
         shape = self.rows, self.columns
         op = array.StridedOp.of(buffer, ZERO, shape, (self.columns, ONE), False, results=[buffer.type])
         return View.whole(before.add(op).results[0])
 
     def read_packed(self, reader: Operation, view: View) -> View:
         """The same elements in a copy, which a new `pack` makes just before the reader."""
-        before = Statements(reader)
+        before = Inserter(reader)
         matrix = self._matrix(before, memory_of(view.buffer))
         packed = before.allocate(tuple(self), dtype_of(view))
         before.add(ukernel.PackOp.of(packed, matrix))
@@ -99,7 +97,7 @@ class Strips(NamedTuple):
     def write_packed(self, writer: Operation, view: View) -> View:
         """The same elements in a copy, which a new `unpack` puts in their place just after the writer."""
         assert writer.next_op is not None
-        packed, after = Statements(writer).allocate(tuple(self), dtype_of(view)), Statements(writer.next_op)
+        packed, after = Inserter(writer).allocate(tuple(self), dtype_of(view)), Inserter(writer.next_op)
         unpack = after.add(ukernel.UnpackOp.of(self._matrix(after, memory_of(view.buffer)), packed))
         unpack.location = writer.location
         return self.within(packed.buffer, view)

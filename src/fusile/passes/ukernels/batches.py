@@ -7,7 +7,8 @@ from xdsl.ir import Block, Operation
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import View
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
-from fusile.passes.ukernels.calls import Calls, integer, loop_body, share_among_threads
+from fusile.passes.ukernels.calls import Calls, loop_body, share_among_threads
+from fusile.passes.writing import integer_op
 
 Positions = Mapping[int, Poly]  # by batch axis; the others are at zero
 
@@ -75,7 +76,7 @@ class Batches:
         body = loop_body()
         rest, positions = Poly.of(body.args[0]), dict[int, Poly]()
         for number in reversed(axes[1:]):
-            body.add_op(division := integer("floor_divide", rest, self.batch[number]))
+            body.add_op(division := integer_op("floor_divide", rest, self.batch[number]))
             quotient = Poly.of(division.results[0])
             positions[number], rest = rest - self.batch[number] * quotient, quotient
         return body, positions | dict.fromkeys(axes[:1], rest)

@@ -35,10 +35,6 @@ def loop_body() -> Block:
     return Block(arg_types=[ScalarType.of(INT64)])
 
 
-def integer(operation: str, *operands: Poly) -> Operation:
-    return array.ApplyOp.of(operation, operands, results=[ScalarType.of(INT64)])
-
-
 def share_among_threads(loop: Operation, place: Operation) -> None:
     """Unless the threads are busy with a loop around `place`."""
     outer: Operation | None = place

@@ -9,7 +9,7 @@ from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.passes.ukernels.batches import Batches
 from fusile.passes.ukernels.calls import Calls, insert_before
-from fusile.passes.ukernels.tiling import is_worth_tiling, tile_data
+from fusile.passes.ukernels.tiling import is_worth_packing, pack_before_loop
 
 
 def call_microkernels(module: ModuleOp, machine: Machine) -> None:
@@ -18,8 +18,8 @@ def call_microkernels(module: ModuleOp, machine: Machine) -> None:
     for op in [op for op in walk(main) if isinstance(op, array.MatmulOp | array.MatmulReduceOp)]:
         if isinstance(op, array.MatmulReduceOp):
             insert_before(op, Batches(op, calls).brgemm(op.form.axes), op)
-        elif is_worth_tiling(op, machine, aliases):
-            tile_data(op, machine, calls)
+        elif is_worth_packing(op, machine, aliases):
+            pack_before_loop(op, machine, calls)
         else:
             insert_before(op, Batches(op, calls).gemm(), op)
         assert op.parent is not None

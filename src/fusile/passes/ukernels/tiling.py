@@ -8,23 +8,23 @@ from xdsl.ir import Operation
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import is_inside
+from fusile.analysis.structure import is_invariant, labels_in
 from fusile.codegen import microkernels
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import Shape, View, dtype_of
-from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
 from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FLOAT32, FLOAT64
-from fusile.passes.ukernels.calls import Calls, insert_before, integer, loop_body, share_among_threads
+from fusile.passes.ukernels.calls import Calls, insert_before, loop_body, share_among_threads
+from fusile.passes.writing import integer_op
 
 _ROWS = range(12, 25)  # with fewer, "gemm" does not pack at all
 _LEAST_TRIPS = 16
 _LEAST_SIZE = 4  # in L2 caches; a smaller operand is quick to pack again
 
 
-def is_worth_tiling(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool:
+def is_worth_packing(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> bool:
     (target, left, right), loop = op.form, op.parent_op()
     dtype = dtype_of(target)
     if not isinstance(loop, array.LoopOp) or len(target.shape) != 2:
@@ -41,10 +41,10 @@ def is_worth_tiling(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> b
 
 def _may_pack_before(loop: array.LoopOp, op: array.MatmulOp, aliases: Aliases) -> bool:
     right, nested = op.form.right, list(walk(loop))
-    labels = {each.form.label for each in nested if isinstance(each, array.ScopeOp | array.LoopOp)}
+    labels = labels_in(loop)
     tests = (array.CheckOp, array.IfOp, array.ScopeOp)
     return not (
-        any(is_inside(value, loop) for value in values_in(right, {}))
+        not is_invariant(right, loop)
         or any(aliases.may_overlap(write, right) for write in effects(loop).writes)
         # The operand may rely on a test for its bounds, and a jump may pass the release.
         or any(isinstance(each, tests) and each.is_before_in_block(op) for each in loop.body.ops)
@@ -52,7 +52,7 @@ def _may_pack_before(loop: array.LoopOp, op: array.MatmulOp, aliases: Aliases) -
     )
 
 
-def tile_data(op: array.MatmulOp, machine: Machine, calls: Calls) -> None:
+def pack_before_loop(op: array.MatmulOp, machine: Machine, calls: Calls) -> None:
     """Each trip of a new loop computes one strip of columns. `buffers` has run, so the releases are ours."""
     (target, left, right), outer = op.form, op.parent_op()
     assert outer is not None and outer.next_op is not None
@@ -61,7 +61,7 @@ def tile_data(op: array.MatmulOp, machine: Machine, calls: Calls) -> None:
     once, each_trip = list[Operation](), list[Operation]()
 
     def tiles(ops: list[Operation], extent: Poly, size: Poly) -> Poly:
-        ops.append(integer("floor_divide", extent + size - 1, size))
+        ops.append(integer_op("floor_divide", extent + size - 1, size))
         return Poly.of(ops[-1].results[0])
 
     def allocate(ops: list[Operation], shape: Shape) -> View:
@@ -74,7 +74,7 @@ def tile_data(op: array.MatmulOp, machine: Machine, calls: Calls) -> None:
 
     body = loop_body()
     strip = Poly.of(body.args[0])
-    body.add_op(width := integer("minimum", n0, n - strip * n0))
+    body.add_op(width := integer_op("minimum", n0, n - strip * n0))
     out_strip = out.through((m1, ONE, m0, n0), (strip, axis(0), axis(2), axis(3)))
     rhs_strip = rhs.through((ONE, k, n0, ONE), (strip, axis(1), axis(2), ZERO))
     columns = target.through((m, Poly.of(width.results[0])), (axis(0), strip * n0 + axis(1)))

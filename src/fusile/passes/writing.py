@@ -1,4 +1,4 @@
-"""Builds the statements that replace a product."""
+"""Helpers with which passes add operations to a host program."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Self
@@ -8,19 +8,21 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Scalar, ScalarType, Shape, View
-from fusile.dialects.poly import ZERO, Poly, axis
+from fusile.dialects.poly import Poly, axis
 from fusile.dialects.walking import walk
 from fusile.operations import BOOL, INT64, DType
 
 
-def restricted(view: View, axes: Sequence[int]) -> View:
-    """The view along these axes alone, with the others at zero."""
-    positions = (axis(axes.index(n)) if n in axes else ZERO for n in range(len(view.shape)))
-    return view.through((view.shape[number] for number in axes), positions)
+def integer_op(name: str, *operands: Scalar, likely: int | None = None) -> array.ApplyOp:
+    """An operation that gives an int64. `likely` becomes its hint."""
+    op = array.ApplyOp.of(name, operands, results=[ScalarType.of(INT64)])
+    if likely is not None:
+        op.attributes["hint0"] = IntegerAttr(likely, 64)
+    return op
 
 
 class Writer:
-    """Collects operations of one dtype, all at the source line of `origin`."""
+    """Collects operations at the source line of `origin`, to insert later. New arrays default to `dtype`."""
 
     def __init__(self, origin: Operation, dtype: DType) -> None:
         self.origin, self.dtype = origin, dtype
@@ -47,10 +49,7 @@ class Writer:
         return self.add(array.ApplyOp.of(name, operands, results=[ScalarType.of(BOOL)])).results[0]
 
     def integer(self, name: str, *operands: Scalar, likely: int | None = None) -> Poly:
-        op = self.add(array.ApplyOp.of(name, operands, results=[ScalarType.of(INT64)]))
-        if likely is not None:
-            op.attributes["hint0"] = IntegerAttr(likely, 64)
-        return Poly.of(op.results[0])
+        return Poly.of(self.add(integer_op(name, *operands, likely=likely)).results[0])
 
     def load(self, source: View, *position: Poly) -> SSAValue:
         kind = ScalarType.of(array.dtype_of(source))
@@ -99,3 +98,27 @@ class Writer:
         if previous is not None and previous is buffer.owner:
             first = next(new for new in self.ops if any(buffer in each.operands for each in walk(new)))
             block.insert_op_before(block.detach_op(previous), first)
+
+
+class Inserter:
+    """Inserts operations at once, before `following` and at its source line."""
+
+    def __init__(self, following: Operation) -> None:
+        self.following = following
+
+    def add(self, op: Operation) -> Operation:
+        op.location = self.following.location
+        assert self.following.parent is not None
+        self.following.parent.insert_op_before(op, self.following)
+        return op
+
+    def allocate(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
+        order = range(len(shape)) if order is None else order
+        return View.whole(
+            self.add(array.AllocOp.of(shape, tuple(order), results=[BufferType.of(dtype)])).results[0]
+        )
+
+    def copy(self, source: View, dtype: DType, order: Sequence[int] | None = None) -> View:
+        target = self.allocate(source.shape, dtype, order)
+        self.add(array.MapOp.of(target, "convert", (source,)))
+        return target
