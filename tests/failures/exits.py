@@ -25,6 +25,7 @@ from fusile.targets.cpu.boundary import Boundary
 
 _TRUE = "true"  # a query that no pass can answer
 _REPORTS = "test.reports"
+_ALL = []  # a decorated helper keeps its code, and so needs its countdowns, after the test
 
 
 class Exit(NamedTuple):
@@ -68,6 +69,7 @@ def _can_be_forced(op):
 def forcible(*, at_each_statement):
     """Without an exit `at_each_statement`, the passes see the very program that a user would get."""
     exits, emit, query, arrive_at = Exits(), Boundary.emit, Boundary.query, Tracer.arrive_at
+    _ALL.append(exits)
     leave_unless = ResumableBuilder.leave_unless
 
     def emit_with_countdown(boundary, op):

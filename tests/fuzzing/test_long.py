@@ -3,6 +3,7 @@ from runtime.programs import run_python
 
 from fuzzing.choices import SeededChoices
 from fuzzing.judging import COMPILED
+from fuzzing.kinds import SWEPT
 from fuzzing.long.judging import LongJudge
 from fuzzing.long.programs import STATEMENTS, draw
 from fuzzing.long.visible import described
@@ -21,7 +22,7 @@ def test_long_programs_agree_with_python():
 
 
 def sweep_some():
-    judge = LongJudge("swept")
+    judge = LongJudge(SWEPT)
     found = [judge.verdicts(program, number) for number, program in enumerate(short_ones(3, most=14))]
     assert all(sum(each[kind] for each in found) >= 30 for kind in ("exits", "allocations")), found
 

@@ -14,11 +14,12 @@ import fusile
 from fusile.onnx import InferenceSession
 from fuzzing.graphs.graphs import Unjudgeable
 from fuzzing.judging import COMPILED, HANDED_BACK, REFUSED
+from fuzzing.kinds import GUARDED
 
 
 class GraphJudge:
     def __init__(self, mode=None):
-        self._is_guarded = mode == "guarded"
+        self._is_guarded = mode == GUARDED
         if self._is_guarded:
             allocator.install()
 

@@ -8,7 +8,7 @@ import warnings
 from unittest import mock
 
 import numpy as np
-from agreement import programs, python_runs
+from agreement import python_runs
 from failures import allocations
 from failures.exits import forcible
 from failures.sweeps import CATCHES_ANYTHING, sweep
@@ -17,13 +17,14 @@ from guard_pages.faults import no_page_touched
 
 import fusile
 from fusile.errors import CompilerBugWarning, ScheduleError
+from fusile.frontends.python import profit
 from fusile.passes.nests import stage
 from fuzzing.judging import COMPILED, REFUSED
+from fuzzing.kinds import GUARDED, SWEPT
 from fuzzing.long.programs import SIZES, each_line
 from fuzzing.long.visible import assert_same_texts, described, state_of
 
 WITH_EXITS, RAISES = "compiled, and left for Python", "compiled, and raised"
-IN_PARTS, IN_PYTHON = "in regions and loops with callouts", "all in Python"
 
 
 def _visible(module, arguments, **outcome):
@@ -69,23 +70,39 @@ def _tiling_where_allowed(tiled):
         yield
 
 
+def _compiling_loops_at_a_loss():
+    """Most of these loops do so little between their callouts that Python would get them."""
+    loss = profit.loss
+    return mock.patch.object(
+        profit, "loss", lambda trace, **given: loss(trace, **given) if trace.trip_gain is None else None
+    )
+
+
+def _parts_of(compiled):
+    counts = [each for variants in compiled._variants for _, each in variants.counts()]
+    if any(any(each.callouts) for each in counts):
+        return "in loops with callouts"
+    return "in regions" if any(each.runs for each in counts) else "all in Python"
+
+
 class LongJudge:
     """Guarding scratch and failing allocations each change the whole process."""
 
     def __init__(self, mode=None):
         self._mode = mode
-        if mode == "guarded":
+        if mode == GUARDED:
             allocator.install()
-        elif mode == "swept" and not allocations.is_installed():
+        elif mode == SWEPT and not allocations.is_installed():
             allocations.install()
 
     def verdicts(self, program, number=0):
         """What became of the program. Raises on a fault."""
-        tiled, is_swept = [], self._mode in ("swept", "exits")
+        tiled, is_swept = [], self._mode == SWEPT
         with (
             warnings.catch_warnings(record=True, action="ignore") as bugs,
             np.errstate(all="ignore"),
             _tiling_where_allowed(tiled),
+            _compiling_loops_at_a_loss() if number % 4 else contextlib.nullcontext(),
             forcible(at_each_statement=number % 3 > 0) if is_swept else contextlib.nullcontext() as exits,
         ):
             warnings.simplefilter("always", CompilerBugWarning)  # as an error, the program might catch it
@@ -101,9 +118,9 @@ class LongJudge:
         jit = functools.partial(fusile.jit, module.program, threads=2, schedule=program.schedule)
 
         def check(size=SIZES[0]):
-            if self._mode == "guarded":
+            if self._mode == GUARDED:
                 allocator.place_blocks(at_end=size == SIZES[0])
-            with no_page_touched() if self._mode == "guarded" else contextlib.nullcontext():
+            with no_page_touched() if self._mode == GUARDED else contextlib.nullcontext():
                 allowed = Exception if "error" in wanted[size] else ()
                 assert_same_texts(wanted[size], _after_call(module, compiled, size, allowed))
 
@@ -119,21 +136,26 @@ class LongJudge:
             for size in SIZES:
                 check(size)
             reason = re.sub(r"^<.*?>:[0-9]+: ", "", str(refusal))
-            verdicts = {"cpu": f"{REFUSED}: {reason}", REFUSED: IN_PARTS if programs(compiled) else IN_PYTHON}
+            verdicts = {"cpu": f"{REFUSED}: {reason}", REFUSED: _parts_of(compiled)}
         if exits is not None:
-            history = functools.cache(lambda: _history(module, SIZES[0]))
-
-            def check_without_memory():
-                got = _after_call(module, compiled, SIZES[0])
-                if CATCHES_ANYTHING.search(program.source):
-                    return
-                if "MemoryError" not in got.get("error", ""):
-                    assert_same_texts(wanted[SIZES[0]], got)
-                elif "finally:" not in program.source and not allocations.has_failed_while_closing():
-                    _assert_stopped_at_a_line(history(), got)
-
+            check_without_memory = _check_without_memory(program, module, compiled, wanted[SIZES[0]])
             verdicts |= sweep(module.program, exits, check, check_without_memory)._asdict()
         return verdicts
+
+
+def _check_without_memory(program, module, compiled, wanted):
+    history = functools.cache(lambda: _history(module, SIZES[0]))
+
+    def check():
+        got = _after_call(module, compiled, SIZES[0])
+        if CATCHES_ANYTHING.search(program.source):
+            return
+        if "MemoryError" not in got.get("error", ""):
+            assert_same_texts(wanted, got)
+        elif "finally:" not in program.source and not allocations.has_failed_while_closing():
+            _assert_stopped_at_a_line(history(), got)
+
+    return check
 
 
 def _assert_stopped_at_a_line(history, got):
