@@ -388,3 +388,19 @@ def test_other_kinds_of_array_run_in_python(x):
     assert not programs(compiled)
     assert_agrees(compiled, X)
     assert programs(compiled)
+
+
+def binds_a_nonlocal_in_a_region(n):
+    items = [1] * n
+
+    def shift():
+        nonlocal items
+        items = items[1:] + [sum(items) % 7]
+
+    for _ in range(n):
+        shift()
+    return repr(items)
+
+
+def test_a_region_may_start_while_a_nonlocal_is_unbound():
+    assert_agrees(binds_a_nonlocal_in_a_region, 200, strict=False)

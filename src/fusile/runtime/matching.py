@@ -91,7 +91,10 @@ def plain_attribute(owner: Any, name: str) -> Any:
         or isinstance(found, harmless | staticmethod | classmethod)
         or type(found).__name__ == "_tuplegetter"
     ):
-        return getattr(owner, name, MISSING)
+        try:
+            return getattr(owner, name)
+        except (AttributeError, ValueError):  # the second, for an empty cell
+            return MISSING
     return MISSING if hasattr(type(found), "__get__") and not _in_instance(owner, name) else found
 
 
