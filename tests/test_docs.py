@@ -5,66 +5,38 @@ import json
 import os
 import re
 import runpy
-import shlex
 import shutil
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
+from manual import blocks, generic, run_examples
 
 import fusile
-from fusile import cli, pipeline
+from fusile import pipeline
 from fusile.frontends.daphne.registry import NAMES
 from fusile.options import Options
-from fusile.scripts import command_line
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "fusile"
 PAGES = {page.name: page for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
 MANUAL = "\n".join(TEXTS.values())
-ELSEWHERE = {"--distributed", "--scheduler", "--opencl", "--cuda"}  # the tests of those run the same scripts
-
-
-def blocks(name, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", TEXTS[name], re.M | re.S)
 
 
 def prose(name):
     return re.sub(r"```.*?```", "", TEXTS[name], flags=re.S)
 
 
-def generic(text):
-    """Without what depends on the file that an example is in, or on a kernel's hash."""
-    text = re.sub(r"kernel_[0-9a-f]+", "kernel", text)
-    return re.sub(r" *\d+ \||line \d+|[^\s(]*\.py(:\d+)?", "", text)
-
-
-def run_python(source):
-    Path("example.py").write_text(source, encoding="utf-8")
-    done = subprocess.run([sys.executable, "example.py"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    print(done.stdout)
-
-
-def run_shell(line):
-    """Installing, `make` and the benchmarks take too long, so other tests check the names in those."""
-    match shlex.split(line, comments=True):
-        case ["fusile", "run", *words] if ELSEWHERE.intersection(words):
-            command_line.parse(words)
-        case ["fusile", *words]:
-            assert cli.main(words) == 0, line
-        case ["echo" | "cc", *_]:
-            subprocess.run(line, shell=True, check=True)
-
-
 def with_examples():
     for name in PAGES:
-        shell = "".join(blocks(name, "sh"))
-        if blocks(name, "python") or blocks(name, "daphne") or re.search("^fusile", shell, re.M):
+        shell = "".join(blocks(TEXTS[name], "sh"))
+        if (
+            blocks(TEXTS[name], "python")
+            or blocks(TEXTS[name], "daphne")
+            or re.search("^fusile", shell, re.M)
+        ):
             yield pytest.param(name, marks=[pytest.mark.needs("cc")] * bool(re.search("^cc ", shell, re.M)))
 
 
@@ -73,15 +45,10 @@ def test_examples_run_and_print_what_the_page_shows(name, tmp_path, monkeypatch,
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(os, "environ", dict(os.environ))  # the command's options set variables
-    if source := "\n".join(blocks(name, "python")):
-        run_python(source)
-    for script in blocks(name, "daphne"):
-        fusile.run(source=script)
-    for line in "".join(blocks(name, "sh")).splitlines():
-        run_shell(line)
+    run_examples(TEXTS[name])
     printed = capsys.readouterr().out
     assert "kernel_" in printed or name not in ("README.md", "guide.md")
-    for shown in blocks(name, "text"):
+    for shown in blocks(TEXTS[name], "text"):
         assert generic(shown) in generic(printed)
 
 
@@ -104,7 +71,7 @@ def test_the_excerpts_of_ir_are_current(stage, monkeypatch):
 
 
 def test_the_catalog_is_the_examples():
-    shown = json.loads(blocks("scripts.md", "json")[0])
+    shown = json.loads(blocks(TEXTS["scripts.md"], "json")[0])
     assert shown == json.loads((ROOT / "examples" / "kernels" / "catalog.json").read_text())[:1]
 
 
