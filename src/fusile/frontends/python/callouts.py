@@ -20,7 +20,7 @@ from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import arithmetic, exits, ledger, outputs
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.heap.variables import is_cell
-from fusile.frontends.python.inputs import TINY_EXTENT
+from fusile.frontends.python.limits import TINY_EXTENT
 from fusile.frontends.python.liveness import TEMPORARY, assigned, used
 from fusile.frontends.python.objects import DictValue, ListValue, Unread
 from fusile.frontends.python.sites import CALLOUTS

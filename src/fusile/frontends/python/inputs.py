@@ -16,13 +16,14 @@ from fusile.dialects.array import WORLD, BufferType, ScalarType, dense_strides
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.heap.kinds import Knowledge, is_named_tuple
+from fusile.frontends.python.limits import TINY_EXTENT
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque, Range, tuple_like
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
 from fusile.frontends.python.sparse.values import Sparse
 from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import Builder
-from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT, SMALL_EXTENT, Bounds
+from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT, ORDINARY, SMALL_EXTENT, Bounds
 from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Symbolic, Unsupported, Value
 from fusile.operations import BOOL, INT64, UINT16
 from fusile.runtime import constants, encodings, matching
@@ -31,9 +32,7 @@ from fusile.runtime.bound_methods import BoundMethod
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.program import Earlier
 
-TINY_EXTENT = 8
 HOPELESS = 1000  # after so many misses, the sizes and numbers of a call are not even hints
-_ORDINARY = 2**30  # products of two such numbers cannot overflow
 _LONGEST_SEQUENCE, _MOST_UNPACKED = 64, 500
 # In a loop that Python runs, a list may grow and a string or slice may change on every trip.
 _VARIANTS_BEFORE_GIVING_UP: dict[type, int] = {list: 1, slice: 2, str: 3}
@@ -339,7 +338,7 @@ class Inputs:
         argument = self.b.argument(ScalarType.of(INT64), np.int64(value), name, word=word)
         facts, poly = self.b.facts, Poly.of(argument)
         facts.bounds[argument] = limits
-        bound = _ORDINARY if abs(value) < _ORDINARY and facts.misses < HOPELESS else CHECKED
+        bound = ORDINARY if abs(value) < ORDINARY and facts.misses < HOPELESS else CHECKED
         if facts.within(poly, -bound, bound):
             facts.bounds[argument] = Bounds(max(limits.low, -bound), min(limits.high, bound))
         return Poly.of(self._hinted(argument))

@@ -49,7 +49,8 @@ def index_key(t: Tracer, key: Value) -> list[Value]:
     return [item(each) for each in (key if isinstance(key, tuple) else (key,))]
 
 
-def _is_basic(key: Sequence[Value]) -> bool:
+def is_basic(key: Sequence[Value]) -> bool:
+    """Whether the key has no array in it, so that it gives a view."""
     return not any(isinstance(item, Array) for item in key)
 
 
@@ -67,7 +68,7 @@ def get_item(t: Tracer, source: Value, key: Value) -> Value:
         source = elementwise.as_array(t.b, source)
     if isinstance(source, Array):
         parts = index_key(t, key)
-        if _is_basic(parts):
+        if is_basic(parts):
             result = views.basic_index(t.b, source, parts)
             return (
                 result if result.ndim or any(part is Ellipsis for part in parts) else views.load(t.b, result)
@@ -154,7 +155,7 @@ def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
     value = (
         t.call(np.array, value, target.dtype) if family_of(value) in ("list", "tuple") else numeric(t, value)
     )
-    if _is_basic(parts):
+    if is_basic(parts):
         window = views.basic_index(t.b, target, parts)
         is_element = not window.ndim and not any(part is Ellipsis for part in parts)
         if is_element and isinstance(value, Array) and value.ndim:

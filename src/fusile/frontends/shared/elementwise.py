@@ -18,9 +18,9 @@ from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, V
 from fusile.operations import BOOL, FLOAT64, INT64, UFUNCS, DType
 from fusile.runtime.matching import PYTHON_NUMBERS, is_compiled
 
-COMPARISONS = frozenset({"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"})
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 # Each comparison as (sign, least): it holds where `sign * (left - right) >= least`.
-_ORDERS = {"greater": (1, 1), "greater_equal": (1, 0), "less": (-1, 1), "less_equal": (-1, 0)}
+ORDERS = {"greater": (1, 1), "greater_equal": (1, 0), "less": (-1, 1), "less_equal": (-1, 0)}
 _PYTHON_TYPES = {"i": int, "f": float, "c": complex}
 _MISMATCH = "operands could not be broadcast together: extents {} and {}"
 _LARGEST_UNROLLED_POWER = 4
@@ -211,8 +211,8 @@ def _compare_integers(b: Builder, name: str, operands: list[Value], inputs: list
     is_open = (
         isinstance(result, Number) and constant_of(result.scalar) is None and all(map(is_number, operands))
     )
-    if is_open and isinstance(result, Number) and name in _ORDERS and inputs == [INT64, INT64]:
-        sign, least = _ORDERS[name]
+    if is_open and isinstance(result, Number) and name in ORDERS and inputs == [INT64, INT64]:
+        sign, least = ORDERS[name]
         left, right = (b.poly(scalar_of(b, each, INT64)) for each in operands)
         gap = (left - right) * sign - least
         b.implied[result.scalar, True], b.implied[result.scalar, False] = [gap], [-gap - 1]

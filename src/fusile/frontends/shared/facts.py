@@ -20,6 +20,7 @@ from fusile.dialects.poly import Atom, Poly
 WORD = 2**63
 # A Python int may drift from CARRIED by small steps with no check: it would take months to reach SAFE.
 CHECKED, CARRIED, SAFE, SMALL_STEP = 2**60, 2**61, 2**62, 2**10
+ORDINARY = 2**30  # integer inputs below this are assumed to stay so: a product of two cannot overflow
 LARGEST_EXTENT = 2**48
 SMALL_EXTENT = 96  # code that is scheduled for a small array is not reused for a large one
 _SEARCH_BUDGET = 48

@@ -18,7 +18,8 @@ from fusile.dialects.array import BufferType, Scalar, ScalarType, View, dtype_of
 from fusile.dialects.forms import FormOp, Literal, rewritten, values_in
 from fusile.dialects.poly import ONE, Poly, axis
 from fusile.frontends.shared.builder import FALSE, TRUE, Builder
-from fusile.frontends.shared.facts import SMALL_EXTENT, WORD, Bounds
+from fusile.frontends.shared.elementwise import COMPARISONS, ORDERS
+from fusile.frontends.shared.facts import ORDINARY, SMALL_EXTENT, WORD, Bounds
 from fusile.frontends.shared.flow import begin_trip, where_true
 from fusile.frontends.shared.observing import History, Observations, layout_values
 from fusile.frontends.shared.values import PathEnds
@@ -27,10 +28,7 @@ from fusile.operations import BOOL, INT64
 
 T = TypeVar("T")
 
-_ORDINARY = 2**30  # products of two such numbers cannot overflow
 _BOLD_VARIANTS = 2  # later ones assume only what all calls so far have in common
-# Each comparison as `sign * (left - right) + offset >= 0`.
-_ORDERS = {"greater_equal": (1, 0), "greater": (1, -1), "less_equal": (-1, 0), "less": (-1, -1)}
 
 
 def specialised(module: ModuleOp, calls: Sequence[Sequence[Any]]) -> ModuleOp:
@@ -84,10 +82,10 @@ class _Replay:
         elif is_layout and history in self.extents:
             self.copies[value] = self._assume_equal(poly, self.extents[history])
         else:
-            if all(abs(int(each)) < _ORDINARY for each in history) and b.facts.within(
-                poly, -_ORDINARY, _ORDINARY
+            if all(abs(int(each)) < ORDINARY for each in history) and b.facts.within(
+                poly, -ORDINARY, ORDINARY
             ):
-                b.facts.bounds[copy] = Bounds(-_ORDINARY, _ORDINARY)
+                b.facts.bounds[copy] = Bounds(-ORDINARY, ORDINARY)
             if is_layout:
                 self.extents[history] = poly
                 if max(history) < SMALL_EXTENT:
@@ -177,15 +175,15 @@ class _Replay:
                 if name == "logical_and" and FALSE not in operands
                 else _either(name, operands)
             )
-        if name not in (*_ORDERS, "equal", "not_equal") or any(dtype_of(each) != INT64 for each in operands):
+        if name not in COMPARISONS or any(dtype_of(each) != INT64 for each in operands):
             return None
         left, right = map(b.poly, operands)
         if left == right:
             return TRUE if name.endswith("equal") and name != "not_equal" else FALSE
-        if name not in _ORDERS or b.hint(left - right) is not None or not self._cannot_wrap(left, right):
+        if name not in ORDERS or b.hint(left - right) is not None or not self._cannot_wrap(left, right):
             return None
-        sign, offset = _ORDERS[name]
-        claim = (left - right) * sign + offset
+        sign, least = ORDERS[name]
+        claim = (left - right) * sign - least
         if b.facts.nonnegative(claim, assume=self.bold):
             return TRUE
         if b.facts.nonnegative(-claim - 1, assume=self.bold):

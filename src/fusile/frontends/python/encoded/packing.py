@@ -169,10 +169,3 @@ def as_packed(b: Builder, source: Array, dtype: DType) -> Packed:
     bits = _within(b, source, 0, unit, (Poly.of(dtype.itemsize // unit.itemsize),))
     assert bits is not None
     return Packed(bits, dtype)
-
-
-def reinterpreted(b: Builder, source: Array, dtype: DType) -> Array:
-    """The same memory, as elements of another type of the same size."""
-    found = _within(b, source, 0, dtype, ())
-    assert found is not None
-    return found

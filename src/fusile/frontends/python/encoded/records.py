@@ -61,10 +61,6 @@ def _key_of_units(t: Tracer, source: Packed, key: Value) -> tuple[tuple[Value, .
     return (*parts, slice(None)) if any(part is ... for part in parts) else tuple(parts), is_single
 
 
-def _is_basic(key: Sequence[Value]) -> bool:
-    return not any(isinstance(part, Array) for part in key)
-
-
 def _element(t: Tracer, source: Value) -> Value:
     """What indexing gives for a 0-d array."""
     if isinstance(source, Packed):
@@ -111,7 +107,7 @@ def set_item(t: Tracer, target: Packed, key: Value, value: Value) -> None:
     if (several := _with_fields(target, key)) is not None:
         return assign(t, several, value)
     parts, is_single = _key_of_units(t, target, key)
-    if not _is_basic(parts):
+    if not subscripts.is_basic(parts):
         return _scatter(t, target, parts, converted(t, value, target.dtype))
     window = packing.revealed(t.b, replace(target, bits=views.basic_index(t.b, target.bits, parts)))
     if not isinstance(window, Packed):

@@ -18,12 +18,12 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.limits import TINY_EXTENT
 from fusile.runtime import matching
 from fusile.runtime.heap import LARGEST_INT, SCALARS, Tag
 from fusile.runtime.heap_library import TYPES
 
 LONGEST_TUPLE = 8  # whose items each have kinds of their own
-TINY_EXTENT = 8
 MAPPINGS = (Tag.DICT, Tag.DEFAULTDICT, Tag.COUNTER)
 PYTHON_TAGS: dict[type, int] = {type(None): Tag.NONE, bool: Tag.BOOL, int: Tag.INT, float: Tag.FLOAT}
 TAGS: dict[type, int] = {

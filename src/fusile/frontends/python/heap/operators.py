@@ -4,13 +4,13 @@ from typing import cast
 
 from fusile.frontends.python import arithmetic, operators, registry
 from fusile.frontends.python.heap import instances
-from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.values import Character, class_of, family_of, has_own_class
 from fusile.frontends.python.limits import FEW_ITEMS, MOST_UNROLLED
 from fusile.frontends.python.objects import ListValue, items_of
 from fusile.frontends.python.registry import rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
+from fusile.frontends.shared.elementwise import COMPARISONS
 from fusile.frontends.shared.values import Raises, Unsupported, Value, is_number
 from fusile.operations import PYTHON_OPERATORS
 from fusile.runtime.finish import UNBOUND

@@ -13,8 +13,6 @@ from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
 from fusile.frontends.shared.values import Raises, Value, is_number
 
-COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
-
 
 def is_same_item(t: Tracer, left: Value, right: Value) -> Value:
     """`left is right or left == right`, as containers compare."""
@@ -68,7 +66,7 @@ def _comparison(name: str) -> Callable[..., Value]:
     return build
 
 
-for _name in COMPARISONS:
+for _name in elementwise.COMPARISONS:
     method(SEQUENCES, _name)(_comparison(_name))
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.heap.kinds import Kind
 from fusile.frontends.python.heap.mappings import contains, remove, with_key
-from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.sequences import listed, of_fixed_size
 from fusile.frontends.python.heap.values import family_of
 from fusile.frontends.python.objects import EQUIVALENTS, Delegated, Generator, Iteration
 from fusile.frontends.python.registry import method, rule
 from fusile.frontends.python.tracer import Tracer
+from fusile.frontends.shared.elementwise import COMPARISONS
 from fusile.frontends.shared.values import Raises, Unsupported, Value
 from fusile.operations import PYTHON_OPERATORS
 from fusile.runtime.heap import Tag

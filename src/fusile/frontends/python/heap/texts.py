@@ -8,7 +8,6 @@ from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, Poly
 from fusile.frontends.python import arithmetic, operators, registry
 from fusile.frontends.python.heap.kinds import Kind
-from fusile.frontends.python.heap.searching import COMPARISONS
 from fusile.frontends.python.heap.sequences import is_inside, position_in
 from fusile.frontends.python.heap.values import LAST_CHARACTER, Character, Ref, class_of, family_of
 from fusile.frontends.python.objects import Iteration, ListValue
@@ -16,6 +15,7 @@ from fusile.frontends.python.registry import helper, in_python, method, rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import integers, views
 from fusile.frontends.shared.builder import FALSE
+from fusile.frontends.shared.elementwise import COMPARISONS
 from fusile.frontends.shared.facts import Bounds
 from fusile.frontends.shared.values import Raises, Unsupported, Value, is_number, python_int
 from fusile.operations import INT64
