@@ -70,6 +70,15 @@ def test_moving_axes():
     assert_agrees(move, sample((9, 10, 11)))
 
 
+def test_shapes_broadcast():
+    def shapes(a, v):
+        found = v[v == v].shape
+        return np.broadcast_shapes(a.shape, (1, 1, 1), 10), np.broadcast_shapes(a.shape, found)
+
+    for length in (1, 10):
+        assert_agrees(shapes, sample((9, 10)), np.ones(length))
+
+
 def test_adding_and_dropping_axes():
     def change(a, v, x):
         dropped = a.squeeze(), np.squeeze(a, 0), v.squeeze(), v[:1].squeeze()
@@ -126,6 +135,8 @@ def test_joins_of_vectors_and_numbers():
         (lambda a: a.item(90), IndexError),
         (lambda a: np.expand_dims(a, 3), np.exceptions.AxisError),
         (lambda a: np.broadcast_to(a, (9, 11)), ValueError),
+        (lambda a: np.broadcast_shapes(a.shape, a.T.shape), ValueError),
+        (lambda a: np.broadcast_shapes(a.shape, a[a == a].shape), ValueError),
         (lambda a: np.broadcast_to(a, a.shape).fill(0), ValueError),
         (lambda a: a.imag.fill(1), ValueError),
         (lambda a: np.concatenate([a, a.T]), ValueError),

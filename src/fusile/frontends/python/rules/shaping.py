@@ -183,7 +183,12 @@ def _broadcast_shapes(t: Tracer, *shapes: Value) -> Value:
     sizes = [tuple(views.as_index(t.b, each) for each in shape) for shape in extents]
     for size in itertools.chain(*sizes):
         t.b.exit_unless(t.b.test("greater_equal", size, ZERO))
-    return tuple(map(python_int, views.broadcast_shape(t.b, sizes)))
+    common = views.broadcast_shape(t.b, sizes)
+    for shape in sizes:
+        for own, extent in zip(shape[::-1], common[::-1]):
+            if not (t.b.facts.equal(own, extent) or t.b.facts.equal(own, 1)):
+                t.b.exit_unless(t.b.test("logical_or", *(t.b.test("equal", own, n) for n in (extent, ONE))))
+    return tuple(map(python_int, common))
 
 
 @rule("numpy.broadcast_to")

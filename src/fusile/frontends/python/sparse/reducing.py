@@ -45,7 +45,7 @@ def _as_result(matrix: Sparse, vector: Array, summed: int) -> Value:
 
 
 def _total(t: Tracer, matrix: Sparse, values: Array, summed: int | None, dtype: DType | None) -> Value:
-    """The sum along an axis, or of everything. It is taken in the values' own type, and then converted."""
+    """The sum along an axis, or of everything. As in SciPy, `dtype` applies only after summing."""
     checking.require_valid(t.b, matrix.structure)
     if summed is None:
         total = t.call(np.sum, values)
