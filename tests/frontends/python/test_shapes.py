@@ -150,6 +150,23 @@ def test_bad_input_raises(function, error):
     assert_raises(error, function, sample((9, 10)))
 
 
+@pytest.mark.parametrize("join", [np.concatenate, np.stack, np.vstack])
+def test_joining_a_long_list_obeys_casting(join):
+    def joined(a):
+        rows = []
+        for row in a:
+            rows.append(row * 2)
+        return join(rows, casting="nonsense")
+
+    with pytest.raises(ValueError, match="casting"):
+        fusile.jit(joined)(sample((100, 3)))
+
+
+def test_none_is_a_value_to_prepend_to_differences():
+    with pytest.raises(TypeError):
+        fusile.jit(lambda a: np.diff(a, prepend=None))(sample(10))
+
+
 @pytest.mark.parametrize(
     "function",
     [

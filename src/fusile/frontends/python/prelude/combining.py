@@ -20,7 +20,7 @@ _HIGHEST_ORDER = 8
 
 
 @written_in_numpy("numpy.diff")
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Any:
+def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = ..., append: Any = ...) -> Any:
     order = static(n, "the order of `diff`")
     if order == 0:
         return a
@@ -35,8 +35,8 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
         end = np.asarray(end)
         return end if end.ndim else np.broadcast_to(end, (*a.shape[:axis], 1, *a.shape[axis + 1 :]))
 
-    if prepend is not None or append is not None:
-        a = np.concatenate([as_slab(part) for part in (prepend, a, append) if part is not None], axis)
+    if prepend is not ... or append is not ...:
+        a = np.concatenate([as_slab(part) for part in (prepend, a, append) if part is not ...], axis)
     outer = (slice(None),) * axis
     for _ in (None,) * order:
         later, earlier = a[(*outer, slice(1, None))], a[(*outer, slice(None, -1))]

@@ -77,7 +77,7 @@ def _concatenate(
     dtype: Value = None,
     casting: Value = "same_kind",
 ) -> Value:
-    if _is_long(arrays, type(axis) is int and axis == 0, out is None, dtype is None):
+    if _is_long(arrays, type(axis) is int and axis == 0, out is None, dtype is None, casting == "same_kind"):
         return t.call(prelude_function("concatenated"), arrays, np.asarray)
     items = _operands(t, arrays)
     if axis is not None:
@@ -97,7 +97,7 @@ def _stack(
     dtype: Value = None,
     casting: Value = "same_kind",
 ) -> Value:
-    if _is_long(arrays, type(axis) is int and axis == 0, out is None, dtype is None):
+    if _is_long(arrays, type(axis) is int and axis == 0, out is None, dtype is None, casting == "same_kind"):
         return t.call(prelude_function("stacked"), arrays)
     items = [operators.as_array(t, item) for item in _operands(t, arrays)]
     along = views.normal_axis(t.b, axis, items[0].ndim + 1)
@@ -106,7 +106,9 @@ def _stack(
 
 def _stacking(widen: Value, axis: int) -> Callable[..., Value]:
     def build(t: Tracer, tup: Value, *, dtype: Value = None, casting: Value = "same_kind") -> Value:
-        if _is_long(tup, dtype is None) and (not axis or t.call(np.ndim, t.item(tup, 0)) in (0, 1)):
+        if _is_long(tup, dtype is None, casting == "same_kind") and (
+            not axis or t.call(np.ndim, t.item(tup, 0)) in (0, 1)
+        ):
             return t.call(prelude_function("concatenated"), tup, widen)
         parts = _each(t, widen, _operands(t, tup))
         return _join(t, parts, min(axis, parts[0].ndim - 1), None, dtype, casting)
