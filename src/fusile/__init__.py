@@ -1,4 +1,13 @@
-"""Fusile compiles NumPy functions and DaphneDSL scripts to fused, vectorised, multi-threaded machine code."""
+"""Fusile compiles NumPy functions, ONNX models and DaphneDSL scripts to multi-threaded machine code.
+
+fusile.jit        Decorates a function, which then compiles when it is called.
+fusile.constant   Makes an array that never changes, such as a weight, so that it is prepared only once.
+fusile.export     Compiles functions and models ahead of time, to a C library and a Python package.
+fusile.run        Runs a DaphneDSL script.
+fusile.errors     The exceptions and warnings.
+fusile.numba      Numba's decorators, for programs that were written for it. Import it by itself.
+fusile.onnx       Runs ONNX models, with ONNX Runtime's interface. Import it by itself.
+"""
 
 from typing import TYPE_CHECKING, Any
 

@@ -1,4 +1,7 @@
-"""What Fusile raises and warns of."""
+"""Fusile's exceptions and warnings.
+
+An error in your own function is none of these: it has the type that Python or NumPy would raise.
+"""
 
 from typing import NamedTuple
 
@@ -6,15 +9,21 @@ _EXCERPT_WIDTH = 160
 
 
 class CompileError(Exception):
-    """Under `strict=True`, part of the function would have run in Python."""
+    """Code does not compile where it has to: under `strict=True`, in `fusile.export`, or for `ir`.
+
+    The message gives the reason, and the line or the model's node if there is one.
+    """
 
 
 class CompilerBugWarning(RuntimeWarning):
-    """The compiler failed on a program that it should handle, so NumPy ran instead."""
+    """The compiler failed on a program that it should handle, so Python ran it instead.
+
+    The message names a file that reproduces the failure. Please attach that to a bug report.
+    """
 
 
 class NoSourceWarning(UserWarning):
-    """The text of a decorated function cannot be found, so Python runs it as it is."""
+    """The source of a decorated function cannot be found, so Python runs it as it is. Put it in a file."""
 
 
 class PlatformWarning(RuntimeWarning):
@@ -22,15 +31,15 @@ class PlatformWarning(RuntimeWarning):
 
 
 class ScheduleError(CompileError):
-    """A transform script cannot be read or applied."""
+    """The `transform` script that was given as `jit(schedule=...)` cannot be read or applied."""
 
 
 class ScheduleWarning(UserWarning):
-    """A transform script names a kernel that the function does not have."""
+    """A script in `jit(schedule=...)` names a kernel that the function does not have, so it has no effect."""
 
 
 class ModelError(ValueError):
-    """An ONNX model cannot be read, or cannot be run on these inputs."""
+    """An ONNX model is invalid, or cannot run on its inputs. The message names the node, tensor or input."""
 
 
 class DeviceError(RuntimeError):
@@ -38,7 +47,7 @@ class DeviceError(RuntimeError):
 
 
 class DeviceMemoryError(DeviceError, MemoryError):
-    """A device has no memory left."""
+    """A GPU or an OpenCL device has no memory left."""
 
 
 class ClusterError(RuntimeError):
@@ -46,13 +55,22 @@ class ClusterError(RuntimeError):
 
 
 class Position(NamedTuple):
+    """A place in a source file. Lines count from 1."""
+
     filename: str
     line: int
     column: int = 0  # from 1; 0 if it is not known
 
 
 class ScriptError(Exception):
-    """A script cannot be read (`status` 1), compiled (2) or run to its end (3)."""
+    """An error in a DaphneDSL script, its inputs or its configuration, as `fusile.run` raises it.
+
+    message: what is wrong.
+    status: the exit status of `fusile run`. 1 if the script cannot be read, 2 if it cannot be compiled, and 3
+        if it fails while it runs.
+    position: the `filename`, `line` and `column` of the error, or None.
+    source_line: the text of that line, or None.
+    """
 
     PARSING, COMPILATION, EXECUTION = 1, 2, 3
 

@@ -26,7 +26,11 @@ R = TypeVar("R")
 
 
 class Jitted(Generic[P, R]):
-    """A function that compiles itself for the arguments that it is called with."""
+    """What `fusile.jit` makes of a function. It compiles itself for the arguments that it is called with.
+
+    `explain` and `ir` show what it compiles to, and `c_function` lets C call it. `__wrapped__` is the
+    original function.
+    """
 
     # A slot, so that a call goes from the interpreter straight to the native dispatcher.
     # The private ones are slots so that `functools.wraps` does not copy them.
@@ -128,9 +132,14 @@ class Jitted(Generic[P, R]):
         return giving_dask_arrays(self._family(OnCluster, self._options).entry)
 
     def explain(self, /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
-        """For each source line: which kernel, library call or Python runs it, and why. Runs nothing.
+        """Say which kernel, library call or Python would run each source line, and why.
 
-        The result is a string. A notebook shows it as a page, and its `save(path)` writes that page.
+        Give the arguments of a call. The function is analysed for them, but none of its code runs. If it
+        has been called before, the answer also has what those calls found: how often they needed Python,
+        why code was compiled again and, with `profile=True`, the time of each kernel.
+
+        Returns a string. A notebook shows it as a page, and its `save(path)` writes that page as HTML.
+        Code that does not compile is no error here, even under `strict=True`.
         """
         if holds_dask_array(args, kwargs):
             from fusile.explain import on_cluster
@@ -141,7 +150,17 @@ class Jitted(Generic[P, R]):
         return explain(self.__wrapped__, args, kwargs, self._options, self._families, self._profile)
 
     def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> str:
-        """The program for these arguments after a stage of the compiler, as text. Runs nothing."""
+        """Return the program as text, as it is after one stage of the compiler.
+
+        Give the arguments of a call; none of the function's code runs. If the function does not compile
+        whole, the text is that of the first run of statements that does. `fusile opt` reads it back.
+
+        stage: in order, "parse", "sql", "queries", "infer", "algebra", "represent", "tile", "nests", "fuse",
+            "place", "schedule", "buffers" and "ukernels", which give MLIR; or "llvm" or "asm".
+
+        Raises `ValueError` for any other stage, and `CompileError` if nothing compiles or, under
+        `strict=True`, if any part does not.
+        """
         if holds_dask_array(args, kwargs):
             from fusile.explain import on_cluster
 
@@ -151,10 +170,21 @@ class Jitted(Generic[P, R]):
         return ir(self.__wrapped__, args, kwargs, self._options, stage)
 
     def c_function(self, declaration: str | None = None, /) -> Any:
-        """A `ctypes` pointer by which C can call this function, as for `scipy.LowLevelCallable`.
+        """Return a `ctypes` pointer by which C can call this function, as for `scipy.LowLevelCallable`.
 
-        `declaration` is its C type, such as "double (double, int)"; by default, all are doubles. The address
-        is valid for as long as this function lives.
+        The pointer is valid on any thread for as long as this function lives. A function that only computes
+        from its arguments runs without the GIL. Ask again after you redefine a helper that it calls.
+
+        declaration: the C type. By default the result, and each parameter without a default, is a double.
+            "double (double, int)", or any other of real numbers: the function gets Python's numbers.
+            "double (int, double *)", for `quad` and `nquad`: it gets each double as an argument.
+            "int (double *, intptr_t, double *, void *)", for `generic_filter`: it gets the window's array.
+
+        If the function raises, `sys.unraisablehook` prints the error, and C gets NaN, or 0 for an integer.
+        With the last form, SciPy raises the error instead.
+
+        Raises `ValueError` for any other declaration, `TypeError` if the function cannot take its arguments,
+        and `CompileError` if this platform cannot run machine code or `strict=True` is not met.
         """
         from fusile.driver import c_pointers
 
@@ -224,15 +254,27 @@ def jit(
     reassociate: bool = True,
     profile: bool = False,
 ) -> Any:
-    """Compile a NumPy function on its first call, and again for each new kind of argument.
+    """Compile a Python function that uses NumPy, on its first call and again for each new kind of argument.
 
-    strict: raise `CompileError` rather than let Python run any part.
-    target: "cpu", "cuda", "cuda:sm_90", "opencl", or "reference" to interpret the IR with NumPy. By default,
-        wherever the arguments are.
+    Write `@fusile.jit`, `@fusile.jit(**options)` or `fusile.jit(function, **options)`. The functions that it
+    calls need no decorator. Python runs whatever does not compile, and later processes load the machine code
+    from a cache on disk.
+
+    strict: make a call raise `CompileError`, with the line and the reason, rather than let Python run a part.
+    target: "cpu"; "cuda", or an architecture such as "cuda:sm_90"; "opencl", or a type such as "opencl:gpu";
+        or "reference", which interprets the IR with NumPy. By default, wherever the arguments are.
     threads: the most threads to use; by default `FUSILE_NUM_THREADS`, or all that the process may use.
-    schedule: `transform` scripts, as `ir(stage="schedule")` shows them.
-    reassociate: whether a chain of matrix products may be regrouped.
+    schedule: the text of `transform` scripts that replace Fusile's own choice of tiles and vectors. Start
+        from what `f.ir(*args, stage="schedule")` shows.
+    reassociate: whether `a @ b @ c` and `(a @ b).sum(0)` may be regrouped where that is faster.
     profile: time each kernel in every call, for `explain` to show.
+
+    Returns a function with the original's results, writes and exceptions. Sums may be regrouped, and
+    transcendental functions may differ in their last bits; docs/guide.md lists every difference. It has the
+    methods `explain`, `ir` and `c_function`, and its `__wrapped__` is the original.
+
+    Raises `ValueError` or `TypeError` for a bad option, and `TypeError` for what cannot be called. A call may
+    also raise `ScheduleError` or `DeviceError` of `fusile.errors`, for its schedule or its target.
     """
     options = Options(strict, target, threads, schedule, reassociate, profile)
     options.check()

@@ -24,7 +24,7 @@ def note(label, value=None):
 
 
 def agrees(function, *args, compiles=(), calls=3, **kwargs):
-    """Several calls, since the driver is written again as its hooks retire."""
+    """Several calls, since the copy with hooks is written again as its hooks retire."""
     compiled = fusile.jit(function)
     for _ in range(calls):
         LOG.clear()

@@ -30,14 +30,20 @@ def export(
     *,
     cpus: Sequence[str] | None = None,
 ) -> None:
-    """Make `folder` a shared and a static library, a C header, and a Python package that needs only NumPy.
+    """Compile functions and ONNX models ahead of time, to a library that needs no Fusile, LLVM or CPython.
+
+    After `fusile.export({norms: [(np.zeros((1000, 1000)),)]}, "geometry")`, Python can call `geometry.norms`
+    with only NumPy installed, and C can call `geometry_norms`. Export needs Linux, `cc` and `ar`.
 
     functions: for each function, a list of example tuples of arguments. For the path of an ONNX model or an
         `InferenceSession`, each example is a dict of inputs. They fix dtypes and ranks, not sizes or strides.
+    folder: gets a shared and a static library, a C header and a Python package, which all take its name.
     cpus: levels of one architecture, such as "avx2" or "neon"; by default all those of this machine's.
         For another architecture, only the static library and the header are made.
 
-    Raises `CompileError` for whatever would need Python.
+    Raises `CompileError`, with the line and the reason, for whatever would need Python; `TypeError` or
+    `ValueError` for a bad argument; `FileExistsError` rather than replace a file that is not as an earlier
+    export left it; and `OSError` if `cc` or `ar` is missing or fails.
     """
     target = Path(os.path.abspath(folder))
     name, machines = target.name, _machines(cpus)

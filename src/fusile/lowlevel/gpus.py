@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from fusile.lowlevel.machines import KIB, MACHINES, Machine
 
 CUDA, OPENCL = "cuda", "opencl"
-# The driver compiles PTX for any later GPU too. CUDA 13 starts at 75.
+# The CUDA driver compiles PTX for any later GPU too. CUDA 13 starts at 75.
 ARCHITECTURES = (70, 75, 80, 86, 89, 90, 100, 120)
 
 

@@ -1,4 +1,13 @@
-"""Numba's names, on Fusile. Where Numba's meaning differs from Python's, these follow Numba."""
+"""Numba's decorators and types, for running a program that was written for Numba on Fusile.
+
+    from fusile.numba import njit, prange  # in place of: from numba import njit, prange
+
+For a package that you do not want to edit, call `install()` before importing it.
+
+Where Numba's meaning differs from Python's, these follow Numba: integers wrap, and globals are read
+once. Code that does not compile is no error, since Python runs it. Names that Fusile lacks, such as `cuda`,
+can be imported, and raise `NotImplementedError` when they are called. docs/numba.md has the details.
+"""
 
 import types as _types
 from typing import Any
@@ -46,7 +55,10 @@ def get_num_threads() -> int:
 
 
 def set_num_threads(n: int) -> None:
-    """Sets that for all of Fusile's code in this process."""
+    """Let parallel loops use at most `n` threads, in all of Fusile's code in this process.
+
+    Raises `ValueError` unless `n` is from 1 to `config.NUMBA_NUM_THREADS`.
+    """
     from fusile.runtime import loader
 
     if not 1 <= n <= config.NUMBA_NUM_THREADS:
@@ -55,12 +67,12 @@ def set_num_threads(n: int) -> None:
 
 
 def set_parallel_chunksize(n: int) -> int:
-    """Fusile divides loops by itself, which Numba calls a size of 0."""
+    """Has no effect, and returns 0, which is Numba's size for letting the compiler divide a loop."""
     return 0
 
 
 def threading_layer() -> str:
-    """Fusile has one pool of threads."""
+    """Always "workqueue", the closest of Numba's layers to Fusile's one pool of threads."""
     return "workqueue"
 
 

@@ -37,7 +37,7 @@ def _as_array(pointer: Any, kind: CPointer) -> Any:
 
 
 class CFunction(Dispatcher):
-    """Inside it, a pointer is a very long array."""
+    """What `cfunc` makes. The function sees each pointer as a very long array, for `carray` to cut."""
 
     def __init__(self, function: types.FunctionType, settings: Settings, signature: Signature) -> None:
         arrays = (
@@ -67,5 +67,5 @@ class CFunction(Dispatcher):
 
     @property
     def address(self) -> int | None:
-        """Of the C function."""
+        """The C function's address, as an integer."""
         return ctypes.cast(self.ctypes, ctypes.c_void_p).value

@@ -48,7 +48,7 @@ def signatures_from(given: Any) -> list[Signature]:
 
 
 def _applied(first: Any, decorate: Callable[[Any, list[Signature]], Any]) -> Any:
-    """The first argument of a decorator is the function itself, or its signatures."""
+    """The decorated function if `first` is a function, or a decorator if it is signatures."""
 
     def checked(function: Any, signatures: list[Signature]) -> Any:
         plain = function.py_func if isinstance(function, Decorated) else function
@@ -64,9 +64,21 @@ def _applied(first: Any, decorate: Callable[[Any, list[Signature]], Any]) -> Any
 
 
 def jit(signature_or_function: Any = None, **options: Any) -> Any:
-    """Compile a function with Numba's meaning: integers wrap, and a signature casts arguments and results.
+    """Compile a function on its first call, with Numba's meaning: integers wrap, and globals are read once.
 
-    With `forceobj=True` it keeps Python's meaning, as under `fusile.jit`.
+    Write `@njit`, or `@njit(signature, **options)`; `jit` is the same. Python runs what does not compile.
+
+    signature_or_function: a signature such as "float64(float64[:])", or a list of them. Arguments and results
+        are cast to the best that fits, and a call that fits none raises `TypeError`.
+    parallel: run the loops over `prange` on several threads.
+    fastmath: let sums and products of floats be regrouped.
+    error_model: "numpy" gives infinity or NaN for a division by zero, in place of `ZeroDivisionError`.
+    locals: a dict of types for variables.
+    forceobj: keep Python's meaning, as under `fusile.jit`.
+    Numba's other options, such as `cache`, `nogil` and `inline`, are accepted and change nothing.
+
+    Returns a function with the methods `explain` and `ir` of `fusile.jit`, whose `py_func` is the original.
+    Raises `TypeError` for an unknown option, and `NotImplementedError` for a GPU's `target`.
     """
     settings = settings_from(options)
 
@@ -84,13 +96,31 @@ def jit(signature_or_function: Any = None, **options: Any) -> Any:
 
 
 def cfunc(signature: Any, **options: Any) -> Any:
-    """Compile a function that C can call, through its `.ctypes` or `.address`."""
+    """Compile a function that C can call: `@cfunc("float64(float64)")`.
+
+    signature: of real numbers and `types.CPointer`s to them; any other type raises `TypeError`. A function
+        that takes pointers reads them with `carray`, and is called through Python, with the GIL.
+    options: those of `njit`.
+
+    Returns a function whose `ctypes` is the C pointer, and whose `address` is that as an integer.
+    """
     settings, declared = settings_from(options), numba_types.signature_of(signature)
     return _applied(declared, lambda function, _: CFunction(function, settings, declared))
 
 
 def vectorize(ftylist_or_function: Any = None, *, identity: Any = None, **options: Any) -> Any:
-    """Make a function of numbers broadcast over arrays, as a ufunc does."""
+    """Compile a function of numbers, and make it broadcast over arrays as a ufunc does.
+
+    Write `@vectorize`, or `@vectorize(["float64(float64, float64)"], **options)`.
+
+    ftylist_or_function: signatures. A call takes the first to which its inputs can be cast safely, and raises
+        `TypeError` if there is none. Without signatures, each call is compiled for its own types.
+    identity: the result of `reduce` for no elements.
+    options: those of `njit`.
+
+    The result takes `out` and `dtype`, but not `where`. It has the methods `reduce`, `accumulate`,
+    `reduceat`, `outer` and `at`.
+    """
     settings = settings_from(options, quietly=True)
 
     def decorate(function: types.FunctionType, signatures: list[Signature]) -> Ufunc:
@@ -104,7 +134,17 @@ def vectorize(ftylist_or_function: Any = None, *, identity: Any = None, **option
 def stencil(
     func_or_mode: Any = "constant", *, neighborhood: Any = None, cval: Any = None, standard_indexing: Any = ()
 ) -> Any:
-    """Apply a kernel at each element of an array. It indexes relative to that, but in `standard_indexing`."""
+    """Compile a function of one element's neighbours into a function of whole arrays.
+
+    In the decorated function, indices are relative to the element: `a[-1] + a[1]` adds its two neighbours.
+
+    func_or_mode: the function, or "constant", the only mode. Any other raises `ValueError`.
+    neighborhood: the least and the greatest offset on each axis; needed unless the indices are literals.
+    cval: the result wherever a neighbour would lie past an edge; by default 0.
+    standard_indexing: the names of parameters that are indexed as usual.
+
+    The result returns an array with the shape of its first argument, or writes to `out=`.
+    """
     if isinstance(func_or_mode, str) and func_or_mode != "constant":
         raise ValueError(f"a stencil has no mode {func_or_mode!r}")
     reach = neighborhood and tuple((int(low), int(high)) for low, high in neighborhood)
@@ -115,7 +155,18 @@ def stencil(
 
 
 def guvectorize(*arguments: Any, **options: Any) -> Any:
-    """`guvectorize(signatures, layout)`: apply a function of arrays along the leading axes of larger ones."""
+    """Compile a function of arrays, and make it broadcast over the leading axes of larger ones.
+
+    Write `@guvectorize(["void(float64[:], float64[:])"], "(n)->(n)", **options)`. The function writes its
+    results to its last parameters.
+
+    arguments: the signatures, and then the layout, which names the axes of each input and output. Without
+        signatures, a call must pass its outputs too.
+    options: those of `njit`. `target="parallel"` uses several threads.
+
+    The result returns the outputs, and takes `out`, `axis`, `axes`, `keepdims` and `dtype`. A call raises
+    `TypeError` if no signature fits, and `ValueError` if the extents do not fit the layout.
+    """
     *signatures, layout = arguments
     settings = settings_from(
         {name: each for name, each in options.items() if name != "identity"}, quietly=True

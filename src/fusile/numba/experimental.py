@@ -20,7 +20,12 @@ _ANNOTATED = {"int": np.int64, "float": np.float64, "complex": np.complex128, "b
 
 
 def jitclass(cls_or_spec: Any = None, spec: Any = None) -> Any:
-    """Compile a class's methods. To compiled code, fields have the types of `spec` or annotations."""
+    """Compile a class's methods, as `njit` does: `@jitclass`, or `@jitclass([("mass", float64)])`.
+
+    spec: the type of each field, as a dict or as pairs. Annotations such as `mass: float` count too.
+
+    Returns a plain class. Compiled code sees each field in its type; Python reads back what it assigned.
+    """
     if not isinstance(cls_or_spec, type):
         return functools.partial(jitclass, spec=spec if cls_or_spec is None else cls_or_spec)
     fields, members = dict[str, type](), dict[str, Any]()
@@ -62,7 +67,7 @@ def _method(function: Any) -> Dispatcher:
 
 
 def _plain(method: Dispatcher) -> Callable[..., Any]:
-    """For what Python calls by itself, the compiler expects a plain function."""
+    """A plain function that calls the method. The compiler expects one for a property or a special method."""
     parameters = generating.parameters_of(method.py_func)
     line = f"return $call($method, {', '.join(map(generating.passed_on, parameters))})"
     made = generating.defined(method.py_func, generating.header(parameters), [line], method=method)

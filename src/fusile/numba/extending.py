@@ -41,7 +41,10 @@ class _Overloads(Specialising):
 def overload(
     function: Any, jit_options: dict[str, Any] | None = None, **options: Any
 ) -> Callable[[Any], Any]:
-    """The decorated function takes the types of a call, and gives what compiled code calls for `function`.
+    """Give `function` an implementation for compiled code, which may depend on the arguments' types.
+
+    What `@overload(function)` decorates takes the types of a call, and returns the function to compile for
+    them, or None to decline. If all decline, the call raises `TypeError`. `jit_options` are those of `njit`.
 
     An overload of a library's function is ignored: Fusile compiles the original, or lets Python run it.
     """
@@ -56,7 +59,10 @@ def overload(
 
 
 def register_jitable(function: Any = None, **options: Any) -> Any:
-    """Gives the function itself. When compiled code calls it, it has Numba's meaning."""
+    """Give a function Numba's meaning, and these options of `njit`, when compiled code calls it.
+
+    Returns the function itself, so Python still runs it as it is.
+    """
     if function is None:
         return lambda function: register_jitable(function, **options)
     texts.look_for(function)
@@ -65,7 +71,7 @@ def register_jitable(function: Any = None, **options: Any) -> Any:
 
 
 def is_jitted(function: Any) -> bool:
-    """Whether a decorator of this module has made it."""
+    """Whether a decorator of `fusile.numba`, such as `njit`, has made this function."""
     return isinstance(function, Decorated)
 
 

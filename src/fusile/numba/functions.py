@@ -30,11 +30,11 @@ _UNSAFE = 100  # the cost of a conversion that may lose something, against 1 for
 
 
 class Specialising(Generic):
-    """Makes each of its functions when that is first needed."""
+    """A function with one plain Python function for each mix of argument types, made when first needed."""
 
     @abstractmethod
     def make(self, given: list[Type], named: dict[str, Type]) -> types.FunctionType:
-        """For arguments of these types, unless it does not go by them."""
+        """The plain function for arguments of these types. Both are empty unless `goes_by_types` is set."""
 
     def specialised(self, key: str) -> Any:
         if key == ANY_TYPES and self.goes_by_types:  # the program that asks was made for another function
@@ -56,7 +56,7 @@ class Specialising(Generic):
 
 
 class Entry(Jitted[..., Any]):
-    """It takes its arguments as Numba does; see `as_argument`."""
+    """A jitted function that first converts its arguments as Numba does; see `as_argument`."""
 
     def _entry_elsewhere(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Callable[..., Any] | None:
         if all(as_argument(each) is each for each in (*args, *kwargs.values())):
@@ -77,7 +77,7 @@ class Body(Specialising):
         return translated(self.function, self.settings._replace(frozen=self._frozen or {}))
 
     def freeze(self) -> None:
-        """Given signatures, Numba compiles at once, and so reads the globals of it and of its callees."""
+        """Reads its globals and its callees' now, as Numba does by compiling at once if it has signatures."""
         if self._frozen is not None:
             return
         self._frozen = translating.outer_values(self.function)
@@ -97,7 +97,7 @@ def translated(function: types.FunctionType, settings: Settings) -> types.Functi
 
 
 def result_dtype(body: Body, kinds: Sequence[Type], before: str = "", extent: int = 1) -> np.dtype[Any]:
-    """It is known only to the compiler. The function is compiled, but not run."""
+    """The dtype that the function returns for these types, found by compiling a call that never runs."""
     samples = [
         np.broadcast_to(np.ones((), numba_types.dtype_of(kind.dtype)), (extent,) * kind.ndim)
         if isinstance(kind, Array)
@@ -122,7 +122,7 @@ def result_dtype(body: Body, kinds: Sequence[Type], before: str = "", extent: in
 
 
 class Decorated(Entry, Specialising):
-    """One that Python calls by the user's name. It wraps a generated function, which calls it in turn."""
+    """What a decorator returns. It jits a generated function, which calls the version for the types."""
 
     def __init__(self, function: types.FunctionType, parameters: str, line: str, options: Options) -> None:
         # The fingerprint keeps the stored programs of an edited function apart from the old ones.
@@ -169,7 +169,7 @@ class Dispatcher(Decorated):
 
     @property
     def signatures(self) -> list[tuple[Type, ...]]:
-        """Those that were declared."""
+        """The arguments' types in each declared signature."""
         return [each.args for each in self._declared]
 
     @property
@@ -177,22 +177,22 @@ class Dispatcher(Decorated):
         return list(self._declared)
 
     def compile(self, signature: Any) -> Dispatcher:
-        """Compiling waits for the first call."""
+        """Only checks the signature, since compiling waits for the first call."""
         numba_types.signature_of(signature)
         return self
 
     def recompile(self) -> None:
-        """The next call reads the globals again."""
+        """Forgets the compiled code, so that the next call reads the globals again."""
         ingredients, options = self.ingredients, self.targetoptions
         vars(self).clear()
         Dispatcher.__init__(self, *ingredients)
         self.targetoptions = options
 
     def enable_caching(self) -> None:
-        """Code is always cached."""
+        """Does nothing, since code is always cached."""
 
     def disable_compile(self, val: bool = True) -> None:
-        """Only declared signatures restrict the types."""
+        """Does nothing, since only declared signatures restrict the types."""
 
     def make(self, given: list[Type], named: dict[str, Type]) -> types.FunctionType:
         if not self._declared:
@@ -219,7 +219,7 @@ class Dispatcher(Decorated):
 
 
 def converted(text: str, kind: Type | None) -> str:
-    """Generated code for a value in this type."""
+    """The source of an expression that casts the expression `text` to this type."""
     if isinstance(kind, BaseTuple):
         return f"({''.join(converted(f'{text}[{n}]', each) + ', ' for n, each in enumerate(kind.types))})"
     dtype = numba_types.dtype_of(kind)
@@ -232,7 +232,7 @@ def _cost_of_all(actual: Sequence[Type], wanted: Sequence[Type]) -> int | None:
 
 
 def _cost(actual: Type, wanted: Type) -> int | None:
-    """Of passing one type for the other; None if that cannot be done."""
+    """The cost of passing the `actual` type for the `wanted` one; None if that cannot be done."""
     source, target = numba_types.dtype_of(actual), numba_types.dtype_of(wanted)
     if source is not None and target is not None:
         if source.kind == "c" != target.kind:

@@ -1,4 +1,4 @@
-"""Makes functions of text. They carry it, so that the compiler finds their source."""
+"""Makes functions from generated source. Each carries its text, so that the compiler can find it."""
 
 import ast
 import builtins
@@ -38,7 +38,7 @@ def with_defaults_of(model: types.FunctionType, function: types.FunctionType) ->
 
 
 def defined(model: types.FunctionType, parameters: str, lines: list[str], **names: Any) -> types.FunctionType:
-    """A function that starts where the model does. `$` in its lines stands for `PREFIX`, as do the names."""
+    """A function of these lines, at the model's file and line. In them, `$x` is a helper or `names["x"]`."""
     body = " " + lines[0] if len(lines) == 1 else "".join(f"\n    {line}" for line in lines)
     text = "\n" * (model.__code__.co_firstlineno - 1) + f"def {name_of(model)}({parameters}):{body}\n"
     return function_from(
@@ -47,7 +47,7 @@ def defined(model: types.FunctionType, parameters: str, lines: list[str], **name
 
 
 def raising(model: types.FunctionType, failure: Exception) -> types.FunctionType:
-    """For an error that is found while the compiler asks for a function. The call must raise it."""
+    """A function that raises `failure`, so that an error found while compiling is raised by the call."""
     return defined(model, "*args, **kwargs", ["raise $failure"], failure=failure)
 
 
@@ -65,7 +65,7 @@ def header(parameters: list[inspect.Parameter]) -> str:
 
 
 def passed_on(parameter: inspect.Parameter, value: str = "") -> str:
-    """As an argument to a function with the same parameters."""
+    """The source that passes a parameter, or `value` in its place, to a function with the same parameters."""
     marks: dict[Any, str] = {
         parameter.VAR_POSITIONAL: "*",
         parameter.VAR_KEYWORD: "**",
@@ -75,7 +75,7 @@ def passed_on(parameter: inspect.Parameter, value: str = "") -> str:
 
 
 def on_own_lines(definition: ast.FunctionDef) -> str:
-    """Its text, with each statement on the line that it has in the tree, so that errors point there."""
+    """The source, with each statement on the line that it has in the tree, so that errors point there."""
     text = ast.unparse(definition)
     olds, news = (
         [n for n in ast.walk(tree) if isinstance(n, ast.stmt)] for tree in (definition, ast.parse(text))

@@ -41,7 +41,11 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 def install() -> None:
-    """From now on, `import numba` gives this module. Call it before anything imports Numba."""
+    """Make `import numba` give `fusile.numba` for the rest of the process. Numba need not be installed.
+
+    This also adds an audit hook, by which Fusile sees the source of functions that a package generates.
+    Raises `RuntimeError` if Numba itself has been imported already.
+    """
     package = sys.modules[__package__]
     if sys.modules.setdefault("numba", package) is not package:
         raise RuntimeError("Numba has been imported already; call `fusile.numba.install()` before that")

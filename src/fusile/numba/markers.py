@@ -10,41 +10,45 @@ T = TypeVar("T")
 
 
 def prange(*bounds: int) -> range:
-    """A `range` whose trips are independent. With `parallel=True`, they run on several threads."""
+    """A `range` whose iterations are independent. Under `njit(parallel=True)`, they run on several threads.
+
+    A number may accumulate over them by `+`, `-`, `*`, `/`, `min` or `max`. The loop runs on one thread if it
+    carries anything else, uses lists or instances, draws random numbers, or has a `raise`.
+    """
     return range(*bounds)
 
 
 def pndindex(*shape: Any) -> Any:
-    """`np.ndindex`."""
+    """Every index of an array of this shape, as `np.ndindex` gives them."""
     return np.ndindex(*shape)
 
 
 def objmode(**types: Any) -> contextlib.nullcontext[None]:
-    """The statements under it have Python's meaning."""
+    """Under `njit`, the statements in `with objmode():` keep Python's meaning. The types are ignored."""
     return contextlib.nullcontext()
 
 
 def literally(value: T) -> T:
-    """The value, which compiled code takes for a constant."""
+    """Return the value. An `njit` function is compiled for that very value, as a constant."""
     return value
 
 
 def literal_unroll(items: T) -> T:
-    """The items. A loop over a tuple is unrolled where it has to be."""
+    """Return the items. Fusile unrolls a loop over a tuple of mixed types without being asked."""
     return items
 
 
 def carray(pointer: Any, shape: Any, dtype: Any = None) -> Any:
-    """The array at a pointer that a `cfunc` was given."""
+    """In a `cfunc`, view the memory at a pointer as a C-ordered array. A `voidptr` needs a `dtype`."""
     items = pointer if dtype is None or pointer.dtype == dtype else pointer.view(dtype)
     return items[: math.prod(shape) if isinstance(shape, tuple) else shape].reshape(shape)
 
 
 def farray(pointer: Any, shape: Any, dtype: Any = None) -> Any:
-    """The same in Fortran's order."""
+    """In a `cfunc`, view the memory at a pointer as a Fortran-ordered array. A `voidptr` needs a `dtype`."""
     return carray(pointer, shape[::-1] if isinstance(shape, tuple) else shape, dtype).T
 
 
 def get_thread_id() -> int:
-    """Always 0: the loops of a function that asks run on one thread."""
+    """Always 0, since the loops of a function that calls this run on one thread."""
     return 0

@@ -36,7 +36,7 @@ def _shifted(index: ast.expr, axis: int) -> ast.expr:
 
 
 class _Kernel(Body):
-    """It takes the place of the element as its first argument."""
+    """The user's function, with the element's index as a new first argument that shifts relative indices."""
 
     def __init__(self, function: types.FunctionType, relative: list[str]) -> None:
         super().__init__(function, Settings())

@@ -45,7 +45,7 @@ _LITERALS = {id(typed.List.empty_list): "[]", id(typed.Dict.empty): "{}", id(mar
 
 
 def _seed_python_stream(seed: int) -> None:
-    """Numba seeds it as NumPy seeds its own."""
+    """Stands for `random.seed`. Numba seeds that stream by NumPy's method, and not by Python's."""
     _, words, position, *_ = np.random.RandomState(seed).get_state()
     _PYTHON_STREAM.setstate((3, (*map(int, words), int(position)), None))
 
@@ -60,7 +60,7 @@ REPLACED: dict[Any, Any] = {
 
 
 def as_argument(value: Any) -> Any:
-    """An integer that fits 64 bits is a value, not a constant, and an array's subclass counts for nothing."""
+    """An argument as Numba sees it: a large integer as one of 64 bits, and a subclass as a plain array."""
     if type(value) is int and abs(value) >= LARGE:
         return np.uint64(value) if value >= 2**63 else np.int64(value)
     return _as_plain(value)

@@ -24,7 +24,7 @@ _FOUND: weakref.WeakKeyDictionary[types.CodeType, Source] = weakref.WeakKeyDicti
 
 
 def watch() -> None:
-    """For the rest of the process."""
+    """Keeps the latest texts that Python compiles, for the rest of the process."""
     sys.addaudithook(_note)
 
 
@@ -45,7 +45,7 @@ def _candidates(name: str) -> Iterator[Any]:
 
 
 def look_for(function: types.FunctionType) -> None:
-    """To be called soon after it was made."""
+    """Finds and keeps the source of a function that is in no file. Call it soon after that is made."""
     code = function.__code__
     if code in _FOUND or os.path.exists(code.co_filename):
         return
@@ -64,5 +64,5 @@ def look_for(function: types.FunctionType) -> None:
 
 
 def source(function: types.FunctionType) -> Source:
-    """Raises `NoSource`."""
+    """What `look_for` has found, or else the function's usual source. Raises `NoSource`."""
     return _FOUND.get(function.__code__) or source_of(function)

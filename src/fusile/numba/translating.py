@@ -41,7 +41,7 @@ _LITERAL_PARTS = ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop
 _DEEPEST_NESTING = 16  # of operators, which Python's parser limits
 UNKNOWN: Any = object()
 
-METHODS: set[str] = set()  # the names of those of all the classes that `jitclass` has made
+METHODS: set[str] = set()  # the names of the methods of every class that `jitclass` has made
 
 
 class Settings(NamedTuple):
@@ -66,12 +66,12 @@ def outer_values(function: types.FunctionType) -> dict[str, Any]:
 
 
 def is_data(thing: Any) -> bool:
-    """Numba builds such a global into its code."""
+    """Whether Numba would build a global with this value into its code, as a constant."""
     return type(thing) in (str, tuple, np.ndarray) or numbers.dtype_of(thing) is not None
 
 
 def definition_of(function: types.FunctionType) -> ast.FunctionDef:
-    """A copy of its tree, without decorators or defaults. Raises `NoSource`."""
+    """A copy of the function's syntax tree, without decorators or defaults. Raises `NoSource`."""
     source = texts.source(function)
     parameters = generating.header(generating.parameters_of(function))
     (definition,) = ast.parse(f"def {generating.name_of(function)}({parameters}): pass").body
@@ -109,12 +109,12 @@ def _has_call(node: ast.AST) -> bool:
 
 
 def _is_literal(node: ast.expr) -> bool:
-    """Then Python computes it exactly, before Numba sees it."""
+    """Whether it is arithmetic on literals alone, which Python computes exactly before Numba sees it."""
     return all(isinstance(each, _LITERAL_PARTS) for each in ast.walk(node))
 
 
 def _bound_names(definition: ast.FunctionDef) -> set[str]:
-    """In it or in any function inside it."""
+    """The names that the function binds, or any function inside it."""
     found = set()
     for node in ast.walk(definition):
         match node:
@@ -173,7 +173,7 @@ class _Translator(ast.NodeTransformer):
         return value if kind is None else _helper("cast", self._named(kind), value)
 
     def _named(self, thing: Any) -> ast.Name:
-        """A global of the new function."""
+        """A name by which the new function can refer to this object, as a global."""
         known = (name for name, each in self.globals.items() if each is thing and name.startswith(PREFIX))
         name = next(known, None) or f"{PREFIX}{next(self.serials)}"
         self.globals[name] = thing
@@ -287,7 +287,7 @@ class _Translator(ast.NodeTransformer):
         return ast.copy_location(ast.Assign([target], value), where)
 
     def _held(self, node: ast.expr, before: list[ast.stmt], where: ast.stmt) -> ast.expr:
-        """Translated, and in a variable unless evaluating it twice does no harm."""
+        """The translated expression; or, if it has a call, a variable that `before` assigns it to once."""
         if isinstance(node, ast.Slice | ast.Tuple):
             for field, part in ast.iter_fields(node):
                 if isinstance(part, list):

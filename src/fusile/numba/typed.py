@@ -17,7 +17,10 @@ class _Alias(type):
 
 
 class List(metaclass=_Alias):
-    """Makes a `list`."""
+    """Numba's typed list. `List(items)` and `List.empty_list(item_type)` give a plain `list`.
+
+    Items are cast to `item_type` only by the compiled function that made the list.
+    """
 
     actual = list
 
@@ -30,7 +33,10 @@ class List(metaclass=_Alias):
 
 
 class Dict(metaclass=_Alias):
-    """Makes a `dict`."""
+    """Numba's typed dict. `Dict()` and `Dict.empty(key_type, value_type)` give a plain `dict`.
+
+    Values are cast to `value_type` only by the compiled function that made the dict.
+    """
 
     actual = dict
 

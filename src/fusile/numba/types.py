@@ -20,7 +20,7 @@ class Signature(NamedTuple):
 @dataclass(frozen=True)
 class Type:
     def __call__(self, *args: Any) -> Any:
-        """A signature with this result."""
+        """A signature with this type as its result, as in `float64(int64, int64)`."""
         return Signature(self, args)
 
     def __getitem__(self, axes: Any) -> Array:
@@ -131,7 +131,7 @@ class UniTuple(BaseTuple):
 
 
 class Opaque(Type):
-    """A type of which Fusile needs to know nothing. What it is made of is ignored."""
+    """A type whose details Fusile finds from the values, such as a `deferred_type`. Arguments are ignored."""
 
     def __init__(self, *parts: Any, **named: Any) -> None:
         pass
@@ -140,7 +140,7 @@ class Opaque(Type):
         return type(self).__name__
 
     def define(self, actual: Type) -> None:
-        """Of a `deferred_type`."""
+        """Completes a `deferred_type` in Numba. Here it does nothing."""
 
 
 class NoneType(Opaque):
@@ -168,7 +168,7 @@ class Set(Opaque):
 
 
 class Optional(Opaque):
-    pass
+    """`optional(kind)`: that type or None. In a signature, it lets any argument through as it is."""
 
 
 class FunctionType(Opaque):
@@ -250,7 +250,7 @@ def from_dtype(dtype: Any) -> Type:
 
 
 def typeof(value: Any) -> Type:
-    """The type that a function sees for this argument."""
+    """The type that a compiled function sees for this value, such as `float64` or `array(int64, 1d, C)`."""
     return of_kind(kind_of(value))
 
 
@@ -267,12 +267,12 @@ def of_kind(kind: Kind) -> Type:
 
 
 def dtype_of(kind: Type | None) -> np.dtype[Any] | None:
-    """None unless it is a number's type."""
+    """NumPy's dtype for the type of a number or a bool; None for any other."""
     return kind.dtype if isinstance(kind, _Scalar) else None
 
 
 def signature_of(given: Any) -> Signature:
-    """From any of the ways in which Numba lets one be written."""
+    """Reads a signature in any of Numba's forms: a string, `result(*args)`, or the arguments' types alone."""
     if isinstance(given, str):
         given = eval(given, {"__builtins__": {}}, globals())  # it is the program's own code
     if isinstance(given, Signature):

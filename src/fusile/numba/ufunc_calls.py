@@ -12,18 +12,18 @@ OPTIONS = frozenset(("axis", "axes", "keepdims", "dtype", "casting"))
 
 
 def overrider(operands: Sequence[Any]) -> Any:
-    """The first that handles ufuncs by itself, as a Series does; or None."""
+    """The first operand that handles ufuncs by itself, as a Series does; or None."""
     plain = np.ndarray.__array_ufunc__
     return next((x for x in operands if getattr(type(x), "__array_ufunc__", plain) is not plain), None)
 
 
 def is_unusual(operand: Any) -> bool:
-    """Of a subclass, or with its bytes swapped."""
+    """Whether it is an array of a subclass, or one with its bytes swapped."""
     return isinstance(operand, np.ndarray) and not (type(operand) is np.ndarray and operand.dtype.isnative)
 
 
 def on_usual(ufunc: Any, *args: Any, **kwargs: Any) -> Any:
-    """The subclass of an input has its say on a new result, as when it keeps a mask."""
+    """Calls the ufunc on plain arrays. An input's subclass then wraps a new result, as to keep a mask."""
     inputs, outputs = args[: ufunc.nin], args[ufunc.nin :]
     plain = (np.asarray(x, x.dtype.newbyteorder("=")) if is_unusual(x) else x for x in inputs)
     result = ufunc(*plain, *outputs, **kwargs)
@@ -34,7 +34,7 @@ def on_usual(ufunc: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 def given_back(result: Any, out: Any) -> Any:
-    """In `out`, if there is one."""
+    """The result, or `out` with the result copied into it."""
     if (target := out[0] if isinstance(out, tuple) else out) is None:
         return result
     target[...] = result
@@ -44,7 +44,7 @@ def given_back(result: Any, out: Any) -> Any:
 def along_axes(
     ufunc: Any, ranks: Sequence[int], operands: Sequence[Any], axis: Any, axes: Any, keepdims: bool
 ) -> Any:
-    """Calls it with the core axes of each operand, of which there are `ranks`, moved to the end."""
+    """Calls the ufunc with each operand's core axes moved to the end. `ranks` has their counts."""
     nin = ufunc.nin
     if keepdims and (any(ranks[nin:]) or len({*ranks[:nin]}) > 1):
         raise TypeError("`keepdims` needs inputs with equally many core axes, and outputs with none")

@@ -32,7 +32,10 @@ def _rank(kind: Type) -> int:
 
 
 def _fits(actual: Type, wanted: Type, widest: int) -> bool:
-    """Safely. A lone number is most likely Python's, which takes any width beside an array of its kind."""
+    """Whether `actual` casts safely to `wanted`.
+
+    A lone number is most likely Python's, which takes any width beside an array of its kind.
+    """
     source, target = (numba_types.dtype_of(_element(each)) for each in (actual, wanted))
     if source is None or target is None:
         return False
@@ -43,7 +46,7 @@ def _fits(actual: Type, wanted: Type, widest: int) -> bool:
 
 
 def _spread(array: Any, shape: tuple[int, ...]) -> Any:
-    """A function may write to an input that need not be broadcast."""
+    """Broadcasts only if it must, since a function may write to an input that has the full shape."""
     return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
@@ -146,9 +149,9 @@ class _Looping(Decorated):
         """The function's lines, for arguments that are numbers or arrays."""
 
     def _broadcasting(self, given: list[Type], made: Sequence[str]) -> tuple[list[str], list[str]]:
-        """Code that checks the core extents, spreads the inputs and allocates outputs of the `made` dtypes.
+        """The lines that come before the loops, and the names of the loops' counters.
 
-        Then the headers of the loops, with their counters.
+        The lines check the core extents, broadcast the inputs and allocate outputs of the `made` dtypes.
         """
         lines, extents, outer = list[str](), dict[str, str](), list[str]()
         ranks = [_rank(kind) - len(core) for kind, core in zip(given, self._cores)]

@@ -1,4 +1,12 @@
-"""Runs ONNX models, behind ONNX Runtime's interface. It needs the extra `onnx`."""
+"""Compiles and runs ONNX models, with ONNX Runtime's interface. It needs the package `onnx`.
+
+    from fusile.onnx import InferenceSession  # in place of: from onnxruntime import InferenceSession
+
+    outputs = InferenceSession("model.onnx").run(None, {"x": x})
+
+The other names are there so that `import fusile.onnx as ort` works. `fusile.onnx.backend` has ONNX's own
+back-end interface.
+"""
 
 import importlib.util
 

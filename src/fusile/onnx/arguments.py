@@ -40,6 +40,8 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata:
+    """What a model says of itself, under ONNX Runtime's names."""
+
     producer_name: str
     graph_name: str
     domain: str
@@ -55,7 +57,7 @@ class ModelMetadata:
 
 
 def checked(wanted: NodeArg, given: Any) -> Any:
-    """As the compiled code takes it. A list is converted, but an array must have the right type."""
+    """An input as the compiled code takes it. A list is converted, but an array must have the right dtype."""
     dtype, extents = wanted._dtype, wanted._extents
     if dtype is None:
         return given

@@ -1,4 +1,4 @@
-"""A loaded model."""
+"""`InferenceSession`: a loaded model."""
 
 from __future__ import annotations
 
@@ -22,11 +22,17 @@ if TYPE_CHECKING:
 
 
 class InferenceSession:
-    """Reads a model from a path, from bytes or from a `ModelProto`. Its first run compiles it.
+    """An ONNX model that is ready to `run`. The first run compiles it, or loads its code from the disk cache.
 
-    strict: raise `CompileError` rather than let `onnx.reference` or NumPy run any node.
-    target, threads, profile: as for `fusile.jit`.
+    path_or_bytes: the model, as a path, bytes or a `ModelProto`. One with external data needs its path.
     sess_options, providers, provider_options: ONNX Runtime's. Only `intra_op_num_threads` has an effect.
+    strict: raise `CompileError` rather than let `onnx.reference` or NumPy run any node.
+    target: "cpu", which is the default, "cuda", "opencl", or any other that `fusile.jit` takes.
+    threads: the most threads to use; by default `FUSILE_NUM_THREADS`, or all that the process may use.
+    profile: time each kernel in every run, for `explain` to show.
+
+    Raises `ModelError` if the model is invalid or has an operator that ONNX does not define, and `OSError` if
+    its file cannot be read.
     """
 
     def __init__(
@@ -58,21 +64,33 @@ class InferenceSession:
         )
 
     def get_inputs(self) -> list[NodeArg]:
+        """The `name`, `type` and `shape` of each input. Initializers are constants, and are left out."""
         return list(self._inputs)
 
     def get_outputs(self) -> list[NodeArg]:
+        """The `name`, `type` and `shape` of each output, in the order in which `run` gives them."""
         return list(self._outputs)
 
     def get_modelmeta(self) -> ModelMetadata:
+        """The model's names, descriptions, version and `custom_metadata_map`."""
         return self._metadata
 
     def get_providers(self) -> list[str]:
+        """ONNX Runtime's names for where it runs: the CPU's provider, after CUDA's if that is the target."""
         return list(self._providers)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
-        """The outputs of these names, or all. Any number of threads may call this at once."""
+        """Run the model, and return a list of its outputs. Any number of threads may call this at once.
+
+        output_names: the outputs to return, in this order; or None for all.
+        input_feed: a value for each input, by name. An array must have its dtype; a list is converted.
+        run_options: ONNX Runtime's. It has no effect.
+
+        Raises `ModelError` for an unknown name, a missing or misshapen input, or a node that fails, and under
+        `strict=True` `CompileError` for a node that does not compile.
+        """
         places = {each.name: place for place, each in enumerate(self._outputs)}
         for name in output_names or ():
             if name not in places:
@@ -92,11 +110,17 @@ class InferenceSession:
         return [results[places[name]] for name in output_names] if output_names else list(results)
 
     def explain(self, input_feed: Mapping[str, Any]) -> Explanation:
-        """For each node: which kernel runs it, or that `onnx.reference` does. Runs nothing."""
+        """Say what would run each node for these inputs: a kernel, or `onnx.reference`. Runs nothing.
+
+        Returns a string, whose `save(path)` writes it as an HTML page. Bad inputs raise as in `run`.
+        """
         return self._compiled.explain(*self._arguments(input_feed))
 
     def ir(self, input_feed: Mapping[str, Any], stage: str = "fuse") -> str:
-        """The program for these inputs after a stage of the compiler, as text. Runs nothing."""
+        """Return the program for these inputs as text, after one stage of the compiler. Runs nothing.
+
+        The stages are those of `fusile.jit(f).ir`, from "parse" to "asm". Bad inputs raise as in `run`.
+        """
         return self._compiled.ir(*self._arguments(input_feed), stage=stage)
 
     def _arguments(self, feed: Mapping[str, Any]) -> list[Any]:

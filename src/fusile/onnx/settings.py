@@ -7,6 +7,8 @@ CPU_PROVIDER = "CPUExecutionProvider"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
+    """ONNX Runtime's levels, for `SessionOptions`. Fusile always optimises fully."""
+
     ORT_DISABLE_ALL = 0
     ORT_ENABLE_BASIC = 1
     ORT_ENABLE_EXTENDED = 2
@@ -15,13 +17,19 @@ class GraphOptimizationLevel(enum.IntEnum):
 
 
 class ExecutionMode(enum.IntEnum):
+    """ONNX Runtime's modes, for `SessionOptions`. Both mean the same here."""
+
     ORT_SEQUENTIAL = 0
     ORT_PARALLEL = 1
 
 
 @dataclass(slots=True)
 class SessionOptions:
-    """Only `intra_op_num_threads` has an effect. What would change a result or write a file cannot be set."""
+    """ONNX Runtime's options for an `InferenceSession`.
+
+    `intra_op_num_threads` is the most threads to use, or 0 for the default. The others have no effect. An
+    option that would change a result or write a file is missing, so setting it raises `AttributeError`.
+    """
 
     intra_op_num_threads: int = 0
     inter_op_num_threads: int = 0
@@ -35,17 +43,18 @@ class SessionOptions:
     log_verbosity_level: int = 0
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """These tune ONNX Runtime's own threads and passes."""
+        """Does nothing, since such entries tune ONNX Runtime's own threads and passes."""
 
 
 def get_available_providers() -> list[str]:
-    """A GPU is chosen by a session's `target`."""
+    """Always `["CPUExecutionProvider"]`. To use a GPU, give `InferenceSession` a `target`."""
     return [CPU_PROVIDER]
 
 
 def get_device() -> str:
+    """Always "CPU". To use a GPU, give `InferenceSession` a `target`."""
     return "CPU"
 
 
 def set_default_logger_severity(level: int) -> None:
-    """Fusile logs nothing."""
+    """Does nothing, since a session has no log."""

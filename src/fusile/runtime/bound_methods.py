@@ -1,4 +1,4 @@
-"""A decorated method of an instance. Python's own bound method would not give that to `explain` and `ir`."""
+"""A decorated method, bound to an instance. Python's own would not pass `self` to `explain` and `ir`."""
 
 import inspect
 import types
@@ -26,7 +26,7 @@ class BoundMethod:
         self.__call__ = types.MethodType(function.__call__, instance)
 
     def _with_instance(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
-        """Unless the caller has put it there."""
+        """The arguments with the instance in front, unless the caller has put it there."""
         if args and args[0] is self.__self__:
             try:
                 inspect.signature(self.__func__).bind(self.__self__, *args, **kwargs)
@@ -35,9 +35,11 @@ class BoundMethod:
         return self.__self__, *args
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Say what would run each line, for this instance. See `help(fusile.jit(f).explain)`."""
         return self.__func__.explain(*self._with_instance(args, kwargs), **kwargs)
 
     def ir(self, /, *args: Any, stage: str = "fuse", **kwargs: Any) -> Any:
+        """The method's program after a stage, for this instance. See `help(fusile.jit(f).ir)`."""
         return self.__func__.ir(*self._with_instance(args, kwargs), stage=stage, **kwargs)
 
     def _plain(self) -> types.MethodType:

@@ -32,7 +32,13 @@ class _Frozen:
 
 
 def constant(array: ArrayLike) -> NDArray[Any]:
-    """A copy that can never be written. Compiled code packs it, and folds what depends on it, once."""
+    """Return a C-ordered copy of an array that can never be written, such as a model's weights.
+
+    A `fusile.jit` function that reads it does the work that depends only on constants once, and not in every
+    call: packing it for matrix products, for example. An array that is a constant already is not copied.
+
+    Raises `TypeError` unless the array holds booleans or numbers of NumPy's own dtypes.
+    """
     return array if is_constant(array) else adopted(np.array(array, order="C"))  # type: ignore[return-value]
 
 

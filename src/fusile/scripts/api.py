@@ -39,17 +39,28 @@ def run(
     frames: str | None = None,
     select_matrix_repr: bool = False,
 ) -> dict[str, Any]:
-    """Run the DaphneDSL script in a file, or in `source`, and return its variables. Raises `ScriptError`.
+    """Compile and run a DaphneDSL script. What it prints goes to `sys.stdout`.
 
+    path, source: the script's file, or else its text.
     inputs: variables that exist from the start: numbers, strings, NumPy arrays, SciPy sparse matrices, and
         tables of pandas, Polars or Arrow. They are never modified.
     outputs: the variables to return; by default all those of the top level. The others need not be stored.
-    args: the number, bool or string for each `$name`.
-    kernels: catalog files, as for `--kernel-ext`, or single entries, in which "function" is a callable.
-    config: a configuration, or its file.
-    threads, target: as for `jit`.
-    frames: "arrow", "pandas" or "polars"; by default that of the first table among the inputs, or "arrow".
-    select_matrix_repr: as the option `--select-matrix-repr`.
+    args: the number, bool or string for each `$name`. Unlike an input, each new value compiles again.
+    kernels: your own replacements for built-in operations. Each is the path of a JSON catalog, or one entry
+        as a dict, whose "function" may be a Python callable. docs/scripts.md has the keys.
+    config: DAPHNE's configuration, as a dict or the path of a JSON file.
+    threads: the most threads to use, also in BLAS and SQL.
+    target: "cpu", which is the default; "cuda" or "opencl"; or "reference", to run all of it with NumPy.
+    frames: "arrow", "pandas" or "polars", for the frames among the results. By default that of the first
+        table among the inputs, or "arrow".
+    select_matrix_repr: follow DAPHNE's rules for sparse matrices, in which an absent entry times anything,
+        even NaN, is zero.
+
+    Returns a dict of the variables by name. They are not copied, so one may be a read-only view of an input.
+
+    Raises `ScriptError` for any error in the script, its inputs, its kernels or its configuration;
+    `TypeError` unless just one of `path` and `source` is given; and `ValueError` for a bad `threads`,
+    `target` or `frames`.
     """
     if (path is None) == (source is None):
         raise TypeError("give either the path of a script or its `source`")

@@ -11,7 +11,7 @@ _NOTEBOOK_LINES = 400  # of each stage, since a notebook stores its outputs
 
 
 class Explanation(str):
-    """Plain text, which a notebook shows as a page."""
+    """What `explain` returns: a string, which a notebook shows as a page and `save` writes as one."""
 
     _findings: Findings
 
@@ -29,7 +29,10 @@ class Explanation(str):
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one HTML page that needs no other file."""
+        """Write the explanation to `path`, as one HTML page that needs no other file.
+
+        The page adds the kernels' graph, the IR at each stage and any profile, so this compiles again.
+        """
         from fusile.explain.pages import page
 
         text = page.document(self._findings)

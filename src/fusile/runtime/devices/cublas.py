@@ -62,7 +62,7 @@ def _call(name: str, *arguments: Any, tolerated: tuple[int, ...] = ()) -> int:
 def create(stream: int) -> "Handle | None":
     """For the current context. Its default mode of arithmetic never rounds float32 to TF32.
 
-    None if cuBLAS cannot start, as when it is too new for the driver or the GPU.
+    None if cuBLAS cannot start, as when it is too new for the CUDA driver or the GPU.
     """
     handle = _POINTER()
     if library() is None or library().cublasCreate_v2(ctypes.byref(handle)):

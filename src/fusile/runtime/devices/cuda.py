@@ -34,7 +34,7 @@ def _driver() -> Any:
 
 
 def call(name: str, *arguments: Any) -> Any:
-    """Every call of the driver goes through here. Gives the value, if there is one."""
+    """Every call of the CUDA driver goes through here. Gives the value, if there is one."""
     driver = _driver()
     status, *values = getattr(driver, name)(*arguments)
     if status:
@@ -168,7 +168,7 @@ class CudaQueue(Queue):
         if blocks > _MOST_BLOCKS:
             raise DeviceError(f"a kernel needs {blocks:,} blocks, which is more than CUDA can launch")
         function, threads, layout, values, pointers = kernel
-        with self.device.lock:  # the driver copies the parameters before it returns
+        with self.device.lock:  # the CUDA driver copies the parameters before it returns
             layout.pack_into(values, 0, *[block.handle for block in memory], *words)
             parameters = ctypes.addressof(pointers)
             call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, self.stream, parameters, 0)

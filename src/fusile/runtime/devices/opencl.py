@@ -58,7 +58,7 @@ def describe(handle: Any) -> Gpu:
         handle.name.strip(),
         warp=1,
         most_threads=1 << threads.bit_length() - 1,
-        shared_bytes=min(_MOST_SHARED_BYTES, handle.local_mem_size - 256),  # some drivers keep a little
+        shared_bytes=min(_MOST_SHARED_BYTES, handle.local_mem_size - 256),  # OpenCL may keep a little
         parameter_bytes=handle.max_parameter_size,
         has_float64="cl_khr_fp64" in handle.extensions.split(),
         has_subnormals=handle.single_fp_config & standard == standard,
@@ -86,7 +86,7 @@ class OpenClDevice(Device):
         try:
             with _checked() as cl:
                 buffer = cl.Buffer(self.commands.context, cl.mem_flags.READ_WRITE, size)
-                cl.enqueue_copy(self.commands, buffer, b"\0")  # drivers find the memory only when it is used
+                cl.enqueue_copy(self.commands, buffer, b"\0")  # OpenCL allocates only on first use
         except DeviceMemoryError:
             return None
         return buffer
@@ -100,7 +100,9 @@ class OpenClDevice(Device):
 
     def load(self, image: bytes, name: str, threads: int, count: int) -> tuple[Any, int]:
         if not self.handle.compiler_available:
-            raise DeviceError(f"the driver of {self.name} cannot compile OpenCL C while a program runs")
+            raise DeviceError(
+                f"the OpenCL driver of {self.name} cannot compile OpenCL C while a program runs"
+            )
         options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * self.gpu.has_exact_division]
         with _checked() as cl, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
             kernel = cl.Kernel(cl.Program(self.commands.context, image.decode()).build(options), name)
