@@ -20,6 +20,14 @@ Features\t: fp asimd aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdr
 CPU implementer\t: 0x41
 CPU part\t: 0xd0c
 """
+# These look at the process from outside, and would see QEMU.
+BEYOND_QEMU = (
+    "tests/runtime/test_loader.py::test_code_is_unmapped_with_its_library",
+    "tests/runtime/test_loader.py::test_code_outlives_the_finalizers_of_its_cycle",
+    "tests/runtime/test_memory.py::test_the_system_may_take_the_pages_beyond_the_pools_share",
+    "tests/runtime/test_symbols.py::test_gdb_stops_in_a_kernel_and_unwinds_to_the_program",
+    "tests/runtime/test_symbols.py::test_perf_names_kernels_even_after_a_fork",
+)
 
 
 def overlay() -> Path:
@@ -56,7 +64,8 @@ def main() -> int:
     emulation.install_packages(packages, [f"manylinux{glibc}_aarch64" for glibc in glibcs])
     paths = f"{emulation.ROOT / 'src'}\n{packages}\n"
     (prefix / f"lib/python{emulation.PYTHON_VERSION}/site-packages/fusile.pth").write_text(paths)
-    return emulation.run_tests([str(launcher(prefix))], {})
+    options = " ".join(f"--deselect={name}" for name in BEYOND_QEMU)
+    return emulation.run_tests([str(launcher(prefix))], {"PYTEST_ADDOPTS": options})
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fusile.exporting.binding import Status
 from fusile.lowlevel import ir
 from fusile.lowlevel.code import I8, I32, I64, PTR, VOID, Code, Value
-from fusile.lowlevel.machines import Machine
+from fusile.lowlevel.machines import AT_HWCAP, DOTPROD_BIT, Machine
 from fusile.runtime import stack
 from fusile.runtime.layouts import FIRM_SHARE, MAX_POOL_BYTES
 from fusile.runtime.native import memory, pool
@@ -17,7 +17,6 @@ _MESSAGE_BYTES = 1024
 _RECURSION_LIMIT = 1000
 _PAGE_SIZE, _PHYSICAL_PAGES, _ONLINE_CPUS = 30, 85, 84  # for sysconf
 _MASK_WORDS = 128
-_HARDWARE_CAPABILITIES, _DOTPROD_BIT = 16, 20  # for getauxval
 
 # Where `cpuid` reports each feature: the leaf, the register and the bits. Some stand for others too, which
 # LLVM takes for granted in a CPU of that level: POPCNT, MOVBE, LZCNT, ADX and AVX-512 CD.
@@ -148,8 +147,8 @@ def _choose_level(module: ir.Module, machines: Sequence[Machine]) -> None:
 
 def _runs_on_arm(code: Code, machine: Machine) -> Value:
     assert machine.features <= {"neon", "dotprod"}
-    wanted = ("dotprod" in machine.features) << _DOTPROD_BIT
-    return (code.call("getauxval", I64, code.word(_HARDWARE_CAPABILITIES)) & wanted).eq(wanted)
+    wanted = ("dotprod" in machine.features) << DOTPROD_BIT
+    return (code.call("getauxval", I64, code.word(AT_HWCAP)) & wanted).eq(wanted)
 
 
 def _runs_on_x86(code: Code, machine: Machine) -> Value:

@@ -20,7 +20,7 @@ ARRAY_TYPES = np.ndarray, np.recarray
 
 def is_readable(dtype: np.dtype[Any]) -> bool:
     """A record may have other fields, such as text. Programs copy those, but cannot read them."""
-    if dtype.metadata is not None:
+    if dtype.metadata:  # early NumPys give the copy of a time's dtype an empty one
         return False
     if dtype.names is not None:
         return not dtype.hasobject and dtype.itemsize > 0 and dtype.type in (np.void, np.record)
@@ -66,7 +66,7 @@ def passes(guard: sig.Array, thing: Any) -> bool:
         and thing.dtype == guard.encoded
         and thing.dtype.type is guard.encoded.type
         and not (thing.dtype.flags ^ guard.encoded.flags) & LASTING_FLAGS
-        and thing.dtype.metadata is None
+        and not thing.dtype.metadata
         and thing.ndim == len(guard.order)
         and unit_of(thing) == guard.dtype
         and (thing.flags.writeable or not guard.written)

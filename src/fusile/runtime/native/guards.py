@@ -141,7 +141,9 @@ def check_encoded(code: Code, slot: Record, thing: Value, words: Value) -> None:
     array = Record(py.ARRAY, thing)
     dtype, model = Record(py.DTYPE, array.dtype), Record(py.DTYPE, wanted)
     has_other_flags = ((dtype.flags ^ model.flags) & LASTING_FLAGS).ne(0)
-    return_if(dtype.scalar_type.ne(model.scalar_type) | has_other_flags | dtype.metadata.ne(0), 0)
+    return_if(dtype.scalar_type.ne(model.scalar_type) | has_other_flags, 0)
+    with code.when(dtype.metadata.ne(0)):
+        return_if(code.call("PyObject_Size", I64, dtype.metadata).ne(0), 0)
     with code.when(array.dtype.ne(known) | (dtype.field_names.ne(0) & dtype.field_names.ne(names))):
         verdict = code.call("PyObject_RichCompareBool", I32, array.dtype, wanted, code.const(I32, _PY_EQ))
         return_if(verdict.ne(1), verdict)
