@@ -18,13 +18,13 @@ from fusile.analysis.distances import slope
 from fusile.analysis.effects import effects
 from fusile.analysis.products import moving_axes, terms_of
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import blocks_in, is_inside, new_labels
+from fusile.analysis.structure import blocks_in, is_inside, is_invariant, new_labels
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Operand, Shape, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import Atom, Poly, at_axes, axis, product
 from fusile.operations import UFUNCS
-from fusile.passes.nests.rewriting import Nesting, erase, is_invariant, trips_of
+from fusile.passes.nests.rewriting import Nesting, erase, trips_of
 
 _LEAST_TRIPS, _LEAST_ELEMENTS = 8, 16
 _MOST_OPERATIONS = 120
