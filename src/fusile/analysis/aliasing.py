@@ -53,7 +53,7 @@ def carriers(buffer: SSAValue) -> list[Operation]:
 
 
 def escapes(buffer: SSAValue) -> bool:
-    """Whether anything may keep it, if only Python after a rare exit."""
+    """Whether the buffer is passed to anything that may keep it, even to Python after a rare exit."""
     return any(isinstance(op, _KEEPERS) for op in users_of(buffer))
 
 
@@ -123,7 +123,7 @@ class Aliases:
         return self._origins[start]
 
     def _trace_back(self, start: SSAValue) -> tuple[list[SSAValue], frozenset[SSAValue]]:
-        """The values on the way whose origins are not known yet, and those of `start`."""
+        """The values that `start` comes from whose origins are not known yet, and the origins of `start`."""
         way, seen, origins = [start], {start}, set[SSAValue]()
         for memory in way:  # which grows meanwhile
             if isinstance(call := memory.owner, array.InvokeOp):
@@ -150,7 +150,7 @@ class Aliases:
         return way, frozenset(origins)
 
     def classes(self, buffer: SSAValue) -> set[SSAValue | int | None]:
-        """Buffers with no class in common never alias."""
+        """The buffer's alias classes. Buffers with no class in common never alias."""
         if (origins := self.origins(buffer)) not in self._classes:
             self._classes[origins] = {
                 argument_note(origin, "group") if origin.owner is self.entry else origin for origin in origins
@@ -158,7 +158,7 @@ class Aliases:
         return self._classes[origins]
 
     def is_from_heap(self, buffer: SSAValue) -> bool:
-        """Then it may be any input, since Python's containers may hold those too."""
+        """Whether it may come from an object. It may then be any input, as a container may hold those."""
         owners = (each.owner for each in self.origins(buffer))
         return any(
             isinstance(op, heap.TakeOp) or array.SHARES in getattr(op, "attributes", ()) for op in owners
@@ -243,5 +243,5 @@ def index_span(index: Poly, view: View) -> tuple[Poly, Poly] | None:
 
 
 def is_nonnegative(value: Poly) -> bool:
-    """True only if that is plain from the loops' counters."""
+    """True only for a sum of positive constants and positive multiples of loop counters or their products."""
     return all(factor > 0 and all(map(counted_loop, monomial)) for monomial, factor in value.terms.items())

@@ -35,7 +35,7 @@ def _per_term(target: array.View) -> int:
 
 
 def operations_of(op: Operation) -> Poly:
-    """Of the operation itself, unless it is a launch. A library's are not known."""
+    """The count for the operation itself. It is zero for a launch and for a library call."""
     match op:
         case array.ApplyOp():
             return Poly.of(_weight(op.form.operation, dtype_of(op.form.operands[-1])))
@@ -59,7 +59,7 @@ def operations_of(op: Operation) -> Poly:
 
 
 def operations_launched(launch: array.LaunchOp, kernel: func.FuncOp) -> Poly:
-    """The kernel has not been scheduled."""
+    """The count for a launch, from its kernel before that is scheduled."""
 
     def extent(size: Size) -> Poly:
         if isinstance(size, BlockArgument):

@@ -13,16 +13,16 @@ CYCLE = 500  # one simple instruction, or one point of a kernel
 GATHER = 8 * CYCLE  # of one register of lanes
 TRIP = 8 * CYCLE  # of a loop in the host program
 LAUNCH = 60 * CYCLE
-STORE_AND_LOAD = 6 * CYCLE  # of a temporary, against computing it again
+STORE_AND_LOAD = 6 * CYCLE  # of a temporary; fusion compares this with computing it again
 MULTIPLY_ADD = 60  # one term of a matrix product
 MOVED_ELEMENT = 8 * MULTIPLY_ADD  # one that a matrix product reads or writes
 CROWDED_LOAD = 8  # more for a register tile's load, if its rows outnumber the ways of their set in the cache
-RUN_OF_TERMS = 300  # for a register tile to begin one, in one row
+RUN_OF_TERMS = 300  # for one row of a register tile to start on a contiguous run of its terms
 SORTED_ELEMENT = 4 * CYCLE
 KERNEL_TILE = 12 * MICROSECOND  # long enough that handing it to a thread pays
 LOOP_TILE = 25 * MICROSECOND  # of a prelude's parallel loop
 WORTH_THREADS = 30 * MICROSECOND
-KERNEL_WORTH_THREADS = 100 * MICROSECOND  # it then shares its own tiles better than the loop around it would
+KERNEL_WORTH_THREADS = 100 * MICROSECOND  # such a kernel uses threads better than the loop around it would
 BETWEEN_POLLS = CYCLE << 18
 WORTH_UNLOCKING = CYCLE << 19  # shorter work keeps the GIL: getting it back can cost more than the work
 
@@ -91,8 +91,8 @@ def _table(*rows: tuple[int, str]) -> dict[str, int]:
     return {name: count for count, names in rows for name in names.split()}
 
 
-# What a routine of the heap saves, against Python doing the same.
 DRAW = 200 * NANOSECOND  # of one random number, through Python
+# What a routine of the heap saves, against Python doing the same.
 HEAP_SAVINGS = _table(
     (-250 * NANOSECOND, "given"),
     (-150 * NANOSECOND, "call freeze"),

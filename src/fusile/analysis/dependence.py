@@ -16,7 +16,7 @@ _MAY_END = array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, ar
 
 
 def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bool:
-    """It cannot fail, return or break out."""
+    """Whether the loop cannot fail, return or break out. `unless_it_raises` allows raising an error."""
     labels = labels_in(loop)
 
     def leaves(op: Operation) -> bool:

@@ -25,7 +25,7 @@ Distance: TypeAlias = tuple[Interval, ...]  # outermost loop first
 
 
 def distances(band: Sequence[array.LoopOp], aliases: Aliases) -> set[Distance]:
-    """From each write in the innermost of these loops to any access there, and back."""
+    """The dependence distances between each write in the innermost loop and any access there, both ways."""
 
     def is_shared(access: Access) -> bool:
         return not all(is_inside(origin, band[-1]) for origin in aliases.origins(access.buffer))
@@ -41,7 +41,7 @@ def distances(band: Sequence[array.LoopOp], aliases: Aliases) -> set[Distance]:
 def _distance(
     band: Sequence[array.LoopOp], first: Access, second: Access, aliases: Aliases
 ) -> Distance | None:
-    """None if they never meet."""
+    """None if the two accesses never touch the same element."""
 
     def is_fixed(form: object) -> bool:
         return is_invariant(form, band[0])
@@ -86,5 +86,5 @@ def least_skew(found: set[Distance]) -> int | None:
 
 
 def slope(access: Access, counter: SSAValue) -> Poly | None:
-    """The elements that it moves by on each trip."""
+    """How many elements the access moves by on each trip, or None for a table."""
     return access.address().split(counter)[0] if isinstance(access, View) else None

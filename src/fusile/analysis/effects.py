@@ -15,7 +15,7 @@ _TOUCH_NO_ELEMENTS: tuple[Any, ...] = (
     *(timer.StartOp, timer.CountOp, timer.StopOp),
     *(heap.CallOp, heap.TakeOp, heap.WordOp),  # they keep their order, since no pass moves them
 )
-# By name, as their modules are slow to import.
+# More that touch no elements. They go by name, as their modules are slow to import.
 _OTHERS_THAT_DO_NOT = ("frame.", "device.upload", "device.download", "device.discard")
 
 
@@ -44,7 +44,7 @@ def effects(op: Operation) -> Effects:
             return Effects([op.form.target], accesses_in(op.form[0 if adds else 1 :]))
         case host.InvokeOp() | array.CheckOp() | array.CheckpointOp() | heap.KeepOp():
             return Effects([], _whole_buffers(op))
-        case array.LeaveOp():  # nothing follows it, so only what could be put off past it must know
+        case array.LeaveOp():  # nothing follows it, so its reads matter only if Python goes on from it
             return Effects([], _whole_buffers(op) if array.SUSPENDS in op.attributes else [])
         case array.InvokeOp():
             return Effects(list(op.form.writes), _whole_buffers(op))

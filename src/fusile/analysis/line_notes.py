@@ -64,5 +64,5 @@ def _microkernel_note(op: ukernel.ExecuteOp) -> str:
 
 
 def is_symmetric(op: ukernel.ExecuteOp) -> bool:
-    """The routine sees this too, and computes one triangle."""
+    """Whether it is `a @ a.T`. The routine notices that too, and computes one triangle."""
     return op.dispatch.kind == ukernel.GEMM and are_same(transposed(op.form.operands[0]), op.form.operands[1])

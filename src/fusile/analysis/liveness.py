@@ -1,6 +1,6 @@
 """Which values each operation needs from outside itself, and where each value is needed last.
 
-A `strided` buffer is no value of its own here: whoever needs it makes it again from what it was made of.
+A `strided` buffer does not count as a value here. Its operands do, since it can be made again from them.
 """
 
 from collections.abc import Iterable, Iterator

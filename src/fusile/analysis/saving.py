@@ -1,4 +1,4 @@
-"""Roughly how long Python and NumPy would take for what a traced program does, and compiling it."""
+"""Roughly how long Python and NumPy would take to do what a trace does, and how long compiling it takes."""
 
 from collections.abc import Iterable, Iterator
 
@@ -22,7 +22,7 @@ def trip_saving(loop: array.LoopOp) -> int:
 
 
 def sure_operations(first: Operation | None) -> Iterator[Operation]:
-    """Those that run whenever this one does, however branches go. An early end of a trip is rare."""
+    """The operations from `first` on that run however branches go. It ignores a trip's rare early end."""
     while first is not None:
         if isinstance(first, array.ScopeOp):
             yield from sure_operations(first.body.first_op)
@@ -34,7 +34,7 @@ def sure_operations(first: Operation | None) -> Iterator[Operation]:
 
 
 def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
-    """With `one_trip`, as if each loop made only that."""
+    """The time that Python would take for them. With `one_trip`, as if each loop made one trip."""
     total = 0
     for op in ops:
         match op:

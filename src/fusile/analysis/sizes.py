@@ -10,7 +10,7 @@ from fusile.analysis.structure import argument_note, counted_loop, number_in
 from fusile.dialects.poly import Atom, Axis, Poly
 
 UNKNOWN_EXTENT = 256
-# For constants and for likely values, of which a divisor may be 0.
+# Integer operations on constants and on likely values. A likely divisor may be 0.
 FOLDS: dict[str, Callable[[int, int], int]] = {
     "minimum": min,
     "maximum": max,

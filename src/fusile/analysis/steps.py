@@ -45,7 +45,7 @@ def is_ending(op: Operation) -> TypeGuard[array.LeaveOp]:
 
 
 def ways_out(loop: Operation) -> list[Operation]:
-    """What may end it early, apart from a failed check."""
+    """The operations that may end the loop early, apart from failed checks."""
     labels = labels_in(loop)
     return [
         op

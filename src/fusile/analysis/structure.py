@@ -13,8 +13,6 @@ from fusile.dialects.poly import Atom
 from fusile.dialects.walking import walk
 
 LINES = "lines"  # on a launch: the "file:line" of every statement that its kernel computes
-
-
 CALLED = "array.called"  # on the module of a function that is called, and on its host function
 OPERATORS = "operators"  # on the host function: pairs of a location and the operator of a fused product there
 
@@ -38,7 +36,7 @@ def lines_attribute(lines: Iterable[tuple[str, int]]) -> Attribute:
 
 
 def lines_of(op: Operation) -> list[tuple[str, int]]:
-    """Those of the statements that it computes."""
+    """The source lines of the statements that the operation computes."""
     named = op.attributes.get(LINES)
     if isinstance(named, ArrayAttr):
         return [(name, int(number)) for name, _, number in (each.data.rpartition(":") for each in named)]
@@ -46,7 +44,7 @@ def lines_of(op: Operation) -> list[tuple[str, int]]:
 
 
 def note_operators(function: func.FuncOp, names: Iterable[tuple[Operation, str]]) -> None:
-    """For `explain`, because fusion leaves no other trace of these products."""
+    """Notes how each of these products is computed, for `explain`. Fusion leaves no other sign of them."""
     earlier = function.attributes.get(OPERATORS)
     notes = [ArrayAttr([op.location, StringAttr(name)]) for op, name in names if source_line(op)]
     if notes:

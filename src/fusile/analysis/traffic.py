@@ -17,7 +17,7 @@ from fusile.dialects.walking import walk
 
 
 def bytes_moved(step: Operation, aliases: Aliases) -> Poly:
-    """In terms of values that exist before the step. What a loop allocates for itself is scratch."""
+    """The bytes, in terms of values that exist before the step. A loop's own allocations do not count."""
     touched: dict[tuple[SSAValue, bool], dict[Access, Poly]] = {}
     for op in (each for each in walk(step) if not each.regions):
         for access, is_write, elements in _touches(op):
@@ -45,7 +45,7 @@ def _footprint(shape: array.Shape, strides: array.Shape) -> Poly:
 
 
 def _size(buffer: SSAValue, step: Operation) -> Poly | None:
-    """In bytes, where a layout from before the step shows it."""
+    """The buffer's bytes, if a layout from before the step shows them."""
     while isinstance(buffer.owner, array.StridedOp) and is_inside(buffer, step):
         buffer = buffer.owner.form.memory
     if not isinstance(buffer.owner, array.AllocOp | array.StridedOp):
@@ -54,7 +54,7 @@ def _size(buffer: SSAValue, step: Operation) -> Poly | None:
 
 
 def _touches(op: Operation) -> Iterator[tuple[Access, bool, Poly]]:
-    """Each access, whether it writes, and its elements. An index gives one for each point."""
+    """Each access, whether it writes, and its count of elements. A table has one for each point."""
     writes, reads = effects(op)
     counts = {
         each: _footprint(each.shape, each.strides()) for each in (*writes, *reads) if isinstance(each, View)

@@ -16,6 +16,7 @@ UNKNOWN_TRIPS = 32
 
 
 def own_work(op: Operation) -> Poly:
+    """Roughly the cycles of the operation and all that is in it. Unlike `work`, it may use inner values."""
     match op:
         case array.LaunchOp():
             return op.form.points + costs.cycles(costs.LAUNCH)
@@ -47,7 +48,7 @@ def work(loop: array.LoopOp) -> Poly:
 
 
 def points_of_each_launch(loop: array.LoopOp) -> Poly | None:
-    """Of the largest, if nearly all of a trip's work is in like kernels that can use threads themselves."""
+    """The points of a trip's largest parallel kernel, if kernels of that size do nearly all its work."""
     module = loop.parent_op()
     while module is not None and not isinstance(module, ModuleOp):
         module = module.parent_op()
@@ -66,7 +67,7 @@ def points_of_each_launch(loop: array.LoopOp) -> Poly | None:
 
 
 def _seen_from_outside(value: SSAValue, loop: array.LoopOp) -> Poly:
-    """The length of a tile is the lesser of a full one's and of what is left."""
+    """A stand-in for a value from inside the loop. For `minimum(tile, what is left)`, the full tile."""
     if isinstance(op := value.owner, array.ApplyOp) and op.form.operation == "minimum":
         for limit in op.form.operands:
             if isinstance(limit, Poly) and is_invariant(limit, loop):

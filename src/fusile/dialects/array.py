@@ -58,25 +58,23 @@ class BufferType(_OfDType):
 STACK, PARALLEL = "stack", "parallel"  # attributes of `alloc` and of `loop`
 PLACED = "placed"  # an attribute of `strided`: it was an allocation, and has this place in an arena
 INDEPENDENT = "independent"  # an attribute of `loop`: the user promises that its trips may run in any order
-ATOMIC = "atomic"  # an attribute of `loop`: midway, memory is as Python never has it, so no signal ends it
+ATOMIC = "atomic"  # an attribute of `loop`: it reorders writes, so no signal may stop it halfway
 JAMMED = "jammed"  # an attribute of `loop`: it runs several independent recurrences side by side
 REMAINDER = "remainder"  # an attribute of `loop`: it makes the few trips that an unrolled copy leaves over
-LOOSE = "loose"  # an attribute of `apply`: the user lets it be regrouped with its like
+LOOSE = "loose"  # an attribute of `apply`: the user lets it be reassociated, as fast math does
 TRIP_WORK = "trip_work"  # an attribute of `loop`: the cycles of one trip, where its body cannot show them
 LIKELY = "likely"  # an attribute of `apply` of "where": the condition nearly always holds
 UFUNC = "ufunc"  # an attribute of `apply`: Python would call a ufunc for it
 ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
 PRODUCT = "product"  # an attribute of `reduce`: it was written as a product, so a microkernel may compute it
 RAISES = "raises"  # an attribute of `leave`: its exit raises, and a checkpoint is to catch that
-QUIET = "quiet"  # an attribute of `loop`: it makes those trips of a user's loop that lie between two callouts
+QUIET = "quiet"  # an attribute of `loop`: it makes the trips of a user's loop between two that call out
 BOOKKEEPING = "bookkeeping"  # an attribute of `load` and `store`: the user's program has no such access
 WORLD = "world"  # a note on an argument: it stands for all the memory that Python can reach
 CONSTANT = "constant"  # a note on an argument that never changes: how many words all the inputs take
 SUSPENDS = "suspends"  # an attribute of `check` and `leave`: Python goes on from its exit
 HEAD, FRESH = "head", "fresh"  # attributes of `checkpoint` and of `invoke`
-SHARES = (
-    "shares"  # an attribute of `invoke`: arrays may pass through the heap, and its last operand is the world
-)
+SHARES = "shares"  # an attribute of `invoke`: arrays may pass through the heap; its last operand is `WORLD`
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
 
 Shape: TypeAlias = tuple[Poly, ...]
@@ -342,10 +340,10 @@ class Contract(NamedTuple):
 
 @irdl_op_definition
 class ContractOp(FormOp[Contract]):
-    """A product, a convolution or a pooling, in a CPU's program only. Taps have constant extents.
+    """A product, a convolution or a pooling, in a CPU's program only.
 
-    It reads windows where they lie, and has no need of a padded copy. Integer operands may be narrower than
-    the target.
+    *Taps* are the axes of a window, and have constant extents. It reads windows where they lie, and has no
+    need of a padded copy. Integer operands may be narrower than the target.
     """
 
     name = "array.contract"
@@ -411,12 +409,15 @@ SORTING, MASKING = "sorting.", "masks."
 
 
 def is_sorting(op: Operation) -> TypeGuard[CallOp]:
-    """On a CPU such a call is machine code, which needs no Python and cannot fail."""
+    """Whether it sorts. On a CPU such a call is machine code, which needs no Python and cannot fail."""
     return isinstance(op, CallOp) and op.form.routine.startswith(SORTING)
 
 
 def is_masking(op: Operation) -> TypeGuard[CallOp]:
-    """As `is_sorting`. Its views are vectors, and the target and the mask are contiguous."""
+    """Whether it selects by a mask, which on a CPU is machine code too and cannot fail.
+
+    Its views are vectors, and the target and the mask are contiguous.
+    """
     return isinstance(op, CallOp) and op.form.routine.startswith(MASKING)
 
 
@@ -442,7 +443,7 @@ class LaunchOp(FormOp[Launch]):
 # Control flow
 
 
-UNREACHABLE = -9  # as an exit: only there to end a block that control never gets to the end of
+UNREACHABLE = -9  # as an exit: ends a block whose end control never reaches
 
 
 class Check(NamedTuple):
@@ -509,7 +510,7 @@ class LoopOp(FormOp[Loop]):
 
 class Jump(NamedTuple):
     label: int
-    values: tuple[Scalar | None, ...]  # None where the target will not look
+    values: tuple[Scalar | None, ...]  # None for a value that the target does not read
 
 
 @irdl_op_definition
@@ -530,9 +531,10 @@ class Checkpoint(NamedTuple):
 
 @irdl_op_definition
 class CheckpointOp(FormOp[Checkpoint]):
-    """Where what follows it in its block leaves if it raises, with the exception pending, up to the next one.
+    """Names the exit by which an error leaves, with its exception pending.
 
-    With the attribute `head`, it holds the state at the start of a trip, and the loop polls just after it.
+    It covers the operations that follow it in its block, up to the next checkpoint. With the attribute
+    `head`, it holds the state at the start of a trip, and the loop polls just after it.
     """
 
     name = "array.checkpoint"

@@ -24,7 +24,7 @@ OBJECT = BufferType.of(np.dtype(object))
 WORD = ScalarType.of(INT64)
 BORROWED = "borrowed"  # an attribute of `take`: its holder keeps it alive, so it is not counted
 FROM_PYTHON = "from_python"  # an attribute of `call`: the list is likely to be read in place
-OVER_NUMBER = "over_number"  # likewise: the old item needs no release. If it did, it would last for the call.
+OVER_NUMBER = "over_number"  # likewise: the old item is not released; an object would last for the call
 
 
 class Gives(enum.Enum):

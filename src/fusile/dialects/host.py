@@ -71,7 +71,7 @@ class ReturnOp(FormOp[Return]):
 
 
 def needs_python(op: Operation) -> bool:
-    """Of the operation itself, not of those nested in it."""
+    """Whether the operation itself needs Python, whatever is nested in it."""
     return isinstance(op, CallOp | InvokeOp | ReturnOp) or any(
         type(value.type) is ObjectType for value in (*op.operands, *op.results)
     )

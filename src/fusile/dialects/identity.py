@@ -25,7 +25,7 @@ def _text(attribute: Attribute) -> str:
 
 
 def fingerprint(root: Operation, anonymous: Container[Operation] = ()) -> str:
-    """Covers all that its text would show but names of values and locations, and is quicker to make.
+    """A hash of all that the text would show but names of values and locations. Printing is slower.
 
     It leaves out the name or the value of the operations in `anonymous`.
     """
@@ -48,7 +48,7 @@ def fingerprint(root: Operation, anonymous: Container[Operation] = ()) -> str:
 
 
 def enter_kernel(kernel: func.FuncOp, known: dict[str, func.FuncOp]) -> str:
-    """Gives the name under which `known` now has this kernel, or an equal one."""
+    """Adds the kernel to `known`, unless an equal one is there. Gives its name, which a clash changes."""
     wanted, count = kernel.sym_name.data, 1
     while True:
         earlier = known.setdefault(kernel.sym_name.data, kernel)
@@ -59,5 +59,5 @@ def enter_kernel(kernel: func.FuncOp, known: dict[str, func.FuncOp]) -> str:
 
 
 def base_name(name: str) -> str:
-    """The name that a kernel asked for, which its namesakes share."""
+    """A kernel's name without the suffix that `enter_kernel` adds after a clash."""
     return name.partition(_NAMESAKE)[0]

@@ -172,7 +172,7 @@ def static_strides(buffer: SSAValue) -> list[int]:
 
 
 def known_strides(buffer: SSAValue) -> list[int | None]:
-    """Also those that a type cannot hold: zero and negative ones."""
+    """The constant strides, with None for the others. Unlike a type, it has zero and negative ones too."""
     op = buffer.owner
     if isinstance(op, memref.ReinterpretCastOp):
         values = [each if isinstance(each, int) else scalar.constant_value(each) for each in window_of(op)[2]]

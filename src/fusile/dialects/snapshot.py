@@ -1,4 +1,4 @@
-"""Stores a host program, with anything that refers to its operations and values.
+"""Pickles a host program, together with any data that refers to its operations and values.
 
 Unlike text, this is exact and keeps those references, and it is several times as fast.
 """

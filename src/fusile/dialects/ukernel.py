@@ -16,7 +16,7 @@ GEMM, BRGEMM, MMT4D = "gemm", "brgemm", "mmt4d"
 PACK_LHS, PACK_RHS, UNPACK = "pack_lhs", "pack_rhs", "unpack"
 BY_STRIPS = "by_strips"  # an attribute of `tiles`: its taps are the strips of a packed left operand
 PACKS = (PACK_LHS, PACK_RHS)
-# Of the target, and then of each operand.
+# For each kind, the rank of the target, and then of each operand.
 _RANKS = {
     GEMM: (3, 3, 3),
     BRGEMM: (3, 3, 3),
@@ -181,7 +181,7 @@ class PackOp(FormOp[Relayout]):
 
 @irdl_op_definition
 class UnpackOp(FormOp[Relayout]):
-    """The reverse."""
+    """The reverse of `pack`."""
 
     name = "ukernel.unpack"
 

@@ -1,1 +1,1 @@
-"""Whole-program stages."""
+"""The passes, which change the IR in place. `pipeline.py` runs them as stages."""

@@ -1,4 +1,12 @@
-"""The `algebra` stage: shares equal temporaries, moves reshapes out of fusion's way, removes dead code."""
+"""The `algebra` stage: shares equal temporaries, moves reshapes out of fusion's way, removes dead code.
+
+s = sum(x)                 s = sum(x)
+t = sum(x)           ->    u = reshape(a) + s
+u = reshape(a + t)
+unused = a * 2
+
+It also runs the rewrites of `loops.py`.
+"""
 
 from typing import Any
 
@@ -22,7 +30,7 @@ _COMPUTES = (
     array.ContractOp,
     sparse.ComputeOp,
 )
-_MOST_REMEMBERED = 64  # temporaries; keeps compile time linear, and an old one from living on
+_MOST_REMEMBERED = 64  # temporaries; keeps compile time linear, and live ranges short
 
 
 def simplify(module: ModuleOp) -> None:
@@ -38,14 +46,14 @@ def simplify(module: ModuleOp) -> None:
 
 
 def _temporary_of(op: Operation) -> array.AllocOp | None:
-    """The buffer that the operation computes, if that is its only value."""
+    """The allocation of the operation's target, if nothing else writes to that buffer."""
     if isinstance(op, _COMPUTES) and isinstance(allocation := op.form.target.buffer.owner, array.AllocOp):
         return allocation if is_only_writer(op, allocation.results[0]) else None
     return None
 
 
 def _share_temporaries(block: Block, aliases: Aliases) -> None:
-    """`x.mean()` and `x.var()` sum `x` once."""
+    """Common subexpression elimination for statements: `x.mean()` and `x.var()` sum `x` once."""
     known: dict[Any, tuple[SSAValue, list[Access]]] = {}
     for op in list(block.ops):
         writes, reads = effects(op)

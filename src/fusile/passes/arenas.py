@@ -33,7 +33,7 @@ _LINE = 64  # bytes; offsets and sizes count these
 _STAGGER = 9  # lines after each large buffer, so that equal ones start in different sets of the cache
 _LARGE_BYTES = 4096
 _FEWEST, _MOST = 4, 1024  # buffers; planning compares each with every other
-_SPARE_BYTES = 1 << 20  # that it may take beyond what the pool would
+_SPARE_BYTES = 1 << 20  # that an arena may take beyond what separate buffers from the pool would
 _MOST_BYTES = 512 << 20  # the pool might not keep more from one call to the next
 _ABSURD_BYTES = 2**62
 _STRAIGHT = (
@@ -49,6 +49,7 @@ class _Buffer(NamedTuple):
     likely_bytes: int
 
     def meets(self, other: "_Buffer") -> bool:
+        """Whether the two live ranges overlap."""
         return self.first <= other.last and other.first <= self.last
 
 
@@ -64,9 +65,10 @@ def plan_arenas(block: Block, aliases: Aliases) -> None:
 
 
 def _stretches(block: Block, aliases: Aliases) -> Iterator[tuple[list[_Buffer], int]]:
-    """The buffers that could all be allocated with the first, and the position by which they must be dead.
+    """Runs of buffers that could all be allocated with their first, each with the position where it ends.
 
-    If that fails, nothing visible may be left undone. A size may rely on the checks before it.
+    A run ends at a visible write, which must have happened if a later allocation fails. It also ends at a
+    size that is computed after the first allocation, or that may rely on a check since then.
     """
     positions = {op: number for number, op in enumerate(block.ops)}
     buffers: list[_Buffer] = []
@@ -112,7 +114,7 @@ def _likely_starts(members: list[_Buffer]) -> dict[_Buffer, int]:
 
 
 def _pays(starts: dict[_Buffer, int], buffers: list[_Buffer]) -> bool:
-    """The pool reuses a block for a buffer of its size, even for one that escapes."""
+    """Whether the arena takes little more memory than the pool, which reuses any free block of a size."""
     planned = max(start + each.likely_bytes for each, start in starts.items())
     others = _pooled_bytes(each for each in buffers if each not in starts)
     return planned <= _MOST_BYTES and planned + others <= _pooled_bytes(buffers) + _SPARE_BYTES
@@ -129,7 +131,7 @@ def _pooled_bytes(buffers: Iterable[_Buffer]) -> int:
 
 
 class _Sizes:
-    """Computes counts of lines before an operation, as sums of atoms that are never negative."""
+    """Emits sizes and offsets in cache lines, before `following`. Each is a sum of non-negative atoms."""
 
     def __init__(self, following: Operation) -> None:
         self.following = following
@@ -185,7 +187,7 @@ class _Sizes:
         return functools.reduce(greater, sorted(dict.fromkeys(counts), key=estimate, reverse=True), ZERO)
 
     def unless_overflowed(self, total: Poly) -> Poly:
-        """Or else more than can be allocated. Floats show that."""
+        """`total`, or a size that cannot be allocated if the same sum in floats shows an overflow."""
         if not self._bytes:
             return total
         floats, terms = functools.partial(self._apply, dtype=FLOAT64), []
@@ -199,7 +201,7 @@ class _Sizes:
 
 
 def _uppermost(buffers: Iterable[_Buffer]) -> list[_Buffer]:
-    """Those with none of the later ones above them."""
+    """Of buffers in rising order, those that have no later one live at the same time, and so above them."""
     found: list[_Buffer] = []
     for buffer in buffers:
         found = [*(each for each in found if not buffer.meets(each)), buffer]
@@ -207,7 +209,7 @@ def _uppermost(buffers: Iterable[_Buffer]) -> list[_Buffer]:
 
 
 def _place(members: list[_Buffer], first: array.AllocOp) -> None:
-    """`members` go from the lowest to the highest."""
+    """Replaces the allocations by places in an arena. `members` go from the lowest address to the highest."""
     sizes, starts, ends = _Sizes(first), dict[_Buffer, Poly](), dict[_Buffer, Poly]()
     for member in members:
         starts[member] = sizes.greatest(ends[each] for each in _uppermost(filter(member.meets, ends)))
@@ -217,7 +219,7 @@ def _place(members: list[_Buffer], first: array.AllocOp) -> None:
     allocation = sizes.add(array.AllocOp.of(shape, (0, 1), results=[BufferType.of(np.dtype(np.uint8))]))
     (arena,) = allocation.results
     arena.name_hint = "arena"
-    allocation.location = max(members, key=lambda each: each.likely_bytes).op.location  # for a lack of memory
+    allocation.location = max(members, key=lambda each: each.likely_bytes).op.location  # for a MemoryError
     for member, start in starts.items():
         (buffer,) = member.op.results
         offset = start * (_LINE // dtype_of(buffer).itemsize)

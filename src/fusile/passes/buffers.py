@@ -1,5 +1,11 @@
 """The `buffers` stage: where each buffer is allocated, and where it is released.
 
+for i in range(n):            t = alloc(m)  # small, and the same size on every trip
+    t = alloc(m)              for i in range(n):
+    t = f(x[i])         ->        t = f(x[i])
+    y[i] = g(t)                   y[i] = g(t)
+                              release t
+
 An allocation, a loop's carried buffer and a merged buffer each own one reference. A jump passes a new
 reference for each buffer that it carries, and so does a return. A called function borrows its arguments.
 Leaving the program frees whatever is still held.
@@ -21,7 +27,7 @@ from fusile.passes.arenas import plan_arenas
 
 _LARGEST_ON_STACK = 512  # bytes
 _LARGEST_HOISTED = 1 << 16  # larger buffers gain more from reusing each other's memory
-_QUIET = (  # they neither poll nor run Python, except to leave
+_FREE_NOTHING = (  # they neither poll nor run Python, except to leave
     *(array.ApplyOp, array.LoadOp, array.StoreOp, array.StridedOp, array.AllocOp, array.CheckOp),
     *(array.IfOp, array.ScopeOp, array.JumpOp, array.LeaveOp, *heap.OPERATIONS),
 )
@@ -37,11 +43,11 @@ def place_buffers(module: ModuleOp, *, device: bool = False) -> None:
         for block in blocks_in(main):
             plan_arenas(block, aliases)
     _release(main.body.block, [], Liveness())
-    _spare_inputs(main)
+    _drop_counting_of_inputs(main)
 
 
-def _spare_inputs(main: func.FuncOp) -> None:
-    """The caller's arrays have no count, so neither has a choice among them."""
+def _drop_counting_of_inputs(main: func.FuncOp) -> None:
+    """The caller's arrays are not reference counted, so neither is a buffer that is always one of them."""
     aliases = Aliases(main)
     inputs = {each for each in buffers_among(main.body.block.args) if argument_note(each, "slot") is not None}
     for op in [each for each in walk(main) if isinstance(each, array.RetainOp | array.ReleaseOp)]:
@@ -51,6 +57,7 @@ def _spare_inputs(main: func.FuncOp) -> None:
 
 
 def _choose_storage(block: Block) -> None:
+    """Puts tiny buffers on the stack, and hoists small allocations out of the loop whose body this is."""
     loop = block.parent_op()
     hoisting = isinstance(loop, array.LoopOp) and PARALLEL not in loop.attributes
     for op in list(block.ops):
@@ -70,7 +77,10 @@ def _choose_storage(block: Block) -> None:
 
 
 def _last_uses(block: Block, liveness: Liveness) -> dict[SSAValue, int]:
-    """A checkpoint needs its buffers up to the next one."""
+    """The position in the block up to which each value must be held. Also marks the `take`s that can borrow.
+
+    A checkpoint needs its buffers up to the next one, and a borrowed value needs its holder.
+    """
     position = {op: number for number, op in enumerate(block.ops)}
     last = {value: position[op] for value, op in liveness.last_users(block).items()}
     checkpoints = [op for op in block.ops if isinstance(op, array.CheckpointOp)]
@@ -79,14 +89,14 @@ def _last_uses(block: Block, liveness: Liveness) -> dict[SSAValue, int]:
     for op in reversed(block.ops):
         if isinstance(op, heap.TakeOp) and buffers_among(op.results):
             end = last.get(op.results[0], position[op])
-            if _keeps_what_objects_hold(op, end - position[op]):
+            if _can_borrow(op, end - position[op]):
                 op.attributes[heap.BORROWED] = UnitAttr()
                 last[op.form.holder] = max(last[op.form.holder], end)
     return last
 
 
-def _keeps_what_objects_hold(take: Operation, distance: int) -> bool:
-    """Whether nothing can free a taken value in the next so many operations. The last may change only it."""
+def _can_borrow(take: Operation, distance: int) -> bool:
+    """Whether none of the next `distance` operations can free the value. The last may change the value."""
     op = take
     for left in reversed(range(distance)):
         assert op.next_op is not None
@@ -95,7 +105,7 @@ def _keeps_what_objects_hold(take: Operation, distance: int) -> bool:
             if isinstance(each, heap.CallOp) and each.form.routine in heap.DROPPING:
                 if left or each is not op or each.form.operands[0] is not take.results[0]:
                     return False
-            elif not isinstance(each, _QUIET):
+            elif not isinstance(each, _FREE_NOTHING):
                 return False
     return True
 

@@ -1,5 +1,8 @@
 """Lays a temporary out like its operand, where NumPy's order would make its innermost axis a short one.
 
+t = alloc([n, 3], order=[0, 1])          t = alloc([n, 3], order=[1, 0])
+t[i, j] = f(x[j, i])               ->    t[i, j] = f(x[j, i])
+
 `einsum` gives such orders. Only the memory order of what the caller receives is part of the contract.
 """
 
@@ -35,7 +38,7 @@ def _innermost_extent(form: array.Alloc) -> int:
 
 
 def _is_only_read_whole(buffer: SSAValue, producer: array.MapOp | array.ReduceOp) -> bool:
-    """By statements that do not depend on its strides."""
+    """Whether it is used only by statements in the producer's block that do not depend on its strides."""
     return all(
         isinstance(user, array.MapOp | array.ReduceOp | array.MatmulOp)
         and user.parent is producer.parent

@@ -1,4 +1,10 @@
-"""Rewrites the user's loops: joins neighbours, hoists invariant work, and carries tiny arrays by value."""
+"""Rewrites the user's loops: joins neighbours, hoists invariant work, and carries tiny arrays by value.
+
+for i in range(n):                   e = exp(w)
+    a[i] = exp(w) * x[i]             for i in range(n):
+for i in range(n):             ->        a[i] = e * x[i]
+    b[i] = a[i] + 1                      b[i] = a[i] + 1
+"""
 
 import itertools
 from collections.abc import Sequence
@@ -34,7 +40,7 @@ def optimise_loops(module: ModuleOp) -> None:
     aliases, labels = Aliases(main), new_labels(main)
     for block in blocks_in(main):
         _join_neighbours(block, aliases)
-    if not host.is_native(main):  # the rest pays in machine code alone, and each part comes here again
+    if not host.is_native(main):  # the rest pays only in machine code; a script's parts get it later
         return
     select_instead_of_branching(main)
     for loop in [op for op in walk(main) if isinstance(op, array.LoopOp)]:
@@ -131,7 +137,10 @@ def _is_indexed_by_data(op: Operation) -> bool:
 
 
 def _outgrows_operands(op: Operation) -> bool:
-    """As an outer product does. Its time and memory are then not bounded by arrays that already exist."""
+    """Whether the result has more long axes than any operand, as an outer product has.
+
+    Its time and memory are then not bounded by arrays that already exist.
+    """
 
     def long_axes(view: View) -> int:
         return sum(view.shape[number].constant is None for number in view.address().axes())

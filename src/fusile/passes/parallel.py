@@ -1,4 +1,8 @@
-"""The `place` stage on a CPU: finds the user's loops whose trips may run on different threads."""
+"""The `place` stage on a CPU: finds the user's loops whose trips may run on different threads.
+
+for i in range(n):             ->    parallel for i in range(n):
+    y[i] = f(x[i], x[i + 1])             y[i] = f(x[i], x[i + 1])
+"""
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Block, SSAValue

@@ -1,4 +1,10 @@
-"""The `represent` stage: chooses between dense and CSR, and how each product is computed."""
+"""The `represent` stage: chooses between dense and CSR, and how each product is computed.
+
+y = a @ b @ v        ->    y = a @ (b @ v)
+z = dense(s) @ v           z = sparse.multiply(s, v)
+
+The rewrites are in `products/`, `sparse/` and `layouts.py`.
+"""
 
 from xdsl.dialects.builtin import ModuleOp
 

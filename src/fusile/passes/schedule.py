@@ -1,4 +1,9 @@
-"""The `schedule` stage: gives each kernel a `transform` script, the user's or our own, and applies it."""
+"""The `schedule` stage: gives each kernel a `transform` script, the user's or our own, and applies it.
+
+linalg.generic y = x * 2    ->    scf.forall tile:
+                                      scf.for i in tile, by vectors:
+                                          y[i : i + 8] = x[i : i + 8] * 2
+"""
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
@@ -60,7 +65,7 @@ def _schedule_for_device(
 
 
 def schedule(module: ModuleOp, machine: Machine, text: str | None = None, device: Gpu | None = None) -> None:
-    """Scripts that are in the module already count as the user's. Those applied end up in a nested module."""
+    """Scripts that are in the module already count as the user's. Those applied go in a nested module."""
     if not any(isinstance(op, linalg.GenericOp | linalg.FillOp) for op in walk(module)) and text is None:
         return  # there are no kernels, or they have been scheduled already
     of_loops = loop_scripts(module)

@@ -53,7 +53,7 @@ def _numbers_in(function: func.FuncOp) -> list[arith.ConstantOp]:
 
 
 def _merge(group: dict[func.FuncOp, list[arith.ConstantOp]]) -> dict[str, tuple[str, list[Literal]]]:
-    """Keeps the first kernel. Gives what each one's launches must call, and pass besides."""
+    """Keeps the first kernel. Gives, for each old name, that kernel's name and the numbers to pass to it."""
     (kept, *others), passed = group, {each: list[Literal]() for each in group}
     block = kept.body.block
     for constants in zip(*group.values()):

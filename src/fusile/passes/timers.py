@@ -1,4 +1,10 @@
-"""Puts timers around the steps of a host program. No pass decides anything by them, so no result changes."""
+"""Puts timers around the steps of a host program. No pass decides anything by them, so no result changes.
+
+launch @k(a, b)    ->    timer.count bytes, operations
+                         timer.start
+                         launch @k(a, b)
+                         timer.stop
+"""
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation
@@ -16,7 +22,7 @@ from fusile.dialects.walking import walk
 
 
 def count_launches(module: ModuleOp) -> None:
-    """Before the kernels are scheduled, while their arithmetic is plain to see."""
+    """Counts each launch's arithmetic. It runs before scheduling, while that is plain to see."""
     kernels = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
     for op in [op for op in walk(host_function(module)) if isinstance(op, array.LaunchOp)]:
         _insert_before(op, timer.CountOp.of(ZERO, operations_launched(op, kernels[op.form.kernel])))
@@ -27,7 +33,7 @@ def device_kernels(module: ModuleOp) -> set[str]:
 
 
 def time_steps(module: ModuleOp, *, for_device: bool) -> None:
-    """After the last stage."""
+    """Adds the timers and the other counts. It runs after the last stage."""
     main, on_device = host_function(module), device_kernels(module) if for_device else ()
     aliases = Aliases(main)
     for op in steps_in(main.body.block):
@@ -47,7 +53,7 @@ def _insert_before(op: Operation, new: Operation) -> None:
 
 
 def _count_in(block: Block, aliases: Aliases) -> None:
-    """Once for each run of operations that control cannot leave."""
+    """Adds one count for each straight run of operations in the block."""
     size = operations = ZERO
     for op in list(block.ops):
         if not (op.regions or op.next_op is None or isinstance(op, timer.StopOp)):

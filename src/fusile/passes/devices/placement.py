@@ -1,5 +1,10 @@
 """The `place` stage for a device: marks each kernel for it or for the host, and inserts the transfers.
 
+launch @add(x, y)           upload x
+launch @scatter(y, z)  ->   launch @add(x, y)      # on the device
+                            download y
+                            launch @scatter(y, z)  # on the host, since it must keep its order
+
 The user has asked for the device, so moving the arguments and the results is not held against it. Kernels
 stay on the host only where the device cannot run them, or where its latency would be paid over and over.
 """
@@ -69,7 +74,7 @@ def _memory_classes(op: Operation, aliases: Aliases) -> set[object]:
 
 
 def _groups(launches: list[array.LaunchOp], aliases: Aliases) -> list[tuple[list[Operation], set[object]]]:
-    """Kernels that share memory go to the same side, with the memory that they use."""
+    """Groups of launches that share memory, and so go to the same side, each with its alias classes."""
     groups: list[tuple[list[Operation], set[object]]] = []
     for op in launches:
         members, memory = list[Operation]([op]), _memory_classes(op, aliases)
@@ -81,6 +86,7 @@ def _groups(launches: list[array.LaunchOp], aliases: Aliases) -> list[tuple[list
 
 
 def _too_costly(main: func.FuncOp, launches: list[array.LaunchOp], aliases: Aliases) -> dict[Operation, str]:
+    """The launches that would be slower on the device, each with the reason."""
     # A part of a script may run any number of times, so it has to gain each time.
     tolerated = 0 if gpu.IS_PART in main.attributes else _TOLERATED_LOSS
     reasons, total_gain = dict[Operation, str](), 0
@@ -125,7 +131,10 @@ def _mark(
     launches: list[array.LaunchOp],
     reasons: dict[Operation, str],
 ) -> None:
-    """A device's strategies need finer sizes than a CPU's, so each kernel is named again."""
+    """Replaces each kernel by copies that are marked for the device or the host.
+
+    A device's strategies need finer likely sizes than a CPU's, so the copies get new names.
+    """
     marked: dict[str, func.FuncOp] = {}
     for op in launches:
         original, why = kernels[op.form.kernel], reasons.get(op)

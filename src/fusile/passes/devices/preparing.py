@@ -1,4 +1,8 @@
-"""Prepares statements for fusion on a device, where products and short reductions are plain loops."""
+"""Prepares statements for fusion on a device, where products and short reductions are plain loops.
+
+c = matmul(a, b)    ->    t[i, j, k] = a[i, k] * b[k, j]
+                          c[i, j] = sum(t[i, j, k] over k)
+"""
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.ir import Operation
@@ -20,13 +24,13 @@ def prepare_fusion(module: ModuleOp) -> None:
 
 
 def _is_in_a_row_pipeline(op: array.ReduceOp) -> bool:
-    """Unrolled, it would read its temporary at other indices than its other readers, and fuse with none."""
+    """Whether it reduces a temporary that has other readers. Unrolled, it could fuse with none of them."""
     source = op.form.source.buffer
     return isinstance(source.owner, array.AllocOp) and len({use.operation for use in source.uses}) > 2
 
 
 def _expand(op: array.MatmulOp | array.MatmulReduceOp) -> None:
-    """A multiplication and a sum. The axes are the batch, the rows, the columns, and all that is summed."""
+    """Writes it as a multiplication and a sum, over the batch, the rows, the columns and the summed axes."""
     target, left, right = op.form[:3]
     summed = op.form.axes if isinstance(op, array.MatmulReduceOp) else ()
     rank, dtype, new = len(target.shape), dtype_of(target), list[Operation]()

@@ -1,5 +1,9 @@
 """Writes the sparse statements that sum along compressed rows as kernels: CSR times a vector, above all.
 
+y = sparse.multiply(a, x)    ->    for row, lane:
+                                       for e in range(a.rows[row] + lane, a.rows[row + 1], lanes):
+                                           y[row] += a.values[e] * x[a.columns[e]]
+
 A few neighbouring threads share each row. Each walks every so many entries, so that their reads coalesce,
 and a reduction over those *lanes* finishes the row. It is then scheduled like any other reduction of rows.
 """

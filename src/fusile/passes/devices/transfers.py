@@ -1,5 +1,11 @@
 """Inserts a transfer only where the side that needs some memory may not have its latest contents.
 
+for _ in range(n):              upload a
+    launch @step(a)       ->    for _ in range(n):
+host.call(a)                        launch @step(a)
+                                download a
+                                host.call(a)
+
 What a loop needs on one side, and never writes on the other, moves once, before the loop.
 """
 
@@ -86,7 +92,7 @@ class _Transfers:
         (writes, reads), side = effects(op), op in self.on_device
         if isinstance(op, array.AllocOp):
             return stale - {(op.results[0], HOST), (op.results[0], DEVICE)}
-        if self._is_one_of_many(op) and (memory_of((writes + reads)[0].buffer), HOST) in stale:
+        if self._accesses_device_directly(op) and (memory_of((writes + reads)[0].buffer), HOST) in stale:
             if self.inserting:
                 op.attributes[gpu.DEVICE] = UnitAttr()
             return stale
@@ -100,8 +106,11 @@ class _Transfers:
         changed = (m for m in self.memories for each in writes if self.aliases.may_alias(m, each.buffer))
         return stale | {(memory, not side) for memory in changed}
 
-    def _is_one_of_many(self, op: Operation) -> bool:
-        """A load or a store of a large buffer, unless its loop is one that the host makes on its own."""
+    def _accesses_device_directly(self, op: Operation) -> bool:
+        """Whether a load or a store may move its one element, in place of the whole of a large buffer.
+
+        Not in a loop in which only the host uses that buffer.
+        """
         if not isinstance(op, array.LoadOp | array.StoreOp):
             return False
         buffer, loop = op.form[0].buffer, op.parent_op()
@@ -114,7 +123,7 @@ class _Transfers:
     def _uses(self, loop: Operation, side: bool) -> tuple[list[SSAValue], list[SSAValue]]:
         """The buffers that one side writes in the loop, and all that it uses."""
         ops = (op for op in walk(loop) if not op.regions and (op in self.on_device) == side)
-        found = [effects(op) for op in ops if side == DEVICE or not self._is_one_of_many(op)]
+        found = [effects(op) for op in ops if side == DEVICE or not self._accesses_device_directly(op)]
         written = [each.buffer for one in found for each in one.writes]
         return written, written + [each.buffer for one in found for each in one.reads]
 
@@ -148,7 +157,7 @@ class _Transfers:
         return _passed(head, carried, op.results)
 
     def _leave(self, op: array.LeaveOp, stale: Stale) -> None:
-        """Results go where the arguments came from. After a failed check, the run time sees to that."""
+        """Results go where the arguments came from. After a failed check, the run time moves them instead."""
         if op.form.exit < 0 or gpu.IS_PART in self.main.attributes:
             return
         for buffer in buffers_among(op.form.words):
@@ -159,6 +168,7 @@ class _Transfers:
 
 
 def _passed(stale: Stale, values: Iterable[object], targets: Iterable[SSAValue]) -> Stale:
+    """What is stale after a jump has assigned the values to the targets."""
     pairs = list(zip(values, targets))
     kept = {(memory, side) for memory, side in stale if all(memory is not target for _, target in pairs)}
     for value, target in pairs:

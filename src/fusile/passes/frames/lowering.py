@@ -1,5 +1,9 @@
 """The `queries` stage: makes one query of adjacent relational operations, and leaves only `host.call`s.
 
+t = frame.scan file
+u = frame.filter t, a > 0     ->    v = host.call query("select b from ... where a > 0", file)
+v = frame.project u, b
+
 Operations are visited last to first, so each knows which of its columns are read, and asks no more of its own
 sources. That reaches back to the files.
 """
@@ -92,7 +96,7 @@ class _Lowering:
         replace(op, *call.results)
 
     def _plan(self, op: FormOp[Any], inputs: list[SSAValue]) -> plan.Relation:
-        """What the operation computes, with every source that nothing else needs."""
+        """The operation as a query plan, into which sources that nothing else uses are merged."""
 
         def given(value: SSAValue, like: SSAValue) -> plan.Input:
             if value not in inputs:
@@ -117,7 +121,7 @@ class _Lowering:
 
 
 def _is_used_once(value: SSAValue) -> bool:
-    """By one operation, which is in no loop that the definition is outside."""
+    """Whether one operation uses it, and not from inside a loop that the definition is outside."""
     user, *others = {use.operation for use in value.uses}
     holder = user.parent_op()
     while isinstance(holder, array.ScopeOp | array.IfOp) and not holder.is_ancestor(value.owner):

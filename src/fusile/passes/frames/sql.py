@@ -1,4 +1,8 @@
-"""The `sql` stage: ties each view to its frame, and replaces DAPHNE's queries by relational operations."""
+"""The `sql` stage: ties each view to its frame, and replaces DAPHNE's queries by relational operations.
+
+frame.register "t", f                                  u = frame.filter f, a > 0
+v = frame.sql "select t.b from t where t.a > 0"   ->   v = frame.project u, b
+"""
 
 from collections.abc import Iterator
 
@@ -42,7 +46,7 @@ def _expand_query(op: frame.SqlOp | frame.QueryOp) -> None:
 
 
 def _opened(op: Operation, value: SSAValue) -> SSAValue:
-    """With the type of the operation's result."""
+    """An object as a frame, of the type of the operation's result."""
     return insert_before(op, frame.OpenOp.of(value, results=op.result_types)).results[0]
 
 
@@ -93,7 +97,7 @@ def _only_registration(view: frame.ViewOp, registrations: list[frame.RegisterOp]
 
 
 def _run_before(op: Operation) -> Iterator[Operation]:
-    """The latest first. All of an enclosing loop may have run before."""
+    """The operations that may have run before this one, the latest first. An enclosing loop counts whole."""
     while not isinstance(op, func.FuncOp):
         while op.prev_op is not None:
             yield (op := op.prev_op)

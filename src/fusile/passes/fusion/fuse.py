@@ -1,4 +1,9 @@
-"""The `fuse` stage: replaces every block's statements by launches of kernels."""
+"""The `fuse` stage: replaces every block's statements by launches of kernels.
+
+t = x * x
+s = sum(t, axis=1)    ->    launch @kernel(x, y)  # t is recomputed, and s is the kernel's scratch
+y = x / s
+"""
 
 from collections.abc import Iterable
 
@@ -103,7 +108,7 @@ def _fuse_block(
 
 
 def _private_buffers(block: Block, pipelines: list[Pipeline]) -> set[SSAValue]:
-    """Those that a single pipeline uses, always at the same address: they never need to exist whole."""
+    """The buffers that one pipeline alone uses, always at one address. They never need to exist whole."""
     uses: dict[SSAValue, set[tuple[Pipeline, Poly | None]]] = {}
     for pipeline in pipelines:
         for access, address in (touch for nest in pipeline.nests for touch in (nest.write, *nest.reads)):

@@ -1,4 +1,9 @@
-"""Decides, for each temporary, between recomputing it inside its readers and storing it."""
+"""Decides, for each temporary, between recomputing it inside its readers and storing it.
+
+t = a + b
+u = exp(t)                  u = exp(a + b)  # costly, and read twice
+v = u[1:] - u[:-1]    ->    v = u[1:] - u[:-1]
+"""
 
 import functools
 import itertools
@@ -86,7 +91,7 @@ class Inliner:
         if isinstance(place, Element):
             place = moved_element(place, at_unit_axes(shape))
         if isinstance(place, Element) and isinstance(op, array.MapOp) and place.indices:
-            # A slice of a new axis has no stride, yet may be empty. It never passes 0, so any will do.
+            # A slice of a new axis has no stride, yet may be empty. Its position is 0, so any stride will do.
             idle = (
                 axis(n)
                 for n, extent in enumerate(shape)
@@ -222,7 +227,7 @@ class Inliner:
         statement.combine = combine if statement.reduced else None
 
     def _overlap(self, views: list[Access]) -> int:
-        """Disjoint slices, such as `t[..., 0]` and `t[..., 1]`, compute nothing twice."""
+        """The most views that may share an element. Disjoint ones, such as `t[0]` and `t[1]`, count once."""
         if not 1 < len(views) <= _MOST_COMPARED:
             return len(views)
         return max(sum(a is b or self.aliases.may_overlap(a, b) for b in views) for a in views)

@@ -1,5 +1,9 @@
 """Gives a statement its loop order, and names its axes so that they line up with other statements'.
 
+y[j, i] = x[j, i] + v[i]    ->    for d0 in range(m):
+                                      for d1 in range(n):
+                                          y[d0 * n + d1] = x[d0 * n + d1] + v[d1]
+
 An axis is named by its extent and by how many outer loops have the same one. Indices become flat addresses.
 """
 
@@ -27,9 +31,7 @@ class Nest:
     write: tuple[Access, Poly | None]  # with its flat address; a table has none
     reads: list[tuple[Access, Poly | None]]
     packed: Element | None = None
-    depth: int | None = (
-        None  # in a product, the name of the summed axis as the left operand's producer knows it
-    )
+    depth: int | None = None  # in a product, the name that the left operand's producer gives the summed axis
 
 
 def _address(element: Element | View) -> Poly:
@@ -82,7 +84,7 @@ def packed(graph: Graph, statement: Statement) -> list[array.AllocOp | Statement
         or statement.offset is not None
         or estimate(shape[order[-1]]) < _REUSE_WORTH_PACKING
     ):
-        return [*before, statement]
+        return [statement]
 
     def pack(leaf: Node) -> Node:
         address = _address(leaf.leaf) if leaf.name == "read" else ONE

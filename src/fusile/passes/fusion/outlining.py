@@ -1,7 +1,10 @@
 """Writes a pipeline as a kernel of `linalg` operations.
 
-A kernel's name is a hash of an outline, and users' stored schedules rely on it, so what goes into the outline
-must not change. Nothing else relies on it: equal kernels are found, and cached, by their IR.
+y = x * a    ->    launch @kernel(n, x, y, a)
+                   func @kernel(n, x, y, a): linalg.generic ins(x[:n]) outs(y[:n]) {mulf}
+
+A kernel's name is a hash of `Outliner._outline`, a list that describes it. Users' stored schedules rely on
+the name, so what goes into that list must not change. Equal kernels are found, and cached, by their IR.
 """
 
 import hashlib

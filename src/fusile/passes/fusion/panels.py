@@ -1,4 +1,9 @@
-"""Chooses the products that run inside pipelines, a few rows at a time, and packs their right operands."""
+"""Chooses the products that run inside pipelines, a few rows at a time, and packs their right operands.
+
+h = matmul(x, w)    ->    p = pack(w)
+y = maximum(h, 0)         h = panels(x, w, p)
+                          y = maximum(h, 0)
+"""
 
 from xdsl.dialects import func
 from xdsl.ir import Operation
@@ -25,7 +30,7 @@ _LOPSIDED = 4  # the intermediate is then large for the arithmetic that makes or
 
 
 def choose_panels(function: func.FuncOp, machine: Machine) -> bool:
-    """Whether there are any."""
+    """Gives whether it chose any."""
     aliases = Aliases(function)
     chosen = [
         op for op in walk(function) if isinstance(op, array.MatmulOp) and _is_worth_it(op, machine, aliases)
@@ -94,7 +99,7 @@ def _is_read_by_rows(op: array.MatmulOp) -> bool:
 
 
 def _is_computed_here(left: View, op: array.MatmulOp) -> bool:
-    """Whether its rows come from an elementwise statement, and need not exist whole."""
+    """Whether the left operand comes from an elementwise statement, and so need not exist whole."""
     allocation = left.buffer.owner
     if (
         not isinstance(allocation, array.AllocOp)

@@ -1,5 +1,9 @@
 """Groups loop nests into pipelines: runs of nests that can be cut into tiles along their outer axis.
 
+m = max(x, axis=1)          pipeline over rows:
+e = exp(x - m)        ->        stage: m = max(x, axis=1)
+s = sum(e, axis=1)              stage: e = exp(x - m); s += e
+
 A nest joins the earliest pipeline that it shares data with and that its dependences allow. Within a
 pipeline, nests over the same axes become one *stage*, and pass values in registers.
 """
@@ -45,7 +49,7 @@ class Stage:
     axes: tuple[int, ...]
     reduced: frozenset[int]
     nests: list[Nest] = field(default_factory=list)
-    # Value, and how it is combined.
+    # For each element that it writes: the value, and the reduction that combines it, if any.
     outputs: dict[Element, tuple[Node, str | None]] = field(default_factory=dict)
     scatter: Nest | None = None
 
@@ -61,8 +65,7 @@ class Stage:
 
 @dataclass(eq=False)
 class Pipeline:
-    lead: int
-    nests: list[Nest] = field(default_factory=list)
+    lead: int  # the outer axis, which tiles cut    nests: list[Nest] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
 
 
@@ -76,7 +79,8 @@ class Grouper:
         self._gap_of: dict[SSAValue, int] = {}
         self._floor = 0  # no nest may move above the gap of the last check, or of control flow
         self._last_visible_write = 0
-        # By moment and class of aliases, with whether it writes. Pipeline n runs at 2n, and gap n at 2n + 1.
+        # The accesses, and whether each writes, by moment and alias class.
+        # Pipeline n runs at moment 2n, and gap n at 2n + 1.
         self._touches: dict[tuple[int, object], list[tuple[Access, bool]]] = {}
 
     def _classified(

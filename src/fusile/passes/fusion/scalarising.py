@@ -1,4 +1,9 @@
-"""A statement over a handful of elements becomes plain loads, arithmetic and stores."""
+"""A statement over a handful of elements becomes plain loads, arithmetic and stores.
+
+y[:2] = x[:2] * a    ->    p, q = load x[0], load x[1]
+                           store y[0], p * a
+                           store y[1], q * a
+"""
 
 import itertools
 

@@ -1,5 +1,12 @@
 """Updates an array from its own neighbouring rows without a copy of the whole of it.
 
+t = f(u)            parallel for chunk: edges[chunk] = f(u) on its first and last rows
+u[1:-1] = t   ->    parallel for chunk:
+                        for block in chunk:
+                            ring[block % 2] = f(u) on that block
+                            u[block - 1] = ring[(block - 1) % 2]
+                        u[first and last rows] = edges[chunk]
+
 The rows are cut into chunks. A first loop computes each chunk's outermost rows, which read other chunks,
 into a small buffer. A second computes the rest block by block, and writes each block back only after the
 next has been computed from it. Both loops are parallel, and the values are those of the plain statement.
@@ -78,7 +85,10 @@ def _is_update(compute: Statement, store: Statement) -> bool:
 def _from_small_copies(
     graph: Graph, compute: Statement, store: Statement, aliases: Aliases
 ) -> list[Item] | None:
-    """If all that is in the way is broadcast, as a row and a column of the target are, it alone is copied."""
+    """The update as one statement, if all that it reads of its target is broadcast, as a row or a column is.
+
+    Only those small parts are then copied first.
+    """
     write, order, before = store.write, loop_order(store), list[Item]()
     update = replace(store, lines=compute.lines | store.lines)
     leaves = [node for node in nodes_of([compute.value]) if node.name in ("read", "gather")]
@@ -146,6 +156,7 @@ class _Roller:
         return op
 
     def _fold(self, name: str, left: Poly, right: Poly) -> Poly:
+        """An integer operation, which is computed now if both operands are constants."""
         likely = FOLDS[name](estimate(left), estimate(right))
         if left.constant is not None and right.constant is not None:
             return Poly.of(likely)
@@ -180,7 +191,7 @@ class _Roller:
         )
 
     def _edges(self, chunk: Poly, *, write_back: bool) -> tuple[Poly, Poly]:
-        """Also gives the first of the chunk's inner rows, and their number."""
+        """As `_rows`, for a chunk's outermost rows. Gives the first of its inner rows, and their number."""
         start, stop = (self._fold("floor_divide", end * self.rows, self.chunks) for end in (chunk, chunk + 1))
         head = self._fold("minimum", self.reach, stop - start)
         tail = self._fold("minimum", self.reach, stop - start - head)

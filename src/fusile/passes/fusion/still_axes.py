@@ -1,6 +1,9 @@
-"""Takes out of each `map` the axes along which its target stands still. In a kernel, those would mean a sum.
+"""Takes out of each `map` the axes along which its target has no stride. A kernel would sum along those.
 
-Such an axis has at most one element, though its extent is no constant, as in `column[i, :k] = v`.
+column[i, :k] = v    ->    for j in range(k):
+                               column[i, j] = v[j]
+
+Such an axis has at most one element, though its extent is no constant.
 """
 
 from collections.abc import Iterator

@@ -30,18 +30,18 @@ from fusile.passes.nests.rewriting import Nesting, Renaming, erase, shift, trips
 _LEAST_SIDE, _LEAST_MATRIX = 16, 4096  # with less, a trip's own product is as quick
 _LEAST_BATCH, _MOST_BATCH = 8, 256
 _BATCH_ELEMENTS = 1 << 19
-_OTHERS_LOOPS = (array.PARALLEL, array.INDEPENDENT, array.QUIET)
+_LEFT_ALONE = (array.PARALLEL, array.INDEPENDENT, array.QUIET)
 
 
 class _Product(NamedTuple):
-    """Both views have the axes (result, depth)."""
+    """A product of a matrix and a vector. Both views have the axes (result, depth)."""
 
     op: array.ReduceOp
     multiply: array.MapOp
     vector: View
     matrix: View
-    slide: int  # along the matrix, on each trip
-    growth: int  # of the result
+    slide: int  # rows by which the part of the matrix moves on each trip
+    growth: int  # elements that the result gains on each trip
 
 
 def batch_products(function: func.FuncOp) -> None:
@@ -58,9 +58,9 @@ def batch_products(function: func.FuncOp) -> None:
 
 
 def _can_look_ahead(loop: array.LoopOp) -> bool:
-    """Every trip must be made, or the later vectors may not exist."""
+    """Whether the loop is long and sure to make every trip. Otherwise the later vectors may not exist."""
     is_long = loop.form.trips is not None and estimate(loop.form.trips) >= _LEAST_SIDE
-    return is_long and loop.attributes.keys().isdisjoint(_OTHERS_LOOPS) and runs_to_its_end(loop)
+    return is_long and loop.attributes.keys().isdisjoint(_LEFT_ALONE) and runs_to_its_end(loop)
 
 
 def _product_at(op: array.ReduceOp, loop: array.LoopOp, aliases: Aliases) -> _Product | None:
@@ -90,7 +90,7 @@ def _product_at(op: array.ReduceOp, loop: array.LoopOp, aliases: Aliases) -> _Pr
 
 
 def _slide(matrix: View, counter: SSAValue) -> int | None:
-    """By how many positions of its first axis it moves on each trip, if that is all it does."""
+    """The rows by which the matrix moves on each trip, 0 or 1. None if it moves in any other way."""
     slopes = [(index.split(counter)[0], index.slope(0)) for index in matrix.indices]
     return next((step for step in (0, 1) if all(own == along * step for own, along in slopes)), None)
 

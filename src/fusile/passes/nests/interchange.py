@@ -1,7 +1,7 @@
 """Swaps two loops, so that the inner one walks along memory.
 
 for j in range(m):                 for i in range(n):
-    for i in range(n):                 for j in range(m):
+    for i in range(n):       ->        for j in range(m):
         a[i, j] += a[i - 1, j]             a[i, j] += a[i - 1, j]
 """
 
@@ -36,7 +36,7 @@ def interchange(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbe
 
 
 def _pays(pair: Pair) -> bool:
-    """Then some access moves along both loops, so that they are soon over and need no poll."""
+    """Whether fewer accesses would be strided. One must move along both loops, so that they need no poll."""
     if not is_scalar_code(pair.inner) or estimate(trips_of(pair.outer)) < _LEAST_TRIPS:
         return False
     writes, reads = effects(pair.inner)

@@ -1,4 +1,9 @@
-"""A loop over columns, as in `y[:, t] = 0.9 * y[:, t - 1] + x[:, t]`, goes along a few rows instead."""
+"""Turns a loop over columns into scalar code that goes along a few rows, its *lanes*, at a time.
+
+for t in range(1, n):                        for i in range(0, m, 4):
+    y[:, t] = f(y[:, t - 1], x[:, t])   ->       for t in range(1, n):
+                                                     y[i : i + 4, t] = f(y[i : i + 4, t - 1], x[i : i + 4, t])
+"""
 
 from fusile.analysis.distances import slope
 from fusile.analysis.sizes import estimate

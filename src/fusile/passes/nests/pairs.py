@@ -17,11 +17,11 @@ from fusile.dialects.walking import walk
 class Pair(NamedTuple):
     outer: array.LoopOp
     inner: array.LoopOp
-    before: list[Operation]
-    after: list[Operation]  # but for the jump to the next trip
+    before: list[Operation]  # the outer body's operations before the inner loop
+    after: list[Operation]  # and those after it, without the jump to the next trip
 
     def distances(self, aliases: Aliases) -> set[Distance]:
-        """Declines unless all that the outer loop does by itself could be done again for each inner trip."""
+        """The dependence distances. Declines unless the outer loop's code could run on each inner trip."""
         writes = effects(self.outer).writes
         for op in self.before:
             is_steady = not any(
@@ -60,7 +60,7 @@ def pair_at(outer: array.LoopOp) -> Pair:
 
 
 def is_scalar_code(loop: array.LoopOp) -> bool:
-    """With no loop or statement in it."""
+    """Whether the body holds no loop and no statement."""
     kinds = (
         array.ApplyOp,
         array.LoadOp,

@@ -30,6 +30,8 @@ _LIKELY_THREADS = 4
 
 
 class Program:
+    """The host function whose loops the steps change, with its analyses."""
+
     def __init__(self, function: func.FuncOp, machine: Machine) -> None:
         self.function, self.machine, self.labels = function, machine, new_labels(function)
 
@@ -60,7 +62,7 @@ class Nesting:
         return self.move(op)
 
     def move(self, op: Operation) -> Operation:
-        """It keeps its source line."""
+        """As `add`, but the operation keeps its source line."""
         if op.parent is not None:
             op.detach()
         if self._block is None:
@@ -71,6 +73,7 @@ class Nesting:
         return op
 
     def fold(self, name: str, left: Poly | int, right: Poly | int, likely: int | None = None) -> Poly:
+        """An integer operation. It is simplified where that is plain, and equal ones are written once."""
         left, right = Poly.of(left), Poly.of(right)
         if left.constant is not None and right.constant is not None:
             return Poly.of(FOLDS[name](left.constant, right.constant))
@@ -96,7 +99,7 @@ class Nesting:
         return self.fold("floor_divide", Poly.of(value) + (divisor - 1) * up, divisor)
 
     def count(self, first: Poly, stop: Poly, limit: Poly, likely: int | None = None) -> Poly:
-        """From `first` to `stop`, which is at most `limit`. Saying so lets the work be estimated."""
+        """`stop - first`, but at least 0. It is known to be at most `limit`, which lets work be estimated."""
         return self.fold("minimum", limit, self.most(stop - first, 0), likely or estimate(limit))
 
     def threads(self) -> Poly:
@@ -117,6 +120,8 @@ class Nesting:
 
 
 class Renaming(NamedTuple):
+    """Replacements for values and labels, to apply to operations or to copies of them."""
+
     values: dict[SSAValue, Scalar]
     labels: dict[int, int]
 
@@ -140,7 +145,7 @@ class Renaming(NamedTuple):
                 op.form = self.applied(op.form)
 
     def copy(self, op: Operation, labels: Iterator[int]) -> Operation:
-        """With labels of its own. Later copies use its results."""
+        """A renamed copy, with new labels. Later copies use its results in place of the original's."""
         assert isinstance(op, FormOp)
         form, body = self.applied(op.form), None
         if isinstance(op, array.ScopeOp | array.LoopOp):
@@ -162,14 +167,14 @@ def _as_poly(value: Scalar) -> Poly:
 
 
 def shift(loop: array.LoopOp, first: Poly, trips: Poly) -> None:
-    """Let the loop make only so many trips, from this one on."""
+    """Narrows the loop to `trips` of its trips, from `first` on."""
     counter = loop.body.args[0]
     Renaming.of([(counter, first + Poly.of(counter))]).in_place(loop)
     loop.form = loop.form._replace(trips=trips)
 
 
 def leave_the_rest(loop: array.LoopOp, done: Poly) -> None:
-    """A new loop before this one has made so many of its trips."""
+    """Narrows the loop to the trips that are left after a new loop before it has made `done` of them."""
     shift(loop, done, trips_of(loop) - done)
     loop.attributes[array.REMAINDER] = UnitAttr()
 

@@ -1,4 +1,9 @@
-"""Gives each of the user's loops a `transform` script, the user's or our own, and applies it."""
+"""Gives each of the user's loops a `transform` script, the user's or our own, and applies it.
+
+for t in range(n):          for first in range(0, n, steps):  # transform.loop.tile_time
+    b[1:-1] = f(a)    ->        for each tile of rows:
+    a[1:-1] = f(b)                  those steps, on those rows
+"""
 
 import contextlib
 from collections import Counter
@@ -64,7 +69,7 @@ def _choose(loop: array.LoopOp, program: Program) -> Script | None:
 
 
 def _is_whole(loop: Operation, program: Program) -> bool:
-    """Rather than gone, or left to make the last few trips."""
+    """Whether the loop is still in the function, and not in a remainder that makes the last trips."""
     around: Operation | None = loop
     while around is not None and around is not program.function and array.REMAINDER not in around.attributes:
         around = around.parent_op()

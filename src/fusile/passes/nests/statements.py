@@ -13,7 +13,7 @@ from fusile.passes.nests.rewriting import Nesting
 
 
 def in_other_buffer(graph: Graph, statement: Statement, old: SSAValue, new: SSAValue) -> Statement:
-    """It reads `new` in place of `old`."""
+    """The statement, reading `new` in place of `old`."""
 
     def replaced(leaf: Node) -> Node:
         return (
@@ -26,7 +26,7 @@ def in_other_buffer(graph: Graph, statement: Statement, old: SSAValue, new: SSAV
 
 
 def write_statement(w: Nesting, statement: Statement) -> None:
-    """As one `map` for each node, which fusion joins again."""
+    """Writes one `map` for each node of the statement's expression. Fusion joins them again."""
     shape, target = statement.shape, statement.write
     assert isinstance(target, View)
     moving = loop_order(statement)

@@ -1,5 +1,10 @@
 """Makes a loop that passes arrays from trip to trip work on fixed ones, two trips at a time.
 
+for t in range(n):               for t in range(n // 2):
+    new[:] = f(old)        ->        new[:] = f(old)
+    old, new = new, old              old[:] = f(new)
+                                 the old loop, for an odd last trip
+
 Arrays that change places, as in `old, new = new, old`, are back after two trips. An array that each trip
 makes anew, as in `u = f(u)`, takes turns with one spare.
 """
@@ -33,7 +38,7 @@ def _whole(value: object) -> object:
 
 
 def _is_replacement(new: object, old: SSAValue, loop: array.LoopOp) -> bool:
-    """Whether the trip allocates it, in the very shape in which it uses the old one."""
+    """Whether each trip allocates `new`, with the very layout in which it uses `old`."""
     if not (
         isinstance(new, SSAValue) and isinstance(op := new.owner, array.AllocOp) and op.parent is loop.body
     ):
@@ -45,7 +50,7 @@ def _is_replacement(new: object, old: SSAValue, loop: array.LoopOp) -> bool:
 
 
 def _successors(loop: array.LoopOp) -> list[int | SSAValue]:
-    """For each array of the next trip: which of this one's it is, or else its allocation."""
+    """For each array that the next trip gets: its position among this trip's, or else its new allocation."""
     carried, jump = list(loop.body.args[1:]), loop.body.last_op
     assert isinstance(jump, array.JumpOp)
     passed, found = list(map(_whole, jump.form.values)), list[int | SSAValue]()
@@ -73,9 +78,8 @@ def in_pairs(loop: array.LoopOp, program: Program) -> Iterator[array.LoopOp]:
         ZERO,
         [each for each in loop.form.initial if isinstance(each, SSAValue)],
     )
-    if not all(
-        isinstance(each, int) for each in successors
-    ):  # one trip, so that the arrays are the loop's own
+    if not all(isinstance(each, int) for each in successors):
+        # Peel one trip, so that the arrays to overwrite are ones that the loop has allocated.
         done, peeled = w.least(trips, 1), w.move(Renaming.of([]).copy(loop, program.labels))
         assert isinstance(peeled, array.LoopOp)
         peeled.form, first = peeled.form._replace(trips=done), list(peeled.results)

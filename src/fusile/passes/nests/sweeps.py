@@ -47,7 +47,7 @@ class Sweep:
 
 
 def views_of(statement: Statement) -> list[array.Access]:
-    """The one that it writes comes first."""
+    """The statement's accesses, with its write first."""
     return [statement.write, *reads_of(nodes_of([statement.value]), statement.shape)]
 
 
@@ -69,7 +69,8 @@ def trip_of(loop: array.LoopOp, aliases: Aliases) -> Trip:
     ops = list(loop.body.ops)
     written = [op.form.target.buffer for op in ops if isinstance(op, array.MapOp | array.StoreOp)]
     trip = Trip(graph := Graph(), [], [], [])
-    loaded: dict[Scalar, tuple[Node, int]] = {}  # from what the loop writes, after so many statements
+    # The numbers that come from arrays that the loop writes, each with the count of statements before it.
+    loaded: dict[Scalar, tuple[Node, int]] = {}
 
     def node_of(value: Scalar) -> Node:
         node, age = loaded.get(value) or (graph.value(value), len(trip.statements))
@@ -118,7 +119,7 @@ def trip_of(loop: array.LoopOp, aliases: Aliases) -> Trip:
 
 
 def sweeps_of(loop: array.LoopOp, statements: list[Statement], aliases: Aliases) -> tuple[list[Sweep], int]:
-    """Along the outermost axis that will do. Also gives how far each trip must stay behind the last."""
+    """The sweeps along the outermost axis that will do, and the rows by which each trip lags the last."""
     written = dict.fromkeys(each.write.buffer for each in statements)
     touched: list[list[View]] = []
     for statement in statements:
@@ -148,7 +149,8 @@ def _along(
     dimensions: dict[SSAValue, int],
 ) -> tuple[list[Sweep], int] | None:
     sweeps = list(map(Sweep, statements))
-    for _, (sweep, views) in itertools.product(statements, zip(sweeps, touched)):  # until it has spread
+    # The choice of dimension spreads from array to array. One round for each statement is enough.
+    for _, (sweep, views) in itertools.product(statements, zip(sweeps, touched)):
         for view in views:
             if view.buffer in dimensions:
                 sweep.lead = min(view.indices[dimensions[view.buffer]].axes(), default=sweep.lead)
@@ -191,7 +193,10 @@ def _middle(positions: list[Poly]) -> Poly:
 
 
 def _farthest_apart(mine: list[tuple[SSAValue, int]], theirs: list[tuple[SSAValue, int]]) -> int | None:
-    """The positions of two sweeps that meet in a row which either writes. Each writes its first."""
+    """The greatest distance at which two sweeps touch the same row, with one of them writing it.
+
+    Each list has a sweep's buffers and their offsets in rows, with the write first.
+    """
     pairs = [*((mine[0], each) for each in theirs), *((each, theirs[0]) for each in mine)]
     return max((abs(a[1] - b[1]) for a, b in pairs if a[0] is b[0]), default=None)
 
@@ -203,5 +208,6 @@ def shares_lines(loop: array.LoopOp, sweeps: list[Sweep]) -> bool:
 
 
 def element_bytes(view: array.Access) -> int:
+    """The cache that one element takes: a whole line, if the view is strided."""
     is_dense = isinstance(view, View) and any(stride in (1, -1) for stride in view.strides())
     return dtype_of(view).itemsize if is_dense else LINE

@@ -1,5 +1,10 @@
 """Makes many trips of a loop of array statements on some rows, while those are in the cache.
 
+    for t in range(n):          for first in range(0, n, steps):
+        b[1:-1] = f(a)    ->        parallel for shape in trapezoids, and then in triangles:
+        a[1:-1] = f(b)                  for block in shape:
+                                            for t in range(steps): both statements, on the block's rows at t
+
     time ^    /\\      /\\      /\\       Each thread first takes a trapezoid, which narrows by a stencil's
          |   /  \\ 2  /  \\ 2  /  \\      reach on every trip and so needs no other. Then the triangles
          |  /  1 \\  /  1 \\  /  1 \\     between them are filled in. Nothing is computed twice.
@@ -98,7 +103,7 @@ def _pays(loop: array.LoopOp, sweeps: list[Sweep], lag: int, program: Program) -
 
 
 def _row_bytes(sweeps: list[Sweep]) -> Poly:
-    """Of the cache, that one trip needs for one position."""
+    """The bytes of cache that one trip needs for one position."""
     found: dict[SSAValue, Poly] = {}
     for sweep in sweeps:
         for view in views_of(sweep.statement):
@@ -121,7 +126,10 @@ def _is_in_place(loop: array.LoopOp, trip: Trip) -> bool:
 
 
 def _alternate(w: Nesting, loop: array.LoopOp, trip: Trip, program: Program, numbers: Numbers) -> None:
-    """Between the array and a copy of it. The loop itself makes an odd last trip, or all if they are few."""
+    """Tiles an update in place as trips to a copy of the array and back.
+
+    The loop itself stays, to make an odd last trip, or all of them if they are too few to repay the copy.
+    """
     (compute, store), trips = trip.statements, trips_of(loop)
     place = store.target
     assert isinstance(place, Element)
@@ -181,7 +189,10 @@ class _Tiles:
         renaming.in_place(w.latest)
 
     def _shares(self, size: Poly, steps: int) -> tuple[Poly, Poly]:
-        """And 0 if there is work for more threads than the rows allow. Each kernel then shares its own."""
+        """How many trapezoids to cut, and 1 if tiling is on.
+
+        It is 0 if there is work for more threads than the rows allow. Each kernel then uses threads itself.
+        """
         w, threads = self.w, self.w.threads()
         fitting = w.quotient(self.width, max(1, 4 * self.lag * steps))
         useful = w.most(w.quotient(size, _NARROWEST), 1)
@@ -192,7 +203,7 @@ class _Tiles:
         return w.clamp(fitting * is_tiled, 1, wanted), is_tiled
 
     def _block(self, program: Program) -> Poly:
-        """Short rows go through all their trips in the nearest cache. Long ones are kept to few launches."""
+        """The rows in a block. Short rows should fit the L1 cache; long ones get more, for fewer launches."""
         is_short = estimate(self.row_bytes) <= 8 * LINE
         budget = program.machine.l1_bytes // 2 if is_short else program.machine.l2_bytes // 8
         return self.w.most(self.w.quotient(budget, self.row_bytes), 1)

@@ -4,7 +4,7 @@
 all of them. `unroll_and_jam` lets them share their inner loop, so that the CPU overlaps their recurrences:
 
     for i in range(n):                 for i in range(0, n - 1, 2):
-        for j in range(m):                 for j in range(m):
+        for j in range(m):       ->        for j in range(m):
             s[i] += a[i, j]                    s[i] += a[i, j]
                                                s[i + 1] += a[i + 1, j]
 
@@ -62,7 +62,7 @@ def copy_trip(
 
 
 def unroll(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:
-    if numbers is None and not _streams_again(loop, program):
+    if numbers is None and not _rereads_a_large_array(loop, program):
         raise Declined("it would not be faster")
     insist_on_counted(loop)
     if None in loop.form.initial or any(isinstance(each.type, BufferType) for each in loop.results):
@@ -81,7 +81,7 @@ def unroll(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:
     return {"factor": factor}
 
 
-def _streams_again(loop: array.LoopOp, program: Program) -> bool:
+def _rereads_a_large_array(loop: array.LoopOp, program: Program) -> bool:
     """Whether each trip reduces something that it computes from the same array, too large for the cache."""
     statements = [op for op in loop.body.ops if isinstance(op, array.MapOp | array.ReduceOp)]
     if any(op.regions for op in loop.body.ops) or not 0 < len(statements) <= _MOST_UNROLLED:
@@ -110,7 +110,7 @@ def _bytes(view: View) -> int:
 
 def unroll_and_jam(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:
     outer, inner, before, after = pair = pair_at(loop)
-    if numbers is None and not _waits_for_itself(pair, program):
+    if numbers is None and not _is_latency_bound(pair, program):
         raise Declined("it would not be faster")
     if is_carried(distances([outer], program.aliases)):
         pair.insist_on_any_order(program.aliases)
@@ -140,8 +140,8 @@ def unroll_and_jam(loop: array.LoopOp, program: Program, numbers: Numbers) -> Nu
     return {"factor": factor}
 
 
-def _waits_for_itself(pair: Pair, program: Program) -> bool:
-    """Whether the inner loop is a short chain that LLVM may not vectorise."""
+def _is_latency_bound(pair: Pair, program: Program) -> bool:
+    """Whether the inner loop is a short recurrence, which LLVM may not vectorise."""
     outer, inner, before, after = pair
     ops = list(walk(inner.body))
     if not is_scalar_code(inner) or len(ops) + len(before) + len(after) > _MOST_JAMMED:

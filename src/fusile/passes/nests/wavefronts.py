@@ -1,5 +1,9 @@
 """Runs two loops on several threads though both carry dependences, as in dynamic programming.
 
+    for i in range(n):               for wave in diagonals:
+        for j in range(m):     ->        parallel for tile in wave:
+            d[i, j] = f(d)                   for i, j in tile: d[i, j] = f(d)
+
 Each thread takes a band of outer trips, and cuts it into tiles of inner ones. It stays one tile behind the
 thread before it, so the tiles that run together lie on a diagonal:
 
@@ -73,13 +77,13 @@ def _columns(w: Nesting, pair: Pair, rows: int, threads: Poly) -> Poly:
 
 
 def _pays(pair: Pair, program: Program) -> bool:
-    """Unless one of the loops, or one around them, can be shared out by itself."""
+    """Whether the nest is large, and no loop of it or around it could run in parallel as it is."""
     if estimate(work(pair.outer)) < _LEAST_TILES * _TILE or estimate(trips_of(pair.inner)) < 8 * _GRANULE:
         return False
     around = pair.outer.parent_op()
     while around is not None:
         if array.PARALLEL in around.attributes or (
-            isinstance(around, array.LoopOp) and _is_free(around, program)
+            isinstance(around, array.LoopOp) and _has_independent_trips(around, program)
         ):
             return False
         around = around.parent_op()
@@ -87,5 +91,5 @@ def _pays(pair: Pair, program: Program) -> bool:
     return is_carried(found, 0) and is_carried(found, 1)
 
 
-def _is_free(loop: array.LoopOp, program: Program) -> bool:
+def _has_independent_trips(loop: array.LoopOp, program: Program) -> bool:
     return not (loop.results or loop.form.trips is None or is_carried(distances([loop], program.aliases)))

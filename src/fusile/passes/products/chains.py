@@ -1,4 +1,8 @@
-"""Regroups chains of products, such as `a @ b @ v`, in the order that is cheapest at the likely sizes."""
+"""Regroups chains of products, such as `a @ b @ v`, in the order that is cheapest at the likely sizes.
+
+t = a @ b    ->    t = b @ v
+y = t @ v          y = a @ t
+"""
 
 import functools
 import itertools
@@ -104,7 +108,7 @@ def product_of(op: Operation) -> _Product | None:
 def _expanded(
     product: _Product, root: Operation, aliases: Aliases, absorbed: set[Operation], factors: Iterator[int]
 ) -> _Pair | None:
-    """The product in terms of arrays that `root` can still read. `factors` counts them."""
+    """The product as a tree of the arrays that `root` can still read. `factors` counts its leaves."""
     _, left, right, reader = product
     if not stay_unchanged([left, right], reader, root, aliases):
         return None
@@ -162,7 +166,10 @@ def _cheapest(matrices: Sequence[View]) -> Tree:
 
 
 def _holds_in_every_call(gain: Poly, function: func.FuncOp, origin: Operation) -> bool:
-    """If the inputs decide the gain, turn away the calls where it is negative: they get their own program."""
+    """Whether the gain is never negative, or can be made an entry assumption, which this then adds.
+
+    A call for which it would be negative gets a variant of its own.
+    """
     entry = function.body.block
     inputs: set[SSAValue] = set(entry.args)
     for op in entry.ops:

@@ -1,5 +1,8 @@
 """Computes only a diagonal, a row or a column of a product, where nothing reads the rest.
 
+t = a @ b       ->    d[i] = sum(a[i, k] * b[k, i] over k)
+d = diag(t)
+
 Each element is still the same sum of the same terms, so this is not a regrouping.
 """
 

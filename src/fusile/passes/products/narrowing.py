@@ -1,4 +1,9 @@
-"""Multiplies narrow operands where they lie, in place of their widened copies."""
+"""Multiplies narrow operands where they lie, in place of their widened copies.
+
+p = convert(a, int32)  # from int8
+q = convert(b, int32)                 ->    c = matmul(a, b)  # int8 to int32
+c = matmul(p, q)
+"""
 
 from xdsl.dialects import func
 
@@ -23,6 +28,7 @@ def use_narrow_operands(function: func.FuncOp, aliases: Aliases) -> None:
 
 
 def before_conversion(operand: View, reader: array.MatmulOp, aliases: Aliases) -> View | None:
+    """The same elements before they were widened, if `reader` can still read them there."""
     copy = producer_of(operand.buffer)
     if not isinstance(copy, array.MapOp) or copy.form.target != View.whole(operand.buffer):
         return None

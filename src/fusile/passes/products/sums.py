@@ -1,4 +1,8 @@
-"""`(a @ b).sum(0)` is `a.sum(0) @ b`: sums the operands first, and never forms the product."""
+"""Sums the operands of a product first, where only a sum of it is read, and never forms the product.
+
+t = a @ b            ->    t = sum(a, axis=0)
+y = sum(t, axis=0)         y = t @ b
+"""
 
 from collections.abc import Iterator
 
@@ -58,7 +62,10 @@ def _summed(writer: Writer, factor: View, axes: set[int]) -> View:
 
 
 def _redo_unless_finite(writer: Writer, matmul: array.MatmulOp, total: array.ReduceOp, label: int) -> None:
-    """`inf * (2 - 1)` is not `inf * 2 - inf * 1`. Any such term shows in the result, and is rare."""
+    """Computes it again as written, unless the result is finite: `inf * (2 - 1)` is not `inf * 2 - inf`.
+
+    Any such term shows in the result, and is rare.
+    """
     target, _, source, summed = total.form
     results = restricted(target, [number for number in range(len(target.shape)) if number not in summed])
     if results.shape:

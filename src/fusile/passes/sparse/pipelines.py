@@ -45,6 +45,8 @@ class Tiled(NamedTuple):
 
 
 class Touch(NamedTuple):
+    """A member's read or write, with the axis that tiles cut, if any."""
+
     access: Access
     written: bool
     cut: Cut | None
@@ -199,7 +201,7 @@ class Pipeline:
         self.members.sort(key=lambda member: position[member.op])
 
     def private_buffers(self) -> dict[SSAValue, Tiled]:
-        """Those that need only be as large as a tile."""
+        """The temporaries that only members use, and that so need only be as large as a tile."""
         ops, places = {member.op for member in self.members}, dict[SSAValue, set[Tiled | None]]()
         for touch in self._touches:
             places.setdefault(touch.access.buffer, set()).add(touch.tiled)

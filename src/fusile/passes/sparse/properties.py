@@ -1,6 +1,6 @@
 """Infers, for every buffer, its likely fraction of non-zeros and whether it is a symmetric matrix.
 
-It starts from the best case and only ever gives ground, until branches and loops change nothing more.
+It is an optimistic analysis: it starts from all zeros and symmetric, and iterates to a fixed point.
 Sparsity is an estimate, and only a matter of speed. Symmetry is proved.
 """
 
@@ -59,7 +59,7 @@ def is_whole_matrix(view: View) -> bool:
 
 
 def scalars_beside_sparse(function: func.FuncOp, threshold: float) -> Iterator[array.Scalar]:
-    """Those that meet a sparse matrix cell by cell. It stays sparse only if they are constants."""
+    """The scalars in elementwise statements on a sparse matrix. It stays sparse only with constants."""
     inference = Inference(function, Aliases(function))
     for op in walk(function):
         if isinstance(op, array.MapOp) and len(op.form.target.shape) > 1:

@@ -1,5 +1,9 @@
 """Chooses dense or CSR for each matrix, by its estimated sparsity and a threshold.
 
+d = densify(s)          t = s.values * 2
+e = d * 2         ->    y = sparse.multiply(s.pattern, t, v)
+y = e @ v
+
 Front ends write dense statements. Where a matrix comes from CSR, its users read that instead, and the dense
 one is never made if none remains. Any other sparse enough factor of a product is compressed at run time.
 Results do not change: a zero is skipped only where it could not have made a NaN.
@@ -113,7 +117,7 @@ class _Chooser:
             self.known[target.buffer] = Stored(pattern, values, (height, width), flipped, skips_zeros)
 
     def _stored(self, w: Writer, operand: Operand) -> Stored | None:
-        """If it is a matrix in CSR, a range of its pattern's rows, or the transpose of either."""
+        """The operand in CSR, if it is such a matrix, a range of its pattern's rows, or a transpose."""
         if not isinstance(operand, View) or operand.buffer not in self.known or len(operand.shape) != 2:
             return None
         matrix = self.known[operand.buffer]
@@ -133,7 +137,7 @@ class _Chooser:
             self.changed = True
 
     def _replace(self, op: array.MapOp | _Product, w: Writer, last: Operation) -> None:
-        """The target's allocation stays next to its writer."""
+        """Replaces `op` by the writer's operations, the target's allocation and then `last`."""
         block, allocation = op.parent, op.form.target.buffer.owner
         assert block is not None
         w.insert_before(op.prev_op if op.prev_op is allocation and op.prev_op else op)
@@ -180,7 +184,10 @@ class _Chooser:
         return False
 
     def _compressed(self, op: _Product, w: Writer, matrix: View, other: View) -> Stored | None:
-        """Before the outermost loop that leaves it alone, if that or the product's width repays it."""
+        """Converts a dense factor to CSR, if a loop that leaves it alone or the product's width repays that.
+
+        The conversion goes before the outermost such loop.
+        """
         assert self.inference is not None
         sparsity, symmetric = self.inference.of(matrix)
         if sparsity >= 1 or estimate(product(matrix.shape)) < _LEAST_COMPRESSED:
@@ -204,7 +211,7 @@ class _Chooser:
         return self.compressed[matrix, place]
 
     def _is_invariant(self, matrix: View, op: Operation) -> bool:
-        """And is known to lie in memory before `op` starts, which a part of a buffer may not."""
+        """Whether `op` leaves the matrix alone, and it is whole. A part may not be readable before `op`."""
         if not is_whole_matrix(matrix) or not is_invariant(matrix, op):
             return False
         return not any(self.aliases.may_overlap(write, matrix) for write in effects(op).writes)
@@ -295,7 +302,7 @@ class _Chooser:
 
 
 def _keeps_zeros(form: array.Map, matrices: dict[Operand, Stored]) -> bool:
-    """Whether the result is zero wherever all of these operands are."""
+    """Whether the result is zero wherever all of the `matrices` are."""
     target, name, operands = form
     dtype, is_lenient = dtype_of(target), all(each.skips_zeros for each in matrices.values())
     if any(isinstance(each, Table) for each in operands):

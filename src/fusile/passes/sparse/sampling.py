@@ -1,5 +1,8 @@
 """Computes a dense temporary only where a pattern samples it, if that is all that reads it.
 
+t = exp(u @ v)               ->    t = sampled_product(pattern, u, v)
+y = sample(pattern, t)             y = exp(t)
+
 Samples move through elementwise statements, reductions and products, towards the program's inputs.
 """
 
@@ -102,7 +105,10 @@ def _can_replace(op: sparse.ComputeOp, producer: _Producer) -> bool:
 
 
 def _can_run_at(sample: sparse.ComputeOp, producer: _Producer, aliases: Aliases) -> bool:
-    """Before the branches and checks in between. A merged pattern may be absent on the other paths."""
+    """Whether the sample may move up to the producer, past any branches and checks.
+
+    A pattern that comes from a merge may not, since it may be absent on the other paths.
+    """
     columns = sample.form.pattern.columns.buffer
     return (
         aliases.origins(columns) == {memory_of(columns)}
@@ -118,7 +124,7 @@ def _is_within(view: View) -> bool:
 
 
 def _is_defined_before(form: object, op: Operation) -> bool:
-    """For a pattern, that means filled too: no front end leaves one half made."""
+    """Whether the form's values exist before `op`. Front ends fill a pattern as they make it."""
 
     def is_defined(value: SSAValue) -> bool:
         if isinstance(value.owner, Block):

@@ -19,7 +19,7 @@ from fusile.passes.writing import Writer
 
 
 class Stored(NamedTuple):
-    """No entry is repeated."""
+    """A matrix in CSR, with no repeated entry."""
 
     pattern: sparse.Pattern
     values: View
@@ -33,7 +33,7 @@ class Stored(NamedTuple):
 
     @property
     def operands(self) -> tuple[View | Poly, ...]:
-        """As `runtime.patterns` takes it."""
+        """The matrix as `runtime.patterns` takes it."""
         return self.pattern.rows, self.pattern.columns, self.values, self.shape[1]
 
     def rows(self, w: Writer, top: Poly, count: Poly) -> Stored:
@@ -49,7 +49,7 @@ class Stored(NamedTuple):
         return self._replace(pattern=pattern, values=values, shape=(count, self.shape[1]))
 
     def as_stored(self, view: View) -> View:
-        """A view of the matrix's shape, in the pattern's."""
+        """A view that has the matrix's shape, transposed if need be to have the pattern's."""
         return transposed(view) if self.flipped else view
 
 
@@ -76,17 +76,17 @@ def multiplied(w: Writer, labels: Iterator[int], matrix: Stored, dense: View) ->
     if matrix.skips_zeros or dtype.kind != "f":
         return result
 
-    def is_wild(w: Writer) -> View:
+    def non_finite(w: Writer) -> View:
         finite = w.mapped("isfinite", dense, shape=dense.shape, dtype=BOOL)
         return w.mapped("where", finite, ZERO, ONE, shape=dense.shape, dtype=INT64)
 
     rare, every = w.branch(), range(len(dense.shape))
     count = w.allocate((), INT64)
-    w.sum_into(count.through(dense.shape, ()), is_wild(w), every)
-    wild, shape = is_wild(rare), result.shape
-    met = _along_rows(rare, matrix, kinds, filled(rare, 1, matrix.values.shape, INT64), wild)
+    w.sum_into(count.through(dense.shape, ()), non_finite(w), every)
+    flags, shape = non_finite(rare), result.shape
+    met = _along_rows(rare, matrix, kinds, filled(rare, 1, matrix.values.shape, INT64), flags)
     totals = rare.allocate(shape[1:], INT64)
-    rare.sum_into(totals.through(dense.shape, map(axis, every[1:])), wild, [0])
+    rare.sum_into(totals.through(dense.shape, map(axis, every[1:])), flags, [0])
     missed = rare.mapped("less", met, totals.through(shape, map(axis, every[1:])), shape=shape, dtype=BOOL)
     rare.add(array.MapOp.of(result, "where", (missed, Literal(dtype.type(np.nan)), result)))
     w.choose(next(labels), w.test("greater", w.load(count), ZERO), rare, w.branch())

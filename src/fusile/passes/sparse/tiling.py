@@ -1,5 +1,9 @@
 """Turns each sparse pipeline into a parallel loop over tiles that hold about equal work.
 
+t = sparse.multiply(a, x)          parallel for rows in tiles:
+y = maximum(t, 0)            ->        t = sparse.multiply(a[rows], x)
+                                       y[rows] = maximum(t, 0)
+
 What the loop holds is fused as any other block is. Tiles, and the groups of them that share a partial result,
 depend on the pattern and the shapes alone, so that the number of threads cannot change a bit of the result.
 """
@@ -117,7 +121,7 @@ class _Tiler:
     # How many tiles
 
     def _weights(self) -> tuple[Poly, Poly]:
-        """Of an entry and of a row: the widest view along each, and the widest product."""
+        """The weights of an entry and of a row, from the widest view along each and the widest product."""
         widths = {Role.ENTRY: [ONE], Role.ROW: [ONE]}
         work = [ZERO]
         for member in self.pipeline.members:

@@ -1,5 +1,9 @@
 """Copies some operations of a host program into a module of their own: a *part*.
 
+y = x * a  # x has n elements    ->    func @main(x_memory, x_offset, n, a, ...):
+                                           y = strided(x_memory, x_offset)[:n] * a
+                                           leave y
+
 Its `main` takes a buffer as flat memory and an offset, and each scalar as itself. Extents and strides are
 among the scalars, so what was equal outside stays equal inside. `runtime/parts.py` calls it.
 """
@@ -36,6 +40,8 @@ class WayOut(NamedTuple):
 
 
 class Boundary(NamedTuple):
+    """The operations of a part, with the values that go in and the ways out."""
+
     ops: tuple[Operation, ...]
     arguments: tuple[SSAValue, ...]
     ways_out: tuple[WayOut, ...]  # the first is the end
@@ -56,7 +62,7 @@ def boundary_of(ops: Sequence[Operation], liveness: Liveness) -> Boundary:
 
 
 def boundary_of_trips(loop: array.LoopOp, liveness: Liveness) -> Boundary:
-    """Of the trips that are left, from the start of any."""
+    """The boundary of a loop's remaining trips, from the start of any one."""
     inner, trips = defined_in([loop]), loop.form.trips or ZERO
     needed = (*trips.atoms(), *liveness.last_users(loop.body))
     outer = {value: None for value in needed if isinstance(value, SSAValue) and value not in inner}

@@ -1,4 +1,7 @@
-"""Other ways to compute products, which a script's command line can ask for."""
+"""Other ways to compute products, which a script's command line can ask for.
+
+c = a @ b    ->    c = call scripts.blas.multiply(a, b)    or    c = t(t(b) @ t(a))
+"""
 
 from xdsl.dialects import func
 

@@ -34,7 +34,7 @@ def can_join_run(op: Operation) -> bool:
 
 
 def runs_of(block: Block, liveness: Liveness) -> Iterator[Sequence[Operation]]:
-    """All the block's operations. One that cannot join a run comes by itself."""
+    """All the block's operations, in runs. One that cannot join a run comes by itself."""
     stretch: list[Operation] = []
     for op in block.ops:
         if can_join_run(op):

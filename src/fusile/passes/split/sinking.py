@@ -1,5 +1,9 @@
 """Moves an elementwise temporary down to its readers, where what only Python can do lies between them.
 
+t = x * 2                 print("summing")
+print("summing")    ->    t = x * 2
+s = sum(t)                s = sum(t)
+
 They are then in one part and fuse, so the temporary is never stored.
 """
 
@@ -45,7 +49,7 @@ def _sink(block: Block, aliases: Aliases) -> None:
 
 
 def _first_reader(op: array.MapOp, readers: set[Operation], aliases: Aliases) -> Operation | None:
-    """None if the statement would not give the same values there."""
+    """The next of the readers, or None if the statement would not give the same values just before it."""
     reads, later = effects(op).reads, op.next_op
     for _ in range(_FARTHEST):
         if later is None or later in readers:

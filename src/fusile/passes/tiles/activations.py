@@ -41,13 +41,13 @@ def pack_activations(function: func.FuncOp, machine: Machine) -> None:
 
 
 def _is_plain(op: ukernel.TilesOp) -> bool:
-    """A product or a direct convolution, of one group."""
+    """Whether it is a product or a direct convolution, of one group."""
     form = op.form
     return not (form.by_lane or form.winograd) and product(form.targets[0].shape[: form.batch]) == 1
 
 
 def _strips_of(op: ukernel.TilesOp) -> Strips | None:
-    """Those of its weights, so that each register tile lies in one piece."""
+    """Strips for the result, as wide as the weights' so that each register tile lies in one piece."""
     (target, *others), packed = op.form.targets, op.form.packed
     assert packed is not None
     count, width, buffer = packed.shape[-4], packed.shape[-2], memory_of(target.buffer)
@@ -58,7 +58,7 @@ def _strips_of(op: ukernel.TilesOp) -> Strips | None:
 
 
 def _readers(written: View, strips: Strips) -> list[ukernel.TilesOp] | None:
-    """The products that it reaches through elementwise statements, or None if anything else reads it."""
+    """The products that read `written` through elementwise statements, or None if anything else reads it."""
     found, buffers = [], [memory_of(written.buffer)]
     for buffer in buffers:  # which grows meanwhile
         uses = uses_of(buffer)
@@ -83,7 +83,7 @@ def _takes_strips(op: ukernel.TilesOp, read: View, strips: Strips) -> bool:
 
 
 def _gain(reader: ukernel.TilesOp, strips: Strips, machine: Machine) -> int:
-    """For one row of one strip.
+    """The time that packing saves the reader, for one row of one strip.
 
     A register tile reads whole rows as fast as packed ones, unless they crowd into one set of the L1 cache.
     """
@@ -101,7 +101,7 @@ def _gain(reader: ukernel.TilesOp, strips: Strips, machine: Machine) -> int:
 
 
 def _write_strips(op: ukernel.TilesOp, strips: Strips) -> None:
-    """The strips become a last axis of the batch."""
+    """Makes the product write a packed result, with the strips as a last axis of its batch."""
     form, place = op.form, op.form.batch
     (target,), left, packed = form.targets, form.left, form.packed
     assert packed is not None
@@ -127,7 +127,7 @@ def _write_strips(op: ukernel.TilesOp, strips: Strips) -> None:
 
 
 def _read_strips(op: ukernel.TilesOp, strips: Strips) -> None:
-    """The strips become its taps."""
+    """Makes the product read a packed left operand, with the strips as its taps."""
     depth = len(op.form.left.shape) - 1
     left = op.form.left.through(*strips.cut(op.form.left.shape, depth, depth))
     op.form = op.form._replace(left=strips.read_packed(op, left))

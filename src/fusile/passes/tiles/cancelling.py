@@ -20,7 +20,7 @@ from fusile.passes.writing import Inserter
 
 
 def cancel_packs(function: func.FuncOp) -> bool:
-    """Whether there were any."""
+    """Gives whether the function had any `pack` or `unpack`."""
     if not any(isinstance(op, ukernel.PackOp | ukernel.UnpackOp) for op in walk(function)):
         return False
     pending = [op for op in walk(function) if isinstance(op, ukernel.UnpackOp)]
@@ -41,7 +41,7 @@ def _is_whole(matrix: View, packed: View) -> bool:
 
 
 def _forward(unpack: ukernel.UnpackOp) -> list[ukernel.UnpackOp]:
-    """Lets its readers read what it does. Gives the new ones that follow them."""
+    """Lets the readers of an `unpack` read the packed array. Gives the new `unpack`s that follow them."""
     matrix, packed = unpack.form
     buffer, strips, added = memory_of(matrix.buffer), Strips(*packed.shape), []
     if not _is_whole(matrix, packed) or (uses := uses_of(buffer)) is None:
@@ -66,7 +66,7 @@ def _unpack_after(op: Operation | None) -> ukernel.UnpackOp:
 
 
 def _read_strips(op: array.MapOp, buffer: SSAValue, packed: SSAValue, strips: Strips) -> bool:
-    """Whether its result is now packed too."""
+    """Makes the statement read `packed` for `buffer`, if it can. Gives whether its result is packed too."""
     read, *others = set(accesses_to(buffer, effects(op).reads))
     if others or not isinstance(read, View):
         return False
@@ -81,7 +81,7 @@ def _read_strips(op: array.MapOp, buffer: SSAValue, packed: SSAValue, strips: St
 
         target, read = target.through(shape, positions), read.through(shape, positions)
         operands = tuple(map(cut, operands))
-    if strips.position(read) is not None:  # perhaps since another operand has had it cut
+    if strips.position(read) is not None:  # also if it was cut earlier, for another operand
         operands = tuple(strips.within(packed, read) if each == read else each for each in operands)
         op.form = array.Map(strips.write_packed(op, target) if is_carried else target, operation, operands)
     return is_carried

@@ -31,7 +31,7 @@ def _normal(view: View) -> View:
 
 @dataclass
 class Epilogue:
-    """All its views have the shape of the product."""
+    """A product and the statements that follow it, its `members`. All views have the product's shape."""
 
     members: list[Operation]
     targets: list[View]  # of each member
@@ -51,7 +51,7 @@ def _is_temporary(op: Operation, target: View) -> bool:
 
 
 def epilogue_of(product: array.ContractOp, aliases: Aliases) -> Epilogue:
-    """The product can be put off until the last member."""
+    """The longest run of statements that can join the product, which is then put off until the last."""
     found = Epilogue([product], [_normal(product.form.target)])
     reads, op = effects(product).reads, product.next_op
     numbers = {product.form.target.buffer: 0} if _is_temporary(product, product.form.target) else {}

@@ -1,8 +1,8 @@
 """Moves the statements that depend only on constants to the time when the program loads.
 
-t = scale / sqrt(variance)        array.constant 0 = sqrt(variance)
-y = x * t                    ->   array.constant 1 = scale / 0, an input
-                                  y = x * input
+t = scale / sqrt(variance)        array.constant root = sqrt(variance)
+y = x * t                    ->   array.constant t = scale / root  # a new input of the program
+                                  y = x * t
 """
 
 import math
@@ -126,7 +126,7 @@ class Constants:
     def derived(
         self, operation: str, operands: Sequence[Elements], shape: Shape, strides: Shape, dtype: DType
     ) -> View:
-        """A new input."""
+        """A new input of the program, which is computed from these constants when it loads."""
         number = self._add(operation, operands, integers(shape) or (), integers(strides) or (), dtype)
         return View.whole(self._input(number, shape, strides, dtype))
 

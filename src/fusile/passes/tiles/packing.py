@@ -72,7 +72,7 @@ def _packed_each_time(
 
 
 def widened(before: Inserter, left: View, dtype: DType) -> View:
-    """The same view of a copy of its buffer."""
+    """The same view, of a copy of its buffer in `dtype` if it has another."""
     strides = array.layout(left.buffer).strides
     order = sorted(
         range(len(strides)),

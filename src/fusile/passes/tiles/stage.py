@@ -1,4 +1,8 @@
-"""The `tile` stage: turns products with a constant, convolutions and poolings into `ukernel.tiles`."""
+"""The `tile` stage: turns products with a constant, convolutions and poolings into `ukernel.tiles`.
+
+t = matmul(x, w)  # a constant w          array.constant p = pack(w)
+y = maximum(t, 0)                   ->    y = tiles(x, p, epilogue = [maximum 0])
+"""
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp

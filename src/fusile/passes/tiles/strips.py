@@ -14,7 +14,7 @@ from fusile.passes.writing import Inserter
 
 
 def flat_address(view: View) -> Poly:
-    """From the start of its memory."""
+    """The view's address in elements, from the start of the memory that its buffer points into."""
     address, buffer = view.address(), view.buffer
     while isinstance(reshape := buffer.owner, array.StridedOp):
         address, buffer = address + reshape.form.offset, reshape.form.memory
@@ -22,7 +22,7 @@ def flat_address(view: View) -> Poly:
 
 
 def uses_of(buffer: SSAValue) -> tuple[Operation, list[Operation]] | None:
-    """The writer and the readers of a temporary, which are all in its block."""
+    """The writer and the readers of a temporary. None if it escapes, or is used outside its block."""
     block = buffer.owner.parent if isinstance(buffer.owner, array.AllocOp) else None
     users = dict.fromkeys(users_of(buffer))
     if block is None or escapes(buffer) or any(op.parent is not block for op in users):

@@ -19,7 +19,7 @@ _LEAST_CHANNELS = 16
 
 
 def winograd_side(op: array.ContractOp, constants: Constants, machine: Machine) -> int:
-    """Of the squares of outputs, or 0 for a direct convolution."""
+    """The side of the squares of outputs that cost least, or 0 for a direct convolution."""
     target, left, right, batch, by_lane, _, _ = op.form
     column, strides = len(target.shape) - 1, left.strides()
     if by_lane or right is None or dtype_of(target) != FLOAT32 or constants.elements(right) is None:

@@ -1,4 +1,8 @@
-"""Lowers products of unpacked operands, with any batch axes, to "gemm" and "brgemm"."""
+"""Lowers products of unpacked operands, with any batch axes, to "gemm" and "brgemm".
+
+c[i, j] = a[i] @ b[j]    ->    for i in range(n):
+                                   gemm(c[i, :], a[i], b[:])  # a routine takes one batch axis
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -36,7 +36,7 @@ def loop_body() -> Block:
 
 
 def share_among_threads(loop: Operation, place: Operation) -> None:
-    """Unless the threads are busy with a loop around `place`."""
+    """Marks the loop as parallel, unless the threads are busy with a parallel loop around `place`."""
     outer: Operation | None = place
     while outer is not None and PARALLEL not in outer.attributes:
         outer = outer.parent_op()

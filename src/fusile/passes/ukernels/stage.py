@@ -1,4 +1,8 @@
-"""The `ukernels` stage: turns each product outside a kernel into loops around microkernel calls."""
+"""The `ukernels` stage: turns each product outside a kernel into loops around microkernel calls.
+
+c = matmul(a, b)    ->    ukernel.dispatch "gemm_float64_float64"  # once, in the module
+                          ukernel.execute c, (a, b), "gemm_float64_float64"
+"""
 
 from xdsl.dialects.builtin import ModuleOp
 

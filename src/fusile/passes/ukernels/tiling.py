@@ -1,5 +1,9 @@
 """Data tiling: pack, mmt4d and unpack, so that the packing of a large right operand leaves a loop.
 
+for _ in range(n):           q = pack_rhs(w)
+    y = x @ w          ->    for _ in range(n):
+                                 y = unpack(mmt4d(pack_lhs(x), q))
+
 "gemm" packs on every call. That is a large part of its time only where the left operand has few rows.
 """
 
@@ -53,7 +57,7 @@ def _may_pack_before(loop: array.LoopOp, op: array.MatmulOp, aliases: Aliases) -
 
 
 def pack_before_loop(op: array.MatmulOp, machine: Machine, calls: Calls) -> None:
-    """Each trip of a new loop computes one strip of columns. `buffers` has run, so the releases are ours."""
+    """Each trip of a new loop computes a strip of columns. `buffers` has run, so it adds its own releases."""
     (target, left, right), outer = op.form, op.parent_op()
     assert outer is not None and outer.next_op is not None
     (m, k), n, dtype = left.shape, right.shape[1], dtype_of(target).name
