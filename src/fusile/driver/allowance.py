@@ -17,7 +17,7 @@ NOT_REPAID = "its loop has been compiled too often for the trips that it makes"
 
 
 def trips_left(recipe: tuple[Any, ...] | None, start: int) -> float:
-    """Infinite where nobody knows; see `Trips` for recipes."""
+    """How many trips a loop has left, or infinity if that is unknown. See `Trips` for recipes."""
     if recipe is None:
         return math.inf
     kind, *parts = recipe
@@ -31,13 +31,16 @@ def trips_left(recipe: tuple[Any, ...] | None, start: int) -> float:
 
 
 def _places(site: Site) -> list[_Place]:
-    """Its own and those of the loops around it. Each kind of call has a syntax tree of its own."""
+    """The positions of a site and of the loops around it.
+
+    Nodes would not do as keys, since each kind of call has a syntax tree of its own.
+    """
     statements = site.statement, *site.source.outline.loops_around(site.statement)
     return [(site.source.filename, each.lineno, each.col_offset) for each in statements]
 
 
 class Allowance:
-    """Of one decorated function. Compiling a statement for the first time is always allowed.
+    """One decorated function's budget for recompiling. Compiling a statement for the first time is free.
 
     Compiling it again draws on the allowance, unless the trips that its loops have been asked for would repay
     that. Once the allowance is spent, Python runs what would not repay.
@@ -52,7 +55,10 @@ class Allowance:
         self._trips[_places(site)[0]] = max(self._trips.get(_places(site)[0], 1), count)
 
     def permits(self, site: Site) -> bool:
-        """The first recompilation may overdraw: a sum that starts as 0 and goes on as a float needs it."""
+        """Whether the site may be compiled now.
+
+        The first recompilation may overdraw: a sum that starts as 0 and goes on as a float needs it.
+        """
         waste = self._waste(site)
         return not (waste and self._spent) or self._spent + waste <= costs.RECOMPILING_ALLOWANCE
 
@@ -62,9 +68,10 @@ class Allowance:
         self._latest[_places(site)[0]] = program
 
     def _waste(self, site: Site) -> int:
-        """The time to compile, unless it would be repaid.
+        """The time that compiling this site again would take, or 0 if its trips would repay that.
 
-        It goes by the nearest program that holds these statements, since a trace would be half the price.
+        It is estimated from the nearest program that holds these statements, since tracing them would cost
+        half as much as compiling.
         """
         loops = _places(site)
         earlier = next((self._latest[each] for each in loops if each in self._latest), None)

@@ -74,12 +74,12 @@ def for_declaration(entry: Any, declaration: str | None) -> Any:
 
 
 def is_up_to_date(pointer: Any) -> bool:
-    """Whether the functions and modules that it uses still have the same names."""
+    """Whether the names of the functions and modules that the pointer was compiled with still refer to them."""
     return bool(pointer._is_up_to_date())
 
 
 def _parameter_count(function: Any) -> int:
-    """Of those that have no default."""
+    """How many positional parameters have no default."""
     kinds = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
     parameters = inspect.signature(function).parameters.values()
     return sum(each.kind in kinds and each.default is each.empty for each in parameters)
@@ -138,7 +138,7 @@ def _prepared(entry: Any, samples: list[Any]) -> Prepared | None:
 
 
 def _reads_data(prepared: Prepared) -> bool:
-    """Whether it has inputs beside its arguments that a program is likely to change between calls."""
+    """Whether the program has inputs, other than its arguments, that are likely to change between calls."""
     for slot, thing in zip(prepared.program.signature.slots, prepared.objects):
         source, guard = slot.source, slot.guard
         parent = prepared.objects[source.parent] if isinstance(source, sig.Attribute) else None
@@ -175,7 +175,10 @@ def _direct(program: Program, shape: Shape) -> Direct | None:
 
 
 def _results(number: int, way_out: sig.Exit, wanted: str | None) -> Iterator[Result]:
-    """Those that need no Python. As there, only an integer becomes a C integer."""
+    """The results of an exit that the thunk can give without Python.
+
+    As in ctypes, only an integer becomes a C integer.
+    """
     leaves, finish, kinds = way_out.leaves, way_out.finish, "biuf" if wanted in ("f", "d", "?") else "iu"
     words = [0, *itertools.accumulate(map(sig.word_count, leaves))]
     choices: list[tuple[tuple[int, int] | None, int]] = []

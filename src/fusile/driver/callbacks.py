@@ -53,12 +53,18 @@ class StandIn:
 
 
 def is_made_anew(function: types.FunctionType) -> bool:
-    """An inner function or a lambda, so that its programs had better be kept by its code."""
+    """Whether it is an inner function or a lambda.
+
+    Each run of the outer one makes it anew, so its programs are kept by its code object.
+    """
     return bool(function.__code__.co_flags & inspect.CO_NESTED)
 
 
 class _StandIns:
-    """Those of one call in the text. Once it is clear that nothing of them compiles, its hook retires."""
+    """The stand-ins for one call in the source.
+
+    Its hook retires once it is clear that none of them compiles.
+    """
 
     def __init__(self, hook: Hook, owner: Member) -> None:
         self._hook, self._owner, self._uses = hook, owner, 0
@@ -70,7 +76,10 @@ class _StandIns:
             self._hook.retire()
 
     def of(self, thing: Any) -> Any:
-        """The thing itself, unless it is the user's function, or binds some of the arguments of one."""
+        """A stand-in for a user's function, or for a method or `partial` of one.
+
+        Anything else is given back.
+        """
         if type(thing) is types.MethodType and (inner := self.of(thing.__func__)) is not thing.__func__:
             return StandIn(thing, types.MethodType(inner.__call__, thing.__self__))
         if type(thing) is functools.partial and (inner := self.of(thing.func)) is not thing.func:
@@ -104,7 +113,10 @@ class CallbackHook(Hook):
 
 
 class CalleeHook(CallHook):
-    """The callee may also be an `np.vectorize`. The user may keep that, so a copy gets the stand-in."""
+    """A `CallHook` that also handles an `np.vectorize`.
+
+    The user may keep that, so a copy gets the stand-in.
+    """
 
     def __init__(
         self, table: list[Any], loops: Sequence[LoopHook], on_change: Listener, owner: Member

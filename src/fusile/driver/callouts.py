@@ -19,7 +19,11 @@ class Held(dict[int, Any]):
     """The iterators and context managers that are in use, by the number of their `for` or `with`."""
 
     def iterate(self, number: int, items: Iterable[Any]) -> None:
-        """`for` will ask the iterator for itself on every trip, which only a built-in one cannot notice."""
+        """Holds an iterator for a `for` statement.
+
+        Each trip calls `iter` on it again. Only a built-in iterator cannot notice that, so others are
+        wrapped.
+        """
         is_plain = type(items).__module__ == "builtins"
         self[number] = iter(items) if is_plain else itertools.chain(items)
 
@@ -46,8 +50,10 @@ class _Entered:
 
 
 class Callouts(dict[str, Any]):
-    """For one run of a loop. A key has a kind, a statement's number, how many statements, and the variables
-    that the fragment is given."""
+    """The callouts of one run of a loop, each made when it is first needed.
+
+    A key is words: the kind, a statement's number, a count of statements, and the variables that are passed.
+    """
 
     def __init__(self, rewriter: Rewriter, function: types.FunctionType, cells: tuple[Any, ...]) -> None:
         self._frame = rewriter, function, cells
@@ -63,6 +69,7 @@ class Callouts(dict[str, Any]):
 def _written(
     rewriter: Rewriter, kind: str, number: str, count: str, *given: str
 ) -> tuple[list[str], list[ast.stmt]]:
+    """The parameters and the body of the fragment for one callout."""
     outline = rewriter.split.source.outline
     node = outline.statements[int(number)]
     parameters = [f"_fusile_given{place}" for place in range(len(given))]
@@ -89,7 +96,10 @@ def _written(
 
 
 def raise_as_in_a_frame(error: NameError, variables: Sequence[str]) -> None:
-    """To a fragment, the function's variables are free ones, for which Python has another error."""
+    """Turns a fragment's `NameError` into the `UnboundLocalError` that the function itself would raise.
+
+    The two differ because, to a fragment, the function's variables are free ones.
+    """
     if type(error) is NameError and error.name in variables and "free variable" in str(error):
         message = f"cannot access local variable {error.name!r} where it is not associated with a value"
         raise UnboundLocalError(message).with_traceback(error.__traceback__) from None

@@ -62,7 +62,7 @@ def trace(
 
 
 def judged(code: Code, traced: Trace, *, native: bool) -> Trace:
-    """The same trace, if it is worth compiling."""
+    """Gives the trace back, or raises `Unprofitable` if Python would be faster."""
     is_numbas = MODEL in code.function.__globals__ and code.site is None  # Python is slow at its arithmetic
     is_weighed = native and not (code.options.strict or is_numbas)
     whole = code.site is None and not code.is_helper
@@ -72,7 +72,7 @@ def judged(code: Code, traced: Trace, *, native: bool) -> Trace:
 
 
 def _prices(site: Site | None, traced: Trace) -> tuple[int, int]:
-    """What compiling code in a loop takes, and what it saves each time round.
+    """For code in a loop: the time to compile it, and the time that it saves in each trip.
 
     The loops inside it count for one trip, since they can still be compiled by themselves.
     """

@@ -43,7 +43,10 @@ from fusile.runtime.suspension import (
 
 
 def resume(suspension: Suspension, rewriter_for: Callable[[Frame], Rewriter]) -> Any:
-    """One frame after another, so that the depth of the calls does not matter."""
+    """Finishes the suspended frames, from the innermost.
+
+    It does not recurse, so their depth does not matter.
+    """
     frames, outcome = suspension.frames[::-1], _raising(suspension.error)
     for generator in suspension.generators:
         generator.items = _finish(generator.frame, outcome, rewriter_for)
@@ -57,14 +60,20 @@ def resume(suspension: Suspension, rewriter_for: Callable[[Frame], Rewriter]) ->
 
 
 def _raising(error: BaseException | None) -> Callable[[], Any]:
-    """Through a finished generator, which adds no line to the traceback."""
+    """A function that raises the error.
+
+    It does so through a finished generator, which adds no line to the traceback.
+    """
     finished = (None for _ in ())
     finished.close()
     return functools.partial(finished.throw, error or SystemError)
 
 
 def _finish(frame: Frame, outcome: Callable[[], Any], rewriter_for: Callable[[Frame], Rewriter]) -> Any:
-    """Gives the function's result, or a site's signal."""
+    """Runs the rest of one frame, and gives the function's result or a site's signal.
+
+    `outcome` returns or raises what the interrupted call did.
+    """
     point, function, cells, extras = frame
     is_site = point.site is not None
     if isinstance(function, Comprehension):
@@ -115,6 +124,8 @@ def _for_generator(code: types.CodeType, source: Source) -> Rewriter:
 
 
 class _Rest:
+    """Writes the statements that remain to be run after a point."""
+
     def __init__(self, source: Source, point: Point) -> None:
         self._outline, self._point = source.outline, point
         self._root = None if point.site is None else self._outline.statements[point.site]
@@ -203,5 +214,5 @@ class _Rest:
 
 
 def _beside(node: Any) -> ast.stmt:
-    """On the node's line, but with a span that no hook knows."""
+    """A location on the node's line, with a span that matches no hook."""
     return ast.Pass(lineno=node.lineno, col_offset=0, end_lineno=node.lineno, end_col_offset=0)

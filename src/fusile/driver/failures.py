@@ -26,7 +26,10 @@ _reported: set[tuple[str, int, str]] = set()
 
 
 def is_ours(error: Exception, options: Options) -> bool:
-    """Any other error is the user's to see: a bad schedule, a missing device, faulty input, or no memory."""
+    """Whether an error is a fault of the compiler's.
+
+    Any other is for the user to see: a bad schedule, a missing device, faulty input, or no memory.
+    """
     if any(frame.f_code is matching.read.__code__ for frame, _ in traceback.walk_tb(error.__traceback__)):
         return False
     if isinstance(error, ScheduleError):

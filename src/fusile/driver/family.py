@@ -31,7 +31,7 @@ class Family:
     def __init__(self, function: types.FunctionType, options: Options, make_backend: BackendMaker) -> None:
         self.root, self.make_backend = function, make_backend
         self.is_native: bool = getattr(make_backend, "is_native", False)
-        self.options = options._replace(strict=False)  # of all but the decorated function as a whole
+        self.options = options._replace(strict=False)  # for regions, loops and helpers
         self.variants: list[Variants] = []  # the decorated function's first
         self.exits = Counter[tuple[str, int]]()  # by the line from which Python went on
         self.given_up: set[tuple[str, int]] = set()  # loops that ran into debt
@@ -67,7 +67,10 @@ class Family:
         return self._members.get(key)
 
     def resume(self, suspension: Suspension, own: Rewriter | None = None) -> Any:
-        """`own` has the hooks of the site, if the program was for one."""
+        """Finishes a call in Python.
+
+        If the program was for a site, `own` is the rewriter with that site's hooks.
+        """
         from fusile.driver.continuations import resume
         from fusile.frontends.python.rewritten import without_yield_from
 
@@ -79,7 +82,10 @@ class Family:
         return resume(suspension, functools.partial(self._rewriter_for, own))
 
     def _rewriter_for(self, own: Rewriter | None, frame: Frame) -> Rewriter:
-        """An inner function gets no hooks, since they would keep it, and all that it refers to, alive."""
+        """The rewriter that writes a frame's continuation.
+
+        An inner function gets no hooks, since they would keep it, and all that it refers to, alive.
+        """
         from fusile.driver.rewriting import Rewriter
         from fusile.frontends.python.source import source_of
 
@@ -125,7 +131,7 @@ class Member:
                 listener()
 
     def rewriter(self, text: str = "") -> Rewriter:
-        """The one that continuations share."""
+        """The rewriter that all of this function's continuations share."""
         if (code := self.function.__code__) not in self._rewriters:
             self._rewriters[code] = self._new_rewriter(text)
         return self._rewriters[code]
@@ -157,7 +163,7 @@ class Member:
         return member.entry
 
     def callback(self, function: types.FunctionType, on_compile: Listener) -> Member | None:
-        """Of a function that this one hands to a library."""
+        """The member for a function that this one hands to a library, if that may be compiled."""
         if (member := self.family.callback(function)) is not None:
             self._follow(member, on_compile)
         return member
@@ -168,7 +174,10 @@ class Member:
             listener()
 
     def region(self, rewriter: Rewriter, site: Site, on_compile: Listener, on_decline: Listener) -> Entry:
-        """It takes a frame's cells, and gives the position of the next statement for Python."""
+        """The entry of a region.
+
+        It takes a frame's cells, and gives the position of the next statement for Python.
+        """
 
         def stay(cells: Any) -> int:
             return site.position

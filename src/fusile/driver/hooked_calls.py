@@ -30,7 +30,7 @@ class HookedCalls:
         return code_like(rewriter.code, rewriter.source.node.args, body, [*rewriter.code.co_freevars, HOOKS])
 
     def twin_of(self, function: types.FunctionType) -> types.FunctionType:
-        """It shares the function's cells."""
+        """A copy of the function with hooks at its calls. It shares the original's cells."""
         code = self._code = self._code or self._written()
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ())) | {HOOKS: self._table}
         closure = tuple(cells[name] for name in code.co_freevars)

@@ -26,7 +26,7 @@ def is_deeper_than(frames: int) -> bool:
 
 
 def _is_running(function: Callable[..., Any]) -> bool:
-    """Whether it, or a rewritten one that stands for it, is on the stack."""
+    """Whether the function, or a rewritten copy of it, is on the stack."""
     start = function.__code__.co_filename, function.__code__.co_qualname
     return any(
         (frame.f_code.co_filename, frame.f_code.co_qualname) == start
@@ -35,7 +35,10 @@ def _is_running(function: Callable[..., Any]) -> bool:
 
 
 class Hook:
-    """`table[number]` is what the function calls. `on_change` asks for it to be written again."""
+    """The rewritten function calls `table[number]`.
+
+    `on_change` asks for that function to be written again.
+    """
 
     def __init__(self, table: list[Any], loops: Sequence["LoopHook"], on_change: Listener) -> None:
         self.table, self.number = table, len(table)

@@ -1,9 +1,8 @@
 """Runs the trips of a loop as machine code, with callouts, and takes them up again after each exit.
 
-A ledger keeps this honest. The program credits it with what each trip saves, and charges it for each callout.
-A loop that runs into debt is watched and compiled again, in case its types have changed or a trap is
-not rare after all, and in the end is
-left to Python and the regions inside it.
+A *ledger* tracks whether that pays. The program credits it with the time that each trip saves, and charges it
+for each callout. A loop that runs into debt is watched and compiled again, in case its types have changed or
+a trap is not rare after all. In the end it is left to Python and to the regions inside it.
 """
 
 from __future__ import annotations
@@ -49,7 +48,7 @@ def _can_be_indexed(recipe: tuple[Any, ...]) -> bool:
 
 
 def described(function: Any, *arguments: Any) -> Any:
-    """`function(*arguments)`, but as `Trips` where that is a way through ranges and arrays."""
+    """`function(*arguments)`; but for `zip`, `enumerate` or `reversed` of what can be indexed, as `Trips`."""
     counted = arguments[:1] if function is enumerate else arguments
     recipes = [Trips.of(each).recipe for each in counted]
     if recipes and all(map(_can_be_indexed, recipes)):
@@ -142,6 +141,7 @@ class LoopRunner(SiteHook):
         return STALLED if outcome == _DECLINED else int(outcome)
 
     def _reconsider(self, run: _Run) -> int:
+        """For a loop in debt: watches some trips, and then compiles it again or leaves it to Python."""
         signal = run.watch(_TRIPS_TO_RELEARN)
         has_traps = any(isinstance(each, Program) and each.has_traps for each in self._records)
         if (
@@ -177,7 +177,10 @@ class _Run:
         return self.callouts.held.get(self._site.number, itertools.repeat(None))
 
     def go_on_after(self, suspension: Suspension) -> int:
-        """Gives how many trips the program has made, where they are counted."""
+        """Moves past the trips that the program made before its exit.
+
+        Gives their number, or 0 if it is unknown.
+        """
         (point, _, _, extras), start = suspension.frames[-1], self.start
         if (name := f"{TRIPS}{self._site.number}") in point.extras:
             self.start = extras[point.extras.index(name)].start
@@ -207,6 +210,7 @@ class _Run:
 
 
 def _watched_trip(site: Site) -> list[ast.stmt]:
+    """One trip of the loop, with a call after each assignment that notes what was assigned."""
     numbers, loop = site.source.outline.numbers, site.statement
 
     def note(node: ast.stmt, binder: ast.AST | None) -> list[ast.stmt]:

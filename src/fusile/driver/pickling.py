@@ -28,7 +28,10 @@ def _envoy(decorated: Any, name: str) -> types.FunctionType:
 
 
 def reduced(decorated: Any, contents: tuple[Any, ...], protocol: int) -> Any:
-    """`__setstate__` gets an object that has the attribute `contents`, unless the function went by name."""
+    """The result of `__reduce_ex__`.
+
+    `__setstate__` then gets an object that has the attribute `contents`, unless the function went by name.
+    """
     parts = {"contents": contents, "sources": Parcel(decorated.__wrapped__)}
     if named(decorated.__module__, getattr(decorated, "__qualname__", "")) is not decorated:
         return _found_or_blank, (type(decorated), None), types.SimpleNamespace(**parts)
@@ -47,7 +50,10 @@ def named(module: str, qualified_name: str) -> Any:
 
 
 def _found_or_blank(kind: type, herald: types.FunctionType | None) -> Any:
-    """Users' stored pickles name this function, and the envoys."""
+    """The decorated function that the herald leads to, or else a blank one.
+
+    Users' stored pickles name this function and the envoys, so they must not be renamed.
+    """
     if herald and named(herald.__module__, herald.__qualname__) is herald:
         return named(herald.__module__, herald.__qualname__.removesuffix("._envoys.herald"))
     return object.__new__(kind)

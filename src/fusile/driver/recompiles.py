@@ -18,7 +18,7 @@ _UNNAMED = "a value"
 def why_none_fits(
     code: Code, records: Sequence[Program | Declined], args: Sequence[Any], kwargs: dict[str, Any]
 ) -> str:
-    """By the variant that comes closest."""
+    """How the call differs from the variant that comes closest to fitting it."""
     shape, arguments = (len(args), tuple(kwargs)), [*args, *kwargs.values()]
     alike = [each for each in records[::-1] if (each.signature.positional, each.signature.keywords) == shape]
     if not alike:

@@ -41,7 +41,10 @@ class Fragment(NamedTuple):
 
 
 class Rewriter:
-    """Without a `member`, there are no hooks, and for `calls_only` there are none for regions and loops."""
+    """Holds the hooks of one function, and writes code that calls them.
+
+    Without a `member` there are no hooks, and with `calls_only` there are none for regions and loops.
+    """
 
     def __init__(
         self, code: types.CodeType, source: Source, member: Member | None, *, calls_only: bool = False
@@ -92,7 +95,7 @@ class Rewriter:
         self.on_change()
 
     def runner(self, node: ast.AST) -> LoopRunner | None:
-        """That of a loop, unless it has retired."""
+        """The runner of a loop, unless it has retired."""
         found = self._runners.get(text_span(node)) if isinstance(node, Loop) else None
         return None if found is None or found.retired else found
 
@@ -102,7 +105,11 @@ class Rewriter:
         return [node for node in own_nodes(self.source.body) if isinstance(node, ast.Global | ast.Nonlocal)]
 
     def copy(self, node: Any, *, hooks: bool = True, blocks: dict[int, list[ast.stmt]] | None = None) -> Any:
-        """With other `blocks`, calls going through hooks, and no declarations, which may not be repeated."""
+        """A copy of a node, in which calls go through their hooks and `blocks` replace inner blocks, by their
+        id.
+
+        `global` and `nonlocal` are dropped, since they may not be repeated.
+        """
         if blocks and id(node) in blocks:
             return blocks[id(node)]
         if isinstance(node, list):
@@ -127,7 +134,7 @@ class Rewriter:
         return result
 
     def _spell_out_super(self, call: ast.Call) -> None:
-        """`super()` looks for its frame's first argument, which a fragment does not have."""
+        """Gives `super()` its arguments. It would look for its frame's first one, which a fragment lacks."""
         is_method = "__class__" in self.code.co_freevars and self.code.co_argcount
         if is_method and getattr(call.func, "id", "") == "super" and not call.args:
             call.args = [expression(name, call) for name in ("__class__", self.code.co_varnames[0])]
@@ -151,7 +158,7 @@ class Rewriter:
     # Fragments
 
     def fragment(self, key: Hashable, write: Callable[[], tuple[Sequence[str], list[ast.stmt]]]) -> Fragment:
-        """`write` gives the parameters and the statements."""
+        """The fragment for this key. If it is new, `write` gives its parameters and statements."""
         fragments = self._fragments
         if key not in fragments:
             fragments[key] = self._compiled(*write())
@@ -215,7 +222,7 @@ class Rewriter:
 
 
 def _names_in(node: ast.AST) -> list[str]:
-    """All that it may read or bind, and some more."""
+    """Every name that this one node may read or bind, and perhaps some more."""
     found = [getattr(node, field, None) for field in ("id", "name", "asname", "rest")]
     return [each.partition(".")[0] for each in [*found, *getattr(node, "names", ())] if isinstance(each, str)]
 

@@ -26,6 +26,8 @@ NAMES = frozenset(name for names in _TAKERS.values() for name in names)
 
 
 class Taker:
+    """Knows which arguments of one library function are functions that it calls."""
+
     def __init__(self, parameters: list[inspect.Parameter], place: int) -> None:
         self._positional = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
         self._taken = {

@@ -85,7 +85,7 @@ def expression(text: str, where: ast.AST, **holes: ast.expr) -> ast.expr:
 
 
 class Signal(ast.Return):
-    """In a fragment, this gives its value to the driver, where the user's `return` leaves the function."""
+    """In a fragment, a `return` of a signal to the driver. A plain `ast.Return` there is the user's own."""
 
     @classmethod
     def of(cls, text: object, where: ast.AST, **holes: ast.expr) -> "Signal":

@@ -159,7 +159,7 @@ class Variants:
         return None
 
     def _by_types(self, record: Declined, arguments: list[Any]) -> tuple[Declined, list[Any]]:
-        """The refusal for any arguments of these types, so that each new label is not traced."""
+        """Widens a refusal to all arguments of these types, so that each new string is not traced in vain."""
         slots = [
             sig.Slot(sig.Argument(position), matching.type_guard(each))
             for position, each in enumerate(arguments)
@@ -170,7 +170,10 @@ class Variants:
         return record._replace(signature=signature), [function, *arguments]
 
     def _expecting_error(self, record: Declined, objects: list[Any]) -> Entry:
-        """Python words the error. If it keeps coming, or does not come, such calls are left to Python."""
+        """What to run for a call that is bound to raise: Python, which words the error.
+
+        If the error keeps coming, or does not come after all, such calls are left to Python from then on.
+        """
         plain, strict = self._fallbacks.plain, self.code.options.strict
         self._errors += 1
         if self._errors >= _MOST_TRACED_ERRORS and not strict:
@@ -206,6 +209,7 @@ class Variants:
 
 
 def _is_outgrown(record: Program | Declined, objects: list[Any]) -> bool:
+    """Whether code that was too small to compile now has arrays large enough for another look."""
     if isinstance(record, Program) or record.elements is None:
         return False
     return matching.element_count(objects) > _WORTH_ANOTHER_LOOK * record.elements

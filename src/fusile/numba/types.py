@@ -50,7 +50,7 @@ class _Scalar(Type):
 
 
 class Boolean(_Scalar):
-    pass
+    """The type of a bool. It casts a value, and makes signatures and array types, as `Integer` does."""
 
 
 class Number(_Scalar):
@@ -58,6 +58,8 @@ class Number(_Scalar):
 
 
 class Integer(Number):
+    """A type such as `i8`. `i8(x)` casts, `i8(i8, i8)` is a signature, and `i8[:]` an array type."""
+
     @property
     def signed(self) -> bool:
         return self.dtype.kind == "i"
@@ -72,11 +74,11 @@ class Integer(Number):
 
 
 class Float(Number):
-    pass
+    """A type such as `f8`. `f8(x)` casts, `f8(f8, f8)` is a signature, and `f8[:, ::1]` an array type."""
 
 
 class Complex(Number):
-    pass
+    """A type such as `c16`. `c16(x)` casts, `c16(c16)` is a signature, and `c16[:]` an array type."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,7 @@ class Opaque(Type):
 
 
 class NoneType(Opaque):
-    pass
+    """`void`: the type of None, and the result in a signature of a function that returns nothing."""
 
 
 class Omitted(Opaque):
@@ -152,7 +154,7 @@ class Omitted(Opaque):
 
 
 class UnicodeType(Opaque):
-    pass
+    """The type of a `str`."""
 
 
 class List(Opaque):

@@ -1,4 +1,4 @@
-"""Programs that C calls by themselves: on any thread, with no GIL and no dispatcher."""
+"""Programs that C calls directly: on any thread, with no GIL and no dispatcher."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ class Prepared(NamedTuple):
 
 
 class Detached(Cpu):
-    """A call runs nothing. It gives the `Prepared` program, or None if that would need the interpreter."""
+    """A back end whose entry runs nothing.
+
+    It gives the `Prepared` program, or None if that would need Python.
+    """
 
     identity = "detached cpu"
     misses = 2  # there is only one program, so it must not settle a branch by the samples

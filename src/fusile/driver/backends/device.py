@@ -30,7 +30,7 @@ _LEEWAY, _SMALL_EXTENT, _MOST_SIZED_PROGRAMS = 4, 16, 8
 class _Compiled(NamedTuple):
     code: DeviceCode | None  # None where the CPU does it all
     extents: tuple[int, ...]  # of the arrays that it was compiled for
-    on_device: frozenset[int]  # their slots
+    on_device: frozenset[int]  # the slots of those that were on the device already
 
 
 def _extents(signature: sig.Signature, seen: Sequence[Any]) -> tuple[int, ...]:

@@ -24,7 +24,7 @@ class Hosted(Backend):
 
     @abc.abstractmethod
     def runner(self, program: Program) -> Runner:
-        """It checks the program's guards too."""
+        """A function that checks the program's guards and, if they pass, runs it."""
 
     def _dispatch(self, /, *args: Any, **kwargs: Any) -> Any:
         if not set(np.geterr().values()) <= {"ignore", "warn"}:
@@ -60,7 +60,7 @@ def number_words(guard: sig.Guard, thing: Any) -> list[Any]:
 def finished(
     way_out: sig.Exit, results: tuple[Any, ...], objects: Sequence[Any], array: Callable[..., Any]
 ) -> Any:
-    """`array` takes a leaf, its buffer, its shape and its strides."""
+    """What a call gives at this exit. `array(leaf, buffer, shape, strides)` makes each array in it."""
     leaves, place = list[Any](), 0
     for leaf in way_out.leaves:
         if isinstance(leaf, sig.ArrayResult):

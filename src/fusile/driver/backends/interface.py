@@ -77,14 +77,17 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def add(self, record: Program | Declined, objects: list[Any], fallback: Entry | None = None) -> object:
-        """Make `entry` try a program too, or call `fallback` where a refusal fits. Gives the variant."""
+        """Add a variant, and give it.
+
+        `entry` then runs the program for calls that fit, or `fallback` if it was declined.
+        """
 
     @abc.abstractmethod
     def attempt(self, variant: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         """The result of the call, or MISSED if the variant does not fit it."""
 
     def counts(self, variant: Any) -> Counts:
-        """A back end that keeps none has zeros."""
+        """How often a variant has run, restarted and called out. Zeros if the back end does not count."""
         return Counts(0, 0, ())
 
 
