@@ -65,7 +65,8 @@ class Stage:
 
 @dataclass(eq=False)
 class Pipeline:
-    lead: int  # the outer axis, which tiles cut    nests: list[Nest] = field(default_factory=list)
+    lead: int  # the outer axis, which tiles cut
+    nests: list[Nest] = field(default_factory=list)
     stages: list[Stage] = field(default_factory=list)
 
 
