@@ -72,7 +72,7 @@ def test_threads_make_the_same_objects_in_the_same_order(as_when_compiling):
 def test_no_thread_outlives_a_failed_compilation(as_when_compiling):
     before = threading.active_count()
     units = [polynomial(400), polynomial(401), Unit(lambda: "not IR", Effort.GLUE), polynomial(1)]
-    with pytest.raises(RuntimeError, match="parsing"):
+    with pytest.raises(RuntimeError, match="expected top-level entity"):
         object_codes(units, host_machine(), threads=4)
     assert threading.active_count() == before
 

@@ -190,5 +190,5 @@ class _Lifter:
         if isinstance(value, SSAValue) and value in self.lifted:
             return View(self.lifted[value], shape, (axis(0),))
         if isinstance(operand, Poly) or operand is self.loop.body.args[0]:
-            return Poly.of(operand).substitute(self._places(len(shape) - 1))  # type: ignore[arg-type]
+            return Poly.of(operand).substitute(self._places(len(shape) - 1))
         return operand
