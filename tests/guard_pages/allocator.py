@@ -16,7 +16,7 @@ from fusile.runtime.layouts import WORD, Layout
 from fusile.runtime.native import parts
 from fusile.runtime.native.records import Record, as_word, global_memory, null, return_if
 from fusile.runtime.native.structs import BLOCK, CALL, block_of, blocks_of, link_after, make_ring, unlink
-from fusile.targets.cpu import kernels
+from fusile.targets.cpu import scratch
 
 _PAGE = mmap.PAGESIZE
 _BEFORE_DATA = 3 * _PAGE  # two pages in which the header may lie, and a guard
@@ -102,7 +102,7 @@ def _move_buffers_off_the_stack():
         ret(code, value)
 
     Code.stack, Code.ret = guarded_stack, freeing_ret
-    for module, limit in (kernels, "_STACK_SCRATCH"), (serial, "STACK_BYTES"):
+    for module, limit in (scratch, "_STACK_SCRATCH"), (serial, "STACK_BYTES"):
         assert getattr(module, limit)
         setattr(module, limit, 0)  # scratch then has the very size that it needs
 

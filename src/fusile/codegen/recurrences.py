@@ -43,7 +43,7 @@ def _is_steered_by_counter(view: View, loop: array.LoopOp) -> bool:
 
 
 def _walks(view: View, loop: array.LoopOp) -> bool:
-    """Every trip has an element of its own."""
+    """Whether the view is a different element on every trip, chosen by the counter alone."""
     steps = [index.split(loop.body.args[0])[0].constant for index in view.indices]
     moves = loop.body.args[0] in view.address().atoms()
     return moves and _is_steered_by_counter(view, loop) and None not in steps
@@ -93,7 +93,7 @@ def _scales(value: SSAValue) -> bool:
 
 
 def _can_run_again(loop: array.LoopOp, ops: list[Operation], aliases: Aliases) -> bool:
-    """A trip that ran from a wrong state does no harm, and running it from the right one mends all it did."""
+    """Whether a trip from a wrong state is harmless, and one from the right state overwrites all it did."""
     labels, lags = {op.form.label for op in ops if isinstance(op, array.ScopeOp)}, lags_in(loop)
     exits = [op for op in ops if isinstance(op, array.JumpOp) and op.form.label not in labels]
     stores = [op for op in ops if isinstance(op, array.StoreOp)]

@@ -115,7 +115,7 @@ class _Strategy:
         self._tile(kind, axis, self._granule(axis), min_points=self.points, **enough)
 
     def _turn_blocks(self, crossing: dict[int, int]) -> None:
-        """Blocks hold a run of every operand, whichever way it lies. Those that lie across are turned."""
+        """Tiles into blocks that hold a contiguous run of every operand, and transposes the crossing ones."""
         last, inner = self.last, self.last.rank - 1
         item = vector_choice.item_size(last)
         is_streamed = likely_points(last, range(last.rank)) * item > 8 * self.machine.l2_bytes
@@ -134,7 +134,7 @@ class _Strategy:
         self.vectors[0] = vector_choice.along_rows(last, self.machine)
 
     def _crossing_operands(self) -> dict[int, int]:
-        """The place of each that is contiguous along an outer axis, and that axis."""
+        """The operands that are contiguous along an outer axis: that axis, by each one's position."""
         last, inner = self.last, self.last.rank - 1
         if len(self.nests) > 1 or any(last.reduced) or last.has_loops or inner < 1:
             return {}

@@ -45,7 +45,7 @@ def costs(nest: Structured) -> list[int]:
 
 
 def item_size(nest: Structured) -> int:
-    """Of the widest value, which sets how many lanes fit a register."""
+    """The bytes of the widest value, which sets how many lanes fit a register."""
     values = [*nest.body.args, *(result for op in nest.body.ops for result in op.results)]
     dtypes = [scalar.dtype_of(value.type) for value in values]
     return max(
@@ -54,7 +54,7 @@ def item_size(nest: Structured) -> int:
 
 
 def _is_woven(nest: Structured, axis: int) -> bool:
-    """Whether the result's gaps along the axis are filled by the last one, which is short."""
+    """Whether the result's gaps along the axis are filled by the last axis, which is short."""
     last, extent = nest.rank - 1, nest.extent(nest.rank - 1)
     if axis == last or any(nest.reduced) or len(nest.outputs) > 1 or not isinstance(extent, int):
         return False

@@ -288,6 +288,11 @@ class Writer:
             )
         )
 
+    def copy(self, source: tuple[SSAValue, Axes], target: tuple[SSAValue, Axes]) -> linalg.GenericOp:
+        body = Block(arg_types=[scalar.type_of(scalar.dtype_of(source[0].type))] * 2)
+        body.add_op(linalg.YieldOp(body.args[0]))
+        return self.generic([source], [target], [False] * len(source[1]), body)
+
     def generic(
         self,
         inputs: Sequence[tuple[SSAValue, Axes]],

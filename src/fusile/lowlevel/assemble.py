@@ -42,7 +42,7 @@ _open_jobs: set["_Job"] = set()  # one whose closing is interrupted stays, as it
 
 @contextmanager
 def _target_machine(machine: Machine, effort: Effort) -> Iterator[Any]:
-    """For the use of one module at a time. The caller holds llvmlite's lock."""
+    """A target machine that no other module is using. The caller holds llvmlite's lock."""
     idle = _idle_targets.setdefault((machine, _LEVELS[effort]), [])
     target = idle.pop() if idle else _new_target_machine(machine, _LEVELS[effort])
     yield target
@@ -87,7 +87,7 @@ def _unlocked(name: str) -> Any:
 
 
 def _fault_in(module: Any) -> str:
-    """`module.verify` frees its message twice if Ctrl-C comes just then."""
+    """The verifier's complaint, if any. `module.verify` may free its message twice after Ctrl-C."""
     message = ctypes.c_char_p()
     is_wrong = _unlocked("VerifyModule")(module, ctypes.byref(message))
     text = (message.value or b"").decode(errors="replace")
@@ -128,9 +128,9 @@ def _passes(target: Any, effort: Effort, vectorises: bool = True) -> Iterator[tu
         builder.close()
 
 
-# Each with our value and LLVM's own.
+# LLVM's options that we change, each with our value and the default.
 _OPTIONS = {
-    "x86-cmov-converter": ("false", "true"),  # data often makes the branches that it would make unpredictable
+    "x86-cmov-converter": ("false", "true"),  # it turns selects into branches, which data often mispredicts
     # A short loop across two cache lines may run at half speed.
     "x86-experimental-pref-innermost-loop-alignment": ("6", "4"),
     "unroll-runtime-multi-exit": ("true", "false"),  # each check that is left in a loop is an exit
@@ -139,7 +139,7 @@ _OPTIONS = {
 
 @contextmanager
 def _our_options() -> Iterator[None]:
-    """They are the whole process's, which others may share. So they are set only while we hold the lock."""
+    """Sets `_OPTIONS`, only while we hold llvmlite's lock: the process's other users of LLVM share them."""
 
     def choose(side: int) -> None:
         for name, values in _OPTIONS.items():

@@ -93,10 +93,10 @@ class Argument(Operand):
 
 
 class Instruction(Operand):
-    """`text` follows the opcode. The rest is for those who read the IR: `detail` is what else they need.
+    """`text` follows the opcode. `operands` and `detail` are for code that reads the IR back.
 
-    That is a comparison's relation, a call's callee, the type of what is allocated or stepped over, or the
-    blocks that a branch goes to or a phi comes from.
+    `detail` is a comparison's relation, a call's callee, the type of what is allocated or stepped over, or
+    the blocks that a branch goes to or a phi comes from.
     """
 
     __slots__ = ("detail", "opcode", "operands", "text")

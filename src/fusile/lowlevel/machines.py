@@ -109,7 +109,7 @@ def _host_features() -> frozenset[str]:
 
 
 def _has_dot_products() -> bool:
-    """Of an AArch64 host. LLVM does not look for them on Linux or macOS."""
+    """Whether this AArch64 host has the dot product instructions. LLVM does not look on Linux or macOS."""
     if sys.platform == "linux":
         return bool(ctypes.CDLL(None).getauxval(ctypes.c_ulong(AT_HWCAP)) >> DOTPROD_BIT & 1)
     return sys.platform == "darwin"  # every Mac with an Arm CPU has them

@@ -80,7 +80,7 @@ class Expressions:
         return tuple_of(map(self.integer, values))
 
     def item(self, value: Scalar) -> str:
-        """As a variable holds it."""
+        """The value as a variable holds it."""
         if isinstance(value, Literal):
             return str(int(value.value)) if value.dtype == INT64 else self.constant(value.value, value)
         if not isinstance(value, Poly):
@@ -90,7 +90,7 @@ class Expressions:
         return self.integer(value) if value.atom is not None else f"wrap({self.integer(value)})"
 
     def placeholder(self, value: SSAValue) -> str:
-        """Something of its type, where nothing will look."""
+        """Any value of this one's type, for a variable that nothing reads."""
         if isinstance(value.type, BufferType):
             return f"memory.absent({self.dtype(value)})"
         return "None" if value.type == OBJECT else self.item(Literal(dtype_of(value).type(0)))
@@ -102,11 +102,11 @@ class Expressions:
         return f"{self.name(view.buffer)}.view({', '.join(layout)})"
 
     def argument(self, value: View | Scalar) -> str:
-        """As a routine takes it."""
+        """The value as a routine takes it."""
         return self.view(value) if isinstance(value, View) else self.item(value)
 
     def operand(self, value: Operand | Pointer, shape: array.Shape = ()) -> str:
-        """As NumPy takes it."""
+        """The value as NumPy takes it."""
         if isinstance(value, View):
             return self.view(value)
         if isinstance(value, Table):

@@ -1,4 +1,10 @@
-"""Turns a kernel whose loops and operations have been mapped into launches of grids."""
+"""Turns a kernel whose loops and operations have been mapped into launches of grids.
+
+scf.forall tile:            gpu.launch, with a block for each tile:
+    t = f(x[tile])    ->        this thread's share of t = f(x[block_id])
+    y[tile] = g(t)              gpu.barrier  # if it reads what other threads wrote
+                                this thread's share of y[block_id] = g(t)
+"""
 
 import itertools
 import math

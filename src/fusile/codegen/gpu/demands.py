@@ -34,7 +34,7 @@ def unmet_demand(kernel: func.FuncOp, device: Gpu) -> Demand | None:
 
 @functools.cache
 def _demands_of(meaning: Meaning, thread: Machine) -> frozenset[Demand]:
-    """Only its code can tell: `tanh` divides, and `power` of float32 computes in float64."""
+    """Writes the operation's code to find out: `tanh` divides, and `power` of float32 uses float64."""
     widths = [2 if dtype.kind == "c" else 1 for dtype in meaning.operands]
     parameters = [math.register_type(dtype) for dtype, n in zip(meaning.operands, widths) for _ in range(n)]
     code = Code(new_module(), "sample", VOID, parameters)

@@ -1,5 +1,10 @@
 """Lowers a `linalg` operation to the loops of one thread, which works on it with the rest of its block.
 
+y = f(x)    ->    for trip in range(ceil(n / threads)):
+                      i = trip * threads + thread_id
+                      value = f(x[min(i, n - 1)])
+                      if i < n: y[i] = value
+
 Every thread makes the same number of trips, so all of them reach each shuffle and barrier. One that is past
 the end of an axis reads a valid element instead, and neither stores nor accumulates.
 """

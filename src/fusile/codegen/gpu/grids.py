@@ -31,7 +31,7 @@ _MONOTONE: dict[type, Callable[[int, int], int]] = {
 
 
 def is_computation(op: Operation) -> bool:
-    """It touches memory, so it matters which threads run it, and when."""
+    """Whether it touches memory, so that it matters which threads run it, and when."""
     reads = isinstance(op, memref.LoadOp | upstream.TransferReadOp | upstream.GatherOp)
     return reads or bool(op.regions) or not op.results
 
@@ -173,7 +173,7 @@ class Grid:
 
 
 def erase_unused(buffer: SSAValue) -> None:
-    """The view or the allocation, and then what it is a view of."""
+    """Erases an unused view or allocation, and then what it is a view of, if that is now unused too."""
     while isinstance(op := buffer.owner, (*_VIEWS, memref.AllocaOp)) and op.parent and not buffer.uses:
         source = op.operands[0] if isinstance(op, _VIEWS) else buffer
         op.parent.erase_op(op)

@@ -1,10 +1,13 @@
-"""Recognises products, and gives their tiles memory of their own."""
+"""Recognises products, and gives their tiles memory of their own.
+
+c += a[tile] @ b[tile]    ->    p = a[tile].T; q = b[tile]  # reduced axis first
+                                c += p.T @ q
+"""
 
 from typing import NamedTuple
 
 from xdsl.dialects import arith, memref
 from xdsl.dialects.builtin import ArrayAttr, StringAttr
-from xdsl.dialects.linalg import ops as linalg
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from fusile.codegen.gpu.grids import move
@@ -92,7 +95,7 @@ def promote(nest: Structured, place: int) -> Operation:
         assert fill is not None
         fill.operands[1] = op.operands[place] = Writer.at(op).scratch(dtype, sizes)
         move([fill], Writer.at(op))
-        return _copy(Writer.after(op), (op.operands[place], tuple(range(rank))), (buffer, tuple(range(rank))))
+        return Writer.after(op).copy((op.operands[place], tuple(range(rank))), (buffer, tuple(range(rank))))
     # Reduced axes go first, so that a step along them reads one run of the tile.
     order = sorted(range(rank), key=lambda each: (sizes[each] != 1, not nest.reduced[axes[each]]))
     writer, (*outer, last) = Writer.at(op), [sizes[each] for each in order]
@@ -104,12 +107,4 @@ def promote(nest: Structured, place: int) -> Operation:
     strides = kernel.known_strides(buffer)
     loops = sorted(range(rank), key=lambda each: (sizes[each] != 1, strides[each] == 1))
     source = buffer, tuple(map(loops.index, range(rank)))
-    return _copy(writer, source, (op.operands[place], tuple(map(loops.index, order))))
-
-
-def _copy(
-    writer: Writer, source: tuple[SSAValue, kernel.Axes], target: tuple[SSAValue, kernel.Axes]
-) -> Operation:
-    body = Block(arg_types=[scalar.type_of(scalar.dtype_of(source[0].type))] * 2)
-    body.add_op(linalg.YieldOp(body.args[0]))
-    return writer.generic([source], [target], [False] * len(source[1]), body)
+    return writer.copy(source, (op.operands[place], tuple(map(loops.index, order))))

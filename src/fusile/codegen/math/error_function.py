@@ -19,7 +19,7 @@ def erf(m: Floats, x: Value) -> Value:
 
 
 def erfc(m: Floats, x: Value) -> Value:
-    """Also for scalars: the C library's can be off by more than 3 ULP."""
+    """This serves scalars too, since the C library's can be off by more than 3 ULP."""
     a = m.at_most(m.abs(x), m.by_width(10.2, 27.4))
     square, square_low = m.exact_product(a, a)
     divisor, divisor_low = m.exact_sum(a.max(0.875), a.min(0.875))
@@ -55,7 +55,7 @@ def ndtr(m: Floats, x: Value) -> Value:
 def _inverse(
     m: Floats, x: Value, one_minus_square: Value, x_low: Value | None = None, *, doubles: bool = False
 ) -> Value:
-    """If it `doubles`, `x` has been multiplied by sqrt(2), and so is the result."""
+    """erfinv(x + x_low). With `doubles`, `x` has been multiplied by sqrt(2), and so is the result."""
     w = -log(m, one_minus_square)
     ratio = m.polynomial(w - 2, coefficients.ERFINV_CENTRE)
     centre = x * ratio if x_low is None else m.fma(x, ratio, x_low * ratio)

@@ -168,7 +168,7 @@ def narrow(x: Value) -> Value:
 
 
 def widened_without_fma(function: Callable[[Floats, Value], Value]) -> Callable[[Floats, Value], Value]:
-    """For a function whose float32 code meets the bound on errors only with that instruction."""
+    """Computes float32 in float64 where there is no FMA, for a function that is too inexact without it."""
 
     def dispatch(m: Floats, x: Value) -> Value:
         if m.width == 64 or m.machine.has_fma:

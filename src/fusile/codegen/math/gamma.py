@@ -25,7 +25,7 @@ _REST_OF_ROOT = {
 
 
 def _by_range(m: Floats, x: Value, *ranges: Callable[[], Value]) -> Value:
-    """A NaN counts as large."""
+    """Each lane's result from the function for its range: small, middle or large. A NaN counts as large."""
     result, is_small, is_below_large = m.code.variable(x), x < _SMALL, x < _LARGE
     for mask, compute in zip((is_small, is_below_large & ~is_small, ~is_below_large), ranges):
         with m.code.when(mask.any()):

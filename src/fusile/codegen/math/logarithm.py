@@ -37,7 +37,7 @@ def _reduce_any(m: Floats, x: Value) -> tuple[Value, Value]:
 
 
 def reduce(m: Floats, x: Value) -> Sequence[Value]:
-    """(f, k)."""
+    """(f, k), such that x = (1 + f) / 2**k."""
 
     def usual() -> tuple[Value, Value]:
         near_one, k, _ = _normalise(m, x)

@@ -48,7 +48,7 @@ def heights(vectors: int, machine: Machine) -> list[int]:
 
 
 def strip_width(columns: int, total: DType, machine: Machine) -> int:
-    """The widest that wastes little on padding. Narrower tiles load more for each multiplication."""
+    """The widest strip that wastes little on padding. Narrower tiles load more for each multiplication."""
     lanes, usual = machine.vector_bytes // total.itemsize, machine.product_tile.vectors
     most = usual + (machine.vector_bytes == 64)  # its registers hold a wider tile too
 
@@ -119,7 +119,7 @@ class _Writer:
         code.ret()
 
     def _last_word(self, start: Value, tail: Value) -> Value:
-        """It reads nothing past the run. What stands in for that meets the padding of the packed operand."""
+        """A run's last, partial word. Its spare lanes repeat an element, and meet the packed padding."""
         element = self.math.stored
         word = self.code.const(vector(element, self.depth), 0)
         for place in range(self.depth - 1):

@@ -140,7 +140,7 @@ class _Tiles:
 
 
 def _has_masks(math: Arithmetic) -> bool:
-    """Elsewhere, masked stores are slow or absent."""
+    """Whether to use masked stores. Without AVX-512 they are slow or absent."""
     return "avx512f" in math.machine.features
 
 

@@ -72,7 +72,7 @@ class _Packer:
         return address.load(vector(math.stored, elements * math.parts), size_of(math.stored))
 
     def _padding(self, lanes: int) -> Value:
-        """As the source would store it."""
+        """Lanes of the padding value, as the source would store them."""
         element = self.padding_element
         return element.splat(lanes) if element.lanes == 1 else element.shuffle([0, 1] * (lanes // 2))
 

@@ -1,4 +1,10 @@
-"""Shrinks each intermediate that only lives within one tile to the size of a tile."""
+"""Shrinks each intermediate that only lives within one tile to the size of a tile.
+
+t = alloca(n)                          for tile:
+for tile:                                  t = alloca(tile size)
+    t[tile] = f(x[tile])         ->        t = f(x[tile])
+    y[tile] = g(t[tile])                   y[tile] = g(t)
+"""
 
 from xdsl.dialects import arith, memref
 from xdsl.ir import Operation, SSAValue

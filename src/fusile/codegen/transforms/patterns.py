@@ -1,4 +1,8 @@
-"""The rewrites that `transform.apply_patterns` offers."""
+"""The rewrites that `transform.apply_patterns` offers.
+
+canonicalize             a = x + 1; b = x + 1; y = a * b    ->    a = x + 1; y = a * a
+fold_unit_extent_dims    for i < 1, j < n: y[i, j] = ...    ->    for j < n: y[0, j] = ...
+"""
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerAttr

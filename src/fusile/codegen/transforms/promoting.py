@@ -8,7 +8,7 @@ for i, j:                            turned[i, j] = b[j, i]     # by squares, in
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import MemRefType, StringAttr
 from xdsl.dialects.linalg import ops as linalg
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import kernel, routine, scalar
@@ -33,7 +33,7 @@ def check(nest: Structured, place: int) -> None:
 
 
 def promote(nest: Structured, place: int) -> list[Operation]:
-    """Gives the copies, in and out. An operation that only transposes is its own copy."""
+    """Promotes an operand, and gives the copies in and out. A plain transposition is its own copy."""
     if _offer_to_microkernel(nest):
         return [nest.op]
     buffer, writer = nest.op.operands[place], Writer.at(nest.op)
@@ -51,15 +51,13 @@ def promote(nest: Structured, place: int) -> list[Operation]:
 
 def _copy(writer: Writer, source: SSAValue, target: SSAValue) -> Operation:
     every = tuple(range(len(kernel.sizes_of(source))))
-    body = Block(arg_types=[scalar.type_of(scalar.dtype_of(source.type))] * 2)
-    body.add_op(linalg.YieldOp(body.args[0]))
-    op = writer.generic([(source, every)], [(target, every)], [False] * len(every), body)
+    op = writer.copy((source, every), (target, every))
     _offer_to_microkernel(Structured(op, [every, every], [False] * len(every), 1))
     return op
 
 
 def _offer_to_microkernel(nest: Structured) -> bool:
-    """Whether it is a copy that transposes."""
+    """Marks a copy that transposes for the microkernel. Gives whether it is one."""
     if nest.maps != [tuple(range(nest.rank))] * 2 or nest.first_output != 1:
         return False
     only, axes = nest.body.first_op, {contiguous_axis(nest, place) for place in (0, 1)} - {None}

@@ -1,4 +1,9 @@
-"""Cuts `linalg` operations into tiles, and pulls others into the same loop."""
+"""Cuts `linalg` operations into tiles, and pulls others into the same loop.
+
+t = f(x)    ->    t = f(x)                    ->    for tile:
+y = g(t)   tile   for tile:                  fuse       t[tile] = f(x[tile])
+                      y[tile] = g(t[tile])              y[tile] = g(t[tile])
+"""
 
 from __future__ import annotations
 
@@ -64,13 +69,7 @@ class Tiles:
 
     def start(self) -> Writer:
         """Writes before the first computation in the body."""
-        # Besides those with regions.
-        computations = (
-            scf.YieldOp,
-            routine.CallOp,
-            memref.LoadOp,
-            memref.StoreOp,
-        )
+        computations = scf.YieldOp, routine.CallOp, memref.LoadOp, memref.StoreOp  # and any with a body
         first = next((op for op in self.body.ops if op.regions or type(op) in computations), None)
         return Writer(self.body, first)
 

@@ -1,5 +1,9 @@
 """Lowers a `linalg` operation to `scf.for` loops, one of which steps by whole vectors.
 
+linalg.generic y = x * 2    ->    for i in range(0, n, 8):
+                                      mask = create_mask(n - i)
+                                      write(y, i, read(x, i, mask) * 2, mask)
+
 That loop has a single masked body. The emitter peels and unrolls it.
 """
 

@@ -49,7 +49,7 @@ class Boundary:
     # Leaving
 
     def fail(self, status: Value | int) -> None:
-        """An exception is set, or memory has run out."""
+        """Leaves for an exception or for lack of memory, through the checkpoint if there is one."""
         if (checkpoint := self.checkpoint) is None:
             self.code.ret(status)
             return
@@ -74,12 +74,12 @@ class Boundary:
         self._go_to((way_out, tuple(words), raises and self.checkpoint), hand_over)
 
     def finish(self, way_out: int) -> None:
-        """Its words are stored."""
+        """Takes the exit, whose words have been stored."""
         self.code.ret(way_out)
 
     @contextlib.contextmanager
     def own_exits(self) -> Iterator[None]:
-        """For operations that will be emitted again, with other values."""
+        """Forgets the exits written meanwhile, for operations that are emitted again with other values."""
         earlier = dict(self._blocks)
         yield
         self._blocks = earlier
@@ -162,7 +162,7 @@ class Boundary:
 
 
 def _alternatives(condition: Scalar) -> Sequence[Scalar]:
-    """The first nearly always holds, and is then all that is tested."""
+    """The operands of an `or`, to test in turn. The first nearly always holds, and is then the only test."""
     op = condition.owner if isinstance(condition, SSAValue) else None
     if isinstance(op, array.ApplyOp) and op.form.operation == "logical_or":
         return op.form.operands if {*map(dtype_of, op.form.operands)} == {BOOL} else [condition]
@@ -170,7 +170,7 @@ def _alternatives(condition: Scalar) -> Sequence[Scalar]:
 
 
 class TaskBoundary(Boundary):
-    """Of a parallel loop's task, whose status is 0 if all went well."""
+    """The boundary of a parallel loop's task. Status 0 means success there, so exit n is status n + 1."""
 
     def finish(self, way_out: int) -> None:
         self.code.ret(way_out + (way_out >= 0))

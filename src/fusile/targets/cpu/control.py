@@ -11,6 +11,7 @@ from fusile.analysis import costs
 from fusile.analysis.effects import effects
 from fusile.analysis.freshness import is_atomic
 from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import jumps_to
 from fusile.codegen.recurrences import may_forget
 from fusile.dialects import array, sparse, ukernel
 from fusile.dialects.array import BufferType, Scalar, View, dtype_of
@@ -91,7 +92,7 @@ class Control:
                 raise ValueError(f"`{op.name}` cannot be emitted")
 
     def spend(self, work: Value) -> None:
-        """Count it towards the next poll."""
+        """Counts this work towards the next poll."""
         if self.loop_depth:
             self.budget.set(self.budget.get() - work)
 
@@ -119,7 +120,7 @@ class Control:
         self.emitter.values.update(zip(op.results, merge.get()))
 
     def _innermost(self, op: array.LoopOp, start: Value, stop: Value, merge: _Merge) -> None:
-        """A poll in every trip would stop it vectorising."""
+        """A loop of scalar code. It polls once in many trips, if at all, so that LLVM can vectorise it."""
         code = self.code
         if not _walks_an_array(op):
             with code.range(start, stop, _POLL_WORK // _TRIP_WORK) as first:
@@ -160,7 +161,7 @@ class Control:
         merge.set([None if value is None else self.emitter.item(value) for value in values])
 
     def _poll(self, work: Value, loop: array.LoopOp, counter: Value, merge: _Merge) -> None:
-        """Before a trip. A handler sees the variables that this trip would have begun with."""
+        """Polls before a trip, if the budget is spent. A handler sees the variables as the trip starts."""
         code, emitter, outer = self.code, self.emitter, self.emitter.boundary.checkpoint
         self.spend(work)
         if is_atomic(loop):
@@ -177,9 +178,9 @@ class Control:
 
 
 def _counts_through_an_array(loop: array.LoopOp) -> bool:
-    """Whether every trip of a `while` moves an index one way. Then it too ends soon enough."""
+    """Whether every trip of a `while` moves an array's index one way. Then it ends soon without a poll."""
     ops = list(walk(loop.body))
-    jumps = [op for op in ops if isinstance(op, array.JumpOp) and op.form.label == loop.form.label]
+    jumps = jumps_to(loop)
     if jumps != [loop.body.last_op] or any(isinstance(op, _LONG_OPERATIONS) for op in ops):
         return False
     pairs = zip(loop.body.args[1:], jumps[0].form.values)
@@ -189,7 +190,7 @@ def _counts_through_an_array(loop: array.LoopOp) -> bool:
 
 
 def _walks_an_array(loop: array.LoopOp) -> bool:
-    """Then it ends soon enough without a poll."""
+    """Whether the counter indexes an array. Then the loop ends soon enough without a poll."""
     counter, (writes, reads) = loop.body.args[0], effects(loop)
     wraps = (op for op in loop.body.ops if array.LIKELY in op.attributes and counter in op.operands)
     positions = {counter, *(op.results[0] for op in wraps)}

@@ -64,7 +64,7 @@ class Task:
         return outer.call(self.code.function.name, I32, self.environment, outer.word(0), count)
 
     def run(self, count: Value, threads: Value, is_large: Value) -> Value:
-        """In the pool, if the work is worth waking threads for."""
+        """Runs the trips in the pool if `is_large`, and otherwise on this thread. Gives the status."""
         outer = self.environment.code
         status = outer.variable(outer.const(I32, 0))
         with outer.either(~is_large) as (alone, together):

@@ -1,6 +1,6 @@
 """Emits the functions that a host program calls: `int32_t f(Call *, int64_t *results, levels, arguments...)`.
 
-One that takes an exit has Python make its part of the suspension at once, since its frame is about to go.
+A function that takes an exit has Python save its variables at once, since its stack frame is about to go.
 Its caller then takes an exit of its own, and so on outwards.
 """
 
@@ -52,7 +52,7 @@ def declare(module: Any, name: str, function: func.FuncOp) -> Code:
 
 
 def prepare_calls(emitter: HostEmitter) -> None:
-    """At the start of the program, while it has the GIL."""
+    """Sets the limits on recursion. It runs at the start of the program, while that has the GIL."""
     code, call = emitter.code, emitter.boundary.call
     call.calls_until_poll = _CALLS_PER_POLL
     call.stack_floor = _stack_pointer(code) - stack.ALWAYS_FREE

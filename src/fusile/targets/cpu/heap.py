@@ -71,7 +71,7 @@ class HeapEmitter:
         self.emitter.values.update(zip(op.results, results))
 
     def _in(self, part: object) -> AbstractContextManager[None]:
-        """Accesses to different parts of objects never meet, and none meets an element of an array."""
+        """An alias class for one part of objects. Different parts never overlap each other, or an array."""
         known = self.emitter.source.alias_classes
         return memory.in_class(self.code, known.setdefault(("heap", part), len(known)))
 
@@ -102,7 +102,7 @@ class HeapEmitter:
             self._routine("free", address)
 
     def count(self, buffer: SSAValue, change: Callable[[Value], None]) -> None:
-        """One that has come through a join may be null."""
+        """Retains or releases an object. One that has come through a join may be null."""
         address = self.emitter.values[buffer].owner
         if isinstance(buffer.owner, heap.OPERATIONS):
             change(address)
@@ -182,7 +182,7 @@ class HeapEmitter:
         return [each.get() for each in results]
 
     def _in_place(self, give: Callable[..., None], owner: Record, index: Value | None = None) -> None:
-        """The length of Python's own list, or an item of it."""
+        """The shortcut for a list that is still Python's own: gives its length, or its item at `index`."""
         with self.code.when(self._header(owner, "length") < 0), self._in("python"):
             self._only_if(self.emitter.boundary.call.thread_state.eq(0))
             if index is None:
@@ -251,7 +251,7 @@ class HeapEmitter:
         return self._replace(self._cell(owner, index), "item", tag, bits)
 
     def _overwrite_item(self, owner: Record, index: Value, tag: Value, bits: Value) -> list[Value]:
-        """It need not wait for the old one to come from memory."""
+        """As `_set_item`, but it does not read the old item, and so need not wait for memory."""
         cell = self._cell(owner, index)
         self._hold(tag, bits)
         self._write(cell, "item", tag, bits)

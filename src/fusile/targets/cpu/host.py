@@ -14,14 +14,13 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from fusile.analysis import costs
 from fusile.analysis.aliasing import Aliases
-from fusile.analysis.freshness import is_atomic, writes_only_fresh_memory
-from fusile.analysis.structure import argument_note, called_functions, host_function, source_line
-from fusile.analysis.work import WORTH_THREADS, own_work, points_of_each_launch, work
+from fusile.analysis.structure import argument_note, called_functions, host_function
+from fusile.analysis.work import WORTH_THREADS, points_of_each_launch, work
 from fusile.codegen import math
-from fusile.dialects import array, heap, sparse, timer, ukernel
+from fusile.dialects import array, heap, timer
 from fusile.dialects.array import PARALLEL, STACK, Pointer, Scalar, View, dtype_of
 from fusile.dialects.forms import Literal
-from fusile.dialects.poly import ONE, Poly, product
+from fusile.dialects.poly import Poly, product
 from fusile.dialects.walking import walk
 from fusile.lowlevel.assemble import Effort
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Code, Value, new_module
@@ -30,18 +29,15 @@ from fusile.lowlevel.machines import Machine
 from fusile.operations import FOREIGN, INT64
 from fusile.runtime import profile
 from fusile.runtime.native.records import Record
-from fusile.runtime.native.structs import CALL, block_of
+from fusile.runtime.native.structs import CALL
 from fusile.runtime.signature import Status
-from fusile.targets.cpu import boundary, functions, masks, memory, pointer_calls, products, zeros
+from fusile.targets.cpu import boundary, calls, functions, memory, zeros
 from fusile.targets.cpu.boundary import Boundary, TaskBoundary
 from fusile.targets.cpu.control import Control
 from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.heap import HeapEmitter
 from fusile.targets.cpu.memory import Buffer
 from fusile.targets.cpu.sections import emit_section, hot_loops, sections_of
-from fusile.targets.cpu.sorting import routines as sorting
-from fusile.targets.cpu.sparse.routine import arguments_of, routine_of
-from fusile.targets.cpu.tiles import describing as tiles
 from fusile.targets.cpu.timers import Timers
 
 PROGRAM_PREFIX = "program_"  # of the host program's symbols
@@ -154,6 +150,11 @@ class HostEmitter(Emitter):
         call: Value = self.values[_CALL]
         return call
 
+    @property
+    def allowed_threads(self) -> Value:
+        threads: Value = self.values[_THREADS]
+        return threads
+
     def integer(self, value: Poly) -> Value:
         total: Value | None = None
         for monomial, factor in sorted(value.terms.items(), key=lambda term: not term[0]):
@@ -201,8 +202,8 @@ class HostEmitter(Emitter):
                 count += max(1, dtype_of(item).itemsize // 8)
         return count
 
-    def _arguments(self, items: Sequence[Scalar | Pointer | View]) -> Value:
-        """All calls share one array of words, which grows to the longest."""
+    def arguments(self, items: Sequence[Scalar | Pointer | View]) -> Value:
+        """Stores the items for a call. All calls share one array of words, which grows to the longest."""
         most = sum(1 + 2 * len(item.shape) if isinstance(item, View) else 2 for item in items)
         if most > self._most_words:
             self._words, self._most_words = self.code.stack(I64, 2 * most), 2 * most
@@ -212,17 +213,6 @@ class HostEmitter(Emitter):
     def fail_if(self, condition: Value, status: Value | int) -> None:
         with self.code.when(condition, likely=False):
             self.boundary.fail(status)
-
-    def _leave_on_failure(self, status: Value) -> None:
-        """Of a kernel or a product."""
-        with self.code.when(status.ne(0), likely=False):
-            self.boundary.fail(status.eq(Status.RAISED).select(status, Status.NO_MEMORY))
-        if self.boundary.checkpoint is not None:  # a signal may have come while it waited for its workers
-            self.fail_if(self.boundary.call.raised.ne(0), Status.RAISED)
-
-    def _polled_by(self, op: Operation) -> Value:
-        """The call, or null if the operation must not be left half done. In a task it is always null."""
-        return self.tracker if writes_only_fresh_memory(op) and not is_atomic(op) else self.code.const(PTR, 0)
 
     # Operations
 
@@ -276,31 +266,8 @@ class HostEmitter(Emitter):
                 code.call("fusile_retain", VOID, self.values[op.form.buffer].owner)
             case array.ReleaseOp():
                 code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
-            case array.LaunchOp() if (cleared := zeros.cleared_by(op)) is not None:
-                with code.when(block_of(self.values[cleared.results[0]].pointer).capacity.ne(0)):
-                    self._launch(op)
-            case array.LaunchOp():
-                self._launch(op)
-            case ukernel.TilesOp():
-                self.spend(op.points)
-                kernel, arguments = tiles.kernel_for(op)
-                self._leave_on_failure(
-                    code.call(kernel.symbol, I32, self._arguments(arguments), self.threads())
-                )
-            case ukernel.ExecuteOp():
-                self._execute(op)
-            case sparse.ComputeOp() | sparse.SplitOp():
-                code.call(routine_of(op, self.machine).symbol, VOID, self._arguments(arguments_of(op)))
-            case array.CallOp() if pointer_calls.is_one(op.form):
-                pointer_calls.emit(self, op.form)
-            case array.CallOp() if array.is_sorting(op):
-                self._sort(op)
-            case array.CallOp() if array.is_masking(op):
-                self.spend(own_work(op))
-                words = self._arguments([*op.form.targets, *op.form.operands])
-                code.call(masks.routine_of(op).symbol, VOID, words, self._free_threads())
-            case array.CallOp():
-                self._call(op)
+            case _ if isinstance(op, calls.OPERATIONS):
+                calls.emit(self, op)
             case timer.StartOp() if self._timers:
                 self._timers.start(self.integer(op.form.most_bytes))
             case timer.CountOp() if self._timers:
@@ -319,7 +286,7 @@ class HostEmitter(Emitter):
 
     @contextmanager
     def _element(self, view: View) -> Iterator[Value]:
-        """Its address. In a loop, LLVM is told which other accesses cannot touch it."""
+        """The element's address. In a loop, LLVM is told which other accesses cannot touch it."""
         pointer, in_loop = self.pointer(view.buffer, view.address()), self.control.loop_depth > 0
         self.source.has_scalar_loops |= in_loop
         classes, known = self.aliases.classes(view.buffer) if in_loop else (), self.source.alias_classes
@@ -344,11 +311,6 @@ class HostEmitter(Emitter):
         self.fail_if(owner.eq(0), Status.NO_MEMORY)
         return Buffer(owner, code.word(1), pointer)
 
-    def _launch(self, op: array.LaunchOp) -> None:
-        self.spend(op.form.points)
-        words, threads = self._arguments(op.form.arguments), self.threads()
-        self._leave_on_failure(self.code.call(op.form.kernel, I32, words, threads, self._polled_by(op)))
-
     def spend(self, amount: Poly) -> None:
         """Before work of this size: let other Python threads run, and count it towards the next poll."""
         size = self.integer(amount)
@@ -359,59 +321,10 @@ class HostEmitter(Emitter):
                 self.code.call("fusile_unlock", VOID, self.call)
 
     def threads(self) -> Value:
-        """A loop of SciPy's may take the GIL to warn, which no other thread can while this one has it."""
-        threads: Value = self.values[_THREADS]
+        """The threads for a launch. One, if the GIL is held and a loop of SciPy's may want it to warn."""
         if not self.source.calls_foreign_loops:
-            return threads
-        return Record(CALL, self.call).thread_state.eq(0).select(1, threads)
-
-    def _execute(self, op: ukernel.ExecuteOp) -> None:
-        target, operands, _ = op.form
-        self.spend(op.points)
-        pointers = [self.pointer(view.buffer, view.address().origin()) for view in (*operands, target)]
-        if op.lists_addresses:
-            pointers[:2] = map(self._address_list, operands)
-        pointers = products.in_order(op, pointers[:-1], pointers[-1])
-        integers = map(self.integer, products.integers_for(op))
-        status = products.call(
-            self.code, op.dispatch, [*pointers, *integers], self.values[_THREADS], self._polled_by(op)
-        )
-        if status is not None:
-            self._leave_on_failure(status)
-
-    def _address_list(self, blocks: View) -> Value:
-        offsets = products.block_offsets(blocks)
-        addresses = self.code.stack(PTR, len(offsets))
-        for place, offset in enumerate(offsets):
-            addresses.at(place, PTR).store(self.pointer(blocks.buffer, offset))
-        return addresses
-
-    def _free_threads(self) -> Value:
-        """In a task, the other threads are busy."""
-        threads: Value = self.values[_THREADS]
-        return threads if self.tracker.known is None else self.code.word(1)
-
-    def _sort(self, op: array.CallOp) -> None:
-        routine, items = sorting.call_of(op)
-        self.spend(own_work(op))
-        words = self._arguments([ONE, *items])
-        words.store(self._free_threads())
-        self._leave_on_failure(self.code.call(routine.symbol, I32, words))
-
-    def _call(self, op: array.CallOp) -> None:
-        def describe(items: Iterable[View | Scalar]) -> tuple[Any, ...]:
-            return tuple(
-                (dtype_of(item), len(item.shape) if isinstance(item, View) else None) for item in items
-            )
-
-        from fusile.library import catalog
-
-        form, (filename, line) = op.form, source_line(op) or ("", 0)
-        place = (filename, self.source.title.partition(" ")[0], line) if line else None
-        callback = catalog.Callback(
-            form.routine, form.options, describe(form.targets), describe(form.operands), place
-        )
-        self.call_back(callback, self._arguments([*form.targets, *form.operands]))
+            return self.allowed_threads
+        return Record(CALL, self.call).thread_state.eq(0).select(1, self.allowed_threads)
 
     def call_back(self, callback: Any, words: Value) -> None:
         number = self.code.word(len(self.source.callbacks))

@@ -51,7 +51,7 @@ def woven_store(emitter: KernelEmitter, loop: scf.ForOp) -> vector.TransferWrite
 
 
 def store(emitter: KernelEmitter, op: vector.TransferWriteOp, parts: Sequence[Number]) -> None:
-    """The emitter has the values of the first trip."""
+    """Shuffles the trips' vectors together and stores them. The emitter has the first trip's values."""
     whole, dtype = emitter.vectors, scalar.dtype_of(op.source.type)
     assert whole is not None
     lanes, pointer = whole.lanes, emitter.address(op.source, op.indices)

@@ -7,14 +7,13 @@ out. Unless the call is null, the kernel polls it, and may stop half done with `
 from __future__ import annotations
 
 import functools
-import itertools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
 
 import numpy as np
-from xdsl.dialects import arith, func, memref, scf, vector
+from xdsl.dialects import func, memref, scf, vector
 from xdsl.dialects.builtin import MemRefType, VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
@@ -23,63 +22,24 @@ from fusile.codegen import math, microkernels
 from fusile.codegen.math import Number
 from fusile.dialects import kernel, routine, scalar, upstream
 from fusile.dialects.kernel import Size
-from fusile.dialects.walking import walk
-from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, Variable, new_module
+from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.lowlevel.machines import Machine
 from fusile.operations import DType
 from fusile.runtime.signature import Status
-from fusile.targets.cpu import folding, memory
+from fusile.targets.cpu import folding, forall, memory, transfers
 from fusile.targets.cpu.emitter import Emitter
+from fusile.targets.cpu.forall import CALL, THREADS
+from fusile.targets.cpu.indices import ON_INDICES, times
 from fusile.targets.cpu.loops import Loop
 from fusile.targets.cpu.memory import Word
 from fusile.targets.cpu.polling import Budget
-
-LEAST_SHARED_TILES = 3  # waking a thread costs about as much as a tile
-_STACK_SCRATCH = 1024  # bytes
-_THREADS, _CALL, _WIDTHS = "threads", "call", "widths"
+from fusile.targets.cpu.scratch import Scratch
 
 
 class Memory(NamedTuple):
     pointer: Value
     strides: tuple[Word, ...]
     too_large_to_cache: Value | None = None  # known only for a result that the kernel never reads
-
-
-def _ceiling(left: Any, right: Any) -> Any:
-    if isinstance(left, int) and isinstance(right, int):
-        return -(-left // right)
-    total = left + right - 1
-    return total.op("udiv", right)
-
-
-def _extreme(name: str) -> Callable[[Any, Any], Any]:
-    def choose(left: Any, right: Any) -> Any:
-        if isinstance(left, int):
-            left, right = right, left
-        return (
-            {"min": min, "max": max}[name](left, right)
-            if isinstance(left, int)
-            else getattr(left, name)(right)
-        )
-
-    return choose
-
-
-_ON_INDICES: dict[type[Operation], Callable[[Any, Any], Any]] = {
-    arith.AddiOp: operator.add,
-    arith.SubiOp: operator.sub,
-    arith.MuliOp: operator.mul,
-    arith.CeilDivUIOp: _ceiling,
-    arith.MinSIOp: _extreme("min"),
-    arith.MaxSIOp: _extreme("max"),
-}
-
-
-def _times(left: Word, right: Word) -> Word:
-    for one, other in ((left, right), (right, left)):
-        if isinstance(one, int) and one in (0, 1):
-            return other if one else 0
-    return left * right
 
 
 def routine_of(op: routine.CallOp) -> microkernels.Routine:
@@ -93,7 +53,7 @@ def kernel_source(function: func.FuncOp, machine: Machine) -> str:
     module = new_module()
     code = Code(module, function.sym_name.data, I32, [PTR, I64, PTR])
     emitter, word = KernelEmitter(code, machine), 0
-    words, emitter.values[_THREADS], emitter.values[_CALL] = code.arguments
+    words, emitter.values[THREADS], emitter.values[CALL] = code.arguments
     for argument in function.body.block.args:
         if isinstance(argument.type, MemRefType):
             strides = tuple(kernel.static_strides(argument))
@@ -116,12 +76,9 @@ class KernelEmitter(Emitter):
     def __init__(self, code: Code, machine: Machine) -> None:
         super().__init__(code, machine)
         self.vectors: memory.Vectors | None = None  # inside a vector loop
-        self._scratch: list[Variable] = []  # null where the stack is enough
-        self._kept: dict[
-            Operation, tuple[Variable, Variable]
-        ] = {}  # from tile to tile: a block, and its size
+        self.scratch = Scratch(code)
         self.budget = Budget(code)
-        # Whether a store skips the cache; its alignment.
+        # For a store that may skip the cache: whether it does, and its alignment.
         self.streaming: dict[Operation, tuple[Value, int]] = {}
 
     # Values
@@ -145,7 +102,7 @@ class KernelEmitter(Emitter):
     def address(self, buffer: SSAValue, indices: Iterable[Size | Value]) -> Value:
         pointer, strides, _ = self.values[buffer]
         for index, stride in zip(indices, strides):
-            offset = _times(self.index(index), stride)
+            offset = times(self.index(index), stride)
             if not (isinstance(offset, int) and offset == 0):
                 pointer = memory.element_at(pointer, offset, scalar.dtype_of(buffer.type))
         return pointer  # type: ignore[no-any-return]
@@ -158,42 +115,11 @@ class KernelEmitter(Emitter):
 
     # Blocks
 
-    @contextmanager
-    def _scratch_scope(self) -> Iterator[None]:
-        held = len(self._scratch)
-        yield
-        self._free(self._scratch[held:])
-        del self._scratch[held:]
-
-    @contextmanager
-    def _keeping_scratch(self, body: Block) -> Iterator[None]:
-        """A thread's tiles use the same scratch, which grows if one needs more."""
-        with self._scratch_scope():
-            for op in body.ops:
-                if isinstance(op, memref.AllocaOp):
-                    self._kept[op] = self._no_scratch()
-            yield
-
-    def _no_scratch(self) -> tuple[Variable, Variable]:
-        self._scratch.append(self.code.variable(self.code.const(PTR, 0)))
-        return self._scratch[-1], self.code.variable(self.code.word(_STACK_SCRATCH))
-
-    def _free(self, blocks: Sequence[Variable]) -> None:
-        for block in (each.get() for each in blocks):
-            with self.code.when(block.cast("ptrtoint", I64).ne(0)):
-                self.code.call("fusile_free_scratch", VOID, block)
-
-    def _fail_if(self, condition: Value, status: Value | int = 1) -> None:
-        with self.code.when(condition, likely=False):
-            for block in self._scratch:
-                self.code.call("fusile_free_scratch", VOID, block.get())
-            self.code.ret(status)
-
     def poll(self) -> None:
-        self._fail_if(self.budget.is_interrupted(self.values[_CALL]), Status.RAISED)
+        self.scratch.fail_if(self.budget.is_interrupted(self.values[CALL]), Status.RAISED)
 
     def block(self, block: Block, skip: Sequence[Operation] = ()) -> None:
-        with self._scratch_scope():
+        with self.scratch.scope():
             for op in block.ops:
                 if op not in skip and (result := self._operation(op)) is not None:
                     self.values[op.results[0]] = result
@@ -201,8 +127,8 @@ class KernelEmitter(Emitter):
     def _operation(self, op: Operation) -> Any:
         if op.results and (constant := scalar.constant_value(op.results[0])) is not None:
             return constant
-        if type(op) in _ON_INDICES and op.results[0].type == scalar.INDEX:
-            return _ON_INDICES[type(op)](*map(self.index, op.operands))
+        if type(op) in ON_INDICES and op.results[0].type == scalar.INDEX:
+            return ON_INDICES[type(op)](*map(self.index, op.operands))
         if (meaning := scalar.meaning_of(op)) is not None:
             if meaning.name == "where" and self.values[op.operands[0]] is np.True_:
                 return self.values[op.operands[1]]
@@ -232,11 +158,11 @@ class KernelEmitter(Emitter):
                 self._call_routine(op, [])
                 self.budget.exhaust()
             case routine.ThreadsOp():
-                return self.code.call("fusile_thread_count", I64, self.values[_THREADS])
+                return self.code.call("fusile_thread_count", I64, self.values[THREADS])
             case scf.ForOp():
                 Loop(self, op).emit()
             case upstream.ForallOp():
-                self._parallel_loop(op)
+                forall.emit(self, op)
             case scf.YieldOp() | func.ReturnOp():
                 pass
             case _:
@@ -259,36 +185,17 @@ class KernelEmitter(Emitter):
                 return vectors.gather(
                     self.address(op.base, [op.start]), offsets, scalar.dtype_of(op.result.type)
                 )
-            case vector.TransferReadOp() | vector.TransferWriteOp():
-                pointer, dtype = self.address(op.source, op.indices), scalar.dtype_of(op.source.type)
-                stride = self.vector_stride(op)
-                if isinstance(op, vector.TransferReadOp):
-                    if vectors.active is None and stride == 1 and (tile := _next_tile(op)):
-                        window, cut = tile
-                        _, sizes, steps = kernel.window_of(window)
-                        ahead = _times(
-                            self.index(sizes[cut]) if steps[cut] == 1 else 1,
-                            self.values[window.source].strides[cut],
-                        )
-                        memory.prefetch(
-                            memory.element_at(pointer, ahead, dtype), vectors.lanes * dtype.itemsize
-                        )
-                    return vectors.load(pointer, stride, dtype)
-                is_masked = stride == 1 and dtype.kind != "c" and "avx512bw" in self.machine.features
-                if is_masked and vectors.lanes > 1 and _changes_only_some(op):
-                    mask, new = map(self.number, cast(Operation, op.vector.owner).operands[:2])
-                    assert isinstance(mask, Value)
-                    return vectors.store_where(mask, pointer, new, dtype)
-                if op in self.streaming:
-                    return memory.store_or_stream(pointer, self.number(op.vector), dtype, *self.streaming[op])
-                return vectors.store(pointer, stride, self.number(op.vector), dtype)
+            case vector.TransferReadOp():
+                return transfers.read(self, vectors, op)
+            case vector.TransferWriteOp():
+                return transfers.write(self, vectors, op)
         raise ValueError(f"`{op.name}` cannot be emitted")
 
     def _dense(self, sizes: Sequence[Size], innermost: Word = 1) -> list[Word]:
-        """The strides, after the size of the whole."""
+        """The size of the whole, followed by the strides of a dense layout."""
         strides = [innermost]
         for size in reversed(sizes):
-            strides.insert(0, _times(strides[0], self.index(size)))
+            strides.insert(0, times(strides[0], self.index(size)))
         return strides
 
     def _buffer(
@@ -297,7 +204,8 @@ class KernelEmitter(Emitter):
         if isinstance(op, memref.AllocaOp):
             size, *strides = self._dense(kernel.sizes_of(op.results[0]))
             return Memory(
-                self._allocate(op, _times(size, scalar.dtype_of(op.results[0].type).itemsize)), tuple(strides)
+                self.scratch.allocate(op, times(size, scalar.dtype_of(op.results[0].type).itemsize)),
+                tuple(strides),
             )
         source = op.operands[0]
         pointer, old, large = self.values[source]
@@ -314,28 +222,15 @@ class KernelEmitter(Emitter):
             )
         offsets, _, steps = kernel.window_of(op)
         if isinstance(op, memref.ReinterpretCastOp):
-            size = _times(self._dense(kernel.sizes_of(op.result))[0], scalar.dtype_of(source.type).itemsize)
-            may_stream = self.machine.streaming_bytes and _is_only_written(op.result)
+            size = times(self._dense(kernel.sizes_of(op.result))[0], scalar.dtype_of(source.type).itemsize)
+            may_stream = self.machine.streaming_bytes and transfers.is_only_written(op.result)
             large = self.code.word(size) >= self.machine.streaming_bytes if may_stream else None
             return Memory(self.address(source, offsets), tuple(map(self.index, steps)), large)
         return Memory(
             self.address(source, offsets),
-            tuple(_times(old[n], self.index(steps[n])) for n in kernel.kept_dimensions(op)),
+            tuple(times(old[n], self.index(steps[n])) for n in kernel.kept_dimensions(op)),
             large,
         )
-
-    def _allocate(self, op: memref.AllocaOp, size: Word) -> Value:
-        code, stack = self.code, self.code.stack(I64, _STACK_SCRATCH // 8, 64)
-        if isinstance(size, int) and size <= _STACK_SCRATCH:
-            return stack
-        block, capacity = self._kept.get(op) or self._no_scratch()
-        with code.when(capacity.get() < size):
-            if op in self._kept:
-                self._free([block])
-            block.set(code.call("fusile_scratch", PTR, code.word(size)))
-            self._fail_if(block.get().eq(0))
-            capacity.set(size)
-        return block.get().eq(0).select(stack, block.get())
 
     def _call_routine(self, op: routine.CallOp, position: list[Value]) -> None:
         first, packed = op.buffers[:2]
@@ -376,111 +271,3 @@ class KernelEmitter(Emitter):
                 *map(self.code.word, strides),
             )
         self.budget.spend(functools.reduce(operator.mul, sizes))
-
-    def _parallel_loop(self, op: upstream.ForallOp) -> None:
-        """Loops that nest directly make one launch, whose tiles are those of the innermost."""
-        loops = [op]
-        while (nested := _only_loop(loops[-1])) is not None:
-            loops.append(nested)
-        self.values[_WIDTHS] = widths = self._first_counts(loops)
-        count = functools.reduce(operator.mul, widths)
-        task, inner = self.task(op, [_THREADS, _CALL, *[_WIDTHS] * (len(loops) > 1)])
-        with (
-            inner._keeping_scratch(loops[-1].body.block),
-            task.code.range(*task.code.arguments[1:]) as number,
-        ):
-            inner.poll()
-            inner._tile(loops, number)
-        task.code.ret(0)
-        is_large = functools.reduce(operator.mul, widths[1:], self._usual_count(op)) >= LEAST_SHARED_TILES
-        status = task.run(count, self.values[_THREADS], is_large)
-        self._fail_if(status.ne(0), status)
-        self.budget.exhaust()
-
-    def _usual_count(self, op: upstream.ForallOp) -> Value:
-        """Of the tiles, had they not shrunk to be more."""
-        if isinstance(count := op.count.owner, arith.CeilDivUIOp):
-            size = count.rhs.owner
-            if isinstance(size, arith.MinSIOp) and kernel.FINER in size.attributes:
-                return self.code.word(_ceiling(self.code.word(self.index(count.lhs)), self.index(size.lhs)))
-        return self.code.word(self.index(op.count))
-
-    def _first_counts(self, loops: Sequence[upstream.ForallOp]) -> tuple[Value, ...]:
-        """The trips of each loop, within the first trip of those around it."""
-        counts, outer = [self.code.word(self.index(loops[0].count))], self.values
-        self.values = dict(outer)
-        for loop, nested in itertools.pairwise(loops):
-            self.values[loop.body.block.args[0]] = self.code.word(0)
-            self.block(loop.body.block, [nested])
-            counts.append(self.code.word(self.index(nested.count)).max(1))
-        self.values = outer
-        return tuple(counts)
-
-    def _tile(self, loops: Sequence[upstream.ForallOp], number: Value) -> None:
-        """A nested loop may have fewer or more trips than it first had. Then a tile has none, or several."""
-        places, widths = [number], self.values[_WIDTHS][1:] if len(loops) > 1 else ()
-        for width in reversed(widths):
-            places[:1] = places[0].op("udiv", width), places[0].op("urem", width)
-        self.values[loops[0].body.block.args[0]] = places[0]
-        with ExitStack() as trips:
-            for (loop, nested), place, width in zip(itertools.pairwise(loops), places[1:], widths):
-                self.block(loop.body.block, [nested])
-                each = self.code.range(place, self.index(nested.count), width)
-                self.values[nested.body.block.args[0]] = trips.enter_context(each)
-            self.block(loops[-1].body.block)
-
-
-def _only_loop(op: upstream.ForallOp) -> upstream.ForallOp | None:
-    """The parallel loop inside, if all else only works out its tile."""
-    computing = [
-        each
-        for each in op.body.block.ops
-        if not isinstance(
-            each, (*_ON_INDICES, arith.ConstantOp, memref.SubviewOp, routine.ThreadsOp, scf.YieldOp)
-        )
-    ]
-    return computing[0] if len(computing) == 1 and isinstance(computing[0], upstream.ForallOp) else None
-
-
-def _changes_only_some(write: vector.TransferWriteOp) -> bool:
-    """Whether it is `x = where(mask, new, x)`, which need not touch the lines in which nothing changes."""
-    choice, block = write.vector.owner, write.parent
-    if not isinstance(choice, upstream.SelectOp) or not isinstance(choice.condition.type, VectorType):
-        return False
-    old = choice.if_false.owner
-    if not isinstance(old, vector.TransferReadOp) or block is None or old.parent is not block:
-        return False
-    places = [(each.source, tuple(each.indices), each.permutation_map) for each in (old, write)]
-    writes = [op for op in walk(block) if isinstance(op, vector.TransferWriteOp | memref.StoreOp)]
-    return places[0] == places[1] and writes == [write]
-
-
-def _is_only_written(buffer: SSAValue) -> bool:
-    return all(
-        _is_only_written(op.result)
-        if isinstance(op, memref.SubviewOp)
-        else isinstance(op, vector.TransferWriteOp)
-        for op in (use.operation for use in buffer.uses)
-    )
-
-
-def _next_tile(read: vector.TransferReadOp) -> tuple[memref.SubviewOp, int] | None:
-    """The tile, and the dimension along which another follows, if this is its second reading.
-
-    The first waits for memory. The second finds the tile in cache, so memory is free to fetch the next.
-    """
-    window, loop = read.source.owner, read.parent_op()
-    # Out of address order, it only upsets the hardware's own.
-    if loop is None or kernel.LANES not in loop.attributes:
-        return None
-    if not isinstance(window, memref.SubviewOp) or window.parent is None:
-        return None
-    root = window.source
-    while isinstance(root.owner, memref.SubviewOp):
-        root = root.owner.source
-    cut = [number for number, offset in enumerate(kernel.window_of(window)[0]) if not isinstance(offset, int)]
-    readers = {use.operation for use in read.source.uses if isinstance(use.operation, vector.TransferReadOp)}
-    if not cut or len(readers) < 2 or not isinstance(root.owner, memref.ReinterpretCastOp):
-        return None
-    _, second = itertools.islice((op for op in walk(window.parent) if op in readers), 2)
-    return (window, cut[0]) if second is read else None

@@ -83,7 +83,7 @@ def _routine_sources(module: ModuleOp, machine: Machine) -> _Sources:
 
 
 def _with_called_functions(module: ModuleOp) -> list[ModuleOp]:
-    """They are linked together, so two kernels may share a name only if they are equal."""
+    """The module and its called functions. They link together, so clashing kernels are renamed."""
     called = called_functions(module)
     known = {kernel.sym_name.data: kernel for kernel in kernels_of(module)}
     for each in called:

@@ -99,7 +99,7 @@ class Loop:
         self.emitter.values = outer
 
     def _jammed(self) -> None:
-        """Rows go together that lie far apart: memory serves several streams faster than one."""
+        """Runs trips that lie far apart in one inner loop: memory serves several streams faster than one."""
         emitter, ops = self.emitter, list(self.body.ops)
         place, inner = next((n, op) for n, op in enumerate(ops) if isinstance(op, scf.ForOp))
         gap = (self.stop - self.start).max(0).op("udiv", self.jam)
@@ -116,7 +116,7 @@ class Loop:
             self._trip(position)
 
     def _interleaved(self, store: vector.TransferWriteOp) -> None:
-        """All its trips share the vector loop inside, so that their stores together are contiguous."""
+        """Runs all the trips in the one vector loop inside, so that their stores together are contiguous."""
         emitter, inner = self.emitter, store.parent_op()
         assert isinstance(inner, scf.ForOp)
         rows = [emitter.values | {self.body.args[0]: row} for row in range(int(self.longest))]
@@ -179,7 +179,7 @@ class Loop:
             total.add_block(*(part.get() for part in parts))
 
     def _combines_masks(self) -> bool:
-        """LLVM packs a mask that spans several registers into one, only to unpack it again."""
+        """Whether a mask would span several registers. LLVM would pack it, only to unpack it again."""
         meanings = [each for each in map(scalar.meaning_of, self.body.ops) if each]
         compared = (scalar.dtype_of(op.operands[0].type) for op in self.body.ops if _is_comparison(op))
         return (
@@ -204,7 +204,7 @@ class Loop:
         return chosen if is_plain else None
 
     def _copied_or_aligned(self, store: vector.TransferWriteOp) -> None:
-        """The C library copies within the cache without first reading the lines that it overwrites."""
+        """A long plain copy that fits the cache goes to `memmove`, which does not read what it overwrites."""
         emitter, code, read = self.emitter, self.code, store.vector.owner
         accesses = [
             op for op in self.body.ops if isinstance(op, vector.TransferReadOp | vector.TransferWriteOp)

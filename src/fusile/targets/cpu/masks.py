@@ -45,7 +45,11 @@ def sources_in(module: ModuleOp, machine: Machine) -> dict[str, Callable[[], str
 
 
 def _source(routine: Routine, machine: Machine) -> str:
-    """Threads take equal parts of the mask. They share the words, that size, 0, and where each ends."""
+    """Threads take equal parts of the mask.
+
+    They share an array: the routine's words, the size of a part, and where the parts start and end in the
+    target.
+    """
     module = new_module()
     task = Code(module, "parts", I32, [PTR, I64, I64], exported=False)
     shared, *parts = task.arguments
@@ -95,7 +99,7 @@ class _Copier:
         return self.mask.at(first).load(vector(I8, _BLOCK), align=1).ne(0).reinterpret(I64)
 
     def write(self, start: Value, stop: Value, earlier: Value, room: Value) -> None:
-        """For this part of the mask, which fills the target from `earlier` up to `room`."""
+        """Copies for the mask from `start` to `stop`, into the target from `earlier` up to `room`."""
         code, found, end, done = self.code, self.found, (stop & -_BLOCK).max(start), self.code.block()
         found.set(earlier)
         with code.range(start, end, _BLOCK) as first:

@@ -74,7 +74,7 @@ def store(pointer: Value, number: Number, dtype: DType) -> None:
 
 @contextmanager
 def in_class(code: Code, number: int | None) -> Iterator[None]:
-    """Accesses of different classes never meet. To LLVM that is type-based alias analysis.
+    """Puts the accesses written meanwhile in an alias class, by LLVM's type-based alias analysis.
 
     Each function has classes of its own, which say nothing about those of one that LLVM inlines.
     """
@@ -90,7 +90,7 @@ def in_class(code: Code, number: int | None) -> Iterator[None]:
 
 
 def prefetch(pointer: Value, size: int) -> None:
-    """Into the second-level cache. It never faults."""
+    """Fetches these bytes into the second-level cache. It never faults."""
     code = pointer.code
     for offset in range(0, size, _CACHE_LINE):
         code.call(
@@ -110,7 +110,7 @@ def store_or_stream(pointer: Value, number: Number, dtype: DType, streams: Value
 
 
 def _store_prefix(pointer: Value, run: Value, count: Value, least: int, align: int) -> None:
-    """One binary digit of the count at a time: masked stores are slow on AMD's CPUs, and absent on Arm's."""
+    """Stores `count` lanes in pieces of powers of two. Masked stores are slow on AMD, and absent on Arm."""
     code = pointer.code
     with code.either(count.eq(run.lanes)) as (whole, part):
         with whole:
@@ -191,7 +191,7 @@ class Vectors:
         return _registers(parts, dtype)
 
     def store_where(self, mask: Value, pointer: Value, number: Number, dtype: DType) -> None:
-        """A masked store fetches its line even if no lane is on, so such a one is sent to the stack."""
+        """A masked store. It would fetch its line even with no lane on, so it then goes to the stack."""
         (run,), code = _stored(number, dtype), self.code
         mask = mask if self.active is None else mask & self._mask(dtype)
         has_any = code.call(f"llvm.vector.reduce.or.{suffix(mask.type)}", I1, mask)

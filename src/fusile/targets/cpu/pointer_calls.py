@@ -31,7 +31,7 @@ def emit(emitter: HostEmitter, form: array.Call) -> None:
 
 
 def _call_c(emitter: HostEmitter, form: array.Call) -> None:
-    """It runs without the GIL, as under `ctypes`, for it may wait for another thread."""
+    """The function runs without the GIL, as under `ctypes`, for it may wait for another thread."""
     code, result, (address, *operands) = emitter.code, form.targets[0], form.operands
     arguments = [
         (_start(emitter, each) if isinstance(each, View) else emitter.item(each), dtype_of(each).kind == "i")
@@ -48,7 +48,7 @@ def _call_c(emitter: HostEmitter, form: array.Call) -> None:
 
 
 def _looked_up(emitter: HostEmitter, routine: str) -> Value:
-    """Up to three addresses, and then a word that tells other threads that they are there."""
+    """The routine's addresses, up to three, which the first call finds. A fourth word marks them ready."""
     addresses = global_memory(emitter.code, routine, 32)
     is_ready = addresses.at(3, I64)
     with emitter.code.when(acquire_load(is_ready).eq(0), likely=False):

@@ -17,7 +17,7 @@ _HEAVY_TRIP = 256  # points; beside so many, a test costs nothing
 
 
 def likely_points(block: Block) -> int:
-    """In the loops of a block."""
+    """The points that the loops in a block are likely to visit."""
     return sum(map(_likely_points, block.ops))
 
 
@@ -43,7 +43,7 @@ class Budget:
         self._left.set(self._left.get() - points)
 
     def exhaust(self) -> None:
-        """After long work of unknown size."""
+        """Makes the next test poll, after long work of unknown size."""
         self._left.set(-1)
 
     def is_interrupted(self, call: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Gives the loops of a long host program functions of their own.
+"""Gives the loops of a long host program functions of their own, its *sections*.
 
 LLVM's time grows with the square of the number of loops in a function. And what is left without the loops
 runs once a call, so LLVM need hardly optimise it.
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Operation
 
 from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import labels_in
 from fusile.analysis.work import own_work
 from fusile.dialects import array, heap
 from fusile.dialects.walking import walk
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _MOST_LOOPS = 48  # a program with no more stays in one piece
 _MOST_LOOPS_IN_A_SECTION = 8
 _LONG_PROGRAM = 1000  # operations and their operands
-_COLD_SHARE = 10  # cycles of work for each of those; unoptimised, one takes a cycle or two more
+_COLD_SHARE = 10  # cycles of work for each of those, of which each takes a cycle or two more unoptimised
 _MANY_BRIEF_LOOPS = 128  # fewer are optimised, in case later calls are larger
 _BRIEF = 2000  # cycles; optimising a loop takes ten million
 _SURROUNDINGS = "surroundings"
@@ -33,7 +34,7 @@ _WENT_ON = 2**31 - 1  # the status of a section that has not left the program
 
 
 def hot_loops(function: Operation) -> set[Operation] | None:
-    """The sections without which a long function is cold, if there are such."""
+    """The loops to take out of a long function so that the rest is cold. None if that cannot be done."""
     ops = list(walk(function))
     size = sum(1 + len(op.operands) for op in ops)
     if size < _LONG_PROGRAM or estimate(own_work(function)) < _COLD_SHARE * size:
@@ -69,12 +70,12 @@ def _loop_count(op: Operation) -> int:
 
 
 def _keeps_its_jumps(op: Operation) -> bool:
-    labels = {each.form.label for each in walk(op) if isinstance(each, array.ScopeOp | array.LoopOp)}
+    labels = labels_in(op)
     return all(each.form.label in labels for each in walk(op) if isinstance(each, array.JumpOp))
 
 
 def emit_section(outer: HostEmitter, op: Operation, shared: Sequence[str]) -> None:
-    """The budget for polling goes there and back through memory, and the results follow it."""
+    """Emits `op` as a function, and its call. The polling budget and the results pass through memory."""
     code, words = outer.code, outer.code.stack(I64, 1 + len(Buffer._fields) * len(op.results))
     words.store(outer.control.budget.get())
     outer.values[_SURROUNDINGS] = outer.results, outer.tracker, words

@@ -35,13 +35,13 @@ _HARMLESS = ("add", "subtract", "multiply", "positive", "convert", "less", "less
 
 
 class RangeTests:
-    """Of one loop. A value's *slope* is what it gains on each trip, modulo the word."""
+    """A loop's tests of indices. A value's *slope* is what it gains on each trip, modulo 2**64."""
 
     def __init__(self, loop: array.LoopOp, aliases: Aliases) -> None:
         self._loop, self._aliases = loop, aliases
         self._slopes: dict[SSAValue, Poly] = {loop.body.args[0]: ONE}
         self._steps: list[Operation] = []  # what can be run ahead of the loop
-        self._is_guarded = False  # by a check or a branch that cannot
+        self._is_guarded = False  # what follows may rely on a check or a branch that cannot be run ahead
         self.passing: set[Operation] = set()  # conditions that are true on every trip, if `hold`
         if sum(1 for _ in walk(loop)) <= _MOST_OPERATIONS:
             for op in loop.body.ops:
@@ -129,7 +129,7 @@ class RangeTests:
         )
 
     def hold(self, emitter: HostEmitter, start: Value, stop: Value) -> Value:
-        """Whether they all pass on the trips from `start` to `stop`. Not if there are none."""
+        """Whether all the tests pass on the trips from `start` to `stop`. False if there are no trips."""
         code = emitter.code
         verdict, done = code.variable(code.const(I1, 0)), code.block()
 

@@ -32,7 +32,7 @@ def _only_writes_zeros(launch: array.LaunchOp) -> bool:
 
 
 def cleared_by(op: Operation | None) -> array.AllocOp | None:
-    """The allocation just before, if all that this does is to fill it with zeros."""
+    """The allocation just before the operation, if that is a launch that only fills it with zeros."""
     if not isinstance(op, array.LaunchOp) or op.form.reads or len(op.form.writes) != 1:
         return None
     made = op.prev_op
@@ -42,7 +42,7 @@ def cleared_by(op: Operation | None) -> array.AllocOp | None:
 
 
 def least_fresh_bytes(op: array.AllocOp) -> int | None:
-    """The size from which it should be fresh pages, or None if it is not cleared."""
+    """The size from which the allocation should take fresh pages, or None if it is not filled with zeros."""
     if cleared_by(op.next_op) is None:
         return None
     is_unused = all(each is op.next_op or isinstance(each, _NO_USE) for each in users_of(op.results[0]))

@@ -238,7 +238,7 @@ class ThreadEmitter(Emitter):
         return memory.moved(self.indices, list(map(self.index, indices)))
 
     def _accesses(self, op: Transfer) -> list[tuple[Memory, int, Value | None]]:
-        """Where each is, how many lanes it moves, and whether it is active."""
+        """The transfer's accesses: where each is, how many lanes it moves, and whether it is active."""
         first = self._element(op.source, op.indices)
         first = first._replace(strides=(first.strides[vector_dimension(op)],))
         lanes = scalar.lanes_of(op.result.type if isinstance(op, vector.TransferReadOp) else op.vector.type)

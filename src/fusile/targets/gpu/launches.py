@@ -22,9 +22,8 @@ from fusile.dialects.scalar import INDEX
 from fusile.dialects.walking import walk
 from fusile.runtime.devices.kernels import Variant
 
-Fact: TypeAlias = frozenset[
-    tuple[SSAValue, int]
-]  # each value, or pointer in bytes, is a multiple of its number
+# Says that each value, or pointer in bytes, is a multiple of its number.
+Fact: TypeAlias = frozenset[tuple[SSAValue, int]]
 Transfer: TypeAlias = vector.TransferReadOp | vector.TransferWriteOp
 
 MOST_PRIVATE_BYTES = 1024  # more than all of a thread's registers
@@ -91,7 +90,7 @@ class Launch:
         for operand in (operand for each in inner for operand in each.operands):
             self._take(operand)
         self.residents = [each for each in self.numbers if residents_of(each)]
-        # Those of these that do not fit the registers are in global memory.
+        # A thread's own buffers that may not fit its registers, and are then in global memory.
         self.privates = [each.results[0] for each in inner if gpu.space_of(each) == gpu.PRIVATE]
         self.privates = [each for each in self.privates if not _is_surely_small(each)]
         needed = {each: _fact_for(each) for each in inner}

@@ -60,7 +60,7 @@ class Indices:
         return self.apply(arith.AddiOp, left, right)
 
     def dense(self, sizes: Sequence[Word], innermost: Word = 1) -> list[Word]:
-        """The strides, after the size of the whole."""
+        """The size of the whole, followed by the strides of a dense layout."""
         strides = [innermost]
         for size in reversed(sizes):
             strides.insert(0, self.times(strides[0], size))

@@ -8,19 +8,19 @@ from fusile.operations import DType
 
 
 class Keys:
-    """Numbers come and go as their bits, alone or in vectors."""
+    """Converts between numbers, given as their bits, and keys. Either may be a scalar or a vector."""
 
     def __init__(self, dtype: DType) -> None:
         self.size, self.is_float, self._is_signed = dtype.itemsize, dtype.kind == "f", dtype.kind == "i"
         self.type, self.dtype = ir.integer(8 * self.size), np.dtype(f"i{self.size}")
         self.greatest = (1 << (8 * self.size - 1)) - 1
         self.least = -self.greatest - 1
-        # So many NaNs have a sign. Moving all keys down by that takes them around to the top.
+        # The count of negative NaNs. Subtracting it from every key wraps those around to the top.
         self._shift = (1 << int(np.finfo(dtype).nmant)) - 1 if self.is_float else 0
         self.infinity, self.negative_zero = self.greatest - 2 * self._shift, -1 - self._shift
 
     def of(self, bits: Value) -> Value:
-        """No two numbers share a key: -0.0 is just below 0.0."""
+        """The number's key. No two numbers share one: -0.0 is just below 0.0."""
         if self.is_float:
             return self._mirrored(bits) - self._shift
         return bits if self._is_signed else bits ^ self.least
@@ -29,7 +29,7 @@ class Keys:
         return self._mirrored(key + self._shift) if self.is_float else self.of(key)
 
     def tying(self, bits: Value) -> Value:
-        """Both zeros share a key, and so do all NaNs."""
+        """As `of`, but both zeros share a key, and so do all NaNs."""
         key = self.of(bits)
         if not self.is_float:
             return key

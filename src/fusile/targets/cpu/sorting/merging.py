@@ -6,7 +6,7 @@ from fusile.lowlevel.code import F32, F64, I32, I64, PTR, VOID, Code, Value, new
 from fusile.operations import DType
 from fusile.runtime.layouts import POINTER, WORD, Layout
 from fusile.runtime.native.records import Record, function_address, leave_if, return_if
-from fusile.targets.cpu.sorting.writer import bit_length, bound
+from fusile.targets.cpu.sorting.writer import bit_length, numpy_routine
 
 SHORTEST = 1 << 17
 _SAMPLE, _MOST_REPEATS = 512, 16
@@ -61,13 +61,13 @@ class _Merger:
         code.ret(1)
 
     def _repeats(self, data: Value, length: Value) -> Value:
-        """In a sample. With few distinct values, one thread's quicksort ends before a merge would."""
+        """Counts repeated values in a sample. With many, one thread's quicksort ends before a merge would."""
         code = data.code
         sample, count = code.stack(self.type, _SAMPLE), code.variable(code.word(0))
         with code.range(0, _SAMPLE) as index:
             sample.at(index, self.type).store(self._read(data, index * (length / _SAMPLE - 1 | 1)))
         code.call_pointer(
-            bound(code, "sort", self.dtype), I32, sample, code.word(_SAMPLE), code.const(PTR, 0)
+            numpy_routine(code, "sort", self.dtype), I32, sample, code.word(_SAMPLE), code.const(PTR, 0)
         )
         with code.range(1, _SAMPLE) as index:
             count.set(
@@ -83,7 +83,7 @@ class _Merger:
             piece, count = job.target.at(start, self.type), job.piece.min(job.length - start)
             with code.when(job.source.ne(job.target)):
                 code.call("memcpy", PTR, piece, job.source.at(start, self.type), count * self.dtype.itemsize)
-            code.call_pointer(bound(code, "sort", self.dtype), I32, piece, count, code.const(PTR, 0))
+            code.call_pointer(numpy_routine(code, "sort", self.dtype), I32, piece, count, code.const(PTR, 0))
         code.ret(0)
 
     def split(self) -> None:

@@ -32,14 +32,14 @@ def stable_argsort(w: Writer, data: Value, order: Value) -> None:
         with plain:
             count_up(w, order)
             with code.when(descents > 0):
-                w.run_sort(w.bound("stable_argsort"), data, order, w.length)
+                w.run_sort(w.numpy_routine("stable_argsort"), data, order, w.length)
 
 
 def argsort_from(w: Writer, data: Value, order: Value) -> None:
     """NumPy's stable sort, in which ties keep an earlier order."""
     for index, width in w.stretches(w.length, I64):
         w.write(order, index, w.read(w.earlier.pointer, index, width, I64))
-    w.run_sort(w.bound("stable_argsort"), data, order, w.length)
+    w.run_sort(w.numpy_routine("stable_argsort"), data, order, w.length)
 
 
 def argsort(w: Writer, data: Value, order: Value) -> None:
@@ -64,7 +64,7 @@ def argsort(w: Writer, data: Value, order: Value) -> None:
                 count.set(w.length)
     with code.when(~is_done.get()):
         count_up(w, order)
-        w.run_sort(w.bound("argsort"), data, order, w.length)
+        w.run_sort(w.numpy_routine("argsort"), data, order, w.length)
 
 
 @contextmanager
@@ -81,7 +81,7 @@ def _unless_penalised(w: Writer, succeeds: Variable) -> Iterator[None]:
 
 
 def _by_words(w: Writer, data: Value, order: Value, length: Value) -> Value:
-    """The stable order. Unless that is what is wanted, gives whether there are ties."""
+    """Writes the stable order. For a routine that is not stable, gives whether there are ties."""
     code, has_ties = w.code, w.code.variable(w.code.const(I1, 0))
 
     def key_at(index: Value, width: int = 1) -> Value:
@@ -106,7 +106,7 @@ def _by_words(w: Writer, data: Value, order: Value, length: Value) -> Value:
                 is_ordered.set(is_ordered.get() & (trailing >= previous.get()))
                 previous.set(trailing)
             with code.when(~is_ordered.get()):
-                w.run_sort(w.bound("sort", PACKED), run, count)
+                w.run_sort(w.numpy_routine("sort", PACKED), run, count)
             if not w.routine.stable:
                 has_ties.set(has_ties.get() | _has_run(w, run, count, position_mask))
     if not w.routine.stable:

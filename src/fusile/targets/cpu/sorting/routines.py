@@ -36,7 +36,7 @@ def call_of(op: array.CallOp) -> tuple[Routine, list[Any]]:
 
 
 def _as_lanes(target: View, source: View, along: int) -> list[list[array.Pointer | Scalar]]:
-    """The words of both, with that axis last. The others follow memory, and merge where they can."""
+    """The words of both views, with the sorted axis last. The others go by stride, and merge if they can."""
     pair = target, source
     others = [number for number, extent in enumerate(source.shape) if number != along and extent != 1]
     axes: list[tuple[Poly, list[Poly]]] = []
@@ -114,7 +114,7 @@ def _tiles(w: Writer, first: Value, last: Value) -> None:
 
 
 def _looks_sorted(w: Writer, number: Value) -> Value:
-    """By one lane. A network gains nothing from that, but a stable sort and every `argsort` do."""
+    """Judges by one lane. Sorted input is no help to a network, but is to a stable sort and to `argsort`."""
     is_sorted = w.code.variable(w.code.const(I1, 0))
     if w.routine.stable or w.routine.gives_positions:
         with w.code.when(~lanes.is_strided(w) & (w.length >= _SHORTEST_RUN)):

@@ -15,7 +15,7 @@ _SHORTEST_SELECTED, _MOST_SELECTED = 128, 6  # elements and ranks; otherwise one
 
 
 def shortest_radix_sort(dtype: DType, never: int = 0) -> int:
-    """NumPy's stable sort of narrow integers is one, and has a high fixed cost."""
+    """The length above which NumPy's stable sort of narrow integers, a radix sort, repays its fixed cost."""
     return never if dtype.kind == "f" else {1: 16, 2: 128}.get(dtype.itemsize, never)
 
 
@@ -34,30 +34,30 @@ def has_long_runs(w: Writer, descents: Value) -> Value:
 
 
 def _fastest_sort(w: Writer, dtype: DType) -> Value:
-    """Where ties cannot be told apart. NumPy has a vector sort for the dtypes in which it can select."""
+    """The routine to use where ties cannot be told apart. NumPy has a vector sort if it can select too."""
     if not (shortest := shortest_radix_sort(dtype)):
-        return w.bound("sort", dtype)
-    wants_radix = (w.length > shortest) & w.bound("partition", dtype).eq(0)
-    return wants_radix.select(w.bound("stable_sort", dtype), w.bound("sort", dtype))
+        return w.numpy_routine("sort", dtype)
+    wants_radix = (w.length > shortest) & w.numpy_routine("partition", dtype).eq(0)
+    return wants_radix.select(w.numpy_routine("stable_sort", dtype), w.numpy_routine("sort", dtype))
 
 
 def default_sort(w: Writer, dtype: DType, data: Value, length: Value) -> None:
-    """NumPy's, or one on several threads if the lane is alone and there is only one possible result."""
+    """NumPy's default sort, or ours on several threads for a lone lane with only one possible result."""
     code, is_done = w.code, w.code.variable(w.code.const(I1, 0))
     if w.routine.merged is not None:
         is_wanted = (length >= merging.SHORTEST) & (code.call("fusile_thread_count", I64, w.threads) > 1)
-        with code.when(is_wanted), code.when(~_has_oddity(w, dtype, data, nans=True)):
+        with code.when(is_wanted), code.when(~_has_negative_zero(w, dtype, data, or_nan=True)):
             is_done.set(code.call(merging.symbol(dtype), I32, data, length, w.threads).ne(0))
     with code.when(~is_done.get()):
-        w.run_sort(w.bound("sort", dtype), data, length)
+        w.run_sort(w.numpy_routine("sort", dtype), data, length)
 
 
-def _has_oddity(w: Writer, dtype: DType, data: Value, *, nans: bool = False) -> Value:
-    """Whether there is a -0.0, whose place among the zeros shows, or perhaps a NaN."""
+def _has_negative_zero(w: Writer, dtype: DType, data: Value, *, or_nan: bool = False) -> Value:
+    """Whether there is a -0.0, whose place among the zeros shows. With `or_nan`, a NaN counts too."""
 
     def is_odd(index: Value, width: int) -> Value:
         key = w.keys.of(w.read(data, index, width))
-        return key.eq(w.keys.negative_zero) | (key > (w.keys.infinity if nans else w.keys.greatest))
+        return key.eq(w.keys.negative_zero) | (key > (w.keys.infinity if or_nan else w.keys.greatest))
 
     return w.any(w.length, is_odd) if dtype.kind == "f" else w.code.const(I1, 0)
 
@@ -69,10 +69,10 @@ def sort(w: Writer, data: Value) -> None:
         return
     count = descents(w, data, w.length) if stable else code.word(1)
     with code.when(count > 0):
-        is_numpys = _has_oddity(w, dtype, data) | (has_long_runs(w, count) if stable else 0)
+        is_numpys = _has_negative_zero(w, dtype, data) | (has_long_runs(w, count) if stable else 0)
         with code.either(is_numpys) as (as_asked, anyhow):
             with as_asked:
-                w.run_sort(w.bound("stable_sort" if stable else "sort"), data, w.length)
+                w.run_sort(w.numpy_routine("stable_sort" if stable else "sort"), data, w.length)
             with anyhow:
                 _sort_anyhow(w, data)
 
@@ -95,14 +95,14 @@ def _map(w: Writer, function: Callable[[Value], Value], data: Value) -> None:
 
 
 def partition(w: Writer, *arrays: Value) -> None:
-    """The program may have been compiled in a process where NumPy was allowed more of the CPU."""
+    """Sorts instead if this process's NumPy lacks the routine, which the one that compiled may have had."""
     prefix = "arg" * w.routine.gives_positions
-    routine = w.bound(f"{prefix}partition")
+    routine = w.numpy_routine(f"{prefix}partition")
     with w.code.either(routine.ne(0), likely=True) as (found, missing):
         with found:
             w.code.call_pointer(routine, VOID, *arrays, w.length, w.rank)
         with missing:
-            w.run_sort(w.bound(f"{prefix}sort"), *arrays, w.length)
+            w.run_sort(w.numpy_routine(f"{prefix}sort"), *arrays, w.length)
 
 
 def select(w: Writer, target: Run, data: Value, scratch: Value) -> None:
@@ -112,7 +112,7 @@ def select(w: Writer, target: Run, data: Value, scratch: Value) -> None:
         w.write(scratch, index, key := keys.of(w.read(data, index, width)))
         return key
 
-    greatest, routine = w.extreme("max", w.length, stored_key), w.bound("partition", keys.dtype)
+    greatest, routine = w.extreme("max", w.length, stored_key), w.numpy_routine("partition", keys.dtype)
     has_nan = greatest > keys.infinity
     is_sorted = routine.eq(0) | (w.length < _SHORTEST_SELECTED) | (w.ranks.shape[0] > _MOST_SELECTED)
     with code.when(is_sorted & ~has_nan):

@@ -42,7 +42,7 @@ class Routine(NamedTuple):
 
     @property
     def merged(self) -> DType | None:
-        """What it may sort on several threads, if it has only one lane to give them."""
+        """The dtype that a merge sort may take on several threads, if the routine has only one lane."""
         dtype = {"sort": self.dtype, "argsort": PACKED}.get(self.kind)
         return dtype if dtype is not None and dtype.itemsize >= 4 and self.rank == 1 else None
 
@@ -97,7 +97,7 @@ class Writer:
         )
 
     def element(self, source: Run, index: Value) -> Value:
-        """The address of one of those that a lane of the source contributes."""
+        """The address of a lane's element. With `places`, the lane is only the elements at those."""
         return source.at(self.places.index(index) if self.routine.has_places else index)
 
     def dense(self, pointer: Value, type: Type | None = None) -> Run:
@@ -150,8 +150,8 @@ class Writer:
         with code.when(owned.get().ne(0)):
             code.call("fusile_free_scratch", VOID, owned.get())
 
-    def bound(self, name: str, dtype: DType | None = None) -> Value:
-        return bound(self.code, name, dtype or self.routine.dtype)
+    def numpy_routine(self, name: str, dtype: DType | None = None) -> Value:
+        return numpy_routine(self.code, name, dtype or self.routine.dtype)
 
     def run_sort(self, routine: Value, *arguments: Value) -> None:
         """One of NumPy's sorts, given the values, their positions if it sorts those, and the length."""
@@ -164,7 +164,7 @@ class Writer:
         self.code.ret(self._failed.get().select(self.code.const(I32, Status.NO_MEMORY), 0))
 
 
-def bound(code: Code, name: str, dtype: DType) -> Value:
+def numpy_routine(code: Code, name: str, dtype: DType) -> Value:
     """The address of one of NumPy's routines. That of a selection may be null."""
     table = code.address_of(declare(code.module, numpy_sorts.symbol(dtype), VOID, []))
     return table.at(numpy_sorts.ROUTINES.index(name), PTR).load(PTR)

@@ -81,7 +81,7 @@ class _Describer:
         return self.argument(value) if value.constant is None else value.constant
 
     def scalar(self, value: Scalar) -> Argument | Literal:
-        """Small whole numbers let LLVM simplify. Scales and zero points differ from layer to layer."""
+        """A few simple numbers stay constants, which LLVM can use. Others differ from layer to layer."""
         is_simple = isinstance(value, Literal) and value.value in (0, 1, -1, 2, 0.5)
         return value if isinstance(value, Literal) and is_simple else self.argument(value)
 
@@ -110,7 +110,7 @@ def _roughly(extent: Poly) -> int:
 
 
 def kernel_for(op: ukernel.TilesOp) -> tuple[Kernel, list[Scalar | Pointer]]:
-    """With its arguments, which take a word each."""
+    """The operation's kernel and its arguments, which take a word each."""
     form, own = op.form, _Describer(op)
     column = len(own.shape) - 1
     taps = [number for number, extent in enumerate(op.taps, column) if extent != 1]

@@ -28,7 +28,7 @@ _UNROLLED_COST = 12  # of an epilogue that is written out for each vector of a t
 
 
 def tiles_of(kernel: Kernel, machine: Machine) -> list[addressed.Tile]:
-    """The tallest first."""
+    """The register tiles that the kernel calls, the tallest first."""
     if kernel.by_lane or kernel.packed is None:
         return []
     vectors = kernel.tile[0] * np.dtype(kernel.dtype).itemsize // machine.vector_bytes
@@ -83,9 +83,8 @@ class Products(Rows):
             count = size.min(rows - first)
             with code.when(listed.get().ne(key := block if self.shares_rows else block * batches + member)):
                 listed.set(key)
-                with code.range(
-                    0, ceiling_quotient(count, self.height) * self.height
-                ) as row:  # the last repeats
+                # The last row repeats, to fill its tile.
+                with code.range(0, ceiling_quotient(count, self.height) * self.height) as row:
                     self.list_addresses(
                         self.table.at(row * self.taps, PTR), batch, first + row.min(count - 1), padding
                     )
@@ -124,7 +123,7 @@ class Products(Rows):
                 row.set(row.get() + self.height)
 
     def tile_for(self, rows: Value) -> Value:
-        """The shortest that has so many, or else the tallest."""
+        """The shortest register tile that has so many rows, or else the tallest."""
         code = self.code
         found, *shorter = (
             code.address_of(declare(code.module, each.symbol, VOID, [PTR] * 4 + [I64] * 7))

@@ -110,7 +110,7 @@ class Rows(Emitter):
         )
 
     def padding(self) -> Value | None:
-        """A run of terms that stands for any outside the image."""
+        """Memory that holds the padding value, which a tap outside the image reads instead."""
         if not self.kernel.inside:
             return None
         dtype, value = np.dtype(self.kernel.left.dtype), self.scalar(self.kernel.padding)
@@ -153,7 +153,7 @@ class Rows(Emitter):
                 store(counter, self.coordinates(counter, kernel.taps))
 
     def starts(self, batch: Sequence[Value], row: Value) -> dict[Walk, Value]:
-        """Of one row of everything that the epilogue reads and writes."""
+        """The address of one row in each array that the epilogue reads or writes."""
         kernel = self.kernel
         walks = [each for step in kernel.epilogue for each in step.operands if isinstance(each, Walk)]
         walks += [walk for _, walk in kernel.targets]

@@ -66,7 +66,7 @@ class Squares(Products):
         return self.product(self.kernel.rows[:-2]) * down * across
 
     def _corner(self, square: Value) -> tuple[Value, Value, Value]:
-        """Its first output: as a row of the product, and by its two coordinates."""
+        """The square's first output: as a row of the product, and by its two coordinates."""
         height, width = map(self.size, self.kernel.rows[-2:])
         image, down, across = self.digits(square, *self._across())
         y, x = down * self.side, across * self.side
