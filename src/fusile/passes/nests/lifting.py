@@ -42,7 +42,7 @@ def lift_loops(function: func.FuncOp) -> None:
 
 
 def _is_plain(loop: array.LoopOp) -> bool:
-    """Counted, with no control flow and no check."""
+    """Whether the loop is counted and not short, with no control flow and no check."""
     *ops, last = loop.body.ops
     if loop.form.trips is None or loop.form.initial or loop.attributes or len(ops) > _MOST_OPERATIONS:
         return False
@@ -90,7 +90,7 @@ def _can_lift(loop: array.LoopOp, aliases: Aliases) -> bool:
     counter, (writes, reads) = loop.body.args[0], effects(loop)
     sizes = {_size(each) for each in _lines(loop)}
     for op in list(loop.body.ops)[:-1]:
-        if isinstance(op, array.AllocOp):  # one for every trip must not outgrow the arrays
+        if isinstance(op, array.AllocOp):  # lifted, it must not outgrow the arrays that exist
             size = product(op.form.shape)
             if not is_invariant(size, loop) or not (size == 1 or size in sizes):
                 return False
@@ -132,7 +132,7 @@ class _Lifter:
     def run(self) -> None:
         *ops, _ = self.loop.body.ops
         shown = [op for op in ops for each in effects(op).writes if not is_inside(each.buffer, self.loop)]
-        if len(shown) > 1:  # between two writes, memory is as Python never has it
+        if len(shown) > 1:  # the writes are reordered, so no signal may come between them
             with self.w.loop(1, array.ATOMIC):
                 self._lift_all(ops)
         else:
