@@ -1,7 +1,7 @@
 """Computes both sides of a tiny branch on integers, and selects. LLVM cannot where a side has a check.
 
     if k % 2: k = 3 * k + 1            odd = k % 2
-    else:     k = k // 2               check(not odd or 3 * k + 1 fits)
+    else:     k = k // 2        ->     check(not odd or 3 * k + 1 fits)
                                        k = 3 * k + 1 if odd else k // 2
 
 Such branches mostly go by the data, so that the CPU mispredicts them.
