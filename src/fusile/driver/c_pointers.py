@@ -74,7 +74,7 @@ def for_declaration(entry: Any, declaration: str | None) -> Any:
 
 
 def is_up_to_date(pointer: Any) -> bool:
-    """Whether the names of the functions and modules that the pointer was compiled with still refer to them."""
+    """Whether the functions and modules that the pointer was compiled with have not been redefined."""
     return bool(pointer._is_up_to_date())
 
 

@@ -64,9 +64,7 @@ class _Hooked:
         self.function.__kwdefaults__ = dict.fromkeys(original.__kwdefaults__ or (), _OMITTED)
 
     def _default_lines(self, original: types.FunctionType) -> str:
-        """Statements that fill in omitted arguments from the original's defaults, which may change between
-        calls.
-        """
+        """Statements that fill in omitted arguments from the original's defaults, which may change."""
         code, count = self._original, len(original.__defaults__ or ())
         last_first = code.co_varnames[: code.co_argcount][::-1][:count]
         places = {name: f"__defaults__[{~place}]" for place, name in enumerate(last_first)}
@@ -109,7 +107,7 @@ class _Hooked:
         return loop is not None and any(not hook.retired for hook in loop.inner)
 
     def _is_quiet(self, node: ast.stmt) -> bool:
-        """Whether no site or loop in the statement has a live hook, so that it can stay as the user wrote it."""
+        """Whether nothing in the statement needs a hook any more, so that it can stay as it was written."""
         if self._is_probing(node) or self._has_site(node) or self._rewriter.runner(node):
             return False
         return all(self._is_quiet(each) for block in inner_blocks(node) for each in block)
@@ -172,9 +170,7 @@ class _Hooked:
 
 
 def _probing(written: Loop, plain: Loop, share: str, trips: str) -> list[ast.stmt]:
-    """A loop that makes its first trips with hooks and then, unless something has compiled, the others
-    without.
-    """
+    """A loop whose first trips have hooks. Unless something then compiles, the others have none."""
     if isinstance(written, ast.While):
         text = f"for {trips} in {share}()[0]:\n if not TEST: break\n BODY\nelse:\n PLAIN"
         return statements(text, written, TEST=written.test, BODY=written.body, PLAIN=[plain])

@@ -29,7 +29,7 @@ def device_notes(trace: Trace, options: Options) -> dict[Line, list[str]]:
 
 
 def placed_notes(module: ModuleOp, lines: Iterable[Line], options: Options) -> dict[Line, list[str]]:
-    """Once the module has been through `schedule`."""
+    """The notes of `device_notes`, for a module that has been through `schedule`."""
     kernels = {each.sym_name.data: each for each in kernels_of(module)}
     notes = {
         line: [_placed(kernels[note], options) if note in kernels else note for note in found]

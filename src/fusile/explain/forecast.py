@@ -71,7 +71,7 @@ Variables: TypeAlias = dict[str, Any]
 def forecast(
     function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], options: Options
 ) -> Iterator[Event]:
-    """The events come in the order of the statements. A `Trace` is a region that compiles."""
+    """What is expected to become of each statement, in order. A `Trace` is a region that compiles."""
     return _Forecast(function, options, [function]).call(args, kwargs)
 
 
@@ -99,7 +99,7 @@ def _kind(thing: Any) -> Any:
 
 
 def _first_item(statement: ast.stmt, variables: Variables) -> Variables:
-    """A loop's variable, where its type is plain."""
+    """A sample value for a loop's variable, if its type is evident."""
     match statement:
         case ast.For(ast.Name(name), ast.Call(ast.Name("range"))):
             return {name: 0}
@@ -189,9 +189,8 @@ class _Forecast:
         except WillRaise:
             if site.end is None or site.end == site.position + 1:
                 raise
-            return self._trace(
-                site._replace(end=site.end - 1), variables
-            )  # a later statement may be the cause
+            # A later statement may be the cause.
+            return self._trace(site._replace(end=site.end - 1), variables)
 
     def _region(self, site: Site, variables: Variables) -> Generator[Event, None, int]:
         region, cells = self._trace(site, variables)
@@ -208,7 +207,7 @@ class _Forecast:
         return position
 
     def _guess(self, site: Site, variables: Variables, unknown: frozenset[str]) -> InPython | Undecided:
-        """Some statements are refused whatever their operands turn out to be."""
+        """Traces a statement with guessed operands, since some are refused whatever those turn out to be."""
         statement, refusals = site.statement, list[Refusal]()
         origins = frozenset[Line]().union(*(variables[name].origins for name in unknown))
         undecided = Undecided((self.source.filename, statement.lineno), origins, None)
@@ -237,7 +236,7 @@ class _Forecast:
         return undecided._replace(outlook=f"Python runs it: {refusals[0]}")
 
     def _helper(self, statement: ast.stmt, variables: Variables, unknown: _Unknown) -> Iterator[Event]:
-        """A function of the user's that Python calls is cut into regions in turn."""
+        """The events inside a helper that Python calls here, which is cut into regions in turn."""
 
         def value_of(node: ast.expr) -> Any:
             if not isinstance(node, ast.Name):

@@ -19,7 +19,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 def runs_of(statement: ast.stmt, block: list[ast.stmt], known: Mapping[str, Any]) -> float:
-    """For each time that the statement runs."""
+    """About how often one of a statement's blocks runs, each time that the statement does."""
     match statement:
         case ast.For(_, items, body) if block is body:
             trips = _length(items, known)

@@ -54,7 +54,7 @@ class History:
         return found
 
     def restarts(self) -> Iterator[tuple[Line, int]]:
-        """Python ran the code from its start, which nothing had yet made impossible."""
+        """Where, and how often, a program gave up before any effect, and Python ran it from the start."""
         for each in self.variants:
             if count := sum(counts.restarts for _, counts in each.counts()):
                 yield each.code.place, count

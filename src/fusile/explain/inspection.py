@@ -45,7 +45,7 @@ def unbound(function: Any, args: Sequence[Any]) -> tuple[types.FunctionType, Seq
 
 
 def ir(function: Any, args: Sequence[Any], kwargs: dict[str, Any], options: Options, stage: str) -> str:
-    """Of a function that compiles only in part, this shows the first region."""
+    """The program's text after a stage. For a function that compiles only in part, the first region's."""
     pipeline.check_stage(stage)
     function, args = unbound(function, args)
     with _following_arguments(options, args, kwargs) as options:

@@ -32,7 +32,7 @@ def _traced(code: Code, inputs: Inputs, args: Sequence[Any], kwargs: dict[str, A
 
 
 def ir(function: Any, args: Sequence[Any], kwargs: dict[str, Any], options: Options, stage: str) -> str:
-    """As for arrays of the whole size, on one machine."""
+    """The program's text after a stage, as for arrays of the whole size on one machine."""
     function, args = unbound(function, args)
     try:
         trace = _traced(Code(function, None, options), Inputs(), args, kwargs)
@@ -66,7 +66,7 @@ def _findings(code: Code, args: Sequence[Any], kwargs: dict[str, Any]) -> Findin
     lines, options = trace.lines, Options(reassociate=trace.options.reassociate)
 
     def studies() -> list["Study"]:
-        """As for `ir`."""
+        """The page too shows the program for one machine."""
         from fusile.explain.pages.study import studied
 
         return [studied(lines, traced, options)]

@@ -25,7 +25,10 @@ _LOWERED_BY = {
 def run_passes(
     text: str, filename: str, passes: Sequence[str], machine: Machine, target: str | None = None
 ) -> str:
-    """Whatever is wrong with the text, the error is a `CompileError` or a `ValueError`."""
+    """The text after these stages.
+
+    Whatever is wrong with it, the error is a `CompileError` or `ValueError`.
+    """
     settings = pipeline.Settings(machine, Options(target=target))
     settings.options.check()
     for name in passes:

@@ -104,7 +104,7 @@ def _note_in_python(op: Operation) -> str | None:
 
 @contextlib.contextmanager
 def reporting(path: str, request: Request, profile: Profile | None, options: Options) -> Iterator[Recorder]:
-    """A script that fails while it runs has its page too."""
+    """Records a script's run and then writes its page, also if the script fails while it runs."""
     folder = os.path.dirname(path) or "."
     if os.path.isdir(path) or not (path and os.path.isdir(folder) and os.access(folder, os.W_OK)):
         raise bad_option(f"cannot write the report {path!r}")

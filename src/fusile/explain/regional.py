@@ -74,7 +74,7 @@ class Regional:
         }
 
     def _recorded(self, history: History) -> Iterator[Compiled]:
-        """What became of the regions, loops and helpers that real calls have reached, where that is news."""
+        """What real calls have shown of regions, loops and helpers, where the forecast did not know it."""
         for variants in history.variants:
             code, is_of_helper = variants.code, history.is_of_helper(variants)
             for record in variants.records:
@@ -107,7 +107,7 @@ class Regional:
         self.notes = {line: _pruned(found) for line, found in notes.items()}
 
     def doubt(self, known_heat: float) -> str | None:
-        """If a hotter line than the worst known obstacle can only be judged after a call."""
+        """Advice to make a call, if only that can judge a line that is hotter than any known obstacle."""
         line = max(sorted(self._undecided), key=self._heats.__getitem__, default=None)
         if line is None or self._heats[line] <= known_heat or not self._is_uncalled:
             return None
@@ -115,7 +115,7 @@ class Regional:
         return f"The loop around {place_name(line)} uses what Python computes. {advice}"
 
     def hottest(self) -> Obstacle | None:
-        """The first of them, if several are as hot."""
+        """The obstacle that a call comes to most often; the first, if several are as hot."""
         return max(self._obstacles(), key=_weight, default=None)
 
     def _obstacles(self) -> Iterator[Obstacle]:
@@ -132,7 +132,7 @@ class Regional:
 
 
 def _pruned(notes: list[str]) -> list[str]:
-    """A loop with callouts is compiled, although it is in no region."""
+    """Without the notes that others contradict. A loop with callouts is compiled, though in no region."""
     is_compiled = any(each.endswith("native loop") for each in notes)
     return [
         each for each in notes if each != NO_KERNEL and not (is_compiled and each.endswith(_INSIDE))
@@ -150,7 +150,7 @@ def _undecided_note(event: Undecided) -> str:
 
 
 def _listed(lines: set[Line], own: str) -> str:
-    """Such as "lines 3, 5-7 and util.py:12"."""
+    """Lines in words, such as "lines 3, 5-7, util.py:12". Those of the file `own` need no name."""
     runs = itertools.groupby(enumerate(sorted(lines)), lambda each: (each[1][0], each[1][1] - each[0]))
     words = []
     for (filename, _), run in runs:

@@ -1,4 +1,4 @@
-"""Says what is split, broadcast and combined, and how many bytes that moves."""
+"""For a cluster, says what is split, broadcast and combined, and how many bytes that moves."""
 
 import math
 from collections.abc import Iterable
@@ -140,7 +140,7 @@ def _combining_tasks(partitions: int) -> int:
 
 
 def bytes_moved(event: Pass | Handover, workers: int) -> int:
-    """At most: a partial result that is combined where it was made does not move."""
+    """The most bytes that an event moves. A partial result that is combined where it was made stays put."""
     if isinstance(event, Handover):
         return event.nbytes
     partitions = len(event.rows.counts)

@@ -45,7 +45,7 @@ def _transform(function: Callable[..., Any], options: dict[str, Any], *, takes_o
 
 
 def _least_squares(a: Any, b: Any, rcond: Any) -> tuple[Any, ...]:
-    """With residuals of one shape, whatever the rank."""
+    """`np.linalg.lstsq`, with residuals of one shape whatever the rank: 0 where NumPy gives none."""
     solution, residuals, rank, values = np.linalg.lstsq(a, b, rcond)
     return solution, residuals if residuals.size else 0, rank, values
 

@@ -16,5 +16,5 @@ def argsort(target: NDArray[Any], bits: NDArray[Any], *, dtype: Any, **options: 
 
 
 def sort(target: NDArray[Any], bits: NDArray[Any], *, dtype: Any, **options: Any) -> None:
-    """The target is the bits."""
+    """Sorts in place: `target` and `bits` are the same array."""
     _decoded(target, dtype).sort(**options)

@@ -18,7 +18,7 @@ PREFIX = "lapack."
 
 
 def address_of(routine: str) -> int | None:
-    """None if this release of SciPy lacks it, or has it only for wider integers."""
+    """A routine's address, or None if this release of SciPy lacks it or has it only for wider integers."""
     exported = getattr(importlib.import_module("scipy.linalg.cython_lapack"), "__pyx_capi__", {})
     capsule = exported.get(routine.removeprefix(PREFIX))
     if capsule is None or not capsules.name_of(capsule).endswith(" int *)"):
@@ -42,7 +42,7 @@ class Lookup:
 
 
 def run(routine: str, operands: Sequence[Any]) -> None:
-    """The same call, on real arrays that are laid out as the routine expects."""
+    """Calls a routine from Python, on real arrays that are laid out as it expects."""
     arrays, address = [np.asarray(each) for each in operands], address_of(routine)
     assert address is not None
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(address)(*(each.ctypes.data for each in arrays))

@@ -68,7 +68,7 @@ def steps(strides: Sequence[Sequence[Extent]]) -> list[Extent]:
 
 
 def run(routine: str, operands: Sequence[Any]) -> None:
-    """The same call on real arrays. The last receives the flags."""
+    """Calls a loop from Python, on real arrays. The last operand receives the flags."""
     *arrays, flags = operands
     addresses = addresses_of(routine)
     assert addresses is not None
@@ -86,7 +86,7 @@ def run(routine: str, operands: Sequence[Any]) -> None:
 
 @functools.cache
 def are_callable() -> bool:
-    """Whether this release of NumPy has them all, and they report as expected."""
+    """Whether this release of NumPy has all the loops of `numpy.linalg`, and they report as expected."""
     for name, signature in _SIGNATURES.items():
         ufunc = _ufunc(name)
         if not isinstance(ufunc, np.ufunc) or str(ufunc.signature).replace(" ", "") != signature:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 
 def sort(target: NDArray[Any], source: NDArray[Any], *, axis: int, stable: bool) -> None:
-    """The source is the target."""
+    """In place: `source` and `target` are the same array."""
     target.sort(axis, stable=stable)
 
 
@@ -21,12 +21,12 @@ def argsort(target: NDArray[np.int64], source: NDArray[Any], *, axis: int, stabl
 def argsort_from(
     target: NDArray[np.int64], source: NDArray[Any], earlier: NDArray[np.int64], *, axis: int
 ) -> None:
-    """Of a vector, whose ties keep the order that they have in `earlier`."""
+    """The order that sorts a vector, with ties in the order that they have in `earlier`."""
     target[...] = earlier[source[earlier].argsort(stable=True)]
 
 
 def partition(target: NDArray[Any], source: NDArray[Any], rank: int, *, axis: int) -> None:
-    """The source is the target."""
+    """In place: `source` and `target` are the same array."""
     target.partition(rank, axis)
 
 

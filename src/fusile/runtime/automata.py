@@ -25,7 +25,10 @@ def _count_lines() -> Any:
 
 
 class Automaton:
-    """It begins in "start", where it must pass over blank lines. A line counts if it leads to "ended"."""
+    """Counts the lines of a text that lead from the state "start" to "ended".
+
+    The rules of "start" must pass over blank lines.
+    """
 
     def __init__(self, rules: Rules) -> None:
         names = ["refused", "start", *(name for name in rules if name != "start"), "ended"]

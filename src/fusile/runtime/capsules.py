@@ -9,7 +9,7 @@ _pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 
 
 def name_of(capsule: object) -> str:
-    """For Cython, that is the function's C type."""
+    """A capsule's name. Cython names one by the C type of its function."""
     return bytes(_name(capsule) or b"").decode()
 
 

@@ -37,12 +37,12 @@ def _text(code: types.CodeType, namespace: dict[str, Any]) -> str:
 
 
 def received() -> list[str]:
-    """The latest comes first."""
+    """The texts that have arrived with unpickled functions, the latest first."""
     return list(_received)[::-1]
 
 
 def _receive(texts: list[str]) -> None:
-    """Users' stored pickles name this function."""
+    """Keeps the texts of a `Parcel`. Users' stored pickles name this function, so it must not be renamed."""
     for text in texts:
         _received[text] = _received.pop(text, None)
     for stale in received()[_MOST_TEXTS:]:
@@ -50,7 +50,10 @@ def _receive(texts: list[str]) -> None:
 
 
 def _functions(things: Iterable[Any], module: str | None, *, in_class: bool = False) -> Iterator[Any]:
-    """Those of this module. It goes by types alone, since any other question could run the user's code."""
+    """The functions and methods of this module among the things.
+
+    It looks at types alone, since any other question could run the user's code.
+    """
     for thing in things:
         if type(thing) in (staticmethod, classmethod) or type(thing).__module__ == "fusile.jit":
             thing = thing.__wrapped__
@@ -62,7 +65,7 @@ def _functions(things: Iterable[Any], module: str | None, *, in_class: bool = Fa
 
 @functools.lru_cache(maxsize=_MOST_TEXTS)
 def _definitions(text: str) -> str:
-    """The other statements, which may hold anything private, become blank lines."""
+    """The text's imports and definitions. Other statements, which may hold secrets, become blank lines."""
     try:
         with warnings.catch_warnings(action="ignore"):  # the user has seen them
             statements = ast.parse(text).body

@@ -42,23 +42,25 @@ system.around_fork(after_in_child=_after_fork)
 
 
 def spare_from_collection() -> None:
-    """After importing the compiler. What that made lasts, so it goes unscanned to the oldest generation."""
-    if (
-        _earlier and _earlier[0].collects and not gc.get_freeze_count()
-    ):  # thawing would undo a user's `freeze`
+    """Moves what importing the compiler has made to the oldest generation, unscanned, since it lasts."""
+    if _earlier and _earlier[0].collects and not gc.get_freeze_count():  # or it would undo a user's `freeze`
         gc.freeze()
         gc.unfreeze()
 
 
 def collect_garbage() -> None:
-    """Between steps of a compilation. IR is full of cycles, and each object is scanned here only once."""
+    """Collects the youngest generation, between steps of a compilation.
+
+    IR is full of cycles, and in this way each object is scanned only once.
+    """
     if _earlier and _earlier[0].collects and gc.get_count()[0] > _WORTH_COLLECTING:
         gc.collect(0)
 
 
 @contextlib.contextmanager
 def compiling(*, deep: bool = True) -> Iterator[None]:
-    """One thread at a time, and without the cycle collector, which would only scan the IR again and again.
+    """Lets one thread compile at a time, without the cycle collector, which would scan the IR again and
+    again.
 
     If `deep`, the recursion limit is raised meanwhile, for the whole process.
     """

@@ -34,7 +34,10 @@ class _Descriptor(ctypes.Structure):
 
 
 def register(image: bytes) -> None:
-    """For good. The caller holds llvmlite's lock, as whoever else changes this list does."""
+    """Tells GDB of an object file, for good.
+
+    The caller holds llvmlite's lock, as does whoever else changes GDB's list.
+    """
     if (interface := _interface()) is None:
         return
     descriptor, notify = interface
@@ -49,7 +52,11 @@ def register(image: bytes) -> None:
 
 @functools.cache
 def _interface() -> tuple[_Descriptor, Callable[[], None]] | None:
-    """LLVM has it and does not export it, so it is found as GDB finds it: in the library's symbol table."""
+    """The descriptor and the function of GDB's JIT interface.
+
+    LLVM has them but does not export them, so they are found as GDB finds them: in the library's symbol
+    table.
+    """
     library, names = llvm.ffi.lib._lib, (_DESCRIPTOR, _BREAKPOINT, _LANDMARK)
     with open(library._name, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         symbols = elf.Image(cast(bytes, data)).symbols() if data[:4] == elf.MAGIC else ()

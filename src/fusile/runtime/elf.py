@@ -59,11 +59,11 @@ class Image:
         return int(self._headers + section * _SECTION.size)
 
     def contents(self, section: Section) -> bytes:
-        """Empty for a section of zeros."""
+        """A section's bytes. Empty for a section of zeros, which the file does not hold."""
         return b"" if section.kind == _ZEROS else self.data[section.start : section.start + section.size]
 
     def relocations(self) -> Iterator[tuple[int, Relocation]]:
-        """Each with the section that it changes."""
+        """Every relocation, after the number of the section that it changes."""
         for section in self.sections:
             if section.kind == _RELOCATIONS:
                 for each in _RELOCATION.iter_unpack(self.contents(section)):
@@ -84,7 +84,10 @@ class Image:
         return {each.name for each in self.symbols() if each.is_global and not each.section}
 
     def renamed(self, new: Mapping[str, str], public: Collection[str] = ()) -> bytes:
-        """What gets a new name is hidden from a shared library's users, unless that name is `public`."""
+        """A copy with global symbols renamed.
+
+        A new name is hidden from a shared library's users, unless `public`.
+        """
         data, names = bytearray(self.data), bytearray(self._names)
         for place, (name, is_global, *_) in zip(self._places, self.symbols()):
             if is_global and name in new:

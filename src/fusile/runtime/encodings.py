@@ -19,7 +19,10 @@ ARRAY_TYPES = np.ndarray, np.recarray
 
 
 def is_readable(dtype: np.dtype[Any]) -> bool:
-    """A record may have other fields, such as text. Programs copy those, but cannot read them."""
+    """Whether programs can read values of this dtype.
+
+    A record's other fields, such as text, are only copied.
+    """
     if dtype.metadata:  # early NumPys give the copy of a time's dtype an empty one
         return False
     if dtype.names is not None:
@@ -55,7 +58,7 @@ def is_packed(guard: sig.Array) -> bool:
 
 
 def width(guard: sig.Array) -> int:
-    """Of an element, in units."""
+    """How many units, which are integers of `guard.dtype`, make one element."""
     return 1 if guard.encoded is None else guard.encoded.itemsize // guard.dtype.itemsize
 
 

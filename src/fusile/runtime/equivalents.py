@@ -47,7 +47,7 @@ def sorted_by(items: list[Any], key: Any, reverse: Any) -> list[Any]:
 
 
 def sort_by(items: list[Any], key: Any, reverse: Any) -> None:
-    """As in CPython, the key finds the list empty."""
+    """`items.sort(key=key, reverse=reverse)`. As in CPython, the list is empty while the key runs."""
     saved = items[:]
     items.clear()
     try:
@@ -336,7 +336,7 @@ def product(*pools: Any) -> Iterator[Any]:
 
 
 def combinations(pool: Any, size: int, start: int, gap: int) -> Iterator[Any]:
-    """With a `gap` of 0, an item may be taken again."""
+    """`itertools.combinations` of `pool[start:]` for a `gap` of 1; for 0, with replacement."""
     if not size:
         yield ()
         return
@@ -346,7 +346,10 @@ def combinations(pool: Any, size: int, start: int, gap: int) -> Iterator[Any]:
 
 
 def permutations(pool: Any, size: int) -> Iterator[Any]:
-    """Each order of the positions is the next in a dictionary that differs in its first `size`."""
+    """`itertools.permutations`.
+
+    Each step finds the next lexicographic order whose first `size` positions differ.
+    """
     count = len(pool)
     order = list(range(count))
     while size <= count:
@@ -387,7 +390,10 @@ def _is_array(value: Any) -> bool:
 
 
 def vectorized(function: Any, operands: tuple[Any, ...], dtypes: Any, order: Any) -> Any:
-    """Without `dtypes`, one more call finds them. Only that one gets an array's elements as NumPy's."""
+    """A call of `np.vectorize(function)`.
+
+    Without `dtypes`, one more call finds them. Only that call gets elements as NumPy's scalars.
+    """
     if dtypes is None:
         first = function(*[np.asarray(each)[(0,) * np.ndim(each)] for each in operands])
         dtypes = [np.asarray(each).dtype for each in (first if isinstance(first, tuple) else (first,))]
@@ -409,7 +415,10 @@ def vectorized(function: Any, operands: tuple[Any, ...], dtypes: Any, order: Any
 
 
 def along_axis(function: Any, lines: Any, axis: int, arguments: Any, keywords: Any) -> Any:
-    """The axis is the last of `lines`, and there is at least one line."""
+    """`np.apply_along_axis`, with the axis already moved to the end of `lines`.
+
+    There is at least one line.
+    """
     outer = lines.shape[:-1]
     first = np.asanyarray(function(lines[(0,) * len(outer) + (...,)], *arguments, **keywords))
     result = np.empty_like(first, shape=outer + first.shape)

@@ -41,7 +41,10 @@ def raise_at(error: BaseException, filename: str, function: str, line: int) -> N
 
 
 def store_variables(places: tuple[tuple[int, int], ...], *leaves: Any) -> Any:
-    """An `Assembly` without parts, in a quarter of the time. The result is first, and the frame last."""
+    """Does what an `Assembly` without parts does, in a quarter of the time.
+
+    The first leaf is the result, and the last is the frame's cells.
+    """
     for cell, leaf in places:
         leaves[-1][cell].cell_contents = leaves[leaf]
     return leaves[0]
@@ -61,9 +64,7 @@ class Assembly:
 
     parts: tuple[Part, ...]
     result: int
-    stores: tuple[
-        tuple[int, int | str, int], ...
-    ] = ()  # (the part with the cells, a key there, the value's part)
+    stores: tuple[tuple[int, int | str, int], ...] = ()  # the part with the cells, a key there, the value
     calls: bool = False
 
     def __call__(self, *leaves: Any) -> Any:
@@ -75,7 +76,7 @@ class Assembly:
         return Assembly, (self.parts, self.result, self.stores, self.calls)
 
     def builder(self, leaves: int, matrix: Any = None) -> Any:
-        """As straight-line Python, which is several times as fast as a walk over the parts."""
+        """The assembly as a generated function, which is several times as fast as a walk over the parts."""
         lines = [f"def build({', '.join(f'v{leaf}' for leaf in range(leaves))}):"]
         for number, (kind, members) in enumerate(((part.kind, part.members) for part in self.parts), leaves):
             lines.append(f"v{number} = {_expression(kind, [f'v{member}' for member in members])}")
@@ -91,7 +92,7 @@ class Assembly:
 
 
 def matrix_of(class_name: str, data: Any, *rest: Any) -> Any:
-    """From a dense array alone, or from values, two index arrays and two extents."""
+    """A sparse matrix or `np.matrix`, from a dense array or from values, two index arrays and extents."""
     if data is None:  # an alternative that was not taken
         return None
     if class_name == "matrix":

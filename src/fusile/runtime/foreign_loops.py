@@ -25,7 +25,10 @@ class _Ufunc(ctypes.Structure):
 
 
 def inner_loop(ufunc: np.ufunc, types: str) -> tuple[int, int | None] | None:
-    """The loop and its last argument, if there is one."""
+    """The address of a ufunc's loop for these types, and the data pointer that it takes last.
+
+    None if it has none.
+    """
     inside = _Ufunc.from_address(id(ufunc))
     if types not in ufunc.types or (inside.counts[0], inside.loop_count) != (ufunc.nin, ufunc.ntypes):
         return None

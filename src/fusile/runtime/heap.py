@@ -89,7 +89,7 @@ class Change(enum.IntEnum):
 
 
 def array_form(number: int, rank: int, writeable: bool) -> int:
-    """`number` is the dtype's."""
+    """The `form` word of an array on the heap. `number` is `dtype.num`."""
     return number | rank << 8 | writeable << 16
 
 

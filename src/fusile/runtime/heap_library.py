@@ -34,7 +34,7 @@ def _blank(kind: type) -> object:
 
 
 def _is_same(old: object, new: object) -> bool:
-    """Numbers, and tuples of them, are boxed anew."""
+    """Whether an item is unchanged. Numbers and tuples are boxed anew, so those are compared by value."""
     is_value = isinstance(old, int | float | complex | np.generic | tuple)
     return old is new or (is_value and type(old) is type(new) and _is_equal(old, new))
 
@@ -46,7 +46,10 @@ def _is_equal(old: Any, new: Any) -> bool:
 
 
 def _refill(queue: collections.deque[Any], items: list[Any]) -> None:
-    """One that is unchanged is left alone, since an iterator over it would notice."""
+    """Gives a deque these items.
+
+    One that is unchanged is left alone, since an iterator over it would notice.
+    """
     if len(queue) != len(items) or not all(map(_is_same, queue, items)):
         queue.clear()
         queue.extend(items)
@@ -58,7 +61,7 @@ def _by_number(table: dict[Any, Any]) -> tuple[Any, ...]:
 
 @functools.cache
 def name() -> str:
-    """Under which programs link with them."""
+    """Loads the routines once, and gives the name of their library, for programs to link with."""
     dtypes = {**dict(enumerate(SCALARS, Tag.SCALAR)), Tag.COMPLEX128: np.dtype(complex)}
     objects = {
         "types": _by_number({tag: dtype.type for tag, dtype in dtypes.items()} | dict(TYPES.items())),

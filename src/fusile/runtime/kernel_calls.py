@@ -14,7 +14,7 @@ _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_char_p, ctypes.c_int64, ctype
 def load_kernels(
     objects: Sequence[bytes], names: Sequence[str], threads: int
 ) -> dict[str, Callable[..., None]]:
-    """Each takes NumPy scalars, and a pointer as a uint64."""
+    """A function for each named kernel. Each takes NumPy scalars, and a pointer as a uint64."""
     if not names:
         return {}
     library = loader.load(objects, names)

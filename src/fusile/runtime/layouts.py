@@ -34,7 +34,7 @@ class Layout:
         return self._struct.pack(*(values.get(name, 0) for name in self.fields))
 
 
-FIRM_SHARE = 64  # the memory pool holds on to one part in this of what the process may use
+FIRM_SHARE = 64  # the memory pool holds on to up to 1/64 of what the process may use
 MAX_POOL_BYTES = 1 << 30
 SETTINGS = Layout(
     default_threads=WORD, pool_limit=WORD, firm_pool_limit=WORD, use_huge_pages=WORD, grain=WORD

@@ -16,7 +16,7 @@ _WORD, _DISTANCE = struct.Struct("<Q"), struct.Struct("<i")
 
 
 class Block:
-    """Where everything goes, as offsets from the start of a page."""
+    """The layout of some objects in one block. Offsets count from the start of a page."""
 
     def __init__(self, objects: Sequence[bytes]) -> None:
         self.size = 0
@@ -47,7 +47,10 @@ class Block:
                     starts[number] = self._reserve(section.size, section.alignment)
 
     def contents(self, base: int, address_of: Callable[[str], int]) -> bytes:
-        """For memory that starts at `base`. `address_of` finds the symbols that no object defines."""
+        """The block's bytes, linked to start at `base`.
+
+        `address_of` finds the symbols that no object defines.
+        """
         memory = bytearray(self.size)
         for image, symbols, starts in zip(self._images, self._symbols, self._starts):
             for number, start in starts.items():

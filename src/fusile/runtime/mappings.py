@@ -21,7 +21,7 @@ _places: weakref.WeakKeyDictionary[mmap.mmap, tuple[range, _Place]] = weakref.We
 
 
 def share_a_file(first: Any, second: Any) -> bool:
-    """Whether they may reach the same bytes of a file, at different addresses."""
+    """Whether two arrays may reach the same bytes of a file, at different addresses."""
     one, other = _mapping_of(first), _mapping_of(second)
     if one is None or other is None or one is other or not (first.size and second.size):
         return False
@@ -43,7 +43,7 @@ def _mapping_of(thing: Any) -> mmap.mmap | None:
 
 
 def _place_of(mapping: mmap.mmap, address: int) -> _Place | None:
-    """None where the system does not say."""
+    """The file, and the place in it, that an address maps. None where the system does not say."""
     if mapping not in _places or address not in _places[mapping][0]:
         for line in system.memory_map():
             span, _, offset, device, inode = line.split()[:5]

@@ -40,13 +40,16 @@ VOUCHED = "fusile_vouched"
 
 
 def code_fingerprint(code: types.CodeType) -> str:
-    """Covers positions too, because errors are raised at the user's line."""
+    """A hash of a code object. It covers line numbers too, because errors are raised at the user's line."""
     # Later versions of marshal's format depend on reference counts.
     return hashlib.blake2b(marshal.dumps(_without_slices(code), 2), digest_size=16).hexdigest()
 
 
 def _without_slices(constant: Any) -> Any:
-    """From Python 3.14 on a slice may be a constant. A list stands for it, since no constant is one."""
+    """A constant with a list in place of each slice, which marshal's old format lacks.
+
+    A slice may be a constant from Python 3.14 on, and a list never is one.
+    """
     if isinstance(constant, types.CodeType):
         return constant.replace(co_consts=_without_slices(constant.co_consts))
     if isinstance(constant, slice):
@@ -173,7 +176,10 @@ def is_bfloat16(dtype: np.dtype[Any]) -> bool:
 
 
 def live_dtype(item: sig.Array | sig.ArrayResult) -> np.dtype[Any]:
-    """Only a program that was given a bfloat16 array has one, so the user has imported `ml_dtypes`."""
+    """The dtype as the user sees it.
+
+    A program has bfloat16 only if it was given it, so `ml_dtypes` is imported.
+    """
     if item.encoded is not None:
         return item.encoded
     dtype: np.dtype[Any] = np.dtype(sys.modules["ml_dtypes"].bfloat16 if item.bfloat16 else item.dtype.name)
@@ -181,7 +187,9 @@ def live_dtype(item: sig.Array | sig.ArrayResult) -> np.dtype[Any]:
 
 
 def is_compiled(dtype: np.dtype[Any]) -> bool:
-    """Not if it only equals one of `DTYPES` and has scalars of another class, as `longlong` may.
+    """Whether programs compute with this dtype.
+
+    It must be one of `DTYPES`, and have the same class of scalars, which `longlong` may not.
 
     `intc` is the exception. On Windows it is not `int32`, but NumPy gives it for `int32_array % 2`.
     """

@@ -38,7 +38,7 @@ _tables: dict[str, ctypes.Array[ctypes.c_void_p]] = {}
 
 
 def symbol(dtype: DType) -> str:
-    """That of a table with a pointer for each of `ROUTINES`, or null."""
+    """The symbol of this dtype's table, which has a pointer, or null, for each of `ROUTINES`."""
     return f"{_PREFIX}{dtype.kind}{dtype.itemsize}"
 
 
@@ -72,7 +72,7 @@ def _from_api(dtype: DType, routine: str) -> int | None:
 
 
 def _exported(name: str, routine: str) -> int | None:
-    """The variant that NumPy itself would choose on this CPU."""
+    """The address of the vector code that NumPy itself would choose on this CPU, if it exports that."""
     library, (function, parameters) = ctypes.CDLL(core.__file__), _CPP_FUNCTIONS[routine]
     for target in reversed(core.__cpu_dispatch__ if name in _CPP_TYPES else ()):
         variant = f"{function}_{target}"

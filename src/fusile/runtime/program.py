@@ -17,16 +17,14 @@ class Program(NamedTuple):
     notes: dict[tuple[str, int], list[str]]  # for `explain`: what runs each source line
     traced: bytes = b""  # likewise: a snapshot of a region's IR, whose types may show only in a real call
     threads: int | None = None  # the fewest that it or a decorated helper asks for
-    has_traps: bool = (
-        False  # it exits at statements of helpers that do not compile, in the hope that they are rare
-    )
+    has_traps: bool = False  # it exits at helpers' statements that do not compile, hoping that they are rare
     callouts: Mapping[int, tuple[str, int]] = {}  # for `explain`: the line of each exit that is a callout
     compile_time: int = 0  # by the model, for code in a loop
     saving: int = 0  # likewise: of a run of a region, or of a trip
 
 
 class Counts(NamedTuple):
-    """Of one program, in this process."""
+    """How often one program has done each thing, in this process."""
 
     runs: int
     restarts: int  # after which Python ran the code from its start

@@ -46,7 +46,7 @@ _TRIALS = 40
 
 @functools.cache
 def _function(name: str) -> Any:
-    """None if this NumPy does not export it."""
+    """One of NumPy's C functions for distributions, or None if this NumPy does not export it."""
     function = getattr(ctypes.CDLL(sys.modules[np.random.Generator.__module__].__file__), name, None)
     if function is not None:
         function.restype, *parameters = map(_C_TYPES.__getitem__, DISTRIBUTIONS[name])
@@ -85,7 +85,7 @@ def let_go(source: Source) -> None:
 
 
 def drawn(source: Source, method: str, names: tuple[str, ...], *values: Any) -> Any:
-    """For the draws that NumPy makes itself. Unlike a number, an array is sure to fit a cell."""
+    """Has NumPy make a draw. It gives an array because that, unlike a number, is sure to fit a cell."""
     return np.atleast_1d(getattr(source, method)(**dict(zip(names, values))))
 
 
@@ -105,7 +105,7 @@ def agrees(kind: Any, name: str, arguments: tuple[Any, ...], method: Callable[[A
 
 @functools.cache
 def has_usual_algorithms(kind: Any) -> bool:
-    """For integers, shuffles and the legacy distributions, which we put together from simpler draws."""
+    """Whether NumPy makes integers, shuffles and the legacy distributions from simpler draws as we do."""
     is_legacy = kind is np.random.RandomState
     if not agrees(kind, "random_interval", (1,), lambda source: source.permutation(2)[1]):
         return False
@@ -116,7 +116,10 @@ def has_usual_algorithms(kind: Any) -> bool:
 
 
 def _has_spare() -> bool:
-    """Normal numbers come in pairs. A compiler that fuses products and sums would round them otherwise."""
+    """Whether `RandomState` keeps the second normal number of a pair where we expect it, with the same bits.
+
+    A compiler that fuses products and sums would round them otherwise.
+    """
     source, uniform = np.random.RandomState(1), np.random.RandomState(1)
     place = _address(source) + LEGACY_GENERATOR.offsets["spare"]
     for _ in range(_TRIALS):

@@ -22,7 +22,7 @@ _MOST_LINES = 5000  # of a prompt's history
 
 
 def candidates(code: types.CodeType) -> Iterator[str]:
-    """The latest comes first."""
+    """The texts that may define this code, the latest first."""
     name = code.co_filename
     texts = itertools.chain(
         _registered(code),
@@ -40,7 +40,10 @@ def _may_start(lines: list[str], code: types.CodeType) -> bool:
 
 
 def _registered(code: types.CodeType) -> Iterator[str]:
-    """Since 3.13, Python keeps its prompt's input by the code, and not by a name."""
+    """The text that `linecache` has for this code.
+
+    Since 3.13 it keeps a prompt's input by code, not by name.
+    """
     if (lines_of := getattr(linecache, "_getlines_from_code", None)) is not None:
         yield "".join(lines_of(code))
 
@@ -55,7 +58,10 @@ def _parsed(text: str) -> ast.Module | None:
 
 
 def _of_magics() -> Iterator[str]:
-    """IPython turns a `%%time` cell into a call that has the cell's text as an argument."""
+    """The bodies of IPython's magics.
+
+    It turns a `%%time` cell into a call with the cell's text as an argument.
+    """
     shell: Any = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     pending = list(shell.history_manager.input_hist_parsed) if shell and shell.history_manager else []
     while pending:
@@ -78,14 +84,17 @@ def _of_command_line() -> Iterator[str]:
 
 
 def _of_standard_input() -> Iterator[str]:
-    """`python < script.py`. What came through a pipe is gone."""
+    """The script of `python < script.py`. What came through a pipe is gone."""
     with contextlib.suppress(AttributeError, OSError, SyntaxError, ValueError):
         if stat.S_ISREG((found := os.fstat(0)).st_mode):
             yield importlib.util.decode_source(os.pread(0, found.st_size, 0))
 
 
 def _of_prompt(code: types.CodeType) -> Iterator[str]:
-    """A prompt compiles each statement by itself, from line 1. Its history leaves out empty lines."""
+    """Statements from a prompt's history, which leaves out empty lines.
+
+    A prompt compiles each from line 1.
+    """
     if (readline := sys.modules.get("readline")) is None:
         return
     count = readline.get_current_history_length()

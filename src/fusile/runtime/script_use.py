@@ -18,7 +18,7 @@ _NOTES: ContextVar[tuple[str, list[bytes]] | None] = ContextVar("script use", de
 
 
 def note(text: str, scripts: Iterable[str], kernels: Iterable[str]) -> None:
-    """A program with these kernels has been scheduled by this text, whose scripts have these names."""
+    """Records that a schedule, with scripts of these names, was applied to a program with these kernels."""
     if (watch := _NOTES.get()) and watch[0] == text:
         watch[1].append(json.dumps([sorted(scripts), sorted(kernels)]).encode())
 

@@ -25,7 +25,7 @@ class Callee:
 
 @frozen
 class Argument:
-    """Positional arguments come first, then the values of the keywords."""
+    """An argument of the call. Positional ones come first, and then the values of the keywords."""
 
     position: int
 
@@ -40,7 +40,7 @@ class Global:
 
 @frozen
 class Attribute:
-    """Only where reading it runs no user code: see `plain_attribute`."""
+    """An attribute of the object in `parent`, if reading it runs no user code: see `plain_attribute`."""
 
     parent: int
     name: str
@@ -80,7 +80,7 @@ class First:
 
 @frozen
 class Keys:
-    """Of a dict, as a tuple."""
+    """The keys of the dict in `parent`, as a tuple."""
 
     parent: int
 
@@ -102,7 +102,10 @@ class Inner:
 
 @frozen
 class Made:
-    """What one of our functions makes of `parent` and `name`. It may keep that as an attribute."""
+    """`module.maker(parent, name)`, for a function of Fusile's.
+
+    It may keep its result as the attribute `name`.
+    """
 
     parent: int
     module: str
@@ -112,7 +115,10 @@ class Made:
 
 @frozen
 class Address:
-    """Of the `ctypes` function in `parent` when the program is loaded. Another slot holds that the `Same`."""
+    """The address that the `ctypes` function in `parent` has when the program is loaded.
+
+    That slot's guard is `Same`, so the address holds.
+    """
 
     parent: int
 
@@ -237,7 +243,7 @@ class Slot:
 
 @frozen
 class Class:
-    """One whose instances the heap knows."""
+    """A class whose instances the heap knows."""
 
     slot: int
     fields: tuple[str, ...]
@@ -277,7 +283,7 @@ class Passed:
 
 @frozen
 class Constant:
-    """Takes no words."""
+    """A value that is known when compiling. Takes no words."""
 
     value: Any
 

@@ -9,7 +9,10 @@ ATTRIBUTE_BYTES = 256  # more than any `pthread_attr_t` takes
 
 
 def lower_floor(address: int) -> None:
-    """Given the address of a program's floor. Asking the system is slow, so few programs ever do."""
+    """Lowers the stack floor at this address to near the stack's end.
+
+    Asking the system for that is slow, so only a program that goes deep does it.
+    """
     if (end := _end_of_stack()) is not None:
         floor = ctypes.c_int64.from_address(address)
         floor.value = min(floor.value, end + RESERVE)

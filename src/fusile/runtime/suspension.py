@@ -37,7 +37,7 @@ class Frame(NamedTuple):
 
 
 class Generator:
-    """One that is not running. The driver gives it its `items`, before Python goes on."""
+    """A suspended generator. The driver gives it its `items`, before Python goes on."""
 
     items: Iterator[Any]
 
@@ -52,7 +52,7 @@ class Generator:
 
 
 class Comprehension(NamedTuple):
-    """As the function of a frame."""
+    """Stands for the function of a frame that is a comprehension inside `owner`."""
 
     owner: PythonFunction
     span: tuple[int | None, ...]
@@ -60,7 +60,7 @@ class Comprehension(NamedTuple):
 
 
 class Suspension:
-    """The frames, innermost first."""
+    """The frames of an interrupted call, innermost first, with the error that is pending."""
 
     __slots__ = ("error", "frames", "generators")
 
@@ -131,14 +131,17 @@ def _items(recipe: tuple[Any, ...], start: int) -> Any:
 def _if_restored(
     recipe: tuple[Any, ...], start: int, holds: Callable[[], bool], message: str
 ) -> Iterator[Any]:
-    """The rest of the trip may yet give a container its size back."""
+    """The remaining items of a container that has changed size, if the rest of this trip changes it back."""
     if not holds():
         raise RuntimeError(message)
     yield from _items(recipe, start)
 
 
 def trips(recipe: tuple[Any, ...], start: int = 0) -> Iterable[Any]:
-    """An iterator over a dict, a set or a deque must exist from now on, to notice changes."""
+    """A loop's remaining items.
+
+    For a dict, a set or a deque that is an iterator, to notice changes from now on.
+    """
     return _items(recipe, start) if _has_sized(recipe) else Trips(recipe, start)
 
 

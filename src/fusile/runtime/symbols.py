@@ -12,7 +12,7 @@ _map_lines: list[str] = []
 
 
 def functions_in(image: bytes) -> list[elf.Symbol]:
-    """Those that an ELF object defines. Any other format gives none."""
+    """The functions that an ELF object defines. Any other format gives none."""
     symbols = elf.Image(image).symbols() if image.startswith(elf.MAGIC) else ()
     return [each for each in symbols if each.is_function and each.section]
 
@@ -22,14 +22,17 @@ def global_functions(objects: Sequence[bytes]) -> list[str]:
 
 
 def _named(image: bytes) -> list[elf.Symbol]:
-    """Without `main`, where that is only a second name of a host program."""
+    """An object's functions, without `main` where that is only a second name of a host program."""
     functions = functions_in(image)
     places = [(each.section, each.offset) for each in functions]
     return [each for each, place in zip(functions, places) if each.name != "main" or places.count(place) == 1]
 
 
 def announce(objects: Sequence[bytes], addresses: Mapping[str, int]) -> None:
-    """`addresses` are those of the global functions. The others lie at known distances from them."""
+    """Tells `perf` and GDB of loaded objects.
+
+    `addresses` are those of the global functions. The others lie at known distances from them.
+    """
     if sys.platform != "linux":
         return
     lines = []
@@ -65,7 +68,10 @@ system.around_fork(after_in_child=lambda: _write_map(_map_lines))
 
 
 def dump(objects: Sequence[bytes], folder: str) -> None:
-    """Each file is named after its first function and a hash, since variants share that function's name."""
+    """Writes the objects to a folder.
+
+    Each is named by its first function, and by a hash since variants share that.
+    """
     try:
         os.makedirs(folder, exist_ok=True)
         for image in objects:

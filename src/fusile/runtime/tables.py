@@ -235,7 +235,10 @@ class Tables:
 
 
 def _array_check(guard: sig.Array, thing: Any) -> tuple[str, Any]:
-    """Its name, and what it expects. Later calls are likely to have the very dtype that this one has."""
+    """The name of the check for an array, and what it expects.
+
+    Later calls are likely to have the very dtype object that this one has.
+    """
     if guard.encoded is None:
         return "array", matching.live_dtype(guard)
     live = getattr(thing, "dtype", guard.encoded)
@@ -243,7 +246,10 @@ def _array_check(guard: sig.Array, thing: Any) -> tuple[str, Any]:
 
 
 def _recheck(number: int, slot: sig.Slot) -> bytes | None:
-    """What Python code could have changed: the object that the source gives, or the object itself."""
+    """The row that checks a slot again after Python has run, or None if nothing of it can have changed.
+
+    Either the source may give another object, or the object itself may change.
+    """
     guard, reads = slot.guard, not (slot.steady or isinstance(slot.source, sig.Callee | sig.Argument))
     is_mutable = isinstance(guard, sig.Instance) and (guard.length is not None or guard.plain_setter)
     checks = is_mutable or isinstance(guard, sig.Array | sig.Function)

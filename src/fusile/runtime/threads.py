@@ -48,5 +48,5 @@ def grain() -> int:
 
 
 def library_threads() -> int:
-    """For the libraries that a script calls."""
+    """The most threads for the libraries that a script calls."""
     return _CHOSEN.get() or default_threads()

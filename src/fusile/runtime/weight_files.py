@@ -59,7 +59,7 @@ class WeightFiles:
         self._mappings.append(_Mapping(self._file.fileno(), size, access=mmap.ACCESS_READ))
 
     def close(self) -> None:
-        """The arrays last, and each file goes with the last of its own."""
+        """Ends the writing. The arrays stay valid, and each file goes when the last of its arrays does."""
         if self._file is not None:
             self._file.close()
         for mapping in self._mappings:

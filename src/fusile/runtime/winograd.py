@@ -17,7 +17,10 @@ def points(side: int) -> list[float]:
 
 
 def for_images(side: int) -> NDArray[np.float64]:
-    """Each row has the polynomial that vanishes at all other points, from its lowest power up."""
+    """The images' transform.
+
+    Each row is the polynomial that vanishes at all other points, lowest power first.
+    """
     finite = points(side)
     others = ([each for each in finite if each != own] for own in [*finite, None])
     return np.array([np.pad(np.poly(roots)[::-1], (0, len(finite) - len(roots))) for roots in others])
@@ -30,7 +33,7 @@ def for_filters(side: int) -> NDArray[np.float64]:
 
 
 def transform_filters(target: NDArray[Any], filters: NDArray[Any]) -> None:
-    """[..., side + 2, side + 2, k, n], which is dense, from [..., 3, 3, k, n]."""
+    """Transforms filters of the shape [..., 3, 3, k, n] into a dense [..., side + 2, side + 2, k, n]."""
     *batch, span, _, _, _ = target.shape
     matrix = np.kron(*[for_filters(span - 2)] * 2).astype(target.dtype)
     np.matmul(matrix, filters.reshape(*batch, 9, -1), out=target.reshape(*batch, span * span, -1))

@@ -45,7 +45,7 @@ def run(
     inputs: variables that exist from the start: numbers, strings, NumPy arrays, SciPy sparse matrices, and
         tables of pandas, Polars or Arrow. They are never modified.
     outputs: the variables to return; by default all those of the top level. The others need not be stored.
-    args: the number, bool or string for each `$name`. Unlike an input, each new value compiles again.
+    args: the number, bool or string for each `$name`.
     kernels: your own replacements for built-in operations. Each is the path of a JSON catalog, or one entry
         as a dict, whose "function" may be a Python callable. docs/scripts.md has the keys.
     config: DAPHNE's configuration, as a dict or the path of a JSON file.
@@ -118,7 +118,7 @@ def _literal(name: str, value: Any) -> str:
 
 
 def _prepared(name: str, value: Any, extents: dict[int, int]) -> tuple[Any, Input]:
-    """What the script reads, and all that its code may depend on."""
+    """An input as the script reads it, and a description of all that its code may depend on."""
     if not (isinstance(name, str) and name.isascii() and name.isidentifier()):
         raise bad_option(f"{name!r} cannot be the name of a variable")
     try:
@@ -140,7 +140,7 @@ def _array(value: Any) -> Any:
 
 
 def _matrix(value: Any, extents: dict[int, int]) -> tuple[Any, Input]:
-    """A vector is one column."""
+    """`_prepared`, for an array or a sparse matrix. A vector is one column."""
     if value.ndim > 2:
         raise ValueError(f"it has {value.ndim} dimensions")
     value = value.reshape(-1, 1) if value.ndim == 1 else value

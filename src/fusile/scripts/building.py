@@ -49,7 +49,7 @@ def _beside_sparse(request: Request, module: ModuleOp) -> Iterator[array.Scalar]
 
 
 def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, key: str) -> StoredScript:
-    """`key` stands for all that the module was made from."""
+    """Runs the whole-script stages and emits Python. `key` stands for all that the module was made from."""
     explain(settings, "parse", module)
     if settings.explain or settings.products_by_blas or any(map(_gains_from_whole_stages, walk(module))):
         run_whole_stages(module, settings)
@@ -74,7 +74,10 @@ def compiled(module: ModuleOp, exits: Sequence[sig.Exit], settings: Settings, ke
 
 
 def _gains_from_whole_stages(op: Operation) -> bool:
-    """Work on small matrices does not: if it proves hot, its part goes through the stages."""
+    """Whether an operation is worth running the passes on the whole script.
+
+    Work on small matrices is not: if it proves hot, its part goes through them.
+    """
     if op.dialect_name() not in ("array", "builtin", "func", "host"):
         return True
     time = python_time([op]).constant if isinstance(op, STATEMENTS) else 0
@@ -97,7 +100,7 @@ def run_whole_stages(module: ModuleOp, settings: Settings) -> None:
 
 @contextmanager
 def _as_main(function: func.FuncOp, module: ModuleOp) -> Iterator[ModuleOp]:
-    """A pass works on `main`, so each function takes that part in turn."""
+    """A module in which this function is `main`, since that is what a pass works on."""
     name, function.sym_name = function.sym_name, StringAttr("main")
     function.detach()
     yield ModuleOp([function])

@@ -101,7 +101,7 @@ def _run(options: argparse.Namespace, startup: float) -> None:
 
 
 def _set_environment(chosen: dict[str, Any]) -> None:
-    """For the thread pool, DuckDB, SciPy's BLAS and CUDA, none of which has started yet."""
+    """Sets variables for the thread pool, DuckDB, SciPy's BLAS and CUDA, none of which has started yet."""
     if (threads := chosen.get("numberOfThreads", 0)) > 0:
         os.environ["FUSILE_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
     if (grain := chosen.get("minimumTaskSize", 0)) > 0:
@@ -115,7 +115,7 @@ def _warn(warning: object) -> None:
 
 
 def _say(text: str) -> None:
-    """After what the script has printed, even if both go to one file."""
+    """Writes to standard error, after what the script has printed even if both go to one file."""
     with contextlib.suppress(OSError):
         sys.stdout.flush()
     with contextlib.suppress(OSError):

@@ -192,7 +192,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
 
 
 def _with_bare_switches(arguments: Sequence[str], parser: _Parser) -> list[str]:
-    """DAPHNE also takes `--vec=true` and `--vec=false`."""
+    """Turns `--vec=true` into `--vec`, and drops `--vec=false`. DAPHNE takes those forms too."""
     switches = [name for name, action in parser._option_string_actions.items() if action.nargs == 0]
     on = {f"{name}={value}": name for name in switches for value in ("true", "1")}
     off = {f"{name}={value}" for name in switches for value in ("false", "0")}
@@ -214,5 +214,5 @@ def script_arguments(options: argparse.Namespace) -> dict[str, str]:
 
 
 def _at_commas(text: str) -> Iterable[str]:
-    """Except those in a string."""
+    """Splits at commas, except those in a string."""
     return re.findall(r'(?:"(?:\\.|[^"\\])*"|[^,])+', text, re.DOTALL)

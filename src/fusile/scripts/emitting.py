@@ -112,7 +112,7 @@ class ScriptEmitter(HostEmitter):
         }
 
     def _clear(self, names: Iterable[str], after: Sequence[Operation] = ()) -> None:
-        """Not after a jump, which clears what it leaves, and may give a variable its next value."""
+        """Sets variables to None, but not after a jump, which clears what it leaves and may assign them."""
         if (listed := " = ".join(dict.fromkeys(names))) and self._settings.releases:
             self.line(f"{'if jump is None: ' if self.may_jump(after) else ''}{listed} = None")
 
@@ -224,7 +224,7 @@ class ScriptEmitter(HostEmitter):
             self.operations(ops)
 
     def _hand_over(self, family: Sequence[func.FuncOp]) -> None:
-        """A whole call, with those that it makes."""
+        """Lets a part take over a whole call of a recursive function, with the calls that it makes."""
         body, part = family[0].body.block, f"p{len(self.boundaries)}"
         self.boundaries.append(Boundary(tuple(family), body.args, ()))
         self.position = self.boundaries[-1].position
@@ -268,7 +268,10 @@ class ScriptEmitter(HostEmitter):
     def _taken_over(
         self, boundary: Boundary, expected: Forecast, trips: Poly | None = None
     ) -> Iterator[None]:
-        """The caller adds what follows the part, whichever way it has left."""
+        """Emits the offer to a part, and its ways out.
+
+        The caller adds what follows, whichever it has taken.
+        """
         part = f"p{len(self.boundaries)}"
         self.boundaries.append(boundary)
         self.position = boundary.position or self.position

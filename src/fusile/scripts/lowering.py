@@ -46,7 +46,7 @@ def _power_of_two(number: int, most: int) -> int:
 
 
 def _tuned(machine: Machine, options: ProductOptions) -> Machine:
-    """Each number is rounded to the nearest that the microkernels can have on this CPU."""
+    """The machine with the user's tile for products, rounded to one that its microkernels can have."""
     if options._replace(invert_loops=False) == ProductOptions():
         return machine
     usual = machine.product_tile
@@ -94,7 +94,7 @@ class PartCompiler:
         self._aliases = functools.cache(Aliases)
 
     def __call__(self, number: int, calls: Sequence[Sequence[Any]]) -> PartCode | ForDevice | ForHost | None:
-        """None, after a warning, if the compiler fails."""
+        """The code of a part, for calls like these; or None, after a warning, if the compiler fails."""
         boundary: Boundary = self._boundaries[number]
         place = ":".join(map(str, (boundary.position or ())[:2]))
         title = f"part {number}, from {place}"
@@ -150,7 +150,7 @@ class PartCompiler:
         return part_code(module, interface, settings.machine)
 
     def _record(self, title: str, stage: str, module: ModuleOp) -> None:
-        """`--explain` has shown these stages for the whole script."""
+        """Keeps a stage for `--report` alone, since `--explain` has shown it for the whole script."""
         if self._settings.recorder is not None:
             self._settings.recorder.after(stage, module, title)
 
@@ -162,14 +162,14 @@ class PartCompiler:
 
 
 def _in_parallel(op: Operation | None) -> bool:
-    """What a worker allocates is not freed when the part ends."""
+    """Whether it is in a parallel loop. Its releases must stay: a worker's memory outlasts the part."""
     return op is not None and (array.PARALLEL in op.attributes or _in_parallel(op.parent_op()))
 
 
 def _for_device(
     module: ModuleOp, settings: pipeline.Settings, after: pipeline.Observer
 ) -> tuple[ModuleOp, DeviceCode | None]:
-    """For a part of a script that has been through `represent`. It works on a copy, and gives that too."""
+    """A copy of a part that has been through `represent`, lowered for a device, and its code."""
     module, _ = snapshot.loads(snapshot.dumps(module))
     host_function(module).attributes[gpu.IS_PART] = UnitAttr()
     return module, pipeline.device_code(module, settings, pipeline.PART, after)

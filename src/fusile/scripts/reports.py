@@ -17,7 +17,7 @@ def phase_times(startup: float) -> str:
 
 
 def kernel_times(profile: Profile, sources: Sources) -> str:
-    """The slowest first. A fused kernel lists every line that it computes a piece of."""
+    """The table of `--statistics`, slowest first. A fused kernel lists every line that it has a share in."""
     tallies = profile.tallies()
     total = max(PHASES.seconds["execution"], sum(tally.seconds for tally in tallies.values()), 1e-9)
     width = max([len("kernel"), *(len(step.title) for step in tallies)])

@@ -70,7 +70,7 @@ def _memory(settings: Settings) -> object:
 
 
 def _completed(call: Any) -> Any:
-    """What a function of the script returns. Calling it has given that already, or a generator."""
+    """What a function of the script returns. `call` is that tuple already, or a generator to run for it."""
     callers: list[Generator[Any, Any, Any]] = []
     while callers or type(call) is not tuple:
         if type(call) is not tuple:
@@ -89,7 +89,10 @@ def _completed(call: Any) -> Any:
 def run_script(
     request: Request, settings: Settings, inputs: Mapping[str, Any], warn: Callable[[ScriptError], None]
 ) -> dict[str, Any]:
-    """The variables that the request names. The caller holds a `strings.session()` if it has encoded any."""
+    """Runs a script, and gives the variables that the request names.
+
+    A caller that has encoded any strings holds a `strings.session()`.
+    """
     with as_script_error(request, ScriptError.COMPILATION):
         script = _script(request, settings)
     for message, position in script.stored.warnings:
@@ -116,7 +119,7 @@ def _script(request: Request, settings: Settings) -> Script:
 
 
 def position_in(frames: Iterable[tuple[types.FrameType, int]]) -> Position | None:
-    """Of the first of these frames that runs a script."""
+    """The script's position in the first of these frames that runs one."""
     for frame, line in frames:
         if frame.f_code.co_filename == CODE_NAME and line:
             position: Position | None = frame.f_globals["POSITIONS"][line - 1]

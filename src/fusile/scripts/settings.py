@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from fusile.explain.recording import Recorder
 
 WHOLE_STAGES = ("parse", "sql", "queries", "infer", "algebra", "represent", "split")
-PART_STAGES = ("tile", "fuse", "place", "schedule", "buffers", "ukernels", "llvm", "asm")
+PART_STAGES = ("tile", "nests", "fuse", "place", "schedule", "buffers", "ukernels", "llvm", "asm")
 # What `--explain` takes, with the stage after which it prints. DAPHNE's names come first.
 EXPLAINED: dict[str, str | None] = {
     "parsing": "parse",
@@ -62,7 +62,7 @@ class Settings(NamedTuple):
 
     @property
     def is_watched(self) -> bool:
-        """Someone wants to see the stages, so stored code will not do."""
+        """Whether the stages are to be shown, so that stored code will not do."""
         return bool(self.explain) or self.recorder is not None
 
     @property

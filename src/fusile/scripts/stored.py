@@ -42,7 +42,7 @@ class StoredScript(NamedTuple):
     live: Any = None  # what that holds, in the process that has built it
 
     def serves(self, request: Request) -> bool:
-        """One that has the same key."""
+        """Whether it fits a request that has its key: the fixed arguments and the files are as they were."""
         return self.fixed.items() <= request.arguments.items() and request.sources.still_answer(self.seen)
 
 
@@ -63,7 +63,7 @@ def key_of(request: Request, settings: Settings) -> str:
 
 
 def stored_script(key: str, request: Request, settings: Settings) -> StoredScript:
-    """From the cache, or else newly compiled."""
+    """The request's script: from the cache, or else newly compiled."""
     for data in () if settings.is_watched else reversed(cache.read_all(key)):
         script: StoredScript = pickle.loads(data)
         if script.serves(request):

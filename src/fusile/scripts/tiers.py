@@ -43,7 +43,7 @@ class Tiers:
         self.parts = [Tier(self, number, plan) for number, plan in enumerate(plans)]
 
     def renew_allowance(self, spent: int) -> None:
-        """`spent` went on the script as a whole."""
+        """Starts a run's allowance for compiling, less what was `spent` on the script as a whole."""
         self.allowance = max(_ALLOWANCE - spent, 0)
 
     @functools.cached_property
@@ -54,7 +54,7 @@ class Tiers:
 
 
 class Tier:
-    """Python runs a part that is not hot. A part that is neither hot nor cold cannot be compiled."""
+    """One part: *hot* if machine code runs it, *cold* while Python does, and neither if it cannot compile."""
 
     def __init__(self, tiers: Tiers, number: int, plan: Plan) -> None:
         self.is_hot = tiers.settings.mode is Mode.NATIVE
@@ -71,7 +71,10 @@ class Tier:
         self._calls: list[list[Any]] = []  # the scalars of those for which a variant was compiled
 
     def warm(self, time: int, times: int) -> None:
-        """Python is about to spend this time on the part, and expects to do that so many times in a row."""
+        """Notes that Python is about to spend this time on the part, so many times in a row.
+
+        It may turn hot.
+        """
         gain = self._spent + time * times
         self._spent += max(time, 0)
         tiers = self._tiers

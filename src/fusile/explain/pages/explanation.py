@@ -1,4 +1,4 @@
-"""What `explain` returns. Making one does not load the code that draws pages."""
+"""The result of `explain`. Making one does not load the code that draws pages."""
 
 import functools
 import os

@@ -64,7 +64,7 @@ class _Drawing:
             self.height += row + _GAP + sum(_INSET for loop in flow.loops if loop.last == number)
 
     def _lanes(self) -> dict[tuple[int, bool], int]:
-        """A node has one lane forwards, and another backwards. The shortest lie innermost."""
+        """A lane for each node's forward edges, and one for its backward ones. The shortest lie innermost."""
         spans: dict[tuple[int, bool], tuple[int, int]] = {}
         for source, target in self.flow.edges:
             if target != source + 1:
@@ -167,7 +167,7 @@ class _Drawing:
 
 
 def _arrow(path: str, x: float, y: float, direction: str) -> list[Element]:
-    """A marker would need an id, which two reports on one page would share."""
+    """A path with its head drawn by hand: a marker needs an id, which two reports on a page would share."""
     return [
         tag("path.shaft", d=f"{path}L{x} {y}", fill="none"),
         tag("path.head", d=f"M{x} {y}{_ARROWS[direction]}"),

@@ -11,7 +11,7 @@ LIBRARY, PYTHON = "#7c8aa0", "#e0a100"
 
 
 def colour_of_words(words: str) -> str | None:
-    """Of the name of a step, or of a note, that is not about compiled code."""
+    """The colour for a step's name or a note that is about Python or a library; None for compiled code."""
     if words.startswith(("Python", "NumPy", "undecided")):
         return PYTHON
     return LIBRARY if words.startswith("library call") else None
@@ -37,7 +37,7 @@ class Legend:
         return colour_of_words(step.name) or self._colours[step.title]
 
     def steps_on(self, line: Line) -> list[Step]:
-        """The largest first."""
+        """The steps that compute a line, the largest first."""
         return self._on_line.get(line, [])
 
     def badge(self, step: Step) -> Element:

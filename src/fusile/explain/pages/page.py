@@ -36,7 +36,7 @@ def _style() -> str:
 
 
 def fragment(findings: Findings, most_lines: int) -> str:
-    """For a notebook."""
+    """The page as one element for a notebook, with at most so many lines of each stage."""
     return html(_report(findings, most_lines))
 
 
@@ -156,7 +156,7 @@ def _bar(kind: str, traffic: Traffic, most: int) -> Element:
 
 
 def _stages(study: Study, most_lines: int | None) -> Iterator[Element]:
-    """A stage that changes nothing shares the text of the one before it."""
+    """The IR after each stage. A stage that changes nothing shares the text of the one before it."""
     groups: list[tuple[list[str], str]] = []
     for name, text in study.stages.items():
         if groups and groups[-1][1] == text:

@@ -23,7 +23,7 @@ from fusile.runtime.profile import Line
 
 
 class Traffic(NamedTuple):
-    """Of one run of a program."""
+    """The bytes that one run of a program moves, and in how many steps."""
 
     bytes: int
     steps: int
@@ -69,7 +69,7 @@ def title_of(lines: Iterable[Line]) -> str:
 
 
 def studied(lines: Iterable[Line], traced: bytes, options: Options) -> Study:
-    """`traced` is a snapshot of what the front end has built."""
+    """Runs every stage on `traced`, a snapshot of what the front end has built, and keeps the results."""
     study, settings = Study(title_of(lines)), pipeline.settings_for(options)
     with compiling():
         module = snapshot.loads_with_names(traced)

@@ -32,7 +32,7 @@ class Call(NamedTuple):
     arguments: list[Argument]
 
     def made(self, arrays: dict[Value, Any]) -> Any:
-        """`arrays` has the elements of every value among the arguments."""
+        """Makes the call now. `arrays` has the elements of every value among the arguments."""
 
         def actual(role: str, given: Any) -> Any:
             if not isinstance(given, Value):
@@ -94,7 +94,7 @@ def _argument(parameter: inspect.Parameter, given: Any, *, by_name: bool) -> Arg
 def call_of(
     row: Row, inputs: Sequence[Value | None], attributes: dict[str, Any], outputs: int
 ) -> Call | None:
-    """None if the row does not cover this node."""
+    """The call of a row's function that computes a node, or None if the row does not cover that node."""
     if isinstance(row.function, np.ufunc):
         return None if attributes else Call(row.function, [Argument("", "", each) for each in inputs])
     parameters = row.parameters

@@ -35,7 +35,10 @@ def _holds(writer: Writer, condition: Value) -> str:
 
 
 def _common_type(values: Sequence[Value], *, keeps_rank: bool = True) -> onnx.TypeProto:
-    """Extents may differ from branch to branch, and from trip to trip."""
+    """The type of a variable that holds each of these values.
+
+    Its extents are unknown, since they may differ.
+    """
     kind = onnx.TypeProto()
     kind.CopyFrom(type_of(values[0]))
     shapes_seen = [shape_in(type_of(each)) for each in values]
@@ -49,7 +52,7 @@ def _common_type(values: Sequence[Value], *, keeps_rank: bool = True) -> onnx.Ty
 
 def _assign(writer: Writer, names: Sequence[str], values: Sequence[Value | None]) -> None:
     def passed(value: Value | None) -> str:
-        """Every path gives an array, so that the variable has one type."""
+        """A value's text. A scalar becomes an array, so that the variable has one type on every path."""
         if value is None:
             return "None"
         is_scalar = is_compiled(kind := type_of(value)) and shape_in(kind) == ()
@@ -84,7 +87,10 @@ def _repeat(
     arguments: Callable[[str, list[Variable]], list[Value]],
     names: Sequence[str],
 ) -> list[Variable]:
-    """`names` are for the carried values. Gives their last values, and then the stacked scan outputs."""
+    """Writes the loop of a `Loop` or a `Scan`, which carries its values in the variables `names`.
+
+    Gives their last values, and then the stacked scan outputs.
+    """
     writer = scope.writer
     _assign(writer, names, initial)
     declared = body.output[: len(names)]

@@ -15,7 +15,10 @@ def interpreted(
     types: dict[str, onnx.TypeProto],
     functions: Iterable[onnx.FunctionProto],
 ) -> Callable[..., Any]:
-    """Takes the node's inputs and then the `captured` values that its graphs read, and gives a list."""
+    """A function that runs one node, and gives a list of its outputs.
+
+    It takes the node's inputs, and then the `captured` values that the node's graphs read.
+    """
     from onnx.reference import ReferenceEvaluator  # slow to import
 
     names = [*node.input, *captured]

@@ -50,7 +50,7 @@ def _graphs_in(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
 
 
 def captured_by(node: onnx.NodeProto) -> list[str]:
-    """The names that its graphs take from the graphs around them."""
+    """The names that a node's graphs take from the graphs around them."""
     found: dict[str, None] = {}
     for graph in _graphs_in(node):
         own = {each.name for each in (*graph.input, *graph.initializer)}
@@ -104,7 +104,7 @@ def with_attributes(node: onnx.NodeProto, given: dict[str, AttributeProto]) -> o
 def result_types(
     node: onnx.NodeProto, schema: Any, values: dict[str, Value], opsets: dict[str, int]
 ) -> dict[str, onnx.TypeProto]:
-    """As far as ONNX can infer them. It raises for a node that breaks its schema."""
+    """The types of a node's outputs, as far as ONNX can infer them. Raises if the node breaks its schema."""
     types = {name: type_of(value) for name, value in values.items()}
     if schema is None or not all(each.WhichOneof("value") for each in types.values()):
         return {}

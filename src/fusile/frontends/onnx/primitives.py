@@ -12,12 +12,12 @@ Steps = tuple[tuple[Any, Any, Any, Any], ...]
 
 
 def fixed(number: Any) -> Any:
-    """An integer that is a constant of the compiled code."""
+    """Gives the integer back. The compiler makes it a constant, and compiles again for another value."""
     return number
 
 
 def decided(condition: Any) -> Any:
-    """A test of sizes. Where the inputs decide it, other outcomes get code of their own."""
+    """Gives a test of sizes back. Where the inputs decide it, each outcome gets code of its own."""
     return condition
 
 
@@ -34,7 +34,7 @@ def expit(x: Tensor) -> Tensor:
 
 
 def reshaped(x: Tensor, shape: tuple[Any, ...]) -> Tensor:
-    """Only to be read, so it may have any memory order."""
+    """`np.reshape`, for a result that is only read, and so may have any memory order."""
     return np.reshape(x, shape)
 
 

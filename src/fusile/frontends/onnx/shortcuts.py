@@ -29,7 +29,7 @@ def _call(function: Any, inputs: list[Value | None], attributes: dict[str, Any])
 
 
 def _log_sum_exp(log: Origin) -> Call | None:
-    """Taken as one step, it neither overflows nor loses small terms."""
+    """`Log(ReduceSum(Exp(x)))` as one step, which neither overflows nor loses small terms."""
     if (total := _made_by("ReduceSum", log.inputs[0])) is None or (
         powers := _made_by("Exp", total.inputs[0])
     ) is None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from onnx import TensorProto
 
 from fusile.frontends.onnx.primitives import decided
 from fusile.frontends.onnx.values import (
@@ -42,7 +43,10 @@ def _objects(items: Any) -> NDArray[Any]:
 
 
 def shape_of(value: Value, declared: bool) -> NDArray[Any] | None:
-    """Only an input's `declared` extents have been checked, so only those count as constants."""
+    """A value's extents, as numbers or expressions; None if its rank is unknown.
+
+    Only those that an input has `declared` have been checked, so only those count as constants.
+    """
     if (shape := shape_in(type_of(value))) is None:
         return None
     if not isinstance(value, Variable):
@@ -80,7 +84,7 @@ def computed(
 ) -> Value | None:
     """The result of an elementwise node, or None if it is not for sizes."""
     if name == "Cast" and isinstance(first := inputs[0], Sizes) and first.dtype != BOOL:
-        return Sizes(first.items, INT64) if attributes.get("to") == 7 else None
+        return Sizes(first.items, INT64) if attributes.get("to") == TensorProto.INT64 else None
     pattern = _ARITHMETIC.get(name) or _TESTS.get(name)
     if pattern is None or any(attributes.values()) or (name in ("Max", "Min") and len(inputs) != 2):
         return None

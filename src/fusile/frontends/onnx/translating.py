@@ -39,7 +39,7 @@ _CONSTANT_TYPES = {"value_int": np.int64, "value_float": np.float32, "value_stri
 
 
 class Translation(NamedTuple):
-    """It refers to no part of the model, whose memory can therefore go."""
+    """A model as a Python function. It refers to no part of the model, whose memory can therefore go."""
 
     function: types.FunctionType  # takes the inputs, and then the `listed` ones again as tuples of numbers
     listed: tuple[int, ...]
@@ -250,7 +250,7 @@ class Scope:
 
 
 def inputs_of(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
-    """Early models list their weights too."""
+    """A graph's inputs, without the weights that early models list among them."""
     weights = {each.name for each in graph.initializer}
     return [each for each in graph.input if each.name not in weights]
 

@@ -22,7 +22,7 @@ class Known:
 
 @dataclass(eq=False)
 class Sizes:
-    """A shape or a part of one. As Python ints, the compiler can reason about its elements."""
+    """A shape, or a part of one. Its elements are Python ints, so that the compiler can reason about them."""
 
     items: NDArray[Any]  # of objects: constants, and the text of expressions
     dtype: np.dtype[Any]
@@ -70,7 +70,7 @@ def shape_in(kind: onnx.TypeProto) -> tuple[int | None, ...] | None:
 
 
 def is_compiled(kind: onnx.TypeProto) -> bool:
-    """Sequences, strings and floats of other than 16, 32 or 64 bits are not."""
+    """Whether values of a type compile. Sequences, strings and floats not of 16, 32 or 64 bits do not."""
     dtype = dtype_in(kind)
     return kind.WhichOneof("value") in (None, "tensor_type") and (dtype is None or dtype in DTYPES)
 

@@ -43,5 +43,5 @@ def svd(left: NDArray[Any], values: NDArray[Any], right: NDArray[Any], matrix: N
 
 
 def _signs(vectors: NDArray[Any]) -> Any:
-    """Of each column's largest element. LAPACK's choice of signs varies with the machine."""
+    """The sign of each column's largest element, to normalise by: LAPACK's signs vary with the machine."""
     return np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(vectors.shape[1])])

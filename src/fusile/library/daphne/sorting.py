@@ -9,7 +9,10 @@ from fusile.library.daphne import strings
 
 
 def row_order(target: NDArray[np.int64], matrix: NDArray[Any], *keys: Any, is_text: bool) -> None:
-    """`keys` holds the columns, then whether each ascends. The sort is stable, and puts NaN last."""
+    """The stable order of a matrix's rows, with NaN last.
+
+    `keys` has the columns, then whether each ascends.
+    """
     count = len(keys) // 2
     columns = []
     for place, ascending in zip(keys[:count], keys[count:]):

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 def median(target: NDArray[Any], matrix: NDArray[Any], *, along: tuple[int, ...], skips_nan: bool) -> None:
-    """That of no cells is NaN."""
+    """The median along the axes. That of no cells is NaN."""
     lines = matrix.reshape(1, -1) if len(along) == 2 else matrix if along == (1,) else matrix.T
     found = np.full(len(lines), np.nan)
     if (has_cells := ~np.isnan(lines).all(axis=1)).any():  # NumPy warns of the others

@@ -88,14 +88,14 @@ def _each_distinct(function: Callable[[str], Any], codes: Codes) -> tuple[list[A
 
 
 def of_number(number: Any) -> str:
-    """As `as.str` gives it."""
+    """A number's text, as `as.str` gives it."""
     if not isinstance(number, float | np.floating):
         return str(int(number))
     return "-nan" if math.isnan(number) and math.copysign(1, number) < 0 else f"{float(number):f}"
 
 
 class Spliced(str):
-    """A string that has lost something in the making, with the `query` that was meant, should it be one.
+    """A string made by concatenation, with the `query` that was meant, in case it is used as SQL.
 
     `"x < " + 2.5e-9` reads "x < 0.000000", and `"s = '" + name + "'"` ends too soon if the name is O'Brien.
     """
@@ -122,7 +122,10 @@ def spliced_number(number: Any) -> str:
 
 
 def spliced_string(before: str, text: str) -> str:
-    """Between the quotes of a query it is a value, unless it is a closing quote or written as SQL already."""
+    """A string that is appended to `before`.
+
+    Between the quotes of a query its apostrophes are doubled, unless it is a closing quote or SQL already.
+    """
     has_apostrophe = text != "'" and "'" in _QUOTES_AS_IN_SQL.sub("", text)
     is_value = has_apostrophe and as_query(before).count("'") % 2
     return Spliced.of(text, text.replace("'", "''")) if is_value else text
@@ -185,7 +188,7 @@ def from_numbers(target: Codes, numbers: NDArray[Any]) -> None:
 
 
 def to_numbers(target: NDArray[Any], codes: Codes, *, whole: bool = False) -> None:
-    """Unless the `whole` string must be a number, whatever follows the number is ignored."""
+    """Parses strings as numbers. Unless the `whole` string must be one, whatever follows it is ignored."""
     is_float = target.dtype.kind == "f"
 
     def leading_number(text: str) -> float:
@@ -217,7 +220,7 @@ def orders_of(target: Codes, left: Codes, right: Codes) -> None:
 
 
 def rank(target: Codes, by_rank: Codes, codes: Codes) -> None:
-    """`by_rank` is a column that leads back from each rank to its code."""
+    """Ranks the strings, and fills the column `by_rank` with the code that each rank stands for."""
     target[...] = ranks(codes)
     by_rank[target, 0] = codes
 

@@ -1,4 +1,4 @@
-"""Steps between NumPy and Arrow. PyArrow's own would import pandas, which takes longer than most files."""
+"""Converts between NumPy and Arrow. PyArrow's own way imports pandas, which takes longer than most files."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -16,14 +16,17 @@ __all__ = ["TEXT"]
 
 
 class BadCell(Exception):
-    """`cause` follows the cell's text in the message, where there is more to say than its type."""
+    """A cell does not fit its type.
+
+    If there is more to say, `cause` follows the cell's text in the message.
+    """
 
     def __init__(self, row: int, cause: str | None = None) -> None:
         self.row, self.cause = row, cause
 
 
 def uses_threads() -> bool:
-    """The size of PyArrow's pool belongs to the process, so a script can only take it or leave it."""
+    """Whether PyArrow may use its pool. The pool's size belongs to the process, so a script cannot set it."""
     return library_threads() > 1
 
 

@@ -21,7 +21,7 @@ def codec_of(path: str) -> str | None:
 
 
 class Unpacked:
-    """A private, temporary copy. With it, readers can seek, and DuckDB can scan."""
+    """A private, temporary, uncompressed copy of a file, in which readers can seek and DuckDB can scan."""
 
     def __init__(self, path: str) -> None:
         extra.require()

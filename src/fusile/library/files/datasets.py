@@ -24,7 +24,10 @@ def _key_texts(parts: Sequence[Part], label: str) -> pa.Array:
 
 
 def key_column(parts: Sequence[Part], label: str) -> Column:
-    """Keys have the types that they would have in a CSV file, but are text in case of doubt."""
+    """The column of a key in the folders' names.
+
+    It has the type that it would in a CSV file, or else text.
+    """
     from fusile.library.files.csv import inference
 
     return Column(label, inference.evident_type(_key_texts(parts, label)))
@@ -42,7 +45,7 @@ def _key_values(parts: Sequence[Part], column: Column) -> pa.Array:
 
 
 class Dataset:
-    """It is used as a `Scan` is, and reads no more of its files than they do."""
+    """A frame in several files. It is used as a `Scan` is, and likewise reads only what is asked for."""
 
     def __init__(self, parts: Sequence[Part], frames: Sequence[Any], schema: Schema) -> None:
         self.schema = pa.schema([(label, arrow_type(kind)) for label, kind in schema])

@@ -32,7 +32,7 @@ def stored(source: Source) -> Description:
 
 
 def matrix(source: Source) -> Description:
-    """With one type, which is the `.meta`'s or else the file's."""
+    """A file's description as a matrix. It has one type: the `.meta`'s, or else the file's."""
     path, described, format = source.path, source.meta, formats.format_of(source.path)
     if format == formats.CSV:
         found = described or formats.module_of(path).describe_matrix(source)
@@ -53,7 +53,7 @@ def matrix(source: Source) -> Description:
 
 
 def stacked_matrix(sources: Sequence[Source]) -> Description:
-    """Of several files, one below the other."""
+    """The description of one matrix made of several files, one below the other."""
     first, *others = found = list(map(matrix, sources))
     if not others:
         return first

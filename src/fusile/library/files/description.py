@@ -56,12 +56,15 @@ class Options(NamedTuple):
 
     @property
     def missing_texts(self) -> tuple[str, ...]:
-        """Those that stand for an empty cell."""
+        """The texts that stand for an empty cell."""
         return (self.missing,) if isinstance(self.missing, str) else tuple(self.missing or ())
 
     @property
     def missing_numbers(self) -> list[float]:
-        """Among floats, -999 also stands for -999.0. A mark before three digits may part thousands."""
+        """The missing texts as numbers, so that -999 also matches -999.0.
+
+        One with a mark before three digits is left out, since that may separate thousands.
+        """
         texts = (text for text in self.missing_texts if re.fullmatch(r"-?\d+([.,](?!\d{3}$)\d+)?", text))
         return [float(text.replace(",", ".")) for text in texts]
 

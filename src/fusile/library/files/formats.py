@@ -19,7 +19,7 @@ _OPTIONS_OF_ALL = "value_type", "types"
 
 
 def extension_of(path: str) -> str:
-    """The one before that of any compression."""
+    """A name's extension, in small letters. In `a.csv.gz` it is `.csv`."""
     stem, extension = os.path.splitext(path.lower())
     return os.path.splitext(stem)[1] if extension in compression.CODECS else extension
 
@@ -47,7 +47,7 @@ def usual_delimiter(path: str) -> str:
 
 
 def stamp(path: str) -> tuple[int, ...]:
-    """It changes when the file does."""
+    """A file's identity, size and time, which change when the file does."""
     status = os.stat(path)
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
@@ -65,7 +65,10 @@ def source_of(path: str, options: Options) -> Source:
 
 
 def sources_of(parts: Sequence[Part], options: Options) -> list[Source]:
-    """The largest CSV file tells whether all have a header, which one with few rows cannot."""
+    """The source of each part.
+
+    The largest CSV file tells whether all have a header, as a short one cannot.
+    """
     sources = []
     for part in parts:
         with reporting(part.path, "read"):

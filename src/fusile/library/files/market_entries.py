@@ -36,7 +36,7 @@ def _automaton(has_indices: bool, field: str) -> Automaton:
 
 
 def count(path: str, start: int, form: str, field: str) -> int | None:
-    """The entries begin at byte `start`. None if any needs a closer look."""
+    """The number of entries from byte `start` on, or None if any needs a closer look."""
     automaton, size = _automaton(form == "coordinate", field), os.path.getsize(path) - start
 
     def among(low: int, high: int) -> int | None:

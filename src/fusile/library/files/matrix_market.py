@@ -72,7 +72,7 @@ def describe(source: Source) -> Description:
 
 
 def _check_entries(path: str, header: _Header, body: bytes) -> None:
-    """`body` ends in a line feed."""
+    """Raises for a malformed entry, or for too many or too few. `body` ends in a line feed."""
     patterns = [_INDEX, _INDEX] * (header.form == "coordinate") + _FIELDS[header.field][1]
     if header.entries * 2 * len(patterns) > len(body):
         cause = f"the header announces {header.entries} entries, but the file is too short to hold them"
@@ -97,7 +97,7 @@ def _check_entries(path: str, header: _Header, body: bytes) -> None:
 
 
 def _read_in_place(path: str, header: _Header, start: int) -> Cells | None:
-    """A large file that SciPy can take as it is. The entries begin at byte `start`."""
+    """Reads a large file that SciPy can take as it is, or gives None. The entries begin at byte `start`."""
     if os.path.getsize(path) < _LARGE or not header.entries:
         return None
     import scipy.io

@@ -12,13 +12,13 @@ _LARGEST_COUNT = 2**48
 
 
 def camel_case(name: str) -> str:
-    """As scripts and `.meta` files spell it."""
+    """A name as scripts and `.meta` files spell it: `dateOrder` for `date_order`."""
     first, *others = name.split("_")
     return first + "".join(map(str.title, others))
 
 
 def read(path: str) -> Description | None:
-    """`path` names the data file."""
+    """What the `.meta` beside this data file says, or None if there is none."""
     name = path + SUFFIX
     with reporting(name, "read"):
         try:

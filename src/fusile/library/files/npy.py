@@ -101,7 +101,7 @@ def _storable(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _write(file: BinaryIO, array: NDArray[Any]) -> None:
-    """Given a real file, NumPy goes through C's buffer, and ignores a failure to write the last of it."""
+    """Writes through `file.write`. Given a real file, NumPy would ignore a failure to flush C's buffer."""
     npy_format.write_array(SimpleNamespace(write=file.write), array, allow_pickle=False)
 
 

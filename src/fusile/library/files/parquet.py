@@ -56,7 +56,10 @@ def _columns(source: Source, file: ParquetReader) -> list[Stored]:
 
 
 def _ranges(source: Source, file: ParquetReader) -> dict[str, range]:
-    """pandas stores an evenly spaced index as its bounds alone. A `.meta` tells of stored columns only."""
+    """The evenly spaced indexes that pandas stores as their bounds alone.
+
+    With a `.meta` there are none, since that lists only stored columns.
+    """
     schema = file.schema_arrow
     try:
         indexes = [each for each in schema.pandas_metadata["index_columns"] if isinstance(each, dict)]
@@ -80,7 +83,7 @@ def describe(source: Source) -> Description:
 
 
 def has_nulls(source: Source) -> bool:
-    """As far as the statistics tell."""
+    """Whether any column has a NULL, as far as the file's statistics tell."""
     with _opened(source) as file:
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         counts = (group.column(n).statistics for group in groups for n in range(group.num_columns))
@@ -95,7 +98,7 @@ def read_matrix(source: Source, kind: str) -> Cells:
 
 
 def matrix_of(source: Source, stored: pa.Table, kind: str) -> Cells:
-    """From some of the file's rows."""
+    """A matrix of some rows that have been read from the file."""
     # Without a `.meta`, the type is the nearest that the columns have in common.
     rounding = not source.meta or bool(source.options.value_type)
     columns = [
@@ -133,7 +136,7 @@ def row_groups(source: Source) -> list[RowGroup]:
 def read_columns(
     source: Source, schema: Schema, places: Sequence[int], groups: Sequence[RowGroup] = ()
 ) -> pa.Table:
-    """Named by position. By default, from all row groups."""
+    """The columns at `places`, named by position. By default, from all row groups."""
     columns, first = [], groups[0].first_row if groups else 0
     for place, column in zip(places, _stored(source, places, groups).columns):
         label, kind = schema[place]
@@ -147,7 +150,7 @@ def read_columns(
 
 
 def _stored(source: Source, places: Sequence[int] | None = None, groups: Sequence[RowGroup] = ()) -> pa.Table:
-    """By default, all columns."""
+    """The columns at `places`, or all, in the types that the file stores."""
     with _opened(source) as file:
         columns, threads = _columns(source, file), arrow.uses_threads()
         chosen = columns if places is None else [columns[place] for place in places]
@@ -186,7 +189,7 @@ def _selector(source: Source, schema: Schema) -> Selector:
 
 
 def write_frame(file: BinaryIO, tables: Iterator[pa.Table]) -> None:
-    """The tables go one below the other. There is at least one."""
+    """Writes a frame that comes as one or more tables, one below the other."""
     import pyarrow.parquet as pq
 
     schema = (first := next(tables)).schema
@@ -202,7 +205,7 @@ def write_matrix(file: BinaryIO, cells: Cells) -> None:
 
 
 def write_blocks(file: BinaryIO, blocks: Iterable[Cells]) -> None:
-    """A matrix, some rows at a time."""
+    """Writes a matrix, some rows at a time."""
 
     def table(cells: Cells) -> pa.Table:
         columns = [arrow.from_cells(column) for column in dense(cells).T]

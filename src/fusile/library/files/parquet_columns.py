@@ -36,7 +36,10 @@ class Stored(NamedTuple):
         return Stored(field.name, kind or "str", suits, annotation)
 
     def decoded(self, path: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
-        """Arrow leaves these as bytes or as counts."""
+        """Decodes intervals and UUIDs, which Arrow leaves as bytes.
+
+        Refuses periods, which it leaves as counts.
+        """
         if self.annotation == "PERIOD":
             raise FileError(path, f"`{self.label}` holds pandas' periods; save their `dt.to_timestamp()`")
         if self.annotation == "INTERVAL":
@@ -50,7 +53,7 @@ class Stored(NamedTuple):
 
 
 def _extension_name(field: pa.Field) -> str:
-    """Arrow has a type for it only once its package has been imported."""
+    """The name of a field's extension type, which Arrow knows only once its package has been imported."""
     stored = (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
     return str(getattr(field.type, "extension_name", stored))
 
@@ -74,7 +77,7 @@ def converted(
     label: str | None = None,
     first_row: int = 0,
 ) -> pa.ChunkedArray:
-    """With `rounding`, floats and times may lose digits. A matrix's column has no `label`."""
+    """A column in this type. With `rounding`, floats and times may lose digits. A matrix's has no `label`."""
     option = '`valueType="' if label is None else f'`types="{label}:'
     try:
         return arrow.converted(column, lambda part: _converted(part, kind, rounding))
@@ -106,7 +109,7 @@ def _text(cell: pa.ChunkedArray) -> str:
 
 
 def _is_long_whole(held: pa.DataType) -> bool:
-    """Databases export their keys as such decimals."""
+    """Whether it is a whole decimal that may not fit a float, as databases export their keys."""
     return bool(pa.types.is_decimal(held) and held.scale == 0 and held.precision > _EXACT_DIGITS)
 
 

@@ -24,7 +24,10 @@ def has_wildcards(name: str) -> bool:
 
 
 def of(name: str) -> list[Part]:
-    """In the order of their paths. A file that exists is taken at its name, wildcards or not."""
+    """The files for a name, in order of their paths.
+
+    A file that exists is taken as it is, wildcards or not.
+    """
     if os.path.isdir(name):
         found = [Part(path, _keys(os.path.relpath(path, name))) for path in _below(name)]
         cause = "the folder holds no data files"

@@ -23,7 +23,7 @@ _LIVE: "weakref.WeakSet[Scan]" = weakref.WeakSet()
 
 
 def is_pattern(path: str) -> bool:
-    """To DuckDB, which would then read other files."""
+    """Whether DuckDB would take the path for a pattern or a URL, and so read other files."""
     return path.startswith("~") or "://" in path or not set(path).isdisjoint("*?[{\\")
 
 

@@ -16,7 +16,7 @@ _LEAST_SHARE = 1 << 21  # bytes, which are worth waking a thread
 
 @functools.lru_cache(maxsize=1)
 def _pool(_process: int, threads: int) -> ThreadPoolExecutor:
-    """Starting a thread takes as long as copying several megabytes."""
+    """A pool that is kept, since starting a thread takes as long as copying several megabytes."""
     return ThreadPoolExecutor(threads, "fusile-files")
 
 

@@ -30,7 +30,7 @@ def type_of(dtype: np.dtype[Any]) -> str | None:
 
 
 def cell_type(column_type: str) -> str:
-    """What a frame's column is in a matrix."""
+    """The type that the cells of a frame's column have in a matrix."""
     return "str" if is_temporal(column_type) else "f64" if column_type == UNTYPED else column_type
 
 
@@ -55,7 +55,7 @@ def _is_zone(name: str | None) -> bool:
 
 
 def common_type(types: Iterable[str]) -> str:
-    """Unlike the most general type, it holds the values of all, 64-bit integers apart."""
+    """A type that holds the values of all these, except 64-bit integers. The most general one may not."""
     return type_of(np.result_type(*{DTYPES[kind] for kind in types} or [float])) or "f64"
 
 
@@ -69,7 +69,10 @@ def dense(cells: Cells) -> NDArray[Any]:
 
 
 def converted(path: str, cells: Cells, kind: str, *, rounding: bool = False, column: int = 0) -> Cells:
-    """With `rounding`, a float type takes the nearest value. The cells start in the file's `column`."""
+    """The cells in another type. Raises if a value would change, unless it is `rounding` to a float.
+
+    `column` is the file's column in which the cells start, for the message.
+    """
     dtype = DTYPES[kind]
     if cells.dtype == dtype:
         return cells

@@ -41,7 +41,7 @@ def _csv_writer(path: str, conventions: Conventions) -> "Writer | None":
 
 
 def matrix(cells: Cells, path: str, *, type: str, escape_formulas: bool = False) -> None:
-    """`cells` is an ndarray, of codes for strings, or a CSR array."""
+    """Writes a matrix. `cells` is an ndarray, of codes for strings, or a CSR array."""
     with reporting(path, "write"):
         conventions = Conventions(escape_formulas=escape_formulas)
         writer: Any = _csv_writer(path, conventions) or formats.module_of(path)
@@ -70,7 +70,7 @@ def has_null_text(table: Any) -> bool:
 def stacked_frame(
     tables: Iterable[Any], path: str, schema: Schema, rows: int, conventions: Conventions
 ) -> None:
-    """Only CSV and Parquet take more than one table."""
+    """Writes tables one below the other. Only CSV and Parquet take more than one."""
     if not schema:
         raise FileError(path, "a frame without columns cannot be written")
     format, (labels, types) = formats.format_of(path), zip(*schema)

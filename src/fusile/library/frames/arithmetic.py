@@ -52,7 +52,7 @@ def number(value: Expression, user: str) -> Expression:
 
 
 def condition(value: Expression) -> Expression:
-    """Non-zero is true."""
+    """A number as a bool: true unless it is zero."""
     if value.type == "str":
         raise FrameError("a condition must be a number or a comparison, not str")
     return cast(value, "bool")
@@ -91,7 +91,7 @@ def _has_fraction(value: Expression) -> bool:
 
 
 def between(value: Expression, first: Expression, second: Expression) -> Expression:
-    """The bounds may come in either order."""
+    """`value BETWEEN first AND second`, where the bounds may come in either order."""
     orders = [(first, second), (second, first)]
     if isinstance(first, Const) and isinstance(second, Const) and first.text and second.text:
         read = {"str": str, "si64": int, "f64": float}.get(first.type)

@@ -35,7 +35,7 @@ def arrow_type(kind: str) -> pa.DataType:
 
 
 def type_name(arrow: pa.DataType) -> str:
-    """Of a frame's column."""
+    """The name of a frame's column type, from Arrow's type for it."""
     return str(Timestamp(arrow.unit == "ns", arrow.tz)) if pa.types.is_timestamp(arrow) else _NAMES[arrow]
 
 
@@ -51,7 +51,7 @@ def nearest_type(arrow: pa.DataType) -> str | None:
 
 
 def conformed(column: pa.ChunkedArray, kind: str) -> pa.ChunkedArray:
-    """As a column of this type. It is a `ValueError` if that would change a value."""
+    """The column in this type. Raises `ValueError` if that would change a value."""
     target = arrow_type(kind)
     if column.type == target:
         return column
@@ -94,7 +94,7 @@ def iso_text(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
 
 
 def _clock_text(microseconds: int) -> str:
-    """Such as 26:30:00."""
+    """A duration as hours, minutes and seconds, such as 26:30:00."""
     seconds, fraction = divmod(abs(microseconds), 10**6)
     clock = f"{'-' * (microseconds < 0)}{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return f"{clock}.{fraction:06}" if fraction else clock

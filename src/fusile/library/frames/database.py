@@ -38,7 +38,7 @@ _Source = tuple[int, Sequence[str], Sequence[str]]  # a `query_text.Source`
 
 @functools.cache
 def _spill_folder(_process: int) -> "tempfile.TemporaryDirectory[str] | None":
-    """Only its user can enter it. DuckDB makes a database's own folder within when memory runs out."""
+    """A folder that only this user can enter. DuckDB makes its own inside when memory runs out."""
     try:
         return tempfile.TemporaryDirectory(prefix="fusile-", ignore_cleanup_errors=True)
     except OSError:
@@ -71,13 +71,13 @@ def _connection_of(*_owner: int) -> duckdb.DuckDBPyConnection:
 
 
 def shared_connection() -> duckdb.DuckDBPyConnection:
-    """Connecting takes longer than a small query."""
+    """This thread's connection. It is kept, since connecting takes longer than a small query."""
     return _connection_of(os.getpid(), threading.get_ident(), library_threads())
 
 
 @contextmanager
 def session(paths: Sequence[str] = (), zone: str = "UTC") -> Iterator[duckdb.DuckDBPyConnection]:
-    """Whatever is made temporary in it goes with it."""
+    """A connection for one query. Its temporary tables, views and macros go with it."""
     with connect(paths) if paths else shared_connection().cursor() as connection:
         connection.execute("SET enable_progress_bar = false")
         if zone != "UTC":
@@ -91,7 +91,7 @@ def plain_values(values: Iterable[Any]) -> list[Any]:
 
 
 def fetch(connection: duckdb.DuckDBPyConnection, text: str, values: Sequence[Any] = ()) -> pa.Table:
-    """On another thread, because DuckDB may otherwise not notice Ctrl-C for minutes."""
+    """Runs a query on another thread, because DuckDB may otherwise not notice Ctrl-C for minutes."""
     with ThreadPoolExecutor(1) as pool:
         result = pool.submit(lambda: connection.sql(text, params=values or None).to_arrow_table())
         try:
@@ -163,7 +163,7 @@ def _labels_read(operand: int, sources: Sequence[_Source]) -> list[str]:
 
 
 def _cause(error: duckdb.Error) -> str:
-    """Without the parts that quote the generated query, or name settings that are locked."""
+    """DuckDB's message, without the parts that quote the generated query or name locked settings."""
     if found := re.search(r"INT128 with value (\S+) can't be cast .* INT64", str(error)):
         return f"{found[1]} would exceed 64 bits; cast it to DOUBLE"
     return _ASIDES.sub("", str(error).partition("\n")[0])
@@ -200,7 +200,7 @@ def _attempt(
     prelude: str = "",
     zone: str = "UTC",
 ) -> pa.Table:
-    """`views` has a name and a select list for each source. By default they are `t0`, `t1` and so on."""
+    """Runs the query once. `views` names and selects from each source; by default they are `t0`, `t1`, ..."""
     readings = [_reading(frames[operand], labels, names) for operand, labels, names in sources]
     largest = max((each.size for each in readings), default=0)
     with session([path for each in readings for path in each.paths], zone) as connection:

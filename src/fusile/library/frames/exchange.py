@@ -49,7 +49,10 @@ def _as_arrow(value: Any) -> Any:
 
 
 def _converted(frame: Any) -> Any:
-    """Of pandas or Polars. If Arrow refuses it, the columns are tried singly to name the one at fault."""
+    """A frame of pandas or Polars as an Arrow table.
+
+    If that fails, columns are tried singly to name the culprit.
+    """
     import pyarrow as pa
 
     try:
@@ -93,7 +96,7 @@ def export_table(frame: Any, like: str) -> Any:
 
 
 def _as_pandas(table: Any) -> Any:
-    """Integers with a NULL get a nullable dtype, where Arrow would round them to floats."""
+    """A DataFrame. Integers with a NULL get a nullable dtype, where Arrow would round them to floats."""
     import pandas
 
     try:

@@ -13,7 +13,7 @@ from fusile.library.frames.tables import Frame
 
 
 def operate(*operands: Any, operator: str, frames: int, options: dict[str, Any]) -> pa.Table:
-    """The frames come first. A matrix stands for its cells."""
+    """Plans and runs one of `operators`. The frames come first, and a matrix stands for its cells."""
     inputs = [plan.Input(number, tables.schema_of(frame)) for number, frame in enumerate(operands[:frames])]
     arguments = [
         cell
@@ -30,7 +30,10 @@ def query(
     declared: bool = True,
     expected: Sequence[tuple[str, str]] | None = None,
 ) -> pa.Table:
-    """The operands are the views with these names, and then the values of the parameters."""
+    """Plans and runs a query.
+
+    The operands are the views with these names, and then the parameters' values.
+    """
     from fusile.library.frames import database
     from fusile.library.frames.sql import binding, planning, subset
 
@@ -54,7 +57,7 @@ def _check_unchanged(expected: Sequence[tuple[str, str]] | None, found: Schema |
 
 
 def computed_query(text: str, *values: Any) -> pa.Table:
-    """DAPHNE takes only constant queries, so this one is DuckDB's."""
+    """Runs a query whose text the script has computed. DAPHNE has none such, so it has DuckDB's meaning."""
     from fusile.library.frames.sql import binding
 
     text = strings.as_query(text)

@@ -23,7 +23,7 @@ ColumnKey = str | int  # a label or a position
 
 
 def converted(source: Relation, target: Schema) -> Relation:
-    """With other labels and types."""
+    """The relation with the labels and types of `target`."""
     columns = plan.schema(source)
     if columns == target:
         return source
@@ -99,7 +99,7 @@ def append(top: Relation, bottom: Relation) -> Relation:
 
 
 def combine(left: Relation, right: Relation, *, kind: str) -> Relation:
-    """Columns are matched by position, and take the left labels."""
+    """A union, intersection or difference. Columns are matched by position, and take the left labels."""
     first, second = plan.schema(left), plan.schema(right)
     if len(first) != len(second):
         raise FrameError(
@@ -111,7 +111,7 @@ def combine(left: Relation, right: Relation, *, kind: str) -> Relation:
 
 
 def sort(source: Relation, *arguments: ColumnKey) -> Relation:
-    """Takes the columns, and then whether each ascends."""
+    """Sorts the rows. The arguments are the columns, and then whether each ascends."""
     schema, half = plan.schema(source), len(arguments) // 2
     keys = zip(arguments[:half], arguments[half:])
     return plan.Sort(source, tuple(Key(column_at(schema, key), bool(ascends)) for key, ascends in keys))
@@ -132,7 +132,7 @@ def sorted_positions(source: Relation, *arguments: ColumnKey) -> Relation:
 
 
 def join(left: Relation, right: Relation, *keys: ColumnKey, kind: str) -> Relation:
-    """Takes the left keys, and then the right ones."""
+    """Joins on equal keys. `keys` has the left ones, and then the right ones."""
     first, second, half = plan.schema(left), plan.schema(right), len(keys) // 2
     left_keys = [column_at(first, key) for key in keys[:half]]
     right_keys = [column_at(second, key) for key in keys[half:]]

@@ -44,7 +44,7 @@ class Aggregate(NamedTuple):
 
 
 class Window(NamedTuple):
-    """Only `row_number` over all rows, in their order."""
+    """A window function. The only one that is planned is `row_number` over all rows, in their order."""
 
     function: Aggregate
     partition: tuple[Expression, ...] = ()
@@ -120,7 +120,7 @@ class Filter(NamedTuple):
 
 
 class Join(NamedTuple):
-    """Ordered by the left row, then by the right one. Right rows with no partner come last."""
+    """A join, ordered by the left row and then by the right one. Right rows with no partner come last."""
 
     kind: str  # "inner", "left", "full", or "semi" and "anti", which keep only the left columns
     left: Relation
@@ -129,7 +129,7 @@ class Join(NamedTuple):
 
 
 class Group(NamedTuple):
-    """Ordered by the keys."""
+    """One row for each group, in the order of the keys."""
 
     source: Relation
     keys: tuple[Named, ...]
@@ -137,14 +137,14 @@ class Group(NamedTuple):
 
 
 class Sort(NamedTuple):
-    """Stable."""
+    """A stable sort."""
 
     source: Relation
     keys: tuple[Key, ...]
 
 
 class Combine(NamedTuple):
-    """Of relations with one schema. "UNION ALL" appends; the others are ordered by all columns."""
+    """Combines relations of one schema. "UNION ALL" appends; the others are ordered by all columns."""
 
     kind: str  # "UNION", "INTERSECT" or "EXCEPT", with or without " ALL"
     left: Relation

@@ -34,7 +34,7 @@ def _only(columns: tuple[Named, ...], needed: Set[str]) -> tuple[Named, ...]:
 
 
 def _projection(source: Relation, columns: tuple[Named, ...]) -> plan.Project:
-    """One that only picks and relabels columns joins the projection below it."""
+    """A projection. One that only picks and relabels columns is merged with the projection below it."""
     if isinstance(source, plan.Project):
         values = dict(source.columns)
         picked = tuple(

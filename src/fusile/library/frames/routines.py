@@ -19,7 +19,7 @@ class Call(NamedTuple):
 
 
 def call_for(relation: Relation, needed: Set[str] | None = None) -> Call:
-    """The result has just the needed columns, which by default are all."""
+    """The call that runs a plan. Its result has just the needed columns, which by default are all."""
     columns = tuple(each for each in plan.schema(relation) if needed is None or each.label in needed)
     relation = pruned(plan.Project(relation, plan.kept(columns)), set(labels_of(columns)))
     reads: dict[int, set[str]] = {}

@@ -43,7 +43,7 @@ def constant_text(constant: Const) -> str:
 
 
 def operation_text(call: Fn, operands: Sequence[str], *, wrapping: bool) -> str:
-    """Unless `wrapping`, which is slower, integer overflow makes the query fail."""
+    """An operation in SQL. Unless it is `wrapping`, which is slower, integer overflow fails the query."""
     name, kind = call.name, call.operands[0].type if call.operands else call.type
     match name, operands:
         case "cast", [value]:
@@ -75,7 +75,10 @@ def _cast(text: str, kind: str) -> str:
 
 
 def _repeating(operands: Sequence[str], write: Callable[..., str]) -> str:
-    """For SQL that has an operand twice, and so doubles when nested."""
+    """Writes SQL that uses an operand twice.
+
+    Long operands are named, or the text would double when nested.
+    """
     if sum(map(len, operands)) <= _LONGEST_REPEATED_TEXT:
         return write(*operands)
     fields = ", ".join(f"v{number} := {text}" for number, text in enumerate(operands))
@@ -88,7 +91,7 @@ def _checked_divisor(text: str) -> str:
 
 
 def _checked_date(text: str) -> str:
-    """DuckDB's cast would drop a time of day."""
+    """Text as a date. It fails for a time of day, which DuckDB's cast would drop."""
     date, fault = _cast(text, DATE), f"""error('"' || {text} || '" has a time of day, but meets a date')"""
     return f"CASE WHEN CAST({text} AS TIMESTAMP) <> {date} THEN {fault} ELSE {date} END"
 
@@ -129,7 +132,7 @@ def _integer_arithmetic(call: Fn, left: str, right: str, wrapping: bool) -> str:
 
 
 def _float_comparison(call: Fn, operands: Sequence[str]) -> str:
-    """To DuckDB, NaN is equal to itself and greater than every number."""
+    """A comparison with IEEE's rules for NaN. To DuckDB, NaN equals itself and exceeds every number."""
     plain = f"{{0}} {call.name} {{1}}"
     suspects = {">": [0], ">=": [0], "<": [1], "<=": [1]}.get(call.name, [0, 1])
     if any(isinstance(call.operands[side], Const) for side in suspects):

@@ -54,7 +54,7 @@ class FrameError(ScriptError):
         self.offset = offset
 
     def in_query(self, text: str) -> ScriptError:
-        """With the place spelt out, for a query that is not a literal of the script."""
+        """This error with its place spelt out, for a query that is not a literal of the script."""
         if self.offset is None:
             return self
         before = text[: self.offset].split("\n")
@@ -64,7 +64,7 @@ class FrameError(ScriptError):
 
 
 class LateFrameError(FrameError):
-    """One that the language reports only when the operation runs, even if it is plain earlier."""
+    """An error that DaphneDSL reports only when the operation runs, even if it is evident earlier."""
 
 
 def most_general(types: Iterable[str]) -> str:
@@ -72,7 +72,10 @@ def most_general(types: Iterable[str]) -> str:
 
 
 def cell_type(types: Sequence[str], declared: bool) -> ValueType:
-    """Of the matrix that a frame becomes. To DAPHNE it is the first column's, whatever the others lose."""
+    """The type of the matrix that a frame becomes.
+
+    If `declared`, it is the first column's, as in DAPHNE, whatever the others lose.
+    """
     if types[0] == "str" or is_temporal(types[0]):
         return STR
     if declared or set(types) in ({"f32"}, {"ui64"}):
@@ -81,7 +84,7 @@ def cell_type(types: Sequence[str], declared: bool) -> ValueType:
 
 
 def shared_zone(types: Iterable[str]) -> str | None:
-    """That of the zoned timestamps among these types: UTC if they differ, and None if there are none."""
+    """The zone of the timestamps among these types: UTC if they differ, and None if none has a zone."""
     zones = {stamp.zone for stamp in map(Timestamp.named, types) if stamp and stamp.zone}
     return "UTC" if len(zones) > 1 else next(iter(zones), None)
 
@@ -99,7 +102,7 @@ def without_prefix(label: str) -> str:
 
 
 def short_names(labels: Sequence[str]) -> list[str]:
-    """Without their prefixes, unless that makes two alike."""
+    """The labels without their prefixes, unless that makes two alike."""
     counts = Counter(map(without_prefix, labels))
     return [label if counts[without_prefix(label)] > 1 else without_prefix(label) for label in labels]
 

@@ -31,7 +31,7 @@ _BLOCK_BYTES = 1 << 19  # of a matrix's rows, which stay in the cache while each
 
 
 def table_of(frame: Frame, labels: Sequence[str] | None = None) -> pa.Table:
-    """A file that has not been read yet is read now, and then only these columns."""
+    """A frame, or these columns of it, as a table. Columns that are still in a file are read now."""
     if isinstance(frame, pa.Table):
         return frame if labels is None else frame.select(list(labels))
     if labels is None:
@@ -60,7 +60,7 @@ def labels(frame: Frame) -> NDArray[np.int64]:
 
 
 def column_of(numbers: NDArray[Any]) -> pa.Array:
-    """Shares the memory of a contiguous vector."""
+    """A vector as an Arrow array, which shares its memory if that is contiguous."""
     data = np.packbits(numbers, bitorder="little") if numbers.dtype == bool else np.ascontiguousarray(numbers)
     return pa.Array.from_buffers(pa.from_numpy_dtype(numbers.dtype), len(numbers), [None, pa.py_buffer(data)])
 
@@ -80,7 +80,7 @@ def _no_columns(rows: int) -> pa.Table:
 
 
 def from_columns(*operands: Any, types: Sequence[str], labels: Sequence[str] | None) -> pa.Table:
-    """Takes the nx1 matrices, and then the labels unless they are constant."""
+    """A frame of nx1 matrices. The operands are those, and then the labels unless they are constant."""
     matrices = operands[: len(types)]
     labels = operands[len(types) :] if labels is None else labels
     check_distinct(labels)
@@ -94,7 +94,7 @@ def from_columns(*operands: Any, types: Sequence[str], labels: Sequence[str] | N
 
 
 def from_matrix(matrix: NDArray[Any], like: Frame | None = None, *, type: str) -> pa.Table:
-    """With the labels of `like`."""
+    """A matrix as a frame, with the labels of `like` or else the default ones."""
     rows, columns = matrix.shape
     labels = list(map(default_label, range(columns))) if like is None else like.schema.names
     arrays = [_column(cells, type) for cells in matrix.T]
@@ -115,7 +115,7 @@ def missing(chunk: pa.Array) -> NDArray[np.bool_]:
 
 
 def numbers_of(chunk: pa.Array) -> NDArray[Any]:
-    """Anything may be in the place of a NULL."""
+    """An Arrow array's numbers as a vector. Anything may be in the place of a NULL."""
     dtype = ValueType.named(type_name(chunk.type)).dtype
     if dtype.kind == "b":
         return _bits(chunk.buffers()[1], chunk)
@@ -151,7 +151,7 @@ def _convert(target: NDArray[Any], chunk: pa.Array, kind: ValueType, declared: b
 
 
 def _transpose(table: pa.Table, matrix: NDArray[Any], start: int, stop: int) -> None:
-    """Some rows, whose columns have the matrix's type. A few long copies let other threads run."""
+    """Copies some rows of columns that have the matrix's type. A few long copies let other threads run."""
     for left in range(0, table.num_columns, _TILE_COLUMNS):
         columns = table.select(range(table.num_columns)[left : left + _TILE_COLUMNS])
         top = start
@@ -164,7 +164,10 @@ def _transpose(table: pa.Table, matrix: NDArray[Any], start: int, stop: int) -> 
 def to_matrix(
     frame: Frame, *, type: str, assumed: bool = False, declared: bool = True, first_row: int = 0
 ) -> NDArray[Any]:
-    """NULL becomes NaN or "". If the type is `assumed`, it must be the frame's `cell_type`, or hold it."""
+    """A frame as a matrix, with NaN or "" for NULL.
+
+    A type that is `assumed` must be the frame's `cell_type`, or hold it.
+    """
     table, kind = table_of(frame), ValueType.named(type)
     found = cell_type([kind for _, kind in schema_of(table)] or [type], declared)
     if assumed and found is not kind and (declared or found is STR):
@@ -205,7 +208,7 @@ def to_matrix(
 
 
 def select(*frames: Frame, pieces: Sequence[tuple[int, Sequence[str]]], labels: Sequence[str]) -> pa.Table:
-    """Each piece is some columns of a frame. They go one below the other, mostly without a copy."""
+    """Stacks pieces, each of which is some columns of a frame, mostly without a copy."""
     parts = [table_of(frames[number], picked) for number, picked in pieces]
     if not labels:
         return _no_columns(sum(map(len, parts)))

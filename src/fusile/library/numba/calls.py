@@ -17,7 +17,7 @@ ANY_TYPES = "for any types"
 
 
 class Generic:
-    """It has one plain Python function for each combination of types, or one for all."""
+    """A callee that has one plain Python function for each combination of types, or one for all."""
 
     __slots__ = ()
 
@@ -25,7 +25,7 @@ class Generic:
 
     @abstractmethod
     def specialised(self, key: str) -> types.FunctionType:
-        """For arguments whose kinds `key_of` has spelled. It is kept as the attribute of that name."""
+        """The function for the kinds that `key_of` has spelled. It is kept as the attribute of that name."""
 
     def needs_literals(self, key: str) -> bool:
         """Whether it has no function for these kinds unless it is told the values of constants."""
@@ -42,7 +42,7 @@ def specialised(owner: Generic, key: str) -> types.FunctionType:
 
 
 def key_of(kinds: Sequence[Kind], keywords: Sequence[str]) -> str:
-    """The kinds of the keywords' values come last."""
+    """The name for a call's kinds of argument, of which the keywords' come last."""
     return repr((tuple(kinds), tuple(keywords)))
 
 
@@ -65,7 +65,10 @@ def literally(value: Any) -> Any:
 
 
 def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    """Unlike a call from Python, this keeps the types of the results."""
+    """Calls the function for these arguments' types.
+
+    Unlike a call from Python, it keeps the results' types.
+    """
     if type(function) is BoundMethod:
         function, args = function.__func__, (function.__self__, *args)
     if not isinstance(function, Generic):

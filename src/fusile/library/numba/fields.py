@@ -26,7 +26,7 @@ def field(owner: Any, name: str) -> Any:
 
 
 def set_field(owner: Any, name: str, value: Any) -> None:
-    """An instance holds Python's numbers, since Python reads them too."""
+    """Assigns a field, cast to its type. An instance holds Python's numbers, since Python reads them too."""
     if _is_item(owner, name):
         dtype = owner.dtype[name]
         owner[name] = cast(dtype.type, value) if dtype.kind in "iu" else value

@@ -30,7 +30,7 @@ _OF_INTEGERS = {k: v for k, v in _SPELLED.items() if not k.startswith(("divide",
 
 
 def dtype_of(number: Any) -> DType | None:
-    """None for anything but a number."""
+    """Numba's type for a number, as a dtype; None for anything else."""
     return promotion.UINT64 if type(number) is int and number >= 2**63 else _DTYPES.get(type(number))
 
 
@@ -54,7 +54,7 @@ def cast(kind: type, value: Any) -> Any:
 
 
 def operate(left: Any, *links: Any) -> Any:
-    """From left to right. The names of the operations alternate with their right operands."""
+    """Applies operators from left to right. `links` alternates their names with their right operands."""
     for place in range(0, len(links), 2):
         name, right = links[place], links[place + 1]
         result = _as_in_python(name, left, right)
@@ -114,7 +114,7 @@ def update(left: Any, name: str, right: Any) -> Any:
 
 
 def compare(left: Any, name: str, right: Any) -> Any:
-    """NumPy would round a Python float to the other's type, and find a `float32` equal to 0.1."""
+    """A comparison in float64 where NumPy would round a Python float, and find a `float32` equal to 0.1."""
     if type(left) is float and _element_dtype(right) == promotion.FLOAT32:
         left = np.float64(left)
     elif type(right) is float and _element_dtype(left) == promotion.FLOAT32:
@@ -166,7 +166,7 @@ def whole(rounding: np.ufunc, value: Any) -> Any:
 
 
 def stored(target: Any, value: Any) -> Any:
-    """The value for an element of the target, which NumPy would refuse if it does not fit."""
+    """The value cast for an element of the target, since NumPy would refuse an integer that does not fit."""
     target = target.base if isinstance(target, np.flatiter) else target
     is_integers = type(target) is np.ndarray and target.dtype.kind in "iu"
     return cast(target.dtype.type, value) if is_integers and dtype_of(value) is not None else value

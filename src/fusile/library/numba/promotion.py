@@ -14,7 +14,7 @@ SHIFTS = ("left_shift", "right_shift")
 
 @functools.cache
 def of_numbers(name: str, left: DType, right: DType) -> DType:
-    """Integers are widened to 64 bits, and are unsigned only if both were."""
+    """The type of an operator on two numbers. Integers get 64 bits, and are unsigned only if both were."""
     kinds = {left.kind, right.kind}
     if kinds & {"f", "c"}:
         keeps_base = name == "power" and left.kind == "f" and right.kind in "biu"
@@ -28,7 +28,7 @@ def of_numbers(name: str, left: DType, right: DType) -> DType:
 
 @functools.cache
 def of_arrays(name: str, left: DType, right: DType) -> DType:
-    """An integer operand takes the other's float type, however narrow."""
+    """The type of an operator on arrays. An integer operand takes the other's float type, however narrow."""
     if inexact := [each for each in (left, right) if each.kind in "fc"]:
         return np.result_type(*inexact)
     if name == "divide":
@@ -43,7 +43,7 @@ def of_unary(name: str, operand: DType) -> tuple[DType, DType]:
 
 
 def of_real_function(*operands: DType) -> DType:
-    """For a function of `math`."""
+    """The type in which a function of `math` computes."""
     return operands[0] if {*operands} == {FLOAT32} else FLOAT64
 
 

@@ -55,7 +55,7 @@ class Catalog:
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """A program names a kernel by its place in this catalog."""
+        """Makes this the current catalog. A program names a kernel by its place in that."""
         token = _in_use.set(self)
         try:
             yield
@@ -74,7 +74,7 @@ def _bad(message: str) -> ScriptError:
 
 
 def read_catalog(given: str) -> list[Kernel]:
-    """`given` is `FILE[:PRIORITY]`."""
+    """The kernels in a catalog file, which is `given` as `FILE[:PRIORITY]`."""
     path, colon, priority = given.rpartition(":")
     if not colon or os.path.exists(given) or os.sep in priority:
         path, priority = given, "0"
@@ -145,7 +145,7 @@ def _c_function(library: str, name: str) -> Callable[..., bytes | None]:
 
 
 def call_c(*values: Any, kernel: int) -> None:
-    """The targets come first. That of a scalar has one cell."""
+    """Calls a C kernel. The values are its targets and then its arguments; a scalar's target has one cell."""
     chosen = _in_use.get().kernels[kernel]
     values = tuple(np.ascontiguousarray(each) if isinstance(each, np.ndarray) else each for each in values)
     passed: list[Any] = []
@@ -169,7 +169,10 @@ def _python_file(path: str, modified: int) -> dict[str, Any]:
 
 
 def call_python(*values: Any, kernel: int) -> Any:
-    """After the arguments come the rows and the columns that each matrix among the results must have."""
+    """Calls a Python kernel.
+
+    After its arguments come the rows and columns that each matrix result must have.
+    """
     chosen = _in_use.get().kernels[kernel]
     arguments, extents = values[: len(chosen.arguments)], iter(values[len(chosen.arguments) :])
     for matrix in (each for each in arguments if isinstance(each, np.ndarray)):
@@ -197,6 +200,4 @@ def _checked(kernel: Kernel, kind: Type | str, result: Any, extents: Iterator[in
     if found.shape != shape or not np.can_cast(found.dtype, kind.dtype, "same_kind"):
         given = f"{found.dtype} of shape {found.shape}" if result is not None else "None"
         raise ScriptError(f"the kernel `{kernel.name}` gave {given}, not {kind.dtype} of shape {shape}")
-    return np.array(found, kind.dtype, order="C")[
-        ()
-    ]  # a copy, because the kernel may write to its array again
+    return np.array(found, kind.dtype, order="C")[()]  # a copy, since the kernel may write to its array again

@@ -18,7 +18,7 @@ _SPELLINGS: dict[str, Any] = {
 
 
 def numbers_in(arguments: Mapping[str, str]) -> dict[str, Any]:
-    """By name. Any rarer spelling, such as `1_000`, is left to the parser as a constant."""
+    """The arguments that are numbers, by name. A rarer spelling, such as `1_000`, stays a constant."""
     numbers = {}
     for name, text in arguments.items():
         for spelling, kind in _SPELLINGS.items():
@@ -29,5 +29,5 @@ def numbers_in(arguments: Mapping[str, str]) -> dict[str, Any]:
 
 
 def input_name(argument: str) -> str:
-    """No variable can have it."""
+    """The name of the input for a script argument, which no variable can have."""
     return f"${argument}"

@@ -35,7 +35,10 @@ Input: TypeAlias = MatrixInput | ScalarInput | ObjectInput
 
 @dataclass(frozen=True)
 class Request:
-    """The `repr` is part of the key under which the program is stored."""
+    """A script, and all that its code depends on.
+
+    The `repr` is part of the key under which that is stored.
+    """
 
     path: str
     arguments: Mapping[str, str] = field(default_factory=dict)  # the text of each `$name`

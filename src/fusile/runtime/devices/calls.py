@@ -94,7 +94,10 @@ class Arrangement:
 
     @contextlib.contextmanager
     def queue(self, objects: Sequence[Any]) -> Iterator[Queue]:
-        """That of the first array's stream. Any other streams come before the call, and go on after it."""
+        """The queue for a call: that of its first array's stream.
+
+        Work on the other arrays' streams is ordered before the call, and their later work after it.
+        """
         arrays: list[Foreign] = [objects[slot] for slot in self.on_device]
         named = (each.stream or cuda.LEGACY_STREAM for each in arrays if each.stream is not None)
         streams = list(dict.fromkeys(named))

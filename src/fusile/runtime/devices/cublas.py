@@ -60,7 +60,7 @@ def _call(name: str, *arguments: Any, tolerated: tuple[int, ...] = ()) -> int:
 
 
 def create(stream: int) -> "Handle | None":
-    """For the current context. Its default mode of arithmetic never rounds float32 to TF32.
+    """A cuBLAS handle for the current context. Its default mode never rounds float32 to TF32.
 
     None if cuBLAS cannot start, as when it is too new for the CUDA driver or the GPU.
     """

@@ -10,7 +10,7 @@ from fusile.runtime.devices.queues import Device
 
 @functools.cache
 def open_device(target: str) -> Device:
-    """The first that fits. Raises `DeviceError` if there is none."""
+    """The first device that fits the target. Raises `DeviceError` if there is none."""
     api, _, kind = target.partition(":")
     if api == OPENCL:
         found = opencl.devices()
@@ -32,14 +32,14 @@ def checked(device: cuda.CudaDevice, target: str) -> cuda.CudaDevice:
 
 
 def gpu_for(target: str) -> Gpu:
-    """A target that names a CUDA architecture needs no device."""
+    """The description of a target's GPU. A target that names a CUDA architecture needs no device."""
     if target.startswith(f"{CUDA}:"):
         return cuda_gpu(int(target.rpartition("_")[2]))
     return open_device(target).gpu
 
 
 def listing() -> list[tuple[str, str]]:
-    """For `fusile info`."""
+    """The name of the interface and a description for each device, as `fusile info` shows them."""
     rows = []
     for api, find in ((CUDA, cuda.devices), (OPENCL, opencl.devices)):
         try:

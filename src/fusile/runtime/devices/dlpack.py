@@ -90,7 +90,7 @@ def borrow(thing: Any, stream: int) -> tuple[dict[str, Any], object] | None:
 def capsule_of(
     array: Elements, device: tuple[int, int], max_version: tuple[int, int] | None, *, is_copy: bool
 ) -> Any:
-    """`array` has the address on that device, and keeps the memory.
+    """A DLPack capsule for memory on a device. `array` has that address, and keeps the memory alive.
 
     NumPy makes the capsule, since a deleter must work on any thread and after Python has ended.
     """

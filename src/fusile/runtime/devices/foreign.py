@@ -65,7 +65,10 @@ def _has_only_dlpack(thing: Any) -> bool:
 
 
 def _interface_of(thing: Any) -> Any:
-    """None unless it is on a GPU. JAX's and PyTorch's types offer the interface wherever an array lies."""
+    """An array's `__cuda_array_interface__`, or None unless it is on a GPU.
+
+    JAX's and PyTorch's types have that attribute wherever an array lies.
+    """
     if not hasattr(type(thing), _INTERFACE):
         return None
     try:

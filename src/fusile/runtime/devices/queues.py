@@ -1,4 +1,4 @@
-"""What the back ends have in common: a device, its queues of work, and their pools of memory."""
+"""What CUDA and OpenCL have in common: a device, its queues of work, and their pools of memory."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from fusile.lowlevel.gpus import Gpu
 Bytes: TypeAlias = NDArray[np.uint8]
 
 _SMALLEST_BLOCK = 512
-_IDLE_SHARE = 4  # a pool keeps at most one part in this of the device's memory
+_IDLE_SHARE = 4  # the pools keep at most a quarter of the device's memory idle
 
 
 class Block:
@@ -95,21 +95,21 @@ class Device(abc.ABC):
 
     @abc.abstractmethod
     def wait(self) -> None:
-        """For every queue."""
+        """Waits until every queue of the device is done."""
 
     @abc.abstractmethod
     def free(self, handle: Any) -> None: ...
 
     @abc.abstractmethod
     def load(self, image: bytes, name: str, threads: int, count: int) -> Any:
-        """The image is PTX or OpenCL C, for a kernel of `count` parameters. Gives what `launch` takes."""
+        """Loads a kernel of `count` parameters from PTX or OpenCL C. Gives what `launch` takes."""
 
     @abc.abstractmethod
     def _new_queue(self, stream: int) -> Queue: ...
 
 
 def take(handles: list[Any]) -> Any:
-    """None if there are none. Needs no lock."""
+    """Removes a handle from a list and gives it, or None if the list is empty. Needs no lock."""
     try:
         return handles.pop()
     except IndexError:

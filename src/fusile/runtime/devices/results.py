@@ -14,7 +14,10 @@ from fusile.runtime.devices.queues import Block
 
 
 class DeviceArray:
-    """It keeps its memory, or the argument that it is a view of. Its contents are ready on `queue`."""
+    """A result on a GPU, which is ready on `queue`.
+
+    It keeps its memory alive, or the argument that it views.
+    """
 
     def __init__(
         self, interface: dict[str, Any], queue: CudaQueue, block: Block, viewed: Foreign | None
@@ -23,7 +26,10 @@ class DeviceArray:
         self.shape, self.dtype = interface["shape"], np.dtype(interface["typestr"])
 
     def _stream(self) -> int:
-        """No other thread can name a thread's default stream, but the legacy stream waits for it."""
+        """The stream that a consumer must wait for.
+
+        No other thread can name a thread's default stream, but the legacy stream waits for it.
+        """
         if self._queue is self._queue.device.queue(self._queue.number):
             return self._queue.number
         self._share()

@@ -7,7 +7,11 @@ from fusile.runtime.automata import COUNTED, LANES, START
 
 
 def define(module: Any) -> None:
-    """Each step waits for the one before, so it takes two bytes, and several stretches go side by side."""
+    """Defines `fusile_count_lines`.
+
+    Each step must wait for the one before, so it takes two bytes, and several stretches are read side by
+    side.
+    """
     code = Code(module, "fusile_count_lines", I64, [PTR, PTR, PTR, PTR])
     kinds, table, text, cuts = code.arguments
     bounds = [cuts.at(lane, I64).load(I64) for lane in range(LANES + 1)]

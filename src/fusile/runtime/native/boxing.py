@@ -142,7 +142,10 @@ def box_array(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
 
 
 def _box_leaves(module: Any) -> None:
-    """Fills in `leaves`, the whole arrays first so that views find their owners. False on an error."""
+    """Boxes an exit's results into `leaves`, whole arrays first so that views find their owners.
+
+    False on an error.
+    """
     code = Code(module, "box_leaves", I1, [PTR, PTR, PTR, PTR], exported=False)
     pointer, results, call, leaves = code.arguments
     exit, objects = Record(EXIT, pointer), Record(CALL, call).objects
@@ -164,7 +167,7 @@ def _box_leaves(module: Any) -> None:
 
 
 def _box_object(heap: Record, address: Value) -> Value:
-    """A null address gives None."""
+    """Boxes an object of the heap. A null address gives None."""
     code = address.code
     tag = code.variable(code.word(Tag.NONE))
     with code.when(address.ne(0)):

@@ -91,7 +91,7 @@ def _take_exit(module: Any) -> None:
 
 
 def _note_reshaping(call: Record, leaf: Record, array: Record, words: Value) -> None:
-    """Python code may resize an array that it is given, or assign its shape, dtype or flags."""
+    """Sets `changed` if Python has resized an array of ours, or assigned its shape, dtype or flags."""
     code, given = words.code, Record(ARRAY_RESULT, words)
     is_locked = (
         leaf.writeable.ne(0)

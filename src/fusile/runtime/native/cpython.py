@@ -77,7 +77,7 @@ def type_of(thing: Value) -> Value:
 
 
 def type_number(dtype: Value) -> Value:
-    """That of `intc` or `uintc` is that of the usual 32-bit type; see `matching.is_compiled`."""
+    """`dtype.num`, with `intc` and `uintc` as the usual 32-bit types; see `matching.is_compiled`."""
     number = Record(DTYPE, dtype).number.cast("zext", I64)
     first, usual = np.dtype(np.intc).num, np.dtype(np.int32).num
     if first == usual:
@@ -116,7 +116,7 @@ def incref(thing: Value) -> Value:
 
 
 def decref(thing: Value) -> None:
-    """Accepts null."""
+    """`Py_DecRef`, which accepts null."""
     thing.code.call("Py_DecRef", VOID, thing)
 
 

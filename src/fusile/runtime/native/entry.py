@@ -118,7 +118,10 @@ def _run(module: Any) -> None:
 
 
 def _close_heap(call: Record) -> Value:
-    """Whether that went well. An exception that was set before stays set."""
+    """Closes the call's heap, and gives whether that went well.
+
+    An exception that was set before stays set.
+    """
     code = call.pointer.code
     error = [code.stack(PTR) for _ in range(3)]
     code.call("PyErr_Fetch", VOID, *error)
@@ -137,7 +140,10 @@ def _free_blocks(call: Record) -> None:
 
 
 def _try_variant(module: Any) -> None:
-    """Owns the frame, which is gone again before Python takes over, since that may recurse deeply."""
+    """Checks a variant's guards and runs it, in a frame of its own.
+
+    The frame is gone before Python takes over, since that may recurse deeply.
+    """
     code = Code(module, "try_variant", I32, [PTR] * 4, exported=False)
     pointer, callee, arguments, result = code.arguments
     variant = Record(VARIANT, pointer)
@@ -166,7 +172,10 @@ def _try_variant(module: Any) -> None:
 
 
 def _needs_numpy(module: Any) -> None:
-    """Whether np.errstate rules out compiled code, or -1. Its values are immutable."""
+    """Whether `np.errstate` rules out compiled code, or -1 on an error.
+
+    A state is immutable, so the verdicts on the last ones are kept by their identity.
+    """
     code = Code(module, "needs_numpy", I32, [], exported=False)
     numpy, value = py.environment(code), code.variable(null(code))
     return_if(code.call("PyContextVar_Get", I32, numpy.error_state, null(code), value.address) < 0, -1)
@@ -191,7 +200,7 @@ def _fits_arguments(module: Any) -> None:
 
 
 def _resumed(result: Value, resume: Value) -> Value:
-    """Python finishes what the program has left undone."""
+    """The call's result, after Python has finished whatever the program has left undone."""
     return_if(result.eq(0), 0)
     return_if(~py.is_one_of(py.type_of(result), "suspension"), result)
     finished = py.call_python(resume, result)

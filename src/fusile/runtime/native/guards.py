@@ -37,7 +37,7 @@ def check_same(code: Code, slot: Record, thing: Value, words: Value) -> None:
 
 
 def _equal(module: Any) -> None:
-    """Compares the commonest immutable values."""
+    """Compares the commonest immutable values. For any other it gives `_UNDECIDED`."""
     code = Code(module, "equal", I32, [PTR, PTR], exported=False)
     thing, expected = code.arguments
     return_if(thing.eq(expected), 1)
@@ -97,7 +97,10 @@ def check_scalar(code: Code, slot: Record, thing: Value, words: Value) -> None:
 
 
 def check_time(code: Code, slot: Record, thing: Value, words: Value) -> None:
-    """It expects a scalar of the same type and unit. The unit is the word after the value."""
+    """Checks that a time has the type and the unit of the slot's `expected`.
+
+    The unit is the word after the value.
+    """
     return_if(py.type_of(thing).ne(py.type_of(slot.expected)), 0)
     words.at(slot.first_word, I64).store(py.payload(thing).load(I64))
     _pass_if(py.word(py.payload(thing), 1).eq(py.word(py.payload(slot.expected), 1)))
@@ -135,7 +138,11 @@ def check_array(code: Code, slot: Record, thing: Value, words: Value) -> None:
 
 
 def check_encoded(code: Code, slot: Record, thing: Value, words: Value) -> None:
-    """`encodings.passes`. It expects a class, a dtype, and an equal one with its names as they were."""
+    """The twin of `encodings.passes`.
+
+    `expected` is a tuple: the class, the dtype, a dtype that is known to equal it, and the names that this
+    had.
+    """
     kind, wanted, known, names = (py.item(py.tuple_items(slot.expected), place) for place in range(4))
     return_if(py.type_of(thing).ne(kind), 0)
     array = Record(py.ARRAY, thing)
@@ -165,7 +172,10 @@ def _check_layout(code: Code, slot: Record, array: Record, words: Value) -> None
 
 
 def _store_extents_and_bounds(array: Record, rank: Value, extents: Value, bounds_words: Value) -> Value:
-    """The bounds are those of `np.may_share_memory`. Returns whether the array is empty."""
+    """Stores an array's extents, and its bounds as `np.may_share_memory` takes them.
+
+    Gives whether it is empty.
+    """
     code = rank.code
     start = as_word(array.data)
     low, high = code.variable(start), code.variable(start + Record(py.DTYPE, array.dtype).item_size)

@@ -72,7 +72,10 @@ def define(module: Any) -> None:
 
 
 def after_fork(code: Code) -> None:
-    """The parent's blocks would fault on their next use anyway, and no thread would sweep them."""
+    """Empties the pool in a child.
+
+    Its blocks would fault on their next use anyway, and no thread sweeps them.
+    """
     pool = _pool(code)
     with code.when(pool.lock.ne(0)):  # another thread was changing the pool, so it cannot be trusted
         pool.next = pool.lock = pool.blocks = pool.size = 0
@@ -85,7 +88,7 @@ def _pool(code: Code) -> Record:
 
 
 def _lock_pool(module: Any) -> None:
-    """Gives up if the holder has lost its CPU: malloc and free can always stand in for the pool."""
+    """Locks the pool, or gives up if the holder has lost its CPU: malloc and free can always stand in."""
     code = Code(module, "lock_pool", I1, [], exported=False)
     pool = _pool(code)
     with code.range(0, _LOCK_ATTEMPTS):
@@ -115,7 +118,10 @@ def _empty_pool(code: Code) -> None:
 
 
 def _update_limit(code: Code) -> None:
-    """A process may limit itself at any time. Asking takes system calls, so only slow paths do."""
+    """Reads the limit on the address space again, since a process may change it at any time.
+
+    That takes system calls, so only slow paths do it.
+    """
     share = host.address_space(code).op("udiv", FIRM_SHARE)
     _pool(code).limit = share.min(settings(code).pool_limit)
 
@@ -288,7 +294,7 @@ def _owners(module: Any) -> None:
 
 
 def _drop(module: Any) -> None:
-    """The program has no more use for a block. Python may have."""
+    """Frees a block that the program is done with or, if Python has seen it, leaves that to its array."""
     code = Code(module, "fusile_drop", VOID, [PTR, PTR])
     call, block = code.arguments[0], Record(BLOCK, code.arguments[1])
     array = block.array

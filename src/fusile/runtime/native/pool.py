@@ -136,7 +136,10 @@ def _worker(module: Any) -> None:
 
 
 def _start_workers(module: Any) -> None:
-    """Returns how many threads there are for the job: fewer than asked if the system refuses more."""
+    """Starts any workers that are missing.
+
+    Gives the job's threads: fewer than asked if the system refuses.
+    """
     code = Code(module, "start_workers", I64, [I64], exported=False)
     (threads,), pool = code.arguments, _pool(code)
     with code.range(pool.workers + 1, threads) as index:

@@ -69,7 +69,7 @@ def unlink(block: Record) -> None:
 
 
 def ask_heap(call: Record, service: str) -> Value:
-    """Whether "settle" or "close" has raised. A call that has no heap has nothing to do."""
+    """Runs the heap's "settle" or "close", and gives whether that raised. Without a heap it does nothing."""
     code = call.pointer.code
     status = code.variable(code.word(0))
     with code.when(call.heap.ne(0)):
@@ -78,7 +78,7 @@ def ask_heap(call: Record, service: str) -> Value:
 
 
 def has_mirrors(call: Record) -> Value:
-    """Then other threads would find some of their objects out of date."""
+    """Whether the heap has copies of Python's objects. Other threads would then find those out of date."""
     code = call.pointer.code
     count = code.variable(code.word(0))
     with code.when(call.heap.ne(0)):

@@ -57,7 +57,7 @@ def _register(letter: str | None) -> Type:
 
 
 def _widened(number: Value, letter: str) -> Value:
-    """To a double or a word."""
+    """A number of this type, widened to a double or a word."""
     if number.type in (F64, I64):
         return number
     return (
@@ -101,7 +101,7 @@ class _Thunk:
     # Without Python
 
     def _arguments(self, otherwise: Block) -> Sequence[Sequence[Value]]:
-        """The words of each."""
+        """The input words of each argument. It jumps to `otherwise` if the program cannot take them."""
         code, (form, _, letters) = self.code, self.shape
         if form is Form.WINDOW:
             return [[as_word(code.arguments[0]), code.arguments[1], code.word(1)]]
@@ -201,7 +201,7 @@ class _Thunk:
         self.give(result.get())
 
     def _report(self) -> None:
-        """C has no place for an exception. Ctrl-C is put off until Python can take it."""
+        """Prints the exception, for which C has no place. Ctrl-C is put off until Python can take it."""
         code = self.code
         is_interrupt = code.call("PyErr_ExceptionMatches", I32, self.links.interrupt).ne(0)
         with code.either(is_interrupt) as (interrupt, error):

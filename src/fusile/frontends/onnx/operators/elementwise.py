@@ -30,7 +30,7 @@ def converted(x: Tensor, dtype: Any) -> Tensor:
 
 
 def widened(x: Tensor) -> Tensor:
-    """Half precision is for storage."""
+    """float16 as float32, since half precision is only for storage. Other types stay as they are."""
     return x.astype(np.float32) if x.dtype == np.float16 else x
 
 

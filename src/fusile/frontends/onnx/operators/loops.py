@@ -26,7 +26,7 @@ def collected(rows: Tensor, count: int, row: Tensor) -> Tensor:
 
 
 def stacked(rows: Tensor, count: int, shape: tuple[int, ...], dtype: Any) -> Tensor:
-    """`shape` and `dtype` are what the model says of a row, for a loop that made none."""
+    """A scan output's rows. If the loop made none, `shape` and `dtype` are what the model says of one."""
     return np.empty((0, *shape), dtype) if rows is None else rows[:count]
 
 

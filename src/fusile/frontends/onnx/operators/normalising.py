@@ -21,7 +21,7 @@ def _check_channels(x: Tensor, *vectors: Tensor) -> None:
 
 
 def _standardised(x: Tensor, axes: tuple[int, ...], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
-    """With the mean, and the reciprocal of the deviation."""
+    """`x` standardised along the axes, its mean, and the reciprocal of its standard deviation."""
     mean = np.mean(x, axes, keepdims=True)
     centred = x - mean
     reciprocal = 1 / np.sqrt(np.mean(centred * centred, axes, keepdims=True) + epsilon)

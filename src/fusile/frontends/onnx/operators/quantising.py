@@ -82,7 +82,7 @@ def dynamic_quantize_linear(x: Tensor) -> Any:
 
 
 def _as_signed(weights: Tensor, zero_point: ZeroPoint) -> tuple[Tensor, ZeroPoint]:
-    """CPUs multiply unsigned bytes by signed ones."""
+    """The weights as int8, with their zero point shifted too: CPUs multiply unsigned bytes by signed ones."""
     if weights.dtype == np.int8:
         return weights, None if zero_point is None else zero_point.astype(np.int32)
     shifted = np.int32(-128) if zero_point is None else zero_point.astype(np.int32) - 128

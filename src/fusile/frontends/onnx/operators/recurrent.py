@@ -35,7 +35,10 @@ def _run(
     layout: int,
     outputs: int,
 ) -> Any:
-    """`step(side, projected input, states)` gives the next states, of which the first is the output."""
+    """Runs a recurrent cell along a sequence, in one direction or both.
+
+    `step(side, projected input, states)` gives the next states, of which the first is the output.
+    """
     x = x.transpose(1, 0, 2) if layout else x
     steps, batch, size, sides = x.shape[0], x.shape[1], r.shape[2], 2 if direction == "bidirectional" else 1
     if lengths is not None and np.any((lengths < 0) | (lengths > steps)):

@@ -22,7 +22,7 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
 
 
 def declared(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
-    """An input, of which the model gives some extents."""
+    """Makes those extents of an input that the model declares constants of the compiled code."""
     for extent, given in zip(x.shape, shape):
         if given is not None:
             fixed(extent)
@@ -30,7 +30,7 @@ def declared(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
 
 
 def output(x: Tensor) -> Tensor:
-    """What the caller gets shares no memory with an input or a weight."""
+    """A C-ordered copy, so that what the caller gets shares no memory with an input or a weight."""
     return np.array(x, order="C")
 
 
@@ -119,7 +119,7 @@ def split_up(x: Tensor, split: Numbers = None, *, axis: int = 0, num_outputs: in
 
 
 def _bound(position: Any) -> Any:
-    """Exporters write "to the end" as the largest integer."""
+    """A slice's bound, clamped to a safe range. Exporters write "to the end" as the largest integer."""
     if decided(position > _BEYOND_ANY_EXTENT):
         return _BEYOND_ANY_EXTENT
     return -_BEYOND_ANY_EXTENT if decided(position < -_BEYOND_ANY_EXTENT) else position
@@ -161,9 +161,7 @@ def pad(
     widths: tuple[Any, ...] = ((0, 0),) * x.ndim
     for place, axis in enumerate(chosen):
         before, after = pads[place], pads[place + len(chosen)]
-        if mode == "constant" and decided(
-            min(before, after) < 0
-        ):  # a cut may reach into the other side's padding
+        if mode == "constant" and decided(min(before, after) < 0):  # a cut may reach the other side's padding
             size = x.shape[axis] + before + after
             x = x[along(axis, slice(max(-before, 0), max(size - before, 0)))]
             before = min(max(before, 0), size)

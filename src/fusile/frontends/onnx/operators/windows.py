@@ -124,7 +124,7 @@ def _phase_filters(w: Tensor, group: int, spans: Any, taps: Any, strides: Any, d
 
 
 def _rounded_up(x: Tensor, window: Any, steps: Steps) -> Steps:
-    """With room for a last window that overhangs, unless that would start in the padding."""
+    """The steps for `ceil_mode`: padded for a last window that overhangs, unless it starts in the padding."""
     longer: Steps = ()
     for extent, size, (stride, dilation, before, after) in zip(x.shape[2:], window, steps):
         slack = extent + before + after - (size - 1) * dilation - 1

@@ -16,14 +16,14 @@ _POINTS = Style()
 
 
 def without(column: pa.Array, texts: tuple[str, ...]) -> pa.Array:
-    """With NULL in the place of these."""
+    """The column with NULL in place of these texts."""
     if not texts or not pc.any(is_listed := pc.is_in(column, arrow.from_texts(texts))).as_py():
         return column
     return pc.if_else(is_listed, arrow.null(arrow.TEXT), column)
 
 
 def values_of(column: pa.Array) -> pa.Array:
-    """Of a column that is not text."""
+    """A column that is not meant as text, with NULL for empty cells and the usual spellings of none."""
     return without(column, ("", *spellings.USUAL_MISSING))
 
 
@@ -34,7 +34,7 @@ def unescaped(column: pa.Array) -> pa.Array:
 def parsed(
     column: pa.Array, kind: str, style: Style = _POINTS, order: str | None = None, *, rounding: bool = False
 ) -> pa.Array:
-    """Raises `BadCell`. `order` and `rounding` are those of `times.parsed`."""
+    """Texts as values of a type, or raises `BadCell`. `order` and `rounding` are those of `times.parsed`."""
     if kind == "str":
         return column
     column = values_of(column)
@@ -60,7 +60,7 @@ def _numbers(column: pa.Array, target: pa.DataType, style: Style) -> pa.Array:
 
 
 def _standard(column: pa.Array, style: Style) -> pa.Array:
-    """Numbers as Arrow reads them."""
+    """Respells numbers as Arrow reads them: with a decimal point, and no marks between thousands."""
     if (row := arrow.first_true(pc.invert(pc.match_substring_regex(column, style.pattern)))) is not None:
         raise BadCell(row)
     column = pc.replace_substring_regex(column, rf"[\t+{style.group_marks}]", "")
@@ -68,7 +68,7 @@ def _standard(column: pa.Array, style: Style) -> pa.Array:
 
 
 def own_style(column: pa.Array) -> Style:
-    """Goes by the numbers that can be read in only one way."""
+    """A column's decimal mark, judged by those of its numbers that can be read in only one way."""
     if not pc.any(pc.match_substring(column, ",")).as_py():  # then a glance mostly tells
         with_points = column.filter(pc.match_substring(column, "."))
         if not len(with_points):

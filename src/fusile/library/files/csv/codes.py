@@ -49,7 +49,7 @@ def _codes(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _may_have_codes(layout: Layout) -> bool:
-    """A look at the bytes, which is much quicker than parsing them."""
+    """False if a look at the bytes, which is much quicker than parsing them, rules codes out."""
     if layout.encoding not in (text.UTF8, text.WINDOWS):
         return True
     path, delimiter = layout.source.file, ord(layout.delimiter)

@@ -42,7 +42,10 @@ class Columns:
         self.values = [cells.without(column, layout.null_texts) for column in texts.columns]
 
     def likely_types(self, known: Sequence[str | None]) -> list[str]:
-        """1,234 is whole or not by the other columns, so those with such numbers are asked again."""
+        """Each column's type.
+
+        Whether 1,234 is whole depends on the other columns, so numbers are judged twice.
+        """
         types = [kind or inference.likely_type(column, Style()) for kind, column in zip(known, self.values)]
         if (style := self._file_style(self._own_styles(types))).decimal == ",":
             for place, column in enumerate(self.values):
@@ -54,7 +57,7 @@ class Columns:
         return {n: cells.own_style(self.values[n]) for n, kind in enumerate(types) if kind in _NUMBERS}
 
     def _file_style(self, own: dict[int, Style]) -> Style:
-        """That of most columns. It is not certain if they differ."""
+        """The style of most columns. It is not certain if they differ."""
         if decimal := self.layout.source.options.decimal:
             return Style(decimal, True)
         marks = Counter(style.decimal for style in own.values() if style.is_certain)
@@ -76,7 +79,7 @@ class Columns:
         return result
 
     def _style(self, place: int, own: Style, shared: Style) -> Style:
-        """Raises where a number can be read in two ways."""
+        """The style in which to read one column. Raises `BadCell` where a number can be read in two ways."""
         column, source = self.values[place], self.layout.source
         if own.is_certain and own.decimal != shared.decimal:
             if not (self.as_matrix or source.is_declared(self.layout.label_at(place))):  # versions, or lists?

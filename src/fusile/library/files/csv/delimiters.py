@@ -1,4 +1,4 @@
-"""Tells what parts the cells of a file, from its first lines."""
+"""Finds the delimiter and the quote of a file, from its first lines."""
 
 import re
 
@@ -17,7 +17,7 @@ _DECIMAL_COMMA = re.compile(r"-?\d+(,\d+)?")
 
 
 def dialect_of(source: Source, lines: list[str], delimiter: str | None, first: int) -> Dialect:
-    """`first` is the number of the first line."""
+    """The delimiter and the quote of these lines. `first` is the number of the first line, for errors."""
     if delimiter is None and formats.extension_of(source.path) == formats.TSV and "\t" in "".join(lines):
         delimiter = "\t"
     return _dialect(source, lines, delimiter or _likely_delimiter(source, lines, first))
@@ -64,14 +64,14 @@ def _likely_delimiter(source: Source, lines: list[str], first: int) -> str:
 
 
 def _has_commas_within_numbers(lines: list[str]) -> bool:
-    """As `1,5 2,5` has, but not `1, 2` or `1,2 345`."""
+    """Whether commas look like decimal marks between spaces, as in `1,5 2,5` but not `1, 2` or `1,2 345`."""
     rows = [[word for word in line.split() if "," in word] for line in lines if "," in line]
     are_numbers = all(_DECIMAL_COMMA.fullmatch(word) for row in rows for word in row)
     return are_numbers and any(re.search(r"\S +(?!\d{3}\b)\S", line) for line in lines if "," in line)
 
 
 def _is_spaced(source: Source, lines: list[str], first: int) -> bool:
-    """Whether spaces part the cells. They may as well lie within those of a single column."""
+    """Whether spaces separate the cells. Raises if they may just as well lie within a single column's."""
     rows = [row for row in _rows(source, lines, " ") if not row.text.startswith("#")]
     width, is_txt = usual_width(rows), formats.extension_of(source.path) == formats.TXT
     if width < 2 or source.meta:

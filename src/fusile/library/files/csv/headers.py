@@ -22,7 +22,7 @@ class Table(NamedTuple):
 
 
 def usual_width(rows: Sequence[Record]) -> int:
-    """That of the later rows, which no title is among."""
+    """The commonest number of cells in a row. Later rows count double, since no title is among them."""
     counts = Counter(len(row.cells) for row in rows[len(rows) // 2 :])
     overall = Counter(len(row.cells) for row in rows)
     return max(counts, key=lambda width: (counts[width] + overall[width], width), default=1)
@@ -39,12 +39,12 @@ def _is_alone(row: Record) -> bool:
 
 
 def _merit_as_header(row: Record) -> tuple[int, bool]:
-    """A comment may happen to hold as many delimiters."""
+    """Ranks candidates for the header: by filled cells, and then above a comment, which may have as many."""
     return sum(map(bool, row.cells[1:])), not row.text.startswith("#")
 
 
 def with_label_of_row_names(rows: list[Record], dialect: Dialect) -> list[Record]:
-    """R quotes the labels and a first column of the rows' names, and gives that column no label."""
+    """Adds the empty label that R leaves out, above its quoted first column of the rows' names."""
     top, *body = rows
     width = len(top.cells)
     is_from_r = dialect.quoted_cells(top.text)[:width] == [True] * max(width, 2) and all(
@@ -92,7 +92,7 @@ class Sample:
         return len(row.cells) >= self.width and not any(row.cells[self.width :])
 
     def _form_of(self, column: Sequence[str]) -> re.Pattern[str] | None:
-        """That of half of it, with or without what may be a header, or notes."""
+        """The pattern that half of a column fits, perhaps below a header or notes; None for text."""
         cells = [cell for cell in column if not self._is_missing(cell)]
         for start in 1, 0, (len(cells) + 1) // 2:
             for form in NUMBER, TIME, TRUTH:
@@ -145,7 +145,7 @@ class Sample:
         return count
 
     def _is_above_an_index(self, rows: list[Record]) -> bool:
-        """pandas and R label every column but that of the rows' names, which may be 0, 1 and so on."""
+        """Whether the first row lacks just the first label, as pandas and R write above the rows' names."""
         (first, *labels), names = rows[0].cells[: self.width], [row.cells[0] for row in rows[1:]]
         if first or not (labels and all(labels) and names and all(names)):
             return False
@@ -166,7 +166,7 @@ class Sample:
         self._fail(top, f"this row is text like the others, {_ASK}")
 
     def _refuse_numbered_columns(self, rows: list[Record]) -> None:
-        """Years, or the labels 0, 1, ... that pandas writes, above other kinds of number."""
+        """Raises if the first row may be labels: years, or pandas's 0, 1, ..., above other numbers."""
         if len(rows) < 2 or not (self._fits(rows[0]) and self._fits(rows[1])):
             return
         places = [place for place in self.forms if NUMBER.fullmatch(rows[0].cells[place])]

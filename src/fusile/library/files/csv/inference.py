@@ -25,7 +25,10 @@ _NO_TIME_OF_DAY = r"day|P\d+D|T\d|^ *(?:-|2[5-9]:|[3-9]\d:|\d{3})"
 
 
 def likely_type(column: pa.Array, style: Style) -> str:
-    """UNTYPED if there is no value. `style` is for a column whose own numbers do not tell."""
+    """A column's likely type, or UNTYPED if it has no value.
+
+    `style` serves if its own numbers do not tell.
+    """
     values = cells.values_of(column).drop_null()
     if not len(values):
         return "str" if _any(column, "^$") else UNTYPED

@@ -41,7 +41,7 @@ class Layout:
 
     @functools.cached_property
     def quotes_everything(self) -> bool:
-        """Numbers too, so that `""` is the only way in which the file can leave a cell empty."""
+        """Whether even numbers are quoted, so that `""` is the file's only way to leave a cell empty."""
         flags = (self.dialect.quoted_cells(row.text) or [False] for row in self.sample)
         return not self.is_plain and all(map(all, flags)) and self.columns > 1 and self.holds_numbers
 
@@ -55,7 +55,7 @@ class Layout:
         return (*self.source.options.missing_texts, *[""] * self.quotes_everything)
 
     def shortened(self) -> "Layout":
-        """With less of the sample, to send to another process."""
+        """A copy with only one row of the sample, to send to another process."""
         short = replace(self, sample=self.sample[:1])
         vars(short)["quotes_everything"] = self.quotes_everything
         return short
@@ -99,13 +99,16 @@ def last_line(layout: Layout) -> str:
 
 
 def likely(source: Source) -> Layout:
-    """A plain layout is only a guess until the file has been read."""
+    """The file's likely layout. If that is plain, it is only a guess until the file has been read."""
     encoding = text.encoding_of(source, text.HEAD)
     return next(plain_forms(source, encoding), None) or detected(source, encoding)
 
 
 def plain_forms(source: Source, encoding: str) -> Iterator[Layout]:
-    """The `.meta` of release 0.1 does not say whether there is a header, so the count of rows decides."""
+    """The plain layouts to try.
+
+    A `.meta` of release 0.1 does not say if there is a header, so rows are counted.
+    """
     may_have_header = source.meta is not None and source.meta.labels is not None
     for has_header in [True] if source.conventions.header else [False, True][: 1 + may_have_header]:
         if layout := plain(source, encoding, has_header=has_header):

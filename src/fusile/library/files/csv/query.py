@@ -24,7 +24,10 @@ _MOST_COLUMNS = 1000  # beyond this, PyArrow reads them all sooner than DuckDB h
 
 
 def selector(layout: Layout, types: Sequence[str]) -> Selector | None:
-    """None if the file is plainly untidy, and so should be read at once."""
+    """What writes a query for some columns.
+
+    None if the file is plainly untidy, and should be read at once.
+    """
     path, described = layout.source.file, layout.source.meta
     rows = [row.cells for row in layout.sample]
     if not _suits_duckdb(layout) or {*map(len, rows)} != {len(types)}:
@@ -104,7 +107,7 @@ def _unless(is_odd: str, value: str) -> str:
 
 
 def _field(layout: Layout, name: str, kind: str, sample: Sequence[str]) -> _Field | None:
-    """None for a column that is left to PyArrow."""
+    """How DuckDB reads one column, or None if that is left to PyArrow."""
     if kind == "str":
         return _text_field(layout, name)
     if kind in FLOATS and (numbers := layout.source.options.missing_numbers):
@@ -156,7 +159,7 @@ def _text_field(layout: Layout, name: str) -> _Field | None:
 
 
 def _count_lines(path: str) -> int:
-    """Or -1 if one is blank, since the count of rows is then another."""
+    """The number of lines; or -1 if one is blank, since the number of rows then differs."""
 
     def count(first: int, stop: int) -> int:
         total, block = 0, np.zeros(_BLOCK + 2, np.uint8)

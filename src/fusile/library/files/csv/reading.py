@@ -50,7 +50,7 @@ def describe_frame(source: Source) -> Description:
 
 
 def _read(source: Source, read: Callable[[Layout], T]) -> T:
-    """In DAPHNE's form if that works, and otherwise as people save it."""
+    """Calls `read` with DAPHNE's own layout if that works, and otherwise with the one that is detected."""
     encoding, described = text.encoding_of(source, text.HEAD), source.meta
     for layout in layouts.plain_forms(source, encoding):
         with contextlib.suppress(FileError):

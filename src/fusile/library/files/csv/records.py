@@ -10,7 +10,7 @@ from fusile.library.files.errors import FileError
 
 
 def _own_csv_module() -> Any:
-    """Each instance of the module has its own limit on a cell's length, so the process keeps its limit."""
+    """A private instance of `_csv`, so that raising its limit on a cell's length affects nobody else."""
     spec = importlib.util.find_spec("_csv")
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
@@ -43,7 +43,7 @@ class Dialect(NamedTuple):
         )
 
     def quoted_cells(self, text: str) -> list[bool]:
-        """Which cells of a record have quotes. They end before one whose quotes are faulty."""
+        """Whether each cell of a record has quotes. The list ends before a cell whose quotes are faulty."""
         if not self.quote or self.quote not in text:
             return []
         mark, quote, spaces = re.escape(self.delimiter), re.escape(self.quote), " *+" * self.trims
@@ -64,7 +64,7 @@ class Record(NamedTuple):
 
     @property
     def is_blank(self) -> bool:
-        """Spreadsheets save an empty row as bare delimiters. A lone `""` is an empty cell."""
+        """Whether it has no data, as in a spreadsheet's row of bare delimiters. A lone `""` is a cell."""
         return not any(self.cells) and not (len(self.cells) == 1 and self.cells[0] is QUOTED_EMPTY)
 
     @property
@@ -107,7 +107,7 @@ def _tidied(cells: list[str], text: str, dialect: Dialect) -> list[str]:
 
 
 def sampled(lines: Iterable[str], dialect: Dialect) -> list[Record]:
-    """A sample may end within quotes, and a fault is reported when the file is read."""
+    """The records before the first fault. A sample may end within quotes, and reading reports real faults."""
     found: list[Record] = []
     with contextlib.suppress(FileError):
         found.extend(records("", lines, dialect))

@@ -38,7 +38,7 @@ def whole(layout: Layout) -> Texts:
 
 
 def line_of(layout: Layout, row: int) -> int:
-    """Where no cell holds a line break, and a blank row counts only if there is a `.meta`."""
+    """The line of a row, given that no cell holds a line break. A blank row counts only with a `.meta`."""
     blank = "\r\n" if layout.source.meta else "\r\n" + layout.delimiter + '"' * layout.quotes_everything
     takes_all, last = layout.is_plain and layout.columns == 1, layout.above
     with text.glance(layout.source, layout.encoding) as file:

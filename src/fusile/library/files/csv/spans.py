@@ -27,7 +27,10 @@ class Spans:
 
     @staticmethod
     def of(source: Source, types: Sequence[str]) -> "Spans | None":
-        """`types` has one for each column, or one for all. None if the file is plainly untidy."""
+        """A file's spans, or None if it is plainly untidy.
+
+        `types` has one for each column, or one for all.
+        """
         layout, described = layouts.likely(source), source.meta
         types = [*types] * layout.columns if len(types) == 1 else types
         if source.options.footer or layout.encoding != text.UTF8 or not layout.sample:
@@ -44,7 +47,7 @@ class Spans:
         return Spans(layout.shortened(), types, style, len(above), row_size)
 
     def read(self, begin: int, end: int) -> pa.Table | None:
-        """None unless the lines are tidy, and mean the same whatever the rest of the file holds."""
+        """The rows of one span; None unless they are tidy, and mean the same whatever the rest holds."""
         with open(self.layout.source.file, "rb") as file:
             file.seek(begin - (begin > self.first_byte))
             if begin > self.first_byte:

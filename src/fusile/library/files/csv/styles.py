@@ -12,7 +12,7 @@ _SPACES = " '\xa0\u202f\u2019"
 
 
 class Style(NamedTuple):
-    """Its patterns suit both Python and Arrow."""
+    """A way of writing numbers. Its patterns suit both Python's and Arrow's regular expressions."""
 
     decimal: str = "."
     is_certain: bool = False  # so that the other mark can be taken to part thousands

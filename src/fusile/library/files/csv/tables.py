@@ -41,7 +41,10 @@ def read(layout: Layout, types: Sequence[str], places: Sequence[int], *, as_matr
 
 
 def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
-    """None if anything needs a closer look. `data` is some rows, to read instead of the file."""
+    """The table as Arrow parses it, or None if anything needs a closer look.
+
+    `data` is some rows, to read instead of the file.
+    """
     if DURATION in types or (table := _parsed(layout, types, style, data)) is None:
         return None
     if not (layout.is_plain or layout.source.meta) and _filled_rows(table.columns) is not None:

@@ -19,7 +19,7 @@ _SUBSETS = {"ascii": UTF8, "utf-8": UTF8}
 
 
 def encoding_of(source: Source, size: int | None = None) -> str:
-    """That of the first `size` bytes, or of all."""
+    """The encoding of a file's first `size` bytes, or of all of it."""
     if not (name := source.options.encoding):
         with open(source.file, "rb") as file:
             data = file.read(size and size + 1)  # a further byte tells that a letter may have been cut
@@ -33,12 +33,12 @@ def encoding_of(source: Source, size: int | None = None) -> str:
 
 
 def _is_flawed_utf8(data: bytes) -> bool:
-    """It would pass for Windows-1252, with all its sound letters garbled."""
+    """Whether this is UTF-8 with a bad byte. It would pass for Windows-1252, with its letters garbled."""
     return not data.decode(errors="replace").partition("\ufffd")[0].isascii()
 
 
 def glance(source: Source, encoding: str) -> TextIO:
-    """For samples, in which faulty bytes do not matter yet."""
+    """Opens the file for a sample, in which faulty bytes do not matter yet."""
     return open(source.file, encoding=encoding, errors="replace", newline="")
 
 

@@ -28,7 +28,10 @@ Fields = dict[str, pa.Array]
 
 
 def parsed(column: pa.Array, kind: str, order: str | None = None, *, rounding: bool = False) -> pa.Array:
-    """Raises `BadCell`. Empty cells must be null. With `rounding`, digits that the type lacks are cut."""
+    """Texts as dates, timestamps or durations, or raises `BadCell`.
+
+    Empty cells must be null. With `rounding`, digits that the type lacks are cut.
+    """
     target = arrow_type(kind)
     with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         if kind != DURATION:
@@ -58,7 +61,7 @@ def _fields(cells: pa.Array, pattern: str) -> Fields:
 
 
 def _numbers(texts: pa.Array) -> Numbers:
-    """Zero for anything but a whole number."""
+    """Texts as integers, with zero for anything but a whole number."""
     is_number = pc.ascii_is_decimal(pc.ascii_ltrim(texts, "-"))
     return numbers_of(pc.if_else(is_number, texts, text("0")).fill_null(text("0")).cast(pa.int64()))
 
@@ -89,9 +92,8 @@ def _fractions(digits: pa.Array, places: int, rounding: bool, kind: str) -> pa.A
 
 
 def _moments(cells: pa.Array, kind: str, order: str | None, rounding: bool) -> pa.Array:
-    cells = pc.replace_substring_regex(
-        cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3"
-    )  # a number, unless declared
+    # 20240131 is a date only in a column that is declared so; inference takes it for a number.
+    cells = pc.replace_substring_regex(cells, r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3")
     fields, stamp = _fields(cells, spellings.MOMENT), Timestamp.named(kind)
     _refuse(fields["date"].is_null())
     dates = _iso_dates(fields["date"], order)
@@ -159,7 +161,7 @@ def _iso_dates(dates: pa.Array, order: str | None) -> pa.Array:
 
 
 def _named_months(parts: pa.Array) -> Numbers:
-    """From 1, and zero where there is no name."""
+    """The numbers of named months, from 1; zero where there is no name."""
     places = pc.index_in(pc.utf8_slice_codeunits(parts, 0, 3), arrow.from_texts(["", *spellings.MONTHS]))
     return _numbers(places.cast(arrow.TEXT))
 
@@ -197,7 +199,7 @@ def _durations(cells: pa.Array, rounding: bool) -> pa.Array:
 
 
 def duration_texts(column: pa.Array) -> pa.Array:
-    """As pandas writes them. Without the days, they would pass for times of day."""
+    """Durations as pandas writes them. Without the days, they would pass for times of day."""
     days, rest = np.divmod(numbers_of(column.cast(pa.int64())), _SECONDS["days"] * 10**6)
     seconds, fractions = np.divmod(rest, 10**6)
     clock = _joined(":", *map(_padded, (seconds // 3600, seconds // 60 % 60, seconds % 60)))

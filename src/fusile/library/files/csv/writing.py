@@ -32,7 +32,7 @@ class Writer(NamedTuple):
             _write_lines(file, _joined(fields, columns, self.delimiter))
 
     def write_frame(self, file: BinaryIO, tables: Iterable[pa.Table]) -> None:
-        """The tables go one below the other."""
+        """Writes a frame that comes as several tables, one below the other."""
         for number, table in enumerate(tables):
             is_alone = table.num_columns == 1
             if self.conventions.header and not number:
@@ -43,7 +43,10 @@ class Writer(NamedTuple):
                 _write_lines(file, pc.binary_join_element_wise(*fields, text(self.delimiter)))
 
     def _written(self, column: pa.Array, *, is_alone: bool, may_be_null: bool = True) -> pa.Array:
-        """NULL that `is_alone` gets quotes, or else its row would be blank. Among text, it has to be."""
+        """A column's fields. A NULL that `is_alone` in its row gets quotes, or the row would be blank.
+
+        Among text it cannot, since `""` is the empty string there.
+        """
         if column.type in (pa.string(), TEXT):
             return self._quoted(column.cast(TEXT), empty_too=is_alone or may_be_null).fill_null(text(""))
         return _texts(column).fill_null(text('""' if is_alone else ""))
@@ -76,7 +79,7 @@ def _texts(column: pa.Array) -> pa.Array:
 
 
 def _joined(fields: pa.Array, count: int, separator: str) -> pa.Array:
-    """Each `count` fields as one."""
+    """Joins each run of `count` fields into one text."""
     starts = arrow.from_cells(np.arange(0, len(fields) + 1, count))
     return pc.binary_join(pa.LargeListArray.from_arrays(starts, fields), text(separator))
 

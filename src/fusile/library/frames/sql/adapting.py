@@ -29,21 +29,24 @@ _GREATER_SIDE = {
 
 
 def _innermost_first(tree: Node, *classes: str) -> list[Node]:
-    """But for the conditions of ASOF joins, which must stay plain comparisons."""
+    """The expressions of these classes, innermost first.
+
+    Conditions of ASOF joins must stay plain, so not those.
+    """
     joins = [node["condition"] for node in trees.walk(tree) if node.get("ref_type") == "ASOF"]
     spared = set(map(id, trees.walk(joins)))
     return [node for node in reversed(trees.of_class(tree, *classes)) if id(node) not in spared]
 
 
 def _wrap(node: Node, template: str, *others: Node) -> None:
-    """In a macro, unless too many are nested there already."""
+    """Wraps an expression in a macro, unless too many are nested there already."""
     if (depth := max(each.get("macros", 0) for each in trees.walk([node, *others]))) < _DEEPEST_MACROS:
         trees.wrap(node, template, *others)
         node["macros"] = depth + 1
 
 
 def _alternatives(node: Node) -> list[Node]:
-    """The operands of which it gives one."""
+    """For CASE, `coalesce` and their kin, the operands of which the result is one."""
     if node["class"] == "CASE":
         return [*(check["then_expr"] for check in node["case_checks"]), node["else_expr"]]
     if node.get("function_name") in ("greatest", "least", "if"):
@@ -52,7 +55,10 @@ def _alternatives(node: Node) -> list[Node]:
 
 
 def _is_only_text(node: Node) -> bool:
-    """Such as 'unknown', '2024-06' or '2024-02-31'. '01/06/2024' is left for DuckDB to refuse."""
+    """Whether it is a string that is no date, such as 'unknown', '2024-06' or '2024-02-31'.
+
+    '01/06/2024' is left for DuckDB to refuse.
+    """
     if (text := trees.string_of(node)) is None or text.lower() in _SPECIAL_DATES:
         return False
     try:
@@ -63,7 +69,7 @@ def _is_only_text(node: Node) -> bool:
 
 
 def take_dates_for_text(tree: Node, timeless: Collection[str]) -> None:
-    """Where they meet a string that is no date. `timeless` names the columns that hold none."""
+    """Makes text of dates that meet a string which is no date. `timeless` names the columns without dates."""
     for node in _innermost_first(tree, "COMPARISON", "BETWEEN", "OPERATOR", "CASE", "FUNCTION"):
         operands = (compared := trees.compared(node)) or _alternatives(node)
         others = [each for each in operands if each["class"] != "CONSTANT"]
@@ -83,7 +89,7 @@ def mix_text_with_dates(tree: Node) -> None:
 
 
 def compare_text_with_dates(tree: Node) -> None:
-    """DuckDB converts a column of text for `=`, but not for `<`."""
+    """Converts text that is ordered against a date. DuckDB does that for `=`, but not for `<`."""
     for node in _innermost_first(tree, "COMPARISON", "BETWEEN"):
         subject, *bounds = trees.compared(node)
         if node["class"] == "BETWEEN" or node["type"] in _GREATER_SIDE:
@@ -93,14 +99,14 @@ def compare_text_with_dates(tree: Node) -> None:
 
 
 def truncate_casts_to_value_types(tree: Node) -> None:
-    """As `as.si64` does. SQL's own types round."""
+    """Makes a cast to a type such as `si64` truncate, as `as.si64` does. SQL's own types round."""
     for node in _innermost_first(tree, "CAST"):
         if node.get("type_expr", {}).get("type_name", "").lower() in INTEGERS:
             _wrap(node["child"], '"truncated"(#1)')
 
 
 def restore_word_boundaries(tree: Node) -> None:
-    """A script's own string has made a backspace of the `\\b` in a pattern. `spelling` mends the literals."""
+    """Turns a backspace in a computed pattern back into `\\b`. `spelling` mends the literals."""
     for call in _innermost_first(tree, "FUNCTION"):
         for pattern in trees.arguments(call)[1:2] if "regex" in call["function_name"] else ():
             if trees.of_class(pattern, "PARAMETER", "COLUMN_REF"):
@@ -108,7 +114,7 @@ def restore_word_boundaries(tree: Node) -> None:
 
 
 def widen_integers(tree: Node) -> None:
-    """DuckDB has 32 bits for a small literal and for INTEGER."""
+    """Gives 64 bits to INTEGER and to arithmetic on small literals, where DuckDB has 32."""
     for node in _innermost_first(tree, "CAST", "FUNCTION"):
         if node.get("type_expr", {}).get("type_name", "").upper() in ("INT", "INTEGER"):
             node["type_expr"] = trees.expression("0::BIGINT")["type_expr"]
@@ -119,7 +125,7 @@ def widen_integers(tree: Node) -> None:
 
 
 def take_nan_for_missing(tree: Node) -> None:
-    """To DuckDB it is the greatest number, but in a matrix, as in pandas, it is how a value is missing."""
+    """Treats NaN as a missing value, as a matrix and pandas do. To DuckDB it is the greatest number."""
     for node in _innermost_first(tree, "COMPARISON", "OPERATOR", "FUNCTION", "WINDOW"):
         if side := _GREATER_SIDE.get(node["type"]):
             if _may_bring_nan(node[side]):
@@ -139,7 +145,7 @@ def take_nan_for_missing(tree: Node) -> None:
 
 
 def _may_bring_nan(operand: Node) -> bool:
-    """And whether it can be written twice."""
+    """Whether an operand reads a column, and so may be NaN, and can also safely be evaluated twice."""
     is_random = any(call["function_name"] == "random" for call in trees.of_class(operand, "FUNCTION"))
     return (
         not is_random

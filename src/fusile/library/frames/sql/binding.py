@@ -45,7 +45,7 @@ _SYNONYMS = {name: kind for kind, name in SQL_TYPES.items()} | {
 
 
 def views_used(text: str, registered: Collection[str]) -> tuple[str, ...]:
-    """Refuses a query that would read anything else."""
+    """The registered views that a query reads. Raises if it would read anything else."""
     spelling = _spelling(text, dict.fromkeys(registered, ()))
     nodes = list(trees.walk(spelling.tree))
     by_case, used = {name.lower(): name for name in registered}, dict[str, None]()
@@ -127,7 +127,7 @@ class Bound:
         return _select_list(schema, self.names, places)
 
     def _widened_views(self) -> str:
-        """DuckDB computes in the type of a narrow column, and fails where that overflows."""
+        """A WITH that widens the views' narrow integers, since DuckDB would overflow in their own type."""
         definitions = []
         for view, schema in self.views.items():
             if narrow := [identifier(self.names[label]) for label, kind in schema if kind in _NARROW]:
@@ -139,7 +139,7 @@ class Bound:
 
 
 def _select_list(schema: Schema, names: Mapping[str, str], places: Mapping[str, int]) -> str:
-    """A column that is not read is NULL."""
+    """The select list that gives a view its columns. One that is not read is NULL."""
     values = {label: f"c{place}" for label, place in places.items()}
     items = (
         f"{values.get(label, 'NULL')}::{sql_type(kind)} AS {identifier(names[label])}"
@@ -150,7 +150,7 @@ def _select_list(schema: Schema, names: Mapping[str, str], places: Mapping[str, 
 
 @functools.lru_cache(maxsize=64, typed=True)
 def bound(text: str, names: tuple[str, ...], schemas: tuple[Schema, ...], *values: Any) -> Bound:
-    """The views have these names and schemas. Of the parameters' `values`, mostly just the types matter."""
+    """A query, checked against views of these names and schemas. Of the `values`, mostly the types matter."""
     views = dict(zip(names, schemas))
     spelling = _spelling(text, {name: labels_of(schema) for name, schema in views.items()})
     with database.session() as session:
@@ -225,7 +225,10 @@ class _Binder:
             raise FrameError(f"the query has {len(marks)} parameters, but is given {count} values", 0)
 
     def _check_nesting(self) -> None:
-        """DuckDB writes out the first operand of `nullif` twice, and cannot be interrupted while it does."""
+        """Refuses deeply nested `nullif`.
+
+        DuckDB doubles its first operand, and cannot be interrupted meanwhile.
+        """
         for node in trees.of_class(self.tree, "FUNCTION"):
             inner, depth = node, 0
             while inner.get("function_name") == "nullif" and inner["arguments"]:
@@ -273,7 +276,7 @@ class _Binder:
         return [row[0] for row in rows], [row[1] for row in rows]
 
     def _names_of(self, query: Node) -> Sequence[str]:
-        """None if it cannot stand alone."""
+        """The names of a subquery's columns. Empty if it cannot stand alone."""
         uses = [trees.expression(f"${number + 1} IS NULL") for number in range(len(self.values))]
         query = query | {
             "where_clause": trees.expression(
@@ -344,7 +347,7 @@ class _Binder:
         return self.spelling.error(message, place)
 
     def _refine(self, types: list[str], read: Sequence[str]) -> list[str]:
-        """Gives the types that the columns then have."""
+        """Applies the rewrites of `adapting` and `ordering`. Gives the types that the columns then have."""
         names = {label: name.lower() for label, name in self.spelling.names.items()}
         if any(map(is_temporal, read)):
             timely = {names[label] for label, kind in self.columns if is_temporal(kind)}
@@ -358,7 +361,10 @@ class _Binder:
         return types
 
     def _rewrite(self, step: Callable[[Node], None], types: list[str] | None = None) -> list[str] | None:
-        """The step stays only if DuckDB takes its result, and gives the columns these types."""
+        """Applies a rewrite, and gives the new types.
+
+        It is dropped if DuckDB refuses it or the `types` change.
+        """
         step(tree := copy.deepcopy(self.tree))
         with contextlib.suppress(duckdb.Error):
             if tree != self.tree:
@@ -369,7 +375,10 @@ class _Binder:
         return None
 
     def _column(self, label: str, name: str, kind: str, zone: str) -> Column:
-        """A narrow integer stays so only if it is handed on, or the query asks for its type."""
+        """A column of the result.
+
+        A narrow integer stays so only if it is handed on, or its type is asked for.
+        """
         if kind.startswith("TIMESTAMP") and not kind.endswith("]"):
             is_zoned = "ZONE" in kind or "TZ" in kind
             zones = (each for key, each in self.columns if self.spelling.names[key] == name)

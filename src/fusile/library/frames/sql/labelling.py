@@ -15,7 +15,10 @@ Namer = Callable[[Node], Sequence[str]]  # DuckDB's names for the columns of a q
 
 
 def labels_for(spelling: Spelling, tree: Node, names: Sequence[str], names_of: Namer) -> list[str]:
-    """`names` are DuckDB's, which stay wherever DAPHNE has no such syntax. It has accepted `tree`."""
+    """The labels of a query that DuckDB has accepted.
+
+    Its own `names` stay where DAPHNE has no such syntax.
+    """
     first = trees.first_select(spelling.tree)
     if "select_list" not in first:
         return list(names)
@@ -62,7 +65,7 @@ def _expands(item: Node) -> bool:
 
 
 def _widths(items: Sequence[Node], total: int, width_of: Callable[[Node], int]) -> list[int]:
-    """The last item that expands takes the columns that are left."""
+    """How many columns each item gives. The last one that expands, as `*` does, takes those that are left."""
     expanding = [number for number, item in enumerate(items) if _expands(item)]
     widths = [width_of(item) if number in expanding[:-1] else 1 for number, item in enumerate(items)]
     if expanding:
@@ -79,7 +82,7 @@ def _selecting(select: Node, item: Node) -> Node:
 
 
 def _typed_items(spelling: Spelling, items: Sequence[Node]) -> list[Sequence[Token]]:
-    """The tokens of each, or none. They follow the outermost SELECT that has just these items."""
+    """The tokens of each item, from the outermost SELECT that has just these items; empty if none has."""
     tokens = spelling.tokens
     places = [None if (at := trees.location(item)) is None else spelling.token_at(at) for item in items]
     starts = [number + 1 for number, token in enumerate(tokens[:-1]) if token.key == "SELECT"]

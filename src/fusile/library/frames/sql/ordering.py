@@ -24,7 +24,7 @@ _CLAUSES = ("select_list", "where_clause", "group_expressions", "having", "quali
 
 
 def settle_order(tree: Node, columns: Collection[str]) -> None:
-    """`columns` are the names of the views' columns, in lower case."""
+    """Adds the sort keys, in place. `columns` are the names of the views' columns, in lower case."""
     _Ordering(tree, columns).query(tree, seen=True)
 
 
@@ -41,7 +41,7 @@ def _is_all(key: Node) -> bool:
 
 
 def _break_ties(query: Node, values: Sequence[Node] | None) -> None:
-    """Without `values`, by all the columns."""
+    """Appends `values` to the query's ORDER BY or, for None, all its columns."""
     order = _modifier(query, "ORDER")
     if not order and values != []:
         order = _modifier(trees.query("SELECT 1 ORDER BY ALL"), "ORDER")
@@ -64,7 +64,7 @@ def _is_aggregated(root: object) -> bool:
 
 
 def _tables(table: Node) -> Iterator[tuple[Node, bool]]:
-    """Each with whether its columns are in the result of the joins."""
+    """The tables in a FROM clause, each with whether its columns are in the result of the joins."""
     if table["type"] == "JOIN":
         yield from _tables(table["left"])
         for each, is_kept in _tables(table["right"]):
@@ -97,7 +97,7 @@ def _enclose(table: Node, text: str) -> None:
 
 
 def _group_keys(select: Node) -> list[Node] | None:
-    """As expressions, where they are positions or names in the select list. None if a star hides them."""
+    """The keys of GROUP BY, with expressions for positions and names of items. None if a star hides them."""
     items = select["select_list"]
     if select["aggregate_handling"] == "FORCE_AGGREGATES":
         keys = [each for each in items if not _is_aggregated(each) and not trees.of_class(each, "WINDOW")]

@@ -29,7 +29,7 @@ class _Field(NamedTuple):
 
 @functools.lru_cache(maxsize=64)
 def plan_of(text: str, names: tuple[str, ...], schemas: tuple[Schema, ...]) -> Relation:
-    """The views with these names are the plan's inputs."""
+    """The plan of a query in the subset. The views with these names are its inputs."""
     select = subset.parsed(text)
     assert select is not None
     views = {name: plan.Input(*numbered) for name, numbered in zip(names, enumerate(schemas))}
@@ -81,7 +81,7 @@ class _Planner:
         return relation
 
     def _item(self, term: Term, label: str, keys: Sequence[Column]) -> Sequence[Named]:
-        """In a grouped query, `*` stands for the keys alone."""
+        """The columns of one item of the select list. In a grouped query, `*` stands for the keys alone."""
         if term.kind != "star":
             return [Named(label, self._value(term))]
         columns = self._columns(term)
@@ -90,7 +90,10 @@ class _Planner:
         return plan.kept(tuple(chosen))
 
     def _columns(self, term: Term) -> list[Column]:
-        """A view is still known by its own name when it has an alias, unless a table has that name."""
+        """The columns that a name or a star means.
+
+        An aliased view keeps its own name, unless a table has it.
+        """
         fields = [field for field in self.fields if term.table in ("", field.table.alias)]
         fields = fields or [field for field in self.fields if field.table.view == term.table]
         if not fields and term.table:

@@ -21,7 +21,7 @@ _AFTER_PIVOT_COLUMNS = ("USING", "GROUP", "ORDER", "LIMIT")
 
 
 class Spelling:
-    """`views` has the labels of each, as far as they are known."""
+    """A query's tokens, its text for DuckDB, and its tree. `views` has each one's labels, where known."""
 
     def __init__(self, text: str, views: Mapping[str, Sequence[str]]) -> None:
         try:
@@ -52,7 +52,7 @@ class Spelling:
             raise self.error(error.message, error.offset) from None
 
     def token_at(self, byte: int) -> Token:
-        """Of a place in `text`."""
+        """The user's token at this byte of `text`."""
         return self.tokens[min(bisect.bisect_right(self._ends, byte), len(self.tokens) - 1)]
 
     def error(self, message: str, byte: int | None) -> FrameError:
@@ -60,7 +60,7 @@ class Spelling:
 
 
 def _names_in_duckdb(views: Collection[Sequence[str]], tokens: Sequence[Token]) -> dict[str, str]:
-    """By label. A prefix is dropped unless it is needed, and DuckDB would confuse `a` with `A`."""
+    """DuckDB's name for each label. A prefix is dropped unless needed; `a` and `A` are told apart."""
     whole = {token.value for token in tokens if token.kind == "quoted"}
     whole |= {
         label for labels in views for label, short in zip(labels, short_names(labels)) if label == short
@@ -77,7 +77,7 @@ def _names_in_duckdb(views: Collection[Sequence[str]], tokens: Sequence[Token]) 
 
 
 def _with_pivot_values(tokens: Sequence[Token], words: Sequence[str]) -> list[str]:
-    """DuckDB gives no tree for a PIVOT that lists no values."""
+    """The words with a dummy list of values in each PIVOT that has none, for which DuckDB gives no tree."""
     words = list(words)
     for number, pivot in enumerate(tokens[:-1]):
         if pivot.key in ("PIVOT", "PIVOT_WIDER") and (not number or tokens[number - 1].key in ("(", ")")):
@@ -123,7 +123,7 @@ class _Respelling:
             number += length
 
     def _string(self, token: Token) -> str:
-        """A script's own string has made a backspace of the `\\b` in a regular expression."""
+        """A string literal. In a pattern, the backspace that a script makes of `\\b` is turned back."""
         has_pattern = "\b" in token.value and any(
             "REGEXP" in key or key in ("~", "SIMILAR") for key in self.keys
         )
@@ -133,7 +133,7 @@ class _Respelling:
         return "".join(token.value for token in self.tokens[number : number + length])
 
     def _label_length(self, number: int) -> int:
-        """The tokens of a label that holds dots and is written without quotes, as `f.a` in `r.f.a`."""
+        """How many tokens make a label that holds dots and has no quotes, as `f.a` in `r.f.a`."""
         is_table = self.keys[number] != "." and self.tokens[number].value.lower() in self._tables
         length = best = 1
         while (
@@ -174,7 +174,7 @@ class _Respelling:
         return not nearest(token.value, [*self.names, *self.names.values()], cutoff=0.8)
 
     def _is_call(self, opening: int) -> bool:
-        """Rather than a subquery, a window or a list of names."""
+        """Whether this bracket opens a call, rather than a subquery, a window or a list of names."""
         first, name = self.keys[opening + 2], self.keys[opening]
         is_alias = self.keys[opening - 1] in ("AS", "WITH", "RECURSIVE", ")")
         return (

@@ -51,7 +51,7 @@ class _OutsideError(Exception):
 
 @functools.lru_cache(maxsize=64)
 def parsed(text: str) -> Select | None:
-    """None if DAPHNE would not accept the syntax."""
+    """The parsed query, or None if DAPHNE would not accept its syntax."""
     try:
         return _Parser(tokens_of(text, daphne=True)).select()
     except (_OutsideError, FrameError, RecursionError):

@@ -29,7 +29,7 @@ class Token(NamedTuple):
 
     @property
     def key(self) -> str:
-        """To compare with keywords and symbols."""
+        """The spelling in capitals, to compare with keywords and symbols."""
         return self.spelling.upper()
 
     @property
@@ -38,7 +38,7 @@ class Token(NamedTuple):
 
 
 def tokens_of(text: str, *, daphne: bool = False) -> list[Token]:
-    """To DAPHNE a backslash in a string is an escape, and `--1` subtracts."""
+    """A query's tokens. With `daphne`, a backslash in a string is an escape, and `--1` subtracts."""
     parts = {"comment": r"--(?!\d)", "backslash": r"\\", "escape": r"\\.|"}
     pattern = _TOKEN.format_map(parts if daphne else {"comment": "--", "backslash": "", "escape": ""})
     tokens, depth = [], 0
@@ -67,7 +67,7 @@ def _unquoted(spelling: str, escapes: bool) -> str:
 
 
 def items_of(tokens: Sequence[Token], ends: Sequence[str]) -> Iterator[Sequence[Token]]:
-    """Those of the list that the tokens begin with, which one of the keywords or a bracket ends."""
+    """The items of the list that the tokens begin with. One of the keywords `ends`, or a bracket, ends it."""
     first = 0
     for number, token in enumerate(tokens):
         is_level = token.depth == tokens[0].depth

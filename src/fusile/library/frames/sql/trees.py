@@ -23,7 +23,7 @@ def _call(function: str, argument: str) -> str:
 
 
 def parsed(text: str) -> Node:
-    """The offset of an error counts bytes."""
+    """The tree of a single query. Raises a `FrameError`, whose offset counts bytes."""
     found = json.loads(_call("json_serialize_sql", text))
     if found["error"] and found["error_type"] == "parser":
         position = int(found.get("position", len(text.encode())))
@@ -49,7 +49,7 @@ def query(text: str) -> Node:
 
 
 def expression(text: str, *operands: Node) -> Node:
-    """With the operands in place of `#1`, `#2` and so on."""
+    """The tree of an expression, with the operands in place of `#1`, `#2` and so on."""
     root: Node = query(f"SELECT {text}")["select_list"][0]
     for node in walk(root):
         if "query_location" in node:
@@ -60,14 +60,14 @@ def expression(text: str, *operands: Node) -> Node:
 
 
 def replace(node: Node, new: Node) -> None:
-    """In place, and under the same name."""
+    """Turns a node into a copy of another, in place. It keeps its alias."""
     new = copy.deepcopy(new) | {"alias": node["alias"]}
     node.clear()
     node.update(new)
 
 
 def wrap(node: Node, template: str, *others: Node) -> None:
-    """The node is `#1` in the template."""
+    """Replaces a node, in place, by a template in which it is `#1`."""
     replace(node, expression(template, node, *others))
 
 
@@ -87,7 +87,7 @@ def is_query(node: Node) -> bool:
 
 
 def first_select(query: Node) -> Node:
-    """Of a set operation, it is the one that names the columns."""
+    """The query itself or, of a set operation, the first SELECT, which names the columns."""
     return first_select(query["children"][0]) if "children" in query else query
 
 
@@ -124,13 +124,13 @@ def string_of(node: Node) -> str | None:
 
 
 def location(node: Node) -> int | None:
-    """Of its first part, in bytes."""
+    """Where a node starts in the text, in bytes. None if it was made by a rewrite."""
     first: int = min(each.get("query_location", _NOWHERE) for each in walk(node))
     return None if first == _NOWHERE else first
 
 
 def details(error: duckdb.Error) -> Node:
-    """Of an error from a session with `errors_as_json`."""
+    """The fields of an error from a session with `errors_as_json`."""
     message = re.sub(r"^[\w ]+ Error: ", "", str(error))
     found: Node = json.loads(message) if message.startswith("{") else {"exception_message": message}
     return found

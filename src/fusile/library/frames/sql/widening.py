@@ -40,7 +40,10 @@ _WANTED = {name: letters for letters, names in _SIGNATURES.items() for name in n
 
 
 def widen(call: Node, types: Sequence[str]) -> bool:
-    """Whether anything has changed. `types` are those of the operands, as DuckDB names them."""
+    """Converts a call's operands, and gives whether any has changed.
+
+    `types` are theirs, in DuckDB's names.
+    """
     name, operands = call["function_name"], trees.arguments(call)
     if len(operands) != len(types):
         return False
@@ -59,7 +62,10 @@ def widen(call: Node, types: Sequence[str]) -> bool:
 
 
 def _calculate_with_text(call: Node, types: Sequence[str]) -> bool:
-    """`+` joins, unless it adds an interval. Then, and in a difference of times, text is a time."""
+    """Rewrites `+` or `-` of text.
+
+    `+` concatenates; but with an interval, or in a difference, text is a time.
+    """
     operands, other = trees.arguments(call), next((kind for kind in types if kind not in _TEXTS), "")
     if call["function_name"] == "+" and other != "INTERVAL":
         trees.replace(call, trees.expression("#1 || #2", *operands))
@@ -73,7 +79,7 @@ def _calculate_with_text(call: Node, types: Sequence[str]) -> bool:
 
 
 def compare_as_instants(comparison: Node) -> bool:
-    """DuckDB converts no other time to an instant in nanoseconds unasked. Whether anything has changed."""
+    """Casts the operands to instants in nanoseconds, as DuckDB does not unasked. Gives whether any was."""
     operands = [each for each in trees.compared(comparison) if not each.get("is_instant")]
     for operand in operands:
         trees.wrap(operand, "#1::TIMESTAMPTZ_NS")
@@ -82,7 +88,7 @@ def compare_as_instants(comparison: Node) -> bool:
 
 
 def split_anything(tree: Node) -> None:
-    """`split_part` is a macro, so its error does not point to the call."""
+    """Casts the operand of every `split_part` to text. That is a macro, so its error points to no call."""
     for call in reversed(trees.of_class(tree, "FUNCTION")):
         if call["function_name"] == "split_part" and call["arguments"]:
             trees.wrap(trees.arguments(call)[0], "#1::VARCHAR")

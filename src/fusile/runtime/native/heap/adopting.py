@@ -1,4 +1,8 @@
-"""From Python's objects to cells. A container is only noted at first, and is copied once that pays."""
+"""Turns Python's objects into cells of the heap.
+
+A container first gets a *stub*, through which its origin is read and written in place. Once that has happened
+often enough, it is *mirrored*: its items are copied into cells.
+"""
 
 import sys
 from collections.abc import Callable
@@ -55,7 +59,7 @@ _ASCII_DATA, _COMPACT_DATA = sys.getsizeof(chr(1) * 2) - 3, sys.getsizeof(chr(20
 
 
 def _known_slot(h: Heap, origin: Value) -> Value:
-    """Where the table has the object of this origin, or else null."""
+    """The entry in the table of known objects for this origin. It holds null if there is no such object."""
     index = h.code.variable(mixed(as_word(origin)))
     with h.code.forever() as done:
         found = h.known.at(index.get() & h.known_mask, PTR).load(PTR)
@@ -67,7 +71,7 @@ def _known_slot(h: Heap, origin: Value) -> Value:
 
 @routine
 def remember(h: Heap, new: Record, origin: Value) -> None:
-    """It takes a reference to the origin."""
+    """Enters an object in the table of known ones, and gives it a reference to its origin."""
     code = h.code
     with code.when(h.known_count * 2 >= h.known_mask, likely=False):
         old, count = h.known, h.known_mask + 1
@@ -82,7 +86,7 @@ def remember(h: Heap, new: Record, origin: Value) -> None:
 
 @routine
 def forget(h: Heap, old: Record) -> None:
-    """Those that follow it in the table are entered again, so that no gap hides them."""
+    """Removes an object from the known ones. Later entries are entered again, so that no gap hides them."""
     code, text = h.code, Record(TEXT, old.pointer)
     h.lock()
     with code.when(old.tag.eq(Tag.STR)), code.when(text.next.ne(0)):
@@ -104,7 +108,7 @@ def forget(h: Heap, old: Record) -> None:
 
 @routine
 def type_of(h: Heap, owner: Record) -> None:
-    """Of an instance."""
+    """The Python class of an instance."""
     h.code.ret(as_word(py.item(Record(CALL, h.call).objects, class_of(h, tag_of(owner)).slot)))
 
 
@@ -119,7 +123,7 @@ def _keep_nan(h: Heap, real: Value) -> None:
 
 
 def if_plain_number(h: Record, given: Value, found: Callable[[int, Value], object]) -> None:
-    """The commonest items, with no call. `found` takes a tag and bits, and must not fall through."""
+    """Handles floats and small ints with no call. `found` takes a tag and bits, and must not fall through."""
     code, kind = given.code, py.type_of(given)
     with code.when(kind.eq(h.float_type)):
         real = py.payload(given).load(F64)
@@ -166,14 +170,17 @@ def number(h: Heap, address: Value, target: Value) -> None:
 
 @routine
 def adopt(h: Heap, address: Value, target: Value) -> None:
-    """Fill a cell that holds nothing."""
+    """Puts a Python object into a cell that holds nothing."""
     return_if(h.run("number", address, target).ne(0), 0)
     made = h.made("object_for", address)
     put(Record(CELL, as_pointer(target)), tag_of(made), made.pointer)
 
 
 def _reused_pair(h: Heap, given: Value) -> Record:
-    """A reader takes a complex number's parts at once, so one object serves until something keeps it."""
+    """An object for a complex number.
+
+    A reader takes its parts at once, so one serves until something keeps it.
+    """
     with h.code.when(h.pair.ne(0)), h.code.when(thing(h.pair).references > 1):
         thing(h.pair).references -= 1
         h.pair = 0
@@ -190,7 +197,7 @@ def filled_pair(h: Record, given: Value) -> Record:
 
 @routine
 def borrow(h: Heap, address: Value) -> None:
-    """A cell whose object lasts until the next poll."""
+    """Gives a cell for a Python object, with no reference of its own. It lasts until the next poll."""
     cell = Record(CELL, h.address("result_tag"))
     with h.code.when(py.is_one_of(py.type_of(as_pointer(address)), "complex")):
         h.result(Tag.COMPLEX, as_word(_reused_pair(h, as_pointer(address)).pointer))
@@ -246,7 +253,10 @@ def _is_compact(text: Value) -> Value:
 
 
 def _lone_text(h: Heap, given: Value) -> Record:
-    """Only one container has it, so it is not worth looking up. A ring keeps it for the end of the call."""
+    """An object for a string that only one container has, so that it is not worth entering in the table.
+
+    A ring keeps it for the end of the call.
+    """
     made, ring = Record(TEXT, h.made("stub", Tag.STR, given).pointer), Record(TEXT, h.texts)
     made.origin, made.previous, made.next = py.incref(given), ring.pointer, ring.next
     Record(TEXT, ring.next).previous = made.pointer
@@ -299,7 +309,7 @@ def is_exposed(h: Heap, slot: Value) -> None:
 
 
 def _hides(instance: Value, name: Value) -> Value:
-    """Whether it has an attribute of its own in place of its class's method."""
+    """Whether an instance has an attribute of its own in place of its class's method."""
     code = name.code
     found, hides = code.call("PyObject_GenericGetAttr", PTR, instance, name), code.variable(code.const(I1, 1))
     with code.either(found.eq(0)) as (missing, there):
@@ -315,7 +325,7 @@ def _hides(instance: Value, name: Value) -> Value:
 
 
 def _is_plain_array(array: Record) -> Value:
-    """No two of its elements are in one place, if it may be written."""
+    """Whether programs can take an array. If it may be written, no two elements may be in one place."""
     code = array.pointer.code
     is_plain = code.variable((array.flags & _CONTIGUOUS).ne(0) | (array.flags & py.WRITEABLE).eq(0))
     with code.when(array.rank.eq(1)):
@@ -359,7 +369,7 @@ def stub(h: Heap, tag: Value, address: Value) -> None:
 
 
 def _array_for(h: Heap, given: Record) -> Record:
-    """Its owner is a block that holds a reference to it."""
+    """The heap's object for an array. Its owner is a block that holds a reference to the array."""
     code, rank, dtype = h.code, widened(given.rank), Record(py.DTYPE, given.dtype)
     made = Record(ARRAY, h.made("allocate", Tag.ARRAY, ARRAY.size - OBJECT.size + rank * 16).pointer)
     is_writeable = (given.flags & py.WRITEABLE).ne(0).cast("zext", I64)
@@ -389,7 +399,7 @@ def note_use(h: Heap, owner: Record) -> None:
 
 @routine
 def mirror(h: Heap, owner: Record) -> None:
-    """Give it cells, unless it has them."""
+    """Copies the origin's items into cells, unless the object has them already."""
     code, tag = h.code, tag_of(owner)
     return_if(owner.length.ne(IN_PLACE), 0)
     return_if((owner.uses < 0) | (owner.uses >= _NEVER), DECLINED)

@@ -1,6 +1,7 @@
-"""From cells to Python's objects.
+"""Turns cells of the heap into Python's objects.
 
-A container gets an empty origin at first, and joins the mirrors, which `settle` fills. So cycles work.
+A container first gets an empty origin and joins the mirrors, and `settle` fills it later. So a container may
+hold itself.
 """
 
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Value
@@ -55,7 +56,7 @@ def _plain_numbers(bits: Value) -> list[tuple[Tag, str, Value]]:
 
 @routine
 def box(h: Heap, tag: Value, bits: Value) -> None:
-    """A new reference. The caller has the GIL, or is about to need it."""
+    """A new reference to the Python object for a cell's tag and bits. It takes the GIL if need be."""
     code, environment = h.code, py.environment(h.code)
     h.lock()
     for simple, function, value in (*_plain_numbers(bits), (Tag.BOOL, "PyBool_FromLong", bits)):
@@ -267,7 +268,10 @@ def write_list(h: Heap, owner: Record) -> None:
 
 @routine
 def write_all_back(h: Heap) -> None:
-    """If memory runs out for one, the others still get their changes, and generators' locks are let go of."""
+    """Brings every mirror's origin up to date.
+
+    If memory runs out for one, the others still get their changes, and generators' locks are let go of.
+    """
     code, mirrors = h.code, thing(h.mirrors)
     done, error = code.variable(code.word(0)), [code.variable(null(code)) for _ in range(3)]
     with code.forever() as finished:  # boxing adds to them
@@ -284,7 +288,7 @@ def write_all_back(h: Heap) -> None:
 
 @routine
 def settle(h: Heap) -> None:
-    """Before Python runs: every object that it can reach is up to date, and is used in place again."""
+    """Before Python runs: writes the mirrors back, after which their origins are used in place again."""
     code, mirrors = h.code, thing(h.mirrors)
     with code.when(mirrors.length.ne(0)):
         start = host.nanoseconds(code)
@@ -300,7 +304,7 @@ def settle(h: Heap) -> None:
 
 @routine
 def close(h: Heap) -> None:
-    """At the end of a call, whose blocks are all freed next."""
+    """Ends a call: writes the mirrors back, and lets go of every origin. The caller frees the blocks next."""
     code, status = h.code, h.run("write_all_back")
     with code.range(0, h.known_mask + 1) as index, code.when(py.item(h.known, index).ne(0)):
         py.decref(thing(py.item(h.known, index)).origin)
@@ -313,7 +317,7 @@ def close(h: Heap) -> None:
 
 @routine
 def open_for(call: Heap) -> None:
-    """Unlike the others, it takes the call."""
+    """Gives a call its heap. Unlike the other routines, it takes the call in place of the heap."""
     code, h = call.code, opened(call)
     h.patience = _LEAST_PATIENCE
     for name in ("float_type", "int_type", "complex_type"):

@@ -79,7 +79,7 @@ def hash_of(h: Heap, tag: Value, bits: Value, depth: Value) -> None:
 
 @routine
 def is_same_key(h: Heap, tag: Value, bits: Value, other_tag: Value, other_bits: Value) -> None:
-    """Of two that have been hashed."""
+    """Whether two keys are equal. Both must have been hashed, which gives tuples their cells."""
     code = h.code
     (kind, word), (other_kind, other_word) = _canonical(h, tag, bits), _canonical(h, other_tag, other_bits)
     return_if(kind.eq(other_kind) & word.eq(other_word), 1)

@@ -39,7 +39,7 @@ def is_tuple(h: Heap, tag: Value) -> Value:
 
 
 def bytes_for(count: Value, each: int) -> Value:
-    """Or more than can be allocated, where the product would wrap."""
+    """`count * each`, or more than can be allocated where that product would wrap."""
     return count.min(_MOST_BYTES // each) * each
 
 
@@ -143,7 +143,11 @@ def cell_count(owner: Record) -> Value:
 
 @routine
 def free(h: Heap, first: Record) -> None:
-    """Those that await their turn are linked by their counts, so that a long chain needs no stack."""
+    """Frees an object, and whatever only it refers to.
+
+    The objects that wait to be freed are linked through their reference counts, so a long chain needs no
+    stack.
+    """
     code = h.code
     waiting = code.variable(first.pointer)
 

@@ -59,7 +59,7 @@ def uniform(bit_generator: Value) -> Value:
 
 @routine
 def legacy_normal(h: Heap, address: Value) -> None:
-    """Its bits, by Marsaglia's polar method. That makes two, of which the generator keeps one."""
+    """The bits of a normal draw, by Marsaglia's polar method. That makes two, and the generator keeps one."""
     code, bits = h.code, Record(LEGACY_GENERATOR, as_pointer(address))
     with code.when(bits.has_spare.ne(0)):
         spare, bits.spare, bits.has_spare = bits.spare, 0, 0

@@ -21,7 +21,7 @@ _WRITERS: list[Callable[..., None]] = []
 
 
 class Heap(Record):
-    """Inside a routine."""
+    """The heap as a routine's writer sees it, with methods that emit calls of other routines."""
 
     @property
     def code(self) -> Code:
@@ -72,7 +72,7 @@ class Heap(Record):
             self.run("release", bits)
 
     def fill(self, cell: Record, tag: Value, bits: Value) -> None:
-        """Of a cell that holds nothing."""
+        """Stores a value, with a new reference, in a cell that holds nothing."""
         self.retain(tag, bits)
         put(cell, tag, bits)
 
@@ -88,7 +88,10 @@ class Heap(Record):
 
 
 def routine(write: Writer) -> Writer:
-    """A parameter that is annotated as a `Record` is an object."""
+    """Registers the writer of a routine.
+
+    A parameter that is annotated as a `Record` is an object of the heap.
+    """
     _WRITERS.append(write)
     return write
 
@@ -147,7 +150,7 @@ def between(tag: Value, first: int, last: int) -> Value:
 
 
 def with_python(condition: Value) -> Value:
-    """Never true in an exported library, so LLVM drops the code that depends on it."""
+    """The condition; or false in an exported library, so that LLVM drops the code that needs Python."""
     return condition if host.has_python() else condition.like(0)
 
 

@@ -22,7 +22,10 @@ _LEAST_ROOM = 4
 
 
 def stays_in_place(h: Heap, owner: Record, *, writes: bool = False) -> Value:
-    """Whether this use is of the origin itself. Copying it pays once it has had as many uses as items."""
+    """Whether this use goes to the origin itself.
+
+    It is mirrored once it has had as many uses as it has items.
+    """
     code = h.code
     with code.when(is_in_place(owner), likely=False):
         if writes:
@@ -109,7 +112,7 @@ def reserve(h: Heap, owner: Record, before: Value, after: Value) -> None:
 
 
 def _call_method(h: Heap, name: Value, owner: Record, *arguments: Value) -> None:
-    """And return. It takes over the arguments' references."""
+    """Calls a method of the origin, and returns from the routine. It takes over the arguments' references."""
     result = h.code.call("PyObject_VectorcallMethod", PTR, name, *py.vector(owner.origin, *arguments))
     for each in (result, *arguments):
         py.decref(each)
@@ -186,7 +189,7 @@ def append_item(h: Heap, owner: Record, source: Record, index: Value) -> None:
 
 @routine
 def part(h: Heap, tag: Value, source: Record, start: Value, count: Value, step: Value) -> None:
-    """A new list or tuple."""
+    """A new list or tuple, as `tag` says, of `count` items from `start` on."""
     made = h.made("new", Tag.LIST, count)
     with h.code.range(0, count) as index:
         position = start + index * step
@@ -220,7 +223,7 @@ def repeat(h: Heap, source: Record, times: Value) -> None:
 
 @routine
 def splice(h: Heap, owner: Record, start: Value, stop: Value, source: Record) -> None:
-    """`owner[start:stop] = source`, which has its cells, and is another object."""
+    """`owner[start:stop] = source`. The source must have its cells, and be another object."""
     code, added = h.code, source.length
     with code.when(stays_in_place(h, owner, writes=True) & start.eq(h.must("length", owner))):
         with code.range(0, added) as index:
@@ -240,13 +243,19 @@ def splice(h: Heap, owner: Record, start: Value, stop: Value, source: Record) ->
 
 @routine
 def may_change(h: Heap, owner: Record) -> None:
-    """Before a series of changes, none of which may then be declined."""
+    """Declines if the object is frozen.
+
+    It comes before a series of changes, none of which may be declined.
+    """
     return_if(owner.uses < 0, DECLINED)
 
 
 @routine
 def call(h: Heap, function: Record, arguments: Record, settles: Value) -> None:
-    """Gives a tuple of the result, which is unknown if the function raised. Python will raise that again."""
+    """Calls a Python function, and gives a tuple that holds its result.
+
+    If it raised, the result is `UNKNOWN`, and Python will take over and raise that again.
+    """
     code = h.code
     h.lock()
     boxed = as_pointer(h.must("box", Tag.TUPLE, arguments))

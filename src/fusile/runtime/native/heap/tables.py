@@ -31,7 +31,7 @@ def pair_at(owner: Record, position: Value) -> tuple[Record, Record]:
 
 
 def _slot(owner: Record, index: Value) -> Value:
-    """It holds one more than a pair's position, or 0."""
+    """An entry of the hash table. It holds one more than a pair's position, or 0."""
     return thing(owner.table).items.at(index & owner.mask, I32)
 
 
@@ -46,7 +46,7 @@ def _hash(h: Heap, tag: Value, bits: Value) -> Value:
 
 
 def _position(h: Heap, owner: Record, tag: Value, bits: Value, hashed: Value) -> Value:
-    """Or -1."""
+    """The position of a key's pair, or -1 if it has none."""
     code = h.code
     index, found = code.variable(hashed), code.variable(code.word(-1))
     with code.when(owner.room.ne(0)), code.forever() as done:
@@ -74,7 +74,7 @@ def _enter(owner: Record, hashed: Value, position: Value) -> None:
 
 @routine
 def rebuild(h: Heap, owner: Record, wanted: Value) -> None:
-    """Without the removed pairs, and with room for so many."""
+    """Rebuilds the pairs and the table without the removed pairs, and with room for `wanted`."""
     code = h.code
     room = code.word(1) << (64 - (wanted.max(_LEAST_PAIRS) - 1).intrinsic("ctlz", code.const(I1, 0)))
     return_if(room > _MOST_PAIRS, DECLINED)
@@ -100,7 +100,10 @@ def _note(owner: Record, change: Change) -> None:
 
 
 def _in_python(h: Heap, functions: tuple[str, str], owner: Record, key: Value, *value: Value) -> Value:
-    """A function of sets or else one of dicts. Python is left to raise its error again."""
+    """Calls the first of two CPython functions for a set, and the second for a dict.
+
+    If that raises, the routine declines, and Python will raise the error again.
+    """
     code = h.code
     status = code.variable(code.word(0))
     with code.either(owner.tag.eq(Tag.SET)) as branches:
@@ -175,7 +178,7 @@ def store(h: Heap, owner: Record, tag: Value, bits: Value, value_tag: Value, val
 
 @routine
 def remove(h: Heap, owner: Record, tag: Value, bits: Value) -> None:
-    """A key that is there."""
+    """Removes a key, which must be there."""
     code, hashed = h.code, _hash(h, tag, bits)
     return_if(hashed < 0, hashed)
     in_place = stays_in_place(h, owner, writes=True)

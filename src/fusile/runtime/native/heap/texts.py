@@ -13,7 +13,10 @@ _CACHED_CHARACTERS = 256
 
 
 def character_at(items: Value, shift: Value, index: Value) -> Value:
-    """Of any width, with no branch: it reads the four bytes that end with it, maybe in a header."""
+    """Reads a character of any width, with no branch.
+
+    It loads the four bytes that end with the character, some of which may lie in a header.
+    """
     word = items.at(((index + 1) << shift) - 4).load(I32, 1).cast("zext", I64)
     return word.op("lshr", 32 - (index.code.word(8) << shift))
 
@@ -74,7 +77,7 @@ def text_part(h: Heap, text: Record, start: Value, count: Value, step: Value) ->
 
 @routine
 def concatenate(h: Heap, left: Record, right: Record) -> None:
-    """A long result has room to spare, so that `text += more` takes time for `more` alone.
+    """`left + right`. A long result has room to spare, so that `text += more` takes time for `more` alone.
 
     The `length` of such a holder is the characters that are taken, and its `room` those that fit.
     """
@@ -126,7 +129,7 @@ def hash_of_text(h: Heap, text: Record) -> None:
 
 @routine
 def is_same_text(h: Heap, left: Record, right: Record) -> None:
-    """Of two of one length."""
+    """Whether two texts of the same length are equal."""
     return_if(left.items.eq(right.items) & left.room.eq(right.room), 1)
     with h.code.range(0, left.length) as index:
         return_if(_at(left, index).ne(_at(right, index)), 0)
@@ -145,7 +148,7 @@ def repeat_text(h: Heap, text: Record, times: Value) -> None:
 
 @routine
 def recased(h: Heap, text: Record, first: Value, change: Value) -> None:
-    """With the 26 letters from `first` on changed."""
+    """A copy, with `change` added to each of the 26 letters from `first` on."""
     made = _blank(h, text.tag, text.length)
     with h.code.range(0, text.length) as index:
         point = _at(text, index)
