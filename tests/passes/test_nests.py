@@ -100,6 +100,18 @@ def test_the_chosen_script_keeps_every_bit_and_can_be_given_back(function, shape
         np.testing.assert_equal((fusile.jit(function, strict=True, **options)(*got), got), (result, want))
 
 
+def test_leaning_tiles_span_many_rows_or_are_not_made():
+    def function(a):
+        for i in range(1, len(a)):
+            for j in range(1, a.shape[1] - 1):
+                a[i, j] = 0.4 * (a[i - 1, j + 1] + a[i, j - 1])
+
+    square, narrow = RNG.random((700, 900)), RNG.random((8000, 80))
+    text = assert_agrees(function, square).ir(square, stage="schedule")
+    assert steps_in(text) == ["wavefront"] and "rows = 43 " in text
+    assert steps_in(fusile.jit(function).ir(narrow, stage="schedule")) == []
+
+
 def test_random_nests_under_any_script_that_is_accepted():
     assert sum(map(is_transformed_rightly, [*range(24), 171])) >= 8
 

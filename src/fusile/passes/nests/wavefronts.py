@@ -27,6 +27,8 @@ from fusile.passes.nests.rewriting import Nesting, Numbers, Program, erase, shif
 _TILE = 2 * costs.cycles(costs.LOOP_TILE)
 _LEAST_TILES = 16
 _BAND = 64  # outer trips, if an inner one is a few instructions
+_LEAST_BANDS = 16
+_LEAST_LEANS = 8  # a band is so many times as long as it leans, since threads idle at the slanted ends
 _TILES_PER_THREAD = 6  # in a band, so that few threads idle at its start and its end
 _GRANULE = 8  # inner trips; `unroll_and_jam` leaves none of them over
 
@@ -37,8 +39,10 @@ def wavefront(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers
         raise Declined("it would not be faster")
     if (skew := least_skew(pair.distances(program.aliases))) is None:
         raise Declined("a trip may depend on any inner trip of an earlier outer one")
-    given = dict(numbers or {"rows": _BAND if is_scalar_code(inner) and not skew else 1})
+    given = dict(numbers or {"rows": _rows(pair, skew)})
     rows, anchor = given.get("rows", 1), array.ScopeOp.of(0)
+    if numbers is None and estimate(trips_of(inner)) < 2 * _least_columns(pair, rows):
+        raise Declined("a band is too little work to be cut into tiles")
     assert outer.parent is not None
     outer.parent.insert_op_before(anchor, outer)
     anchor.location = outer.location
@@ -69,10 +73,22 @@ def _narrow(w: Nesting, loop: array.LoopOp, start: Poly, most: Poly) -> None:
     shift(loop, first, w.count(first, w.least(start + most, trips_of(loop)), most))
 
 
+def _rows(pair: Pair, skew: int) -> int:
+    if not is_scalar_code(pair.inner):
+        return 1
+    if not skew:
+        return _BAND
+    height, width = (estimate(trips_of(each)) for each in (pair.outer, pair.inner))
+    return max(1, min(_BAND, height // _LEAST_BANDS, width // (_LEAST_LEANS * skew)))
+
+
+def _least_columns(pair: Pair, rows: int) -> int:
+    return _TILE * max(1, estimate(trips_of(pair.inner))) // max(1, rows * estimate(work(pair.inner)))
+
+
 def _columns(w: Nesting, pair: Pair, rows: int, threads: Poly) -> Poly:
-    width = trips_of(pair.inner)
-    least = _TILE * max(1, estimate(width)) // max(1, rows * estimate(work(pair.inner)))
-    columns = w.most(w.quotient(width, threads * _TILES_PER_THREAD), least, ONE)
+    shared = w.quotient(trips_of(pair.inner), threads * _TILES_PER_THREAD)
+    columns = w.most(shared, _least_columns(pair, rows), ONE)
     return w.quotient(columns, _GRANULE, up=True) * _GRANULE
 
 
