@@ -99,6 +99,9 @@ def _batch(loop: array.LoopOp, products: list[_Product], labels: Iterator[int]) 
     w, trips = Nesting(loop, labels), trips_of(loop)
     sizes = (_on_trip(each.matrix.shape[0], loop, end) for each in products for end in (ZERO, trips - 1))
     batch = w.clamp(w.quotient(_BATCH_ELEMENTS, w.most(*sizes, 1)), _LEAST_BATCH, _MOST_BATCH)
+    for each in products:
+        if each.slide and each.growth >= 0:  # all the batch's windows are computed for each of its vectors
+            batch = w.least(batch, w.most(_on_trip(each.matrix.shape[0], loop, trips - 1), _LEAST_BATCH))
     body, label = Block(arg_types=loop.body.arg_types), next(labels)
     count = w.quotient(w.most(trips, 0), batch, up=True)
     outer = w.add(array.LoopOp.of(label, count, loop.form.initial, results=loop.result_types, body=body))
