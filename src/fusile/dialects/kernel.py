@@ -43,6 +43,7 @@ Axes: TypeAlias = tuple[int, ...]  # for each dimension of an operand, the loop 
 Op = TypeVar("Op", bound=Operation)
 
 LIKELY_SIZES = "fusile.likely_sizes"  # on a kernel: a rough size for each argument that is an extent
+LIKELY_UNIT = 1  # there, for a stride that is 1 unless its operand turns out to be broadcast
 LANES, UNROLL = "fusile.lanes", "fusile.unroll"  # on the `scf.for` that steps by vectors
 JAM = "fusile.jam"  # on the `scf.for` just outside it: how many of its trips share one vector loop
 FINER = "fusile.finer"  # on the `arith.minsi` of a tile's usual size and a smaller one that gives more tiles

@@ -1,5 +1,7 @@
 """Attributes of arrays, views that rearrange them, and joins."""
 
+import re
+
 import numpy as np
 import pytest
 from agreement import assert_agrees, assert_raises
@@ -193,3 +195,29 @@ def shrinking(x, y, cut):
 @pytest.mark.parametrize("y", [[1, 2, 3], [1, 90, 90], [1, 2, 60], [1, 20, 60], [200, 200, 200]])
 def test_an_update_whose_extents_are_only_known_at_run_time(y):
     assert_agrees(shrinking, np.arange(3.0), np.array(y, float), 100)
+
+
+def trimmed(x):
+    y = x[x > 0]
+    y[1:] += y[:-1]
+    return y[2:] - 2 * y[1:-1] + y[:-2], y[2:-3] * y[5:]
+
+
+def test_slices_that_leave_out_as_many_elements_have_one_length():
+    compiled = assert_agrees(trimmed, np.arange(50.0))
+    assert '"equal"' not in compiled.ir(np.arange(50.0), stage="infer")
+    for length in range(8):
+        assert_agrees(compiled, np.arange(50.0) - 49 + length)
+
+
+@pytest.mark.parametrize("kept", [1, 40_000])
+def test_operands_that_may_be_broadcast_are_read_as_vectors_unless_they_are(kept):
+    def function(x, y):
+        a, b = x[x > 0], y[y > 0]
+        return a * b, (a - b).sum()
+
+    x, y = np.arange(1.0, 40_001), np.arange(40_000.0) - 39_999 + kept
+    compiled = assert_agrees(function, x, y)
+    assert_agrees(compiled, y, x)
+    if kept > 1:
+        assert re.search(r"likely_sizes = array<i64: [^>]*\b1\b", compiled.ir(x, y, stage="fuse"))

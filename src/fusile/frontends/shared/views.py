@@ -126,8 +126,22 @@ def slice_of(b: Builder, key: slice, extent: Poly) -> tuple[Poly, Poly, Poly]:
         default if bound is None else _slice_bound(b, as_index(b, bound), extent, low, high)
         for bound, default in zip((key.start, key.stop), (low, high) if upward else (high, low))
     )
-    whole = key.start is None and key.stop is None and step in (1, -1)
-    return start, step, extent if whole else integers.range_length(b, start, stop, step)
+    if key.start is None and key.stop is None and step in (1, -1):
+        return start, step, extent
+    if step == 1 and (trimmed := _trimmed(key)) and stop - start != extent - trimmed:
+        # Without the clamped ends, `x[1:]` and `x[:-1]` are plainly as long as each other.
+        longest = b.facts.interval(b.facts.simplify(extent))[1]
+        length = b.apply("maximum", [extent - trimmed, ZERO], INT64)
+        bounds = Bounds(0, longest, lower=[extent - trimmed], upper=[extent, extent - start])
+        return start, step, integers.bounded(b, length, bounds)
+    return start, step, integers.range_length(b, start, stop, step)
+
+
+def _trimmed(key: slice) -> int | None:
+    """How many elements it leaves out, if it takes a constant number off either end."""
+    head, tail = (0 if bound is None else bound for bound in (key.start, key.stop))
+    is_trimming = type(head) is int and type(tail) is int and head >= 0 and (tail < 0 or key.stop is None)
+    return head - tail if is_trimming and head - tail <= LARGEST_EXTENT else None
 
 
 def expand_ellipsis(key: Sequence[Value], used: int, rank: int) -> list[Value]:

@@ -25,7 +25,7 @@ from fusile.dialects.forms import Literal
 from fusile.dialects.kernel import Axes, Size, Writer
 from fusile.dialects.poly import ZERO, Atom, Poly, axis, axis_atom, product
 from fusile.dialects.scalar import INDEX, Meaning
-from fusile.operations import INT64, DType, identity
+from fusile.operations import BOOL, INT64, DType, identity
 from fusile.passes.fusion.expressions import Element, Node, nodes_of
 from fusile.passes.fusion.nests import Nest
 from fusile.passes.fusion.pipelines import Pipeline, Stage
@@ -37,6 +37,17 @@ _SIZE_CLASSES = (2, 6, 24, 256, 8192)
 def _size_class(extent: Poly) -> int:
     likely = max(1, estimate(extent))
     return min(_SIZE_CLASSES, key=lambda size: max(size / likely, likely / size))
+
+
+def _is_unit_or_broadcast(stride: Poly) -> bool:
+    """A product of conditions, which is what extents that may differ at run time make of a stride of 1."""
+    owners = (atom.owner if isinstance(atom, SSAValue) else None for atom in stride.atoms())
+    return list(stride.terms.values()) == [1] and all(
+        isinstance(op, array.ApplyOp)
+        and op.form.operation == "convert"
+        and array.dtype_of(op.form.operands[0]) == BOOL
+        for op in owners
+    )
 
 
 def _formulas(stage: Stage) -> list[Poly]:
@@ -61,6 +72,7 @@ class Outliner:
         self.block = Block()
         self.arguments: list[Scalar | Pointer] = []
         self.likely_sizes: list[int] = []
+        self._likely_units: set[SSAValue] = set()
         self._parameters: dict[tuple[Any, Attribute], SSAValue] = {}
         self._memrefs: dict[Element, tuple[SSAValue, list[int]]] = {}
         self._outline: list[Any] = []
@@ -100,6 +112,8 @@ class Outliner:
         content = repr((self._outline, self.likely_sizes)).encode()
         name = "kernel_" + hashlib.blake2b(content, digest_size=8).hexdigest()
         function = func.FuncOp(name, (self.block.arg_types, ()), Region(self.block))
+        for parameter in self._likely_units:
+            self.likely_sizes[self._number(parameter)] = kernel.LIKELY_UNIT
         function.attributes[kernel.LIKELY_SIZES] = kernel.integers(*self.likely_sizes)
         return function, array.LaunchOp.of(name, tuple(self.arguments), writes, reads, points)
 
@@ -158,6 +172,8 @@ class Outliner:
         parameter = self._parameter(value, INDEX)
         if is_extent:
             self.likely_sizes[self._number(parameter)] = _size_class(value)
+        elif _is_unit_or_broadcast(value):
+            self._likely_units.add(parameter)
         return parameter
 
     def _number(self, parameter: SSAValue) -> int:

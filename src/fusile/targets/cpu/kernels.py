@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects import func, memref, scf, vector
-from xdsl.dialects.builtin import MemRefType, VectorType
+from xdsl.dialects.builtin import DenseArrayBase, MemRefType, VectorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineDimExpr
 
@@ -65,9 +65,22 @@ def kernel_source(function: func.FuncOp, machine: Machine) -> str:
                 max(1, dtype.itemsize // 8),
             )
         word += size
+    if units := _likely_units(function):
+        # Other strides are read lane by lane, so the usual case gets a copy of its own.
+        with code.when(functools.reduce(operator.and_, (emitter.values[each].eq(1) for each in units))):
+            general, emitter.values = emitter.values, emitter.values | dict.fromkeys(units, 1)
+            emitter.block(function.body.block)
+            code.ret(0)
+        emitter.values = general
     emitter.block(function.body.block)
     code.ret(0)
     return str(module)
+
+
+def _likely_units(function: func.FuncOp) -> list[SSAValue]:
+    sizes = function.attributes.get(kernel.LIKELY_SIZES)
+    likely = sizes.get_values() if isinstance(sizes, DenseArrayBase) else ()
+    return [each for each, size in zip(function.body.block.args, likely) if size == kernel.LIKELY_UNIT]
 
 
 class KernelEmitter(Emitter):
