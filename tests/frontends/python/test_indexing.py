@@ -32,6 +32,20 @@ def test_any_integer_type_indexes(dtype):
     assert_agrees(read, sample((10, 12), "f4"), sample(20, dtype))
 
 
+def scalar_keys(a, places):
+    for place in places[:2]:
+        try:
+            a[place, place - 1] += 1
+        except IndexError:
+            a[0, 0] = -1
+    return a[places[2], INDEX[:1]]
+
+
+@pytest.mark.parametrize("places", [[1, 2, 3], [9, 2, 3], [9, 0, 3], [2**63 - 1, 1, 2**63]])
+def test_an_unsigned_index_that_has_wrapped_round_overflows(places):
+    assert_agrees(scalar_keys, sample((5, 5)), np.array(places, np.uint64))
+
+
 def test_lists_index_as_arrays():
     assert_agrees(lambda a: (a[[0, 2]], a[[], 1], a[[[1], [0]], [1, -1]], a[:, (2, 1)]), sample((9, 10)))
 

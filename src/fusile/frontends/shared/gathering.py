@@ -43,6 +43,7 @@ def offsets_of(b: Builder, source: Array, key: Sequence[Value], *, trusted: bool
         key, sum(item is not None and item is not Ellipsis for item in key), source.ndim
     )
     advanced = [place for place, item in enumerate(key) if isinstance(item, Array) or is_number(item)]
+    views.require_signed(b, key)
     sliced = views.basic_index(
         b, source, [slice(None) if place in advanced else item for place, item in enumerate(key)]
     )

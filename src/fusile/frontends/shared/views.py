@@ -152,10 +152,20 @@ def expand_ellipsis(key: Sequence[Value], used: int, rank: int) -> list[Value]:
     return [*key[:place], *[slice(None)] * (rank - used), *key[place + 1 :]]
 
 
+def require_signed(b: Builder, key: Sequence[Value]) -> None:
+    """Before it tests any bounds, NumPy converts each uint64 of a key to a signed word."""
+    for item in key:
+        if isinstance(item, Number | Array) and item.dtype == np.uint64 and getattr(item, "ndim", 0) == 0:
+            index = b.poly((load(b, item) if isinstance(item, Array) else item).scalar)
+            if not b.facts.nonnegative(index):
+                b.require(b.at_least(index, 0), OverflowError, "an index does not fit a signed machine word")
+
+
 def basic_index(b: Builder, source: Array, key: Sequence[Value]) -> Array:
     """Index by integers, slices, None and an ellipsis."""
     shape: list[Poly] = []
     positions: list[Poly] = []
+    require_signed(b, key)
     for item in expand_ellipsis(
         key, sum(item is not None and item is not Ellipsis for item in key), source.ndim
     ):
