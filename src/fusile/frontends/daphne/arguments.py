@@ -13,7 +13,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def keywords_of(call: syntax.Call) -> list[str]:
-    """Those that are written, after checking that they come last and once each."""
+    """The keywords in a call, after checking that they come last and once each."""
     keywords: list[str] = []
     for argument in call.arguments:
         if argument.keyword in keywords:

@@ -87,7 +87,10 @@ def maximum(left: Term, right: Term) -> Term:
 
 
 def _extreme(name: str, left: Term, right: Term, prefers_right: Callable[[], Term]) -> Term:
-    """A NaN on either side gives the left one, except between constants."""
+    """The lesser or the greater of two terms.
+
+    A NaN on either side gives the left, unless both are constants.
+    """
     folds = cells.constant(left) is not None and cells.constant(right) is not None
     return left.apply(name, right) if folds or _kind(left) != "f" else prefers_right().choose(right, left)
 
@@ -98,7 +101,7 @@ def truncated_truth(term: Term) -> Term:
 
 
 def rounded(term: Term) -> Term:
-    """Halves go away from zero. Adding a whole half would also take the number just below it up."""
+    """Rounds halves away from zero. It adds just under a half: a whole one would also raise 0.4999..."""
     dtype = term.value.dtype
     almost_half = cells.scalar_term(term.b, literal(np.nextafter(dtype.type(0.5), dtype.type(0)), dtype))
     return (term + almost_half.apply("copysign", term)).apply("trunc")

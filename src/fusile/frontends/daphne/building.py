@@ -123,7 +123,7 @@ class ScriptBuilder(Builder):
         self.position = position
 
     def check_size(self, rows: Poly, columns: Poly) -> None:
-        """The number of bytes must not wrap."""
+        """Checks that a matrix of this shape has a number of bytes that cannot wrap."""
         if self.facts.magnitude(rows * columns) > LARGEST_EXTENT and ONE not in (rows, columns):
             cells = self.apply("multiply", [self.convert(each, FLOAT64) for each in (rows, columns)], FLOAT64)
             fits = self.test("less_equal", cells, literal(LARGEST_EXTENT, FLOAT64))
@@ -138,11 +138,11 @@ class ScriptBuilder(Builder):
         return super().negation(condition)
 
     def is_exact(self, value: Poly) -> bool:
-        """Whether it cannot wrap, so that what is proved of the polynomial holds for the machine word."""
+        """Whether a value cannot wrap, so that what is proved of the polynomial holds for the machine word."""
         return self.is_within(value, WORD)
 
     def is_within(self, value: Poly, limit: int) -> bool:
-        """By its bounds, or by the tests that lead here."""
+        """Whether `-limit <= value < limit` follows from its bounds, or from the tests that lead here."""
         low, high = self.facts.interval(value)
         return (low >= -limit and high < limit) or self.facts.within(value, -limit, limit - 1)
 
@@ -168,7 +168,7 @@ class ScriptBuilder(Builder):
         return self.test("equal", left, Poly.of(right))
 
     def every(self, *conditions: array.Scalar) -> array.Scalar:
-        """Their conjunction, which implies all that they do."""
+        """The conjunction of conditions, which implies all the facts that they do."""
         if FALSE in conditions:
             return FALSE
         result: array.Scalar = TRUE
@@ -189,7 +189,7 @@ class ScriptBuilder(Builder):
     # Values
 
     def scalar(self, item: array.Scalar, kind: ValueType) -> Scalar:
-        """`item` has the type's dtype or, for a 64-bit integer, is an int64."""
+        """A script's scalar. `item` has the type's dtype or, for a 64-bit integer, is an int64."""
         return Scalar(self.poly(item) if kind in WORDS else item, kind)
 
     def constant(self, number: Any, kind: ValueType) -> Scalar:
@@ -207,7 +207,7 @@ class ScriptBuilder(Builder):
         return self.convert(scalar.value, scalar.type.dtype)
 
     def new_matrix(self, rows: Poly, columns: Poly, kind: ValueType, *, checked: bool = False) -> Matrix:
-        """Its cells are yet to be written. If `checked`, it is known to be of a possible size."""
+        """A matrix whose cells are yet to be written. If `checked`, it is known to be of a possible size."""
         if not checked:
             self.check_size(rows, columns)
         cells = Array.of(self.allocate(layouts.long_extents((rows, columns)), kind.dtype))

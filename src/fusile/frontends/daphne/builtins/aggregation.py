@@ -36,7 +36,7 @@ class Lines(NamedTuple):
 
     @property
     def axes(self) -> list[int]:
-        """Of `cells`."""
+        """The axes that are combined, as numbered in `cells`, which has none of extent 1."""
         return [
             place for place, number in enumerate(layouts.long_axes(self.matrix.shape)) if number in self.along
         ]
@@ -47,7 +47,7 @@ class Lines(NamedTuple):
 
     @property
     def shape(self) -> Shape | None:
-        """Of the result, unless that is a scalar."""
+        """The shape of the result, or None if that is a scalar."""
         kept = tuple(
             ONE if number in self.along else extent for number, extent in enumerate(self.matrix.shape)
         )
@@ -62,12 +62,12 @@ class Lines(NamedTuple):
         return Term(self.b, reductions.as_result(self.b, result))
 
     def total(self, term: Term, *, keepdims: bool = False) -> Term:
-        """Of a term that has a value for each cell."""
+        """Each line's sum of a term that has a value for each cell."""
         addends = self.cells.apply("isnan").choose(0, term) if self.skips_nan else term
         return self.folded("add", addends, keepdims=keepdims)
 
     def counted(self, *, keepdims: bool = False) -> Term:
-        """Of the cells that take part."""
+        """How many cells of each line take part."""
         if not self.skips_nan:
             return cells.scalar_term(self.b, self.length)
         return self.folded("add", self.cells.apply("equal", self.cells).astype(INT64), keepdims=keepdims)
@@ -128,7 +128,7 @@ def _variance(lines: Lines) -> Term:
 
 
 def _extreme(lines: Lines, *, lowest: bool) -> Term:
-    """NaN is skipped, unless it starts a row or column."""
+    """Each line's least or greatest cell. NaN is skipped, unless it starts a row or column."""
     operation, x = "reduce_minimum" if lowest else "reduce_maximum", lines.cells
     if lines.shape is not None:
         lines.require_cells()
@@ -147,7 +147,7 @@ def _extreme(lines: Lines, *, lowest: bool) -> Term:
 def _as_ordered(
     b: ScriptBuilder, name: str, arg: Matrix
 ) -> tuple[Matrix, Callable[[Scalar | Matrix], Value]]:
-    """Numbers for the built-in to work on, and what makes its result of theirs."""
+    """Numbers for the built-in to work on, such as strings' ranks, and a function that turns them back."""
     if arg.type is STR and name.endswith(("Min", "Max")):
         return texts.ranked(b, arg)
     return as_numbers(b, arg, f"`arg` of `{name}`"), lambda result: result
@@ -210,7 +210,7 @@ def _running(b: ScriptBuilder, source: Matrix, formula: arithmetic.Formula) -> M
         return indexing.part(matrix, (place, ONE), (ZERO, source.columns))
 
     def visit(trip: Poly, *total: array.Scalar) -> array.Scalar | None:
-        """One column's total stays in a register."""
+        """Computes one row. With a single column, the running `total` stays in a register."""
         before = cells.scalar_term(b, total[0]) if total else cells.term(b, row(result, trip))
         cells.write(row(result, trip + 1), after := formula(before, cells.term(b, row(source, trip + 1))))
         return after.scalar if total else None

@@ -106,7 +106,7 @@ def _define_convolution_gradient(name: str, first: str) -> None:
 
 
 def _first_maxima(sliding: Sliding, windows: Array) -> Array:
-    """The place in each window, counted row by row."""
+    """Where each window's first maximum lies in it, counted row by row."""
     b, places = sliding.b, places_in(windows)
     if places is None or len(places) == 1:
         return reductions.arg_extreme(b, "reduce_maximum", windows, _WITHIN, keepdims=False)

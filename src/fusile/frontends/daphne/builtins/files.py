@@ -47,7 +47,7 @@ def _example(name: Template) -> str:
 
 
 def _earlier_writes(b: ScriptBuilder, name: Template) -> tuple[list[_Write], list[_Write]]:
-    """Those whose name is spelled alike, and those whose name merely may turn out the same."""
+    """The earlier writes whose name is spelled alike, and those whose name may merely turn out the same."""
 
     def covers(general: Template, special: Template) -> bool:
         return general == (None,) or fnmatch.fnmatchcase(_example(special), _pattern(general))
@@ -137,7 +137,7 @@ def _csv_options(
 
 
 def _with_csv_options(read: F) -> F:
-    """Its `**csv` stands for the keywords of `_csv_options`."""
+    """Gives a built-in the keywords of `_csv_options` in place of its `**csv`."""
     own, shared = ([*inspect.signature(each).parameters.values()] for each in (read, _csv_options))
     read.__signature__ = inspect.Signature(own[:-1] + shared[1:])  # type: ignore[attr-defined]
     return read

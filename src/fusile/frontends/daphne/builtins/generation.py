@@ -46,7 +46,7 @@ def _seq(b: ScriptBuilder, from_: Scalar, to: Scalar, inc: Scalar | None = None)
 
 
 def _as_integers(b: ScriptBuilder, *numbers: Scalar) -> list[Scalar] | None:
-    """None if they are floats whose sequence may not be that of integers."""
+    """The arguments of `seq` as integers; None if they are floats whose sequence may differ from theirs."""
     kind = numbers[0].type
     if not kind.is_float:
         return list(numbers)

@@ -13,7 +13,7 @@ from fusile.library.daphne.value_types import F64, SI64
 def aggregate(
     b: ScriptBuilder, name: str, cells: Matrix, ids: Matrix, groups: Poly, *, skips_nan: bool = False
 ) -> Matrix:
-    """A row for each group."""
+    """One of the aggregates, with a row for each group."""
     fits = b.every(b.equal(ids.rows, cells.rows), b.equal(ids.columns, 1))
     b.check(fits, f"the groups of `{name}` must be {{}}x1, but are {{}}x{{}}", cells.rows, *ids.shape)
     averages = name in ("mean", "var", "stddev", "median") and not cells.type.is_float

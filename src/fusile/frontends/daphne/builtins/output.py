@@ -12,7 +12,7 @@ from fusile.library.daphne import effects, printing
 
 
 def _say(b: ScriptBuilder, routine: Callable[..., object], text: Text, *flags: array.Scalar) -> None:
-    """Only a piece that is a Python object keeps this out of native code."""
+    """Calls a routine with a text's pieces. Native code can, unless one is a Python object."""
     if any(isinstance(field, Handle) for field in text.fields):
         b.host(routine, [], *flags, *text.fields, template=text.template)
     else:

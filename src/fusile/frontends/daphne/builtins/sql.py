@@ -104,7 +104,7 @@ def _bound(
     schemas: tuple[Schema, ...],
     values: Sequence[Scalar | Text],
 ) -> Operation | None:
-    """None if the columns of the result depend on the data, or on the very value of a parameter."""
+    """The operation for a query of DuckDB's; None if its columns depend on data or on a parameter's value."""
     examples = tuple(map(_example, values))
     try:
         result = binding.bound(text, names, schemas, *examples).schema
@@ -129,7 +129,7 @@ def _example(value: Scalar | Text) -> Any:
 
 
 def _located(b: ScriptBuilder, error: FrameError, text: str) -> ScriptError:
-    """Points into the query, if that is a literal in the call."""
+    """The error as the script's. It points into the query, if that is a literal in the call."""
     filename, line, column = b.position
     source = b.request.sources.text(filename)
     start = sum(len(each) + 1 for each in source.split("\n")[: line - 1]) + column - 1
