@@ -138,7 +138,7 @@ class ScriptBuilder(Builder):
         return super().negation(condition)
 
     def is_exact(self, value: Poly) -> bool:
-        """Whether a value cannot wrap, so that what is proved of the polynomial holds for the machine word."""
+        """Whether a value cannot wrap, so that what is proved of the polynomial holds for the word."""
         return self.is_within(value, WORD)
 
     def is_within(self, value: Poly, limit: int) -> bool:

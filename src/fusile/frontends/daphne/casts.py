@@ -19,7 +19,7 @@ Numeric = TypeVar("Numeric", bound=Scalar | Matrix)
 
 
 def to_type(b: ScriptBuilder, value: Numeric, kind: ValueType) -> Numeric:
-    """For a scalar, `kind` is not str: see `to_text`."""
+    """A scalar or matrix in another value type. For a scalar, `kind` is not str: see `to_text`."""
     if value.type is kind:
         return value
     convert: Any = _converted if isinstance(value, Scalar) else _converted_cells
@@ -28,7 +28,10 @@ def to_type(b: ScriptBuilder, value: Numeric, kind: ValueType) -> Numeric:
 
 
 def refuse_trailing_text(b: ScriptBuilder) -> None:
-    """The script has data that DAPHNE could not read. From here on "1,200 kg" is an error, and not 1."""
+    """Notes that the script has data that DAPHNE could not read.
+
+    From here on "1,200 kg" is an error, not 1.
+    """
     b.notes[refuse_trailing_text] = {"whole": True}
 
 
@@ -90,7 +93,7 @@ def largest_exact(kind: ValueType) -> int:
 
 
 def from_truth(b: ScriptBuilder, condition: array.Scalar, kind: ValueType) -> Scalar:
-    """1 or 0. A branch on it gets the condition back, with all that it implies."""
+    """A condition as 1 or 0. A branch on that gets the condition back, with all that it implies."""
     number = b.scalar(b.convert(condition, INT64 if kind in WORDS else kind.dtype), kind)
     if kind is not BOOL and number.constant is None:
         b.truths[number.value] = condition
@@ -162,7 +165,7 @@ def cast(b: ScriptBuilder, value: Value, data_type: str | None, kind: ValueType 
 
 
 def truth(b: ScriptBuilder, value: Value, role: str) -> array.Scalar:
-    """A condition. A 1x1 matrix will do."""
+    """A value as a condition. A 1x1 matrix will do."""
     if isinstance(value, Matrix) and value.type is not STR:
         value = as_scalar(b, value)
     if not isinstance(value, Scalar):

@@ -20,7 +20,7 @@ def term(b: ScriptBuilder, value: Scalar | Matrix) -> Term:
 
 
 def matrix_of(cells: Term, shape: Shape, kind: ValueType) -> Matrix:
-    """The term has the shape's long axes, or is a scalar."""
+    """A term as a matrix. It has the shape's axes that are not of extent 1, or is a scalar."""
     cells = cells.astype(kind.dtype)
     if isinstance(cells.value, Array) and cells.value.ndim:
         return Matrix(layouts.unsqueezed(cells.value, shape), kind)
@@ -42,7 +42,7 @@ def positions(b: ScriptBuilder, shape: Shape, number: int) -> Term:
 
 
 def same_shape(b: ScriptBuilder, matrix: Matrix, shape: Shape, message: str) -> Matrix:
-    """The message is formatted with the matrix's extents and then the wanted ones."""
+    """Checks a matrix's shape. The message is formatted with its extents and then the wanted ones."""
     b.check(b.every(*map(b.equal, matrix.shape, shape)), message, *matrix.shape, *shape)
     cells = matrix.array.viewed(matrix.view._replace(shape=shape))
     return Matrix(cells, matrix.type, cell=matrix.cell)
@@ -55,7 +55,7 @@ def square(b: ScriptBuilder, matrix: Matrix, builtin: str) -> Matrix:
 
 
 def write(place: Matrix, source: Term) -> None:
-    """The term has the place's long axes, and none of its memory."""
+    """Writes a term to a part of a matrix. It has the place's long axes, and none of its memory."""
     target, b = layouts.squeezed(place.array).view, source.b
     if target.shape:
         b.add(array.MapOp.of(target, "convert", (source.array.view,)))

@@ -107,7 +107,7 @@ def evaluate(t: Tracer, node: Node) -> Value:
 
 
 def _operands(t: Tracer, node: Node, operands: Iterable[Node]) -> list[Value]:
-    """Leaves the builder at the node's own position."""
+    """Evaluates operands, and leaves the builder at the node's own position."""
     values = [evaluate(t, operand) for operand in operands]
     t.b.position = node.at
     return values

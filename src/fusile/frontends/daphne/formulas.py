@@ -50,7 +50,7 @@ class Term:
         return Term(self.b, elementwise.where(self.b, self.value, _operand(if_true), _operand(if_false)))
 
     def reduce(self, operation: str, axes: Iterable[int]) -> Term:
-        """The axes stay, with one element each."""
+        """A reduction whose axes stay, with one element each."""
         return Term(self.b, reductions.reduce(self.b, operation, self.array, axes, keepdims=True))
 
     def total(self, operation: str) -> Term:

@@ -71,7 +71,7 @@ def constants_of(arguments: Sequence[Argument]) -> list[Any] | None:
 
 
 def literal_cells(b: ScriptBuilder, column: Matrix) -> list[int] | None:
-    """Those of a literal of integers that has just been built."""
+    """The cells of a literal of integers that has just been built; None for any other matrix."""
     if not column.type.is_integer or column.columns != 1:
         return None
     if column.cell is not None:

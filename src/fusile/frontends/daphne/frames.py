@@ -181,7 +181,7 @@ class Frame(Compound):
         return self if data_type == "frame" and value_type is None else NotImplemented
 
     def as_matrix(self, b: ScriptBuilder, kind: ValueType | None) -> Matrix:
-        """Where the type of the cells is unknown, it is taken for f64, and checked."""
+        """The frame as a matrix. If the type of its cells is unknown, it is taken for f64, and checked."""
         types, options = self.known.types, dict[str, Any]({} if self.declared else {"declared": False})
         if kind is None and (known := types or (self.known.common and (self.known.common,))):
             kind = cell_type(known, self.declared)
@@ -194,7 +194,7 @@ class Frame(Compound):
         return matrix
 
     def binary(self, b: ScriptBuilder, operator: str, other: Value, reflected: bool = False) -> Any:
-        """Each run of columns of one type is a matrix for the operator."""
+        """An operator on a frame and a scalar. Each run of columns of one type is treated as a matrix."""
         if not isinstance(other, Scalar | Text) or operator == "@":
             return NotImplemented
         types = self.known.types
@@ -293,7 +293,7 @@ def operate(
 
 
 def positions_in(b: ScriptBuilder, frame: Frame) -> Matrix:
-    """Its only column."""
+    """A frame's only column, as a matrix of positions."""
     result: Matrix = b.host(
         "frames.tables.to_matrix", [MatrixResult(SIZE, None, ONE)], frame.handle, type="ui64"
     )[0]

@@ -46,7 +46,7 @@ def spans(
 
 
 def part(source: Matrix, *spans: Span) -> Matrix:
-    """A view."""
+    """A view of some rows and columns."""
     places = (start if length == 1 else start + axis(number) for number, (start, length) in enumerate(spans))
     view = source.view.through((length for _, length in spans), places)
     cell = source.cell if view.shape == source.shape else None
@@ -54,7 +54,7 @@ def part(source: Matrix, *spans: Span) -> Matrix:
 
 
 def span(b: ScriptBuilder, selector: Selector, extent: Poly, noun: str, *, assigning: bool = False) -> Span:
-    """Checked to be in bounds."""
+    """The first position and the length that a selector picks, checked to be in bounds."""
     if selector is None or selector == Range(None, None):
         return ZERO, extent
     if not isinstance(selector, Range):
@@ -111,7 +111,7 @@ def _column(b: ScriptBuilder, value: Value, role: str) -> Matrix:
 
 
 def checked_positions(b: ScriptBuilder, selector: Matrix, extent: Poly, noun: str) -> Matrix:
-    """As an si64 column, counted from the start."""
+    """A selector's positions, checked, as an si64 column counted from the start."""
     column = _column(b, selector, f"{noun} positions")
     signed = column.type.dtype.kind in "if"
     positions = cells.term(b, casts.to_type(b, column, SI64))
@@ -175,7 +175,7 @@ def _checked_bits(b: ScriptBuilder, bits: Value, extent: Poly, noun: str) -> Mat
 
 
 def _rows_by_partition(b: ScriptBuilder, source: Matrix, bits: Matrix) -> Matrix:
-    """Each worker filters its own rows. Positions could point anywhere, so they would gather the matrix."""
+    """Filters rows on each worker. Positions could point anywhere, so they would gather the matrix."""
     keeps = cells.term(b, bits).apply("not_equal", 0)
     count = b.poly(views.load(b, reductions.reduce(b, "add", keeps.astype(INT64).array, [0])).scalar)
     length = integers.bounded(b, count, Bounds(0, LARGEST_EXTENT, upper=[source.rows]))

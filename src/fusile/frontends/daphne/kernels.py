@@ -43,7 +43,10 @@ def call(
 def _dispatch(
     b: ScriptBuilder, mnemonic: str, hint: str | None, arguments: Sequence[Value], results: tuple[Value, ...]
 ) -> tuple[Value, ...]:
-    """The built-in's code gives the results' types and shapes. It is dead if a kernel replaces it."""
+    """The results of a user's kernel, or else of the built-in.
+
+    The built-in's code gives their types and shapes in either case. It is dead if a kernel replaces it.
+    """
     if hint is None and not b.request.catalog.kernels:
         return results
     return _user_kernel(b, mnemonic, hint, arguments, results) or results

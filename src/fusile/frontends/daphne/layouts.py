@@ -28,7 +28,7 @@ def unsqueezed(cells: Array, shape: Shape) -> Array:
 
 
 def order_of(b: Builder, cells: Array) -> tuple[int, int] | None:
-    """None unless the matrix is contiguous."""
+    """The memory order of a matrix, or None unless it is contiguous."""
     return next((order for order in (ROW_MAJOR, COLUMN_MAJOR) if views.is_dense(b, cells, order)), None)
 
 

@@ -74,7 +74,7 @@ def shaped(b: ScriptBuilder, cells: Matrix, rows: Value | None, columns: Value |
 
 
 def reshaped(b: ScriptBuilder, matrix: Matrix, shape: Shape) -> Matrix:
-    """In row-major order."""
+    """The matrix in another shape, with its cells in row-major order."""
     if shape == matrix.shape:
         return matrix
     b.check_size(*shape)

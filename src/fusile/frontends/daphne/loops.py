@@ -29,7 +29,10 @@ IN_A_LOOP = "in a loop"
 
 @dataclass
 class Findings:
-    """Of a loop's earlier builds. Starting from them keeps nested loops from taking exponential time."""
+    """What a loop's earlier builds have found.
+
+    Starting from that keeps nested loops from taking exponential time.
+    """
 
     infers_properties: bool  # or else sparsity and symmetry are not worth another build
     merge: Merge = field(default_factory=lambda: Merge(is_loop=True))
@@ -38,7 +41,7 @@ class Findings:
     narrowed: bool = False
 
     def presume(self, first: States, replaced: syntax.Names) -> None:
-        """What is assigned will most likely vary, though its shape will not."""
+        """Presumes that what the loop assigns varies, though its shape does not."""
         aspects = (VALUE,) if self.infers_properties else (VALUE, "sparsity", "symmetric")
         for slot in first.keys() - self.seen:
             self.seen.add(slot)

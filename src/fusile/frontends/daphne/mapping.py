@@ -61,7 +61,7 @@ def mapped(t: Tracer, node: syntax.Map, value: Value) -> Matrix:
 
 
 def _lifted(b: ScriptBuilder, item: array.Scalar, terms: dict[SSAValue, Term]) -> Term:
-    """The scalar for every cell."""
+    """A scalar of the mapped function, as a term for all the cells at once."""
     if not isinstance(item, Poly) or item.constant is not None:
         return terms[item] if item in terms else cells.scalar_term(b, item)  # type: ignore[index]
     total = None

@@ -72,7 +72,10 @@ class Merge:
         self.classes.setdefault(slot, slot)
 
     def cover(self, b: ScriptBuilder, edges: Sequence[dict[Slot, Any]], since: int) -> bool:
-        """Whether the patterns change. Values made at `since` or later are unusable after the merge."""
+        """Generalises to cover these edges; gives whether that changed it.
+
+        Values made at `since` or later are unusable after the merge.
+        """
         refined: dict[Slot, Hashable] = {}
         leaders: dict[Hashable, Slot] = {}
         for slot, first in edges[0].items():

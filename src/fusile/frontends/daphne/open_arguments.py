@@ -28,18 +28,18 @@ class OpenArguments:
             self._sources |= dict.fromkeys(values_in(scalar.value, {}), frozenset([name]))
 
     def decide(self, *values: Value | array.Scalar) -> None:
-        """A type depends on these values, if they are constants."""
+        """Notes that a type depends on these values, so the arguments behind them must be constants."""
         for value in values if self.values else ():
             self.deciding |= self._behind(_parts(value)) or set()
 
     def test(self, condition: array.Scalar) -> None:
-        """Were it a constant, only one side of its branch would be built."""
+        """Notes a branch's condition. Were that a constant, only one side would be built."""
         if self.values and (names := self._behind(values_in(condition, {}))):
             self.last_tested = set(names)
             self._tested |= names
 
     def decide_branches(self) -> None:
-        """Paths have met that differ in their types."""
+        """Notes that paths with different types have met, so the tested arguments must be constants."""
         self.deciding |= self._tested
 
     def _behind(self, values: Iterable[SSAValue]) -> frozenset[str] | None:
@@ -60,7 +60,7 @@ class OpenArguments:
 
 
 def _operands(value: SSAValue) -> list[SSAValue] | None:
-    """What it is folded from, if it can be."""
+    """The values from which this one could be folded to a constant, or None if it cannot be."""
     op = value.owner
     if isinstance(op, array.ScopeOp):
         jumps = (each for each in walk(op) if isinstance(each, array.JumpOp))

@@ -45,7 +45,7 @@ _LOGIC = ("&&", "||")
 
 
 def binary(b: ScriptBuilder, operator: str, left: Value, right: Value) -> Value:
-    """`operator` is a key of `OPERATORS`, "@" or "concat"."""
+    """Applies a binary operator: a key of `OPERATORS`, "@" or "concat"."""
     result: Value = NotImplemented
     if isinstance(left, Compound):
         result = left.binary(b, operator, right)
@@ -160,7 +160,7 @@ def _with_properties(operator: str, left: Numeric, right: Numeric, result: Matri
 
 
 def _is_nonnegative(operator: str, left: Numeric, right: Numeric) -> bool:
-    """Of a float result: no cell is below zero, so that `sqrt` and `ln` need no check."""
+    """Whether no cell of a float result is below zero, so that `sqrt` and `ln` need no check."""
 
     def plainly(side: Numeric) -> bool:
         if isinstance(side, Matrix):

@@ -61,7 +61,7 @@ class Ownership:
         return any(root.updated for root in self.roots(cells))
 
     def is_own(self, cells: Array) -> bool:
-        """Whether only values in sight can tell if it is written."""
+        """Whether a write could be seen only through this trip's values, not by Python or an outer loop."""
         return all(not root.frozen and root.timestamp >= self.trip_start for root in self.roots(cells))
 
     def share(self, first: Array, second: Array) -> bool:
@@ -72,7 +72,10 @@ class Ownership:
     def take_over(
         self, before: Sequence[Array], inside: Sequence[Array], owned: Sequence[bool]
     ) -> list[Root | None]:
-        """Begin a trip. Only the `owned` matrices count as made in it. One that stays needs no root."""
+        """Begins a trip, and gives each matrix its root in it, or None for one that the loop leaves alone.
+
+        Only the `owned` matrices count as made in the trip.
+        """
         earlier = self._facts.tick()
         self.trip_start = self._facts.tick()
         roots = [
@@ -92,7 +95,7 @@ class Ownership:
         return roots
 
     def hand_back(self, roots: Sequence[Root | None], repeated: Sequence[frozenset[Root]]) -> None:
-        """After the loop, each root stands for what entered it and for what a trip `repeated`."""
+        """Ends a loop. Each root now stands for what entered it and for what a trip `repeated`."""
         for root, sources in zip(roots, repeated):
             if root is not None:
                 root.sources |= sources

@@ -23,7 +23,7 @@ _NOUNS: dict[Any, str] = {Scalar: "a number", Text: "a string", Matrix: "a matri
 
 
 def expect(b: ScriptBuilder, value: Value, role: str, *classes: type[Any]) -> Any:
-    """`role` names the value in the error, as in "the step of `for`"."""
+    """The value, checked to be of one of the classes. `role` names it, as in "the step of `for`"."""
     if not isinstance(value, classes):
         wanted = " or ".join(_NOUNS.get(each, f"a {each.__name__.lower()}") for each in classes)
         raise b.error(f"{role} must be {wanted}, not {value.describe()}")
@@ -42,7 +42,7 @@ def as_floats(b: ScriptBuilder, value: Value, role: str) -> Matrix:
 
 
 def as_number(b: ScriptBuilder, value: Value, role: str) -> Scalar:
-    """A 1x1 matrix will do."""
+    """A value as a scalar. A 1x1 matrix will do."""
     single = isinstance(value, Matrix) and value.type is not STR
     number: Scalar = expect(b, casts.cast(b, value, "scalar", None) if single else value, role, Scalar)
     return number
@@ -86,7 +86,7 @@ def constant_string(b: ScriptBuilder, value: Value, role: str) -> str:
 
 
 def note_strings(b: ScriptBuilder, literal: Matrix, texts: tuple[str, ...]) -> None:
-    """Beside the value and not in it, so that nothing derived from the literal inherits them."""
+    """Notes a literal's strings beside it and not in it, so that nothing derived from it inherits them."""
     b.notes[note_strings, literal] = texts
 
 
@@ -96,7 +96,7 @@ def noted_strings(b: ScriptBuilder, value: Value) -> tuple[str, ...] | None:
 
 
 def constant_strings(b: ScriptBuilder, value: Value, role: str) -> tuple[str, ...]:
-    """One string, or a literal such as `["a", "b"]`."""
+    """The constant strings of a value: one string, or a literal such as `["a", "b"]`."""
     if isinstance(value, Text):
         return (constant_string(b, value, role),)
     if (texts := noted_strings(b, value)) is None:

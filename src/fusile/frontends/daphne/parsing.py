@@ -48,7 +48,7 @@ def parse(text: str, filename: str) -> list[Statement]:
 
 
 def parse_argument(name: str, text: str, at: Position) -> Node:
-    """The value of `$name`."""
+    """The literal that the command line gives for `$name`."""
     try:
         tokens = list(parser().lex(text))
     except lark.UnexpectedInput:

@@ -21,7 +21,7 @@ from fusile.library.daphne.value_types import STR, ValueType
 
 
 class Pattern(patterns.Pattern[ScriptBuilder, Value]):
-    """It is only given values that it was made to cover, so all of them fit."""
+    """A pattern for a script's value. It is only given values that it was made to cover, so all fit."""
 
     @abstractmethod
     def parameters(self) -> Iterable[Parameter]: ...

@@ -51,7 +51,11 @@ def multiply(b: ScriptBuilder, left: Matrix, right: Matrix) -> Matrix:
 
 
 def forbid_negative(b: ScriptBuilder, value: Scalar | Matrix, message: str) -> None:
-    """A sparse matrix may need only some cells of a product. So look at them all only if a factor has to."""
+    """Checks that no cell is negative.
+
+    A sparse matrix may need only some cells of a product. So all of a product's cells are looked at only if
+    one of its factors has a negative cell.
+    """
     known = b.factors.get(value.view) if isinstance(value, Matrix) else None
     if known is None or known[0] != b.version:
         cells.forbid(cells.term(b, value) < 0, message)

@@ -16,7 +16,10 @@ class _TooCostly(Exception):
 
 
 def recomputed(b: ScriptBuilder, cells: View) -> Array | None:
-    """From arrays that are stored anyway. None if that takes long, or needs a product's cells."""
+    """The cells, computed again from arrays that are stored anyway.
+
+    None if that takes many statements, or needs a product's cells.
+    """
     budget = _MOST_STATEMENTS
 
     def again(view: View) -> View:

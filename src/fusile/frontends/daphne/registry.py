@@ -59,7 +59,7 @@ class Builtin:
 
     @functools.cached_property
     def options(self) -> dict[str, inspect.Parameter]:
-        """Keyword-only, and so free to be skipped."""
+        """The keyword-only parameters, which a call may skip."""
         return {each.name: each for each in self._declared if each.kind is each.KEYWORD_ONLY}
 
     @property
@@ -97,7 +97,7 @@ _BUILTINS: dict[str, Builtin] = {}
 
 
 def builtin(*names: str, results: int = 1, mnemonic: str | None = None) -> Callable[[F], F]:
-    """The function takes the builder, then parameters named as their keywords: see `parameters`."""
+    """Registers a built-in. It takes the builder, then parameters named as in scripts: see `parameters`."""
 
     def register(build: F) -> F:
         for name in names:

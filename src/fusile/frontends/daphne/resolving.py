@@ -211,7 +211,7 @@ class File:
     # Expressions
 
     def _expression(self, node: Node, wanted: int | None = 1) -> Node:
-        """`wanted` is the number of values that the context takes, if it cares."""
+        """Resolves an expression. `wanted` is the number of values that the context takes, if it cares."""
         if isinstance(node, syntax.Call) and (node.name != "map" or "map" in self.functions):
             with self._nested(node):
                 self._call(node, wanted)

@@ -22,16 +22,17 @@ from fusile.runtime.compiling import compiling
 
 
 def build(request: Request) -> tuple[ModuleOp, Sequence[signature.Exit]]:
-    """With every script argument as a constant."""
+    """The script's module and exits, with every script argument as a constant."""
     return _build(ScriptBuilder(request), {})
 
 
 def build_open(
     request: Request, wanted_constant: Callable[[ModuleOp], Iterable[array.Scalar]]
 ) -> tuple[ModuleOp, Sequence[signature.Exit], set[str]]:
-    """For any values of the numeric script arguments that decide no type. Their names come last.
+    """As `build`, for any values of the numeric script arguments that decide no type.
 
-    `wanted_constant` gives the scalars on which the later stages' choice of a representation depends.
+    Also gives the names of those arguments. `wanted_constant` gives the scalars on which the later stages'
+    choice of a representation depends.
     """
     numbers = numbers_in(request.arguments)
     while True:
@@ -78,7 +79,7 @@ def _build(b: ScriptBuilder, numbers: Mapping[str, Any]) -> tuple[ModuleOp, Sequ
 
 @contextlib.contextmanager
 def _deep_stack(b: ScriptBuilder) -> Iterator[None]:
-    """There is room for the deepest nesting and for the deepest calls, though not for both at once."""
+    """A stack with room for the deepest nesting and for the deepest calls, though not for both at once."""
     try:
         with compiling():
             yield

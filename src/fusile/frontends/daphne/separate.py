@@ -42,7 +42,7 @@ class Separate:
 
 
 def check_unused(t: Tracer, function: Function) -> None:
-    """A typed function's results and calls must fit their declarations even if nothing calls it."""
+    """Checks that a typed function's results and calls fit their declarations, even if nothing calls it."""
     if function not in t.program.copies and functions.is_typed(function):
         parameters = [_declared(parameter.type) for parameter in function.parameters if parameter.type]
         apart = replace(t, program=functions.Program(infers_properties=False))
@@ -157,7 +157,10 @@ def _declared(declared: syntax.Type) -> Pattern:
 
 
 def _general(values: Sequence[Value], keeps: Callable[[Poly], bool] | None) -> list[Pattern]:
-    """The extents that it `keeps` stay constants, and equal ones stay equal. With None, nothing stays."""
+    """Patterns for values like these, in which equal extents stay equal.
+
+    The extents that `keeps` accepts stay constants. If it is None, each extent is a parameter of its own.
+    """
     extents: defaultdict[Poly, Parameter] = defaultdict(_extent)
 
     def extent(value: Poly) -> Poly | Parameter:

@@ -194,7 +194,10 @@ class Tracer:
 
 
 def _is_worth_two_versions(loop: syntax.For) -> bool:
-    """`0:n - 1` counts down if n is 0. Its positions are provably in bounds only where it counts up."""
+    """Whether to build a loop twice, once for each direction.
+
+    `0:n - 1` counts down if n is 0. Its positions are provably in bounds only where it counts up.
+    """
     nodes = list(loop.body.walk())
     selectors = (
         each for node in nodes if isinstance(node, syntax.Index) for each in (node.rows, node.columns)
@@ -205,7 +208,7 @@ def _is_worth_two_versions(loop: syntax.For) -> bool:
 
 
 def _trips(b: ScriptBuilder, first: Poly, last: Poly, step: Poly) -> Poly:
-    """From `first` to `last` inclusive. It may be negative for none."""
+    """The number of trips from `first` to `last` inclusive. It may be negative for none."""
     upward = b.at_least(step, 0)
     if upward in (TRUE, FALSE) and all(b.is_within(each, CHECKED) for each in (first, last, step)):
         return integers.range_length(b, first, last + (1 if upward == TRUE else -1), step, clamped=False)

@@ -32,7 +32,7 @@ def from_routine(
     sparsity: float,
     **options: Any,
 ) -> Matrix:
-    """The routine gives a canonical SciPy CSR array."""
+    """The matrix that a host routine gives as a canonical SciPy CSR array."""
     (held,) = b.host(routine, [Handle], *operands, **options)
     results = [hosting.ArrayOf(dtype, (None,)) for dtype in (INT64, INT64, kind.dtype)]
     *arrays, height, width = hosting.call(

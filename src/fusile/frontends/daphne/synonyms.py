@@ -69,5 +69,5 @@ def for_unknown(name: str, known: Iterable[str]) -> str:
 
 
 def for_one_operand(name: str) -> str:
-    """The end of a message about a built-in that needs two."""
+    """The end of a message about a built-in that needs two operands and got one."""
     return f"; did you mean `{_OF_ONE_OPERAND[name]}`?" if name in _OF_ONE_OPERAND else ""

@@ -72,7 +72,7 @@ def _codes(b: ScriptBuilder, value: Operand) -> Scalar | Matrix:
 
 
 def _matrices(b: ScriptBuilder, left: Operand, right: Operand, operator: str) -> tuple[Matrix, ...]:
-    """Both as str matrices of the result's shape."""
+    """Both operands as str matrices of the result's shape."""
     shape = next(side.shape for side in (left, right) if isinstance(side, Matrix))
     codes = (_codes(b, side) for side in (left, right))
     terms = (

@@ -32,7 +32,7 @@ class Scalar:
 
     @property
     def constant(self) -> Any:
-        """A NumPy scalar, or None."""
+        """The value as a NumPy scalar if it is a constant, or None."""
         known = constant_of(self.value)
         return None if known is None else known.astype(self.type.dtype)
 
@@ -73,7 +73,7 @@ class Text:
 
     @property
     def query_template(self) -> tuple[str | None, ...]:
-        """The same, as a query would take them: see `strings.Spliced`."""
+        """The `template`, with its pieces as a query would take them: see `strings.Spliced`."""
         return tuple(piece and strings.as_query(piece) for piece in self.template)
 
     @property
@@ -86,7 +86,7 @@ class Text:
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """Its array has two axes and `type.dtype`, and may be any view in which no two cells share memory."""
+    """A matrix. Its array has two axes and `type.dtype`, and may be any view whose cells share no memory."""
 
     array: Array
     type: ValueType
@@ -155,7 +155,7 @@ class Compound(abc.ABC):
         """The object that Python gets back."""
 
     def call(self, b: ScriptBuilder, name: str, arguments: Sequence[Value]) -> Any:
-        """A built-in whose first argument this is. Keywords are already in their places."""
+        """Calls a built-in whose first argument this is. Keywords are already in their places."""
         return NotImplemented
 
     def index(self, b: ScriptBuilder, rows: Selector, columns: Selector) -> Any:
@@ -165,11 +165,11 @@ class Compound(abc.ABC):
         return NotImplemented
 
     def cast(self, b: ScriptBuilder, data_type: str | None, value_type: ValueType | None) -> Any:
-        """`data_type` is "scalar", "matrix" or "frame"."""
+        """Casts this value. `data_type` is "scalar", "matrix" or "frame"."""
         return NotImplemented
 
     def binary(self, b: ScriptBuilder, operator: str, other: Value, reflected: bool = False) -> Any:
-        """If `reflected`, this value is the right operand."""
+        """Applies a binary operator. If `reflected`, this value is the right operand."""
         return NotImplemented
 
 

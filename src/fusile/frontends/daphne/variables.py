@@ -18,7 +18,7 @@ SAVED = "daphneLibResult"  # the output that `saveDaphneLibResult` adds
 
 
 def inputs(b: ScriptBuilder, numbers: Mapping[str, Any]) -> dict[str, Value]:
-    """`numbers` are the script arguments to leave open."""
+    """The variables that the script starts with. `numbers` are the script arguments to leave open."""
     kinds = {**b.request.inputs, **{input_name(name): ScalarInput(n.dtype) for name, n in numbers.items()}}
     given = hosting.read_inputs(b, kinds, skips_zeros=b.request.select_matrix_repr)
     found: dict[str, Any] = {name: _imported(b, kind, given[name]) for name, kind in kinds.items()}

@@ -26,7 +26,7 @@ def exactly(operator: str, left: Poly, right: Poly) -> Poly | None:
 
 
 def combined(b: ScriptBuilder, operator: str, left: Poly, right: Poly) -> Poly:
-    """The wrapping result.
+    """The result of an operator of the `RING`, which wraps.
 
     It stays a polynomial if it could wrap at most into the outer half of the range, where no position lies.
     """
@@ -37,7 +37,7 @@ def combined(b: ScriptBuilder, operator: str, left: Poly, right: Poly) -> Poly:
 
 
 def operate(b: ScriptBuilder, operator: str, left: Poly, right: Poly, kind: ValueType) -> Scalar | None:
-    """None where polynomials tell no more than the general formula."""
+    """A binary operator's result, or None where polynomials tell no more than the general formula."""
     if operator in RING:
         return Scalar(combined(b, operator, left, right), kind)
     if operator in ("==", "!="):
