@@ -15,6 +15,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import scipy
 import scipy.sparse as sp
 
 import fusile
@@ -313,7 +314,8 @@ def assert_agrees(function, *args, summed=False, strict=True, options=None, nati
     """Results, errors, writes to arguments and aliasing are all NumPy's. Gives the compiled function.
 
     `function` may be compiled already. With `summed`, floats may be added in any accurate order. By default,
-    compiled code must run all of a strict function, and some of any other, unless this NumPy is too old.
+    compiled code must run all of a strict function, and some of any other,
+    unless a call is left to the installed release of its library.
     """
     compiled = (
         function if hasattr(function, "explain") else fusile.jit(function, strict=strict, **options or {})
@@ -322,10 +324,15 @@ def assert_agrees(function, *args, summed=False, strict=True, options=None, nati
     try:
         _compare(compiled, args, kwargs, summed, native)
     except fusile.CompileError as error:
-        if "only compiled from NumPy" not in str(error):
+        if not _is_for_another_release(str(error)):
             raise
         _compare(fusile.jit(compiled.__wrapped__), args, kwargs, summed, Native.ANY)
     return compiled
+
+
+def _is_for_another_release(reason):
+    has_later_scipy = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0"
+    return "only compiled from NumPy" in reason or (has_later_scipy and "this release of SciPy" in reason)
 
 
 def _compare(compiled, args, kwargs, summed, native):

@@ -212,3 +212,10 @@ def test_rankdata(method):
     ranks = assert_agrees(ranks, a)
     a[3, 3] = np.nan
     assert_agrees(ranks, a, native=Native.SOME)
+
+
+def test_ranks_have_the_dtype_that_the_installed_scipy_gives():
+    def ranks(a):
+        return scipy.stats.rankdata(a), scipy.stats.rankdata(a > 0, "min")
+
+    assert_agrees(ranks, sample(50, "f4"))

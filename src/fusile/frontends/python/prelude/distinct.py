@@ -1,5 +1,6 @@
 """Distinct values and rows, orders by several keys, and ranks."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ from fusile.frontends.python.rules.primitives import (
     flat,
     leave_to_numpy,
     picked,
+    primitive,
     read_at,
     write_at,
 )
 from fusile.frontends.python.rules.sorting import argsort_from
+from fusile.frontends.python.tracer import Tracer
+from fusile.runtime import signature as sig
 
 
 def _along(values: Any, order: Any) -> Any:
@@ -168,6 +172,13 @@ def _rank_lane(ranks: Any, ordered: Any, order: Any, method: Any) -> None:
         write_at(ranks, order[place], rank)
 
 
+@primitive
+def _rank_type(t: Tracer, dtype: Any, method: str) -> Any:
+    """It differs between releases of SciPy."""
+    t.inputs.pinned(sig.Named("scipy", "__version__"))
+    return sys.modules["scipy.stats"].rankdata(np.zeros(1, dtype), method).dtype
+
+
 @written_in_numpy("scipy.stats.rankdata")
 def rankdata(a: Any, method: Any = "average", *, axis: Any = None, nan_policy: Any = "propagate") -> Any:
     values, axis = (flat(a), -1) if axis is None else (np.asarray(a), axis)
@@ -181,7 +192,9 @@ def rankdata(a: Any, method: Any = "average", *, axis: Any = None, nan_policy: A
         leave_to_numpy()
     lanes = np.swapaxes(values, axis, -1)
     order = np.argsort(lanes, stable=True)
-    ranks = np.empty(lanes.shape, np.float64 if method == "average" else np.int64)
+    ranks = np.empty(lanes.shape, _rank_type(values.dtype, method))
+    if ranks.dtype in (np.float16, np.float32) and lanes.shape[-1] >= 2 ** np.finfo(ranks.dtype).nmant:
+        leave_to_numpy()  # the ranks would be rounded
     rows = [
         each.reshape(-1, lanes.shape[-1])
         for each in (ranks, np.ascontiguousarray(_along(lanes, order)), order)

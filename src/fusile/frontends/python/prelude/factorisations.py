@@ -99,7 +99,7 @@ def cholesky(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite:
     return factor
 
 
-@in_place_of_scipys("cho_factor", lambda original: original([[4.0, 1.0], [1.0, 4.0]])[0][1, 0] == 1)
+@in_place_of_scipys("cho_factor", lambda original: original(np.eye(2) + 1)[0][1, 0] == 1)
 def cho_factor(a: Any, lower: Any = False, overwrite_a: Any = False, check_finite: Any = True) -> Any:
     return _cholesky_in_place(a, lower, overwrite_a, check_finite), lower
 
