@@ -96,15 +96,26 @@ def _even_edges(low: Any, high: Any, count: Any, dtype: Any) -> Any:
     edges = np.linspace(first, last, count + 1, dtype=dtype)
     if np.any(edges[:-1] >= edges[1:]) or not np.isfinite(edges[-1] - edges[0]):
         leave_to_numpy()
+    if not np.isfinite(_bins_per_unit(edges)):
+        leave_to_numpy()
     if edges.dtype == np.float64 and np.any(_edge_at(edges, np.arange(count)) != edges[:-1]):
         leave_to_numpy()
     return edges, first, last
 
 
+def _working_type(edges: Any) -> Any:
+    return np.float32 if edges.itemsize < 4 else edges.dtype.type
+
+
+def _bins_per_unit(edges: Any) -> Any:
+    real = _working_type(edges)
+    return real(len(edges) - 1) / (real(edges[-1]) - real(edges[0]))
+
+
 def _edge_at(edges: Any, places: Any) -> Any:
     """`edges[places]` for equal bins, except the last edge. `linspace`'s formula is quicker than a gather."""
     if edges.dtype != np.float64:
-        return picked(edges, (places,))
+        return picked(edges, (places.astype(np.int32).astype(np.int64),))
     return places * ((edges[-1] - edges[0]) / (len(edges) - 1)) + edges[0]
 
 
@@ -114,15 +125,14 @@ def _edges_for(a: Any, count: Any, limits: Any) -> Any:
     return _even_edges(low, high, count, dtype if dtype.kind == "f" else np.float64)
 
 
-def _even_slots(x: Any, inside: Any, edges: Any) -> Any:
+def _even_slots(x: Any, edges: Any) -> Any:
     """The bin of each value, among equal bins: an estimate within one, corrected against the edges."""
-    count, real = len(edges) - 1, np.float32 if x.itemsize < 4 else x.dtype.type
-    origin, width = real(edges[0]), real(edges[-1]) - real(edges[0])
-    estimate = np.where(inside, (x - origin) / width * real(count), 0)
-    guess = np.minimum(np.maximum(estimate.astype(np.int32), 0), np.int32(count - 1)).astype(np.int64)
+    real = _working_type(edges)
+    estimate, last = (x - real(edges[0])) * _bins_per_unit(edges), real(len(edges) - 2)
+    guess = np.floor(np.where(estimate > 0, np.where(estimate < last, estimate, last), 0))
     down = (x < _edge_at(edges, guess)) & (guess != 0)
-    up = (x >= _edge_at(edges, guess + 1)) & (guess != count - 1)
-    return guess - down + up
+    up = (x >= _edge_at(edges, guess + 1)) & (guess != last)
+    return np.where(up, guess + 1, np.where(down, guess - 1, guess)).astype(np.int32)
 
 
 def _equal_bins(a: Any, count: Any, limits: Any, weights: Any) -> Any:
@@ -130,9 +140,7 @@ def _equal_bins(a: Any, count: Any, limits: Any, weights: Any) -> Any:
 
     def slots_of(values: Any) -> Any:
         inside = (values >= first) & (values <= last)
-        return np.where(inside, _even_slots(values.astype(edges.dtype), inside, edges), count).astype(
-            np.int32
-        )
+        return np.where(inside, _even_slots(values.astype(edges.dtype), edges), count).astype(np.int32)
 
     if weights is None:
         return np.sum(_tally((a,), None, count, slots_of, np.int64), 0), edges
@@ -151,7 +159,7 @@ def _slots_between(values: Any, edges: Any, are_even: bool) -> Any:
     """Whether each value is inside, and if so, in which bin."""
     x = values.astype(np.result_type(values.dtype, edges.dtype))
     inside = (x >= x.dtype.type(edges[0])) & (x <= x.dtype.type(edges[-1]))
-    return inside, _even_slots(x, inside, edges) if are_even else places_of(edges[1:-1], x, "right")
+    return inside, _even_slots(x, edges).astype(np.int64) if are_even else places_of(edges[1:-1], x, "right")
 
 
 def _given_bins(a: Any, edges: Any, weights: Any) -> Any:
