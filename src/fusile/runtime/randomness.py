@@ -84,9 +84,9 @@ def let_go(source: Source) -> None:
     _bit_generator(source).lock.release()
 
 
-def drawn(source: Source, method: str, names: tuple[str, ...], *values: Any) -> Any:
+def drawn(source: Source, method: str, dtype: str, names: tuple[str, ...], *values: Any) -> Any:
     """Has NumPy make a draw. It gives an array because that, unlike a number, is sure to fit a cell."""
-    return np.atleast_1d(getattr(source, method)(**dict(zip(names, values))))
+    return np.atleast_1d(getattr(source, method)(**dict(zip(names, values)))).astype(dtype, copy=False)
 
 
 # Tests

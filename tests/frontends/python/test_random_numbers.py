@@ -15,6 +15,7 @@ import fusile
 
 native = Programs()
 NEW, LEGACY, PYTHONS = np.random.default_rng(5), np.random.RandomState(5), random.Random(5)
+LONGEST = np.iinfo(np.long).max  # of a legacy generator's integers
 X = np.linspace(1, 2, 12)
 
 
@@ -144,7 +145,7 @@ def integers(rng, n):
 def legacy_integers(rng, n):
     return (
         rng.randint(n),
-        rng.randint(-n, 2**40),
+        rng.randint(-n, min(2**40, LONGEST)),
         rng.randint(0, 3, (n, 2)),
         rng.rand(),
         rng.randn(n, 1),
@@ -225,6 +226,15 @@ def pythons_choices(rng, items):
 @native.each()
 def test_is_compiled(function, args):
     assert_same_bits(function, *args)
+
+
+def test_a_legacy_generators_integers_are_longs():
+    def draws(rng, n):
+        return rng.permutation(np.int64(n)), rng.permutation(np.int8(n)), rng.hypergeometric(9, 9, n, 3)
+
+    assert_same_bits(draws, LEGACY, 5)
+    for draw in (lambda rng, n: rng.randint(n), lambda rng, n: rng.choice(n), lambda rng, n: rng.poisson(n)):
+        assert_agrees(draw, LEGACY, 2**40, strict=False, native=Native.ANY)  # too large on Windows
 
 
 def test_the_global_generators():

@@ -6,7 +6,7 @@ import numpy as np
 
 from fusile.frontends.python.heap.sequences import may_change, surely
 from fusile.frontends.python.randomness.distributions import is_single, rank_of, sample
-from fusile.frontends.python.randomness.draws import BOTH, as_count, by_numpy, draw, is_legacy
+from fusile.frontends.python.randomness.draws import BOTH, as_count, by_numpy, draw, integers_of, is_legacy
 from fusile.frontends.python.registry import in_python
 from fusile.frontends.python.rules.primitives import (
     constant,
@@ -37,11 +37,12 @@ def _bound(given: Any) -> Any:
 
 def _whole(source: Any, low: Any, high: Any, size: Any, dtype: Any, excluded: Any) -> Any:
     least, most = (np.int64(0), _bound(low)) if high is None else (_bound(low), _bound(high))
-    limits = np.iinfo(dtype)
+    stored = integers_of(source) if dtype is int else dtype
+    limits = np.iinfo(stored)
     fits = (least >= max(limits.min, -_FARTHEST)) & (most - excluded <= min(limits.max, _FARTHEST))
     if not np.all(fits & (least <= most - excluded)):
         leave_to_numpy()
-    result = sample(source, _up_to, dtype, size, least, most - excluded - least)
+    result = sample(source, _up_to, stored, size, least, most - excluded - least)
     if is_single(size, (least, most)):
         return as_count(result) if dtype is int else np.dtype(dtype).type(result)
     return result
@@ -87,6 +88,13 @@ def _order(source: Any, count: Any) -> Any:
     return positions
 
 
+def _legacy_order(source: Any, count: Any) -> Any:
+    dtype = np.result_type(count, np.long)
+    if dtype.kind != "i" or count > np.iinfo(dtype).max:
+        leave_to_numpy()
+    return _order(source, count).astype(dtype, copy=False)
+
+
 @in_python(BOTH, ".shuffle")
 def _shuffle(source: Any, x: Any) -> Any:
     if isinstance(x, list):
@@ -109,7 +117,7 @@ def _shuffle_list(source: Any, items: Any) -> None:
 @in_python(BOTH, ".permutation")
 def _permutation(source: Any, x: Any) -> Any:
     if isinstance(x, (int, np.integer)):
-        return _order(source, x)
+        return _legacy_order(source, x) if is_legacy(source) else _order(source, x)
     items = np.asarray(x)
     if items.ndim == 0:
         leave_to_numpy()
@@ -130,16 +138,18 @@ def _by_weight(source: Any, count: Any, size: Any, p: Any) -> Any:
 
 
 def _positions(source: Any, count: Any, size: Any, replace: Any, p: Any, **others: Any) -> Any:
-    if count <= 0 or count >= _FARTHEST:
+    dtype = integers_of(source)
+    if count <= 0 or count >= min(np.iinfo(dtype).max, _FARTHEST):
         leave_to_numpy()
     if not constant(replace, "replace"):
         found = by_numpy(
-            source, "choice", np.int64, rank_of(size), a=count, size=size, replace=False, p=p, **others
+            source, "choice", dtype, rank_of(size), a=count, size=size, replace=False, p=p, **others
         )
         return read_at(found, 0) if size is None else found
     if p is not None:
-        return _by_weight(source, count, size, p)
-    return sample(source, _up_to, np.int64, size, 0, count - 1)
+        found = _by_weight(source, count, size, p)
+        return found if size is None else found.astype(dtype, copy=False)
+    return sample(source, _up_to, dtype, size, 0, count - 1)
 
 
 def _chosen(source: Any, a: Any, size: Any, replace: Any, p: Any, **others: Any) -> Any:

@@ -17,6 +17,7 @@ from fusile.frontends.python.randomness.draws import (
     as_unsigned,
     by_numpy,
     draw,
+    integers_of,
     is_known,
     is_legacy,
 )
@@ -71,6 +72,9 @@ _DISTRIBUTIONS = {
     "zipf": (_Parameter("a", (math.nextafter(1, 2), _HUGE)),),
 }
 _EXAMPLES = {"p": 0.3, "n": 200}  # parameters with which a C routine is checked against NumPy's method
+
+
+_MOST_FOR_32_BITS = 2e9  # the largest mean that NumPy surely accepts
 
 
 def checked(given: Any, limits: Any = None) -> Any:
@@ -171,7 +175,7 @@ def _distribution(name: str, parameters: tuple[_Parameter, ...]) -> Callable[...
             for each in named
         ]
     )
-    dtype = np.int64 if randomness.DISTRIBUTIONS[f"random_{name}"][0] == "q" else np.float64
+    counts = randomness.DISTRIBUTIONS[f"random_{name}"][0] == "q"
 
     def build(t: Tracer, source: Value, /, *arguments: Value, **keywords: Value) -> Value:
         try:
@@ -180,9 +184,12 @@ def _distribution(name: str, parameters: tuple[_Parameter, ...]) -> Callable[...
             raise Raises from None
         bound.apply_defaults()
         size, given = bound.arguments.pop("size"), bound.arguments
+        dtype = t.call(integers_of, source) if counts else np.float64
         if (how := _how_to_draw(source, name)) is None:
             return t.call(_inlined(in_numpy), source, name, dtype, size, **given)
         limits = tuple(each.limits for each in parameters)
+        if dtype is np.int32:
+            limits = tuple((least, min(most, _MOST_FOR_32_BITS)) for least, most in limits)
         return t.call(
             _inlined(_natively),
             source,
@@ -248,7 +255,9 @@ def _triangular(source: Any, left: Any, mode: Any, right: Any, size: Any = None)
 
 @in_python(BOTH, ".hypergeometric")
 def _hypergeometric(source: Any, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
-    return in_numpy(source, "hypergeometric", np.int64, size, ngood=ngood, nbad=nbad, nsample=nsample)
+    return in_numpy(
+        source, "hypergeometric", integers_of(source), size, ngood=ngood, nbad=nbad, nsample=nsample
+    )
 
 
 @in_python(BOTH, ".dirichlet")
@@ -259,7 +268,7 @@ def _dirichlet(source: Any, alpha: Any, size: Any = None) -> Any:
 @in_python(BOTH, ".multinomial")
 def _multinomial(source: Any, n: Any, pvals: Any, size: Any = None) -> Any:
     rank = max(np.ndim(n), np.ndim(pvals) - 1) if size is None else rank_of(size)
-    return by_numpy(source, "multinomial", np.int64, rank + 1, n=n, pvals=pvals, size=size)
+    return by_numpy(source, "multinomial", integers_of(source), rank + 1, n=n, pvals=pvals, size=size)
 
 
 @in_python(BOTH, ".multivariate_normal")

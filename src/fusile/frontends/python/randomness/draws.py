@@ -82,12 +82,18 @@ def is_legacy(t: Tracer, source: Value) -> Value:
 
 
 @primitive
+def integers_of(t: Tracer, source: Value) -> type[np.signedinteger[Any]]:
+    """The type of those that it gives. A legacy generator's is C's `long`, which has 32 bits on Windows."""
+    return np.long if class_of(source) is np.random.RandomState else np.int64
+
+
+@primitive
 def by_numpy(t: Tracer, source: Value, method: str, dtype: Any, rank: int, /, **arguments: Value) -> Value:
     """The array that NumPy's own method gives, called from machine code. A number comes as a vector."""
     rank = max(rank, 1)
     form = np.dtype(dtype), tuple(range(rank)), True
     holds = t.heap.knowledge.holding(Kind(Tag.ARRAY, form, (), (None,) * rank, (_LIKELY_EXTENT,) * rank))
-    given = (source, method, tuple(arguments), *map(_as_data, arguments.values()))
+    given = (source, method, np.dtype(dtype).name, tuple(arguments), *map(_as_data, arguments.values()))
     return _changing(t, (randomness.__name__, "drawn"), holds, *given)
 
 
