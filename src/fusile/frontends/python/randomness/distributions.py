@@ -189,7 +189,7 @@ def _distribution(name: str, parameters: tuple[_Parameter, ...]) -> Callable[...
             return t.call(_inlined(in_numpy), source, name, dtype, size, **given)
         limits = tuple(each.limits for each in parameters)
         if dtype is np.int32:
-            limits = tuple((least, min(most, _MOST_FOR_32_BITS)) for least, most in limits)
+            limits = tuple(each and (each[0], min(each[1], _MOST_FOR_32_BITS)) for each in limits)
         return t.call(
             _inlined(_natively),
             source,
