@@ -63,9 +63,8 @@ CALLS = {
     "vectors": lambda x: (
         np.vecdot(x, x[0] * 1j),
         np.vecdot(x, x, axis=0, keepdims=True),
-        np.matvec(x, x[:3]),
-        np.vecmat(x[:, 0] * 1j, x),
     ),
+    "matrices and vectors": lambda x: (np.matvec(x, x[:3]), np.vecmat(x[:, 0] * 1j, x)),
     "tests": lambda x: (
         np.fix(x),
         np.isreal(x),
@@ -117,6 +116,8 @@ CALLS = {
 
 @pytest.mark.parametrize("name", CALLS)
 def test_agrees(name):
+    if name == "matrices and vectors" and not hasattr(np, "matvec"):
+        pytest.skip("they came with NumPy 2.2")
     assert_agrees(CALLS[name], X, summed=True)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fusile.analysis.aliasing import memory_of
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ONE, ZERO
 from fusile.frontends.python import arithmetic, masks, registry
@@ -42,6 +43,7 @@ from fusile.frontends.shared.values import (
 )
 from fusile.library.releases import numpy_is_from
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, PYTHON_OPERATORS
+from fusile.runtime import signature as sig
 from fusile.runtime.finish import UNBOUND
 
 if TYPE_CHECKING:
@@ -111,6 +113,14 @@ def numeric(t: Tracer, value: Value) -> Numeric:
 
 def as_array(t: Tracer, value: Value) -> Array:
     return elementwise.as_array(t.b, numeric(t, value))
+
+
+def are_apart(t: Tracer, first: Array, second: Array) -> bool:
+    """Whether it is plain that they share no memory."""
+    slots = (t.inputs.buffers.get(memory_of(each.view.buffer)) for each in (first, second))
+    guards = (t.inputs.slots[slot].guard for slot in slots if slot is not None)
+    groups = {guard.group for guard in guards if isinstance(guard, sig.Array)}
+    return len(groups) == 2 or elementwise.is_separate(t.b, first, second)
 
 
 def truth(t: Tracer, value: Value) -> Scalar:

@@ -12,7 +12,7 @@ from fusile.frontends.python import iteration, masks, registry
 from fusile.frontends.python.encoded.values import Encoded, first_encoded
 from fusile.frontends.python.heap.values import family_of
 from fusile.frontends.python.objects import Flat, ListValue, Range, items_of, sequence_of
-from fusile.frontends.python.operators import describe, fold, is_constant, numeric
+from fusile.frontends.python.operators import are_apart, describe, fold, is_constant, numeric
 from fusile.frontends.python.sparse import dispatch
 from fusile.frontends.python.sparse.values import Wrapper, undressed
 from fusile.frontends.shared import elementwise, gathering, integers, reductions, regrouping, views
@@ -24,8 +24,10 @@ from fusile.frontends.shared.values import (
     Value,
     is_number,
     narrowed,
+    require_numpy,
     settled,
 )
+from fusile.library.releases import numpy_is_from
 from fusile.operations import BOOL, INT64
 
 if TYPE_CHECKING:
@@ -162,6 +164,9 @@ def set_item(t: Tracer, target: Value, key: Value, value: Value) -> None:
             raise Raises
         elementwise.assign(t.b, window, value)
     else:
+        indices = (each for each in parts if isinstance(each, Array) and each.dtype == target.dtype == INT64)
+        if not numpy_is_from("2.3") and not all(are_apart(t, each, target) for each in indices):
+            require_numpy("2.3", "assigning to an array that may hold the indices")
         gathering.scatter(
             t.b, target, gathering.offsets_of(t.b, target, masks.as_positions(t, target, parts)), value
         )

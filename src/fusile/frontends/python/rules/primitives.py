@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 
 from fusile.analysis import costs
-from fusile.analysis.aliasing import memory_of
 from fusile.dialects import array, sparse
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
@@ -30,7 +29,6 @@ from fusile.frontends.shared.values import (
 )
 from fusile.library import releases
 from fusile.operations import INT64
-from fusile.runtime import signature as sig
 
 _Integer: TypeAlias = Number | int
 
@@ -217,13 +215,7 @@ def is_c_contiguous(t: Tracer, value: Array) -> Value:
     return views.is_dense(t.b, value, range(value.ndim))
 
 
-@primitive
-def are_apart(t: Tracer, first: Array, second: Array) -> Value:
-    """Whether it is plain that they share no memory."""
-    slots = (t.inputs.buffers.get(memory_of(each.view.buffer)) for each in (first, second))
-    guards = (t.inputs.slots[slot].guard for slot in slots if slot is not None)
-    groups = {guard.group for guard in guards if isinstance(guard, sig.Array)}
-    return len(groups) == 2 or elementwise.is_separate(t.b, first, second)
+are_apart = primitive(operators.are_apart)
 
 
 @primitive
