@@ -119,7 +119,7 @@ def test_a_file_that_is_never_read_need_not_exist():
 @pytest.mark.parametrize(
     ("statement", "status", "message"),
     [
-        ('readMatrix("none.csv")', 3, "none.csv: cannot read the file: No such file"),
+        ('readMatrix("none.csv")', 3, "none.csv: cannot read the file: (No such file|.*found|.*find)"),
         ('readFrame("bad.csv")', 3, "bad.csv, line 3, column 2"),
         ('readMatrix("bad.xls")', 3, "`.xls` is not a known extension"),
         ('write([1], "bad")', 3, "no extension"),

@@ -46,9 +46,11 @@ def test_numbers():
     assert_agrees(call, sample(100, "f4"), 5)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere `ctypes` cannot call it like this")
+@pytest.mark.skipif(sys.platform == "darwin", reason="there `ctypes` cannot call it like this")
 def test_a_variadic_function_finds_its_floats():
-    snprintf = declared("snprintf", c_int, c_void_p, c_size_t, c_void_p, c_double, ctypes.c_byte, c_double)
+    snprintf = ctypes.CDLL("msvcrt")._snprintf if sys.platform == "win32" else declared("snprintf", None)
+    snprintf.restype = c_int
+    snprintf.argtypes = c_void_p, c_size_t, c_void_p, c_double, ctypes.c_byte, c_double
 
     def spell(text, pattern, x):
         return [

@@ -1,6 +1,7 @@
 """Operations on floats that have one right answer, which is NumPy's to the bit."""
 
 import math
+import sys
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from fusile.codegen.math.conversion import from_half, resize, to_half
 from fusile.codegen.math.floats import Floats
 from fusile.lowlevel.code import I32, Value
 from fusile.lowlevel.machines import Machine
+
+_EXPONENT_OF_INFINITY = -1 if sys.platform == "win32" else 0  # and of NaN, as in the C library
 
 
 def _is_a_number(x: Value) -> bool:
@@ -159,7 +162,8 @@ def frexp(m: Floats, x: Value) -> tuple[Value, Value]:
     exponent = (field >> m.fraction_bits) - is_tiny.select(bits.like(m.bias - 1 + m.width), m.bias - 1)
     is_ordinary = m.isfinite(x) & x.ne(0)
     mantissa = m.from_bits((bits ^ field) | m.pattern(0.5))
-    return is_ordinary.select(mantissa, x), is_ordinary.select(exponent, 0).cast("trunc", I32)
+    exponent = is_ordinary.select(exponent, x.eq(0).select(0, exponent.like(_EXPONENT_OF_INFINITY)))
+    return is_ordinary.select(mantissa, x), exponent.cast("trunc", I32)
 
 
 def ldexp(m: Floats, x: Value, exponent: Value) -> Value:
