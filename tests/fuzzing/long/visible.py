@@ -10,7 +10,7 @@ import numpy as np
 from agreement import GENERATORS, attributes, memory_order
 
 _NOT_STATE = type, types.ModuleType, types.FunctionType
-_ATOMS = {int, float, bool, str, type(None), np.float64, np.int64, np.int32, np.bool_}
+_ATOMS = {float, bool, str, type(None), np.float64, np.int64, np.int32, np.bool_}
 
 
 def state_of(module):
@@ -50,6 +50,8 @@ def described(roots):
 
     def text(value):
         kind = type(value)
+        if kind is int:
+            return repr(value) if value.bit_length() < 4000 else hex(value)  # Python limits its decimals
         if kind in _ATOMS or isinstance(value, np.generic | type | types.NoneType):
             return repr(value)
         if isinstance(value, np.ndarray):

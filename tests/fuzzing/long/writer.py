@@ -12,11 +12,11 @@ from passes import nest_programs
 
 from fuzzing.long import idioms
 
-_PLACEHOLDER = re.compile(
-    r"(\$\$|[$@&!~])([a-z]+)(2?)\b|\b(GENERATOR|HELPER|RISKY|RECURSION|CLOSURE|NEST|ERRORS)\b"
-)
+_CALL = re.compile("GENERATOR|HELPER|RISKY|RECURSION|CLOSURE")
+_PLACEHOLDER = re.compile(rf"(\$\$|[$@&!~])([a-z]+)(2?)\b|\b({_CALL.pattern}|NEST|ERRORS)\b")
 _BLOCK = re.compile(r"^( *)(BLOCK|LOOP|FEW|RISK)$", re.MULTILINE)
 _DEEPEST_BLOCK, _DEEPEST_EXPRESSION, _DEEPEST_LOOP, _DEEPEST_HELPER = 4, 2, 2, 2
+_MOST_CALLS = 5  # inlining multiplies them, and the time to compile
 _LONGEST_NEST_AXIS = {1: 300, 2: 30, 3: 16}
 _ALWAYS = "events = ['start']", "output = io.StringIO()", "SCALE = 0.5", "LIMIT = 4"
 
@@ -48,7 +48,7 @@ class _Function:
 
 class Writer:
     def __init__(self, choices, length):
-        self._choices, self._left = choices, length
+        self._choices, self._left, self._calls = choices, length, 0
         names = sorted({choices.pick(list(idioms.THEMES)) for _ in range(2 + choices.below(4))})
         self._themes = [idioms.PLAIN, *(idioms.THEMES[name] for name in names)]
         self._taken, self._globals, self._given, self._setup = set(), {}, {}, []
@@ -167,7 +167,12 @@ class Writer:
             return self._filled("@small % 2 == 0" if kind == "bool" else f"@{kind}", depth)
         themes = [each for each in self._themes if kind in each.expressions]
         theme = themes[0] if self._choices.one_in(2) else self._choices.pick(themes)
-        return self._filled(self._choices.pick(theme.expressions[kind]), depth)
+        options = list(filter(self._may_call, theme.expressions[kind]))
+        return self._filled(self._choices.pick(options or idioms.PLAIN.expressions[kind]), depth)
+
+    def _may_call(self, template):
+        has_room = self._left > 2 and self._calls < _MOST_CALLS and len(self._callers) < _DEEPEST_HELPER
+        return has_room or not _CALL.search(template)
 
     def _statement(self, is_simple=False):
         function = self._function
@@ -177,9 +182,8 @@ class Writer:
         def fits(template):
             if "NEST" in template:
                 return function.role == "main" and self._nest is None and loops < _DEEPEST_LOOP
-            return not (is_simple and "\n" in template) and not (
-                "LOOP" in template and loops >= _DEEPEST_LOOP
-            )
+            is_too_deep = (is_simple and "\n" in template) or ("LOOP" in template and loops >= _DEEPEST_LOOP)
+            return self._may_call(template) and not is_too_deep
 
         options = list(filter(fits, self._choices.pick(self._themes).statements))
         return self._filled(self._choices.pick(options)) if options else self._statement(is_simple)
@@ -207,8 +211,10 @@ class Writer:
     def _call(self, role, stems, template):
         caller = self._function
         known = [each for each in self._helpers if each.role == role and each.outer in (None, caller)]
-        may_write = self._left > 3 and len(self._callers) < _DEEPEST_HELPER
-        if may_write and not (known and self._choices.one_in(2)):
+        self._calls += 1
+        if known and self._choices.one_in(2):
+            function = self._choices.pick(known)
+        else:
             function = self._function = _Function(
                 self._name(stems), role, caller if role == "closure" else None
             )
@@ -221,10 +227,6 @@ class Writer:
             text = function.text([body.replace("AGAIN", f"{function.name}({again})")], self._globals)
             (caller.inner if function.outer else self._definitions).append(text)
             self._helpers.append(function)
-        elif known:
-            function = self._choices.pick(known)
-        else:
-            return "iter(range(3))" if role == "generator" else "len(events)"
         arguments = [self._variable(kind) for kind in function.parameters.values()]
         arguments[: role == "recursion"] = [f"{each} % 4" for each in arguments[: role == "recursion"]]
         return f"{function.name}({', '.join([*['n'] * (function.outer is None), *arguments])})"
