@@ -101,14 +101,15 @@ class _Loop(NamedTuple):
 
 
 class Liveness:
-    def __init__(self, body: list[ast.stmt]) -> None:
+    def __init__(self, body: list[ast.stmt], receiver: Iterable[str]) -> None:
+        """`receiver` is the first parameter, if there is one. `super()` reads it without naming it."""
         self.before: dict[ast.stmt, Names] = {}
         self.after: dict[ast.stmt, Names] = {}
         self.on_error: dict[ast.stmt, Names] = {}  # what handlers and closures may read if it raises
         self.at_head: dict[ast.stmt, Names] = {}  # before each trip of a loop
         self._exposed: dict[ast.stmt, Names] = {}
-        self.captured = self._always = _captured(body)
         self._everything = _used_across_statements(body)
+        self.captured = self._always = _captured(body).union(receiver if "super" in self._everything else ())
         self._block(body, _NOTHING, _Loop(_NOTHING, _NOTHING))
 
     def on_return(self, handled: bool) -> Names:

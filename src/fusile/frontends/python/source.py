@@ -110,7 +110,7 @@ class Source:
 
     @functools.cached_property
     def liveness(self) -> Liveness:
-        return Liveness(self.body)
+        return Liveness(self.body, self.parameters[:1])
 
     @functools.cached_property
     def outline(self) -> Outline:

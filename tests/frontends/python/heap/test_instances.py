@@ -266,6 +266,18 @@ def exit_inside_init(n):
     return [Power(2**k, log) for k in range(n)], log
 
 
+class Scaled(Shape):
+    def area_times(self, factor):
+        self.size += 1
+        return factor * factor + super().area()
+
+
+@exiting.on(40)
+def exit_before_super(n):
+    shape = Scaled(1)
+    return [shape.area_times(2**k) for k in range(n)], shape
+
+
 @exiting.on(70)
 def exit_with_a_nonlocal(n):
     total = 1
