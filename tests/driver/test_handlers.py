@@ -1,6 +1,5 @@
 """`try` takes no loop back to Python, and a handler finds the variables that Python would have."""
 
-import os
 import signal
 import threading
 
@@ -135,7 +134,7 @@ def test_progress_is_kept_after_an_interrupt(once_running):
             pass
         return w, steps
 
-    once_running(lambda: os.kill(os.getpid(), signal.SIGINT))
+    once_running(lambda: signal.raise_signal(signal.SIGINT))
     w, steps = fusile.jit(train, strict=True)(np.zeros(500))
     assert (w == 50).all() and steps > 50
 

@@ -9,6 +9,7 @@ import inspect
 import itertools
 import os
 import re
+import sys
 import types
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -33,11 +34,16 @@ _NUMBERS: dict[str, Any] = {
     **{f"{sign}int{n}_t": getattr(ctypes, f"c_{sign}int{n}") for sign in ("", "u") for n in (8, 16, 32, 64)},
 }
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
+_INT: Any = ctypes.c_int
+_INTPTR: Any = ctypes.c_ssize_t
+if sys.platform == "win32":  # SciPy goes by the names of these types, which there are `long` and `longlong`
+    _INT = type("c_int", (ctypes._SimpleCData,), {"_type_": "i"})
+    _INTPTR = type("c_intptr_t", (ctypes._SimpleCData,), {"_type_": "q"})
 _FORMS: dict[str, tuple[Form, Any]] = {
-    "double(int,double*)": (Form.SPREAD, ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_int, _DOUBLES)),
+    "double(int,double*)": (Form.SPREAD, ctypes.CFUNCTYPE(ctypes.c_double, _INT, _DOUBLES)),
     "int(double*,intptr_t,double*,void*)": (
         Form.WINDOW,
-        ctypes.CFUNCTYPE(ctypes.c_int, _DOUBLES, ctypes.c_ssize_t, _DOUBLES, ctypes.c_void_p),
+        ctypes.CFUNCTYPE(_INT, _DOUBLES, _INTPTR, _DOUBLES, ctypes.c_void_p),
     ),
 }
 _SAMPLES = {"f": 0.6180339887, "i": 11, "u": 11, "b": True}

@@ -367,6 +367,11 @@ class Code:
         self, pointer: Value, result: Type, arguments: Sequence[tuple[Value, bool]], dots: bool
     ) -> Value:
         """Each argument comes with whether it is signed. `dots` is for a callee that may be variadic."""
+        if dots:  # for Windows, LLVM would not extend them
+            arguments = [
+                (each.cast("sext" if signed else "zext", I32) if each.type in (I1, I8, I16) else each, signed)
+                for each, signed in arguments
+            ]
         passed = [
             f"{each.type} {'signext' if is_signed else 'zeroext'} {each.raw.reference}"
             if each.type in (I1, I8, I16)

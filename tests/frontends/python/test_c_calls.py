@@ -52,9 +52,12 @@ def test_a_variadic_function_finds_its_floats():
     snprintf.restype = c_int
     snprintf.argtypes = c_void_p, c_size_t, c_void_p, c_double, ctypes.c_byte, c_double
 
+    sign = 1 if sys.platform == "win32" else -1  # there, `ctypes` does not extend it
+
     def spell(text, pattern, x):
         return [
-            snprintf(text.ctypes.data, len(text), pattern.ctypes.data, x * k, -k, x + k) for k in range(9)
+            snprintf(text.ctypes.data, len(text), pattern.ctypes.data, x * k, sign * k, x + k)
+            for k in range(9)
         ]
 
     assert_agrees(spell, np.zeros(40, "u1"), np.frombuffer(b"%g %d %g\0", "u1").copy(), 1.25)

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import sys
 import threading
 
 import duckdb
@@ -262,6 +263,7 @@ def test_sql_sees_no_files(tmp_path):
     assert not written.exists()
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal to one thread")
 def test_ctrl_c_ends_a_query():
     many, before = frame(a=np.arange(300_000)), signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
