@@ -1,5 +1,6 @@
 import re
 import signal
+import sys
 
 import numpy as np
 import pytest
@@ -160,6 +161,7 @@ def test_arrays_that_overlap_are_not_tiled():
     assert_agrees(function, x[5:], x[:-5])
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs an interval timer")
 def test_a_signal_finds_whole_time_steps():
     def function(a, b, steps):
         for _ in range(steps):

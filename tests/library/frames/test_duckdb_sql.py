@@ -354,5 +354,6 @@ def test_it_spills_to_a_private_folder(monkeypatch):
     with database.connect() as connection:
         connection.execute("CREATE TEMP TABLE t AS SELECT hash(range) FROM range(5_000_000)")
         ((folder,),) = connection.sql("SELECT current_setting('temp_directory')").fetchall()
-        assert os.listdir(folder) and os.stat(os.path.dirname(folder)).st_mode & 0o077 == 0
+        assert os.listdir(folder)
+        assert os.name == "nt" or os.stat(os.path.dirname(folder)).st_mode & 0o077 == 0
     assert not os.path.exists(folder)
