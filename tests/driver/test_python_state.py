@@ -1,5 +1,6 @@
 """Compiled code keeps the moments at which Python evaluates an item, or lets go of an object."""
 
+import gc
 import os
 
 import numpy as np
@@ -87,7 +88,12 @@ def test_the_last_name_lets_go_of_its_object(tmp_path):
         z = y * y
         return os.path.getsize(path), z
 
-    assert [logged(np.ones(5000), tmp_path / name)[0] for name in "abc"] == [7] * 3
+    thresholds = gc.get_threshold()
+    gc.set_threshold(10**9)  # no lucky collection
+    try:
+        assert [logged(np.ones(5000), tmp_path / name)[0] for name in "abc"] == [7] * 3
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def test_a_setattr_that_is_added_later_is_called():

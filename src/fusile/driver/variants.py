@@ -14,7 +14,7 @@ from fusile.errors import CompileError
 from fusile.frontends.python.sites import RECIPE, START
 from fusile.runtime import cache, matching, stopwatch
 from fusile.runtime import signature as sig
-from fusile.runtime.compiling import compiling
+from fusile.runtime.compiling import collect_traces, compiling
 from fusile.runtime.dispatch import MISSED
 from fusile.runtime.program import Counts, Declined, Program
 
@@ -72,6 +72,8 @@ class Variants:
                     "{} ({}:{})".format(self.code.function.__code__.co_name, *self.code.place)
                 ):
                     this_once = self._compile(args, kwargs)
+                if site is not None:
+                    collect_traces()
                 newest = self._variants[-1:]
             if this_once is not None:
                 return this_once(*args, **kwargs)

@@ -57,6 +57,12 @@ def collect_garbage() -> None:
         gc.collect(0)
 
 
+def collect_traces() -> None:
+    """A trace is a cycle that holds the user's objects. A file among them must close with its last name."""
+    if _earlier and _earlier[0].collects:
+        gc.collect(1)
+
+
 @contextlib.contextmanager
 def compiling(*, deep: bool = True) -> Iterator[None]:
     """Lets one thread compile at a time, without the cycle collector, which would scan the IR again and
