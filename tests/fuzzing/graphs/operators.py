@@ -9,7 +9,7 @@ from onnx import TensorProto, helper
 # These jump, so they only ever see tensors that are exact.
 STEPS = {
     *("Greater", "Less", "Equal", "GreaterOrEqual", "Floor", "Ceil", "Round", "Sign", "Mod", "Cast"),
-    *("ArgMax", "ArgMin", "TopK", "Hardmax", "QuantizeLinear", "ThresholdedRelu", "Shrink", "NonZero"),
+    *("ArgMax", "ArgMin", "TopK", "Hardmax", "QuantizeLinear", "ThresholdedRelu", "Shrink"),
 }
 # These may round even where the result is a short binary fraction.
 ROUNDING = {
