@@ -12,6 +12,7 @@ from agreement import assert_same_outcome, outcome
 
 from failures import allocations
 from failures.exits import compiling_at_most, forcible
+from fusile.errors import CompileError
 from fusile.jit import Jitted
 
 _MOST_EXITS, _MOST_ALLOCATIONS = 150, 60
@@ -101,4 +102,8 @@ def sweep_call(model, args, kwargs, wanted, summed=False):
 
     with forcible(at_each_statement=True) as exits:
         compiled = Jitted(function, model._options)
-        return sweep(function, exits, check, check_without_memory)
+        try:
+            return sweep(function, exits, check, check_without_memory)
+        except CompileError as refusal:  # the model may have been compiled for other arguments
+            assert "the compiler failed" not in str(refusal), refusal
+            return Swept(0, 0)
