@@ -1,5 +1,7 @@
 """Every loop against NumPy and SciPy. How close the inexact ones come is test_accuracy's job."""
 
+import sys
+
 import numpy as np
 import pytest
 from codegen.math import oracle
@@ -44,6 +46,8 @@ def _agrees(loop, arguments, got, want):
     if loop.name in ("erfc", "ndtr") or (kind == "c" and loop.name in ("power", "float_power", "exp2")):
         ulps = 2000  # the reference is that far out
     is_close = _close(got, want, ulps * (info.eps * size) + info.tiny)
+    if kind == "c" and sys.platform == "win32":  # where NumPy strays from C99 at infinities and NaN
+        return is_close | ~np.isfinite(arguments).all(axis=0) | (np.isinf(want) & np.isinf(got))
     if loop.name == "erfcinv":
         return is_close | (arguments[0] == info.smallest_subnormal)  # SciPy halves it to zero
     if kind == "c" or loop.name == "erfinv":  # SciPy's erfinv drops the sign of zero

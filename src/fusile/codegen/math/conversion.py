@@ -1,5 +1,7 @@
 """`astype`, lane by lane."""
 
+import sys
+
 import numpy as np
 
 from fusile.codegen.math.floats import Floats, narrow, widen
@@ -66,6 +68,9 @@ def float_to_integer(machine: Machine, x: Value, element: Type, *, signed: bool)
         type = vector(register, x.lanes)
         name = f"llvm.{'fptosi' if signed else 'fptoui'}.sat.{suffix(type)}.{suffix(x.type)}"
         return x.code.call(name, type, x).cast("trunc", element)
+    is_microsofts = sys.platform == "win32"
+    if is_microsofts and element.width == 32 and not signed:
+        return float_to_integer(machine, x, I64, signed=True).cast("trunc", I32)
     limit: int = 1 << (register.width - 1)
 
     def truncate(x: Value) -> Value:
@@ -73,7 +78,7 @@ def float_to_integer(machine: Machine, x: Value, element: Type, *, signed: bool)
 
     if signed or element.width < 32:
         return truncate(x).cast("trunc", element)
-    is_large = x >= limit
+    is_large = (x >= limit) & (x < 2 * limit) if is_microsofts else x >= limit
     low = truncate(is_large.select(x - limit, x))
     return is_large.select(low ^ limit, low)
 

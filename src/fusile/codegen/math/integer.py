@@ -1,7 +1,6 @@
 """Operations on booleans and integers."""
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -135,8 +134,6 @@ def _reciprocal(m: Integers, x: Value) -> Value:
     """NumPy divides as floats and casts back."""
     infinity = x.code.const(vector(F64, x.lanes), math.inf)
     of_zero = float_to_integer(m.machine, infinity, x.element, signed=m.signed)
-    if sys.platform == "win32" and x.element.width == 64:  # Microsoft's cast, even to an unsigned type
-        of_zero = x.like(1 << 63)
     return x.eq(0).select(of_zero, _absolute(m, x).eq(1).select(x, 0))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable
 from typing import TypeVar, cast
 
@@ -9,6 +10,8 @@ from fusile.codegen.math.floats import Floats
 from fusile.lowlevel.code import I8, Code, Value
 
 Function = TypeVar("Function", bound=Callable[..., Value])
+
+_TOO_INEXACT = ("erf",) if sys.platform == "win32" else ()  # 3.5 ULP off
 
 
 def call(m: Floats, name: str, *arguments: Value, only: Value | None = None) -> Value:
@@ -54,6 +57,9 @@ def for_scalars(name: str, *, and_without_fma: bool = False) -> Callable[[Functi
     """Use the C function for one lane, where its branches and tables give the lower latency."""
 
     def decorate(function: Function) -> Function:
+        if name in _TOO_INEXACT:
+            return function
+
         @functools.wraps(function)
         def dispatch(m: Floats, *arguments: Value) -> Value:
             if not m.on_device and (m.lanes == 1 or (and_without_fma and not m.machine.has_fma)):
