@@ -117,8 +117,8 @@ def test_supports_the_loops_of_numpy():
         if name != "ldexp" and supports(name, (np.dtype(char),) * oracle.UFUNCS[name].nin)
     }
     extra = claimed - {(loop.name, loop.inputs[0]) for loop in LOOPS}
-    # NumPy resolves float_power to doubles before it asks.
-    assert {name for name, _ in extra} <= {"float_power"}
+    # NumPy resolves float_power to doubles before it asks, and has `+` of booleans from 2.6 on.
+    assert {name for name, _ in extra} <= {"float_power", "positive"}
     assert all(supports(loop.name, tuple(map(np.dtype, loop.inputs))) for loop in LOOPS)
 
 
