@@ -5,6 +5,8 @@ import pytest
 from agreement import Native, assert_agrees, assert_raises, assert_refused
 from samples import LAYOUTS, layouts, sample
 
+from fusile.library.releases import numpy_is_from
+
 INDEX = np.array([3, -1, 0, 3, 8, -9, 5, 2, 2, 7, 1])
 
 
@@ -256,7 +258,10 @@ def test_an_ellipsis_takes_one_element_of_any_rank_and_an_index_does_not():
 
     assert_agrees(through_ellipsis, sample(3), sample((1, 1)))
     assert_raises(ValueError, through_ellipsis, sample(3), sample((1, 2)))
-    assert_raises(ValueError, through_index, sample(3), sample((1, 1)))
+    if numpy_is_from("2.4"):
+        assert_raises(ValueError, through_index, sample(3), sample((1, 1)))
+    else:  # it only warns
+        assert_agrees(through_index, sample(3), sample((1, 1)), strict=False, native=Native.ANY)
 
 
 def test_at_takes_a_python_float_that_the_array_can_hold():
