@@ -94,6 +94,7 @@ def test_left_indexing_of_strings_and_of_the_whole():
         ("A[0, ] = [1];", 3, "a 1x1 matrix in a 1x2 place"),
         ("x = A[t([0, 1]), ];", 3, "one column"),
         ("x = A[ [nan, 0], ];", 3, "out of bounds"),
+        ("x = A[nan * now(), ];", 3, "out of bounds"),
         ("x = A[ [18446744073709551615u, 0u], ];", 3, "out of bounds"),
         ("x = A[[ [1, 2, 0], ]];", 3, "only 0 and 1"),
         ("x = A[[, t([1, 0]) ]];", 3, "1x2, but must be 2x1"),

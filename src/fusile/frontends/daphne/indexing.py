@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 from fusile.dialects import array
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.frontends.daphne import casts, cells, layouts, words
+from fusile.frontends.daphne import cells, layouts, words
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.formulas import Term
-from fusile.frontends.daphne.parameters import as_integer, as_numbers
+from fusile.frontends.daphne.parameters import as_integer, as_numbers, as_si64
 from fusile.frontends.daphne.values import Compound, Matrix, Range, Scalar, Selector, Value
 from fusile.frontends.shared import elementwise, integers, reductions, views
 from fusile.frontends.shared.builder import FALSE, TRUE
@@ -114,7 +114,7 @@ def checked_positions(b: ScriptBuilder, selector: Matrix, extent: Poly, noun: st
     """A selector's positions, checked, as an si64 column counted from the start."""
     column = _column(b, selector, f"{noun} positions")
     signed = column.type.dtype.kind in "if"
-    positions = cells.term(b, casts.to_type(b, column, SI64))
+    positions = cells.term(b, as_si64(b, column))
     message = f"{noun} {{}} is out of bounds for {{}} {noun}s"
     if column.rows == 1:
         least = greatest = b.poly(positions.scalar)

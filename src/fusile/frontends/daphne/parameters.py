@@ -4,18 +4,20 @@ Beside the aliases here, an annotation may be a class of values or a union of th
 constant, and any of these `| None` if the parameter is optional.
 """
 
+import math
 import types
 from collections.abc import Callable
-from typing import Annotated, Any, TypeAlias, Union, get_args, get_origin
+from typing import Annotated, Any, TypeAlias, Union, cast, get_args, get_origin
 
 from fusile.dialects import array
 from fusile.dialects.poly import Poly
-from fusile.frontends.daphne import casts
+from fusile.frontends.daphne import casts, cells
 from fusile.frontends.daphne.building import ScriptBuilder
 from fusile.frontends.daphne.values import Matrix, Scalar, Text, Value
 from fusile.frontends.shared.builder import constant_of
 from fusile.frontends.shared.facts import LARGEST_EXTENT
 from fusile.library.daphne.value_types import F64, SI64, STR
+from fusile.lowlevel.machines import host_architecture
 
 Converter: TypeAlias = Callable[[ScriptBuilder, Value, str], Any]
 
@@ -49,7 +51,17 @@ def as_number(b: ScriptBuilder, value: Value, role: str) -> Scalar:
 
 
 def as_integer(b: ScriptBuilder, value: Value, role: str) -> Poly:
-    return b.poly(casts.to_type(b, as_number(b, value, role), SI64).value)
+    return b.poly(as_si64(b, as_number(b, value, role)).value)
+
+
+def as_si64(b: ScriptBuilder, numbers: casts.Numeric) -> casts.Numeric:
+    """For positions and counts. NaN gives the least, which is out of every range; Arm would make it 0."""
+    is_whole = isinstance(numbers, Scalar) and casts.integer_of(b, numbers) is not None
+    if host_architecture() == "aarch64" and numbers.type.is_float and not is_whole:
+        shape = numbers.shape if isinstance(numbers, Matrix) else None
+        ordered = cells.value_of(cells.term(b, numbers).apply("fmax", -math.inf), shape, numbers.type)
+        numbers = cast(casts.Numeric, ordered)
+    return casts.to_type(b, numbers, SI64)
 
 
 def as_count(b: ScriptBuilder, value: Value, role: str) -> Poly:
