@@ -85,9 +85,13 @@ def _of_command_line() -> Iterator[str]:
 
 def _of_standard_input() -> Iterator[str]:
     """The script of `python < script.py`. What came through a pipe is gone."""
-    with contextlib.suppress(AttributeError, OSError, SyntaxError, ValueError):
+    with contextlib.suppress(OSError, SyntaxError, ValueError):
         if stat.S_ISREG((found := os.fstat(0)).st_mode):
-            yield importlib.util.decode_source(os.pread(0, found.st_size, 0))
+            position = os.lseek(0, 0, os.SEEK_CUR)  # Windows has no `pread`
+            os.lseek(0, 0, os.SEEK_SET)
+            data = os.read(0, found.st_size)
+            os.lseek(0, position, os.SEEK_SET)
+            yield importlib.util.decode_source(data)
 
 
 def _of_prompt(code: types.CodeType) -> Iterator[str]:

@@ -97,7 +97,7 @@ def test_a_file_that_exists_is_no_pattern():
 )
 def test_files_that_do_not_fit_together(files, message):
     save(files)
-    with pytest.raises(FileError, match=message):
+    with pytest.raises(FileError, match=message.replace("d/2", "d.2")):  # with either separator
         frame("d/*")
 
 

@@ -24,7 +24,7 @@ _LIVE: "weakref.WeakSet[Scan]" = weakref.WeakSet()
 
 def is_pattern(path: str) -> bool:
     """Whether DuckDB would take the path for a pattern or a URL, and so read other files."""
-    return path.startswith("~") or "://" in path or not set(path).isdisjoint("*?[{\\")
+    return path.startswith("~") or "://" in path or not (set(path) - {os.sep}).isdisjoint("*?[{\\")
 
 
 class Scan:
