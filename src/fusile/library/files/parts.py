@@ -61,5 +61,5 @@ def _below(folder: str) -> Iterator[str]:
 
 
 def _keys(path: str) -> dict[str, str | None]:
-    pairs = (folder.partition("=") for folder in os.path.dirname(path).split(os.sep))
+    pairs = (folder.partition("=") for folder in os.path.dirname(path).replace(os.sep, "/").split("/"))
     return {unquote(key): None if text in _NO_VALUE else unquote(text) for key, sign, text in pairs if sign}
