@@ -20,8 +20,9 @@ Features\t: fp asimd aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdr
 CPU implementer\t: 0x41
 CPU part\t: 0xd0c
 """
-# These look at the process from outside, and would see QEMU.
+# These look at the process from outside, or depend on where the system maps pages. They would see QEMU.
 BEYOND_QEMU = (
+    "tests/runtime/test_loader.py::test_code_loads_where_free_pages_lie_far_apart",
     "tests/runtime/test_loader.py::test_code_is_unmapped_with_its_library",
     "tests/runtime/test_loader.py::test_code_outlives_the_finalizers_of_its_cycle",
     "tests/runtime/test_memory.py::test_the_system_may_take_the_pages_beyond_the_pools_share",
