@@ -12,6 +12,8 @@ OVERRIDES = (
     "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=",  # no downloads, menu entries or debugger
 )
 NO_COPYFILE2 = "import _winapi; del _winapi.CopyFile2\n"  # Wine 8 lacks it, and `shutil` can do without
+# Wine's desktop process holds the output of whoever starts it. If that is a test's child, the test never ends.
+DESKTOP_FIRST = "import ctypes; ctypes.windll.user32.GetDesktopWindow()\n"
 # Under Wine 8, Python does not start with a file as its output.
 THROUGH_A_PIPE = "bash", "-o", "pipefail", "-c", '"$@" 2>&1 | cat', "bash"
 
@@ -23,7 +25,9 @@ def main() -> int:
     # pip goes by this system in choosing what packages depend on.
     emulation.install_packages(packages, ["win_amd64"], "colorama", "tzdata")
     paths = f"Z:{emulation.ROOT / 'src'}\nZ:{packages}\n"  # Wine's drive for the host's files
-    (prefix / "Lib/site-packages/fusile.pth").write_text(paths + NO_COPYFILE2, encoding="utf-8")
+    (prefix / "Lib/site-packages/fusile.pth").write_text(
+        paths + NO_COPYFILE2 + DESKTOP_FIRST, encoding="utf-8"
+    )
     environment = {
         "WINEPREFIX": str(HOME / "wine"),
         "WINEDEBUG": "-all",
