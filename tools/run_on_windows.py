@@ -12,7 +12,7 @@ OVERRIDES = (
     "mscoree,mshtml,winemenubuilder.exe,winedbg.exe=",  # no downloads, menu entries or debugger
 )
 NO_COPYFILE2 = "import _winapi; del _winapi.CopyFile2\n"  # Wine 8 lacks it, and `shutil` can do without
-# Wine's desktop process holds the output of whoever starts it. If that is a test's child, the test never ends.
+# Wine's desktop process holds the output of whoever starts it. If that is a test's child, the test hangs.
 DESKTOP_FIRST = "import ctypes; ctypes.windll.user32.GetDesktopWindow()\n"
 # Under Wine 8, Python does not start with a file as its output.
 THROUGH_A_PIPE = "bash", "-o", "pipefail", "-c", '"$@" 2>&1 | cat', "bash"
