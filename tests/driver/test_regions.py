@@ -395,7 +395,7 @@ def binds_a_nonlocal_in_a_region(n):
 
     def shift():
         nonlocal items
-        items = [*items[1:], sum(items) % 7]
+        items = items[1:] + [sum(items) % 7]  # noqa: RUF005
 
     for _ in range(n):
         shift()
