@@ -242,6 +242,8 @@ class Value:
                 else other.lane(lanes[0] - self.lanes)
             )
         second = self.code.undefined(self.type) if other is None else other
+        if self.lanes == 1:  # LLVM shuffles only vectors
+            return self.splat(2).with_lane(1, second).shuffle(lanes)
         kind = vector(I32, len(lanes))
         picks = f"<i32 {', i32 '.join(map(str, lanes))}>" if any(lanes) else "zeroinitializer"
         mask = Value(self.code, ir.Constant(kind, picks))

@@ -6,6 +6,8 @@ import scipy.sparse as sp
 from agreement import Native, assert_agrees, assert_raises, assert_refused
 from sparse_samples import CLASSES, matrix, numbers, runs_natively
 
+from fusile.lowlevel.machines import host_architecture
+
 
 def products(a, b, v, u, m, n, d):
     return a @ v, a.T @ u, u @ a, a @ m, n.T @ a, a @ m[:, :1], a.dot(v), a @ m.T.copy().T, a.T @ n[:, ::2]
@@ -129,6 +131,12 @@ def test_products_of_each_dtype(dtype):
         return a @ v, u @ a, a @ m, n.T @ a, a.multiply(n @ m.T), a.sum(0), a.sum(1)
 
     assert_agrees(function, *arguments(sp.csr_array, dtype, index=np.int64), summed=True)
+
+
+def test_a_vector_may_hold_only_one_complex_number(monkeypatch):
+    monkeypatch.setenv("FUSILE_CPU", {"x86_64": "sse2", "aarch64": "neon"}[host_architecture()])
+    a, _, v, _, m, *_ = arguments(sp.csr_array, np.complex128)
+    assert_agrees(lambda a, v, m: (a @ v, a @ m), a, v, m, summed=True)
 
 
 def test_dense_operands_of_every_width_use_one_program():
