@@ -5,6 +5,7 @@ import pytest
 from agreement import assert_agrees, assert_raises
 from samples import DTYPES, LAYOUTS, SPECIAL, layouts, sample
 
+from fusile.lowlevel.machines import host_architecture
 from fusile.operations import UFUNCS
 
 LENGTH = 43  # whole vectors and a remainder
@@ -19,6 +20,8 @@ def operands_of(row, dtypes):
             operand[shift], operand[shift + 2] = np.iinfo(operand.dtype).min, np.iinfo(operand.dtype).max
     if row.name == "power" and operands[1].dtype.kind == "i":
         operands[1] &= 7
+    if row.name == "reciprocal" and operands[0].dtype == np.int32 and host_architecture() == "aarch64":
+        operands[0][operands[0] == 0] = 1  # NumPy's vector and scalar loops cast 1 / 0 differently there
     return tuple(operands)
 
 
