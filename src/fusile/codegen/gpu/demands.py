@@ -8,6 +8,7 @@ from xdsl.dialects import func
 from fusile.codegen import math
 from fusile.dialects import scalar
 from fusile.dialects.scalar import Meaning
+from fusile.dialects.walking import walk
 from fusile.lowlevel import ir
 from fusile.lowlevel.code import F32, F64, VOID, Code, new_module
 from fusile.lowlevel.gpus import Gpu
@@ -27,7 +28,7 @@ def unmet_demand(kernel: func.FuncOp, device: Gpu) -> Demand | None:
     if all(met):
         return None
     demands = {Demand.FLOAT64 for each in kernel.args if scalar.dtype_of(each.type).char in "dD"}
-    for meaning in filter(None, map(scalar.meaning_of, kernel.walk())):
+    for meaning in filter(None, map(scalar.meaning_of, walk(kernel))):
         demands |= _demands_of(meaning, device.thread)
     return next((each for each, is_met in zip(Demand, met) if each in demands and not is_met), None)
 

@@ -147,6 +147,7 @@ def is_rule(known: Value, *names: str) -> bool:
     return any(name in names for name in names_of(known))
 
 
+@functools.cache
 def import_package(name: str) -> None:
     package = importlib.import_module(f"{__package__}.{name}")
     for module in pkgutil.iter_modules(package.__path__):
