@@ -6,6 +6,7 @@ import hashlib
 import linecache
 import sys
 import traceback
+import tracemalloc
 import types
 import warnings
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ SIZES = 12, 31  # of the calls
 STATEMENTS = range(10, 61)
 _LENGTHS = [10] * 4 + [14] * 4 + [20] * 3 + [28, 28, 38, 52]  # compiling takes time in proportion
 _MOST_STEPS, _MOST_REPAIRS = 30_000, 6
+_MOST_BYTES = 1 << 20  # through an alias, a list or a number may double with each step
 _LEAST_SHARE_RUN = 0.8  # of the statements
 _NOT_RUN = ast.FunctionDef, ast.Global, ast.Nonlocal
 
@@ -42,6 +44,15 @@ def each_line(filename, action):
         yield
     finally:
         sys.settrace(before)
+
+
+@contextlib.contextmanager
+def _counting_memory():
+    tracemalloc.start()
+    try:
+        yield
+    finally:
+        tracemalloc.stop()
 
 
 def _blocks(tree):
@@ -91,13 +102,13 @@ class LongProgram:
 
         def count(line):
             lines.add(line)
-            if next(steps, None) is None:
+            if next(steps, None) is None or tracemalloc.get_traced_memory()[0] > _MOST_BYTES:
                 raise TooLong
 
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             for arguments in map(module.arguments, SIZES):
                 try:
-                    with each_line(module.__file__, count):
+                    with _counting_memory(), each_line(module.__file__, count):
                         module.program(*arguments)
                 except Exception as error:
                     return error, lines
