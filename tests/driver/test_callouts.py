@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import fractions
 import io
 import os
 import sys
@@ -329,3 +330,28 @@ def test_callouts_leak_nothing():
         return sys.getrefcount(x), sys.getrefcount(log), sys.getrefcount(state)
 
     assert counts(3) == counts(20)
+
+
+def test_a_callout_assigns_a_variable_that_an_inner_function_assigns_too():
+    def tallies(x, best, steps):
+        window, count, share = [0, 1], 0, 3.0
+
+        def idle():
+            return count
+
+        def swap():
+            nonlocal best, steps
+            steps, best = best, sum(window)
+            return count
+
+        for i in range(len(x)):
+            x[i] = np.sin(np.arange(200.0) * i).argmax()
+            count += idle()
+            left = 4
+            while left:
+                left -= 1
+                steps += swap()
+            share += fractions.Fraction(i, 4)
+        return best, steps, share
+
+    assert calls_out(assert_agrees(tallies, np.zeros(TRIPS), 1, 0, strict=False))

@@ -93,7 +93,7 @@ def call_out(
         given.stores += [(cells, root.site.cells.index(name), member) for name, member in zip(names, members)]
         way_out = given.way_out(fragment, calls=True)
     if changed:  # a handler must find what Python had assigned by then
-        t.frame.variables = variables | dict.fromkeys(changed, IN_CELL)
+        t.frame.variables = variables | exits.left_in_cells(variables, changed)
         exits.watch_for_errors(t)
         t.frame.variables = variables
     op = b.add(array.CalloutOp.of(*way_out, Table(t.inputs.world), results=[ScalarType.of(BOOL)]))
@@ -130,7 +130,7 @@ def carry_on(
     assert t.root is not None
     source, variables = t.root.site.source, t.frame.variables
     assigners = {name: node for node, part in binders for name in assigned(part) & source.locals}
-    variables.update(dict.fromkeys(assigners, IN_CELL))
+    variables.update(exits.left_in_cells(variables, assigners))
     exits.checkpoint(t, when, stored)
     t.b.insist(t.b.both(t.unchanged(), ledger.charge(t)))
     for name, node in assigners.items():
@@ -146,7 +146,7 @@ def run(t: Tracer, statements: Sequence[ast.stmt]) -> None:
 
 def test(t: Tracer, node: ast.If | ast.While) -> Scalar:
     answer, stored = call_out(t, "test", node, [node.test])
-    t.frame.variables.update(dict.fromkeys(assigned(node.test), IN_CELL))
+    t.frame.variables.update(exits.left_in_cells(t.frame.variables, assigned(node.test)))
     exits.note_done(t, node.test, Number(answer, python=True))
     live = t.frame.source.liveness
     carry_on(t, "at", stored, [(node, node.test)], live.before[node.body[0]] | live.after[node])

@@ -86,8 +86,13 @@ def states(t: Tracer, when: str = "at", call: ast.expr | None = None) -> list[St
 def checkpoint(t: Tracer, when: str = "at", in_cells: Iterable[str] = ()) -> None:
     """Make a checkpoint here, if Python could resume. `in_cells` are variables just stored in their cells."""
     if (now := states(t, when)) is not None:
-        now[0].variables.update(dict.fromkeys(in_cells, IN_CELL))
+        now[0].variables.update(left_in_cells(now[0].variables, in_cells))
         t.b.checkpoint(lambda: _Suspending(t, now).suspension(pending=False))
+
+
+def left_in_cells(variables: dict[str, Value], names: Iterable[str]) -> dict[str, Value]:
+    """What these variables become once Python has assigned them. One that is read from its cell stays so."""
+    return {name: IN_CELL for name in names if not is_cell(variables.get(name))}
 
 
 def while_calling(t: Tracer, call: ast.expr | None) -> WayOut | None:

@@ -42,7 +42,7 @@ from fusile.frontends.shared.values import Unsupported
 from fusile.options import Options
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
-from fusile.runtime.finish import IN_CELL, Failure
+from fusile.runtime.finish import Failure
 
 __all__ = ["Refusal", "Request", "Trace", "Unwatched", "WillRaise", "trace"]
 
@@ -236,7 +236,7 @@ class _Attempt:
         by_python = {numbers[each] for each in (*plan.callouts, *plan.headers, site.statement)}
         for (number, name), kinds in site.watched.kinds.items():
             if number in by_python and OBJECT in kinds:
-                t.frame.variables[name] = IN_CELL
+                t.frame.variables |= exits.left_in_cells(t.frame.variables, [name])
         ledger.open_account(t)
         t.run([site.statement])
         exits.leave_site(t, BROKE, site.source.liveness.after[site.statement])
