@@ -102,7 +102,12 @@ def matrix_of(class_name: str, data: Any, *rest: Any) -> Any:
         return kind((data[None], [0]), shape=data.shape * 2)
     if not rest:
         return kind(data)
-    return kind((data, indices) if class_name.startswith("coo") else (data, *indices), shape=rest[2:])
+    if class_name.startswith("coo"):
+        return kind((data, indices), shape=rest[2:])
+    made = kind((data, *indices), shape=rest[2:])
+    if made.data.base is None:  # the program has already decided whether SciPy would copy them
+        made.data = data[: made.nnz]
+    return made
 
 
 _SPELLINGS = {

@@ -199,3 +199,21 @@ def test_a_variable_that_holds_matrices_of_several_kinds_or_none():
     a = matrix(sp.csr_matrix)
     compiled = assert_agrees(function, a, np.ones(3))
     assert_agrees(compiled, a, -np.ones(3))
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_values_that_are_under_half_of_their_array_are_copied(target):
+    def function(a, given, room):
+        own = np.ones(room)
+        first = sp.csr_array((own[: a.nnz], a.indices, a.indptr), shape=a.shape)
+        second = sp.csr_array((given, a.indices, a.indptr), shape=a.shape)
+        own[:] = given[:] = 3
+        return first, second, own
+
+    a, compiled = sp.csr_array(np.eye(20)), fusile.jit(function, strict=True, target=target)
+    for room in 20, 41, 42, 100, 30:
+        with runs_natively(compiled):
+            got = compiled(a, given := np.ones(room)[:20], room)
+        assert got[0].sum() == got[1].sum() == (60 if room < 42 else 20)
+        assert got[1].sum() == function(a, np.ones(room)[:20], room)[1].sum()
+        assert np.shares_memory(got[0].data, got[2]) == np.shares_memory(got[1].data, given) == (room < 42)

@@ -35,7 +35,7 @@ def _become(t: Tracer, matrix: Sparse, new: Sparse) -> None:
     elif matrix.lends_data:
         prefix = Array(resized(matrix.data, new.values.shape[0]))
         elementwise.assign(t.b, prefix, new.values)
-        new.data = prefix
+        new.data = structures.pruned(t, prefix)
     matrix.structure, matrix.transposed = new.structure, new.transposed
     matrix.data, matrix.index_arrays = new.data, new.index_arrays
 

@@ -123,6 +123,7 @@ def _constructor(name: str) -> Callable[..., Sparse]:
             if given is None or len(given) != 2 or (layout == "coo" and len(rest) == 2):
                 raise Unsupported(f"this form of `{name}(...)` is not compiled")
             values = structures.as_values(t.call(np.array if copies else np.asarray, data, wanted))
+            values = values if len(rest) == 1 else structures.pruned(t, values)
             given = tuple(t.call(np.array, each) for each in given) if copies else given
             result = _from_arrays(t, "coo" if len(rest) == 1 else layout, is_matrix, values, given, shape)
             if result.format != layout:

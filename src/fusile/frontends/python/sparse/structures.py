@@ -4,15 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from fusile.dialects.poly import Poly
+from fusile.analysis.aliasing import memory_of
+from fusile.dialects import array
+from fusile.dialects.poly import Poly, product
 from fusile.frontends.python import operators, registry
 from fusile.frontends.python.rules.primitives import picked
 from fusile.frontends.python.sparse import checking
 from fusile.frontends.python.sparse.values import Sparse, Structure, new_matrix, new_structure
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.shared import elementwise
+from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Array, Unsupported, Value, narrowed, python_int
 from fusile.operations import FLOAT16, INT64, DType
+from fusile.runtime import signature as sig
 
 
 def run(t: Tracer, name: str, *arguments: Value) -> Any:
@@ -130,3 +133,18 @@ def kept(
 
 def nonzeros(t: Tracer, matrix: Sparse, values: Value) -> Sparse:
     return kept(t, with_values(t, matrix, values), t.binary("not_equal", values, 0))
+
+
+def pruned(t: Tracer, values: Array) -> Array:
+    """SciPy's CSR and CSC matrices copy their values if those are under half of the array that they view."""
+    memory = memory_of(values.view.buffer)
+    if (holder := t.inputs.buffers.get(memory)) is not None:
+        base = t.inputs.container(sig.Attribute(holder, "base"))
+        holder = base if type(t.inputs.objects[base]) is np.ndarray else holder
+        size = views.as_index(t.b, t.inputs.read(sig.Attribute(holder, "size")))
+    elif isinstance(memory.owner, array.AllocOp) and not values.whole:
+        size = product(memory.owner.form.shape)
+    else:
+        return values
+    is_large = t.b.at_least(values.size * 2 + 1, size)
+    return narrowed(t.choose(is_large, lambda: values, lambda: elementwise.copy(t.b, values)), Array)
