@@ -116,6 +116,17 @@ def test_fill_diagonal():
     assert_agrees(fill, sample((9, 10)), sample((3, 3, 3), "i1"))
 
 
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_fill_diagonal_reads_what_it_has_written(target):
+    def fill(a, b, c):
+        np.fill_diagonal(a, a.diagonal()[::-1])
+        np.fill_diagonal(b, c)
+        np.fill_diagonal(b, c[:0])
+
+    b = sample((5, 3))
+    assert_agrees(fill, sample((9, 10)), b, b[:, 1:], options={"target": target})
+
+
 def test_sliding_windows_are_read_only_views():
     def windows(a, n):
         return (

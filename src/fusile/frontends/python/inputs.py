@@ -21,7 +21,7 @@ from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opa
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
 from fusile.frontends.python.sparse.values import Sparse
-from fusile.frontends.shared import views
+from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT, ORDINARY, SMALL_EXTENT, Bounds
 from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Symbolic, Unsupported, Value
@@ -197,6 +197,12 @@ class Inputs:
         """Refuse the program if it goes on to change these, such as the index arrays that kernels trust."""
         for memory in (memory_of(each.view.buffer) for each in arrays):
             self.frozen.setdefault(memory, set() if memory in self.buffers else set(users_of(memory)))
+
+    def may_overlap(self, first: Array, second: Array) -> bool:
+        slots = (self.buffers.get(memory_of(each.view.buffer)) for each in (first, second))
+        guards = (self.slots[slot].guard for slot in slots if slot is not None)
+        groups = {guard.group for guard in guards if isinstance(guard, sig.Array)}
+        return len(groups) < 2 and not elementwise.is_separate(self.b, first, second)
 
     def holds(self, container: Value, key: Value, value: Value) -> bool:
         """Whether `container[key]` is an item of a list or dict that was read as this very array."""

@@ -14,6 +14,7 @@ from fusile.frontends.python.rules.primitives import (
     needs_numpy,
     read_at,
     static,
+    within,
 )
 
 
@@ -113,3 +114,13 @@ def rollaxis(a: Any, axis: Any, start: Any = 0) -> Any:
         leave_to_numpy()
     before += a.ndim * (before < 0)
     return np.moveaxis(a, moved, before - (moved < before))
+
+
+@written_in_numpy("fill in order")
+def fill_in_order(target: Any, values: Any) -> None:
+    """As `fill_diagonal` does, this reads values that it has itself written, where the two overlap."""
+    if values.size:
+        sources = np.unravel_index(np.arange(len(target)) % values.size, values.shape)
+        for place in range(len(target)):
+            index = [within(each[place], extent) for each, extent in zip(sources, values.shape)]
+            target[place] = values[tuple(index)]

@@ -73,13 +73,17 @@ def _fill_diagonal(t: Tracer, a: Value, val: Value, wrap: Value = False) -> None
             t.b, a.shape[0], extent, ValueError, "All dimensions of input must be of equal length"
         )
     length = integers.minimum(t.b, *a.shape[:2])
+    diagonal = a.viewed(a.view.through([length], [axis(0)] * a.ndim))
     val = val if is_number(val) or isinstance(val, Array) else t.call(np.array, val, a.dtype)
+    if isinstance(val, Array) and val.ndim and val.dtype == a.dtype and t.inputs.may_overlap(val, a):
+        t.call(t.rule("fill in order"), diagonal, val)
+        return
     if isinstance(val, Array):
         val = narrowed(t.call(np.ravel, val), Array)
         if not t.b.facts.equal(val.size, length):  # the values repeat, or some are left over
             t.b.exit_unless(t.b.at_least(val.size, 1))
             val = t.call(np.take, val, t.call(np.arange, python_int(length)), mode="wrap")
-    elementwise.assign(t.b, a.viewed(a.view.through([length], [axis(0)] * a.ndim)), val)
+    elementwise.assign(t.b, diagonal, val)
 
 
 @rule("numpy.lib.stride_tricks.sliding_window_view")
