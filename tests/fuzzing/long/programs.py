@@ -106,7 +106,7 @@ class LongProgram:
                 raise TooLong
 
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            for arguments in map(module.arguments, SIZES):
+            for arguments in (list(module.arguments(size)) for size in SIZES):
                 try:
                     with _counting_memory(), each_line(module.__file__, count):
                         module.program(*arguments)
