@@ -150,7 +150,7 @@ def _reads_data(prepared: Prepared) -> bool:
         parent = prepared.objects[source.parent] if isinstance(source, sig.Attribute) else None
         is_librarys = isinstance(parent, types.ModuleType) and parent.__name__ in ("math", "numpy")
         is_data = isinstance(guard, sig.Number | sig.Array | sig.Equal) or isinstance(thing, list | dict)
-        if is_data and not is_librarys and not isinstance(source, sig.Argument | sig.Named):
+        if is_data and not is_librarys and not isinstance(source, sig.Argument | sig.Named | sig.Called):
             return True
     return False
 

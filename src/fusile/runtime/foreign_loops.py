@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import re
+import sys
 from collections.abc import Iterable
 
 import numpy as np
@@ -60,3 +61,12 @@ def symbols_in(objects: Iterable[bytes]) -> dict[str, int]:
     names = {name.decode() for each in objects for name in _SYMBOL.findall(each)}
     bindings = {name: binding(foreign) for name in names if (foreign := Foreign.named(name))}
     return {PREFIX + name: ctypes.addressof(each) for name, each in bindings.items() if each is not None}
+
+
+def reports_errors() -> bool:
+    """Whether `scipy.special.errstate` asks for a warning or an exception, which only SciPy gives."""
+    if (special := sys.modules.get("scipy.special")) is None:
+        return False
+    actions = special.geterr()
+    actions.pop("memory", None)  # which raises by default
+    return set(actions.values()) != {"ignore"}

@@ -114,6 +114,13 @@ class Made:
 
 
 @frozen
+class Called:
+    """What the function in `parent`, one of Fusile's, returns when it is called with no arguments."""
+
+    parent: int
+
+
+@frozen
 class Address:
     """The address that the `ctypes` function in `parent` has when the program is loaded.
 
@@ -138,7 +145,9 @@ class Named:
     name: str
 
 
-Derived: TypeAlias = Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner | Made
+Derived: TypeAlias = (
+    Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner | Made | Called
+)
 Source: TypeAlias = Callee | Argument | Derived | Address | Given | Named
 
 # Guards. A source that cannot be read fails every guard but `Missing`.

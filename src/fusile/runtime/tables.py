@@ -140,7 +140,7 @@ class Tables:
                 read, fields = "read_inherited", {"key": self._pin(sys.intern(name))}
             case sig.First(_, value):
                 read, fields = "read_first", {"position": value}
-            case sig.Keys() | sig.Namespace() | sig.Inner():
+            case sig.Keys() | sig.Namespace() | sig.Inner() | sig.Called():
                 read, fields = "read_slowly", {}
             case sig.Global(_, name):
                 read, fields = "read_global", {"key": self._pin(sys.intern(name))}

@@ -96,3 +96,34 @@ def test_a_missing_loop_costs_a_callout(monkeypatch):
     compiled = assert_agrees(walk, np.arange(500.0), strict=False)
     assert "callout: this release of SciPy" in str(compiled.explain(np.arange(500.0)))
     assert_agrees(lambda x: special.gammaln(x) + special.ndtr(x), np.arange(1.0, 50))  # these need none
+
+
+@pytest.mark.parametrize("name", ["gamma", "gammaln"])
+def test_scipys_errstate_is_obeyed(name):
+    def at_a_pole(x, function):
+        return function(x) + 1
+
+    arguments = np.array([-1.0, 1.0, 2.0]), getattr(special, name)
+    compiled = assert_agrees(at_a_pole, *arguments)
+    for _ in range(2):
+        with special.errstate(singular="raise"), pytest.raises(special.SpecialFunctionError):
+            compiled(*arguments)
+        with special.errstate(singular="warn"), pytest.warns(special.SpecialFunctionWarning):
+            compiled(*arguments)
+        assert_agrees(compiled, *arguments)
+
+
+def test_scipys_errstate_is_obeyed_inside_a_compiled_loop():
+    def counts_poles(x):
+        poles = total = 0.0
+        for i in range(len(x)):
+            if i % 1000 == 0:
+                special.seterr(singular="raise" if i == 2000 else "ignore")
+            try:
+                total += min(special.gammaln(x[i]), 9.0)
+            except special.SpecialFunctionError:
+                poles += 1
+        return poles, total
+
+    x = np.arange(4000.0) % 2
+    assert assert_agrees(counts_poles, x, strict=False)(x)[0] == 500

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fusile.dialects import array
 from fusile.frontends.python import operators
 from fusile.frontends.python.registry import Rule
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
+from fusile.frontends.shared.builder import FALSE
 from fusile.frontends.shared.values import Raises, Unsupported, Value, settled
 from fusile.operations import UFUNCS, DType, Foreign
 from fusile.runtime import foreign_loops
@@ -23,10 +25,19 @@ def public_name(t: Tracer, ufunc: np.ufunc, operands: Sequence[Value]) -> str | 
     name = next((name for name, each in vars(module).items() if each is ufunc), None) if module else None
     if name is None or ufunc.signature is not None:
         return None
+    _obey_errstate(t)
     if ufunc.__name__ in UFUNCS and UFUNCS[ufunc.__name__].ufunc is ufunc:
         dtypes = (elementwise.dtype_of(operators.numeric(t, settled(each))) for each in operands)
         return name if any(each.kind == "c" for each in dtypes) else None
     return name
+
+
+def _obey_errstate(t: Tracer) -> None:
+    """While SciPy is to report errors, the program hands every call to Python."""
+    if not t.request.standalone:
+        asks = t.inputs.unguarded(sig.Named(foreign_loops.__name__, foreign_loops.reports_errors.__name__))
+        if t.inputs.read(sig.Called(asks), constant=True):
+            t.b.add(array.CheckOp.of(FALSE, int(sig.Status.RESTART), ()), on_entry=True)
 
 
 def call(t: Tracer, name: str, ufunc: np.ufunc, given: Sequence[Value], dtype: DType | None) -> list[Value]:
