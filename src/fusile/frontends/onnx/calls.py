@@ -37,14 +37,10 @@ class Call(NamedTuple):
         def actual(role: str, given: Any) -> Any:
             if not isinstance(given, Value):
                 return given
-            listed = tuple(arrays[given].ravel().tolist()) if role else ()
-            return (
-                listed
-                if role in ("numbers", "axes")
-                else shapes.only(listed)
-                if role in ("number", "axis")
-                else arrays[given]
-            )
+            if role in ("", "zero point"):
+                return arrays[given]
+            listed = tuple(arrays[given].ravel().tolist())
+            return listed if role in ("numbers", "axes") else shapes.only(listed)
 
         positional = [actual(role, given) for keyword, role, given in self.arguments if not keyword]
         with np.errstate(all="ignore"):

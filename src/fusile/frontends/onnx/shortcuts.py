@@ -30,9 +30,8 @@ def _call(function: Any, inputs: list[Value | None], attributes: dict[str, Any])
 
 def _log_sum_exp(log: Origin) -> Call | None:
     """`Log(ReduceSum(Exp(x)))` as one step, which neither overflows nor loses small terms."""
-    if (total := _made_by("ReduceSum", log.inputs[0])) is None or (
-        powers := _made_by("Exp", total.inputs[0])
-    ) is None:
+    total = _made_by("ReduceSum", log.inputs[0])
+    if total is None or (powers := _made_by("Exp", total.inputs[0])) is None:
         return None
     return _call(reductions.reduce_log_sum_exp, [*powers.inputs, *total.inputs[1:]], total.attributes)
 
@@ -42,11 +41,9 @@ def _on_bytes(product: Origin) -> Call | None:
     left, right = (_made_by("DequantizeLinear", each) for each in [*product.inputs, None][:2])
     if left is None or right is None or not isinstance(weights := right.inputs[0], Known):
         return None
-    function, attributes = (
-        {"Conv": quantising.scaled_conv}.get(product.operator, quantising.scaled_matmul),
-        product.attributes,
-    )
-    if product.operator == "Gemm":
+    function = quantising.scaled_conv if product.operator == "Conv" else quantising.scaled_matmul
+    attributes = product.attributes
+    if product.operator == "Gemm":  # drop those at their defaults: 1 for `alpha` and `beta`, else 0
         attributes = {name: each for name, each in attributes.items() if each != (name in ("alpha", "beta"))}
     rank = weights.array.ndim
     columns = 0 if product.operator == "Conv" or attributes.get("transB") else rank - 1

@@ -28,9 +28,10 @@ from fusile.frontends.onnx.values import (
     is_compiled,
     literal,
     shape_in,
+    tuple_text,
     type_of,
 )
-from fusile.frontends.onnx.writing import Writer, tuple_text
+from fusile.frontends.onnx.writing import Writer
 from fusile.operations import INT64
 
 _MOST_NODES, _DEEPEST_NESTING = 200_000, 32  # with functions expanded

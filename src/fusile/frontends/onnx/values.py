@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -75,10 +76,15 @@ def is_compiled(kind: onnx.TypeProto) -> bool:
     return kind.WhichOneof("value") in (None, "tensor_type") and (dtype is None or dtype in DTYPES)
 
 
+def tuple_text(items: Iterable[str]) -> str:
+    listed = list(items)
+    return f"({', '.join(listed)}{',' * (len(listed) == 1)})"
+
+
 def literal(thing: Any) -> str:
     """The text of a number, a string, a scalar type, or a tuple of those."""
     if isinstance(thing, tuple | list):
-        return f"({', '.join(map(literal, thing))}{',' * (len(thing) == 1)})"
+        return tuple_text(map(literal, thing))
     if isinstance(thing, np.generic):
         return f"np.{thing.dtype.name}({literal(thing.item())})"
     if isinstance(thing, float) and not np.isfinite(thing):

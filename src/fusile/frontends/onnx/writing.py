@@ -2,22 +2,17 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from fusile.frontends.onnx.operators import shapes
-from fusile.frontends.onnx.values import Known, Sizes, Value, Variable, item_text, literal
+from fusile.frontends.onnx.values import Known, Sizes, Value, Variable, item_text, literal, tuple_text
 from fusile.runtime import constants
 from fusile.runtime.matching import DTYPES
 
 _LONGEST_COMMENT = 120
-
-
-def tuple_text(items: Iterable[str]) -> str:
-    listed = list(items)
-    return f"({', '.join(listed)}{',' * (len(listed) == 1)})"
 
 
 class Writer:

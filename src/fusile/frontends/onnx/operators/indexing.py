@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.onnx.operators.shapes import along, axis_of
+from fusile.frontends.onnx.operators.shapes import along, axis_of, on_axis
 from fusile.frontends.onnx.primitives import fixed
 from fusile.frontends.onnx.table import Number, Tensor, operator
 
 
 def _places(extent: Any, axis: int, rank: int) -> Tensor:
-    return np.arange(extent)[(slice(None),) + (None,) * (rank - 1 - axis)]
+    return on_axis(np.arange(extent), axis, rank)
 
 
 def _element_key(x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, ...]:

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from fusile.frontends.onnx.operators.elementwise import converted, widened
-from fusile.frontends.onnx.operators.shapes import axis_of
+from fusile.frontends.onnx.operators.shapes import axis_of, on_axis
 from fusile.frontends.onnx.primitives import decided, reshaped
 from fusile.frontends.onnx.table import ElementType, Tensor, operator
 
 
 def per_channel(vector: Tensor, rank: int) -> Tensor:
-    return vector[(slice(None),) + (None,) * (rank - 2)]
+    return on_axis(vector, 1, rank)
 
 
 def _check_channels(x: Tensor, *vectors: Tensor) -> None:

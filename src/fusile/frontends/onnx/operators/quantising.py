@@ -6,7 +6,7 @@ import numpy as np
 
 from fusile.frontends.onnx.operators.elementwise import converted, widened
 from fusile.frontends.onnx.operators.normalising import per_channel
-from fusile.frontends.onnx.operators.shapes import axis_of
+from fusile.frontends.onnx.operators.shapes import axis_of, on_axis
 from fusile.frontends.onnx.operators.windows import steps_of, window_of
 from fusile.frontends.onnx.primitives import convolved, decided
 from fusile.frontends.onnx.table import ElementType, Tensor, ZeroPoint, operator, passing_on
@@ -27,7 +27,7 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Ten
     axis = axis_of(x, axis)
     if block_size:
         return np.take(parameter, np.arange(x.shape[axis]) // block_size, axis)
-    return per_channel(parameter, x.ndim + 1 - axis)
+    return on_axis(parameter, axis, x.ndim)
 
 
 def _rounded(levels: Tensor, zero_point: Tensor, dtype: Any) -> Tensor:
@@ -97,13 +97,9 @@ def _as_unsigned(activations: Tensor, zero_point: ZeroPoint) -> tuple[Tensor, Ze
 
 
 def _by_rows(parameter: Tensor) -> Tensor:
-    return (
-        _single(parameter)
-        if _is_single(parameter)
-        else parameter[:, None]
-        if parameter.ndim == 1
-        else parameter
-    )
+    if _is_single(parameter):
+        return _single(parameter)
+    return parameter[:, None] if parameter.ndim == 1 else parameter
 
 
 @operator("MatMulInteger")

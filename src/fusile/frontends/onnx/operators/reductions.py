@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusile.frontends.onnx.operators.elementwise import converted, widened
-from fusile.frontends.onnx.operators.shapes import along, axis_of, flatten
+from fusile.frontends.onnx.operators.shapes import along, axis_of, flatten, on_axis
 from fusile.frontends.onnx.table import Axes, Axis, Number, Tensor, operator
 
 
@@ -48,8 +48,7 @@ def reduce_min(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty
 
 @operator("ReduceL1")
 def reduce_l1(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
-    total = reduce_sum(np.abs(x), axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
-    return converted(total, x.dtype)
+    return reduce_sum(np.abs(x), axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
 
 
 @operator("ReduceL2")
@@ -64,8 +63,7 @@ def reduce_l2(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty_
 def reduce_sum_square(
     x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
-    total = reduce_sum(x * x, axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
-    return converted(total, x.dtype)
+    return reduce_sum(x * x, axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
 
 
 @operator("ReduceLogSum")
@@ -159,7 +157,7 @@ def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 @operator("Hardmax", since=13)
 def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     axis = axis_of(x, axis)
-    places = np.arange(x.shape[axis])[(slice(None),) + (None,) * (x.ndim - 1 - axis)]
+    places = on_axis(np.arange(x.shape[axis]), axis, x.ndim)
     return (places == np.argmax(x, axis, keepdims=True)).astype(x.dtype)
 
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from fusile.frontends.onnx.operators.elementwise import converted, widened
-from fusile.frontends.onnx.operators.normalising import per_channel
-from fusile.frontends.onnx.operators.shapes import along, axis_of
+from fusile.frontends.onnx.operators.shapes import along, axis_of, on_axis
 from fusile.frontends.onnx.primitives import decided
 from fusile.frontends.onnx.table import Numbers, Tensor, operator
 
@@ -50,7 +49,7 @@ def _interpolated(x: Tensor, axis: int, sources: Tensor, cubic: Any, exclude_out
     if exclude_outside:
         weights = [weight * ((at >= 0) & (at < x.shape[axis])) for weight, at in zip(weights, places)]
         weights = [weight / sum(weights) for weight in weights]
-    spread = [per_channel(weight.astype(x.dtype), x.ndim + 1 - axis) for weight in weights]
+    spread = [on_axis(weight.astype(x.dtype), axis, x.ndim) for weight in weights]
     return sum([_picked(x, axis, at) * weight for weight, at in zip(spread, places)])
 
 

@@ -21,6 +21,11 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
     return (slice(None),) * axis + (key,)
 
 
+def on_axis(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A view of the vector that broadcasts along this axis of a tensor of this rank."""
+    return vector[(slice(None),) + (None,) * (rank - 1 - axis)]
+
+
 def declared(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
     """Makes those extents of an input that the model declares constants of the compiled code."""
     for extent, given in zip(x.shape, shape):

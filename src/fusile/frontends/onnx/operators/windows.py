@@ -8,6 +8,7 @@ import numpy as np
 from fusile.frontends.onnx.operators.elementwise import converted, widened
 from fusile.frontends.onnx.operators.normalising import per_channel
 from fusile.frontends.onnx.operators.reductions import lowest
+from fusile.frontends.onnx.operators.shapes import on_axis
 from fusile.frontends.onnx.primitives import Steps, convolved, decided, fixed, pooled, reshaped
 from fusile.frontends.onnx.table import Tensor, operator
 
@@ -180,7 +181,7 @@ def average_pool(
             places = np.arange(sums.shape[n + 2])[:, None] * stride + np.arange(kernel_shape[n]) * dilation
             first, end = before, before + x.shape[n + 2]
             inside = places < end + after if count_include_pad else (places >= first) & (places < end)
-            counts = counts * per_channel(np.sum(inside.astype(sums.dtype), 1), len(steps) + 1 - n)
+            counts = counts * on_axis(np.sum(inside.astype(sums.dtype), 1), n + 2, x.ndim)
     return converted(sums / counts, x.dtype)
 
 

@@ -6,7 +6,13 @@ from fusile.dialects import array
 from fusile.frontends.python import operators, registry, subscripts
 from fusile.frontends.python.encoded import packing, times
 from fusile.frontends.python.encoded.creating import common_time
-from fusile.frontends.python.encoded.functions import handles, on_copies, refusal, spelled
+from fusile.frontends.python.encoded.functions import (
+    both_forms,
+    handles,
+    on_copies,
+    refusal,
+    spelled,
+)
 from fusile.frontends.python.encoded.syntax import operands_of, readable, with_ticks, write_result
 from fusile.frontends.python.encoded.values import Encoded, Packed, Times, first_encoded
 from fusile.frontends.python.objects import LiveFunction
@@ -15,10 +21,6 @@ from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, narrowed, settled
 from fusile.operations import INT64
-
-
-def _both(*names: str) -> list[str]:
-    return [f"{owner}.{name}" for name in names for owner in ("numpy", "")]
 
 
 @handles("ufunc")
@@ -61,7 +63,7 @@ def _where(t: Tracer, known: Value, condition: Value, x: Value, y: Value, /) -> 
     return with_ticks(sides[0], t.call(known, condition, *(each.bits for each in sides)))
 
 
-@handles(*_both("searchsorted"))
+@handles(*both_forms("searchsorted"))
 def _searchsorted(t: Tracer, known: Value, a: Value, v: Value, side: Value = "left") -> Value:
     if (pair := _in_common_unit(t, known, a, v)) is None:
         return on_copies(t, known, a, v, side)
@@ -95,18 +97,23 @@ def _diff(t: Tracer, known: LiveFunction, a: Value, *rest: Value, **keywords: Va
 
 
 @handles(
-    *_both("min", "max", "argmin", "argmax", "sum", "mean", "cumsum"), "numpy.amin", "numpy.amax", "numpy.ptp"
+    *both_forms("min", "max", "argmin", "argmax", "sum", "mean", "cumsum"),
+    "numpy.amin",
+    "numpy.amax",
+    "numpy.ptp",
 )
 def _reduced(t: Tracer, known: Value, a: Value, axis: Value = None) -> Value:
     (source,) = operands_of(t, (a,))
     if not isinstance(source, Times):
         return t.call(known, source, axis)
     b, ticks = t.b, source.bits
-    if is_rule(known, *_both("argmin", "argmax")):  # NaT is both the least and the greatest
-        return t.call(known, times.sort_key(b, ticks) if is_rule(known, *_both("argmax")) else ticks, axis)
-    if is_rule(known, *_both("min"), "numpy.amin"):
+    if is_rule(known, *both_forms("argmin", "argmax")):  # NaT is both the least and the greatest
+        return t.call(
+            known, times.sort_key(b, ticks) if is_rule(known, *both_forms("argmax")) else ticks, axis
+        )
+    if is_rule(known, *both_forms("min"), "numpy.amin"):
         return with_ticks(source, t.call(np.min, ticks, axis))
-    if is_rule(known, *_both("max"), "numpy.amax"):
+    if is_rule(known, *both_forms("max"), "numpy.amax"):
         return with_ticks(source, times.from_key(b, t.call(np.max, times.sort_key(b, ticks), axis)))
     if is_rule(known, "numpy.ptp"):
         return t.binary("subtract", t.call(np.max, source, axis), t.call(np.min, source, axis))
@@ -116,13 +123,15 @@ def _reduced(t: Tracer, known: Value, a: Value, axis: Value = None) -> Value:
         times.exit_if_large(
             b, t.call(np.sum, t.call(np.abs, elementwise.where(b, times.is_nat(b, ticks), 0.0, ticks)))
         )
-    if is_rule(known, *_both("cumsum")):
+    if is_rule(known, *both_forms("cumsum")):
         spoiled = t.binary("greater", t.call(np.cumsum, times.is_nat(b, ticks), axis), 0)
         return with_ticks(source, elementwise.where(b, spoiled, times.NAT, t.call(np.cumsum, ticks, axis)))
     spoiled = t.call(np.any, times.is_nat(b, ticks), axis)
     total = with_ticks(source, elementwise.where(b, spoiled, times.NAT, t.call(np.sum, ticks, axis)))
     return (
-        t.binary("divide", total, t.call(np.size, ticks, axis)) if is_rule(known, *_both("mean")) else total
+        t.binary("divide", total, t.call(np.size, ticks, axis))
+        if is_rule(known, *both_forms("mean"))
+        else total
     )
 
 
@@ -144,7 +153,7 @@ def _is_sortable(value: Value) -> bool:
     return isinstance(value, Encoded) and not value.is_scalar and not is_unaligned
 
 
-@handles(*_both("argsort"))
+@handles(*both_forms("argsort"))
 def _argsort(
     t: Tracer,
     known: Value,
@@ -163,7 +172,7 @@ def _argsort(
     return result
 
 
-@handles(*_both("sort"))
+@handles(*both_forms("sort"))
 def _sort(
     t: Tracer,
     known: Value,

@@ -39,6 +39,11 @@ def handles(*names: str) -> Callable[[H], H]:
     return register
 
 
+def both_forms(*names: str) -> list[str]:
+    """The names of the rules for `np.name(a)` and for `a.name()`."""
+    return [f"{owner}.{name}" for name in names for owner in ("numpy", "")]
+
+
 def _numeric_names(known: Value) -> list[str]:
     """The rule's names, if it is written for numbers and plain arrays. Otherwise the list is empty."""
     return [name for name in names_of(known) if name.startswith(_NUMERIC_LIBRARIES) or name.rfind(".") == 0]

@@ -102,7 +102,12 @@ def field(b: Builder, source: Packed, name: str) -> Value:
     return revealed(b, part(b, source, offset, dtype))
 
 
-def _as_plain(bits: Array, dtype: DType) -> Array | Times:
+def stored_dtype(dtype: DType) -> DType:
+    """The dtype of a plain array that holds such elements, which are numbers or times."""
+    return INT64 if dtype.kind in "mM" else dtype
+
+
+def as_plain(bits: Array, dtype: DType) -> Array | Times:
     return Times(bits, dtype) if dtype.kind in "mM" else bits
 
 
@@ -110,18 +115,18 @@ def revealed(b: Builder, source: Packed) -> Array | Times | Packed:
     """The same memory as a plain array, where the addresses of its elements allow that."""
     if source.dtype.names is not None:
         return source
-    outline, stored = source.outline, INT64 if source.dtype.kind in "mM" else source.dtype
+    outline, stored = source.outline, stored_dtype(source.dtype)
     if outline.dtype.itemsize >= stored.alignment and (found := _within(b, outline, 0, stored, ())):
-        return _as_plain(found, source.dtype)
+        return as_plain(found, source.dtype)
     size = b.facts.simplify(product(source.shape)).constant
     strides = _rescaled(outline.view.strides(), outline.dtype, stored)
     if size is None or size > _MOST_UNALIGNED or strides is None:
         return source
     start = outline.view.address().origin() * outline.dtype.itemsize
-    return _as_plain(outline.viewed(_moved(b, outline, start, stored, source.shape, strides)), source.dtype)
+    return as_plain(outline.viewed(_moved(b, outline, start, stored, source.shape, strides)), source.dtype)
 
 
-def numbers_of(value: Value) -> Array:
+def _bits_of(value: Value) -> Array:
     return narrowed(value.bits if isinstance(value, Times) else value, Array)
 
 
@@ -135,21 +140,21 @@ def _each_element(t: Tracer, source: Packed, visit: Callable[[Array, list[Poly]]
             return
         position = [known[number] for number in range(source.ndim)]
         units = source.bits.viewed(source.bits.view.through(source.bits.shape[-1:], [*position, axis(0)]))
-        visit(numbers_of(revealed(t.b, Packed(units, source.dtype))), position)
+        visit(_bits_of(revealed(t.b, Packed(units, source.dtype))), position)
 
     nest(kept_order(t.b, source), {})
 
 
 def unpacked(t: Tracer, source: Packed) -> Array | Times:
     """A copy of unaligned elements. It is read-only, since a write to it would be lost."""
-    b, stored = t.b, INT64 if source.dtype.kind in "mM" else source.dtype
+    b, stored = t.b, stored_dtype(source.dtype)
     result = View.whole(b.allocate(source.shape, stored, kept_order(b, source)))
     _each_element(
         t,
         source,
         lambda each, at: b.add(array.StoreOp.of(result.through((), at), views.load(b, each).scalar)),
     )
-    return _as_plain(Array(result, writeable=False), source.dtype)
+    return as_plain(Array(result, writeable=False), source.dtype)
 
 
 def pack_into(t: Tracer, target: Packed, values: Array) -> None:

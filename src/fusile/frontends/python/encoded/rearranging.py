@@ -11,7 +11,7 @@ from fusile.dialects.poly import axis as axis_of
 from fusile.frontends.python import operators, registry, subscripts
 from fusile.frontends.python.encoded import packing, records
 from fusile.frontends.python.encoded.creating import common_time, nested_ticks
-from fusile.frontends.python.encoded.functions import handles, on_copies, refusal
+from fusile.frontends.python.encoded.functions import both_forms, handles, on_copies, refusal
 from fusile.frontends.python.encoded.syntax import with_ticks
 from fusile.frontends.python.encoded.values import Encoded, Packed, Times
 from fusile.frontends.python.objects import items_of
@@ -32,11 +32,7 @@ def _moved_ticks(t: Tracer, known: Value, source: Times, *rest: Value, **keyword
     return t.each_type(dressed, t.call(known, source.bits, *rest, **keywords))
 
 
-_VIEWS = ("ravel", "reshape", "transpose", "squeeze", "swapaxes")
-_COPIES = ("repeat", "take")
-
-
-@handles(*(f"{owner}.{name}" for name in _VIEWS for owner in ("numpy", "")), "@T", ".flatten")
+@handles(*both_forms("ravel", "reshape", "transpose", "squeeze", "swapaxes"), "@T", ".flatten")
 @handles("numpy.flip", "numpy.expand_dims", "numpy.moveaxis", "numpy.broadcast_to")
 def _rearranged(t: Tracer, known: Value, a: Value, *rest: Value, **keywords: Value) -> Value:
     if isinstance(a, Times):
@@ -67,7 +63,7 @@ def _with_shape(t: Tracer, source: Packed, shape: Sequence[Poly]) -> Value:
     return replace(source, bits=source.bits.viewed(View.whole(buffer)))
 
 
-@handles(*(f"{owner}.{name}" for name in _COPIES for owner in ("numpy", "")), "numpy.roll", "numpy.tile")
+@handles(*both_forms("repeat", "take"), "numpy.roll", "numpy.tile")
 def _picked(t: Tracer, known: Value, a: Value, *rest: Value, **keywords: Value) -> Value:
     if isinstance(a, Times):
         return _moved_ticks(t, known, a, *rest, **keywords)

@@ -13,11 +13,11 @@ from fusile.dialects.array import Shape
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.python import masks, operators, subscripts
 from fusile.frontends.python.encoded import packing
-from fusile.frontends.python.encoded.values import Packed, Times
+from fusile.frontends.python.encoded.values import Packed
 from fusile.frontends.python.objects import Iteration, ListValue
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, narrowed, settled
-from fusile.operations import INT64, DType
+from fusile.operations import DType
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -186,9 +186,8 @@ def _assign_fields(t: Tracer, target: Packed, value: Value) -> None:
 
 def _spread(t: Tracer, value: Value, shape: Shape, dtype: DType) -> Array:
     """A new plain array, with the value assigned to it."""
-    is_time = dtype.kind in "mM"
-    result = Array.of(t.b.allocate(shape, INT64 if is_time else dtype))
-    subscripts.set_item(t, Times(result, dtype) if is_time else result, ..., value)
+    result = Array.of(t.b.allocate(shape, packing.stored_dtype(dtype)))
+    subscripts.set_item(t, packing.as_plain(result, dtype), ..., value)
     return result
 
 

@@ -28,7 +28,6 @@ _SECONDS = {"W": 7 * 86400, "D": 86400, "h": 3600, "m": 60} | {
 }
 _MONTHS = {"Y": 12, "M": 1}
 _SAFE = 9e18  # nothing of a smaller magnitude has overflowed
-_ROUNDED_AS_DIVISION = {"floor_divide": "divide"}  # of a duration by a number, which both truncate
 
 
 def constant(thing: Any) -> Times:
@@ -194,7 +193,8 @@ def ufunc(t: Tracer, name: str, *operands: Value) -> Value:
         result = _of_one(t.b, name, *ticks) if len(ticks) == 1 else _of_two(t.b, name, *ticks)
     else:
         duration, number = ticks if inputs[0].kind == "m" else ticks[::-1]
-        result = _with_number(t.b, _ROUNDED_AS_DIVISION.get(name, name), duration, number)
+        # NumPy truncates a duration that is divided by a number, with `//` as with `/`.
+        result = _with_number(t.b, "divide" if name == "floor_divide" else name, duration, number)
     return Times(result, output) if output.kind in "mM" else result
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
@@ -22,7 +23,7 @@ def _spelled_out(item: Any) -> Any:
     if isinstance(item, str):
         unsupported("`np.r_` and `np.c_` are not compiled with a directive")
     if not isinstance(item, slice):
-        return item if np.isscalar(item) else np.asarray(item)
+        return as_operand(item)
     start, step = 0 if item.start is None else item.start, 1 if item.step is None else item.step
     if np.iscomplexobj(step):
         return np.linspace(start, item.stop, int(abs(step)))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.taking import along
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
@@ -86,10 +87,6 @@ def gradient(f: Any, *steps: Any, axis: Any = None, edge_order: Any = 1) -> Any:
     return slopes if len(axes) > 1 else slopes[0]
 
 
-def _along(axis: int, part: slice) -> Any:
-    return (*[slice(None)] * axis, part)
-
-
 @written_in_numpy("numpy.trapezoid")
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     y = np.asarray(y)
@@ -98,7 +95,7 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
         dx = np.diff(x)[(..., *[None] * (y.ndim - 1 - number))]
     elif x is not None:
         dx = np.diff(x, axis=axis)
-    return (dx * (y[_along(number, slice(1, None))] + y[_along(number, slice(-1))]) / 2.0).sum(axis)
+    return (dx * (y[along(number, slice(1, None))] + y[along(number, slice(-1))]) / 2.0).sum(axis)
 
 
 @written_in_numpy("numpy.unwrap")
@@ -117,7 +114,7 @@ def unwrap(p: Any, discont: Any = None, axis: Any = -1, *, period: Any = math.ta
     wrapped = (jumps + half) % period - half
     wrapped = np.where((wrapped == -half) & (jumps > 0), half, wrapped)
     corrections = np.where(abs(jumps) < (half if discont is None else discont), 0, wrapped - jumps)
-    result, later = p.astype(np.result_type(p, period)), _along(number, slice(1, None))
+    result, later = p.astype(np.result_type(p, period)), along(number, slice(1, None))
     result[later] = p[later] + corrections.cumsum(number)
     return result
 

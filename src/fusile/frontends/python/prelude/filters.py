@@ -39,7 +39,7 @@ def lfilter(b: Any, a: Any, x: Any, axis: Any = -1, zi: Any = None) -> Any:
     b, a, x = _doubles(b, 1), _doubles(a, 1), _signal(x, axis)
     if a[0] == 0 or (len(a) == 1 and zi is not None):
         leave_to_numpy()
-    if len(a) == 1 and zi is None:
+    if len(a) == 1:
         return np.convolve(b / a[0], x)[: len(x)]
     order = max(len(a), len(b)) - 1
     forward, back, state, y = np.zeros(order + 1), np.zeros(order + 1), _state(zi, (order,)), np.empty(len(x))

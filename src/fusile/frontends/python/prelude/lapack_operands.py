@@ -1,4 +1,4 @@
-"""Prepares operands for SciPy's LAPACK. Whatever SciPy would raise or warn about is left to it."""
+"""Prepares operands for LAPACK. Whatever SciPy would raise or warn about is left to it."""
 
 from typing import Any
 
@@ -38,6 +38,11 @@ def working_type(*arrays: Any) -> Any:
     return np.result_type(np.float32, *[each.dtype for each in arrays])
 
 
+def double_type(*arrays: Any) -> Any:
+    """The type in which `numpy.linalg` computes, whatever the operands' precision."""
+    return np.result_type(np.float64, *[each.dtype for each in arrays])
+
+
 def real_type(array: Any) -> Any:
     return np.finfo(array.dtype).dtype
 
@@ -75,6 +80,7 @@ def call_with_workspace(name: Any, dtype: Any, before: Any, after: Any = ()) -> 
 
 
 def each_matrix(work: Any, *stacks: Any) -> None:
+    """Calls `work` on the stacks' items at each position. The last stack must be one of matrices."""
     if stacks[-1].ndim == 2:
         work(*stacks)
     else:

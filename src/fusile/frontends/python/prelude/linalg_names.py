@@ -45,14 +45,7 @@ def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
 
 @written_in_numpy("numpy.linalg.vecdot")
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    left, right = np.moveaxis(np.asarray(x1), axis, -1), np.moveaxis(np.asarray(x2), axis, -1)
-    dtype = np.result_type(left.dtype, right.dtype)
-    if left.shape[-1] != right.shape[-1]:
-        leave_to_numpy()
-    left = np.conjugate(left) if left.dtype.kind == "c" else left
-    if dtype == np.float16:  # the products are not rounded
-        return np.sum(np.multiply(left, right, dtype=np.float32), -1).astype(dtype)
-    return np.sum(left * right, -1, dtype)
+    return np.vecdot(x1, x2, axis=axis)
 
 
 @written_in_numpy("numpy.linalg.tensorsolve")

@@ -4,12 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.lapack_operands import double_type
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.lapack_calls import call_numpys_loop
-
-
-def _double(*arrays: Any) -> Any:
-    return np.result_type(np.float64, *[each.dtype for each in arrays])
 
 
 def _fails(name: Any, batch: Any, inputs: Any, outputs: Any, changes_input: Any = False) -> Any:
@@ -28,7 +25,7 @@ def _fails(name: Any, batch: Any, inputs: Any, outputs: Any, changes_input: Any 
 def _fails_to_fill(results: Any, name: Any, *inputs: Any) -> Any:
     """`_fails`, through copies of any single-precision results. The inputs must have the loop's own type."""
     is_narrow = [each.dtype in (np.float32, np.complex64) for each in results]
-    outputs = [np.empty(each.shape, _double(each)) if n else each for each, n in zip(results, is_narrow)]
+    outputs = [np.empty(each.shape, double_type(each)) if n else each for each, n in zip(results, is_narrow)]
     has_failed = _fails(name, inputs[0].ndim - 2, inputs, tuple(outputs))
     for result, output, needs_copy in zip(results, outputs, is_narrow):
         if needs_copy:
@@ -37,12 +34,12 @@ def _fails_to_fill(results: Any, name: Any, *inputs: Any) -> Any:
 
 
 def _widened(a: Any) -> Any:
-    return np.asarray(a, _double(a))
+    return np.asarray(a, double_type(a))
 
 
 @written_in_numpy("direct solve")
 def solve(results: Any, a: Any, b: Any) -> None:
-    dtype, shape = _double(a, b), results[0].shape
+    dtype, shape = double_type(a, b), results[0].shape
     matrices = np.broadcast_to(np.asarray(a, dtype), (*shape[: -min(b.ndim, 2)], *a.shape[-2:]))
     sides = np.broadcast_to(np.asarray(b, dtype), shape)
     if _fails_to_fill(results, "solve1" if b.ndim == 1 else "solve", matrices, sides):
@@ -118,7 +115,7 @@ def svd(results: Any, a: Any, full_matrices: Any, compute_uv: Any) -> None:
 
 @written_in_numpy("direct qr")
 def qr(results: Any, a: Any, mode: Any) -> None:
-    reflectors = a.astype(_double(a))
+    reflectors = a.astype(double_type(a))
     scales = np.empty((*a.shape[:-2], min(a.shape[-2:])), reflectors.dtype)
     has_failed = _fails("qr_r_raw", a.ndim - 2, (reflectors,), (scales,), True)
     if mode == "complete" and a.shape[-2] > a.shape[-1]:
@@ -132,6 +129,6 @@ def qr(results: Any, a: Any, mode: Any) -> None:
 
 @written_in_numpy("direct lstsq")
 def lstsq(results: Any, a: Any, b: Any, rcond: Any) -> None:
-    dtype = _double(a, b)
+    dtype = double_type(a, b)
     if _fails_to_fill(results, "lstsq", np.asarray(a, dtype), np.asarray(b, dtype), rcond):
         raise np.linalg.LinAlgError("SVD did not converge in Linear Least Squares")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.python.prelude.taking import brought_inside
+from fusile.frontends.python.prelude.taking import along, brought_inside
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import (
@@ -137,7 +137,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
     keeps[obj] = False
     if source.ndim == 1:
         return source[keeps].copy()
-    kept = source[(*[slice(None)] * axis, np.flatnonzero(keeps))]
+    kept = source[along(axis, np.flatnonzero(keeps))]
     if isinstance(obj, slice) or (np.size(obj) == 1 and np.asarray(obj).dtype.kind != "b"):
         result = _resized(source, axis, kept.shape[axis] - count)
         result[...] = kept

@@ -4,21 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.lapack_operands import double_type, each_matrix
 from fusile.frontends.python.registry import written_in_numpy
 
 _PANEL = 48  # columns that are eliminated before one matrix product updates the rest
-
-
-def _double(*arrays: Any) -> Any:
-    return np.result_type(np.float64, *[each.dtype for each in arrays])
-
-
-def _for_each(work: Any, batch: int, *stacks: Any) -> None:
-    if batch == 0:
-        work(*stacks)
-    else:
-        for place in range(stacks[0].shape[0]):
-            _for_each(work, batch - 1, *[stack[place, ...] for stack in stacks])
 
 
 def _subtract_row(work: Any, target: Any, source: Any, factor: Any, start: Any, stop: Any) -> None:
@@ -54,7 +43,7 @@ def _eliminate(work: Any) -> Any:
 
 def _solve_one(result: Any, a: Any, b: Any) -> None:
     side, width = a.shape[0], a.shape[0] + b.shape[1]
-    work = np.empty((side, width), _double(a, b))
+    work = np.empty((side, width), double_type(a, b))
     work[:, :side], work[:, side:] = a, b
     _eliminate(work)
     for stop in range(side, 0, -_PANEL):
@@ -76,16 +65,16 @@ def solve(result: Any, a: Any, b: Any) -> None:
     if b.ndim == 1:
         result, b = result[..., None], b[:, None]
     a = np.broadcast_to(a, (*result.shape[:-2], *a.shape[-2:]))
-    _for_each(_solve_one, result.ndim - 2, result, a, np.broadcast_to(b, result.shape))
+    each_matrix(_solve_one, result, a, np.broadcast_to(b, result.shape))
 
 
 @written_in_numpy("standalone inv")
 def inv(result: Any, a: Any) -> None:
-    _for_each(_solve_one, a.ndim - 2, result, a, np.broadcast_to(np.eye(a.shape[-1]), a.shape))
+    each_matrix(_solve_one, result, a, np.broadcast_to(np.eye(a.shape[-1]), a.shape))
 
 
 def _sign_and_logarithm(a: Any) -> Any:
-    work = np.empty(a.shape, _double(a))
+    work = np.empty(a.shape, double_type(a))
     work[...] = a
     sign, logarithm = work.dtype.type(_eliminate(work)), np.float64(0)
     for k in range(a.shape[0]):
@@ -99,24 +88,24 @@ def _sign_and_logarithm(a: Any) -> Any:
 
 @written_in_numpy("standalone slogdet")
 def slogdet(signs: Any, logarithms: Any, a: Any) -> None:
-    def of_one(matrix: Any, sign: Any, logarithm: Any) -> None:
+    def of_one(sign: Any, logarithm: Any, matrix: Any) -> None:
         sign[...], logarithm[...] = _sign_and_logarithm(matrix)
 
-    _for_each(of_one, a.ndim - 2, a, signs, logarithms)
+    each_matrix(of_one, signs, logarithms, a)
 
 
 @written_in_numpy("standalone det")
 def det(result: Any, a: Any) -> None:
-    def of_one(matrix: Any, target: Any) -> None:
+    def of_one(target: Any, matrix: Any) -> None:
         sign, logarithm = _sign_and_logarithm(matrix)
         target[...] = sign * np.exp(logarithm)
 
-    _for_each(of_one, a.ndim - 2, a, result)
+    each_matrix(of_one, result, a)
 
 
 def _factorise(result: Any, a: Any) -> None:
     """Cholesky's factor, from the lower triangle. `work` is its transpose, so updates run along rows."""
-    side, work = a.shape[0], np.empty(a.shape, _double(a))
+    side, work = a.shape[0], np.empty(a.shape, double_type(a))
     work[...] = np.tril(a).T
     for first in range(0, side, _PANEL):
         stop = min(first + _PANEL, side)
@@ -135,4 +124,4 @@ def _factorise(result: Any, a: Any) -> None:
 
 @written_in_numpy("standalone cholesky")
 def cholesky(result: Any, a: Any, upper: Any) -> None:
-    _for_each(_factorise, a.ndim - 2, *((result.mT, a.mT) if upper else (result, a)))
+    each_matrix(_factorise, *((result.mT, a.mT) if upper else (result, a)))

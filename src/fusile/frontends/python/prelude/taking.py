@@ -23,7 +23,8 @@ _SHORT_RUN = 4
 _MOST_CHOICES = 64  # NumPy's limit
 
 
-def _along(axis: Any, index: Any) -> Any:
+def along(axis: Any, index: Any) -> Any:
+    """The subscript that applies `index` to one axis, and leaves the others whole."""
     return (*(slice(None) for _ in range(axis)), index)
 
 
@@ -44,7 +45,7 @@ def repeat_unevenly(a: Any, counts: Any, axis: Any) -> Any:
             for slot in range(filled, min(filled + count, total)):
                 result[within(slot, total)] = value
         filled += count
-    return result if a.ndim == 1 else np.ascontiguousarray(picked(a, _along(axis, result)))
+    return result if a.ndim == 1 else np.ascontiguousarray(picked(a, along(axis, result)))
 
 
 def brought_inside(indices: Any, extent: Any, mode: Any) -> Any:
@@ -66,9 +67,9 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
         for leading in a.shape[:axis]:
             if leading == 0:  # NumPy then checks no index
                 leave_to_numpy()
-        result = a[_along(axis, indices)]
+        result = a[along(axis, indices)]
     else:
-        result = picked(a, _along(axis, np.asarray(brought_inside(indices, a.shape[axis], mode))))
+        result = picked(a, along(axis, np.asarray(brought_inside(indices, a.shape[axis], mode))))
     return into(out, np.ascontiguousarray(result) if result.ndim else np.asarray(result)[()])
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusile.frontends.python.heap.sequences import may_change, surely
+from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.randomness.distributions import is_single, rank_of, sample
 from fusile.frontends.python.randomness.draws import BOTH, as_count, by_numpy, draw, integers_of, is_legacy
 from fusile.frontends.python.registry import in_python
@@ -29,7 +30,7 @@ def _up_to(source: Any, least: Any, span: Any) -> Any:
 
 
 def _bound(given: Any) -> Any:
-    value: Any = given if np.isscalar(given) else np.asarray(given)
+    value = as_operand(given)
     if np.result_type(value).kind not in "iu" or not np.all((value < _FARTHEST) & (value > -_FARTHEST)):
         leave_to_numpy()
     return np.int64(value) if np.ndim(value) == 0 else value.astype(np.int64, copy=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fusile.frontends.python.heap.values import class_of
 from fusile.frontends.python.objects import LiveFunction
+from fusile.frontends.python.prelude.formulas import as_operand
 from fusile.frontends.python.randomness import legacy
 from fusile.frontends.python.randomness.draws import (
     BOTH,
@@ -77,20 +78,16 @@ _EXAMPLES = {"p": 0.3, "n": 200}  # parameters with which a C routine is checked
 _MOST_FOR_32_BITS = 2e9  # the largest mean that NumPy surely accepts
 
 
-def checked(given: Any, limits: Any = None) -> Any:
+def _checked(given: Any, limits: Any = None) -> Any:
     """A parameter, as a float or an array of them; or as integers, if its limits are."""
-    value: Any = given if np.isscalar(given) else np.asarray(given)
-    if np.result_type(value).kind not in (
-        "biu" if limits is not None and isinstance(limits[0], int) else "biuf"
-    ):
+    value, is_integer = as_operand(given), limits is not None and isinstance(limits[0], int)
+    if np.result_type(value).kind not in ("biu" if is_integer else "biuf"):
         leave_to_numpy()
     if limits is not None and not np.all((value >= limits[0]) & (value <= limits[1]) & ~np.signbit(value)):
         leave_to_numpy()
     if np.ndim(value) == 0:
-        return float(value) if limits is None or isinstance(limits[0], float) else np.int64(value)
-    return value.astype(
-        np.float64 if limits is None or isinstance(limits[0], float) else np.int64, copy=False
-    )
+        return np.int64(value) if is_integer else float(value)
+    return value.astype(np.int64 if is_integer else np.float64, copy=False)
 
 
 def is_single(size: Any, parameters: Any) -> Any:
@@ -120,27 +117,27 @@ def _stretched(parameter: Any, shape: Any) -> Any:
     return np.broadcast_to(parameter, shape)
 
 
-def as_python(number: Any, is_vast: Any) -> Any:
+def _as_python(number: Any, may_be_huge: Any) -> Any:
     """A drawn number as Python's own. No exit may follow a draw, so there is no check of its range."""
     if isinstance(number, float):
         return float(number)
-    return as_unsigned(number) if is_vast else as_count(number)
+    return as_unsigned(number) if may_be_huge else as_count(number)
 
 
-def _natively(source: Any, how: Any, dtype: Any, size: Any, given: Any, limits: Any, is_vast: Any) -> Any:
-    parameters = [checked(*each) for each in zip(given, limits)]
+def _natively(source: Any, how: Any, dtype: Any, size: Any, given: Any, limits: Any, may_be_huge: Any) -> Any:
+    parameters = [_checked(*each) for each in zip(given, limits)]
     result = sample(source, how, dtype, size, *parameters)
-    return as_python(result, is_vast) if is_single(size, parameters) else result
+    return _as_python(result, may_be_huge) if is_single(size, parameters) else result
 
 
 def rank_of(size: Any) -> Any:
     return 0 if size is None else 1 if np.isscalar(size) else len(size)
 
 
-def in_numpy(source: Any, method: Any, dtype: Any, size: Any, /, **parameters: Any) -> Any:
+def _in_numpy(source: Any, method: Any, dtype: Any, size: Any, /, **parameters: Any) -> Any:
     rank = max([np.ndim(each) for each in parameters.values()] + [0]) if size is None else rank_of(size)
     result = by_numpy(source, method, dtype, rank, size=size, **parameters)
-    return as_python(read_at(result, 0), True) if size is None and rank == 0 else result
+    return _as_python(read_at(result, 0), True) if size is None and rank == 0 else result
 
 
 def _swapped_binomial(source: Any, n: Any, p: Any) -> Any:
@@ -186,7 +183,7 @@ def _distribution(name: str, parameters: tuple[_Parameter, ...]) -> Callable[...
         size, given = bound.arguments.pop("size"), bound.arguments
         dtype = t.call(integers_of, source) if counts else np.float64
         if (how := _how_to_draw(source, name)) is None:
-            return t.call(_inlined(in_numpy), source, name, dtype, size, **given)
+            return t.call(_inlined(_in_numpy), source, name, dtype, size, **given)
         limits = tuple(each.limits for each in parameters)
         if dtype is np.int32:
             limits = tuple(each and (each[0], min(each[1], _MOST_FOR_32_BITS)) for each in limits)
@@ -238,8 +235,8 @@ def _scaled_uniform(source: Any, low: Any, width: Any) -> Any:
 
 @in_python(BOTH, ".uniform")
 def _uniform(source: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
-    start = checked(low)
-    width = checked(high) - start
+    start = _checked(low)
+    width = _checked(high) - start
     if not np.all(np.isfinite(width) & (is_legacy(source) | ~np.signbit(width))):
         leave_to_numpy()
     return sample(source, _scaled_uniform, np.float64, size, start, width)
@@ -247,7 +244,7 @@ def _uniform(source: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> 
 
 @in_python(BOTH, ".triangular")
 def _triangular(source: Any, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
-    low, peak, high = checked(left), checked(mode), checked(right)
+    low, peak, high = _checked(left), _checked(mode), _checked(right)
     if not np.all((low <= peak) & (peak <= high) & (low < high)):
         leave_to_numpy()
     return sample(source, "random_triangular", np.float64, size, low, peak, high)
@@ -255,7 +252,7 @@ def _triangular(source: Any, left: Any, mode: Any, right: Any, size: Any = None)
 
 @in_python(BOTH, ".hypergeometric")
 def _hypergeometric(source: Any, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
-    return in_numpy(
+    return _in_numpy(
         source, "hypergeometric", integers_of(source), size, ngood=ngood, nbad=nbad, nsample=nsample
     )
 
