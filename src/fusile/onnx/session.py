@@ -47,7 +47,7 @@ class InferenceSession:
         threads: int | None = None,
         profile: bool = False,
     ) -> None:
-        strict = strict or sess_options is True  # as the second argument
+        strict = strict or sess_options is True  # `InferenceSession(model, True)` means `strict=True`
         threads = threads or getattr(sess_options, "intra_op_num_threads", None) or None
         model = reading.read(path_or_bytes)
         self._inputs = [NodeArg.of(each) for each in inputs_of(model.proto.graph)]

@@ -30,7 +30,7 @@ def to_type(b: ScriptBuilder, value: Numeric, kind: ValueType) -> Numeric:
 def refuse_trailing_text(b: ScriptBuilder) -> None:
     """Notes that the script has data that DAPHNE could not read.
 
-    From here on "1,200 kg" is an error, not 1.
+    From here on, converting "1,200 kg" to a number is an error. DAPHNE would give 1.
     """
     b.notes[refuse_trailing_text] = {"whole": True}
 

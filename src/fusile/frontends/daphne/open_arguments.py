@@ -18,7 +18,7 @@ class OpenArguments:
     def __init__(self) -> None:
         self.values: dict[str, Scalar] = {}
         self.deciding: set[str] = set()  # the script must be built again, with these as constants
-        self.last_tested: set[str] = set()  # if the script has an error, it may lie behind their branch
+        self.last_tested: set[str] = set()  # in the latest condition: as constants they may skip an error
         self._tested: set[str] = set()
         self._sources: dict[SSAValue, frozenset[str] | None] = {}
 
@@ -43,7 +43,7 @@ class OpenArguments:
         self.deciding |= self._tested
 
     def _behind(self, values: Iterable[SSAValue]) -> frozenset[str] | None:
-        """The open arguments that would make them all constants. None if nothing would."""
+        """The open arguments that, as constants, would make these values constants. None if none would."""
         pending = list(values := list(values))
         while pending:
             operands = () if pending[-1] in self._sources else _operands(pending[-1])

@@ -23,7 +23,7 @@ from fusile.frontends.onnx.writing import Writer
 
 class Argument(NamedTuple):
     keyword: str  # empty for a positional one
-    role: str  # from the parameter's annotation
+    role: str  # the parameter's annotation in `table.py`, such as "axes"; empty for a plain tensor
     given: Any  # a value of the graph, or a Python constant
 
 

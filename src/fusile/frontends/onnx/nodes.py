@@ -114,7 +114,7 @@ def result_types(
         if isinstance(value, Known) and value.array.size <= LONGEST_SIZES
     }
     imports = [helper.make_opsetid(*each) for each in opsets.items()]
-    with contextlib.suppress(shape_inference.InferenceError):  # the code finds and words a mismatch of shapes
+    with contextlib.suppress(shape_inference.InferenceError):  # the operator reports a mismatch as it runs
         return shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=imports)
     return {}
 

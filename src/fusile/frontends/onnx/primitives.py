@@ -1,4 +1,4 @@
-"""What the operators need that NumPy has no words for. `frontends/python/rules/models.py` compiles these."""
+"""What the operators need beyond NumPy's functions. `frontends/python/rules/models.py` compiles these."""
 
 from typing import Any
 

@@ -22,7 +22,7 @@ from fusile.frontends.onnx.values import (
 from fusile.frontends.onnx.writing import Writer
 from fusile.operations import BOOL, INT32, INT64
 
-# Their rows only move the elements of their first input, or of all for `Concat`, so they work on objects too.
+# These only move the elements of their first input (`Concat`: of all), so they work on expressions too.
 MOVES = frozenset({"Concat", "Expand", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze"})
 
 _ARITHMETIC = {
@@ -45,7 +45,8 @@ def _objects(items: Any) -> NDArray[Any]:
 def shape_of(value: Value, declared: bool) -> NDArray[Any] | None:
     """A value's extents, as numbers or expressions; None if its rank is unknown.
 
-    Only those that an input has `declared` have been checked, so only those count as constants.
+    `declared` says that it is an input of the model. Only an input's extents are checked against its type, so
+    only those count as constants.
     """
     if (shape := shape_in(type_of(value))) is None:
         return None
@@ -60,12 +61,14 @@ def shape_of(value: Value, declared: bool) -> NDArray[Any] | None:
 
 
 def of(items: Any, dtype: np.dtype[Any]) -> Known | Sizes:
+    """The value that has these elements: a constant, unless one of them is an expression."""
     objects = _objects(items)
     is_constant = not any(isinstance(each, str) for each in objects.flat)
     return Known(objects.astype(dtype)) if is_constant else Sizes(objects, dtype)
 
 
 def items_of(value: Value | None, writer: Writer) -> NDArray[Any] | None:
+    """A short tensor of integers or booleans, as numbers and expressions. None for any other value."""
     if value is None or isinstance(value, Sizes):
         return None if value is None else value.items
     kind = type_of(value)
@@ -82,7 +85,7 @@ def items_of(value: Value | None, writer: Writer) -> NDArray[Any] | None:
 def computed(
     name: str, inputs: Sequence[Value | None], attributes: dict[str, Any], writer: Writer
 ) -> Value | None:
-    """The result of an elementwise node, or None if it is not for sizes."""
+    """The result of an elementwise node on `Sizes`, or None if it must be computed on tensors."""
     if name == "Cast" and isinstance(first := inputs[0], Sizes) and first.dtype != BOOL:
         return Sizes(first.items, INT64) if attributes.get("to") == TensorProto.INT64 else None
     pattern = _ARITHMETIC.get(name) or _TESTS.get(name)

@@ -2,7 +2,8 @@
 
 Positional parameters are the node's inputs, or attributes of the same name in earlier opsets. Keyword-only
 ones are attributes, but for `outputs`, which counts the results that are wanted. A row does not apply to a
-node with any other attribute. The annotations below say in which form an argument arrives.
+node with any other attribute, so a function also lists those that it may ignore. The annotations below say
+in which form an argument arrives.
 """
 
 import functools
@@ -28,7 +29,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Row:
     function: Callable[..., Any]
     since: int  # the first opset
-    applies: Callable[[dict[str, Any]], bool]  # given the attributes and `outputs`
+    applies: Callable[[dict[str, Any]], bool]  # given the attributes, and counts `inputs` and `outputs`
 
     @functools.cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:

@@ -141,7 +141,7 @@ class Scope:
             return [Known(np.asarray(value, _CONSTANT_TYPES.get(key.removesuffix("s"))))]
         if name == "Identity":
             return inputs
-        if name.startswith("Optional"):  # which is its element, or None
+        if name.startswith("Optional"):  # an optional value is held as its element, or as None
             return [control.optional(self.writer, name, *inputs)]
         if name in ("Shape", "Size"):
             (value,) = inputs
@@ -167,7 +167,7 @@ class Scope:
         is_constant = all(each in known for each in present)
         if name == "CastLike" and present[0] in known and (dtype := dtype_in(type_of(present[1]))):
             return [Known(known[present[0]].astype(dtype))]
-        if is_constant and name != "DequantizeLinear":  # whose bytes a product may want
+        if is_constant and name != "DequantizeLinear":  # not folded: `shortcuts` may multiply its bytes
             results = call.made(known)
             return [Known(np.asarray(each)) for each in (results if len(kinds) > 1 else [results])]
         if any(isinstance(each, Sizes) for each in present):
@@ -192,7 +192,7 @@ class Scope:
     def _moved(
         self, call: calls.Call, data: list[Value], known: dict[Value, Any], kinds: list[onnx.TypeProto]
     ) -> list[Value] | None:
-        """Rearranges sizes, unless the arrangement itself is computed."""
+        """Applies a node of `sizes.MOVES` to sizes. None if its other inputs are not constants."""
         arrays = known | {each: sizes.items_of(each, self.writer) for each in data}
         if any(isinstance(each.given, Value) and arrays.get(each.given) is None for each in call.arguments):
             return None
@@ -257,7 +257,7 @@ def inputs_of(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
 
 
 class _Loader(NamedTuple):
-    """Gives the compiler and tracebacks the text."""
+    """A module's `__loader__`, from which the compiler and tracebacks get the function's source."""
 
     text: str
 

@@ -65,28 +65,29 @@ def _sql(b: ScriptBuilder, query: Text, *values: Scalar | Text) -> Frame:
         return Frame(b.host("frames.late.computed_query", [Handle], query, *values)[0].value, Known(), False)
     text = strings.as_query(query.constant)
     declared = [name for name in _registrations(b) if all(each.declared for each in _candidates(b, name))]
-    daphnes = None if values else subset.views_read(text, declared)
+    # The views that the query reads, if it is in DAPHNE's subset of SQL. DuckDB gets any other.
+    in_subset = None if values else subset.views_read(text, declared)
     try:
-        names = daphnes or binding.views_used(text, _registrations(b))
+        names = in_subset or binding.views_used(text, _registrations(b))
         views = tuple(_view(b, name) for name in names)
         schemas = tuple(schema for view in views if (schema := dialect.schema_of(view)) is not None)
         if len(schemas) == len(views):
             op = (
                 _planned(text, names, views, schemas)
-                if daphnes
+                if in_subset
                 else _bound(b, text, names, views, schemas, values)
             )
             if op is not None:
                 (result,) = b.add(op).results
-                return Frame(result, Known.exactly(dialect.schema_of(result)), bool(daphnes))
+                return Frame(result, Known.exactly(dialect.schema_of(result)), bool(in_subset))
     except LateFrameError:
         pass
     except FrameError as error:
         raise _located(b, error, text) from None
     late = b.host(
-        "frames.late.query", [Handle], *views, *values, text=text, names=names, declared=bool(daphnes)
+        "frames.late.query", [Handle], *views, *values, text=text, names=names, declared=bool(in_subset)
     )
-    return Frame(late[0].value, Known(), bool(daphnes))
+    return Frame(late[0].value, Known(), bool(in_subset))
 
 
 def _planned(

@@ -1,1 +1,1 @@
-"""ONNX's operators, in the NumPy that compiles. The same code folds constants and words errors."""
+"""ONNX's operators, in the NumPy that compiles. NumPy also runs them, to fold constants and raise errors."""

@@ -73,7 +73,7 @@ def reduce_log_sum(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_e
 
 
 def _log_of_powers(shifted: Tensor, axes: Any) -> Tensor:
-    """`log(sum(exp(shifted)))`. Terms that equal 1 are counted apart, or they would swallow a small rest."""
+    """`log(sum(exp(shifted)))`. Terms equal to 1 are summed apart, so that small ones survive rounding."""
     ones = np.sum((shifted == 0).astype(shifted.dtype), axes, keepdims=True)
     return np.log1p(np.sum(np.where(shifted == 0, 0, np.exp(shifted)), axes, keepdims=True) + (ones - 1))
 

@@ -27,7 +27,7 @@ def on_axis(vector: Tensor, axis: int, rank: int) -> Tensor:
 
 
 def declared(x: Tensor, shape: tuple[int | None, ...]) -> Tensor:
-    """Makes those extents of an input that the model declares constants of the compiled code."""
+    """Makes the extents that the model declares for an input into constants of the compiled code."""
     for extent, given in zip(x.shape, shape):
         if given is not None:
             fixed(extent)
@@ -142,6 +142,7 @@ def sliced(x: Tensor, starts: Numbers, ends: Numbers, axes: Axes = None, steps: 
 
 
 def _continued(x: Tensor, axis: int, before: Any, after: Any, mode: str) -> Tensor:
+    """Pads one axis in the mode "edge", "wrap" or "reflect"."""
     extent = x.shape[axis]
     places = np.arange(-before, extent + after)
     if mode == "edge":
@@ -166,7 +167,7 @@ def pad(
     widths: tuple[Any, ...] = ((0, 0),) * x.ndim
     for place, axis in enumerate(chosen):
         before, after = pads[place], pads[place + len(chosen)]
-        if mode == "constant" and decided(min(before, after) < 0):  # a cut may reach the other side's padding
+        if mode == "constant" and decided(min(before, after) < 0):  # crops, even the other side's padding
             size = x.shape[axis] + before + after
             x = x[along(axis, slice(max(-before, 0), max(size - before, 0)))]
             before = min(max(before, 0), size)

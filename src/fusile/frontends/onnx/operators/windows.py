@@ -78,7 +78,10 @@ def conv_transpose(
     pads: Any = None,
     strides: Any = None,
 ) -> Tensor:
-    """The outputs at each remainder of the strides are a convolution of their own. One computes them all."""
+    """A transposed convolution, as one plain convolution whose channels are then interleaved.
+
+    The outputs whose positions leave one remainder by the strides, a *phase*, have filters of their own.
+    """
     window, rank = window_of(w), w.ndim - 2
     strides, dilations, pads = _given(strides, 1, rank), _given(dilations, 1, rank), _given(pads, 0, 2 * rank)
     extra = _given(output_padding, 0, rank)
@@ -172,7 +175,7 @@ def average_pool(
     sums = pooled(widened(x), kernel_shape, longer, 0, False)
     counts: Any = 1
     for n, (stride, dilation, before, after) in enumerate(steps):
-        # Frameworks leave an overhang out of the count. They have no dilation, with which ONNX counts it.
+        # Where `ceil_mode` overhangs the padding, frameworks do not count that. With a dilation, ONNX does.
         if (count_include_pad and dilation > 1) or (
             longer[n][3] == after and (count_include_pad or before + after == 0)
         ):

@@ -67,7 +67,7 @@ def _where(t: Tracer, known: Value, condition: Value, x: Value, y: Value, /) -> 
 def _searchsorted(t: Tracer, known: Value, a: Value, v: Value, side: Value = "left") -> Value:
     if (pair := _in_common_unit(t, known, a, v)) is None:
         return on_copies(t, known, a, v, side)
-    if is_number(pair[1].bits):  # which then reads only what it compares
+    if is_number(pair[1].bits):  # a single search need not make keys of the whole array
         return t.call(registry.prelude_function("place_of_time"), pair[0].bits, pair[1].bits, side)
     return t.call(known, *(times.sort_key(t.b, each.bits) for each in pair), side)
 

@@ -1,6 +1,6 @@
 """NumPy's functions and methods, where an argument or the dtype is encoded.
 
-A rule for plain arrays knows nothing of NaT or of fields, so each function that compiles is entered here.
+A rule for plain arrays knows nothing of NaT or of fields, so each function that compiles needs a handler.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from fusile.runtime import encodings
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-# A handler takes the tracer, the rule for plain arrays, and the call's arguments.
+# A handler takes the tracer, the rule for plain arrays (`known`, throughout), and the call's arguments.
 Handler: TypeAlias = Callable[..., Value]
 H = TypeVar("H", bound=Handler)
 
@@ -73,6 +73,7 @@ def _names_a_dtype(value: Value) -> bool:
 
 
 def concerns(known: Value, values: Sequence[Value]) -> bool:
+    """Whether a call of the rule with these arguments must go through `call`."""
     return bool(_numeric_names(known)) and (
         any(map(_names_a_dtype, values)) or any(isinstance(each, Encoded) for each in _leaves(values))
     )
@@ -95,7 +96,10 @@ def call(t: Tracer, known: Value, arguments: Sequence[Value], keywords: dict[str
 
 
 def on_copies(t: Tracer, known: Value, /, *arguments: Value, **keywords: Value) -> Value:
-    """The call, with unaligned elements copied to plain arrays. It must not write or return those."""
+    """Calls the plain rule on aligned copies of any unaligned operands, or else refuses the call.
+
+    The copies are read-only, so that a write to one, or a view of one among the results, is refused too.
+    """
     from fusile.frontends.python.encoded.syntax import readable
 
     given = (*arguments, *keywords.values())

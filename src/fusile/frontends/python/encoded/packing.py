@@ -112,7 +112,7 @@ def as_plain(bits: Array, dtype: DType) -> Array | Times:
 
 
 def revealed(b: Builder, source: Packed) -> Array | Times | Packed:
-    """The same memory as a plain array, where the addresses of its elements allow that."""
+    """The same memory as a plain array or as times. Records, and long unaligned arrays, stay packed."""
     if source.dtype.names is not None:
         return source
     outline, stored = source.outline, stored_dtype(source.dtype)

@@ -125,7 +125,10 @@ def _used_bytes(dtype: DType, start: int = 0) -> set[int]:
 
 
 def _runs(dtype: DType) -> list[tuple[int, DType]]:
-    """The stretches of a record that hold its fields. NumPy leaves the gaps, where other fields may lie."""
+    """The offset and size, as a void dtype, of each run of bytes that a record's fields cover.
+
+    NumPy does not write to the gaps, where a view of some of the fields has the others.
+    """
     groups = itertools.groupby(range(dtype.itemsize), _used_bytes(dtype).__contains__)
     runs = (list(places) for is_used, places in groups if is_used)
     return [(run[0], np.dtype((np.void, len(run)))) for run in runs]

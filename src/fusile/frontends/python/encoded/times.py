@@ -20,7 +20,7 @@ from fusile.operations import FLOAT64, INT64, DType
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-Ticks: TypeAlias = Array | Number
+Ticks: TypeAlias = Array | Number  # mostly the bits of `Times`: int64 counts of a unit
 
 NAT = Number(Literal(np.int64(-(2**63))))
 _SECONDS = {"W": 7 * 86400, "D": 86400, "h": 3600, "m": 60} | {
@@ -67,10 +67,12 @@ def overflow_raises() -> bool:
 
 
 def exit_if_large(b: Builder, rough: Value) -> None:
+    """Exits to Python if `rough`, an estimate of a result in floats, is near to overflowing int64."""
     b.exit_unless(b.negation(anywhere(b, _of(b, "greater", _of(b, "absolute", rough), _SAFE)).scalar))
 
 
 def _wrapping(b: Builder, name: str, left: Ticks, right: Value, skipped: Ticks) -> Ticks:
+    """Arithmetic that may overflow. If NumPy would raise for that, Python takes over, unless `skipped`."""
     if overflow_raises():
         rough = _of(b, name, *(elementwise.cast(b, each, FLOAT64) for each in (left, right)))
         is_nat_anyway = _of(b, "logical_or", skipped, _of(b, "isinf", rough))
@@ -174,6 +176,7 @@ def _operand(t: Tracer, value: Value, dtype: DType) -> Ticks:
 
 
 def _loop(name: str, operands: Sequence[Value]) -> Sequence[DType]:
+    """The dtypes of the operands and of the result in the loop that NumPy picks for this ufunc."""
     given = [each.dtype if isinstance(each, Times) else elementwise.dtype_of(each) for each in operands]
     found: Sequence[DType] = operators.run_now(getattr(np, name).resolve_dtypes, (*given, None))
     return found
@@ -211,7 +214,7 @@ def _of_two(b: Builder, name: str, left: Ticks, right: Ticks) -> Ticks:
         return _of(b, name.replace("fmax", "maximum"), left, right)
     if name in ("maximum", "fmin"):
         return from_key(b, _of(b, name.replace("fmin", "minimum"), sort_key(b, left), sort_key(b, right)))
-    if name in elementwise.COMPARISONS:  # it is enough to look at the operand that is to be the lesser
+    if name in elementwise.COMPARISONS:  # NaT is the least integer, so only the lesser side needs a test
         lesser = is_nat(b, right if name.startswith("greater") else left)
         if name == "not_equal":
             return _of(b, "logical_or", _of(b, name, left, right), lesser)

@@ -9,6 +9,8 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import as_words, axis_number, flat, leave_to_numpy
 
+# Multipliers with a bit at every ninth or seventh place. They gather one bit from each byte of a word into
+# its top byte, in big or little bit order. The first also spreads a byte's bits over a word.
 _NINE_APART = 0x8040201008040201
 _SEVEN_APART = 0x0102040810204080
 

@@ -21,7 +21,7 @@ from fusile.frontends.python.rules.primitives import (
 _BLOCK = 65536  # elements that share one row of partial counts; NumPy sums weights in the same blocks
 _BINS_PER_BLOCK = 4096  # more bins than this make the blocks longer, to bound the memory
 _CHUNK = 1024  # elements whose bins are found at once, in vectors
-_MOST_BINS = 2**22  # beyond these, a float32 could miss by more than one
+_MOST_BINS = 2**22  # with more, an estimate of a bin in float32 could be off by more than one
 _MOST_CELLS = 2**31
 
 

@@ -62,6 +62,7 @@ def if_complex(array: Any, *arguments: Any) -> Any:
 
 
 def insist(status: Any) -> None:
+    """Leaves the call to SciPy unless LAPACK's status says success."""
     if status != 0:
         leave_to_numpy()
 
@@ -89,7 +90,7 @@ def each_matrix(work: Any, *stacks: Any) -> None:
 
 
 def bandwidths(a: Any) -> Any:
-    """How many diagonals below the main one, and above it, are in use. A full matrix takes no time."""
+    """How many diagonals below the main one, and above it, are in use. It is quick for a full matrix."""
     side, below, above = len(a), 0, 0
     for j in range(side):
         for i in range(side - 1, j + below, -1):

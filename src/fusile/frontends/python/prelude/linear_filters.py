@@ -21,8 +21,8 @@ from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.arguments import unsupported
 from fusile.frontends.python.rules.primitives import axis_number, leave_to_numpy, read_at, static, write_at
 
-_NEGLIGIBLE = sys.float_info.epsilon  # SciPy leaves out such weights
-_NARROWEST_BELL = 1e-15  # and such sigmas
+_NEGLIGIBLE = sys.float_info.epsilon  # SciPy leaves out weights up to this size
+_LEAST_SIGMA = 1e-15  # SciPy does not filter an axis with a smaller one
 
 
 def _float_output(image: Any, output: Any) -> Any:
@@ -105,7 +105,7 @@ def convolve(
 
 
 def _bell(sigma: Any, order: int, radius: int) -> Any:
-    """A derivative of the Gaussian is itself times a Hermite polynomial."""
+    """The weights for a derivative of the Gaussian, which is the Gaussian times a Hermite polynomial."""
     places, variance = np.arange(-radius, radius + 1), sigma * sigma
     bell = np.exp(-0.5 / variance * places**2)
     earlier, factor = 0.0, 1.0
@@ -128,7 +128,7 @@ def gaussian_filter1d(
     radius: Any = None,
 ) -> Any:
     order = static(order, "`order`")
-    if not sigma > _NARROWEST_BELL or not truncate >= 0 or order < 0 or (radius is not None and radius < 0):
+    if not sigma > _LEAST_SIGMA or not truncate >= 0 or order < 0 or (radius is not None and radius < 0):
         leave_to_numpy()
     radius = int(truncate * float(sigma) + 0.5) if radius is None else whole(radius)
     return convolve1d(input, _bell(sigma, order, radius), axis, output, mode, cval)
@@ -151,7 +151,7 @@ def gaussian_filter(
     axes, dtype = filtered_axes(image, axes), _float_output(image, output)
     sigmas, orders, modes, radii = [for_each(each, axes) for each in (sigma, order, mode, radius)]
     for n, axis in enumerate(axes):
-        if sigmas[n] > _NARROWEST_BELL:
+        if sigmas[n] > _LEAST_SIGMA:
             image = gaussian_filter1d(
                 image, sigmas[n], axis, orders[n], dtype, modes[n], cval, truncate, radius=radii[n]
             )

@@ -16,7 +16,8 @@ from fusile.frontends.python.rules.primitives import (
 )
 from fusile.frontends.python.rules.sorting import selected
 
-_WIDEST_NETWORK = 40  # in a signal; beyond it, updating a window's order costs less than finding it afresh
+# For a wider window over a vector, updating its order as it slides costs less than finding that afresh.
+_WIDEST_NETWORK = 40
 
 
 def _for_each_axis(given: Any, axes: Any, rank: Any, default: Any) -> Any:

@@ -1,4 +1,8 @@
-"""The common distributions of `scipy.stats`. Each is a function of what is wanted, in its standard form."""
+"""The common distributions of `scipy.stats`.
+
+Each function is for `loc=0` and `scale=1`, and `wanted` names the method, such as "pdf". `_located` adds the
+location, the scale and the values outside the support.
+"""
 
 import math
 from typing import Any

@@ -29,6 +29,7 @@ _LONG_FORMS = ("general", "positive definite", "symmetric", "hermitian")
 
 
 def _estimate(name: Any, a: Any, *arguments: Any, has_spare: Any = True) -> Any:
+    """The reciprocal of the condition number, by one of LAPACK's `*con` routines."""
     reciprocal, spare = np.zeros(1, real_type(a)), np.empty(2 * len(a))  # for integers or reals
     spares = (spare,) if has_spare or a.dtype.kind == "f" else ()
     call_lapack(name, *arguments, reciprocal, np.empty(4 * len(a), a.dtype), *spares)

@@ -13,10 +13,8 @@ from fusile.frontends.python.rules.primitives import within
 
 _LEAST_PIVOT = 1e-9  # as a share of the largest element
 _LEAST_REST = 1e-6  # what Cholesky's method may leave of an element of the diagonal
-_SMALLEST, _LARGEST = (
-    1e-30,
-    1e30,
-)  # for the largest element, so that no product of pivots leaves the range of floats
+# Bounds on the largest element, so that no product of pivots leaves the range of floats.
+_SMALLEST, _LARGEST = 1e-30, 1e30
 
 
 def _all_succeed(work: Any, *stacks: Any) -> Any:

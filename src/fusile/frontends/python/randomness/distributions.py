@@ -37,7 +37,7 @@ from fusile.frontends.shared.values import Raises, Value
 from fusile.runtime import randomness
 
 _TINY, _HUGE = math.ulp(0), sys.float_info.max
-# Outside these, NumPy decides what happens. So they may be narrower than its own.
+# Limits of parameters. A call with a value outside them is left to NumPy, so they may be stricter than its.
 _ANY, _NOT_NEGATIVE, _POSITIVE, _CHANCE = None, (0.0, _HUGE), (_TINY, _HUGE), (0.0, 1.0)
 _COUNT, _MEAN = (0, 2**53), (0.0, 1e15)
 
@@ -79,7 +79,7 @@ _MOST_FOR_32_BITS = 2e9  # the largest mean that NumPy surely accepts
 
 
 def _checked(given: Any, limits: Any = None) -> Any:
-    """A parameter, as a float or an array of them; or as integers, if its limits are."""
+    """A checked parameter, as a number or an array: of integers if the limits are, else of floats."""
     value, is_integer = as_operand(given), limits is not None and isinstance(limits[0], int)
     if np.result_type(value).kind not in ("biu" if is_integer else "biuf"):
         leave_to_numpy()
@@ -118,7 +118,10 @@ def _stretched(parameter: Any, shape: Any) -> Any:
 
 
 def _as_python(number: Any, may_be_huge: Any) -> Any:
-    """A drawn number as Python's own. No exit may follow a draw, so there is no check of its range."""
+    """A drawn number as a Python float or int.
+
+    Its range is not checked: after an exit, Python would draw again. `may_be_huge` allows all 63 bits.
+    """
     if isinstance(number, float):
         return float(number)
     return as_unsigned(number) if may_be_huge else as_count(number)
@@ -135,6 +138,7 @@ def rank_of(size: Any) -> Any:
 
 
 def _in_numpy(source: Any, method: Any, dtype: Any, size: Any, /, **parameters: Any) -> Any:
+    """Draws by calling NumPy's own method from machine code."""
     rank = max([np.ndim(each) for each in parameters.values()] + [0]) if size is None else rank_of(size)
     result = by_numpy(source, method, dtype, rank, size=size, **parameters)
     return _as_python(read_at(result, 0), True) if size is None and rank == 0 else result
@@ -172,7 +176,7 @@ def _distribution(name: str, parameters: tuple[_Parameter, ...]) -> Callable[...
             for each in named
         ]
     )
-    counts = randomness.DISTRIBUTIONS[f"random_{name}"][0] == "q"
+    gives_integers = randomness.DISTRIBUTIONS[f"random_{name}"][0] == "q"
 
     def build(t: Tracer, source: Value, /, *arguments: Value, **keywords: Value) -> Value:
         try:
@@ -181,7 +185,7 @@ def _distribution(name: str, parameters: tuple[_Parameter, ...]) -> Callable[...
             raise Raises from None
         bound.apply_defaults()
         size, given = bound.arguments.pop("size"), bound.arguments
-        dtype = t.call(integers_of, source) if counts else np.float64
+        dtype = t.call(integers_of, source) if gives_integers else np.float64
         if (how := _how_to_draw(source, name)) is None:
             return t.call(_inlined(_in_numpy), source, name, dtype, size, **given)
         limits = tuple(each.limits for each in parameters)

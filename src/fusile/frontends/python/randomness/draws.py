@@ -35,7 +35,10 @@ def is_known(source: Value) -> bool:
 
 @primitive
 def draw(t: Tracer, source: Value, how: Value, *parameters: Value) -> Value:
-    """Draw one number, which Python cannot repeat. `how` is a name in `heap.DRAWS`, or a like function."""
+    """Draw one number. That changes the generator, so Python cannot run the statement again afterwards.
+
+    `how` is a name in `heap.DRAWS`, or a function of the generator and the parameters.
+    """
     if not isinstance(how, str):
         return t.call(how, source, *parameters)
     if how != "twisted_word" and not is_known(source):
@@ -83,7 +86,7 @@ def is_legacy(t: Tracer, source: Value) -> Value:
 
 @primitive
 def integers_of(t: Tracer, source: Value) -> type[np.signedinteger[Any]]:
-    """The type of those that it gives. A legacy generator's is C's `long`, which has 32 bits on Windows."""
+    """The type of a generator's integers. For `RandomState` it is C's `long`, of 32 bits on Windows."""
     return np.long if class_of(source) is np.random.RandomState else np.int64
 
 

@@ -23,7 +23,7 @@ from fusile.runtime import signature as sig
 
 _NUMBERS = "?bBhHiIlLqQfd"  # as `ctypes` and NumPy both spell them
 _C_CONTIGUOUS, _F_CONTIGUOUS, _ALIGNED, _WRITEABLE = 0x1, 0x2, 0x100, 0x400
-_SHOWN = "arrays that C has seen"
+_SHOWN = "arrays that C has seen"  # the key under which the builder remembers them
 
 
 def _is_kind_of(kind: Any, base: type) -> bool:

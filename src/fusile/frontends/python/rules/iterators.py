@@ -155,6 +155,8 @@ def _ndindex(t: Tracer, *shape: Value) -> Value:
 
 
 def _choosing(gap: int) -> Callable[..., Value]:
+    """The rule for combinations whose positions rise by at least `gap`: 1, or 0 with replacement."""
+
     def build(t: Tracer, iterable: Value, r: Value) -> Value:
         if not 0 <= (size := views.static_int(t.b, r, "the size of a combination")) <= FEW_ITEMS:
             raise Unsupported(f"combinations are only compiled for up to {FEW_ITEMS} items")
@@ -175,7 +177,7 @@ def _permutations(t: Tracer, iterable: Value, r: Value = None) -> Value:
     return Delegated("permutations", pool, size)
 
 
-# Functions that are made to be passed to these
+# `operator` and `functools.partial`, whose functions are mostly passed to those above
 
 
 def _operator(name: str) -> Callable[..., Value]:

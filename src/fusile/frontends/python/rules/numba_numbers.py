@@ -35,11 +35,11 @@ from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, DType
 
 _MODULE = numbers.__name__
 _POLYNOMIAL = ("add", "subtract", "multiply")
-_NO_LARGER = ("floor_divide", "remainder", "bitwise_and")  # than their operands
+_NO_LARGER = ("floor_divide", "remainder", "bitwise_and")  # whose results are no larger than an operand
 
 
 def _is_carried_freely(b: Builder, value: Value) -> bool:
-    """Whether it can pass as a Python int, of which more can be proved, with no test of its size."""
+    """Whether it is provably small enough to be held as a Python int, about which more can be proved."""
     if isinstance(value, Number):
         is_signed = value.dtype.kind in "biu" and value.dtype != UINT64
         return is_signed and b.facts.magnitude(b.poly(value.scalar)) <= CARRIED + SMALL_STEP
@@ -295,7 +295,7 @@ def _boxed(t: Tracer, value: Value) -> Value:
             return each
         if each.dtype == UINT64:
             return wide.Unsigned(each.scalar)
-        if each.dtype == INT64:  # no Python int that compiled code goes on to use may fill a word
+        if each.dtype == INT64:  # its size needs a test, unless it goes straight back to Python
             is_final = not t.callers and t.frame.on_return is None and t.root is None
             return python_int(t.b.poly(each.scalar)) if is_final else arithmetic.to_int(t.b, each)
         wider = {"b": BOOL, "f": FLOAT64, "c": COMPLEX128}.get(each.dtype.kind, INT64)

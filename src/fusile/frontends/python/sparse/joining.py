@@ -55,7 +55,7 @@ class _StructurePattern(Pattern[Builder, Structure]):
 class SparsePattern(Pattern[Builder, Sparse]):
     sample: Sparse
     data: Pattern[Builder, Array]
-    # In a union its arrays may be absent, so nothing can be made of them: edges bring the object's own too.
+    # In a union the structure may be absent, so SciPy's index arrays cannot be derived from it: pass them.
     held: Pattern[Builder, tuple[Array, Array]] | None
     structure: _StructurePattern | None  # None if every edge brings the sample's
 
