@@ -151,3 +151,16 @@ def test_one_that_is_used_twice_is_left_to_python():
         return sum(numbers)
 
     assert_refused("more than one place", twice, 100)
+
+
+def test_fromiter_takes_no_rows():
+    def logged(x, log):
+        def rows():
+            for row in x:
+                log.append(len(row))
+                yield row
+
+        return np.fromiter(rows(), float)
+
+    assert_agrees(lambda x: np.fromiter(x, float), np.ones((3, 2)), strict=False, native=Native.ANY)
+    assert_agrees(logged, np.ones((3, 2)), [], strict=False, native=Native.ANY)

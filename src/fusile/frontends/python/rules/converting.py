@@ -226,4 +226,9 @@ def _copyto(t: Tracer, dst: Value, src: Value, casting: Value = "same_kind", whe
 
 @rule("numpy.fromiter", splits=1, collects=True)
 def _from_iterator(t: Tracer, iter: Value, dtype: Value) -> Value:
-    return t.call(np.array, t.call(list, iter), dtype)
+    def vector(made: Value) -> Value:
+        if t.call(np.ndim, made) != 1:  # NumPy raises at the first row, before a generator's later effects
+            raise Unsupported("`np.fromiter` is only compiled for an iterable of numbers")
+        return made
+
+    return t.each_type(vector, t.call(np.array, t.call(list, iter), dtype))
