@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.prelude.combining import vecdot as plain_vecdot
 from fusile.frontends.python.registry import written_in_numpy
 from fusile.frontends.python.rules.primitives import leave_to_numpy, static
 
@@ -45,7 +46,7 @@ def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Any:
 
 @written_in_numpy("numpy.linalg.vecdot")
 def vecdot(x1: Any, x2: Any, /, *, axis: Any = -1) -> Any:
-    return np.vecdot(x1, x2, axis=axis)
+    return plain_vecdot(x1, x2, axis=axis)
 
 
 @written_in_numpy("numpy.linalg.tensorsolve")
