@@ -23,7 +23,7 @@ from fusile.frontends.onnx.writing import Writer
 
 class Argument(NamedTuple):
     keyword: str  # empty for a positional one
-    role: str  # from the parameter's annotation
+    role: str  # the parameter's annotation in `table.py`, such as "axes"; empty for a plain tensor
     given: Any  # a value of the graph, or a Python constant
 
 
@@ -37,14 +37,10 @@ class Call(NamedTuple):
         def actual(role: str, given: Any) -> Any:
             if not isinstance(given, Value):
                 return given
-            listed = tuple(arrays[given].ravel().tolist()) if role else ()
-            return (
-                listed
-                if role in ("numbers", "axes")
-                else shapes.only(listed)
-                if role in ("number", "axis")
-                else arrays[given]
-            )
+            if role in ("", "zero point"):
+                return arrays[given]
+            listed = tuple(arrays[given].ravel().tolist())
+            return listed if role in ("numbers", "axes") else shapes.only(listed)
 
         positional = [actual(role, given) for keyword, role, given in self.arguments if not keyword]
         with np.errstate(all="ignore"):

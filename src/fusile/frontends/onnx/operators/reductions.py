@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fusile.frontends.onnx.operators.elementwise import converted, widened
-from fusile.frontends.onnx.operators.shapes import along, axis_of, flatten
+from fusile.frontends.onnx.operators.shapes import along, axis_of, flatten, on_axis
 from fusile.frontends.onnx.table import Axes, Axis, Number, Tensor, operator
 
 
@@ -48,8 +48,7 @@ def reduce_min(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty
 
 @operator("ReduceL1")
 def reduce_l1(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty_axes: int = 0) -> Tensor:
-    total = reduce_sum(np.abs(x), axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
-    return converted(total, x.dtype)
+    return reduce_sum(np.abs(x), axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
 
 
 @operator("ReduceL2")
@@ -64,8 +63,7 @@ def reduce_l2(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty_
 def reduce_sum_square(
     x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Tensor:
-    total = reduce_sum(x * x, axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
-    return converted(total, x.dtype)
+    return reduce_sum(x * x, axes, keepdims=keepdims, noop_with_empty_axes=noop_with_empty_axes)
 
 
 @operator("ReduceLogSum")
@@ -75,7 +73,7 @@ def reduce_log_sum(x: Tensor, axes: Axes = (), *, keepdims: int = 1, noop_with_e
 
 
 def _log_of_powers(shifted: Tensor, axes: Any) -> Tensor:
-    """`log(sum(exp(shifted)))`. Terms that equal 1 are counted apart, or they would swallow a small rest."""
+    """`log(sum(exp(shifted)))`. Terms equal to 1 are summed apart, so that small ones survive rounding."""
     ones = np.sum((shifted == 0).astype(shifted.dtype), axes, keepdims=True)
     return np.log1p(np.sum(np.where(shifted == 0, 0, np.exp(shifted)), axes, keepdims=True) + (ones - 1))
 
@@ -159,7 +157,7 @@ def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 @operator("Hardmax", since=13)
 def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     axis = axis_of(x, axis)
-    places = np.arange(x.shape[axis])[(slice(None),) + (None,) * (x.ndim - 1 - axis)]
+    places = on_axis(np.arange(x.shape[axis]), axis, x.ndim)
     return (places == np.argmax(x, axis, keepdims=True)).astype(x.dtype)
 
 

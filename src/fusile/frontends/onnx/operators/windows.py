@@ -8,6 +8,7 @@ import numpy as np
 from fusile.frontends.onnx.operators.elementwise import converted, widened
 from fusile.frontends.onnx.operators.normalising import per_channel
 from fusile.frontends.onnx.operators.reductions import lowest
+from fusile.frontends.onnx.operators.shapes import on_axis
 from fusile.frontends.onnx.primitives import Steps, convolved, decided, fixed, pooled, reshaped
 from fusile.frontends.onnx.table import Tensor, operator
 
@@ -77,7 +78,10 @@ def conv_transpose(
     pads: Any = None,
     strides: Any = None,
 ) -> Tensor:
-    """The outputs at each remainder of the strides are a convolution of their own. One computes them all."""
+    """A transposed convolution, as one plain convolution whose channels are then interleaved.
+
+    The outputs whose positions leave one remainder by the strides, a *phase*, have filters of their own.
+    """
     window, rank = window_of(w), w.ndim - 2
     strides, dilations, pads = _given(strides, 1, rank), _given(dilations, 1, rank), _given(pads, 0, 2 * rank)
     extra = _given(output_padding, 0, rank)
@@ -171,7 +175,7 @@ def average_pool(
     sums = pooled(widened(x), kernel_shape, longer, 0, False)
     counts: Any = 1
     for n, (stride, dilation, before, after) in enumerate(steps):
-        # Frameworks leave an overhang out of the count. They have no dilation, with which ONNX counts it.
+        # Where `ceil_mode` overhangs the padding, frameworks do not count that. With a dilation, ONNX does.
         if (count_include_pad and dilation > 1) or (
             longer[n][3] == after and (count_include_pad or before + after == 0)
         ):
@@ -180,7 +184,7 @@ def average_pool(
             places = np.arange(sums.shape[n + 2])[:, None] * stride + np.arange(kernel_shape[n]) * dilation
             first, end = before, before + x.shape[n + 2]
             inside = places < end + after if count_include_pad else (places >= first) & (places < end)
-            counts = counts * per_channel(np.sum(inside.astype(sums.dtype), 1), len(steps) + 1 - n)
+            counts = counts * on_axis(np.sum(inside.astype(sums.dtype), 1), n + 2, x.ndim)
     return converted(sums / counts, x.dtype)
 
 

@@ -13,11 +13,11 @@ from fusile.dialects.array import Shape
 from fusile.dialects.poly import Poly, axis
 from fusile.frontends.python import masks, operators, subscripts
 from fusile.frontends.python.encoded import packing
-from fusile.frontends.python.encoded.values import Packed, Times
+from fusile.frontends.python.encoded.values import Packed
 from fusile.frontends.python.objects import Iteration, ListValue
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Array, Raises, Unsupported, Value, is_number, narrowed, settled
-from fusile.operations import INT64, DType
+from fusile.operations import DType
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -125,7 +125,10 @@ def _used_bytes(dtype: DType, start: int = 0) -> set[int]:
 
 
 def _runs(dtype: DType) -> list[tuple[int, DType]]:
-    """The stretches of a record that hold its fields. NumPy leaves the gaps, where other fields may lie."""
+    """The offset and size, as a void dtype, of each run of bytes that a record's fields cover.
+
+    NumPy does not write to the gaps, where a view of some of the fields has the others.
+    """
     groups = itertools.groupby(range(dtype.itemsize), _used_bytes(dtype).__contains__)
     runs = (list(places) for is_used, places in groups if is_used)
     return [(run[0], np.dtype((np.void, len(run)))) for run in runs]
@@ -186,9 +189,8 @@ def _assign_fields(t: Tracer, target: Packed, value: Value) -> None:
 
 def _spread(t: Tracer, value: Value, shape: Shape, dtype: DType) -> Array:
     """A new plain array, with the value assigned to it."""
-    is_time = dtype.kind in "mM"
-    result = Array.of(t.b.allocate(shape, INT64 if is_time else dtype))
-    subscripts.set_item(t, Times(result, dtype) if is_time else result, ..., value)
+    result = Array.of(t.b.allocate(shape, packing.stored_dtype(dtype)))
+    subscripts.set_item(t, packing.as_plain(result, dtype), ..., value)
     return result
 
 
