@@ -173,6 +173,20 @@ class TestGuvectorize:
             function(np.ones((2, 4)), 1, *outputs)
 
 
+def test_a_stencil_fills_its_edges_with_a_negative_zero():
+    result = nb.stencil(lambda a: a[-1] + a[1], cval=-0.0)(np.arange(4.0))
+    assert repr(result.tolist()) == "[-0.0, 2.0, 4.0, -0.0]"
+
+
+def test_options_survive_pickling():
+    made = vectorize(["f8(f8, f8)"], identity=1)(scale), njit(parallel=True)(scale)
+    product, function = pickle.loads(pickle.dumps(made))
+    assert product.reduce(np.empty(0)) == 1
+    assert function.targetoptions == {"nopython": True, "parallel": True}
+    function.recompile()
+    assert function.targetoptions["parallel"]
+
+
 def test_a_package_runs_unchanged_and_starts_from_the_cache(tmp_path):
     (tmp_path / "package.py").write_text(
         textwrap.dedent("""

@@ -11,7 +11,6 @@ from fusile.numba import types as numba_types
 from fusile.numba.functions import Dispatcher
 from fusile.numba.translating import Settings
 from fusile.numba.types import Array, CPointer, Signature, Type
-from fusile.options import Options
 
 _ENDLESS = ctypes.c_char * 2**36  # a pointer does not say how much lies behind it
 
@@ -44,7 +43,7 @@ class CFunction(Dispatcher):
             Array(numba_types.from_dtype(_dtype_behind(each)), 1, "C") if isinstance(each, CPointer) else each
             for each in signature.args
         )
-        super().__init__(function, settings, [signature._replace(args=tuple(arrays))], Options())
+        super().__init__(function, settings, [signature._replace(args=tuple(arrays))])
         self._c_signature = signature
         self._c_types = list(map(_c_type, (signature.return_type, *signature.args)))
 

@@ -14,7 +14,6 @@ from fusile.numba.stencils import Stencil
 from fusile.numba.translating import Settings
 from fusile.numba.types import Signature
 from fusile.numba.ufuncs import GeneralisedUfunc, Ufunc
-from fusile.options import Options
 
 _WITH_EFFECT = {"parallel", "target", "error_model", "fastmath", "locals", "forceobj"}
 # Fusile always caches, checks bounds, releases the GIL for long work, and decides by itself what to inline.
@@ -88,9 +87,7 @@ def jit(signature_or_function: Any = None, **options: Any) -> Any:
         if options.get("forceobj"):
             vars(decorated := fusile.jit(function))["py_func"] = function
             return decorated
-        made = Dispatcher(function, settings, signatures, Options())
-        made.targetoptions |= options
-        return made
+        return Dispatcher(function, settings, signatures, options)
 
     return _applied(signature_or_function, decorate)
 
@@ -122,13 +119,10 @@ def vectorize(ftylist_or_function: Any = None, *, identity: Any = None, **option
     `reduceat`, `outer` and `at`.
     """
     settings = settings_from(options, quietly=True)
-
-    def decorate(function: types.FunctionType, signatures: list[Signature]) -> Ufunc:
-        made = Ufunc(function, settings, signatures)
-        made.identity = None if identity == "reorderable" else identity
-        return made
-
-    return _applied(ftylist_or_function, decorate)
+    identity = None if identity == "reorderable" else identity
+    return _applied(
+        ftylist_or_function, lambda function, declared: Ufunc(function, settings, declared, identity=identity)
+    )
 
 
 def stencil(

@@ -14,7 +14,6 @@ from fusile.numba import types as numba_types
 from fusile.numba.functions import Dispatcher
 from fusile.numba.lacking import missing_from
 from fusile.numba.translating import Settings
-from fusile.options import Options
 
 _ANNOTATED = {"int": np.int64, "float": np.float64, "complex": np.complex128, "bool": np.bool_}
 
@@ -63,7 +62,7 @@ def _member(name: str, member: Any) -> Any:
 
 
 def _method(function: Any) -> Dispatcher:
-    return Dispatcher(function, Settings(), [], Options())
+    return Dispatcher(function, Settings(), [])
 
 
 def _plain(method: Dispatcher) -> Callable[..., Any]:

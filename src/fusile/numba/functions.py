@@ -124,17 +124,17 @@ def result_dtype(body: Body, kinds: Sequence[Type], before: str = "", extent: in
 class Decorated(Entry, Specialising):
     """What a decorator returns. It jits a generated function, which calls the version for the types."""
 
-    def __init__(self, function: types.FunctionType, parameters: str, line: str, options: Options) -> None:
+    def __init__(self, function: types.FunctionType, parameters: str, line: str) -> None:
         # The fingerprint keeps the stored programs of an edited function apart from the old ones.
         entry = generating.defined(
             function, parameters, [f"{code_fingerprint(function.__code__)!r}; {line}"], own=self
         )
-        super().__init__(entry, options)
+        super().__init__(entry, Options())
         functools.update_wrapper(self, function)
         self.__wrapped__, self.py_func = entry, function
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        """By name where that finds it, or else by what it was made of."""
+        """Pickles it by name where that finds it, or else by its `ingredients`."""
         is_named = (
             pickling.named(self.__module__, self.__qualname__) is self and self.__module__ != "__main__"
         )
@@ -142,30 +142,35 @@ class Decorated(Entry, Specialising):
 
     @property
     @abstractmethod
-    def ingredients(self) -> tuple[Any, ...]: ...
+    def ingredients(self) -> tuple[Any, ...]:
+        """The constructor's arguments for an equal function. Pickling keeps nothing else."""
 
 
 class Dispatcher(Decorated):
     """A function that compiles itself for the types that it is called with, or those of its signatures."""
 
     def __init__(
-        self, function: types.FunctionType, settings: Settings, declared: list[Signature], options: Options
+        self,
+        function: types.FunctionType,
+        settings: Settings,
+        declared: list[Signature],
+        targetoptions: dict[str, Any] | None = None,
     ) -> None:
         self._parameters = generating.parameters_of(function)
         passed = ", ".join(map(generating.passed_on, self._parameters))
         line = f"return $boxed($call($own, {passed}))"
-        super().__init__(function, generating.header(self._parameters), line, options)
+        super().__init__(function, generating.header(self._parameters), line)
         generating.with_defaults_of(function, self.__wrapped__)
         self.__signature__ = inspect.signature(function)
         self.body, self._declared = Body(function, settings), declared
         self.goes_by_types = bool(declared)
         if declared:
             self.body.freeze()
-        self.targetoptions: dict[str, Any] = {"nopython": True}
+        self.targetoptions = {"nopython": True, **(targetoptions or {})}  # only for packages to read
 
     @property
     def ingredients(self) -> tuple[Any, ...]:
-        return self.py_func, self.body.settings, self._declared, self._options
+        return self.py_func, self.body.settings, self._declared, self.targetoptions
 
     @property
     def signatures(self) -> list[tuple[Type, ...]]:
@@ -183,10 +188,9 @@ class Dispatcher(Decorated):
 
     def recompile(self) -> None:
         """Forgets the compiled code, so that the next call reads the globals again."""
-        ingredients, options = self.ingredients, self.targetoptions
+        ingredients = self.ingredients
         vars(self).clear()
         Dispatcher.__init__(self, *ingredients)
-        self.targetoptions = options
 
     def enable_caching(self) -> None:
         """Does nothing, since code is always cached."""

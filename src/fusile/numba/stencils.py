@@ -12,7 +12,6 @@ from fusile.numba import generating, translating
 from fusile.numba.functions import Body, Decorated, result_dtype
 from fusile.numba.translating import Settings
 from fusile.numba.types import Array, Type
-from fusile.options import Options
 
 Reach = tuple[tuple[int, int], ...]  # the least and the greatest offset on each axis
 _SAMPLE_EXTENT = 100
@@ -60,7 +59,7 @@ class Stencil(Decorated):
     ) -> None:
         options = neighborhood, cval, absolute
         line = f"{repr(options)!r}; return $call($own, *args, **kwargs)"
-        super().__init__(function, "*args, **kwargs", line, Options())
+        super().__init__(function, "*args, **kwargs", line)
         self.neighborhood, self._cval, self._absolute = options
 
     @property
@@ -97,7 +96,8 @@ class Stencil(Decorated):
             "return out",
         ]
         parameters = ", ".join([passed, *named])
-        return generating.defined(self.py_func, parameters, lines, body=kernel, cval=self._cval or 0)
+        cval = 0 if self._cval is None else self._cval
+        return generating.defined(self.py_func, parameters, lines, body=kernel, cval=cval)
 
     def _reach(self, relative: list[str], rank: int) -> Reach:
         found = _indices(translating.definition_of(self.py_func), relative).values()

@@ -19,7 +19,6 @@ from fusile.numba import types as numba_types
 from fusile.numba.decorators import settings_from
 from fusile.numba.functions import Dispatcher
 from fusile.numba.types import Signature, Type
-from fusile.options import Options
 
 _TWINS: "weakref.WeakKeyDictionary[Any, Dispatcher | None]" = weakref.WeakKeyDictionary()
 _UNORDERED = ("argsort", "argpartition", "partition", "set")
@@ -57,9 +56,7 @@ def _made_like(original: Any) -> Dispatcher:
     signatures = [
         Signature(_type_like(each.return_type), tuple(map(_type_like, each.args))) for each in declared
     ]
-    return Dispatcher(
-        original.py_func, settings_from(options)._replace(adopted=_adopted), signatures, Options()
-    )
+    return Dispatcher(original.py_func, settings_from(options)._replace(adopted=_adopted), signatures)
 
 
 def _has_free_order(function: types.FunctionType) -> bool:

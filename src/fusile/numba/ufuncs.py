@@ -17,7 +17,6 @@ from fusile.numba import types as numba_types
 from fusile.numba.functions import Body, Decorated, converted, result_dtype
 from fusile.numba.translating import Settings
 from fusile.numba.types import Array, Signature, Type
-from fusile.options import Options
 
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 2}
 _LAYOUT = re.compile(r"\(([\w,]*)\)")
@@ -54,9 +53,14 @@ class _Looping(Decorated):
     goes_by_types = True
 
     def __init__(
-        self, function: FunctionType, settings: Settings, declared: list[Signature], layout: str = ""
+        self,
+        function: FunctionType,
+        settings: Settings,
+        declared: list[Signature],
+        layout: str = "",
+        identity: Any = None,
     ) -> None:
-        super().__init__(function, "*args, **kwargs", "return $call($own, *args, **kwargs)", Options())
+        super().__init__(function, "*args, **kwargs", "return $call($own, *args, **kwargs)")
         self._body, self._declared, self.signature = Body(function, settings), declared, layout or None
         if declared:
             self._body.freeze()
@@ -64,13 +68,13 @@ class _Looping(Decorated):
         inputs, _, outputs = (layout.replace(" ", "") or "()" * count + "->()").partition("->")
         self._cores = [[*filter(None, each.split(","))] for each in _LAYOUT.findall(inputs + outputs)]
         self.nin, self.nout = inputs.count("("), outputs.count("(")
-        self.nargs, self.identity = self.nin + self.nout, None
+        self.nargs, self.identity = self.nin + self.nout, identity
         if layout and self.nargs != count:
             raise TypeError(f"`{function.__name__}` takes {count} arguments, but {layout!r} has {self.nargs}")
 
     @property
     def ingredients(self) -> tuple[Any, ...]:
-        return self.py_func, self._body.settings, self._declared, self.signature or ""
+        return self.py_func, self._body.settings, self._declared, self.signature or "", self.identity
 
     @property
     def types(self) -> list[str]:
