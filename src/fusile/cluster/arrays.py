@@ -109,7 +109,7 @@ def window_array(session: Session, window: Window) -> Any:
     return da.broadcast_to(array, window.shape)
 
 
-def _remembered(session: Session, parent: Value, key: Any, make: Callable[[], Value]) -> Value:
+def _remembered(parent: Value, key: Any, make: Callable[[], Value]) -> Value:
     if key not in parent.derived:
         value = parent.derived[key] = make()
         value.name, value.position = parent.name, parent.position
@@ -142,7 +142,7 @@ def resplit(session: Session, value: Value, split: Split | None) -> Value:
 
     if value.split == split:
         return value
-    return value.like(split) if value.is_blank else _remembered(session, value, split, make)
+    return value.like(split) if value.is_blank else _remembered(value, split, make)
 
 
 def repacked(session: Session, window: Window) -> Window:
@@ -156,9 +156,7 @@ def repacked(session: Session, window: Window) -> Window:
         session.note("dask.array takes a slice of the rows")
         return adopted(array, replicated=array.npartitions == 1 and array.nbytes <= SMALL)
 
-    return window.packed(
-        _remembered(session, value, replace(window.along(window.moving), of=None, cut=None), make)
-    )
+    return window.packed(_remembered(value, replace(window.along(window.moving), of=None, cut=None), make))
 
 
 def assigned(session: Session, target: Window, source: Value) -> Value | None:

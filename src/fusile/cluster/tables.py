@@ -25,7 +25,7 @@ from fusile.library.files.datasets import Dataset
 from fusile.library.files.description import Conventions
 from fusile.library.files.scans import Scan
 from fusile.library.frames import database, tables
-from fusile.library.frames.schema import FLOATS, INTEGERS
+from fusile.library.frames.schema import NUMBERS
 
 
 class Tables:
@@ -152,7 +152,7 @@ class Tables:
         blocks = layer("matrix", calls, [source])
         value = Value(dtype, (rows.total, len(frame.schema)), Split(0, rows), blocks=blocks)
         types = {column.type for column in tables.schema_of(frame)}
-        if dtype.kind != "f" or not types <= {"bool", *INTEGERS, *FLOATS}:
+        if dtype.kind != "f" or not types <= {"bool", *NUMBERS}:
             kept = blocks if value.nbytes <= self._session.room else None  # an error belongs to this line
             if held := computed(self._session, mapped("count", len, blocks), kept)[1]:
                 self._session.hold(value, held)

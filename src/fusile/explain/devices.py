@@ -13,22 +13,21 @@ from fusile.analysis.structure import host_function, source_line
 from fusile.dialects import gpu
 from fusile.dialects.kernel import kernels_of
 from fusile.dialects.walking import walk
-from fusile.driver.backends.device_arguments import note_device_arrays
+from fusile.explain.notes import Notes, merge
 from fusile.frontends.python.regions import Trace
 from fusile.options import Options
 
 _IN_PYTHON = {"native loop": "loop on the host", "native code": "scalar code on the host"}
 
 
-def device_notes(trace: Trace, options: Options) -> dict[Line, list[str]]:
-    """For `explain`: where each kernel runs, and which transfers each line needs."""
+def device_notes(trace: Trace, options: Options) -> Notes:
+    """Where each kernel runs, and each line's transfers. The trace has been through `note_device_arrays`."""
     module, settings = trace.module, pipeline.settings_for(trace.options)
-    note_device_arrays(trace)
     pipeline.run(module, settings, pipeline.through("schedule"))
     return placed_notes(module, trace.lines, options)
 
 
-def placed_notes(module: ModuleOp, lines: Iterable[Line], options: Options) -> dict[Line, list[str]]:
+def placed_notes(module: ModuleOp, lines: Iterable[Line], options: Options) -> Notes:
     """The notes of `device_notes`, for a module that has been through `schedule`."""
     kernels = {each.sym_name.data: each for each in kernels_of(module)}
     notes = {
@@ -41,7 +40,7 @@ def placed_notes(module: ModuleOp, lines: Iterable[Line], options: Options) -> d
         if isinstance(op, gpu.UploadOp | gpu.DownloadOp) and (line := source_line(op)):
             name = memory_of(op.form.buffer).name_hint
             note = f"{op.name.partition('.')[2]} of {f'`{name}`' if name else 'a result'}"
-            notes[line] = list(dict.fromkeys([*notes.get(line, []), note]))
+            merge(notes, {line: [note]})
     return notes
 
 

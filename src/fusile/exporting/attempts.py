@@ -24,6 +24,7 @@ from fusile.runtime import matching
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import Failure
 from fusile.runtime.layouts import VARIANT
+from fusile.runtime.native.heap.routines import zero
 from fusile.runtime.native.records import Record, as_pointer, function_address, leave_if, return_if
 from fusile.runtime.native.structs import BLOCK, CALL, block_of, blocks_of, data_of, make_ring, unlink
 
@@ -130,12 +131,14 @@ class Attempt:
 
     def _new_call(self, data: Data) -> Record:
         code = self.code
-        variant = Record(VARIANT, values.clear(code.stack(I8, VARIANT.size, 16), VARIANT.size))
+        variant = Record(VARIANT, code.stack(I8, VARIANT.size, 16))
+        zero(variant.pointer, VARIANT.size)
         variant.take_exit, variant.catch = (
             function_address(code, "take_exit"),
             function_address(code, "catch"),
         )
-        call = Record(CALL, values.clear(code.stack(I8, CALL.size + 8, 16), CALL.size))
+        call = Record(CALL, code.stack(I8, CALL.size + 8, 16))
+        zero(call.pointer, CALL.size)
         call.pointer.at(CALL.size).store(code.word(int(sig.Status.RESTART)))
         call.threads, call.variant, call.words = self.program.threads, variant.pointer, self.words
         if constants := self.program.heap:

@@ -12,6 +12,7 @@ from fusile.exporting.run_time import fail, level
 from fusile.exporting.values import LAYOUT, value_at
 from fusile.lowlevel import ir
 from fusile.lowlevel.code import I32, PTR, VOID, Code, Value
+from fusile.runtime.native.heap.routines import zero
 from fusile.runtime.native.records import leave_if, null, return_if
 
 _ADVICE = "If they are right, export it with such an example too."
@@ -54,7 +55,7 @@ def define_entry(
             values.assign(value_at(arguments, position), value_at(pointer))
     with code.when(results.eq(0)):
         fail(code, Status.BAD_ARGUMENT, f"{name}: the pointer for its results is null")
-    values.clear(results, LAYOUT.size * entry.result_count)
+    zero(results, LAYOUT.size * entry.result_count)
     for parameter, condition in zip(parameters, is_missing):
         with code.when(condition):
             fail(code, Status.BAD_ARGUMENT, f"{name}: {parameter} is a null pointer")

@@ -16,6 +16,7 @@ from fusile.lowlevel import ir
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.runtime.layouts import POINTER, Layout
 from fusile.runtime.native import cpython as py
+from fusile.runtime.native.heap.routines import zero
 from fusile.runtime.native.records import Record, as_word, function_address, leave_if, null, return_if
 
 _LINKS = Layout(**dict.fromkeys(LINKS, POINTER))
@@ -73,7 +74,7 @@ def _describe(module: ir.Module) -> None:
     links, thing, value = Record(_LINKS, code.arguments[0]), code.arguments[1], value_at(code.arguments[2])
     fields = thing.at(as_word(links.header_bytes) - object.__basicsize__)  # as this Python would have them
     kind, array = py.type_of(fields), Record(py.ARRAY, fields)
-    values.clear(value.pointer, LAYOUT.size)
+    zero(value.pointer, LAYOUT.size)
     with code.when(kind.eq(links.float_type)):
         value.dtype, value.rank = CODES[np.dtype(float)], PYTHON_NUMBER
         value.address("number").store(code.call("PyFloat_AsDouble", F64, thing))

@@ -13,6 +13,7 @@ from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value
 from fusile.operations import DType
 from fusile.runtime import numpy_sorts
 from fusile.runtime.native.heap.keys import mixed
+from fusile.runtime.native.heap.routines import zero
 from fusile.runtime.native.records import leave_if, return_if
 from fusile.targets.cpu.sorting.keys import Keys
 from fusile.targets.cpu.sorting.writer import bit_length
@@ -90,7 +91,7 @@ def _define_distribution(module: ir.Module, width: int) -> None:
             count.store((before := count.load(I64)) + 1)
             return before
 
-        code.call("memset", PTR, counts, code.const(I32, 0), buckets * 8)
+        zero(counts, buckets * 8)
         with code.range(0, length) as index:
             advanced(_item(items, index, width)[0])
         start = code.variable(code.word(0))

@@ -10,9 +10,10 @@ import numpy as np
 from fusile.exporting.binding import DTYPES, MAX_RANK, VALUE, kind_of
 from fusile.frontends.shared.facts import LARGEST_EXTENT
 from fusile.lowlevel import ir
-from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Code, Value, integer
+from fusile.lowlevel.code import F64, I1, I8, I64, PTR, VOID, Code, Value, integer
 from fusile.runtime import signature as sig
 from fusile.runtime.layouts import POINTER, WORD, Layout
+from fusile.runtime.native.heap.routines import zero
 from fusile.runtime.native.records import Record, as_word, atomically, return_if
 from fusile.runtime.native.structs import block_of
 
@@ -55,11 +56,6 @@ def set_axis(value: Record, axis: Value | int, count: Value, step: Value) -> Non
 
 def any_of(code: Code, conditions: Iterable[Value]) -> Value:
     return functools.reduce(operator.or_, conditions, code.const(I1, 0))
-
-
-def clear(memory: Value, size: int) -> Value:
-    memory.code.call("memset", PTR, memory, memory.code.const(I32, 0), memory.code.word(size))
-    return memory
 
 
 def assign(target: Record, source: Record) -> None:
@@ -194,5 +190,5 @@ def define_free(module: ir.Module, name: str) -> None:
         references = atomically("add", block_of(value.owner).address("references"), -1)
         with code.when(references.eq(1)):
             code.call("fusile_free_scratch", VOID, value.owner)
-    clear(value.pointer, LAYOUT.size)
+    zero(value.pointer, LAYOUT.size)
     code.ret()

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from fusile.cluster.connection import task_threads
 from fusile.cluster.workers.reading import reporting_to_client, unchanged
+from fusile.cluster.workers.writing import drafting
 from fusile.library.daphne import strings
 from fusile.library.files import datasets, parquet, writing
 from fusile.library.files.csv.spans import Spans
@@ -135,10 +135,8 @@ class Destination:
 
     def write_piece(self, number: int, table: pa.Table) -> tuple[str, bool]:
         piece = os.path.join(self.folder, str(number))
-        with reporting_to_client(self.name, "write"):
-            with pa.ipc.new_stream(draft := f"{piece}.{secrets.token_hex(8)}", table.schema) as writer:
-                writer.write_table(table)
-            os.replace(draft, piece)
+        with drafting(piece, self.name) as draft, pa.ipc.new_stream(draft, table.schema) as writer:
+            writer.write_table(table)
         return piece, writing.has_null_text(table)
 
     def join(self, *pieces: tuple[str, bool]) -> None:

@@ -4,10 +4,10 @@ Each writes a piece into a folder beside the file. One task then joins them, and
 write does. A task that runs twice does no harm.
 """
 
+import contextlib
 import os
 import secrets
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,9 +32,16 @@ def drafts_for(path: str) -> "tempfile.TemporaryDirectory[str]":
         folder = tempfile.TemporaryDirectory(
             ".tmp", ".fusile-", os.path.dirname(os.path.realpath(path)), True
         )
-    if scans := sys.modules.get("fusile.library.files.scans"):
-        scans.detach(path)
+    writing.detach_scans(path)
     return folder
+
+
+@contextlib.contextmanager
+def drafting(piece: str, name: str) -> Iterator[str]:
+    """Gives a new path to write, and then moves it to `piece`, since two workers may run the same task."""
+    with reporting_to_client(name, "write"):
+        yield (draft := f"{piece}.{secrets.token_hex(8)}")
+        os.replace(draft, piece)
 
 
 @dataclass(frozen=True)
@@ -47,15 +54,13 @@ class Destination:
 
     def write_piece(self, number: int, cells: NDArray[Any]) -> str:
         piece, cells = os.path.join(self.folder, str(number)), np.ascontiguousarray(cells)
-        with reporting_to_client(self.name, "write"):
-            with open(draft := f"{piece}.{secrets.token_hex(8)}", "xb") as file:
-                if formats.format_of(self.path) == formats.CSV:
-                    from fusile.library.files.csv.writing import Writer
+        with drafting(piece, self.name) as draft, open(draft, "xb") as file:
+            if formats.format_of(self.path) == formats.CSV:
+                from fusile.library.files.csv.writing import Writer
 
-                    Writer(formats.usual_delimiter(self.path)).write_matrix(file, cells)
-                else:
-                    cells.tofile(file)
-            os.replace(draft, piece)
+                Writer(formats.usual_delimiter(self.path)).write_matrix(file, cells)
+            else:
+                cells.tofile(file)
         return piece
 
     def join(self, *pieces: str) -> None:

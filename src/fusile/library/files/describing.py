@@ -10,7 +10,7 @@ from fusile.library.files.parts import Part
 from fusile.library.frames.schema import (
     DATE,
     FLOATS,
-    INTEGERS,
+    NUMBERS,
     Column,
     Schema,
     Timestamp,
@@ -113,7 +113,7 @@ def _common_type(first: str, second: str) -> str | None:
     kinds = {first, second} - {UNTYPED}
     if len(kinds) < 2:
         return next(iter(kinds), UNTYPED)
-    if kinds <= {*INTEGERS, *FLOATS}:
+    if kinds <= {*NUMBERS}:
         return "ui64" if kinds == {"si64", "ui64"} else values.common_type(kinds)
     one, other = (Timestamp() if kind == DATE else Timestamp.named(kind) for kind in kinds)
     if one is None or other is None or bool(one.zone) != bool(other.zone):

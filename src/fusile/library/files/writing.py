@@ -18,9 +18,14 @@ if TYPE_CHECKING:
     from fusile.library.files.csv.writing import Writer
 
 
-def replace(path: str, description: Description, write: Callable[[BinaryIO], object]) -> None:
+def detach_scans(path: str) -> None:
+    """Reads the frames that still lie in a file which is about to be replaced."""
     if scans := sys.modules.get("fusile.library.files.scans"):  # without it there are none
         scans.detach(path)
+
+
+def replace(path: str, description: Description, write: Callable[[BinaryIO], object]) -> None:
+    detach_scans(path)
     try:
         described = meta.text_of(description).encode()
         atomic.replace(path, compression.packing(path, write), path + meta.SUFFIX, described)

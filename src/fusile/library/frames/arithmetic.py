@@ -8,6 +8,7 @@ from fusile.library.frames.schema import (
     DATE,
     FLOATS,
     INTEGERS,
+    NUMBERS,
     FrameError,
     Timestamp,
     is_temporal,
@@ -35,7 +36,7 @@ def common_type(types: Iterable[str], action: str) -> str:
         return (
             str(Timestamp(any(each.nanoseconds for each in stamps), shared_zone(kinds))) if stamps else DATE
         )
-    if not kinds <= {"bool", *INTEGERS, *FLOATS}:
+    if not kinds <= {"bool", *NUMBERS}:
         raise FrameError(f"cannot {action} {' and '.join(sorted(kinds, reverse=True))}")
     return most_general(kinds)
 

@@ -13,8 +13,10 @@ from fusile.library.daphne.value_types import F64, SI64, STR, ValueType
 
 INTEGERS = ("si8", "ui8", "si32", "ui32", "si64", "ui64")
 FLOATS = ("f32", "f64")
-GENERALITY = ("bool", *INTEGERS, *FLOATS, "str")
+NUMBERS = (*INTEGERS, *FLOATS)
+GENERALITY = ("bool", *NUMBERS, "str")
 DATE, TIMESTAMP, DURATION = "date", "timestamp", "duration"  # only a frame's columns have these types
+TOO_DEEP = "the query is nested too deeply"
 _LISTED_NAMES = 8
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from fusile.library.numba import promotion
 from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, PYTHON_OPERATORS, DType
+from fusile.runtime.matching import PYTHON_NUMBERS
 
 _BINARY = "add subtract multiply divide floor_divide remainder power left_shift right_shift"
 OPERATORS = {name: PYTHON_OPERATORS[name] for name in (*_BINARY.split(), *promotion.BITWISE)}
@@ -20,11 +21,12 @@ DIVISIONS = ("divide", "floor_divide", "remainder")
 QUIETLY, LOOSELY = " quietly", " loosely"
 _IN_PLACE = {name: getattr(operator, "i" + each.__name__.rstrip("_")) for name, each in OPERATORS.items()}
 LARGE = 2**60  # compiled code would take a Python int of this size for a constant
-_DTYPES: dict[type, DType] = {bool: BOOL, int: INT64, float: FLOAT64, complex: COMPLEX128}
+_DTYPES: dict[type, DType] = dict(PYTHON_NUMBERS)
 _DTYPES |= {np.dtype(code).type: np.dtype(np.dtype(code).name) for code in "?bBhHiIlLqQefdFD"}
 _PLAIN: dict[type, type] = {int: int, np.int64: int, float: float, np.float64: float}
+# For `_as_in_python`, by a name with or without its suffix.
 _SPELLED = {name + how: each for name, each in OPERATORS.items() for how in ("", QUIETLY, LOOSELY)}
-_TOTAL = {name for name in _SPELLED if not name.startswith(DIVISIONS)}
+_TAKE_ZERO = {name for name in _SPELLED if not name.startswith(DIVISIONS)}  # as the right operand
 _OF_FLOATS = {k: v for k, v in _SPELLED.items() if k.startswith(("add", "subtract", "multiply", "divide"))}
 _OF_INTEGERS = {k: v for k, v in _SPELLED.items() if not k.startswith(("divide", "power"))}
 
@@ -65,7 +67,7 @@ def operate(left: Any, *links: Any) -> Any:
 def _as_in_python(name: str, left: Any, right: Any) -> Any:
     """The result, where Python's own operator gives it, which is far quicker. Otherwise None."""
     first, second = _PLAIN.get(type(left)), _PLAIN.get(type(right))
-    if first is None or second is None or (not right and name not in _TOTAL):
+    if first is None or second is None or (not right and name not in _TAKE_ZERO):
         return None
     x, y = first(left), second(right)
     if first is float or second is float:

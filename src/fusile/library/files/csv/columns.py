@@ -15,10 +15,9 @@ from fusile.library.files.csv.layout import Layout
 from fusile.library.files.csv.rows import Texts
 from fusile.library.files.csv.styles import Style, ambiguous
 from fusile.library.files.errors import FileError, shown
-from fusile.library.frames.schema import FLOATS, INTEGERS, is_temporal
+from fusile.library.frames.schema import FLOATS, INTEGERS, NUMBERS, is_temporal
 
 MAY_BE_EMPTY = *FLOATS, "str"  # in a matrix
-_NUMBERS = *INTEGERS, *FLOATS
 
 
 def finished(layout: Layout, column: pa.Array, kind: str) -> pa.Array:
@@ -49,12 +48,12 @@ class Columns:
         types = [kind or inference.likely_type(column, Style()) for kind, column in zip(known, self.values)]
         if (style := self._file_style(self._own_styles(types))).decimal == ",":
             for place, column in enumerate(self.values):
-                if not known[place] and types[place] in _NUMBERS:
+                if not known[place] and types[place] in NUMBERS:
                     types[place] = inference.likely_type(column, style)
         return types
 
     def _own_styles(self, types: Sequence[str]) -> dict[int, Style]:
-        return {n: cells.own_style(self.values[n]) for n, kind in enumerate(types) if kind in _NUMBERS}
+        return {n: cells.own_style(self.values[n]) for n, kind in enumerate(types) if kind in NUMBERS}
 
     def _file_style(self, own: dict[int, Style]) -> Style:
         """The style of most columns. It is not certain if they differ."""
@@ -117,7 +116,7 @@ class Columns:
             return (
                 cause if "decimal=" in cause else f"{cause}{', and' if ';' in error.cause else ';'} {as_text}"
             )
-        if kind in INTEGERS and inference.likely_type(column, Style()) in _NUMBERS and "," not in cell:
+        if kind in INTEGERS and inference.likely_type(column, Style()) in NUMBERS and "," not in cell:
             return f'{shown(cell)} is not a value of {kind}; {option}f64"` reads floats'
         noun = "truth value" if kind == "bool" else kind.partition("[")[0] if is_temporal(kind) else "number"
         remedies = [as_text]
@@ -126,7 +125,7 @@ class Columns:
             spelled = f"[{listed}]" if self.layout.source.options.missing_texts else listed
             is_likelier = inference.is_placeholder(cell) or is_temporal(kind)
             remedies.insert(0 if is_likelier else 1, f"`missing={spelled}` reads it as empty")
-        elif noun == "number" and inference.likely_type(column, Style()) in _NUMBERS:
+        elif noun == "number" and inference.likely_type(column, Style()) in NUMBERS:
             return f"{shown(cell)} has another decimal mark than the rest of its column; {as_text}"
         if error.row == 0:
             remedies.append("`skip` and `header` say where the data starts")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from fusile.library.files.csv.layout import Layout
-from fusile.library.frames.schema import FLOATS, INTEGERS
+from fusile.library.frames.schema import FLOATS, NUMBERS
 
 _SPACES = " '\xa0\u202f\u2019"
 
@@ -59,7 +59,7 @@ def sample_style(layout: Layout, types: Sequence[str]) -> Style | None:
         return Style(decimal, True)
     if layout.is_plain:
         return Style()
-    is_number = [kind in (*INTEGERS, *FLOATS) for kind in types]
+    is_number = [kind in NUMBERS for kind in types]
     cells = [cell for row in layout.sample for cell in itertools.compress(row.cells, is_number)]
     if layout.delimiter != ";" and "," not in "".join(cells):
         return Style()

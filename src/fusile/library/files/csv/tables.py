@@ -53,7 +53,7 @@ def quickly(layout: Layout, types: Sequence[str], style: Style, data: bytes | No
     return pa.Table.from_arrays(columns, names=table.column_names)
 
 
-def _parsed(layout: Layout, types: Sequence[str], style: Style, data: bytes | None = None) -> pa.Table | None:
+def _parsed(layout: Layout, types: Sequence[str], style: Style, data: bytes | None) -> pa.Table | None:
     source, (delimiter, quote, _), has_text = layout.source, layout.dialect, "str" in types
     if source.options.footer or not (delimiter + quote).isascii():
         return None

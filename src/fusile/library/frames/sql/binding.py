@@ -17,6 +17,7 @@ from fusile.library.frames.schema import (
     DATE,
     DURATION,
     FLOATS,
+    TOO_DEEP,
     Column,
     FrameError,
     Schema,
@@ -76,7 +77,7 @@ def _spelling(text: str, views: Mapping[str, Sequence[str]]) -> Spelling:
     try:
         return Spelling(text, views)
     except RecursionError:
-        raise FrameError("the query is nested too deeply", 0) from None
+        raise FrameError(TOO_DEEP, 0) from None
 
 
 @dataclass(frozen=True)
@@ -157,7 +158,7 @@ def bound(text: str, names: tuple[str, ...], schemas: tuple[Schema, ...], *value
         try:
             return _Binder(session, spelling, views, values).bound()
         except RecursionError:
-            raise FrameError("the query is nested too deeply", 0) from None
+            raise FrameError(TOO_DEEP, 0) from None
 
 
 def _place_of(details: Node) -> int | None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from fusile.library.frames import arithmetic, plan
 from fusile.library.frames.plan import Aggregate, Expression, Key, Named, Relation
 from fusile.library.frames.schema import (
+    TOO_DEEP,
     Column,
     FrameError,
     Schema,
@@ -36,7 +37,7 @@ def plan_of(text: str, names: tuple[str, ...], schemas: tuple[Schema, ...]) -> R
     try:
         return _Planner(select, _MOST_REPEATED + 2 * len(text)).relation(views)
     except RecursionError:
-        raise FrameError("the query is nested too deeply", 0) from None
+        raise FrameError(TOO_DEEP, 0) from None
 
 
 class _Planner:
