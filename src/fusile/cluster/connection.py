@@ -121,7 +121,7 @@ class Cluster:
 
     @property
     def fewest_partitions(self) -> int:
-        """That keep every thread busy."""
+        """How many partitions it takes to keep every thread busy."""
         return _PARTITIONS_PER_THREAD * self.threads
 
     def check(self) -> None:

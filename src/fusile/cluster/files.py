@@ -64,7 +64,7 @@ class Files:
         return self._tables.intercept(routine, keywords, operands) if self._tables else None
 
     def note_read(self, routine: str, operands: Sequence[Any], result: Any) -> None:
-        """After the client has made a call, in which it may have read much of a file."""
+        """Notes how much of a file the client holds after a call that it has made itself."""
         reads = routine.startswith("files.reading.") or any(hasattr(each, "paths") for each in operands)
         if reads and (size := getattr(result, "nbytes", 0)) > SMALL:
             self._session.note_gathered("the client holds what it has read", size)

@@ -26,7 +26,7 @@ _SMALLEST_SPAN = 1 << 18  # bytes
 
 
 def split(session: Session, file: Scan | Dataset, labels: Sequence[str]) -> SplitFrame | None:
-    """These columns. None if they are small, or if only one reader can make sense of a file."""
+    """A frame of these columns on the workers; None if they are small, or a file cannot be read in pieces."""
     parts: list[tuple[Any, dict[str, pa.Scalar]]] = [(file, {})]
     if isinstance(file, Dataset):
         parts = [(frame, file.keys_of(number)) for number, frame in enumerate(file.frames)]
@@ -64,7 +64,7 @@ def _rows(piece: Any) -> int:
 def _pieces(
     session: Session, scan: Scan | pa.Table, keys: dict[str, pa.Scalar], total: int
 ) -> list[Any] | None:
-    """`total` is the size of all the frame's files."""
+    """One file's partitions, or None if it cannot be cut. `total` is the size of all the frame's files."""
     if isinstance(scan, pa.Table):
         return [SentPiece(scan, keys)]
     if compression.codec_of(scan.source.path) or scan.is_detached:
@@ -88,7 +88,10 @@ def _pieces(
 
 
 def _parse(frame: SplitFrame, pieces: Sequence[Any]) -> bool:
-    """One pass checks and counts the rows. What it has parsed stays on the workers, if there is room."""
+    """Checks and counts the rows in one pass, and gives whether they are tidy.
+
+    What has been parsed stays on the workers, if there is room.
+    """
     session, blocks = frame.session, frame.recipe(frame.schema.names)
     kept = blocks if 2 * frame.size <= session.room else None  # short cells take more room than their text
     measures, held = split_frames.computed(session, split_frames.mapped("count", measure, blocks), kept)

@@ -12,13 +12,14 @@ from fusile.errors import ScriptError
 from fusile.library.frames import database
 
 _ROW_BY_ROW, _SCAN = {"PROJECTION", "FILTER", "UNNEST"}, "PYTHON_ARROW_SCAN"
-# The plan for no rows may leave the first four out. The others are functions that need no brackets.
+# Found in the text, since DuckDB's plan for an empty table may omit the first four, and the others are
+# unstable functions that are called without brackets.
 _WHOLE_TABLE_WORDS = re.compile(r"(?i)\b(limit|offset|(table)?sample|rowid|current_\w+|localtime\w*)\b")
 
 
 @functools.cache
 def _unstable_functions() -> frozenset[str]:
-    """Those that may give another value each time that a partition is computed."""
+    """DuckDB's functions that may give another value each time that a partition is computed."""
     with database.connect() as connection:
         found = connection.sql(
             "SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE' "

@@ -64,7 +64,7 @@ class Session:
             self.log.append(Handover(self.position, what, nbytes))
 
     def note_gathered(self, what: str, nbytes: int) -> None:
-        """One process holds so many bytes. A line warns only once, even in a loop."""
+        """Notes that one process holds so many bytes, and warns if they are many; once for each line."""
         self.note(what, nbytes)
         line = self.position and self.position._replace(column=0)
         if self.warn is not None and nbytes >= _LARGE and line not in self._warned:

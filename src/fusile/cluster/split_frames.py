@@ -22,7 +22,7 @@ LIVE: "weakref.WeakSet[SplitFrame]" = weakref.WeakSet()
 
 
 def layer(kind: str, tasks: Iterable[tuple[Any, ...]], sources: Iterable[Blocks] = ()) -> Blocks:
-    """Each task is a function and its operands. The keys are those of a Dask array with whole rows."""
+    """Tasks, each a function and its operands. Their keys are those of a Dask array with whole rows."""
     name, calls = graphs.new_name(kind), list(tasks)
     keys = [(name, number, 0) for number in range(len(calls))]
     nodes = {key: Task(key, Step(call[0], len(keys)), *call[1:]) for key, call in zip(keys, calls)}
@@ -46,7 +46,7 @@ def computed(session: Session, wanted: Blocks, kept: Blocks | None = None) -> tu
 
 @dataclass(eq=False)
 class Held:
-    """Partitions that have been computed, or else the tasks that give all their columns."""
+    """A `Recipe` that picks columns from partitions which have them all, be they computed or still tasks."""
 
     blocks: Blocks
 
@@ -74,7 +74,7 @@ class SplitFrame:
         return self.file.paths if self.file else ()
 
     def query(self, labels: Sequence[str]) -> str | None:
-        """DuckDB streams a file, which takes less memory than gathering it."""
+        """The file's own query, if any, since DuckDB streams a file in less memory than gathering takes."""
         own = [self.file_labels[label] for label in labels] if self.file else []
         return self.file.query(own) if own and len(set(own)) == len(own) else None
 
@@ -88,7 +88,7 @@ class SplitFrame:
         return tables.select(*pieces, pieces=[(n, labels) for n in range(len(pieces))], labels=labels)
 
     def keep(self, blocks: Blocks | None) -> None:
-        """The workers have these partitions, with all columns."""
+        """Notes that the workers hold these partitions, with all columns."""
         if blocks is not None:
             self.recipe = Held(blocks)
             self.session.held_tables[self.recipe] = self.size
@@ -101,7 +101,7 @@ class SplitFrame:
         self.file = None
 
     def without_empty_partitions(self) -> "SplitFrame":
-        """Dask arrays cannot be lined up with those."""
+        """Drops the partitions that have no rows, since a Dask array cannot be lined up with those."""
         if all(self.counts) or not any(self.counts):
             return self
         recipe, filled = self.recipe, [number for number, count in enumerate(self.counts) if count]

@@ -52,13 +52,13 @@ class Tables:
         return None if result is None else [result]
 
     def release(self) -> None:
-        """Before a file that may have been read is replaced."""
+        """Has the workers keep every frame, before a file that one may come from is replaced."""
         for frame in list(split_frames.LIVE):
             if frame.session is self._session:
                 frame.store()
 
     def _split(self, frame: Any, labels: Sequence[str] | None = None) -> SplitFrame | None:
-        """It has at least these columns."""
+        """The frame on the workers, with at least these columns; or None if it stays on the client."""
         if isinstance(frame, Scan | Dataset):
             wanted = frame.schema.names if labels is None else list(dict.fromkeys(labels))
             return frame_files.split(self._session, frame, wanted)
@@ -199,7 +199,7 @@ def _empty(frame: Any) -> pa.Table:
 
 
 def _projected(frame: SplitFrame, names: dict[str, str]) -> SplitFrame:
-    """`names` has the old label for each new one."""
+    """Picks and renames columns. `names` has the old label for each new one."""
     whole = frame.recipe
 
     def recipe(labels: Sequence[str]) -> Blocks:

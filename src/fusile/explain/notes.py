@@ -15,7 +15,7 @@ class Compiled(NamedTuple):
 
 
 def described(notes: Notes) -> Notes:
-    """Say of each kernel which other lines it computes."""
+    """The notes, in which each kernel also says which other lines it computes."""
 
     def describe(note: str, line: Line) -> str:
         others = [other for other, found in sorted(notes.items()) if note in found and other != line]

@@ -27,6 +27,8 @@ class Obstacle(NamedTuple):
 
 
 class Regional:
+    """The notes, regions and obstacles of such a function. What calls have shown overrides the forecast."""
+
     def __init__(
         self, events: Iterable[Event], history: History, compiled: Callable[[Trace], Compiled]
     ) -> None:

@@ -20,7 +20,7 @@ from fusile.runtime import system
 from fusile.runtime.compiling import compiling
 
 _KEPT_LOADED = "-shared", "-Wl,-z,nodelete"  # since workers and destructors may still run its code
-_COMPLETE = "-Wl,-z,defs", "-lm", "-pthread"
+_COMPLETE = "-Wl,-z,defs", "-lm", "-pthread"  # so that a missing symbol fails the link, and not a call
 _CALLS = "_calls.so"
 
 
@@ -88,7 +88,7 @@ def export(
 
 
 def _machines(cpus: Sequence[str] | None) -> list[Machine]:
-    """The most capable first."""
+    """The levels that `cpus` names, the most capable first."""
     if sys.platform != "linux" or not system.supported():
         raise CompileError("export works only on Linux, on x86-64 and AArch64")
     if cpus is None:
@@ -103,6 +103,7 @@ def _machines(cpus: Sequence[str] | None) -> list[Machine]:
 
 
 def _tool(variable: str, usual: str) -> list[str]:
+    """The command that this environment variable names, or else the usual one."""
     program, *flags = shlex.split(os.environ.get(variable, "")) or [usual]
     if (path := shutil.which(program)) is None:
         raise FileNotFoundError(f"export needs `{program}`: install a C compiler, or set {variable}")

@@ -1,6 +1,6 @@
 """Emits `i32 attempt(ptr arguments, ptr results)`, which runs one program if it fits a call.
 
-It gives a `Status` or, having done nothing, a `Miss`.
+Both pointers are to arrays of `fusile_value`. It returns a `Status` or, having done nothing, a `Miss`.
 """
 
 import enum
@@ -32,7 +32,7 @@ _NEEDS_PYTHON = "only Python could go on from here, as for an exception or an in
 
 
 class Miss(enum.IntEnum):
-    """The lowest of those that a call meets is reported."""
+    """Why a program does not fit a call. If all miss, the lowest number is the one that is reported."""
 
     LAYOUT = -1
     SIZE = -2
@@ -40,8 +40,11 @@ class Miss(enum.IntEnum):
     READ_ONLY = -4
 
 
-def define_services(module: ir.Module) -> None:
-    """An exit from a called function ends the whole call. Its number is kept in the word after the `CALL`."""
+def define_exit_handlers(module: ir.Module) -> None:
+    """Defines what a program calls to take an exit from inside a function that it has called.
+
+    Such an exit ends the whole call. Its number is kept in the word after the `CALL`.
+    """
     code = Code(module, "take_exit", I32, [PTR, I64], exported=False)
     code.arguments[0].at(CALL.size).store(code.arguments[1])
     code.ret(1)
@@ -49,12 +52,14 @@ def define_services(module: ir.Module) -> None:
 
 
 def check_writes(arguments: Value, guards: Mapping[int, sig.Array]) -> None:
+    """Returns a `Miss` if an argument that is written is read-only, or may overlap."""
     written = (value_at(arguments, n).read_only.ne(0) for n, guard in guards.items() if guard.written)
     return_if(values.any_of(arguments.code, written), int(Miss.READ_ONLY))
     return_if(values.overlap(arguments, guards), int(Miss.OVERLAP))
 
 
 def array_guards(program: Program) -> dict[int, sig.Array]:
+    """The guards of the arguments that are arrays, by position."""
     return {position: guard for position, _, guard, _ in program.arguments() if isinstance(guard, sig.Array)}
 
 
@@ -67,7 +72,7 @@ class Attempt:
         self.words = code.stack(I64, 2 + max(first_words(each.leaves)[-1] for each in program.exits))
 
     def emit(self, mains: Sequence[str], data: Data) -> None:
-        """`mains` has the program's symbol for each level."""
+        """Writes the function. `mains` has the program's symbol for each level."""
         code = self.code
         self._take_arguments()
         call, chosen, status = self._new_call(data), level(code), code.variable(code.const(I32, 0))
@@ -87,7 +92,7 @@ class Attempt:
                     code.when(code.call("fusile_heap_has_changed", I64, call.heap).ne(0)),
                 ):
                     status.set(int(sig.Status.RESTART))
-        with self._blocks(call) as block:
+        with self._blocks(call) as block:  # count the results that use each, and then free the unused
             block.references = 0
         for number, returned in self.program.returns.items():
             with code.when(status.get().eq(number)):
@@ -120,6 +125,7 @@ class Attempt:
         check_writes(self.arguments, array_guards(self.program))
 
     def _store_frozen(self, build: Build, data: Data) -> None:
+        """Fills the input words of what the library carries, such as globals and weights."""
         for word, (guard, thing) in build.frozen.items():
             if isinstance(guard, sig.Number):
                 self._store(
@@ -148,7 +154,7 @@ class Attempt:
 
     @contextmanager
     def _blocks(self, call: Record) -> Iterator[Record]:
-        """A loop over those that the program has left."""
+        """Emits a loop over the blocks of memory that the program has allocated and not freed."""
         head = blocks_of(call)
         cursor = self.code.variable(head.next)
         with self.code.forever() as done:
@@ -161,6 +167,7 @@ class Attempt:
         return self.words.at(place, I64).load(I64)
 
     def _give(self, value: Record, result: Result) -> None:
+        """Fills one value of the results from the words of the program's exit."""
         match result:
             case Choice(word, alternatives):
                 for tag, alternative in enumerate(alternatives):
@@ -184,12 +191,14 @@ class Attempt:
                     self._give_array(value, leaf, word)
 
     def _give_array(self, value: Record, leaf: sig.ArrayResult, first: int) -> None:
+        """Fills a value with an array. `sig.ArrayResult` describes its words, which start at `first`."""
         code = self.code
         owner, is_whole, data, *axes = (self._word(first + n) for n in range(sig.word_count(leaf)))
         value.dtype, value.rank, value.data = CODES[leaf.dtype], leaf.rank, as_pointer(data)
         for axis in range(leaf.rank):
             values.set_axis(value, axis, axes[axis], axes[leaf.rank + axis] * leaf.dtype.itemsize)
-        value.read_only = (owner & 1) | int(not leaf.writeable)  # the library's own arrays are
+        # An odd owner is an input. Unless the loop below finds it among the arguments, it is a constant.
+        value.read_only = (owner & 1) | int(not leaf.writeable)
         with code.when((owner & 1).eq(0)):
             value.owner = as_pointer(owner)
             block_of(value.owner).references += 1
@@ -201,6 +210,7 @@ class Attempt:
                     give_argument(value, self.arguments, position)
 
     def _report(self, status: Value) -> None:
+        """Returns the library's `Status` for the program's status or exit, and sets the message."""
         code, program = self.code, self.program
         return_if(values.any_of(code, map(status.eq, program.returns)), int(Status.OK))
         return_if(status.eq(int(sig.Status.MISS)), int(Miss.SIZE))
@@ -224,5 +234,6 @@ class Attempt:
 
 
 def give_argument(result: Record, arguments: Value, position: int) -> None:
+    """Makes a result the argument at this position itself."""
     values.assign(result, value_at(arguments, position))
     result.owner, result.argument, result.is_whole = 0, position + 1, 1

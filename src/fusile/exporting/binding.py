@@ -56,7 +56,7 @@ _EXCEPTIONS: dict[int, type[Exception]] = {
 
 
 def kind_of(thing: Any) -> tuple[int, int]:
-    """The code of its dtype, and its rank."""
+    """The code of a value's dtype, and its rank. Raises `TypeError` if C cannot describe it."""
     kind = type(thing)
     if thing is None:
         return 0, PYTHON_NUMBER
@@ -72,6 +72,7 @@ def kind_of(thing: Any) -> tuple[int, int]:
 
 
 def _described(thing: Any) -> bytes:
+    """An argument as the bytes of a `fusile_value`."""
     (code, rank), unused = kind_of(thing), (0,) * MAX_RANK
     if rank < 0:
         number = DTYPES[code - 1].type(thing).tobytes() if code else b""
@@ -84,7 +85,7 @@ def _described(thing: Any) -> bytes:
 
 @functools.cache
 def named(name: str, *fields: str) -> Any:
-    """Stands for the class of a named tuple."""
+    """A class that stands in for the named tuple which the original function returns."""
     return collections.namedtuple(name, fields, rename=True)
 
 
@@ -102,7 +103,7 @@ class Library:
         self._calls = ctypes.CDLL(f"{folder}/_calls.so")
 
     def function(self, name: str) -> Callable[..., tuple[Any, ...]]:
-        """It must be given all its arguments, and gives a tuple of its results."""
+        """An exported function as a built-in, which takes all arguments by position and returns a tuple."""
         objects: dict[str, object] = {"described": _described, "fail": self._fail, "none": None}
         objects |= {"array_type": np.ndarray, "float_type": float, "int_type": int}
         objects |= {f"dtype{code}": dtype for dtype, code in CODES.items()}

@@ -12,18 +12,19 @@ from fusile.lowlevel.code import Code, Value
 from fusile.lowlevel.machines import Machine
 
 _SYMBOL, _ALIGNMENT = "fusile_data", 64
-_MARK = b"Data of a library, from here on."
-MOST_BYTES = 2000 << 20  # code reaches what lies beyond them by 32-bit offsets
+_MARK = b"Data of a library, from here on."  # by which the block is found in its object file
+MOST_BYTES = 2000 << 20  # code must reach past the data with 32-bit offsets
 
 
 class Data:
-    """Equal contents are kept once."""
+    """One block of bytes for all the arrays. Those with equal contents are kept once."""
 
     def __init__(self) -> None:
         self.size = _ALIGNMENT
         self._pieces: dict[bytes, tuple[int, NDArray[np.uint8]]] = {}
 
     def address(self, code: Code, array: NDArray[Any]) -> Value:
+        """Adds an array to the block, and gives the address that its first element will have."""
         start = spelled_global(code, _SYMBOL, "@ = external hidden global i8")
         if not array.size:
             return start
@@ -37,7 +38,7 @@ class Data:
         return start.at(self._pieces[key][0] + array.ctypes.data - low)
 
     def image(self, machine: Machine) -> bytes:
-        """LLVM would take long to read them as text, so it only makes room."""
+        """The block's object file. LLVM is slow to parse data, so it emits zeros, which are overwritten."""
         mark, room = f"[{len(_MARK)} x i8]", f"[{self.size - len(_MARK)} x i8]"
         contents = f'{{{mark}, {room}}} {{{mark} c"{_MARK.decode()}", {room} zeroinitializer}}'
         image = bytearray(

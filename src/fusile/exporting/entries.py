@@ -25,7 +25,7 @@ _MISSES = {
 
 
 def accepted_kinds(entry: Entry) -> str:
-    """Such as `(x: float32[:, :], steps: int) or (x: float64[:, :], steps: int)`."""
+    """The types that it takes, such as `(x: float32[:], steps: int) or (x: float64[:], steps: int)`."""
 
     def spelled(code: int, rank: int) -> str:
         if not code:
@@ -45,7 +45,10 @@ def accepted_kinds(entry: Entry) -> str:
 def define_entry(
     module: ir.Module, symbol: str, entry: Entry, attempts: Sequence[Sequence[str]], lowest: str
 ) -> None:
-    """`attempts` has those of each example, and `lowest` names the lowest level of CPU."""
+    """Defines the C function.
+
+    `attempts` has the symbols of each example's attempts. `lowest` names the lowest level, for an error.
+    """
     name, parameters = entry.subject.name, entry.subject.parameters
     code = Code(module, symbol, I32, [PTR] * (len(parameters) + 1))
     *given, results = code.arguments
@@ -88,6 +91,7 @@ def define_entry(
 
 
 def _check_arrays(arguments: Value, entry: Entry, kinds: Sequence[tuple[int, int]]) -> None:
+    """Fails the call for an array that cannot exist, or that lacks an extent which a model declares."""
     code, name, parameters = arguments.code, entry.subject.name, entry.subject.parameters
     for position, (_, rank) in enumerate(kinds):
         if rank >= 0:
@@ -107,7 +111,7 @@ def _check_arrays(arguments: Value, entry: Entry, kinds: Sequence[tuple[int, int
 def _define_copying(
     module: ir.Module, symbol: str, entry: Entry, example: Example, attempts: Sequence[str]
 ) -> None:
-    """An attempt that makes dense copies of the arguments that are not, and writes any changes back."""
+    """Defines an attempt that runs on dense copies of the arguments, and writes any changes back."""
     code = Code(module, symbol, I32, [PTR, PTR], exported=False)
     (arguments, results), programs = code.arguments, example.programs
     written = {n for each in programs for n, guard in array_guards(each).items() if guard.written}

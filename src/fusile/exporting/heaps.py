@@ -1,8 +1,10 @@
-"""The heap of an exported library, on which no object has an origin in Python.
+"""The heap of an exported library, which has no Python objects behind it.
 
 What a program would take from Python, such as a string or a global table, is carried as *records* of words:
 a header, and then characters or cells. In a cell, an object is the distance in words to its record. Each call
 makes its own objects from them, and fails if it has changed one.
+
+The functions after `define` emit routines, which replace those of `runtime/native/heap/` that use CPython.
 """
 
 import types
@@ -30,7 +32,8 @@ from fusile.runtime.native.heap.routines import Heap, between, cell_at, give, is
 from fusile.runtime.native.records import Record, as_pointer, as_word, return_if
 from fusile.runtime.native.structs import CALL
 
-_COUNT, _LAST, _FIRST_SLOT = range(3)  # the words before the records
+# The words before the records: how many there are, where the last starts, and where that of each slot does.
+_COUNT, _LAST, _FIRST_SLOT = range(3)
 _RECORD = Layout(tag=WORD, count=WORD, number=WORD, previous=WORD)
 _HEADER = _RECORD.size // 8
 _TAGS = {kind: tag for tag, kind in heap_library.TYPES.items()}
@@ -44,12 +47,12 @@ class NeedsPython(Exception):
 
 
 class Constants(NamedTuple):
-    words: NDArray[np.int64]  # the number of records, where the last and each slot's start, and the records
+    words: NDArray[np.int64]  # `_COUNT`, `_LAST`, a word for each slot, and the records
     classes: NDArray[np.uint8]
 
 
 def constants_of(trace: Trace) -> Constants:
-    """Raises `NeedsPython` if the program uses the heap in a way that does."""
+    """The records and classes that a program needs. Raises `NeedsPython` if it cannot do without Python."""
     calls = [op for op in walk(trace.module) if isinstance(op, heap.CallOp)]
     for op in calls:
         if op.form.routine in heap.DRAWS:
@@ -91,7 +94,7 @@ def _first_use(op: heap.CallOp) -> Operation:
 
 
 def _changes_of_constants(trace: Trace) -> Iterator[heap.CallOp]:
-    """Those that are plain to see. `has_changed` finds the others."""
+    """The calls that plainly change a constant. `has_changed` finds the others as the program runs."""
     main = host_function(trace.module)
     aliases = Aliases(main)
     for op in walk(main):
@@ -107,7 +110,7 @@ class _Records:
         self._starts: dict[int, int] = {}
 
     def add(self, thing: Any) -> int:
-        """Gives where its record starts. Raises `TypeError` with the reason if it cannot have one."""
+        """Adds an object's record, and gives its start. Raises `TypeError` if it cannot have one."""
         if id(thing) in self._starts:
             return self._starts[id(thing)]
         tag, words = _TAGS.get(type(thing)), self.words
@@ -139,6 +142,7 @@ class _Records:
 
 
 def _number_cell(thing: Any) -> tuple[int, int] | None:
+    """The tag and bits of a number or None; or None for an object, which needs a record."""
     kind = type(thing)
     if thing is None or kind is bool:
         return (Tag.NONE, 0) if thing is None else (Tag.BOOL, int(thing))
@@ -164,7 +168,10 @@ def open_for(call: Heap) -> None:
 
 
 def given(h: Heap, slot: Value) -> None:
-    """The call's `objects` are its constants, and the heap's `known` has what has been made of each."""
+    """Gives the object of a slot.
+
+    The call's `objects` points to the records, and the heap's `known` has the object made of each so far.
+    """
     words = Record(CALL, h.call).objects
     with h.code.when(h.known.eq(0)):
         h.known = h.made("zeroed", words.at(_COUNT, I64).load(I64) * 8).items
@@ -176,6 +183,7 @@ def _cell_in(record: Record, index: Value) -> list[Value]:
 
 
 def thaw(h: Heap, address: Value) -> None:
+    """Gives the object for the record at this address. It is made once in a call."""
     code, record = h.code, Record(_RECORD, as_pointer(address))
     tag, count, known = record.tag, record.count, h.known.at(record.number, PTR)
     with code.when(known.load(PTR).ne(0)):
@@ -240,16 +248,16 @@ def has_changed(h: Heap) -> None:
 
 
 def mirror(h: Heap, owner: Record) -> None:
-    """Every object has its cells."""
+    """Does nothing, since `thaw` fills an object's cells at once."""
 
 
 def freeze(h: Heap, slot: Value) -> None:
-    """`has_changed` does its work."""
+    """Does nothing, since `has_changed` looks for changes after the call."""
 
 
 def is_exposed(h: Heap, slot: Value) -> None:
-    """Nothing else runs that could change an instance."""
+    """Does nothing, since no Python code runs that could change an instance."""
 
 
 def keep_nans(h: Heap) -> None:
-    """No constant holds one."""
+    """Does nothing, since `_number_cell` refuses a constant that holds a NaN."""

@@ -77,7 +77,7 @@ def _notes(entry: Entry) -> str:
 
 
 def _declaration(library: str, entry: Entry) -> str:
-    """The names of parameters are in comments, since they may be words or macros of C."""
+    """An entry's prototype. Parameters are named in comments, as a name may be a keyword or macro in C."""
     notes = f"{_notes(entry)} Gives {entry.expression}.".replace("*/", "* /").replace("/*", "/ *")
     parameters = [
         *(f"const fusile_value * /* {each} */" for each in entry.subject.parameters),
@@ -93,7 +93,7 @@ def header(name: str, entries: Sequence[Entry], build: str) -> str:
 
 
 def package(name: str, entries: Sequence[Entry], build: str) -> dict[str, str]:
-    """The text of each file."""
+    """The text of each of the package's Python files, by name."""
     text = _PACKAGE.format(
         origin=_ORIGIN, name=name, build=build, names=[each.subject.name for each in entries]
     )

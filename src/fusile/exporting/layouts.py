@@ -19,13 +19,18 @@ from fusile.dialects.walking import walk
 from fusile.frontends.python.regions import Trace
 from fusile.runtime import signature as sig
 
+# Words by which a function may see a layout. Single letters are values of `order`.
 _OBSERVERS = {"strides", "flags", "base", "view", "as_strided", "isfortran", "nditer", "tobytes", "K", "A"}
 _OBSERVERS |= {"k", "a", "shares_memory", "may_share_memory", "ctypes"}
+# These give a view for some layouts and a copy for others.
 _VIEWS_OR_COPIES = {"ravel", "reshape", "ascontiguousarray", "asfortranarray", "require", "order"}
 
 
 def copyable(trace: Trace, *, is_model: bool) -> frozenset[int]:
-    """The positions of the arguments for which a copy gives the same."""
+    """The positions of the arguments that can be replaced by dense copies with no change in the results.
+
+    Whether the function can tell layouts apart is judged cautiously, by the names and strings in its code.
+    """
     slots, main = trace.signature.slots, host_function(trace.module)
     positions = {  # of each slot; an argument may have several
         n: each.source.position for n, each in enumerate(slots) if isinstance(each.source, sig.Argument)
@@ -49,7 +54,7 @@ def copyable(trace: Trace, *, is_model: bool) -> frozenset[int]:
 
 
 def _words(code: types.CodeType) -> Iterator[str]:
-    """Its names, strings and keywords."""
+    """The names, strings and keywords in a function's code, and in that of the functions inside it."""
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
@@ -60,7 +65,7 @@ def _words(code: types.CodeType) -> Iterator[str]:
 
 
 def _updates(trace: Trace, aliases: Aliases) -> bool:
-    """Whether it writes to any memory that already has contents."""
+    """Whether the program writes to an input, or more than once to any other buffer."""
     main = host_function(trace.module)
     writes = (each for op in walk(main) if not op.regions for each in effects(op).writes)
     counts = Counter(origin for each in writes for origin in aliases.origins(each.buffer))

@@ -1,4 +1,4 @@
-"""Makes all the object files of a library. Others see only the functions of its header."""
+"""Makes all the object files of a library. Only the functions of its header are visible outside it."""
 
 import hashlib
 from collections.abc import Sequence
@@ -30,6 +30,7 @@ class Objects(NamedTuple):
 
 
 def _baseline(machines: Sequence[Machine]) -> Machine:
+    """The lowest level of the architecture, whose code any of its CPUs can run."""
     return [each for each in MACHINES.values() if each.architecture == machines[0].architecture][-1]
 
 
@@ -41,13 +42,13 @@ def objects_for(name: str, entries: Sequence[Entry], machines: Sequence[Machine]
     baseline, module, data, programs = _baseline(machines), new_module(), Data(), dict[str, Image]()
     with host.standalone(baseline.architecture):
         run_time.define(module, machines)
-    attempts.define_services(module)
+    attempts.define_exit_handlers(module)
     for entry in entries:
         title, names = entry.subject.name, [list[str]() for _ in entry.examples]
         for number, example in enumerate(entry.examples):
             for program in example.programs:
                 names[number].append(symbol := f"attempt.{title}.{number}.{len(names[number])}")
-                mains = [_enter(name, *each, programs) for each in zip(program.builds, machines)]
+                mains = [_add_program(name, *each, programs) for each in zip(program.builds, machines)]
                 attempts.Attempt(module, symbol, program, title).emit(mains, data)
         define_entry(module, _PUBLIC + title, entry, names, machines[-1].name)
     if data.size > MOST_BYTES:
@@ -68,7 +69,7 @@ def objects_for(name: str, entries: Sequence[Entry], machines: Sequence[Machine]
 
 
 def _routines(needed: set[str], machine: Machine) -> list[Image]:
-    """The sorts and the heap, if a program needs them."""
+    """The object file with the sorts and the heap's routines, if any program needs them."""
     module = new_module()
     sorts.define(module, needed)
     if any(each.startswith("fusile_heap_") for each in needed):
@@ -81,8 +82,11 @@ def _digest(*parts: bytes) -> str:
     return hashlib.sha256(b"".join(hashlib.sha256(each).digest() for each in parts)).hexdigest()[:16]
 
 
-def _enter(library: str, build: Build, machine: Machine, known: dict[str, Image]) -> str:
-    """Add a program's objects, of which others may share the kernels and routines. Gives its `main`."""
+def _add_program(library: str, build: Build, machine: Machine, known: dict[str, Image]) -> str:
+    """Adds a program's object files to `known`, and gives the new name of its `main`.
+
+    Symbols are renamed by a digest of their code, so that programs share equal kernels and routines.
+    """
     digests = [_digest(machine.name.encode(), each.data) for each in build.images]
     whole = _digest(*(each.encode() for each in digests))
     for place, image in enumerate(build.images):
@@ -99,6 +103,7 @@ def _enter(library: str, build: Build, machine: Machine, known: dict[str, Image]
 
 
 def _define_services(module: ir.Module, machines: Sequence[Machine], build: str) -> None:
+    """Defines the functions that `SERVICES` lists."""
     values.define_free(module, f"{_PUBLIC}free")
     code = Code(module, f"{_PUBLIC}error", PTR, [])
     code.ret(run_time.message(code))

@@ -35,8 +35,8 @@ from fusile.runtime.elf import Image
 from fusile.runtime.finish import Assembly, Failure
 from fusile.targets.cpu import linking, pointer_calls
 
-_MISSES = 3  # after so many, the front end assumes only what it must
-_MOST_FLAGS = 3  # for which both values are compiled
+_MISSES = 3  # the front end is told that so many calls have missed, and then assumes only what it must
+_MOST_FLAGS = 3  # arguments of type `bool` for which both values are compiled
 _SAME_FORM = "it must return the same number of values on every path, in the same form"
 
 
@@ -44,7 +44,7 @@ class Build(NamedTuple):
     """A program's code for one level of CPU."""
 
     images: tuple[Image, ...]
-    frozen: dict[int, tuple[sig.Array | sig.Number, Any]]  # the inputs but arguments, by their first word
+    frozen: dict[int, tuple[sig.Array | sig.Number, Any]]  # other inputs than arguments, by first word
     word_count: int
 
 
@@ -52,15 +52,15 @@ class Program(NamedTuple):
     signature: sig.Signature
     exits: tuple[sig.Exit, ...]
     returns: dict[int, results.Returned]  # by exit
-    places: dict[int, str]  # of the other exits
-    copyable: frozenset[int]
+    places: dict[int, str]  # the file and line of each exit, for messages
+    copyable: frozenset[int]  # see `layouts.copyable`
     threads: int
-    misses: int  # that it was traced for; programs with fewer assume more, and are tried first
-    builds: tuple[Build, ...]
+    misses: int  # as for `_MISSES`; programs with fewer assume more, and are tried first
+    builds: tuple[Build, ...]  # for each level
     heap: heaps.Constants | None
 
     def arguments(self) -> Iterator[tuple[int, int, sig.Guard, int]]:
-        """The position, slot, guard and first word of each."""
+        """The position, slot, guard and first input word of each argument."""
         for slot, (each, word) in enumerate(zip(self.signature.slots, _first_words(self.signature))):
             if isinstance(each.source, sig.Argument):
                 yield each.source.position, slot, each.guard, word
@@ -68,14 +68,14 @@ class Program(NamedTuple):
 
 class Example(NamedTuple):
     kinds: tuple[tuple[int, int], ...]  # of each argument: the code of its dtype, and its rank
-    layouts: dict[int, sig.Array]  # by position: that of a copy
+    layouts: dict[int, sig.Array]  # by position: the layout that a copy of the argument gets
     programs: list[Program]
 
 
 class Entry(NamedTuple):
     subject: Subject
     examples: list[Example]
-    expression: str
+    expression: str  # see `results.Returned`
     result_count: int
 
 
@@ -93,12 +93,13 @@ def compile_subject(subject: Subject, machines: Sequence[Machine]) -> Entry:
 
 
 def _example(subject: Subject, given: tuple[Any, ...], machines: Sequence[Machine]) -> Example:
+    """Compiles the program for the example itself, and then those for other sizes, flags and strides."""
     programs = [_compile(subject, _trace(subject, given, []), 0, machines)]
     expressions = {each.expression for each in programs[0].returns.values()}
     dense = tuple(map(layouts.dense, given))
 
     def add_general(arguments: tuple[Any, ...], misses: int = _MISSES) -> CompileError | None:
-        """Gives the refusal, if not all extents can be free."""
+        """Adds a program that assumes little. Gives the error if it cannot leave all extents free."""
         refusal = None
         for frees_extents in (True, False):  # some functions compile only while tiny extents are constants
             try:
@@ -135,7 +136,7 @@ def _example(subject: Subject, given: tuple[Any, ...], machines: Sequence[Machin
 
 
 def _with_each_flag(arguments: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-    """A bool is a constant of a program."""
+    """The arguments with every combination of their bools, since a program takes a bool for a constant."""
     flags = [n for n, each in enumerate(arguments) if type(each) is bool][:_MOST_FLAGS]
     return itertools.product(
         *((each, not each) if n in flags else (each,) for n, each in enumerate(arguments))
@@ -151,7 +152,7 @@ def _trace(subject: Subject, arguments: Sequence[Any], earlier: Sequence[dict[st
 
 
 def _forget_small_extents(trace: Trace) -> None:
-    """An example is often far smaller than the real work, which must be scheduled as work of unknown size."""
+    """Drops the hints of small extents, since an example is often far smaller than the real work."""
     extents = set[int]()
     for slot, word in zip(trace.signature.slots, _first_words(trace.signature)):
         if isinstance(slot.guard, sig.Array) and isinstance(slot.source, sig.Argument):
@@ -199,6 +200,7 @@ def _compile(subject: Subject, trace: Trace, misses: int, machines: Sequence[Mac
 
 
 def _returns(way_out: sig.Exit) -> bool:
+    """Whether an exit returns a result, and leaves Python nothing else to do."""
     if way_out.suspends or isinstance(way_out.finish, Failure):
         return False
     finish = way_out.finish

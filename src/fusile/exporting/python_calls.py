@@ -1,4 +1,4 @@
-"""Emits the package's `_calls.so`, which makes values of Python's objects, and objects of the results.
+"""Emits the package's `_calls.so`, which turns Python's arguments into `fusile_value`s, and results back.
 
 In Python that takes ten microseconds, and many more once large arrays have emptied the caches. This uses
 only what is the same in every CPython and NumPy, and gets the rest from `binding.py`, as its `LINKS`.
@@ -33,7 +33,7 @@ def source(entries: Sequence[Entry]) -> str:
 
 
 def _call(module: ir.Module, entry: Entry) -> None:
-    """A `METH_FASTCALL` function, whose `self` is the links as bytes. It gives a tuple of the results."""
+    """Defines an entry's `METH_FASTCALL` function. Its `self` is the links as bytes; it returns a tuple."""
     code, count = (
         Code(module, f"call_{entry.subject.name}", PTR, [PTR, PTR, I64]),
         len(entry.subject.parameters),
@@ -69,7 +69,10 @@ def _dtype_of(links: Record, number: Value) -> Value:
 
 
 def _describe(module: ir.Module) -> None:
-    """Whether it has filled the value. Python does that for all but the commonest objects."""
+    """Defines `describe(links, object, value)`, which fills the value and returns whether it could.
+
+    It handles floats, ints and plain arrays itself, and calls `binding._described` for the rest.
+    """
     code = Code(module, "describe", I1, [PTR, PTR, PTR], exported=False)
     links, thing, value = Record(_LINKS, code.arguments[0]), code.arguments[1], value_at(code.arguments[2])
     fields = thing.at(as_word(links.header_bytes) - object.__basicsize__)  # as this Python would have them
@@ -104,7 +107,7 @@ def _describe(module: ir.Module) -> None:
 
 
 def _release(module: ir.Module) -> None:
-    """The destructor of a capsule of a result's `owner`. Its context is the library's `free`."""
+    """Defines the destructor of the capsule that holds a result's `owner`. Its context is `NAME_free`."""
     code = Code(module, "release", VOID, [PTR], exported=False)
     (capsule,), value = code.arguments, value_at(values.room_for(code, 1))
     value.owner = code.call("PyCapsule_GetPointer", PTR, capsule, null(code))
@@ -113,7 +116,10 @@ def _release(module: ir.Module) -> None:
 
 
 def _box(module: ir.Module) -> None:
-    """A new reference, or null. The value loses its `owner` if the object has taken that over."""
+    """Defines `box(links, value, arguments)`, which returns a new Python object for a result, or null.
+
+    The value loses its `owner` if the object has taken that over.
+    """
     code = Code(module, "box", PTR, [PTR, PTR, PTR], exported=False)
     links, value, things = Record(_LINKS, code.arguments[0]), value_at(code.arguments[1]), code.arguments[2]
     with code.when(value.dtype.eq(0)):

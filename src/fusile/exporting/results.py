@@ -26,11 +26,15 @@ class NotPlain(Exception):
 
 
 class Stored(NamedTuple):
+    """A result in the exit's words, which starts at `word`."""
+
     leaf: sig.Number | sig.ArrayResult
     word: int
 
 
 class Choice(NamedTuple):
+    """A result whose type depends on the path taken. A tag among the exit's words selects one."""
+
     word: int  # that of the tag
     alternatives: tuple["Result", ...]
 
@@ -44,7 +48,7 @@ class Returned(NamedTuple):
 
 
 def first_words(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:
-    """Of each, and then the total."""
+    """Where the words of each item start, and then where they end."""
     return list(itertools.accumulate(map(sig.word_count, items), initial=0))
 
 
@@ -111,6 +115,7 @@ def flattened(way_out: sig.Exit, trace: Trace) -> Returned:
 
 
 def _insist_on_plain(value: Any) -> None:
+    """Raises `NotPlain` unless a `fusile_value` can hold it."""
     try:
         kind_of(value)
     except TypeError:

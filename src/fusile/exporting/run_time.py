@@ -41,7 +41,7 @@ _SAVED_STATE = {32: 0x6, 64: 0xE6}  # what the system must save, by the width of
 
 
 def spelled_global(code: Code, name: str, definition: str) -> Value:
-    """A global that `lowlevel` has no words for."""
+    """A global that `lowlevel` cannot express, defined by LLVM's text, in which `@` stands for its name."""
     if name not in code.module.globals:
         symbol = code.module.globals[name] = ir.Bytes(name, 0, 1)
         symbol.text = definition.replace("@", symbol.reference, 1)
@@ -55,13 +55,14 @@ def text(code: Code, words: str) -> Value:
 
 
 def message(code: Code) -> Value:
+    """The thread's buffer for the message of its last failure."""
     return spelled_global(
         code, "message", f"@ = internal thread_local global [{_MESSAGE_BYTES} x i8] zeroinitializer"
     )
 
 
 def fail(code: Code, status: Status, words: str | Sequence[str | Value]) -> None:
-    """Return the status, with a message of texts and integers."""
+    """Emits a return of the status, and sets the message, which is made of texts and integers."""
     parts = [words] if isinstance(words, str) else words
     pattern = "".join(each.replace("%", "%%") if isinstance(each, str) else "%lld" for each in parts)
     spelled_global(code, "snprintf", "declare i32 @(ptr, i64, ptr, ...)")
@@ -74,7 +75,7 @@ def fail(code: Code, status: Status, words: str | Sequence[str | Value]) -> None
 
 
 def level(code: Code) -> Value:
-    """The place of the best machine that this CPU can run, or -1. It starts the run time, once."""
+    """The index of the best exported level that this CPU can run, or -1. It starts the run time, once."""
     code.call("pthread_once", I32, global_memory(code, "started", 8), function_address(code, "start"))
     return global_memory(code, "level", 8).load(I64)
 
@@ -93,7 +94,10 @@ def define(module: ir.Module, machines: Sequence[Machine]) -> None:
 
 
 def _interpreter(module: ir.Module) -> None:
-    """There is no lock to release and no signal to heed. The only callback is `stack.lower_floor`."""
+    """Defines what programs otherwise get from CPython.
+
+    There is no lock to release and no signal to heed. The only callback is `stack.lower_floor`.
+    """
     Code(module, "fusile_unlock", VOID, [PTR]).ret()
     Code(module, "fusile_poll", I32, [PTR]).ret(0)
     Code(module, "Py_GetRecursionLimit", I32, []).ret(_RECURSION_LIMIT)
@@ -111,7 +115,7 @@ def _sysconf(code: Code, name: int) -> Value:
 
 
 def _count_threads(module: ir.Module) -> None:
-    """As `default_threads` does."""
+    """Defines the twin of `threads.default_threads`."""
     code = Code(module, "count_threads", I64, [], exported=False)
     chosen = code.call("getenv", PTR, text(code, "FUSILE_NUM_THREADS"))
     with code.when(chosen.ne(0)):

@@ -18,13 +18,13 @@ from fusile.runtime.native.records import leave_if, return_if
 from fusile.targets.cpu.sorting.keys import Keys
 from fusile.targets.cpu.sorting.writer import bit_length
 
-_SHORT = 32  # items, which insertion sorts sooner
+_SHORT = 32  # up to so many items, insertion sort is faster
 _MOST_BITS = 11  # of a digit
 _MOST_DIGITS = 14  # in a key, since more than `_SHORT` items take at least five bits at a time
 
 
 def define(module: ir.Module, needed: Collection[str]) -> None:
-    """Those of the tables whose symbols are needed."""
+    """Defines the table of routines for each dtype whose symbol is among the needed ones."""
     dtypes = [dtype for dtype in map(np.dtype, "?bBhHiIqQefd") if numpy_sorts.symbol(dtype) in needed]
     for width in (1, 2) if dtypes else ():
         _define_distribution(module, width)
@@ -71,7 +71,11 @@ def _put(items: Value, index: Value, words: list[Value]) -> None:
 
 
 def _define_distribution(module: ir.Module, width: int) -> None:
-    """By the leading digit of the keys' range. Long buckets go the same way, and insertion does the rest."""
+    """Defines the sort of items of `width` words.
+
+    It puts them in buckets by the leading digit of the keys' range, and sorts long buckets in the same way.
+    One insertion sort then does the short ones.
+    """
     name = f"distribute.{width}"
     code = Code(module, name, VOID, [PTR, I64, PTR, PTR], exported=False)
     items, length, spare, counts = code.arguments
@@ -144,7 +148,7 @@ def _selection(module: ir.Module, routine: str, dtype: DType) -> Code:
         return keys.of(values.at(own, keys.type).load(keys.type) if has_positions else own)
 
     def to_the_front(goes: Callable[[Value], Value]) -> Value:
-        """With no branch on the data. Gives where the others start."""
+        """Moves the items that `goes` picks to the front, with no branch. Gives where the others start."""
         border = code.variable(start.get())
         with code.range(start.get(), stop.get()) as index:
             here, there = target.at(index, kind), target.at(border.get(), kind)

@@ -18,15 +18,17 @@ from fusile.options import Options
 
 
 class Subject(NamedTuple):
+    """A function or a model that is to be exported, with its examples."""
+
     name: str
     function: types.FunctionType
     options: Options
     parameters: tuple[str, ...]
     examples: list[tuple[Any, ...]]
     defaults: Mapping[str, str] = {}  # of the last parameters, as source
-    outputs: tuple[str, ...] = ()  # the names of a model's
+    outputs: tuple[str, ...] = ()  # the names of a model's outputs
     extents: Mapping[tuple[int, int], int] = {}  # that a model declares, by parameter and axis
-    nodes: Mapping[int, str] | None = None  # of a model, by line
+    nodes: Mapping[int, str] | None = None  # a model's node for each line of `function`
 
     def place(self, filename: str, line: int) -> str:
         if self.nodes is not None and filename == self.function.__code__.co_filename:
@@ -38,7 +40,7 @@ class Subject(NamedTuple):
 
 
 def is_name(text: str) -> bool:
-    """In both Python and C."""
+    """Whether it can name a function in both Python and C."""
     return text.isascii() and text.isidentifier() and not keyword.iskeyword(text)
 
 
@@ -74,7 +76,7 @@ def _function(thing: Any, examples: Sequence[Any]) -> Subject:
 
 
 def _defaults(function: types.FunctionType, parameters: Sequence[str]) -> dict[str, str]:
-    """Those at the end that Python can write as literals."""
+    """The source of the last parameters' defaults, as far back as they can be written as literals."""
     given, found = function.__defaults__ or (), {}
     pairs = zip(parameters[function.__code__.co_argcount - len(given) :], given)
     for name, value in reversed(list(pairs) if len(parameters) <= function.__code__.co_argcount else []):
@@ -117,6 +119,7 @@ def _model(thing: Any, examples: Sequence[Any]) -> Subject:
 
 
 def _names(texts: Sequence[str]) -> tuple[str, ...]:
+    """Distinct identifiers that resemble these texts."""
     names: list[str] = []
     for text in texts:
         name = re.sub(r"\W", "_", text, flags=re.ASCII)
@@ -144,7 +147,7 @@ def _checked(subject: Subject) -> Subject:
 
 
 def _plain(thing: Any) -> Any:
-    """As C describes it: of no subclass, aligned, and no `fusile.constant`."""
+    """An example's argument as C would describe it: aligned, of no subclass, and no `fusile.constant`."""
     if not isinstance(thing, np.ndarray):
         return thing
     is_regular = thing.flags.aligned and all(stride % thing.itemsize == 0 for stride in thing.strides)

@@ -64,12 +64,13 @@ def assign(target: Record, source: Record) -> None:
 
 
 def words_of(number: Any) -> list[int]:
+    """The bits of a number, as a `fusile_value` holds them."""
     data = np.asarray(number, DTYPES[kind_of(number)[0] - 1]).tobytes()
     return [int.from_bytes(data[first : first + 8], "little") for first in range(0, len(data), 8)]
 
 
 def differs(value: Record, number: Any) -> Value:
-    """In any bit, given that the types are the same."""
+    """Whether a value differs in any bit from a number of the same type."""
     code, width = value.pointer.code, min(64, 8 * DTYPES[kind_of(number)[0] - 1].itemsize)
     stored = (value.address("number").at(n, I64).load(integer(width)) for n in range(len(words_of(number))))
     return any_of(code, map(Value.ne, stored, words_of(number)))
@@ -84,7 +85,7 @@ def _is_empty(value: Record, rank: int) -> Value:
 
 
 def is_absurd(value: Record, rank: int) -> Value:
-    """Whether no array could be so. All else may then be computed in 64 bits."""
+    """Whether no real array has this shape, strides and data. For any other, no offset overflows 64 bits."""
     code = value.pointer.code
     size, reach, faults = code.const(F64, 1), code.const(F64, 0), []
     for axis in range(rank):
@@ -121,7 +122,7 @@ def checked_strides(value: Record, guard: sig.Array) -> tuple[Value, list[Value]
 
 
 def _bounds(value: Record, guard: sig.Array) -> tuple[Value, Value]:
-    """As `np.may_share_memory` has them."""
+    """The first address of an array and the one past its end, as `np.may_share_memory` has them."""
     low, rank = as_word(value.data), len(guard.order)
     high = low + guard.dtype.itemsize
     for axis in range(rank):
@@ -131,7 +132,7 @@ def _bounds(value: Record, guard: sig.Array) -> tuple[Value, Value]:
 
 
 def _overlaps_itself(value: Record, guard: sig.Array) -> Value:
-    """Unless each axis steps over all that the narrower ones reach."""
+    """Whether two elements may overlap. They cannot if each stride clears all that smaller ones reach."""
     code, axes = value.pointer.code, range(len(guard.order))
     counts, steps = [extent(value, n) for n in axes], [_magnitude(stride(value, n)) for n in axes]
     faults = []
@@ -157,7 +158,7 @@ def overlap(arguments: Value, guards: Mapping[int, sig.Array]) -> Value:
 
 
 def make_dense(value: Record, guard: sig.Array) -> None:
-    """Give it the guard's layout, and new memory for that. Its data is null if there is none."""
+    """Gives a value the guard's order of axes with no gaps, and new memory, which is null if none is left."""
     code = value.pointer.code
     size = code.word(guard.dtype.itemsize)
     for axis in reversed(guard.order):
@@ -182,7 +183,7 @@ def copy_elements(target: Record, source: Record, guard: sig.Array) -> None:
 
 
 def define_free(module: ir.Module, name: str) -> None:
-    """Results that share memory may be freed on different threads."""
+    """Defines `NAME_free`. It counts atomically, as several threads may free views of one block."""
     code = Code(module, name, VOID, [PTR])
     value = value_at(code.arguments[0])
     return_if(value.pointer.eq(0))

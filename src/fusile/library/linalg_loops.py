@@ -58,12 +58,13 @@ def addresses_of(routine: str) -> tuple[int, int | None, int] | None:
 
 
 def dimensions(routine: str, shapes: Sequence[Sequence[Extent]]) -> list[Extent]:
-    """What a loop is told of operands that have one axis before their matrices."""
+    """A loop's `dimensions`: the count of matrices, then each named extent. Shapes start with that count."""
     names = re.findall(r"\w+", (_SIGNATURES | _TRANSFORMS)[routine.split(".")[1]])
     return [shapes[0][0], *dict(zip(names, (extent for shape in shapes for extent in shape[1:]))).values()]
 
 
 def steps(strides: Sequence[Sequence[Extent]]) -> list[Extent]:
+    """A loop's `steps`: each operand's stride between matrices, and then its strides within one."""
     return [*(each[0] for each in strides), *(stride for each in strides for stride in each[1:])]
 
 

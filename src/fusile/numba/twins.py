@@ -98,6 +98,7 @@ def _type_like(kind: Any) -> Type:
 
 
 def _adopted(thing: Any) -> Any:
+    """What a twin uses in place of one of the original's globals. Raises `_NoTwin` if nothing will do."""
     numba = sys.modules["numba"]
     if isinstance(thing, numba.core.registry.CPUDispatcher) and (twin := _twin_of(thing)) is not None:
         return twin

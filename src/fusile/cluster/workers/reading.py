@@ -22,7 +22,7 @@ _BATCH_BYTES = 1 << 22
 
 @contextlib.contextmanager
 def reporting_to_client(path: str, action: str) -> Iterator[None]:
-    """A `FileError` would not survive pickling."""
+    """Reports a file's errors as `ScriptError`, since a `FileError` would not survive pickling."""
     try:
         with reporting(path, action):
             yield
@@ -36,13 +36,13 @@ def stamp_of(path: str) -> tuple[int, int]:
 
 
 def located(source: Source) -> Source:
-    """By its absolute path, because a worker has its own directory."""
+    """The source with its absolute path, because a worker has its own directory."""
     return source._replace(location=Path(source.file).absolute())
 
 
 @contextlib.contextmanager
 def unchanged(source: Source, stamp: tuple[int, int]) -> Iterator[None]:
-    """A partition may be read again at any time, as when a worker is lost."""
+    """Raises if the file has changed. A partition may be read again at any time, as when a worker is lost."""
     with reporting_to_client(source.path, "read"):
         if stamp_of(source.file) != stamp:
             raise FileError(source.path, "the file has changed while the script still needs it")

@@ -115,7 +115,7 @@ def kept_rows(flags: NDArray[np.bool_]) -> int:
 
 
 def copied_range(table: pa.Table, start: int, stop: int) -> pa.Table:
-    """A slice would keep all of the table alive."""
+    """A copy of some rows, since a slice would keep all of the table alive."""
     return tables.rows_at(table, np.arange(start, stop)[:, None])
 
 
