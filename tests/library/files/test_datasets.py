@@ -39,6 +39,7 @@ def test_compressed_files_survive(name):
 
 def test_a_compressed_file_is_scanned_from_a_copy_that_goes_with_it(monkeypatch, tmp_path):
     monkeypatch.setattr(csv_reading, "_LARGE", 0)
+    database.connect().close()  # the first connection makes a temporary folder, which stays
     monkeypatch.setattr(tempfile, "tempdir", tempfile.mkdtemp(dir=tmp_path))
     Path("a.csv.gz").write_bytes(gzip.compress(b"k,v\na,1\n") + gzip.compress(b"b,2\n"))
     scan = reading.frame("a.csv.gz")
