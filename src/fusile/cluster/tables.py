@@ -25,7 +25,7 @@ from fusile.library.files.datasets import Dataset
 from fusile.library.files.description import Conventions
 from fusile.library.files.scans import Scan
 from fusile.library.frames import database, tables
-from fusile.library.frames.schema import FLOATS, INTEGERS
+from fusile.library.frames.schema import NUMBERS
 
 
 class Tables:
@@ -52,13 +52,13 @@ class Tables:
         return None if result is None else [result]
 
     def release(self) -> None:
-        """Before a file that may have been read is replaced."""
+        """Has the workers keep every frame, before a file that one may come from is replaced."""
         for frame in list(split_frames.LIVE):
             if frame.session is self._session:
                 frame.store()
 
     def _split(self, frame: Any, labels: Sequence[str] | None = None) -> SplitFrame | None:
-        """It has at least these columns."""
+        """The frame on the workers, with at least these columns; or None if it stays on the client."""
         if isinstance(frame, Scan | Dataset):
             wanted = frame.schema.names if labels is None else list(dict.fromkeys(labels))
             return frame_files.split(self._session, frame, wanted)
@@ -152,7 +152,7 @@ class Tables:
         blocks = layer("matrix", calls, [source])
         value = Value(dtype, (rows.total, len(frame.schema)), Split(0, rows), blocks=blocks)
         types = {column.type for column in tables.schema_of(frame)}
-        if dtype.kind != "f" or not types <= {"bool", *INTEGERS, *FLOATS}:
+        if dtype.kind != "f" or not types <= {"bool", *NUMBERS}:
             kept = blocks if value.nbytes <= self._session.room else None  # an error belongs to this line
             if held := computed(self._session, mapped("count", len, blocks), kept)[1]:
                 self._session.hold(value, held)
@@ -199,7 +199,7 @@ def _empty(frame: Any) -> pa.Table:
 
 
 def _projected(frame: SplitFrame, names: dict[str, str]) -> SplitFrame:
-    """`names` has the old label for each new one."""
+    """Picks and renames columns. `names` has the old label for each new one."""
     whole = frame.recipe
 
     def recipe(labels: Sequence[str]) -> Blocks:

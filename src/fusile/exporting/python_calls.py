@@ -1,4 +1,4 @@
-"""Emits the package's `_calls.so`, which makes values of Python's objects, and objects of the results.
+"""Emits the package's `_calls.so`, which turns Python's arguments into `fusile_value`s, and results back.
 
 In Python that takes ten microseconds, and many more once large arrays have emptied the caches. This uses
 only what is the same in every CPython and NumPy, and gets the rest from `binding.py`, as its `LINKS`.
@@ -16,6 +16,7 @@ from fusile.lowlevel import ir
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, VOID, Code, Value, new_module
 from fusile.runtime.layouts import POINTER, Layout
 from fusile.runtime.native import cpython as py
+from fusile.runtime.native.heap.routines import zero
 from fusile.runtime.native.records import Record, as_word, function_address, leave_if, null, return_if
 
 _LINKS = Layout(**dict.fromkeys(LINKS, POINTER))
@@ -32,7 +33,7 @@ def source(entries: Sequence[Entry]) -> str:
 
 
 def _call(module: ir.Module, entry: Entry) -> None:
-    """A `METH_FASTCALL` function, whose `self` is the links as bytes. It gives a tuple of the results."""
+    """Defines an entry's `METH_FASTCALL` function. Its `self` is the links as bytes; it returns a tuple."""
     code, count = (
         Code(module, f"call_{entry.subject.name}", PTR, [PTR, PTR, I64]),
         len(entry.subject.parameters),
@@ -68,12 +69,15 @@ def _dtype_of(links: Record, number: Value) -> Value:
 
 
 def _describe(module: ir.Module) -> None:
-    """Whether it has filled the value. Python does that for all but the commonest objects."""
+    """Defines `describe(links, object, value)`, which fills the value and returns whether it could.
+
+    It handles floats, ints and plain arrays itself, and calls `binding._described` for the rest.
+    """
     code = Code(module, "describe", I1, [PTR, PTR, PTR], exported=False)
     links, thing, value = Record(_LINKS, code.arguments[0]), code.arguments[1], value_at(code.arguments[2])
     fields = thing.at(as_word(links.header_bytes) - object.__basicsize__)  # as this Python would have them
     kind, array = py.type_of(fields), Record(py.ARRAY, fields)
-    values.clear(value.pointer, LAYOUT.size)
+    zero(value.pointer, LAYOUT.size)
     with code.when(kind.eq(links.float_type)):
         value.dtype, value.rank = CODES[np.dtype(float)], PYTHON_NUMBER
         value.address("number").store(code.call("PyFloat_AsDouble", F64, thing))
@@ -103,7 +107,7 @@ def _describe(module: ir.Module) -> None:
 
 
 def _release(module: ir.Module) -> None:
-    """The destructor of a capsule of a result's `owner`. Its context is the library's `free`."""
+    """Defines the destructor of the capsule that holds a result's `owner`. Its context is `NAME_free`."""
     code = Code(module, "release", VOID, [PTR], exported=False)
     (capsule,), value = code.arguments, value_at(values.room_for(code, 1))
     value.owner = code.call("PyCapsule_GetPointer", PTR, capsule, null(code))
@@ -112,7 +116,10 @@ def _release(module: ir.Module) -> None:
 
 
 def _box(module: ir.Module) -> None:
-    """A new reference, or null. The value loses its `owner` if the object has taken that over."""
+    """Defines `box(links, value, arguments)`, which returns a new Python object for a result, or null.
+
+    The value loses its `owner` if the object has taken that over.
+    """
     code = Code(module, "box", PTR, [PTR, PTR, PTR], exported=False)
     links, value, things = Record(_LINKS, code.arguments[0]), value_at(code.arguments[1]), code.arguments[2]
     with code.when(value.dtype.eq(0)):
