@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from fusile.analysis.aliasing import Aliases, index_span
-from fusile.analysis.structure import is_inside, labels_in
+from fusile.analysis.structure import is_invariant, jumps_out_of
 from fusile.dialects import array, heap, host
 from fusile.dialects.array import Access, View
-from fusile.dialects.forms import values_in
 from fusile.dialects.walking import walk
 from fusile.runtime.signature import Status
 
@@ -17,7 +16,6 @@ _MAY_END = array.CallOp, array.CheckpointOp, array.CalloutOp, array.InvokeOp, ar
 
 def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bool:
     """Whether the loop cannot fail, return or break out. `unless_it_raises` allows raising an error."""
-    labels = labels_in(loop)
 
     def leaves(op: Operation) -> bool:
         if not isinstance(op, array.CheckOp | array.LeaveOp) or op.form.exit == array.UNREACHABLE:
@@ -26,11 +24,10 @@ def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bo
         raises = isinstance(op, array.CheckOp) or array.RAISES in op.attributes
         return not unless_it_raises or goes_on or not (raises or op.form.exit == Status.RESTART)
 
-    return not any(
+    return not jumps_out_of(loop) and not any(
         (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not (array.is_sorting(op) or array.is_masking(op)))
         or host.needs_python(op)
         or leaves(op)
-        or (isinstance(op, array.JumpOp) and op.form.label not in labels)
         for op in walk(loop)
     )
 
@@ -38,18 +35,15 @@ def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bo
 def trips_never_meet(loops: Sequence[array.LoopOp], write: Access, other: Access, aliases: Aliases) -> bool:
     """Whether no trip touches, through `other`, what another writes. Both use the first loop's counter."""
 
-    def varies(value: SSAValue) -> bool:
-        return any(is_inside(value, loop) for loop in loops)
-
     def is_fixed(form: object) -> bool:
-        return not any(map(varies, values_in(form, {})))
+        return all(is_invariant(form, loop) for loop in loops)
 
     if not aliases.may_alias(write.buffer, other.buffer):
         return True
     if (
         not (isinstance(write, View) and isinstance(other, View))
         or write.buffer is not other.buffer
-        or varies(write.buffer)
+        or not is_fixed(write.buffer)
     ):
         return False
     counter = loops[0].body.args[0]

@@ -10,10 +10,7 @@ from fusile.dialects import array, heap, sparse
 from fusile.dialects.poly import product
 from fusile.dialects.walking import walk
 
-STATEMENTS = (
-    *(array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp),
-    sparse.ComputeOp,
-)
+STATEMENTS = (*array.STATEMENTS, sparse.ComputeOp)
 _ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
 
 

@@ -7,15 +7,14 @@ from xdsl.dialects import func
 from xdsl.ir import Block, Operation
 
 from fusile.analysis.line_notes import note_for
-from fusile.analysis.structure import labels_in, lines_of
+from fusile.analysis.structure import jumps_out_of, lines_of
 from fusile.dialects import array, host, sparse, ukernel
 from fusile.dialects.poly import Poly
 from fusile.dialects.walking import walk
 from fusile.runtime.profile import Step
 
-STATEMENTS = array.MapOp, array.ReduceOp, array.ScatterOp, array.MatmulOp, array.MatmulReduceOp
 _SINGLE = (
-    *(*STATEMENTS, array.ContractOp, array.LaunchOp, ukernel.ExecuteOp, ukernel.TilesOp),
+    *(*array.STATEMENTS, array.ContractOp, array.LaunchOp, ukernel.ExecuteOp, ukernel.TilesOp),
     *(sparse.ComputeOp, array.CallOp, host.CallOp),
 )
 
@@ -46,12 +45,7 @@ def is_ending(op: Operation) -> TypeGuard[array.LeaveOp]:
 
 def ways_out(loop: Operation) -> list[Operation]:
     """The operations that may end the loop early, apart from failed checks."""
-    labels = labels_in(loop)
-    return [
-        op
-        for op in walk(loop)
-        if is_ending(op) or (isinstance(op, array.JumpOp) and op.form.label not in labels)
-    ]
+    return [*filter(is_ending, walk(loop)), *jumps_out_of(loop)]
 
 
 def sure_trips(loop: array.LoopOp) -> Poly | None:

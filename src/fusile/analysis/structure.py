@@ -107,6 +107,12 @@ def labels_in(root: Operation) -> set[int]:
     return {op.form.label for op in walk(root) if isinstance(op, array.ScopeOp | array.LoopOp)}
 
 
+def jumps_out_of(root: Operation) -> list[array.JumpOp]:
+    """The jumps in `root` that go to a scope or a loop around it."""
+    labels = labels_in(root)
+    return [op for op in walk(root) if isinstance(op, array.JumpOp) and op.form.label not in labels]
+
+
 def loops_around(op: Operation, outermost: Operation | None = None) -> list[array.LoopOp]:
     """The loops that enclose `op`, from the outside in. With `outermost`, none that lie around that."""
     parent = None if op is outermost else op.parent_op()

@@ -40,25 +40,19 @@ def is_guessed(value: Poly | None) -> bool:
     return value is None or not all(has_hint(atom) for atom in value.atoms() if isinstance(atom, SSAValue))
 
 
-def _footprint(shape: array.Shape, strides: array.Shape) -> Poly:
-    return product(extent for extent, stride in zip(shape, strides) if stride.terms)
-
-
 def _size(buffer: SSAValue, step: Operation) -> Poly | None:
     """The buffer's bytes, if a layout from before the step shows them."""
     while isinstance(buffer.owner, array.StridedOp) and is_inside(buffer, step):
         buffer = buffer.owner.form.memory
     if not isinstance(buffer.owner, array.AllocOp | array.StridedOp):
         return None
-    return _footprint(*array.layout(buffer)) * dtype_of(buffer).itemsize
+    return View.whole(buffer).footprint() * dtype_of(buffer).itemsize
 
 
 def _touches(op: Operation) -> Iterator[tuple[Access, bool, Poly]]:
     """Each access, whether it writes, and its count of elements. A table has one for each point."""
     writes, reads = effects(op)
-    counts = {
-        each: _footprint(each.shape, each.strides()) for each in (*writes, *reads) if isinstance(each, View)
-    }
+    counts = {each: each.footprint() for each in (*writes, *reads) if isinstance(each, View)}
     points = max(counts.values(), key=estimate, default=ONE)
     if isinstance(op, sparse.ComputeOp):
         for view, _ in op.views:

@@ -23,7 +23,7 @@ from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from fusile.dialects.forms import FormAttr, FormOp, Literal, record
-from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, axis
+from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, axis, product
 from fusile.operations import INT64, DType
 from fusile.runtime import constants
 
@@ -106,6 +106,10 @@ class View(NamedTuple):
     def strides(self) -> Shape:
         address = self.address()
         return tuple(address.slope(number) for number in range(len(self.shape)))
+
+    def footprint(self) -> Poly:
+        """How many elements it touches. An axis along which it is broadcast does not count."""
+        return product(extent for extent, stride in zip(self.shape, self.strides()) if stride.terms)
 
 
 @record
@@ -426,6 +430,11 @@ class Pointer(NamedTuple):
     buffer: SSAValue
     offset: Poly
 
+    @staticmethod
+    def to(view: View) -> Pointer:
+        """To the view's first element."""
+        return Pointer(view.buffer, view.address().origin())
+
 
 class Launch(NamedTuple):
     kernel: str
@@ -613,6 +622,7 @@ class ReturnOp(FormOp[Return]):
     traits = traits_def(IsTerminator())
 
 
+STATEMENTS = (MapOp, ReduceOp, ScatterOp, MatmulOp, MatmulReduceOp)
 LEAVING = (CheckOp, LeaveOp, CheckpointOp, CalloutOp)  # they hand their words to Python
 
 

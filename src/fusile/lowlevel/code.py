@@ -30,14 +30,6 @@ I1, I8, I16, I32, I64 = map(integer, (1, 8, 16, 32, 64))
 _RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
 
 
-def element_of(type: Type) -> Type:
-    return type.element
-
-
-def lanes_of(type: Type) -> int:
-    return type.lanes
-
-
 def suffix(type: Type) -> str:
     """The type as the name of an overloaded intrinsic spells it."""
     return type.suffix

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 KIB = 1024
+CACHE_LINE = 64  # bytes
 AT_HWCAP, DOTPROD_BIT = 16, 20  # where Linux says that an Arm CPU has dot products
 
 

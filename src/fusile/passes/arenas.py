@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, UnitAttr
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from fusile.analysis.aliasing import Aliases, escapes, users_of
 from fusile.analysis.effects import effects
@@ -27,10 +27,11 @@ from fusile.dialects import array, ukernel
 from fusile.dialects.array import PLACED, STACK, BufferType, Scalar, ScalarType, dtype_of
 from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ZERO, Poly, product
+from fusile.lowlevel.machines import CACHE_LINE
 from fusile.operations import BOOL, FLOAT64, INT64, DType
+from fusile.passes.writing import Inserter
 
-_LINE = 64  # bytes; offsets and sizes count these
-_STAGGER = 9  # lines after each large buffer, so that equal ones start in different sets of the cache
+_STAGGER = 9  # cache lines after each large buffer, so that equal ones start in different sets of the cache
 _LARGE_BYTES = 4096
 _FEWEST, _MOST = 4, 1024  # buffers; planning compares each with every other
 _SPARE_BYTES = 1 << 20  # that an arena may take beyond what separate buffers from the pool would
@@ -130,11 +131,11 @@ def _pooled_bytes(buffers: Iterable[_Buffer]) -> int:
     return sum(size * len(ends) for size, ends in blocks.items())
 
 
-class _Sizes:
+class _Sizes(Inserter):
     """Emits sizes and offsets in cache lines, before `following`. Each is a sum of non-negative atoms."""
 
     def __init__(self, following: Operation) -> None:
-        self.following = following
+        super().__init__(following)
         self._known: dict[tuple[str, tuple[Scalar, ...]], SSAValue] = {}
         self._bytes = collections.Counter[array.Shape]()  # for each element of these run-time extents
 
@@ -150,11 +151,6 @@ class _Sizes:
         result.owner.attributes["hint0"] = IntegerAttr(min(likely, _ABSURD_BYTES), 64)
         return Poly.of(result)
 
-    def add(self, op: Operation) -> Operation:
-        op.location = self.following.location
-        Rewriter.insert_op(op, InsertPoint.before(self.following))
-        return op
-
     def _hoist(self, values: Iterable[SSAValue]) -> None:
         block = self.following.parent
         assert block is not None
@@ -169,12 +165,14 @@ class _Sizes:
         fixed = math.prod(each.constant for each in op.form.shape if each.constant is not None)
         size, count = fixed * dtype_of(op.results[0]).itemsize, product(varying)
         if not varying:
-            return Poly.of(-(-size // _LINE))
+            return Poly.of(-(-size // CACHE_LINE))
         self._bytes[varying] += size
-        if size % _LINE == 0:
-            return self._integer("maximum", count, ZERO, likely=estimate(count)) * (size // _LINE)
-        padded = count * size + _LINE - 1
-        return self._integer("floor_divide", padded, Poly.of(_LINE), likely=estimate(padded) // _LINE)
+        if size % CACHE_LINE == 0:
+            return self._integer("maximum", count, ZERO, likely=estimate(count)) * (size // CACHE_LINE)
+        padded = count * size + CACHE_LINE - 1
+        return self._integer(
+            "floor_divide", padded, Poly.of(CACHE_LINE), likely=estimate(padded) // CACHE_LINE
+        )
 
     def greatest(self, counts: Iterable[Poly]) -> Poly:
         def greater(best: Poly, other: Poly) -> Poly:
@@ -197,7 +195,9 @@ class _Sizes:
             terms.append(floats("multiply", count, Literal(np.float64(size))))
         rough = functools.reduce(functools.partial(floats, "add"), terms)
         fits = self._apply("less", rough, Literal(np.float64(_ABSURD_BYTES)), dtype=BOOL)
-        return self._integer("where", fits, total, Poly.of(_ABSURD_BYTES // _LINE), likely=estimate(total))
+        return self._integer(
+            "where", fits, total, Poly.of(_ABSURD_BYTES // CACHE_LINE), likely=estimate(total)
+        )
 
 
 def _uppermost(buffers: Iterable[_Buffer]) -> list[_Buffer]:
@@ -215,14 +215,17 @@ def _place(members: list[_Buffer], first: array.AllocOp) -> None:
         starts[member] = sizes.greatest(ends[each] for each in _uppermost(filter(member.meets, ends)))
         stagger = _STAGGER * (member.likely_bytes >= _LARGE_BYTES)
         ends[member] = starts[member] + sizes.lines(member.op) + stagger
-    shape = sizes.unless_overflowed(sizes.greatest(ends[each] for each in _uppermost(ends))), Poly.of(_LINE)
+    shape = (
+        sizes.unless_overflowed(sizes.greatest(ends[each] for each in _uppermost(ends))),
+        Poly.of(CACHE_LINE),
+    )
     allocation = sizes.add(array.AllocOp.of(shape, (0, 1), results=[BufferType.of(np.dtype(np.uint8))]))
     (arena,) = allocation.results
     arena.name_hint = "arena"
     allocation.location = max(members, key=lambda each: each.likely_bytes).op.location  # for a MemoryError
     for member, start in starts.items():
         (buffer,) = member.op.results
-        offset = start * (_LINE // dtype_of(buffer).itemsize)
+        offset = start * (CACHE_LINE // dtype_of(buffer).itemsize)
         placed = array.StridedOp.of(arena, offset, *array.layout(buffer), False, results=[buffer.type])
         placed.attributes[PLACED], placed.location = UnitAttr(), member.op.location
         Rewriter.replace_op(member.op, placed)

@@ -7,11 +7,10 @@ import ast
 import functools
 import linecache
 import types
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from fusile.runtime.recovered_sources import candidates
+from fusile.runtime.recovered_sources import candidates, parsed
 
 _MOST_TEXTS = 1024
 _NEEDED = ast.FunctionDef | ast.Lambda | ast.Import | ast.ImportFrom
@@ -66,13 +65,10 @@ def _functions(things: Iterable[Any], module: str | None, *, in_class: bool = Fa
 @functools.lru_cache(maxsize=_MOST_TEXTS)
 def _definitions(text: str) -> str:
     """The text's imports and definitions. Other statements, which may hold secrets, become blank lines."""
-    try:
-        with warnings.catch_warnings(action="ignore"):  # the user has seen them
-            statements = ast.parse(text).body
-    except (SyntaxError, ValueError, RecursionError):
+    if (tree := parsed(text)) is None:
         return ""
     kept: set[int] = set()
-    for top in statements:
+    for top in tree.body:
         if any(isinstance(node, _NEEDED) for node in ast.walk(top)):
             first = min(node.lineno for node in (top, *getattr(top, "decorator_list", [])))
             kept.update(range(first, (top.end_lineno or first) + 1))

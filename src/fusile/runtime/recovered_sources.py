@@ -48,7 +48,8 @@ def _registered(code: types.CodeType) -> Iterator[str]:
         yield "".join(lines_of(code))
 
 
-def _parsed(text: str) -> ast.Module | None:
+def parsed(text: str) -> ast.Module | None:
+    """None if it is not Python. It shows no warnings, since the user has seen those."""
     with (
         warnings.catch_warnings(action="ignore"),
         contextlib.suppress(SyntaxError, ValueError, RecursionError),
@@ -65,7 +66,7 @@ def _of_magics() -> Iterator[str]:
     shell: Any = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     pending = list(shell.history_manager.input_hist_parsed) if shell and shell.history_manager else []
     while pending:
-        tree = _parsed(cell) if "_magic(" in (cell := pending.pop()) else None
+        tree = parsed(cell) if "_magic(" in (cell := pending.pop()) else None
         for node in ast.walk(tree) if tree else ():
             match node:
                 case ast.Call(
@@ -110,4 +111,4 @@ def _of_prompt(code: types.CodeType) -> Iterator[str]:
             # A decorator, an `else` or a closing bracket starts a line too.
             ends = [*(each for each in starts if each >= start + code.co_firstlineno), len(lines)]
             texts = ("\n".join(lines[start:end]) + "\n" for end in ends[:20])
-            yield from itertools.islice(filter(_parsed, texts), 1)
+            yield from itertools.islice(filter(parsed, texts), 1)

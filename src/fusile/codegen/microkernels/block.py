@@ -19,7 +19,6 @@ from typing import Any
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
 from fusile.codegen.microkernels.writing import (
-    CACHE_LINE,
     choose,
     function,
     prefetch,
@@ -29,6 +28,7 @@ from fusile.codegen.microkernels.writing import (
     while_,
 )
 from fusile.lowlevel.code import F32, F64, I1, I32, VOID, Code, Value, Variable, suffix, vector
+from fusile.lowlevel.machines import CACHE_LINE
 
 
 def _halvings(number: int) -> list[int]:

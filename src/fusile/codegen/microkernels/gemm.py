@@ -17,7 +17,6 @@ from fusile.codegen.microkernels.packing import call_pack
 from fusile.codegen.microkernels.plan import Plan, Product
 from fusile.codegen.microkernels.strips import NO_DIAGONAL, call_block, packed_rhs, unpacked_lhs, unpacked_rhs
 from fusile.codegen.microkernels.writing import (
-    CACHE_LINE,
     call,
     ceiling_quotient,
     choose,
@@ -30,6 +29,7 @@ from fusile.codegen.microkernels.writing import (
     zero_rows,
 )
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Code, Value, vector
+from fusile.lowlevel.machines import CACHE_LINE
 
 FINISHED_ROWS = 16  # at a time, so that mirroring writes whole cache lines
 SMALL_EXTENT = 64  # operands no larger than this sit in L1 as they are

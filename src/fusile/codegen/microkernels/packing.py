@@ -14,7 +14,6 @@ from typing import Any
 from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
 from fusile.codegen.microkernels.transposing import SHUFFLE_BYTES, transpose_segments
 from fusile.codegen.microkernels.writing import (
-    CACHE_LINE,
     ceiling_quotient,
     concatenate,
     function,
@@ -24,6 +23,7 @@ from fusile.codegen.microkernels.writing import (
     round_up,
 )
 from fusile.lowlevel.code import I32, PTR, VOID, Value, suffix, vector
+from fusile.lowlevel.machines import CACHE_LINE
 
 ROWS_AT_ONCE = 4  # with the prefetched rows, few enough to share a set of L1 without much harm
 ROWS_AHEAD = 8

@@ -17,7 +17,6 @@ from fusile.codegen.microkernels.arithmetic import Arithmetic
 from fusile.codegen.microkernels.packing import call_pack
 from fusile.codegen.microkernels.strips import NO_DIAGONAL, Lookahead, Strips
 from fusile.codegen.microkernels.writing import (
-    CACHE_LINE,
     ceiling_quotient,
     choose,
     compile_hastily,
@@ -29,6 +28,7 @@ from fusile.codegen.microkernels.writing import (
     while_,
 )
 from fusile.lowlevel.code import I8, I32, PTR, VOID, Value
+from fusile.lowlevel.machines import CACHE_LINE
 from fusile.runtime.signature import Status
 
 STACK_BYTES = 32 * 1024  # scratch up to this size spares small products the pool's lock

@@ -22,7 +22,6 @@ from fusile.codegen.microkernels.strips import (
     unpacked_lhs,
 )
 from fusile.codegen.microkernels.writing import (
-    CACHE_LINE,
     choose,
     even_share,
     function,
@@ -31,6 +30,7 @@ from fusile.codegen.microkernels.writing import (
     zero_rows,
 )
 from fusile.lowlevel.code import I1, VOID, vector
+from fusile.lowlevel.machines import CACHE_LINE
 
 PANEL_STRIPS = 4  # of A that "panel" packs at a time, on the stack
 

@@ -6,8 +6,6 @@ from typing import Any
 
 from fusile.lowlevel.code import I1, I8, I32, I64, PTR, VOID, Code, Type, Value
 
-CACHE_LINE = 64
-
 
 def function(
     module: Any, name: str, result: Type, pointers: int, integers: int, *, exported: bool = True

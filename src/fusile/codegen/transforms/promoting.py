@@ -13,8 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import kernel, routine, scalar
 from fusile.dialects.kernel import Structured, Writer
-
-_CACHE_LINE = 64
+from fusile.lowlevel.machines import CACHE_LINE
 
 
 def contiguous_axis(nest: Structured, place: int) -> int | None:
@@ -39,7 +38,7 @@ def promote(nest: Structured, place: int) -> list[Operation]:
     buffer, writer = nest.op.operands[place], Writer.at(nest.op)
     dtype, (*outer, columns) = scalar.dtype_of(buffer.type), kernel.sizes_of(buffer)
     # Rows of an odd number of lines use all of a cache's sets.
-    line = _CACHE_LINE // dtype.itemsize
+    line = CACHE_LINE // dtype.itemsize
     pairs = writer.arithmetic(arith.CeilDivUIOp, columns, 2 * line)
     padded = writer.arithmetic(arith.AddiOp, writer.arithmetic(arith.MuliOp, pairs, 2 * line), line)
     nest.op.operands[place] = tile = writer.slice(

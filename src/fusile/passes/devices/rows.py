@@ -60,7 +60,7 @@ class _RowSums:
         return self.arguments[value]
 
     def _memref(self, view: View) -> SSAValue:
-        pointer = self._argument(Pointer(view.buffer, view.address().origin()))
+        pointer = self._argument(Pointer.to(view))
         strides = [1 if each == 1 else self._argument(each) for each in view.strides()]
         return self.writer.shaped(pointer, list(map(self._argument, view.shape)), strides)
 

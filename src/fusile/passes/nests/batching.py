@@ -25,12 +25,11 @@ from fusile.dialects.array import BufferType, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ZERO, Atom, Poly, axis, axis_atom
 from fusile.dialects.walking import walk
-from fusile.passes.nests.rewriting import Nesting, Renaming, erase, shift, trips_of
+from fusile.passes.nests.rewriting import LEFT_ALONE, Nesting, Renaming, erase, shift, trips_of
 
 _LEAST_SIDE, _LEAST_MATRIX = 16, 4096  # with less, a trip's own product is as quick
 _LEAST_BATCH, _MOST_BATCH = 8, 256
 _BATCH_ELEMENTS = 1 << 19
-_LEFT_ALONE = (array.PARALLEL, array.INDEPENDENT, array.QUIET)
 
 
 class _Product(NamedTuple):
@@ -60,7 +59,7 @@ def batch_products(function: func.FuncOp) -> None:
 def _can_look_ahead(loop: array.LoopOp) -> bool:
     """Whether the loop is long and sure to make every trip. Otherwise the later vectors may not exist."""
     is_long = loop.form.trips is not None and estimate(loop.form.trips) >= _LEAST_SIDE
-    return is_long and loop.attributes.keys().isdisjoint(_LEFT_ALONE) and runs_to_its_end(loop)
+    return is_long and LEFT_ALONE.isdisjoint(loop.attributes) and runs_to_its_end(loop)
 
 
 def _product_at(op: array.ReduceOp, loop: array.LoopOp, aliases: Aliases) -> _Product | None:

@@ -119,7 +119,7 @@ def _depends_only_on(form: object, counter: SSAValue, loop: array.LoopOp) -> boo
 
 class _Lifter:
     def __init__(self, loop: array.LoopOp, labels: Iterator[int], is_across: bool) -> None:
-        self.loop, self.labels, self.is_across = loop, labels, is_across
+        self.loop, self.is_across = loop, is_across
         self.lifted: dict[SSAValue, SSAValue] = {}  # the buffer for each of a trip's buffers and numbers
         outermost = loop  # at which the count is known, so that loops around this one find it invariant
         while isinstance(around := outermost.parent_op(), array.LoopOp) and is_invariant(

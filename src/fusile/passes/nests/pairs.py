@@ -12,6 +12,7 @@ from fusile.analysis.structure import is_invariant, jumps_to
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.walking import walk
+from fusile.passes.nests.rewriting import LEFT_ALONE
 
 
 class Pair(NamedTuple):
@@ -41,7 +42,7 @@ class Pair(NamedTuple):
 def insist_on_counted(loop: array.LoopOp) -> None:
     if loop.form.trips is None or not runs_to_its_end(loop):
         raise Declined("the loop may fail or end early, and would then have made other writes than Python")
-    if not {array.PARALLEL, array.INDEPENDENT, array.QUIET}.isdisjoint(loop.attributes):
+    if not LEFT_ALONE.isdisjoint(loop.attributes):
         raise Declined("the loop is parallel already")
 
 

@@ -26,6 +26,7 @@ from fusile.passes.writing import integer_op
 # A step's attributes. None asks it to choose them, and to decline unless it pays.
 Numbers: TypeAlias = Mapping[str, int] | None
 
+LEFT_ALONE = frozenset({array.PARALLEL, array.INDEPENDENT, array.QUIET})  # a loop with any is not reordered
 _LIKELY_THREADS = 4
 
 

@@ -19,10 +19,10 @@ from fusile.dialects import array
 from fusile.dialects.array import Scalar, View, dtype_of
 from fusile.dialects.forms import values_in
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
+from fusile.lowlevel.machines import CACHE_LINE
 from fusile.passes.fusion.expressions import Element, Graph, Node, Statement, nodes_of, reads_of
 from fusile.passes.fusion.inlining import Inliner
 
-LINE = 64  # bytes of the cache
 _FARTHEST = 16  # rows
 _MOST_STATEMENTS = 48
 
@@ -131,15 +131,16 @@ def sweeps_of(loop: array.LoopOp, statements: list[Statement], aliases: Aliases)
                 raise Declined("an array that the loop writes may be reached in two ways")
         touched.append([each for each in views if isinstance(each, View) and each.buffer in written])
     largest = max(written, key=lambda buffer: len(array.layout(buffer).shape))
-    for dimension in _by_stride(largest):
+    for dimension in (n for n in by_stride(largest) if array.layout(largest).shape[n] != 1):
         if (found := _along(loop, statements, touched, {largest: dimension})) is not None:
             return found
     raise Declined("along no axis do the statements stay within a few rows of each other")
 
 
-def _by_stride(buffer: SSAValue) -> list[int]:
-    shape, strides = array.layout(buffer)
-    return sorted((n for n in range(len(shape)) if shape[n] != 1), key=lambda n: -abs(estimate(strides[n])))
+def by_stride(buffer: SSAValue) -> tuple[int, ...]:
+    """The buffer's dimensions, from the outermost in memory to the innermost."""
+    strides = array.layout(buffer).strides
+    return tuple(sorted(range(len(strides)), key=lambda n: -abs(estimate(strides[n]))))
 
 
 def _along(
@@ -203,11 +204,13 @@ def _farthest_apart(mine: list[tuple[SSAValue, int]], theirs: list[tuple[SSAValu
 
 def shares_lines(loop: array.LoopOp, sweeps: list[Sweep]) -> bool:
     """Whether a trip takes one element from each of many cache lines, and the next trip their neighbours."""
-    strided = (view for each in sweeps for view in views_of(each.statement) if element_bytes(view) == LINE)
+    strided = (
+        view for each in sweeps for view in views_of(each.statement) if element_bytes(view) == CACHE_LINE
+    )
     return any(slope(view, loop.body.args[0]) in (1, -1) for view in strided)
 
 
 def element_bytes(view: array.Access) -> int:
     """The cache that one element takes: a whole line, if the view is strided."""
     is_dense = isinstance(view, View) and any(stride in (1, -1) for stride in view.strides())
-    return dtype_of(view).itemsize if is_dense else LINE
+    return dtype_of(view).itemsize if is_dense else CACHE_LINE

@@ -25,6 +25,7 @@ from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.array import View, dtype_of
 from fusile.dialects.poly import ZERO, Poly, product
+from fusile.lowlevel.machines import CACHE_LINE
 from fusile.passes.fusion.expressions import Element, is_copy_of, some_rows
 from fusile.passes.nests import swaps
 from fusile.passes.nests.lanes import are_lanes, write_lanes
@@ -40,9 +41,9 @@ from fusile.passes.nests.rewriting import (
 )
 from fusile.passes.nests.statements import in_other_buffer, write_statement
 from fusile.passes.nests.sweeps import (
-    LINE,
     Sweep,
     Trip,
+    by_stride,
     element_bytes,
     insist_on_elementwise,
     shares_lines,
@@ -135,8 +136,7 @@ def _alternate(w: Nesting, loop: array.LoopOp, trip: Trip, program: Program, num
     assert isinstance(place, Element)
     for op in [op for op in loop.body.ops if op in trip.scalars or isinstance(op, array.StridedOp)]:
         w.move(op)
-    shape, strides = array.layout(place.buffer)
-    order = tuple(sorted(range(len(shape)), key=lambda n: -abs(estimate(strides[n]))))
+    shape, order = array.layout(place.buffer).shape, by_stride(place.buffer)
     is_worth_a_copy = w.clamp(w.quotient(trips, _TRIPS_WORTH_A_COPY), 0, 1)
     pairs = w.quotient(trips, 2)
     with w.loop(is_worth_a_copy):
@@ -204,7 +204,7 @@ class _Tiles:
 
     def _block(self, program: Program) -> Poly:
         """The rows in a block. Short rows should fit the L1 cache; long ones get more, for fewer launches."""
-        is_short = estimate(self.row_bytes) <= 8 * LINE
+        is_short = estimate(self.row_bytes) <= 8 * CACHE_LINE
         budget = program.machine.l1_bytes // 2 if is_short else program.machine.l2_bytes // 8
         return self.w.most(self.w.quotient(budget, self.row_bytes), 1)
 

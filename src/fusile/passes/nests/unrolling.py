@@ -24,7 +24,7 @@ from fusile.analysis.work import own_work
 from fusile.codegen.transforms.tiling import Declined
 from fusile.dialects import array
 from fusile.dialects.array import BufferType, Scalar, ScalarType, View, dtype_of
-from fusile.dialects.poly import Poly, product
+from fusile.dialects.poly import Poly
 from fusile.dialects.walking import walk
 from fusile.operations import INT64
 from fusile.passes.nests.pairs import Pair, insist_on_counted, is_scalar_code, pair_at
@@ -104,8 +104,7 @@ def _rereads_a_large_array(loop: array.LoopOp, program: Program) -> bool:
 
 
 def _bytes(view: View) -> int:
-    moving = (extent for extent, stride in zip(view.shape, view.strides()) if stride.terms)
-    return estimate(product(moving)) * dtype_of(view).itemsize
+    return estimate(view.footprint()) * dtype_of(view).itemsize
 
 
 def unroll_and_jam(loop: array.LoopOp, program: Program, numbers: Numbers) -> Numbers:

@@ -5,7 +5,6 @@ y = x * t                    ->   array.constant t = scale / root  # a new input
                                   y = x * t
 """
 
-import math
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, IntegerAttr, ModuleOp
@@ -66,8 +65,8 @@ class Constants:
         if None in operands or producer_of(target.buffer) is not op or escapes(target.buffer):
             return
         shape, strides = integers(target.shape), integers(target.strides())
-        moving = product(extent for extent, stride in zip(target.shape, target.strides()) if stride != 0)
-        is_whole = target.address().origin() == 0 and moving == product(array.layout(target.buffer).shape)
+        every = product(array.layout(target.buffer).shape)
+        is_whole = target.address().origin() == 0 and target.footprint() == every
         is_plain = operation != MATMUL or all(
             dtype_of(each) == dtype_of(target) or dtype_of(target).kind in "iu" for each in given
         )
@@ -165,10 +164,7 @@ class Constants:
 
     def _grows(self, op: array.MapOp | array.ReduceOp | array.MatmulOp) -> bool:
         def size(view: View) -> int:
-            moving = (
-                extent.constant or 1 for extent, stride in zip(view.shape, view.strides()) if stride != 0
-            )
-            return math.prod(moving) * dtype_of(view).itemsize
+            return (view.footprint().constant or 1) * dtype_of(view).itemsize
 
         read = sum(size(each) for each in effects(op).reads if isinstance(each, View))
         return isinstance(op, array.MapOp) and size(op.form.target) > read + _FREE_GROWTH

@@ -12,12 +12,11 @@ from xdsl.ir import Operation
 from fusile.analysis.aliasing import Aliases
 from fusile.analysis.effects import effects
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import is_invariant, labels_in
+from fusile.analysis.structure import is_invariant, jumps_out_of
 from fusile.codegen import microkernels
 from fusile.dialects import array, ukernel
 from fusile.dialects.array import Shape, View, dtype_of
 from fusile.dialects.poly import ONE, ZERO, Poly, axis
-from fusile.dialects.walking import walk
 from fusile.lowlevel.machines import Machine
 from fusile.operations import FLOAT32, FLOAT64
 from fusile.passes.ukernels.calls import Calls, insert_before, loop_body, share_among_threads
@@ -44,15 +43,14 @@ def is_worth_packing(op: array.MatmulOp, machine: Machine, aliases: Aliases) -> 
 
 
 def _may_pack_before(loop: array.LoopOp, op: array.MatmulOp, aliases: Aliases) -> bool:
-    right, nested = op.form.right, list(walk(loop))
-    labels = labels_in(loop)
+    right = op.form.right
     tests = (array.CheckOp, array.IfOp, array.ScopeOp)
     return not (
         not is_invariant(right, loop)
         or any(aliases.may_overlap(write, right) for write in effects(loop).writes)
         # The operand may rely on a test for its bounds, and a jump may pass the release.
         or any(isinstance(each, tests) and each.is_before_in_block(op) for each in loop.body.ops)
-        or any(isinstance(each, array.JumpOp) and each.form.label not in labels for each in nested)
+        or jumps_out_of(loop)
     )
 
 

@@ -14,8 +14,6 @@ from fusile.runtime.native.records import Record, add_to, as_word, null, return_
 from fusile.runtime.native.structs import CALL, ask_heap, block_of
 from fusile.runtime.signature import PENDING
 
-_PY_EQ = 2
-
 
 def define(module: Any) -> None:
     for step in (_recheck, _take_exit, _call_out, _probe, _catch):
@@ -58,7 +56,7 @@ def _recheck(module: Any) -> None:
             is_same = code.variable(new.eq(old))
             kind = py.type_of(new)
             with code.when(new.ne(old) & kind.eq(py.type_of(old)) & py.is_one_of(kind, "method", "int")):
-                verdict = code.call("PyObject_RichCompareBool", I32, new, old, code.const(I32, _PY_EQ))
+                verdict = code.call("PyObject_RichCompareBool", I32, new, old, code.const(I32, py.EQUAL))
                 is_same.set(verdict.eq(1))  # reading such an attribute makes a new object
             py.decref(new)
             give_up_if(~is_same.get())

@@ -60,6 +60,7 @@ DTYPE = Layout(
     field_names=POINTER,
 )
 OWNS_DATA, ALIGNED, WRITEABLE, WARNS_ON_WRITE = 0x4, 0x100, 0x400, 1 << 31
+EQUAL = 2  # `Py_EQ`
 
 
 def environment(code: Code) -> Record:

@@ -13,7 +13,6 @@ from fusile.runtime.native.records import Record, as_word, return_if
 from fusile.runtime.signature import Stride
 
 _UNDECIDED = 2
-_PY_EQ = 2
 _BFLOAT16_CHARACTER = ord("E")
 
 
@@ -44,7 +43,7 @@ def _equal(module: Any) -> None:
     kind = py.type_of(expected)
     return_if(py.type_of(thing).ne(kind), 0)
     with code.when(py.is_one_of(kind, "int", "str", "bool")):
-        code.ret(code.call("PyObject_RichCompareBool", I32, thing, expected, code.const(I32, _PY_EQ)))
+        code.ret(code.call("PyObject_RichCompareBool", I32, thing, expected, code.const(I32, py.EQUAL)))
     with code.when(py.is_one_of(kind, "float")):
         return_if(py.payload(thing).load(I64).eq(py.payload(expected).load(I64)), 1)
         number = py.payload(expected).load(F64)
@@ -152,7 +151,7 @@ def check_encoded(code: Code, slot: Record, thing: Value, words: Value) -> None:
     with code.when(dtype.metadata.ne(0)):
         return_if(code.call("PyObject_Size", I64, dtype.metadata).ne(0), 0)
     with code.when(array.dtype.ne(known) | (dtype.field_names.ne(0) & dtype.field_names.ne(names))):
-        verdict = code.call("PyObject_RichCompareBool", I32, array.dtype, wanted, code.const(I32, _PY_EQ))
+        verdict = code.call("PyObject_RichCompareBool", I32, array.dtype, wanted, code.const(I32, py.EQUAL))
         return_if(verdict.ne(1), verdict)
     places = code.variable(as_word(array.data) | dtype.item_size | 8)
     with code.range(0, array.rank.cast("zext", I64)) as axis:

@@ -100,7 +100,8 @@ class Emitter:
         captured = [value for key in keys for value in values_in(self.values[key])]
         distinct = {id(value.raw): value for value in captured}
         environment = self.code.stack(I64, max(2, len(distinct)))
-        inner = self._new_task()
+        name, module = f"{self.code.function.name}.task{next(self._task_numbers)}", self._module_for_task()
+        inner = Code(module, name, I32, _TASK_PARAMETERS, exported=module is not self.code.module)
         inner.function.attributes.add("noinline")
         loaded = {}
         for place, (key, value) in enumerate(distinct.items()):
@@ -111,10 +112,8 @@ class Emitter:
         emitter.values = {key: with_values(self.values[key], replacements) for key in keys}
         return Task(inner, environment), emitter
 
-    def _new_task(self, module: Module | None = None) -> Code:
-        """In this function's module, unless another is given."""
-        name = f"{self.code.function.name}.task{next(self._task_numbers)}"
-        return Code(module or self.code.module, name, I32, _TASK_PARAMETERS, exported=module is not None)
+    def _module_for_task(self) -> Module:
+        return self.code.module
 
     def needed(self, operands: Iterator[SSAValue]) -> Iterator[SSAValue]:
         return operands

@@ -136,12 +136,12 @@ class HostEmitter(Emitter):
         self.tracker, self.aliases = call, Aliases(function)
         self.values |= {_CALL: call, _THREADS: call.load(I64)}
 
-    def _new_task(self, module: Module | None = None) -> Code:
+    def _module_for_task(self) -> Module:
         if (modules := self.hot_modules) is None:
-            return super()._new_task()
+            return self.code.module
         if not modules or len(modules[-1].globals) >= _FULL_MODULE:
             modules.append(new_module())
-        return super()._new_task(modules[-1])
+        return modules[-1]
 
     # Values
 
@@ -191,7 +191,7 @@ class HostEmitter(Emitter):
             if isinstance(item, View):
                 count += self.store_words(
                     target.at(count, I64),
-                    [Pointer(item.buffer, item.address().origin()), *item.shape, *item.strides()],
+                    [Pointer.to(item), *item.shape, *item.strides()],
                 )
             elif isinstance(item, Pointer) or isinstance(self.values.get(item), Buffer):
                 for word in [self.pointer(*item)] if isinstance(item, Pointer) else self.values[item]:

@@ -7,12 +7,10 @@ from typing import NamedTuple, TypeAlias
 from fusile.codegen import math
 from fusile.codegen.math import Complex, Number
 from fusile.lowlevel.code import I1, I8, I32, I64, VOID, Code, Type, Value, suffix, vector
-from fusile.lowlevel.machines import Machine
+from fusile.lowlevel.machines import CACHE_LINE, Machine
 from fusile.operations import BOOL, DType
 
 Word: TypeAlias = Value | int
-
-_CACHE_LINE = 64
 
 
 class Buffer(NamedTuple):
@@ -92,7 +90,7 @@ def in_class(code: Code, number: int | None) -> Iterator[None]:
 def prefetch(pointer: Value, size: int) -> None:
     """Fetches these bytes into the second-level cache. It never faults."""
     code = pointer.code
-    for offset in range(0, size, _CACHE_LINE):
+    for offset in range(0, size, CACHE_LINE):
         code.call(
             "llvm.prefetch.p0", VOID, pointer.at(offset), *(code.const(I32, each) for each in (0, 2, 1))
         )

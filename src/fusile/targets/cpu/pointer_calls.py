@@ -78,7 +78,7 @@ def _call_loop(
     code = emitter.code
     loop, data, take_flags = (addresses.at(place, PTR).load(PTR) for place in range(3))
     strides = [[stride * dtype_of(each).itemsize for stride in each.strides()] for each in arrays]
-    starts = [array.Pointer(each.buffer, each.address().origin()) for each in arrays]
+    starts = [array.Pointer.to(each) for each in arrays]
     extents: list[Poly] = linalg_loops.dimensions(routine, [each.shape for each in arrays])
     lists = [_in_memory(emitter, each) for each in (starts, extents, linalg_loops.steps(strides))]
     code.call_pointer(take_flags, I32)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from xdsl.ir import Operation
 
 from fusile.analysis.sizes import estimate
-from fusile.analysis.structure import labels_in
+from fusile.analysis.structure import jumps_out_of
 from fusile.analysis.work import own_work
 from fusile.dialects import array, heap
 from fusile.dialects.walking import walk
@@ -44,7 +44,7 @@ def hot_loops(function: Operation) -> set[Operation] | None:
     hot = loops - brief if len(brief) >= _MANY_BRIEF_LOOPS else loops
     if hot and any(isinstance(op, (array.CheckpointOp, *heap.OPERATIONS)) for op in ops):
         return None
-    return hot if all(map(_keeps_its_jumps, hot)) else None
+    return None if any(map(jumps_out_of, hot)) else hot
 
 
 def _outermost_loops(holder: Operation) -> Iterator[Operation]:
@@ -59,7 +59,7 @@ def sections_of(function: Operation) -> set[Operation]:
 def _sections_in(holder: Operation) -> Iterator[Operation]:
     for op in (op for region in holder.regions for op in region.block.ops):
         loops = 0 if array.PARALLEL in op.attributes else _loop_count(op)
-        if 0 < loops <= _MOST_LOOPS_IN_A_SECTION and _keeps_its_jumps(op):
+        if 0 < loops <= _MOST_LOOPS_IN_A_SECTION and not jumps_out_of(op):
             yield op
         elif loops:
             yield from _sections_in(op)
@@ -67,11 +67,6 @@ def _sections_in(holder: Operation) -> Iterator[Operation]:
 
 def _loop_count(op: Operation) -> int:
     return sum(isinstance(each, array.LoopOp) for each in walk(op))
-
-
-def _keeps_its_jumps(op: Operation) -> bool:
-    labels = labels_in(op)
-    return all(each.form.label in labels for each in walk(op) if isinstance(each, array.JumpOp))
 
 
 def emit_section(outer: HostEmitter, op: Operation, shared: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from fusile.lowlevel import ir
-from fusile.lowlevel.code import F32, F64, I1, PTR, VOID, Type, element_of, lanes_of
+from fusile.lowlevel.code import F32, F64, I1, PTR, VOID, Type
 from fusile.targets.gpu.kernels import BARRIER, BLOCK_ID, THREAD_ID
 
 _INTEGERS = {1: "int", 8: "char", 16: "short", 32: "int", 64: "long"}
@@ -44,7 +44,7 @@ def opencl_c(module: Any, threads: int) -> str:
 
 
 def _type(kind: Type, *, signed: bool = False) -> str:
-    element, lanes = element_of(kind), lanes_of(kind)
+    element, lanes = kind.element, kind.lanes
     if element.is_integer:
         name = ("" if signed else "u") + _INTEGERS[element.width]
     else:
@@ -53,8 +53,8 @@ def _type(kind: Type, *, signed: bool = False) -> str:
 
 
 def _size(kind: Type) -> int:
-    element = element_of(kind)
-    return lanes_of(kind) * (max(1, element.width // 8) if element.is_integer else 4 if element == F32 else 8)
+    element = kind.element
+    return kind.lanes * (max(1, element.width // 8) if element.is_integer else 4 if element == F32 else 8)
 
 
 def _literal(kind: Type, number: float) -> str:

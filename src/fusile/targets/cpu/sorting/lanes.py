@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from fusile.lowlevel.code import I1, Value, Variable
+from fusile.lowlevel.machines import CACHE_LINE
 from fusile.runtime.native.records import leave_if
 from fusile.targets.cpu.sorting import positions, values
 from fusile.targets.cpu.sorting.writer import Writer
 
 GROUP = 8  # strided lanes that are copied together, since neighbours share cache lines
-_LINE = 64
 
 
 def is_strided(w: Writer) -> Value:
@@ -20,9 +20,11 @@ def each_lane(w: Writer, position: Variable, stop: Value) -> None:
     gathers = is_strided(w)
     scatters = code.const(I1, 0) if kind == "select" else w.target.strides[-1].ne(1)
     # Copies lie an odd number of lines apart, so that they do not compete for the same sets of the cache.
-    data_bytes = (gathers | int(kind == "select")).select(w.length * w.keys.size + (_LINE - 1) & -_LINE, 0)
+    data_bytes = (gathers | int(kind == "select")).select(
+        w.length * w.keys.size + (CACHE_LINE - 1) & -CACHE_LINE, 0
+    )
     order_bytes = scatters.select(w.length * 8, 0) if w.routine.gives_positions else 0
-    pitch = (data_bytes + order_bytes + (_LINE - 1) & -_LINE) | _LINE
+    pitch = (data_bytes + order_bytes + (CACHE_LINE - 1) & -CACHE_LINE) | CACHE_LINE
     most = ((gathers | scatters) & (stop - position.get() >= GROUP)).select(code.word(GROUP), 1)
     with w.scratch(most * pitch) as scratch, code.forever() as done:
         first = position.get()

@@ -47,7 +47,7 @@ def _as_lanes(target: View, source: View, along: int) -> list[list[array.Pointer
         axes.append((extent, steps))
     return [
         [
-            array.Pointer(view.buffer, view.address().origin()),
+            array.Pointer.to(view),
             *(*(extent for extent, _ in axes), view.shape[along]),
             *(*(steps[side] for _, steps in axes), view.strides()[along]),
         ]

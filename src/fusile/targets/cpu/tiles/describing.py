@@ -101,7 +101,7 @@ class _Describer:
         )
 
     def view(self, view: View, inner: Sequence[int], *, has_rows: bool = True) -> Walk:
-        start = self.argument(Pointer(view.buffer, view.address().origin()))
+        start = self.argument(Pointer.to(view))
         return self.walk(start, view.address(), inner, dtype_of(view).name, has_rows=has_rows)
 
 

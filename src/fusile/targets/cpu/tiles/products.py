@@ -8,7 +8,6 @@ import numpy as np
 from fusile.analysis.costs import cost
 from fusile.codegen.microkernels import addressed
 from fusile.codegen.microkernels.writing import (
-    CACHE_LINE,
     ceiling_quotient,
     choose,
     even_share,
@@ -18,7 +17,7 @@ from fusile.codegen.microkernels.writing import (
 )
 from fusile.dialects.ukernel import BRGEMM
 from fusile.lowlevel.code import I64, PTR, VOID, Value, declare, vector
-from fusile.lowlevel.machines import Machine
+from fusile.lowlevel.machines import CACHE_LINE, Machine
 from fusile.targets.cpu import memory
 from fusile.targets.cpu.tiles.describing import Kernel
 from fusile.targets.cpu.tiles.rows import MOST_ADDRESSES, Rows

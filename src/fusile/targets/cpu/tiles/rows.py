@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from fusile.codegen import math as numbers
-from fusile.codegen.microkernels.writing import CACHE_LINE, ceiling_quotient, quotient, round_up
+from fusile.codegen.microkernels.writing import ceiling_quotient, quotient, round_up
 from fusile.dialects.forms import Literal
 from fusile.dialects.ukernel import Earlier
 from fusile.lowlevel.code import I32, I64, PTR, Code, Value
-from fusile.lowlevel.machines import Machine
+from fusile.lowlevel.machines import CACHE_LINE, Machine
 from fusile.targets.cpu import memory
 from fusile.targets.cpu.emitter import Emitter
 from fusile.targets.cpu.tiles.describing import Argument, Kernel, Size, Walk

@@ -3,8 +3,9 @@
 import math
 
 from fusile.codegen.microkernels import winograd
-from fusile.codegen.microkernels.writing import CACHE_LINE, ceiling_quotient, quotient, round_up
+from fusile.codegen.microkernels.writing import ceiling_quotient, quotient, round_up
 from fusile.lowlevel.code import F32, I64, PTR, VOID, Value, vector
+from fusile.lowlevel.machines import CACHE_LINE
 from fusile.targets.cpu.tiles.products import Products
 
 _FEWEST_SQUARES, _MOST_SQUARES = 24, 48  # of a block. Each block reads all the weights.
