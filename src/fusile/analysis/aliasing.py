@@ -74,8 +74,8 @@ class Aliases:
         self._answers: dict[tuple[SSAValue, SSAValue], bool] = {}
         self._origins: dict[SSAValue, frozenset[SSAValue]] = {}
         self._classes: dict[frozenset[SSAValue], set[SSAValue | int | None]] = {}
-        self._world: SSAValue | None = None
-        self._shown: list[SSAValue] = []
+        self._world: SSAValue | None = None  # the `WORLD` argument, if anything uses it
+        self._shown: list[SSAValue] = []  # the buffers that Python or C may see while the program runs
         self.kept: list[SSAValue] = []  # the arrays that the heap may hold, beside those that Python gives it
         self._taken: SSAValue | None = None  # the first array from the heap, which stands for them all
         self._inputs = {argument_note(each, "group") for each in buffers_among(self.entry.args)}
@@ -99,6 +99,7 @@ class Aliases:
                 self._world = op.form.world.buffer if isinstance(op, array.CalloutOp) else self._world
 
     def _merge(self, memory: SSAValue) -> array.ScopeOp | array.LoopOp | None:
+        """The scope or loop at which paths meet to give this value, if there is one."""
         op = memory.owner.parent_op() if isinstance(memory.owner, Block) else memory.owner
         return op if isinstance(op, array.ScopeOp | array.LoopOp) else None
 

@@ -25,7 +25,10 @@ Distance: TypeAlias = tuple[Interval, ...]  # outermost loop first
 
 
 def distances(band: Sequence[array.LoopOp], aliases: Aliases) -> set[Distance]:
-    """The dependence distances between each write in the innermost loop and any access there, both ways."""
+    """The dependence distances between each write in the innermost loop and any access there, both ways.
+
+    `band` is a nest of loops, from the outside in. `a[i, j] = a[i - 1, j + 1]` gives (1, -1) and (-1, 1).
+    """
 
     def is_shared(access: Access) -> bool:
         return not all(is_inside(origin, band[-1]) for origin in aliases.origins(access.buffer))

@@ -8,7 +8,7 @@ from fusile.dialects import array
 
 
 def writes_only_fresh_memory(op: Operation) -> bool:
-    """Then nobody can see how far it got, as with one of NumPy's operations that makes a new array."""
+    """Whether it writes only to new arrays. If it is interrupted, nobody can then see how far it got."""
     return all(_is_fresh(allocation_of(write.buffer), op) for write in effects(op).writes)
 
 

@@ -53,7 +53,7 @@ def sure_trips(loop: array.LoopOp) -> Poly | None:
 
 
 def step_of(op: Operation, on_device: Collection[str] = ()) -> Step:
-    """`on_device` are the names of kernels."""
+    """Describes a step for a profile. `on_device` are the names of the kernels that a device runs."""
     working = (
         each for each in walk(op) if note_for(each) or is_step(each) or isinstance(each, array.ApplyOp)
     )

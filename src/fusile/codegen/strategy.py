@@ -26,7 +26,7 @@ _MOST_PARTIAL_ROWS = 64
 _LEAST_ROWS_PER_PARTIAL = 32
 _MOST_ROWS_PER_PARTIAL = 1024  # a partial row is a running sum, whose error grows with its length
 _LEAST_POSITIONS = 16  # of an axis, for threads to share it evenly
-_LEAST_TURNED = 16  # positions on each side of a block
+_LEAST_TRANSPOSED = 16  # positions on each side of a block
 _ACROSS_BYTES, _ALONG = 512, 64  # a block's runs: in a transposed operand, and in elements of the others
 _MOST_ACROSS = 128
 _BLOCK_BYTES, _STREAMED_BLOCK_BYTES = 64 * KIB, 128 * KIB  # memory wants longer runs than a cache does
@@ -60,7 +60,7 @@ class _Strategy:
         elif self.folds_rows:
             self._fold_rows()
         elif crossing := self._crossing_operands():
-            self._turn_blocks(crossing)
+            self._transpose_blocks(crossing)
         else:
             self._share_rows()
         if len(nests) > 1:
@@ -114,7 +114,7 @@ class _Strategy:
         enough = {"min_tiles": _PARTIAL_RESULTS} if is_folded else {"tiles_per_thread": _TILES_PER_THREAD}
         self._tile(kind, axis, self._granule(axis), min_points=self.points, **enough)
 
-    def _turn_blocks(self, crossing: dict[int, int]) -> None:
+    def _transpose_blocks(self, crossing: dict[int, int]) -> None:
         """Tiles into blocks that hold a contiguous run of every operand, and transposes the crossing ones."""
         last, inner = self.last, self.last.rank - 1
         item = vector_choice.item_size(last)
@@ -148,7 +148,7 @@ class _Strategy:
             for place, axis in axes.items()
             if axis is not None
             and axis != inner
-            and min(likely_size(last.extent(each)) for each in (axis, inner)) >= _LEAST_TURNED
+            and min(likely_size(last.extent(each)) for each in (axis, inner)) >= _LEAST_TRANSPOSED
         }
 
     def _too_large(self, axis: int) -> bool:

@@ -54,7 +54,10 @@ def item_size(nest: Structured) -> int:
 
 
 def _is_woven(nest: Structured, axis: int) -> bool:
-    """Whether the result's gaps along the axis are filled by the last axis, which is short."""
+    """Whether the result's gaps along the axis are filled by a short last axis, as in `y[i, g]` for g < 3.
+
+    The vectors for each `g` are then shuffled together, or *woven*, into one contiguous store.
+    """
     last, extent = nest.rank - 1, nest.extent(nest.rank - 1)
     if axis == last or any(nest.reduced) or len(nest.outputs) > 1 or not isinstance(extent, int):
         return False

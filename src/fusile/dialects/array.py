@@ -68,12 +68,14 @@ UFUNC = "ufunc"  # an attribute of `apply`: Python would call a ufunc for it
 ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
 PRODUCT = "product"  # an attribute of `reduce`: it was written as a product, so a microkernel may compute it
 RAISES = "raises"  # an attribute of `leave`: its exit raises, and a checkpoint is to catch that
-QUIET = "quiet"  # an attribute of `loop`: it makes the trips of a user's loop between two that call out
+QUIET = "quiet"  # an attribute of `loop`: it makes the trips of a user's loop that lie between callouts
 BOOKKEEPING = "bookkeeping"  # an attribute of `load` and `store`: the user's program has no such access
 WORLD = "world"  # a note on an argument: it stands for all the memory that Python can reach
-CONSTANT = "constant"  # a note on an argument that never changes: how many words all the inputs take
+# A note on an argument that never changes. Its number is the count of all input words: folded arrays follow.
+CONSTANT = "constant"
 SUSPENDS = "suspends"  # an attribute of `check` and `leave`: Python goes on from its exit
-HEAD, FRESH = "head", "fresh"  # attributes of `checkpoint` and of `invoke`
+HEAD = "head"  # an attribute of `checkpoint`: it holds the state at the start of a trip
+FRESH = "fresh"  # an attribute of `invoke`: the buffers that it gives are newly allocated
 SHARES = "shares"  # an attribute of `invoke`: arrays may pass through the heap; its last operand is `WORLD`
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
 

@@ -24,7 +24,9 @@ OBJECT = BufferType.of(np.dtype(object))
 WORD = ScalarType.of(INT64)
 BORROWED = "borrowed"  # an attribute of `take`: its holder keeps it alive, so it is not counted
 FROM_PYTHON = "from_python"  # an attribute of `call`: the list is likely to be read in place
-OVER_NUMBER = "over_number"  # likewise: the old item is not released; an object would last for the call
+# An attribute of "set_item": the old item is likely a number, so it is neither read nor released.
+# If it is an object after all, that stays alive until the call ends.
+OVER_NUMBER = "over_number"
 
 
 class Gives(enum.Enum):

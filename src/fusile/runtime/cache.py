@@ -167,7 +167,7 @@ def _trusted(folder: str, *, create: bool = False) -> str | None:
 
 
 def own_folder() -> str | None:
-    """For files that have no name."""
+    """The cache's folder, for temporary files. None if it cannot be made or is not trusted."""
     return _trusted(_folder(), create=True)
 
 

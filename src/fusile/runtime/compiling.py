@@ -58,15 +58,14 @@ def collect_garbage() -> None:
 
 
 def collect_traces() -> None:
-    """A trace is a cycle that holds the user's objects. A file among them must close with its last name."""
+    """Frees finished traces. They are cycles that hold the user's objects, and would keep a file open."""
     if _earlier and _earlier[0].collects:
         gc.collect(1)
 
 
 @contextlib.contextmanager
 def compiling(*, deep: bool = True) -> Iterator[None]:
-    """Lets one thread compile at a time, without the cycle collector, which would scan the IR again and
-    again.
+    """Lets one thread compile at a time, without the cycle collector, which would keep scanning the IR.
 
     If `deep`, the recursion limit is raised meanwhile, for the whole process.
     """

@@ -54,7 +54,7 @@ def is_constant(thing: Any) -> bool:
 
 
 def fingerprint(thing: Any) -> str:
-    """A stored program serves any constant that has the same. Empty for anything else."""
+    """What a stored program requires of a constant: its dtype and shape. Empty for anything else."""
     return f"constant {thing.dtype} {thing.shape}" if is_constant(thing) else ""
 
 
@@ -104,9 +104,8 @@ def _pack(tiles: NDArray[Any], source: NDArray[Any]) -> None:
     *outer, _, steps, width, depth = tiles.shape
     for number, first in enumerate(range(0, source.shape[-1], width)):
         strip = source[..., first : first + width]
-        if missing := [(0, steps * depth - strip.shape[-2]), (0, width - strip.shape[-1])] * (
-            strip.shape[-2:] != (steps * depth, width)
-        ):
+        if strip.shape[-2:] != (steps * depth, width):
+            missing = [(0, steps * depth - strip.shape[-2]), (0, width - strip.shape[-1])]
             strip = np.pad(strip, [(0, 0)] * len(outer) + missing)
         tiles[..., number, :, :, :] = strip.reshape(*outer, steps, depth, width).swapaxes(-1, -2)
 
@@ -152,6 +151,7 @@ class _Maker:
             self.holders.append(next((slot for slot in slots if slot is not None), None))
 
     def made(self, number: int, done: dict[int, NDArray[Any]]) -> NDArray[Any]:
+        """Follows one recipe, after those that it needs and that are not `done`."""
         needed, pending = set[int](), [number]
         while pending:
             if (each := pending.pop()) not in needed and each not in done:

@@ -14,7 +14,7 @@ DONE, TRIPS, LEAVING = "_fusile_done", "_fusile_trips", "_fusile_leaving"
 HELD = "_fusile_held"  # the iterators and context managers that callouts keep, by their statement's number
 OUTCOME = "_fusile_outcome"  # gives what the interrupted call gave, or raises what it raised
 MADE = "_fusile_made_here"  # the instance that an `__init__` is called for, which is the result of its frame
-RUNNING = ...  # as the trips of a loop: the generator that the frame before this one is
+RUNNING = ...  # in place of a loop's remaining items: they come from the generator in the frame before
 
 
 class Point(NamedTuple):

@@ -32,7 +32,7 @@ for got, want in zip(fusile.jit(sample, strict=True, threads=2)(a, 300), sample(
 
 @functools.cache
 def can_run() -> bool:
-    """If not, it warns once."""
+    """Whether machine code may run here. If not, it warns once."""
     if (reason := _obstacle()) is not None:
         warnings.warn(f"Fusile lets NumPy run everything, because {reason}", PlatformWarning, stacklevel=4)
     return reason is None
@@ -44,12 +44,9 @@ def _obstacle() -> str | None:
         return f"it does not support {'free-threaded Python' if is_free_threaded else 'this platform'}"
     if not _may_make_memory_executable():
         return "this process may not make memory executable"
-    is_known = (sys.platform, host_architecture()) in _PROVEN or _UNDER_TEST in os.environ
-    return (
-        None
-        if is_known
-        else cache.remember(cache.key("self-test", sys.executable), _self_test).decode() or None
-    )
+    if (sys.platform, host_architecture()) in _PROVEN or _UNDER_TEST in os.environ:
+        return None
+    return cache.remember(cache.key("self-test", sys.executable), _self_test).decode() or None
 
 
 def _may_make_memory_executable() -> bool:
@@ -80,8 +77,8 @@ def _self_test() -> bytes:
     except (OSError, subprocess.TimeoutExpired) as error:
         failure = type(error).__name__
     else:
+        if not done.returncode:
+            return b""
         last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        failure = f"status {done.returncode}: {last}" * bool(done.returncode)
-    return f"its self-test failed here ({failure}); `fusile cache clear` has it tried again".encode() * bool(
-        failure
-    )
+        failure = f"status {done.returncode}: {last}"
+    return f"its self-test failed here ({failure}); `fusile cache clear` has it tried again".encode()

@@ -1,4 +1,4 @@
-"""Copies a matrix whose columns are contiguous into one whose rows are, by squares that turn in registers.
+"""Copies a column-major matrix into a row-major one, by transposing small squares in registers.
 
 void transpose(source, target, rows, columns, source_column_stride, target_row_stride)
 """
@@ -73,8 +73,8 @@ def write_transpose(module: Any, math: Arithmetic) -> None:
                 if side == largest:  # so many short runs at once are beyond the hardware's prefetcher
                     prefetch(read.at(source_bytes * side))
                 read = read.at(source_bytes)
-            for turned in _transpose(vectors, cell, min(side, SHUFFLE_BYTES // size)):
-                written.store(turned, 1)
+            for transposed in _transpose(vectors, cell, min(side, SHUFFLE_BYTES // size)):
+                written.store(transposed, 1)
                 written = written.at(target_bytes)
         code.ret()
 

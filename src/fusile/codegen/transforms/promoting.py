@@ -1,8 +1,8 @@
 """Gives a transposed operand a copy that is contiguous along the innermost loop.
 
-for i, j:                            turned[i, j] = b[j, i]     # by squares, in registers
+for i, j:                            copy[i, j] = b[j, i]  # by squares, in registers
     c[i, j] = a[i, j] + b[j, i]  ->  for i, j:
-                                         c[i, j] = a[i, j] + turned[i, j]
+                                         c[i, j] = a[i, j] + copy[i, j]
 """
 
 from xdsl.dialects import arith

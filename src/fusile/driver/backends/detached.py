@@ -28,7 +28,7 @@ class Detached(Cpu):
     """
 
     identity = "detached cpu"
-    misses = 2  # there is only one program, so it must not settle a branch by the samples
+    misses = 2  # no other variant can follow, so it must not assume that a branch goes as for the samples
 
     def lower(self, trace: Trace) -> Any:
         from fusile.dialects import array

@@ -49,7 +49,8 @@ class Backend(abc.ABC):
 
     # Its host programs are machine code. Only those have calls, callouts and handlers, and a known price.
     is_native: ClassVar[bool] = False
-    misses: ClassVar[int] = 0  # it traces as if so many programs had assumed too much already
+    # The tracer assumes less after each variant whose assumptions a call broke. It starts from this count.
+    misses: ClassVar[int] = 0
     entry: Entry
 
     def __init__(self, code: Code, fallbacks: Fallbacks, miss: Entry) -> None:

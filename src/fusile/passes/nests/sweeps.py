@@ -66,6 +66,7 @@ def insist_on_elementwise(loop: array.LoopOp) -> None:
 
 
 def trip_of(loop: array.LoopOp, aliases: Aliases) -> Trip:
+    """The loop's body as fused statements. A store of one element becomes a statement with no axes."""
     ops = list(loop.body.ops)
     written = [op.form.target.buffer for op in ops if isinstance(op, array.MapOp | array.StoreOp)]
     trip = Trip(graph := Graph(), [], [], [])
@@ -149,6 +150,7 @@ def _along(
     touched: list[list[View]],
     dimensions: dict[SSAValue, int],
 ) -> tuple[list[Sweep], int] | None:
+    """As `sweeps_of`, or None if a sweep reaches too far. `dimensions` starts with one array's row axis."""
     sweeps = list(map(Sweep, statements))
     # The choice of dimension spreads from array to array. One round for each statement is enough.
     for _, (sweep, views) in itertools.product(statements, zip(sweeps, touched)):
@@ -189,6 +191,7 @@ def _along(
 
 
 def _middle(positions: list[Poly]) -> Poly:
+    """Halfway between the least and the greatest of those that differ from the first by a constant."""
     gaps = [(each - positions[0]).constant or 0 for each in positions]
     return positions[0] + (min(gaps) + max(gaps)) // 2
 

@@ -158,6 +158,14 @@ class _Tiles:
         self.row_bytes = w.most(_row_bytes(sweeps), 1)
 
     def write(self, trips: Poly, program: Program, numbers: Numbers) -> None:
+        """Writes five loops, whose counters are, from the outside in:
+
+        epoch: a group of `steps` trips
+        phase: 0 for the trapezoids, and 1 for the triangles
+        share: one trapezoid or triangle, which one thread takes
+        wave:  one block of its rows
+        step:  one trip of the epoch
+        """
         w, lag, given = self.w, self.lag, numbers or {}
         size = self.width * self.row_bytes
         shares, is_tiled = self._shares(size, given.get("steps", 1))

@@ -70,9 +70,9 @@ def _read_strips(op: array.MapOp, buffer: SSAValue, packed: SSAValue, strips: St
     read, *others = set(accesses_to(buffer, effects(op).reads))
     if others or not isinstance(read, View):
         return False
-    (target, operation, operands), is_carried = op.form, False
+    (target, operation, operands), stays_packed = op.form, False
     if (column := strips.column_axis(read)) is not None:
-        (shape, positions), is_carried = strips.cut(read.shape, column, 0), strips.passes_through(op, read)
+        (shape, positions), stays_packed = strips.cut(read.shape, column, 0), strips.passes_through(op, read)
 
         def cut(operand: Operand) -> Operand:
             if isinstance(operand, View):
@@ -83,8 +83,8 @@ def _read_strips(op: array.MapOp, buffer: SSAValue, packed: SSAValue, strips: St
         operands = tuple(map(cut, operands))
     if strips.position(read) is not None:  # also if it was cut earlier, for another operand
         operands = tuple(strips.within(packed, read) if each == read else each for each in operands)
-        op.form = array.Map(strips.write_packed(op, target) if is_carried else target, operation, operands)
-    return is_carried
+        op.form = array.Map(strips.write_packed(op, target) if stays_packed else target, operation, operands)
+    return stays_packed
 
 
 def _as_copy(op: ukernel.PackOp | ukernel.UnpackOp) -> None:

@@ -50,6 +50,7 @@ class Constants:
             self.note(op)
 
     def note(self, op: Operation) -> None:
+        """Records a recipe for the operation, if it is a statement that fills a temporary from constants."""
         if not isinstance(op, array.MapOp | array.ReduceOp | array.MatmulOp) or not self._sources:
             return
         target = op.form.target

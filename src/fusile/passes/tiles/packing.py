@@ -1,4 +1,10 @@
-"""Packs the right operand of a contraction into the tiles that its kernel reads."""
+"""Packs the right operand of a contraction into the tiles that its kernel reads.
+
+y = contract(x, w)    ->    p[n1, k1, n0, k0] = w[k1 * K0 + k0, n1 * N0 + n0]  # padded with zeros
+                            y = tiles(x, p)
+
+N0 is the width of a register tile, and K0 the number of terms that one instruction sums into a lane.
+"""
 
 from collections.abc import Sequence
 

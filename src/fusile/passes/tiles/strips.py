@@ -1,4 +1,10 @@
-"""The packed layout of an activation: [N1, M, N0], or one strip of N0 columns after another."""
+"""The packed layout of an activation: [N1, M, N0], or one strip of N0 columns after another.
+
+An *activation* is a matrix that one product writes and another reads. For M = 2 rows and N0 = 2:
+
+    a b c d
+    e f g h    ->    a b e f   c d g h
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -16,6 +16,8 @@ from fusile.dialects.ukernel import Earlier
 
 
 class Argument(NamedTuple):
+    """A value that the kernel reads from this word of its arguments."""
+
     word: int
     dtype: str = "int64"
 

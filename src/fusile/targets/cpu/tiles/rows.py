@@ -66,6 +66,7 @@ class Rows(Emitter):
 
     @staticmethod
     def digits(number: Value, middle: Value, last: Value) -> tuple[Value, Value, Value]:
+        """Splits a task's number into three indices. `middle` and `last` are the extents of the later two."""
         upper = quotient(number, last)
         top = quotient(upper, middle)
         return top, upper - top * middle, number - upper * last
