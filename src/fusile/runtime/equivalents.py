@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-_COMPENSATES = sys.version_info >= (3, 12)
+# Python's `sum` keeps the rounding errors of floats from 3.12 on, and of ints and complex numbers from 3.14.
+_COMPENSATES, _COMPENSATES_ALL = sys.version_info >= (3, 12), sys.version_info >= (3, 14)
 
 
 def call_with_list(function: Any, place: int, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -124,21 +125,41 @@ def sum_of(items: Any, total: Any) -> Any:
         for item in items:
             total = total + item
         return total
-    lost, is_exact = 0.0, True  # from Python 3.12 on, for as long as there are only its own numbers
+    lost, lost_imag, is_exact = 0.0, 0.0, True  # exact for as long as there are only Python's own numbers
     for item in items:
-        if is_exact and type(total) is float and type(item) is float:
-            rough = total + item
-            lost += (total - rough) + item if abs(total) >= abs(item) else (item - rough) + total
-            total = rough
-        elif type(item) is int or type(item) is bool or type(item) is float:
+        is_integer = type(item) is int or type(item) is bool
+        is_real = type(item) is float or (_COMPENSATES_ALL and is_integer)
+        if is_exact and type(total) is float and is_real:
+            # The tracer may still take either for complex, and `lost` must stay a float.
+            total, lost = _added(float(total.real), float(item.real), lost)
+        elif _COMPENSATES_ALL and is_exact and type(total) is complex and (is_real or type(item) is complex):
+            real, lost = _added(float(total.real), float(item.real), lost)
+            imag = float(total.imag)
+            if not is_real:
+                imag, lost_imag = _added(imag, float(item.imag), lost_imag)
+            total = complex(real, imag)
+        elif is_integer or is_real:
             total = total + item
         else:
-            total, lost, is_exact = _corrected(total, lost) + item, 0.0, False
-    return _corrected(total, lost)
+            total, lost, lost_imag = _corrected(total, lost, lost_imag) + item, 0.0, 0.0
+            is_exact = _COMPENSATES_ALL and is_exact and type(item) is complex
+    return _corrected(total, lost, lost_imag)
 
 
-def _corrected(total: Any, lost: float) -> Any:
-    return total + lost if type(total) is float and lost and lost - lost == 0 else total
+def _added(total: float, item: float, lost: float) -> tuple[float, float]:
+    """The rounded sum, and `lost` with this rounding's error added."""
+    rough = total + item
+    return rough, lost + ((total - rough) + item if abs(total) >= abs(item) else (item - rough) + total)
+
+
+def _corrected(total: Any, lost: float, lost_imag: float) -> Any:
+    if _COMPENSATES_ALL and type(total) is complex:
+        return complex(_restored(float(total.real), lost), _restored(float(total.imag), lost_imag))
+    return _restored(total, lost) if type(total) is float else total
+
+
+def _restored(total: float, lost: float) -> float:
+    return total + lost if lost and lost - lost == 0 else total
 
 
 def product_of(items: Any, total: Any) -> Any:

@@ -3,6 +3,7 @@
 import math
 import numbers
 import operator
+import sys
 
 import numpy as np
 import pytest
@@ -72,6 +73,23 @@ def test_sum_any_and_all():
         return truths, sum(a), sum(a[:0]), sum(rows, 1), sum(i * i for i in range(4)), math.prod(rows.shape)
 
     assert_agrees(totals, sample(30, "f4"), sample((10, 9), "i2"))
+
+
+def test_sum_keeps_the_rounding_errors_that_python_keeps():
+    def totals(x, n):
+        z = complex(x, x)
+        return (
+            sum((x, 1.0, -x)),
+            sum((x, 1, -x)),
+            sum(each for each in (x, True, -x)),
+            sum([z, 1 + 1j, 1.0, 1, -z]),
+            sum((z if i == 0 else -z if i == n - 1 else 1j) for i in range(n)),
+            sum((x, np.float64(1), -x)),
+        )
+
+    floats, *others, of_numpy = assert_agrees(totals, 1e16, 40)(1e16, 40)
+    assert (floats, of_numpy) == (sys.version_info >= (3, 12), 0)
+    assert others == ([1, 1, 3 + 1j, 38j] if sys.version_info >= (3, 14) else [0, 0, 0, 0])
 
 
 def test_conversions():
