@@ -46,6 +46,16 @@ def test_generic_filter():
         ndimage.generic_filter(image, LowLevelCallable(fusile.jit(lambda v: v[20]).c_function(form)), 3)
 
 
+@pytest.mark.parametrize(
+    "function", [lambda v: np.median(v), lambda v: v[np.argsort(v)[1]], lambda v: v[v > 0.5].sum()]
+)
+def test_sorts_and_masks_need_no_interpreter(function):
+    compiled, image = fusile.jit(function), np.random.default_rng(0).random((12, 13))
+    pointer = LowLevelCallable(compiled.c_function("int (double *, intptr_t, double *, void *)"))
+    assert np.allclose(ndimage.generic_filter(image, pointer, 3), ndimage.generic_filter(image, function, 3))
+    assert not compiled._families
+
+
 def test_types():
     mixed = fusile.jit(lambda a, b, c: a * b + c)
     assert mixed.c_function("float (int8_t, uint16_t, float)")(-2, 65535, 0.5) == -131069.5

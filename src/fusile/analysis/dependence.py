@@ -25,7 +25,7 @@ def runs_to_its_end(loop: array.LoopOp, *, unless_it_raises: bool = False) -> bo
         return not unless_it_raises or goes_on or not (raises or op.form.exit == Status.RESTART)
 
     return not jumps_out_of(loop) and not any(
-        (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not (array.is_sorting(op) or array.is_masking(op)))
+        (isinstance(op, (*_MAY_END, *heap.OPERATIONS)) and not array.is_native_call(op))
         or host.needs_python(op)
         or leaves(op)
         for op in walk(loop)

@@ -406,7 +406,7 @@ C_FUNCTION = "ctypes"
 
 @irdl_op_definition
 class CallOp(FormOp[Call]):
-    """A routine of the kernel catalog. It may raise, unless it `is_sorting` or `is_masking`."""
+    """A routine of the kernel catalog. It may raise, unless it `is_native_call`."""
 
     name = "array.call"
 
@@ -415,16 +415,17 @@ SORTING, MASKING = "sorting.", "masks."
 
 
 def is_sorting(op: Operation) -> TypeGuard[CallOp]:
-    """Whether it sorts. On a CPU such a call is machine code, which needs no Python and cannot fail."""
     return isinstance(op, CallOp) and op.form.routine.startswith(SORTING)
 
 
 def is_masking(op: Operation) -> TypeGuard[CallOp]:
-    """Whether it selects by a mask, which on a CPU is machine code too and cannot fail.
-
-    Its views are vectors, and the target and the mask are contiguous.
-    """
+    """Whether it selects by a mask. Its views are vectors, and the target and the mask are contiguous."""
     return isinstance(op, CallOp) and op.form.routine.startswith(MASKING)
+
+
+def is_native_call(op: Operation) -> bool:
+    """Whether it is machine code on a CPU: it needs no Python, and fails only for lack of memory."""
+    return is_sorting(op) or is_masking(op)
 
 
 @record

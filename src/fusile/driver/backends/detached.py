@@ -38,7 +38,7 @@ class Detached(Cpu):
         # A call that the program cannot finish is made again, so it must have changed nothing.
         writes = any(isinstance(each.guard, sig.Array) and each.guard.written for each in signature.slots)
         calls = any(
-            isinstance(op, array.CallOp | array.InvokeOp) and not array.is_masking(op)
+            isinstance(op, array.CallOp | array.InvokeOp) and not array.is_native_call(op)
             for op in walk(trace.module)
         )
         if writes or calls or signature.uses_heap or signature.is_rechecked:
