@@ -129,13 +129,14 @@ def sum_of(items: Any, total: Any) -> Any:
     for item in items:
         is_integer = type(item) is int or type(item) is bool
         is_real = type(item) is float or (_COMPENSATES_ALL and is_integer)
+        joins_complex = is_real or type(item) is complex or type(item) is np.float64  # a subclass of float
         if is_exact and type(total) is float and is_real:
             # The tracer may still take either for complex, and `lost` must stay a float.
             total, lost = _added(float(total.real), float(item.real), lost)
-        elif _COMPENSATES_ALL and is_exact and type(total) is complex and (is_real or type(item) is complex):
+        elif _COMPENSATES_ALL and is_exact and type(total) is complex and joins_complex:
             real, lost = _added(float(total.real), float(item.real), lost)
             imag = float(total.imag)
-            if not is_real:
+            if type(item) is complex:
                 imag, lost_imag = _added(imag, float(item.imag), lost_imag)
             total = complex(real, imag)
         elif is_integer or is_real:
