@@ -23,7 +23,7 @@ from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from fusile.dialects.forms import FormAttr, FormOp, Literal, record
-from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, axis
+from fusile.dialects.poly import ONE, ZERO, Poly, at_axes, axis, product
 from fusile.operations import INT64, DType
 from fusile.runtime import constants
 
@@ -68,12 +68,14 @@ UFUNC = "ufunc"  # an attribute of `apply`: Python would call a ufunc for it
 ROLLED = "rolled"  # an attribute of `reduce`: it stays a loop, however short
 PRODUCT = "product"  # an attribute of `reduce`: it was written as a product, so a microkernel may compute it
 RAISES = "raises"  # an attribute of `leave`: its exit raises, and a checkpoint is to catch that
-QUIET = "quiet"  # an attribute of `loop`: it makes the trips of a user's loop between two that call out
+QUIET = "quiet"  # an attribute of `loop`: it makes the trips of a user's loop that lie between callouts
 BOOKKEEPING = "bookkeeping"  # an attribute of `load` and `store`: the user's program has no such access
 WORLD = "world"  # a note on an argument: it stands for all the memory that Python can reach
-CONSTANT = "constant"  # a note on an argument that never changes: how many words all the inputs take
+# A note on an argument that never changes. Its number is the count of all input words: folded arrays follow.
+CONSTANT = "constant"
 SUSPENDS = "suspends"  # an attribute of `check` and `leave`: Python goes on from its exit
-HEAD, FRESH = "head", "fresh"  # attributes of `checkpoint` and of `invoke`
+HEAD = "head"  # an attribute of `checkpoint`: it holds the state at the start of a trip
+FRESH = "fresh"  # an attribute of `invoke`: the buffers that it gives are newly allocated
 SHARES = "shares"  # an attribute of `invoke`: arrays may pass through the heap; its last operand is `WORLD`
 IN_ORDER = "in_order"  # an attribute of `reduce`: its loops nest as its axes are listed
 
@@ -106,6 +108,10 @@ class View(NamedTuple):
     def strides(self) -> Shape:
         address = self.address()
         return tuple(address.slope(number) for number in range(len(self.shape)))
+
+    def footprint(self) -> Poly:
+        """How many elements it touches. An axis along which it is broadcast does not count."""
+        return product(extent for extent, stride in zip(self.shape, self.strides()) if stride.terms)
 
 
 @record
@@ -400,7 +406,7 @@ C_FUNCTION = "ctypes"
 
 @irdl_op_definition
 class CallOp(FormOp[Call]):
-    """A routine of the kernel catalog. It may raise, unless it `is_sorting` or `is_masking`."""
+    """A routine of the kernel catalog. It may raise, unless it `is_native_call`."""
 
     name = "array.call"
 
@@ -409,22 +415,28 @@ SORTING, MASKING = "sorting.", "masks."
 
 
 def is_sorting(op: Operation) -> TypeGuard[CallOp]:
-    """Whether it sorts. On a CPU such a call is machine code, which needs no Python and cannot fail."""
     return isinstance(op, CallOp) and op.form.routine.startswith(SORTING)
 
 
 def is_masking(op: Operation) -> TypeGuard[CallOp]:
-    """Whether it selects by a mask, which on a CPU is machine code too and cannot fail.
-
-    Its views are vectors, and the target and the mask are contiguous.
-    """
+    """Whether it selects by a mask. Its views are vectors, and the target and the mask are contiguous."""
     return isinstance(op, CallOp) and op.form.routine.startswith(MASKING)
+
+
+def is_native_call(op: Operation) -> bool:
+    """Whether it is machine code on a CPU: it needs no Python, and fails only for lack of memory."""
+    return is_sorting(op) or is_masking(op)
 
 
 @record
 class Pointer(NamedTuple):
     buffer: SSAValue
     offset: Poly
+
+    @staticmethod
+    def to(view: View) -> Pointer:
+        """To the view's first element."""
+        return Pointer(view.buffer, view.address().origin())
 
 
 class Launch(NamedTuple):
@@ -613,6 +625,7 @@ class ReturnOp(FormOp[Return]):
     traits = traits_def(IsTerminator())
 
 
+STATEMENTS = (MapOp, ReduceOp, ScatterOp, MatmulOp, MatmulReduceOp)
 LEAVING = (CheckOp, LeaveOp, CheckpointOp, CalloutOp)  # they hand their words to Python
 
 

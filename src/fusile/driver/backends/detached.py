@@ -28,7 +28,7 @@ class Detached(Cpu):
     """
 
     identity = "detached cpu"
-    misses = 2  # there is only one program, so it must not settle a branch by the samples
+    misses = 2  # no other variant can follow, so it must not assume that a branch goes as for the samples
 
     def lower(self, trace: Trace) -> Any:
         from fusile.dialects import array
@@ -38,7 +38,7 @@ class Detached(Cpu):
         # A call that the program cannot finish is made again, so it must have changed nothing.
         writes = any(isinstance(each.guard, sig.Array) and each.guard.written for each in signature.slots)
         calls = any(
-            isinstance(op, array.CallOp | array.InvokeOp) and not array.is_masking(op)
+            isinstance(op, array.CallOp | array.InvokeOp) and not array.is_native_call(op)
             for op in walk(trace.module)
         )
         if writes or calls or signature.uses_heap or signature.is_rechecked:
