@@ -4,12 +4,14 @@ import collections
 import io
 import itertools
 import random
+import sys
 import types
 
 import numpy as np
 from agreement import GENERATORS, attributes, memory_order
 
 _NOT_STATE = type, types.ModuleType, types.FunctionType
+_DEEPEST = 100_000  # a linked list takes three frames for each link
 _ATOMS = {float, bool, str, type(None), np.float64, np.int64, np.int32, np.bool_}
 
 
@@ -73,10 +75,14 @@ def described(roots):
             parts = listed(itertools.chain(*attributes(value).items()))
         return f"{kind.__name__}[{parts}]"
 
-    texts = {}
-    for root, value in roots.items():
-        counter = itertools.count()
-        texts[root] = text(value)
+    texts, limit = {}, sys.getrecursionlimit()
+    sys.setrecursionlimit(_DEEPEST)
+    try:
+        for root, value in roots.items():
+            counter = itertools.count()
+            texts[root] = text(value)
+    finally:
+        sys.setrecursionlimit(limit)
     return texts
 
 
