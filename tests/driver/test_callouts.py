@@ -355,3 +355,15 @@ def test_a_callout_assigns_a_variable_that_an_inner_function_assigns_too():
         return best, steps, share
 
     assert calls_out(assert_agrees(tallies, np.zeros(TRIPS), 1, 0, strict=False))
+
+
+def test_an_empty_range_does_not_count_against_compiling():
+    def counts(x, log):
+        for i in range(len(x)):
+            x[i] = x[i - 1] * 0.5 + 1
+            for j in range(0, -(10**6)):
+                x[j] = i
+            if i == 7:
+                log.write(".")
+
+    assert calls_out(assert_agrees(counts, sample(TRIPS), io.StringIO(), strict=False))

@@ -72,7 +72,7 @@ def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
                     if trips is None
                     else trips.constant or max(_ORDINARY_TRIPS, estimate(trips))
                 )
-                total += count * trip_saving(op)
+                total += max(0, count) * trip_saving(op)
             case array.IfOp() | array.ScopeOp():
                 total += saving(op.body.ops, one_trip=one_trip)
     return total
