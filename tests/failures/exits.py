@@ -16,6 +16,7 @@ from fusile.dialects import array
 from fusile.driver import variants
 from fusile.driver.backends.cpu import Cpu
 from fusile.frontends.python.checkpoints import ResumableBuilder
+from fusile.frontends.python.heap.access import Heap
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared.values import Unsupported
 from fusile.operations import BOOL
@@ -57,7 +58,7 @@ class Exits(list):
 
 
 def _can_be_forced(op):
-    """Two tests only report what has happened: that a callee took an exit, or that a change was not made."""
+    """Some tests only report what has happened: that a callee took an exit, or that a change was not made."""
     if not isinstance(op, array.CheckOp) or _REPORTS in op.attributes:
         return False
     if isinstance(getattr(op.form.condition, "owner", None), array.InvokeOp):
@@ -70,7 +71,7 @@ def forcible(*, at_each_statement):
     """Without an exit `at_each_statement`, the passes see the very program that a user would get."""
     exits, emit, query, arrive_at = Exits(), Boundary.emit, Boundary.query, Tracer.arrive_at
     _ALL.append(exits)
-    leave_unless = ResumableBuilder.leave_unless
+    leave_unless, change_in_python = ResumableBuilder.leave_unless, Heap.change_in_python
 
     def emit_with_countdown(boundary, op):
         if _can_be_forced(op):
@@ -94,7 +95,15 @@ def forcible(*, at_each_statement):
         leave_unless(b, condition, way_out)
         b.block.last_op.attributes[_REPORTS] = UnitAttr()
 
+    def change_unless_it_raises(h, *arguments):
+        before = set(h.b.block.ops)
+        value = change_in_python(h, *arguments)
+        for op in set(h.b.block.ops) - before:
+            op.attributes[_REPORTS] = UnitAttr()
+        return value
+
     with (
+        mock.patch.object(Heap, "change_in_python", change_unless_it_raises),
         mock.patch.object(ResumableBuilder, "leave_unless", leave_unless_done),
         mock.patch.multiple(Boundary, emit=emit_with_countdown, query=answer),
         mock.patch.object(Tracer, "arrive_at", arrive_with_exit),

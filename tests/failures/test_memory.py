@@ -13,7 +13,7 @@ import scipy.sparse
 from runtime.programs import in_fork, resident_bytes, run_python
 
 import fusile
-from fusile.runtime import loader
+from fusile.runtime import loader, randomness
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc"),
@@ -158,3 +158,15 @@ def test_code_is_freed_with_its_function(function, monkeypatch):
     gc.collect()
     assert len(libraries) >= 2 and not any(library() for library in libraries)
     np.testing.assert_equal(result, function(np.ones(5000), 3))
+
+
+def test_a_change_that_runs_out_of_memory_half_way_is_not_made_again(monkeypatch):
+    def draw_and_fail(rng, *_):
+        rng.random()
+        raise MemoryError
+
+    monkeypatch.setattr(randomness, "drawn", draw_and_fail)
+    rng = np.random.default_rng(0)
+    with pytest.raises(MemoryError):
+        fusile.jit(lambda rng, weights: rng.dirichlet(weights), strict=True)(rng, np.ones(3))
+    assert rng.random() == np.random.default_rng(0).random(2)[1]

@@ -125,6 +125,6 @@ HEAP = Layout(
 CLASS = Layout(slot=WORD, fields=POINTER, field_count=WORD, methods=POINTER, is_tuple=WORD, is_key=WORD)
 
 # The Python objects that the routines use, as `heap_library.py` describes them.
-_NAMES = "types dtypes numbered_dtypes exception blank refill insert append maxlen default_factory"
-_NAMES += " hold let_go distributions namespace"
+_NAMES = "types dtypes numbered_dtypes exception no_memory blank refill insert append maxlen"
+_NAMES += " default_factory hold let_go distributions namespace"
 NAMES = Layout(**dict.fromkeys(_NAMES.split(), POINTER))

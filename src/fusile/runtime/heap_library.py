@@ -68,6 +68,7 @@ def name() -> str:
         "dtypes": _by_number(dtypes),
         "numbered_dtypes": _by_number({dtype.num: dtype for dtype in matching.DTYPES}),
         "exception": Exception,
+        "no_memory": MemoryError,
         "blank": _blank,
         "refill": _refill,
         "namespace": matching.Namespace,

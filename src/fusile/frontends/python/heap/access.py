@@ -195,6 +195,12 @@ class Heap:
             self.b.expect(self.b.test("not_equal", cell.tag, Poly.of(int(Tag.UNKNOWN))), raises)
         return cells.value_in(self, result, cell, box)
 
+    def change_in_python(self, function: tuple[str, str], result: Holds, *arguments: Value) -> Value:
+        """`in_python`, for a function that changes an argument unless it raises."""
+        value = self.in_python(function, result, *arguments, settles=True)
+        self.b.spoil()
+        return value
+
     # Inputs and classes
 
     def given(self, slot: int, kind: Kind | None = None) -> Ref:

@@ -74,8 +74,7 @@ def _changed_in_python(t: Tracer, name: str, container: Value, *others: Value) -
     for each in given:
         h.knowledge.include(owner.items, each.items)
     h.leave_if_iterated(owner)
-    h.in_python(("builtins", f"set.{name}"), h.knowledge.holding(Kind(Tag.NONE)), owner, *given, settles=True)
-    t.b.spoil()
+    h.change_in_python(("builtins", f"set.{name}"), h.knowledge.holding(Kind(Tag.NONE)), owner, *given)
 
 
 @method("set", ".update")

@@ -9,7 +9,7 @@ import numpy as np
 from fusile.dialects import heap
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import wide
-from fusile.frontends.python.heap.kinds import Holds, Kind
+from fusile.frontends.python.heap.kinds import Kind
 from fusile.frontends.python.heap.values import class_of
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import rule
@@ -97,19 +97,13 @@ def by_numpy(t: Tracer, source: Value, method: str, dtype: Any, rank: int, /, **
     form = np.dtype(dtype), tuple(range(rank)), True
     holds = t.heap.knowledge.holding(Kind(Tag.ARRAY, form, (), (None,) * rank, (_LIKELY_EXTENT,) * rank))
     given = (source, method, np.dtype(dtype).name, tuple(arguments), *map(_as_data, arguments.values()))
-    return _changing(t, (randomness.__name__, "drawn"), holds, *given)
+    return t.heap.change_in_python((randomness.__name__, "drawn"), holds, *given)
 
 
 def _as_data(value: Value) -> Value:
     """The value with short lists as tuples, so that passing them does not move them to the heap."""
     items = items_of(value)
     return value if items is None else tuple(map(_as_data, items))
-
-
-def _changing(t: Tracer, function: tuple[str, str], result: Holds, *arguments: Value) -> Value:
-    value = t.heap.in_python(function, result, *arguments, settles=True)
-    t.b.spoil()
-    return value
 
 
 def _maker(module: str, name: str, kind: Kind, *parameters: str) -> Callable[..., Value]:
@@ -133,7 +127,9 @@ _maker("numpy.random", "SeedSequence", Kind(Tag.OPAQUE), "entropy")
 
 
 def _seed(t: Tracer, function: tuple[str, str], *arguments: Value) -> Value:
-    return _changing(t, function, t.heap.knowledge.holding(Kind(Tag.NONE)), *map(_as_data, arguments))
+    return t.heap.change_in_python(
+        function, t.heap.knowledge.holding(Kind(Tag.NONE)), *map(_as_data, arguments)
+    )
 
 
 @rule("numpy.random.seed", splits=1)

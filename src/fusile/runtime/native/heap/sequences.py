@@ -254,7 +254,8 @@ def may_change(h: Heap, owner: Record) -> None:
 def call(h: Heap, function: Record, arguments: Record, settles: Value) -> None:
     """Calls a Python function, and gives a tuple that holds its result.
 
-    If it raised, the result is `UNKNOWN`, and Python will take over and raise that again.
+    If it raised, the result is `UNKNOWN`, and Python will take over and raise that again. A `MemoryError` is
+    passed on instead, since it may have come part-way through a change.
     """
     code = h.code
     h.lock()
@@ -267,6 +268,7 @@ def call(h: Heap, function: Record, arguments: Record, settles: Value) -> None:
     with code.when(result.eq(0)):
         is_ordinary = code.call("PyErr_ExceptionMatches", I32, names(code).exception)
         return_if(is_ordinary.eq(0), FAILED)
+        return_if(code.call("PyErr_ExceptionMatches", I32, names(code).no_memory).ne(0), FAILED)
         code.call("PyErr_Clear", VOID)
     made = code.variable(h.run("new", Tag.TUPLE, 1))
     with code.when(made.get() > 0):
