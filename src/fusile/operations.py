@@ -4,6 +4,7 @@ One row gives an operation's NumPy function, which is also its type rule and its
 MLIR operation that spells it in a kernel. `fusile.codegen.math` holds machine code and cost by the same name.
 """
 
+import ast
 import functools
 import importlib
 import operator
@@ -17,9 +18,33 @@ DType: TypeAlias = np.dtype[Any]
 
 BOOL, INT32, INT64 = np.dtype(np.bool_), np.dtype(np.int32), np.dtype(np.int64)
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
-UINT16, COMPLEX128 = np.dtype(np.uint16), np.dtype(np.complex128)
+UINT16, UINT64, COMPLEX128 = np.dtype(np.uint16), np.dtype(np.uint64), np.dtype(np.complex128)
 FOREIGN = "special__"
 
+UFUNC_NAMES: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.MatMult: "matmul",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.USub: "negative",
+    ast.UAdd: "positive",
+    ast.Invert: "invert",
+}
 # By the name of the matching ufunc.
 PYTHON_OPERATORS: dict[str, Callable[..., Any]] = {
     "add": operator.add,

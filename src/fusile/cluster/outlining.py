@@ -25,10 +25,10 @@ from fusile.dialects.array import BufferType, ScalarType, Table, View
 from fusile.dialects.forms import Literal, form_text
 from fusile.dialects.poly import ONE, ZERO, Poly, axis, product
 from fusile.frontends.shared.facts import SMALL_EXTENT
-from fusile.library.scripts.request import TINY_EXTENT
 from fusile.operations import INT64, identity
 from fusile.passes.split.outlining import Boundary, WayOut, outline
 from fusile.runtime.parts import Interface
+from fusile.runtime.signature import TINY_EXTENT
 
 _FEWEST_LIKELY_ROWS = 1 << 14  # so that code for tiny partitions suits large ones too
 _snapshots: dict[str, bytes] = {}

@@ -6,7 +6,6 @@ otherwise takes the GIL and calls the function as Python would.
 
 import ctypes
 import inspect
-import itertools
 import os
 import re
 import sys
@@ -186,7 +185,7 @@ def _results(number: int, way_out: sig.Exit, wanted: str | None) -> Iterator[Res
     As in ctypes, only an integer becomes a C integer.
     """
     leaves, finish, kinds = way_out.leaves, way_out.finish, "biuf" if wanted in ("f", "d", "?") else "iu"
-    words = [0, *itertools.accumulate(map(sig.word_count, leaves))]
+    words = sig.first_words(leaves)
     choices: list[tuple[tuple[int, int] | None, int]] = []
     if finish is None and not way_out.as_tuple and len(leaves) == 1:
         choices = [(None, 0)]

@@ -15,7 +15,7 @@ from fusile.exporting import values
 from fusile.exporting.binding import CODES, NUMPY_NUMBER, PYTHON_NUMBER, Status, kind_of
 from fusile.exporting.data import Data
 from fusile.exporting.programs import Build, Program
-from fusile.exporting.results import Choice, Result, Stored, first_words
+from fusile.exporting.results import Choice, Result, Stored
 from fusile.exporting.run_time import fail, level
 from fusile.exporting.values import value_at
 from fusile.lowlevel import ir
@@ -69,7 +69,7 @@ class Attempt:
         self.program, self.title = program, title
         self.arguments, self.results = code.arguments
         self.inputs = code.stack(I64, 2 + max(each.word_count for each in program.builds))
-        self.words = code.stack(I64, 2 + max(first_words(each.leaves)[-1] for each in program.exits))
+        self.words = code.stack(I64, 2 + max(sig.first_words(each.leaves)[-1] for each in program.exits))
 
     def emit(self, mains: Sequence[str], data: Data) -> None:
         """Writes the function. `mains` has the program's symbol for each level."""

@@ -80,7 +80,7 @@ class Entry(NamedTuple):
 
 
 def _first_words(signature: sig.Signature) -> list[int]:
-    return results.first_words(each.guard for each in signature.slots)
+    return sig.first_words(each.guard for each in signature.slots)
 
 
 def compile_subject(subject: Subject, machines: Sequence[Machine]) -> Entry:

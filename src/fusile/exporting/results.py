@@ -1,7 +1,6 @@
 """Flattens what a program returns into the row of values that C gets."""
 
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -47,13 +46,8 @@ class Returned(NamedTuple):
     results: tuple[Result, ...]
 
 
-def first_words(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:
-    """Where the words of each item start, and then where they end."""
-    return list(itertools.accumulate(map(sig.word_count, items), initial=0))
-
-
 def flattened(way_out: sig.Exit, trace: Trace) -> Returned:
-    leaves, words, results = way_out.leaves, first_words(way_out.leaves), list[Result]()
+    leaves, words, results = way_out.leaves, sig.first_words(way_out.leaves), list[Result]()
     if isinstance(way_out.finish, Assembly):
         parts, top = way_out.finish.parts, way_out.finish.result
     else:

@@ -23,18 +23,10 @@ from fusile.library.numba import numbers
 from fusile.library.numba.calls import Generic
 from fusile.library.numba.helpers import PREFIX
 from fusile.numba import generating, markers, substitutes, texts
+from fusile.operations import UFUNC_NAMES
 from fusile.runtime.suspension import nested_code
 
-_NAMES: dict[type[ast.AST], str] = {
-    **{ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power"},
-    **{ast.FloorDiv: "floor_divide", ast.Mod: "remainder", ast.LShift: "left_shift"},
-    **{ast.RShift: "right_shift", ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or"},
-    **{ast.BitXor: "bitwise_xor", ast.USub: "negative", ast.UAdd: "positive", ast.Invert: "invert"},
-}
-_COMPARISONS: dict[type[ast.AST], str] = {
-    **{ast.Lt: "less", ast.LtE: "less_equal", ast.Eq: "equal"},
-    **{ast.Gt: "greater", ast.GtE: "greater_equal", ast.NotEq: "not_equal"},
-}
+_NAMES = {op: name for op, name in UFUNC_NAMES.items() if op is not ast.MatMult}  # which is as in NumPy
 _ACCUMULATING = {ast.Add: "add", ast.Sub: "add", ast.Mult: "multiply", ast.Div: "multiply"}
 _EXTREMES = {"min": "minimum", "max": "maximum"}
 _LITERAL_PARTS = ast.Constant, ast.BinOp, ast.UnaryOp, ast.operator, ast.unaryop
@@ -233,7 +225,7 @@ class _Translator(ast.NodeTransformer):
         tests: list[ast.expr] = []
         for op, (left, right) in zip(node.ops, itertools.pairwise([node.left, *node.comparators])):
             is_exact = any(type(getattr(each, "value", None)) in (int, str) for each in (left, right))
-            name = None if is_exact else _COMPARISONS.get(type(op))
+            name = None if is_exact else _NAMES.get(type(op))
             tests.append(_helper("compare", left, name, right) if name else ast.Compare(left, [op], [right]))
         return ast.BoolOp(ast.And(), tests) if len(tests) > 1 else tests[0]
 

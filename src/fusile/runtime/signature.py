@@ -8,12 +8,16 @@ Results come back as words too, and an `Exit` says how to box them.
 """
 
 import enum
+import itertools
+from collections.abc import Iterable
 from types import EllipsisType
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fusile.runtime.frozen import frozen
+
+TINY_EXTENT = 8  # an extent up to this becomes a constant of the program, so that its loops unroll
 
 # Sources. `parent` is an earlier slot.
 
@@ -354,3 +358,8 @@ def word_count(item: Guard | Leaf) -> int:
         case ObjectResult():
             return 3
     return 0
+
+
+def first_words(items: Iterable[Guard | Leaf]) -> list[int]:
+    """Where the words of each item start, and then where they end."""
+    return list(itertools.accumulate(map(word_count, items), initial=0))

@@ -53,7 +53,7 @@ class Tables:
         self, signature: sig.Signature, objects: Sequence[Any], program: Loaded | None, fallback: Any
     ) -> bytes:
         slots, exits = signature.slots, program.exits if program else ()
-        *first_words, input_words = _offsets(slot.guard for slot in slots)
+        *first_words, input_words = sig.first_words(slot.guard for slot in slots)
         bounds = range(input_words, input_words + 2 * len(slots) + 1, 2)
         arrays = {i: slot.guard for i, slot in enumerate(slots) if isinstance(slot.guard, sig.Array)}
         disjoint = [
@@ -65,7 +65,7 @@ class Tables:
         rechecks = [row for row in map(_recheck, itertools.count(), slots) if row is not None]
         # An exit without leaves gets one, for None.
         object_count = len(slots) + max([1, *(len(exit.leaves) for exit in exits)])
-        result_words = [_offsets(exit.leaves)[-1] for exit in exits]
+        result_words = [sig.first_words(exit.leaves)[-1] for exit in exits]
         result_words += [sig.word_count(probe.guard) + 2 for probe in signature.probes]
         first_spare = bounds[-1] + max(result_words, default=0)
         word_count = first_spare + (bounds[-1] if signature.is_rechecked else 0)
@@ -207,7 +207,7 @@ class Tables:
         if not leaves and not exit.as_tuple and exit.finish is None:
             leaves = (sig.Constant(None),)
         return layouts.EXIT.pack(
-            leaves=self._table(map(self._leaf, leaves, _offsets(leaves))),
+            leaves=self._table(map(self._leaf, leaves, sig.first_words(leaves))),
             leaf_count=len(leaves),
             as_tuple=exit.as_tuple,
             finish=0 if exit.finish is None else self._pin(exit.finish),
@@ -257,11 +257,6 @@ def _recheck(number: int, slot: sig.Slot) -> bytes | None:
     if is_ours or not (reads or checks) or isinstance(slot.source, sig.Callee):
         return None
     return layouts.RECHECK.pack(slot=number, reads=reads, checks=checks, word_count=sig.word_count(guard))
-
-
-def _offsets(items: Iterable[sig.Guard | sig.Leaf]) -> list[int]:
-    """Where the words of each item start, and then where they end."""
-    return list(itertools.accumulate(map(sig.word_count, items), initial=0))
 
 
 def _read_in_python(source: sig.Derived, parent: Any) -> Any:

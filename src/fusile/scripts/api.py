@@ -11,8 +11,9 @@ import numpy as np
 
 from fusile.library.frames import exchange
 from fusile.library.scripts.extensions import C_TYPES, Catalog, Kernel, kernel_of, read_catalog
-from fusile.library.scripts.request import TINY_EXTENT, Input, MatrixInput, ObjectInput, Request, ScalarInput
+from fusile.library.scripts.request import Input, MatrixInput, ObjectInput, Request, ScalarInput
 from fusile.library.scripts.sources import Sources, normalised
+from fusile.runtime.signature import TINY_EXTENT
 from fusile.scripts.config import Config, applied, bad_option, read_config, request_fields, settings_of
 from fusile.scripts.running import run_script
 

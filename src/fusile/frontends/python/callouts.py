@@ -20,7 +20,6 @@ from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import arithmetic, exits, ledger, outputs
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.heap.variables import is_cell
-from fusile.frontends.python.limits import TINY_EXTENT
 from fusile.frontends.python.liveness import TEMPORARY, assigned, used
 from fusile.frontends.python.objects import DictValue, ListValue, Unread
 from fusile.frontends.python.sites import CALLOUTS
@@ -31,6 +30,7 @@ from fusile.operations import BOOL, INT64
 from fusile.runtime import encodings
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL
+from fusile.runtime.signature import TINY_EXTENT
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer

@@ -40,7 +40,7 @@ from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import literal
 from fusile.frontends.shared.values import Number, Raises, Union, Unsupported, Value, is_number, narrowed
 from fusile.library.numba.helpers import HELPERS
-from fusile.operations import BOOL
+from fusile.operations import BOOL, UFUNC_NAMES
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL, UNBOUND
 from fusile.runtime.heap import Tag
@@ -48,30 +48,6 @@ from fusile.runtime.heap import Tag
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-UFUNC_NAMES: dict[type[ast.AST], str] = {
-    ast.Add: "add",
-    ast.Sub: "subtract",
-    ast.Mult: "multiply",
-    ast.Div: "divide",
-    ast.FloorDiv: "floor_divide",
-    ast.Mod: "remainder",
-    ast.Pow: "power",
-    ast.MatMult: "matmul",
-    ast.LShift: "left_shift",
-    ast.RShift: "right_shift",
-    ast.BitAnd: "bitwise_and",
-    ast.BitOr: "bitwise_or",
-    ast.BitXor: "bitwise_xor",
-    ast.Eq: "equal",
-    ast.NotEq: "not_equal",
-    ast.Lt: "less",
-    ast.LtE: "less_equal",
-    ast.Gt: "greater",
-    ast.GtE: "greater_equal",
-    ast.USub: "negative",
-    ast.UAdd: "positive",
-    ast.Invert: "invert",
-}
 _CONSTRUCTS = {
     ast.JoinedStr: "an f-string",
     ast.NamedExpr: "`:=` inside a conditional expression or a comprehension",

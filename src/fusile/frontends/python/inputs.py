@@ -16,7 +16,6 @@ from fusile.dialects.array import WORLD, BufferType, ScalarType, dense_strides
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.heap.kinds import Knowledge, is_named_tuple
-from fusile.frontends.python.limits import TINY_EXTENT
 from fusile.frontends.python.objects import ListValue, LiveFunction, Method, Opaque, Range, tuple_like
 from fusile.frontends.python.source import is_library_function
 from fusile.frontends.python.sparse.reading import is_sparse, read_sparse
@@ -31,6 +30,7 @@ from fusile.runtime import signature as sig
 from fusile.runtime.bound_methods import BoundMethod
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.program import Earlier
+from fusile.runtime.signature import TINY_EXTENT
 
 HOPELESS = 1000  # after so many misses, the sizes and numbers of a call are not even hints
 _LONGEST_SEQUENCE, _MOST_UNPACKED = 64, 500
@@ -127,6 +127,10 @@ class Inputs:
         """Guard that the input equals its value in this call."""
         if all(slot.source != source for slot in self.slots):
             self.guard(source, sig.Equal(self.peek(source)))
+
+    def pin_scipy(self) -> None:
+        """The program follows this release of SciPy, so another must not load it from the cache."""
+        self.pinned(sig.Named("scipy", "__version__"))
 
     def slot_with(self, value: Value) -> int | None:
         return self._read_as.get(id(value))

@@ -4,7 +4,6 @@ MOST_NODES = 50_000  # names, constants and operations in the text of one functi
 MOST_ITEMS = 50_000  # of a tuple or a list, with those of the ones inside it
 MOST_UNROLLED = 64  # items of a sequence that cannot go on the heap
 FEW_ITEMS = 8  # the most that are unrolled where the heap is an option
-TINY_EXTENT = 8  # an extent up to this becomes a constant of the program, so that its loops unroll
 
 # Inlining, unrolling and building code once for each type can each multiply a program. Tracing may visit
 # this many nodes, and so many more for each that is written, which keeps its time linear in the text.

@@ -18,7 +18,7 @@ from fusile.frontends.python import (
     subscripts,
     wide,
 )
-from fusile.frontends.python.expressions import UFUNC_NAMES, condition, define, evaluate, get_item
+from fusile.frontends.python.expressions import condition, define, evaluate, get_item
 from fusile.frontends.python.heap import variables
 from fusile.frontends.python.heap.values import family_of
 from fusile.frontends.python.liveness import changes
@@ -26,6 +26,7 @@ from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.sites import BROKE, CONTINUED, RETURNED
 from fusile.frontends.shared.builder import FALSE
 from fusile.frontends.shared.values import PathEnds, Raises, Union, Unsupported, Value, narrowed
+from fusile.operations import UFUNC_NAMES
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.suspension import MADE
 

@@ -12,8 +12,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from fusile.dialects.array import Scalar, ScalarType
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import arithmetic
@@ -35,12 +33,11 @@ from fusile.frontends.shared.values import (
     python_int,
     settled,
 )
-from fusile.operations import FLOAT64, INT64
+from fusile.operations import FLOAT64, INT64, UINT64
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
 
-UINT64 = np.dtype(np.uint64)
 _ARITHMETIC = ("add", "subtract", "multiply")
 _BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 _HALF = 31  # bits; a double gives a quotient of this many to within one

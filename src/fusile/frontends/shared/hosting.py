@@ -16,8 +16,9 @@ from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.shared.stored import densified
 from fusile.frontends.shared.values import Array
-from fusile.library.scripts.request import TINY_EXTENT, Input, MatrixInput, ScalarInput
+from fusile.library.scripts.request import Input, MatrixInput, ScalarInput
 from fusile.operations import INT64, DType
+from fusile.runtime.signature import TINY_EXTENT
 
 
 class ArrayOf(NamedTuple):

@@ -1,15 +1,12 @@
 """Integer arithmetic on polynomials that goes beyond sums and products, with the bounds of each result."""
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.shared.builder import Builder, literal
 from fusile.frontends.shared.facts import Bounds
-from fusile.operations import INT64
-
-_UINT64 = np.dtype(np.uint64)
+from fusile.operations import INT64, UINT64
 
 
 def bounded(b: Builder, scalar: Scalar, bounds: Bounds) -> Poly:
@@ -31,8 +28,8 @@ def bounded(b: Builder, scalar: Scalar, bounds: Bounds) -> Poly:
 
 def is_within(b: Builder, value: Poly, limit: int) -> Scalar:
     """`abs(value) <= limit`, in one unsigned comparison."""
-    shifted = b.convert(b.apply("add", [value, Poly.of(limit)], INT64), _UINT64)
-    return b.test("less_equal", shifted, literal(2 * limit, _UINT64))
+    shifted = b.convert(b.apply("add", [value, Poly.of(limit)], INT64), UINT64)
+    return b.test("less_equal", shifted, literal(2 * limit, UINT64))
 
 
 def _intervals(b: Builder, *values: Poly) -> tuple[tuple[int, ...], tuple[int, ...]]:

@@ -23,8 +23,8 @@ from fusile.frontends.shared.facts import ORDINARY, SMALL_EXTENT, WORD, Bounds
 from fusile.frontends.shared.flow import begin_trip, where_true
 from fusile.frontends.shared.observing import History, Observations, layout_values
 from fusile.frontends.shared.values import PathEnds
-from fusile.library.scripts.request import TINY_EXTENT
 from fusile.operations import BOOL, INT64
+from fusile.runtime.signature import TINY_EXTENT
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from fusile.frontends.shared import integers
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
 from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value
-from fusile.operations import INT64, DType
+from fusile.operations import INT64, UINT64, DType
 
 
 def as_index(b: Builder, value: Value, *, for_arithmetic: bool = True) -> Poly:
@@ -98,7 +98,7 @@ def checked_index(b: Builder, index: Poly, extent: Poly, number: int) -> Poly:
 
 def _is_below(b: Builder, position: Poly, extent: Poly) -> Scalar:
     """`0 <= position < extent`"""
-    return b.test("less", *(b.convert(each, np.dtype(np.uint64)) for each in (position, extent)))
+    return b.test("less", *(b.convert(each, UINT64) for each in (position, extent)))
 
 
 def _slice_bound(b: Builder, value: Poly, extent: Poly, low: Poly, high: Poly) -> Poly:

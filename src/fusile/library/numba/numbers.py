@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fusile.library.numba import promotion
-from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, PYTHON_OPERATORS, DType
+from fusile.operations import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, PYTHON_OPERATORS, UINT64, DType
 from fusile.runtime.matching import PYTHON_NUMBERS
 
 _BINARY = "add subtract multiply divide floor_divide remainder power left_shift right_shift"
@@ -33,7 +33,7 @@ _OF_INTEGERS = {k: v for k, v in _SPELLED.items() if not k.startswith(("divide",
 
 def dtype_of(number: Any) -> DType | None:
     """Numba's type for a number, as a dtype; None for anything else."""
-    return promotion.UINT64 if type(number) is int and number >= 2**63 else _DTYPES.get(type(number))
+    return UINT64 if type(number) is int and number >= 2**63 else _DTYPES.get(type(number))
 
 
 def cast(kind: type, value: Any) -> Any:
@@ -117,9 +117,9 @@ def update(left: Any, name: str, right: Any) -> Any:
 
 def compare(left: Any, name: str, right: Any) -> Any:
     """A comparison in float64 where NumPy would round a Python float, and find a `float32` equal to 0.1."""
-    if type(left) is float and _element_dtype(right) == promotion.FLOAT32:
+    if type(left) is float and _element_dtype(right) == FLOAT32:
         left = np.float64(left)
-    elif type(right) is float and _element_dtype(left) == promotion.FLOAT32:
+    elif type(right) is float and _element_dtype(left) == FLOAT32:
         right = np.float64(right)
     return PYTHON_OPERATORS[name](left, right)
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fusile.operations import BOOL, FLOAT64, INT64, DType
+from fusile.operations import BOOL, FLOAT32, FLOAT64, INT64, UINT64, DType
 
-UINT64, FLOAT32 = np.dtype(np.uint64), np.dtype(np.float32)
 BITWISE = ("bitwise_and", "bitwise_or", "bitwise_xor")
 SHIFTS = ("left_shift", "right_shift")
 

@@ -10,8 +10,6 @@ from fusile.errors import ScriptError
 from fusile.library.scripts.extensions import Catalog
 from fusile.library.scripts.sources import Sources
 
-TINY_EXTENT = 8  # an extent up to this becomes a constant of the program, so that its loops unroll
-
 
 class MatrixInput(NamedTuple):
     dtype: np.dtype[Any]

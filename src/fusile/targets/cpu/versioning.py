@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from fusile.analysis.aliasing import Aliases
@@ -23,12 +22,11 @@ from fusile.dialects.forms import Literal
 from fusile.dialects.poly import ONE, ZERO, Poly
 from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I1, Value
-from fusile.operations import INT64
+from fusile.operations import INT64, UINT64
 
 if TYPE_CHECKING:
     from fusile.targets.cpu.host import HostEmitter
 
-_UINT64 = np.dtype(np.uint64)
 _MOST_OPERATIONS = 200  # of a loop that is worth compiling twice
 _LIMIT = 2**31  # of trips and slopes, so that an index cannot wrap round the word between the ends
 _HARMLESS = ("add", "subtract", "multiply", "positive", "convert", "less", "less_equal", "greater_equal")
@@ -91,7 +89,7 @@ class RangeTests:
             return None
         if all(slope == 0 for slope in slopes):
             return None if self._is_guarded and name not in _HARMLESS else ZERO
-        if any(dtype_of(each) not in (INT64, _UINT64) for each in (*operands, *op.results)):
+        if any(dtype_of(each) not in (INT64, UINT64) for each in (*operands, *op.results)):
             return None
         match name, slopes:
             case "convert" | "positive", [slope]:
@@ -107,7 +105,7 @@ class RangeTests:
 
     def _is_range_test(self, op: array.ApplyOp) -> bool:
         name, operands = op.form
-        if name not in ("less", "less_equal") or any(dtype_of(each) != _UINT64 for each in operands):
+        if name not in ("less", "less_equal") or any(dtype_of(each) != UINT64 for each in operands):
             return False
         position, limit = map(self._slope, operands)
         users = (use.operation for use in op.results[0].uses)

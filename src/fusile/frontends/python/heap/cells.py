@@ -97,7 +97,7 @@ def _of_array(h: Heap, value: Array) -> tuple[Kind, Scalar]:
     kind = Kind(
         Tag.ARRAY,
         (value.dtype, order, value.writeable),
-        extents=tuple(each if 0 < each <= limits.TINY_EXTENT else None for each in sizes),
+        extents=tuple(each if 0 < each <= sig.TINY_EXTENT else None for each in sizes),
         likely=tuple(map(b.estimate, value.shape)),
         is_dense=views.is_dense(b, value, order),
     )

@@ -18,10 +18,10 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.python.limits import TINY_EXTENT
 from fusile.runtime import matching
 from fusile.runtime.heap import LARGEST_INT, SCALARS, Tag
 from fusile.runtime.heap_library import TYPES
+from fusile.runtime.signature import TINY_EXTENT
 
 LONGEST_TUPLE = 8  # whose items each have kinds of their own
 MAPPINGS = (Tag.DICT, Tag.DEFAULTDICT, Tag.COUNTER)

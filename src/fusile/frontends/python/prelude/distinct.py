@@ -22,7 +22,6 @@ from fusile.frontends.python.rules.primitives import (
 )
 from fusile.frontends.python.rules.sorting import argsort_from
 from fusile.frontends.python.tracer import Tracer
-from fusile.runtime import signature as sig
 
 
 def _along(values: Any, order: Any) -> Any:
@@ -175,7 +174,7 @@ def _rank_lane(ranks: Any, ordered: Any, order: Any, method: Any) -> None:
 @primitive
 def _rank_type(t: Tracer, dtype: Any, method: str) -> Any:
     """It differs between releases of SciPy."""
-    t.inputs.pinned(sig.Named("scipy", "__version__"))
+    t.inputs.pin_scipy()
     return sys.modules["scipy.stats"].rankdata(np.zeros(1, dtype), method).dtype
 
 

@@ -18,7 +18,7 @@ from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise, integers
 from fusile.frontends.shared.facts import CARRIED, Bounds
 from fusile.frontends.shared.values import Number, Unsupported, Value, python_int
-from fusile.operations import FLOAT64, INT64
+from fusile.operations import FLOAT64, INT64, UINT64
 from fusile.runtime import randomness
 from fusile.runtime import signature as sig
 from fusile.runtime.heap import Tag
@@ -69,7 +69,7 @@ def as_count(t: Tracer, number: Number) -> Value:
 @primitive
 def as_unsigned(t: Tracer, number: Number) -> Value:
     """As a Python int, where the caller knows it not to be negative."""
-    return wide.Unsigned(t.b.convert(number.scalar, np.dtype(np.uint64)))
+    return wide.Unsigned(t.b.convert(number.scalar, UINT64))
 
 
 @primitive

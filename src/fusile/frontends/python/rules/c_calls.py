@@ -14,10 +14,10 @@ from fusile.frontends.python.objects import CValue, Method, Opaque, items_of
 from fusile.frontends.python.registry import Rule, rule
 from fusile.frontends.python.rules.layouts import contiguous
 from fusile.frontends.python.tracer import Tracer
-from fusile.frontends.python.wide import UINT64, Unsigned
+from fusile.frontends.python.wide import Unsigned
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.values import Array, Number, Raises, Unsupported, Value, is_number
-from fusile.operations import BOOL, FLOAT64, INT64, DType
+from fusile.operations import BOOL, FLOAT64, INT64, UINT64, DType
 from fusile.runtime import c_functions
 from fusile.runtime import signature as sig
 

@@ -9,7 +9,6 @@ from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
 from fusile.frontends.shared.values import Array, Number, Unsupported, Value
 from fusile.library import lapack, linalg_loops
-from fusile.runtime import signature as sig
 
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
 
@@ -31,7 +30,7 @@ def call_lapack(t: Tracer, name: str, *arguments: Value, keeps: tuple[Array, ...
     """
     arrays = [each for each in arguments if isinstance(each, Array)]
     routine = f"{lapack.PREFIX}{_LETTERS[arrays[0].dtype.char]}{name}"
-    t.inputs.pinned(sig.Named("scipy", "__version__"))
+    t.inputs.pin_scipy()
     if lapack.address_of(routine) is None:
         raise Unsupported(f"this release of SciPy has no `{name}` that machine code can call")
     operands = [

@@ -30,8 +30,7 @@ from fusile.frontends.shared.values import (
 )
 from fusile.frontends.shared.widening import AS_PYTHONS, common_dtype, converted, dtype_of
 from fusile.library.numba import numbers, promotion
-from fusile.library.numba.promotion import UINT64
-from fusile.operations import BOOL, COMPLEX128, FLOAT64, INT64, DType
+from fusile.operations import BOOL, COMPLEX128, FLOAT32, FLOAT64, INT64, UINT64, DType
 
 _MODULE = numbers.__name__
 _POLYNOMIAL = ("add", "subtract", "multiply")
@@ -92,7 +91,7 @@ def _binary(t: Tracer, spelled: str, left: Value, right: Value) -> Value:
 @rule(f"{_MODULE}.compare", lazy=True, splits=0)
 def _compare(t: Tracer, left: Value, name: str, right: Value) -> Value:
     def against(value: Value, other: Value) -> Value:
-        is_narrow = _is_numeric(other) and dtype_of(_element(other)) == promotion.FLOAT32
+        is_narrow = _is_numeric(other) and dtype_of(_element(other)) == FLOAT32
         is_wide = is_number(value) and dtype_of(value) == FLOAT64
         return _in_type(t, value, FLOAT64) if is_narrow and is_wide else value
 

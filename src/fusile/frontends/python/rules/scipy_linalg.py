@@ -18,7 +18,6 @@ from fusile.frontends.python.rules.probing import order_of, stand_in
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import views
 from fusile.frontends.shared.values import Array, Number, Union, Unsupported, Value
-from fusile.runtime import signature as sig
 
 
 def in_place_of_scipys(
@@ -35,7 +34,7 @@ def in_place_of_scipys(
         @rule(f"scipy.linalg.{name}")
         def build(t: Tracer, /, *arguments: Value, **keywords: Value) -> Value:
             original = getattr(sys.modules["scipy.linalg"], name)
-            t.inputs.pinned(sig.Named("scipy", "__version__"))
+            t.inputs.pin_scipy()
             if not t.request.native or not provided(original):
                 raise Unsupported(f"`{name}` is not compiled for this target or this release of SciPy")
 

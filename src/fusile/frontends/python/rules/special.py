@@ -57,7 +57,7 @@ def call(t: Tracer, name: str, ufunc: np.ufunc, given: Sequence[Value], dtype: D
     parts = [Foreign(name, letters[: ufunc.nin], letters[ufunc.nin :], part) for part in range(ufunc.nout)]
     if any(foreign_loops.binding(each) is None for each in parts) or "?" in letters:
         raise Unsupported(f"this release of SciPy has no loop of `{name}` that machine code can call")
-    t.inputs.pinned(sig.Named("scipy", "__version__"))
+    t.inputs.pin_scipy()
     inputs, results = dtypes[: ufunc.nin], dtypes[ufunc.nin :]
     return [
         elementwise.mapped(t.b, each.name, operands, inputs, result) for each, result in zip(parts, results)
