@@ -25,7 +25,9 @@ def parallel_trips(x):
     for i in range(len(x)):
         row = np.cos(x[i])
         row[1] = row[0]
-        out[i] = row.max()
+        other = np.sin(row)
+        other[2] = row[3]
+        out[i] = row.max() + other.max()
     return out
 
 

@@ -17,7 +17,7 @@ from fusile.runtime.layouts import (
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host, sources
 from fusile.runtime.native.records import Record, add_to, leave_if, null, return_if
-from fusile.runtime.native.structs import BLOCK, CALL, ask_heap, blocks_of, make_ring
+from fusile.runtime.native.structs import CALL, ask_heap, blocks_of, make_ring
 from fusile.runtime.signature import PENDING, Status
 
 _CALLEE, _MISS, _PLAIN, _VARIANTS, _RESUME = range(5)
@@ -100,7 +100,7 @@ def _run(module: Any) -> None:
         is_boxed.set(code.call("box_leaves", I1, exit.pointer, results, call.pointer, leaves))
     with code.when(call.heap.ne(0)):
         is_boxed.set(is_boxed.get() & _close_heap(call))
-    _free_blocks(call)
+    code.call("fusile_free_blocks", VOID, call.pointer)
     with code.when(is_boxed.get()):
         result.store(code.call("finish", PTR, exit.pointer, leaves))
     with code.when(is_interrupted):
@@ -129,14 +129,6 @@ def _close_heap(call: Record) -> Value:
     with code.when(error[0].load(PTR).ne(0)):
         code.call("PyErr_Restore", VOID, *(part.load(PTR) for part in error))
     return ~has_raised
-
-
-def _free_blocks(call: Record) -> None:
-    code, head = call.pointer.code, blocks_of(call)
-    with code.forever() as done:
-        block = Record(BLOCK, head.next)
-        leave_if(block.pointer.eq(head.pointer), done)
-        code.call("fusile_drop", VOID, call.pointer, block.pointer)
 
 
 def _try_variant(module: Any) -> None:

@@ -65,7 +65,7 @@ _POOL = Layout(
 
 def define(module: Any) -> None:
     pooling = _lock_pool, _trim_pool, _sweeper, _keep, _reuse, _large_block
-    for step in (*pooling, _alloc, _free, _drop, _owners):
+    for step in (*pooling, _alloc, _free, _drop, _free_blocks, _owners):
         step(module)
     if host.has_python():
         _numpy_allocator(module)
@@ -311,6 +311,18 @@ def _drop(module: Any) -> None:
     with code.when(Record(py.ARRAY, array).data.ne(data_of(block))):  # its memory is elsewhere
         code.call("fusile_free_scratch", VOID, data_of(block))
     py.decref(array)
+    code.ret()
+
+
+def _free_blocks(module: Any) -> None:
+    """Drops all that a call, or a task, still holds."""
+    code = Code(module, "fusile_free_blocks", VOID, [PTR])
+    (call,) = code.arguments
+    head = blocks_of(Record(CALL, call))
+    with code.forever() as done:
+        block = Record(BLOCK, head.next)
+        leave_if(block.pointer.eq(head.pointer), done)
+        code.call("fusile_drop", VOID, call, block.pointer)
     code.ret()
 
 

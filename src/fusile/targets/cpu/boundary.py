@@ -15,11 +15,12 @@ from fusile.analysis.aliasing import buffers_among
 from fusile.dialects import array
 from fusile.dialects.array import STACK, BufferType, Scalar, dtype_of
 from fusile.dialects.poly import product
+from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
 from fusile.operations import BOOL
 from fusile.runtime.layouts import VARIANT
 from fusile.runtime.native.records import Record
-from fusile.runtime.native.structs import CALL
+from fusile.runtime.native.structs import CALL, blocks_of, make_ring
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory
 from fusile.targets.cpu.memory import Buffer
@@ -51,7 +52,7 @@ class Boundary:
     def fail(self, status: Value | int) -> None:
         """Leaves for an exception or for lack of memory, through the checkpoint if there is one."""
         if (checkpoint := self.checkpoint) is None:
-            self.code.ret(status)
+            self._return(status)
             return
 
         def hand_over() -> None:
@@ -75,7 +76,15 @@ class Boundary:
 
     def finish(self, way_out: int) -> None:
         """Takes the exit, whose words have been stored."""
-        self.code.ret(way_out)
+        self._return(way_out)
+
+    def _return(self, status: Value | int) -> None:
+        self.code.ret(status)
+
+    @property
+    def holder(self) -> Value:
+        """The call that holds the blocks which are allocated here, and frees those that are left."""
+        return self.emitter.tracker
 
     @contextlib.contextmanager
     def own_exits(self) -> Iterator[None]:
@@ -172,8 +181,24 @@ def _alternatives(condition: Scalar) -> Sequence[Scalar]:
 class TaskBoundary(Boundary):
     """The boundary of a parallel loop's task. Status 0 means success there, so exit n is status n + 1."""
 
+    def __init__(self, emitter: HostEmitter, loop: array.LoopOp) -> None:
+        super().__init__(emitter)
+        self._own: Value | None = None  # in place of the call, whose ring of blocks threads cannot share
+        if any(isinstance(op, array.AllocOp) and STACK not in op.attributes for op in walk(loop)):
+            self._own = self.code.stack(I64, CALL.size // 8)
+            make_ring(blocks_of(Record(CALL, self._own)))
+
+    @property
+    def holder(self) -> Value:
+        return super().holder if self._own is None else self._own
+
     def finish(self, way_out: int) -> None:
-        self.code.ret(way_out + (way_out >= 0))
+        self._return(way_out + (way_out >= 0))
+
+    def _return(self, status: Value | int) -> None:
+        if self._own is not None:
+            self.code.call("fusile_free_blocks", VOID, self._own)
+        super()._return(status)
 
 
 OPERATIONS = (*array.LEAVING, array.ProbeOp, array.QueryOp)

@@ -121,7 +121,7 @@ class HostEmitter(Emitter):
     def __init__(self, code: Code, machine: Machine) -> None:
         super().__init__(code, machine)
         self.source = HostSource()
-        self.results = self.tracker = code.const(PTR, 0)  # a task has no results, and tracks no memory
+        self.results = self.tracker = code.const(PTR, 0)  # a task has neither
         self.control, self.boundary = Control(self), Boundary(self)
         self.heap = HeapEmitter(self)
         self.aliases: Aliases
@@ -265,7 +265,7 @@ class HostEmitter(Emitter):
             case array.RetainOp():
                 code.call("fusile_retain", VOID, self.values[op.form.buffer].owner)
             case array.ReleaseOp():
-                code.call("fusile_release", VOID, self.tracker, self.values[op.form.buffer].owner)
+                code.call("fusile_release", VOID, self.boundary.holder, self.values[op.form.buffer].owner)
             case _ if isinstance(op, calls.OPERATIONS):
                 calls.emit(self, op)
             case timer.StartOp() if self._timers:
@@ -304,9 +304,9 @@ class HostEmitter(Emitter):
             rough *= self.integer(extent).cast("sitofp", F64)
         wanted = (rough < 2.0**62).select(self.integer(size), -1)
         if (least := zeros.least_fresh_bytes(op)) is None:
-            pointer = code.call("fusile_alloc", PTR, self.tracker, wanted)
+            pointer = code.call("fusile_alloc", PTR, self.boundary.holder, wanted)
         else:
-            pointer = code.call("fusile_alloc_zeros", PTR, self.tracker, wanted, code.word(least))
+            pointer = code.call("fusile_alloc_zeros", PTR, self.boundary.holder, wanted, code.word(least))
         owner = pointer.cast("ptrtoint", I64)
         self.fail_if(owner.eq(0), Status.NO_MEMORY)
         return Buffer(owner, code.word(1), pointer)
@@ -371,7 +371,7 @@ class HostEmitter(Emitter):
         task, inner = self.task(
             op, [_CALL, _THREADS, *[_RESULTS] * bool(errors), *[_COUNTED] * bool(self._timers)]
         )
-        inner.results, inner.boundary = inner.values.get(_RESULTS, inner.results), TaskBoundary(inner)
+        inner.results, inner.boundary = inner.values.get(_RESULTS, inner.results), TaskBoundary(inner, op)
         inner.source, inner._timers = self.source, self._timers and Timers(task.code)
         inner.aliases = self.aliases
         inner.control.loop(op, *task.code.arguments[1:])
