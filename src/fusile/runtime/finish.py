@@ -1,6 +1,7 @@
 """What happens in Python after a program leaves: raising its error, or assembling its results."""
 
 import builtins
+import collections
 import operator
 import sys
 from dataclasses import dataclass
@@ -78,8 +79,12 @@ class Assembly:
     def builder(self, leaves: int, matrix: Any = None) -> Any:
         """The assembly as a generated function, which is several times as fast as a walk over the parts."""
         lines = [f"def build({', '.join(f'v{leaf}' for leaf in range(leaves))}):"]
-        for number, (kind, members) in enumerate(((part.kind, part.members) for part in self.parts), leaves):
-            lines.append(f"v{number} = {_expression(kind, [f'v{member}' for member in members])}")
+        conditions = self._conditions(leaves)
+        lines += [f"needs{number} = {' or '.join(each)}" for number, each in conditions.items()]
+        for number, part in enumerate(self.parts, leaves):
+            value = _expression(part.kind, [f"v{member}" for member in part.members])
+            guard = f" if needs{number} else None" if number in conditions else ""
+            lines.append(f"v{number} = ({value}){guard}")
         for cells, key, member in self.stores:
             place = f"v{cells}[{key!r}].cell_contents"
             lines.append(f"if v{member} is UNBOUND: del {place}")
@@ -90,11 +95,28 @@ class Assembly:
         exec("\n ".join([*lines, f"return v{self.result}" + "()" * self.calls]), namespace)
         return namespace["build"]
 
+    def _conditions(self, leaves: int) -> dict[int, list[str]]:
+        """When each part is needed, from the last to the first. Those that are always needed are left out.
+
+        An alternative that a choice has not taken holds any words, of which nothing can be built.
+        """
+        always = {self.result, *(each for cells, _, member in self.stores for each in (cells, member))}
+        asked, conditions = collections.defaultdict[int, list[str]](list), dict[int, list[str]]()
+        for number, part in reversed(list(enumerate(self.parts, leaves))):
+            if number in asked and number not in always:
+                conditions[number] = asked[number]
+            for place, member in enumerate(part.members):
+                tests = [f"needs{number}"] if number in conditions else []
+                tests += [f"v{part.members[0]} == {place - 1}"] if part.kind == "choice" and place else []
+                if tests:
+                    asked[member].append(" and ".join(tests))
+                else:
+                    always.add(member)
+        return conditions
+
 
 def matrix_of(class_name: str, data: Any, *rest: Any) -> Any:
     """A sparse matrix or `np.matrix`, from a dense array or from values, two index arrays and extents."""
-    if data is None:  # an alternative that was not taken
-        return None
     if class_name == "matrix":
         return data.view(np.matrix)
     kind, indices = getattr(sys.modules["scipy.sparse"], class_name), rest[:2]
@@ -119,7 +141,7 @@ _SPELLINGS = {
     **{name: f"operator.{name}({{}})" for name in ("add", "sub", "mul", "and_", "or_", "xor")},
     "attribute": "getattr({})",
     "view": "suspension.view({})",
-    "character": "chr(({})[0] % 0x110000)",  # an alternative that was not taken may be any number
+    "character": "chr({})",
     "named tuple": "tuple.__new__({})",
     "share": "operator.setitem({})",
     "generator": "suspension.Generator({})",
@@ -142,8 +164,8 @@ def _expression(kind: str, members: list[str]) -> str:
         return "{" + ", ".join(map("{}: {}".format, members[::2], members[1::2])) + "}"
     if kind == "choice":
         return f"({listed})[1 + {members[0]}]"
-    if kind in _OF_ARRAYS:  # an alternative that was not taken is None
-        return f"None if {members[0]} is None else {_OF_ARRAYS[kind].format(members[0])}"
+    if kind in _OF_ARRAYS:
+        return _OF_ARRAYS[kind].format(members[0])
     if kind.endswith(("matrix", "_array")):
         return f"matrix({kind!r}, {listed})"
     if kind in NAMED_TUPLES:

@@ -277,6 +277,7 @@ THEMES = {
             "@body.hits «=¦+=» $int",
             "@body.x «=¦+=¦-=» $float",
             "«@body¦@bodies[$small]».push($float)",
+            "for ~body in @bodies[:4]:\n ~body.push(«@body.push($float)¦random.random()» + $float)",
             "@body.trail«.append($int)¦ = @ints¦ = [$int]»",
             "@body.hits, @ints[0] = @ints[0], @body.push($float)",
             "events.append(«@body¦@link¦(@body, @ints)»)",
