@@ -270,3 +270,36 @@ def test_a_generator_that_delegates_can_be_left():
             found.append(number)
 
     assert_suspends(collect, [*range(20), HUGE], [])
+
+
+class Sheep:
+    def __init__(self):
+        self.place = 0
+
+    def move(self, steps):
+        self.place += steps
+
+
+class Wolf(Sheep):
+    def move(self, steps):
+        self.place -= steps
+
+
+def test_an_exit_builds_nothing_of_an_alternative_that_was_not_taken():
+    def wander(animals, log, base):
+        for animal in animals:
+            animal.move(log.pop() + base**5 % 7)
+
+    animals = [Sheep(), Wolf()] * 50
+    compiled = assert_agrees(wander, animals, list(range(100)), 3)
+    assert_agrees(compiled, animals, list(range(100)), 10**5, native=Native.SOME)
+
+
+def test_an_attribute_that_one_kind_of_item_lacks_is_an_exit():
+    def graze(world):
+        for animal in world["animals"]:
+            animal.move(len(world["grass"]))
+            animal.place *= 2
+
+    assert_agrees(graze, {"grass": np.ones(3), "day": [1], "animals": [Sheep(), Wolf()] * 50})
+    assert_agrees(graze, {"grass": np.ones(3), "animals": [Sheep(), 1, np.ones(2)] * 50})

@@ -62,7 +62,8 @@ def read(t: Tracer, owner: Value, name: str) -> Value:
             not of_python or name in _OF_PYTHONS_NUMBERS
         ):
             return Method(rule, owner, name=name)
-        if is_number(owner) and not any(hasattr(each, name) for each in (int, float, np.float64)):
+        kinds = (int, float, np.float64) if is_number(owner) else (np.ndarray,)
+        if not any(hasattr(each, name) for each in kinds):
             raise Raises
     elif isinstance(owner, np.dtype | np.finfo | np.iinfo) and hasattr(owner, name):
         found: Value | np.generic = getattr(owner, name)
@@ -138,7 +139,7 @@ def assign(t: Tracer, owner: Value, name: str, value: Value) -> None:
         t.inputs.attributes.add(name)
     elif has_own_class(owner):
         instances.assign(t, owner, name, value)
-    elif owner is None:
+    elif owner is None or is_number(owner):
         raise Raises
     else:
         raise Unsupported(f"it assigns an attribute of {describe(owner)}")
