@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import inspect
+import io
 import re
 import sys
 import types
@@ -92,11 +93,21 @@ def sweep_call(model, args, kwargs, wanted, summed=False):
     """Compiles a function like `model`, and sweeps a call that has the outcome `wanted` in Python."""
     function = model.__wrapped__
 
+    logs = [(each, len(each)) for each in function.__globals__.values() if type(each) is list]
+
+    def quietly():
+        """What a test's function prints or logs is for the test to count."""
+        with contextlib.redirect_stdout(io.StringIO()):
+            got = outcome(compiled, args, kwargs)
+        for log, length in logs:
+            del log[length:]
+        return got
+
     def check():
-        assert_same_outcome(wanted, outcome(compiled, args, kwargs), summed)
+        assert_same_outcome(wanted, quietly(), summed)
 
     def check_without_memory():
-        got = outcome(compiled, args, kwargs)
+        got = quietly()
         if not (isinstance(got.error, MemoryError) or CATCHES_ANYTHING.search(inspect.getsource(function))):
             assert_same_outcome(wanted, got, summed)
 
