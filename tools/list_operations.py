@@ -35,7 +35,8 @@ and why. [guide.md](guide.md) covers Python's own statements, and says which of 
 
 Arrays may have any rank and strides, and hold bool, any integer, float16/32/64 or complex64/128. Indexing
 by integers, slices, `None`, `...`, integer arrays and boolean masks compiles, for reading and for writing.
-[records.md](records.md) says what compiles for structured arrays and times."""
+[records.md](records.md) says what compiles for structured arrays and times, and
+[objects.md](objects.md#random-numbers) covers the `random` module."""
 
 UFUNC_NOTES = """\
 The table gives the kinds of number that each ufunc computes in. Other operands are promoted first, by

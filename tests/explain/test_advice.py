@@ -194,3 +194,13 @@ def test_a_bound_method_is_like_any_other():
     assert pickle.loads(pickle.dumps(method))(X)[0] == method(X)[0] == pytest.approx(2 * np.e)
     outer = fusile.jit(lambda function, x: function(x) + 1, strict=True)
     assert outer(method, X)[0] == method(X)[0] + 1 and programs(outer)
+
+
+def test_a_change_in_a_lists_items_is_named():
+    def total(items):
+        return sum(each * 2 for each in items)
+
+    compiled = fusile.jit(total)
+    compiled([1] * 1000)
+    compiled([1.5] * 1000)
+    assert "because `items[0]` has the type float, not int" in compiled.explain([1] * 1000)

@@ -82,8 +82,16 @@ def _names(code: Code, signature: sig.Signature, objects: Sequence[Any]) -> list
                     name = objects[holder.parent].__code__.co_freevars[position]
                 else:
                     name = code.site.cells[position] if code.site and holder == sig.Argument(CELLS) else ""
-            case _:
+            case sig.First(parent, is_value):
+                is_indexed = isinstance(objects[parent], list | tuple)
+                first = "{}[0]" if is_indexed else "next(iter({}.values()))" if is_value else "next(iter({}))"
+                name = names[parent] and first.format(names[parent])
+            case sig.Inherited(parent, attribute):
+                name = f"{objects[parent].__name__}.{attribute}"
+            case sig.Callee():
                 name = code.function.__code__.co_name
+            case _:
+                name = ""
         names.append(name)
     return names
 

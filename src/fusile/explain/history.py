@@ -13,7 +13,7 @@ from fusile.runtime.program import Declined, Program
 
 _MOST_REASONS = 5
 _IN_DEBT = "its callouts and exits cost more than compiling saved"
-_RARE_EVENT = "after an event such as an integer that outgrows 64 bits, or a callout that gives a new type"
+_RARE_EVENT = "after an event such as an error, an integer that outgrows 64 bits, or a value of a new type"
 
 
 def times(count: int) -> str:
