@@ -95,22 +95,29 @@ def sweep_call(model, args, kwargs, wanted, summed=False):
 
     logs = [(each, len(each)) for each in function.__globals__.values() if type(each) is list]
 
-    def quietly():
+    def quietly(run):
         """What a test's function prints or logs is for the test to count."""
         with contextlib.redirect_stdout(io.StringIO()):
-            got = outcome(compiled, args, kwargs)
+            got = outcome(run, args, kwargs)
         for log, length in logs:
             del log[length:]
         return got
 
     def check():
-        assert_same_outcome(wanted, quietly(), summed)
+        assert_same_outcome(wanted, quietly(compiled), summed)
 
     def check_without_memory():
-        got = quietly()
-        if not (isinstance(got.error, MemoryError) or CATCHES_ANYTHING.search(inspect.getsource(function))):
+        got = quietly(compiled)
+        errors = got.error, getattr(got.error, "__context__", None)  # a `finally` may raise another
+        if not (MemoryError in map(type, errors) or CATCHES_ANYTHING.search(inspect.getsource(function))):
             assert_same_outcome(wanted, got, summed)
 
+    try:
+        _run_without_leaks(lambda: quietly(function), contextlib.nullcontext, [])
+    except AssertionError:  # a library leaks by itself, as SciPy's `solve` does when it raises
+        return Swept(0, 0)
+    finally:
+        gc.unfreeze()
     with forcible(at_each_statement=True) as exits:
         compiled = Jitted(function, model._options)
         try:

@@ -16,10 +16,12 @@ from fusile.runtime import cache, matching, stopwatch
 from fusile.runtime import signature as sig
 from fusile.runtime.compiling import collect_traces, compiling
 from fusile.runtime.dispatch import MISSED
+from fusile.runtime.heap import LARGEST_INT
 from fusile.runtime.program import Counts, Declined, Program
 
 MOST_VARIANTS = 32
 _MOST_VARIANTS_IN_A_LOOP = 8
+_MOST_HUGE_VALUES = 4  # a sum or a hash that has outgrown a word has another value in every call
 _MOST_TRACED_ERRORS = 3  # tracing a call that raises costs far more than running it
 _MOST_NARROW_REFUSALS = 2
 _FRAMES_TO_COMPILE = 300
@@ -113,11 +115,7 @@ class Variants:
     def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry | None:
         """Adds a variant, or else gives what to call this once."""
         site, strict, plain = self.code.site, self.code.options.strict, self._fallbacks.plain
-        if (
-            len(self._variants)
-            >= (_MOST_VARIANTS_IN_A_LOOP if site and (site.repeated or site.watched) else MOST_VARIANTS)
-            and not strict
-        ):
+        if not strict and self._has_too_many():
             every_call = sig.Signature(len(args), tuple(kwargs), ())
             self._add(Declined(every_call, "it has too many variants", self.code.place), [], plain)
             return None
@@ -159,6 +157,12 @@ class Variants:
         with stopwatch.step("load"):
             self._add(record, objects)
         return None
+
+    def _has_too_many(self) -> bool:
+        site = self.code.site
+        most = _MOST_VARIANTS_IN_A_LOOP if site and (site.repeated or site.watched) else MOST_VARIANTS
+        huge = {_huge_constants(record.signature) for record in self.records}
+        return len(self._variants) >= most or len(huge - {()}) >= _MOST_HUGE_VALUES
 
     def _by_types(self, record: Declined, arguments: list[Any]) -> tuple[Declined, list[Any]]:
         """Widens a refusal to all arguments of these types, so that each new string is not traced in vain."""
@@ -208,6 +212,12 @@ class Variants:
         self.records.append(record)
         self.reasons.append(self._reason)
         self._variants.append(variant)
+
+
+def _huge_constants(signature: sig.Signature) -> tuple[int, ...]:
+    """The inputs that are too large for a word, and so are constants of the code."""
+    values = (slot.guard.value for slot in signature.slots if isinstance(slot.guard, sig.Equal))
+    return tuple(each for each in values if type(each) is int and abs(each) >= LARGEST_INT)
 
 
 def _is_outgrown(record: Program | Declined, objects: list[Any]) -> bool:

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from agreement import Native, assert_agrees, assert_refused
+from agreement import Native, assert_agrees, assert_refused, programs
 
 import fusile
 from fusile.analysis.aliasing import Aliases
@@ -33,7 +33,7 @@ def nested(headers, body):
 
 def calls_of(monkeypatch, owner, name):
     calls, original = [], getattr(owner, name)
-    monkeypatch.setattr(owner, name, lambda *args: calls.append(None) or original(*args))
+    monkeypatch.setattr(owner, name, lambda *args, **named: calls.append(None) or original(*args, **named))
     return calls
 
 
@@ -113,3 +113,14 @@ def test_a_long_run_that_is_not_worth_compiling_is_not_traced_from_every_stateme
         define(["k = n", *["k = k & 7"] * 80, "return repr(k)"]), X, 1, strict=False, native=Native.ANY
     )
     assert len(traced) < 20 * 80
+
+
+def test_an_integer_that_has_outgrown_a_word_is_not_compiled_for_each_of_its_values():
+    def scaled(x, total):
+        return np.sqrt(x * (total % 7) + 1).sum()
+
+    compiled, x = fusile.jit(scaled), np.ones(4096)
+    for total in 3, *range(2**70, 2**70 + 20):
+        assert compiled(x, total) == pytest.approx(scaled(x, total))
+    assert len(programs(compiled)) == 5
+    assert_agrees(compiled, x, 4, summed=True, native=Native.ALL)
