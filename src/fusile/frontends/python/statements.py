@@ -20,7 +20,7 @@ from fusile.frontends.python import (
 )
 from fusile.frontends.python.expressions import condition, define, evaluate, get_item
 from fusile.frontends.python.heap import variables
-from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.heap.values import family_of, is_on_heap
 from fusile.frontends.python.liveness import changes
 from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.sites import BROKE, CONTINUED, RETURNED
@@ -154,8 +154,13 @@ def assign(t: Tracer, target: ast.expr, value: Value, source: ast.expr | None = 
             )
         case ast.Tuple(parts) | ast.List(parts):
             stars = [place for place, part in enumerate(parts) if isinstance(part, ast.Starred)]
+            are_names = all(
+                isinstance(each.value if isinstance(each, ast.Starred) else each, ast.Name) for each in parts
+            )
 
             def unpacked(each: Value) -> Value:
+                if stars and are_names and is_on_heap(each) and family_of(each) in ("list", "tuple", "deque"):
+                    return t.on(each, "unpack", stars[0], len(parts) - stars[0] - 1)
                 items = iteration.unpack(t, each, None if stars else len(parts), source)
                 if not stars:
                     return items

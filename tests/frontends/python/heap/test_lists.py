@@ -1,6 +1,7 @@
 """Lists and deques of any length, made here or given."""
 
 import bisect
+import collections
 import heapq
 import math
 from collections import deque
@@ -326,3 +327,19 @@ def test_a_huge_integer_among_the_items_costs_only_its_own_trips():
         return top
 
     assert_agrees(largest, 500, native=Native.SOME)
+
+
+@pytest.mark.parametrize("kind", [list, tuple, collections.deque])
+def test_a_star_takes_any_number_of_items(kind):
+    def peel(items):
+        total = 0
+        first, *rest = items
+        while True:
+            try:
+                low, *rest, high = rest
+            except ValueError:
+                return first, rest, total
+            total += low * high
+
+    assert_agrees(peel, kind(range(200)))
+    assert_agrees(peel, kind(range(201)))

@@ -136,6 +136,15 @@ def of_fixed_size(t: Tracer, items: Iteration, owner: Ref, message: str) -> Iter
     return replace(items, more=more, recipe=("sized", items.recipe, owner, python_int(items.length), message))
 
 
+@method(SEQUENCES, "unpack")
+def _unpack(t: Tracer, sequence: Value, before: int, after: int) -> Value:
+    """The values for `a, *rest, z = sequence`, with so many names before and after the star."""
+    owner = t.heap.ref(sequence)
+    t.b.expect(t.b.at_least(t.heap.length(owner), before + after), ValueError)
+    rest = copy_of(t, owner, Tag.LIST, slice(before, -after or None))
+    return *(t.item(owner, n) for n in range(before)), rest, *(t.item(owner, n) for n in range(-after, 0))
+
+
 @method(SEQUENCES, "add")
 def _add(t: Tracer, left: Value, right: Value) -> Value:
     if family_of(left) != family_of(right) or family_of(left) == "deque":
