@@ -252,6 +252,11 @@ def unbounded(operation, *operands, gain=1):
     return _within(result.value, result.radius * size + _ulps(result.value, ELEMENTWISE_ULPS, size))
 
 
+def shifted(operation, x):
+    """NumPy's complex `log1p` adds one first, and so loses what is small. Ours does not."""
+    return (unbounded if _has_complex(x) else monotone)(operation, x)
+
+
 def power(operation, *operands):
     if not _has_complex(*operands):
         return transcendental(operation, *operands)
