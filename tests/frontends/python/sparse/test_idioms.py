@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg as sla
-from agreement import assert_agrees, assert_raises, assert_refused
+from agreement import Native, assert_agrees, assert_raises, assert_refused
 from sparse_samples import matrix, numbers, runs_natively
 
 import fusile
@@ -217,3 +217,13 @@ def test_values_that_are_under_half_of_their_array_are_copied(target):
         assert got[0].sum() == got[1].sum() == (60 if room < 42 else 20)
         assert got[1].sum() == function(a, np.ones(room)[:20], room)[1].sum()
         assert np.shares_memory(got[0].data, got[2]) == np.shares_memory(got[1].data, given) == (room < 42)
+
+
+def test_a_coo_matrix_with_no_entries_gets_narrow_indices():
+    def function(a):
+        return a.tocsr(), a.tocsc(), a + sp.eye_array(3, format="csr")
+
+    full, empty = (sp.coo_array((np.ones(n), (np.arange(n), np.arange(n))), shape=(3, 3)) for n in (2, 0))
+    compiled = assert_agrees(function, full, options=REFERENCE)
+    assert_agrees(compiled, empty, native=Native.ANY)
+    assert [compiled(each)[0].indices.dtype for each in (full, empty)] == [np.int64, np.int32]

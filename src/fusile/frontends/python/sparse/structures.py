@@ -104,6 +104,8 @@ def in_order(t: Tracer, matrix: Sparse, transposed: bool) -> Sparse:
 def compressed(t: Tracer, matrix: Sparse, transposed: bool) -> Sparse:
     """What `tocsr` or `tocsc` holds. Only from COO are repeats summed. It may share the matrix's arrays."""
     if matrix.format == "coo":
+        if (columns := matrix.structure.columns).dtype == INT64:  # for no entries, SciPy gives int32 indices
+            t.b.exit_unless(t.b.at_least(columns.shape[0], 1))
         return _grouped(t, in_order(t, matrix, transposed), transposed)
     return _grouped(t, checking.observed(t.b, matrix), transposed)
 
