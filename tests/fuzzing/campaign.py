@@ -81,4 +81,5 @@ def run(options):
             last = _own_entries(options)[-1:]
             if not last or last[0]["number"] < first:
                 raise RuntimeError("the worker failed before its first program")
-            _append(options.log, last[0] | {"fault": f"The process ended with status {worker.exitcode}."})
+            if "digest" in last[0]:  # or else it was still being drawn, and NumPy crashed by itself
+                _append(options.log, last[0] | {"fault": f"The process ended with status {worker.exitcode}."})

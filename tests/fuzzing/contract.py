@@ -344,8 +344,8 @@ def summed(operation, *operands):
     is_rough = any(isinstance(each, Rough) for each in operands)
     spare = -1 if is_rough else _spare_bits(result, operands, largest)
     ledger.get().survives_regrouping &= finite and spare > _SPARE_BITS
-    if spare > 0:
-        return result
+    if spare > 0:  # a BLAS scales a complex sum by one, which may change the sign of a zero
+        return _within(result, _has_complex(result) * np.finfo(np.float64).smallest_subnormal)
     require(finite or not is_rough)
     terms = np.asarray(operation(*map(np.ones_like, sizes)), float).real
     widest = np.asarray(
