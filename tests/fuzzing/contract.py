@@ -257,6 +257,11 @@ def shifted(operation, x):
     return (unbounded if _has_complex(x) else monotone)(operation, x)
 
 
+def reflected(operation, x):
+    """Below zero, SciPy's formula also loses accuracy as it nears a pole."""
+    return unbounded(operation, x, gain=1 + (np.real(known(x)) < 0) * _size(operation(known(x))))
+
+
 def power(operation, *operands):
     if not _has_complex(*operands):
         return transcendental(operation, *operands)

@@ -38,7 +38,8 @@ _UFUNC_RULES = {
         "transcendental": "sin cos tan cosh arcsin arccos arccosh arctanh arctan2 hypot erfinv ndtri logit",
         "underflowing": "erfc erfcinv expit",
         "power": "power float_power",
-        "unbounded": "logaddexp logaddexp2 gammaln psi ndtr xlogy",
+        "unbounded": "logaddexp logaddexp2 gammaln ndtr xlogy",
+        "reflected": "psi",
     }.items()
     for name in names.split()
 }
