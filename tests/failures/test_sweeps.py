@@ -1,5 +1,7 @@
 """The modes that force exits and fail allocations, and that they find what they are there to find."""
 
+import collections
+import functools
 import sys
 
 import numpy as np
@@ -80,3 +82,25 @@ def fail_while_writing_back():
 @pytest.mark.skipif(sys.platform != "linux", reason="as the other tests of memory")
 def test_objects_that_cannot_be_boxed_leak_nothing_and_keep_no_lock():
     run_python("from failures import test_sweeps; test_sweeps.fail_while_writing_back()")
+
+
+def turns(queue):
+    for k in range(40):
+        queue[0] = k
+        queue.rotate(-2)
+
+
+def fail_while_turning():
+    from failures import allocations
+
+    allocations.install()
+    compiled, full = fusile.jit(turns, strict=True), functools.partial(collections.deque, range(6), 6)
+    for number in range(1, allocations.count_in(lambda: compiled(full())) + 1):
+        with allocations.failing(number), pytest.raises(MemoryError):
+            compiled(queue := full())
+        assert len(queue) == 6, number
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="as the other tests of memory")
+def test_a_deque_loses_no_item_when_memory_runs_out():
+    run_python("from failures import test_sweeps; test_sweeps.fail_while_turning()")

@@ -343,3 +343,14 @@ def test_a_star_takes_any_number_of_items(kind):
 
     assert_agrees(peel, kind(range(200)))
     assert_agrees(peel, kind(range(201)))
+
+
+@pytest.mark.parametrize("maxlen", [None, 100, 101])
+@pytest.mark.parametrize("turns", [1, 300])
+def test_a_full_deque_is_changed_in_place_and_as_a_mirror(maxlen, turns):
+    def turn(queue, turns):
+        for k in range(turns):
+            queue.appendleft([k])
+            queue.rotate(-2)
+
+    assert_agrees(turn, collections.deque([[k] for k in range(100)], maxlen), turns)

@@ -101,11 +101,11 @@ def _limit(queue: Any) -> Any:
 @in_python("deque", ".rotate")
 def _rotate(queue: Any, steps: int = 1, /) -> None:
     queue = may_change(queue)
-    for _ in range(-steps % max(1, len(queue))):
-        first = private_list()
-        append_item(first, queue, 0)
-        surely(queue, "delete", 0)
-        append_item(queue, first, 0)
+    count = len(queue)
+    for _ in range(-steps % max(1, count)):
+        append_item(queue, queue, 0)  # before it is removed, since this may run out of memory
+        if len(queue) > count:  # a full deque that is used in place has dropped it already
+            surely(queue, "delete", 0)
 
 
 @method("deque", ".extendleft")
