@@ -209,3 +209,14 @@ def test_covariance(dtype):
 
 def test_what_is_refused():
     assert_refused("one dtype", lambda a, b: np.linalg.multi_dot([a, b, a]), np.eye(9), np.eye(9, dtype="f4"))
+
+
+@pytest.mark.parametrize(
+    ("scalar", "dtype"), [(np.int64(2), "i2"), (np.float64(2), "f4"), (np.int8(2), "i2")]
+)
+def test_a_broadcast_array_is_converted_before_a_scalar_multiplies_it(scalar, dtype):
+    def scaled(scalar, a):
+        rows, layers = np.broadcast_to(a[0], (10, 30)), np.broadcast_to(a, (10, 20, 30))
+        return np.dot(scalar, rows), np.inner(layers, scalar)
+
+    assert_agrees(scaled, scalar, np.arange(600).reshape(20, 30).astype(dtype))

@@ -44,7 +44,8 @@ def _into(b: Builder, result: Value, out: Value) -> Value:
 
 def _scaled(b: Builder, left: Array, right: Array) -> Value:
     """A product with a scalar. Where NumPy hands it to BLAS, the result is in C order."""
-    result = elementwise.ufunc(b, "multiply", left, right)
+    common = np.result_type(left.dtype, right.dtype)  # converted first, which orders a broadcast axis
+    result = elementwise.ufunc(b, "multiply", *(elementwise.cast(b, each, common) for each in (left, right)))
     if isinstance(result, Array) and result.ndim == 2 and result.dtype.char in "fdFD":
         return regrouping.laid_out(b, result, range(2))
     return result
