@@ -12,6 +12,7 @@ from fusile.runtime import signature as sig
 from fusile.runtime.program import Declined, Program
 
 _LONGEST_VALUE = 40  # characters
+_MOST_BITS_SHOWN = 128
 _UNNAMED = "a value"
 
 
@@ -97,6 +98,8 @@ def _names(code: Code, signature: sig.Signature, objects: Sequence[Any]) -> list
 
 
 def _shown(value: Any) -> str:
+    if type(value) is int and value.bit_length() > _MOST_BITS_SHOWN:
+        return f"an integer of {value.bit_length():,} bits"
     is_plain = value is None or type(value) in (bool, int, float, complex, str) or isinstance(value, np.dtype)
     return repr(value)[:_LONGEST_VALUE] if is_plain else f"another {type(value).__name__}"
 

@@ -264,7 +264,7 @@ def passes(guard: sig.Guard, thing: Any) -> bool:
         case sig.Same(fingerprint):
             return (constants.fingerprint(thing) or library_name(thing)) == fingerprint
         case sig.Equal(value):
-            return type(thing) is type(value) and repr(thing) == repr(value)
+            return is_same_constant(thing, value)
         case sig.Instance(fingerprint, length, plain_setter):
             return (
                 type_fingerprint(type(thing)) == fingerprint
@@ -322,3 +322,10 @@ def match(
         if guard.written and any(g.group != guard.group and np.may_share_memory(array, a) for g, a in arrays):
             return None
     return objects
+
+
+def is_same_constant(first: Any, second: Any) -> bool:
+    """Their texts tell the two zeros apart, and find a NaN equal. Python refuses a huge integer's."""
+    if type(first) is not type(second):
+        return False
+    return bool(first == second) if type(first) is int else repr(first) == repr(second)

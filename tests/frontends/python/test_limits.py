@@ -1,5 +1,6 @@
 """Functions that are long, deep, or that multiply as they are traced."""
 
+import io
 import runpy
 import sys
 
@@ -124,3 +125,21 @@ def test_an_integer_that_has_outgrown_a_word_is_not_compiled_for_each_of_its_val
         assert compiled(x, total) == pytest.approx(scaled(x, total))
     assert len(programs(compiled)) == 5
     assert_agrees(compiled, x, 4, summed=True, native=Native.ALL)
+
+
+def test_integers_that_are_too_long_to_print():
+    def scaled(x, total, log):
+        for i in range(len(x)):
+            other = total if x[i] > 0 else 10**5000
+            x[i] = x[i] * (other % 7) + (other is None)
+            if i == 2000:
+                log.write(".")
+        return total + 1, other
+
+    compiled = fusile.jit(scaled)
+    for total in 3, 10**6000, 10**6000 + 1, 10**6000:
+        got, wanted = np.arange(4096.0) % 3, np.arange(4096.0) % 3
+        assert compiled(got, total, io.StringIO()) == scaled(wanted, total, io.StringIO())
+        assert np.array_equal(got, wanted)
+    assert "scaled" in compiled.explain(got, total, io.StringIO())
+    assert fusile.jit(lambda x, n: (x * (n % 7), n), strict=True)(got, total)[1] == total

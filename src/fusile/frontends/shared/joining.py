@@ -31,6 +31,7 @@ from fusile.frontends.shared.values import (
 )
 from fusile.frontends.shared.widening import Widened, alternatives_of, common_dtype
 from fusile.operations import INT64, DType
+from fusile.runtime.matching import is_same_constant
 
 ValuePattern: TypeAlias = Pattern[Builder, Value]
 
@@ -179,7 +180,7 @@ def _same(first: Value, second: Value) -> bool:
     if isinstance(first, Symbolic):
         return first.is_same(second)
     plain = type(first) is type(second) and type(first) in (int, float, str, bool)
-    return first is second or (plain and repr(first) == repr(second))
+    return first is second or (plain and is_same_constant(first, second))
 
 
 # Patterns
