@@ -76,6 +76,7 @@ def _run(operation, operands):
     spent.operations += 1
     spent.work += entries.size
     require(entries.size <= MOST_ELEMENTS and entries.ndim <= 5 and entries.dtype.kind in "biufc")
+    require(entries.size or entries.flags.writeable)  # NumPy may give a view where it has nothing to copy
     require(spent.operations <= _MOST_OPERATIONS and spent.work <= _MOST_WORK)
     return result
 

@@ -344,7 +344,7 @@ THEMES = {
                 "($vector * «0.5¦-0.75»)",
                 "np.sqrt(np.abs($vector))",
                 "np.where($vector > $float, $vector, 0.0)",
-                "np.roll($vector, 1)",
+                "np.roll($vector, 1, axis=0)",
                 "(«np.sort($vector)¦@grid.max(axis=0)¦np.clip($vector, -2, 2)» + 0.0)",  # no -0.0
             ],
             "float": [
