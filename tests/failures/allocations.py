@@ -16,7 +16,7 @@ from fusile.runtime.native.heap.routines import Heap
 from fusile.runtime.native.records import as_pointer, atomically, global_memory, return_if
 
 _SYMBOL = "allocation_counts"
-_UNTIL_FAILURE, _LIVE, _WHEN_CLOSING = range(3)
+_UNTIL_FAILURE, _LIVE, _IS_CLOSING, _WAS_CLOSING = range(4)
 
 
 def _begin_with(module, name, result, parameters, write):
@@ -27,13 +27,22 @@ def _begin_with(module, name, result, parameters, write):
     code.function.blocks.extend(body)
 
 
+def _count(code, which):
+    return global_memory(code, _SYMBOL, 32, exported=True).at(which, I64)
+
+
 def _count_allocations(module):
     def add(code, which, step):
-        return atomically("add", global_memory(code, _SYMBOL, 24, exported=True).at(which, I64), step)
+        return atomically("add", _count(code, which), step)
 
     def allocating(code):
-        return_if(add(code, _UNTIL_FAILURE, -1).eq(1), 0)
+        with code.when(add(code, _UNTIL_FAILURE, -1).eq(1)):
+            _count(code, _WAS_CLOSING).store(_count(code, _IS_CLOSING).load(I64))
+            code.ret(0)
         add(code, _LIVE, 1)
+
+    def closed(code):
+        _count(code, _IS_CLOSING).store(code.word(0))
 
     def allocating_zeros(code):
         _, size, least = code.arguments
@@ -47,8 +56,9 @@ def _count_allocations(module):
     _begin_with(module, "fusile_alloc", PTR, [PTR, I64], allocating)
     _begin_with(module, "fusile_alloc_zeros", PTR, [PTR, I64, I64], allocating_zeros)
     _begin_with(module, "fusile_free_scratch", VOID, [PTR], freeing)
+    _begin_with(module, "fusile_free_blocks", VOID, [PTR], closed)
     code = Code(module, "note_closing", VOID, [])
-    add(code, _WHEN_CLOSING, add(code, _UNTIL_FAILURE, 0) - add(code, _WHEN_CLOSING, 0))
+    _count(code, _IS_CLOSING).store(code.word(1))
     code.ret()
 
 
@@ -79,7 +89,7 @@ def is_installed():
 
 @functools.cache
 def _counts():
-    return (ctypes.c_int64 * 3).from_address(loader.core_address(_SYMBOL))
+    return (ctypes.c_int64 * 4).from_address(loader.core_address(_SYMBOL))
 
 
 def live_blocks():
@@ -95,7 +105,7 @@ def count_in(action):
 @contextlib.contextmanager
 def failing(number):
     """The allocation of this number fails, counting from 1."""
-    _counts()[_UNTIL_FAILURE], _counts()[_WHEN_CLOSING] = number, 0
+    _counts()[_UNTIL_FAILURE], _counts()[_WAS_CLOSING] = number, 0
     try:
         yield
     finally:
@@ -109,4 +119,4 @@ def has_failed():
 
 def has_failed_while_closing():
     """As the heap wrote its containers back, at the end of a call."""
-    return has_failed() and _counts()[_WHEN_CLOSING] > 0
+    return bool(_counts()[_WAS_CLOSING])

@@ -164,7 +164,7 @@ def _either_zero(result, operands):
 
 def extreme(operation, x):
     result = _run(operation, [x])
-    require(not (isinstance(x, Rough) and _has_complex(x)))
+    require(not (_has_complex(x) and (isinstance(x, Rough) or np.isnan(_entries(x)).sum() > 1)))
     return _within(result, np.max(radius_of(x), initial=0) + _either_zero(result, [x]))
 
 

@@ -251,13 +251,13 @@ SPARSE = _family(
         s[«0¦:, 1¦-1, :»].toarray()""",
     exact="""
         «s.T¦(-s)¦s.copy()¦s.tocoo()¦(s / 4)»
-        s.«data¦nnz¦count_nonzero()¦nonzero()[0]¦max()»
+        s.«data¦nnz¦count_nonzero()¦nonzero()[0]»
         s[«1:¦:-1¦::2¦:, 1:¦:, :-2¦2:5, 1:¦0, -1»]
         s[«¦:, »k.ravel()[:40] % min(s.shape)]
         sp.«tril¦triu»(s, SMALL)
         sp.«csr_array¦csc_array¦coo_array¦csr_matrix»(«s¦x»)
         (sp.diags_array(x.ravel()[: s.shape[0]], dtype=None) @ s)""",
-    real="«abs(s)¦s.«sign¦ceil¦rint»()¦abs(s).sqrt()»",
+    real="«s.max()¦abs(s)¦s.«sign¦ceil¦rint»()¦abs(s).sqrt()»",
     cast="s.astype(«np.float64¦np.float32¦np.int64»)",
     normwise="«s.mean(«¦axis=0¦axis=1»)¦sp.linalg.norm(s«¦, 1¦, axis=1»)»",
 )
