@@ -61,3 +61,14 @@ def test_the_loops_of_a_cold_program_are_compiled_apart(monkeypatch, brief_loops
     declared = re.findall(r"declare .*@program_.*task", compiled.ir(x, y, np.arange(20), stage="llvm"))
     assert len(declared) == (2 if brief_loops == 1 else 3)
     assert_agrees(compiled, x, y, np.arange(20) * 200)  # an IndexError, after some writes
+
+
+def test_a_loop_checks_a_condition_that_was_computed_before_it():
+    def never_adds(x, pair):
+        for i in range(len(x)):
+            x[i] += 1
+            if x[i] > 100:
+                pair += x
+
+    assert_agrees(never_adds, np.linspace(0, 1, 30), np.zeros(2))
+    assert_agrees(never_adds, np.linspace(0, 200, 30), np.zeros(2))

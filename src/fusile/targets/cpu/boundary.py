@@ -6,7 +6,7 @@ All of an exit but its test is out of line, and shared by the checks that lead t
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
@@ -134,7 +134,7 @@ class Boundary:
         match op:
             case array.CheckOp(form=(condition, way_out, words)):
                 with contextlib.ExitStack() as failing:
-                    for each in _alternatives(condition):
+                    for each in _alternatives(condition, emitter.values):
                         failing.enter_context(code.when(~emitter.item(each), likely=False))
                     self.leave(way_out, words, raises=way_out >= 0 and array.SUSPENDS not in op.attributes)
             case array.LeaveOp():
@@ -170,11 +170,17 @@ class Boundary:
         self.emitter.values.update(zip(op.results, found))
 
 
-def _alternatives(condition: Scalar) -> Sequence[Scalar]:
-    """The operands of an `or`, to test in turn. The first nearly always holds, and is then the only test."""
+def _alternatives(condition: Scalar, known: Container[Any]) -> Sequence[Scalar]:
+    """The operands of an `or`, to test in turn. The first nearly always holds, and is then the only test.
+
+    They are not `known` if another function has computed the condition.
+    """
     op = condition.owner if isinstance(condition, SSAValue) else None
     if isinstance(op, array.ApplyOp) and op.form.operation == "logical_or":
-        return op.form.operands if {*map(dtype_of, op.form.operands)} == {BOOL} else [condition]
+        is_usable = {*map(dtype_of, op.form.operands)} == {BOOL} and all(
+            each in known for each in op.operands
+        )
+        return op.form.operands if is_usable else [condition]
     return [condition]
 
 
