@@ -170,3 +170,9 @@ def test_inputs_that_do_not_suit_the_weights(body, cause):
     session = InferenceSession(model_of(body, feeds, {"w": floats(1, 4, 1), "p": floats(4)}, sizes=True))
     with pytest.raises(ModelError, match=cause):
         session.run(None, feeds)
+
+
+def test_a_negative_power_of_an_integer_is_truncated():
+    feeds = {"x": np.int32([1, -1, -1, 2, -3, 3]), "p": np.int32([-2, -2, -3, -1, -1, 2])}
+    (got,) = InferenceSession(model_of("y = Pow(x, p)", feeds), strict=True).run(None, feeds)
+    assert (got.dtype, got.tolist()) == (np.int32, [1, 1, -1, 0, 0, 9])

@@ -56,6 +56,9 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 @operator("Pow")
 def power(x: Tensor, y: Tensor) -> Tensor:
+    if x.dtype.kind in "iu" and y.dtype.kind == "i":  # NumPy refuses a negative power, which truncates
+        powers = converted(x ** np.where(y < 0, y & 1, y), x.dtype)
+        return np.where((y < 0) & (np.abs(x) != 1), 0, powers)
     return converted(x**y, x.dtype)
 
 
