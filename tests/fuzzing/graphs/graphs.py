@@ -59,11 +59,22 @@ def _is_short(value):
     return value.dtype.kind != "f" or (np.abs(value).max() <= 1024 and (value * 64 % 1 == 0).all())
 
 
+def _is_left_open(proto, x):
+    """ONNX Runtime truncates integers where ONNX's reference rounds, and pools windows that do not fit."""
+    given = {each.name: helper.get_attribute_value(each) for each in proto.attribute}
+    if proto.op_type == "ReduceLogSumExp" or (proto.op_type == "Resize" and given["mode"] != b"nearest"):
+        return x.dtype.kind != "f"
+    if "Pool" not in proto.op_type or "kernel_shape" not in given or b"SAME" in given.get("auto_pad", b""):
+        return False
+    spans = (np.array(given["kernel_shape"]) - 1) * given.get("dilations", 1) + 1
+    return (spans > np.add(x.shape[2:], np.reshape(given.get("pads", [0, 0]), (2, -1)).sum(0))).any()
+
+
 def evaluate(node, tensors):
     """The node's outputs, by ONNX Runtime without its optimisations."""
     operands = [tensors[name] for name in node.reads]
     is_exact = all(each.twin is None for each in operands)
-    if node.proto.op_type in STEPS and not is_exact:
+    if (node.proto.op_type in STEPS and not is_exact) or _is_left_open(node.proto, operands[0].value):
         raise Unjudgeable
     inputs = [_described(each.name, each.value, each.shape) for each in operands]
     model = _model([node], inputs, list(map(helper.make_empty_tensor_value_info, node.proto.output)), {})
