@@ -297,3 +297,20 @@ def test_take_checks_no_index_behind_an_empty_axis():
 
     assert_refused("this use", columns, sample((0, 5)), INDEX)
     assert_raises(IndexError, columns, sample((12, 5)), INDEX)
+
+
+@pytest.mark.parametrize("dtype", ["u4", "i4", "i8"])
+def test_broadcast_indices_of_any_type_give_c_order(dtype):
+    def picked(x, places):
+        return x[np.broadcast_to(places, (2, *places.shape))]
+
+    assert_agrees(picked, np.arange(48.0), np.arange(48, dtype=dtype).reshape(4, 12))
+
+
+def test_code_for_a_broadcast_array_is_not_used_for_an_empty_one():
+    def totals(a):
+        return a.sum(axis=1)
+
+    rows = np.broadcast_to(np.ones(200), (32, 200))
+    compiled = assert_agrees(totals, rows, options={"target": "reference"})
+    assert_agrees(compiled, np.empty((0, 200)))

@@ -414,6 +414,8 @@ class Inputs:
                 self.b.facts.specialise(size)
             elif extent < SMALL_EXTENT and self.b.facts.misses < 2:
                 self.b.facts.nonnegative(SMALL_EXTENT - 1 - size)
+            if kinds[number] is sig.Stride.ZERO:  # if this axis were empty, the others would have no memory
+                self.b.facts.nonnegative(size - 1)
             shape.append(self.b.facts.simplify(size))
         actual = matching.checked_strides(guard, thing)
         if actual is None:

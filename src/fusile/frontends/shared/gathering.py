@@ -16,7 +16,8 @@ def _checked_positions(b: Builder, indices: Array, extent: Poly, number: int, us
     """`uses` counts the indices after broadcasting. Where there are none, NumPy looks at none."""
     if indices.dtype.kind not in "iu":
         raise Raises
-    wide = elementwise.as_array(b, elementwise.cast(b, indices, INT64))
+    order = views.result_order(b, [indices.view], indices.ndim)  # NumPy converts them as a ufunc would
+    wide = indices if indices.dtype == INT64 else elementwise.copy(b, indices, INT64, order)
     message = f"index {{}} is out of bounds for axis {number} with size {{}}"
     every = range(indices.ndim)
     high, low = (reduce(b, name, wide, every) for name in ("reduce_maximum", "reduce_minimum"))
