@@ -109,10 +109,10 @@ def test_a_script_runs_as_machine_code(run, tmp_path):
     assert "kernel_" in errors
 
 
-def test_info_names_the_extras_for_devices(run):
+def test_info_says_what_to_install_for_devices(run):
     status, output, _ = run("fusile", "info")
     assert status == 0
-    assert all(words in output for words in ("machine code", ".[cuda]", ".[opencl]"))
+    assert all(words in output for words in ("machine code", 'install "cuda-bindings', 'install "pyopencl'))
 
 
 @pytest.mark.parametrize(
