@@ -22,7 +22,7 @@ _COMPILABLE_DTYPES = sum(1 << dtype.num for dtype in matching.DTYPES)
 # The native functions that the tables point to.
 STEPS = (
     *(f"read_{name}" for name in ("global", "module_attribute", "attribute", "item", "cell")),
-    *(f"read_{name}" for name in ("inherited", "first", "given", "slowly")),
+    *(f"read_{name}" for name in ("inherited", "first", "called", "given", "slowly")),
     *(f"check_{name}" for name in ("same", "equal", "instance", "function", "array", "foreign")),
     *(f"check_{name}" for name in ("bool", "int", "scalar", "time", "encoded")),
     *(f"box_{name}" for name in ("passed", "constant", "array", "scalar", "bool", "int", "float", "complex")),
@@ -140,7 +140,9 @@ class Tables:
                 read, fields = "read_inherited", {"key": self._pin(sys.intern(name))}
             case sig.First(_, value):
                 read, fields = "read_first", {"position": value}
-            case sig.Keys() | sig.Namespace() | sig.Inner() | sig.Called():
+            case sig.Called():
+                read, fields = "read_called", {}
+            case sig.Keys() | sig.Namespace() | sig.Inner():
                 read, fields = "read_slowly", {}
             case sig.Global(_, name):
                 read, fields = "read_global", {"key": self._pin(sys.intern(name))}

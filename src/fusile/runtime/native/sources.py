@@ -14,7 +14,7 @@ from fusile.runtime.native.records import Record, return_if
 
 def define(module: Any) -> None:
     named = read_global, read_module_attribute, read_attribute, read_inherited
-    for reader in (*named, read_item, read_cell, read_first, read_given, read_slowly):
+    for reader in (*named, read_item, read_cell, read_first, read_called, read_given, read_slowly):
         code = Code(module, reader.__name__, PTR, [PTR, PTR])
         reader(code, Record(SLOT, code.arguments[0]), code.arguments[1])
 
@@ -95,6 +95,10 @@ def read_first(code: Code, slot: Record, parent: Value) -> None:
     with code.when(py.length(parent) > 0):
         code.ret(code.call("PySequence_GetItem", PTR, parent, code.word(0)))
     code.ret(py.incref(found.get()))
+
+
+def read_called(code: Code, slot: Record, parent: Value) -> None:
+    code.ret(py.call_python(parent))
 
 
 def read_given(code: Code, slot: Record, parent: Value) -> None:
