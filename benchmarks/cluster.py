@@ -85,9 +85,13 @@ def counters(client):
 
 
 def measured(client, function, arguments, repeats):
+    held = set(client.who_has())
     finish(function(*arguments))
     before, best = counters(client), math.inf
     for _ in range(repeats):
+        # Until the scheduler forgets the last result, Dask would hand that back and compute nothing.
+        while set(client.who_has()) - held:
+            time.sleep(0.01)
         start = time.perf_counter()
         finish(function(*arguments))
         best = min(best, time.perf_counter() - start)
