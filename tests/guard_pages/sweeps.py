@@ -66,6 +66,11 @@ def factors(dtype):
     return ((numbers((m, k), dtype), numbers((k, n), dtype, 1)) for m, k, n in DEPTHS)
 
 
+def widths(dtype):
+    shapes = ((m, k, n) for m, k in ((5, 20), (9, 70), (13, 70)) for n in range(2, 132))
+    return ((numbers((m, k), dtype), numbers((k, n), dtype, 1)) for m, k, n in shapes)
+
+
 def sparse_factors(kind, dtype, index):
     return ((matrix(kind, (m, k), dtype, index=index, most=40), numbers((k, n), dtype)) for m, k, n in DEPTHS)
 
@@ -77,6 +82,7 @@ SWEEPS = {
     "streaming stores": (lambda a, b: a + b, pairs("f8", [host_machine().streaming_bytes // 8 + 3])),
     "a stencil in place": (stencil, pairs("f4", SHAPES)),
     **{f"products of {each}": (products, factors(each)) for each in ("f4", "f8")},
+    **{f"few rows by {each} that is not packed": (lambda a, b: a @ b, widths(each)) for each in ("f4", "i8")},
     "batches of small products": (
         lambda a, b: a @ b,
         pairs("f4", [(5, n, n) for n in (1, 3, 7, 17, 24, 50)]),

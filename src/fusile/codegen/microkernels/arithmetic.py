@@ -64,6 +64,11 @@ class Arithmetic:
         return self.depth > 1 or self.stored != self.word
 
     @property
+    def has_masks(self) -> bool:
+        """Whether to use masked loads and stores. Without AVX-512 they are slow or absent."""
+        return "avx512f" in self.machine.features
+
+    @property
     def is_native(self) -> bool:
         """Whether an element of an operand is a word already."""
         return self.parts == 1 and not self.needs_conversion

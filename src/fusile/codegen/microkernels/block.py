@@ -5,7 +5,8 @@
 
 Everything is counted in words. A is cut into strips of a tile's height and B into strips of its
 width, each `*_strip` after the last, so that one kernel reads packed and unpacked operands alike. B
-must be readable in whole vectors. Tiles that lie wholly left of column `row + diagonal` are skipped.
+must be readable in whole vectors, except where `strips.overruns` says that it is not overrun. Tiles that lie
+wholly left of column `row + diagonal` are skipped.
 
 A strip of A stays in L1 while B streams past it from L2. Unlike the opposite order, that walks C
 along its rows and lets a row-major A be read where it lies.
@@ -48,6 +49,10 @@ class _Tiles:
         self.accumulate, self.ahead_step, self.ahead_tile, self.columns = rest
         totals = vector(math.total, math.lanes)
         self.sums = [[Variable(code, totals) for _ in range(vectors)] for _ in range(height)]
+        self.last_lanes: Value | None = None  # a mask of the last vector's columns
+        if math.has_masks:
+            used = (self.columns - (vectors - 1) * math.lanes).min(math.lanes).cast("trunc", I32)
+            self.last_lanes = code.constants(I32, range(math.lanes)) < used.splat(math.lanes)
 
     def write(self) -> Any:
         code, math = self.code, self.math
@@ -100,24 +105,29 @@ class _Tiles:
 
     def _step(self, a_rows: list[Value], a_offset: int, b: Value, b_offset: int) -> None:
         math = self.math
+        # A mask costs some CPUs an arithmetic slot, which the widest tile cannot spare.
+        is_narrow = self.vectors * math.lanes < math.tile_words
+        masks = [None] * (self.vectors - 1) + [self.last_lanes if is_narrow else None]
         b_vectors = [
-            b.at(b_offset + column * math.lanes, math.word).load(
-                vector(math.word, math.lanes), math.word_bytes
-            )
-            for column in range(self.vectors)
+            self._load(b.at(b_offset + column * math.lanes, math.word), math.word, mask)
+            for column, mask in enumerate(masks)
         ]
         for a_start, sums in zip(a_rows, self.sums):
             a_vector = a_start.at(a_offset, math.word).load(math.word).splat(math.lanes)
             for b_vector, total in zip(b_vectors, sums):
                 total.set(math.multiply_add(total.get(), a_vector, b_vector))
 
+    def _load(self, address: Value, word: Any, mask: Value | None) -> Value:
+        kind = vector(word, self.math.lanes)
+        if mask is None:
+            return address.load(kind, size_of(word))
+        name, align = f"llvm.masked.load.{suffix(kind)}.p0", self.code.const(I32, size_of(word))
+        return self.code.call(name, kind, address, align, mask, self.code.const(kind, 0))
+
     def _store(self, c_rows: list[Value]) -> None:
         code, math = self.code, self.math
         align, last = code.const(I32, size_of(math.total)), self.vectors - 1
-        kind, mask = vector(math.total, math.lanes), None
-        if _has_masks(math):
-            used = (self.columns - last * math.lanes).min(math.lanes).cast("trunc", I32)
-            mask = code.constants(I32, range(math.lanes)) < used.splat(math.lanes)
+        kind, mask = vector(math.total, math.lanes), self.last_lanes
         targets = [
             (c_start.at(column * math.lanes, math.total), total, mask if column == last else None)
             for c_start, sums in zip(c_rows, self.sums)
@@ -126,22 +136,12 @@ class _Tiles:
         # Every load comes before any store, or a repeated row would be added twice.
         with code.when(self.accumulate.ne(0)):
             for address, total, lanes in targets:
-                if lanes is None:
-                    earlier = address.load(kind, size_of(math.total))
-                else:
-                    name = f"llvm.masked.load.{suffix(kind)}.p0"
-                    earlier = code.call(name, kind, address, align, lanes, code.const(kind, 0))
-                total.set(total.get() + earlier)
+                total.set(total.get() + self._load(address, math.total, lanes))
         for address, total, lanes in targets:
             if lanes is None:
                 address.store(total.get(), size_of(math.total))
             else:
                 code.call(f"llvm.masked.store.{suffix(kind)}.p0", VOID, total.get(), address, align, lanes)
-
-
-def _has_masks(math: Arithmetic) -> bool:
-    """Whether to use masked stores. Without AVX-512 they are slow or absent."""
-    return "avx512f" in math.machine.features
 
 
 def _copy_ragged_tile(
@@ -203,7 +203,7 @@ def write_block(module: Any, math: Arithmetic) -> None:
             within = remainder(first, math.tile_words)
             columns = choose(within.eq(0), n - first, (n - first).min(math.tile_words - within))
             tiles, width = _choose_tiles(code, math, variants, rows, columns)
-            ragged = code.const(I1, 0) if _has_masks(math) else columns < width
+            ragged = code.const(I1, 0) if math.has_masks else columns < width
             count = quotient(columns, math.tile_words).max(1)
             b_tile = b.at(quotient(first, math.tile_words) * b_strip + within, math.word)
             c_tile = c.at(row.get() * c_row + first, math.total)

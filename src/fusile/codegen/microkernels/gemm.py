@@ -15,7 +15,14 @@ from fusile.codegen.microkernels.arithmetic import Arithmetic, size_of
 from fusile.codegen.microkernels.dots import write_dots
 from fusile.codegen.microkernels.packing import call_pack
 from fusile.codegen.microkernels.plan import Plan, Product
-from fusile.codegen.microkernels.strips import NO_DIAGONAL, call_block, packed_rhs, unpacked_lhs, unpacked_rhs
+from fusile.codegen.microkernels.strips import (
+    NO_DIAGONAL,
+    call_block,
+    overruns,
+    packed_rhs,
+    unpacked_lhs,
+    unpacked_rhs,
+)
 from fusile.codegen.microkernels.writing import (
     call,
     ceiling_quotient,
@@ -49,13 +56,12 @@ def _multiply_if_small(math: Arithmetic, p: Product, first: Value, last: Value) 
         return
     code = first.code
     with code.when((p.m.max(p.n).max(p.k) <= SMALL_EXTENT) & ~model.suits_dots(p)):
-        is_ragged = remainder(p.n, math.lanes).ne(0)
         packed = code.stack(math.word, SMALL_EXTENT * max(SMALL_EXTENT, math.tile_words), CACHE_LINE)
         with code.range(first, last) as index:
             a, b, c = _matrices(math, p, index)
             # A vector may reach past the end of a row as long as another matrix follows.
             is_followed = (index + 1 < p.batch) & (p.b_batch >= math.lanes) & (p.b_row >= 0)
-            pack_b = p.b_col.ne(1) | (is_ragged & ~is_followed)
+            pack_b = p.b_col.ne(1) | (overruns(math, p.n) & ~is_followed)
             with code.when(pack_b):
                 call_pack(math, "pack_rhs", b, packed, p.k, p.n, p.b_row, p.b_col)
             rhs = unpacked_rhs(math, b, p.b_row).unless(pack_b, packed_rhs(math, packed, p.k))

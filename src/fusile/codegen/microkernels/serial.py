@@ -58,13 +58,14 @@ class _Serial:
         self.most_rows = STRIPS_AT_ONCE * math.tile_rows
 
         ragged = remainder(self.n, math.lanes).ne(0)
-        awkward = ragged | strips.spans_l1(math, self.b_row, most_k)
+        is_narrow = (self.n < math.lanes) & ~strips.overruns(math, self.n)  # packing would spread it out
+        awkward = (ragged & ~is_narrow) | strips.spans_l1(math, self.b_row, most_k)
         self.pack_b = self.b_col.ne(1) | (awkward & ~has_few_rows(math, self.m)) | int(not math.is_native)
         aliased = remainder(self.a_row * math.operand_bytes, ALIASING_BYTES).eq(0) & (self.a_row.ne(0))
         reused = (self.n > 2 * self.most_columns) & ~has_few_rows(math, self.m)
         self.pack_a = strips.should_pack_lhs(math, self.a_col, most_k) | (aliased & reused)
         # Packed rows of A are kept only if further blocks of B will need them.
-        self.keep_a = (self.n > self.most_columns) | (ragged & ~self.pack_b)
+        self.keep_a = (self.n > self.most_columns) | (strips.overruns(math, self.n) & ~self.pack_b)
 
     def write(self) -> None:
         code, math = self.code, self.math
@@ -96,7 +97,7 @@ class _Serial:
             column = following.get()
             columns = (self.n - column).min(self.most_columns)
             # Vector loads would overrun an unpacked B in its last strip, so that strip goes apart, packed.
-            overruns = ~self.pack_b & remainder(columns, math.lanes).ne(0) & (columns > math.tile_words)
+            overruns = ~self.pack_b & strips.overruns(math, columns) & (columns > math.tile_words)
             columns = choose(overruns, round_down(columns, math.tile_words), columns)
             following.set(column + columns)
             rhs = self._rhs(first_k, depth, column, columns, b_scratch)
@@ -123,7 +124,7 @@ class _Serial:
 
     def _rhs(self, first_k: Value, depth: Value, column: Value, columns: Value, scratch: Value) -> Strips:
         math, block = self.math, self._rhs_at(first_k, column)
-        pack = self.pack_b | remainder(columns, math.lanes).ne(0)
+        pack = self.pack_b | strips.overruns(math, columns)
         with self.code.when(pack):
             call_pack(math, "pack_rhs", block, scratch, depth, columns, self.b_row, self.b_col)
         packed = strips.packed_rhs(math, scratch, math.steps(depth))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fusile.codegen.microkernels.arithmetic import Arithmetic
-from fusile.codegen.microkernels.writing import call, choose, magnitude, quotient
+from fusile.codegen.microkernels.writing import call, choose, magnitude, quotient, remainder
 from fusile.lowlevel.code import I1, PTR, VOID, Value
 
 NO_DIAGONAL = -(1 << 60)
@@ -55,6 +55,12 @@ def unpacked_rhs(math: Arithmetic, data: Value, b_row: Value) -> Strips:
 def spans_l1(math: Arithmetic, stride: Value, count: Value) -> Value:
     """Whether so many strided reads may evict each other from L1."""
     return magnitude(stride) * count * math.operand_bytes > math.machine.l1_bytes
+
+
+def overruns(math: Arithmetic, columns: Value) -> Value:
+    """Whether the tiles' vector loads reach past so many columns of B. Narrow tiles may have masks."""
+    masked = math.tile_words - math.lanes if math.has_masks else 0
+    return remainder(columns, math.lanes).ne(0) & (remainder(columns, math.tile_words) > masked)
 
 
 def should_pack_lhs(math: Arithmetic, a_col: Value, k: Value) -> Value:
