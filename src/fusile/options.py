@@ -15,6 +15,9 @@ class Options(NamedTuple):
     schedule: str | None = None
     reassociate: bool = True
     profile: bool = False
+    keeps_tuples: bool = (
+        False  # not the user's to give: no tuple may be copied, since Python tests identities
+    )
 
     def check(self) -> None:
         if self.target not in (None, *TARGETS) and not _ARCHITECTURE.fullmatch(str(self.target)):
@@ -32,4 +35,4 @@ class Options(NamedTuple):
     @property
     def code_key(self) -> str:
         """What the compiled code depends on."""
-        return repr((self.strict, self.schedule, self.reassociate, self.profile))
+        return repr((self.strict, self.schedule, self.reassociate, self.profile, self.keeps_tuples))

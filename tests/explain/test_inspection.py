@@ -130,7 +130,7 @@ class Model:
         (Model().apply, [X], "kernel_"),
         (eval("lambda x: x + 1"), [X], "source is not available"),
         (np.exp, [X], "not a Python function"),
-        (softmax, [X], "to raise its error"),
+        (softmax, [X], "Python runs it for these arguments"),
         (lambda x: x, [X], "too little work"),
     ],
 )

@@ -25,6 +25,7 @@ from fusile.explain.pages.listings import listings_of
 from fusile.explain.regional import Regional
 from fusile.explain.remedies import remedy
 from fusile.frontends.python import limits
+from fusile.frontends.python.identity import options_for_regions
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.source import NoSource, source_of
 from fusile.lowlevel.gpus import CUDA
@@ -129,7 +130,7 @@ def _findings(
     except Refusal as refusal:
         why = f"{place_name(refusal.place)}: {refusal}"
         if isinstance(refusal, WillRaise):
-            return Findings(name, f"Python runs this call, to raise its error ({why})")
+            return Findings(name, f"Python runs it for these arguments ({why})")
         if not _has_regions(function, refusal):
             return Findings(name, f"Python runs all of it ({why})")
         events = forecast(function, args, kwargs, options)
@@ -172,7 +173,7 @@ def _has_regions(function: types.FunctionType, refusal: Refusal) -> bool:
         source_of(function)
     except NoSource:
         return False
-    return str(refusal) not in limits.EXCEEDED
+    return str(refusal) not in limits.WITHOUT_REGIONS and options_for_regions(function, Options()) is not None
 
 
 def _compiled(traced: Trace, options: Options) -> Compiled:

@@ -54,7 +54,7 @@ def _findings(code: Code, args: Sequence[Any], kwargs: dict[str, Any]) -> Findin
     except Refusal as refusal:
         why = f"{place_name(refusal.place)}: {refusal}"
         if isinstance(refusal, WillRaise):
-            return Findings(name, f"Python runs this call, to raise its error ({why})")
+            return Findings(name, f"Python runs it for these arguments ({why})")
         return Findings(
             name, f"does not compile whole ({why}); dask.array runs what lies between its pipelines"
         )

@@ -102,6 +102,7 @@ HEAP = Layout(
     borrowed=POINTER,  # a list that keeps alive what has been read in place
     patience=WORD,  # for how many nanoseconds a poll may put off writing the mirrors back
     keeps_nans=WORD,  # they are opaque, since the program compares floats as containers do, by identity first
+    keeps_tuples=WORD,  # even short ones of numbers remember their origin
     known=POINTER,  # a hash table of the objects that have an origin
     texts=POINTER,  # the head of a ring of the other strings that have one
     known_count=WORD,

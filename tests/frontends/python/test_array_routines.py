@@ -139,6 +139,15 @@ def test_bits(order):
     assert_agrees(both_ways, BYTES)
 
 
+def test_a_histogram_of_two_axes_is_not_contiguous():
+    def write_to_a_copy(x):
+        counts = np.histogram2d(x, x, 3)[0]
+        counts.ravel()[0] = -1
+        return counts
+
+    assert assert_agrees(write_to_a_copy, np.arange(6.0))(np.arange(6.0))[0, 0] == 2
+
+
 def test_values_on_the_edges_of_many_cells():
     x = np.arange(3001) / 10
     assert_agrees(lambda x, y: np.histogram2d(x, y, (300, 30)), x, x[::-1].astype("f4"))

@@ -65,6 +65,16 @@ def choosing(items):
     )
 
 
+@native.on([])
+def choosing_from_nothing(items):
+    return list(itertools.combinations(items, 2)), list(itertools.product(items, repeat=2))
+
+
+@native.on(3)
+def choosing_from_mixed_constants(count):
+    return list(itertools.product(range(count), (1, 2.5, None)))
+
+
 @native.on(list(range(70)))
 def streams(items):
     squares = (n * n for n in itertools.count(1))

@@ -10,6 +10,14 @@ from fusile.library.releases import numpy_is_from
 INDEX = np.array([3, -1, 0, 3, 8, -9, 5, 2, 2, 7, 1])
 
 
+def test_a_ufuncs_method_may_be_an_argument():
+    def update(a, index, method):
+        method(a, index, 2.0)
+
+    compiled = assert_agrees(update, sample(9), INDEX, np.add.at)
+    assert_agrees(compiled, sample(9), INDEX, np.multiply.at)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_integer_arrays_read_in_numpys_layout(layout):
     def read(a, i, grid):

@@ -153,6 +153,11 @@ def test_reductions_that_skip_nans(dtype):
     assert_agrees(reduce, a if dtype == "i2" else with_gaps(a), summed=True)
 
 
+def test_log_softmax_subtracts_in_its_operands_dtype():
+    assert_raises(TypeError, lambda a: scipy.special.log_softmax(a), np.array([True, False]))
+    assert_agrees(lambda a: scipy.special.log_softmax(a), np.array([1, 2, 3], "i2"), summed=True)
+
+
 @pytest.mark.parametrize("dtype", ["f4", "i8"])
 def test_sums_in_the_log_domain(dtype):
     def normalise(a):

@@ -182,6 +182,10 @@ def _callable_in(t: Tracer, holder: Opaque) -> Value:
         t.inputs.pinned(sig.Attribute(holder.slot, "__qualname__"))
         is_bound = isinstance(holder.thing, types.BuiltinMethodType)
         return Method(rule, t.inputs.read(sig.Attribute(holder.slot, "__self__"))) if is_bound else rule
+    if isinstance(holder.thing, types.BuiltinMethodType) and isinstance(holder.thing.__self__, np.ufunc):
+        t.inputs.pinned(sig.Attribute(holder.slot, "__name__"))
+        if (rule := registry.method_rule(f"ufunc.{holder.thing.__name__}")) is not None:
+            return Method(rule, t.inputs.read(sig.Attribute(holder.slot, "__self__")))
     if type(holder.thing) is np.vectorize:
         return t.call(t.rule("made by vectorize"), holder)
     if matching.type_fingerprint(type(holder.thing)) == "numba.core.registry.CPUDispatcher":

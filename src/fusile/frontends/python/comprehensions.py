@@ -79,7 +79,7 @@ def _or_in_general(t: Tracer, node: Simple) -> Iterator[None]:
     try:
         yield
     except Unsupported as refusal:
-        if not t.request.native or (str(refusal) in limits.EXCEEDED and not t.plan.knowledge.is_eager):
+        if not t.request.native or (str(refusal) in limits.WITHOUT_REGIONS and not t.plan.knowledge.is_eager):
             raise
         t.plan.general |= set() if t.plan.knowledge.is_stale else {node}
         raise Retrace from None

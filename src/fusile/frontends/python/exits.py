@@ -261,7 +261,7 @@ class _Suspending(outputs.Results):
                 is_updated = isinstance(statement, ast.AugAssign) and node in (statement, statement.target)
                 covered |= {node} if is_updated else set(ast.walk(node))
                 covered |= set(ast.walk(statement.value)) if node is statement else set()  # type: ignore[attr-defined]
-                yield f"{DONE}{part_number(statement, node)}", self.add(value)
+                yield f"{DONE}{part_number(statement, node)}", self.add_visible(value)
 
     def _cells_of(self, frame: Frame) -> int:
         """A frame's cells. They are filled last, since a function among its variables may refer to them."""

@@ -83,7 +83,7 @@ class Inputs:
         self.objects: list[Any] = []
         self.buffers: dict[Any, int] = {}  # the slot of each array argument
         self.probes: list[sig.Slot] = []
-        self.is_strict = False
+        self.is_strict = self.keeps_tuples = False  # as in the options
         self.repeated = False  # a loop that Python runs calls this code on every trip
         self.takes_encoded = False  # records and times, which only the CPU has
         self.reentered = False  # it is a loop, which Python may enter again after any trip

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from fusile.dialects.array import Scalar
-from fusile.frontends.python import operators
+from fusile.frontends.python import limits, operators
 from fusile.frontends.python.checkpoints import Unboxable, WayOut
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.encoded.values import Encoded
@@ -69,9 +69,27 @@ class Results:
             self._seen[id(value)] = value, self.new(value)
         return self._seen[id(value)][1]
 
+    def add_visible(self, value: Value) -> int:
+        """`add` for a value that the user's code will see."""
+        if self.inputs.keeps_tuples and self._copies_a_tuple(value):
+            raise Unboxable(limits.COPIES_A_TUPLE)
+        return self.add(value)
+
+    def _copies_a_tuple(self, value: Value) -> bool:
+        match value:
+            case tuple():
+                return value != () and self.inputs.slot_with(value) is None
+            case ListValue(items):
+                return value.slot is None and any(map(self._copies_a_tuple, items))
+            case DictValue(entries):
+                return any(self._copies_a_tuple(each) for entry in entries.items() for each in entry)
+            case Union(_, alternatives):
+                return any(map(self._copies_a_tuple, alternatives.values()))
+        return False
+
     def add_variable(self, name: str, value: Value) -> int:
         try:
-            return self.add(value)
+            return self.add_visible(value)
         except Unboxable as refusal:
             refusal.variable = name
             raise
@@ -165,7 +183,8 @@ def leave(
 ) -> NoReturn:
     """Return `result`, after storing values in the cells of the tuple in slot `frame`."""
     results = Results(b, inputs)
-    top = results.add(result)
+    results.python_goes_on = inputs.keeps_tuples
+    top = results.add_visible(result)
     results.python_goes_on = True
     stored = [(cell, results.add_variable(*variable)) for cell, variable in (stores or {}).items()]
     if frame is not None and stored:

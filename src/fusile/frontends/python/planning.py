@@ -82,7 +82,7 @@ def parts_of(block: Sequence[ast.stmt], plan: Plan) -> Iterator[list[ast.stmt]]:
 def revise(t: Tracer, node: ast.stmt, refusal: Unsupported, start: Start) -> None:
     """Change the plan so that the statement can be built, or else pass the refusal on."""
     plan, reason = t.plan, str(refusal)
-    is_final = isinstance(refusal, BetterInRegions) or reason in limits.EXCEEDED
+    is_final = isinstance(refusal, BetterInRegions) or reason in limits.WITHOUT_REGIONS
     if t.may_call_out and not is_final and not _is_in_handler(t, node):
         if isinstance(refusal, Unboxable) and (assigners := _assigners(t, refusal.variable)):
             plan.callouts |= dict.fromkeys(assigners, reason)

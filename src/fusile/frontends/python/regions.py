@@ -78,7 +78,7 @@ class Refusal(Exception):
 
 
 class WillRaise(Refusal):
-    """This call ends in an exception, which Python words best. Other calls may not."""
+    """This call ends in an exception, which Python words best, or is a rare case. Other calls may not."""
 
 
 class Unwatched(Refusal):
@@ -132,6 +132,7 @@ class _Attempt:
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier, knowledge)
         plan.knowledge.begin_attempt()
         self.inputs.takes_encoded, self.inputs.is_strict = request.native, plan.options.strict
+        self.inputs.keeps_tuples = plan.options.keeps_tuples
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
         self.b.begin(lambda: (int(sig.Status.RESTART), ()))
@@ -258,7 +259,9 @@ class _Attempt:
         ops = list(walk(module))
         calls_out = any(isinstance(op, array.CalloutOp) for op in ops)
         if not (calls_out or self.plan.waiting or t.findings.traps or any(map(self._returns, ops))):
-            raise self.refusal("it raises an exception, or never ends", kind=WillRaise)
+            raise self.refusal(
+                "it raises an exception, never ends, or is a rare case that does not compile", kind=WillRaise
+            )
         for reason, raises in finishing.guard_writes(host_function(module), inputs):
             raise self.refusal(reason, kind=WillRaise if raises else Refusal)
         if not self.request.native:

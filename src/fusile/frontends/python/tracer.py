@@ -194,7 +194,7 @@ class Tracer(Flow):
             try:
                 return use(each)
             except Unsupported as refusal:
-                if str(refusal) in limits.EXCEEDED or (each is None and refusal.trail):
+                if str(refusal) in limits.WITHOUT_REGIONS or (each is None and refusal.trail):
                     raise
                 self.plan.left_to_python.add(key)
                 raise Retrace from None

@@ -217,7 +217,9 @@ class Heap:
         return self._given[slot]
 
     def constant(self, value: Any) -> Ref:
-        return self.given(self.inputs.unguarded(sig.Given(value)))
+        """A string, or a tuple whose items are read at positions that only the run time knows."""
+        kind = self.knowledge.of_any_length(Tag.TUPLE, value) if type(value) is tuple else None
+        return self.given(self.inputs.unguarded(sig.Given(value)), kind)
 
     def class_slot(self, kind: type) -> int:
         if self.inputs.slot_of(kind) is None:
@@ -339,9 +341,13 @@ class Heap:
                     op.attributes[heap.OVER_NUMBER] = UnitAttr()
             elif holds.contents.owners and (is_plain or op.form.routine == "length"):
                 op.attributes[heap.FROM_PYTHON] = UnitAttr()
-        if self.compares_floats and self._given:
-            first = next(op for op in self.b.entry.ops if isinstance(op, heap.CallOp))
-            self.b.entry.insert_op_before(heap.CallOp.to("keep_nans"), first)
+        for routine, is_needed in (
+            ("keep_nans", self.compares_floats),
+            ("keep_tuples", self.inputs.keeps_tuples),
+        ):
+            if is_needed and self._given:
+                first = next(op for op in self.b.entry.ops if isinstance(op, heap.CallOp))
+                self.b.entry.insert_op_before(heap.CallOp.to(routine), first)
         return tuple(self._row(*each) for each in list(self._classes.items()))
 
     def _insist_on_entry(self, fault: Poly) -> None:

@@ -112,6 +112,8 @@ def _of_array(h: Heap, value: Array) -> tuple[Kind, Scalar]:
 
 
 def tuple_of(h: Heap, items: Sequence[Value], *, any_length: bool = False) -> Ref:
+    if h.inputs.keeps_tuples:
+        raise Unsupported(limits.COPIES_A_TUPLE)
     if is_named_tuple(type(items)) and not any_length:
         kind = Kind(Tag.CLASS, type(items))
         parts = [h.knowledge.field(kind.detail, name) for name in kind.detail._fields]

@@ -274,6 +274,10 @@ class Knowledge:
             for part, item in zip(short.parts, thing):
                 self.sample(part, [item])
             return short
+        return self.of_any_length(tag, thing)
+
+    def of_any_length(self, tag: int, thing: Any) -> Kind:
+        """The kind of a live container, with one part for all its items."""
         is_new, found = (id(thing), tag) not in self._kinds, self.at(id(thing), tag)
         if is_new:
             self._sampled.append(thing)

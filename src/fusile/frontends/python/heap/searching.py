@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from fusile.frontends.python import arithmetic, operators
+from fusile.frontends.python import arithmetic, limits, operators
 from fusile.frontends.python.heap.sequences import CHANGEABLE, SEQUENCES, may_change, surely
 from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.identity import is_nan
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import helper, in_python, method, prelude_function
 from fusile.frontends.python.rules.primitives import leave_to_numpy
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
-from fusile.frontends.shared.values import Raises, Value, is_number
+from fusile.frontends.shared.values import Raises, Unsupported, Value, is_number
 
 
 def is_same_item(t: Tracer, left: Value, right: Value) -> Value:
@@ -20,6 +21,8 @@ def is_same_item(t: Tracer, left: Value, right: Value) -> Value:
     def of_two(first: Value, second: Value) -> Value:
         if operators.is_array(first) or operators.is_array(second):
             raise Raises
+        if is_nan(first) or is_nan(second):
+            raise Unsupported(limits.FINDS_A_NAN)
         if family_of(first) == family_of(second) == "instance":
             return t.choose(t.heap.is_identical(first, second), lambda: True, lambda: is_equal(first, second))
         if all(is_number(each) and elementwise.dtype_of(each).kind in "fc" for each in (first, second)):

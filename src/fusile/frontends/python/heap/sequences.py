@@ -11,7 +11,7 @@ from fusile.frontends.python.registry import helper, method, prelude_function
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import integers, views
 from fusile.frontends.shared.facts import Bounds
-from fusile.frontends.shared.values import Raises, Value, narrowed, python_int
+from fusile.frontends.shared.values import Raises, Unsupported, Value, narrowed, python_int
 from fusile.operations import INT64
 from fusile.runtime.heap import COLLECTION, Tag
 
@@ -89,10 +89,12 @@ def delete(t: Tracer, sequence: Value, key: Value) -> None:
     owner = t.heap.ref(sequence)
     if not isinstance(key, slice):
         t.heap.change("delete", owner, _checked_position(t, owner, key))
-    elif key.step is None and owner.of.tag == Tag.LIST:
+    elif owner.of.tag == Tag.DEQUE:
+        raise Raises
+    elif key.step is None:
         splice(t, owner, key, t.heap.new(Tag.LIST))
     else:
-        raise Raises
+        raise Unsupported("`del` of a slice with a step is not compiled")
 
 
 def listed(t: Tracer, iterable: Value) -> Ref:

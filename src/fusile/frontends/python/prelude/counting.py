@@ -239,8 +239,8 @@ def _in_cells(columns: Any, bins: Any, limits: Any, density: Any, weights: Any) 
         return np.where(inside, cell, cells)
 
     counts = np.sum(_tally(columns, weights, cells, slots_of, np.float64), 0).reshape(shape)
-    if not density:
-        return counts, edges
+    if not density:  # NumPy's is a view, inside a border of cells for the outliers
+        return np.pad(counts, 1)[(slice(1, -1),) * len(axes)], edges
     total = np.sum(counts)
     for n in axes:
         counts = counts / np.diff(edges[n])[(..., *[None] * (len(axes) - 1 - n))]

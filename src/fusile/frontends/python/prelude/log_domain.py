@@ -20,7 +20,7 @@ def softmax(x: Any, axis: Any = None) -> Any:
 def log_softmax(x: Any, axis: Any = None) -> Any:
     x = np.asarray(x)
     top = np.max(x, axis, keepdims=True)
-    shifted = x - np.where(np.isfinite(top), top, 0)
+    shifted = x - np.where(np.isfinite(top), top, np.zeros((), x.dtype))
     return shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True))
 
 

@@ -117,6 +117,11 @@ def keep_nans(h: Heap) -> None:
     h.keeps_nans = 1
 
 
+@routine
+def keep_tuples(h: Heap) -> None:
+    h.keeps_tuples = 1
+
+
 def _keep_nan(h: Heap, real: Value) -> None:
     with h.code.when(real.ne(real), likely=False):
         return_if(h.keeps_nans.ne(0), 0)
@@ -222,7 +227,10 @@ def freeze(h: Heap, slot: Value) -> None:
 def object_for(h: Heap, address: Value) -> None:
     code, given = h.code, as_pointer(address)
     kind = py.type_of(given)
-    with code.when(py.is_one_of(kind, "tuple")), code.when(py.length(given) <= _SHORT_TUPLE):
+    with (
+        code.when(py.is_one_of(kind, "tuple") & h.keeps_tuples.eq(0)),
+        code.when(py.length(given) <= _SHORT_TUPLE),
+    ):
         flat = h.made("new", Tag.TUPLE, py.length(given))
         with code.forever() as holds_objects:
             with code.range(0, flat.length) as index:
