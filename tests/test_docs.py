@@ -16,7 +16,6 @@ from manual import blocks, generic, run_examples
 import fusile
 from fusile import pipeline
 from fusile.frontends.daphne.registry import NAMES
-from fusile.options import Options
 
 ROOT = Path(__file__).parents[1]
 SOURCE = ROOT / "src" / "fusile"
@@ -100,7 +99,8 @@ def test_every_stage_is_described(name):
 
 
 def test_the_guide_has_every_option_and_variable():
-    assert [option for option in Options._fields if f"| `{option}` |" not in TEXTS["guide.md"]] == []
+    _, *options = inspect.signature(fusile.jit).parameters
+    assert [option for option in options if f"| `{option}` |" not in TEXTS["guide.md"]] == []
     code = "".join(path.read_text(encoding="utf-8") for path in SOURCE.rglob("*.py"))
     public = set(re.findall(r'"(FUSILE_\w+)"', code)) - {"FUSILE_SCRIPT_MODE", "FUSILE_UNDER_SELF_TEST"}
     assert set(re.findall(r"FUSILE_\w+", TEXTS["guide.md"])) == public
