@@ -86,6 +86,19 @@ def gaps_by_a_global(numbers):
     return MISSING in values
 
 
+@programs.on(NUMBERS)
+def gaps_as_keys(numbers):
+    values, counts = [each if each > 0 else np.nan for each in numbers], {}
+    for each in values:
+        counts[each] = counts.get(each, 0) + 1
+    return list(counts.values())
+
+
+@programs.on(NUMBERS)
+def gaps_in_a_set(numbers):
+    return len({each if each > 0 else MISSING for each in numbers})
+
+
 @programs.each()
 def test_identities_are_pythons(function, args):
     compiled = fusile.jit(function)

@@ -16,7 +16,8 @@ from fusile.frontends.python.exits import Paused
 from fusile.frontends.python.heap import cells
 from fusile.frontends.python.heap.kinds import Class, Holds, Kind, is_named_tuple, is_plain_class
 from fusile.frontends.python.heap.values import Character, Ref, class_of
-from fusile.frontends.python.limits import GROWS_TOO_MUCH, MOST_UNROLLED, MOST_VALUES_UNROLLED
+from fusile.frontends.python.identity import is_nan
+from fusile.frontends.python.limits import FINDS_A_NAN, GROWS_TOO_MUCH, MOST_UNROLLED, MOST_VALUES_UNROLLED
 from fusile.frontends.python.objects import DictValue, ListValue, Opaque
 from fusile.frontends.shared.builder import FALSE
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
@@ -55,6 +56,7 @@ class Heap:
         self.t, self.b, self.inputs, self.knowledge = t, t.b, t.inputs, t.plan.knowledge
         self.holds_arrays = False
         self.compares_floats = False  # inside containers, where a NaN equals itself if it is one object
+        self.hashes_floats = False
         self.known: dict[int, Value] = {}  # the functions and classes that have been stored, by identity
         self.namespaces: dict[int, Ref] = {}  # by the identity of a module's globals
         self.witnesses: dict[sig.Source, Holds] = {}  # the variables that it reads from the heap
@@ -323,6 +325,11 @@ class Heap:
     # The signature
 
     def finish(self) -> tuple[sig.Class, ...]:
+        if self.hashes_floats and any(
+            is_nan(thing) and isinstance(slot.source, sig.Global | sig.Attribute)
+            for slot, thing in zip(self.inputs.slots, self.inputs.objects)
+        ):
+            raise Unsupported(FINDS_A_NAN)  # its copies would be so many different keys
         for slot, ref in list(self._given.items()):
             self._witness(self._first_items(slot, ref.of, is_input=True), _WITNESSED_DEPTH)
         self._witness(self.witnesses, _WITNESSED_DEPTH)

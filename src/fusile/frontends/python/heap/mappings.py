@@ -33,7 +33,8 @@ def _insist_on_key(t: Tracer, key: Value) -> None:
         if matching.inherited(kind, "__eq__") not in (object.__eq__, tuple.__eq__):
             raise Unsupported(f"a `{kind.__name__}` is a key, but has an `__eq__` of its own")
         t.heap.inherited(kind, "__eq__")
-    t.heap.compares_floats |= is_number(key) and elementwise.dtype_of(key).kind == "f"
+    if is_number(key) and elementwise.dtype_of(key).kind == "f":
+        t.heap.compares_floats = t.heap.hashes_floats = True
     for part in (
         key.alternatives.values() if isinstance(key, Union) else key if isinstance(key, tuple) else ()
     ):
