@@ -15,9 +15,8 @@ class Options(NamedTuple):
     schedule: str | None = None
     reassociate: bool = True
     profile: bool = False
-    keeps_tuples: bool = (
-        False  # not the user's to give: no tuple may be copied, since Python tests identities
-    )
+    # Fusile sets this itself where Python tests identities. No tuple may then be copied.
+    keeps_tuples: bool = False
 
     def check(self) -> None:
         if self.target not in (None, *TARGETS) and not _ARCHITECTURE.fullmatch(str(self.target)):

@@ -15,7 +15,7 @@ import numpy as np
 
 from fusile.driver import pickling
 from fusile.errors import CompileError
-from fusile.frontends.python.source import NoSource
+from fusile.frontends.python.source import NoSource, outer_values
 from fusile.jit import Jitted
 from fusile.library.numba.calls import ANY_TYPES, Generic
 from fusile.numba import generating, translating
@@ -80,7 +80,7 @@ class Body(Specialising):
         """Reads its globals and its callees' now, as Numba does by compiling at once if it has signatures."""
         if self._frozen is not None:
             return
-        self._frozen = translating.outer_values(self.function)
+        self._frozen = outer_values(self.function)
         for each in self._frozen.values():
             if isinstance(each, Dispatcher):
                 each.body.freeze()

@@ -9,7 +9,6 @@ the variables of enclosing functions are read once.
 import ast
 import builtins
 import collections
-import contextlib
 import copy
 import itertools
 import math
@@ -19,12 +18,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fusile.frontends.python.source import outer_values
 from fusile.library.numba import numbers
 from fusile.library.numba.calls import Generic
 from fusile.library.numba.helpers import PREFIX
 from fusile.numba import generating, markers, substitutes, texts
 from fusile.operations import UFUNC_NAMES
-from fusile.runtime.suspension import nested_code
 
 _NAMES = {op: name for op, name in UFUNC_NAMES.items() if op is not ast.MatMult}  # which is as in NumPy
 _ACCUMULATING = {ast.Add: "add", ast.Sub: "add", ast.Mult: "multiply", ast.Div: "multiply"}
@@ -43,18 +42,6 @@ class Settings(NamedTuple):
     declared: Mapping[str, type] = {}  # NumPy's classes, by variable
     adopted: Callable[[Any], Any] = markers.literally  # what stands for a global; by default, itself
     frozen: Mapping[str, Any] = {}  # globals as they were when Numba would have compiled the function
-
-
-def outer_values(function: types.FunctionType) -> dict[str, Any]:
-    """What the globals and the variables of enclosing functions that it names hold now."""
-    code, scope = function.__code__, function.__globals__
-    names = {name for each in (code, *nested_code(code)) for name in each.co_names}
-    found = {name: scope[name] for name in names if name in scope}
-    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
-        found.pop(name, None)
-        with contextlib.suppress(ValueError):  # it has no value yet
-            found[name] = cell.cell_contents
-    return found
 
 
 def is_data(thing: Any) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fusile.frontends.python.source import NoSource, is_library_function
+from fusile.frontends.python.source import NoSource, is_library_function, outer_values
 from fusile.library.numba.calls import ANY_TYPES
 from fusile.numba import markers, substitutes, translating
 from fusile.numba import types as numba_types
@@ -70,7 +70,7 @@ def _has_free_order(function: types.FunctionType) -> bool:
 
 def _may_be_stale(original: Any) -> bool:
     """Whether Numba may have compiled it with other values of its globals than today's."""
-    now = {k: v for k, v in translating.outer_values(original.py_func).items() if translating.is_data(v)}
+    now = {k: v for k, v in outer_values(original.py_func).items() if translating.is_data(v)}
     if not (now and original.overloads):
         return False
     if any(isinstance(each, np.ndarray) and each.flags.writeable for each in now.values()):

@@ -5,7 +5,7 @@
 
 Everything is counted in words. A is cut into strips of a tile's height and B into strips of its
 width, each `*_strip` after the last, so that one kernel reads packed and unpacked operands alike. B
-must be readable in whole vectors, except where `strips.overruns` says that it is not overrun. Tiles that lie
+must be readable in whole vectors, if `strips.overruns` holds for its columns. Tiles that lie
 wholly left of column `row + diagonal` are skipped.
 
 A strip of A stays in L1 while B streams past it from L2. Unlike the opposite order, that walks C

@@ -12,9 +12,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from fusile.frontends.python.source import NoSource, is_users_helper, source_of
+from fusile.frontends.python.source import NoSource, is_users_helper, names_in, outer_values, source_of
 from fusile.options import Options
-from fusile.runtime.suspension import nested_code
 
 _UNKNOWN = object()
 _SEARCHES = ("count", "index", "remove")
@@ -40,12 +39,7 @@ def _reached_from(root: types.FunctionType) -> list[types.FunctionType]:
     """The function, the helpers that it names, the methods of the classes that it names, and so on."""
     found = [root]
     for function in found:
-        code = function.__code__
-        names = {name for each in (code, *nested_code(code)) for name in each.co_names}
-        things: list[Any] = [function.__globals__.get(name) for name in names]
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # it is empty
-                things.append(cell.cell_contents)
+        names, things = names_in(function.__code__), list(outer_values(function).values())
         for module in [each for each in things if isinstance(each, types.ModuleType)]:
             things += [vars(module).get(name) for name in names]
         for kind in [each for each in things if isinstance(each, type)]:

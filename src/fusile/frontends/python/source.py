@@ -264,6 +264,22 @@ def _library_folders() -> tuple[str, ...]:
     return (*(os.path.join(installed, name, "") for name in ("numpy", "scipy", "pandas")), "<frozen")
 
 
+def names_in(code: types.CodeType) -> set[str]:
+    """The globals and attributes that it names, or that a function inside it does."""
+    return {name for each in (code, *nested_code(code)) for name in each.co_names}
+
+
+def outer_values(function: types.FunctionType) -> dict[str, Any]:
+    """What the globals and the variables of enclosing functions that it names hold now."""
+    code, scope = function.__code__, function.__globals__
+    found = {name: scope[name] for name in names_in(code) if name in scope}
+    for name, cell in zip(code.co_freevars, function.__closure__ or ()):
+        found.pop(name, None)
+        with contextlib.suppress(ValueError):  # it has no value yet
+            found[name] = cell.cell_contents
+    return found
+
+
 def is_users_helper(function: Any, caller: types.FunctionType) -> bool:
     """Whether it is worth compiling though nobody decorated it. Other people's packages are not."""
     if type(function) is not types.FunctionType or is_library_function(function):
