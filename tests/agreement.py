@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import enum
+import inspect
 import itertools
 import json
 import os
@@ -17,6 +18,7 @@ import numpy as np
 import pytest
 import scipy
 import scipy.sparse as sp
+from identities import held_in, identities, literals_in
 
 import fusile
 from fusile.driver import compiler
@@ -67,7 +69,9 @@ def fresh(value, roots):
     if sp.issparse(value):
         return roots.setdefault(id(value), copy.deepcopy(value))
     if isinstance(value, tuple):
-        return tuple.__new__(type(value), (fresh(item, roots) for item in value))
+        if id(value) not in roots:
+            roots[id(value)] = tuple.__new__(type(value), (fresh(item, roots) for item in value))
+        return roots[id(value)]
     if not (isinstance(value, CONTAINERS) or is_instance(value)):
         return value
     if id(value) not in roots:
@@ -232,15 +236,20 @@ class Outcome(NamedTuple):
     result: Any
     error: Exception | None
     arguments: tuple  # as the call has left them
+    identities: list  # of the tuples and NaNs in those two
 
 
 def outcome_of(function, args, kwargs):
+    before, result, error = held_in([*args, kwargs]), None, None
     try:
-        return Outcome(function(*args, **kwargs), None, (args, kwargs))
+        result = function(*args, **kwargs)
     except (fusile.CompileError, Warning):
         raise
-    except Exception as error:
-        return Outcome(None, error, (args, kwargs))
+    except Exception as caught:
+        error = caught
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    found = identities(before, [result, *args, kwargs], literals_in(code.co_filename) if code else ())
+    return Outcome(result, error, (args, kwargs), found)
 
 
 def outcome(function, args, kwargs):
@@ -267,6 +276,11 @@ def assert_same_outcome(want, got, summed=False, radius=None):
     assert_same(want.arguments, got.arguments, summed, "arguments", None if radius is None else 0)
     shared = [sharing(each.result, each.arguments) for each in (want, got)]
     assert shared[0] == shared[1], f"{shared[1]} share memory, for {shared[0]}"
+
+
+def assert_same_identities(want, got):
+    for place, pair in enumerate(zip(want.identities, got.identities, strict=True)):
+        assert pair[0] == pair[1], f"tuple or NaN {place} is {pair[1]}, for {pair[0]}"
 
 
 @contextlib.contextmanager
@@ -343,6 +357,8 @@ def _compare(compiled, args, kwargs, summed, native):
         with python_runs(compiled.__wrapped__) if native is Native.ALL else contextlib.nullcontext() as runs:
             got = outcome_of(compiled, *given)
         assert_same_outcome(want, got, summed)
+        if compiled._options.target is None:
+            assert_same_identities(want, got)
         if SWEEPS and compiled._options.target is None and programs(compiled):
             from failures.sweeps import sweep_call
 

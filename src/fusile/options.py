@@ -15,8 +15,6 @@ class Options(NamedTuple):
     schedule: str | None = None
     reassociate: bool = True
     profile: bool = False
-    # Fusile sets this itself where Python tests identities. No tuple may then be copied.
-    keeps_tuples: bool = False
 
     def check(self) -> None:
         if self.target not in (None, *TARGETS) and not _ARCHITECTURE.fullmatch(str(self.target)):
@@ -34,4 +32,4 @@ class Options(NamedTuple):
     @property
     def code_key(self) -> str:
         """What the compiled code depends on."""
-        return repr((self.strict, self.schedule, self.reassociate, self.profile, self.keeps_tuples))
+        return repr((self.strict, self.schedule, self.reassociate, self.profile))

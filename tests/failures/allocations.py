@@ -67,7 +67,7 @@ def _let_objects_fail(module):
 
     def allocating(code):
         h = Heap(HEAP, code.arguments[0])
-        with code.when(h.texts.ne(0)):  # the heap's own objects always fit the first
+        with code.when(h.tuples.ne(0)):  # the heap's own objects always fit the first
             code.call("fusile_free_scratch", VOID, as_pointer(h.must("block", 0)))
 
     _begin_with(module, "fusile_heap_allocate", I64, [PTR, I64, I64], allocating)

@@ -29,8 +29,8 @@ REFERENCE = {"target": "reference"}
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_every_stage_computes_what_numpy_does(name, stage):
     function, *args = PROGRAMS[name]
-    want, _, wanted_args = outcome(function, args, {})
-    got, error, got_args = outcome(interpreted(function, Options(strict=True), stage), args, {})
+    want, _, wanted_args, _ = outcome(function, args, {})
+    got, error, got_args, _ = outcome(interpreted(function, Options(strict=True), stage), args, {})
     assert error is None
     assert_same((want, wanted_args), (got, got_args), summed=True)
     assert sharing(got, got_args) == sharing(want, wanted_args)

@@ -68,7 +68,7 @@ def leaves_of(
                     return arrays.as_array(session, item.captured())
                 number = dtype.type(0 if item is None else frame.resolved(item))
                 return number.item() if python else number
-        assert not isinstance(leaf, sig.ObjectResult), "only the CPU has a heap"
+        assert not isinstance(leaf, sig.ObjectResult | sig.FloatResult), "only the CPU follows objects"
         return objects[leaf.slot] if isinstance(leaf, sig.Passed) else leaf.value
 
     items = iter(words)

@@ -54,9 +54,7 @@ ROUTINES = {
     **DRAWS,
     **_rows(Gives.REFERENCE, "given new part repeat text_of text_part repeat_text recased concatenate call"),
     **_rows(Gives.CELL, "item field find entry"),
-    **_rows(
-        Gives.COUNT, f"length may_change order character freeze is_exposed keep_nans keep_tuples {CHANGING}"
-    ),
+    **_rows(Gives.COUNT, f"length may_change order character freeze is_exposed is_same_tuple {CHANGING}"),
 }
 DROPPING = frozenset([*CHANGING.split(), "call"])  # they may let go of what an object holds
 

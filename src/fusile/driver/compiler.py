@@ -52,13 +52,18 @@ def finish_importing() -> None:
 
 
 def trace(
-    code: Code, args: Sequence[Any], kwargs: dict[str, Any], earlier: Earlier, *, native: bool
+    code: Code,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    earlier: Earlier,
+    *,
+    native: bool,
+    for_python: bool = True,
 ) -> Trace:
-    return regions.trace(
-        regions.Request(
-            code.function, code.site, args, kwargs, earlier, code.options, native, code.takes_callee
-        )
+    request = regions.Request(
+        code.function, code.site, args, kwargs, earlier, code.options, native, code.takes_callee
     )
+    return regions.trace(request._replace(for_python=for_python))
 
 
 def judged(code: Code, traced: Trace, *, native: bool) -> Trace:
@@ -90,7 +95,10 @@ def compile_call(
 
     def traced() -> Trace:
         with stopwatch.step("parse"), backend.seeing():
-            return trace(code, args, kwargs, [*earlier, *[{}] * backend.misses], native=backend.is_native)
+            misses = [*earlier, *[{}] * backend.misses]
+            return trace(
+                code, args, kwargs, misses, native=backend.is_native, for_python=backend.is_for_python
+            )
 
     try:
         result = judged(code, traced(), native=backend.is_native)

@@ -145,16 +145,12 @@ class Member:
     def _in_regions(self, declined: Declined) -> Entry:
         """The function with Python running only what does not compile. Each kind of call has its own."""
         from fusile.driver.hooked import hooked
-        from fusile.frontends.python.identity import options_for_regions
         from fusile.frontends.python.source import NoSource
 
         plain: Entry = self.function
         if declined.reason in limits.WITHOUT_REGIONS:
             return plain
         try:
-            if (options := options_for_regions(self.function, self.family.options)) is None:
-                return plain
-            self.family.options = options
             return hooked(self.function, self._new_rewriter())
         except (NoSource, RecursionError):
             return plain

@@ -19,7 +19,6 @@ from fusile.driver import compiler
 from fusile.driver.backends.interface import Code
 from fusile.explain.heat import runs_of
 from fusile.explain.stand_ins import leave_region
-from fusile.frontends.python.identity import options_for_regions
 from fusile.frontends.python.liveness import TEMPORARY, assigned, inner_blocks, used
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.sites import RETURNED, Site
@@ -73,9 +72,7 @@ def forecast(
     function: types.FunctionType, args: Sequence[Any], kwargs: dict[str, Any], options: Options
 ) -> Iterator[Event]:
     """What is expected to become of each statement, in order. A `Trace` is a region that compiles."""
-    return _Forecast(function, options_for_regions(function, options) or options, [function]).call(
-        args, kwargs
-    )
+    return _Forecast(function, options, [function]).call(args, kwargs)
 
 
 def is_native(options: Options) -> bool:

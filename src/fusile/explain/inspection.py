@@ -25,7 +25,6 @@ from fusile.explain.pages.listings import listings_of
 from fusile.explain.regional import Regional
 from fusile.explain.remedies import remedy
 from fusile.frontends.python import limits
-from fusile.frontends.python.identity import options_for_regions
 from fusile.frontends.python.regions import Refusal, Trace, WillRaise
 from fusile.frontends.python.source import NoSource, source_of
 from fusile.lowlevel.gpus import CUDA
@@ -173,7 +172,7 @@ def _has_regions(function: types.FunctionType, refusal: Refusal) -> bool:
         source_of(function)
     except NoSource:
         return False
-    return str(refusal) not in limits.WITHOUT_REGIONS and options_for_regions(function, Options()) is not None
+    return str(refusal) not in limits.WITHOUT_REGIONS
 
 
 def _compiled(traced: Trace, options: Options) -> Compiled:

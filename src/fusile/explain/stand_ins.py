@@ -56,6 +56,9 @@ def _stand_in(leaf: sig.Leaf, words: Iterator[array.Scalar], objects: list[Any])
         case sig.Number(dtype, python):
             number = np.array(_likely(next(words))).astype(dtype)[()]
             return number.item() if python else number
+        case sig.FloatResult(python):
+            next(words), next(words)
+            return 1.0 if python else np.float64(1)
         case sig.ObjectResult():
             next(words)
             return object()

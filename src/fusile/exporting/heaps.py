@@ -159,7 +159,7 @@ def _number_cell(thing: Any) -> tuple[int, int] | None:
 
 def define(module: ir.Module) -> None:
     shared = routines.written_in(memory, keys, sequences, tables, texts)
-    own = open_for, given, thaw, has_changed, mirror, freeze, is_exposed, keep_nans
+    own = open_for, given, thaw, has_changed, mirror, freeze, is_exposed
     routines.define_each(module, [*(each for each in shared if each not in _ONLY_FOR_PYTHON), *own])
 
 
@@ -257,7 +257,3 @@ def freeze(h: Heap, slot: Value) -> None:
 
 def is_exposed(h: Heap, slot: Value) -> None:
     """Does nothing, since no Python code runs that could change an instance."""
-
-
-def keep_nans(h: Heap) -> None:
-    """Does nothing, since `_number_cell` refuses a constant that holds a NaN."""

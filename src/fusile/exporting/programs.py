@@ -146,7 +146,7 @@ def _with_each_flag(arguments: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
 def _trace(subject: Subject, arguments: Sequence[Any], earlier: Sequence[dict[str, Any]]) -> Trace:
     try:
         request = Request(subject.function, None, arguments, {}, earlier, subject.options, native=True)
-        return regions.trace(request._replace(standalone=True))
+        return regions.trace(request._replace(standalone=True, for_python=False))
     except Refusal as refusal:
         raise subject.refusal(f"{subject.place(*refusal.place)}: {refusal}") from None
 

@@ -18,6 +18,10 @@ def call_with_list(function: Any, place: int, arguments: tuple[Any, ...], keywor
     return function(*arguments[:place], list_of(arguments[place]), *arguments[place + 1 :], **keywords)
 
 
+def new_nan() -> float:
+    return float("nan")
+
+
 # Containers
 
 

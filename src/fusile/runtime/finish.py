@@ -164,6 +164,8 @@ def _expression(kind: str, members: list[str]) -> str:
         return "{" + ", ".join(map("{}: {}".format, members[::2], members[1::2])) + "}"
     if kind == "choice":
         return f"({listed})[1 + {members[0]}]"
+    if kind == "unless none":
+        return "{1} if {0} is None else {0}".format(*members)
     if kind in _OF_ARRAYS:
         return _OF_ARRAYS[kind].format(members[0])
     if kind.endswith(("matrix", "_array")):

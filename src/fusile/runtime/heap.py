@@ -16,6 +16,8 @@ class Tag(enum.IntEnum):
     INT = 3
     FLOAT = 4
     SCALAR = 5  # NumPy's, in the order of `SCALARS`
+    NAN = 29  # a float that Python has made, by its address: containers find a NaN by its identity alone
+    NAN64 = 30  # likewise a `np.float64`
     UNKNOWN = 31  # only Python can say
     OPAQUE = 32
     COMPLEX = 33
@@ -36,6 +38,7 @@ class Tag(enum.IntEnum):
 
 
 SCALARS = tuple(map(np.dtype, ["i8", "i4", "i2", "i1", "u4", "u2", "u1", "?", "u8", "f8", "f4", "f2", "c8"]))
+FLOAT64_TAG = Tag.SCALAR + SCALARS.index(np.dtype("f8"))
 LARGEST_INT = 2**60  # a larger one is opaque
 
 # What a routine gives in place of its result.
@@ -71,6 +74,11 @@ COLLECTION = Layout(
 )
 # Of a string that has an origin. `next` is null if it is among the known objects instead.
 TEXT = Layout(**_OBJECT, previous=POINTER, next=POINTER)
+# Of a tuple that has an origin, but is not among the known objects. It has no use for these two words.
+_LINKS = {"room": "previous", "uses": "next"}
+TUPLE = Layout(
+    **{_LINKS.get(name, name): POINTER if name in _LINKS else kind for name, kind in _OBJECT.items()}
+)
 # The extents and the strides follow, which makes the words of a `signature.ArrayResult`.
 ARRAY = Layout(**_OBJECT, form=WORD, owner=WORD, whole=WORD, data=POINTER, shape=WORD)
 GRAIN = 16
@@ -101,10 +109,9 @@ HEAP = Layout(
     mirrors=POINTER,  # a list of the objects that have both cells and an origin
     borrowed=POINTER,  # a list that keeps alive what has been read in place
     patience=WORD,  # for how many nanoseconds a poll may put off writing the mirrors back
-    keeps_nans=WORD,  # they are opaque, since the program compares floats as containers do, by identity first
-    keeps_tuples=WORD,  # even short ones of numbers remember their origin
     known=POINTER,  # a hash table of the objects that have an origin
     texts=POINTER,  # the head of a ring of the other strings that have one
+    tuples=POINTER,  # and of the other tuples
     known_count=WORD,
     known_mask=WORD,
     fresh=POINTER,

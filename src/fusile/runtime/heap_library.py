@@ -34,14 +34,9 @@ def _blank(kind: type) -> object:
 
 
 def _is_same(old: object, new: object) -> bool:
-    """Whether an item is unchanged. Numbers and tuples are boxed anew, so those are compared by value."""
-    is_value = isinstance(old, int | float | complex | np.generic | tuple)
-    return old is new or (is_value and type(old) is type(new) and _is_equal(old, new))
-
-
-def _is_equal(old: Any, new: Any) -> bool:
-    if isinstance(old, tuple):
-        return len(old) == len(new) and all(map(_is_same, old, new))
+    """Whether an item is unchanged. Numbers are boxed anew, so those are compared by value."""
+    if old is new or type(old) is not type(new) or not isinstance(old, int | float | complex | np.generic):
+        return old is new
     return bool(old == new) and (bool(old) or repr(old) == repr(new))  # zeros have signs
 
 

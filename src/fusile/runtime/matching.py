@@ -139,6 +139,8 @@ def _read(source: sig.Source, objects: Sequence[Any], callee: Any, arguments: Se
             return _named(module, maker)(objects[parent], name)
         case sig.Called(parent):
             return objects[parent]()
+        case sig.Again(parent):
+            return objects[parent]
         case sig.Address(parent):
             return c_functions.address_of(objects[parent])
         case sig.Given(value):

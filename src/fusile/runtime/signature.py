@@ -125,6 +125,13 @@ class Called:
 
 
 @frozen
+class Again:
+    """The object in `parent` itself, for another guard."""
+
+    parent: int
+
+
+@frozen
 class Address:
     """The address that the `ctypes` function in `parent` has when the program is loaded.
 
@@ -150,7 +157,7 @@ class Named:
 
 
 Derived: TypeAlias = (
-    Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner | Made | Called
+    Global | Attribute | Item | Cell | Inherited | First | Keys | Namespace | Inner | Made | Called | Again
 )
 Source: TypeAlias = Callee | Argument | Derived | Address | Given | Named
 
@@ -215,6 +222,11 @@ class Number:
     python: bool
 
 
+@frozen
+class Origin:
+    """Any object. Takes one word: its address."""
+
+
 class Stride(enum.IntEnum):
     DENSE = 0  # the next inner axis's stride times its extent; the item size if innermost
     FREE = 1  # a non-zero multiple of the item size, no smaller in magnitude than the next inner one
@@ -244,7 +256,9 @@ class Foreign:
     """An exact ndarray that no `Array` guard accepts: unaligned, byte-swapped or not numeric."""
 
 
-Guard: TypeAlias = Anything | Missing | Same | Equal | Instance | Function | Alias | Number | Array | Foreign
+Guard: TypeAlias = (
+    Anything | Missing | Same | Equal | Instance | Function | Alias | Number | Origin | Array | Foreign
+)
 
 
 @frozen
@@ -318,11 +332,18 @@ class ArrayResult:
 
 
 @frozen
+class FloatResult:
+    """Takes a word for a float or a `np.float64`, and one for the address of the NaN that it is, or 0."""
+
+    python: bool
+
+
+@frozen
 class ObjectResult:
     """Takes the three words of a buffer that is an object of the heap. An owner of 0 gives None."""
 
 
-Leaf: TypeAlias = Passed | Constant | Number | ArrayResult | ObjectResult
+Leaf: TypeAlias = Passed | Constant | Number | FloatResult | ArrayResult | ObjectResult
 
 
 @frozen
@@ -351,6 +372,10 @@ def word_count(item: Guard | Leaf) -> int:
     match item:
         case Number():
             return max(1, item.dtype.itemsize // 8)
+        case Origin():
+            return 1
+        case FloatResult():
+            return 2
         case Array():
             return 1 + 2 * len(item.order)
         case ArrayResult():

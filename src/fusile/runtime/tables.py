@@ -22,10 +22,11 @@ _COMPILABLE_DTYPES = sum(1 << dtype.num for dtype in matching.DTYPES)
 # The native functions that the tables point to.
 STEPS = (
     *(f"read_{name}" for name in ("global", "module_attribute", "attribute", "item", "cell")),
-    *(f"read_{name}" for name in ("inherited", "first", "called", "given", "slowly")),
+    *(f"read_{name}" for name in ("inherited", "first", "called", "again", "given", "slowly")),
     *(f"check_{name}" for name in ("same", "equal", "instance", "function", "array", "foreign")),
-    *(f"check_{name}" for name in ("bool", "int", "scalar", "time", "encoded")),
-    *(f"box_{name}" for name in ("passed", "constant", "array", "scalar", "bool", "int", "float", "complex")),
+    *(f"check_{name}" for name in ("bool", "int", "scalar", "time", "encoded", "origin")),
+    *(f"box_{name}" for name in ("passed", "constant", "array", "scalar")),
+    *(f"box_{name}" for name in ("bool", "int", "float", "complex", "float_or_nan", "scalar_or_nan")),
     *("recheck", *layouts.SERVICES),
 )
 
@@ -142,6 +143,8 @@ class Tables:
                 read, fields = "read_first", {"position": value}
             case sig.Called():
                 read, fields = "read_called", {}
+            case sig.Again():
+                read, fields = "read_again", {}
             case sig.Keys() | sig.Namespace() | sig.Inner():
                 read, fields = "read_slowly", {}
             case sig.Global(_, name):
@@ -184,6 +187,8 @@ class Tables:
             case sig.Instance(_, length, plain_setter):
                 size = -1 if length is None else length
                 return check("instance", type(thing), size=size, plain_setter=plain_setter)
+            case sig.Origin():
+                return check("origin")
             case sig.Function():
                 return check("function", thing.__code__)
             case sig.Number(dtype) if dtype.kind in "mM":
@@ -228,6 +233,8 @@ class Tables:
             case sig.Number(dtype, python):
                 name = _PYTHON_TYPES[dtype].__name__ if python else "scalar"
                 return box(name, value=self._pin(dtype if dtype.kind in "mM" else np.dtype(dtype.type)))
+            case sig.FloatResult(python):
+                return box("float_or_nan" if python else "scalar_or_nan", value=self._pin(np.dtype(float)))
             case sig.ObjectResult():
                 return layouts.LEAF.pack(first_word=first_word)
             case sig.ArrayResult(_, rank, writeable):

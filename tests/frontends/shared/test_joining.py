@@ -1,5 +1,6 @@
 """A kind of value that no front end knows passes through branches and loops by its own methods."""
 
+import functools
 from dataclasses import dataclass
 
 import pytest
@@ -44,6 +45,10 @@ def unknown(b, dtype):
     return b.add(array.ApplyOp.of("convert", (), results=[array.ScalarType.of(dtype)])).results[0]
 
 
+def merge(flow, edges, since):
+    return joining.merge(flow, edges, joining.Generaliser(flow.b, since, loop=False))
+
+
 def either(first, second):
     flow, end = ControlFlow(Builder()), Target(0)
 
@@ -51,7 +56,7 @@ def either(first, second):
         flow.branch(unknown(flow.b, BOOL), lambda: flow.leave_for(end, {"x": first}))
         flow.leave_for(end, {"x": second})
 
-    values, _ = flow.join(end, body, lambda edges, since: joining.merge(flow, edges, since))
+    values, _ = flow.join(end, body, lambda edges, since: merge(flow, edges, since))
     return values["x"], flow.b.block.last_op
 
 
@@ -78,7 +83,8 @@ def test_a_loop_is_built_again_until_its_parts_fit():
         flow.leave_for(head, {"x": Box(Number(unknown(flow.b, FLOAT64)))})
 
     start = Edge(head, flow.b.block, {"x": Box(None)})
-    (last,) = flow.repeat(head, None, joining.GeneralisingLoop(flow, start, None, trip))
+    guesses = functools.partial(joining.Generaliser, flow.b, flow.b.facts.now, loop=True)
+    (last,) = flow.repeat(head, None, joining.GeneralisingLoop(flow, start, None, trip, guesses))
     assert [type(each) for each in seen] == [type(None), Union]
     (loop,) = (op for op in flow.b.block.ops if isinstance(op, array.LoopOp))
     assert last.content.alternatives[1].scalar is loop.results[1]
@@ -93,4 +99,4 @@ def test_a_kind_with_no_pattern_must_be_older_than_the_branch():
         flow.leave_for(end, {"x": made})
 
     with pytest.raises(Unsupported, match="made in a branch"):
-        flow.join(end, body, lambda edges, since: joining.merge(flow, edges, since))
+        flow.join(end, body, lambda edges, since: merge(flow, edges, since))

@@ -34,6 +34,11 @@ NAMES = {
     "queue": "queue window",
     "heap": "heap agenda",
     "pair": "pair spot",
+    "stop": "here goal nearest before",
+    "stops": "route sites",
+    "parents": "came_from",
+    "reading": "latest fill",
+    "readings": "readings column",
     "text": "text line",
     "word": "word tag",
     "body": "body other leader",
@@ -72,6 +77,19 @@ STARTS = {
     "queue": ["deque(range(5)«¦, maxlen=6»)"],
     "heap": ["[(k / 2, k) for k in range(«4¦n»)]"],
     "pair": ["«¦Point»(2, 5)"],
+    "stop": ["«¦Point»(n % 5, 1)", "@stops[«0¦2»]", "@stop"],
+    "stops": [
+        "[«¦¦Point»(k % 4, k % 3) for k in range(«n¦n¦4¦7 * n»)]",
+        "[@stop, @stop2] * n",
+        "@stops«¦[::-1]»",
+    ],
+    "parents": ["{}", "{@stop: @stop}"],
+    "reading": ["«0.5¦math.nan¦np.nan¦float('nan')»", "@readings[1]"],
+    "readings": [
+        "[«math.nan¦np.nan¦float('nan')¦np.float64('nan')¦2.5» if k % 4 == 1 else k / 2 "
+        "for k in range(«n¦7 * n»)]",
+        "[@reading, 1.5] * n",
+    ],
     "text": ["'to be or not to be ' * «1¦3»", "'a,b,,cé,1,22'"],
     "word": ["'«a¦to¦Zeta»'"],
     "body": [
@@ -117,6 +135,11 @@ LOCALS = {
     "queue": ["deque([0«¦, 1»])"],
     "heap": ["[«¦(0.0, 0)»]"],
     "pair": ["«¦Point»(0, 1)"],
+    "stop": ["«¦Point»(n % 3, n)"],
+    "stops": ["[(k % 3, n) for k in range(n)]", "[(n, 1), (n, 1), (0, n)]"],
+    "parents": ["{}"],
+    "reading": ["«0.0¦math.nan¦np.nan»"],
+    "readings": ["[«0.0¦math.nan¦np.nan»] * n"],
     "text": ["''"],
     "body": ["«Body¦Heavy»(0.0, 0, [«¦1»])"],
     "bodies": ["[Body(k * 0.5, 0, [k]) for k in range(n)]"],
@@ -299,6 +322,62 @@ THEMES = {
             "bool": ["@body is @body2", "isinstance(@body, Heavy)", "@link is None"],
         },
     ),
+    "routes": Theme(
+        [
+            *["!stop = $stop", "@stops.append($stop)"] * 2,
+            "if $bool:\n «&stop = $stop¦@stops.append(@stop)¦events.append(@stop)»",
+            "&stop, &stop2 = &stop2, $stop",
+            "&stop = &stop2 = $stop",
+            "@stops[«0¦-1»] = $stop",
+            "@stops«.sort()¦.sort(key=lambda p: p[1])¦.reverse()¦.insert(1, @stop)»",
+            "!stops = «sorted(@stops)¦[@stop] * 3¦@stops[::-1]»",
+            "!stops = [p for p in @stops if p is not @stop] + [@stop]",
+            "for ~stop in «@stops[:5]¦sorted(@stops)[:3]¦(@stop, @stop2)¦zip(range(3), range(n))»:\n LOOP",
+            "~stop = $stop\nif ~stop not in @parents:\n @parents[~stop] = @stop\n @stops.append(~stop)",
+            "~stop = $stop\nfor ~small in range(3):\n FEW\n @stops.append(~stop)",
+            "heapq.heappush(@stops, $stop)\n!stop = heapq.heappop(@stops)",
+            "events.append(«$stop¦(@stop, $stop)¦[@stop, @stop2]»)",
+            "!small, !int = @stop[0] % n, @stop[1]",
+        ],
+        {
+            "stop": [
+                *["@stop", "($small, $small)"] * 2,
+                "«¦Point»((@stop[0] + 1) % 5, @stop[1])",
+                "@stops[«0¦-1¦$small % len(@stops)»]",
+                "($stop if $bool else $stop)",
+                "«min¦max»(«@stops¦@stop, $stop»«¦, key=lambda p: p[1]»)",
+                "@parents.«get¦setdefault»(@stop, $stop)",
+                "«nearer($stop, $stop)¦wander($stop, $small % 3)¦tuple(@stop)¦divmod($small, 3)»",
+            ],
+            "bool": ["$stop is «¦not »@stop", "@stops[«0¦-1»] is @stop", "@stop in «@stops¦@parents»"],
+            "int": ["@stop[«0¦1»]", "sum(p is @stop for p in @stops)"],
+        },
+    ),
+    "gaps": Theme(
+        [
+            *["!reading = $reading", "@readings.append($reading)"] * 2,
+            "if $bool:\n &reading = $reading",
+            "@readings[«0¦-1¦$small»] = $reading",
+            "!readings = «@readings[::-1]¦[e if e > 1 else $reading for e in @readings]¦[$reading] * n»",
+            "for ~reading in @readings[:5]:\n LOOP",
+            "events.append(«$reading¦(@reading, @small)¦@reading * 2»)",
+        ],
+        {
+            "reading": [
+                *["@reading", "@readings[«0¦1¦-1¦$small»]"] * 2,
+                "«math.nan¦np.nan¦float(@small)¦float(@reading)»",
+                "($reading if $bool else $reading)",
+                "«min¦max»(«@readings¦@reading, $reading»)",
+            ],
+            "bool": [
+                "$reading is «¦not »«math¦np».nan",
+                "$reading in @readings",
+                "@readings == @readings2«¦[:]»",
+                "math.isnan(@reading)",
+            ],
+            "int": ["@readings.count($reading)", "len(«set¦Counter»(@readings))"],
+        },
+    ),
     "text": Theme(
         [
             "&text += $word",
@@ -413,8 +492,9 @@ THEMES = {
             "«report($int)¦print($int, $float, file=output)¦output.write(f'{@int} ')»",
             "if @small % «4¦7» == «0¦3»:\n «report($int)¦print('at', @small, file=output)¦retune()»",
             "if $bool:\n meddle(«@ints¦@table¦@body¦@vector¦@floats¦@rng¦@set»)",
-            "meddle(«@ints¦@table¦@body¦@vector¦@bodies»)",
+            "meddle(«@ints¦@table¦@body¦@vector¦@bodies¦@stops¦@readings»)",
             "retune()",
+            "«report(@stop)¦report(@reading)¦!stop = copy.copy(@stop)¦!reading = copy.copy(@reading)»",
             "with section($small):\n BLOCK",
             "!ints = json.loads(json.dumps([int(e) for e in @ints]))",
             "&float += float(Fraction($small, 4))",
@@ -469,6 +549,9 @@ DEFINITIONS = {
     "Point": "Point = namedtuple('Point', 'row column')",
     "Rejected": "class Rejected(ValueError):\n pass",
     "checked": "def checked(value):\n if value % 3 == 0:\n  raise ValueError('thirds')\n return value",
+    "nearer": "def nearer(first, second):\n if first[0] < second[0]:\n  return first\n return second",
+    "wander": "def wander(start, steps):\n if steps <= 0:\n  return start\n"
+    " return wander(«start¦(start[1], start[0])», steps - 1) if start[0] % 2 else start",
     "Link": "class Link:\n «pass¦__slots__ = ('value', 'next')»\n"
     " def __init__(self, value, next):\n  self.value, self.next = value, next",
     "Body": "«@dataclass(eq=False«¦, slots=True»)\nclass Body:\n x: float\n hits: int\n trail: list¦"
@@ -496,7 +579,7 @@ DEFINITIONS = {
 }
 
 IMPORTS = """
-import bisect, contextlib, functools, heapq, io, itertools, json, math, random
+import bisect, contextlib, copy, functools, heapq, io, itertools, json, math, random
 from collections import Counter, defaultdict, deque, namedtuple
 from dataclasses import dataclass
 from fractions import Fraction

@@ -14,6 +14,7 @@ from failures.exits import forcible
 from failures.sweeps import CATCHES_ANYTHING, sweep
 from guard_pages import allocator
 from guard_pages.faults import no_page_touched
+from identities import held_in, identities, literals_in
 
 import fusile
 from fusile.errors import CompilerBugWarning, ScheduleError
@@ -33,13 +34,15 @@ def _visible(module, arguments, **outcome):
 
 def _after_call(module, function, size, allowed=Exception):
     arguments = module.arguments(size)
+    before = held_in([state_of(module), arguments])
     try:
-        result = function(*arguments)
+        outcome = {"result": function(*arguments)}
     except fusile.CompileError:
         raise
     except allowed as error:
-        return _visible(module, arguments, error=type(error))
-    return _visible(module, arguments, result=result)
+        outcome = {"error": type(error)}
+    found = identities(before, [state_of(module), arguments, outcome], literals_in(module.__file__))
+    return _visible(module, arguments, **outcome) | {"identities": repr(found)}
 
 
 def _history(module, size):

@@ -28,6 +28,7 @@ class Detached(Cpu):
     """
 
     identity = "detached cpu"
+    is_for_python = False
     misses = 2  # no other variant can follow, so it must not assume that a branch goes as for the samples
 
     def lower(self, trace: Trace) -> Any:

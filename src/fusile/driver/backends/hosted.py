@@ -71,7 +71,7 @@ def finished(
             number, place = leaf.dtype.type(results[place]), place + 1
             leaves.append(number.item() if leaf.python else number)
         else:
-            assert not isinstance(leaf, sig.ObjectResult), "only the CPU has a heap"
+            assert not isinstance(leaf, sig.ObjectResult | sig.FloatResult), "only the CPU follows objects"
             leaves.append(objects[leaf.slot] if isinstance(leaf, sig.Passed) else leaf.value)
     if way_out.finish is not None:
         return way_out.finish(*leaves)

@@ -49,6 +49,7 @@ class Backend(abc.ABC):
 
     # Its host programs are machine code. Only those have calls, callouts and handlers, and a known price.
     is_native: ClassVar[bool] = False
+    is_for_python: ClassVar[bool] = True  # as a `Request` has it
     # The tracer assumes less after each variant whose assumptions a call broke. It starts from this count.
     misses: ClassVar[int] = 0
     entry: Entry

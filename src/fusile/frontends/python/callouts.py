@@ -20,6 +20,7 @@ from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import arithmetic, exits, ledger, outputs
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.heap.variables import is_cell
+from fusile.frontends.python.identity.tuples import Sight
 from fusile.frontends.python.liveness import TEMPORARY, assigned, used
 from fusile.frontends.python.objects import DictValue, ListValue, Unread
 from fusile.frontends.python.sites import CALLOUTS
@@ -50,7 +51,7 @@ class _Given(outputs.Results):
     """The variables that a callout reads. New lists and dicts move to the heap, as copies would diverge."""
 
     def __init__(self, t: Tracer) -> None:
-        super().__init__(t.b, t.inputs)
+        super().__init__(t, Sight.LASTING)
         self._heap, self.is_temporary = t.heap, False
 
     def new(self, value: Value) -> int:

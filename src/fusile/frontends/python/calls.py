@@ -82,7 +82,7 @@ def call(
     if (own := _in_place_of(function, arguments)) is not None:
         return call(t, own, arguments, keywords, node)
     if _is_of_the_heap(function):
-        return _call_python(t, function, settled_items(tuple(arguments)), keywords)
+        return _call_python(t, function, t.refined(tuple(arguments), settled_items), keywords)
     if isinstance(function, Ref) and (special := instances.special(t, function, "call")) is not None:
         return call(t, special, (function, *arguments), keywords, node)
     if isinstance(function, Closure) or (isinstance(function, LiveFunction) and function.slot is not None):
@@ -107,7 +107,7 @@ def call(
 
     def apply(*values: Value) -> Value:
         if not (isinstance(known, Rule) and known.lazy):
-            values = settled_items(values)
+            values = t.refined(values, settled_items)
         positional, named = values[: len(arguments)], dict(zip(keywords, values[len(arguments) :]))
         if any(isinstance(each, Bfloat16Array) for each in values):
             return bfloat16.call(t, known, positional, named)
@@ -279,6 +279,7 @@ def bind_parameters(
 
     if spec.vararg:
         bound[spec.vararg.arg] = tuple(map(read, arguments[len(positional) :]))
+        t.tuples.note(bound[spec.vararg.arg])
     if spec.kwarg:
         bound[spec.kwarg.arg] = t.placed(
             DictValue({name: read(value) for name, value in extra.items()}), spec

@@ -14,6 +14,7 @@ from fusile.dialects import array
 from fusile.frontends.python import outputs
 from fusile.frontends.python.checkpoints import Unboxable, WayOut
 from fusile.frontends.python.heap.variables import is_cell
+from fusile.frontends.python.identity.tuples import Sight
 from fusile.frontends.python.liveness import TEMPORARY, assigned
 from fusile.frontends.python.objects import (
     Closure,
@@ -87,7 +88,8 @@ def checkpoint(t: Tracer, when: str = "at", in_cells: Iterable[str] = ()) -> Non
     """Make a checkpoint here, if Python could resume. `in_cells` are variables just stored in their cells."""
     if (now := states(t, when)) is not None:
         now[0].variables.update(left_in_cells(now[0].variables, in_cells))
-        t.b.checkpoint(lambda: _Suspending(t, now).suspension(pending=False))
+        timestamp = t.b.facts.now
+        t.b.checkpoint(lambda: _Suspending(t, now, timestamp=timestamp).suspension(pending=False))
 
 
 def left_in_cells(variables: dict[str, Value], names: Iterable[str]) -> dict[str, Value]:
@@ -129,7 +131,7 @@ def watch_for_errors(t: Tracer, *, head: bool = False) -> None:
     marks = [each for each in t.error_marks if t.b.recall(each.op)]
     if key == (marks[-1].key if marks else []):
         return
-    way_out = _Suspending(t, handled).suspension(pending=True) if handled else (None, ())
+    way_out = _Suspending(t, handled, Sight.ON_ERROR).suspension(pending=True) if handled else (None, ())
     op = t.b.add(array.CheckpointOp.of(*way_out))
     op.attributes |= {array.HEAD: UnitAttr()} if head else {}
     t.b.remember(op, True)
@@ -195,9 +197,11 @@ def _needed(state: State) -> list[str]:
 
 
 class _Suspending(outputs.Results):
-    def __init__(self, t: Tracer, frames: Sequence[State]) -> None:
-        super().__init__(t.b, t.inputs)
-        self.python_goes_on, self._t, self._states = True, t, {each.frame: each for each in frames}
+    def __init__(
+        self, t: Tracer, frames: Sequence[State], sight: Sight = Sight.LAST, timestamp: int | None = None
+    ) -> None:
+        super().__init__(t, sight, timestamp)
+        self.python_goes_on, self._states = True, {each.frame: each for each in frames}
         self._cells: dict[Frame, int] = {}
         self._unfilled: list[Frame] = []
         self._generators: list[int] = []
@@ -261,7 +265,7 @@ class _Suspending(outputs.Results):
                 is_updated = isinstance(statement, ast.AugAssign) and node in (statement, statement.target)
                 covered |= {node} if is_updated else set(ast.walk(node))
                 covered |= set(ast.walk(statement.value)) if node is statement else set()  # type: ignore[attr-defined]
-                yield f"{DONE}{part_number(statement, node)}", self.add_visible(value)
+                yield f"{DONE}{part_number(statement, node)}", self.add(value)
 
     def _cells_of(self, frame: Frame) -> int:
         """A frame's cells. They are filled last, since a function among its variables may refer to them."""
@@ -358,4 +362,4 @@ def leave_site(t: Tracer, signal: int, live: frozenset[str], result: Sequence[Va
     assert t.root is not None
     stores = cell_stores(t, t.root.frame.variables, live)
     stores |= {t.root.site.cells.index(RESULT): (RESULT, value) for value in result}
-    outputs.leave(t.b, t.inputs, signal, t.root.cells, stores)
+    outputs.leave(t, signal, t.root.cells, stores)

@@ -75,6 +75,7 @@ def step(t: Tracer, node: ast.expr, compute: Callable[[], Value]) -> Value:
             if _is_to_be_filled(t, node):
                 t.heap.knowledge.promoted.add(t.site())
             value = t.heap.placed(value, t.site())
+        t.note_identity(value)
     finally:
         t.path.pop()
     if not t.frame.is_prelude:

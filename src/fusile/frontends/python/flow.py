@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple, NoReturn, TypeVar
 
 from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import limits, wide
 from fusile.frontends.python.checkpoints import Checkpoint, ResumableBuilder
+from fusile.frontends.python.identity.joining import IdentityGeneraliser
+from fusile.frontends.python.identity.nans import Nans
+from fusile.frontends.python.identity.tuples import Tuples
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.liveness import YIELDS
 from fusile.frontends.python.objects import Frame, Unread, frames_in
@@ -23,6 +27,7 @@ from fusile.frontends.shared.views import as_index
 from fusile.operations import INT64
 from fusile.runtime.finish import UNBOUND
 
+T = TypeVar("T", bound=Value)
 RESULT = ""  # on an edge, after the variables: the value of the expression
 
 
@@ -53,6 +58,8 @@ def _ruled_out(value: Union, tag: int) -> Poly:
 
 class Flow(ControlFlow[Builder, Value]):
     b: ResumableBuilder
+    tuples: Tuples
+    nans: Nans
 
     def __init__(self, b: ResumableBuilder, inputs: Inputs, frame: Frame) -> None:
         super().__init__(b)
@@ -66,7 +73,16 @@ class Flow(ControlFlow[Builder, Value]):
 
     @property
     def widens(self) -> bool:
+        """Whether a variable that is given numbers of several types has one that covers them."""
         return self.frame.follows_numba
+
+    def _generaliser(self, since: int, *, loop: bool) -> IdentityGeneraliser:
+        return IdentityGeneraliser(self.b, self.tuples, self.nans, since, loop=loop, widens=self.widens)
+
+    def refined(self, value: T, change: Callable[[T], T]) -> T:
+        """`change(value)`, where that only settles or narrows parts: its tuples are still the same ones."""
+        self.tuples.note_same(value, result := change(value))
+        return result
 
     def spend(self, visits: int) -> None:
         self.visits_left -= visits
@@ -131,7 +147,10 @@ class Flow(ControlFlow[Builder, Value]):
             for depth, (frame, _, names) in enumerate(target.frames)
             for name in names
         }
-        return {name: wide.ready_to_join(each) for name, each in (values | {RESULT: value}).items()}
+        self.tuples.note(value)
+        return {
+            name: self.refined(each, wide.ready_to_join) for name, each in (values | {RESULT: value}).items()
+        }
 
     def _target(self, changed: frozenset[str], live: Iterable[str]) -> Target:
         frames = [Carried(self.frame, changed, sorted(changed.intersection(live)))]
@@ -151,7 +170,7 @@ class Flow(ControlFlow[Builder, Value]):
                 on_loss()
 
     def _merge(self, edges: list[Edge[Value]], since: int) -> Join[Builder, Value]:
-        join = joining.merge(self, edges, since)
+        join = joining.merge(self, edges, self._generaliser(since, loop=False))
         self._lose_changes(since)
         return join
 
@@ -243,7 +262,9 @@ class Flow(ControlFlow[Builder, Value]):
             target.restore(before, values)
             self.jump(target, body(counter, target))
 
-        target.restore(before, self.repeat(target, trips, joining.GeneralisingLoop(self, start, trips, trip)))
+        guesses = functools.partial(self._generaliser, self.b.facts.now, loop=True)
+        loop = joining.GeneralisingLoop(self, start, trips, trip, guesses)
+        target.restore(before, self.repeat(target, trips, loop))
 
     def _note_bound(self, carried: Value, first: Value, trend: int) -> None:
         """Bound a counter that only rises or only falls by its first value. Python's ints do not wrap."""
@@ -260,5 +281,7 @@ class Flow(ControlFlow[Builder, Value]):
         while pending:
             if (frame := pending.pop()) not in seen:
                 seen.add(frame)
-                frame.variables.update({name: settled(value) for name, value in frame.variables.items()})
+                frame.variables.update(
+                    {name: self.refined(value, settled) for name, value in frame.variables.items()}
+                )
                 pending += [*frame.with_parents(), *frames_in(tuple(frame.variables.values()))]

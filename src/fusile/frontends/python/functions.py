@@ -20,12 +20,13 @@ from fusile.frontends.python.checkpoints import Unboxable
 from fusile.frontends.python.flow import Target
 from fusile.frontends.python.heap import variables
 from fusile.frontends.python.heap.values import Ref, has_own_class
+from fusile.frontends.python.identity.joining import IdentityGeneraliser
 from fusile.frontends.python.objects import Closure, Frame
 from fusile.frontends.python.operators import is_constant
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import CARRIED, Bounds
 from fusile.frontends.shared.flow import Edge
-from fusile.frontends.shared.joining import Generaliser, kind_of
+from fusile.frontends.shared.joining import kind_of
 from fusile.frontends.shared.patterns import Bindings, Join
 from fusile.frontends.shared.values import Union, Unsupported, Value, settled
 from fusile.operations import BOOL, INT64
@@ -39,11 +40,11 @@ _MOST_ATTEMPTS, _MOST_FUNCTIONS = 10, 24
 _CAPTURED = "captured "  # begins the names of the variables that an inner function takes from its parent
 
 
-class _Generaliser(Generaliser):
+class _Generaliser(IdentityGeneraliser):
     """For parameters and results. Only entry values may stay fixed, and ints get a loop's widest bounds."""
 
-    def __init__(self, b: Builder, frame: Frame) -> None:
-        super().__init__(b, 0, loop=False, widens=frame.follows_numba)
+    def __init__(self, t: Tracer, frame: Frame) -> None:
+        super().__init__(t.b, t.tuples, t.nans, 0, loop=False, widens=frame.follows_numba)
 
     def _range(self, samples: Sequence[Value]) -> Bounds:
         return Bounds(-CARRIED, CARRIED)
@@ -66,7 +67,7 @@ class Function:
 
 def call(t: Tracer, frame: Frame) -> Value:
     """Call the helper, building it first if no earlier version fits. `frame` has the arguments bound."""
-    b, edge = t.b, Edge(Target(-1), t.b.block, _arguments(t, frame))
+    b, edge = t.b, Edge(Target(-1), t.b.block, _arguments(t, frame), t.b.facts.now)
     kinds = tuple((name, _kind_of(b, value)) for name, value in edge.values.items())
     key = frame.source, frame.owner.slot, b.is_watched, kinds
     alike = [each for each in t.functions if each.key == key]
@@ -94,19 +95,19 @@ def _kind_of(b: Builder, value: Value) -> Hashable:
 
 
 def _arguments(t: Tracer, frame: Frame) -> dict[str, Value]:
-    values = {name: settled(t.variable(frame, name)) for name in frame.variables}
+    values = {name: t.refined(t.variable(frame, name), settled) for name in frame.variables}
     if (parent := frame.parent) is not None:
         if parent.parent is not None:
             raise Unsupported("a recursive inner function is nested too deeply")
         for name in sorted(parent.source.liveness.captured & parent.variables.keys()):
-            value = settled(t.variable(parent, name))
+            value = t.refined(t.variable(parent, name), settled)
             is_sibling = isinstance(value, Closure) and value.frame is parent
             values |= {} if is_sibling or value is UNBOUND else {_CAPTURED + name: value}
     return values
 
 
 def _bound(t: Tracer, function: Function, edge: Edge[Value]) -> Bindings[Builder] | None:
-    bindings = Bindings[Builder](t.b, t.b.exit_unless)
+    bindings = Bindings[Builder](t.b, t.b.exit_unless, edge.timestamp)
     return bindings if function.parameters.bind(edge.values.values(), bindings) else None
 
 
@@ -133,8 +134,8 @@ def _build(t: Tracer, function: Function, model: Frame) -> None:
     known = len(t.functions)
     for _ in range(_MOST_ATTEMPTS):
         t.functions[known:] = [function]
-        function.parameters = _Generaliser(t.b, model).join(function.calls)
-        function.results = _Generaliser(t.b, model).join(function.returns) if function.returns else None
+        function.parameters = _Generaliser(t, model).join(function.calls)
+        function.results = _Generaliser(t, model).join(function.returns) if function.returns else None
         function.holds, was_recursive = True, function.is_recursive
         function.holder = array.ScopeOp.of(0, body=Block(arg_types=function.parameters.types))
         with t.in_function(function.holder.body):
@@ -171,7 +172,7 @@ def _attempt(t: Tracer, function: Function, model: Frame) -> None:
     if b.outside_writes > writes and not function.writes:
         function.writes, function.holds = True, function.holds and not function.is_recursive
     if edges and not function.is_recursive:
-        function.results = _Generaliser(b, model).join(edges)
+        function.results = _Generaliser(t, model).join(edges)
     sent = [function.results and t.send(function.results, each) for each in edges]
     if not all(sent):
         function.returns, function.holds = function.returns + edges, False

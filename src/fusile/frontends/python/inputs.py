@@ -23,7 +23,7 @@ from fusile.frontends.python.sparse.values import Sparse
 from fusile.frontends.shared import elementwise, views
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.facts import CHECKED, LARGEST_EXTENT, ORDINARY, SMALL_EXTENT, Bounds
-from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Symbolic, Unsupported, Value
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Symbolic, Unsupported, Value, is_nan
 from fusile.operations import BOOL, INT64, UINT16
 from fusile.runtime import constants, encodings, matching
 from fusile.runtime import signature as sig
@@ -38,6 +38,7 @@ _LONGEST_SEQUENCE, _MOST_UNPACKED = 64, 500
 _VARIANTS_BEFORE_GIVING_UP: dict[type, int] = {list: 1, slice: 2, str: 3}
 _VARIANTS_BEFORE_HEAP = 2
 _IMMUTABLE = tuple, range, types.MethodType
+_STEADY = sig.Given, sig.Named, sig.Namespace, sig.Inner, sig.Keys, sig.Made, sig.Address, sig.Again
 _RANGE_PARTS = "start", "stop", "step"
 
 
@@ -55,6 +56,13 @@ def _as_flag(value: Value) -> list[type]:
     if isinstance(value, Number):
         return [int if value.dtype.kind in "biu" else float]
     return [bool] if value is None or type(value) in (bool, str) else []
+
+
+def _has_same_types(first: sig.Source, second: sig.Source) -> bool:
+    """Equal constants may differ, as `(0, 1)` and `(0.0, True)` do."""
+    return not isinstance(first, sig.Given) or matching.is_same_constant(
+        first.value, getattr(second, "value", None)
+    )
 
 
 def _is_constant(thing: Any) -> bool:
@@ -83,7 +91,8 @@ class Inputs:
         self.objects: list[Any] = []
         self.buffers: dict[Any, int] = {}  # the slot of each array argument
         self.probes: list[sig.Slot] = []
-        self.is_strict = self.keeps_tuples = False  # as in the options
+        self.is_strict = False  # as in the options
+        self.keeps_identity = False  # a tuple or a NaN that Python gets back must be the very object
         self.repeated = False  # a loop that Python runs calls this code on every trip
         self.takes_encoded = False  # records and times, which only the CPU has
         self.reentered = False  # it is a loop, which Python may enter again after any trip
@@ -108,9 +117,7 @@ class Inputs:
     def _is_steady(self, source: sig.Source) -> bool:
         if isinstance(source, sig.Item | sig.Attribute) and type(self.objects[source.parent]) in _IMMUTABLE:
             return True
-        if isinstance(
-            source, sig.Given | sig.Named | sig.Namespace | sig.Inner | sig.Keys | sig.Made | sig.Address
-        ):
+        if isinstance(source, _STEADY):
             return True
         return source in self.steady or getattr(source, "name", "") == "__closure__"
 
@@ -119,7 +126,7 @@ class Inputs:
         known = (
             number
             for number, slot in enumerate(self.slots)
-            if (slot.source, slot.guard) == (source, sig.Anything())
+            if (slot.source, slot.guard) == (source, sig.Anything()) and _has_same_types(slot.source, source)
         )
         return next(known, None) or self.guard(source, sig.Anything())
 
@@ -134,6 +141,13 @@ class Inputs:
 
     def slot_with(self, value: Value) -> int | None:
         return self._read_as.get(id(value))
+
+    def address(self, slot: int) -> SSAValue:
+        """The address of a slot's object. Its hint only tells the objects of this call apart."""
+        twin = next(number for number, each in enumerate(self.objects) if each is self.objects[slot])
+        word = self._words
+        self.guard(sig.Again(slot), sig.Origin())
+        return self.b.argument(ScalarType.of(INT64), np.int64(twin + 1), "address", word=word)
 
     def probe(self, source: sig.Source, guard: sig.Guard) -> int:
         self.probes.append(sig.Slot(source, guard))
@@ -233,7 +247,7 @@ class Inputs:
         if source not in self._values:
             slot = len(self.slots)
             self._values[source] = value = self._classify(source, self.peek(source), name, constant)
-            if isinstance(value, Symbolic | tuple) and value != ():
+            if (isinstance(value, Symbolic | tuple) and value != ()) or is_nan(value):
                 self._read_as.setdefault(id(value), slot)
         value = self._values[source]
         if not (constant or isinstance(source, sig.Argument) or self._is_steady(source)):

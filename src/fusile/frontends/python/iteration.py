@@ -106,7 +106,8 @@ def can_go_on_heap(value: Value) -> bool:
 
 
 def on_heap(t: Tracer, value: Value) -> Value:
-    return t.heap.constant(value) if type(value) is tuple else value
+    is_literal = type(value) is tuple and all(t.inputs.slot_with(each) is None for each in value)
+    return t.heap.constant(value) if is_literal else value
 
 
 def iterate(t: Tracer, value: Value) -> Iteration:

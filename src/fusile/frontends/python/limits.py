@@ -15,8 +15,6 @@ MOST_VALUES_UNROLLED = 2000
 TOO_LONG = f"it has more than {MOST_NODES:,} names, constants and operations"
 TOO_DEEP = "it nests too deeply to compile"
 GROWS_TOO_MUCH = "inlining, unrolling and variables of several types make it too large to compile"
-FINDS_A_NAN = "a container finds a NaN by its identity; use `math.isnan`"
-WITHOUT_REGIONS = (TOO_LONG, TOO_DEEP, GROWS_TOO_MUCH, FINDS_A_NAN)  # Python then runs the whole function
+WITHOUT_REGIONS = (TOO_LONG, TOO_DEEP, GROWS_TOO_MUCH)  # Python then runs the whole function
 
-COPIES_A_TUPLE = "it would copy a tuple, and the program tests identities with `is` or `id`"
 TOO_SLIGHT = "it does too little work to gain from compiling"

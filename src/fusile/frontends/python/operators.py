@@ -261,6 +261,14 @@ def is_identical(t: Tracer, left: Value, right: Value) -> Value:
     families = {family_of(left), family_of(right)}
     if left is not right and not families & {None, "text", "tuple"}:
         return arithmetic.python_number(t.b, t.heap.is_identical(left, right))
+    if families == {"tuple"} and t.tuples.are_followed:
+        is_decided = left is right or class_of(left) is not class_of(right)
+        return (
+            left is right if is_decided else arithmetic.python_number(t.b, t.tuples.is_identical(left, right))
+        )
+    for one, other in ((left, right), (right, left)):
+        if is_number(other) and t.nans.is_known_nan(one):
+            return arithmetic.python_number(t.b, t.nans.is_one_nan(one, other))
     if len(families) == 2 and all(
         family_of(each) or is_number(each) or is_array(each) for each in (left, right)
     ):
@@ -271,7 +279,7 @@ def is_identical(t: Tracer, left: Value, right: Value) -> Value:
             return one is other
     if left is right and isinstance(left, Array | Opaque | ListValue | DictValue | Ref | Wrapper):
         return True
-    raise Unsupported("`is` is not compiled for numbers, strings, tuples and arrays")
+    raise Unsupported("`is` is not compiled for numbers, strings and arrays")
 
 
 def length(t: Tracer, value: Value) -> Value:

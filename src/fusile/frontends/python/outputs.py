@@ -1,18 +1,20 @@
 """Lays values out as words, and says how to make Python objects of them."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from fusile.dialects.array import Scalar
-from fusile.frontends.python import limits, operators
+from fusile.frontends.python import operators
 from fusile.frontends.python.checkpoints import Unboxable, WayOut
 from fusile.frontends.python.encoded import boundary
 from fusile.frontends.python.encoded.values import Encoded
 from fusile.frontends.python.heap.values import Character, Ref, has_own_class
-from fusile.frontends.python.inputs import Inputs
+from fusile.frontends.python.identity.tuples import Sight
 from fusile.frontends.python.objects import (
     DictValue,
     DictView,
@@ -27,12 +29,15 @@ from fusile.frontends.python.selection import Selection
 from fusile.frontends.python.sparse import checking
 from fusile.frontends.python.sparse.values import Dressed, Line, Sparse
 from fusile.frontends.python.wide import Unsigned, Wide
-from fusile.frontends.shared.builder import Builder
+from fusile.frontends.shared.builder import literal
 from fusile.frontends.shared.joining import handle
-from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Union, Value, python_int
-from fusile.operations import INT64, PYTHON_OPERATORS
+from fusile.frontends.shared.values import Array, Bfloat16Array, Number, Union, Value, is_nan, python_int
+from fusile.operations import FLOAT64, INT64, PYTHON_OPERATORS
 from fusile.runtime import signature as sig
 from fusile.runtime.finish import IN_CELL, UNBOUND, Assembly, Part, store_variables
+
+if TYPE_CHECKING:
+    from fusile.frontends.python.tracer import Tracer
 
 
 class Results:
@@ -41,8 +46,9 @@ class Results:
     Each method gives a *member*, the number of what it added: 0, 1, ... for leaves and -1, -2, ... for parts.
     """
 
-    def __init__(self, b: Builder, inputs: Inputs) -> None:
-        self.b, self.inputs = b, inputs
+    def __init__(self, t: Tracer, sight: Sight = Sight.LAST, timestamp: int | None = None) -> None:
+        self._t, self.b, self.inputs = t, t.b, t.inputs
+        self._sight, self._timestamp = sight, timestamp or t.b.facts.now  # at which the values are taken
         self.leaves: list[sig.Leaf] = []
         self.words: list[Scalar] = []
         self.parts: list[Part] = []
@@ -69,45 +75,29 @@ class Results:
             self._seen[id(value)] = value, self.new(value)
         return self._seen[id(value)][1]
 
-    def add_visible(self, value: Value) -> int:
-        """`add` for a value that the user's code will see."""
-        if self.inputs.keeps_tuples and self._copies_a_tuple(value):
-            raise Unboxable(limits.COPIES_A_TUPLE)
-        return self.add(value)
-
-    def _copies_a_tuple(self, value: Value) -> bool:
-        match value:
-            case tuple():
-                return value != () and self.inputs.slot_with(value) is None
-            case ListValue(items):
-                return value.slot is None and any(map(self._copies_a_tuple, items))
-            case DictValue(entries):
-                return any(self._copies_a_tuple(each) for entry in entries.items() for each in entry)
-            case Union(_, alternatives):
-                return any(map(self._copies_a_tuple, alternatives.values()))
-        return False
-
     def add_variable(self, name: str, value: Value) -> int:
         try:
-            return self.add_visible(value)
+            return self.add(value)
         except Unboxable as refusal:
             refusal.variable = name
             raise
 
     def new(self, value: Value) -> int:
-        if self.python_goes_on and (slot := self.inputs.slot_with(value)) is not None:
+        if (slot := self._slot_of(value)) is not None:
             return self.leaf(sig.Passed(slot))
         match value:
-            case Number(scalar, python):
+            case Number(scalar, python, None):
                 return self.leaf(sig.Number(value.dtype, python), scalar)
+            case Number(scalar, python, origin) if origin is not None:
+                return self.leaf(sig.FloatResult(python), scalar, origin)
+            case float() if is_nan(value) and self._t.nans.are_followed:  # a constant would be one object
+                return self.add(Number(literal(value, FLOAT64), python=True))
             case Ref(pointer):
                 return self.leaf(sig.ObjectResult(), pointer)
             case Character(point):
                 return self.part("character", self.leaf(sig.Number(INT64, python=True), point))
             case DictView(mapping, name):
                 return self.part("view", self.add(mapping), self.constant(name))
-            case tuple() if has_own_class(value):
-                return self.part("named tuple", self.add(type(value)), self.add(tuple(value)))
             case Unsigned(bits):
                 return self.part("int", self.add(Number(bits)))
             case Wide(_, name, left, right):
@@ -132,7 +122,7 @@ class Results:
             case Line():
                 raise Unboxable("a sparse array of one axis is needed by Python")
             case tuple():
-                return self.part(type(value).__name__, *map(self.add, value))
+                return self._tuple(value)
             case ListValue(items):
                 twins = [each for each in self._lists if len(each.items) == len(items)]
                 if any(value.merged or each.merged for each in twins):
@@ -158,6 +148,27 @@ class Results:
             return self.leaf(sig.Passed(slot))
         raise Unboxable("a function or an iterator that is made here is needed by Python")
 
+    def _slot_of(self, value: Value) -> int | None:
+        """The input that the value is, if Python could tell that from a copy."""
+        if self.inputs.keeps_identity and (slot := self._t.nans.slot_of(value)) is not None:
+            return slot
+        is_kept = self.python_goes_on or (self.inputs.keeps_identity and isinstance(value, tuple))
+        return self.inputs.slot_with(value) if is_kept else None
+
+    def _tuple(self, items: tuple[Value, ...]) -> int:
+        pointer, is_sure = self._t.tuples.shown(items, self._sight, self._timestamp)
+        if pointer is not None and is_sure:
+            return self.leaf(sig.ObjectResult(), pointer)
+        if has_own_class(items):
+            copy = self.part("named tuple", self.add(type(items)), self.add(tuple(items)))
+        else:
+            copy = self.part(type(items).__name__, *map(self.add, items))
+        return (
+            copy
+            if pointer is None
+            else self.part("unless none", self.leaf(sig.ObjectResult(), pointer), copy)
+        )
+
     def way_out(self, top: int, *, suspends: bool = False, calls: bool = False) -> WayOut:
         """An exit that does the stores, and then returns the member `top` or, with `calls`, calls it."""
         leaves = tuple(self.leaves)
@@ -175,16 +186,14 @@ class Results:
 
 
 def leave(
-    b: Builder,
-    inputs: Inputs,
+    t: Tracer,
     result: Value,
     frame: int | None = None,
     stores: Mapping[int, tuple[str, Value]] | None = None,
 ) -> NoReturn:
     """Return `result`, after storing values in the cells of the tuple in slot `frame`."""
-    results = Results(b, inputs)
-    results.python_goes_on = inputs.keeps_tuples
-    top = results.add_visible(result)
+    b, results = t.b, Results(t)
+    top = results.add(result)
     results.python_goes_on = True
     stored = [(cell, results.add_variable(*variable)) for cell, variable in (stores or {}).items()]
     if frame is not None and stored:

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     native: bool  # the host program will be machine code
     takes_callee: bool = False  # the first argument is the function to run, which has `function`'s code
     standalone: bool = False  # it is for an exported library, which has none of NumPy's routines
+    for_python: bool = True  # Python gets its results, and so could tell an object from a copy
 
 
 @dataclass

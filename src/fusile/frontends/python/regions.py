@@ -34,7 +34,7 @@ from fusile.frontends.python.objects import Frame, Unread
 from fusile.frontends.python.outline import yields
 from fusile.frontends.python.plans import Plan, Request, Retrace
 from fusile.frontends.python.sites import BROKE, CALLOUTS, CELLS, LEDGER, Site
-from fusile.frontends.python.source import NoSource, source_of
+from fusile.frontends.python.source import MODEL, NoSource, source_of
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.python.watching import OBJECT
 from fusile.frontends.shared.builder import Place
@@ -132,7 +132,7 @@ class _Attempt:
         self.inputs = Inputs(self.b, function, [*args, *kwargs.values()], earlier, knowledge)
         plan.knowledge.begin_attempt()
         self.inputs.takes_encoded, self.inputs.is_strict = request.native, plan.options.strict
-        self.inputs.keeps_tuples = plan.options.keeps_tuples
+        self.inputs.keeps_identity = request.for_python and MODEL not in function.__globals__
         code = function.__code__
         self.b.place = Place(code.co_filename, code.co_name, code.co_firstlineno)
         self.b.begin(lambda: (int(sig.Status.RESTART), ()))
@@ -176,6 +176,7 @@ class _Attempt:
         finally:
             is_waiting_anew = not t.findings.waiting <= self.plan.waiting
             self.plan.waiting |= t.findings.waiting
+        t.tuples.promote_clashing()
         if (
             planning.join_callouts(t)
             or t.findings.is_spoiled

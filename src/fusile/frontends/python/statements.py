@@ -112,7 +112,7 @@ def finish(t: Tracer, result: Value) -> NoReturn:
     if t.frame.on_return is not None:
         t.jump(t.frame.on_return, result)
     if t.root is None:
-        outputs.leave(t.b, t.inputs, result)
+        outputs.leave(t, result)
     exits.leave_site(t, RETURNED, t.frame.source.liveness.on_return(t.root.site.handled), [result])
 
 
@@ -126,6 +126,7 @@ def _end_trip(t: Tracer, node: ast.Break | ast.Continue) -> NoReturn:
 
 def _bind_name(t: Tracer, name: str, value: Value) -> None:
     frame = t.frame.owner_of(name)
+    t.tuples.note(value)
     if (variable := variables.find(t, frame, name)) is not None:
         variable.assign(t, value)
         return

@@ -32,6 +32,8 @@ from fusile.frontends.python.flow import Flow
 from fusile.frontends.python.functions import Function
 from fusile.frontends.python.heap.access import Heap
 from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.identity.nans import Nans
+from fusile.frontends.python.identity.tuples import Tuples
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import (
     EQUIVALENTS,
@@ -48,7 +50,7 @@ from fusile.frontends.python.plans import Plan, Request, Retrace
 from fusile.frontends.python.source import Source
 from fusile.frontends.shared.builder import Place
 from fusile.frontends.shared.facts import CHECKED
-from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, narrowed
+from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, is_nan, narrowed
 from fusile.operations import BOOL, DType
 from fusile.runtime import signature as sig
 from fusile.runtime.suspension import DONE
@@ -102,7 +104,9 @@ class Tracer(Flow):
         self._splits = 0  # how deeply calls of `split` are nested
         self._sources: set[Source] = set()
         self.allow_for(frame.source)
-        self.heap = Heap(self)
+        self.heap, self.tuples = Heap(self), Tuples(self)
+        self.nans = Nans(inputs, are_followed=self.tuples.are_followed)
+        self.function_start = -1  # the timestamp at which the body of a called function began
         self.path: list[ast.AST] = []  # the statements and expressions that are under way, in all frames
 
     def allow_for(self, source: Source) -> None:
@@ -173,6 +177,13 @@ class Tracer(Flow):
             return self.heap.placed(value, (self.site(), part))
         return value
 
+    def note_identity(self, value: Value) -> None:
+        """Any tuple or NaN that has not been met yet is made here."""
+        self.tuples.note(value)
+        is_users_nan = is_nan(value) and not self.frame.is_prelude
+        if is_users_nan and self.function_start < 0 and not self.b.has_looped_since(-1):
+            self.nans.note_made_once(value)
+
     def kept(self, values: tuple[Value, ...]) -> tuple[Value, ...]:
         """Values that may be used twice. An `Iteration` would start afresh, where Python's is used up."""
         if _has_too_many_items(values):
@@ -222,7 +233,8 @@ class Tracer(Flow):
         part, rebuild = found
 
         def with_part(each: Value) -> Value:
-            return self.each_type(use, *narrowed(rebuild(each), tuple), deep=deep, exact=exact)
+            narrower = self.refined(values, lambda _: narrowed(rebuild(each), tuple))
+            return self.each_type(use, *narrower, deep=deep, exact=exact)
 
         return (
             self.split(part, with_part)
@@ -331,9 +343,10 @@ class Tracer(Flow):
         outer = self.callers, self.frame, self.error_marks, self.is_watched_outside, b.is_watched, b.place
         self.callers, self.error_marks, self.is_watched_outside = [], [], b.is_watched
         path, self.path = self.path, []
+        start, self.function_start = self.function_start, b.facts.tick()
         try:
             with b.in_function(body):
                 yield
         finally:
             self.callers, self.frame, self.error_marks, self.is_watched_outside, b.is_watched, b.place = outer
-            self.path = path
+            self.path, self.function_start = path, start

@@ -1,5 +1,6 @@
 """What Python has seen statements assign. Compiled code expects the same of a callout, and tests it."""
 
+import math
 import sys
 import types
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ OBJECT = sig.Anything()  # it stays in its cell
 ARRAYS = sig.Foreign()  # it is or holds an array that a region could compile with, but a callout cannot give
 
 _SMALL_INT = 2**59
-_REFERENCES = 2  # of an array that only its cell holds, while `_kind` asks
+_REFERENCES = 2  # of an object that only its cell holds, while `_kind` asks
 
 # Some of the shapes that each kind came in; none for a number.
 Kinds: TypeAlias = dict[sig.Guard, set[tuple[int, ...]]]
@@ -44,6 +45,8 @@ def _kind(cell: types.CellType) -> sig.Guard:
     kind = type(thing)
     if thing is None:
         return sig.Equal(None)
+    if isinstance(thing, float) and math.isnan(thing) and references > _REFERENCES:
+        return OBJECT  # such as `np.nan`, which must stay that very one
     if kind in matching.PYTHON_NUMBERS and (kind is not int or abs(thing) < _SMALL_INT):
         return sig.Number(matching.PYTHON_NUMBERS[kind], python=True)
     if (

@@ -66,11 +66,6 @@ class ControlFlow(Generic[B, V]):
         self.b = b
         self._edges: list[Edge[V]] = []  # to targets that are still being built
 
-    @property
-    def widens(self) -> bool:
-        """Whether a variable that is given numbers of several types has one that covers them."""
-        return False
-
     # Edges
 
     def follow(self, path: Callable[[], object]) -> None:
@@ -101,7 +96,7 @@ class ControlFlow(Generic[B, V]):
 
     def bind(self, join: Join[B, V], edge: Edge[V]) -> Bindings[B] | None:
         """What the edge passes, built in the current block. None if its values do not fit."""
-        bindings = Bindings(self.b, lambda condition: self.require_on(edge, condition))
+        bindings = Bindings(self.b, lambda condition: self.require_on(edge, condition), edge.timestamp)
         return bindings if join.bind(edge.values.values(), bindings) else None
 
     def send(self, join: Join[B, V], edge: Edge[V]) -> Bindings[B] | None:

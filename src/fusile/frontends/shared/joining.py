@@ -25,6 +25,7 @@ from fusile.frontends.shared.values import (
     Union,
     Unsupported,
     Value,
+    is_nan,
     is_number,
     is_sentinel,
     settled,
@@ -179,7 +180,7 @@ def _varies_in_loops(value: Value) -> bool:
 def _same(first: Value, second: Value) -> bool:
     if isinstance(first, Symbolic):
         return first.is_same(second)
-    plain = type(first) is type(second) and type(first) in (int, float, str, bool)
+    plain = type(first) is type(second) and type(first) in (int, float, str, bool) and not is_nan(first)
     return first is second or (plain and is_same_constant(first, second))
 
 
@@ -318,9 +319,9 @@ def handle(b: Builder, value: Array) -> SSAValue:
 
 
 def merge(
-    flow: ControlFlow[Builder, Value], edges: Sequence[Edge[Value]], since: int
+    flow: ControlFlow[Builder, Value], edges: Sequence[Edge[Value]], generaliser: Generaliser
 ) -> Join[Builder, Value]:
-    join = Generaliser(flow.b, since, loop=False, widens=flow.widens).join(edges)
+    join = generaliser.join(edges)
     if any(flow.send(join, edge) is None for edge in edges):
         raise Unsupported("the branches give values that cannot be merged")
     return join
@@ -335,9 +336,10 @@ class GeneralisingLoop(Loop[Builder, Value]):
         start: Edge[Value],
         trips: Poly | None,
         body: Callable[[Poly, Sequence[Value]], None],
+        generaliser: Callable[[], Generaliser],
     ) -> None:
-        self._flow, self._trips, self._body = flow, trips, body
-        self._samples, self._since = [start], flow.b.facts.now
+        self._flow, self._trips, self._body, self._generaliser = flow, trips, body, generaliser
+        self._samples = [start]
         self._attempts = 0
         self._choices: set[Choice] | None = None
 
@@ -346,7 +348,7 @@ class GeneralisingLoop(Loop[Builder, Value]):
             raise Unsupported("a variable's type or shape keeps changing from trip to trip")
         self._attempts += 1
         b, start = self._flow.b, self._samples[0]
-        join = Generaliser(b, self._since, loop=True, widens=self._flow.widens).join(self._samples)
+        join = self._generaliser().join(self._samples)
         with b.inside(start.block, isolated=True):
             initial = self._flow.bind(join, start)
         assert initial is not None

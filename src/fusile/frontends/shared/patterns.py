@@ -43,6 +43,7 @@ class Bindings(Generic[B]):
 
     b: B
     require: Callable[[Scalar], None]  # for a value that fits only if a condition holds at run time
+    timestamp: int = 0  # of the edge
     operands: dict[Parameter, Scalar] = field(default_factory=dict)
     choices: set[Choice] = field(default_factory=set)
 

@@ -6,6 +6,7 @@ tuples and slices of values. A `Symbolic` stands for the rest.
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -85,6 +86,7 @@ class Number(Symbolic):
 
     scalar: Scalar
     python: bool = False
+    origin: Scalar | None = None  # the address of the NaN object that it may be, or 0 at run time
 
     varies_in_loops = True
 
@@ -93,10 +95,10 @@ class Number(Symbolic):
         return dtype_of(self.scalar)
 
     def is_in_sight(self, join: Generaliser) -> bool:
-        return join.sees(self.scalar)
+        return join.sees(self.scalar, self.origin)
 
     def is_same(self, other: Value) -> bool:
-        if not isinstance(other, Number):
+        if not isinstance(other, Number) or self.origin is not other.origin:
             return False
         return self.scalar == other.scalar and self.python == other.python and self.dtype == other.dtype
 
@@ -218,6 +220,11 @@ def python_int(value: Poly) -> int | Number:
 def is_sentinel(value: Value) -> TypeGuard[int]:
     """An integer constant such as `sys.maxsize`, beyond any Python int that compiled code computes."""
     return type(value) is int and abs(value) >= 2**62 + 2**61
+
+
+def is_nan(value: Value) -> bool:
+    """Whether it is a NaN that is known when compiling."""
+    return type(value) is float and math.isnan(value)
 
 
 def is_number(value: Value) -> TypeIs[Number | PythonNumber]:

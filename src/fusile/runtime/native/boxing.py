@@ -19,7 +19,8 @@ _NUMPY_TRACE_DOMAIN = 389047
 
 def define(module: Any) -> None:
     define_arrays(module)
-    for box in (box_passed, box_constant, box_scalar, box_bool, box_int, box_float, box_complex):
+    numbers = box_scalar, box_bool, box_int, box_float, box_complex, box_float_or_nan, box_scalar_or_nan
+    for box in (box_passed, box_constant, *numbers):
         _define_box(module, box)
     _box_leaves(module)
     _finish(module)
@@ -63,6 +64,22 @@ def box_float(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
 
 def box_complex(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
     return code.call("PyComplex_FromDoubles", PTR, words.load(F64), words.at(1, F64).load(F64))
+
+
+def _return_if_nan_object(words: Value) -> None:
+    origin = words.at(1, PTR).load(PTR)
+    with words.code.when(origin.ne(0)):
+        words.code.ret(py.incref(origin))
+
+
+def box_float_or_nan(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    _return_if_nan_object(words)
+    return box_float(code, leaf, words, objects)
+
+
+def box_scalar_or_nan(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
+    _return_if_nan_object(words)
+    return box_scalar(code, leaf, words, objects)
 
 
 def _new_array(module: Any) -> None:

@@ -5,7 +5,7 @@ Each function takes the GIL and keeps it, since the next callout is seldom far a
 
 from typing import Any
 
-from fusile.lowlevel.code import I1, I32, I64, PTR, VOID, Code, Value
+from fusile.lowlevel.code import F64, I1, I32, I64, PTR, VOID, Code, Value
 from fusile.runtime.layouts import CALLOUTS, EXIT, LEAF, RECHECK, SLOT, VARIANT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import sources
@@ -122,7 +122,8 @@ def _probe(module: Any) -> None:
     """Reads a source now. If it passes its guard, gives 1 and leaves its words in the results.
 
     An array passes only if nothing else can reach its memory, so that it aliases nothing. Its owner, a
-    block that holds a reference to it, follows its words.
+    block that holds a reference to it, follows its words. Nor may anything else have a NaN, which is
+    taken by value and so loses its identity.
     """
     code = Code(module, "probe", I32, [PTR, I64])
     call, variant = _locked(code)
@@ -130,9 +131,16 @@ def _probe(module: Any) -> None:
     thing, passes = sources.read(slot, py.item(call.objects, slot.parent)), code.variable(code.const(I1, 0))
     with code.when(thing.ne(0)):
         passes.set(code.call_pointer(slot.check, I32, slot.pointer, thing, results).eq(1))
+
+    def is_alone() -> Value:
+        return Record(py.OBJECT, thing).references.eq(2)  # its source's, and ours
+
+    with code.when(passes.get()), code.when(~is_alone() & results.load(F64).ne(results.load(F64))):
+        passes.set(
+            code.call("PyType_IsSubtype", I32, py.type_of(thing), py.environment(code).float_type).eq(0)
+        )
     with code.when(passes.get() & py.is_one_of(py.type_of(thing), "array")):
-        is_alone = Record(py.OBJECT, thing).references.eq(2)  # its source's, and ours
-        passes.set(is_alone & (Record(py.ARRAY, thing).flags & py.OWNS_DATA).ne(0))
+        passes.set(is_alone() & (Record(py.ARRAY, thing).flags & py.OWNS_DATA).ne(0))
         with code.when(passes.get()):
             owner = code.call("fusile_alloc", PTR, call.pointer, code.word(0))
             passes.set(owner.ne(0))

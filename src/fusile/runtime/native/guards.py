@@ -19,7 +19,7 @@ _BFLOAT16_CHARACTER = ord("E")
 def define(module: Any) -> None:
     _equal(module)
     define_is_compilable(module)
-    objects = check_same, check_equal, check_instance, check_function
+    objects = check_same, check_equal, check_instance, check_function, check_origin
     arrays = check_array, check_encoded, check_foreign
     for check in (*objects, check_bool, check_int, check_scalar, check_time, *arrays):
         code = Code(module, check.__name__, I32, [PTR, PTR, PTR])
@@ -75,6 +75,11 @@ def check_instance(code: Code, slot: Record, thing: Value, words: Value) -> None
 def check_function(code: Code, slot: Record, thing: Value, words: Value) -> None:
     return_if(~py.is_one_of(py.type_of(thing), "function"), 0)
     _pass_if(code.call("PyFunction_GetCode", PTR, thing).eq(slot.expected))
+
+
+def check_origin(code: Code, slot: Record, thing: Value, words: Value) -> None:
+    words.at(slot.first_word, I64).store(as_word(thing))
+    code.ret(1)
 
 
 def check_bool(code: Code, slot: Record, thing: Value, words: Value) -> None:

@@ -14,7 +14,16 @@ from fusile.runtime.native.records import Record, return_if
 
 def define(module: Any) -> None:
     named = read_global, read_module_attribute, read_attribute, read_inherited
-    for reader in (*named, read_item, read_cell, read_first, read_called, read_given, read_slowly):
+    for reader in (
+        *named,
+        read_item,
+        read_cell,
+        read_first,
+        read_called,
+        read_again,
+        read_given,
+        read_slowly,
+    ):
         code = Code(module, reader.__name__, PTR, [PTR, PTR])
         reader(code, Record(SLOT, code.arguments[0]), code.arguments[1])
 
@@ -99,6 +108,10 @@ def read_first(code: Code, slot: Record, parent: Value) -> None:
 
 def read_called(code: Code, slot: Record, parent: Value) -> None:
     code.ret(py.call_python(parent))
+
+
+def read_again(code: Code, slot: Record, parent: Value) -> None:
+    code.ret(py.incref(parent))
 
 
 def read_given(code: Code, slot: Record, parent: Value) -> None:

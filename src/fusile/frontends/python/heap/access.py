@@ -16,8 +16,7 @@ from fusile.frontends.python.exits import Paused
 from fusile.frontends.python.heap import cells
 from fusile.frontends.python.heap.kinds import Class, Holds, Kind, is_named_tuple, is_plain_class
 from fusile.frontends.python.heap.values import Character, Ref, class_of
-from fusile.frontends.python.identity import is_nan
-from fusile.frontends.python.limits import FINDS_A_NAN, GROWS_TOO_MUCH, MOST_UNROLLED, MOST_VALUES_UNROLLED
+from fusile.frontends.python.limits import GROWS_TOO_MUCH, MOST_UNROLLED, MOST_VALUES_UNROLLED
 from fusile.frontends.python.objects import DictValue, ListValue, Opaque
 from fusile.frontends.shared.builder import FALSE
 from fusile.frontends.shared.facts import LARGEST_EXTENT, Bounds
@@ -55,8 +54,7 @@ class Heap:
     def __init__(self, t: Tracer) -> None:
         self.t, self.b, self.inputs, self.knowledge = t, t.b, t.inputs, t.plan.knowledge
         self.holds_arrays = False
-        self.compares_floats = False  # inside containers, where a NaN equals itself if it is one object
-        self.hashes_floats = False
+        self.has_unchecked_floats = False  # it has stored some that may be new NaNs
         self.known: dict[int, Value] = {}  # the functions and classes that have been stored, by identity
         self.namespaces: dict[int, Ref] = {}  # by the identity of a module's globals
         self.witnesses: dict[sig.Source, Holds] = {}  # the variables that it reads from the heap
@@ -210,7 +208,9 @@ class Heap:
         if slot not in self._given:
             (pointer,) = self.call("given", slot, on_entry=True)
             self.b.facts.hints[pointer] = heap.OBJECT
-            kind = kind or self.knowledge.kind_of(self.inputs.objects[slot])
+            if kind is None:
+                self.knowledge.look_for_nans(self.inputs.objects[slot])
+                kind = self.knowledge.kind_of(self.inputs.objects[slot])
             self._given[slot] = Ref(pointer, kind, self.knowledge)
             if kind.tag == Tag.CLASS and self.inputs.slot_of(kind.detail) is None:
                 self.inputs.read(sig.Attribute(slot, "__class__"))
@@ -268,7 +268,7 @@ class Heap:
                 self.note_text(value)
                 return self.constant(value)
             case tuple():
-                return cells.tuple_of(self, value, any_length=True)
+                return cells.tuple_of(self, value, self.knowledge.at(self.t.site(), Tag.TUPLE))
             case ListValue(slot=int(slot)):
                 self.promote(id(self.inputs.objects[slot]))
                 return self.given(slot)
@@ -322,14 +322,15 @@ class Heap:
             return FALSE
         return self.b.test("equal", self.address(self.ref(left)), self.address(self.ref(right)))
 
+    def note_float_search(self) -> None:
+        """Containers compare floats here. A new NaN has no identity, so only Python may store one."""
+        if self.t.nans.are_followed and not self.knowledge.searches_floats:
+            self.knowledge.searches_floats = True
+            self.knowledge.is_stale |= self.has_unchecked_floats
+
     # The signature
 
     def finish(self) -> tuple[sig.Class, ...]:
-        if self.hashes_floats and any(
-            is_nan(thing) and isinstance(slot.source, sig.Global | sig.Attribute)
-            for slot, thing in zip(self.inputs.slots, self.inputs.objects)
-        ):
-            raise Unsupported(FINDS_A_NAN)  # its copies would be so many different keys
         for slot, ref in list(self._given.items()):
             self._witness(self._first_items(slot, ref.of, is_input=True), _WITNESSED_DEPTH)
         self._witness(self.witnesses, _WITNESSED_DEPTH)
@@ -348,13 +349,6 @@ class Heap:
                     op.attributes[heap.OVER_NUMBER] = UnitAttr()
             elif holds.contents.owners and (is_plain or op.form.routine == "length"):
                 op.attributes[heap.FROM_PYTHON] = UnitAttr()
-        for routine, is_needed in (
-            ("keep_nans", self.compares_floats),
-            ("keep_tuples", self.inputs.keeps_tuples),
-        ):
-            if is_needed and self._given:
-                first = next(op for op in self.b.entry.ops if isinstance(op, heap.CallOp))
-                self.b.entry.insert_op_before(heap.CallOp.to(routine), first)
         return tuple(self._row(*each) for each in list(self._classes.items()))
 
     def _insist_on_entry(self, fault: Poly) -> None:

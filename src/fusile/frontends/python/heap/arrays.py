@@ -23,6 +23,7 @@ from fusile.runtime.heap import SCALARS, Tag
 _DTYPES: dict[int, DType] = {
     **{tag: matching.PYTHON_NUMBERS[kind] for kind, tag in PYTHON_TAGS.items() if tag != Tag.NONE},
     **dict(enumerate(SCALARS, Tag.SCALAR)),
+    **dict.fromkeys((Tag.NAN, Tag.NAN64), FLOAT64),
     **dict.fromkeys((Tag.COMPLEX, Tag.COMPLEX128), COMPLEX128),
 }
 _DEEPEST = 8

@@ -29,7 +29,16 @@ from fusile.frontends.shared import elementwise, integers, views
 from fusile.frontends.shared.builder import TRUE
 from fusile.frontends.shared.facts import CARRIED, LARGEST_EXTENT, SMALL_STEP, Bounds
 from fusile.frontends.shared.joining import handle
-from fusile.frontends.shared.values import Array, Number, Unsupported, Value, is_number, narrowed, settled
+from fusile.frontends.shared.values import (
+    Array,
+    Number,
+    Unsupported,
+    Value,
+    is_nan,
+    is_number,
+    narrowed,
+    settled,
+)
 from fusile.operations import COMPLEX128, FLOAT64
 from fusile.runtime import matching
 from fusile.runtime import signature as sig
@@ -54,7 +63,17 @@ def with_cell(h: Heap, holds: Holds, value: Value, use: Callable[[Cell], Value])
     """`use` is built once for each type that the value may have, and `holds` learns of them."""
 
     def of_one(each: Value) -> Value:
-        kind, bits = _kind_and_bits(h, settled(each))
+        each = h.t.refined(each, settled)
+        if (origin := h.t.nans.origin_of(each)) is None:
+            return of_kind(*_kind_and_bits(h, each))
+        as_object = functools.partial(
+            of_kind, Kind(Tag.NAN if elementwise.is_python(each) else Tag.NAN64), origin
+        )
+        if is_nan(each):
+            return as_object()
+        return h.t.choose(h.t.nans.has_origin(each), as_object, lambda: of_kind(*_kind_and_bits(h, each)))
+
+    def of_kind(kind: Kind, bits: Scalar) -> Value:
         h.knowledge.add(holds, kind)
         return use(Cell(Poly.of(int(h.tag_of(kind))), bits))
 
@@ -69,7 +88,7 @@ def _kind_and_bits(h: Heap, value: Value) -> tuple[Kind, Scalar]:
     if isinstance(value, Array):
         return _of_array(h, value)
     if isinstance(value, tuple):
-        made = tuple_of(h, value)
+        made = h.t.tuples.object_of(value)
     elif isinstance(value, Ref) or class_of(value) is not None:
         made = h.ref(value)
     else:
@@ -88,7 +107,11 @@ def _of_number(h: Heap, value: Number | complex) -> tuple[Kind, Scalar]:
         return pair.of, pair.pointer
     if tag == Tag.INT and b.facts.magnitude(views.as_index(b, value)) > CARRIED + SMALL_STEP:
         b.exit_unless(integers.is_within(b, views.as_index(b, value), LARGEST_INT))
-    return Kind(tag), elementwise.scalar_of(b, value, dtype)
+    scalar = elementwise.scalar_of(b, value, dtype)
+    if dtype.kind == "f" and h.knowledge.searches_floats:
+        b.exit_unless(b.test("equal", scalar, scalar))
+    h.has_unchecked_floats |= dtype.kind == "f" and (isinstance(value, Number) or is_nan(value))
+    return Kind(tag), scalar
 
 
 def _of_array(h: Heap, value: Array) -> tuple[Kind, Scalar]:
@@ -111,18 +134,25 @@ def _of_array(h: Heap, value: Array) -> tuple[Kind, Scalar]:
     return kind, b.add(heap.KeepOp.of(handle(b, value), words, results=[heap.OBJECT])).results[0]
 
 
-def tuple_of(h: Heap, items: Sequence[Value], *, any_length: bool = False) -> Ref:
-    if h.inputs.keeps_tuples:
-        raise Unsupported(limits.COPIES_A_TUPLE)
-    if is_named_tuple(type(items)) and not any_length:
-        kind = Kind(Tag.CLASS, type(items))
-        parts = [h.knowledge.field(kind.detail, name) for name in kind.detail._fields]
-    elif any_length or len(items) > LONGEST_TUPLE:
-        kind = h.knowledge.at(h.t.site(), Tag.TUPLE)
-        parts = [kind.parts[0]] * len(items)
-    else:
-        parts = [Holds() for _ in items]
-        kind = Kind(Tag.TUPLE, len(items), tuple(parts))
+def kind_of_tuple(h: Heap, items: Sequence[Value]) -> Kind:
+    if is_named_tuple(type(items)):
+        return Kind(Tag.CLASS, type(items))
+    if len(items) > LONGEST_TUPLE:
+        return h.knowledge.at(h.t.site(), Tag.TUPLE)
+    return Kind(Tag.TUPLE, len(items), tuple(Holds() for _ in items))
+
+
+def _parts_of(h: Heap, kind: Kind) -> Sequence[Holds]:
+    """What a tuple holds at each position, or at all of them."""
+    if kind.tag == Tag.TUPLE:
+        return kind.parts
+    return [h.knowledge.field(kind.detail, name) for name in kind.detail._fields]
+
+
+def tuple_of(h: Heap, items: Sequence[Value], kind: Kind | None = None) -> Ref:
+    """A new object with these items."""
+    kind = kind or kind_of_tuple(h, items)
+    parts = itertools.cycle(_parts_of(h, kind))
     made = h.made(kind, "new", h.tag_of(kind), len(items))
     for place, (holds, item) in enumerate(zip(parts, items)):
         h.store(holds, item, "set_item", made, place, is_sure=True)
@@ -212,9 +242,10 @@ def _case(h: Heap, kind: Kind, cell: Cell, holder: Ref, depth: int) -> _Case:
     def ref() -> Ref:
         return Ref(h.take(cell.bits, holder, heap.OBJECT), kind, h.knowledge)
 
-    def items(owner: Ref, parts: Sequence[Holds]) -> list[Value]:
+    def unpacked(owner: Ref, made: type[tuple[Value, ...]]) -> Value:
         found = (Cell(*h.call("item", owner, place)) for place in itertools.count())
-        return [value_in(h, holds, next(found), owner, depth + 1) for holds in parts]
+        items = [value_in(h, holds, next(found), owner, depth + 1) for holds in _parts_of(h, kind)]
+        return h.t.tuples.note_read(tuple.__new__(made, items), owner)
 
     if kind.tag == Tag.ARRAY:
         return _array_case(h, kind, cell, holder)
@@ -223,12 +254,11 @@ def _case(h: Heap, kind: Kind, cell: Cell, holder: Ref, depth: int) -> _Case:
         return h.b.test("equal", cell.bits, h.address(_known_object(h, known))), lambda: known
     if kind.tag == Tag.TUPLE and kind.detail is not None:
         short = ref()
-        return h.b.test("equal", h.length(short), Poly.of(kind.detail)), lambda: tuple(
-            items(short, kind.parts)
-        )
+        return h.b.test("equal", h.length(short), Poly.of(kind.detail)), lambda: unpacked(short, tuple)
     if kind.tag == Tag.CLASS and is_named_tuple(kind.detail):
-        parts = [h.knowledge.field(kind.detail, name) for name in kind.detail._fields]
-        return TRUE, lambda: tuple.__new__(kind.detail, items(ref(), parts))
+        return TRUE, lambda: unpacked(ref(), kind.detail)
+    if kind.tag in (Tag.NAN, Tag.NAN64):
+        return TRUE, lambda: _nan(h, kind.tag, cell, holder)
     if kind.tag in (Tag.COMPLEX, Tag.COMPLEX128):
         return TRUE, lambda: _complex(h, ref())
     return TRUE, ref if kind.tag >= Tag.OPAQUE else lambda: _number(h, kind.tag, cell, holder)
@@ -244,6 +274,11 @@ def _number(h: Heap, tag: int, cell: Cell, holder: Ref) -> Value:
     if tag == Tag.INT:
         h.b.facts.bounds[scalar] = Bounds(-CARRIED, CARRIED)
     return Number(Poly.of(scalar) if tag == Tag.INT else scalar, python=tag < Tag.SCALAR)
+
+
+def _nan(h: Heap, tag: int, cell: Cell, holder: Ref) -> Value:
+    scalar = h.take(h.word(cell.bits, object.__basicsize__), holder, ScalarType.of(FLOAT64))
+    return Number(scalar, python=tag == Tag.NAN, origin=cell.bits)
 
 
 def _complex(h: Heap, pair: Ref) -> Value:

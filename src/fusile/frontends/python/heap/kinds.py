@@ -7,7 +7,9 @@ A read is built for the kinds that are known by then. If another turns up later,
 from __future__ import annotations
 
 import enum
+import gc
 import itertools
+import math
 import random
 import sys
 import types
@@ -31,6 +33,8 @@ TAGS: dict[type, int] = {
     **{dtype.type: tag for tag, dtype in enumerate(SCALARS, Tag.SCALAR)},
     **{kind: tag for tag, kind in TYPES.items() if kind is not object},
 }
+_NAN_TAGS = {float: Tag.NAN, np.float64: Tag.NAN64}
+_SEARCHED_DEPTH, _MOST_SEARCHED = 4, 200_000  # for a NaN; the second is at each depth
 _SAMPLES_OF_A_TYPE, _MOST_SCANNED, _MOST_LENGTHS = 24, 1_000_000, 3
 _WRITTEN_IN_PYTHON, _IMMUTABLE_TYPE = 1 << 9, 1 << 8  # flags of a type
 _LIBRARIES = ("numpy", "scipy", "pandas", *sys.stdlib_module_names - {"__main__", "abc", "typing"})
@@ -124,6 +128,24 @@ def some_of(items: Collection[Any]) -> list[Any]:
     return [*dict(zip(map(type, listed), listed)).values(), *listed[:: 1 + len(listed) // _SAMPLES_OF_A_TYPE]]
 
 
+def _holds_nan(thing: Any) -> bool:
+    holders = [thing]
+    for _ in range(_SEARCHED_DEPTH):
+        found = gc.get_referents(*holders)[-_MOST_SEARCHED:]
+        kinds = set(map(type, found))
+        if not kinds.isdisjoint(_NAN_TAGS) and any(
+            type(each) in _NAN_TAGS and each != each for each in found
+        ):
+            return True
+        kinds = {
+            each
+            for each in kinds
+            if TAGS.get(each, 0) >= Tag.TUPLE or is_plain_class(each) or is_named_tuple(each)
+        }
+        holders = [each for each in found if type(each) in kinds] if kinds else []
+    return False
+
+
 def _sample_key(thing: Any) -> Hashable:
     if type(thing) is np.ndarray:
         return thing.dtype, thing.ndim
@@ -141,6 +163,9 @@ class Knowledge:
         self.classes: dict[type, Class] = {}
         self.is_eager = is_eager  # what could be a constant may go on the heap, to save compiling again
         self.is_used = False
+        self.searches_floats = False  # in containers, which find a NaN by its identity
+        self._has_nans = False  # so that any of Python's floats is taken to be one, perhaps
+        self._searched: set[int] = set()
         self.large_ints: dict[int, int] = {}  # one object for each value, since kinds go by identity
         self._kinds: dict[Hashable, Kind] = {}
         self._sampled: list[Any] = []  # kept alive, so that their ids are not reused
@@ -228,7 +253,23 @@ class Knowledge:
         for kind in self.kinds_in(source):
             self.add(target, kind)
 
+    def apart(self, kind: Kind) -> Kind:
+        """The kind for a store. A tuple cannot change, so its old container need not learn of the new."""
+        if kind.tag != Tag.TUPLE or kind.detail is None:
+            return kind
+        copy = Kind(kind.tag, kind.detail, tuple(Holds() for _ in kind.parts))
+        for target, source in zip(copy.parts, kind.parts):
+            for each in self.kinds_in(source):
+                self.add(target, self.apart(each))
+        return copy
+
     # Samples
+
+    def look_for_nans(self, thing: Any) -> None:
+        """Missing values may be too rare for the samples, and each would then cost an exit."""
+        if not self._has_nans and id(thing) not in self._searched:
+            self._searched.add(id(thing))
+            self._has_nans = _holds_nan(thing)
 
     def sample(self, holds: Holds, things: Iterable[Any]) -> None:
         contents = holds.contents
@@ -241,7 +282,9 @@ class Knowledge:
 
     def _classify(self, holds: Holds) -> None:
         while holds.contents.samples:
-            self.add(holds, self.kind_of(holds.contents.samples.pop(0)))
+            self.add(holds, self.kind_of(thing := holds.contents.samples.pop(0)))
+            if type(thing) in _NAN_TAGS and (self._has_nans or math.isnan(thing)):
+                self.add(holds, Kind(_NAN_TAGS[type(thing)]))
 
     def _sample_field(self, kind: type, name: str, instances: Iterable[Any]) -> None:
         values = [matching.plain_attribute(each, name) for each in instances]

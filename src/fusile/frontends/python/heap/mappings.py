@@ -34,7 +34,7 @@ def _insist_on_key(t: Tracer, key: Value) -> None:
             raise Unsupported(f"a `{kind.__name__}` is a key, but has an `__eq__` of its own")
         t.heap.inherited(kind, "__eq__")
     if is_number(key) and elementwise.dtype_of(key).kind == "f":
-        t.heap.compares_floats = t.heap.hashes_floats = True
+        t.heap.note_float_search()
     for part in (
         key.alternatives.values() if isinstance(key, Union) else key if isinstance(key, tuple) else ()
     ):

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from fusile.frontends.python import arithmetic, limits, operators
+from fusile.frontends.python import arithmetic, operators
 from fusile.frontends.python.heap.sequences import CHANGEABLE, SEQUENCES, may_change, surely
 from fusile.frontends.python.heap.values import family_of
-from fusile.frontends.python.identity import is_nan
 from fusile.frontends.python.objects import items_of
 from fusile.frontends.python.registry import helper, in_python, method, prelude_function
 from fusile.frontends.python.rules.primitives import leave_to_numpy
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
-from fusile.frontends.shared.values import Raises, Unsupported, Value, is_number
+from fusile.frontends.shared.builder import FALSE
+from fusile.frontends.shared.values import Number, Raises, Value, is_nan, is_number
 
 
 def is_same_item(t: Tracer, left: Value, right: Value) -> Value:
@@ -21,20 +21,34 @@ def is_same_item(t: Tracer, left: Value, right: Value) -> Value:
     def of_two(first: Value, second: Value) -> Value:
         if operators.is_array(first) or operators.is_array(second):
             raise Raises
-        if is_nan(first) or is_nan(second):
-            raise Unsupported(limits.FINDS_A_NAN)
         if family_of(first) == family_of(second) == "instance":
             return t.choose(t.heap.is_identical(first, second), lambda: True, lambda: is_equal(first, second))
         if all(is_number(each) and elementwise.dtype_of(each).kind in "fc" for each in (first, second)):
-            t.heap.compares_floats = True
-            ordinary = (operators.truth(t, t.binary("equal", each, each)) for each in (first, second))
-            t.b.exit_unless(t.b.test("logical_or", *ordinary))  # two NaNs may be one object
+            return _is_same_float(t, first, second)
         return is_equal(first, second)
 
     def is_equal(first: Value, second: Value) -> Value:
         return t.call(bool, t.binary("equal", first, second))
 
     return t.split_outermost(of_two, left, right)
+
+
+def _is_same_float(t: Tracer, first: Value, second: Value) -> Value:
+    b, nans = t.b, t.nans
+    # Each is safe if it is no NaN, or if we know which NaN it is.
+    safe = [
+        b.test("logical_or", t.truth(t.binary("equal", each, each)), nans.has_origin(each))
+        for each in (first, second)
+    ]
+    if all(isinstance(each, Number) or is_nan(each) for each in (first, second)) and not any(
+        map(nans.is_known_nan, (first, second))
+    ):
+        t.heap.note_float_search()
+    b.exit_unless(b.test("logical_or", *safe))
+    is_equal, is_one = t.truth(t.binary("equal", first, second)), nans.is_one_nan(first, second)
+    return arithmetic.python_number(
+        b, is_equal if is_one == FALSE else b.test("logical_or", is_equal, is_one)
+    )
 
 
 same = helper(is_same_item, splits=0)

@@ -69,7 +69,8 @@ def _int(t: Tracer, value: Value, /) -> Value:
 
 @_folding(float)
 def _float(t: Tracer, value: Value, /) -> Value:
-    return arithmetic.python_number(t.b, as_float(t, value))
+    is_float = isinstance(value, Number) and value.python and value.dtype == FLOAT64
+    return value if is_float else arithmetic.python_number(t.b, as_float(t, value))
 
 
 @_folding(bool)

@@ -8,7 +8,7 @@ from fusile.dialects.array import Scalar
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python import iteration, operators
 from fusile.frontends.python.heap import sequences
-from fusile.frontends.python.heap.values import family_of
+from fusile.frontends.python.heap.values import class_of, family_of
 from fusile.frontends.python.limits import FEW_ITEMS
 from fusile.frontends.python.objects import (
     Closure,
@@ -71,6 +71,8 @@ def _known_items(t: Tracer, items: Iteration | Generator) -> tuple[Value, ...] |
 
 @rule("builtins.tuple", splits=1, collects=True)
 def _tuple(t: Tracer, values: Value = (), /) -> Value:
+    if class_of(values) is tuple:
+        return values
     if (known := items_of(values)) is not None:
         return tuple(known)
     if family_of(values) in sequences.SEQUENCES:
@@ -168,7 +170,7 @@ def _better(t: Tracer, comparison: str, best: Value, candidate: Value) -> Value:
         return python_int(pick(b, *(views.as_index(b, each) for each in pair)))
     wins = operators.truth(t, t.binary(comparison, candidate, best))
     alike = all(map(is_number, pair)) and t.call(type, best) is t.call(type, candidate)
-    if not alike or is_fixed:
+    if not alike or is_fixed or any(t.nans.origin_of(each) is not None for each in pair):
         return t.choose(wins, lambda: candidate, lambda: best)
     dtype = elementwise.dtype_of(best)
     sides = (elementwise.scalar_of(b, each, dtype) for each in (candidate, best))

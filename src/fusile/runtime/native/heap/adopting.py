@@ -14,20 +14,22 @@ from fusile.runtime.heap import (
     CELL,
     DECLINED,
     FAILED,
+    FLOAT64_TAG,
     FROZEN,
     IN_PLACE,
     LARGEST_INT,
     OBJECT,
     SCALARS,
     TEXT,
+    TUPLE,
     Change,
     Tag,
 )
 from fusile.runtime.layouts import BYTES_DATA_OFFSET, VARIANT
 from fusile.runtime.matching import DTYPES
 from fusile.runtime.native import cpython as py
-from fusile.runtime.native.heap.keys import mixed
 from fusile.runtime.native.heap.memory import class_of, is_tuple
+from fusile.runtime.native.heap.origins import join_ring, known_slot
 from fusile.runtime.native.heap.randomness import is_generator
 from fusile.runtime.native.heap.routines import (
     Heap,
@@ -36,6 +38,7 @@ from fusile.runtime.native.heap.routines import (
     contents,
     give,
     is_keyed,
+    is_nan_object,
     names,
     put,
     routine,
@@ -58,73 +61,10 @@ _STRING_STATE, _COMPACT, _ASCII = object.__basicsize__ + 16, 1 << 5, 1 << 6
 _ASCII_DATA, _COMPACT_DATA = sys.getsizeof(chr(1) * 2) - 3, sys.getsizeof(chr(200) * 2) - 3
 
 
-def _known_slot(h: Heap, origin: Value) -> Value:
-    """The entry in the table of known objects for this origin. It holds null if there is no such object."""
-    index = h.code.variable(mixed(as_word(origin)))
-    with h.code.forever() as done:
-        found = h.known.at(index.get() & h.known_mask, PTR).load(PTR)
-        leave_if(found.eq(0), done)
-        leave_if(thing(found).origin.eq(origin), done)
-        index.set(index.get() + 1)
-    return h.known.at(index.get() & h.known_mask, PTR)
-
-
-@routine
-def remember(h: Heap, new: Record, origin: Value) -> None:
-    """Enters an object in the table of known ones, and gives it a reference to its origin."""
-    code = h.code
-    with code.when(h.known_count * 2 >= h.known_mask, likely=False):
-        old, count = h.known, h.known_mask + 1
-        h.known, h.known_mask = h.made("zeroed", count * 32).items, count * 4 - 1
-        with code.range(0, count) as index, code.when(py.item(old, index).ne(0)):
-            _known_slot(h, thing(py.item(old, index)).origin).store(py.item(old, index))
-        h.run("release", old.at(-OBJECT.size))
-    new.origin = py.incref(as_pointer(origin))
-    _known_slot(h, new.origin).store(new.pointer)
-    h.known_count += 1
-
-
-@routine
-def forget(h: Heap, old: Record) -> None:
-    """Removes an object from the known ones. Later entries are entered again, so that no gap hides them."""
-    code, text = h.code, Record(TEXT, old.pointer)
-    h.lock()
-    with code.when(old.tag.eq(Tag.STR)), code.when(text.next.ne(0)):
-        Record(TEXT, text.next).previous, Record(TEXT, text.previous).next = text.previous, text.next
-        py.decref(old.origin)
-        code.ret(0)
-    slot = _known_slot(h, old.origin)
-    slot.store(null(code))
-    index = code.variable((as_word(slot) - as_word(h.known)) >> 3)
-    with code.forever() as done:
-        index.set((index.get() + 1) & h.known_mask)
-        moved = py.item(h.known, index.get())
-        leave_if(moved.eq(0), done)
-        h.known.at(index.get(), PTR).store(null(code))
-        _known_slot(h, thing(moved).origin).store(moved)
-    h.known_count -= 1
-    py.decref(old.origin)
-
-
 @routine
 def type_of(h: Heap, owner: Record) -> None:
     """The Python class of an instance."""
     h.code.ret(as_word(py.item(Record(CALL, h.call).objects, class_of(h, tag_of(owner)).slot)))
-
-
-@routine
-def keep_nans(h: Heap) -> None:
-    h.keeps_nans = 1
-
-
-@routine
-def keep_tuples(h: Heap) -> None:
-    h.keeps_tuples = 1
-
-
-def _keep_nan(h: Heap, real: Value) -> None:
-    with h.code.when(real.ne(real), likely=False):
-        return_if(h.keeps_nans.ne(0), 0)
 
 
 def if_plain_number(h: Record, given: Value, found: Callable[[int, Value], object]) -> None:
@@ -152,8 +92,7 @@ def number(h: Heap, address: Value, target: Value) -> None:
 
     if_plain_number(h, given, found)
     with code.when(py.is_one_of(kind, "float")):
-        _keep_nan(h, py.payload(given).load(F64))
-        found(Tag.FLOAT, py.payload(given).load(I64))
+        found(Tag.NAN, given)
     with code.when(py.is_one_of(kind, "int")):
         overflow = code.stack(I32)
         value = code.call("PyLong_AsLongLongAndOverflow", I64, given, overflow)
@@ -166,19 +105,46 @@ def number(h: Heap, address: Value, target: Value) -> None:
         found(Tag.NONE, code.word(0))
     with code.range(Tag.SCALAR, Tag.SCALAR + len(SCALARS)) as tag, code.when(kind.eq(type_for(tag))):
         dtype = Record(py.DTYPE, py.item(py.tuple_items(names(code).dtypes), tag))
-        with code.when(dtype.character.eq(ord("d"))):
-            _keep_nan(h, py.payload(given).load(F64))
+        with code.when(tag.eq(FLOAT64_TAG)):
+            real = py.payload(given).load(F64)
+            with code.when(real.ne(real), likely=False):
+                found(Tag.NAN64, given)
         unused = 64 - dtype.item_size * 8  # an allocation has room for a whole word
         high = py.payload(given).load(I64) << unused
         found(tag, dtype.kind.eq(ord("i")).select(high >> unused, high.op("lshr", unused)))
 
 
+def _keep_if_nan(h: Heap, cell: Record) -> None:
+    """A NaN's address is passed around with no count, so the object must last until the call ends."""
+    with (
+        h.code.when(is_nan_object(cell.tag), likely=False),
+        h.code.when(known_slot(h, as_pointer(cell.bits)).load(PTR).eq(0)),
+    ):
+        h.must("remember", h.made("stub", Tag.OPAQUE, cell.bits), cell.bits)
+
+
 @routine
 def adopt(h: Heap, address: Value, target: Value) -> None:
     """Puts a Python object into a cell that holds nothing."""
-    return_if(h.run("number", address, target).ne(0), 0)
+    cell = Record(CELL, as_pointer(target))
+    with h.code.when(h.run("number", address, cell).ne(0)):
+        _keep_if_nan(h, cell)
+        h.code.ret(0)
     made = h.made("object_for", address)
-    put(Record(CELL, as_pointer(target)), tag_of(made), made.pointer)
+    put(cell, tag_of(made), made.pointer)
+
+
+@routine
+def adopt_result(h: Heap, address: Value, target: Value) -> None:
+    """`adopt`, except that a NaN that nothing else has is taken by value, like one that is computed here."""
+    code, given, cell = h.code, as_pointer(address), Record(CELL, as_pointer(target))
+    with code.when(h.run("number", given, cell).ne(0)):
+        return_if(~is_nan_object(cell.tag), 0)
+        with code.when(Record(py.OBJECT, given).references.eq(1)):
+            tag = cell.tag.eq(Tag.NAN).select(code.word(Tag.FLOAT), FLOAT64_TAG)
+            put(cell, tag, py.payload(given).load(I64))
+            code.ret(0)
+    code.ret(h.run("adopt", given, cell))
 
 
 def _reused_pair(h: Heap, given: Value) -> Record:
@@ -227,21 +193,21 @@ def freeze(h: Heap, slot: Value) -> None:
 def object_for(h: Heap, address: Value) -> None:
     code, given = h.code, as_pointer(address)
     kind = py.type_of(given)
-    with (
-        code.when(py.is_one_of(kind, "tuple") & h.keeps_tuples.eq(0)),
-        code.when(py.length(given) <= _SHORT_TUPLE),
-    ):
+    with code.when(py.is_one_of(kind, "tuple")), code.when(py.length(given) <= _SHORT_TUPLE):
         flat = h.made("new", Tag.TUPLE, py.length(given))
         with code.forever() as holds_objects:
             with code.range(0, flat.length) as index:
                 is_number = h.run("number", py.item(py.tuple_items(given), index), cell_at(flat, index))
                 leave_if(is_number.eq(0), holds_objects)
+                _keep_if_nan(h, cell_at(flat, index))
+            join_ring(h, TUPLE, flat, given)
             give(flat)
         h.run("release", flat)
-    is_lone = Record(py.OBJECT, given).references.eq(1)
+    is_lone = Record(py.OBJECT, given).references.eq(1)  # so it is not worth entering in the table
     with code.when(py.is_one_of(kind, "str") & is_lone), code.when(_is_compact(given)):
-        give(_lone_text(h, given))
-    known = _known_slot(h, given).load(PTR)
+        join_ring(h, TEXT, text := h.made("stub", Tag.STR, given), given)
+        give(text)
+    known = known_slot(h, given).load(PTR)
     with code.when(known.ne(0)):
         thing(known).references += 1
         give(thing(known))
@@ -258,18 +224,6 @@ def object_for(h: Heap, address: Value) -> None:
 
 def _is_compact(text: Value) -> Value:
     return (text.at(_STRING_STATE).load(I8) & _COMPACT).ne(0)
-
-
-def _lone_text(h: Heap, given: Value) -> Record:
-    """An object for a string that only one container has, so that it is not worth entering in the table.
-
-    A ring keeps it for the end of the call.
-    """
-    made, ring = Record(TEXT, h.made("stub", Tag.STR, given).pointer), Record(TEXT, h.texts)
-    made.origin, made.previous, made.next = py.incref(given), ring.pointer, ring.next
-    Record(TEXT, ring.next).previous = made.pointer
-    ring.next = made.pointer
-    return made
 
 
 @routine
@@ -310,7 +264,7 @@ def shares_attributes(h: Heap, address: Value) -> None:
 def is_exposed(h: Heap, slot: Value) -> None:
     """Whether an instance among the inputs could change other than through its fields."""
     given = py.item(Record(CALL, h.call).objects, slot)
-    known = _known_slot(h, given).load(PTR)
+    known = known_slot(h, given).load(PTR)
     with h.code.when(known.ne(0)):
         return_if(thing(known).tag.eq(Tag.OPAQUE), 1)
     h.code.ret(h.run("shares_attributes", given))

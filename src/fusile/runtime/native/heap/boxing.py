@@ -5,10 +5,11 @@ hold itself.
 """
 
 from fusile.lowlevel.code import F64, I8, I32, I64, PTR, VOID, Value
-from fusile.runtime.heap import ARRAY, CELL, FAILED, IN_PLACE, OBJECT, TEXT, Change, Tag
+from fusile.runtime.heap import ARRAY, CELL, FAILED, IN_PLACE, TUPLE, Change, Tag
 from fusile.runtime.layouts import BYTES_DATA_OFFSET, LEAF
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import host
+from fusile.runtime.native.heap import origins
 from fusile.runtime.native.heap.memory import class_of, is_tuple, opened
 from fusile.runtime.native.heap.randomness import is_generator
 from fusile.runtime.native.heap.routines import (
@@ -17,6 +18,7 @@ from fusile.runtime.native.heap.routines import (
     cell_at,
     contents,
     is_keyed,
+    is_nan_object,
     names,
     routine,
     tag_of,
@@ -37,7 +39,6 @@ from fusile.runtime.native.records import (
 )
 from fusile.runtime.native.structs import CALL
 
-_FIRST_KNOWN = 16
 _LEAST_PATIENCE, _PATIENCE_PER_NANOSECOND = 50_000_000, 20
 _LARGEST_RANK = 64
 _LIST_WORDS = 3  # the length, the items and the room for them
@@ -64,6 +65,8 @@ def box(h: Heap, tag: Value, bits: Value) -> None:
             _give(h, code.call(function, PTR, value))
     with code.when(tag <= Tag.NONE):
         _give(h, py.incref(environment.none))
+    with code.when(is_nan_object(tag)):
+        _give(h, py.incref(as_pointer(bits)))
     words = code.stack(I64, 2)
     with code.when(tag < Tag.OPAQUE):
         words.store(bits)
@@ -142,6 +145,7 @@ def box_tuple(h: Heap, owner: Record) -> None:
         with named:
             made.set(h.python("PyType_GenericAlloc", as_pointer(h.run("type_of", owner)), owner.length))
     _box_all(h, owner, made.get(), py.tuple_items(made.get()))
+    origins.join_ring(h, TUPLE, owner, made.get())
     _give(h, made.get())
 
 
@@ -186,15 +190,7 @@ def holds(h: Heap, tag: Value, bits: Value, address: Value) -> None:
         cell = Record(CELL, code.stack(I64, 2))
         return_if(h.run("number", given, cell).eq(0), 0)
         code.ret((tag_of(cell).eq(tag) & cell.bits.eq(bits)).cast("zext", I64))
-    owner = thing(bits)
-    with code.when(owner.origin.ne(0) | tag.ne(Tag.TUPLE) | ~py.is_one_of(py.type_of(given), "tuple")):
-        code.ret(owner.origin.eq(given).cast("zext", I64))
-    return_if(py.length(given).ne(owner.length), 0)
-    with code.range(0, owner.length) as index:
-        return_if(
-            h.run("holds", *contents(cell_at(owner, index)), py.item(py.tuple_items(given), index)).eq(0), 0
-        )
-    code.ret(1)
+    code.ret(thing(bits).origin.eq(given).cast("zext", I64))
 
 
 def _passing(h: Heap, function: str, *arguments: Value, cells: tuple[Record, ...]) -> None:
@@ -305,14 +301,9 @@ def settle(h: Heap) -> None:
 @routine
 def close(h: Heap) -> None:
     """Ends a call: writes the mirrors back, and lets go of every origin. The caller frees the blocks next."""
-    code, status = h.code, h.run("write_all_back")
-    with code.range(0, h.known_mask + 1) as index, code.when(py.item(h.known, index).ne(0)):
-        py.decref(thing(py.item(h.known, index)).origin)
-    text = code.variable(Record(TEXT, h.texts).next)
-    with code.forever():
-        return_if(text.get().eq(h.texts), status)
-        py.decref(thing(text.get()).origin)
-        text.set(Record(TEXT, text.get()).next)
+    status = h.run("write_all_back")
+    origins.let_go_of_all(h)
+    h.code.ret(status)
 
 
 @routine
@@ -325,6 +316,4 @@ def open_for(call: Heap) -> None:
     for name in ("box", "settle", "close"):
         setattr(h, name, function_address(code, f"fusile_heap_{name}"))
     h.mirrors, h.borrowed = (as_pointer(h.run("new", Tag.LIST, 0)) for _ in range(2))
-    h.known, h.known_mask = as_pointer(h.run("zeroed", 8 * _FIRST_KNOWN)).at(OBJECT.size), _FIRST_KNOWN - 1
-    ring = Record(TEXT, as_pointer(h.run("raw", TEXT.size - OBJECT.size)))
-    h.texts = ring.previous = ring.next = ring.pointer
+    origins.begin(h)

@@ -37,11 +37,11 @@ def _canonical(h: Heap, tag: Value, bits: Value) -> tuple[Value, Value]:
     """A number as a Python int if it is whole, and otherwise as a float. Other keys stay as they are."""
     code = h.code
     kind, word = code.variable(is_integer(tag).select(Tag.INT, tag)), code.variable(bits)
-    with code.when(tag.eq(Tag.FLOAT) | between(tag, _UINT64, Tag.UNKNOWN), likely=False):
+    with code.when(tag.eq(Tag.FLOAT) | between(tag, _UINT64, Tag.NAN - 1), likely=False):
         return_if((tag > _FLOAT32) | (tag.eq(_UINT64) & (bits < 0)), DECLINED)
         single = bits.cast("trunc", I32).cast("bitcast", F32).cast("fpext", F64)
         real = tag.eq(_FLOAT32).select(single, bits.cast("bitcast", F64))
-        return_if(tag.ne(_UINT64) & real.ne(real), DECLINED)  # a NaN is a key by its identity
+        return_if(tag.ne(_UINT64) & real.ne(real), DECLINED)  # this NaN has no identity yet
         whole = (real.intrinsic("fabs") < 2.0**63).select(real, 0.5).cast("fptosi", I64)
         is_whole = whole.cast("sitofp", F64).eq(real)
         kind.set((is_whole | tag.eq(_UINT64)).select(code.word(Tag.INT), Tag.FLOAT))

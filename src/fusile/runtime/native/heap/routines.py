@@ -162,6 +162,10 @@ def is_keyed(tag: Value) -> Value:
     return between(tag, Tag.SET, Tag.COUNTER)
 
 
+def is_nan_object(tag: Value) -> Value:
+    return between(tag, Tag.NAN, Tag.NAN64)
+
+
 def names(code: Code) -> Record:
     return Record(NAMES, global_memory(code, "heap_names", NAMES.size, exported=True))
 

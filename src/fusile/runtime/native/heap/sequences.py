@@ -274,7 +274,7 @@ def call(h: Heap, function: Record, arguments: Record, settles: Value) -> None:
     with code.when(made.get() > 0):
         cell = cell_at(thing(made.get()), 0)
         cell.tag = Tag.UNKNOWN
-        with code.when(result.ne(0)), code.when(h.run("adopt", result, cell) < 0):
+        with code.when(result.ne(0)), code.when(h.run("adopt_result", result, cell) < 0):
             made.set(FAILED)
     py.decref(result)
     code.ret(made.get())
