@@ -23,7 +23,7 @@ def test_long_programs_agree_with_python():
 
 def sweep_some():
     judge = LongJudge(SWEPT)
-    found = [judge.verdicts(program, number) for number, program in enumerate(short_ones(3, most=14))]
+    found = [judge.verdicts(program, number) for number, program in enumerate(short_ones(4, most=14))]
     assert all(sum(each[kind] for each in found) >= 30 for kind in ("exits", "allocations")), found
 
 
