@@ -51,7 +51,7 @@ class _Given(outputs.Results):
     """The variables that a callout reads. New lists and dicts move to the heap, as copies would diverge."""
 
     def __init__(self, t: Tracer) -> None:
-        super().__init__(t, Sight.LASTING)
+        super().__init__(t, Sight.CALLOUT)
         self._heap, self.is_temporary = t.heap, False
 
     def new(self, value: Value) -> int:

@@ -11,7 +11,7 @@ from fusile.dialects.array import Scalar
 from fusile.dialects.poly import Poly
 from fusile.frontends.python import limits, wide
 from fusile.frontends.python.checkpoints import Checkpoint, ResumableBuilder
-from fusile.frontends.python.identity.joining import IdentityGeneraliser
+from fusile.frontends.python.identity.joining import IdentityGeneraliser, Stored
 from fusile.frontends.python.identity.nans import Nans
 from fusile.frontends.python.identity.tuples import Tuples
 from fusile.frontends.python.inputs import Inputs
@@ -147,10 +147,12 @@ class Flow(ControlFlow[Builder, Value]):
             for depth, (frame, _, names) in enumerate(target.frames)
             for name in names
         }
-        self.tuples.note(value)
-        return {
+        values = {
             name: self.refined(each, wide.ready_to_join) for name, each in (values | {RESULT: value}).items()
         }
+        for name, each in values.items():
+            self.tuples.before_jump(each, name)
+        return values
 
     def _target(self, changed: frozenset[str], live: Iterable[str]) -> Target:
         frames = [Carried(self.frame, changed, sorted(changed.intersection(live)))]
@@ -170,6 +172,9 @@ class Flow(ControlFlow[Builder, Value]):
                 on_loss()
 
     def _merge(self, edges: list[Edge[Value]], since: int) -> Join[Builder, Value]:
+        stored = {f"stored {n}": Stored(each) for n, each in enumerate(self.tuples.stored_since(since))}
+        for edge in edges:
+            edge.values |= stored
         join = joining.merge(self, edges, self._generaliser(since, loop=False))
         self._lose_changes(since)
         return join

@@ -156,9 +156,9 @@ class Results:
         return self.inputs.slot_with(value) if is_kept else None
 
     def _tuple(self, items: tuple[Value, ...]) -> int:
-        pointer, is_sure = self._t.tuples.shown(items, self._sight, self._timestamp)
-        if pointer is not None and is_sure:
-            return self.leaf(sig.ObjectResult(), pointer)
+        pointer = self._t.tuples.shown(items, self._sight, self._timestamp)
+        if pointer is not None and pointer.kind is not None:
+            return self.leaf(sig.ObjectResult(), pointer.value)
         if has_own_class(items):
             copy = self.part("named tuple", self.add(type(items)), self.add(tuple(items)))
         else:
@@ -166,7 +166,7 @@ class Results:
         return (
             copy
             if pointer is None
-            else self.part("unless none", self.leaf(sig.ObjectResult(), pointer), copy)
+            else self.part("unless none", self.leaf(sig.ObjectResult(), pointer.value), copy)
         )
 
     def way_out(self, top: int, *, suspends: bool = False, calls: bool = False) -> WayOut:

@@ -227,6 +227,7 @@ class UnionPattern(ValuePattern):
             if kind not in kinds or not self.alternatives[kind].bind(each, bindings):
                 return False
             bindings.choices.add((self.tag, kinds.index(kind)))
+            bindings.gains_from_a_trip = True
             new = Poly.of(kinds.index(kind))
             if tag is not None and isinstance(value, Union):
                 tag = b.apply("where", [b.test("equal", value.tag, Poly.of(old)), new, tag], INT64)
@@ -362,10 +363,9 @@ class GeneralisingLoop(Loop[Builder, Value]):
         if len(sent) < len(edges):
             self._samples += edges
             return False
-        choices = {choice for bindings in sent for choice in bindings.choices}
-        # Knowing that the loop ran only ever narrows a union, which is not worth an entry test otherwise.
-        if choices and self._trips is not None and self._flow.b.facts.nonnegative(self._trips - 1):
-            self._choices = choices
+        is_worth_a_test = any(each.gains_from_a_trip for each in sent)
+        if is_worth_a_test and self._trips is not None and self._flow.b.facts.nonnegative(self._trips - 1):
+            self._choices = {choice for bindings in sent for choice in bindings.choices}
         return True
 
     def last_choices(self) -> Set[Choice] | None:

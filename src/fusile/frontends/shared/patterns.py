@@ -46,6 +46,7 @@ class Bindings(Generic[B]):
     timestamp: int = 0  # of the edge
     operands: dict[Parameter, Scalar] = field(default_factory=dict)
     choices: set[Choice] = field(default_factory=set)
+    gains_from_a_trip: bool = False  # what leaves the loop is simpler if this edge is sure to be taken once
 
     def bind_sizes(self, sizes: Iterable[Size], actual: Iterable[Poly]) -> bool:
         return all(self._bind_size(*pair) for pair in zip(sizes, actual))
@@ -62,7 +63,7 @@ class Arrival(Generic[B]):
 
     b: B
     values: Mapping[Parameter, SSAValue]
-    choices: Set[Choice] | None = None  # the alternatives that can reach here, if known
+    choices: Set[Choice] | None = None  # the alternatives that can leave a loop, if it is known to have run
 
     def size(self, size: Size) -> Poly:
         return Poly.of(self.values[size]) if isinstance(size, Parameter) else size
