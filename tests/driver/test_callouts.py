@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 import zlib
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from agreement import Native, assert_agrees, programs
 from samples import sample
 
 import fusile
+from fusile.frontends.python import profit
 
 TRIPS = 3000
 
@@ -367,3 +369,34 @@ def test_an_empty_range_does_not_count_against_compiling():
                 log.write(".")
 
     assert calls_out(assert_agrees(counts, sample(TRIPS), io.StringIO(), strict=False))
+
+
+def grow_first(parts):
+    list.append(parts[0], 1)
+
+
+def by_its_method(x):
+    for i in range(len(x)):
+        row = [1.0]
+        row.append(fractions.Fraction(abs(i)))
+        x[i] = np.sin(np.arange(200.0) * len(row)).argmax()
+
+
+def by_a_choice(x):
+    for i in range(len(x)):
+        row, other = [1.0], [2.0]
+        list.append(row if i % 2 else other, abs(i))
+        x[i] = np.sin(np.arange(200.0) * len(row)).argmax()
+
+
+def inside_another(x):
+    for i in range(len(x)):
+        row = [1.0]
+        grow_first([row, abs(i)])
+        x[i] = np.sin(np.arange(200.0) * len(row)).argmax()
+
+
+@pytest.mark.parametrize("function", [by_its_method, by_a_choice, inside_another])
+def test_a_callout_changes_a_short_list_that_it_reaches_through_a_subexpression(function):
+    with mock.patch.object(profit, "loss", return_value=None):
+        assert calls_out(assert_agrees(function, np.zeros(200), strict=False))

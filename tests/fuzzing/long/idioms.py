@@ -494,6 +494,7 @@ THEMES = {
             "if $bool:\n meddle(«@ints¦@table¦@body¦@vector¦@floats¦@rng¦@set»)",
             "meddle(«@ints¦@table¦@body¦@vector¦@bodies¦@stops¦@readings»)",
             "retune()",
+            "~ints = [$int, 1]\n«~ints.append(report(abs($int)))¦meddle(~ints if $bool else @ints)»\nFEW",
             "«report(@stop)¦report(@reading)¦!stop = copy.copy(@stop)¦!reading = copy.copy(@reading)»",
             "with section($small):\n BLOCK",
             "!ints = json.loads(json.dumps([int(e) for e in @ints]))",

@@ -48,16 +48,15 @@ class NeedsWatching(Exception):
 
 
 class _Given(outputs.Results):
-    """The variables that a callout reads. New lists and dicts move to the heap, as copies would diverge."""
+    """The variables that a callout reads. A list or a dict that may have a name moves to the heap."""
 
     def __init__(self, t: Tracer) -> None:
         super().__init__(t, Sight.CALLOUT)
-        self._heap, self.is_temporary = t.heap, False
 
     def new(self, value: Value) -> int:
-        is_ours = isinstance(value, DictValue) or (isinstance(value, ListValue) and value.slot is None)
-        if is_ours and not self.is_temporary:
-            value = self._heap.ref(value)
+        if isinstance(value, DictValue) or (isinstance(value, ListValue) and value.slot is None):
+            is_temporary = value.serial > self._t.last_named and not getattr(value, "merged", False)
+            value = value if is_temporary else self._t.heap.ref(value)
         return super().new(value)
 
 
@@ -78,10 +77,7 @@ def call_out(
     ]
     given, key = _Given(t), f"{kind} {source.outline.numbers[node]} {count}"
     given.python_goes_on, fragment = True, given.constant(None)
-    members = []
-    for name in names:
-        given.is_temporary = name.startswith(TEMPORARY)
-        members.append(given.add_variable(name, variables[name]))
+    members = [given.add_variable(name, variables[name]) for name in names]
     is_simple = not given.parts and members == list(range(1, len(given.leaves)))
     table = t.inputs.unguarded(sig.Argument(CALLOUTS))
     given.leaves[fragment] = sig.Passed(

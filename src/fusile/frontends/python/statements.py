@@ -21,8 +21,8 @@ from fusile.frontends.python import (
 from fusile.frontends.python.expressions import condition, define, evaluate, get_item
 from fusile.frontends.python.heap import variables
 from fusile.frontends.python.heap.values import family_of, is_on_heap
-from fusile.frontends.python.liveness import changes
-from fusile.frontends.python.objects import ListValue
+from fusile.frontends.python.liveness import TEMPORARY, changes
+from fusile.frontends.python.objects import SERIALS, ListValue
 from fusile.frontends.python.sites import BROKE, CONTINUED, RETURNED
 from fusile.frontends.shared.builder import FALSE
 from fusile.frontends.shared.values import PathEnds, Raises, Union, Unsupported, Value, narrowed
@@ -136,6 +136,8 @@ def _bind_name(t: Tracer, name: str, value: Value) -> None:
         raise Unsupported(f"it assigns `{name}`, which an inner function assigns too")
     if t.is_at_root and (value is None or value is UNBOUND):
         exits.note_release(t, name)
+    if t.is_at_root and not name.startswith(TEMPORARY):
+        t.last_named = next(SERIALS)
     (t.frame.variables[name],) = t.kept((value,))
 
 

@@ -37,6 +37,7 @@ from fusile.frontends.python.identity.tuples import Tuples
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import (
     EQUIVALENTS,
+    SERIALS,
     Delegated,
     DictValue,
     Frame,
@@ -106,6 +107,7 @@ class Tracer(Flow):
         self.allow_for(frame.source)
         self.heap, self.tuples = Heap(self), Tuples(self)
         self.nans = Nans(inputs, are_followed=self.tuples.are_followed)
+        self.last_named = -1  # a list or a dict with a later serial is in none of the root's variables
         self.function_start = -1  # the timestamp at which the body of a called function began
         self.path: list[ast.AST] = []  # the statements and expressions that are under way, in all frames
 
@@ -199,7 +201,9 @@ class Tracer(Flow):
 
         def of_one(each: Value) -> Value:
             if not (each is None or (type(each) is int and abs(each) >= CHECKED)):
-                return use(each)
+                first, made = next(SERIALS), use(each)
+                is_new = isinstance(made, ListValue | DictValue) and made.serial > first
+                return self.placed(made, "alternative") if is_new else made  # the join would hide its site
             if (key := (self.site(), self._splits, each)) in self.plan.left_to_python:
                 raise Raises
             try:

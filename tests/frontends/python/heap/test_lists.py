@@ -354,3 +354,14 @@ def test_a_full_deque_is_changed_in_place_and_as_a_mirror(maxlen, turns):
             queue.rotate(-2)
 
     assert_agrees(turn, collections.deque([[k] for k in range(100)], maxlen), turns)
+
+
+def test_a_list_that_is_made_from_one_of_several_types_may_be_changed():
+    def mirrored(n):
+        items = [1.0]
+        for _ in range(n):
+            items = items[::-1]
+            items.append(2.0)
+        return items
+
+    assert_agrees(mirrored, 6)
