@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fusile.frontends.python.heap.leads import leads
 from fusile.frontends.python.heap.sequences import (
     append_item,
     listed,
@@ -36,13 +37,28 @@ def _has_no_nan(t: Tracer, key: Value) -> None:
 refuse_nan = helper(_has_no_nan)
 
 
+def _note_leads(keys: Any, firsts: Any, seconds: Any) -> Any:
+    """Gives whether the leads say all about the keys."""
+    family, says_all = 0, True
+    for position in range(len(keys)):
+        refuse_nan(key := keys[position])
+        own, first, second, is_whole = leads(key)
+        if own and family and own != family:
+            leave_to_numpy()
+        write_at(firsts, position, first)
+        write_at(seconds, position, second)
+        family, says_all = own or family, says_all and is_whole
+    return says_all
+
+
 def _ranks(keys: Any, descending: Any) -> Any:
-    """A stable merge sort. The two halves of `order` take turns at being read and written."""
+    """A stable merge sort. Two halves of `order` and of `firsts` take turns at being read and written."""
     count = len(keys)
-    order = np.empty(2 * count, np.int64)
+    order, firsts = np.empty(2 * count, np.int64), np.empty(3 * count)
+    says_all = _note_leads(keys, firsts[count:], seconds := firsts[2 * count :])
     for position in range(count):
-        refuse_nan(keys[position])
-        write_at(order, position, count - 1 - position if descending else position)
+        write_at(order, position, own := count - 1 - position if descending else position)
+        write_at(firsts, position, read_at(firsts, count + own))
     width, source = 1, 0
     while width < count:
         for first in range(0, count, 2 * width):
@@ -51,9 +67,18 @@ def _ranks(keys: Any, descending: Any) -> Any:
             for place in range(count - source + first, count - 2 * source + end):
                 takes_right = left == middle
                 if left < middle and right < end:
-                    ahead, behind = within(read_at(order, right), count), within(read_at(order, left), count)
-                    takes_right = bool(keys[ahead] < keys[behind])
-                write_at(order, place, read_at(order, right if takes_right else left))
+                    lead, other = read_at(firsts, right), read_at(firsts, left)
+                    takes_right = bool(lead < other)
+                    if not abs(lead - other) > 0:
+                        ahead, behind = (
+                            within(read_at(order, right), count),
+                            within(read_at(order, left), count),
+                        )
+                        second, rival = read_at(seconds, ahead), read_at(seconds, behind)
+                        is_decided = lead == other and (says_all or abs(second - rival) > 0)
+                        takes_right = bool(second < rival) if is_decided else bool(keys[ahead] < keys[behind])
+                write_at(order, place, read_at(order, taken := right if takes_right else left))
+                write_at(firsts, place, read_at(firsts, taken))
                 left, right = left + 1 - takes_right, right + takes_right
         width, source = min(2 * width, count), count - source
     return order[source:]
