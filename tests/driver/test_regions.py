@@ -404,3 +404,22 @@ def binds_a_nonlocal_in_a_region(n):
 
 def test_a_region_may_start_while_a_nonlocal_is_unbound():
     assert_agrees(binds_a_nonlocal_in_a_region, 200, strict=False)
+
+
+def test_one_light_pass_over_pythons_objects_is_left_to_python():
+    def once(rows):
+        total = 0.0
+        for name, size in rows:
+            total += len(name) * size
+        return total
+
+    def often(rows):
+        total = 0.0
+        for _ in range(50):
+            for name, size in rows:
+                total += len(name) * size
+        return total
+
+    rows = [(str(n), n / 2) for n in range(5000)]
+    assert not programs(assert_agrees(once, rows, strict=False, native=Native.ANY))
+    assert_agrees(often, rows, strict=False, native=Native.ALL)

@@ -101,6 +101,8 @@ HEAP_SAVINGS = _table(
     (50 * NANOSECOND, "new part repeat text_part swap splice"),
 )
 
+ADOPTED_TUPLE, ADOPTED_OBJECT = 280 * NANOSECOND, 550 * NANOSECOND  # on the scale of those savings
+
 _FOREIGN = 400  # a function of SciPy's, which takes one lane at a time
 _INTEGER = _table(
     (3, "left_shift right_shift sign clip fma reciprocal"),

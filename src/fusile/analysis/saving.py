@@ -6,6 +6,7 @@ from xdsl.ir import Operation
 
 from fusile.analysis import costs
 from fusile.analysis.sizes import estimate
+from fusile.analysis.structure import number_in
 from fusile.dialects import array, heap, sparse
 from fusile.dialects.poly import product
 from fusile.dialects.walking import walk
@@ -52,7 +53,7 @@ def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
                     costs.DRAW
                     if op.form.routine in heap.DRAWS
                     else costs.HEAP_SAVINGS.get(op.form.routine, 0)
-                )
+                ) - (number_in(op.attributes.get(heap.ADOPTS)) or 0)
             case array.AllocOp() if isinstance(op.next_op, array.StoreOp):  # an array of a list
                 total += costs.UFUNC_CALL
             case array.InvokeOp():

@@ -27,6 +27,7 @@ FROM_PYTHON = "from_python"  # an attribute of `call`: the list is likely to be 
 # An attribute of "set_item": the old item is likely a number, so it is neither read nor released.
 # If it is an object after all, that stays alive until the call ends.
 OVER_NUMBER = "over_number"
+ADOPTS = "adopts"  # an attribute of `call`: the time that it takes to bring Python's objects onto the heap
 
 
 class Gives(enum.Enum):

@@ -17,5 +17,6 @@ def loss(trace: Trace, *, whole: bool, is_callback: bool = False) -> str | None:
     results = max((len(way_out.leaves) for way_out in trace.exits if not way_out.suspends), default=0)
     overhead = costs.REGION_CALL + costs.GUARD * len(trace.signature.slots) + costs.BOXED_RESULT * results
     overhead //= 2 if is_callback else 1  # it has no hook to pass, and no cells to read or fill
-    is_tolerable = whole and (saved >= costs.UFUNC_CALL or overhead <= _TOLERATED_LOSS)
+    is_slight = overhead <= _TOLERATED_LOSS and saved >= -_TOLERATED_LOSS
+    is_tolerable = whole and (saved >= costs.UFUNC_CALL or is_slight)
     return None if saved >= overhead or is_tolerable else limits.TOO_SLIGHT

@@ -245,13 +245,12 @@ class _Attempt:
 
     def _finished(self, t: Tracer) -> Trace:
         inputs, b, (_, site, args, kwargs, *_) = self.inputs, self.b, self.request
-        gain = None
+        classes, gain = t.heap.finish(), None
+        if self.plan.knowledge.is_stale:
+            raise Retrace
         if site is not None and site.watched is not None:
             gain = self._trip_gain(t, site)
             ledger.add_credits(ledger.open_account(t), b.entry)
-        classes = t.heap.finish()
-        if self.plan.knowledge.is_stale:
-            raise Retrace
         world = inputs.world if t.functions and t.heap.holds_arrays else None
         finishing.note_groups(inputs)
         module = b.finish()

@@ -13,7 +13,7 @@ from fusile.dialects import array, heap
 from fusile.dialects.array import Scalar, ScalarType
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.python.exits import Paused
-from fusile.frontends.python.heap import cells
+from fusile.frontends.python.heap import adoption, cells
 from fusile.frontends.python.heap.kinds import Class, Holds, Kind, is_named_tuple, is_plain_class
 from fusile.frontends.python.heap.values import Character, Ref, class_of
 from fusile.frontends.python.limits import GROWS_TOO_MUCH, MOST_UNROLLED, MOST_VALUES_UNROLLED
@@ -349,6 +349,8 @@ class Heap:
                     op.attributes[heap.OVER_NUMBER] = UnitAttr()
             elif holds.contents.owners and (is_plain or op.form.routine == "length"):
                 op.attributes[heap.FROM_PYTHON] = UnitAttr()
+        kept = (each for each in self._list_uses if self.b.entry.is_ancestor(each[0]))  # not of a wrong guess
+        adoption.price_single_passes(self.knowledge, kept)
         return tuple(self._row(*each) for each in list(self._classes.items()))
 
     def _insist_on_entry(self, fault: Poly) -> None:

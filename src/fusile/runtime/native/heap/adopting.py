@@ -355,6 +355,8 @@ def note_use(h: Heap, owner: Record) -> None:
         with code.when(owner.tag.eq(Tag.LIST)), code.when(py.length(owner.origin) > 0):
             is_cheap = py.is_one_of(py.type_of(py.item(py.list_items(owner.origin), 0)), "float", "int")
             owner.uses += is_cheap.select(code.word(_NUMBERS_PER_USE), 0)
+            count = py.length(owner.origin)
+            return_if((count > _FREE_ITEMS) & (owner.uses <= count), 0)  # one pass is all that most get
         return_if(owner.uses + _FREE_ITEMS < h.must("length", owner), 0)
     code.ret(h.run("mirror", owner).eq(FAILED).select(code.word(FAILED), 0))
 

@@ -53,7 +53,8 @@ def _leave_ring(old: Record) -> None:
 
 def known_slot(h: Heap, origin: Value) -> Value:
     """The entry in the table of known objects for this origin. It holds null if there is no such object."""
-    index = h.code.variable(mixed(as_word(origin)))
+    page, offset = as_word(origin) >> 12, as_word(origin) & 0xFFF
+    index = h.code.variable(mixed(page) + (offset >> 2))  # neighbours in a list tend to be so in memory too
     with h.code.forever() as done:
         found = h.known.at(index.get() & h.known_mask, PTR).load(PTR)
         leave_if(found.eq(0), done)
