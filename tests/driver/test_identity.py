@@ -296,6 +296,26 @@ def gaps_from_a_callout(table):
     return found, total
 
 
+@programs.on(np.nan)
+@programs.on(math.nan)
+@programs.on(0.5)
+def among_constants(x):
+    gap = float("nan")
+    return x in [np.nan], x in (None, "", np.nan), math.nan in [1, math.nan], gap in [gap]
+
+
+@programs.on((1, 2))
+def converted(pair):
+    items = list(pair)
+    return tuple(pair), tuple(items), tuple(items)
+
+
+@programs.on(np.arange(6.0))
+def with_a_selection(x):
+    pair = x[x > 2], 1
+    return pair, pair if x[1] > 0 else None
+
+
 @programs.each()
 def test_identities_are_pythons(function, args):
     assert_agrees(function, *args)
@@ -355,3 +375,16 @@ def test_equal_constants_of_different_types_stay_apart():
         return ints, floats
 
     assert_agrees(both)
+
+
+def test_a_tuple_that_the_heap_cannot_hold_may_have_two_names():
+    def extremes(days, prices):
+        low = high = (days[0], prices[0])
+        for day, price in zip(days, prices):
+            if price > high[1]:
+                high = day, price
+            if price < low[1]:
+                low = day, price
+        return low, high
+
+    assert_agrees(extremes, np.arange(3).astype("M8[D]"), np.array([2.0, 1.0, 3.0]))

@@ -38,7 +38,16 @@ from fusile.frontends.python.source import Definition, NoSource, nested_source
 from fusile.frontends.python.splitting import callee_text
 from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import literal
-from fusile.frontends.shared.values import Number, Raises, Union, Unsupported, Value, is_number, narrowed
+from fusile.frontends.shared.values import (
+    Number,
+    Raises,
+    Union,
+    Unsupported,
+    Value,
+    is_nan,
+    is_number,
+    narrowed,
+)
 from fusile.library.numba.helpers import HELPERS
 from fusile.operations import BOOL, UFUNC_NAMES
 from fusile.runtime import signature as sig
@@ -277,7 +286,7 @@ def _contains(t: Tracer, container: Value, item: Value) -> Value:
         inside = t.b.both(t.b.at_least(number, container.start), t.b.at_least(container.stop - 1, number))
         return arithmetic.python_number(t.b, inside)
     items = items_of(container)
-    if items is None or not (operators.is_constant(items) and is_number(item)):
+    if items is None or not (operators.is_constant(items) and is_number(item)) or any(map(is_nan, items)):
         return t.call(
             t.rule_for(() if isinstance(container, DictView | Range) else container, "in"), container, item
         )

@@ -21,7 +21,7 @@ from fusile.frontends.shared import flow, joining
 from fusile.frontends.shared.builder import FALSE, Builder, constant_of
 from fusile.frontends.shared.elementwise import dtype_of, is_python
 from fusile.frontends.shared.flow import ControlFlow, Edge
-from fusile.frontends.shared.patterns import Join
+from fusile.frontends.shared.patterns import Bindings, Join
 from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, is_number, settled
 from fusile.frontends.shared.views import as_index
 from fusile.operations import INT64
@@ -134,6 +134,14 @@ class Flow(ControlFlow[Builder, Value]):
         self._resumes[edge := super().edge(target, values)] = self.b.usable()
         return edge
 
+    def bind(self, join: Join[Builder, Value], edge: Edge[Value]) -> Bindings[Builder] | None:
+        self._settle(edge)
+        return super().bind(join, edge)
+
+    def _settle(self, edge: Edge[Value]) -> None:
+        """Patterns would do this by themselves, and take the result for another tuple."""
+        edge.values = {name: self.refined(each, settled) for name, each in edge.values.items()}
+
     def require_on(self, edge: Edge[Value], condition: Scalar) -> None:
         with self.b.resuming_from(self._resumes[edge]):
             self.b.exit_unless(condition)
@@ -174,6 +182,7 @@ class Flow(ControlFlow[Builder, Value]):
     def _merge(self, edges: list[Edge[Value]], since: int) -> Join[Builder, Value]:
         stored = {f"stored {n}": Stored(each) for n, each in enumerate(self.tuples.stored_since(since))}
         for edge in edges:
+            self._settle(edge)
             edge.values |= stored
         join = joining.merge(self, edges, self._generaliser(since, loop=False))
         self._lose_changes(since)

@@ -49,6 +49,7 @@ class Plan:
     may_trap: bool = False
     knowledge: Knowledge = field(default_factory=Knowledge)
     general: set[ast.expr] = field(default_factory=set)  # comprehensions that need frames of their own
+    unstorable: set[Hashable] = field(default_factory=set)  # sites of tuples that the heap cannot hold
     left_to_python: set[Hashable] = field(default_factory=set)  # alternatives of unions that take an exit
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, Code, Value
-from fusile.runtime.heap import HEAP, OBJECT, Tag
+from fusile.runtime.heap import HEAP, OBJECT
 from fusile.runtime.layouts import EXIT, LEAF, POINTER, WORD, Layout
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native.records import Record, as_pointer, null, return_if
@@ -184,12 +184,16 @@ def _box_leaves(module: Any) -> None:
 
 
 def _box_object(heap: Record, address: Value) -> Value:
-    """Boxes an object of the heap. A null address gives None."""
+    """Boxes an object of the heap. A null address gives None, even if there is no heap."""
     code = address.code
-    tag = code.variable(code.word(Tag.NONE))
-    with code.when(address.ne(0)):
-        tag.set(Record(OBJECT, as_pointer(address)).tag.cast("zext", I64))
-    return as_pointer(code.call_pointer(heap.box, I64, heap.pointer, tag.get(), address).max(0))
+    boxed = code.variable(py.environment(code).none)
+    with code.either(address.eq(0)) as (nothing, an_object):
+        with nothing:
+            py.incref(boxed.get())
+        with an_object:
+            tag = Record(OBJECT, as_pointer(address)).tag.cast("zext", I64)
+            boxed.set(as_pointer(code.call_pointer(heap.box, I64, heap.pointer, tag, address).max(0)))
+    return boxed.get()
 
 
 def _finish(module: Any) -> None:

@@ -59,18 +59,19 @@ KEYS = {
 }
 
 
-def positions(keys, reverse):
-    return sorted(range(len(keys)), key=lambda n: keys[n], reverse=reverse)
+def positions(name, keys, reverse):
+    """The name gives each kind of key a variant of its own."""
+    return name, sorted(range(len(keys)), key=lambda n: keys[n], reverse=reverse)
 
 
 @pytest.mark.parametrize("name", KEYS)
 @pytest.mark.parametrize("reverse", [False, True])
 def test_the_order_is_pythons(name, reverse):
-    assert_agrees(positions, KEYS[name], reverse)
+    assert_agrees(positions, name, KEYS[name], reverse)
 
 
 @pytest.mark.parametrize(
     ("usual", "odd"), [(2.0, "a"), (2.0, (1,)), ((2.0, 1), ("a", 1)), ((2.0, 1), (2.0, "a")), ("a", ("b",))]
 )
 def test_keys_that_cannot_be_compared_raise(usual, odd):
-    assert_raises(TypeError, positions, [usual] * 99 + [odd], False)
+    assert_raises(TypeError, positions, repr(odd), [usual] * 99 + [odd], False)

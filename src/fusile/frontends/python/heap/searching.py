@@ -12,7 +12,7 @@ from fusile.frontends.python.rules.primitives import leave_to_numpy
 from fusile.frontends.python.tracer import Tracer
 from fusile.frontends.shared import elementwise
 from fusile.frontends.shared.builder import FALSE
-from fusile.frontends.shared.values import Number, Raises, Value, is_nan, is_number
+from fusile.frontends.shared.values import Number, Raises, Unsupported, Value, is_nan, is_number
 
 
 def is_same_item(t: Tracer, left: Value, right: Value) -> Value:
@@ -35,6 +35,8 @@ def is_same_item(t: Tracer, left: Value, right: Value) -> Value:
 
 def _is_same_float(t: Tracer, first: Value, second: Value) -> Value:
     b, nans = t.b, t.nans
+    if not nans.are_followed and (is_nan(first) or is_nan(second)):
+        raise Unsupported("a container finds a NaN by its identity; use `math.isnan`")
     # Each is safe if it is no NaN, or if we know which NaN it is.
     safe = [
         b.test("logical_or", t.truth(t.binary("equal", each, each)), nans.has_origin(each))

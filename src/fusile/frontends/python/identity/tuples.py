@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import enum
 import itertools
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,7 +28,8 @@ from fusile.frontends.python.heap import cells
 from fusile.frontends.python.heap.kinds import Kind
 from fusile.frontends.python.heap.values import Ref
 from fusile.frontends.python.objects import DictValue, ListValue, items_of
-from fusile.frontends.shared.values import Value
+from fusile.frontends.python.plans import Retrace
+from fusile.frontends.shared.values import Unsupported, Value
 
 if TYPE_CHECKING:
     from fusile.frontends.python.tracer import Tracer
@@ -102,8 +103,7 @@ class Tuples:
             self.note(part)
         if isinstance(value, tuple) and self.follows(value) and self._t.inputs.slot_with(value) is None:
             identity = self._enter(value, Lineage(site := (self._t.site(), len(value))))
-            if site in self._knowledge.promoted:
-                made = cells.tuple_of(self._t.heap, value)
+            if (made := self._if_promoted(site, lambda: cells.tuple_of(self._t.heap, value))) is not None:
                 identity.first = Pointer(made.pointer, made.of)
 
     def note_read(self, items: Items, owner: Ref) -> Items:
@@ -190,6 +190,15 @@ class Tuples:
         identity.later.append(pointer)
         self._stored.append((self._b.facts.tick(), identity))
 
+    def _if_promoted(self, site: Hashable, make: Callable[[], Ref]) -> Ref | None:
+        if site not in self._knowledge.promoted or site in self._t.plan.unstorable:
+            return None
+        try:
+            return make()
+        except Unsupported:
+            self._t.plan.unstorable.add(site)
+            raise Retrace from None
+
     def _given(self, slot: int) -> Pointer:
         given = self._t.heap.given(slot)
         return Pointer(given.pointer, given.of)
@@ -200,8 +209,7 @@ class Tuples:
         self.note(value)
         if isinstance(value, tuple) and self.follows(value):
             self.identity(value).jumps[self._b.block] = site = self._t.site(), self._t.frame.statement, name
-            if site in self._knowledge.promoted:
-                self.object_of(value)
+            self._if_promoted(site, lambda: self.object_of(value))
 
     def first_pointer(self, items: Items) -> SSAValue | None:
         identity = self._identities.get(id(items))
@@ -209,7 +217,7 @@ class Tuples:
 
     def may_have_object(self, items: Items) -> bool:
         identity = self.identity(items)
-        return bool(identity.first or identity.later) or identity.lineage.site in self._knowledge.promoted
+        return bool(identity.later or self.pointer_at(identity, self._b.facts.now))
 
     def stored_since(self, timestamp: int) -> list[Identity]:
         """The tuples from before that time that may have got their objects after it."""

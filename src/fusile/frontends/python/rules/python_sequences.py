@@ -74,7 +74,7 @@ def _tuple(t: Tracer, values: Value = (), /) -> Value:
     if class_of(values) is tuple:
         return values
     if (known := items_of(values)) is not None:
-        return tuple(known)
+        return (*known,)  # a new one, since identity goes by the tracer's own tuple
     if family_of(values) in sequences.SEQUENCES:
         return sequences.copy_of(t, t.heap.ref(values), Tag.TUPLE)
     items = iteration.source_of_items(t, values)
