@@ -1,6 +1,7 @@
 """Tuples and NaNs are held by value, and yet `is` finds the objects that it would find in Python."""
 
 import heapq
+import itertools
 import math
 from collections import deque, namedtuple
 
@@ -251,7 +252,7 @@ def around_callouts(n):
 @programs.on(GAPS[:6])
 def gaps_moved(values):
     values.reverse()
-    return [each for each in values if each != 1.0], max(values), values[:] == values
+    return [+each for each in values if each != 1.0 and type(each) is float], max(values), values[:] == values
 
 
 @programs.on(GAPS)
@@ -314,6 +315,14 @@ def converted(pair):
 def with_a_selection(x):
     pair = x[x > 2], 1
     return pair, pair if x[1] > 0 else None
+
+
+@programs.on(POINTS[:9])
+def nested_in_one_list(points):
+    found = list(itertools.combinations(points, 2))
+    for pair in itertools.product(points, points):
+        found.append((pair, pair))
+    return found
 
 
 @programs.each()

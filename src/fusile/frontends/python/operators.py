@@ -153,7 +153,8 @@ def unary(t: Tracer, name: str, value: Value) -> Value:
     if is_constant(value):
         return fold(PYTHON_OPERATORS[name], value)
     if isinstance(value, Number) and value.python:
-        return arithmetic.unary(t.b, name, value)
+        is_itself = name == "positive" and value.dtype == FLOAT64  # which matters for a NaN
+        return value if is_itself else arithmetic.unary(t.b, name, value)
     if isinstance(value, Wrapper):
         return dispatch.apply(t, f".{name}", value)
     if isinstance(value, Encoded):

@@ -259,7 +259,7 @@ class Knowledge:
             return kind
         copy = Kind(kind.tag, kind.detail, tuple(Holds() for _ in kind.parts))
         for target, source in zip(copy.parts, kind.parts):
-            for each in self.kinds_in(source):
+            for each in self.classified(source):
                 self.add(target, self.apart(each))
         return copy
 

@@ -160,7 +160,7 @@ class Tuples:
             is_null = self._b.test("equal", h.address(carried), ZERO)
             made = h.ref(self._t.choose(is_null, lambda: cells.tuple_of(h, items, kind), lambda: carried))
         self.note_pointer(identity, Pointer(made.pointer, kind))
-        return made
+        return Ref(made.pointer, knowledge.apart(kind), knowledge)
 
     def is_identical(self, left: Value, right: Value) -> Scalar:
         h = self._t.heap
