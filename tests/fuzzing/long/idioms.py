@@ -341,7 +341,7 @@ THEMES = {
         ],
         {
             "stop": [
-                *["@stop", "($small, $small)"] * 2,
+                *["@stop", "(@small, $small)"] * 2,  # no constant, which CPython would share
                 "«¦Point»((@stop[0] + 1) % 5, @stop[1])",
                 "@stops[«0¦-1¦$small % len(@stops)»]",
                 "($stop if $bool else $stop)",
