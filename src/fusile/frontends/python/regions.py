@@ -288,7 +288,7 @@ class _Attempt:
         )
         if loop is None:
             return 0
-        wanted = min(_WATCHED_TRIPS, _LONGEST_WATCH // trip_saving(loop))
+        wanted = min(_WATCHED_TRIPS, _LONGEST_WATCH // max(1, trip_saving(loop)))
         if t.findings.has_unwatched and site.watched.trips < wanted:
             site.watched.wanted = wanted
             raise NeedsWatching
