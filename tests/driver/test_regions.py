@@ -423,3 +423,13 @@ def test_one_light_pass_over_pythons_objects_is_left_to_python():
     rows = [(str(n), n / 2) for n in range(5000)]
     assert not programs(assert_agrees(once, rows, strict=False, native=Native.ANY))
     assert_agrees(often, rows, strict=False, native=Native.ALL)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda table, _: sum(v * k for k, v in table.items()), lambda _, rows: sum(r[1] for r in rows[1:])],
+)
+def test_so_is_one_over_a_dict_or_a_slice(function):
+    table = {n: n / 2 for n in range(5000)}
+    rows = [[key, value] for key, value in table.items()]
+    assert not programs(assert_agrees(function, table, rows, strict=False, native=Native.ANY))

@@ -101,7 +101,8 @@ HEAP_SAVINGS = _table(
     (50 * NANOSECOND, "new part repeat text_part swap splice"),
 )
 
-ADOPTED_TUPLE, ADOPTED_OBJECT = 280 * NANOSECOND, 550 * NANOSECOND  # on the scale of those savings
+# What it costs to bring one of Python's objects onto the heap, on the scale of those savings.
+ADOPTED_TUPLE, ADOPTED_PAIR, ADOPTED_OBJECT = 280 * NANOSECOND, 350 * NANOSECOND, 550 * NANOSECOND
 
 _FOREIGN = 400  # a function of SciPy's, which takes one lane at a time
 _INTEGER = _table(

@@ -12,7 +12,7 @@ from fusile.dialects.poly import product
 from fusile.dialects.walking import walk
 
 STATEMENTS = (*array.STATEMENTS, sparse.ComputeOp)
-_ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
+ORDINARY_TRIPS = 64  # this call's loops may be shorter than later ones
 
 
 def trip_saving(loop: array.LoopOp) -> int:
@@ -57,7 +57,7 @@ def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
             case array.AllocOp() if isinstance(op.next_op, array.StoreOp):  # an array of a list
                 total += costs.UFUNC_CALL
             case array.InvokeOp():
-                total += _ORDINARY_TRIPS * costs.UFUNC_CALL
+                total += ORDINARY_TRIPS * costs.UFUNC_CALL
             case array.LoadOp() | array.StoreOp() if array.BOOKKEEPING not in op.attributes:
                 total += costs.SUBSCRIPT
             case array.ApplyOp() if array.UFUNC in op.attributes:
@@ -69,9 +69,9 @@ def saving(ops: Iterable[Operation], *, one_trip: bool = False) -> int:
             case array.LoopOp():
                 trips = op.form.trips
                 count = (
-                    _ORDINARY_TRIPS
+                    ORDINARY_TRIPS
                     if trips is None
-                    else trips.constant or max(_ORDINARY_TRIPS, estimate(trips))
+                    else trips.constant or max(ORDINARY_TRIPS, estimate(trips))
                 )
                 total += max(0, count) * trip_saving(op)
             case array.IfOp() | array.ScopeOp():

@@ -62,6 +62,7 @@ class Heap:
         self._given: dict[int, Ref] = {}
         self._changes_containers = False
         self._list_uses: list[tuple[heap.CallOp, Holds]] = []
+        self._reads: list[tuple[heap.CallOp, Kind]] = []
 
     # Operations
 
@@ -87,6 +88,8 @@ class Heap:
             and owner.of.tag == Tag.LIST
         ):
             self._list_uses.append((op, owner.items))
+        if routine in adoption.READING:
+            self._reads.append((op, next(each.of for each in operands if isinstance(each, Ref))))
         return op.results
 
     def count(self, routine: str, *operands: Scalar | Ref | int, most: int = LARGEST_EXTENT) -> Poly:
@@ -349,7 +352,7 @@ class Heap:
                     op.attributes[heap.OVER_NUMBER] = UnitAttr()
             elif holds.contents.owners and (is_plain or op.form.routine == "length"):
                 op.attributes[heap.FROM_PYTHON] = UnitAttr()
-        kept = (each for each in self._list_uses if self.b.entry.is_ancestor(each[0]))  # not of a wrong guess
+        kept = (each for each in self._reads if self.b.entry.is_ancestor(each[0]))  # not of a wrong guess
         adoption.price_single_passes(self.knowledge, kept)
         return tuple(self._row(*each) for each in list(self._classes.items()))
 

@@ -1,4 +1,4 @@
-"""Prices bringing Python's objects onto the heap, where a loop reads each of them only once.
+"""Prices bringing Python's objects onto the heap, where a loop or a copy reads each of them only once.
 
 That can take longer than Python takes for the whole trip, and the loop is then better left to Python.
 """
@@ -8,25 +8,36 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import IntegerAttr
 
 from fusile.analysis import costs
+from fusile.analysis.saving import ORDINARY_TRIPS
 from fusile.analysis.structure import loops_around
 from fusile.dialects import heap
 from fusile.dialects.poly import Poly
-from fusile.frontends.python.heap.kinds import Holds, Kind, Knowledge
+from fusile.frontends.python.heap.kinds import MAPPINGS, Holds, Kind, Knowledge
 from fusile.runtime.heap import Tag
 
+READING = "item", "entry", "part"
 
-def price_single_passes(knowledge: Knowledge, uses: Iterable[tuple[heap.CallOp, Holds]]) -> None:
-    """`uses` are the operations on lists, each with what its list holds."""
+
+def price_single_passes(knowledge: Knowledge, reads: Iterable[tuple[heap.CallOp, Kind]]) -> None:
+    """`reads` are the calls of `READING` routines, each with the kind of its container."""
     seen = set[Holds]()
-    for op, holds in uses:
-        if holds.contents.owners and _reads_in_turn(op) and (price := _price(knowledge, holds, seen)):
-            op.attributes[heap.ADOPTS] = IntegerAttr(price, 64)
+    for op, kind in reads:
+        is_pythons = kind.parts and kind.parts[0].contents.owners
+        if is_pythons and kind.parts[0].root not in seen and (count := _items_read_in_turn(op)):
+            price = sum(_price(knowledge, each, seen) for each in kind.parts[:2])
+            price += costs.ADOPTED_PAIR * (kind.tag in MAPPINGS)
+            op.attributes |= {heap.ADOPTS: IntegerAttr(price * count, 64)} if price else {}
 
 
-def _reads_in_turn(op: heap.CallOp) -> bool:
-    loops, index = loops_around(op), op.form.operands[-1]
-    is_item = op.form.routine == "item" and len(loops) == 1
-    return is_item and isinstance(index, Poly) and loops[0].body.args[0] in index.atoms()
+def _items_read_in_turn(op: heap.CallOp) -> int:
+    """How many new items the call reads each time, or 0 if it may come to the same ones again."""
+    loops, (routine, operands) = loops_around(op), op.form
+    if routine == "part":
+        count = operands[3].constant if isinstance(operands[3], Poly) else None
+        return 0 if loops else ORDINARY_TRIPS if count is None else count
+    return int(
+        len(loops) == 1 and isinstance(operands[1], Poly) and loops[0].body.args[0] in operands[1].atoms()
+    )
 
 
 def _price(knowledge: Knowledge, holds: Holds, seen: set[Holds]) -> int:
