@@ -554,3 +554,21 @@ def test_a_range_that_a_branch_chooses(shift):
         return total
 
     assert_agrees(function, np.arange(10.0), shift)
+
+
+def test_what_a_branch_knows_of_an_equality_does_not_hold_outside_it():
+    def pairs(n):
+        return [(1, 1) > (k, k) for k in range(n)]
+
+    def saved(n):
+        total = 0
+        for k in range(n):
+            is_two = k == 2
+            if k >= 2:
+                total += k == 2
+            if not is_two:
+                total = 2 * total + (k < 2)
+        return total
+
+    assert_agrees(pairs, 100)
+    assert_agrees(saved, 20)

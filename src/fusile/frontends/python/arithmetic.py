@@ -92,13 +92,15 @@ def compare_integers(b: Builder, name: str, left: Poly, right: Poly) -> Scalar:
             return b.at_least(left, right)
     if (gap := b.facts.simplify(left - right).constant) is not None:
         return literal((gap == 0) == (name == "equal"), BOOL)
-    condition = b.test(name, left, right)
+    since, condition = b.facts.now, b.test(name, left, right)
+    is_new = b.facts.now > since  # or else it is also used where what is known here does not hold
     b.implied[condition, name == "equal"] = [left - right, right - left]
     for gap_poly in (left - right, right - left):
         if b.facts.nonnegative(gap_poly, assume=False) and b.hint(condition) is None:
             if b.facts.nonnegative(gap_poly - 1, assume=False):
                 return literal(name == "not_equal", BOOL)
-            b.implied[condition, name == "not_equal"] = [gap_poly - 1]
+            if is_new:
+                b.implied[condition, name == "not_equal"] = [gap_poly - 1]
     return condition
 
 
