@@ -558,7 +558,7 @@ def test_a_range_that_a_branch_chooses(shift):
 
 def test_what_a_branch_knows_of_an_equality_does_not_hold_outside_it():
     def pairs(n):
-        return [(1, 1) > (k, k) for k in range(n)]
+        return [(1, 1) > (k, k) for k in range(n)]  # noqa: SIM300
 
     def saved(n):
         total = 0
