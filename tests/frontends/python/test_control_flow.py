@@ -1,6 +1,7 @@
 """Loops and branches compile whole, and one compiled function serves every call in its list."""
 
 import math
+import operator
 import sys
 
 import numpy as np
@@ -572,3 +573,19 @@ def test_what_a_branch_knows_of_an_equality_does_not_hold_outside_it():
 
     assert_agrees(pairs, 100)
     assert_agrees(saved, 20)
+
+
+@pytest.mark.parametrize(("by_numpy", "by_python"), [(np.minimum, min), (np.mod, operator.mod)])
+def test_bounds_that_a_branch_proves_do_not_hold_for_the_same_value_outside_it(by_numpy, by_python):
+    def function(a, n):
+        total = 0.0
+        for i in range(-5, n):
+            for j in range(-4, n):
+                if j:
+                    place = by_numpy(i, j)
+                    if i > 0 and j > 0:
+                        total += by_python(i, j)
+                    total += a[place] + (place < 0)
+        return total
+
+    assert_agrees(function, np.arange(20.0), 12)

@@ -21,6 +21,8 @@ class Theme(NamedTuple):
 NAMES = {
     "int": "count total best steps score level acc seen_at low high",
     "small": "i j k m p q",
+    "offset": "di dj shift lag",
+    "flag": "is_inside is_done is_same",
     "float": "x y rate mean weight gain drift cost",
     "ints": "items stack values path order",
     "floats": "samples prices errors",
@@ -58,6 +60,8 @@ NAMES = {
 STARTS = {
     "int": ["«0¦1¦7¦-3¦n»"],
     "small": ["«2¦3¦5»"],
+    "offset": ["«-2¦0¦3»"],
+    "flag": ["«True¦False»"],
     "float": ["«0.0¦0.5¦-1.25¦0.1¦3.0»"],
     "ints": [
         "[(«3¦7» * k + 2) % «11¦17» for k in range(n)]",
@@ -209,6 +213,38 @@ PLAIN = Theme(
 )
 
 THEMES = {
+    # What a branch proves of a value must not be believed where the same value is used outside it.
+    "signs": Theme(
+        [
+            *["for ~offset in range(«-3, 4¦-2, 3¦3, -4, -1¦-1, 2»):\n LOOP"] * 3,
+            *["!offset = $offset", "!flag = $bool", "if $bool:\n BLOCK"] * 2,
+            "for ~offset in range(-3, 3):\n for ~offset2 in range(-2, 4):\n  LOOP",
+            "~int = np.«minimum¦maximum¦mod»(@offset, @offset2 or 1)\n"
+            "if @offset «>¦>=» 0 and @offset2 > 0:\n"
+            " &int += «min(@offset, @offset2 or 1)¦@offset % (@offset2 or 1)»\n"
+            "&float += @vector[~int]",
+            "~flag = @offset == «0¦1»\nif @offset «>¦<»= «0¦1»:\n &int += @offset == «0¦1»\n"
+            "if not ~flag:\n BLOCK",
+            "&float += @vector[$offset]",
+            "&int += len(@vector[$offset:$offset])",
+        ],
+        {
+            "offset": [
+                *["@offset"] * 4,
+                "«min¦max¦np.minimum¦np.maximum»(@offset, $offset)",
+                "«-@offset¦abs(@offset)¦@small % 7 - 3»",
+                "(«@offset¦np.int64(@offset)» «//¦%¦>>¦&» «2¦3»)",
+                "($offset if $bool else $offset)",
+            ],
+            "int": ["int($offset)"],
+            "bool": [
+                *["@offset «<¦<=¦==¦!=¦>¦>=» «0¦0¦1¦-1¦$offset»"] * 3,
+                "«¦not »@flag",
+                "(@offset, $offset) «<¦>=» («0, 0¦1, 1¦$offset, $offset»)",
+                "«0¦-1» <= $offset < «2¦n»",
+            ],
+        },
+    ),
     "lists": Theme(
         [
             "@ints.append($int)",

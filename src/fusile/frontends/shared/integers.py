@@ -2,7 +2,7 @@
 
 from xdsl.ir import SSAValue
 
-from fusile.dialects.array import Scalar
+from fusile.dialects.array import ApplyOp, Scalar
 from fusile.dialects.poly import ZERO, Poly
 from fusile.frontends.shared.builder import Builder, literal
 from fusile.frontends.shared.facts import Bounds
@@ -10,7 +10,7 @@ from fusile.operations import INT64, UINT64
 
 
 def bounded(b: Builder, scalar: Scalar, bounds: Bounds) -> Poly:
-    """The result of an operation, with bounds that hold wherever it is defined."""
+    """The result of an operation, with bounds that hold from here on, in this branch."""
     if isinstance(scalar, SSAValue) and scalar not in b.facts.bounds:
         if scalar in b.facts.hints:  # it is shared with other branches, where these facts may not hold
             hint = int(b.facts.hints[scalar])
@@ -22,6 +22,9 @@ def bounded(b: Builder, scalar: Scalar, bounds: Bounds) -> Poly:
                     b.test("less_equal", value, Poly.of(bounds.high)),
                 )
             )
+        elif isinstance(scalar.owner, ApplyOp) and scalar.owner is not b.block.last_op:
+            # It was made earlier, so it is also used where what is known here does not hold.
+            return bounded(b, b.apply("positive", [scalar], INT64), bounds)
         b.facts.bounds[scalar] = bounds
     return b.poly(scalar)
 
