@@ -236,7 +236,7 @@ class Outcome(NamedTuple):
     result: Any
     error: Exception | None
     arguments: tuple  # as the call has left them
-    identities: list  # of the tuples and NaNs in those two
+    identities: list  # of the tuples, arrays and NaNs in those two
 
 
 def outcome_of(function, args, kwargs):
@@ -280,7 +280,7 @@ def assert_same_outcome(want, got, summed=False, radius=None):
 
 def assert_same_identities(want, got):
     for place, pair in enumerate(zip(want.identities, got.identities, strict=True)):
-        assert pair[0] == pair[1], f"tuple or NaN {place} is {pair[1]}, for {pair[0]}"
+        assert pair[0] == pair[1], f"tuple, array or NaN {place} is {pair[1]}, for {pair[0]}"
 
 
 @contextlib.contextmanager

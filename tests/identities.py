@@ -1,4 +1,4 @@
-"""Tells which tuples and NaNs are the same objects, in a form that two runs can compare."""
+"""Tells which tuples, arrays and NaNs are the same objects, in a form that two runs can compare."""
 
 import ast
 import collections
@@ -27,12 +27,18 @@ def _is_holder(kind):
     return issubclass(kind, _CONTAINERS) or (is_plain_class(kind) and kind.__module__ != "random")
 
 
+def _is_followed(thing):
+    if isinstance(thing, float):
+        return math.isnan(thing)
+    return isinstance(thing, np.ndarray) or (isinstance(thing, tuple) and len(thing) > 0)
+
+
 def held_in(root):
-    """Each tuple and NaN, as often as it is met, in an order that depends on the structure alone."""
+    """Each tuple, array and NaN, as often as it is met, in an order that depends on the structure alone."""
     found, seen, pending = [], set(), [root]
     while pending:
         thing = pending.pop()
-        if (isinstance(thing, tuple) and len(thing)) or (isinstance(thing, float) and math.isnan(thing)):
+        if _is_followed(thing):
             found.append(thing)
         if _is_holder(type(thing)) and (isinstance(thing, tuple) or id(thing) not in seen):
             seen.add(id(thing))
@@ -54,7 +60,7 @@ def literals_in(filename):
 
 
 def identities(before, after, literals):
-    """For each tuple and NaN in `after`, the place where that object is first met.
+    """For each tuple, array and NaN in `after`, the place where that object is first met.
 
     `before` is what `held_in` gave before the call. A literal, or a NaN that is new, has no place.
     """
@@ -68,6 +74,8 @@ def identities(before, after, literals):
 
 
 def _is_literal(thing, literals):
+    if not isinstance(thing, tuple):
+        return False
     is_plain = all(isinstance(each, int | float | complex | str | bytes | tuple | None) for each in thing)
     return (
         is_plain

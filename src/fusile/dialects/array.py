@@ -188,6 +188,7 @@ class Strided(NamedTuple):
     shape: Shape
     strides: Shape
     same_array: bool  # the Python object is `memory`'s own, not a view of it
+    serial: tuple[Poly, ...] = ()  # of a view: those with equal serials are one Python object
 
 
 @irdl_op_definition
@@ -582,12 +583,13 @@ class Query(NamedTuple):
 
 @irdl_op_definition
 class QueryOp(FormOp[Query]):
-    """Asks the run time one of four things.
+    """Asks the run time one of five things.
 
     "threads": how many a parallel loop would use.
     "unchanged": whether all that was tested on entry still held when Python last ran.
     "levels": how many more calls Python's recursion limit allows.
     "stack": whether the stack has room for more calls.
+    "ticket": a number that this call has not been given before.
     """
 
     name = "array.query"

@@ -262,7 +262,7 @@ class _Concrete(abc.ABCMeta):
 
 
 class FormOp(IRDLOperation, _WithForm[F], metaclass=_Concrete):
-    """Reads `name field = value, ... -> (types) {region}`."""
+    """Reads `name field = value, ... -> (types) {region}`. A last field may be left at its default."""
 
     inputs = var_operand_def()
     outputs = var_result_def()
@@ -300,7 +300,12 @@ class FormOp(IRDLOperation, _WithForm[F], metaclass=_Concrete):
         return self.regions[0].block
 
     def print(self, printer: Printer) -> None:
-        fields = zip(self.FORM._fields, self.form)
+        defaults = self.FORM._field_defaults
+        fields = [
+            (key, part)
+            for key, part in zip(self.FORM._fields, self.form)
+            if key not in defaults or part != defaults[key]
+        ]
         stream, printer.stream = printer.stream, io.StringIO()  # xDSL names a value only while printing it
         text = ", ".join(
             f"{key} = {form_text(part, lambda v: '%' + printer.print_ssa_value(v))}" for key, part in fields
@@ -320,7 +325,8 @@ class FormOp(IRDLOperation, _WithForm[F], metaclass=_Concrete):
     def parse(cls, parser: Parser) -> Self:
         fields = []
         for key in cls.FORM._fields:
-            parser.parse_optional_punctuation(",")
+            if not parser.parse_optional_punctuation(",") and key in cls.FORM._field_defaults:
+                break
             parser.parse_keyword(key)
             parser.parse_punctuation("=")
             start = parser.pos

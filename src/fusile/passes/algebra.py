@@ -90,7 +90,7 @@ def _move_reshapes_up(block: Block) -> None:
     pending = [op for op in block.ops if isinstance(op, array.StridedOp)]
     while pending:
         reshape = pending.pop()
-        memory, offset, shape, strides, _ = reshape.form
+        memory, offset, shape, strides, *_ = reshape.form
         allocation = memory.owner
         producer = (
             allocation.next_op

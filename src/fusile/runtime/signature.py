@@ -320,8 +320,8 @@ class ArrayResult:
     """Takes the words: owner, whole, data pointer, extents, strides in elements.
 
     The owner is `2 * slot + 1` for an input's memory, or the address that `fusile_alloc` returned.
-    With `whole` set the result is the input object itself, or the array that owns the allocation;
-    otherwise it is a view of that. An owner of 0 gives None.
+    If `whole` is 1 the result is the input object itself, or the array that owns the allocation. Otherwise
+    it is a view of that, and any value but 0 is the hash of its serial. An owner of 0 gives None.
     """
 
     dtype: np.dtype[Any]

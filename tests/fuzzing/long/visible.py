@@ -39,8 +39,7 @@ def described(roots):
     numbers, arrays = {}, []
 
     def of_array(array):
-        """Two names for a view may come back as two objects, so there only the memory counts."""
-        first = numbers.get(id(array)) if array.base is None else None
+        first = numbers.get(id(array))
         numbers.setdefault(id(array), len(arrays) + 1)
         shared = [place for place, other in enumerate(arrays[:40]) if np.shares_memory(array, other)]
         arrays.append(array)

@@ -69,6 +69,9 @@ class Results:
         self.parts.append(Part(kind, members))
         return -len(self.parts)
 
+    def handle(self, value: Array) -> Scalar:
+        return handle(self.b, value, is_last=self._sight is not Sight.CALLOUT)
+
     def add(self, value: Value) -> int:
         value = value.settle() if isinstance(value, Selection) else value
         if id(value) not in self._seen:
@@ -104,7 +107,7 @@ class Results:
                 return self.part(PYTHON_OPERATORS[name].__name__, self.add(left), self.add(right))
             case (Array() as stored) | Bfloat16Array(stored):
                 leaf = sig.ArrayResult(stored.dtype, stored.ndim, stored.writeable, stored is not value)
-                return self.leaf(leaf, handle(self.b, stored), *stored.shape, *stored.view.strides())
+                return self.leaf(leaf, self.handle(stored), *stored.shape, *stored.view.strides())
             case Opaque() | ListValue() | LiveFunction() | Method() | Sparse() if value.slot is not None:
                 return self.leaf(sig.Passed(value.slot))
             case Encoded():

@@ -106,6 +106,7 @@ class Tracer(Flow):
         self._sources: set[Source] = set()
         self.allow_for(frame.source)
         self.heap, self.tuples = Heap(self), Tuples(self)
+        self.b.serials.are_given = self.tuples.are_followed
         self.nans = Nans(inputs, are_followed=self.tuples.are_followed)
         self.last_named = -1  # a list or a dict with a later serial is in none of the root's variables
         self.function_start = -1  # the timestamp at which the body of a called function began

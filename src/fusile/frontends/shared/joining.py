@@ -306,14 +306,16 @@ class ArrayPattern(Pattern[Builder, Array]):
         return Array(whole.view, whole=True, writeable=self.writeable)
 
 
-def handle(b: Builder, value: Array) -> SSAValue:
-    """A buffer that points at the array's first element, and knows whether the array is whole."""
+def handle(b: Builder, value: Array, *, is_last: bool = False) -> SSAValue:
+    """A buffer that points at the array's first element, and knows which object the array is.
+
+    `is_last` says that the program does nothing more with it.
+    """
     view = value.view
-    return (
-        view.buffer
-        if value.whole
-        else b.strided(view.buffer, view.address().origin(), value.shape, view.strides())
-    )
+    if value.whole:
+        return view.buffer
+    serial = () if is_last and not b.serials.may_have_copies(value) else b.serials.of(value)
+    return b.strided(view.buffer, view.address().origin(), value.shape, view.strides(), serial=serial)
 
 
 # For `ControlFlow.join` and `ControlFlow.repeat`

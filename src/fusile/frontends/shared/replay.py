@@ -208,9 +208,9 @@ class _Replay:
             and inner.form.memory.type == result.type == form.memory.type
         ):
             whole = form.same_array and inner.form.same_array
-            form = form._replace(
-                memory=inner.form.memory, offset=form.offset + inner.form.offset, same_array=whole
-            )
+            serial = inner.form.serial if form.same_array else form.serial
+            offset = form.offset + inner.form.offset
+            form = form._replace(memory=inner.form.memory, offset=offset, same_array=whole, serial=serial)
         if (form, result.type) not in self.shaped:
             self.shaped[form, result.type] = self._add(op, form).results[0]
         self.copies[result] = self.shaped[form, result.type]

@@ -6,10 +6,11 @@ tuples and slices of values. A `Symbolic` stands for the rest.
 
 from __future__ import annotations
 
+import itertools
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import EllipsisType, ModuleType, UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias, TypeGuard, TypeVar
 
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from fusile.frontends.shared.builder import Builder
     from fusile.frontends.shared.joining import Generaliser
     from fusile.frontends.shared.patterns import Pattern
+
+CLOCK = itertools.count()  # orders the making of arrays and the starts of loops
 
 
 class Unsupported(Exception):
@@ -114,6 +117,7 @@ class Array(Symbolic):
     view: View
     whole: bool = False  # it is the buffer's own array object, rather than a view of it
     writeable: bool = True
+    made_at: int = field(default_factory=CLOCK.__next__, repr=False)
 
     varies_in_loops = True
 
@@ -149,7 +153,7 @@ class Array(Symbolic):
         return tuple(next(moving) if size else n for n, size in enumerate(sizes))
 
     def is_in_sight(self, join: Generaliser) -> bool:
-        return join.sees(self.view)
+        return join.sees(self.view, join.b.serials.counters_in(self))
 
     def kind(self, b: Builder) -> Hashable:
         return Array, self.dtype, self.memory_order(b), self.writeable

@@ -60,7 +60,7 @@ def _feed_statement(product: array.MatmulOp, reader: array.MapOp | array.ReduceO
 
 def _return_diagonal(product: array.MatmulOp, shaped: array.StridedOp) -> None:
     """`np.diag` gives a view, so the whole product would otherwise leave the program as its memory."""
-    target, (_, offset, shape, strides, _) = product.form.target, shaped.form
+    target, (_, offset, shape, strides, *_) = product.form.target, shaped.form
     pointer = shaped.results[0]
     if (
         len(target.shape) != 2

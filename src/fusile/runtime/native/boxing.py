@@ -8,12 +8,12 @@ from typing import Any
 
 from fusile.lowlevel.code import F64, I1, I8, I32, I64, PTR, Code, Value
 from fusile.runtime.heap import HEAP, OBJECT
-from fusile.runtime.layouts import EXIT, LEAF, POINTER, WORD, Layout
+from fusile.runtime.layouts import EXIT, LEAF
 from fusile.runtime.native import cpython as py
+from fusile.runtime.native import views
 from fusile.runtime.native.records import Record, as_pointer, null, return_if
-from fusile.runtime.native.structs import CALL, block_of
+from fusile.runtime.native.structs import ARRAY_RESULT, CALL, block_of
 
-ARRAY_RESULT = Layout(owner=WORD, whole=WORD, data=POINTER, shape=WORD)
 _NUMPY_TRACE_DOMAIN = 389047
 
 
@@ -30,6 +30,7 @@ def define_arrays(module: Any) -> None:
     _new_array(module)
     _adopt(module)
     _define_box(module, box_array)
+    views.define(module)
 
 
 def _define_box(module: Any, box: Callable[[Code, Record, Value, Value], Value]) -> None:
@@ -116,7 +117,7 @@ def _adopt(module: Any) -> None:
 
 def box_array(code: Code, leaf: Record, words: Value, objects: Value) -> Value:
     result, dtype, rank = Record(ARRAY_RESULT, words), leaf.value, leaf.rank
-    owner, is_whole = result.owner, result.whole.ne(0)
+    owner, is_whole = result.owner, result.whole.eq(1)
     with code.when(owner.eq(0)):
         code.ret(py.incref(py.environment(code).none))
     base, is_flat = code.variable(null(code)), code.variable(code.const(I1, 0))
@@ -170,12 +171,15 @@ def _box_leaves(module: Any) -> None:
         leaf = Record(LEAF, exit.leaves, index)
         words, is_due = results.at(leaf.first_word, I64), code.variable(turn.eq(1))
         with code.when(leaf.is_array.ne(0)):
-            is_due.set(turn.eq(1) ^ Record(ARRAY_RESULT, words).whole.ne(0))
+            is_due.set(turn.eq(1) ^ Record(ARRAY_RESULT, words).whole.eq(1))
         with code.when(is_due.get()):
             boxed = code.variable(null(code))
             with code.either(leaf.box.ne(0)) as (plain, of_the_heap):
-                with plain:
-                    boxed.set(code.call_pointer(leaf.box, PTR, leaf.pointer, words, objects))
+                with plain, code.either(leaf.is_array.ne(0)) as (an_array, other):
+                    with an_array:
+                        boxed.set(code.call("box_once", PTR, leaf.pointer, words, call))
+                    with other:
+                        boxed.set(code.call_pointer(leaf.box, PTR, leaf.pointer, words, objects))
                 with of_the_heap:
                     boxed.set(_box_object(Record(HEAP, Record(CALL, call).heap), words.load(I64)))
             return_if(boxed.get().eq(0), 0)

@@ -9,9 +9,8 @@ from fusile.lowlevel.code import F64, I1, I32, I64, PTR, VOID, Code, Value
 from fusile.runtime.layouts import CALLOUTS, EXIT, LEAF, RECHECK, SLOT, VARIANT
 from fusile.runtime.native import cpython as py
 from fusile.runtime.native import sources
-from fusile.runtime.native.boxing import ARRAY_RESULT
 from fusile.runtime.native.records import Record, add_to, as_word, null, return_if
-from fusile.runtime.native.structs import CALL, ask_heap, block_of
+from fusile.runtime.native.structs import ARRAY_RESULT, CALL, ask_heap, block_of
 from fusile.runtime.signature import PENDING
 
 
@@ -93,7 +92,7 @@ def _note_reshaping(call: Record, leaf: Record, array: Record, words: Value) -> 
     code, given = words.code, Record(ARRAY_RESULT, words)
     is_locked = (
         leaf.writeable.ne(0)
-        & given.whole.ne(0)
+        & given.whole.eq(1)
         & (given.owner & 1).eq(0)
         & (array.flags & py.WRITEABLE).eq(0)
     )

@@ -79,7 +79,7 @@ def _run(module: Any) -> None:
     variant, call = Record(VARIANT, pointer), Record(CALL, code.stack(I64, CALL.size // 8))
     call.threads, call.thread, call.callbacks = variant.threads, host.thread_identity(code), variant.callbacks
     call.variant, call.objects, call.words = pointer, objects, words
-    call.thread_state = call.raised = call.deadline = call.changed = call.heap = 0
+    call.thread_state = call.raised = call.deadline = call.changed = call.heap = call.tickets = call.views = 0
     make_ring(blocks_of(call))
     results = words.at(variant.first_result, I64)
     status = code.call_pointer(variant.main, I32, call.pointer, words, results).cast("sext", I64)
@@ -100,6 +100,8 @@ def _run(module: Any) -> None:
         is_boxed.set(code.call("box_leaves", I1, exit.pointer, results, call.pointer, leaves))
     with code.when(call.heap.ne(0)):
         is_boxed.set(is_boxed.get() & _close_heap(call))
+    with code.when(call.views.ne(0)):
+        code.call("close_views", VOID, call.views)
     code.call("fusile_free_blocks", VOID, call.pointer)
     with code.when(is_boxed.get()):
         result.store(code.call("finish", PTR, exit.pointer, leaves))

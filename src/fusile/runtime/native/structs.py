@@ -32,9 +32,13 @@ CALL = Layout(
     changed=WORD,  # Python code has changed something that the program assumed on entry
     calls_until_poll=WORD,
     stack_floor=WORD,
+    tickets=WORD,  # how many have been given out
+    views=POINTER,  # null until one with a serial is boxed; see views.py
     next=POINTER,  # these two head the ring of the call's blocks
     previous=POINTER,
 )
+
+ARRAY_RESULT = Layout(owner=WORD, whole=WORD, data=POINTER, shape=WORD)
 
 
 def settings(code: Code) -> Record:

@@ -19,7 +19,7 @@ from fusile.dialects.walking import walk
 from fusile.lowlevel.code import I32, I64, PTR, VOID, Value
 from fusile.operations import BOOL
 from fusile.runtime.layouts import VARIANT
-from fusile.runtime.native.records import Record
+from fusile.runtime.native.records import Record, atomically
 from fusile.runtime.native.structs import CALL, blocks_of, make_ring
 from fusile.runtime.signature import Status
 from fusile.targets.cpu import memory
@@ -155,6 +155,8 @@ class Boundary:
     def query(self, what: str) -> Value:
         if what == "threads":
             return self.code.call("fusile_thread_count", I64, self.emitter.threads())
+        if what == "ticket":
+            return atomically("add", self.call.address("tickets"), 1)
         assert what == "unchanged"
         return self.call.changed.eq(0)
 

@@ -44,6 +44,7 @@ PROGRAM_PREFIX = "program_"  # of the host program's symbols
 _UNLOCK_WORK = costs.cycles(costs.WORTH_UNLOCKING)
 _TILE_POINTS = costs.cycles(costs.KERNEL_TILE)
 _LONGEST_TITLE = 48
+_MIXER = 0x5851_F42D_4C95_7F2D  # Knuth's multiplier for 64 bits
 _FULL_MODULE = 24  # functions; LLVM can work on several modules at once
 _UNLOCK_FOREIGN_WORK = 256
 _CALL, _THREADS, _COUNTED, _RESULTS = "call", "threads", "counted", "results"
@@ -282,7 +283,14 @@ class HostEmitter(Emitter):
         owner, whole, pointer = source
         if op.form.offset.terms:
             pointer = memory.element_at(pointer, self.integer(op.form.offset), dtype_of(op.results[0]))
-        return Buffer(owner, whole if op.form.same_array else self.code.word(0), pointer)
+        return Buffer(owner, whole if op.form.same_array else self._serial(op.form.serial), pointer)
+
+    def _serial(self, parts: Sequence[Poly]) -> Value:
+        """A hash of 62 bits that is never 0 or 1, or else 0 if there are no parts."""
+        mixed = self.code.word(0)
+        for part in parts:
+            mixed = (mixed + self.integer(part)) * _MIXER
+        return mixed << 2 | 2 if parts else mixed
 
     @contextmanager
     def _element(self, view: View) -> Iterator[Value]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fusile.frontends.python.encoded.values import Encoded, Packed, Times
-from fusile.frontends.shared.joining import handle
 from fusile.frontends.shared.values import Array, Number, Value, narrowed
 from fusile.runtime import encodings, matching
 from fusile.runtime import signature as sig
@@ -52,7 +51,7 @@ def member(results: Results, value: Encoded) -> int:
         return results.leaf(sig.Number(value.dtype, python=False), bits.scalar)
     rank = bits.ndim - isinstance(value, Packed)
     leaf = sig.ArrayResult(bits.dtype, rank, bits.writeable, encoded=value.dtype)
-    array = results.leaf(leaf, handle(results.b, bits), *bits.shape[:rank], *bits.view.strides()[:rank])
+    array = results.leaf(leaf, results.handle(bits), *bits.shape[:rank], *bits.view.strides()[:rank])
     if value.python_type is np.ndarray:
         return array
     return results.part("row" if value.is_scalar else "recarray", array)

@@ -37,7 +37,6 @@ from fusile.runtime.native.records import (
     null,
     return_if,
 )
-from fusile.runtime.native.structs import CALL
 
 _LEAST_PATIENCE, _PATIENCE_PER_NANOSECOND = 50_000_000, 20
 _LARGEST_RANK = 64
@@ -105,7 +104,7 @@ def box_array(h: Heap, owner: Record) -> None:
     leaf.value = py.item(py.tuple_items(names(code).numbered_dtypes), array.form & 0xFF)
     leaf.unit = Record(py.DTYPE, leaf.value).item_size
     code.call("memcpy", PTR, words, array.address("owner"), (leaf.rank * 2 + 3) * 8)
-    _give(h, code.call("box_array", PTR, leaf.pointer, words, Record(CALL, h.call).objects))
+    _give(h, code.call("box_once", PTR, leaf.pointer, words, h.call))
 
 
 @routine
