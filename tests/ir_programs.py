@@ -70,6 +70,14 @@ def ranked(x):
     return np.sort(x)[::-1] + np.arange(len(x)), x[x > 0], x[::-2]
 
 
+def highest_row(x):
+    best = x[0]
+    for row in x:
+        if row[0] > best[0]:
+            best = row
+    return best, x - best
+
+
 PROGRAMS = {
     function.__name__: (function, *args)
     for function, *args in [
@@ -85,5 +93,6 @@ PROGRAMS = {
         (first_large, sample((30, 40))),
         (shrink, abs(sample(100))),
         (ranked, sample(100)),
+        (highest_row, sample((130, 150))),
     ]
 }

@@ -9,6 +9,7 @@ from programs import Programs
 import fusile
 
 TABLE = np.arange(1200.0).reshape(300, 4) % 97
+WIDE = np.arange(2e6).reshape(100, -1) * 37 % 101
 programs, partly_compiled = Programs(), Programs()
 
 
@@ -128,6 +129,25 @@ def shown_to_python(a):
         row *= np.sin(row).sum()
         list.extend(shown, (row, head, a[0]))
     return shown, head, row
+
+
+@partly_compiled.on(WIDE)
+def locked_by_python(a):
+    best = a[0]
+    for row in a:
+        row += np.sqrt(row)
+        if row[0] > best[0]:
+            best = row
+        row.setflags(write=False)
+    return best.flags.writeable
+
+
+@partly_compiled.on(WIDE)
+def written_once_locked(a):
+    for row in a:
+        row += np.sqrt(row)
+        row.flags.writeable = False
+        row[0] = -1
 
 
 @programs.each()

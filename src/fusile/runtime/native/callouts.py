@@ -90,12 +90,8 @@ def _take_exit(module: Any) -> None:
 def _note_reshaping(call: Record, leaf: Record, array: Record, words: Value) -> None:
     """Sets `changed` if Python has resized an array of ours, or assigned its shape, dtype or flags."""
     code, given = words.code, Record(ARRAY_RESULT, words)
-    is_locked = (
-        leaf.writeable.ne(0)
-        & given.whole.eq(1)
-        & (given.owner & 1).eq(0)
-        & (array.flags & py.WRITEABLE).eq(0)
-    )
+    is_input = given.whole.eq(1) & (given.owner & 1).ne(0)  # which its guard tests again
+    is_locked = leaf.writeable.ne(0) & ~is_input & (array.flags & py.WRITEABLE).eq(0)
     is_other = array.rank.cast("zext", I64).ne(leaf.rank) | array.data.ne(given.data) | is_locked
     scalar_types = (Record(py.DTYPE, dtype).scalar_type for dtype in (array.dtype, leaf.value))
     with code.either(is_other | Value.ne(*scalar_types)) as (changed, alike):

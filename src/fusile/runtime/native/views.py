@@ -64,15 +64,20 @@ def _sweep_views(module: Any) -> None:
     code = Code(module, "sweep_views", I1, [PTR], exported=False)
     call, count = Record(CALL, code.arguments[0]), code.variable(code.word(0))
     old = call.views
+
+    def stays(entry: Record) -> Value:
+        """If Python has changed a view, the exit that follows must find that very one."""
+        return (Record(py.OBJECT, entry.view).references > 1) | call.changed.ne(0)
+
     with _each_entry(old) as entry:
-        count.set(count.get() + (Record(py.OBJECT, entry.view).references > 1).cast("zext", I64))
+        count.set(count.get() + stays(entry).cast("zext", I64))
     size = count.get() * _GROWTH + _LEAST_SIZE
     new = Record(_TABLE, code.call("calloc", PTR, code.word(1), size * _ENTRY.size + _TABLE.size))
     with code.when(new.pointer.eq(0)):
         code.call("PyErr_NoMemory", PTR)
         code.ret(0)
     new.size, new.credit, call.views = size, (size - count.get()) >> 1, new.pointer
-    with _each_entry(old) as entry, code.when(Record(py.OBJECT, entry.view).references > 1):
+    with _each_entry(old) as entry, code.when(stays(entry)):
         place = _place_for(new, entry.serial)
         place.serial, place.view = entry.serial, entry.view
         entry.view = 0
