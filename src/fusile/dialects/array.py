@@ -188,7 +188,7 @@ class Strided(NamedTuple):
     shape: Shape
     strides: Shape
     same_array: bool  # the Python object is `memory`'s own, not a view of it
-    serial: tuple[Poly, ...] = ()  # of a view: those with equal serials are one Python object
+    view_id: tuple[Poly, ...] = ()  # of a view: those with equal ids are one Python object
 
 
 @irdl_op_definition

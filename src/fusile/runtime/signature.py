@@ -321,7 +321,7 @@ class ArrayResult:
 
     The owner is `2 * slot + 1` for an input's memory, or the address that `fusile_alloc` returned.
     If `whole` is 1 the result is the input object itself, or the array that owns the allocation. Otherwise
-    it is a view of that, and any value but 0 is the hash of its serial. An owner of 0 gives None.
+    it is a view of that, and any value but 0 is the hash of its id. An owner of 0 gives None.
     """
 
     dtype: np.dtype[Any]

@@ -114,7 +114,7 @@ class ResumableBuilder(Builder):
         self._checkpoints, self._spoiled_aside, self._elsewhere = [], [], None
         self.version += 1
         try:
-            with super().inside(body, isolated=True), self.serials.in_function(body):
+            with super().inside(body, isolated=True), self.view_ids.in_function(body):
                 yield
         finally:
             self._checkpoints, self._spoiled_aside, self._elsewhere, self.outside_writes = outer

@@ -25,7 +25,6 @@ from fusile.frontends.python.heap import variables
 from fusile.frontends.python.heap.values import family_of, is_on_heap
 from fusile.frontends.python.liveness import TEMPORARY, assigned
 from fusile.frontends.python.objects import (
-    SERIALS,
     Closure,
     DictValue,
     DictView,
@@ -39,6 +38,7 @@ from fusile.frontends.python.splitting import callee_text
 from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import literal
 from fusile.frontends.shared.values import (
+    SERIALS,
     Number,
     Raises,
     Union,

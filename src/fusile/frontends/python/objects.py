@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import itertools
 import types
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,12 +15,11 @@ from fusile.frontends.shared import views
 from fusile.frontends.shared.builder import Builder
 from fusile.frontends.shared.joining import Generaliser, TuplePattern
 from fusile.frontends.shared.patterns import Arrival, Bindings, Pattern
-from fusile.frontends.shared.values import Array, Symbolic, Value, python_int, settled_items
+from fusile.frontends.shared.values import SERIALS, Array, Symbolic, Value, python_int, settled_items
 from fusile.runtime import signature
 
 EQUIVALENTS = "fusile.runtime.equivalents"
 BORROWED_MODULES = (EQUIVALENTS, "random")
-SERIALS = itertools.count()  # they tell a list that an expression has made from one that it has only found
 
 
 @dataclass(frozen=True, eq=False)

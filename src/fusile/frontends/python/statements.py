@@ -22,10 +22,10 @@ from fusile.frontends.python.expressions import condition, define, evaluate, get
 from fusile.frontends.python.heap import variables
 from fusile.frontends.python.heap.values import family_of, is_on_heap
 from fusile.frontends.python.liveness import TEMPORARY, changes
-from fusile.frontends.python.objects import SERIALS, ListValue
+from fusile.frontends.python.objects import ListValue
 from fusile.frontends.python.sites import BROKE, CONTINUED, RETURNED
 from fusile.frontends.shared.builder import FALSE
-from fusile.frontends.shared.values import PathEnds, Raises, Union, Unsupported, Value, narrowed
+from fusile.frontends.shared.values import SERIALS, PathEnds, Raises, Union, Unsupported, Value, narrowed
 from fusile.operations import UFUNC_NAMES
 from fusile.runtime.finish import UNBOUND
 from fusile.runtime.suspension import MADE

@@ -37,7 +37,6 @@ from fusile.frontends.python.identity.tuples import Tuples
 from fusile.frontends.python.inputs import Inputs
 from fusile.frontends.python.objects import (
     EQUIVALENTS,
-    SERIALS,
     Delegated,
     DictValue,
     Frame,
@@ -51,7 +50,7 @@ from fusile.frontends.python.plans import Plan, Request, Retrace
 from fusile.frontends.python.source import Source
 from fusile.frontends.shared.builder import Place
 from fusile.frontends.shared.facts import CHECKED
-from fusile.frontends.shared.values import Raises, Union, Unsupported, Value, is_nan, narrowed
+from fusile.frontends.shared.values import SERIALS, Raises, Union, Unsupported, Value, is_nan, narrowed
 from fusile.operations import BOOL, DType
 from fusile.runtime import signature as sig
 from fusile.runtime.suspension import DONE
@@ -106,7 +105,7 @@ class Tracer(Flow):
         self._sources: set[Source] = set()
         self.allow_for(frame.source)
         self.heap, self.tuples = Heap(self), Tuples(self)
-        self.b.serials.are_given = self.tuples.are_followed
+        self.b.view_ids.are_given = self.tuples.are_followed
         self.nans = Nans(inputs, are_followed=self.tuples.are_followed)
         self.last_named = -1  # a list or a dict with a later serial is in none of the root's variables
         self.function_start = -1  # the timestamp at which the body of a called function began

@@ -28,8 +28,8 @@ from fusile.dialects.array import BufferType, Scalar, ScalarType, Shape, dtype_o
 from fusile.dialects.forms import FormOp, Literal, rewritten
 from fusile.dialects.poly import Poly
 from fusile.frontends.shared.facts import WORD, Bounds, Facts
-from fusile.frontends.shared.serials import Serials
 from fusile.frontends.shared.values import PathEnds
+from fusile.frontends.shared.view_ids import ViewIds
 from fusile.operations import BOOL, INT64, DType
 from fusile.runtime import signature
 from fusile.runtime.finish import Failure
@@ -69,7 +69,7 @@ class Builder:
         self.reassociate = reassociate
         self.is_for_cpu = False  # so constants are folded, and `array.contract` has an emitter
         self.constants: set[SSAValue] = set()  # the arguments that never change
-        self.facts, self.serials = Facts(), Serials(self)
+        self.facts, self.view_ids = Facts(), ViewIds(self)
         self.entry = self.block = Block()
         self.place = Place("", "", 0)
         self.exits: list[signature.Exit] = []
@@ -272,11 +272,11 @@ class Builder:
         strides: Shape,
         *,
         same_array: bool = False,
-        serial: tuple[Poly, ...] = (),
+        view_id: tuple[Poly, ...] = (),
         dtype: DType | None = None,
     ) -> SSAValue:
         kind = memory.type if dtype is None else BufferType.of(dtype)
-        form = array.Strided(memory, offset, tuple(shape), tuple(strides), same_array, serial)
+        form = array.Strided(memory, offset, tuple(shape), tuple(strides), same_array, view_id)
         if memory in self.facts.hints:
             return self.add(array.StridedOp.of(*form, results=[kind]), on_entry=True).results[0]
         if (form, dtype) not in self._shared:

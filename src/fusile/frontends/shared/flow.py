@@ -191,7 +191,7 @@ def begin_trip(b: Builder, body: Block, trips: Poly | None) -> Poly:
     """Note what holds at the start of a loop's body. Gives the counter."""
     facts, counter = b.facts, body.args[0]
     b.version += 1  # the previous trip may have written anything
-    b.serials.note_loop(body)
+    b.view_ids.note_loop(body)
     for argument in body.args:
         facts.stamp(argument)
     if trips is None:

@@ -314,8 +314,8 @@ def handle(b: Builder, value: Array, *, is_last: bool = False) -> SSAValue:
     view = value.view
     if value.whole:
         return view.buffer
-    serial = () if is_last and not b.serials.may_have_copies(value) else b.serials.of(value)
-    return b.strided(view.buffer, view.address().origin(), value.shape, view.strides(), serial=serial)
+    view_id = () if is_last and not b.view_ids.may_have_copies(value) else b.view_ids.of(value)
+    return b.strided(view.buffer, view.address().origin(), value.shape, view.strides(), view_id=view_id)
 
 
 # For `ControlFlow.join` and `ControlFlow.repeat`

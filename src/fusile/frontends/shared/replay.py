@@ -208,9 +208,9 @@ class _Replay:
             and inner.form.memory.type == result.type == form.memory.type
         ):
             whole = form.same_array and inner.form.same_array
-            serial = inner.form.serial if form.same_array else form.serial
+            view_id = inner.form.view_id if form.same_array else form.view_id
             offset = form.offset + inner.form.offset
-            form = form._replace(memory=inner.form.memory, offset=offset, same_array=whole, serial=serial)
+            form = form._replace(memory=inner.form.memory, offset=offset, same_array=whole, view_id=view_id)
         if (form, result.type) not in self.shaped:
             self.shaped[form, result.type] = self._add(op, form).results[0]
         self.copies[result] = self.shaped[form, result.type]

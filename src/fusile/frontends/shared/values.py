@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from fusile.frontends.shared.joining import Generaliser
     from fusile.frontends.shared.patterns import Pattern
 
-CLOCK = itertools.count()  # orders the making of arrays and the starts of loops
+# They tell a list or an array that an expression or a loop has made from one that it has only found.
+SERIALS = itertools.count()
 
 
 class Unsupported(Exception):
@@ -117,7 +118,7 @@ class Array(Symbolic):
     view: View
     whole: bool = False  # it is the buffer's own array object, rather than a view of it
     writeable: bool = True
-    made_at: int = field(default_factory=CLOCK.__next__, repr=False)
+    serial: int = field(default_factory=SERIALS.__next__, repr=False)
 
     varies_in_loops = True
 
@@ -153,7 +154,7 @@ class Array(Symbolic):
         return tuple(next(moving) if size else n for n, size in enumerate(sizes))
 
     def is_in_sight(self, join: Generaliser) -> bool:
-        return join.sees(self.view, join.b.serials.counters_in(self))
+        return join.sees(self.view, join.b.view_ids.counters_in(self))
 
     def kind(self, b: Builder) -> Hashable:
         return Array, self.dtype, self.memory_order(b), self.writeable

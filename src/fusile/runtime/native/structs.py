@@ -33,7 +33,7 @@ CALL = Layout(
     calls_until_poll=WORD,
     stack_floor=WORD,
     tickets=WORD,  # how many have been given out
-    views=POINTER,  # null until one with a serial is boxed; see views.py
+    views=POINTER,  # null until one with an id is boxed; see views.py
     next=POINTER,  # these two head the ring of the call's blocks
     previous=POINTER,
 )

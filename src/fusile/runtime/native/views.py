@@ -1,6 +1,6 @@
 """Boxes each view once in a call: `ptr box_once(ptr leaf, ptr words, ptr call)`.
 
-The call has a hash table from serials to views. Weak references would wake the garbage collector, so it
+The call has a hash table from ids to views. Weak references would wake the garbage collector, so it
 holds strong ones, and *sweeps* out those that nobody shares. The more memory they pin, the sooner it sweeps.
 """
 
@@ -16,7 +16,7 @@ from fusile.runtime.native.structs import ARRAY_RESULT, CALL, block_of
 
 # Its entries follow. `credit` is at most half of those that are free, and it is swept when that is spent.
 _TABLE = Layout(size=WORD, credit=WORD, last_owner=WORD)
-_ENTRY = Layout(serial=WORD, view=POINTER)
+_ENTRY = Layout(view_id=WORD, view=POINTER)
 _LEAST_SIZE, _GROWTH = 8, 4
 _PINNED_BYTES_PER_CREDIT = 1024
 
@@ -39,13 +39,13 @@ def _each_entry(pointer: Value) -> Iterator[Record]:
             yield entry
 
 
-def _place_for(table: Record, serial: Value) -> Record:
-    """The serial's entry, or else a free one. The high bits of a serial are the best mixed."""
-    code = serial.code
-    index = code.variable(serial.op("lshr", 32) * table.size >> 32)
+def _place_for(table: Record, view_id: Value) -> Record:
+    """The id's entry, or else a free one. The high bits of an id are the best mixed."""
+    code = view_id.code
+    index = code.variable(view_id.op("lshr", 32) * table.size >> 32)
     with code.forever() as found:
         entry = _entry(table, index.get())
-        leave_if(entry.view.eq(0) | entry.serial.eq(serial), found)
+        leave_if(entry.view.eq(0) | entry.view_id.eq(view_id), found)
         index.set((index.get() + 1).eq(table.size).select(0, index.get() + 1))
     return _entry(table, index.get())
 
@@ -78,8 +78,8 @@ def _sweep_views(module: Any) -> None:
         code.ret(0)
     new.size, new.credit, call.views = size, (size - count.get()) >> 1, new.pointer
     with _each_entry(old) as entry, code.when(stays(entry)):
-        place = _place_for(new, entry.serial)
-        place.serial, place.view = entry.serial, entry.view
+        place = _place_for(new, entry.view_id)
+        place.view_id, place.view = entry.view_id, entry.view
         entry.view = 0
     code.call("close_views", VOID, old)
     code.ret(1)
@@ -89,21 +89,21 @@ def _box_once(module: Any) -> None:
     code = Code(module, "box_once", PTR, [PTR, PTR, PTR])
     leaf, words, pointer = code.arguments
     call, result = Record(CALL, pointer), Record(ARRAY_RESULT, words)
-    serial, owner, must_sweep = result.whole, result.owner, code.variable(call.views.eq(0))
-    with code.when(serial.compare("<", 2, unsigned=True) | owner.eq(0)):
+    view_id, owner, must_sweep = result.whole, result.owner, code.variable(call.views.eq(0))
+    with code.when(view_id.compare("<", 2, unsigned=True) | owner.eq(0)):
         code.ret(code.call("box_array", PTR, leaf, words, call.objects))
     with code.when(call.views.ne(0)):
         must_sweep.set(Record(_TABLE, call.views).credit <= 0)
     with code.when(must_sweep.get()):
         return_if(~code.call("sweep_views", I1, pointer), 0)
     table = Record(_TABLE, call.views)
-    place = _place_for(table, serial)
+    place = _place_for(table, view_id)
     known = place.view
     with code.when(known.ne(0)), code.when(_has_dtype(known, leaf)):
         code.ret(py.incref(known))
     view = code.call("box_array", PTR, leaf, words, call.objects)
     return_if(view.eq(0) | known.ne(0), view)
-    place.serial, place.view = serial, py.incref(view)
+    place.view_id, place.view = view_id, py.incref(view)
     table.credit -= 1
     with code.when((owner & 1).eq(0) & owner.ne(table.last_owner)):
         table.credit -= _pinned_bytes(owner) / _PINNED_BYTES_PER_CREDIT
@@ -121,6 +121,6 @@ def _pinned_bytes(owner: Value) -> Value:
 
 
 def _has_dtype(view: Value, leaf: Value) -> Value:
-    """Arrays of times or of records may have the serial of the integers that hold them."""
+    """Arrays of times or of records may have the id of the integers that hold them."""
     dtypes = Record(py.ARRAY, view).dtype, Record(LEAF, leaf).value
     return view.code.call("PyObject_RichCompareBool", I32, *dtypes, view.code.const(I32, py.EQUAL)).eq(1)

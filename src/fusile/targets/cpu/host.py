@@ -283,9 +283,9 @@ class HostEmitter(Emitter):
         owner, whole, pointer = source
         if op.form.offset.terms:
             pointer = memory.element_at(pointer, self.integer(op.form.offset), dtype_of(op.results[0]))
-        return Buffer(owner, whole if op.form.same_array else self._serial(op.form.serial), pointer)
+        return Buffer(owner, whole if op.form.same_array else self._view_id(op.form.view_id), pointer)
 
-    def _serial(self, parts: Sequence[Poly]) -> Value:
+    def _view_id(self, parts: Sequence[Poly]) -> Value:
         """A hash of 62 bits that is never 0 or 1, or else 0 if there are no parts."""
         mixed = self.code.word(0)
         for part in parts:

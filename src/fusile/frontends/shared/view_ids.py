@@ -1,11 +1,11 @@
 """Tells one view from another that looks the same, so that Python gets one object for each.
 
-Compiled code holds a view as plain words, which joins and lists copy freely. One of them is its *serial*:
+Compiled code holds a view as plain words, which joins and lists copy freely. One of them is its *id*:
 which expression made it, in which trip of each loop around that, and in which call of a function.
 
     for i in range(n):
-        row = a[i]                  # serial (1, i)
-        if row[0] > 0: best = row   # `best` takes the serial along, and so `best is row`
+        row = a[i]                  # id (1, i)
+        if row[0] > 0: best = row   # `best` takes the id along, and so `best is row`
 """
 
 from __future__ import annotations
@@ -18,14 +18,14 @@ from xdsl.ir import Block
 
 from fusile.dialects import array
 from fusile.dialects.poly import Poly
-from fusile.frontends.shared.values import CLOCK, Array
+from fusile.frontends.shared.values import SERIALS, Array
 from fusile.operations import INT64
 
 if TYPE_CHECKING:
     from fusile.frontends.shared.builder import Builder
 
 
-class Serials:
+class ViewIds:
     def __init__(self, b: Builder) -> None:
         self._b = b
         self.are_given = False
@@ -47,7 +47,7 @@ class Serials:
             body.insert_op_before(query, body.first_op)
 
     def note_loop(self, body: Block) -> None:
-        self._loop_starts[body] = next(CLOCK)
+        self._loop_starts[body] = next(SERIALS)
 
     def of(self, view: Array) -> tuple[Poly, ...]:
         """For a copy of the view that is made here."""
@@ -55,7 +55,7 @@ class Serials:
             return ()
         number = self._numbers.setdefault(view, Poly.of(len(self._numbers) + 1))
         self._counters[view] = counters = tuple(
-            Poly.of(body.args[0]) for body in self._loops() if self._loop_starts[body] < view.made_at
+            Poly.of(body.args[0]) for body in self._loops() if self._loop_starts[body] < view.serial
         )
         return number, *counters, *self._call
 
@@ -64,7 +64,7 @@ class Serials:
 
     def may_have_copies(self, view: Array) -> bool:
         """One may have been made above, or further down in an earlier trip."""
-        return view in self._numbers or any(self._loop_starts[body] > view.made_at for body in self._loops())
+        return view in self._numbers or any(self._loop_starts[body] > view.serial for body in self._loops())
 
     def _loops(self) -> Iterator[Block]:
         block: Block | None = self._b.block
